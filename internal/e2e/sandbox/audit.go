@@ -1,0 +1,125 @@
+package sandbox
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	auditLogFile    = "audit.log"
+	auditPolicyFile = "audit-policy.yaml"
+)
+
+// auditPolicy records each write once, when it is over. Leases are left out
+// because heartbeats would drown the rest.
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: None
+    resources: [{group: coordination.k8s.io, resources: [leases]}]
+  - level: Metadata
+    verbs: [create, update, patch, delete, deletecollection]
+`
+
+// Write is one request to change something, whether or not it succeeded.
+type Write struct {
+	// Time is when the API server received the request.
+	Time time.Time
+	// User is the impersonated user, if there is one.
+	User      string
+	UserAgent string
+	// Verb is create, update, patch, delete or deletecollection.
+	Verb        string
+	Resource    string
+	Subresource string
+	Namespace   string
+	// Name is empty for a create that leaves the name to the server.
+	Name string
+	// Code is the HTTP status of the answer.
+	Code int
+}
+
+// Writes returns every write in the API server's audit log, in the order they
+// finished, except those to leases. A client can get its answer a moment before
+// the write is logged, so poll for a write that you expect.
+func (c *Cluster) Writes() ([]Write, error) {
+	writes, err := c.audit.read()
+	if err != nil {
+		return nil, fmt.Errorf("read the audit log: %w", err)
+	}
+	return writes, nil
+}
+
+// auditLog remembers what it has read, so that polling parses each line once.
+type auditLog struct {
+	path string
+
+	mu     sync.Mutex
+	offset int64
+	writes []Write
+}
+
+func (a *auditLog) read() ([]Write, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+
+	file, err := os.Open(a.path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if _, err := file.Seek(a.offset, io.SeekStart); err != nil {
+		return nil, err
+	}
+	lines := bufio.NewReader(file)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			// A last line with no newline is still being written; the next call reads it.
+			return slices.Clone(a.writes), nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		write, err := parseWrite(line)
+		if err != nil {
+			return nil, fmt.Errorf("at byte %d: %w", a.offset, err)
+		}
+		a.writes = append(a.writes, write)
+		a.offset += int64(len(line))
+	}
+}
+
+func parseWrite(line []byte) (Write, error) {
+	// encoding/json matches these to the log's keys regardless of case.
+	var event struct {
+		RequestReceivedTimestamp time.Time
+		User, ImpersonatedUser   struct{ Username string }
+		UserAgent, Verb          string
+		ObjectRef                struct{ Resource, Subresource, Namespace, Name string }
+		ResponseStatus           struct{ Code int }
+	}
+	if err := json.Unmarshal(line, &event); err != nil {
+		return Write{}, err
+	}
+	return Write{
+		Time:        event.RequestReceivedTimestamp,
+		User:        cmp.Or(event.ImpersonatedUser.Username, event.User.Username),
+		UserAgent:   event.UserAgent,
+		Verb:        event.Verb,
+		Resource:    event.ObjectRef.Resource,
+		Subresource: event.ObjectRef.Subresource,
+		Namespace:   event.ObjectRef.Namespace,
+		Name:        event.ObjectRef.Name,
+		Code:        event.ResponseStatus.Code,
+	}, nil
+}

@@ -1,0 +1,149 @@
+//go:build node && linux
+
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
+)
+
+// Node is a cluster with one real kubelet, and the registry that it pulls from.
+type Node struct {
+	// Cluster is the control plane.
+	Cluster *sandbox.Cluster
+	// Registry is the registry's part of an image name: "localhost:5000".
+	Registry string
+	// Name is the name of the Node object.
+	Name string
+
+	appLayer   v1.Layer
+	registry   *sandbox.Process
+	containerd *sandbox.Process
+	kubelet    *sandbox.Process
+}
+
+// Output returns what a container or init container of pod has printed so far.
+// It fails if the container has not started.
+func (n *Node) Output(ctx context.Context, pod *corev1.Pod, container string) (string, error) {
+	request := n.Cluster.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container})
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return "", fmt.Errorf("read the output of container %s in pod %s: %w", container, pod.Name, err)
+	}
+	output, err := result.Raw()
+	return string(output), err
+}
+
+func (n *Node) start(ctx context.Context) (err error) {
+	if err := writeConfigFiles(); err != nil {
+		return err
+	}
+	if n.appLayer, err = buildAppLayer(ctx); err != nil {
+		return err
+	}
+	if n.registry, err = startServer(ctx, "tcp", registryHost, "docker-registry", "serve", "registry.yaml"); err != nil {
+		return err
+	}
+	if _, err := n.Push(ctx, pauseImage, "pause"); err != nil {
+		return err
+	}
+	if n.containerd, err = startServer(ctx, "unix", containerdSocket, "containerd", "--config=containerd.toml"); err != nil {
+		return err
+	}
+	if n.Cluster, err = sandbox.Start(ctx, sandbox.Options{Dir: inState("cluster"), Address: nodeAddress}); err != nil {
+		return err
+	}
+	return n.startKubelet(ctx)
+}
+
+// stop leaves the containers to the kernel, which ends them with the PID namespace.
+func (n *Node) stop() {
+	n.kubelet.Stop()
+	n.containerd.Stop()
+	n.registry.Stop()
+	if n.Cluster != nil {
+		n.Cluster.Stop()
+	}
+}
+
+func writeConfigFiles() error {
+	for name, content := range configFiles {
+		if err := os.MkdirAll(filepath.Dir(inState(name)), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(inState(name), []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startServer runs a program from PATH and waits until it accepts connections.
+func startServer(ctx context.Context, network, address, program string, args ...string) (*sandbox.Process, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return nil, err
+	}
+	server, err := sandbox.StartProcess(stateDir, path, args...)
+	if err != nil {
+		return nil, err
+	}
+	return server, server.Await(ctx, func(ctx context.Context) error {
+		connection, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	})
+}
+
+func (n *Node) startKubelet(ctx context.Context) error {
+	path, err := sandbox.Tool("kubelet")
+	if err != nil {
+		return err
+	}
+	// A user of its own tells the kubelet's writes apart in the audit log.
+	user := "system:node:" + n.Name
+	_, err = n.Cluster.Kubectl(ctx, "", "create", "clusterrolebinding", n.Name, "--clusterrole=cluster-admin", "--user="+user)
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := n.Cluster.KubeconfigAs(user)
+	if err != nil {
+		return err
+	}
+	n.kubelet, err = sandbox.StartProcess(stateDir, path,
+		"--config="+inState("kubelet.yaml"),
+		"--kubeconfig="+kubeconfig,
+		"--root-dir="+inState("kubelet"),
+		"--cert-dir="+inState("kubelet-certs"),
+		"--hostname-override="+n.Name,
+		"--node-ip="+nodeAddress,
+	)
+	if err != nil {
+		return err
+	}
+	return n.kubelet.Await(ctx, n.checkSchedulable)
+}
+
+// checkSchedulable relies on a new node being tainted until it is Ready.
+func (n *Node) checkSchedulable(ctx context.Context) error {
+	node, err := n.Cluster.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if len(node.Spec.Taints) > 0 {
+		return fmt.Errorf("the node has the taint %s", node.Spec.Taints[0].Key)
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+# Programs that the project needs are installed here, once, outside the checkout.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sexton
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+
+KUBERNETES := 1.34.3
+GOLANGCI_LINT := 2.12.2
+BUF := 1.66.0
+CONTROLLER_GEN := v0.23.0
+
+KUBE_TOOLS := $(CACHE)/kubernetes-$(KUBERNETES)
+NODE_TOOLS := $(KUBE_TOOLS)/bin/kubelet
+LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
+GENERATORS := $(CACHE)/generators
+
+export CGO_ENABLED := 0
+export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
+
+# $(call conda,create|install,FOLDER,PACKAGES)
+define conda
+	@test -n "$(CONDA)" || { echo "This needs a conda client on PATH to install $(3). Install micromamba, mamba or conda." >&2; exit 1; }
+	"$(CONDA)" $(1) --yes --quiet --prefix "$(2)" --override-channels --channel conda-forge $(3)
+endef
+
+.PHONY: help build demo sandbox test test-node lint generate tools lint-tools
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/sexton, a static binary
+	GOWORK=off go build -o bin/sexton ./services/sexton
+
+demo: tools build ## Refresh pods on a throwaway cluster, and check each result
+	go run ./internal/e2e/cmd/demo
+
+sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
+	@go build -o bin/sandbox ./internal/e2e/cmd/sandbox
+	@exec bin/sandbox
+
+test: tools build ## Run every test that needs no root
+	go test ./...
+	go test -count=1 -timeout=15m -p=1 ./internal/e2e/...
+
+test-node: tools build ## Run the tests with a real kubelet (Linux, root)
+	@test -x "$(NODE_TOOLS)" || $(MAKE) --no-print-directory install-kubelet
+	go test -count=1 -timeout=15m -tags=node ./internal/e2e/node/
+
+lint: lint-tools ## Check the Go code, tests included, and the schemas
+	go vet -tags=node ./... ./internal/e2e/...
+	"$(LINT_TOOLS)/bin/golangci-lint" run ./... ./internal/e2e/...
+	cd proto && "$(LINT_TOOLS)/bin/buf" lint && "$(LINT_TOOLS)/bin/buf" format --diff --exit-code
+
+generate: lint-tools ## Regenerate the Go code of the schemas, and the CRDs
+	GOBIN="$(GENERATORS)" go install google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go
+	GOBIN="$(GENERATORS)" go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_GEN)
+	cd proto && PATH="$(GENERATORS):$$PATH" "$(LINT_TOOLS)/bin/buf" generate
+	"$(GENERATORS)/controller-gen" crd paths=./internal/rules output:dir=deploy/crds
+
+tools: ## Install etcd, the Kubernetes control plane and kubectl into the cache
+	@test -x "$(KUBE_TOOLS)/bin/kube-apiserver" || $(MAKE) --no-print-directory install-control-plane
+
+lint-tools:
+	@test -x "$(LINT_TOOLS)/bin/golangci-lint" || $(MAKE) --no-print-directory install-linters
+
+.PHONY: install-control-plane install-kubelet install-linters
+
+install-control-plane:
+	$(call conda,create,$(KUBE_TOOLS),kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd=3.4.16)
+
+install-kubelet:
+	$(call conda,install,$(KUBE_TOOLS),kubernetes-node=$(KUBERNETES))
+
+install-linters:
+	$(call conda,create,$(LINT_TOOLS),golangci-lint=$(GOLANGCI_LINT) buf=$(BUF))

@@ -1,0 +1,71 @@
+// Package annotation holds the annotations that Sexton reads and writes, and their formats.
+package annotation
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// The keys.
+const (
+	// Refresh opts in, and may choose the strategy.
+	Refresh = "sexton.dev/refresh"
+	// Protect keeps Sexton away from an object or a namespace.
+	Protect = "sexton.dev/protect"
+	// Paused, on kube-system, pauses the cluster.
+	Paused = "sexton.dev/paused"
+	// RefreshedFor holds a stamp. On the template it restarts the pods; on the workload it outlasts a reverted template.
+	RefreshedFor = "sexton.dev/refreshed-for"
+	// Pinned holds Pins. It is on the template, so that a rollback restores a pin together with its record.
+	Pinned = "sexton.dev/pinned"
+)
+
+// Restrains reads the value of Protect or Paused. Anything but an empty value or a plain no counts, since whoever
+// typed "True" or "yes" wants to be left alone.
+func Restrains(value string) bool {
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "", "false", "no", "off", "0":
+		return false
+	default:
+		return true
+	}
+}
+
+// Stamp names one refresh: when it was decided, which orders the refreshes of a workload, and its cause.
+func Stamp(decided time.Time, cause string) string {
+	return decided.UTC().Format("2006-01-02T15:04:05.000000Z") + " " + cause
+}
+
+// StampTime returns the time in a stamp, or the zero time if it has none.
+func StampTime(stamp string) time.Time {
+	text, _, _ := strings.Cut(stamp, " ")
+	decided, _ := time.Parse(time.RFC3339Nano, text)
+	return decided
+}
+
+// Pin records one pinned container.
+type Pin struct {
+	// Image is what the user wrote.
+	Image string `json:"image"`
+	// Pin is what Sexton wrote in its place.
+	Pin string `json:"pin"`
+}
+
+// Pins maps container names to their pins.
+type Pins map[string]Pin
+
+// ParsePins reads the value of Pinned. A damaged record proves nothing, so the pins then count as the user's.
+func ParsePins(value string) Pins {
+	var pins Pins
+	if json.Unmarshal([]byte(value), &pins) != nil || pins == nil {
+		return Pins{}
+	}
+	return pins
+}
+
+// String returns the value of Pinned.
+func (p Pins) String() string {
+	value, _ := json.Marshal(p) // strings always encode
+	return string(value)
+}

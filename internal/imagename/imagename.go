@@ -1,0 +1,79 @@
+// Package imagename parses image references the way container runtimes do, so that two spellings of a tag compare equal.
+package imagename
+
+import (
+	_ "crypto/sha256" // digests validate only for algorithms that are linked in
+	_ "crypto/sha512"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+)
+
+// MaxLength bounds a reference: a 253-byte host with a port, a 255-byte path, a 128-byte tag and a sha512 digest fit.
+const MaxLength = 800
+
+// Name is a parsed reference.
+type Name struct {
+	// Tag is the fully qualified repository and tag. It is empty if the reference names only a digest.
+	Tag string
+	// Digest is empty unless the reference has one.
+	Digest string
+}
+
+// Parse normalises a reference: app is docker.io/library/app:latest.
+func Parse(image string) (Name, error) {
+	if len(image) > MaxLength {
+		return Name{}, fmt.Errorf("longer than %d bytes", MaxLength)
+	}
+	if strings.Contains(image, "://") {
+		return Name{}, errors.New("an image name has no scheme such as https://")
+	}
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return Name{}, err
+	}
+	var name Name
+	if digested, ok := named.(reference.Digested); ok {
+		name.Digest = digested.Digest().String()
+	}
+	if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok {
+		// Host names compare without regard to case; the rest of a name is lower case already.
+		name.Tag = strings.ToLower(named.Name()) + ":" + tagged.Tag()
+	}
+	return name, nil
+}
+
+// CheckDigest reports whether text is a well-formed digest.
+func CheckDigest(text string) error {
+	_, err := digest.Parse(text)
+	return err
+}
+
+// Repository returns a fully qualified tag without the tag.
+func Repository(tag string) string {
+	return tag[:max(strings.LastIndexByte(tag, ':'), 0)]
+}
+
+// Pin returns image as tag@digest, keeping the user's spelling of the name.
+func Pin(image, digest string) string {
+	name, _, _ := strings.Cut(image, "@")
+	if strings.LastIndexByte(name, ':') <= strings.LastIndexByte(name, '/') {
+		name += ":latest"
+	}
+	return name + "@" + digest
+}
+
+// RunningDigest returns the manifest digest in a container's imageID. It is empty for a bare sha256:…, which is the
+// node's own id of the image and compares to nothing that a registry announces.
+func RunningDigest(imageID string) string {
+	_, digest, _ := strings.Cut(imageID, "@")
+	return digest
+}
+
+// Short abbreviates a digest for messages.
+func Short(digest string) string {
+	return digest[:min(len(digest), len("sha256:")+12)]
+}

@@ -1,0 +1,196 @@
+// Package ledger is the vocabulary of Sexton's explanations. Each action, skip and failure has one reason, the same
+// in the ledger, the log, metrics, spans and Kubernetes Events. Users depend on these spellings.
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Actions.
+const (
+	Delete  = "delete"
+	Evict   = "evict"
+	Rollout = "rollout"
+	Pin     = "pin"
+	// Refresh is the verdict on a workload.
+	Refresh = "refresh"
+	// Decode is the action of a message that could not be read.
+	Decode = "decode"
+)
+
+// Results.
+const (
+	Done    = "done"
+	Skipped = "skipped"
+	Waiting = "waiting"
+	Held    = "held"
+	DryRun  = "dryRun"
+	Failed  = "failed"
+)
+
+// Reasons for what was done.
+const (
+	ImagePushed = "ImagePushed"
+	Refreshed   = "Refreshed"
+	PodRemoved  = "PodRemoved"
+	AlreadyGone = "AlreadyGone"
+)
+
+// Reasons for a skip.
+const (
+	AlreadyCurrent          = "AlreadyCurrent"
+	NewerThanPush           = "NewerThanPush"
+	NoPods                  = "NoPods"
+	NotOptedIn              = "NotOptedIn"
+	OptedInAfterPush        = "OptedInAfterPush"
+	InvalidAnnotation       = "InvalidAnnotation"
+	Protected               = "Protected"
+	ProtectedNamespace      = "ProtectedNamespace"
+	BarePod                 = "BarePod"
+	PinnedByUser            = "PinnedByUser"
+	DeploymentPaused        = "DeploymentPaused"
+	PullPolicyKeepsOldImage = "PullPolicyKeepsOldImage"
+	GitOpsManaged           = "GitOpsManaged"
+	AlwaysPulls             = "AlwaysPulls"
+	DigestUnknown           = "DigestUnknown"
+	PinnedBySexton          = "PinnedBySexton"
+	StrategyNotApplicable   = "StrategyNotApplicable"
+	Superseded              = "Superseded"
+	TargetGone              = "TargetGone"
+	NoLongerWanted          = "NoLongerWanted"
+	Dropped                 = "Dropped"
+	DryRunMode              = "DryRun"
+)
+
+// Reasons for a wait or a hold.
+const (
+	Queued             = "Queued"
+	Debounce           = "Debounce"
+	Cooldown           = "Cooldown"
+	ConcurrencyLimit   = "ConcurrencyLimit"
+	AwaitingReady      = "AwaitingReady"
+	DisruptionBudget   = "DisruptionBudget"
+	ClusterUnavailable = "ClusterUnavailable"
+	Throttled          = "Throttled"
+	Conflict           = "Conflict"
+	Paused             = "Paused"
+	RuleSuspended      = "RuleSuspended"
+	RuleChanged        = "RuleChanged"
+	PushStalled        = "PushStalled"
+)
+
+// Reasons for a failure.
+const (
+	Stalled     = "Stalled"
+	StillStale  = "StillStale"
+	Reverted    = "Reverted"
+	Forbidden   = "Forbidden"
+	Rejected    = "Rejected"
+	ServerError = "ServerError"
+	Undecodable = "Undecodable"
+	Internal    = "InternalError"
+)
+
+// Verdict is a result with its explanation.
+type Verdict struct {
+	Result, Reason, Message string
+}
+
+// Say builds a Verdict with a formatted message.
+func Say(result, reason, format string, args ...any) *Verdict {
+	return &Verdict{Result: result, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// As returns the same explanation with another result.
+func (v *Verdict) As(result string) *Verdict {
+	return &Verdict{Result: result, Reason: v.Reason, Message: v.Message}
+}
+
+// VerdictOf returns the verdict in an entry or a standing.
+func VerdictOf(record interface {
+	GetResult() string
+	GetReason() string
+	GetMessage() string
+},
+) *Verdict {
+	return &Verdict{Result: record.GetResult(), Reason: record.GetReason(), Message: record.GetMessage()}
+}
+
+// Error lets a verdict stop a write.
+func (v *Verdict) Error() string { return v.Reason + ": " + v.Message }
+
+// Final reports whether a command with this outcome will not be attempted again.
+func Final(outcome *pb.Outcome) bool {
+	result := outcome.GetEntry().GetResult()
+	return result == Done || result == Skipped || result == Failed
+}
+
+// Dead reports whether the outcome is a dead letter that nobody has answered.
+func Dead(outcome *pb.Outcome) bool {
+	return outcome.GetEntry().GetResult() == Failed && outcome.GetResolution() == pb.Outcome_RESOLUTION_UNSPECIFIED
+}
+
+// ID derives an id from what identifies a thing, so that a replay arrives at the same one.
+func ID(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:10])
+}
+
+// RuleKey is the KIND/NAME of a rule.
+func RuleKey(rule *pb.RuleRef) string {
+	return rule.GetKind() + "/" + rule.GetName()
+}
+
+// RuleKeys returns the KIND/NAME of each rule.
+func RuleKeys(rules []*pb.RuleRef) []string {
+	var keys []string
+	for _, rule := range rules {
+		keys = append(keys, RuleKey(rule))
+	}
+	return keys
+}
+
+// LeadRule returns the name of the first rule in keys, which is the one that an entry names.
+func LeadRule(keys []string) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	_, name, _ := strings.Cut(keys[0], "/")
+	return name
+}
+
+// NamesRule reports whether a user's NAME or KIND/NAME means one of the rules in keys.
+func NamesRule(typed string, keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool {
+		_, name, _ := strings.Cut(key, "/")
+		return typed == name || strings.EqualFold(typed, key)
+	})
+}
+
+// Describe names an object for people: "Deployment shop/web".
+func Describe(ref *pb.Ref) string {
+	if ref.GetNamespace() == "" {
+		return strings.TrimSpace(ref.GetKind() + " " + ref.GetName())
+	}
+	return ref.GetKind() + " " + ref.GetNamespace() + "/" + ref.GetName()
+}
+
+// ForCommand returns the ledger entry of a command, without id, time and trace.
+func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
+	rules := RuleKeys(command.GetRules())
+	entry := &pb.Entry{
+		Cluster: command.GetCluster(), Rule: LeadRule(rules), Rules: rules,
+		Action: command.GetAction(), Target: command.GetTarget(), Cause: command.GetCause(),
+		Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
+	}
+	if command.GetSubject().GetUid() != command.GetTarget().GetUid() {
+		entry.Workload = command.GetSubject()
+	}
+	return entry
+}

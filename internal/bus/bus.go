@@ -1,0 +1,151 @@
+// Package bus is the only way in which services talk: CloudEvents on NATS JetStream.
+//
+// The state stream keeps the latest record per subject and never expires. It is the one ordered log that the planner
+// folds. A reader may miss a record that was replaced at once, but never the last one. The history stream copies
+// facts from it for a retention. The commands stream is a work queue, and the ledger is append-only.
+//
+// Every write returns only after JetStream has stored it. Delivery is at least once.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+)
+
+// requestTimeout bounds one exchange with JetStream.
+const requestTimeout = 5 * time.Second
+
+// ErrDisconnected means that there is no connection to NATS at the moment.
+var ErrDisconnected = errors.New("not connected to NATS")
+
+// Options say how to reach NATS.
+type Options struct {
+	// URL is a comma-separated list of servers. It is not used if Embedded is set.
+	URL      string
+	Embedded *Server
+
+	Credentials, NKey     string
+	User, Password, Token string
+	CA, Cert, Key         string
+}
+
+// Bus is one service's connection. It reconnects for ever.
+type Bus struct {
+	conn *nats.Conn
+	js   jetstream.JetStream
+	log  *slog.Logger
+
+	service string
+	// instance tells this connection from every other, those of earlier runs included.
+	instance string
+	opened   atomic.Pointer[openedState]
+}
+
+// Connect returns at once, even if NATS is not up yet.
+func Connect(options Options, service string, log *slog.Logger) (*Bus, error) {
+	host, _ := os.Hostname() // only a hint for people
+	id := nuid.Next()
+	b := &Bus{log: log, service: service, instance: fmt.Sprintf("%s-%d-%s", host, os.Getpid(), id[len(id)-6:])}
+	settings, err := options.settings()
+	if err != nil {
+		return nil, err
+	}
+	var logged time.Time
+	complain := func(_ *nats.Conn, err error) {
+		// The client calls its handlers one at a time.
+		if err != nil && time.Since(logged) > 30*time.Second {
+			logged = time.Now()
+			log.Warn("no connection to NATS; trying again", "url", options.redactedURL(), "error", err)
+		}
+	}
+	b.conn, err = nats.Connect(options.URL, append(settings,
+		nats.Name("sexton-"+service),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
+		// Without a buffer a write fails during an outage, instead of arriving after its caller was told that it failed.
+		nats.ReconnectBufSize(-1),
+		nats.DisconnectErrHandler(complain), nats.ReconnectErrHandler(complain),
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { complain(conn, err) }),
+	)...)
+	if _, malformed := errors.AsType[*url.Error](err); malformed {
+		return nil, errors.New("--nats is not a URL such as nats://host:4222") // the error would quote a password
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connecting to NATS: %w", err)
+	}
+	b.js, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(requestTimeout), jetstream.WithPublishAsyncTimeout(requestTimeout))
+	return b, err
+}
+
+func (o Options) settings() ([]nats.Option, error) {
+	var settings []nats.Option
+	if o.Embedded != nil {
+		settings = append(settings, nats.InProcessServer(o.Embedded.server))
+	}
+	if o.Credentials != "" {
+		settings = append(settings, nats.UserCredentials(o.Credentials))
+	}
+	if o.NKey != "" {
+		setting, err := nats.NkeyOptionFromSeed(o.NKey)
+		if err != nil {
+			return nil, fmt.Errorf("--nats-nkey: %w", err)
+		}
+		settings = append(settings, setting)
+	}
+	if o.User != "" {
+		settings = append(settings, nats.UserInfo(o.User, o.Password))
+	}
+	if o.Token != "" {
+		settings = append(settings, nats.Token(o.Token))
+	}
+	if o.CA != "" {
+		settings = append(settings, nats.RootCAs(o.CA))
+	}
+	if o.Cert != "" || o.Key != "" {
+		settings = append(settings, nats.ClientCert(o.Cert, o.Key))
+	}
+	return settings, nil
+}
+
+// redactedURL keeps only the hosts, since a URL may hold a password or a token.
+func (o Options) redactedURL() string {
+	servers := strings.Split(o.URL, ",")
+	for i, server := range servers {
+		servers[i] = server[strings.LastIndexByte(server, '@')+1:]
+	}
+	return strings.Join(servers, ",")
+}
+
+// Instance is the id of this service instance.
+func (b *Bus) Instance() string { return b.instance }
+
+// Connected reports whether there is a connection to NATS at the moment.
+func (b *Bus) Connected() bool { return b.conn.IsConnected() }
+
+// Close sends what is still buffered, such as acknowledgements, and disconnects.
+func (b *Bus) Close() {
+	_ = b.conn.FlushTimeout(time.Second) // what does not get through is redelivered
+	b.conn.Close()
+}
+
+// bounded limits one exchange, and fails at once during an outage.
+func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc, error) {
+	if !b.Connected() {
+		return nil, nil, ErrDisconnected
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	return ctx, cancel, nil
+}
+
+func (b *Bus) source() string { return "/sexton/" + b.service }

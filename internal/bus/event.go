@@ -1,0 +1,156 @@
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Event is a CloudEvent on the bus. Its type and subject follow from its data.
+type Event struct {
+	Data proto.Message
+	// Cause is the id of the push or event that led to this one, if any.
+	Cause string
+	Trace telemetry.Trace
+	// Sequence is the event's place in its stream, once it has been read from there.
+	Sequence uint64
+}
+
+// eventTypes is the catalogue of CloudEvent types.
+var eventTypes = map[string]proto.Message{
+	"dev.sexton.object.observed.v1":  (*pb.Object)(nil),
+	"dev.sexton.cluster.observed.v1": (*pb.Cluster)(nil),
+	"dev.sexton.tag.moved.v1":        (*pb.Tag)(nil),
+	"dev.sexton.controls.changed.v1": (*pb.Controls)(nil),
+	"dev.sexton.term.begun.v1":       (*pb.Term)(nil),
+	"dev.sexton.case.decided.v1":     (*pb.Case)(nil),
+	"dev.sexton.command.issued.v1":   (*pb.Command)(nil),
+	"dev.sexton.command.tried.v1":    (*pb.Outcome)(nil),
+	"dev.sexton.rule.reported.v1":    (*pb.RuleReport)(nil),
+	"dev.sexton.record.removed.v1":   (*pb.Removed)(nil),
+	"dev.sexton.ledger.entry.v1":     (*pb.Entry)(nil),
+}
+
+var typeOfData = func() map[protoreflect.FullName]string {
+	types := map[protoreflect.FullName]string{}
+	for eventType, data := range eventTypes {
+		types[proto.MessageName(data)] = eventType
+	}
+	return types
+}()
+
+// ErrUnknownType marks a well-formed event of a type that only a later release knows.
+var ErrUnknownType = errors.New("unknown event type")
+
+// encode writes an event in the binary mode of the CloudEvents NATS binding.
+func encode(source string, event Event) (*nats.Msg, error) {
+	body, err := proto.Marshal(event.Data)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", proto.MessageName(event.Data), err)
+	}
+	msg := &nats.Msg{Subject: subjectOf(event.Data), Header: nats.Header{}, Data: body}
+	id := nuid.Next()
+	switch data := event.Data.(type) {
+	case *pb.Command:
+		id = data.GetId()
+	case *pb.Entry:
+		id = data.GetId()
+		msg.Header.Set(jetstream.MsgIDHeader, id)
+	case *pb.Removed:
+		msg.Header.Set(jetstream.MsgTTLHeader, tombstoneTTL.String())
+	}
+	set := func(attribute, value string) {
+		if value != "" {
+			msg.Header.Set("ce-"+attribute, escapeHeader(value))
+		}
+	}
+	set("specversion", "1.0")
+	set("id", id)
+	set("source", source)
+	set("type", typeOfData[proto.MessageName(event.Data)])
+	set("time", time.Now().UTC().Format(time.RFC3339Nano))
+	set("datacontenttype", "application/protobuf")
+	set("causationid", event.Cause)
+	set("traceparent", event.Trace.Parent)
+	set("tracestate", event.Trace.State)
+	return msg, nil
+}
+
+// decode reads an event, and refuses one that is not on the subject that its data belongs on.
+func decode(subject string, header nats.Header, body []byte) (Event, error) {
+	attributes := map[string]string{}
+	for name, values := range header {
+		if attribute, ok := strings.CutPrefix(strings.ToLower(name), "ce-"); ok && len(values) > 0 {
+			value, err := url.PathUnescape(values[0])
+			if err != nil {
+				return Event{}, fmt.Errorf("header %q: %w", name, err)
+			}
+			attributes[attribute] = value
+		}
+	}
+	if attributes["specversion"] != "1.0" {
+		return Event{}, errors.New("not a CloudEvent 1.0 in binary mode")
+	}
+	prototype, known := eventTypes[attributes["type"]]
+	if !known {
+		return Event{}, fmt.Errorf("%w %.100q", ErrUnknownType, attributes["type"])
+	}
+	data := prototype.ProtoReflect().New().Interface()
+	if err := proto.Unmarshal(body, data); err != nil {
+		return Event{}, fmt.Errorf("data of %s: %w", attributes["type"], err)
+	}
+	if subjectOf(data) != subject {
+		return Event{}, fmt.Errorf("data of %s does not belong on this subject", attributes["type"])
+	}
+	return Event{
+		Data: data, Cause: attributes["causationid"],
+		Trace: telemetry.Trace{Parent: attributes["traceparent"], State: attributes["tracestate"]},
+	}, nil
+}
+
+// escapeHeader percent-encodes what the binding says: space, quote, percent, and all but printable ASCII.
+func escapeHeader(value string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(value) {
+		if b <= ' ' || b > '~' || b == '"' || b == '%' {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}
+
+// Message is what was read from a stream: an event, or the reason why it is none.
+type Message struct {
+	Event
+	Subject string
+	Stream  string
+	// Err is set if the message could not be decoded.
+	Err error
+	// Pending is how many more messages the reader had ahead of it.
+	Pending uint64
+	// Deliveries counts from 1.
+	Deliveries uint64
+}
+
+func read(msg jetstream.Msg) Message {
+	message := Message{Subject: msg.Subject()}
+	message.Event, message.Err = decode(msg.Subject(), msg.Headers(), msg.Data())
+	if meta, err := msg.Metadata(); err == nil {
+		message.Stream, message.Sequence = meta.Stream, meta.Sequence.Stream
+		message.Pending, message.Deliveries = meta.NumPending, meta.NumDelivered
+	}
+	return message
+}

@@ -1,0 +1,177 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/version"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	// LeaseTTL is how long a lease or a heartbeat outlives its last renewal.
+	LeaseTTL   = 5 * time.Second
+	renewEvery = time.Second
+	// Campaigning is cheap, and its pace adds to the time that a takeover needs.
+	campaignEvery = 250 * time.Millisecond
+)
+
+// The states of an instance.
+const (
+	Starting = "starting"
+	Ready    = "ready"
+	Standby  = "standby"
+)
+
+// State is a service's state, safe for concurrent use. The zero value is Starting.
+type State struct {
+	value atomic.Pointer[string]
+}
+
+// Set changes the state.
+func (s *State) Set(state string) { s.value.Store(&state) }
+
+// Get returns the state.
+func (s *State) Get() string {
+	if state := s.value.Load(); state != nil {
+		return *state
+	}
+	return Starting
+}
+
+func (b *Bus) presence(ctx context.Context) (jetstream.KeyValue, error) {
+	ctx, cancel, err := b.bounded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer cancel()
+	return b.js.KeyValue(ctx, presenceBucket)
+}
+
+// Lead waits for this service's lease in a cluster, calling standby while another instance holds it, and then runs
+// lead. The context of lead ends when the lease is lost. The lease is given up when lead returns.
+func (b *Bus) Lead(ctx context.Context, cluster string, standby func(), lead func(context.Context) error) error {
+	bucket, err := await(ctx, func() (jetstream.KeyValue, error) { return b.presence(ctx) })
+	if err != nil {
+		return fmt.Errorf("waiting for a planner to prepare the bus: %w", err)
+	}
+	key := join("lease.", cluster, b.service)
+	revision, err := bucket.Create(ctx, key, []byte(b.instance))
+	for errors.Is(err, jetstream.ErrKeyExists) || isConflict(err) {
+		standby()
+		if !backoff.Sleep(ctx, campaignEvery) {
+			return ctx.Err()
+		}
+		revision, err = bucket.Create(ctx, key, []byte(b.instance))
+	}
+	if err != nil {
+		return fmt.Errorf("taking the lease: %w", err)
+	}
+
+	leading, stop := context.WithCancelCause(ctx)
+	released := make(chan struct{})
+	go func() {
+		defer close(released)
+		// Renewals outlive ctx: one cut short would leave the revision unknown, and the lease in place.
+		lasting := context.WithoutCancel(ctx)
+		for backoff.Sleep(leading, renewEvery) {
+			renewed, err := bucket.Update(lasting, key, []byte(b.instance), revision)
+			if err != nil {
+				stop(fmt.Errorf("lost the lease: %w", err))
+				break
+			}
+			revision = renewed
+		}
+		releasing, cancel := context.WithTimeout(lasting, time.Second)
+		defer cancel()
+		_ = bucket.Delete(releasing, key, jetstream.LastRevision(revision)) // otherwise it expires
+	}()
+	err = lead(leading)
+	if cause := context.Cause(leading); cause != nil {
+		err = cause
+	}
+	stop(nil)
+	<-released
+	return err
+}
+
+// Heartbeat announces this instance, with the state that it has at each beat, until ctx ends.
+func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state *State) {
+	key := join("instance.", cluster, b.service, b.instance)
+	var bucket jetstream.KeyValue
+	announced, at := "", time.Time{}
+	for backoff.Sleep(ctx, 100*time.Millisecond) {
+		now := state.Get()
+		if now == announced && time.Since(at) < renewEvery {
+			continue
+		}
+		beat, err := proto.Marshal(&pb.Instance{
+			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
+		})
+		if err == nil && bucket == nil {
+			bucket, err = b.presence(ctx)
+		}
+		if err == nil {
+			_, err = bucket.Put(ctx, key, beat)
+		}
+		if err == nil { // the service itself reports an outage of the bus
+			announced, at = now, time.Now()
+		}
+	}
+	if bucket != nil {
+		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = bucket.Delete(leaving, key) // otherwise it expires
+	}
+}
+
+// WatchInstances calls seen with every heartbeat, the standing ones first, until ctx ends or the watch breaks.
+func (b *Bus) WatchInstances(ctx context.Context, seen func(*pb.Instance)) error {
+	return b.readInstances(ctx, true, seen)
+}
+
+// Instances lists the running services.
+func (b *Bus) Instances(ctx context.Context) (instances []*pb.Instance, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err = b.readInstances(ctx, false, func(instance *pb.Instance) { instances = append(instances, instance) })
+	return instances, err
+}
+
+func (b *Bus) readInstances(ctx context.Context, follow bool, seen func(*pb.Instance)) error {
+	bucket, err := b.presence(ctx)
+	if errors.Is(err, jetstream.ErrBucketNotFound) && !follow {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	watcher, err := bucket.Watch(ctx, "instance.>", jetstream.IgnoreDeletes())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = watcher.Stop() }()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case entry, open := <-watcher.Updates():
+			instance := &pb.Instance{}
+			switch {
+			case !open:
+				return errors.New("the watch of heartbeats ended")
+			case entry == nil && !follow: // the end of the standing ones
+				return nil
+			case entry != nil && proto.Unmarshal(entry.Value(), instance) == nil:
+				seen(instance)
+			}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// eventsReader is the durable reader of the ledger from which a cluster's watcher writes Kubernetes Events.
+const eventsReader = "events"
+
+// Queue is a durable consumer that any number of processes share.
+type Queue struct {
+	consumer jetstream.Consumer
+}
+
+// Commands opens a worker's queue in a cluster, waiting a while for the planner to create it.
+func (b *Bus) Commands(ctx context.Context, worker, cluster string) (*Queue, error) {
+	return b.queue(ctx, commandsStream, consumerName(worker, cluster))
+}
+
+// Entries opens the queue of a cluster's ledger entries that have no Kubernetes Event yet.
+func (b *Bus) Entries(ctx context.Context, cluster string) (*Queue, error) {
+	return b.queue(ctx, ledgerStream, consumerName(eventsReader, cluster))
+}
+
+func (b *Bus) queue(ctx context.Context, streamName, name string) (*Queue, error) {
+	consumer, err := await(ctx, func() (jetstream.Consumer, error) {
+		stream, err := b.stream(ctx, streamName)
+		if err != nil {
+			return nil, err
+		}
+		return stream.Consumer(ctx, name)
+	})
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return nil, fmt.Errorf("queue %s does not exist until a planner and this cluster's watcher have started", name)
+	}
+	return &Queue{consumer}, err
+}
+
+// Queued counts the commands of a cluster that no worker has finished.
+func (b *Bus) Queued(ctx context.Context, cluster string) (int, error) {
+	queued := 0
+	for _, worker := range []string{Deleter, Restarter} {
+		consumer, err := b.js.Consumer(ctx, commandsStream, consumerName(worker, cluster))
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			continue
+		}
+		if err != nil {
+			return 0, err
+		}
+		queued += int(consumer.CachedInfo().NumPending) + consumer.CachedInfo().NumAckPending
+	}
+	return queued, nil
+}
+
+// Handler deals with one message. It returns 0 to acknowledge it, or how long to wait before it is delivered again.
+// Its context outlives a shutdown, so that work in hand is finished.
+type Handler func(context.Context, Message) (again time.Duration)
+
+// Work runs handle on up to concurrency messages at a time, until ctx ends or the queue breaks. It returns once the
+// work in hand is finished.
+func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error {
+	var working sync.WaitGroup
+	defer working.Wait()
+	busy := make(chan struct{}, concurrency)
+	for {
+		// Ask only for what can start at once: a prefetched message would be withheld from other replicas.
+		select {
+		case busy <- struct{}{}:
+			<-busy
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		fetching, cancel := context.WithTimeout(ctx, requestTimeout)
+		batch, err := q.consumer.Fetch(concurrency-len(busy), jetstream.FetchContext(fetching), jetstream.FetchHeartbeat(time.Second))
+		if err != nil {
+			cancel()
+			return fmt.Errorf("fetching work: %w", err)
+		}
+		for msg := range batch.Messages() {
+			busy <- struct{}{}
+			working.Go(func() {
+				defer func() { <-busy }()
+				settle(context.WithoutCancel(ctx), msg, handle)
+			})
+		}
+		cancel()
+		if err := batch.Error(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("fetching work: %w", err)
+		}
+	}
+}
+
+// settle ignores errors in answering the server: an answer that is lost leads to a redelivery, which is harmless.
+func settle(ctx context.Context, msg jetstream.Msg, handle Handler) {
+	handled := make(chan time.Duration, 1)
+	go func() { handled <- handle(ctx, read(msg)) }()
+	for {
+		select {
+		case <-time.After(AckWait / 4):
+			_ = msg.InProgress()
+		case again := <-handled:
+			if again > 0 {
+				_ = msg.NakWithDelay(again)
+			} else {
+				_ = msg.Ack()
+			}
+			return
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Get reads the latest record with the same key as the given one, from the stream's leader. It returns nil if there
+// is none, and the revision of whatever is on the subject.
+func Get[T proto.Message](ctx context.Context, b *Bus, key T) (record T, revision uint64, err error) {
+	stream, err := b.state(ctx)
+	if err != nil {
+		return record, 0, err
+	}
+	ctx, cancel, err := b.bounded(ctx)
+	if err != nil {
+		return record, 0, err
+	}
+	defer cancel()
+	msg, err := stream.GetLastMsgForSubject(ctx, subjectOf(key))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return record, 0, nil
+	}
+	if err != nil {
+		return record, 0, fmt.Errorf("reading the state: %w", err)
+	}
+	// A tombstone or an undecodable message is no record. The planner reports the latter.
+	if event, err := decode(msg.Subject, msg.Header, msg.Data); err == nil {
+		record, _ = event.Data.(T)
+	}
+	return record, msg.Sequence, nil
+}
+
+// state returns the state stream, opening it at most once per connection to a server.
+func (b *Bus) state(ctx context.Context) (jetstream.Stream, error) {
+	reconnects := b.conn.Stats().Reconnects
+	if opened := b.opened.Load(); opened != nil && opened.reconnects == reconnects {
+		return opened.stream, nil
+	}
+	stream, err := b.stream(ctx, stateStream)
+	if err == nil {
+		b.opened.Store(&openedState{stream, reconnects})
+	}
+	return stream, err
+}
+
+type openedState struct {
+	stream     jetstream.Stream
+	reconnects uint64
+}
+
+// Update changes the record with the given key by compare-and-swap. change gets the present record, or nil, and
+// returns the one to store, or nil to store nothing. It may be called several times.
+func Update[T proto.Message](ctx context.Context, b *Bus, key T, change func(T) proto.Message) error {
+	ctx, cancel, err := b.bounded(ctx)
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	for conflicts := 1; ; conflicts++ {
+		current, revision, err := Get(ctx, b, key)
+		if err != nil {
+			return err
+		}
+		next := change(current)
+		if next == nil {
+			return nil
+		}
+		_, err = b.publish(ctx, Event{Data: next, Cause: causeOf(next), Trace: telemetry.TraceOf(ctx)}, jetstream.WithExpectLastSequencePerSubject(revision))
+		if !isConflict(err) || !backoff.Sleep(ctx, backoff.Delay(conflicts, time.Millisecond, 100*time.Millisecond)) {
+			return err
+		}
+	}
+}
+
+func causeOf(record proto.Message) string {
+	outcome, _ := record.(*pb.Outcome)
+	return outcome.GetId() // an outcome has its command's id
+}
+
+// Put stores an event unconditionally.
+func (b *Bus) Put(ctx context.Context, event Event) error {
+	_, err := b.publish(ctx, event)
+	return err
+}
+
+func (b *Bus) publish(ctx context.Context, event Event, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	msg, err := encode(b.source(), event)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel, err := b.bounded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer cancel()
+	ack, err := b.js.PublishMsg(ctx, msg, options...)
+	if err != nil {
+		return nil, fmt.Errorf("storing an event: %w", err)
+	}
+	return ack, nil
+}
+
+// PutAll stores commands and ledger entries without waiting for each in turn. One that is there already counts as stored.
+func (b *Bus) PutAll(ctx context.Context, events []Event) error {
+	for len(events) > 0 {
+		chunk := events[:min(len(events), maxBatch)]
+		events = events[len(chunk):]
+		futures := make([]jetstream.PubAckFuture, len(chunk))
+		for i, event := range chunk {
+			msg, err := encode(b.source(), event)
+			if err != nil {
+				return err
+			}
+			if futures[i], err = b.js.PublishMsgAsync(msg); err != nil {
+				return fmt.Errorf("storing an event: %w", err)
+			}
+		}
+		for _, future := range futures {
+			select {
+			case <-future.Ok():
+			case err := <-future.Err():
+				if !isAlreadyQueued(err) {
+					return fmt.Errorf("storing an event: %w", err)
+				}
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// Bury makes a dead letter of a message that could not be decoded. The letter says where the message was, and not
+// what it held, which could be anything.
+func (b *Bus) Bury(ctx context.Context, cluster string, message Message) error {
+	if message.Err == nil {
+		message.Err = errors.New("an event of this type does not belong here")
+	}
+	id := ledger.ID(message.Stream, message.Subject, strconv.FormatUint(message.Sequence, 10))
+	entry := &pb.Entry{
+		Id: id, Time: timestamppb.Now(), Cluster: cluster, Action: ledger.Decode, Target: &pb.Ref{},
+		Result: ledger.Failed, Reason: ledger.Undecodable, Attempts: 1,
+		Message: fmt.Sprintf("message %d of %s on %.300q: %v", message.Sequence, message.Stream, message.Subject, message.Err),
+	}
+	if err := b.Put(ctx, Event{Data: entry}); err != nil {
+		return err
+	}
+	if err := b.Put(ctx, Event{Data: &pb.Outcome{Id: id, Cluster: cluster, Entry: entry}}); err != nil {
+		return err
+	}
+	telemetry.Explain(ctx, b.log, entry)
+	if message.Stream != stateStream {
+		return nil
+	}
+	// Left in the state, it would come back as a dead letter at every start.
+	stream, err := b.state(ctx)
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(message.Subject), jetstream.WithPurgeSequence(message.Sequence+1))
+}
+
+// Error codes of the server for which nats.go has no name.
+const (
+	codeStoreFailed   jetstream.ErrorCode = 10077
+	codeWriteInFlight jetstream.ErrorCode = 10164
+)
+
+func errorCode(err error) jetstream.ErrorCode {
+	if apiError, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return apiError.ErrorCode
+	}
+	return 0
+}
+
+func isConflict(err error) bool {
+	return errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
+}
+
+// isAlreadyQueued goes by the description too, since a full stream answers with the same code.
+func isAlreadyQueued(err error) bool {
+	apiError, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && apiError.ErrorCode == codeStoreFailed && apiError.Description == server.ErrMaxMsgsPerSubject.Error()
+}

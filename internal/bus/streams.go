@@ -1,0 +1,167 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+)
+
+const (
+	stateStream    = "SEXTON_STATE"
+	historyStream  = "SEXTON_HISTORY"
+	commandsStream = "SEXTON_COMMANDS"
+	ledgerStream   = "SEXTON_LEDGER"
+	presenceBucket = "SEXTON_PRESENCE"
+
+	// format is the version of everything stored. It is kept in each stream's metadata.
+	format    = "1"
+	formatKey = "sexton.dev/format"
+
+	// tombstoneTTL is how long a removal stays in the state stream. See MaxLag.
+	tombstoneTTL = time.Hour
+	// MaxLag is how long a reader of the state may go unserved before it must start over, lest it miss a removal.
+	MaxLag = tombstoneTTL / 4
+
+	// AckWait is how long a command stays with a worker that has stopped answering.
+	AckWait = 5 * time.Second
+)
+
+// ErrFormat means that the bus holds data in a format that this release cannot read.
+var ErrFormat = errors.New("the bus holds data in another format")
+
+// Layout is what an operator chooses about the streams.
+type Layout struct {
+	// Retention applies to history and the ledger.
+	Retention time.Duration
+	// Replicas of 0 means 3 on a NATS cluster and otherwise 1.
+	Replicas int
+}
+
+func (l Layout) streams() []jetstream.StreamConfig {
+	return []jetstream.StreamConfig{{
+		Name: stateStream, Description: "The latest state of each object, tag, control, decision and command",
+		Subjects: []string{string(Everything)}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, AllowAtomicPublish: true,
+	}, {
+		Name: historyStream, Description: "Past facts",
+		MaxAge: l.Retention, Sources: []*jetstream.StreamSource{{Name: stateStream, SubjectTransforms: []jetstream.SubjectTransformConfig{
+			{Source: statePrefix + "object.>", Destination: "sexton.history.object.>"},
+			{Source: statePrefix + "cluster.>", Destination: "sexton.history.cluster.>"},
+			{Source: statePrefix + "tag.>", Destination: "sexton.history.tag.>"},
+			{Source: controlsSubject, Destination: "sexton.history.controls"},
+		}}},
+	}, {
+		// One message per subject makes queueing a command again harmless.
+		Name: commandsStream, Description: "Commands that workers have not finished",
+		Subjects: []string{commandPrefix + ">"}, Retention: jetstream.WorkQueuePolicy,
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+	}, {
+		Name: ledgerStream, Description: "What was done, skipped and failed, and why",
+		Subjects: []string{ledgerPrefix + ">"}, MaxAge: l.Retention, Duplicates: min(l.Retention, time.Hour),
+	}}
+}
+
+// Prepare creates or updates the streams. Only the planner calls it.
+func (b *Bus) Prepare(ctx context.Context, layout Layout) error {
+	if _, err := b.Epoch(ctx); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	if layout.Replicas == 0 {
+		layout.Replicas = 1
+		if b.conn.ConnectedClusterName() != "" {
+			layout.Replicas = 3
+		}
+	}
+	for _, config := range layout.streams() {
+		config.Replicas, config.Metadata = layout.Replicas, map[string]string{formatKey: format}
+		if _, err := b.js.CreateOrUpdateStream(ctx, config); err != nil {
+			return fmt.Errorf("creating stream %s: %w", config.Name, err)
+		}
+	}
+	// In memory, since a lease means nothing after a restart of NATS and a heartbeat is not worth an fsync.
+	if _, err := b.js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{
+		Bucket: presenceBucket, Description: "Leases and heartbeats", TTL: LeaseTTL, Storage: jetstream.MemoryStorage, Replicas: layout.Replicas,
+	}); err != nil {
+		return fmt.Errorf("creating bucket %s: %w", presenceBucket, err)
+	}
+	return nil
+}
+
+// PrepareCluster creates a cluster's durable consumers. Only the planner calls it.
+func (b *Bus) PrepareCluster(ctx context.Context, cluster string) error {
+	for _, worker := range []string{Deleter, Restarter} {
+		// Parked commands count as unacknowledged, so any limit on those would let them starve fresh work.
+		if _, err := b.js.CreateOrUpdateConsumer(ctx, commandsStream, jetstream.ConsumerConfig{
+			Durable: consumerName(worker, cluster), FilterSubject: join(commandPrefix, cluster, worker) + ".>",
+			AckWait: AckWait, MaxAckPending: -1, MaxDeliver: -1,
+		}); err != nil {
+			return fmt.Errorf("creating the %s's consumer: %w", worker, err)
+		}
+	}
+	if _, err := b.js.CreateOrUpdateConsumer(ctx, ledgerStream, jetstream.ConsumerConfig{
+		Durable: consumerName(eventsReader, cluster), FilterSubject: join(ledgerPrefix, cluster) + ".>", AckWait: time.Minute,
+	}); err != nil {
+		return fmt.Errorf("creating the ledger's consumer: %w", err)
+	}
+	return nil
+}
+
+func consumerName(reader, cluster string) string {
+	return reader + "-" + token(cluster)
+}
+
+// Epoch returns when the state stream was created. It changes if the bus has lost its data.
+func (b *Bus) Epoch(ctx context.Context) (time.Time, error) {
+	stream, err := b.stream(ctx, stateStream)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return stream.CachedInfo().Created, nil
+}
+
+// AwaitStreams returns nil if the bus takes writes, waiting a while for the planner to create the streams.
+func (b *Bus) AwaitStreams(ctx context.Context) error {
+	_, err := await(ctx, func() (time.Time, error) { return b.Epoch(ctx) })
+	return err
+}
+
+// stream opens a stream, and refuses one of another format.
+func (b *Bus) stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	ctx, cancel, err := b.bounded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer cancel()
+	stream, err := b.js.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("no planner has created the streams yet: %w", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening stream %s: %w", name, err)
+	}
+	if found := stream.CachedInfo().Config.Metadata[formatKey]; found != format {
+		return nil, fmt.Errorf("%w: stream %s has format %q, and this release reads format %s", ErrFormat, name, found, format)
+	}
+	return stream, nil
+}
+
+// IsMissing reports whether err means that a stream, a consumer or the bucket does not exist.
+func IsMissing(err error) bool {
+	return errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) ||
+		errors.Is(err, jetstream.ErrBucketNotFound)
+}
+
+// await retries open while what it opens does not exist yet. The planner needs a moment to create it at start-up,
+// which is not worth a warning.
+func await[T any](ctx context.Context, open func() (T, error)) (T, error) {
+	for deadline := time.Now().Add(10 * time.Second); ; {
+		opened, err := open()
+		if !IsMissing(err) || time.Now().After(deadline) || !backoff.Sleep(ctx, 50*time.Millisecond) {
+			return opened, err
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package bus
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	statePrefix   = "sexton.state."
+	commandPrefix = "sexton.command."
+	ledgerPrefix  = "sexton.ledger."
+
+	controlsSubject = statePrefix + "controls"
+	progressSubject = "sexton.query.progress"
+
+	// maxToken leaves room for a worker's name in a consumer's, which may have 255 bytes.
+	maxToken = 200
+)
+
+// The workers. Each has a durable consumer per cluster.
+const (
+	Deleter   = "deleter"
+	Restarter = "restarter"
+)
+
+// workerFor maps each action to the worker that holds the rights for it.
+var workerFor = map[string]string{
+	ledger.Delete:  Deleter,
+	ledger.Evict:   Deleter,
+	ledger.Rollout: Restarter,
+	ledger.Pin:     Restarter,
+}
+
+// token makes any text one token of a subject, a key or a consumer's name. Distinct texts give distinct tokens.
+func token(text string) string {
+	if text == "" {
+		return "_"
+	}
+	var escaped strings.Builder
+	for _, b := range []byte(text) {
+		if b == '-' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' {
+			escaped.WriteByte(b)
+		} else {
+			fmt.Fprintf(&escaped, "_%02x", b)
+		}
+	}
+	if escaped.Len() > maxToken {
+		return escaped.String()[:maxToken/2] + "__" + ledger.ID(text)
+	}
+	return escaped.String()
+}
+
+// anyIfEmpty is the token of a filter.
+func anyIfEmpty(text string) string {
+	if text == "" {
+		return "*"
+	}
+	return token(text)
+}
+
+func join(prefix string, texts ...string) string {
+	tokens := make([]string, len(texts))
+	for i, text := range texts {
+		tokens[i] = token(text)
+	}
+	return prefix + strings.Join(tokens, ".")
+}
+
+// subjectOf returns the one subject that a record belongs on. In the state stream it is the record's key.
+func subjectOf(record proto.Message) string {
+	switch r := record.(type) {
+	case *pb.Object:
+		return join(statePrefix+"object.", r.GetCluster(), r.GetRef().GetKind(), r.GetRef().GetUid())
+	case *pb.Cluster:
+		return join(statePrefix+"cluster.", r.GetName())
+	case *pb.Tag:
+		return join(statePrefix+"tag.", r.GetImage())
+	case *pb.Controls:
+		return controlsSubject
+	case *pb.Term:
+		return join(statePrefix+"term.", r.GetCluster(), r.GetService())
+	case *pb.Case:
+		return join(statePrefix+"case.", r.GetCluster(), r.GetKey().GetJob(), r.GetKey().GetUid())
+	case *pb.Outcome:
+		return join(statePrefix+"outcome.", r.GetCluster(), r.GetId())
+	case *pb.RuleReport:
+		return join(statePrefix+"report.", r.GetCluster(), r.GetRule().GetUid())
+	case *pb.Removed:
+		return subjectOf(removedRecord(r))
+	case *pb.Command:
+		return join(commandPrefix, r.GetCluster(), workerFor[r.GetAction()], r.GetId())
+	case *pb.Entry:
+		target := r.GetTarget()
+		return join(ledgerPrefix, r.GetCluster(), target.GetNamespace(), target.GetKind(), target.GetName())
+	default:
+		return ""
+	}
+}
+
+// removedRecord returns a record with just the key of what was removed.
+func removedRecord(removed *pb.Removed) proto.Message {
+	cluster := removed.GetCluster()
+	switch r := removed.GetRecord().(type) {
+	case *pb.Removed_Object:
+		return &pb.Object{Cluster: cluster, Ref: r.Object}
+	case *pb.Removed_CaseKey:
+		return &pb.Case{Cluster: cluster, Key: r.CaseKey}
+	case *pb.Removed_OutcomeId:
+		return &pb.Outcome{Cluster: cluster, Id: r.OutcomeId}
+	case *pb.Removed_ReportRuleUid:
+		return &pb.RuleReport{Cluster: cluster, Rule: &pb.RuleRef{Uid: r.ReportRuleUid}}
+	default:
+		return nil
+	}
+}
+
+// Filter selects records of the state stream. In the functions below, an empty cluster means all.
+type Filter string
+
+// Everything selects the whole state.
+const Everything Filter = statePrefix + ">"
+
+// Objects selects the facts about a cluster's objects.
+func Objects(cluster string) Filter {
+	return Filter(statePrefix + "object." + anyIfEmpty(cluster) + ".>")
+}
+
+// ObjectsOfKind selects the facts about one kind.
+func ObjectsOfKind(cluster, kind string) Filter {
+	return Filter(statePrefix + "object." + anyIfEmpty(cluster) + "." + token(kind) + ".*")
+}
+
+// Clusters selects the watchers' accounts of their clusters.
+func Clusters(cluster string) Filter { return Filter(statePrefix + "cluster." + anyIfEmpty(cluster)) }
+
+// Cases selects the planner's decisions.
+func Cases(cluster string) Filter { return Filter(statePrefix + "case." + anyIfEmpty(cluster) + ".>") }
+
+// Outcomes selects the latest outcomes of commands, dead letters included.
+func Outcomes(cluster string) Filter {
+	return Filter(statePrefix + "outcome." + anyIfEmpty(cluster) + ".*")
+}
+
+// Reports selects the planner's reports on rules.
+func Reports(cluster string) Filter {
+	return Filter(statePrefix + "report." + anyIfEmpty(cluster) + ".*")
+}

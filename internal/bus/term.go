@@ -1,0 +1,113 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// maxBatch is half of what the server allows in an atomic batch.
+const maxBatch = 500
+
+// ErrDeposed means that a successor has begun its term, or that the bus has lost its data.
+var ErrDeposed = errors.New("another instance has taken over")
+
+// Term is the right to write the planner's or one watcher's records.
+//
+// A lease alone cannot stop a process that was frozen from writing when it wakes. So every write is a
+// compare-and-swap on the message that began the term, and fails once a successor has replaced that message.
+// Whoever has read the state up to Sequence has therefore seen all that its predecessors ever wrote.
+type Term struct {
+	Sequence uint64
+
+	bus     *Bus
+	subject string
+	// A replicated stream refuses a second comparison with a subject while one is in flight.
+	writing sync.Mutex
+}
+
+// BeginTerm fences off the predecessors. The caller holds the lease.
+func (b *Bus) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term, error) {
+	if _, err := b.Epoch(ctx); err != nil {
+		return nil, err
+	}
+	term := &pb.Term{Service: b.service, Cluster: cluster, Holder: b.instance, DryRun: dryRun}
+	ack, err := b.publish(ctx, Event{Data: term})
+	if err != nil {
+		return nil, err
+	}
+	return &Term{Sequence: ack.Sequence, bus: b, subject: subjectOf(term)}, nil
+}
+
+// Put stores records in order, atomically in batches of 500. After an error the caller cannot know what was stored,
+// and must begin a new term.
+func (t *Term) Put(ctx context.Context, events ...Event) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	for len(events) > 0 {
+		batch := events[:min(len(events), maxBatch)]
+		events = events[len(batch):]
+		err := t.putBatch(ctx, batch)
+		if isConflict(err) {
+			return ErrDeposed
+		}
+		if err != nil {
+			return fmt.Errorf("storing state: %w", err)
+		}
+	}
+	return nil
+}
+
+// putBatch speaks JetStream's atomic batch protocol, for which nats.go has no call.
+func (t *Term) putBatch(ctx context.Context, batch []Event) error {
+	ctx, cancel, err := t.bus.bounded(ctx)
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	id := nuid.Next()
+	var msg *nats.Msg
+	for i, event := range batch {
+		if msg, err = encode(t.bus.source(), event); err != nil {
+			return err
+		}
+		if i == 0 {
+			msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(t.Sequence, 10))
+			msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, t.subject)
+		}
+		if len(batch) == 1 {
+			break // one message is atomic as it is, and cheaper
+		}
+		msg.Header.Set(server.JSBatchId, id)
+		msg.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
+		if i == len(batch)-1 {
+			msg.Header.Set(server.JSBatchCommit, "1")
+		} else if err := t.bus.conn.PublishMsg(msg); err != nil {
+			return err
+		}
+	}
+	reply, err := t.bus.conn.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return err
+	}
+	var ack struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+		return err
+	}
+	if ack.Error != nil {
+		return ack.Error
+	}
+	return nil
+}

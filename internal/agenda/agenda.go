@@ -1,0 +1,207 @@
+// Package agenda runs the policies over a view: it knows which cases a record or the clock may have changed, and
+// decides only those. It does no I/O, so the same records and times always give the same decisions.
+package agenda
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// jobs lists every policy.
+var jobs = []policy.Job{refresh.Job{}}
+
+// batchSize is about how many records one call of Decide returns, so that the first commands of a large push do not
+// wait for the last.
+const batchSize = 250
+
+// Agenda is a view, and what is left to decide in it. It is not safe for concurrent use.
+type Agenda struct {
+	View  *view.View
+	todos map[*view.Cluster]*todo
+}
+
+type todo struct {
+	cases  map[view.Key]struct{}
+	timers timers
+	// outcomes may belong to commands that no case lists.
+	outcomes map[string]struct{}
+	// unreported is set when the rules' reports may be out of date.
+	unreported bool
+}
+
+// New returns an empty agenda.
+func New(dryRun bool) *Agenda {
+	a := &Agenda{View: view.New(), todos: map[*view.Cluster]*todo{}}
+	a.View.DryRun = dryRun
+	return a
+}
+
+func (a *Agenda) todo(cluster *view.Cluster) *todo {
+	if a.todos[cluster] == nil {
+		a.todos[cluster] = &todo{cases: map[view.Key]struct{}{}, outcomes: map[string]struct{}{}}
+	}
+	return a.todos[cluster]
+}
+
+// Apply folds a record into the view.
+func (a *Agenda) Apply(record proto.Message) {
+	for _, cluster := range a.View.Concerned(record) {
+		todo := a.todo(cluster)
+		for _, job := range jobs {
+			job.Affected(cluster, record, func(uid string) { todo.cases[view.Key{Job: job.Name(), UID: uid}] = struct{}{} })
+		}
+		if outcome, ok := record.(*pb.Outcome); ok && outcome.GetCaseKey() != nil {
+			todo.outcomes[outcome.GetId()] = struct{}{}
+		}
+		if object, ok := record.(*pb.Object); !ok || object.GetPod() == nil {
+			todo.unreported = true
+		}
+	}
+	a.View.Apply(record)
+}
+
+// Review puts every case on the agenda. A standby applies records to the view alone, and calls this when it takes over.
+func (a *Agenda) Review() {
+	for _, cluster := range a.View.Clusters() {
+		if cluster.State != nil { // otherwise it has yet to come, and will do the same
+			a.Apply(cluster.State)
+		}
+		for _, outcome := range slices.Collect(cluster.Outcomes()) {
+			a.Apply(outcome)
+		}
+	}
+}
+
+// Batch is what a round of decisions has to store, in this order.
+type Batch struct {
+	// Notes go first. If the records are then lost, the same notes are made again, under the same ids.
+	Notes []policy.Note
+	// Records are already in the view. A caller that cannot store them must drop the agenda.
+	Records []proto.Message
+	// Commands go last, so that no worker sees one whose case is not stored.
+	Commands []*pb.Command
+}
+
+// Empty reports whether there is nothing to store.
+func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands) == 0 }
+
+// Decide decides the cases of a cluster that are due. Call it until the batch is empty.
+func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
+	todo, batch := a.todo(cluster), &Batch{}
+	for _, key := range todo.timers.due(now) {
+		todo.cases[key] = struct{}{}
+	}
+	keys := slices.SortedFunc(maps.Keys(todo.cases), func(a, b view.Key) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.UID, b.UID)) })
+	for _, key := range keys {
+		if len(batch.Records) >= batchSize {
+			return batch
+		}
+		a.decideCase(cluster, key, now, batch)
+	}
+	for _, job := range jobs {
+		for uid := range job.Unblocked(cluster) {
+			a.decideCase(cluster, view.Key{Job: job.Name(), UID: uid}, now, batch)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(todo.outcomes)) {
+		if outcome := cluster.Outcome(id); outcome != nil && !Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id) {
+			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_OutcomeId{OutcomeId: id}})
+		}
+	}
+	clear(todo.outcomes)
+	return batch
+}
+
+func (a *Agenda) decideCase(cluster *view.Cluster, key view.Key, now time.Time, batch *Batch) {
+	todo := a.todo(cluster)
+	delete(todo.cases, key)
+	job := jobs[slices.IndexFunc(jobs, func(job policy.Job) bool { return job.Name() == key.Job })]
+	before := cluster.Case(key)
+	plan := job.Decide(cluster, key.UID, now)
+	todo.timers.set(key, plan.WakeAt)
+
+	for _, command := range before.GetCommands() {
+		if outcome := cluster.Outcome(command.GetId()); outcome != nil && !Lists(plan.Case, command.GetId()) {
+			todo.outcomes[command.GetId()] = struct{}{}
+			if !ledger.Final(outcome) || ledger.Dead(outcome) {
+				batch.Notes = append(batch.Notes, withdrawal(command, now))
+			}
+		}
+	}
+	batch.Notes = append(batch.Notes, plan.Notes...)
+	for _, command := range plan.Case.GetCommands() {
+		if !Lists(before, command.GetId()) {
+			batch.Commands = append(batch.Commands, command)
+		}
+	}
+	switch {
+	case plan.Case == nil && before != nil:
+		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_CaseKey{CaseKey: key.Proto()}})
+	case plan.Case != nil && !proto.Equal(plan.Case, before):
+		a.store(batch, plan.Case)
+	}
+}
+
+// withdrawal is the last word on a command that the ledger shows as waiting or dead.
+func withdrawal(command *pb.Command, now time.Time) policy.Note {
+	entry := ledger.ForCommand(command, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the planner withdrew this %s", command.GetAction()))
+	entry.Id, entry.Time = ledger.ID(command.GetId(), ledger.NoLongerWanted), timestamppb.New(now)
+	return policy.Note{Entry: entry, Traceparent: command.GetTraceparent(), Tracestate: command.GetTracestate()}
+}
+
+func (a *Agenda) store(batch *Batch, record proto.Message) {
+	batch.Records = append(batch.Records, record)
+	a.Apply(record)
+}
+
+// Lists reports whether a case, which may be nil, wants a command.
+func Lists(decided *pb.Case, commandID string) bool {
+	return slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool { return command.GetId() == commandID })
+}
+
+// NextWake returns when a cluster next has a case due, or the zero time.
+func (a *Agenda) NextWake(cluster *view.Cluster) time.Time { return a.todo(cluster).timers.next() }
+
+// Unfinished returns a cluster's commands that should be in a queue.
+func Unfinished(cluster *view.Cluster) []*pb.Command {
+	var commands []*pb.Command
+	for decided := range cluster.Cases() {
+		for _, command := range decided.GetCommands() {
+			if !ledger.Final(cluster.Outcome(command.GetId())) {
+				commands = append(commands, command)
+			}
+		}
+	}
+	return commands
+}
+
+// Report returns the changes to a cluster's reports on its rules. It reads every case, so call it at intervals.
+func (a *Agenda) Report(cluster *view.Cluster) *Batch {
+	todo, batch := a.todo(cluster), &Batch{}
+	if !todo.unreported {
+		return batch
+	}
+	stale := maps.Clone(cluster.Reports)
+	for _, report := range policy.Reports(cluster) {
+		if uid := report.GetRule().GetUid(); !proto.Equal(report, stale[uid]) {
+			a.store(batch, report)
+		}
+		delete(stale, report.GetRule().GetUid())
+	}
+	for _, uid := range slices.Sorted(maps.Keys(stale)) {
+		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})
+	}
+	todo.unreported = false
+	return batch
+}

@@ -1,0 +1,50 @@
+// Package policy holds what the jobs' policies share: the shape of a job, and the restraints on every action.
+//
+// A policy is a pure function of the view and the time. It is level-triggered: it says which commands it wants now,
+// whatever led here, so deciding again changes nothing. Nothing under this folder imports NATS or client-go.
+package policy
+
+import (
+	"iter"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Job is the policy of one of Sexton's jobs. Its cases are about objects, which it names by UID.
+type Job interface {
+	// Name is the job in its cases' keys.
+	Name() string
+	// Affected calls touch for each case that a record may change. It is called before the record is applied.
+	Affected(cluster *view.Cluster, record proto.Message, touch func(uid string))
+	// Unblocked yields cases that waited for a limit which now has room. Each is decided before the next is asked for.
+	Unblocked(cluster *view.Cluster) iter.Seq[string]
+	// Decide returns what a case should be now.
+	Decide(cluster *view.Cluster, uid string, now time.Time) Plan
+}
+
+// Plan is a decision on one case.
+type Plan struct {
+	// Case is nil if there is nothing to remember.
+	Case *pb.Case
+	// Notes are new entries for the ledger.
+	Notes []Note
+	// WakeAt, if set, is when to decide again even if nothing happens.
+	WakeAt time.Time
+}
+
+// Note is a ledger entry, and the trace that it belongs to.
+type Note struct {
+	Entry                   *pb.Entry
+	Traceparent, Tracestate string
+}
+
+// Wake asks for another decision no later than at.
+func (p *Plan) Wake(at time.Time) {
+	if p.WakeAt.IsZero() || at.Before(p.WakeAt) {
+		p.WakeAt = at
+	}
+}

@@ -1,0 +1,242 @@
+package refresh
+
+import (
+	"hash/fnv"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// These bound what a case remembers.
+const (
+	keptImageIDs = 16
+	keptStamps   = 8
+)
+
+func (d *decision) attempt() *pb.Attempt { return d.memory.GetAttempt() }
+
+func (d *decision) written() bool { return d.attempt().GetWrittenGeneration() > 0 }
+
+func (d *decision) running() []*track {
+	return slices.DeleteFunc(slices.Clone(d.tracks), func(t *track) bool { return t.Phase != running })
+}
+
+// action returns the one action that serves all running tracks. A change of template replaces every pod, so it covers the rest.
+func (d *decision) action() string {
+	for _, action := range []string{ledger.Pin, ledger.Rollout, ledger.Evict} {
+		if slices.ContainsFunc(d.running(), func(t *track) bool { return t.GetAction() == action }) {
+			return action
+		}
+	}
+	return ledger.Delete
+}
+
+func rulesOf(tracks []*track) []*rules.Refresh {
+	var all []*rules.Refresh
+	for _, t := range tracks {
+		for _, rule := range t.use.rules {
+			if !slices.Contains(all, rule) {
+				all = append(all, rule)
+			}
+		}
+	}
+	return all
+}
+
+// newest returns the track whose push is the cause of what several share.
+func newest(tracks []*track) *track {
+	return slices.MaxFunc(tracks, func(a, b *track) int { return a.Push.GetReceived().AsTime().Compare(b.Push.GetReceived().AsTime()) })
+}
+
+// start begins an attempt for the due tracks, which takes over those that are running.
+func (d *decision) start(due []*track) {
+	all := append(d.running(), due...)
+	if wait := d.takeTurn(rulesOf(all), false); wait != nil {
+		for _, t := range due {
+			d.stand(t, wait)
+		}
+		return
+	}
+	attempt := &pb.Attempt{
+		Stamp:   annotation.Stamp(d.nextStampTime(), newest(all).Push.GetId()),
+		Started: timestamppb.New(d.now), TurnChanged: timestamppb.New(d.now),
+		// The former attempt may have removed a pod whose replacement is not there yet.
+		ExpectedPods: max(int32(len(d.Pods)), d.attempt().GetExpectedPods()),
+	}
+	for _, t := range due {
+		t.Phase, t.Strategy, t.OldImageIds = running, string(t.use.strategy), nil
+		t.Action, _ = d.method(t.use, t.Push)
+		for _, pod := range t.arrival.stalePods(t.use) {
+			attempt.StalePods = append(attempt.StalePods, podHash(pod.Object))
+			for _, container := range pod.containers {
+				if id := container.GetImageId(); id != "" && !slices.Contains(t.OldImageIds, id) && len(t.OldImageIds) < keptImageIDs {
+					t.OldImageIds = append(t.OldImageIds, id)
+				}
+			}
+		}
+	}
+	if len(all) > len(due) {
+		attempt.StalePods = append(attempt.StalePods, d.attempt().GetStalePods()...)
+	}
+	slices.Sort(attempt.StalePods)
+	attempt.StalePods = slices.Compact(attempt.StalePods)
+	d.endAttempt()
+	d.memory.Attempt, d.memory.LastStarted = attempt, attempt.Started
+}
+
+// nextStampTime is later than every stamp so far, whatever the clocks of earlier planners said.
+func (d *decision) nextStampTime() time.Time {
+	last := later(annotation.StampTime(d.attempt().GetStamp()), d.lastStampTime())
+	return later(d.now, last.Add(time.Microsecond))
+}
+
+func (w *Workload) lastStampTime() time.Time {
+	return later(annotation.StampTime(w.Object.GetAnnotations()[annotation.RefreshedFor]), annotation.StampTime(w.templateStamp()))
+}
+
+func (w *Workload) templateStamp() string {
+	return w.spec().GetTemplateAnnotations()[annotation.RefreshedFor]
+}
+
+// hasStamp reports whether the write with this stamp has been made, even if the template was reverted since.
+func (w *Workload) hasStamp(stamp string) bool {
+	return w.templateStamp() == stamp || w.Object.GetAnnotations()[annotation.RefreshedFor] == stamp
+}
+
+func podHash(pod *pb.Object) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(pod.GetRef().GetUid())) // a hash takes everything
+	return hash.Sum64()
+}
+
+// endAttempt withdraws the attempt's commands, and remembers a rollout that may have left a pod stuck.
+func (d *decision) endAttempt() {
+	if d.written() {
+		stamps := append(d.memory.UnfinishedStamps, d.attempt().GetStamp())
+		d.memory.UnfinishedStamps = stamps[max(0, len(stamps)-keptStamps):]
+	}
+	d.memory.Attempt, d.plan.Case.Commands = nil, nil
+}
+
+// settle gives every running track its verdict.
+func (d *decision) settle(verdict func(*track) *ledger.Verdict) {
+	for _, t := range d.running() {
+		t.Phase = settled
+		d.stand(t, verdict(t))
+	}
+	d.endAttempt()
+	d.plan.Case.Occupies = nil
+}
+
+func (d *decision) settleAll(verdict *ledger.Verdict) {
+	d.settle(func(*track) *ledger.Verdict { return verdict })
+}
+
+// noteWrite learns that the template was written: from the worker, or from the workload if the command was
+// withdrawn just too late.
+func (d *decision) noteWrite() {
+	if d.attempt() == nil || d.written() {
+		return
+	}
+	command := d.writeCommand()
+	switch outcome := d.cluster.Outcome(command.GetId()); {
+	case outcome.GetEntry().GetResult() == ledger.Done:
+		d.attempt().WrittenGeneration = outcome.GetGeneration()
+	case d.hasStamp(d.attempt().GetStamp()) && (command == nil || ledger.Final(outcome)):
+		d.attempt().WrittenGeneration = d.Object.GetGeneration()
+	default:
+		return
+	}
+	d.plan.Case.Commands = nil
+}
+
+func (d *decision) writeCommand() *pb.Command {
+	if commands := d.plan.Case.GetCommands(); len(commands) > 0 && writesTemplate(commands[0].GetAction()) {
+		return commands[0]
+	}
+	return nil
+}
+
+// reopenOutdated takes back tracks whose way of refreshing has changed, or that no longer need a write which a hold
+// has kept back. Once the template is written there is nothing to take back.
+func (d *decision) reopenOutdated() {
+	if d.attempt() == nil || d.written() || d.hasStamp(d.attempt().GetStamp()) || d.betweenPods() {
+		return
+	}
+	for _, t := range d.running() {
+		action, skip := d.method(t.use, t.Push)
+		changed := skip == nil && (action != t.GetAction() || string(t.use.strategy) != t.GetStrategy())
+		needless := writesTemplate(t.GetAction()) && d.writeCommand() == nil && d.nothingToDo(t.use, t.arrival) != nil
+		if changed || needless {
+			t.Phase = open
+		}
+	}
+}
+
+// advance takes the attempt one step further.
+func (d *decision) advance() {
+	switch {
+	case len(d.running()) == 0:
+		d.endAttempt()
+	case d.endedByOutcome():
+	case writesTemplate(d.action()) && !d.written():
+		d.writeTemplate()
+	case d.written() && d.Object.GetGeneration() < d.attempt().GetWrittenGeneration():
+		d.occupy(rulesOf(d.running())) // the view has not caught up with the write
+		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the template is written"))
+	case d.written() && d.reverted():
+		d.settleAll(ledger.Say(ledger.Failed, ledger.Reverted, "something undid Sexton's change of the pod template"))
+	default:
+		d.replacePods()
+	}
+}
+
+// endedByOutcome acts on what operators answered to dead letters, and on a write that will never be made.
+func (d *decision) endedByOutcome() bool {
+	var kept []*pb.Command
+	for _, command := range d.plan.Case.GetCommands() {
+		outcome := d.cluster.Outcome(command.GetId())
+		entry := outcome.GetEntry()
+		switch {
+		case outcome.GetResolution() == pb.Outcome_RESOLUTION_DROP:
+			d.settleAll(ledger.Say(ledger.Skipped, ledger.Dropped, "dead letter %s was dropped", outcome.GetId()))
+			return true
+		case entry.GetResult() == ledger.Skipped && writesTemplate(command.GetAction()):
+			d.settleAll(ledger.VerdictOf(entry))
+			return true
+		case outcome.GetResolution() != pb.Outcome_RESOLUTION_RETRY:
+			kept = append(kept, command)
+		}
+	}
+	d.plan.Case.Commands = kept
+	return false
+}
+
+func (d *decision) writeTemplate() {
+	if d.hasStamp(d.attempt().GetStamp()) && d.writeCommand() != nil {
+		d.track() // the write has landed; the command stays until the worker has put it in the ledger
+		return
+	}
+	if !d.held(nil) {
+		d.want(nil, d.action(), d.Ref)
+		d.track()
+	}
+}
+
+func (d *decision) reverted() bool {
+	return d.templateStamp() != d.attempt().GetStamp() || slices.ContainsFunc(d.running(), func(t *track) bool {
+		return t.GetAction() == ledger.Pin && !t.use.pinnedTo(t.Push.GetDigest())
+	})
+}
+
+func (d *decision) standRunning(verdict *ledger.Verdict) {
+	for _, t := range d.running() {
+		d.standQuietly(t, verdict)
+	}
+}

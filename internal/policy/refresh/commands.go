@@ -1,0 +1,110 @@
+package refresh
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// want makes the case's commands those in kept, and one for each target. A command that stands keeps its id, and so
+// its place in the queue, its attempts and its dead letter.
+func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
+	tracks := d.running()
+	cause := newest(tracks).Push
+	order := &pb.RefreshOrder{Stamp: d.attempt().GetStamp(), ExpectedPods: d.attempt().GetExpectedPods(), Controllers: d.controllers()}
+	for _, t := range tracks {
+		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: t.Push, Strategy: t.GetStrategy(), Action: t.GetAction()})
+	}
+	var under []*pb.RuleRef
+	for _, rule := range rulesOf(tracks) {
+		under = append(under, rule.Ref)
+	}
+
+	standing := d.plan.Case.GetCommands()
+	d.plan.Case.Commands = kept
+	for _, target := range targets {
+		i := slices.IndexFunc(standing, func(c *pb.Command) bool {
+			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action &&
+				equalAll(c.GetRules(), under) && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
+		})
+		if i >= 0 {
+			d.plan.Case.Commands = append(d.plan.Case.Commands, standing[i])
+			continue
+		}
+		d.plan.Case.Commands = append(d.plan.Case.Commands, &pb.Command{
+			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(), Decided: timestamppb.New(d.now),
+			Action: action, Target: target, Subject: d.Ref, Rules: under, Order: &pb.Command_Refresh{Refresh: order},
+			Reason: ledger.ImagePushed, Cause: cause.GetId(), Traceparent: cause.GetTraceparent(), Tracestate: cause.GetTracestate(),
+		})
+	}
+}
+
+func equalAll[T proto.Message](a, b []T) bool {
+	return slices.EqualFunc(a, b, func(x, y T) bool { return proto.Equal(x, y) })
+}
+
+func (w *Workload) controllers() []string {
+	var uids []string
+	for _, pod := range w.Pods {
+		if uid := pod.GetController().GetUid(); uid != "" && !slices.Contains(uids, uid) {
+			uids = append(uids, uid)
+		}
+	}
+	return uids
+}
+
+// held withdraws the commands, apart from those in kept and dead letters, if a running track may not be written for now.
+func (d *decision) held(kept []*pb.Command) bool {
+	var hold *ledger.Verdict
+	for _, t := range d.running() {
+		if _, hold = d.method(t.use, t.Push); hold == nil {
+			hold = d.Hold(t.use.common())
+		}
+		if hold != nil {
+			break
+		}
+	}
+	if hold == nil {
+		return false
+	}
+	d.plan.Case.Commands = slices.DeleteFunc(d.plan.Case.Commands, func(command *pb.Command) bool {
+		return !slices.Contains(kept, command) && !ledger.Dead(d.cluster.Outcome(command.GetId()))
+	})
+	d.plan.Case.Occupies, d.attempt().WaitingSince = nil, nil
+	for _, t := range d.running() {
+		d.stand(t, hold)
+	}
+	return true
+}
+
+// track shows what the workers say of the case's commands, and keeps or gives up its place under the limits.
+// The timeout does not run while a command is out.
+func (d *decision) track() {
+	d.attempt().WaitingSince = nil
+	first := d.plan.Case.GetCommands()[0]
+	verdict := ledger.Say(ledger.Waiting, ledger.Queued, "%s of %s is queued", first.GetAction(), ledger.Describe(first.GetTarget()))
+	for _, command := range d.plan.Case.GetCommands() {
+		outcome := d.cluster.Outcome(command.GetId())
+		entry := outcome.GetEntry()
+		if ledger.Dead(outcome) {
+			d.plan.Case.Occupies = nil
+			d.standRunning(ledger.Say(ledger.Failed, entry.GetReason(), "dead letter %s: %s", outcome.GetId(), entry.GetMessage()))
+			return
+		}
+		if outcome != nil && !ledger.Final(outcome) {
+			verdict = ledger.VerdictOf(entry).As(ledger.Waiting)
+		}
+	}
+	blocked := verdict.Reason == ledger.DisruptionBudget
+	if wait := d.takeTurn(rulesOf(d.running()), blocked); wait != nil {
+		d.plan.Case.Parked = true
+		if !blocked {
+			verdict = wait
+		}
+	}
+	d.standRunning(verdict)
+}

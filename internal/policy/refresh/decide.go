@@ -1,0 +1,271 @@
+package refresh
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	open    = pb.Track_PHASE_UNSPECIFIED
+	running = pb.Track_PHASE_RUNNING
+	settled = pb.Track_PHASE_SETTLED
+)
+
+// decision is the working state of one call of Decide.
+type decision struct {
+	*Workload
+	cluster *view.Cluster
+	now     time.Time
+
+	// before is the stored case, or nil. The plan's case is a copy of it that is changed as the decision goes on.
+	before *pb.Case
+	plan   policy.Plan
+	memory *pb.Refresh
+	tracks []*track
+}
+
+// track joins what is remembered of an image with what is true of it now.
+type track struct {
+	*pb.Track
+	standing *pb.Standing
+	use      *use
+	arrival  arrival
+}
+
+func decide(cluster *view.Cluster, w *Workload, now time.Time) policy.Plan {
+	key := view.Key{Job: jobName, UID: w.Ref.GetUid()}
+	d := &decision{Workload: w, cluster: cluster, now: now, before: cluster.Case(key), memory: &pb.Refresh{}}
+	d.plan.Case = &pb.Case{Cluster: cluster.Name, Key: key.Proto(), Subject: w.Ref, Serial: d.before.GetSerial()}
+	d.plan.Case.Commands = slices.Clone(d.before.GetCommands())
+	proto.Merge(d.memory, d.before.GetRefresh())
+
+	d.followImages()
+	d.noteWrite()
+	d.reopenOutdated()
+	if due := d.assess(); len(due) > 0 {
+		d.start(due)
+	}
+	d.advance()
+	return d.finish()
+}
+
+// followImages brings the tracks in line with the images in use and their current pushes.
+func (d *decision) followImages() {
+	var uses []*use
+	if d.Namespace != nil {
+		uses = d.uses()
+	}
+	for i, stored := range d.memory.GetTracks() {
+		t := &track{Track: stored, standing: &pb.Standing{}, use: findUse(uses, stored.GetImage())}
+		if standings := d.before.GetStandings(); i < len(standings) {
+			proto.Merge(t.standing, standings[i])
+		}
+		switch {
+		case t.use == nil && t.Phase == running && d.betweenPods():
+			t.use = d.rememberedUse(t)
+		case t.use == nil || !t.use.optedIn:
+			if t.unfinished() {
+				d.stand(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the workload is gone, has left %s, or is no longer opted in", t.GetImage()))
+			}
+			continue
+		}
+		d.tracks = append(d.tracks, t)
+	}
+	for _, u := range uses {
+		if u.optedIn && !slices.ContainsFunc(d.tracks, func(t *track) bool { return t.use == u }) {
+			d.tracks = append(d.tracks, &track{Track: &pb.Track{Image: u.image(), OptedIn: timestamppb.New(u.since)}, standing: &pb.Standing{}, use: u})
+		}
+	}
+	slices.SortFunc(d.tracks, func(a, b *track) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
+	for _, t := range d.tracks {
+		d.followPush(t)
+	}
+}
+
+func (d *decision) followPush(t *track) {
+	t.arrival = currentPush(d.cluster, t.use.names)
+	if t.arrival.Push != nil && (t.Push == nil || newer(t.arrival.Push, t.Push)) {
+		if t.unfinished() {
+			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
+		}
+		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: t.arrival.Push}
+		t.standing = &pb.Standing{}
+	}
+	t.arrival.Push = t.Push
+	t.standing.Rules = t.use.ruleKeys()
+}
+
+// unfinished reports whether the ledger has left this push waiting for a last word.
+func (t *track) unfinished() bool {
+	return t.Phase == running || t.standing.GetResult() == ledger.Held || t.standing.GetResult() == ledger.Waiting
+}
+
+// betweenPods reports whether an owner that Sexton knows only by its pods has none at the moment.
+func (d *decision) betweenPods() bool {
+	return d.spec() == nil && len(d.Pods) == 0 && d.Namespace != nil && !isBuiltIn(d.Ref)
+}
+
+func (d *decision) rememberedUse(t *track) *use {
+	u := &use{names: []string{t.GetImage(), t.GetPush().GetImage()}, terms: terms{optedIn: true}}
+	for _, rule := range d.Rules {
+		if slices.Contains(t.standing.GetRules(), rule.Key) {
+			u.rules = append(u.rules, rule)
+		}
+	}
+	return u
+}
+
+// assess gives each open track its standing, and returns those whose refresh is due.
+func (d *decision) assess() (due []*track) {
+	for _, t := range d.tracks {
+		switch {
+		case t.Push == nil || t.Phase == running:
+		case t.Phase == settled:
+			d.watchForRevert(t)
+		case t.GetOptedIn().AsTime().After(t.Push.GetReceived().AsTime().Add(optInLag)):
+			d.standQuietly(t, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush, "the push came before the workload opted in; announce it again with --force"))
+		case d.isDue(t):
+			due = append(due, t)
+		}
+	}
+	return due
+}
+
+func (d *decision) isDue(t *track) bool {
+	if verdict := d.nothingToDo(t.use, t.arrival); verdict != nil {
+		if !isNothingToDo(verdict.Reason) || !isNothingToDo(t.standing.GetReason()) {
+			d.stand(t, verdict)
+		}
+		return false
+	}
+	action, skip := d.method(t.use, t.Push)
+	if skip != nil {
+		d.stand(t, skip)
+		return false
+	}
+	if stalled := d.firstStalled(t.Push); stalled != nil {
+		// Settled, so that the hold outlasts the workload that stalled.
+		t.Phase = settled
+		d.stand(t, ledger.Say(ledger.Held, ledger.PushStalled, "this push stalled in %s; a newer or forced push ends the hold", ledger.Describe(stalled)))
+		return false
+	}
+	if hold := d.Hold(t.use.common()); hold != nil {
+		if hold.Result == ledger.DryRun && t.standing.GetResult() != ledger.DryRun {
+			d.rehearse(t, action)
+		}
+		d.stand(t, hold)
+		return false
+	}
+	limits := limitsOf(t.use.rules)
+	if until := t.Push.GetReceived().AsTime().Add(limits.debounce); t.Push.GetDigest() == "" && d.now.Before(until) {
+		d.plan.Wake(until)
+		d.standQuietly(t, ledger.Say(ledger.Waiting, ledger.Debounce, "a push without a digest waits %s for a further one", limits.debounce))
+		return false
+	}
+	if until := d.memory.GetLastStarted().AsTime().Add(limits.cooldown); limits.cooldown > 0 && d.now.Before(until) {
+		d.plan.Wake(until)
+		d.stand(t, ledger.Say(ledger.Waiting, ledger.Cooldown, "the cooldown lasts until %s", until.UTC().Format(time.RFC3339)))
+		return false
+	}
+	return true
+}
+
+func (d *decision) firstStalled(push *pb.Push) (first *pb.Ref) {
+	for stalled := range d.cluster.Stalled(push) {
+		if first == nil || stalled.GetSubject().GetUid() < first.GetUid() {
+			first = stalled.GetSubject()
+		}
+	}
+	return first
+}
+
+// rehearse records the actions that a dry run leaves undone.
+func (d *decision) rehearse(t *track, action string) {
+	verdict := ledger.Say(ledger.DryRun, ledger.ImagePushed, "would %s for %s", action, describePush(t.Push))
+	if writesTemplate(action) {
+		d.record(t, action, d.Ref, verdict)
+		return
+	}
+	for _, pod := range t.arrival.stalePods(t.use) {
+		if d.podLeftAlone(t.use, pod.Object) == nil {
+			d.record(t, action, pod.GetRef(), verdict)
+		}
+	}
+}
+
+// watchForRevert reports, once, pods that went back to an old image after a refresh. It does not fight them.
+func (d *decision) watchForRevert(t *track) {
+	if t.standing.GetReason() != ledger.Refreshed || !pinnable(t.Push) {
+		return
+	}
+	for _, pod := range t.use.pods {
+		for _, c := range pod.containers {
+			old := slices.Contains(t.GetOldImageIds(), c.GetImageId()) || slices.Contains(t.arrival.superseded, runningDigest(c))
+			if old && missed(c, t.Push, t.GetOldImageIds()) {
+				d.stand(t, ledger.Say(ledger.Failed, ledger.Reverted, "pod %s is back on %s", pod.GetRef().GetName(), describeRunning(c)))
+				return
+			}
+		}
+	}
+}
+
+// stand sets a track's standing, and records it in the ledger if that is a change.
+func (d *decision) stand(t *track, verdict *ledger.Verdict) {
+	if d.standQuietly(t, verdict) {
+		d.record(t, ledger.Refresh, d.Ref, verdict)
+	}
+}
+
+// standQuietly sets a standing that passes by itself, or that a worker has recorded.
+func (d *decision) standQuietly(t *track, verdict *ledger.Verdict) (changed bool) {
+	s := t.standing
+	if changed = s.GetResult() != verdict.Result || s.GetReason() != verdict.Reason; changed {
+		s.Since = timestamppb.New(d.now)
+	}
+	s.Cause, s.Result, s.Reason, s.Message = t.Push.GetId(), verdict.Result, verdict.Reason, verdict.Message
+	return changed
+}
+
+func (d *decision) record(t *track, action string, target *pb.Ref, verdict *ledger.Verdict) {
+	entry := &pb.Entry{
+		Id:   d.nextID(pushes.Key(t.Push), action, verdict.Reason),
+		Time: timestamppb.New(d.now), Cluster: d.cluster.Name, Action: action, Target: target,
+		Rule: ledger.LeadRule(t.standing.GetRules()), Rules: t.standing.GetRules(), Cause: t.Push.GetId(),
+		Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
+	}
+	if target.GetUid() != d.Ref.GetUid() {
+		entry.Workload = d.Ref
+	}
+	d.plan.Notes = append(d.plan.Notes, policy.Note{Entry: entry, Traceparent: t.Push.GetTraceparent(), Tracestate: t.Push.GetTracestate()})
+}
+
+// nextID gives the same id to a decision that is made again because its case was not stored.
+func (d *decision) nextID(parts ...string) string {
+	d.plan.Case.Serial++
+	return ledger.ID(append(parts, d.cluster.Name, d.Ref.GetUid(), strconv.FormatUint(d.plan.Case.GetSerial(), 10))...)
+}
+
+func (d *decision) finish() policy.Plan {
+	if len(d.tracks) == 0 {
+		d.plan.Case = nil
+		return d.plan
+	}
+	d.memory.Tracks = nil
+	for _, t := range d.tracks {
+		d.memory.Tracks = append(d.memory.Tracks, t.Track)
+		d.plan.Case.Standings = append(d.plan.Case.Standings, t.standing)
+	}
+	d.plan.Case.Progress = &pb.Case_Refresh{Refresh: d.memory}
+	return d.plan
+}

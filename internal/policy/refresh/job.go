@@ -1,0 +1,211 @@
+package refresh
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const jobName = "refresh"
+
+// Job is the refresh policy.
+type Job struct{}
+
+// Name implements policy.Job.
+func (Job) Name() string { return jobName }
+
+// Decide implements policy.Job.
+func (Job) Decide(cluster *view.Cluster, uid string, now time.Time) policy.Plan {
+	stored := cluster.Case(view.Key{Job: jobName, UID: uid})
+	w := gather(cluster, uid, stored)
+	if w == nil || !synced(cluster, w.Ref) {
+		return policy.Plan{Case: stored}
+	}
+	return decide(cluster, w, now)
+}
+
+// gather returns nil if there is nothing to decide. A workload that is gone has no Namespace, and so no images.
+func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
+	w := &Workload{Ref: stored.GetSubject(), Rules: cluster.RefreshRules}
+	if object := cluster.Object(uid); object != nil {
+		if cluster.WorkloadOf(object).GetUid() != uid { // it has been given an owner
+			return gone(stored)
+		}
+		w.Object, w.Ref = object, object.GetRef()
+		w.Surroundings = policy.SurroundingsIn(cluster, w.Ref.GetNamespace())
+		if stored == nil && w.spec() != nil && !w.mayBeOptedIn() {
+			return nil
+		}
+	}
+	w.Pods = LivePods(cluster.PodsOf(uid))
+	if w.Ref == nil && len(w.Pods) > 0 {
+		w.Ref = cluster.WorkloadOf(w.Pods[0])
+	}
+	if w.Ref == nil || w.Object == nil && isBuiltIn(w.Ref) {
+		return gone(stored)
+	}
+	w.Surroundings = policy.SurroundingsIn(cluster, w.Ref.GetNamespace())
+	return w
+}
+
+func gone(stored *pb.Case) *Workload {
+	if stored == nil {
+		return nil
+	}
+	return &Workload{Ref: stored.GetSubject()}
+}
+
+func isBuiltIn(ref *pb.Ref) bool { return kinds.Workload(ref) != "" }
+
+// synced reports whether every kind that bears on a workload is being followed.
+func synced(cluster *view.Cluster, workload *pb.Ref) bool {
+	needed := []string{kinds.Namespace, kinds.Pod, rules.RefreshKind}
+	switch kind := kinds.Workload(workload); kind {
+	case kinds.Deployment:
+		needed = append(needed, kind, kinds.ReplicaSet)
+	case "":
+	default:
+		needed = append(needed, kind)
+	}
+	return !slices.ContainsFunc(needed, func(kind string) bool {
+		_, ok := cluster.Synced(kind)
+		return !ok
+	})
+}
+
+// Affected implements policy.Job.
+func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
+	a := affected{cluster, touch}
+	switch r := record.(type) {
+	case *pb.Cluster:
+		a.everything()
+	case *pb.Controls:
+		a.cases()
+	case *pb.Tag:
+		a.tag(r.GetImage())
+	case *pb.Object:
+		a.object(r)
+		a.object(cluster.Object(r.GetRef().GetUid()))
+	case *pb.Removed:
+		a.object(cluster.Object(r.GetObject().GetUid()))
+	case *pb.Outcome:
+		a.key(r.GetCaseKey())
+	case *pb.Case:
+		a.decision(r)
+	}
+}
+
+type affected struct {
+	cluster *view.Cluster
+	touch   func(uid string)
+}
+
+func (a affected) object(object *pb.Object) {
+	switch ref := object.GetRef(); ref.GetKind() {
+	case "":
+	case rules.RefreshKind:
+		a.everything()
+	case kinds.Namespace:
+		a.all(a.cluster.TopsIn(ref.GetName()))
+		if ref.GetName() == policy.KubeSystem {
+			a.cases()
+		}
+	default:
+		a.touch(a.cluster.WorkloadOf(object).GetUid())
+	}
+}
+
+// decision finds the cases that depend on another: through a stalled push, or a place that it waits for.
+func (a affected) decision(decided *pb.Case) {
+	before := a.cluster.Case(view.KeyOf(decided.GetKey()))
+	if stalled := view.StalledPushes(decided); !equalAll(stalled, view.StalledPushes(before)) {
+		for _, push := range stalled {
+			a.tag(push.GetImage())
+		}
+	}
+	if decided.GetAwaits() != before.GetAwaits() || decided.GetParked() != before.GetParked() {
+		for occupant := range a.cluster.Occupants(decided.GetAwaits()) {
+			a.key(occupant.GetKey())
+		}
+	}
+}
+
+func (a affected) everything() {
+	a.cases()
+	for namespace := range a.cluster.Namespaces() {
+		a.all(a.cluster.TopsIn(namespace))
+	}
+}
+
+func (a affected) cases() {
+	for decided := range a.cluster.Cases() {
+		a.key(decided.GetKey())
+	}
+}
+
+func (a affected) key(key *pb.CaseKey) {
+	if key.GetJob() == jobName {
+		a.touch(key.GetUid())
+	}
+}
+
+func (a affected) tag(image string) {
+	// Each rule's aliases on their own too, since another rule's may claim the same mirror.
+	var all []rules.Alias
+	names := []string{image}
+	for _, rule := range a.cluster.RefreshRules {
+		all = append(all, rule.Aliases...)
+		names = append(names, rules.Spellings(rule.Aliases, image)...)
+	}
+	names = append(names, rules.Spellings(all, image)...)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		a.all(a.cluster.UsingTag(name))
+	}
+}
+
+func (a affected) all(objects iter.Seq[*pb.Object]) {
+	for object := range objects {
+		a.touch(a.cluster.WorkloadOf(object).GetUid())
+	}
+}
+
+// Unblocked implements policy.Job.
+func (Job) Unblocked(cluster *view.Cluster) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, rule := range cluster.RefreshRules {
+			if isFull(cluster, rule) {
+				continue
+			}
+			for _, waiter := range slices.SortedFunc(cluster.Waiters(rule.Key), longestWaitFirst) {
+				if isFull(cluster, rule) {
+					break
+				}
+				if !yield(waiter.GetKey().GetUid()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func longestWaitFirst(a, b *pb.Case) int {
+	return cmp.Or(lastChange(a).Compare(lastChange(b)), cmp.Compare(a.GetKey().GetUid(), b.GetKey().GetUid()))
+}
+
+func lastChange(decided *pb.Case) time.Time {
+	last := decided.GetRefresh().GetAttempt().GetTurnChanged().AsTime()
+	for _, standing := range decided.GetStandings() {
+		last = later(last, standing.GetSince().AsTime())
+	}
+	return last
+}

@@ -1,0 +1,214 @@
+package refresh
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// deleteWave bounds the commands in one case. The next are issued as these finish, with no wait for readiness.
+const deleteWave = 100
+
+// census sorts a workload's live pods by their part in the attempt.
+type census struct {
+	// old pods have yet to be replaced, and spared ones would be but for why.
+	old, spared []*pb.Object
+	why         *ledger.Verdict
+	// fresh pods are the replacements, and those that never needed one.
+	fresh []*pb.Object
+}
+
+func (d *decision) takeCensus() census {
+	stale := map[*pb.Object]*use{}
+	for _, t := range d.running() {
+		for _, pod := range t.arrival.stalePods(t.use) {
+			// Only the pods decided on: a replacement that is stale again must not be removed again.
+			if _, decided := slices.BinarySearch(d.attempt().GetStalePods(), podHash(pod.Object)); decided {
+				stale[pod.Object] = t.use
+			}
+		}
+	}
+	var c census
+	for _, pod := range d.Pods {
+		switch u := stale[pod]; {
+		case d.written() && podStamp(pod) != d.attempt().GetStamp():
+			c.old = append(c.old, pod)
+		case d.written() || u == nil:
+			c.fresh = append(c.fresh, pod)
+		case d.podLeftAlone(u, pod) != nil:
+			c.spared, c.why = append(c.spared, pod), d.podLeftAlone(u, pod)
+		default:
+			c.old = append(c.old, pod)
+		}
+	}
+	return c
+}
+
+func podStamp(pod *pb.Object) string { return pod.GetAnnotations()[annotation.RefreshedFor] }
+
+// replacePods removes the pods that no controller will, and gives the verdict.
+func (d *decision) replacePods() {
+	c := d.takeCensus()
+	landing := d.landing()
+	if len(landing) == 0 && d.judge(c) {
+		return
+	}
+	action, removable := ledger.Evict, d.removable(c)
+	if !d.written() {
+		action = d.action()
+	}
+	if len(removable) > 0 && d.held(landing) {
+		return
+	}
+	var targets []*pb.Ref
+	for _, pod := range d.victims(action, removable, c, landing) {
+		targets = append(targets, pod.GetRef())
+	}
+	if d.want(landing, action, targets...); len(d.plan.Case.GetCommands()) > 0 {
+		d.track()
+		return
+	}
+	d.awaitReady(c)
+}
+
+// landing returns the commands that have taken effect, but of which either the outcome or the pod's end is not in
+// the view yet. Going on without both would lose a ledger entry, or count a removed pod as ready.
+func (d *decision) landing() []*pb.Command {
+	return slices.DeleteFunc(slices.Clone(d.plan.Case.GetCommands()), func(command *pb.Command) bool {
+		pod, outcome := d.cluster.Object(command.GetTarget().GetUid()), d.cluster.Outcome(command.GetId())
+		if pod == nil || pod.GetDeleting() {
+			return ledger.Final(outcome)
+		}
+		return !ledger.Final(outcome) || outcome.GetEntry().GetResult() == ledger.Failed
+	})
+}
+
+// removable returns the old pods that are Sexton's to remove.
+func (d *decision) removable(c census) []*pb.Object {
+	switch {
+	case !d.written():
+		return c.old
+	case d.spec().GetObservedGeneration() < d.attempt().GetWrittenGeneration():
+		return nil // the controller would recreate them from the old template
+	case d.spec().GetOnDelete():
+		return c.old
+	case kinds.Workload(d.Ref) == kinds.StatefulSet:
+		// A StatefulSet waits for ever for a pod of a bad revision, even after its template is put right.
+		return slices.DeleteFunc(slices.Clone(c.old), func(pod *pb.Object) bool {
+			return isReady(pod) || !slices.Contains(d.memory.GetUnfinishedStamps(), podStamp(pod))
+		})
+	default:
+		return nil
+	}
+}
+
+func (d *decision) victims(action string, removable []*pb.Object, c census, landing []*pb.Command) []*pb.Object {
+	if action == ledger.Delete {
+		left := slices.DeleteFunc(slices.Clone(removable), func(pod *pb.Object) bool {
+			return slices.ContainsFunc(landing, func(command *pb.Command) bool { return command.GetTarget().GetUid() == pod.GetRef().GetUid() })
+		})
+		return left[:min(len(left), deleteWave-len(landing))]
+	}
+	if len(removable) == 0 || len(landing) > 0 || int(countReady(c.fresh)) < len(c.fresh) {
+		return nil
+	}
+	// A pod that is not ready goes first: that costs no availability, and it may be what the push is meant to fix.
+	next := removable[max(0, slices.IndexFunc(removable, func(pod *pb.Object) bool { return !isReady(pod) }))]
+	if d.whyNotEvict(next, d.attempt().GetExpectedPods()) != nil {
+		return nil
+	}
+	return []*pb.Object{next}
+}
+
+// wanted returns how many pods the workload should have, given how many it had at the start.
+func (w *Workload) wanted(atStart int32) int32 {
+	if w.spec() != nil {
+		return w.spec().GetReplicas()
+	}
+	return atStart
+}
+
+// whyNotEvict says what must happen before a pod can go with all other replicas ready, or returns nil.
+func (w *Workload) whyNotEvict(pod *pb.Object, atStart int32) *ledger.Verdict {
+	have, need := countReady(w.Pods), max(w.wanted(atStart), int32(len(w.Pods)))
+	if !isReady(pod) {
+		// A StatefulSet creates no further pods while this one is not ready, so only earlier victims are waited for.
+		have, need = int32(len(w.Pods)), min(w.wanted(atStart), atStart)
+	}
+	if have < need {
+		return ledger.Say(ledger.Waiting, ledger.AwaitingReady, "waiting for the other replicas: %d of %d", have, need)
+	}
+	return nil
+}
+
+// judge settles the attempt if its end is plain from the pods.
+func (d *decision) judge(c census) bool {
+	wanted, ready := d.wanted(d.attempt().GetExpectedPods()), countReady(c.fresh)
+	observed := d.spec().GetObservedGeneration() >= d.attempt().GetWrittenGeneration()
+	replaced := observed && int(ready) == len(c.fresh)
+	finished := replaced && len(c.old) == 0 && int(ready)+len(c.spared) >= int(wanted)
+	switch wrong := d.wrongImage(c, finished); {
+	case wrong != nil:
+		d.settleAll(wrong)
+	case len(c.old) == 0 && len(c.spared) > 0 && (finished || len(c.fresh) == 0):
+		d.settleAll(c.why)
+	case len(c.old) == 0 && d.bare() && len(c.fresh) == 0:
+		d.settleAll(ledger.Say(ledger.Done, ledger.PodRemoved, "the pod is gone, and nothing recreates it"))
+	case finished:
+		d.settle(func(t *track) *ledger.Verdict {
+			return ledger.Say(ledger.Done, ledger.Refreshed, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
+		})
+		d.memory.UnfinishedStamps = nil
+	case d.written() && replaced && d.spec().GetPartition() > 0 && ready >= wanted-d.spec().GetPartition() && len(c.old) > 0:
+		d.settleAll(ledger.Say(ledger.Failed, ledger.StillStale, "the StatefulSet's partition keeps %d pods on the old image", len(c.old)))
+	default:
+		return false
+	}
+	return true
+}
+
+// wrongImage looks for a ready pod that missed the push: among the replacements, or at the end among all.
+func (d *decision) wrongImage(c census, finished bool) *ledger.Verdict {
+	replacement := make(map[*pb.Object]bool, len(c.fresh))
+	for _, pod := range c.fresh {
+		replacement[pod] = finished || d.written() || pod.GetCreated().GetSeconds() >= d.attempt().GetStarted().GetSeconds()
+	}
+	for _, t := range d.running() {
+		for _, pod := range t.use.pods {
+			for _, container := range pod.containers {
+				if replacement[pod.Object] && isReady(pod.Object) && missed(container, t.Push, t.GetOldImageIds()) {
+					return ledger.Say(ledger.Failed, ledger.StillStale, "pod %s came up on %s with pull policy %s, not on %s",
+						pod.GetRef().GetName(), describeRunning(container), container.GetPullPolicy(), describePush(t.Push))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// awaitReady runs the timeout. It starts again with each further ready replacement, and after an outage.
+func (d *decision) awaitReady(c census) {
+	attempt, ready := d.attempt(), countReady(c.fresh)
+	if attempt.WaitingSince == nil || ready > attempt.GetMostReady() {
+		attempt.WaitingSince, attempt.MostReady = timestamppb.New(d.now), max(ready, attempt.GetMostReady())
+	}
+	listed, _ := d.cluster.Synced(kinds.Pod)
+	under := rulesOf(d.running())
+	timeout, wanted := limitsOf(under).timeout, d.wanted(attempt.GetExpectedPods())
+	if deadline := later(attempt.GetWaitingSince().AsTime(), listed).Add(timeout); d.now.Before(deadline) {
+		d.plan.Wake(deadline)
+		d.occupy(under)
+		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are replaced and ready", ready, wanted))
+		return
+	}
+	culprit := ""
+	if i := slices.IndexFunc(d.Pods, func(pod *pb.Object) bool { return !isReady(pod) }); i >= 0 {
+		culprit = "; pod " + d.Pods[i].GetRef().GetName() + " is not ready"
+	}
+	d.settleAll(ledger.Say(ledger.Failed, ledger.Stalled, "no progress for %s, with %d of %d pods replaced and ready%s", timeout, ready, wanted, culprit))
+}

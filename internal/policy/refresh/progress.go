@@ -1,0 +1,148 @@
+package refresh
+
+import (
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// The states of a workload with a push, as `sexton notify --wait` counts them.
+const (
+	Ready   = "ready"
+	Pending = "pending"
+	Failed  = "failed"
+	// Ignored is for what uses the image, but is no workload that anyone asked Sexton to refresh.
+	Ignored = "ignored"
+)
+
+// Progress says how each workload of a cluster that uses a push's image stands with it, in no order.
+func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
+	var all []*pb.WorkloadProgress
+	seen := map[string]bool{}
+	affected{cluster, func(uid string) {
+		if seen[uid] {
+			return
+		}
+		seen[uid] = true
+		if ref, state, verdict := progressOf(cluster, uid, push); verdict != nil {
+			all = append(all, &pb.WorkloadProgress{
+				Cluster: cluster.Name, Workload: ref, State: state, Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
+			})
+		}
+	}}.tagAndCases(push)
+	return all
+}
+
+// tagAndCases adds to the tag's users the cases that no pod leads to at the moment: owners known only by their pods.
+func (a affected) tagAndCases(push *pb.Push) {
+	a.tag(push.GetImage())
+	for decided := range a.cluster.Cases() {
+		if !isBuiltIn(decided.GetSubject()) {
+			a.key(decided.GetKey())
+		}
+	}
+}
+
+func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, string, *ledger.Verdict) {
+	notOptedIn := ledger.Say(ledger.Skipped, ledger.NotOptedIn, "no annotation or rule opts it in")
+	stored := cluster.Case(view.Key{Job: jobName, UID: uid})
+	w := gather(cluster, uid, stored)
+	if w == nil {
+		if object := cluster.Object(uid); object.GetWorkload() != nil && namesTag(object.GetWorkload().GetContainers(), push) {
+			return object.GetRef(), Ignored, notOptedIn
+		}
+		return nil, "", nil
+	}
+	uses := w.uses()
+	var u *use
+	if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, push.GetImage()) }); i >= 0 {
+		u = uses[i]
+	}
+	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
+		return t.GetPush().GetImage() == push.GetImage() || u != nil && t.GetImage() == u.image()
+	})
+	switch {
+	case i >= 0 && i < len(stored.GetStandings()):
+		state, verdict := w.stateOf(&track{Track: stored.GetRefresh().GetTracks()[i], standing: stored.GetStandings()[i], use: u}, push)
+		return w.Ref, state, verdict
+	case u == nil && namesTag(w.spec().GetContainers(), push):
+		return w.Ref, Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
+	case u == nil:
+		return nil, "", nil
+	case !u.optedIn:
+		return w.Ref, Ignored, notOptedIn
+	default:
+		return w.Ref, Pending, notDecided
+	}
+}
+
+var notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
+
+func namesTag(containers []*pb.Container, push *pb.Push) bool {
+	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return c.GetTag() == push.GetImage() })
+}
+
+func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
+	verdict := ledger.VerdictOf(t.standing)
+	sameImage := push.GetDigest() != "" && push.GetDigest() == t.Push.GetDigest()
+	switch {
+	case t.Push == nil || newer(push, t.Push):
+		return Pending, notDecided
+	case t.use != nil && w.nobodyAsked(t.use):
+		return Ignored, verdict
+	case newer(t.Push, push) && !sameImage:
+		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.Push.GetId())
+	case verdict.Result == ledger.Waiting:
+		return Pending, verdict
+	case verdict.Result != ledger.Done && !isNothingToDo(verdict.Reason) && verdict.Reason != ledger.OptedInAfterPush:
+		return Failed, verdict
+	case t.use == nil:
+		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
+	default:
+		return w.readiness(t, verdict)
+	}
+}
+
+// nobodyAsked is true of someone's debugging pod, and of system workloads that only a wildcard reaches. These must
+// not fail every pipeline that builds their image.
+func (w *Workload) nobodyAsked(u *use) bool {
+	switch skip := w.leftAlone(u); {
+	case skip == nil:
+		return false
+	case skip.Reason == ledger.ProtectedNamespace:
+		return u.byRule
+	default:
+		return skip.Reason == ledger.BarePod || w.bare() && policy.Protected(w.Object) != nil
+	}
+}
+
+// readiness checks the pods of a workload with which Sexton has nothing more to do.
+func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger.Verdict) {
+	for _, pod := range t.use.pods {
+		for _, c := range pod.containers {
+			fetched := !olderThan(pod.Object, t.Push) && (c.GetPullPolicy() == pullAlways) != t.Push.GetLocal()
+			on := isCurrent(c, t.Push) || (verdict.Result == ledger.Done || fetched) && !missed(c, t.Push, t.GetOldImageIds())
+			switch {
+			case on || !isReady(pod.Object):
+			case verdict.Reason == ledger.OptedInAfterPush:
+				return Failed, verdict
+			default:
+				return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s", pod.GetRef().GetName(), describeRunning(c))
+			}
+		}
+	}
+	ready, wanted := countReady(w.Pods), max(w.wanted(0), int32(len(w.Pods)))
+	if len(t.use.template) > 0 {
+		ready = min(ready, int32(len(t.use.pods))) // the others are of a revision with another image
+	}
+	if ready < wanted {
+		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are ready", ready, wanted)
+	}
+	if verdict.Result != ledger.Done && wanted > 0 {
+		verdict = ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
+	}
+	return Ready, verdict
+}

@@ -1,0 +1,80 @@
+package refresh
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+)
+
+const (
+	// blockedTurn is how long a workload that a disruption budget blocks keeps its place from others like it. Workers
+	// try an eviction again within half of that.
+	blockedTurn = 30 * time.Second
+	// blockedRest keeps it from taking the place back before another has had the chance.
+	blockedRest = time.Second
+)
+
+// takeTurn takes or keeps a place under the concurrency limit of each rule, or says which limit to wait for.
+//
+// A workload that a disruption budget blocks gives its place to one that is not blocked, and takes turns with those
+// that are. Its eviction is parked meanwhile, so the limit holds even if the budget frees up.
+func (d *decision) takeTurn(under []*rules.Refresh, blocked bool) *ledger.Verdict {
+	had := len(d.before.GetOccupies()) > 0
+	has := had || len(d.plan.Case.GetOccupies()) > 0
+	for _, rule := range under {
+		if rule.MaxConcurrent == 0 {
+			continue
+		}
+		full := isFull(d.cluster, rule)
+		if blocked && d.givesWay(rule, has, full) || !has && full {
+			if had {
+				d.attempt().TurnChanged = timestamppb.New(d.now)
+			}
+			d.plan.Case.Occupies, d.plan.Case.Awaits = nil, rule.Key
+			return ledger.Say(ledger.Waiting, ledger.ConcurrencyLimit, "%s allows %d at once", rule.Key, rule.MaxConcurrent)
+		}
+	}
+	if !had && d.attempt() != nil {
+		d.attempt().TurnChanged = timestamppb.New(d.now)
+	}
+	d.occupy(under)
+	return nil
+}
+
+func isFull(cluster *view.Cluster, rule *rules.Refresh) bool {
+	return rule.MaxConcurrent > 0 && cluster.Occupied(rule.Key) >= rule.MaxConcurrent
+}
+
+// givesWay reports whether a blocked workload should do without a place under this rule.
+func (d *decision) givesWay(rule *rules.Refresh, has, full bool) bool {
+	if has && !full {
+		return false
+	}
+	others := false
+	for waiter := range d.cluster.Waiters(rule.Key) {
+		if waiter != d.before && !waiter.GetParked() {
+			return true
+		}
+		others = others || waiter != d.before
+	}
+	if !others {
+		return false
+	}
+	until := d.attempt().GetTurnChanged().AsTime().Add(blockedRest)
+	if has {
+		until = d.attempt().GetTurnChanged().AsTime().Add(blockedTurn)
+	}
+	if d.now.Before(until) {
+		d.plan.Wake(until)
+		return !has
+	}
+	return has
+}
+
+func (d *decision) occupy(under []*rules.Refresh) {
+	d.plan.Case.Occupies, d.plan.Case.Awaits = terms{rules: under}.ruleKeys(), ""
+}

@@ -1,0 +1,84 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// SurroundingsIn gathers a namespace's surroundings from the view.
+func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
+	return Surroundings{
+		Cluster: cluster.Name, OwnNamespace: cluster.State.GetOwnNamespace(),
+		DryRun: cluster.View.DryRun, Controls: cluster.View.Controls,
+		KubeSystem: cluster.Namespace(KubeSystem), Namespace: cluster.Namespace(namespace),
+	}
+}
+
+// Reports sums up each of a cluster's rules.
+func Reports(cluster *view.Cluster) []*pb.RuleReport {
+	var reports []*pb.RuleReport
+	byKey := map[string]*pb.RuleReport{}
+	for _, rule := range cluster.RefreshRules {
+		byKey[rule.Key] = newReport(cluster, &rule.Common)
+		reports = append(reports, byKey[rule.Key])
+	}
+	for decided := range cluster.Cases() {
+		// A case counts once per rule, by its standing that most needs attention.
+		worst := map[string]*pb.Standing{}
+		for _, standing := range decided.GetStandings() {
+			for _, key := range standing.GetRules() {
+				if worst[key] == nil || severity(standing) > severity(worst[key]) {
+					worst[key] = standing
+				}
+			}
+		}
+		for key, standing := range worst {
+			if report := byKey[key]; report != nil {
+				count(report, standing)
+			}
+		}
+	}
+	return reports
+}
+
+func newReport(cluster *view.Cluster, rule *rules.Common) *pb.RuleReport {
+	report := &pb.RuleReport{
+		Cluster: cluster.Name, Rule: rule.Ref, Mode: string(rule.Mode), Problem: rule.Problem,
+		Pauses: Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}),
+	}
+	if rule.Suspend {
+		report.HeldReason, report.HeldMessage = ledger.RuleSuspended, "the rule is suspended"
+	} else if pause := SurroundingsIn(cluster, "").Pause([]string{rule.Key}); pause != nil {
+		report.HeldReason, report.HeldMessage = pause.Reason, pause.Message
+	}
+	return report
+}
+
+func severity(standing *pb.Standing) int {
+	return slices.Index([]string{ledger.Skipped, ledger.Done, ledger.DryRun, ledger.Waiting, ledger.Held, ledger.Failed}, standing.GetResult())
+}
+
+func count(report *pb.RuleReport, standing *pb.Standing) {
+	report.Matched++
+	switch standing.GetResult() {
+	case ledger.Done:
+		report.Done++
+	case ledger.Waiting:
+		report.Waiting++
+	case ledger.Held:
+		report.Held++
+	case ledger.Failed:
+		report.Failed++
+	case ledger.Skipped:
+		report.Skipped++
+	case ledger.DryRun:
+		report.DryRun++
+	}
+	if standing.GetReason() == ledger.PushStalled && report.GetHeldReason() == "" {
+		report.HeldReason, report.HeldMessage = ledger.PushStalled, "a push stalled, and its other workloads are held; `sexton queue` lists them"
+	}
+}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// KubeSystem is the namespace whose annotation pauses a cluster.
+const KubeSystem = "kube-system"
+
+// Surroundings is what bears on every action in a namespace. The planner fills it from its view, and the gate from
+// live reads, so both come to the same verdicts.
+type Surroundings struct {
+	Cluster      string
+	OwnNamespace string
+	DryRun       bool
+	Controls     *pb.Controls
+	KubeSystem   *pb.Object
+	Namespace    *pb.Object
+}
+
+// Protection says why the namespace, or one of the objects in it, must be left alone under these rules, or returns nil.
+func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *ledger.Verdict {
+	name := s.Namespace.GetRef().GetName()
+	system := slices.Contains([]string{KubeSystem, "kube-public", "kube-node-lease", s.OwnNamespace}, name)
+	if system && !slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.Names(name) }) {
+		return ledger.Say(ledger.Skipped, ledger.ProtectedNamespace, "namespace %s is left alone unless a rule names it literally", name)
+	}
+	if verdict := Protected(s.Namespace); verdict != nil {
+		return verdict
+	}
+	return Protected(objects...)
+}
+
+// Protected says why one of the objects itself must be left alone, or returns nil.
+func Protected(objects ...*pb.Object) *ledger.Verdict {
+	for _, object := range objects {
+		switch {
+		case annotation.Restrains(object.GetAnnotations()[annotation.Protect]):
+			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated %s", ledger.Describe(object.GetRef()), annotation.Protect)
+		case object.GetPod().GetMirror():
+			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is a mirror pod", ledger.Describe(object.GetRef()))
+		}
+	}
+	return nil
+}
+
+// Hold says why nothing may be written under these rules at present, or returns nil. The strictest rule wins.
+func (s Surroundings) Hold(under []*rules.Common) *ledger.Verdict {
+	var keys []string
+	for _, rule := range under {
+		if rule.Suspend {
+			return ledger.Say(ledger.Held, ledger.RuleSuspended, "%s is suspended", rule.Key)
+		}
+		keys = append(keys, rule.Key)
+	}
+	if s.DryRun {
+		return ledger.Say(ledger.DryRun, ledger.DryRunMode, "Sexton runs with --dry-run")
+	}
+	for _, rule := range under {
+		if rule.Mode == rules.DryRun {
+			return ledger.Say(ledger.DryRun, ledger.DryRunMode, "%s is in DryRun mode", rule.Key)
+		}
+	}
+	return s.Pause(keys)
+}
+
+// Pause says which pause covers an action under these rules, or returns nil.
+func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
+	if annotation.Restrains(s.KubeSystem.GetAnnotations()[annotation.Paused]) {
+		return ledger.Say(ledger.Held, ledger.Paused, "namespace kube-system is annotated %s", annotation.Paused)
+	}
+	if pauses := Pauses(s.Controls, s.Cluster, ruleKeys); len(pauses) > 0 {
+		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `sexton resume` ends that", DescribePause(pauses[0]))
+	}
+	return nil
+}
+
+// Pauses returns the pauses that cover an action in a cluster under these rules.
+func Pauses(controls *pb.Controls, cluster string, ruleKeys []string) []*pb.Pause {
+	return slices.DeleteFunc(slices.Clone(controls.GetPauses()), func(pause *pb.Pause) bool {
+		return pause.GetCluster() != "" && pause.GetCluster() != cluster || pause.GetRule() != "" && !ledger.NamesRule(pause.GetRule(), ruleKeys...)
+	})
+}
+
+// DescribePause names the scope of a pause.
+func DescribePause(pause *pb.Pause) string {
+	switch {
+	case pause.GetRule() != "" && pause.GetCluster() != "":
+		return "rule " + pause.GetRule() + " in cluster " + pause.GetCluster()
+	case pause.GetRule() != "":
+		return "rule " + pause.GetRule()
+	case pause.GetCluster() != "":
+		return "cluster " + pause.GetCluster()
+	default:
+		return "everything"
+	}
+}

@@ -1,0 +1,185 @@
+package view
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Cluster is the part of the view that belongs to one cluster.
+type Cluster struct {
+	View *View
+	Name string
+	// State is nil until the present watcher has said how far it has come.
+	State *pb.Cluster
+	// RefreshRules is sorted by name.
+	RefreshRules []*rules.Refresh
+	// Reports holds the stored reports by the rule's UID.
+	Reports map[string]*pb.RuleReport
+
+	objects    map[string]*pb.Object // by UID
+	namespaces map[string]*pb.Object // by name
+	children   index[*pb.Object]     // by the controller's UID
+	byTag      index[*pb.Object]
+	// tops holds, by namespace, the pods and workloads that no built-in workload controls.
+	tops index[*pb.Object]
+
+	decisions
+}
+
+func newCluster(v *View, name string) *Cluster {
+	return &Cluster{
+		View: v, Name: name, Reports: map[string]*pb.RuleReport{},
+		objects: map[string]*pb.Object{}, namespaces: map[string]*pb.Object{},
+		children: index[*pb.Object]{}, byTag: index[*pb.Object]{}, tops: index[*pb.Object]{},
+		decisions: newDecisions(),
+	}
+}
+
+func (c *Cluster) apply(record proto.Message) {
+	switch r := record.(type) {
+	case *pb.Term:
+		c.State = nil // what the former watcher vouched for may be stale by now
+	case *pb.Cluster:
+		c.State = r
+	case *pb.Object:
+		c.setObject(r.GetRef().GetUid(), r)
+	case *pb.Case:
+		c.setCase(KeyOf(r.GetKey()), r)
+	case *pb.Outcome:
+		c.outcomes[r.GetId()] = r
+	case *pb.RuleReport:
+		c.Reports[r.GetRule().GetUid()] = r
+	case *pb.Removed:
+		switch removed := r.GetRecord().(type) {
+		case *pb.Removed_Object:
+			c.setObject(removed.Object.GetUid(), nil)
+		case *pb.Removed_CaseKey:
+			c.setCase(KeyOf(removed.CaseKey), nil)
+		case *pb.Removed_OutcomeId:
+			delete(c.outcomes, removed.OutcomeId)
+		case *pb.Removed_ReportRuleUid:
+			delete(c.Reports, removed.ReportRuleUid)
+		}
+	}
+}
+
+func (c *Cluster) setObject(uid string, object *pb.Object) {
+	if old := c.objects[uid]; old != nil {
+		c.indexObject(old, false)
+		delete(c.objects, uid)
+	}
+	if object != nil {
+		c.objects[uid] = object
+		c.indexObject(object, true)
+	}
+}
+
+func (c *Cluster) indexObject(object *pb.Object, present bool) {
+	ref := object.GetRef()
+	switch ref.GetKind() {
+	case kinds.Namespace:
+		// The removal of a namespace can be read after the arrival of another with the same name.
+		if present {
+			c.namespaces[ref.GetName()] = object
+		} else if c.namespaces[ref.GetName()] == object {
+			delete(c.namespaces, ref.GetName())
+		}
+	case rules.RefreshKind:
+		c.RefreshRules = slices.DeleteFunc(c.RefreshRules, func(rule *rules.Refresh) bool { return rule.Ref.GetUid() == ref.GetUid() })
+		if present && !object.GetDeleting() {
+			c.RefreshRules = append(c.RefreshRules, rules.CompileRefresh(object))
+			slices.SortFunc(c.RefreshRules, func(a, b *rules.Refresh) int {
+				return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Ref.GetUid(), b.Ref.GetUid()))
+			})
+		}
+	default:
+		c.children.set(object.GetController().GetUid(), object, present)
+		if object.GetPod() == nil && !underDeployment(object) || kinds.Workload(object.GetController()) == "" {
+			c.tops.set(ref.GetNamespace(), object, present)
+		}
+		for _, container := range slices.Concat(object.GetPod().GetContainers(), object.GetWorkload().GetContainers()) {
+			c.byTag.set(container.GetTag(), object, present)
+		}
+	}
+}
+
+// Synced returns when a kind was last listed, and whether its facts follow the cluster.
+func (c *Cluster) Synced(kind string) (time.Time, bool) {
+	for _, state := range c.State.GetKinds() {
+		if state.GetKind() == kind {
+			return state.GetSynced().AsTime(), state.GetSynced() != nil
+		}
+	}
+	return time.Time{}, false
+}
+
+// Problem says why a cluster's facts cannot all be trusted, or returns "".
+func Problem(state *pb.Cluster, watched bool) string {
+	if !watched {
+		return "no watcher is running"
+	}
+	if state == nil {
+		return "the watcher is starting"
+	}
+	for _, kind := range state.GetKinds() {
+		if kind.GetSynced() == nil {
+			return kind.GetKind() + ": " + cmp.Or(kind.GetProblem(), "being listed")
+		}
+	}
+	return ""
+}
+
+// Object returns the fact with this UID, or nil.
+func (c *Cluster) Object(uid string) *pb.Object { return c.objects[uid] }
+
+// Namespace returns the fact of a namespace, or nil.
+func (c *Cluster) Namespace(name string) *pb.Object { return c.namespaces[name] }
+
+func underDeployment(object *pb.Object) bool {
+	return object.GetRef().GetKind() == kinds.ReplicaSet && kinds.Workload(object.GetController()) == kinds.Deployment
+}
+
+// WorkloadOf returns what a pod, a ReplicaSet or a workload belongs to: its Deployment, else a pod's controller, else
+// the object itself.
+func (c *Cluster) WorkloadOf(object *pb.Object) *pb.Ref {
+	controller := object.GetController()
+	switch {
+	case underDeployment(object):
+		return controller
+	case object.GetPod() == nil || controller == nil || object.GetPod().GetMirror():
+		return object.GetRef()
+	case underDeployment(c.objects[controller.GetUid()]):
+		return c.objects[controller.GetUid()].GetController()
+	default:
+		return controller
+	}
+}
+
+// PodsOf returns the pods for which WorkloadOf gives this UID, in no order.
+func (c *Cluster) PodsOf(uid string) []*pb.Object {
+	candidates := slices.Collect(maps.Keys(c.children[uid]))
+	for child := range c.children[uid] {
+		candidates = slices.AppendSeq(candidates, maps.Keys(c.children[child.GetRef().GetUid()]))
+	}
+	return slices.DeleteFunc(append(candidates, c.objects[uid]), func(object *pb.Object) bool {
+		return object.GetPod() == nil || c.WorkloadOf(object).GetUid() != uid
+	})
+}
+
+// UsingTag returns the pods and workloads whose spec names a fully qualified tag.
+func (c *Cluster) UsingTag(tag string) iter.Seq[*pb.Object] { return maps.Keys(c.byTag[tag]) }
+
+// TopsIn returns objects that between them lead, by WorkloadOf, to every workload of a namespace.
+func (c *Cluster) TopsIn(namespace string) iter.Seq[*pb.Object] { return maps.Keys(c.tops[namespace]) }
+
+// Namespaces returns the names of the namespaces that hold workloads.
+func (c *Cluster) Namespaces() iter.Seq[string] { return maps.Keys(c.tops) }

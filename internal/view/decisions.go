@@ -1,0 +1,96 @@
+package view
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Key identifies a case within its cluster.
+type Key struct {
+	Job, UID string
+}
+
+// KeyOf converts a stored key.
+func KeyOf(key *pb.CaseKey) Key { return Key{Job: key.GetJob(), UID: key.GetUid()} }
+
+// Proto converts a key for storing.
+func (k Key) Proto() *pb.CaseKey { return &pb.CaseKey{Job: k.Job, Uid: k.UID} }
+
+// decisions indexes a cluster's cases. Limits are counted from here, so they hold across a change of planner.
+type decisions struct {
+	cases     map[Key]*pb.Case
+	outcomes  map[string]*pb.Outcome
+	occupants index[*pb.Case] // by rule
+	waiters   index[*pb.Case] // by rule
+	stalled   index[*pb.Case] // by push
+}
+
+func newDecisions() decisions {
+	return decisions{
+		cases: map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{},
+		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{},
+	}
+}
+
+func (d *decisions) setCase(key Key, decided *pb.Case) {
+	if old := d.cases[key]; old != nil {
+		d.indexCase(old, false)
+		delete(d.cases, key)
+	}
+	if decided != nil {
+		d.cases[key] = decided
+		d.indexCase(decided, true)
+	}
+}
+
+func (d *decisions) indexCase(decided *pb.Case, present bool) {
+	for _, rule := range decided.GetOccupies() {
+		d.occupants.set(rule, decided, present)
+	}
+	d.waiters.set(decided.GetAwaits(), decided, present)
+	for _, push := range StalledPushes(decided) {
+		d.stalled.set(pushes.Key(push), decided, present)
+	}
+}
+
+// StalledPushes returns the pushes whose refresh stalled in a case.
+func StalledPushes(decided *pb.Case) []*pb.Push {
+	var stalled []*pb.Push
+	tracks := decided.GetRefresh().GetTracks()
+	for i, standing := range decided.GetStandings() {
+		if standing.GetReason() == ledger.Stalled && i < len(tracks) {
+			stalled = append(stalled, tracks[i].GetPush())
+		}
+	}
+	return stalled
+}
+
+// Case returns a case, or nil.
+func (d *decisions) Case(key Key) *pb.Case { return d.cases[key] }
+
+// Cases returns every case, in no order.
+func (d *decisions) Cases() iter.Seq[*pb.Case] { return maps.Values(d.cases) }
+
+// Outcome returns the latest outcome of a command, or nil.
+func (d *decisions) Outcome(id string) *pb.Outcome { return d.outcomes[id] }
+
+// Outcomes returns every outcome, in no order.
+func (d *decisions) Outcomes() iter.Seq[*pb.Outcome] { return maps.Values(d.outcomes) }
+
+// Occupied counts the cases that count against a rule's concurrency limit.
+func (d *decisions) Occupied(rule string) int { return len(d.occupants[rule]) }
+
+// Occupants returns those cases, in no order.
+func (d *decisions) Occupants(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.occupants[rule]) }
+
+// Waiters returns the cases that wait for a place under a rule's limit, in no order.
+func (d *decisions) Waiters(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.waiters[rule]) }
+
+// Stalled returns the cases in which a push has stalled, in no order.
+func (d *decisions) Stalled(push *pb.Push) iter.Seq[*pb.Case] {
+	return maps.Keys(d.stalled[pushes.Key(push)])
+}

@@ -1,0 +1,97 @@
+// Package view folds the state stream into indexes that policies can ask in constant time.
+//
+// Each record replaces the one before it, so a log that repeats records, or lacks those that were replaced, gives the
+// same view. Records are shared, and nobody may change them.
+package view
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// View is everything that the planner knows. It is not safe for concurrent use.
+type View struct {
+	// DryRun is set when the planner only records what it would do.
+	DryRun   bool
+	Controls *pb.Controls
+
+	tags     map[string]*pb.Tag
+	clusters map[string]*Cluster
+}
+
+// New returns an empty view.
+func New() *View {
+	return &View{tags: map[string]*pb.Tag{}, clusters: map[string]*Cluster{}}
+}
+
+// Tag returns the state of a fully qualified tag, or nil.
+func (v *View) Tag(image string) *pb.Tag { return v.tags[image] }
+
+// Clusters returns the known clusters, by name.
+func (v *View) Clusters() []*Cluster {
+	var clusters []*Cluster
+	for _, name := range slices.Sorted(maps.Keys(v.clusters)) {
+		clusters = append(clusters, v.clusters[name])
+	}
+	return clusters
+}
+
+// Cluster returns a cluster, adding it if it is new.
+func (v *View) Cluster(name string) *Cluster {
+	if v.clusters[name] == nil {
+		v.clusters[name] = newCluster(v, name)
+	}
+	return v.clusters[name]
+}
+
+// Concerned returns the clusters that a record can bear on.
+func (v *View) Concerned(record proto.Message) []*Cluster {
+	name := ""
+	switch r := record.(type) {
+	case *pb.Tag, *pb.Controls:
+		return v.Clusters()
+	case *pb.Cluster:
+		name = r.GetName()
+	case interface{ GetCluster() string }:
+		name = r.GetCluster()
+	}
+	if name == "" { // the planner's own term, or a dead letter from no cluster
+		return nil
+	}
+	return []*Cluster{v.Cluster(name)}
+}
+
+// Apply folds in one record.
+func (v *View) Apply(record proto.Message) {
+	switch r := record.(type) {
+	case *pb.Tag:
+		v.tags[r.GetImage()] = r
+	case *pb.Controls:
+		v.Controls = r
+	default:
+		for _, cluster := range v.Concerned(record) {
+			cluster.apply(record)
+		}
+	}
+}
+
+// index maps a key to a set, and keeps no empty sets.
+type index[T comparable] map[string]map[T]struct{}
+
+func (x index[T]) set(key string, member T, present bool) {
+	switch {
+	case key == "":
+	case present && x[key] == nil:
+		x[key] = map[T]struct{}{member: {}}
+	case present:
+		x[key][member] = struct{}{}
+	default:
+		if delete(x[key], member); len(x[key]) == 0 {
+			delete(x, key)
+		}
+	}
+}

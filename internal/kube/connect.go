@@ -1,0 +1,135 @@
+// Package kube connects to clusters and reads from them. Changes to users' objects go through package gate.
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/trace"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/version"
+)
+
+// FieldManager owns the fields that Sexton writes.
+const FieldManager = "sexton"
+
+const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+// Options say which cluster to connect to, as kubectl's flags do.
+type Options struct {
+	// Name defaults to the context's name, or to "local" in a pod.
+	Name                string
+	Kubeconfig, Context string
+	// OwnNamespace defaults to the pod's namespace.
+	OwnNamespace string
+}
+
+// Cluster is a connection to one cluster.
+type Cluster struct {
+	Name, Host   string
+	OwnNamespace string
+	// Namespace is the context's default namespace.
+	Namespace string
+
+	core, apps *rest.RESTClient
+	// Rules reads RefreshRules and writes their status.
+	Rules dynamic.ResourceInterface
+}
+
+// Connect loads the credentials. It does not contact the cluster, so one that is down delays nothing.
+func Connect(options Options) (*Cluster, error) {
+	cluster, config, err := load(options)
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "sexton/" + version.String()
+	config.QPS = -1 // the API server's priority and fairness sets the pace
+	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return otelhttp.NewTransport(next,
+			otelhttp.WithFilter(func(r *http.Request) bool { return trace.SpanContextFromContext(r.Context()).IsValid() }),
+			otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string { return "kubernetes " + r.Method }))
+	})
+	if err := cluster.openClients(config); err != nil {
+		return nil, fmt.Errorf("cluster %s: %w", cluster.Name, err)
+	}
+	return cluster, nil
+}
+
+func load(options Options) (*Cluster, *rest.Config, error) {
+	sources := clientcmd.NewDefaultClientConfigLoadingRules()
+	sources.ExplicitPath, sources.MigrationRules = options.Kubeconfig, nil // migrating would write to the user's home
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(sources, &clientcmd.ConfigOverrides{CurrentContext: options.Context})
+	config, err := loader.ClientConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err):
+		return nil, nil, fmt.Errorf("no kubeconfig with a current context at %s; pass --kubeconfig or --context",
+			strings.Join(sources.GetLoadingPrecedence(), " or "))
+	case options.Kubeconfig != "" && errors.Is(err, fs.ErrNotExist):
+		return nil, nil, fmt.Errorf("the kubeconfig %s does not exist", options.Kubeconfig)
+	case err != nil:
+		return nil, nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	cluster := &Cluster{Host: config.Host, OwnNamespace: options.OwnNamespace}
+	cluster.Name = cmp.Or(options.Name, options.Context, raw.CurrentContext, "local")
+	if cluster.Namespace, _, err = loader.Namespace(); err != nil {
+		return nil, nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	if inPod := len(raw.Contexts) == 0; inPod && cluster.OwnNamespace == "" {
+		namespace, err := os.ReadFile(podNamespaceFile)
+		if err != nil {
+			return nil, nil, fmt.Errorf("finding Sexton's own namespace (or pass --own-namespace): %w", err)
+		}
+		cluster.OwnNamespace = strings.TrimSpace(string(namespace))
+	}
+	return cluster, config, nil
+}
+
+func (c *Cluster) openClients(config *rest.Config) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return err
+	}
+	open := func(path string, group schema.GroupVersion) (*rest.RESTClient, error) {
+		typed := rest.CopyConfig(config)
+		typed.APIPath, typed.GroupVersion = path, &group
+		typed.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+		typed.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+		return rest.RESTClientForConfigAndClient(typed, client)
+	}
+	if c.core, err = open("/api", corev1.SchemeGroupVersion); err != nil {
+		return err
+	}
+	if c.apps, err = open("/apis", appsv1.SchemeGroupVersion); err != nil {
+		return err
+	}
+	untyped, err := dynamic.NewForConfigAndClient(config, client)
+	if err != nil {
+		return err
+	}
+	c.Rules = untyped.Resource(schema.GroupVersionResource{Group: rules.Group, Version: rules.Version, Resource: rules.RefreshResource})
+	return nil
+}

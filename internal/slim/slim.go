@@ -1,0 +1,137 @@
+// Package slim reduces Kubernetes objects to the facts that policies read. Environments, volumes and other people's
+// annotations never leave it.
+package slim
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/imagename"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// maxAnnotation cuts values, which may have 256 KiB. Every value that Sexton understands is shorter.
+const maxAnnotation = 300
+
+// Object returns the fact of a namespace, a pod, a built-in workload or a rule.
+func Object(cluster string, object runtime.Object) (*pb.Object, error) {
+	var fact *pb.Object
+	switch o := object.(type) {
+	case *corev1.Namespace:
+		fact = metadata("v1", kinds.Namespace, o)
+	case *corev1.Pod:
+		fact = pod(o)
+	case *appsv1.Deployment:
+		fact = workload(kinds.Deployment, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
+			Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration, Paused: o.Spec.Paused,
+		})
+	case *appsv1.StatefulSet:
+		fact = statefulSet(o)
+	case *appsv1.DaemonSet:
+		fact = workload(kinds.DaemonSet, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
+			Replicas: o.Status.DesiredNumberScheduled, ObservedGeneration: o.Status.ObservedGeneration,
+			OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType,
+		})
+	case *appsv1.ReplicaSet:
+		fact = replicaSet(o)
+	case *unstructured.Unstructured:
+		spec, err := json.Marshal(o.Object["spec"])
+		if err != nil {
+			return nil, err
+		}
+		fact = metadata(o.GetAPIVersion(), o.GetKind(), o)
+		fact.Labels, fact.Generation = nil, o.GetGeneration()
+		fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec)}}
+	default:
+		return nil, fmt.Errorf("the API server sent an unexpected %T", object)
+	}
+	fact.Cluster = cluster
+	return fact, nil
+}
+
+func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {
+	fact := &pb.Object{
+		Ref:             &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName(), Uid: string(o.GetUID())},
+		ResourceVersion: o.GetResourceVersion(),
+		Created:         timestamppb.New(o.GetCreationTimestamp().Time),
+		Deleting:        o.GetDeletionTimestamp() != nil,
+		Labels:          o.GetLabels(),
+		Annotations:     annotations(o.GetAnnotations()),
+	}
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+		fact.Controller = &pb.Ref{ApiVersion: owner.APIVersion, Kind: owner.Kind, Namespace: o.GetNamespace(), Name: owner.Name, Uid: string(owner.UID)}
+	}
+	return fact
+}
+
+func annotations(all map[string]string) map[string]string {
+	var kept map[string]string
+	for _, key := range []string{annotation.Refresh, annotation.Protect, annotation.Paused, annotation.RefreshedFor} {
+		if value, ok := all[key]; ok {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = fmt.Sprintf("%.*s", maxAnnotation, value) // counts characters, so the text stays valid UTF-8
+		}
+	}
+	return kept
+}
+
+func pod(o *corev1.Pod) *pb.Object {
+	_, mirror := o.Annotations[corev1.MirrorPodAnnotationKey]
+	detail := &pb.Pod{
+		Containers:       containers(&o.Spec),
+		Finished:         o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
+		Mirror:           mirror,
+		RunsToCompletion: o.Spec.RestartPolicy == corev1.RestartPolicyNever || o.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+	}
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			detail.Ready = condition.Status == corev1.ConditionTrue
+		}
+	}
+	pins := annotation.ParsePins(o.Annotations[annotation.Pinned])
+	for _, container := range detail.Containers {
+		// By the digest alone, since admission may have moved the pod's image to a mirror.
+		container.PinnedBySexton = container.Digest != "" && container.Digest == imagename.RunningDigest(pins[container.Name].Pin)
+		statuses := o.Status.ContainerStatuses
+		if container.Init {
+			statuses = o.Status.InitContainerStatuses
+		}
+		for _, status := range statuses {
+			if status.Name == container.Name {
+				container.ImageId = status.ImageID
+			}
+		}
+	}
+	fact := metadata("v1", kinds.Pod, o)
+	fact.Detail = &pb.Object_Pod{Pod: detail}
+	return fact
+}
+
+func containers(spec *corev1.PodSpec) []*pb.Container {
+	var all []*pb.Container
+	add := func(list []corev1.Container, init bool) {
+		for i := range list {
+			container := &list[i]
+			slimmed := &pb.Container{Name: container.Name, PullPolicy: string(container.ImagePullPolicy), Init: init}
+			// Kubernetes takes any text as an image. One that does not parse matches no push.
+			if name, err := imagename.Parse(container.Image); err == nil {
+				slimmed.Image, slimmed.Tag, slimmed.Digest = container.Image, name.Tag, name.Digest
+			}
+			all = append(all, slimmed)
+		}
+	}
+	add(spec.InitContainers, true)
+	add(spec.Containers, false)
+	return all
+}

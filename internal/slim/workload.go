@@ -1,0 +1,78 @@
+package slim
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+func workload(kind string, o metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, detail *pb.Workload) *pb.Object {
+	detail.Containers = containers(&template.Spec)
+	detail.TemplateLabels, detail.TemplateAnnotations = template.Labels, annotations(template.Annotations)
+	detail.Gitops = gitOpsTool(o)
+	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil { // it only narrows a list
+		detail.Selector = parsed.String()
+	}
+	pins := annotation.ParsePins(template.Annotations[annotation.Pinned])
+	for _, container := range detail.Containers {
+		if pin := pins[container.Name]; container.Digest != "" && container.Image == pin.Pin && pin.Image != "" {
+			container.PinnedBySexton, container.Unpinned = true, pin.Image
+		}
+	}
+	fact := metadata(kinds.AppsVersion, kind, o)
+	fact.Generation, fact.Detail = o.GetGeneration(), &pb.Object_Workload{Workload: detail}
+	return fact
+}
+
+func statefulSet(o *appsv1.StatefulSet) *pb.Object {
+	detail := &pb.Workload{
+		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration,
+		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+	}
+	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
+		detail.Partition = *rolling.Partition
+	}
+	return workload(kinds.StatefulSet, o, &o.Spec.Template, o.Spec.Selector, detail)
+}
+
+func replicaSet(o *appsv1.ReplicaSet) *pb.Object {
+	if link := metadata(kinds.AppsVersion, kinds.ReplicaSet, o); kinds.Workload(link.GetController()) == kinds.Deployment {
+		link.Labels, link.Annotations = nil, nil // it only leads from pods to their Deployment
+		return link
+	}
+	return workload(kinds.ReplicaSet, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
+		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration,
+	})
+}
+
+func replicas(count *int32) int32 {
+	if count == nil {
+		return 1
+	}
+	return *count
+}
+
+// gitOpsTool goes by field managers too, since Argo CD's older tracking label, app.kubernetes.io/instance, is one
+// that every Helm chart sets.
+func gitOpsTool(o metav1.Object) string {
+	const argo, flux = "Argo CD", "Flux"
+	labels := o.GetLabels()
+	switch {
+	case o.GetAnnotations()["argocd.argoproj.io/tracking-id"] != "" || labels["argocd.argoproj.io/instance"] != "":
+		return argo
+	case labels["kustomize.toolkit.fluxcd.io/name"] != "" || labels["helm.toolkit.fluxcd.io/name"] != "":
+		return flux
+	}
+	for _, fields := range o.GetManagedFields() {
+		if strings.HasPrefix(fields.Manager, "argocd-") {
+			return argo
+		}
+	}
+	return ""
+}

@@ -1,0 +1,223 @@
+// Package worker is the loop that every worker service runs. A handler makes one attempt at one command; the loop
+// checks that the command still stands, and turns the handler's result into ledger, telemetry and acknowledgement.
+//
+// The outcome is stored before the command is acknowledged, so a crash at any point leads to another attempt.
+// Handlers must therefore recognise their own earlier work.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/gate"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	attemptTimeout = 20 * time.Second
+	// maxConflicts is how often one attempt reads and decides again before it makes way for other work.
+	maxConflicts = 5
+
+	firstWait    = 250 * time.Millisecond
+	longestWait  = 10 * time.Second
+	longestRetry = 5 * time.Minute
+	// recheck is the wait of a parked command, and of one whose state could not be read or stored.
+	recheck = time.Second
+)
+
+var attemptSeconds = promauto.NewHistogramVec(prometheus.HistogramOpts{
+	Name: "sexton_attempt_duration_seconds", Help: "Attempts at commands, by what came of them.",
+}, []string{"cluster", "action", "result", "reason"})
+
+// Attempt is what a handler gets.
+type Attempt struct {
+	*gate.Pass
+	Command *pb.Command
+	// Repeated is set if an earlier attempt may have taken effect without saying so.
+	Repeated bool
+}
+
+// Handler makes one attempt.
+type Handler func(context.Context, Attempt) Result
+
+// Config is what an operator chooses about workers.
+type Config struct {
+	Concurrency, MaxAttempts int
+	// RetryDelay is the wait after a first failure. It doubles with each further one.
+	RetryDelay time.Duration
+	DryRun     bool
+}
+
+// Worker is one worker service in one cluster.
+type Worker struct {
+	Config
+	Name    string
+	Handler Handler
+	Bus     *bus.Bus
+	Cluster *kube.Cluster
+	Log     *slog.Logger
+
+	gate *gate.Gate
+}
+
+// Run works until ctx ends, and then finishes the commands in hand.
+func (w *Worker) Run(ctx context.Context, state *bus.State) {
+	w.gate = gate.New(w.Cluster, w.DryRun)
+	backoff.Supervise(ctx, w.Log, "working", func(ctx context.Context) error {
+		queue, err := w.Bus.Commands(ctx, w.Name, w.Cluster.Name)
+		if err != nil {
+			return err
+		}
+		state.Set(bus.Ready)
+		defer state.Set(bus.Starting)
+		return queue.Work(ctx, w.Concurrency, w.deliver)
+	})
+}
+
+func (w *Worker) deliver(ctx context.Context, message bus.Message) time.Duration {
+	again, err := w.process(ctx, message)
+	if err != nil {
+		w.Log.DebugContext(ctx, "the bus failed in the middle of a command, which will be delivered again", "error", err)
+		return recheck
+	}
+	return again
+}
+
+func (w *Worker) process(ctx context.Context, message bus.Message) (again time.Duration, err error) {
+	queued, ok := message.Data.(*pb.Command)
+	if !ok {
+		return 0, w.Bus.Bury(ctx, w.Cluster.Name, message)
+	}
+	// The stored decision is the authority. The queue only says that it is due.
+	decided, _, err := bus.Get(ctx, w.Bus, &pb.Case{Cluster: w.Cluster.Name, Key: queued.GetCaseKey()})
+	i := slices.IndexFunc(decided.GetCommands(), func(command *pb.Command) bool { return command.GetId() == queued.GetId() })
+	if err != nil || i < 0 {
+		return 0, err
+	}
+	if decided.GetParked() {
+		return recheck, nil
+	}
+	command := decided.GetCommands()[i]
+	last, _, err := bus.Get(ctx, w.Bus, &pb.Outcome{Cluster: w.Cluster.Name, Id: command.GetId()})
+	if err != nil || ledger.Final(last) {
+		return 0, err
+	}
+	controls, _, err := bus.Get(ctx, w.Bus, &pb.Controls{})
+	if err != nil {
+		return 0, err
+	}
+
+	ctx, span := telemetry.Tracer().Start(message.Trace.Continue(ctx), "process "+command.GetAction(), trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithAttributes(
+			attribute.String("sexton.service", w.Name), attribute.String("messaging.system", "nats"),
+			attribute.String("messaging.operation.type", "process"), attribute.String("messaging.message.id", command.GetId()),
+			attribute.Int("sexton.delivery", int(message.Deliveries))))
+	defer span.End()
+	unanswered := slices.Contains([]string{"", ledger.ClusterUnavailable, ledger.ServerError}, last.GetEntry().GetReason())
+	began := time.Now()
+	result := w.attempt(ctx, Attempt{Command: command, Repeated: message.Deliveries > 1 && unanswered}, controls)
+	outcome := w.outcome(ctx, command, last, result)
+	entry := outcome.GetEntry()
+	attemptSeconds.WithLabelValues(w.Cluster.Name, entry.GetAction(), entry.GetResult(), entry.GetReason()).Observe(time.Since(began).Seconds())
+	telemetry.Annotate(ctx, entry)
+	if result.step == retry {
+		span.SetStatus(codes.Error, entry.GetMessage())
+	}
+
+	switch err := w.store(ctx, last, outcome); {
+	case err != nil || ledger.Final(outcome):
+		return 0, err
+	case result.step == retry:
+		return backoff.Delay(int(outcome.GetFailures()), w.RetryDelay, longestRetry), nil
+	default:
+		return backoff.Delay(int(message.Deliveries), firstWait, longestWait), nil
+	}
+}
+
+// attempt runs the handler. After a conflict it reads everything again and asks again.
+func (w *Worker) attempt(ctx context.Context, attempt Attempt, controls *pb.Controls) (result Result) {
+	defer func() {
+		if cause := recover(); cause != nil { // one poisonous command must not take the others down with it
+			w.Log.ErrorContext(ctx, "a handler panicked", "cause", cause, "stack", string(debug.Stack()))
+			result = GiveUp(ledger.Internal, fmt.Errorf("panic: %v", cause))
+		}
+	}()
+	limited, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	for range maxConflicts {
+		var err error
+		if attempt.Pass, err = w.gate.Enter(limited, attempt.Command, controls); err != nil {
+			result = Classify(err)
+		} else {
+			result = w.Handler(limited, attempt)
+		}
+		if result.verdict.Reason != ledger.Conflict {
+			break
+		}
+	}
+	if result.step == retry && w.Cluster.Down(ctx) {
+		return Classify(errors.New("the API server is not ready: " + result.verdict.Message))
+	}
+	return result
+}
+
+// outcome folds a result into a command's last outcome.
+func (w *Worker) outcome(ctx context.Context, command *pb.Command, last *pb.Outcome, result Result) *pb.Outcome {
+	outcome := &pb.Outcome{
+		Id: command.GetId(), Cluster: w.Cluster.Name, CaseKey: command.GetCaseKey(),
+		Entry: ledger.ForCommand(command, result.verdict), Failures: last.GetFailures(), Entries: last.GetEntries(), Generation: result.Generation,
+	}
+	entry := outcome.Entry
+	entry.Attempts, entry.TraceId = last.GetFailures()+1, telemetry.TraceID(ctx)
+	if result.step == retry {
+		if outcome.Failures++; int(outcome.GetFailures()) >= w.MaxAttempts {
+			entry.Result = ledger.Failed
+		}
+	}
+	if entry.GetResult() == last.GetEntry().GetResult() && entry.GetReason() == last.GetEntry().GetReason() {
+		entry.Id, entry.Time = last.GetEntry().GetId(), last.GetEntry().GetTime() // an unchanged state is recorded once
+		return outcome
+	}
+	outcome.Entries++
+	entry.Id, entry.Time = ledger.ID(command.GetId(), strconv.Itoa(int(outcome.GetEntries())), entry.GetResult()), timestamppb.Now()
+	return outcome
+}
+
+// store writes the ledger first. If the outcome is then lost, the next attempt arrives at the same entry id, which
+// the ledger takes only once.
+func (w *Worker) store(ctx context.Context, last, outcome *pb.Outcome) error {
+	entry := outcome.GetEntry()
+	if outcome.GetEntries() > last.GetEntries() {
+		if err := w.Bus.Put(ctx, bus.Event{Data: entry, Cause: outcome.GetId(), Trace: telemetry.TraceOf(ctx)}); err != nil {
+			return err
+		}
+		telemetry.Explain(ctx, w.Log, entry)
+	} else if outcome.GetFailures() == last.GetFailures() {
+		return nil
+	}
+	return bus.Update(ctx, w.Bus, outcome, func(stored *pb.Outcome) proto.Message {
+		if ledger.Final(stored) { // another replica got the command while this one was frozen
+			return nil
+		}
+		return outcome
+	})
+}

@@ -1,0 +1,57 @@
+// Package deleter evicts and deletes pods.
+package deleter
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sexton-dev/sexton/internal/gate"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/worker"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+var removals = map[string]func(*gate.Pass, context.Context, *pb.Object) error{
+	ledger.Evict:  (*gate.Pass).Evict,
+	ledger.Delete: (*gate.Pass).Delete,
+}
+
+// Handle makes one attempt at an evict or delete command.
+func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
+	command := attempt.Command
+	remove := removals[command.GetAction()]
+	if remove == nil || command.GetRefresh() == nil {
+		return worker.GiveUp(ledger.Internal, fmt.Errorf("this deleter does not know the command %q", command.GetAction()))
+	}
+	workload, err := attempt.RefreshWorkload(ctx)
+	if err != nil {
+		return worker.Classify(err)
+	}
+	if workload == nil {
+		return explain(ctx, attempt, ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "%s is gone", ledger.Describe(command.GetSubject())))
+	}
+	pod, refusal := workload.ConfirmRemoval(command)
+	if refusal != nil {
+		return explain(ctx, attempt, refusal)
+	}
+	if err := remove(attempt.Pass, ctx, pod); err != nil {
+		return worker.Classify(err)
+	}
+	return worker.Done(refresh.Success(command))
+}
+
+// explain passes on a refusal, unless the plainer truth is that the pod is gone.
+func explain(ctx context.Context, attempt worker.Attempt, refusal *ledger.Verdict) worker.Result {
+	pod, err := attempt.Live.Object(ctx, attempt.Command.GetTarget())
+	switch {
+	case err != nil:
+		return worker.Classify(err)
+	case pod != nil && !pod.GetDeleting():
+		return worker.Obey(refusal)
+	case attempt.Repeated:
+		return worker.Done(ledger.Say(ledger.Done, ledger.AlreadyGone, "the pod is gone, after an attempt that got no answer"))
+	default:
+		return worker.Done(ledger.Say(ledger.Skipped, ledger.AlreadyGone, "the pod was gone already"))
+	}
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-dev/sexton/internal/version"
+	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
+)
+
+// callTimeout bounds a command that does not wait or follow.
+const callTimeout = 30 * time.Second
+
+var errBadToken = errors.New("the token is missing or wrong; set SEXTON_TOKEN or pass --token")
+
+// client holds the flags of every command that talks to the gateway.
+type client struct {
+	server, token, cluster string
+	output                 format
+
+	api sextonv1connect.SextonServiceClient
+	*printer
+}
+
+// clientCommand gives a command the client flags, and runs it with errors put in a user's terms.
+func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+	c := &client{}
+	flags := cmd.Flags()
+	flags.StringVar(&c.server, "server", "http://127.0.0.1:7398", "the gateway's URL")
+	SecretVar(flags, &c.token, "token", "the API token; prefer SEXTON_TOKEN, which other users cannot see")
+	flags.StringVar(&c.cluster, "cluster", "", "only this cluster")
+	outputVar(flags, &c.output)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !strings.Contains(c.server, "://") {
+			c.server = "http://" + c.server
+		}
+		server, err := url.Parse(c.server)
+		if err != nil || server.Host == "" || server.User != nil || server.Scheme != "http" && server.Scheme != "https" {
+			return Usagef("--server must be a URL such as http://127.0.0.1:7398")
+		}
+		c.server = strings.TrimRight(c.server, "/")
+		c.api, c.printer = sextonv1connect.NewSextonServiceClient(c, c.server), newPrinter(cmd, c.output)
+		return errors.Join(c.explain(run(cmd.Context(), c, args)), c.flush())
+	}
+	return cmd
+}
+
+// Do implements connect.HTTPClient.
+func (c *client) Do(request *http.Request) (*http.Response, error) {
+	request.Header.Set("User-Agent", "sexton/"+version.String())
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	return http.DefaultClient.Do(request)
+}
+
+func (c *client) explain(err error) error {
+	if transport, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach Sexton at %s: %w", c.server, transport.Err)
+	}
+	failure, ok := errors.AsType[*connect.Error](err)
+	switch {
+	case !ok:
+		return err
+	case failure.Code() == connect.CodeUnauthenticated:
+		return errBadToken
+	case failure.Code() == connect.CodeUnimplemented:
+		return fmt.Errorf("%s does not serve this API; is it Sexton's gateway?", c.server)
+	case failure.Code() == connect.CodeInvalidArgument:
+		return Usagef("%s", failure.Message())
+	default:
+		return errors.New(failure.Message())
+	}
+}
+
+// each calls visit with every message of a streamed answer.
+func each[T any](stream *connect.ServerStreamForClient[T], err error, visit func(*T)) error {
+	if err != nil {
+		return err
+	}
+	for stream.Receive() {
+		visit(stream.Msg())
+	}
+	return errors.Join(stream.Err(), stream.Close())
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+func deadCommand() *cobra.Command {
+	list := &cobra.Command{Use: "list", Short: "List the dead letters", Args: cobra.NoArgs}
+	clientCommand(list, func(ctx context.Context, c *client, _ []string) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		table := &entries{printer: c.printer, first: "ID", firstCell: (*pb.Entry).GetId}
+		stream, err := c.api.ListDead(ctx, &pb.ListDeadRequest{Cluster: c.cluster})
+		if err = each(stream, err, func(response *pb.ListDeadResponse) { table.add(response.GetEntry()) }); err == nil && table.count == 0 {
+			c.line("No dead letters.")
+		}
+		return err
+	})
+
+	retry := &cobra.Command{Use: "retry ID|--all", Short: "Have dead letters decided afresh", Args: cobra.MaximumNArgs(1)}
+	all := retry.Flags().Bool("all", false, "retry every dead letter")
+	clientCommand(retry, func(ctx context.Context, c *client, args []string) error {
+		if *all == (len(args) == 1) {
+			return Usagef("give either an ID or --all")
+		}
+		return c.resolveDead(ctx, args, pb.Outcome_RESOLUTION_RETRY, "will be decided afresh")
+	})
+
+	drop := &cobra.Command{Use: "drop ID", Short: "Give a dead letter up", Args: cobra.ExactArgs(1)}
+	clientCommand(drop, func(ctx context.Context, c *client, args []string) error {
+		return c.resolveDead(ctx, args, pb.Outcome_RESOLUTION_DROP, "is dropped")
+	})
+	return Group("dead", "List, retry or drop the commands that kept failing", list, retry, drop)
+}
+
+// resolveDead answers the dead letter in ids, or all of them.
+func (c *client) resolveDead(ctx context.Context, ids []string, resolution pb.Outcome_Resolution, fate string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	request := &pb.ResolveDeadRequest{Cluster: c.cluster, All: len(ids) == 0, Resolution: resolution}
+	if len(ids) > 0 {
+		request.Id = ids[0]
+	}
+	response, err := c.api.ResolveDead(ctx, request)
+	if err != nil {
+		return err
+	}
+	c.object(response)
+	for _, id := range response.GetIds() {
+		c.line("Dead letter %s %s.", id, fate)
+	}
+	if len(response.GetIds()) == 0 {
+		c.line("No dead letters to retry.")
+	}
+	return nil
+}

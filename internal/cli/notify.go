@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
+)
+
+// sendPatience is how long notify tries to reach a gateway that may be restarting.
+const sendPatience = 15 * time.Second
+
+type notifier struct {
+	*client
+	template           pushes.Request
+	wait, allowNoMatch bool
+	timeout            time.Duration
+}
+
+func notifyCommand() *cobra.Command {
+	n := &notifier{}
+	cmd := &cobra.Command{
+		Use:   "notify IMAGE...",
+		Short: "Announce that images were pushed",
+		Long: "Announce that images were pushed.\n\n" +
+			"With --wait it exits 0 only if at least one workload matched and all of them are ready on that image.\n" +
+			"A trace in the TRACEPARENT variable becomes the parent of everything that follows.",
+		Example: "  sexton notify registry.example.com/shop/web:dev --digest sha256:… --wait",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&n.template.Digest, "digest", "", "the digest that was pushed; it may also be written as IMAGE@DIGEST")
+	flags.BoolVar(&n.template.Local, "local", false, "the image is already on the nodes, as after kind load")
+	flags.BoolVar(&n.template.Force, "force", false, "count as a new push even if the tag has this digest already")
+	flags.BoolVar(&n.wait, "wait", false, "show each workload's progress, and wait for the verdicts")
+	DurationVar(flags, &n.timeout, "timeout", "10m", "how long to wait")
+	flags.BoolVar(&n.allowNoMatch, "allow-no-match", false, "with --wait, succeed if no workload uses the image")
+	return clientCommand(cmd, func(ctx context.Context, c *client, images []string) error {
+		n.client = c
+		return n.run(ctx, images)
+	})
+}
+
+func (n *notifier) run(ctx context.Context, images []string) error {
+	requests := make([]pushes.Request, len(images))
+	for i, image := range images {
+		request := n.template
+		// The id and the time make a retry the same delivery.
+		request.Image, request.ID, request.Time = image, ledger.ID(rand.Text()), time.Now().UTC().Format(time.RFC3339Nano)
+		if n.cluster != "" {
+			request.Clusters = []string{n.cluster}
+		}
+		if _, err := request.Check(); err != nil { // before any is sent
+			return Usagef("%w", err)
+		}
+		requests[i] = request
+	}
+	ctx, cancel := context.WithTimeout(ctx, n.timeout)
+	defer cancel()
+	var accepted []pushes.Accepted
+	for _, request := range requests {
+		push, err := n.send(ctx, request)
+		if err != nil {
+			return err
+		}
+		n.object(push)
+		switch {
+		case push.Late:
+			n.line("%s: ignored, because the tag's last push is dated later than this machine's clock", push.Image)
+		case push.Repeat:
+			n.line("%s: already known, as push %s", push.Image, push.ID)
+		default:
+			n.line("%s: accepted as push %s", push.Image, push.ID)
+		}
+		accepted = append(accepted, push)
+	}
+	if !n.wait {
+		return nil
+	}
+	return n.await(ctx, accepted)
+}
+
+func (n *notifier) send(ctx context.Context, request pushes.Request) (pushes.Accepted, error) {
+	for tries, began := 1, time.Now(); ; tries++ {
+		push, retry, err := n.post(ctx, request)
+		if !retry || time.Since(began) > sendPatience {
+			return push, err
+		}
+		if tries == 1 {
+			fmt.Fprintf(os.Stderr, "%s; trying again for up to %s\n", printable(n.explain(err).Error()), min(sendPatience, n.timeout))
+		}
+		if !backoff.Sleep(ctx, backoff.Delay(tries, 200*time.Millisecond, 2*time.Second)) {
+			return push, err
+		}
+	}
+}
+
+func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted pushes.Accepted, retry bool, err error) {
+	body, err := json.Marshal(push)
+	if err != nil {
+		return accepted, false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendPatience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, n.server+pushes.ImagesRoute, bytes.NewReader(body))
+	if err != nil {
+		return accepted, false, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if parent := os.Getenv("TRACEPARENT"); parent != "" {
+		request.Header.Set("Traceparent", parent)
+		request.Header.Set("Tracestate", os.Getenv("TRACESTATE"))
+	}
+	response, err := n.Do(request)
+	if err != nil {
+		return accepted, true, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	var answer struct {
+		pushes.Response
+		pushes.Problem
+	}
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) // a proxy's error page is told by its status
+	switch status := response.StatusCode; {
+	case status == http.StatusOK && len(answer.Accepted) == 1:
+		return answer.Accepted[0], false, nil
+	case status == http.StatusBadRequest && answer.Field != "":
+		return accepted, false, Usagef("%s", answer.Error)
+	case status == http.StatusUnauthorized:
+		return accepted, false, errBadToken
+	default:
+		retry = status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
+		return accepted, retry, errors.New(cmp.Or(answer.Error, n.server+" answered "+response.Status+", which is not how Sexton's gateway takes a push"))
+	}
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// printer writes tables or JSON lines. It keeps the first error, which flush returns.
+type printer struct {
+	out   io.Writer
+	table *tabwriter.Writer
+	json  bool
+	err   error
+}
+
+func newPrinter(cmd *cobra.Command, output format) *printer {
+	out := cmd.OutOrStdout()
+	return &printer{out: out, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), json: output == jsonFormat}
+}
+
+// printable spells out control characters, so that text from a cluster or a sender cannot drive the terminal.
+func printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+func (p *printer) keep(_ int, err error) { p.err = cmp.Or(p.err, err) }
+
+// line writes a line for people, which JSON output leaves out. It ends any table.
+func (p *printer) line(format string, args ...any) {
+	if p.flush() == nil && !p.json {
+		p.keep(fmt.Fprintln(p.out, printable(fmt.Sprintf(format, args...))))
+	}
+}
+
+// row adds to a table, which JSON output leaves out.
+func (p *printer) row(cells ...string) {
+	if p.json {
+		return
+	}
+	for i, cell := range cells {
+		cells[i] = printable(cmp.Or(cell, "-"))
+	}
+	p.keep(fmt.Fprintln(p.table, strings.Join(cells, "\t")))
+}
+
+// object writes a line of JSON, which table output leaves out.
+func (p *printer) object(value any) {
+	if !p.json {
+		return
+	}
+	if message, ok := value.(proto.Message); ok {
+		text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+		p.keep(0, err)
+		value = json.RawMessage(text) // encoding it again removes protojson's random spaces
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	p.keep(0, encoder.Encode(value))
+	p.keep(p.out.Write(text.Bytes()))
+}
+
+func (p *printer) flush() error {
+	p.keep(0, p.table.Flush())
+	return p.err
+}
+
+// entries prints ledger entries under one heading.
+type entries struct {
+	*printer
+	// first and firstCell make up the first column.
+	first     string
+	firstCell func(*pb.Entry) string
+	// live prints each row at once, in columns that widen as needed.
+	live   bool
+	widths [8]int
+	count  int
+}
+
+func (e *entries) add(entry *pb.Entry) {
+	if e.count++; e.count == 1 {
+		e.cells(e.first, "CLUSTER", "RULE", "ACTION", "TARGET", "RESULT", "REASON", "MESSAGE")
+	}
+	e.object(entry)
+	e.cells(e.firstCell(entry), entry.GetCluster(), entry.GetRule(), entry.GetAction(), ledger.Describe(entry.GetTarget()),
+		entry.GetResult(), entry.GetReason(), entry.GetMessage())
+	if e.count%1000 == 0 { // a table is held in memory until it is flushed
+		_ = e.flush() // the error is kept
+	}
+}
+
+func (e *entries) cells(cells ...string) {
+	if !e.live {
+		e.row(cells...)
+		return
+	}
+	usual := [len(e.widths)]int{len(time.DateTime), 10, 10, 7, 30, 7, 16}
+	for i, cell := range cells[:len(cells)-1] {
+		e.widths[i] = max(e.widths[i], usual[i], len(cell))
+		cells[i] = fmt.Sprintf("%-*s", e.widths[i], cmp.Or(cell, "-"))
+	}
+	e.line("%s", strings.Join(cells, "  "))
+}
+
+func clock(entry *pb.Entry) string { return entry.GetTime().AsTime().Local().Format(time.DateTime) }
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+func plural[N int | int32](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

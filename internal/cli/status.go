@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show services, clusters and rules", Args: cobra.NoArgs}
+	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		status, err := c.api.Status(ctx, &pb.StatusRequest{Cluster: c.cluster})
+		if err != nil {
+			return err
+		}
+		c.object(status)
+		c.printStatus(status)
+		return nil
+	})
+}
+
+func (p *printer) printStatus(status *pb.StatusResponse) {
+	p.row("SERVICE", "CLUSTER", "STATE", "VERSION", "INSTANCE")
+	for _, service := range status.GetServices() {
+		state := service.GetState()
+		if service.GetDryRun() {
+			state += " (dry run)"
+		}
+		p.row(service.GetService(), service.GetCluster(), state, service.GetVersion(), service.GetId())
+	}
+	if len(status.GetClusters()) > 0 {
+		p.line("")
+		p.row("CLUSTER", "READY", "QUEUED", "PROBLEM")
+	}
+	for _, cluster := range status.GetClusters() {
+		p.row(cluster.GetName(), yesNo(cluster.GetReady()), fmt.Sprint(cluster.GetQueued()), cluster.GetProblem())
+	}
+	if len(status.GetRules()) > 0 {
+		p.line("")
+		p.row("RULE", "CLUSTER", "MODE", "READY", "MATCHED", "DONE", "WAITING", "HELD", "FAILED", "NOTE")
+	}
+	for _, rule := range status.GetRules() {
+		p.row(ledger.RuleKey(rule.GetRule()), rule.GetCluster(), rule.GetMode(), yesNo(rule.GetProblem() == ""), fmt.Sprint(rule.GetMatched()),
+			fmt.Sprint(rule.GetDone()), fmt.Sprint(rule.GetWaiting()), fmt.Sprint(rule.GetHeld()), fmt.Sprint(rule.GetFailed()),
+			cmp.Or(rule.GetProblem(), rule.GetHeldMessage()))
+	}
+	for i, warning := range warnings(status) {
+		if i == 0 {
+			p.line("")
+		}
+		p.line("%s", warning)
+	}
+}
+
+// warnings lists what keeps work from being done.
+func warnings(status *pb.StatusResponse) (all []string) {
+	missing := func(cluster string, services ...string) []string {
+		return slices.DeleteFunc(services, func(service string) bool {
+			return slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == service && i.GetCluster() == cluster })
+		})
+	}
+	if len(missing("", "planner")) > 0 {
+		all = append(all, "No planner is running.")
+	}
+	if len(status.GetClusters()) == 0 {
+		all = append(all, "No watcher has reported a cluster yet.")
+	}
+	for _, cluster := range status.GetClusters() {
+		if workers := missing(cluster.GetName(), "deleter", "restarter"); len(workers) > 0 {
+			all = append(all, fmt.Sprintf("No %s is running for cluster %s.", strings.Join(workers, " and no "), cluster.GetName()))
+		}
+		if cluster.GetPausedByAnnotation() {
+			all = append(all, fmt.Sprintf("Paused: cluster %s, by the annotation on kube-system.", cluster.GetName()))
+		}
+	}
+	for _, pause := range status.GetPauses() {
+		all = append(all, "Paused: "+policy.DescribePause(pause)+".")
+	}
+	if n := status.GetDeadLetters(); n > 0 {
+		all = append(all, plural(n, "dead letter")+"; see `sexton dead list`.")
+	}
+	return all
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	pollEvery = 200 * time.Millisecond
+	// noMatchPatience lets the watcher catch up with a workload that was applied just before the push.
+	noMatchPatience = 1500 * time.Millisecond
+)
+
+// followed is one push that notify waits for.
+type followed struct {
+	pushes.Accepted
+	began time.Time
+	// shown holds what was last printed, by workload. The empty key is for the push as a whole.
+	shown map[string]string
+	// waitingFor is what a timeout would report.
+	waitingFor string
+}
+
+// await follows pushes until each has its verdicts. It rides out a restart of any part of Sexton.
+func (n *notifier) await(ctx context.Context, accepted []pushes.Accepted) error {
+	var (
+		open     []*followed
+		failures []string
+	)
+	for _, push := range accepted {
+		open = append(open, &followed{Accepted: push, began: time.Now(), shown: map[string]string{}, waitingFor: "an answer"})
+	}
+	for {
+		open = slices.DeleteFunc(open, func(push *followed) bool {
+			over, err := n.poll(ctx, push)
+			if err != nil {
+				failures = append(failures, fmt.Sprintf("%s: %v", push.Image, err))
+			}
+			return over
+		})
+		if len(open) == 0 || !backoff.Sleep(ctx, pollEvery) {
+			break
+		}
+	}
+	ended := "interrupted"
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		ended = "timed out after " + n.timeout.String()
+	}
+	for _, push := range open {
+		failures = append(failures, fmt.Sprintf("%s: %s, waiting for %s", push.Image, ended, push.waitingFor))
+	}
+	if len(failures) > 0 {
+		return errors.New(strings.Join(failures, "; "))
+	}
+	return nil
+}
+
+func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure error) {
+	if push.Late {
+		return true, errors.New("the push was ignored as late")
+	}
+	progress, err := n.api.Progress(ctx, &pb.ProgressRequest{Image: push.Image, PushId: push.ID, Cluster: n.cluster})
+	switch code := connect.CodeOf(err); {
+	case err == nil:
+	case ctx.Err() != nil || code == connect.CodeDeadlineExceeded:
+		return false, nil
+	case code == connect.CodeNotFound || code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
+		return true, n.explain(err)
+	default:
+		n.showObstacle(push, fmt.Sprintf("Sexton (%v)", n.explain(err)))
+		return false, nil
+	}
+	n.show(push, progress)
+
+	total := progress.GetReady() + progress.GetPending() + progress.GetFailed()
+	switch {
+	case len(progress.GetUnknown()) > 0:
+		n.showObstacle(push, strings.Join(progress.GetUnknown(), ", "))
+		return false, nil
+	case progress.GetPending() > 0:
+		push.waitingFor = firstIn(progress, refresh.Pending, progress.GetPending())
+		return false, nil
+	case progress.GetFailed() > 0:
+		return true, fmt.Errorf("%d of %s not refreshed: %s", progress.GetFailed(), plural(total, "workload"), firstIn(progress, refresh.Failed, progress.GetFailed()))
+	case total > 0:
+		n.line("%s: %s ready", push.Image, plural(total, "workload"))
+		return true, nil
+	case time.Since(push.began) < min(noMatchPatience, n.timeout/2):
+		return false, nil
+	case n.allowNoMatch:
+		n.line("%s: no workload matched", push.Image)
+		return true, nil
+	case len(progress.GetWorkloads()) > 0:
+		return true, fmt.Errorf("no workload matched: %s", firstIn(progress, refresh.Ignored, int32(len(progress.GetWorkloads()))))
+	default:
+		return true, errors.New("no workload matched: none uses this image and tag")
+	}
+}
+
+func (n *notifier) showObstacle(push *followed, obstacle string) {
+	if push.waitingFor = obstacle; push.shown[""] != obstacle {
+		push.shown[""] = obstacle
+		n.line("  waiting for %s", obstacle)
+	}
+}
+
+// show prints a line for each workload whose state has changed.
+func (n *notifier) show(push *followed, progress *pb.ProgressResponse) {
+	for _, workload := range progress.GetWorkloads() {
+		key := workload.GetCluster() + "/" + workload.GetWorkload().GetUid()
+		state := fmt.Sprintf("%-7s  %s: %s: %s", workload.GetState(), nameIn(workload), workload.GetReason(), workload.GetMessage())
+		if push.shown[key] != state {
+			push.shown[key] = state
+			n.object(workload)
+			n.line("  %s", state)
+		}
+	}
+}
+
+func nameIn(workload *pb.WorkloadProgress) string {
+	return ledger.Describe(workload.GetWorkload()) + " in " + workload.GetCluster()
+}
+
+// firstIn describes the first of the count workloads in a state.
+func firstIn(progress *pb.ProgressResponse, state string, count int32) string {
+	i := slices.IndexFunc(progress.GetWorkloads(), func(workload *pb.WorkloadProgress) bool { return workload.GetState() == state })
+	if i < 0 {
+		return plural(count, "workload")
+	}
+	workload := progress.GetWorkloads()[i]
+	text := fmt.Sprintf("%s (%s: %s)", nameIn(workload), workload.GetReason(), workload.GetMessage())
+	if count > 1 {
+		text += fmt.Sprintf(" and %d more", count-1)
+	}
+	return text
+}

@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// api implements SextonService. Apart from Progress it reads the streams itself, so it works while no planner does.
+type api struct {
+	*Gateway
+}
+
+// busErrors marks every error that a method has not classified as Unavailable, since it comes from the bus.
+type busErrors struct{}
+
+func unavailable(err error) error {
+	if _, classified := errors.AsType[*connect.Error](err); err == nil || classified {
+		return err
+	}
+	return connect.NewError(connect.CodeUnavailable, err)
+}
+
+func (busErrors) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		response, err := next(ctx, request)
+		return response, unavailable(err)
+	}
+}
+
+func (busErrors) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		return unavailable(next(ctx, conn))
+	}
+}
+
+func (busErrors) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+	return next
+}
+
+func notFound(format string, args ...any) error {
+	return connect.NewError(connect.CodeNotFound, fmt.Errorf(format, args...))
+}
+
+// checkCluster refuses a name that no watcher has reported, so that a typo does not look like an idle cluster.
+func (a api) checkCluster(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	names, err := a.clusterNames(ctx)
+	if err == nil && !slices.Contains(names, name) {
+		return notFound("there is no cluster %q; known: %q", name, names)
+	}
+	return err
+}
+
+func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.ProgressResponse, error) {
+	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: request.GetImage()})
+	if err != nil {
+		return nil, err
+	}
+	push := pushes.Find(tag, request.GetPushId())
+	if push == nil {
+		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
+	}
+	return a.Bus.AskProgress(ctx, &pb.PlannerQuery{Push: push, Cluster: request.GetCluster(), Sequence: revision})
+}
+
+func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
+	only, status := request.GetCluster(), &pb.StatusResponse{}
+	if err := a.checkCluster(ctx, only); err != nil {
+		return nil, err
+	}
+	instances, err := a.Bus.Instances(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status.Services = slices.DeleteFunc(instances, func(i *pb.Instance) bool { return only != "" && i.GetCluster() != "" && i.GetCluster() != only })
+	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
+	if err != nil {
+		return nil, err
+	}
+	status.Pauses = controls.GetPauses()
+	var clusters []*pb.Cluster
+	if err := errors.Join(
+		bus.Scan(ctx, a.Bus, bus.Clusters(only), func(cluster *pb.Cluster) { clusters = append(clusters, cluster) }),
+		bus.Scan(ctx, a.Bus, bus.Reports(only), func(report *pb.RuleReport) { status.Rules = append(status.Rules, report) }),
+		a.eachDead(ctx, only, func(*pb.Outcome) { status.DeadLetters++ }),
+	); err != nil {
+		return nil, err
+	}
+	for _, cluster := range clusters {
+		described, err := a.clusterStatus(ctx, cluster, status.GetServices())
+		if err != nil {
+			return nil, err
+		}
+		status.Clusters = append(status.Clusters, described)
+	}
+	slices.SortFunc(status.Services, func(a, b *pb.Instance) int {
+		return cmp.Or(cmp.Compare(a.GetCluster(), b.GetCluster()), cmp.Compare(a.GetService(), b.GetService()), cmp.Compare(a.GetId(), b.GetId()))
+	})
+	slices.SortFunc(status.Clusters, func(a, b *pb.ClusterStatus) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	slices.SortFunc(status.Rules, func(a, b *pb.RuleReport) int {
+		return cmp.Or(cmp.Compare(a.GetCluster(), b.GetCluster()), cmp.Compare(ledger.RuleKey(a.GetRule()), ledger.RuleKey(b.GetRule())))
+	})
+	return status, nil
+}
+
+func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances []*pb.Instance) (*pb.ClusterStatus, error) {
+	watched := slices.ContainsFunc(instances, func(i *pb.Instance) bool { return i.GetId() == cluster.GetWatcher() && i.GetState() != bus.Standby })
+	status := &pb.ClusterStatus{Name: cluster.GetName(), Problem: view.Problem(cluster, watched)}
+	status.Ready = status.GetProblem() == ""
+	queued, err := a.Bus.Queued(ctx, cluster.GetName())
+	if err != nil {
+		return nil, err
+	}
+	status.Queued = int32(queued)
+	return status, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.GetName(), kinds.Namespace), func(namespace *pb.Object) {
+		if namespace.GetRef().GetName() == policy.KubeSystem {
+			status.PausedByAnnotation = annotation.Restrains(namespace.GetAnnotations()[annotation.Paused])
+		}
+	})
+}

@@ -1,0 +1,188 @@
+package planner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/agenda"
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	reportEvery = 250 * time.Millisecond
+	// requeueEvery is how soon a command comes back that a queue has lost.
+	requeueEvery = 30 * time.Second
+)
+
+// loop owns the view. Everything else reaches it through channels.
+type loop struct {
+	*Planner
+	state  *bus.State
+	agenda *agenda.Agenda
+
+	messages chan bus.Message
+	terms    chan *bus.Term
+	beats    chan *pb.Instance
+	queries  chan bus.ProgressQuery
+
+	// position is the sequence of the last message applied, and behind how many were known to follow it.
+	position, behind uint64
+	term             *bus.Term
+	leading          bool
+	// watchers holds the time of each active watcher's last heartbeat.
+	watchers map[watcherID]time.Time
+	// prepared holds the clusters whose queues this term has set up and filled since the last requeue.
+	prepared map[string]bool
+	asked    []bus.ProgressQuery
+}
+
+type watcherID struct {
+	cluster, instance string
+}
+
+func (l *loop) run(ctx context.Context) error {
+	// Having read its own term, the planner has read every decision of its predecessors.
+	for l.term == nil || l.position < l.term.Sequence || l.behind > 0 {
+		if err := l.receive(ctx, nil); err != nil {
+			return err
+		}
+	}
+	stopServing, err := l.Bus.ServeProgress(l.queries)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+	l.leading = true
+	l.agenda.Review()
+	l.state.Set(bus.Ready)
+	l.Log.InfoContext(ctx, "this planner is active", "dry_run", l.DryRun)
+	active.Set(1)
+	defer active.Set(0)
+
+	alarm := time.NewTimer(0)
+	for reported, requeued := time.Now(), time.Now(); ; {
+		if time.Since(requeued) > requeueEvery {
+			requeued = time.Now()
+			clear(l.prepared)
+		}
+		report := time.Since(reported) >= reportEvery
+		if report {
+			reported = time.Now()
+		}
+		wake := reported.Add(reportEvery)
+		for _, cluster := range l.agenda.View.Clusters() {
+			if err := l.plan(ctx, cluster, report); err != nil {
+				return err
+			}
+			if next := l.agenda.NextWake(cluster); l.watched(cluster) && !next.IsZero() && next.Before(wake) {
+				wake = next
+			}
+		}
+		l.answerQueries()
+		alarm.Reset(time.Until(wake))
+		if err := l.receive(ctx, alarm.C); err != nil {
+			return err
+		}
+	}
+}
+
+// receive waits for one piece of news. It takes in all messages that are there, so that a burst is decided once.
+func (l *loop) receive(ctx context.Context, alarm <-chan time.Time) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-alarm:
+	case l.term = <-l.terms:
+	case query := <-l.queries:
+		l.asked = append(l.asked[max(0, len(l.asked)-maxQueries):], query)
+	case beat := <-l.beats:
+		l.hear(beat)
+	case message := <-l.messages:
+		err := l.apply(ctx, message)
+		for more := len(l.messages); more > 0 && err == nil; more-- {
+			err = l.apply(ctx, <-l.messages)
+		}
+		return err
+	}
+	return nil
+}
+
+func (l *loop) apply(ctx context.Context, message bus.Message) error {
+	l.position, l.behind = message.Sequence, message.Pending
+	switch {
+	case errors.Is(message.Err, bus.ErrUnknownType): // for a later release's services
+	case message.Err != nil:
+		return l.Bus.Bury(ctx, "", message)
+	case !l.leading:
+		l.agenda.View.Apply(message.Data)
+	case !isPlanners(message): // its own records went into the view when it made them
+		l.agenda.Apply(message.Data)
+	}
+	if term, ok := message.Data.(*pb.Term); ok && term.GetCluster() == "" && l.term != nil && message.Sequence > l.term.Sequence {
+		return bus.ErrDeposed
+	}
+	return nil
+}
+
+func isPlanners(message bus.Message) bool {
+	switch record := message.Data.(type) {
+	case *pb.Case, *pb.RuleReport:
+		return true
+	case *pb.Removed:
+		return record.GetCaseKey() != nil || record.GetReportRuleUid() != ""
+	default:
+		return false
+	}
+}
+
+func (l *loop) hear(beat *pb.Instance) {
+	if beat.GetService() == "watcher" && beat.GetState() != bus.Standby {
+		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = time.Now()
+	}
+	for id, heard := range l.watchers {
+		if time.Since(heard) > bus.LeaseTTL {
+			delete(l.watchers, id)
+		}
+	}
+}
+
+// watched reports whether the watcher behind a cluster's facts is still alive. Without it the view is a picture of
+// the past, from which no timeout may be concluded and no refresh begun.
+func (l *loop) watched(cluster *view.Cluster) bool {
+	return time.Since(l.watchers[watcherID{cluster.Name, cluster.State.GetWatcher()}]) <= bus.LeaseTTL
+}
+
+func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) error {
+	if !l.prepared[cluster.Name] {
+		if err := l.Bus.PrepareCluster(ctx, cluster.Name); err != nil {
+			return err
+		}
+		// A predecessor may have died between storing a decision and queueing its commands.
+		if !l.DryRun {
+			if err := l.store(ctx, &agenda.Batch{Commands: agenda.Unfinished(cluster)}, false); err != nil {
+				return err
+			}
+		}
+		l.prepared[cluster.Name] = true
+	}
+	if report {
+		measure(cluster)
+	}
+	if !l.watched(cluster) {
+		return nil
+	}
+	for batch := l.agenda.Decide(cluster, time.Now()); !batch.Empty(); batch = l.agenda.Decide(cluster, time.Now()) {
+		if err := l.store(ctx, batch, true); err != nil {
+			return err
+		}
+	}
+	// Reports end up in rule status, and a dry run writes nothing to any cluster.
+	if _, synced := cluster.Synced(rules.RefreshKind); report && synced && !l.DryRun {
+		return l.store(ctx, l.agenda.Report(cluster), true)
+	}
+	return nil
+}

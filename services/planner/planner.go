@@ -1,0 +1,110 @@
+// Package planner folds the state stream into a view, runs the policies, and stores and queues what they decide.
+//
+// One planner is active, and the others keep their views warm. Whenever the bus fails it, a planner drops its view and
+// starts over: since decisions are stored before they take effect, a replay carries on where it was.
+package planner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sexton-dev/sexton/internal/agenda"
+	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/bus"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Planner is the planner service.
+type Planner struct {
+	Bus    *bus.Bus
+	Layout bus.Layout
+	DryRun bool
+	Log    *slog.Logger
+}
+
+// Run plans, or stands by, until ctx ends.
+func (p *Planner) Run(ctx context.Context, state *bus.State) {
+	backoff.Supervise(ctx, p.Log, "planning", func(ctx context.Context) error {
+		defer state.Set(bus.Starting)
+		return p.run(ctx, state)
+	})
+}
+
+func (p *Planner) run(ctx context.Context, state *bus.State) error {
+	if err := p.Bus.Prepare(ctx, p.Layout); err != nil {
+		return err
+	}
+	epoch, err := p.Bus.Epoch(ctx)
+	if err != nil {
+		return err
+	}
+	reader, err := p.Bus.ReadState(ctx, bus.Everything)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+
+	l := &loop{
+		Planner: p, state: state, agenda: agenda.New(p.DryRun),
+		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
+		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]time.Time{}, prepared: map[string]bool{},
+	}
+	if err := reader.CatchUp(ctx, func(message bus.Message) error { return l.apply(ctx, message) }); err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error {
+		for {
+			message, err := reader.Next(ctx)
+			if err != nil {
+				return err
+			}
+			send(ctx, l.messages, message)
+		}
+	})
+	tasks.Go(func() error {
+		return p.Bus.WatchInstances(ctx, func(instance *pb.Instance) { send(ctx, l.beats, instance) })
+	})
+	tasks.Go(func() error {
+		return p.Bus.Lead(ctx, "", func() { state.Set(bus.Standby) }, func(ctx context.Context) error {
+			term, err := p.Bus.BeginTerm(ctx, "", p.DryRun)
+			if err != nil {
+				return err
+			}
+			l.terms <- term
+			<-ctx.Done()
+			return ctx.Err()
+		})
+	})
+	tasks.Go(func() error { return p.guardEpoch(ctx, epoch) })
+	tasks.Go(func() error { return l.run(ctx) })
+	return tasks.Wait()
+}
+
+func send[T any](ctx context.Context, channel chan<- T, value T) {
+	select {
+	case channel <- value:
+	case <-ctx.Done():
+	}
+}
+
+// guardEpoch fails when the view can no longer be brought up to date by reading on.
+func (p *Planner) guardEpoch(ctx context.Context, epoch time.Time) error {
+	// Without the monotonic reading, so that the time a machine spent asleep counts.
+	for reached := time.Now().Round(0); backoff.Sleep(ctx, 2*time.Second); {
+		now, err := p.Bus.Epoch(ctx)
+		switch {
+		case time.Since(reached) > bus.MaxLag:
+			return errors.New("the bus was out of reach for too long to trust the view")
+		case err == nil && now.Equal(epoch):
+			reached = time.Now().Round(0)
+		case err == nil || bus.IsMissing(err):
+			return errors.New("the bus has lost its data")
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,45 @@
+// Command sexton runs Sexton's services, and is their command line.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/cli"
+)
+
+// The services that are not workers.
+const (
+	gatewayService = "gateway"
+	plannerService = "planner"
+	watcherService = "watcher"
+	natsService    = "nats"
+)
+
+func main() {
+	run := command("run", "Run every service in one process, on an embedded bus unless --nats is given",
+		natsService, gatewayService, plannerService, watcherService, bus.Deleter, bus.Restarter)
+	one := func(service, short string) *cobra.Command { return command(service, short, service) }
+	serve := cli.Group("serve SERVICE", "Run one service",
+		one(gatewayService, "Take pushes, and serve the API"),
+		one(watcherService, "Publish facts about clusters, and write rule status and Events"),
+		one(plannerService, "Decide what to do; also creates the streams"),
+		one(bus.Deleter, "Evict and delete pods"),
+		one(bus.Restarter, "Roll and pin workloads"),
+		one(natsService, "Run the embedded bus on its own"))
+	os.Exit(cli.Main(run, serve))
+}
+
+func command(use, short string, services ...string) *cobra.Command {
+	s := &settings{name: use, services: services}
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		if err := s.check(); err != nil {
+			return err
+		}
+		return s.serve(cmd.Context())
+	}}
+	s.bind(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/term"
+	"k8s.io/klog/v2"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/cli"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	"github.com/sexton-dev/sexton/internal/version"
+	"github.com/sexton-dev/sexton/internal/worker"
+	"github.com/sexton-dev/sexton/services/deleter"
+	"github.com/sexton-dev/sexton/services/gateway"
+	"github.com/sexton-dev/sexton/services/planner"
+	"github.com/sexton-dev/sexton/services/restarter"
+	"github.com/sexton-dev/sexton/services/watcher"
+)
+
+var handlers = map[string]worker.Handler{bus.Deleter: deleter.Handle, bus.Restarter: restarter.Handle}
+
+// instance is one service in this process, for one cluster or for all.
+type instance struct {
+	service, cluster string
+	bus              *bus.Bus
+	state            bus.State
+	run              func(context.Context, *bus.State)
+}
+
+// serve runs the services until ctx ends, and then drains them. Whatever a user can get wrong fails before the
+// first line is logged.
+func (s *settings) serve(ctx context.Context) error {
+	log, err := s.logger()
+	if err != nil {
+		return err
+	}
+	var clusters []*kube.Cluster
+	if s.needsClusters() {
+		if clusters, err = s.connect(); err != nil {
+			return err
+		}
+	}
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", s.listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	serviceName := "sexton-" + s.name
+	if s.name == "run" {
+		serviceName = "sexton"
+	}
+	flushSpans, err := telemetry.StartTracing(ctx, log, serviceName)
+	if err != nil {
+		return err
+	}
+	defer flushSpans()
+	if s.embedsBus() {
+		stop, err := s.embedBus(log)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	instances, api, err := s.build(ctx, clusters, log)
+	if err != nil {
+		return err
+	}
+
+	log.InfoContext(ctx, "started", "command", s.name, "version", version.String(), "listen", listener.Addr().String(), "dry_run", s.dryRun)
+	for _, cluster := range clusters {
+		log.InfoContext(ctx, "acting on a cluster", "cluster", cluster.Name, "server", cluster.Host)
+	}
+	var running sync.WaitGroup
+	ctx, stop := context.WithCancel(ctx)
+	for _, i := range instances {
+		defer i.bus.Close()
+		running.Go(func() { i.run(ctx, &i.state) })
+		running.Go(func() { i.bus.Heartbeat(ctx, i.cluster, s.dryRun, &i.state) })
+	}
+	err = serveHTTP(ctx, listener, routes(instances, api), log)
+	stop()
+	running.Wait()
+	log.InfoContext(ctx, "drained")
+	return err
+}
+
+func (s *settings) logger() (*slog.Logger, error) {
+	format := s.logFormat
+	if format == "" {
+		if format = "json"; term.IsTerminal(int(os.Stderr.Fd())) {
+			format = "text"
+		}
+	}
+	log, err := telemetry.NewLogger(os.Stderr, format, s.logLevel)
+	if err != nil {
+		return nil, cli.Usagef("%w", err)
+	}
+	klog.SetLogger(logr.Discard()) // client-go also returns every error that it logs
+	return log, nil
+}
+
+func (s *settings) embedBus(log *slog.Logger) (stop func(), err error) {
+	folder, err := s.dataFolder()
+	if err != nil {
+		return nil, err
+	}
+	clean := func() {
+		if s.ephemeral {
+			_ = os.RemoveAll(folder) // it is under the system's temporary folder
+		}
+	}
+	server, err := bus.StartServer(bus.ServerOptions{
+		DataDir: folder, Listen: s.natsListen, User: s.nats.User, Password: s.nats.Password, Token: s.nats.Token,
+	}, log.With("service", natsService))
+	if err != nil {
+		clean()
+		return nil, err
+	}
+	s.nats.Embedded = server
+	log.Info("the embedded bus is up", "data_dir", folder, "nats_listen", server.Address())
+	return func() { server.Stop(); clean() }, nil
+}
+
+// build wires up each service, with a connection of its own as it would have in a process of its own.
+func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, log *slog.Logger) (instances []*instance, api http.Handler, err error) {
+	s.workers.DryRun = s.dryRun
+	for _, service := range s.services {
+		places := []*kube.Cluster{nil}
+		if service == natsService {
+			continue
+		} else if service == watcherService || handlers[service] != nil {
+			places = clusters
+		}
+		for _, cluster := range places {
+			i, log := &instance{service: service}, log.With("service", service)
+			if cluster != nil {
+				i.cluster = cluster.Name
+			}
+			if i.bus, err = bus.Connect(s.nats, service, log); err != nil {
+				return nil, nil, err
+			}
+			switch service {
+			case gatewayService:
+				g := &gateway.Gateway{Bus: i.bus, Token: s.token, Log: log}
+				i.run, api = g.Run, g.Handler(ctx)
+			case plannerService:
+				i.run = (&planner.Planner{Bus: i.bus, Layout: s.layout, DryRun: s.dryRun, Log: log}).Run
+			case watcherService:
+				i.run = (&watcher.Watcher{Bus: i.bus, Cluster: cluster, DryRun: s.dryRun, Log: log.With("cluster", i.cluster)}).Run
+			default:
+				i.run = (&worker.Worker{Config: s.workers, Name: service, Handler: handlers[service], Bus: i.bus, Cluster: cluster, Log: log}).Run
+			}
+			instances = append(instances, i)
+		}
+	}
+	return instances, api, nil
+}

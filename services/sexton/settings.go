@@ -1,0 +1,176 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/cli"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/worker"
+	"github.com/sexton-dev/sexton/services/gateway"
+)
+
+// settings holds the flags of run and serve. Every service takes them all, so that one set can be given to each.
+type settings struct {
+	name     string
+	services []string
+
+	listen, token       string
+	logFormat, logLevel string
+	dryRun              bool
+
+	kube     kube.Options
+	clusters []string
+
+	nats                bus.Options
+	dataDir, natsListen string
+	ephemeral           bool
+	layout              bus.Layout
+
+	workers worker.Config
+}
+
+func (s *settings) runs(services ...string) bool {
+	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(s.services, service) })
+}
+
+func (s *settings) needsClusters() bool { return s.runs(watcherService, bus.Deleter, bus.Restarter) }
+
+func (s *settings) embedsBus() bool {
+	return s.name == natsService || s.runs(natsService) && s.nats.URL == ""
+}
+
+func (s *settings) bind(all *pflag.FlagSet) {
+	all.SortFlags = false
+	// group defines flags, and leaves them out of the help of services that have no use for them.
+	group := func(used bool, define func(*pflag.FlagSet)) {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		flags.SortFlags = false
+		define(flags)
+		flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !used })
+		all.AddFlagSet(flags)
+	}
+	group(s.needsClusters(), func(flags *pflag.FlagSet) {
+		flags.StringVar(&s.kube.Kubeconfig, "kubeconfig", "", "as in kubectl; in a pod, its credentials are used by default")
+		flags.StringVar(&s.kube.Context, "context", "", "as in kubectl")
+		flags.StringSliceVar(&s.clusters, "cluster", nil, "the cluster's name, as NAME[=KUBECONFIG]; repeat it to serve several (default: the context's name, or local in a pod)")
+		flags.StringVar(&s.kube.OwnNamespace, "own-namespace", "", "the namespace that Sexton runs in, which it leaves alone (default: the pod's)")
+	})
+	all.StringVar(&s.listen, "listen", "127.0.0.1:7398", "the address for HTTP, including /healthz, /readyz and /metrics")
+	group(s.runs(gatewayService), func(flags *pflag.FlagSet) {
+		cli.SecretVar(flags, &s.token, "token", "the API token; prefer SEXTON_TOKEN. Without one the API listens on loopback only")
+	})
+	group(s.runs(plannerService) || s.needsClusters(), func(flags *pflag.FlagSet) {
+		flags.BoolVar(&s.dryRun, "dry-run", false, "record what would be done, and write nothing to any cluster")
+	})
+	group(s.runs(bus.Deleter, bus.Restarter), func(flags *pflag.FlagSet) {
+		flags.IntVar(&s.workers.Concurrency, "concurrency", 16, "commands in flight per worker")
+		flags.IntVar(&s.workers.MaxAttempts, "max-attempts", 10, "failed attempts before a command becomes a dead letter")
+		cli.DurationVar(flags, &s.workers.RetryDelay, "retry-delay", "1s", "the wait after a first failure; it doubles, up to 5m")
+	})
+	group(s.runs(plannerService), func(flags *pflag.FlagSet) {
+		cli.DurationVar(flags, &s.layout.Retention, "retention", "7d", "how long history and the ledger are kept")
+		flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")
+	})
+	group(s.runs(natsService), func(flags *pflag.FlagSet) {
+		listen := ""
+		if s.name == natsService {
+			listen = "127.0.0.1:4222"
+		}
+		flags.StringVar(&s.dataDir, "data-dir", "", "where the embedded bus stores its data (default: sexton in the user's state folder)")
+		flags.BoolVar(&s.ephemeral, "ephemeral", false, "use a temporary data folder, and remove it on exit")
+		flags.StringVar(&s.natsListen, "nats-listen", listen, "where the embedded bus listens for other processes")
+	})
+	group(s.name != natsService, func(flags *pflag.FlagSet) {
+		url := "nats://127.0.0.1:4222"
+		if s.runs(natsService) {
+			url = ""
+		}
+		flags.StringVar(&s.nats.URL, "nats", url, "the URL of an outside NATS, or several with commas")
+		flags.StringVar(&s.nats.Credentials, "nats-creds", "", "a NATS credentials file")
+		flags.StringVar(&s.nats.NKey, "nats-nkey", "", "a file with an NKey seed")
+		flags.StringVar(&s.nats.CA, "nats-ca", "", "the CA certificate of the NATS servers")
+		flags.StringVar(&s.nats.Cert, "nats-cert", "", "a client certificate for NATS")
+		flags.StringVar(&s.nats.Key, "nats-key", "", "its key")
+	})
+	all.StringVar(&s.nats.User, "nats-user", "", "the NATS user; an embedded bus demands it")
+	cli.SecretVar(all, &s.nats.Password, "nats-password", "that user's password")
+	cli.SecretVar(all, &s.nats.Token, "nats-token", "a NATS token, in place of a user")
+	all.StringVar(&s.logFormat, "log-format", "", "json or text (default: text on a terminal, otherwise json)")
+	all.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
+}
+
+func (s *settings) check() error {
+	switch {
+	case s.runs(gatewayService) && s.token == "" && !gateway.IsLoopback(s.listen):
+		return cli.Usagef("--listen %s is not a loopback address and port, so the API needs a token: set SEXTON_TOKEN", s.listen)
+	case s.workers.Concurrency < 1 || s.workers.Concurrency > 4096:
+		return cli.Usagef("--concurrency must be from 1 to 4096")
+	case s.workers.MaxAttempts < 1:
+		return cli.Usagef("--max-attempts must be at least 1")
+	case s.layout.Replicas < 0 || s.layout.Replicas > 5:
+		return cli.Usagef("--replicas must be from 1 to 5")
+	case s.layout.Retention < time.Second:
+		return cli.Usagef("--retention must be at least 1s")
+	case s.embedsBus() && s.ephemeral && s.dataDir != "":
+		return cli.Usagef("--ephemeral and --data-dir exclude each other")
+	case s.nats.Token != "" && s.nats.User != "":
+		return cli.Usagef("--nats-token and --nats-user exclude each other")
+	case s.nats.Password != "" && s.nats.User == "":
+		return cli.Usagef("--nats-password needs --nats-user")
+	}
+	return nil
+}
+
+// connect loads the credentials of every cluster.
+func (s *settings) connect() ([]*kube.Cluster, error) {
+	named := s.clusters
+	if len(named) == 0 {
+		named = []string{s.kube.Name}
+	}
+	var clusters []*kube.Cluster
+	for _, flag := range named {
+		options := s.kube
+		name, kubeconfig, ownConfig := strings.Cut(flag, "=")
+		if options.Name = name; ownConfig {
+			options.Kubeconfig, options.Context = kubeconfig, ""
+		}
+		if len(s.clusters) > 0 && name == "" || ownConfig && kubeconfig == "" {
+			return nil, cli.Usagef("--cluster %q is not NAME or NAME=KUBECONFIG", flag)
+		}
+		cluster, err := kube.Connect(options)
+		if err != nil {
+			return nil, err
+		}
+		for _, other := range clusters {
+			if other.Name == cluster.Name || other.Host == cluster.Host {
+				return nil, cli.Usagef("--cluster %s and %s have the same name or API server; give each its own NAME=KUBECONFIG", other.Name, cluster.Name)
+			}
+		}
+		clusters = append(clusters, cluster)
+	}
+	return clusters, nil
+}
+
+func (s *settings) dataFolder() (string, error) {
+	if s.ephemeral {
+		return os.MkdirTemp("", "sexton-")
+	}
+	if s.dataDir != "" {
+		return s.dataDir, nil
+	}
+	home, err := os.UserHomeDir()
+	state := os.Getenv("XDG_STATE_HOME")
+	if err != nil && state == "" {
+		return "", fmt.Errorf("pass --data-dir, since there is no state folder: %w", err)
+	}
+	return filepath.Join(cmp.Or(state, filepath.Join(home, ".local", "state")), "sexton"), nil
+}

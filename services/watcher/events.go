@@ -1,0 +1,117 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	writeTimeout = 10 * time.Second
+	// eventLife is the API server's default. An older entry's Event would have expired by now.
+	eventLife  = time.Hour
+	eventRetry = 5 * time.Second
+)
+
+// writeEvents turns ledger entries into Kubernetes Events: aggregated, and best effort.
+func (w *Watcher) writeEvents(ctx context.Context) error {
+	queue, err := w.Bus.Entries(ctx, w.Cluster.Name)
+	if err != nil {
+		return err
+	}
+	// Throttled per reason, so that a long run of evictions cannot crowd out the verdict.
+	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{
+		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
+	})
+	return queue.Work(ctx, 1, func(ctx context.Context, message bus.Message) time.Duration {
+		if err := w.handleEntry(ctx, correlator, message); err != nil {
+			return eventRetry
+		}
+		return 0
+	})
+}
+
+func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorrelator, message bus.Message) error {
+	entry, ok := message.Data.(*pb.Entry)
+	if !ok {
+		return w.Bus.Bury(ctx, w.Cluster.Name, message)
+	}
+	if entry.GetTarget().GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventLife {
+		return nil
+	}
+	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: "planner"})
+	if err != nil || planner.GetDryRun() {
+		return err
+	}
+	ctx, span := telemetry.Tracer().Start(message.Trace.Continue(ctx), "record event",
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", "watcher")))
+	defer span.End()
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err = w.writeEvent(ctx, correlator, eventOf(entry))
+	if _, refused := errors.AsType[*apierrors.StatusError](err); refused {
+		w.Log.DebugContext(ctx, "the API server refused an Event", "error", err)
+		return nil
+	}
+	return err
+}
+
+func (w *Watcher) writeEvent(ctx context.Context, correlator *record.EventCorrelator, event *corev1.Event) error {
+	result, err := correlator.EventCorrelate(event)
+	if err != nil || result.Skip {
+		return err
+	}
+	event, stored := result.Event, &corev1.Event{}
+	if event.Count > 1 {
+		err = w.Cluster.Request(http.MethodPatch, "Event", event.Namespace).Name(event.Name).Param("fieldManager", kube.FieldManager).
+			SetHeader("Content-Type", string(types.StrategicMergePatchType)).Body(result.Patch).Do(ctx).Into(stored)
+	}
+	if event.Count <= 1 || apierrors.IsNotFound(err) {
+		event.ResourceVersion = ""
+		err = w.Cluster.Request(http.MethodPost, "Event", event.Namespace).Param("fieldManager", kube.FieldManager).Body(event).Do(ctx).Into(stored)
+	}
+	if err == nil {
+		correlator.UpdateState(stored)
+	}
+	return err
+}
+
+// eventOf puts what happened to a pod on its workload, where people look once the pod is gone.
+func eventOf(entry *pb.Entry) *corev1.Event {
+	about, message := entry.GetTarget(), fmt.Sprintf("%s %s: %s", entry.GetAction(), entry.GetResult(), entry.GetMessage())
+	if entry.GetWorkload() != nil {
+		about = entry.GetWorkload()
+		message = fmt.Sprintf("%s of pod %s %s: %s", entry.GetAction(), entry.GetTarget().GetName(), entry.GetResult(), entry.GetMessage())
+	}
+	kind := corev1.EventTypeNormal
+	if entry.GetResult() == ledger.Failed {
+		kind = corev1.EventTypeWarning
+	}
+	at := metav1.NewTime(entry.GetTime().AsTime())
+	return &corev1.Event{
+		// Named after the entry, so that a redelivery creates no second Event.
+		ObjectMeta: metav1.ObjectMeta{Namespace: about.GetNamespace(), Name: "sexton." + entry.GetId()},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: about.GetApiVersion(), Kind: about.GetKind(), Namespace: about.GetNamespace(), Name: about.GetName(), UID: types.UID(about.GetUid()),
+		},
+		Type: kind, Reason: entry.GetReason(), Message: fmt.Sprintf("%.1000s", message), Action: entry.GetAction(),
+		Source: corev1.EventSource{Component: kube.FieldManager}, ReportingController: kube.FieldManager,
+		FirstTimestamp: at, LastTimestamp: at, Count: 1,
+	}
+}

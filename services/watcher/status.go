@@ -1,0 +1,106 @@
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// writeStatuses copies the planner's reports into the rules' status. After a failure it is started again, and so
+// reads the latest of every report again.
+func (w *Watcher) writeStatuses(ctx context.Context) error {
+	reader, err := w.Bus.ReadState(ctx, bus.Reports(w.Cluster.Name))
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for {
+		message, err := reader.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if report, ok := message.Data.(*pb.RuleReport); ok {
+			if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return w.writeStatus(ctx, report) }); err != nil {
+				return fmt.Errorf("rule %s: %w", report.GetRule().GetName(), err)
+			}
+		}
+	}
+}
+
+func (w *Watcher) writeStatus(ctx context.Context, report *pb.RuleReport) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	rule, err := w.Cluster.Rules.Get(ctx, report.GetRule().GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && string(rule.GetUID()) != report.GetRule().GetUid() {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	status := reported(statusOf(rule), report)
+	if equality.Semantic.DeepEqual(status, statusOf(rule)) {
+		return nil
+	}
+	if rule.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&status); err != nil {
+		return err
+	}
+	_, err = w.Cluster.Rules.UpdateStatus(ctx, rule, metav1.UpdateOptions{FieldManager: kube.FieldManager})
+	return err
+}
+
+// statusOf treats a status that does not parse as none. The next write replaces it.
+func statusOf(rule *unstructured.Unstructured) (status rules.Status) {
+	fields, _ := rule.Object["status"].(map[string]any)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status) != nil {
+		return rules.Status{}
+	}
+	return status
+}
+
+func reported(status rules.Status, report *pb.RuleReport) rules.Status {
+	generation := report.GetRule().GetGeneration()
+	status.ObservedGeneration, status.Pauses = generation, nil
+	status.Counts = rules.Counts{
+		Matched: report.GetMatched(), Done: report.GetDone(), Waiting: report.GetWaiting(), Held: report.GetHeld(),
+		Failed: report.GetFailed(), Skipped: report.GetSkipped(), DryRun: report.GetDryRun(),
+	}
+	for _, pause := range report.GetPauses() {
+		status.Pauses = append(status.Pauses, rules.Pause{Cluster: pause.GetCluster(), Rule: pause.GetRule()})
+	}
+	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "InForce", ObservedGeneration: generation}
+	if report.GetProblem() != "" {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "InvalidSpec", fmt.Sprintf("%.2000s", report.GetProblem())
+	}
+	held := metav1.Condition{
+		Type: "Held", Status: metav1.ConditionFalse, Reason: cmp.Or(report.GetHeldReason(), "NotHeld"),
+		Message: report.GetHeldMessage(), ObservedGeneration: generation,
+	}
+	if report.GetHeldReason() != "" {
+		held.Status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&status.Conditions, ready)
+	meta.SetStatusCondition(&status.Conditions, held)
+	return status
+}
+
+func mirroredPauses(object runtime.Object) (pauses []*pb.Pause) {
+	if rule, ok := object.(*unstructured.Unstructured); ok {
+		for _, pause := range statusOf(rule).Pauses {
+			pauses = append(pauses, &pb.Pause{Cluster: pause.Cluster, Rule: pause.Rule})
+		}
+	}
+	return pauses
+}

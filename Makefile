@@ -36,11 +36,11 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 	@go build -o bin/sandbox ./internal/e2e/cmd/sandbox
 	@exec bin/sandbox
 
-test: tools build ## Run every test that needs no root
+test: tools ## Run every test that needs no root
 	go test ./...
-	go test -count=1 -timeout=15m -p=1 ./internal/e2e/...
+	go test -count=1 -timeout=15m -p=1 -parallel=4 ./internal/e2e/...
 
-test-node: tools build ## Run the tests with a real kubelet (Linux, root)
+test-node: tools ## Run the tests with a real kubelet (Linux, root)
 	@test -x "$(NODE_TOOLS)" || $(MAKE) --no-print-directory install-kubelet
 	go test -count=1 -timeout=15m -tags=node ./internal/e2e/node/
 

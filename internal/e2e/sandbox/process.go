@@ -46,28 +46,28 @@ func StartProcess(dir, path string, args ...string) (*Process, error) {
 	p.cmd.Dir = dir
 	p.cmd.Env = environment(dir)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	p.cmd.SysProcAttr = childAttributes()
-
-	started := make(chan error)
-	go p.run(started)
-	if err := <-started; err != nil {
+	if err := StartTied(p.cmd, func(err error) { p.exitErr = err; close(p.exited) }); err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 	return p, nil
 }
 
-func (p *Process) run(started chan<- error) {
-	// Linux sends the parent-death signal when the thread that started the
-	// child ends, so that thread has to last as long as the child.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
-	err := p.cmd.Start()
-	started <- err
-	if err == nil {
-		p.exitErr = p.cmd.Wait()
-	}
-	close(p.exited)
+// StartTied starts cmd in its own process group, so that it dies with this
+// process and not with a terminal's Ctrl-C. It calls exited when cmd ends.
+func StartTied(cmd *exec.Cmd, exited func(error)) error {
+	cmd.SysProcAttr = childAttributes()
+	started := make(chan error)
+	go func() {
+		// Linux sends the parent-death signal when the thread that started the
+		// child ends, so that thread has to last as long as the child.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			exited(cmd.Wait())
+		}
+	}()
+	return <-started
 }
 
 // environment is built from nothing, so that KUBECONFIG, ETCD_*, proxy settings

@@ -58,17 +58,19 @@ func StartRegistry() (*Registry, error) {
 		return nil, fmt.Errorf("start the registry: %w", err)
 	}
 	quiet := log.New(io.Discard, "", 0)
-	r := &Registry{
-		Host: listener.Addr().String(),
-		server: &http.Server{
-			Handler:           registry.New(registry.Logger(quiet)),
-			ErrorLog:          quiet,
-			ReadHeaderTimeout: time.Minute,
-		},
-		transport: &http.Transport{MaxIdleConnsPerHost: podWorkers},
+	r := RegistryAt(listener.Addr().String())
+	r.server = &http.Server{
+		Handler:           registry.New(registry.Logger(quiet)),
+		ErrorLog:          quiet,
+		ReadHeaderTimeout: time.Minute,
 	}
 	go func() { _ = r.server.Serve(listener) }() // returns when Stop closes the server
 	return r, nil
+}
+
+// RegistryAt returns a registry that another process serves, for pushing to it.
+func RegistryAt(host string) *Registry {
+	return &Registry{Host: host, transport: &http.Transport{MaxIdleConnsPerHost: podWorkers}}
 }
 
 // Stop closes the registry and its connections.

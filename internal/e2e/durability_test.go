@@ -1,0 +1,274 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+)
+
+func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
+	t.Parallel()
+	s := running(t)
+	apps := []rig.App{{Name: "evict", Refresh: "evict", Replicas: 2}, {Name: "delete", Refresh: "delete", Replicas: 2}}
+	writes := []string{"evict evict", "evict evict", "delete delete", "delete delete"}
+	for i := range 3 {
+		apps = append(apps, rig.App{Name: fmt.Sprint("roll", i), Refresh: "auto"}, rig.App{Name: fmt.Sprint("pin", i), Refresh: "auto", Policy: cached})
+		writes = append(writes, fmt.Sprint("patch roll", i), fmt.Sprint("patch pin", i))
+	}
+	s.deployAll(apps...)
+
+	id := s.announce("v2", nil)
+	s.restart(s.sexton)
+	s.awaitOutput(`"result":"done"`, "log", "-o", "json")
+	s.restart(s.sexton) // and once more in the middle of the work
+	s.ship("v2", 0, "already known, as push "+id+" … 8 workloads ready")
+	s.expectBuild("v2", apps...)
+	s.expectWrites(writes...)
+	story := s.story()
+	for _, app := range apps {
+		if verdicts := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.HasPrefix(line, "refresh "+app.Name+" ") }); len(verdicts) != 1 {
+			t.Errorf("%s has the verdicts %q", app.Name, verdicts)
+		}
+		s.awaitEvent(app.Name, "Normal Refreshed")
+	}
+	if done := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.Contains(line, " done ") }); len(done) != len(writes)+len(apps) {
+		t.Errorf("the ledger does not have each write and verdict once: %q", story)
+	}
+
+	if again := s.announce("v2", nil); again != id {
+		t.Errorf("the repeat is push %s, not %s", again, id)
+	}
+	s.restart(s.sexton)
+	s.ship("v2", 0, "8 workloads ready")
+	s.awaitIdle()
+	s.expectWrites(writes...)
+	s.expectStory(story...)
+}
+
+func TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	f := s.launchFleet(nil, 1)
+	apps := s.deployAll(rig.App{Name: "known", Refresh: "auto"}, rig.App{Name: "gone", Refresh: "auto"})
+	s.awaitIdle()
+	others := f.services()[1:]
+	for _, process := range others {
+		process.Drain()
+	}
+	s.kubectl("", "delete", "deployment", "gone")
+	unseen := s.deploy(rig.App{Name: "unseen", Refresh: "auto"})
+	s.announce("v2", nil)
+	s.cli(1, "no planner is active", "notify", s.image+"@"+s.push(s.image, "v2"), "--wait", "--timeout", "1s")
+	s.cli(0, "No planner is running. … No deleter and no restarter is running … no watcher is running", "status")
+
+	for _, process := range others {
+		s.restart(process)
+	}
+	s.ship("v2", 0, "2 workloads ready")
+	s.expectBuild("v2", apps[0], unseen)
+	s.expectWrites("patch known", "patch unseen")
+}
+
+// Not parallel, since it counts what is published about the whole cluster.
+func TestARestartWithNothingChangedPublishesAndWritesNothing(t *testing.T) {
+	s := running(t)
+	s.rule("")
+	s.deploy(rig.App{Name: "web", Replicas: 2})
+	s.ship("v2", 0, "Refreshed")
+	s.awaitEvent("web", "Normal Refreshed")
+	s.kubectl("", "wait", "refreshrule/"+s.ns, "--for", "jsonpath={.status.counts.done}=1")
+	s.awaitIdle()
+	version := s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.metadata.resourceVersion}")
+	writes := len(s.audited())
+
+	if status := s.sexton.Drain(); status != 0 {
+		t.Fatalf("exit status %d on SIGTERM", status)
+	}
+	s.restart(s.sexton)
+	s.awaitIdle()
+	counters := regexp.MustCompile(`(?m)^sexton_facts_published_total.* (\d+)$`).FindAllStringSubmatch(s.get(s.sexton, "/metrics"), -1)
+	if len(counters) == 0 || slices.ContainsFunc(counters, func(counter []string) bool { return counter[1] != "0" }) {
+		t.Errorf("facts were published again: %q", counters)
+	}
+	if now := s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.metadata.resourceVersion}"); now != version || len(s.audited()) != writes {
+		t.Errorf("something was written: rule %s then %s, %d writes then %v", version, now, writes, s.audited())
+	}
+}
+
+// Not parallel, since it stops the API server.
+func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
+	s := newScene(t)
+	f := s.launchFleet(nil, 1)
+	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
+	f.restarter.Drain()
+	s.announce("v2", nil)
+	s.awaitOutput("Queued", "queue")
+
+	lab.Cluster.StopAPIServer()
+	started := false
+	startAPIServer := func() {
+		if !started {
+			started = true
+			s.must(lab.Cluster.StartAPIServer(t.Context()))
+		}
+	}
+	defer startAPIServer()
+	s.restart(f.restarter, "--max-attempts", "1")
+	s.awaitStory("rollout web waiting ClusterUnavailable")
+	s.awaitOutput(`"ready":false`, "status", "-o", "json")
+	s.ship("v2", 1, "timed out … cluster sandbox", "--timeout", "1s")
+	startAPIServer()
+
+	s.ship("v2", 0, "Refreshed")
+	s.expectBuild("v2", web)
+	s.expectWrites("patch web")
+	s.cli(0, "No dead letters", "dead", "list")
+}
+
+// limitedUser returns the kubeconfig of a user who may read what Sexton reads, and change nothing.
+func (s *scene) limitedUser() string {
+	s.Helper()
+	s.kubectl("", "create", "clusterrole", s.ns, "--verb", "get,list,watch", "--resource", "namespaces,pods,deployments,statefulsets,daemonsets,replicasets,refreshrules")
+	s.kubectl("", "create", "clusterrolebinding", s.ns, "--clusterrole", s.ns, "--user", s.ns)
+	kubeconfig, err := lab.Cluster.KubeconfigAs(s.ns)
+	s.must(err)
+	return kubeconfig
+}
+
+func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.run(s.limitedUser(), "--max-attempts", "3", "--retry-delay", "20ms")
+	apps := s.deployAll(rig.App{Name: "retried", Refresh: "auto"}, rig.App{Name: "dropped", Refresh: "auto"}, rig.App{Name: "outdated", Refresh: "auto"})
+	s.ship("v2", 1, "3 of 3 workloads not refreshed … Forbidden: dead letter")
+	s.restart(s.sexton)
+	ids := map[string]string{}
+	for _, letter := range s.entries("dead", "list") {
+		if ids[letter.Target.Name] = letter.ID; letter.Attempts != 3 || letter.Result != "failed" || letter.Reason != "Forbidden" {
+			t.Errorf("unexpected dead letter %+v", letter)
+		}
+	}
+	patches := 0
+	for _, write := range s.audited() {
+		if write.Resource == "deployments" && write.Code == http.StatusForbidden {
+			patches++
+		}
+	}
+	if len(ids) != 3 || patches != 9 {
+		t.Fatalf("%d patches were refused, and the dead letters are %v", patches, ids)
+	}
+	s.cli(0, "3 dead letters", "status")
+
+	s.kubectl("", "create", "role", "patch", "--verb", "patch", "--resource", "deployments")
+	s.kubectl("", "create", "rolebinding", "patch", "--role", "patch", "--user", s.ns)
+	s.kubectl("", "annotate", "deployment/outdated", "sexton.dev/refresh=never", "--overwrite")
+	s.cli(0, "is dropped", "dead", "drop", ids["dropped"])
+	s.cli(1, "there is no dead letter", "dead", "drop", ids["dropped"])
+	s.awaitStory("refresh dropped skipped Dropped", "rollout outdated skipped NoLongerWanted")
+	s.cli(0, ids["retried"]+" will be decided afresh", "dead", "retry", "--all")
+	s.awaitBuild("v2", apps[0])
+	s.cli(0, "No dead letters", "dead", "list")
+	s.awaitIdle()
+	s.expectWrites("patch retried")
+}
+
+func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	kubeconfig := s.limitedUser()
+	s.kubectl("", "delete", "clusterrole", s.ns)
+	s.kubectl("", "create", "clusterrole", s.ns, "--verb", "get,list,watch,patch", "--resource", "namespaces,pods,deployments,statefulsets,replicasets,refreshrules")
+	s.sexton = s.launch(nil, "run", "--ephemeral", "--kubeconfig", kubeconfig)
+	defer s.sexton.Drain() // which removes its data
+	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
+	s.awaitOutput("DaemonSet: daemonsets.apps is forbidden", "status")
+	s.announce("v2", nil)
+	s.awaitBuild("v2", web)
+	s.ship("v2", 1, "timed out … DaemonSet", "--timeout", "1s")
+}
+
+func (s *scene) jetStream() jetstream.JetStream {
+	s.Helper()
+	conn, err := nats.Connect("nats://" + s.sexton.NATS)
+	s.must(err)
+	s.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	s.must(err)
+	return js
+}
+
+func TestUndecodableMessagesBecomeDeadLettersAndStopNothing(t *testing.T) {
+	t.Parallel()
+	s := running(t, "--nats-listen", "127.0.0.1:0")
+	web := s.deploy(rig.App{Name: "web", Refresh: "evict"})
+	js := s.jetStream()
+	garbled := nats.Header{"ce-specversion": {"1.0"}, "ce-type": {"dev.sexton.command.issued.v1"}}
+	junk := []*nats.Msg{
+		{Subject: "sexton.command.sandbox.deleter.a", Data: []byte("junk \x1b[2J")},
+		{Subject: "sexton.command.sandbox.restarter.b", Header: garbled, Data: []byte{0xff, 0xff}},
+		{Subject: "sexton.state.object.sandbox.Pod.c", Data: []byte("junk")},
+		{Subject: "sexton.state.controls", Header: garbled},
+		{Subject: "sexton.ledger.sandbox.a.b.c", Data: []byte("junk")},
+	}
+	for _, msg := range junk {
+		_, err := js.PublishMsg(t.Context(), msg)
+		s.must(err)
+	}
+	s.ship("v2", 0, "Refreshed")
+	s.expectBuild("v2", web)
+	s.awaitOutput("5 dead letters", "status")
+	for _, letter := range s.entries("dead", "list") {
+		if letter.Reason != "Undecodable" {
+			t.Errorf("unexpected dead letter %+v", letter)
+		}
+		s.cli(1, "nothing to retry", "dead", "retry", letter.ID)
+		s.cli(0, "dropped", "dead", "drop", letter.ID)
+	}
+	s.sexton.Drain()
+	s.restart(s.sexton)
+	s.awaitIdle()
+	s.cli(0, "No dead letters", "dead", "list")
+}
+
+func TestNoSecretReachesTheBusOrTheLog(t *testing.T) {
+	t.Parallel()
+	const secret, token = "hunter2-in-a-pod", "hunter2-the-token"
+	s := newScene(t)
+	data := t.TempDir()
+	s.sexton = s.launch([]string{"SEXTON_TOKEN=" + token + "\r\n"}, "run", "--kubeconfig", lab.Cluster.Kubeconfig, "--data-dir", data, "--log-level", "debug")
+	s.deploy(rig.App{Name: "web", Refresh: "auto", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+		meta.Annotations[corev1.LastAppliedConfigAnnotation], template.Annotations["example.com/key"] = secret, secret
+		template.Spec.Containers[0].Env, template.Spec.Containers[0].Args = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}, []string{secret}
+	}})
+	s.ship("v2", 0, "Refreshed")
+	s.cli(1, "token is missing or wrong", "status", "--token", "wrong")
+	s.cli(1, "token is missing or wrong", "notify", s.image, "--token", "wrong")
+	s.sexton.Drain()
+
+	stored := s.sexton.Log()
+	blocks, err := filepath.Glob(filepath.Join(data, "jetstream/*/streams/*/msgs/*.blk"))
+	s.must(err)
+	for _, block := range blocks {
+		text, err := os.ReadFile(block)
+		s.must(err)
+		stored += string(text)
+	}
+	if !strings.Contains(stored, "sexton.history.object.sandbox.Pod.") || !strings.Contains(stored, "sexton.history.tag.") {
+		t.Error("the history lacks pods or pushes")
+	}
+	if strings.Contains(stored, "hunter2") {
+		t.Error("a secret was stored or logged")
+	}
+}

@@ -1,0 +1,336 @@
+// These tests run the sexton binary against a real control plane and a real JetStream. The node is simulated. What
+// Sexton wrote is taken from the API server's audit log, not from its own ledger.
+//
+// Each test has its own namespace, images and Sexton. Those that change the whole cluster are not parallel.
+package e2e_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
+)
+
+var (
+	lab    *rig.Rig
+	serial atomic.Int32
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if lab, err = rig.Start(context.Background(), ""); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	status := m.Run()
+	if err := lab.Stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+// scene is one test's corner of the cluster.
+type scene struct {
+	*testing.T
+	ns string
+	// image is a tag of the scene's own, with build v1 pushed.
+	image string
+	// sexton is the process with the gateway.
+	sexton *rig.Process
+}
+
+// newScene returns a scene without a Sexton.
+func newScene(t *testing.T) *scene {
+	t.Helper()
+	s := &scene{T: t, ns: fmt.Sprintf("t%d", serial.Add(1))}
+	s.must(rig.CreateNamespace(t.Context(), lab.Cluster.Client, s.ns))
+	s.image = s.newImage("web")
+	return s
+}
+
+// running returns a scene with `sexton run`.
+func running(t *testing.T, flags ...string) *scene {
+	t.Helper()
+	s := newScene(t)
+	s.run(lab.Cluster.Kubeconfig, flags...)
+	return s
+}
+
+func (s *scene) run(kubeconfig string, flags ...string) {
+	s.Helper()
+	process, err := lab.Binary.RunOn(s.Context(), lab.Dir, kubeconfig, nil, flags...)
+	s.must(err)
+	s.sexton = s.own(process)
+}
+
+// launch starts a process without waiting for it to be ready.
+func (s *scene) launch(env []string, args ...string) *rig.Process {
+	s.Helper()
+	process, err := lab.Binary.Launch(s.Context(), lab.Dir, env, args...)
+	s.must(err)
+	return s.own(process)
+}
+
+func (s *scene) own(process *rig.Process) *rig.Process {
+	s.Cleanup(func() {
+		if process.Kill(); s.Failed() {
+			s.Logf("log of the process at %s:\n%s", process.Address, process.Log())
+		}
+	})
+	return process
+}
+
+func (s *scene) restart(process *rig.Process, flags ...string) {
+	s.Helper()
+	process.Kill()
+	s.must(process.Start(s.Context(), flags...))
+	s.must(process.AwaitReady(s.Context()))
+}
+
+func (s *scene) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *scene) eventually(check func() error) {
+	s.Helper()
+	s.must(rig.Eventually(s.Context(), check))
+}
+
+func (s *scene) newImage(name string) string {
+	s.Helper()
+	image := lab.Registry.Host + "/" + s.ns + "/" + name + ":dev"
+	s.push(image, "v1")
+	return image
+}
+
+// push pushes a build to the registry, and tells Sexton nothing. A build called broken never gets ready.
+func (s *scene) push(image, build string) (digest string) {
+	s.Helper()
+	digest, err := lab.Registry.PushAs(s.Context(), image, sandbox.Build{Name: build, NeverReady: build == "broken"})
+	s.must(err)
+	return digest
+}
+
+// deploy creates an app in the scene, by default on the scene's image, and waits for it to run v1.
+func (s *scene) deploy(app rig.App) rig.App {
+	s.Helper()
+	return s.deployAll(app)[0]
+}
+
+func (s *scene) deployAll(apps ...rig.App) []rig.App {
+	s.Helper()
+	for i := range apps {
+		if apps[i].Namespace == "" {
+			apps[i].Namespace = s.ns
+		}
+		if apps[i].Image == "" {
+			apps[i].Image = s.image
+		}
+	}
+	s.must(lab.Deploy(s.Context(), "v1", apps...))
+	return apps
+}
+
+func (s *scene) pods(app rig.App) []corev1.Pod {
+	s.Helper()
+	pods, err := app.Pods(s.Context(), lab.Cluster.Client)
+	s.must(err)
+	return pods
+}
+
+func (s *scene) expectBuild(build string, apps ...rig.App) {
+	s.Helper()
+	for _, app := range apps {
+		s.must(lab.CheckRuns(s.Context(), app, build))
+	}
+}
+
+func (s *scene) awaitBuild(build string, apps ...rig.App) {
+	s.Helper()
+	for _, app := range apps {
+		s.eventually(func() error { return lab.CheckRuns(s.Context(), app, build) })
+	}
+}
+
+func (s *scene) kubectl(stdin string, args ...string) string {
+	s.Helper()
+	output, err := lab.Cluster.Kubectl(s.Context(), stdin, append([]string{"-n", s.ns}, args...)...)
+	if err != nil {
+		s.Fatalf("kubectl %v: %v\n%s", args, err, output)
+	}
+	return strings.TrimSpace(output)
+}
+
+// rule applies a RefreshRule that is named after the scene and limited to it, and waits until Sexton has seen it.
+func (s *scene) rule(spec string) {
+	s.Helper()
+	s.namedRule(s.ns, fmt.Sprintf("{namespaces: [%s], %s}", s.ns, spec))
+}
+
+func (s *scene) namedRule(name, spec string) {
+	s.Helper()
+	generation := s.kubectl(ruleYAML(name, spec), "apply", "-f", "-", "-o", "jsonpath={.metadata.generation}")
+	s.Cleanup(func() {
+		_, _ = lab.Cluster.Kubectl(context.Background(), "", "delete", "refreshrule", name, "--ignore-not-found")
+	})
+	s.awaitOutput(fmt.Sprintf(`"name":%q,"uid":%q,"generation":%q`, name,
+		s.kubectl("", "get", "refreshrule", name, "-o", "jsonpath={.metadata.uid}"), generation), "status", "-o", "json")
+}
+
+func ruleYAML(name, spec string) string {
+	return fmt.Sprintf("{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: %s}, spec: %s}", name, spec)
+}
+
+// budget forbids every eviction of an app's pods.
+func (s *scene) budget(app rig.App) {
+	s.Helper()
+	s.kubectl("", "create", "pdb", app.Name, "--selector", "app="+app.Name, "--max-unavailable", "0")
+	s.kubectl("", "wait", "pdb/"+app.Name, "--for", "jsonpath={.status.observedGeneration}=1")
+}
+
+// cli runs a client command, and demands an exit status and pieces of output.
+func (s *scene) cli(status int, want string, args ...string) rig.Output {
+	s.Helper()
+	return s.expect(s.sexton.Client(s.Context(), args...), status, want)
+}
+
+// expect demands an exit status, and each of the pieces of want, which are separated by " … ".
+func (s *scene) expect(output rig.Output, status int, want string) rig.Output {
+	s.Helper()
+	for piece := range strings.SplitSeq(want, " … ") {
+		if output.Status != status || !strings.Contains(output.Stdout+output.Stderr, piece) {
+			s.Fatalf("want exit status %d and %q, got %s", status, piece, output)
+		}
+	}
+	return output
+}
+
+func (s *scene) awaitOutput(want string, args ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		if output := s.sexton.Client(s.Context(), args...); output.Status != 0 || !strings.Contains(output.Stdout, want) {
+			return fmt.Errorf("sexton %v lacks %q: %s", args, want, output)
+		}
+		return nil
+	})
+}
+
+// ship pushes a build of the scene's image, and runs `notify --wait` for it.
+func (s *scene) ship(build string, status int, want string, flags ...string) (digest string) {
+	s.Helper()
+	digest = s.push(s.image, build)
+	s.cli(status, want, append([]string{"notify", s.image, "--digest", digest, "--wait"}, flags...)...)
+	return digest
+}
+
+// announce pushes a build of the scene's image, posts that to the gateway, and returns the push's id.
+func (s *scene) announce(build string, header http.Header) (id string) {
+	s.Helper()
+	status, body, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/images", header,
+		fmt.Sprintf(`{"image": %q, "digest": %q}`, s.image, s.push(s.image, build)))
+	s.must(err)
+	var answer struct{ Accepted []struct{ ID string } }
+	if json.Unmarshal([]byte(body), &answer) != nil || status != http.StatusOK || len(answer.Accepted) != 1 {
+		s.Fatalf("the push got %d: %s", status, body)
+	}
+	return answer.Accepted[0].ID
+}
+
+func (s *scene) entries(args ...string) []rig.Entry {
+	s.Helper()
+	entries, err := s.sexton.Entries(s.Context(), args...)
+	s.must(err)
+	return entries
+}
+
+// story returns the scene's ledger as lines of "action name result reason". A pod goes by its app's name.
+func (s *scene) story() (lines []string) {
+	s.Helper()
+	for _, entry := range s.entries("log", "-n", s.ns, "--limit", "0") {
+		lines = append(lines, strings.Join([]string{entry.Action, appOf(entry.Target.Name), entry.Result, entry.Reason}, " "))
+	}
+	return lines
+}
+
+func appOf(name string) string {
+	app, _, _ := strings.Cut(name, "-")
+	return app
+}
+
+func (s *scene) awaitStory(lines ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		story := s.story()
+		if i := slices.IndexFunc(lines, func(line string) bool { return !slices.Contains(story, line) }); i >= 0 {
+			return fmt.Errorf("the ledger lacks %q: %q", lines[i], story)
+		}
+		return nil
+	})
+}
+
+// expectStory demands that the ledger holds just these lines, in any order.
+func (s *scene) expectStory(lines ...string) {
+	s.Helper()
+	if story := s.story(); !slices.Equal(slices.Sorted(slices.Values(story)), slices.Sorted(slices.Values(lines))) {
+		s.Fatalf("the ledger has %q, want %q", story, lines)
+	}
+}
+
+// audited returns Sexton's requests in the scene's namespace, Events included. It makes a write of its own and waits
+// for that to show, since the audit log can lag.
+func (s *scene) audited() (writes []sandbox.Write) {
+	s.Helper()
+	marker := fmt.Sprintf("marker-%d", serial.Add(1))
+	s.kubectl("", "create", "configmap", marker)
+	s.eventually(func() (err error) {
+		if writes, err = lab.Cluster.Writes(); err == nil && !slices.ContainsFunc(writes, func(w sandbox.Write) bool { return w.Name == marker }) {
+			return fmt.Errorf("the audit log lacks %s", marker)
+		}
+		return err
+	})
+	return slices.DeleteFunc(slices.Clone(writes), func(w sandbox.Write) bool { return w.Namespace != s.ns || !strings.HasPrefix(w.UserAgent, "sexton") })
+}
+
+// expectWrites demands that Sexton's successful writes in the namespace, Events aside, are just these, in any
+// order: "patch web", "evict web" or "delete web".
+func (s *scene) expectWrites(want ...string) {
+	s.Helper()
+	var got []string
+	for _, write := range s.audited() {
+		if write.Subresource == "eviction" {
+			write.Verb = "evict"
+		}
+		if write.Resource != "events" && write.Code < http.StatusMultipleChoices {
+			got = append(got, write.Verb+" "+appOf(write.Name))
+		}
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		s.Fatalf("Sexton wrote %q, want %q", got, want)
+	}
+}
+
+// awaitIdle waits until Sexton has worked off all that it knows of. A push of an unused image is answered only once
+// the planner has decided everything before it.
+func (s *scene) awaitIdle() {
+	s.Helper()
+	s.cli(0, "no workload matched", "notify", "example.com/unused", "--force", "--digest", someDigest, "--wait", "--allow-no-match")
+	s.awaitOutput(`"ready":true,"problem":"","queued":0`, "status", "-o", "json")
+}
+
+const someDigest = "sha256:00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"
+
+func times(n int, line string) []string { return slices.Repeat([]string{line}, n) }

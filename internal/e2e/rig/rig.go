@@ -1,0 +1,119 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
+)
+
+// Rig is a real control plane with Sexton's CRDs, a real registry, and a simulated node.
+type Rig struct {
+	Dir      string
+	Binary   Binary
+	Cluster  *sandbox.Cluster
+	Registry *sandbox.Registry
+	Node     *sandbox.SimulatedNode
+}
+
+// Start starts a rig in a temporary folder. Without a binary, it builds one.
+func Start(ctx context.Context, binary Binary) (*Rig, error) {
+	dir, err := os.MkdirTemp("", "sexton-sandbox-")
+	if err != nil {
+		return nil, err
+	}
+	r := &Rig{Dir: dir, Binary: binary}
+	if err := r.start(ctx); err != nil {
+		return nil, errors.Join(err, r.Stop())
+	}
+	return r, nil
+}
+
+func (r *Rig) start(ctx context.Context) (err error) {
+	if r.Binary == "" {
+		if r.Binary, err = Build(ctx, r.Dir); err != nil {
+			return err
+		}
+	}
+	if r.Cluster, err = sandbox.Start(ctx, sandbox.Options{Dir: filepath.Join(r.Dir, "cluster")}); err != nil {
+		return err
+	}
+	if r.Registry, err = sandbox.StartRegistry(); err != nil {
+		return err
+	}
+	if r.Node, err = sandbox.StartSimulatedNode(ctx, r.Cluster, r.Registry); err != nil {
+		return err
+	}
+	return r.Binary.InstallCRDs(ctx, r.Cluster)
+}
+
+// InstallCRDs does `sexton crds | kubectl apply -f -`, and waits until rules can be created.
+func (b Binary) InstallCRDs(ctx context.Context, cluster *sandbox.Cluster) error {
+	crds := b.Run(ctx, nil, "crds")
+	if output, err := cluster.Kubectl(ctx, crds.Stdout, "apply", "-f", "-"); err != nil {
+		return fmt.Errorf("installing the CRDs: %w\n%s%s", err, crds.Stderr, output)
+	}
+	return Eventually(ctx, func() error {
+		_, err := cluster.Kubectl(ctx, "", "get", "--raw", "/apis/sexton.dev/v1alpha1/refreshrules")
+		return err
+	})
+}
+
+// RunOn starts `sexton run` on a cluster, with a new data folder under dir, and waits until it is ready.
+func (b Binary) RunOn(ctx context.Context, dir, kubeconfig string, env []string, flags ...string) (*Process, error) {
+	data, err := os.MkdirTemp(dir, "data-")
+	if err != nil {
+		return nil, err
+	}
+	process, err := b.Launch(ctx, dir, env, append([]string{"run", "--kubeconfig", kubeconfig, "--data-dir", data}, flags...)...)
+	if err == nil {
+		err = process.AwaitReady(ctx)
+	}
+	if err != nil && process != nil {
+		process.Kill()
+	}
+	return process, err
+}
+
+// CheckRuns returns nil if the app has just as many pods as it wants, all ready and running a build.
+func (r *Rig) CheckRuns(ctx context.Context, app App, build string) error {
+	pods, err := app.CheckReady(ctx, r.Cluster.Client)
+	for _, pod := range pods {
+		if running := r.Node.BuildOf(&pod, "app"); running != build {
+			return fmt.Errorf("pod %s runs build %q, not %q", pod.Name, running, build)
+		}
+	}
+	return err
+}
+
+// Deploy creates apps, and waits until they run a build.
+func (r *Rig) Deploy(ctx context.Context, build string, apps ...App) error {
+	for _, app := range apps {
+		if err := app.Create(ctx, r.Cluster.Client); err != nil {
+			return err
+		}
+	}
+	for _, app := range apps {
+		if err := Eventually(ctx, func() error { return r.CheckRuns(ctx, app, build) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop stops everything, and removes the folder.
+func (r *Rig) Stop() error {
+	if r.Node != nil {
+		r.Node.Stop()
+	}
+	if r.Registry != nil {
+		r.Registry.Stop()
+	}
+	if r.Cluster != nil {
+		r.Cluster.Stop()
+	}
+	return os.RemoveAll(r.Dir)
+}

@@ -13,6 +13,9 @@ LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
 GENERATORS := $(CACHE)/generators
 
 export CGO_ENABLED := 0
+# Property tests are seeded, so that a run can be repeated. Another seed tries other cases.
+export RAPID_SEED ?= 1
+export RAPID_NOFAILFILE := true
 export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
 
 # $(call conda,create|install,FOLDER,PACKAGES)

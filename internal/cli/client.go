@@ -72,6 +72,8 @@ func (c *client) explain(err error) error {
 		return err
 	case failure.Code() == connect.CodeUnauthenticated:
 		return errBadToken
+	case failure.Code() == connect.CodeUnavailable && !connect.IsWireError(failure):
+		return fmt.Errorf("cannot reach Sexton at %s: %s", c.server, failure.Message())
 	case failure.Code() == connect.CodeUnimplemented:
 		return fmt.Errorf("%s does not serve this API; is it Sexton's gateway?", c.server)
 	case failure.Code() == connect.CodeInvalidArgument:

@@ -22,10 +22,9 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	t.Parallel()
 	s := running(t)
 	apps := []rig.App{{Name: "evict", Refresh: "evict", Replicas: 2}, {Name: "delete", Refresh: "delete", Replicas: 2}}
-	writes := []string{"evict evict", "evict evict", "delete delete", "delete delete"}
+	const pods = 10 // which is also the number of writes
 	for i := range 3 {
 		apps = append(apps, rig.App{Name: fmt.Sprint("roll", i), Refresh: "auto"}, rig.App{Name: fmt.Sprint("pin", i), Refresh: "auto", Policy: cached})
-		writes = append(writes, fmt.Sprint("patch roll", i), fmt.Sprint("patch pin", i))
 	}
 	s.deployAll(apps...)
 
@@ -35,7 +34,10 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	s.restart(s.sexton) // and once more in the middle of the work
 	s.ship("v2", 0, "already known, as push "+id+" … 8 workloads ready")
 	s.expectBuild("v2", apps...)
-	s.expectWrites(writes...)
+	s.eventually(func() error { return lab.CheckPodsCreated(s.ns, 2*pods) })
+	if generations := s.kubectl("", "get", "deployments", "-o", "jsonpath={.items[*].metadata.generation}"); generations != "1 1 2 2 2 2 2 2" {
+		t.Errorf("the generations are %s", generations)
+	}
 	story := s.story()
 	for _, app := range apps {
 		if verdicts := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.HasPrefix(line, "refresh "+app.Name+" ") }); len(verdicts) != 1 {
@@ -43,17 +45,20 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 		}
 		s.awaitEvent(app.Name, "Normal Refreshed")
 	}
-	if done := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.Contains(line, " done ") }); len(done) != len(writes)+len(apps) {
+	if done := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.Contains(line, " done ") }); len(done) != pods+len(apps) {
 		t.Errorf("the ledger does not have each write and verdict once: %q", story)
 	}
 
+	requests := s.changes()
 	if again := s.announce("v2", nil); again != id {
 		t.Errorf("the repeat is push %s, not %s", again, id)
 	}
 	s.restart(s.sexton)
 	s.ship("v2", 0, "8 workloads ready")
 	s.awaitIdle()
-	s.expectWrites(writes...)
+	if now := s.changes(); len(now) != len(requests) {
+		t.Errorf("further requests were made: %+v", now[len(requests):])
+	}
 	s.expectStory(story...)
 }
 

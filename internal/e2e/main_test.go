@@ -305,21 +305,27 @@ func (s *scene) audited() (writes []sandbox.Write) {
 	return slices.DeleteFunc(slices.Clone(writes), func(w sandbox.Write) bool { return w.Namespace != s.ns || !strings.HasPrefix(w.UserAgent, "sexton") })
 }
 
+// changes returns Sexton's requests in the scene's namespace, Events aside.
+func (s *scene) changes() []sandbox.Write {
+	s.Helper()
+	return slices.DeleteFunc(s.audited(), func(w sandbox.Write) bool { return w.Resource == "events" })
+}
+
 // expectWrites demands that Sexton's successful writes in the namespace, Events aside, are just these, in any
 // order: "patch web", "evict web" or "delete web".
 func (s *scene) expectWrites(want ...string) {
 	s.Helper()
 	var got []string
-	for _, write := range s.audited() {
+	for _, write := range s.changes() {
 		if write.Subresource == "eviction" {
 			write.Verb = "evict"
 		}
-		if write.Resource != "events" && write.Code < http.StatusMultipleChoices {
+		if write.Code < http.StatusMultipleChoices {
 			got = append(got, write.Verb+" "+appOf(write.Name))
 		}
 	}
 	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-		s.Fatalf("Sexton wrote %q, want %q", got, want)
+		s.Fatalf("Sexton wrote %q, want %q; its requests were %+v", got, want, s.changes())
 	}
 }
 

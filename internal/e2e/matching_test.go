@@ -43,7 +43,7 @@ func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
 	)
 
 	s.cli(0, "2 workloads ready … userpin in sandbox: PinnedByUser … unasked in sandbox: NotOptedIn",
-		"notify", ported+"@"+s.push(ported, "v2"), "--wait")
+		"notify", ported, "--digest", s.push(ported, "v2"), "--wait")
 	s.cli(0, "2 workloads ready", "notify", hub, "--digest", s.push(hub, "v2"), "--wait")
 	s.expectBuild("v2", matching...)
 	s.expectBuild("v1", decoys...)

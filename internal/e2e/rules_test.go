@@ -196,7 +196,7 @@ func TestPausesHoldWorkAndOutlastTheLossOfTheBus(t *testing.T) {
 
 	s.cli(1, `there is no rule "typo"`, "pause", "--rule", "typo")
 	s.cli(1, `there is no cluster "typo"`, "pause", "--cluster", "typo")
-	s.cli(0, "Paused: rule RefreshRule/"+s.ns, "pause", "--rule", s.ns)
+	s.cli(0, "Paused: rule "+s.ns, "pause", "--rule", s.ns)
 	s.ship("v2", 1, "1 of 2 workloads not refreshed … Paused")
 	s.cli(0, "Resumed", "resume", "--rule", "refreshrule/"+s.ns)
 	s.awaitBuild("v2", apps...)

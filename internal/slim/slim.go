@@ -5,6 +5,7 @@ package slim
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 	appsv1 "k8s.io/api/apps/v1"
@@ -97,6 +98,10 @@ func pod(o *corev1.Pod) *pb.Object {
 	for _, condition := range o.Status.Conditions {
 		if condition.Type == corev1.PodReady {
 			detail.Ready = condition.Status == corev1.ConditionTrue
+			// A kubelet's first report is not ready, and is dated when it takes the pod on.
+			if started := o.Status.StartTime; !detail.Ready && started != nil && condition.LastTransitionTime.After(started.Add(time.Second)) {
+				detail.LostReadiness = timestamppb.New(condition.LastTransitionTime.Time)
+			}
 		}
 	}
 	pins := annotation.ParsePins(o.Annotations[annotation.Pinned])

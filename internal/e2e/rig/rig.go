@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -102,6 +103,23 @@ func (r *Rig) Deploy(ctx context.Context, build string, apps ...App) error {
 		}
 	}
 	return nil
+}
+
+// CheckPodsCreated returns nil if the audit log shows just so many pods created in a namespace. It tells how often
+// pods were replaced even where Sexton's own writes cannot: those in flight at a kill -9 are logged as timeouts,
+// whether they took effect or not.
+func (r *Rig) CheckPodsCreated(namespace string, want int) error {
+	writes, err := r.Cluster.Writes()
+	created := 0
+	for _, w := range writes {
+		if w.Namespace == namespace && w.Verb == "create" && w.Resource == "pods" && w.Subresource == "" && w.Code == http.StatusCreated {
+			created++
+		}
+	}
+	if err == nil && created != want {
+		return fmt.Errorf("%d pods were created, not %d", created, want)
+	}
+	return err
 }
 
 // Stop stops everything, and removes the folder.

@@ -13,11 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// These bound what a case remembers.
-const (
-	keptImageIDs = 16
-	keptStamps   = 8
-)
+// keptImageIDs bounds what a track remembers of the old pods.
+const keptImageIDs = 16
 
 func (d *decision) attempt() *pb.Attempt { return d.memory.GetAttempt() }
 
@@ -115,12 +112,8 @@ func podHash(pod *pb.Object) uint64 {
 	return hash.Sum64()
 }
 
-// endAttempt withdraws the attempt's commands, and remembers a rollout that may have left a pod stuck.
+// endAttempt also withdraws the attempt's commands.
 func (d *decision) endAttempt() {
-	if d.written() {
-		stamps := append(d.memory.UnfinishedStamps, d.attempt().GetStamp())
-		d.memory.UnfinishedStamps = stamps[max(0, len(stamps)-keptStamps):]
-	}
 	d.memory.Attempt, d.plan.Case.Commands = nil, nil
 }
 
@@ -172,7 +165,8 @@ func (d *decision) reopenOutdated() {
 	for _, t := range d.running() {
 		action, skip := d.method(t.use, t.Push)
 		changed := skip == nil && (action != t.GetAction() || string(t.use.strategy) != t.GetStrategy())
-		needless := writesTemplate(t.GetAction()) && d.writeCommand() == nil && d.nothingToDo(t.use, t.arrival) != nil
+		longHeld := d.writeCommand() == nil && !d.now.Before(t.standing.GetSince().AsTime().Add(linger))
+		needless := writesTemplate(t.GetAction()) && longHeld && d.nothingToDo(t.use, t.arrival) != nil
 		if changed || needless {
 			t.Phase = open
 		}
@@ -188,7 +182,7 @@ func (d *decision) advance() {
 	case writesTemplate(d.action()) && !d.written():
 		d.writeTemplate()
 	case d.written() && d.Object.GetGeneration() < d.attempt().GetWrittenGeneration():
-		d.occupy(rulesOf(d.running())) // the view has not caught up with the write
+		d.keepTurn() // the view has not caught up with the write
 		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the template is written"))
 	case d.written() && d.reverted():
 		d.settleAll(ledger.Say(ledger.Failed, ledger.Reverted, "something undid Sexton's change of the pod template"))

@@ -78,6 +78,10 @@ func (d *decision) held(kept []*pb.Command) bool {
 	for _, t := range d.running() {
 		d.stand(t, hold)
 	}
+	if until := d.running()[0].standing.GetSince().AsTime().Add(linger); d.now.Before(until) {
+		d.plan.Case.Occupies = d.before.GetOccupies()
+		d.plan.Wake(until)
+	}
 	return true
 }
 

@@ -2,6 +2,7 @@ package refresh
 
 import (
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -11,8 +12,12 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// deleteWave bounds the commands in one case. The next are issued as these finish, with no wait for readiness.
-const deleteWave = 100
+const (
+	// deleteWave bounds the commands in one case. The next are issued as these finish, with no wait for readiness.
+	deleteWave = 100
+	// stumble is how long a pod that was ready may be unready before it counts as broken.
+	stumble = 30 * time.Second
+)
 
 // census sorts a workload's live pods by their part in the attempt.
 type census struct {
@@ -73,6 +78,14 @@ func (d *decision) replacePods() {
 		d.track()
 		return
 	}
+	// It may have given up its place while it was held or blocked, and needs one only to remove further pods.
+	if len(removable) > 0 {
+		if wait := d.takeTurn(rulesOf(d.running()), false); wait != nil {
+			d.attempt().WaitingSince = nil
+			d.standRunning(wait)
+			return
+		}
+	}
 	d.awaitReady(c)
 }
 
@@ -98,10 +111,9 @@ func (d *decision) removable(c census) []*pb.Object {
 	case d.spec().GetOnDelete():
 		return c.old
 	case kinds.Workload(d.Ref) == kinds.StatefulSet:
-		// A StatefulSet waits for ever for a pod of a bad revision, even after its template is put right.
-		return slices.DeleteFunc(slices.Clone(c.old), func(pod *pb.Object) bool {
-			return isReady(pod) || !slices.Contains(d.memory.GetUnfinishedStamps(), podStamp(pod))
-		})
+		// A StatefulSet waits for ever for a pod that is not ready, even after its template is put right. Under a
+		// partition, though, the pod might come back as it was.
+		return slices.DeleteFunc(slices.Clone(c.old), func(pod *pb.Object) bool { return d.spec().GetPartition() > 0 || !d.isBroken(pod) })
 	default:
 		return nil
 	}
@@ -117,12 +129,27 @@ func (d *decision) victims(action string, removable []*pb.Object, c census, land
 	if len(removable) == 0 || len(landing) > 0 || int(countReady(c.fresh)) < len(c.fresh) {
 		return nil
 	}
-	// A pod that is not ready goes first: that costs no availability, and it may be what the push is meant to fix.
-	next := removable[max(0, slices.IndexFunc(removable, func(pod *pb.Object) bool { return !isReady(pod) }))]
-	if d.whyNotEvict(next, d.attempt().GetExpectedPods()) != nil {
+	// A broken pod goes first: that costs no availability, and it may be what the push is meant to fix.
+	next := removable[max(0, slices.IndexFunc(removable, d.isBroken))]
+	if !isReady(next) && !d.isBroken(next) || d.whyNotEvict(next, d.attempt().GetExpectedPods()) != nil {
 		return nil
 	}
 	return []*pb.Object{next}
+}
+
+// isBroken reports whether a pod has never been ready, or not for a while. One that only stumbles, as the members of
+// a quorum do when a peer restarts, gets the time to recover.
+func (d *decision) isBroken(pod *pb.Object) bool {
+	lost := pod.GetPod().GetLostReadiness()
+	if lost == nil {
+		return !isReady(pod)
+	}
+	until := lost.AsTime().Add(min(stumble, limitsOf(rulesOf(d.running())).timeout/2))
+	if d.now.Before(until) {
+		d.plan.Wake(until)
+		return false
+	}
+	return true
 }
 
 // wanted returns how many pods the workload should have, given how many it had at the start.
@@ -163,7 +190,6 @@ func (d *decision) judge(c census) bool {
 		d.settle(func(t *track) *ledger.Verdict {
 			return ledger.Say(ledger.Done, ledger.Refreshed, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
 		})
-		d.memory.UnfinishedStamps = nil
 	case d.written() && replaced && d.spec().GetPartition() > 0 && ready >= wanted-d.spec().GetPartition() && len(c.old) > 0:
 		d.settleAll(ledger.Say(ledger.Failed, ledger.StillStale, "the StatefulSet's partition keeps %d pods on the old image", len(c.old)))
 	default:
@@ -202,7 +228,7 @@ func (d *decision) awaitReady(c census) {
 	timeout, wanted := limitsOf(under).timeout, d.wanted(attempt.GetExpectedPods())
 	if deadline := later(attempt.GetWaitingSince().AsTime(), listed).Add(timeout); d.now.Before(deadline) {
 		d.plan.Wake(deadline)
-		d.occupy(under)
+		d.keepTurn()
 		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are replaced and ready", ready, wanted))
 		return
 	}

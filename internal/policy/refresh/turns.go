@@ -16,6 +16,9 @@ const (
 	blockedTurn = 30 * time.Second
 	// blockedRest keeps it from taking the place back before another has had the chance.
 	blockedRest = time.Second
+	// linger is how long a held workload keeps its place and its attempt, since a command may have taken effect just as
+	// it was withdrawn.
+	linger = 30 * time.Second
 )
 
 // takeTurn takes or keeps a place under the concurrency limit of each rule, or says which limit to wait for.
@@ -73,6 +76,13 @@ func (d *decision) givesWay(rule *rules.Refresh, has, full bool) bool {
 		return !has
 	}
 	return has
+}
+
+// keepTurn keeps a place that the workload has, under the rules that apply now.
+func (d *decision) keepTurn() {
+	if len(d.before.GetOccupies()) > 0 {
+		d.occupy(rulesOf(d.running()))
+	}
 }
 
 func (d *decision) occupy(under []*rules.Refresh) {

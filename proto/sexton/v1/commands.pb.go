@@ -672,12 +672,10 @@ type Refresh struct {
 	// One per opted-in image, sorted by image. The case's standings are in the same order.
 	Tracks []*Track `protobuf:"bytes,1,rep,name=tracks,proto3" json:"tracks,omitempty"`
 	// The refresh under way, if any.
-	Attempt     *Attempt               `protobuf:"bytes,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	LastStarted *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_started,json=lastStarted,proto3" json:"last_started,omitempty"`
-	// The stamps of rollouts since the last one that finished.
-	UnfinishedStamps []string `protobuf:"bytes,4,rep,name=unfinished_stamps,json=unfinishedStamps,proto3" json:"unfinished_stamps,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	Attempt       *Attempt               `protobuf:"bytes,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	LastStarted   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_started,json=lastStarted,proto3" json:"last_started,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Refresh) Reset() {
@@ -727,13 +725,6 @@ func (x *Refresh) GetAttempt() *Attempt {
 func (x *Refresh) GetLastStarted() *timestamppb.Timestamp {
 	if x != nil {
 		return x.LastStarted
-	}
-	return nil
-}
-
-func (x *Refresh) GetUnfinishedStamps() []string {
-	if x != nil {
-		return x.UnfinishedStamps
 	}
 	return nil
 }
@@ -996,12 +987,11 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x06result\x18\x03 \x01(\tR\x06result\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x120\n" +
-	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xcd\x01\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xa0\x01\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
-	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\x12+\n" +
-	"\x11unfinished_stamps\x18\x04 \x03(\tR\x10unfinishedStamps\"\xc5\x02\n" +
+	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\"\xc5\x02\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +

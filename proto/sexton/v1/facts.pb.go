@@ -406,8 +406,10 @@ type Pod struct {
 	Mirror     bool                   `protobuf:"varint,4,opt,name=mirror,proto3" json:"mirror,omitempty"`
 	// Its containers are not restarted once they succeed, as in a Job or a workflow step.
 	RunsToCompletion bool `protobuf:"varint,5,opt,name=runs_to_completion,json=runsToCompletion,proto3" json:"runs_to_completion,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// When it stopped being ready. Unset if it is ready, or never was.
+	LostReadiness *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=lost_readiness,json=lostReadiness,proto3" json:"lost_readiness,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -473,6 +475,13 @@ func (x *Pod) GetRunsToCompletion() bool {
 		return x.RunsToCompletion
 	}
 	return false
+}
+
+func (x *Pod) GetLostReadiness() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LostReadiness
+	}
+	return nil
 }
 
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
@@ -1237,7 +1246,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xb3\x01\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xf6\x01\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -1245,7 +1254,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x1a\n" +
 	"\bfinished\x18\x03 \x01(\bR\bfinished\x12\x16\n" +
 	"\x06mirror\x18\x04 \x01(\bR\x06mirror\x12,\n" +
-	"\x12runs_to_completion\x18\x05 \x01(\bR\x10runsToCompletion\"\xd2\x04\n" +
+	"\x12runs_to_completion\x18\x05 \x01(\bR\x10runsToCompletion\x12A\n" +
+	"\x0elost_readiness\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\rlostReadiness\"\xd2\x04\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -1357,21 +1367,22 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	4,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
 	5,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
 	2,  // 9: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	2,  // 10: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	16, // 11: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	17, // 12: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	7,  // 13: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	18, // 14: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	18, // 15: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	18, // 16: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	8,  // 17: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	10, // 18: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	12, // 19: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 10: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	2,  // 11: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	16, // 12: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	17, // 13: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	7,  // 14: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	18, // 15: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	18, // 16: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	18, // 17: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	8,  // 18: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	10, // 19: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	12, // 20: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }

@@ -58,11 +58,7 @@ func run(ctx context.Context) (err error) {
 
 func (d *demo) refresh(ctx context.Context) error {
 	heading("CI pushes build v2, and waits for it")
-	digest, err := d.Registry.PushAs(ctx, rig.ShopImage, sandbox.Build{Name: "v2"})
-	if err != nil {
-		return err
-	}
-	if err := d.show(ctx, "notify", rig.ShopImage, "--digest", digest, "--wait"); err != nil {
+	if err := d.ship(ctx, "v2", "--wait"); err != nil {
 		return err
 	}
 	return d.check(ctx, "v2", 1)
@@ -70,11 +66,7 @@ func (d *demo) refresh(ctx context.Context) error {
 
 func (d *demo) crash(ctx context.Context) error {
 	heading("CI pushes build v3, and Sexton is killed as soon as it has answered")
-	digest, err := d.Registry.PushAs(ctx, rig.ShopImage, sandbox.Build{Name: "v3"})
-	if err != nil {
-		return err
-	}
-	if err := d.show(ctx, "notify", rig.ShopImage, "--digest", digest); err != nil {
+	if err := d.ship(ctx, "v3"); err != nil {
 		return err
 	}
 	d.sexton.Kill()
@@ -92,17 +84,22 @@ func (d *demo) crash(ctx context.Context) error {
 
 func (d *demo) repeat(ctx context.Context) error {
 	heading("The same push again changes nothing")
-	digest, err := d.Registry.PushAs(ctx, rig.ShopImage, sandbox.Build{Name: "v3"})
-	if err != nil {
-		return err
-	}
-	if err := d.show(ctx, "notify", rig.ShopImage, "--digest", digest, "--wait"); err != nil {
+	if err := d.ship(ctx, "v3", "--wait"); err != nil {
 		return err
 	}
 	return d.check(ctx, "v3", 2)
 }
 
-// check asks the node what runs, and the API server's audit log what Sexton wrote for so many pushes.
+// ship pushes a build to the registry, and tells Sexton.
+func (d *demo) ship(ctx context.Context, build string, flags ...string) error {
+	digest, err := d.Registry.PushAs(ctx, rig.ShopImage, sandbox.Build{Name: build})
+	if err != nil {
+		return err
+	}
+	return d.show(ctx, append([]string{"notify", rig.ShopImage, "--digest", digest}, flags...)...)
+}
+
+// check asks the node what runs, and the API server's audit log how many pods so many pushes have cost.
 func (d *demo) check(ctx context.Context, build string, pushes int) error {
 	err := d.CheckRuns(ctx, d.Bystander, "v1")
 	for _, app := range d.OptedIn {
@@ -111,23 +108,11 @@ func (d *demo) check(ctx context.Context, build string, pushes int) error {
 	if err != nil {
 		return err
 	}
-	const perPush = 4 // web and api are patched, and db has two pods to evict
-	if err := rig.Eventually(ctx, func() error {
-		writes, err := d.Cluster.Writes()
-		made := 0
-		for _, write := range writes {
-			if strings.HasPrefix(write.UserAgent, "sexton") && write.Resource != "events" && write.Code < 300 {
-				made++
-			}
-		}
-		if err == nil && made != pushes*perPush {
-			return fmt.Errorf("the audit log has %d writes by Sexton, not %d", made, pushes*perPush)
-		}
-		return err
-	}); err != nil {
+	const atFirst, perPush = 6, 5
+	if err := rig.Eventually(ctx, func() error { return d.CheckPodsCreated("shop", atFirst+pushes*perPush) }); err != nil {
 		return err
 	}
-	fmt.Printf("Checked: web, api and db run %s, legacy still runs v1, and the audit log has %d writes by Sexton in all.\n", build, pushes*perPush)
+	fmt.Printf("Checked: web, api and db run %s, legacy still runs v1, and by the audit log each pod was replaced once per push.\n", build)
 	return nil
 }
 

@@ -1,0 +1,211 @@
+package bus_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// startCluster starts three servers. A replicated stream checks writes on another path than a single one does.
+func startCluster(t *testing.T) bus.Options {
+	t.Helper()
+	var (
+		listeners []net.Listener
+		routes    []string
+		urls      []string
+	)
+	for range 3 {
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		must(t, err)
+		listeners, routes = append(listeners, listener), append(routes, "nats://"+listener.Addr().String())
+	}
+	for i, listener := range listeners {
+		node, err := server.NewServer(&server.Options{
+			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port},
+			Routes:  server.RoutesFromStr(strings.Join(routes, ",")),
+		})
+		must(t, errors.Join(err, listener.Close()))
+		node.Start()
+		t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
+		if !node.ReadyForConnections(time.Minute) {
+			t.Fatal("a server did not start")
+		}
+		urls = append(urls, node.ClientURL())
+	}
+	return bus.Options{URL: strings.Join(urls, ",")}
+}
+
+func TestOnOneServerAndOnThree(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(*testing.T) bus.Options{"one": bustest.Start, "three": startCluster} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			options := start(t)
+			bustest.Prepare(t, bustest.Connect(t, options, "planner"))
+			for name, test := range map[string]func(*testing.T, bus.Options){
+				"a deposed writer stores nothing":       testFencing,
+				"concurrent updates lose nothing":       testUpdates,
+				"a queue takes a command once":          testQueueingAgain,
+				"parked commands hold up no fresh work": testParking,
+				"a lease has one holder":                testLease,
+			} {
+				t.Run(name, func(t *testing.T) { test(t, options) })
+			}
+		})
+	}
+}
+
+func facts(prefix string, n int) (events []bus.Event) {
+	for i := range n {
+		events = append(events, bus.Event{Data: &pb.Object{Cluster: "fenced", Ref: &pb.Ref{Kind: "Pod", Uid: fmt.Sprint(prefix, i)}}})
+	}
+	return events
+}
+
+func testFencing(t *testing.T, options bus.Options) {
+	ctx, b := t.Context(), bustest.Connect(t, options, "watcher")
+	former, err := b.BeginTerm(ctx, "fenced", false)
+	must(t, err)
+	must(t, former.Put(ctx, facts("early", 1200)...))
+	latter, err := bustest.Connect(t, options, "watcher").BeginTerm(ctx, "fenced", false)
+	must(t, err)
+	for _, n := range []int{1, 3} {
+		if err := former.Put(ctx, facts("stale", n)...); !errors.Is(err, bus.ErrDeposed) {
+			t.Errorf("%d stale facts: %v", n, err)
+		}
+	}
+	removal := bus.Event{Data: &pb.Removed{Cluster: "fenced", Record: &pb.Removed_Object{Object: &pb.Ref{Kind: "Pod", Uid: "late0"}}}}
+	must(t, latter.Put(ctx, append(facts("late", 3), removal)...))
+
+	counts := map[string]int{}
+	must(t, bus.Scan(ctx, b, bus.Objects("fenced"), func(fact *pb.Object) { counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++ }))
+	if fmt.Sprint(counts) != "map[early:1200 late:2]" {
+		t.Errorf("the state holds %v", counts)
+	}
+}
+
+func testUpdates(t *testing.T, options bus.Options) {
+	b := bustest.Connect(t, options, "gateway")
+	var writers sync.WaitGroup
+	for range 10 {
+		writers.Go(func() {
+			if err := bus.Update(t.Context(), b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
+				return &pb.Controls{Pauses: append(stored.GetPauses(), &pb.Pause{})}
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+	if controls, _, err := bus.Get(t.Context(), b, &pb.Controls{}); err != nil || len(controls.GetPauses()) != 10 {
+		t.Errorf("got %v, %v", controls, err)
+	}
+}
+
+func evictions(cluster, prefix string, n int) (events []bus.Event) {
+	for i := range n {
+		events = append(events, bus.Event{Data: &pb.Command{Cluster: cluster, Id: fmt.Sprint(prefix, i), Action: ledger.Evict}})
+	}
+	return events
+}
+
+func testQueueingAgain(t *testing.T, options bus.Options) {
+	ctx, b := t.Context(), bustest.Connect(t, options, "planner")
+	must(t, b.PutAll(ctx, evictions("again", "c", 2)))
+	must(t, b.PutAll(ctx, evictions("again", "c", 3)))
+	must(t, b.PrepareCluster(ctx, "again"))
+	if queued, err := b.Queued(ctx, "again"); queued != 3 || err != nil {
+		t.Errorf("%d are queued: %v", queued, err)
+	}
+}
+
+func testParking(t *testing.T, options bus.Options) {
+	const parked = 1100 // more than JetStream leaves unacknowledged by default
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	b := bustest.Connect(t, options, "deleter")
+	must(t, b.PrepareCluster(ctx, "parking"))
+	must(t, b.PutAll(ctx, append(evictions("parking", "blocked", parked), evictions("parking", "fresh", 1)...)))
+	queue, err := b.Commands(ctx, bus.Deleter, "parking")
+	must(t, err)
+	err = queue.Work(ctx, 8, func(_ context.Context, message bus.Message) time.Duration {
+		if message.Data.(*pb.Command).GetId() == "fresh0" {
+			cancel()
+		}
+		return time.Hour
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("the fresh command never came: %v", err)
+	}
+}
+
+func testLease(t *testing.T, options bus.Options) {
+	var order []string
+	second, standing, done := bustest.Connect(t, options, "watcher"), make(chan struct{}), make(chan error)
+	must(t, bustest.Connect(t, options, "watcher").Lead(t.Context(), "leased", func() {}, func(context.Context) error {
+		go func() {
+			done <- second.Lead(t.Context(), "leased", sync.OnceFunc(func() { close(standing) }), func(context.Context) error {
+				order = append(order, "second")
+				return nil
+			})
+		}()
+		<-standing
+		order = append(order, "first")
+		return nil
+	}))
+	if must(t, <-done); !slices.Equal(order, []string{"first", "second"}) {
+		t.Errorf("they led in the order %q", order)
+	}
+}
+
+func TestDataOfAnotherFormatIsRefusedAndLeftAsItIs(t *testing.T) {
+	t.Parallel()
+	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Token: "secret"}, bustest.Log)
+	must(t, err)
+	defer embedded.Stop()
+	if _, err := nats.Connect(embedded.Address()); !errors.Is(err, nats.ErrAuthorization) {
+		t.Errorf("without the token: %v", err)
+	}
+	conn, err := nats.Connect(embedded.Address(), nats.Token("secret"))
+	must(t, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	must(t, err)
+	stream, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SEXTON_STATE", Metadata: map[string]string{"sexton.dev/format": "2"}})
+	must(t, err)
+
+	b := bustest.Connect(t, bus.Options{URL: embedded.Address(), Token: "secret"}, "planner")
+	_, _, read := bus.Get(t.Context(), b, &pb.Controls{})
+	for _, err := range []error{b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}), read} {
+		if !errors.Is(err, bus.ErrFormat) {
+			t.Errorf("got %v", err)
+		}
+	}
+	if info, err := stream.Info(t.Context()); err != nil || info.Config.Metadata["sexton.dev/format"] != "2" {
+		t.Errorf("the stream is now %+v: %v", info, err)
+	}
+}

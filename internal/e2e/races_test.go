@@ -1,0 +1,166 @@
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+)
+
+func (s *scene) kubeconfigFor(server string) string {
+	s.Helper()
+	path := filepath.Join(s.TempDir(), "kubeconfig")
+	s.must(os.WriteFile(path, fmt.Appendf(nil,
+		"{current-context: sandbox, contexts: [{name: sandbox, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server), 0o600))
+	return path
+}
+
+// write is Sexton's first write to a workload or a pod, held up on its way to the API server.
+type write struct {
+	// release lets it through, and has the reply dropped if told to.
+	release chan<- bool
+}
+
+// runIntercepted starts Sexton behind a proxy, so that a test can act between its last read and its first write.
+func (s *scene) runIntercepted() <-chan write {
+	s.Helper()
+	target, err := url.Parse(lab.Cluster.Config.Host)
+	s.must(err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	proxy.Transport, err = rest.TransportFor(lab.Cluster.Config)
+	s.must(err)
+	var caught atomic.Bool
+	writes := make(chan write, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		path := r.URL.Path
+		if r.Method != http.MethodGet && strings.Contains(path, "/namespaces/"+s.ns+"/") && !strings.Contains(path, "/events") && !caught.Swap(true) {
+			release := make(chan bool)
+			writes <- write{release}
+			select {
+			case dropReply := <-release:
+				if dropReply {
+					proxy.ServeHTTP(httptest.NewRecorder(), r)
+					panic(http.ErrAbortHandler)
+				}
+			case <-s.Context().Done():
+				return
+			}
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	s.Cleanup(server.Close)
+	s.run(s.kubeconfigFor(server.URL))
+	return writes
+}
+
+func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
+	t.Parallel()
+	recreatePod := func(s *scene, web rig.App) {
+		s.kubectl("", "delete", "pod", "web-0")
+		s.awaitBuild("v2", web)
+	}
+	kubectl := func(args string) func(*scene, rig.App) {
+		return func(s *scene, _ rig.App) { s.kubectl("", strings.Fields(args)...) }
+	}
+	for name, c := range map[string]struct {
+		strategy string
+		meddle   func(*scene, rig.App)
+		writes   []string
+	}{
+		"a deleted pod is recreated":  {"delete", recreatePod, nil},
+		"an evicted pod is recreated": {"evict", recreatePod, nil},
+		"a deleted pod is protected":  {"delete", kubectl("annotate pod/web-0 sexton.dev/protect=true"), nil},
+		"an evicted pod is protected": {"evict", kubectl("annotate pod/web-0 sexton.dev/protect=true"), nil},
+		"an evicted pod is labelled":  {"evict", kubectl("label pod/web-0 team=shop"), []string{"evict web"}},
+		"the workload opts out":       {"pin", kubectl("annotate sts/web sexton.dev/refresh=never --overwrite"), nil},
+		"the workload is edited":      {"pin", kubectl("label sts/web team=shop"), []string{"patch web"}},
+		"its image is changed": {"pin", func(s *scene, _ rig.App) {
+			s.kubectl("", "set", "image", "sts/web", "app="+s.newImage("other"))
+		}, nil},
+		"the workload is recreated": {"rollout", func(s *scene, web rig.App) {
+			s.kubectl("", "delete", "sts/web", "--cascade", "foreground")
+			s.must(lab.Deploy(s.Context(), "v2", web))
+		}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t)
+			intercepted := s.runIntercepted()
+			web := s.deploy(rig.App{Name: "web", Kind: "StatefulSet", Refresh: c.strategy})
+			s.announce("v2", nil)
+			first := <-intercepted
+			c.meddle(s, web)
+			first.release <- false
+			s.awaitIdle()
+			s.expectWrites(c.writes...)
+			if refused := s.changes()[0]; refused.Code != http.StatusConflict {
+				t.Errorf("the stale write got %d", refused.Code)
+			}
+		})
+	}
+}
+
+func TestALostReplyCausesNoSecondWrite(t *testing.T) {
+	t.Parallel()
+	for strategy, c := range map[string]struct{ write, entry string }{
+		"rollout": {"patch web", "rollout web done ImagePushed"},
+		"evict":   {"evict web", "evict web done AlreadyGone"},
+	} {
+		t.Run(strategy, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t)
+			intercepted := s.runIntercepted()
+			s.deploy(rig.App{Name: "web", Kind: "StatefulSet", Refresh: strategy})
+			s.announce("v2", nil)
+			(<-intercepted).release <- true
+			s.ship("v2", 0, "Refreshed")
+			s.expectWrites(c.write)
+			s.expectStory(strategy+" web waiting ClusterUnavailable", c.entry, "refresh web done Refreshed")
+		})
+	}
+}
+
+func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	intercepted := s.runIntercepted()
+	s.deploy(rig.App{Name: "web", Refresh: "rollout"})
+	s.announce("v2", nil)
+	first := <-intercepted
+	drained := make(chan int, 1)
+	go func() { drained <- s.sexton.Drain() }()
+	s.eventually(func() error {
+		if _, _, err := s.sexton.Request(t.Context(), http.MethodGet, "/healthz", nil, ""); err == nil {
+			return errors.New("it has not begun to drain")
+		}
+		return nil
+	})
+	first.release <- false
+	if status := <-drained; status != 0 || !strings.Contains(s.sexton.Log(), `"action":"rollout","target":"Deployment `+s.ns+`/web","result":"done"`) {
+		t.Errorf("it exited with %d, or before the outcome was stored", status)
+	}
+	s.expectWrites("patch web")
+}
+
+func TestAnUnreachableClusterDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	t.Cleanup(hung.Close)
+	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(), "--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+lab.Cluster.Kubeconfig)
+	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
+	s.ship("v2", 0, "1 workload ready", "--cluster", "fine")
+	s.expectBuild("v2", web)
+}

@@ -1,0 +1,356 @@
+package refresh_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"pgregory.net/rapid"
+
+	"github.com/sexton-dev/sexton/internal/agenda"
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	clusterName = "test"
+	image       = "registry.test/web:dev"
+	always      = "Always"
+	cached      = "IfNotPresent"
+	// A pod on this build never gets ready.
+	brokenBuild = 13
+)
+
+func digest(build int) string { return fmt.Sprintf("sha256:%064d", build) }
+
+// world is a model of a cluster, its watcher and the workers, around the real policy. Each source of news has its own
+// queue, so that a test can make one lag behind the others.
+type world struct {
+	t   rapid.TB
+	now time.Time
+
+	registry  string // the digest that the tag has; the node's copy is always build 1
+	tag       *pb.Tag
+	namespace *pb.Object
+	rule      *pb.Object
+	controls  *pb.Controls
+	apps      []*app
+	serial    int
+
+	news   map[string][]proto.Message
+	log    []proto.Message
+	agenda *agenda.Agenda
+	queue  []*pb.Command
+
+	outcomes map[string]*pb.Outcome
+	ledger   []*pb.Entry
+	// effects holds "action target cause" for each write.
+	effects []string
+}
+
+// app is a workload with its pods. Its zero fields mean a StatefulSet of two pods that always pull.
+type app struct {
+	kind, pullPolicy, annotation string
+	replicas                     int32
+	edit                         func(*pb.Workload)
+
+	fact    *pb.Object
+	pods    []*pb.Object
+	blocked bool // by a disruption budget
+}
+
+func newWorld(t rapid.TB, apps ...*app) *world {
+	w := &world{
+		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), registry: digest(1), apps: apps,
+		news: map[string][]proto.Message{}, agenda: agenda.New(false), outcomes: map[string]*pb.Outcome{},
+	}
+	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
+	w.publish(w.namespace)
+	for i, a := range apps {
+		spec := &pb.Workload{
+			Containers:          []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: cmp.Or(a.pullPolicy, always)}},
+			TemplateAnnotations: map[string]string{}, Replicas: cmp.Or(a.replicas, 2), ObservedGeneration: 1,
+		}
+		if a.edit != nil {
+			a.edit(spec)
+		}
+		a.fact = w.newObject(kinds.AppsVersion, cmp.Or(a.kind, kinds.StatefulSet), fmt.Sprint("app", i))
+		a.fact.Generation, a.fact.Detail, a.fact.Annotations[annotation.Refresh] = 1, &pb.Object_Workload{Workload: spec}, a.annotation
+		w.publish(a.fact)
+	}
+	state := &pb.Cluster{Name: clusterName}
+	for _, kind := range []string{kinds.Namespace, kinds.Pod, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, rules.RefreshKind} {
+		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
+	}
+	w.settle()
+	w.tell("cluster", state)
+	w.settle()
+	w.now = w.now.Add(time.Hour)
+	return w
+}
+
+func (w *world) cluster() *view.Cluster { return w.agenda.View.Cluster(clusterName) }
+
+func (w *world) newObject(apiVersion, kind, name string) *pb.Object {
+	w.serial++
+	return &pb.Object{
+		Cluster: clusterName, Ref: &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: "shop", Name: name, Uid: fmt.Sprintf("%s/%04d", name, w.serial)},
+		Created: timestamppb.New(w.now.Truncate(time.Second)), OptInChanged: timestamppb.New(w.now), Annotations: map[string]string{},
+	}
+}
+
+func (w *world) tell(source string, record proto.Message) {
+	w.news[source] = append(w.news[source], proto.Clone(record))
+}
+
+func (w *world) publish(object *pb.Object) { w.tell(object.GetRef().GetKind(), object) }
+
+func (w *world) setRule(spec string) {
+	if w.rule == nil {
+		w.rule = w.newObject(rules.Group+"/"+rules.Version, rules.RefreshKind, "rule")
+	}
+	w.rule.Generation++
+	w.rule.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}
+	w.publish(w.rule)
+}
+
+func (w *world) setPaused(paused bool) {
+	if w.controls = (&pb.Controls{}); paused {
+		w.controls.Pauses = []*pb.Pause{{}}
+	}
+	w.tell("gateway", w.controls)
+}
+
+// push moves the tag to a build, and announces it with the digest unless edit says otherwise.
+func (w *world) push(build int, edit func(*pb.Push)) *pb.Push {
+	w.serial++
+	w.registry = digest(build)
+	push := &pb.Push{Id: fmt.Sprint("push", w.serial), Image: image, Digest: digest(build)}
+	if edit != nil {
+		edit(push)
+	}
+	if answer := pushes.Accept(w.tag, pushes.Delivery{Push: push}, w.now); answer.Tag != nil {
+		w.tag = answer.Tag
+		w.tell("gateway", w.tag)
+	}
+	return pushes.Current(w.tag, clusterName)
+}
+
+// deliver stores the next news from a source, and gives it to the planner.
+func (w *world) deliver(source string) {
+	if queue := w.news[source]; len(queue) > 0 {
+		w.news[source], w.log = queue[1:], append(w.log, queue[0])
+		w.agenda.Apply(queue[0])
+	}
+}
+
+func (w *world) plan() (decided bool) {
+	for round := 0; ; round++ {
+		batch := w.agenda.Decide(w.cluster(), w.now)
+		if batch.Empty() {
+			return round > 0
+		}
+		if round > 50 {
+			w.t.Fatalf("the planner does not come to rest: %v", batch.Records)
+		}
+		for _, note := range batch.Notes {
+			w.ledger = append(w.ledger, note.Entry)
+		}
+		w.log, w.queue = append(w.log, batch.Records...), append(w.queue, batch.Commands...)
+	}
+}
+
+// control takes one step of an app's controller and its node.
+func (w *world) control(a *app) (changed bool) {
+	spec := a.fact.GetWorkload()
+	starting := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
+		return !pod.GetPod().GetReady() && pod.GetPod().GetLostReadiness() == nil && !runs(pod, brokenBuild)
+	})
+	// Of the pods of an old revision, a DaemonSet replaces one that is not ready at once. A StatefulSet waits for it.
+	outdated := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
+		mayGo := a.ready() == len(a.pods) || a.fact.GetRef().GetKind() == kinds.DaemonSet && !pod.GetPod().GetReady()
+		return mayGo && pod.GetAnnotations()[annotation.RefreshedFor] != spec.GetTemplateAnnotations()[annotation.RefreshedFor]
+	})
+	switch {
+	case spec.GetObservedGeneration() < a.fact.GetGeneration():
+		spec.ObservedGeneration = a.fact.GetGeneration()
+		w.publish(a.fact)
+	case len(a.pods) < int(spec.GetReplicas()):
+		w.createPod(a)
+	case starting >= 0:
+		a.pods[starting].GetPod().Ready = true
+		w.publish(a.pods[starting])
+	case outdated >= 0 && !spec.GetOnDelete():
+		w.removePod(a, a.pods[outdated])
+	default:
+		return false
+	}
+	return true
+}
+
+func (w *world) createPod(a *app) {
+	spec := a.fact.GetWorkload()
+	container, pulled := proto.CloneOf(spec.GetContainers()[0]), digest(1)
+	if container.GetPullPolicy() == always {
+		pulled = w.registry
+	}
+	container.ImageId = "registry.test/web@" + cmp.Or(container.GetDigest(), pulled)
+	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
+	pod.Controller, pod.Detail = a.fact.GetRef(), &pb.Object_Pod{Pod: &pb.Pod{Containers: []*pb.Container{container}}}
+	pod.Annotations[annotation.RefreshedFor] = spec.GetTemplateAnnotations()[annotation.RefreshedFor]
+	a.pods = append(a.pods, pod)
+	w.publish(pod)
+}
+
+func (w *world) removePod(a *app, pod *pb.Object) {
+	a.pods = slices.DeleteFunc(a.pods, func(other *pb.Object) bool { return other == pod })
+	w.tell(kinds.Pod, &pb.Removed{Cluster: clusterName, Record: &pb.Removed_Object{Object: pod.GetRef()}})
+}
+
+func runs(pod *pb.Object, build int) bool {
+	return strings.HasSuffix(pod.GetPod().GetContainers()[0].GetImageId(), digest(build))
+}
+
+func (a *app) ready() (n int) {
+	for _, pod := range a.pods {
+		if pod.GetPod().GetReady() {
+			n++
+		}
+	}
+	return n
+}
+
+// work makes one attempt at a queued command. A worker that crashes stores no outcome.
+func (w *world) work(command *pb.Command, crash bool) (changed bool) {
+	decided, last := w.cluster().Case(view.KeyOf(command.GetCaseKey())), w.outcomes[command.GetId()]
+	if !agenda.Lists(decided, command.GetId()) || ledger.Final(last) {
+		w.queue = slices.DeleteFunc(w.queue, func(other *pb.Command) bool { return other == command })
+		return true
+	}
+	if decided.GetParked() {
+		return false
+	}
+	a := w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == command.GetSubject().GetUid() })]
+	verdict := w.attempt(a, command)
+	if crash || verdict.Reason == last.GetEntry().GetReason() {
+		return crash
+	}
+	outcome := &pb.Outcome{
+		Id: command.GetId(), Cluster: clusterName, CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict), Generation: a.fact.GetGeneration(),
+	}
+	w.outcomes[command.GetId()] = outcome
+	w.tell("workers", outcome)
+	return true
+}
+
+func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
+	live := &refresh.Workload{
+		Surroundings: policy.Surroundings{Cluster: clusterName, Controls: w.controls, Namespace: w.namespace},
+		Ref:          a.fact.GetRef(), Object: a.fact, Pods: refresh.LivePods(a.pods),
+	}
+	if w.rule != nil {
+		live.Rules = []*rules.Refresh{rules.CompileRefresh(w.rule)}
+	}
+	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
+		restart, verdict := live.ConfirmRestart(command)
+		if verdict != nil {
+			return verdict
+		}
+		a.fact.Generation++
+		a.fact.Annotations[annotation.RefreshedFor], a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = restart.Stamp, restart.Stamp
+		if container := a.fact.GetWorkload().GetContainers()[0]; restart.Digests["app"] != "" {
+			container.Digest, container.PinnedBySexton = restart.Digests["app"], true
+		}
+		w.publish(a.fact)
+	} else if verdict := w.remove(a, live, command); verdict != nil {
+		return verdict
+	}
+	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
+	return refresh.Success(command)
+}
+
+func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
+	if !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() }) {
+		return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "")
+	}
+	pod, verdict := live.ConfirmRemoval(command)
+	if verdict != nil {
+		return verdict
+	}
+	if command.GetAction() == ledger.Evict {
+		if a.blocked {
+			return ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "")
+		}
+		if pod.GetPod().GetReady() && a.ready() < int(a.fact.GetWorkload().GetReplicas()) {
+			w.t.Fatalf("%s was evicted while only %d pods were ready", pod.GetRef().GetName(), a.ready())
+		}
+	}
+	w.removePod(a, pod)
+	return nil
+}
+
+var sources = []string{"cluster", "gateway", "workers", kinds.Namespace, rules.RefreshKind, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod}
+
+func (w *world) deliverAll() {
+	for _, source := range sources {
+		for len(w.news[source]) > 0 {
+			w.deliver(source)
+		}
+	}
+}
+
+// settle lets everything happen that can without time passing.
+func (w *world) settle() {
+	for busy, round := true, 0; busy; round++ {
+		if round > 1000 {
+			w.t.Fatalf("the world does not come to rest; the effects are %q", w.effects)
+		}
+		w.deliverAll()
+		busy = w.plan()
+		for _, command := range slices.Clone(w.queue) {
+			busy = w.work(command, false) || busy
+		}
+		for _, a := range w.apps {
+			busy = w.control(a) || busy
+		}
+	}
+}
+
+// pass lets time go by, stopping wherever the planner asked to be woken.
+func (w *world) pass(d time.Duration) {
+	end := w.now.Add(d)
+	for w.settle(); w.now.Before(end); w.settle() {
+		w.now = w.agenda.NextWake(w.cluster())
+		if w.now.IsZero() || w.now.After(end) {
+			w.now = end
+		}
+	}
+}
+
+// standing returns how an app stands with the current push, as "result reason".
+func (w *world) standing(a *app) string {
+	for _, standing := range w.cluster().Case(view.Key{Job: "refresh", UID: a.fact.GetRef().GetUid()}).GetStandings() {
+		return standing.GetResult() + " " + standing.GetReason()
+	}
+	return ""
+}
+
+// actions returns the actions that took effect, in order.
+func (w *world) actions() string {
+	var actions []string
+	for _, effect := range w.effects {
+		actions = append(actions, strings.Fields(effect)[0])
+	}
+	return strings.Join(actions, " ")
+}

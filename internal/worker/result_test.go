@@ -1,0 +1,48 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+)
+
+func TestOnlyWhatAPersonMustFixUsesUpAttempts(t *testing.T) {
+	pods, cause := schema.GroupResource{Resource: "pods"}, errors.New("because")
+	budget := func(err *apierrors.StatusError) error {
+		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
+		return err
+	}
+	for _, c := range []struct {
+		err    error
+		step   step
+		reason string
+	}{
+		{budget(apierrors.NewTooManyRequests("", 0)), wait, ledger.DisruptionBudget},
+		{budget(apierrors.NewForbidden(pods, "a", cause)), wait, ledger.DisruptionBudget},
+		{apierrors.NewTooManyRequests("", 1), wait, ledger.Throttled},
+		{apierrors.NewConflict(pods, "a", cause), wait, ledger.Conflict},
+		{apierrors.NewNotFound(pods, "a"), wait, ledger.Conflict},
+		{apierrors.NewServiceUnavailable(""), wait, ledger.ClusterUnavailable},
+		{apierrors.NewTimeoutError("", 0), wait, ledger.ClusterUnavailable},
+		{context.DeadlineExceeded, wait, ledger.ClusterUnavailable},
+		{ledger.Say(ledger.Held, ledger.Paused, ""), wait, ledger.Paused},
+		{ledger.Say(ledger.Skipped, ledger.TargetGone, ""), done, ledger.TargetGone},
+		{apierrors.NewForbidden(pods, "a", cause), retry, ledger.Forbidden},
+		{apierrors.NewUnauthorized(""), retry, ledger.Forbidden},
+		{apierrors.NewInternalError(cause), retry, ledger.ServerError},
+		{apierrors.NewBadRequest(""), retry, ledger.Rejected},
+		{apierrors.NewGenericServerResponse(http.StatusNotFound, "GET", pods, "a", "a proxy's page", 0, true), retry, ledger.Rejected},
+	} {
+		if got := Classify(c.err); got.step != c.step || got.verdict.Reason != c.reason {
+			t.Errorf("%v: got step %d and %s, want %d and %s", c.err, got.step, got.verdict.Reason, c.step, c.reason)
+		}
+	}
+}

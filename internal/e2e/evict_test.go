@@ -217,7 +217,7 @@ func TestAQueuedEvictionChecksThePodAndItsSiblingsAgain(t *testing.T) {
 	fleet.planner.Drain()
 
 	// Behind Sexton's back, one pod is recreated under its name, and the other's sibling fails.
-	s.kubectl("", "delete", "pod", "db-0")
+	s.kubectl("", "delete", "pod", "db-0", "--wait=false")
 	s.awaitBuild("v2", apps[0])
 	s.kubectl("", "annotate", "pod", "pair-1", sandbox.UnreadyAnnotation+"=true")
 	s.kubectl("", "wait", "pod/pair-1", "--for", "condition=Ready=false")

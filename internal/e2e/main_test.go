@@ -168,7 +168,9 @@ func (s *scene) awaitBuild(build string, apps ...rig.App) {
 
 func (s *scene) kubectl(stdin string, args ...string) string {
 	s.Helper()
-	output, err := lab.Cluster.Kubectl(s.Context(), stdin, append([]string{"-n", s.ns}, args...)...)
+	ctx, cancel := context.WithTimeout(s.Context(), rig.Patience)
+	defer cancel()
+	output, err := lab.Cluster.Kubectl(ctx, stdin, append([]string{"-n", s.ns}, args...)...)
 	if err != nil {
 		s.Fatalf("kubectl %v: %v\n%s", args, err, output)
 	}

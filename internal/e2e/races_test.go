@@ -26,14 +26,27 @@ func (s *scene) kubeconfigFor(server string) string {
 	return path
 }
 
-// write is Sexton's first write to a workload or a pod, held up on its way to the API server.
-type write struct {
-	// release lets it through, and has the reply dropped if told to.
-	release chan<- bool
+// interception holds up Sexton's first write to a workload or a pod on its way to the API server.
+type interception struct {
+	caught atomic.Bool
+	// release lets it through, and has the reply dropped if it carries true.
+	release chan bool
+}
+
+// awaitWrite announces a build, and waits until the write that follows is held up.
+func (s *scene) awaitWrite(i *interception) {
+	s.Helper()
+	s.announce("v2", nil)
+	s.eventually(func() error {
+		if !i.caught.Load() {
+			return errors.New("no write has come")
+		}
+		return nil
+	})
 }
 
 // runIntercepted starts Sexton behind a proxy, so that a test can act between its last read and its first write.
-func (s *scene) runIntercepted() <-chan write {
+func (s *scene) runIntercepted() *interception {
 	s.Helper()
 	target, err := url.Parse(lab.Cluster.Config.Host)
 	s.must(err)
@@ -41,15 +54,12 @@ func (s *scene) runIntercepted() <-chan write {
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.Transport, err = rest.TransportFor(lab.Cluster.Config)
 	s.must(err)
-	var caught atomic.Bool
-	writes := make(chan write, 1)
+	i := &interception{release: make(chan bool, 1)}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path := r.URL.Path
-		if r.Method != http.MethodGet && strings.Contains(path, "/namespaces/"+s.ns+"/") && !strings.Contains(path, "/events") && !caught.Swap(true) {
-			release := make(chan bool)
-			writes <- write{release}
+		if r.Method != http.MethodGet && strings.Contains(path, "/namespaces/"+s.ns+"/") && !strings.Contains(path, "/events") && !i.caught.Swap(true) {
 			select {
-			case dropReply := <-release:
+			case dropReply := <-i.release:
 				if dropReply {
 					proxy.ServeHTTP(httptest.NewRecorder(), r)
 					panic(http.ErrAbortHandler)
@@ -62,13 +72,13 @@ func (s *scene) runIntercepted() <-chan write {
 	}))
 	s.Cleanup(server.Close)
 	s.run(s.kubeconfigFor(server.URL))
-	return writes
+	return i
 }
 
 func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
 	t.Parallel()
 	recreatePod := func(s *scene, web rig.App) {
-		s.kubectl("", "delete", "pod", "web-0")
+		s.kubectl("", "delete", "pod", "web-0", "--wait=false")
 		s.awaitBuild("v2", web)
 	}
 	kubectl := func(args string) func(*scene, rig.App) {
@@ -99,10 +109,9 @@ func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
 			s := newScene(t)
 			intercepted := s.runIntercepted()
 			web := s.deploy(rig.App{Name: "web", Kind: "StatefulSet", Refresh: c.strategy})
-			s.announce("v2", nil)
-			first := <-intercepted
+			s.awaitWrite(intercepted)
 			c.meddle(s, web)
-			first.release <- false
+			intercepted.release <- false
 			s.awaitIdle()
 			s.expectWrites(c.writes...)
 			if refused := s.changes()[0]; refused.Code != http.StatusConflict {
@@ -123,8 +132,8 @@ func TestALostReplyCausesNoSecondWrite(t *testing.T) {
 			s := newScene(t)
 			intercepted := s.runIntercepted()
 			s.deploy(rig.App{Name: "web", Kind: "StatefulSet", Refresh: strategy})
-			s.announce("v2", nil)
-			(<-intercepted).release <- true
+			s.awaitWrite(intercepted)
+			intercepted.release <- true
 			s.ship("v2", 0, "Refreshed")
 			s.expectWrites(c.write)
 			s.expectStory(strategy+" web waiting ClusterUnavailable", c.entry, "refresh web done Refreshed")
@@ -137,8 +146,7 @@ func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
 	s := newScene(t)
 	intercepted := s.runIntercepted()
 	s.deploy(rig.App{Name: "web", Refresh: "rollout"})
-	s.announce("v2", nil)
-	first := <-intercepted
+	s.awaitWrite(intercepted)
 	drained := make(chan int, 1)
 	go func() { drained <- s.sexton.Drain() }()
 	s.eventually(func() error {
@@ -147,7 +155,7 @@ func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
 		}
 		return nil
 	})
-	first.release <- false
+	intercepted.release <- false
 	if status := <-drained; status != 0 || !strings.Contains(s.sexton.Log(), `"action":"rollout","target":"Deployment `+s.ns+`/web","result":"done"`) {
 		t.Errorf("it exited with %d, or before the outcome was stored", status)
 	}

@@ -91,7 +91,7 @@ func (p *Pass) admit(object *pb.Object) error {
 		return hold
 	}
 	if protection := p.surroundings.Protection(under, object); protection != nil {
-		return protection.As(ledger.Waiting)
+		return protection.WithResult(ledger.Waiting)
 	}
 	return nil
 }

@@ -107,8 +107,8 @@ func Say(result, reason, format string, args ...any) *Verdict {
 	return &Verdict{Result: result, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// As returns the same explanation with another result.
-func (v *Verdict) As(result string) *Verdict {
+// WithResult returns the same explanation with another result.
+func (v *Verdict) WithResult(result string) *Verdict {
 	return &Verdict{Result: result, Reason: v.Reason, Message: v.Message}
 }
 

@@ -100,7 +100,7 @@ func (d *decision) track() {
 			return
 		}
 		if outcome != nil && !ledger.Final(outcome) {
-			verdict = ledger.VerdictOf(entry).As(ledger.Waiting)
+			verdict = ledger.VerdictOf(entry).WithResult(ledger.Waiting)
 		}
 	}
 	blocked := verdict.Reason == ledger.DisruptionBudget

@@ -24,7 +24,7 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 		}
 		action, skip := w.method(u, decided.GetPush())
 		if skip != nil {
-			return nil, skip.As(ledger.Waiting)
+			return nil, skip.WithResult(ledger.Waiting)
 		}
 		if hold := w.Hold(u.common()); hold != nil {
 			return nil, hold
@@ -97,7 +97,7 @@ func (w *Workload) ConfirmRemoval(command *pb.Command) (*pb.Object, *ledger.Verd
 				continue
 			}
 			if skip := w.podLeftAlone(t.use, pod); skip != nil {
-				return nil, skip.As(ledger.Waiting)
+				return nil, skip.WithResult(ledger.Waiting)
 			}
 			wanted = wanted || slices.ContainsFunc(used.containers, func(c *pb.Container) bool { return !isCurrent(c, t.Push) })
 		}

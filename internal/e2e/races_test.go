@@ -100,7 +100,7 @@ func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
 			s.kubectl("", "set", "image", "sts/web", "app="+s.newImage("other"))
 		}, nil},
 		"the workload is recreated": {"rollout", func(s *scene, web rig.App) {
-			s.kubectl("", "delete", "sts/web", "--cascade", "foreground")
+			s.kubectl("", "delete", "sts/web", "--cascade=foreground")
 			s.must(lab.Deploy(s.Context(), "v2", web))
 		}, nil},
 	} {

@@ -173,7 +173,7 @@ func Lists(decided *pb.Case, commandID string) bool {
 // NextWake returns when a cluster next has a case due, or the zero time.
 func (a *Agenda) NextWake(cluster *view.Cluster) time.Time { return a.todo(cluster).timers.next() }
 
-// Unfinished returns a cluster's commands that should be in a queue.
+// Unfinished returns a cluster's commands that should be in a queue, oldest first.
 func Unfinished(cluster *view.Cluster) []*pb.Command {
 	var commands []*pb.Command
 	for decided := range cluster.Cases() {
@@ -183,6 +183,9 @@ func Unfinished(cluster *view.Cluster) []*pb.Command {
 			}
 		}
 	}
+	slices.SortFunc(commands, func(a, b *pb.Command) int {
+		return cmp.Or(a.GetDecided().AsTime().Compare(b.GetDecided().AsTime()), cmp.Compare(a.GetId(), b.GetId()))
+	})
 	return commands
 }
 

@@ -154,10 +154,10 @@ func Current(tag *pb.Tag, cluster string) *pb.Push {
 	return nil
 }
 
-// Find returns the tag's last push with this id, or nil.
-func Find(tag *pb.Tag, id string) *pb.Push {
+// Find returns the tag's last push with this id that covers the cluster, if one is given, or nil.
+func Find(tag *pb.Tag, id, cluster string) *pb.Push {
 	for _, push := range slices.Backward(tag.GetPushes()) {
-		if push.GetId() == id {
+		if push.GetId() == id && (cluster == "" || Covers(push, cluster)) {
 			return push
 		}
 	}

@@ -76,6 +76,16 @@ func TestWhatCountsAsANewPush(t *testing.T) {
 	}
 }
 
+func TestOneIDInTwoClustersIsTwoPushes(t *testing.T) {
+	var tag *pb.Tag
+	for _, cluster := range []string{"staging", "production"} {
+		tag, _ = deliver(t, tag, pushes.Request{ID: "pipeline", Digest: digest(1), Clusters: []string{cluster}}, start)
+	}
+	if found := pushes.Find(tag, "pipeline", "staging"); found != tag.GetPushes()[0] {
+		t.Errorf("found %v", found)
+	}
+}
+
 func TestATagStaysSmallAndKeepsEachClustersCurrentPush(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var tag *pb.Tag

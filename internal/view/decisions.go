@@ -27,12 +27,13 @@ type decisions struct {
 	occupants index[*pb.Case] // by rule
 	waiters   index[*pb.Case] // by rule
 	stalled   index[*pb.Case] // by push
+	tracking  index[*pb.Case] // by tag
 }
 
 func newDecisions() decisions {
 	return decisions{
 		cases: map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{},
-		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{},
+		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{}, tracking: index[*pb.Case]{},
 	}
 }
 
@@ -52,6 +53,9 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 		d.occupants.set(rule, decided, present)
 	}
 	d.waiters.set(decided.GetAwaits(), decided, present)
+	for _, track := range decided.GetRefresh().GetTracks() {
+		d.tracking.set(track.GetImage(), decided, present)
+	}
 	for _, push := range StalledPushes(decided) {
 		d.stalled.set(pushes.Key(push), decided, present)
 	}
@@ -89,6 +93,9 @@ func (d *decisions) Occupants(rule string) iter.Seq[*pb.Case] { return maps.Keys
 
 // Waiters returns the cases that wait for a place under a rule's limit, in no order.
 func (d *decisions) Waiters(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.waiters[rule]) }
+
+// Tracking returns the cases that follow a fully qualified tag, in no order. It finds those that have no pods too.
+func (d *decisions) Tracking(tag string) iter.Seq[*pb.Case] { return maps.Keys(d.tracking[tag]) }
 
 // Stalled returns the cases in which a push has stalled, in no order.
 func (d *decisions) Stalled(push *pb.Push) iter.Seq[*pb.Case] {

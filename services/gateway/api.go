@@ -72,7 +72,7 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	if err != nil {
 		return nil, err
 	}
-	push := pushes.Find(tag, request.GetPushId())
+	push := pushes.Find(tag, request.GetPushId(), request.GetCluster())
 	if push == nil {
 		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
 	}

@@ -69,6 +69,16 @@ func (d *decision) start(due []*track) {
 	for _, t := range due {
 		t.Phase, t.Strategy, t.OldImageIds = running, string(t.use.strategy), nil
 		t.Action, _ = d.method(t.use, t.Push)
+	}
+	d.endAttempt()
+	d.memory.Attempt, d.memory.LastStarted = attempt, attempt.Started
+	d.noteStalePods()
+}
+
+// noteStalePods adds the pods that are stale now to those decided on. Call it only while none can be a replacement.
+func (d *decision) noteStalePods() {
+	attempt := d.attempt()
+	for _, t := range d.running() {
 		for _, pod := range t.arrival.stalePods(t.use) {
 			attempt.StalePods = append(attempt.StalePods, podHash(pod.Object))
 			for _, container := range pod.containers {
@@ -78,13 +88,27 @@ func (d *decision) start(due []*track) {
 			}
 		}
 	}
-	if len(all) > len(due) {
-		attempt.StalePods = append(attempt.StalePods, d.attempt().GetStalePods()...)
-	}
 	slices.Sort(attempt.StalePods)
 	attempt.StalePods = slices.Compact(attempt.StalePods)
-	d.endAttempt()
-	d.memory.Attempt, d.memory.LastStarted = attempt, attempt.Started
+}
+
+// noteRemovals learns that a pod has been removed. Until then, a stale pod that the watcher reports late joins the others.
+func (d *decision) noteRemovals() {
+	if d.attempt() == nil || d.begun() || writesTemplate(d.action()) {
+		return
+	}
+	if d.attempt().Begun = len(d.landing()) > 0 || slices.ContainsFunc(d.plan.Case.GetCommands(), d.tookEffect); !d.begun() {
+		d.noteStalePods()
+	}
+}
+
+func (d *decision) tookEffect(command *pb.Command) bool {
+	return d.cluster.Object(command.GetTarget().GetUid()) == nil || d.cluster.Outcome(command.GetId()).GetEntry().GetResult() == ledger.Done
+}
+
+// begun reports whether the attempt has changed anything.
+func (d *decision) begun() bool {
+	return d.attempt().GetBegun() || d.written() || d.hasStamp(d.attempt().GetStamp())
 }
 
 // nextStampTime is later than every stamp so far, whatever the clocks of earlier planners said.
@@ -156,13 +180,23 @@ func (d *decision) writeCommand() *pb.Command {
 	return nil
 }
 
-// reopenOutdated takes back tracks whose way of refreshing has changed, or that no longer need a write which a hold
-// has kept back. Once the template is written there is nothing to take back.
+// reopenOutdated takes back tracks that have not begun when their push stalls, whose way of refreshing has changed, or
+// that no longer need the write that they waited for. Once the template is written there is nothing to take back.
 func (d *decision) reopenOutdated() {
-	if d.attempt() == nil || d.written() || d.hasStamp(d.attempt().GetStamp()) || d.betweenPods() {
+	if d.attempt() == nil || d.written() || d.hasStamp(d.attempt().GetStamp()) {
 		return
 	}
 	for _, t := range d.running() {
+		if !d.begun() && d.holdIfStalled(t) {
+			continue
+		}
+		if t.use.betweenPods() {
+			// Only a worker can tell whether the pods are gone because of the write, or in spite of its absence.
+			if d.cluster.Outcome(d.writeCommand().GetId()).GetEntry().GetReason() == ledger.NotOptedIn {
+				t.Phase = open
+			}
+			continue
+		}
 		action, skip := d.method(t.use, t.Push)
 		changed := skip == nil && (action != t.GetAction() || string(t.use.strategy) != t.GetStrategy())
 		longHeld := d.writeCommand() == nil && !d.now.Before(t.standing.GetSince().AsTime().Add(linger))
@@ -178,6 +212,7 @@ func (d *decision) advance() {
 	switch {
 	case len(d.running()) == 0:
 		d.endAttempt()
+		d.keepTurnWhileRolling()
 	case d.endedByOutcome():
 	case writesTemplate(d.action()) && !d.written():
 		d.writeTemplate()

@@ -28,7 +28,7 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 	d.plan.Case.Commands = kept
 	for _, target := range targets {
 		i := slices.IndexFunc(standing, func(c *pb.Command) bool {
-			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action &&
+			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action && !d.overlooksPods(c, order) &&
 				equalAll(c.GetRules(), under) && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
 		})
 		if i >= 0 {
@@ -41,6 +41,13 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 			Reason: ledger.ImagePushed, Cause: cause.GetId(), Traceparent: cause.GetTraceparent(), Tracestate: cause.GetTracestate(),
 		})
 	}
+}
+
+// overlooksPods reports whether a worker keeps refusing a command that was issued before some of the pods' owners existed.
+func (d *decision) overlooksPods(command *pb.Command, now *pb.RefreshOrder) bool {
+	outcome := d.cluster.Outcome(command.GetId())
+	refused := slices.Contains([]string{ledger.NotOptedIn, ledger.RuleChanged, ledger.AwaitingReady}, outcome.GetEntry().GetReason())
+	return refused && slices.ContainsFunc(now.GetControllers(), func(uid string) bool { return !slices.Contains(command.GetRefresh().GetControllers(), uid) })
 }
 
 func equalAll[T proto.Message](a, b []T) bool {

@@ -18,7 +18,7 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 	uses := w.uses()
 	var tracks []*track
 	for _, decided := range command.GetRefresh().GetTracks() {
-		u := findUse(uses, decided.GetImage())
+		u := useOf(uses, decided)
 		if u == nil || !u.optedIn {
 			return nil, ledger.Say(ledger.Waiting, ledger.NotOptedIn, "the workload is no longer opted in for %s", decided.GetImage())
 		}

@@ -1,7 +1,6 @@
 package refresh
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -52,78 +51,13 @@ func decide(cluster *view.Cluster, w *Workload, now time.Time) policy.Plan {
 
 	d.followImages()
 	d.noteWrite()
+	d.noteRemovals()
 	d.reopenOutdated()
 	if due := d.assess(); len(due) > 0 {
 		d.start(due)
 	}
 	d.advance()
 	return d.finish()
-}
-
-// followImages brings the tracks in line with the images in use and their current pushes.
-func (d *decision) followImages() {
-	var uses []*use
-	if d.Namespace != nil {
-		uses = d.uses()
-	}
-	for i, stored := range d.memory.GetTracks() {
-		t := &track{Track: stored, standing: &pb.Standing{}, use: findUse(uses, stored.GetImage())}
-		if standings := d.before.GetStandings(); i < len(standings) {
-			proto.Merge(t.standing, standings[i])
-		}
-		switch {
-		case t.use == nil && t.Phase == running && d.betweenPods():
-			t.use = d.rememberedUse(t)
-		case t.use == nil || !t.use.optedIn:
-			if t.unfinished() {
-				d.stand(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the workload is gone, has left %s, or is no longer opted in", t.GetImage()))
-			}
-			continue
-		}
-		d.tracks = append(d.tracks, t)
-	}
-	for _, u := range uses {
-		if u.optedIn && !slices.ContainsFunc(d.tracks, func(t *track) bool { return t.use == u }) {
-			d.tracks = append(d.tracks, &track{Track: &pb.Track{Image: u.image(), OptedIn: timestamppb.New(u.since)}, standing: &pb.Standing{}, use: u})
-		}
-	}
-	slices.SortFunc(d.tracks, func(a, b *track) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
-	for _, t := range d.tracks {
-		d.followPush(t)
-	}
-}
-
-func (d *decision) followPush(t *track) {
-	t.arrival = currentPush(d.cluster, t.use.names)
-	if t.arrival.Push != nil && (t.Push == nil || newer(t.arrival.Push, t.Push)) {
-		if t.unfinished() {
-			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
-		}
-		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: t.arrival.Push}
-		t.standing = &pb.Standing{}
-	}
-	t.arrival.Push = t.Push
-	t.standing.Rules = t.use.ruleKeys()
-}
-
-// unfinished reports whether the ledger has left this push waiting for a last word.
-func (t *track) unfinished() bool {
-	return t.Phase == running || t.standing.GetResult() == ledger.Held || t.standing.GetResult() == ledger.Waiting
-}
-
-// betweenPods reports whether an owner that Sexton knows only by its pods has none at the moment.
-func (d *decision) betweenPods() bool {
-	return d.spec() == nil && len(d.Pods) == 0 && d.Namespace != nil && !isBuiltIn(d.Ref)
-}
-
-func (d *decision) rememberedUse(t *track) *use {
-	u := &use{names: []string{t.GetImage(), t.GetPush().GetImage()}, terms: terms{optedIn: true}}
-	for _, rule := range d.Rules {
-		if slices.Contains(t.standing.GetRules(), rule.Key) {
-			u.rules = append(u.rules, rule)
-		}
-	}
-	return u
 }
 
 // assess gives each open track its standing, and returns those whose refresh is due.
@@ -154,10 +88,7 @@ func (d *decision) isDue(t *track) bool {
 		d.stand(t, skip)
 		return false
 	}
-	if stalled := d.firstStalled(t.Push); stalled != nil {
-		// Settled, so that the hold outlasts the workload that stalled.
-		t.Phase = settled
-		d.stand(t, ledger.Say(ledger.Held, ledger.PushStalled, "this push stalled in %s; a newer or forced push ends the hold", ledger.Describe(stalled)))
+	if d.holdIfStalled(t) {
 		return false
 	}
 	if hold := d.Hold(t.use.common()); hold != nil {
@@ -181,13 +112,20 @@ func (d *decision) isDue(t *track) bool {
 	return true
 }
 
-func (d *decision) firstStalled(push *pb.Push) (first *pb.Ref) {
-	for stalled := range d.cluster.Stalled(push) {
+// holdIfStalled holds a track whose push has stalled elsewhere. It is settled, so that the hold outlasts the workload
+// that stalled.
+func (d *decision) holdIfStalled(t *track) bool {
+	var first *pb.Ref
+	for stalled := range d.cluster.Stalled(t.Push) {
 		if first == nil || stalled.GetSubject().GetUid() < first.GetUid() {
 			first = stalled.GetSubject()
 		}
 	}
-	return first
+	if first != nil {
+		t.Phase = settled
+		d.stand(t, ledger.Say(ledger.Held, ledger.PushStalled, "this push stalled in %s; a newer or forced push ends the hold", ledger.Describe(first)))
+	}
+	return first != nil
 }
 
 // rehearse records the actions that a dry run leaves undone.
@@ -265,6 +203,9 @@ func (d *decision) finish() policy.Plan {
 	for _, t := range d.tracks {
 		d.memory.Tracks = append(d.memory.Tracks, t.Track)
 		d.plan.Case.Standings = append(d.plan.Case.Standings, t.standing)
+		if d.spec() == nil && t.use.betweenPods() && t.Phase != running { // nothing else will lead back to this case
+			d.plan.Wake(t.standing.GetSince().AsTime().Add(linger))
+		}
 	}
 	d.plan.Case.Progress = &pb.Case_Refresh{Refresh: d.memory}
 	return d.plan

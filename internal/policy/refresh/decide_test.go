@@ -14,12 +14,12 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func noDigest(push *pb.Push)     { push.Digest = "" }
-func local(push *pb.Push)        { push.Digest, push.Local = "", true }
-func forced(push *pb.Push)       { push.Force = true }
-func onDelete(spec *pb.Workload) { spec.OnDelete = true }
-func gitOps(spec *pb.Workload)   { spec.Gitops = "Flux" }
-func noPods(spec *pb.Workload)   { spec.Replicas = 0 }
+func noDigest(push *pb.Push)       { push.Digest = "" }
+func local(push *pb.Push)          { push.Digest, push.Local = "", true }
+func forced(push *pb.Push)         { push.Force = true }
+func onDelete(spec *pb.Workload)   { spec.OnDelete = true }
+func gitOps(spec *pb.Workload)     { spec.Gitops = "Flux" }
+func noReplicas(spec *pb.Workload) { spec.Replicas = 0 }
 
 func pinned(spec *pb.Workload) {
 	spec.Containers[0].Digest, spec.Containers[0].PinnedBySexton = digest(1), true
@@ -44,7 +44,7 @@ func TestEachStrategyOnEachKindOfWorkloadAndPush(t *testing.T) {
 		{app{annotation: "auto"}, local, "", "skipped AlwaysPulls"},
 		{app{annotation: "auto", edit: gitOps}, nil, "rollout", refreshed},
 		{app{annotation: "auto", edit: onDelete}, nil, "evict evict", refreshed},
-		{app{annotation: "auto", edit: noPods}, nil, "", "skipped NoPods"},
+		{app{annotation: "auto", edit: noReplicas}, nil, "", "skipped NoPods"},
 		{app{annotation: "auto", edit: pinned}, nil, "pin", refreshed},
 		{app{annotation: "auto", edit: pinned}, noDigest, "", "skipped PullPolicyKeepsOldImage"},
 		{app{annotation: "auto", kind: kinds.ReplicaSet}, nil, "evict evict", refreshed},
@@ -53,7 +53,7 @@ func TestEachStrategyOnEachKindOfWorkloadAndPush(t *testing.T) {
 		{app{annotation: "auto", pullPolicy: cached}, local, "rollout", refreshed},
 		{app{annotation: "auto", pullPolicy: cached, edit: gitOps}, nil, "", "skipped GitOpsManaged"},
 		{app{annotation: "auto", pullPolicy: cached, edit: onDelete}, nil, "pin evict evict", refreshed},
-		{app{annotation: "auto", pullPolicy: cached, edit: noPods}, nil, "pin", refreshed},
+		{app{annotation: "auto", pullPolicy: cached, edit: noReplicas}, nil, "pin", refreshed},
 		{app{annotation: "auto", pullPolicy: cached, edit: pinned}, local, "", "skipped PinnedBySexton"},
 		{app{annotation: "auto", pullPolicy: cached, kind: kinds.ReplicaSet}, nil, "", "skipped PullPolicyKeepsOldImage"},
 		{app{annotation: "auto", pullPolicy: "Never"}, nil, "", "skipped PullPolicyKeepsOldImage"},
@@ -72,6 +72,11 @@ func TestEachStrategyOnEachKindOfWorkloadAndPush(t *testing.T) {
 		{app{annotation: "evict", edit: pinned}, nil, "", "skipped PinnedBySexton"},
 		{app{annotation: "delete"}, nil, "delete delete", refreshed},
 		{app{annotation: "delete", replicas: 250}, nil, strings.TrimSpace(strings.Repeat("delete ", 250)), refreshed},
+		{app{annotation: "auto", injected: true, replicas: 1}, nil, "rollout", refreshed},
+		{app{annotation: "auto", injected: true, pullPolicy: cached}, nil, "", "skipped PullPolicyKeepsOldImage"},
+		{app{annotation: "delete", injected: true}, nil, "delete delete", refreshed},
+		{app{annotation: "auto", custom: true, replicas: 1}, nil, "evict", refreshed},
+		{app{annotation: "delete", custom: true}, nil, "delete delete", refreshed},
 		{app{annotation: "true"}, nil, "", "skipped InvalidAnnotation"},
 		{app{annotation: "Never"}, nil, "", ""},
 		{app{}, nil, "", ""},

@@ -132,9 +132,16 @@ func (a affected) decision(decided *pb.Case) {
 			a.tag(push.GetImage())
 		}
 	}
-	if decided.GetAwaits() != before.GetAwaits() || decided.GetParked() != before.GetParked() {
-		for occupant := range a.cluster.Occupants(decided.GetAwaits()) {
-			a.key(occupant.GetKey())
+	if decided.GetAwaits() == before.GetAwaits() && decided.GetParked() == before.GetParked() && slices.Equal(decided.GetOccupies(), before.GetOccupies()) {
+		return
+	}
+	// A workload that is blocked gives way once its rule is full and another waits.
+	for _, rule := range a.cluster.RefreshRules {
+		fills := slices.Contains(decided.GetOccupies(), rule.Key) && a.cluster.Occupied(rule.Key)+1 == rule.MaxConcurrent
+		if fills || rule.Key == decided.GetAwaits() {
+			for occupant := range a.cluster.Occupants(rule.Key) {
+				a.key(occupant.GetKey())
+			}
 		}
 	}
 }
@@ -170,6 +177,9 @@ func (a affected) tag(image string) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		a.all(a.cluster.UsingTag(name))
+		for decided := range a.cluster.Tracking(name) {
+			a.key(decided.GetKey())
+		}
 	}
 }
 

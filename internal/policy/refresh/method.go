@@ -128,7 +128,7 @@ func (w *Workload) templateIsBehind(u *use, push *pb.Push) bool {
 // nothingToDo says why the push needs no action in this workload, or returns nil.
 func (w *Workload) nothingToDo(u *use, a arrival) *ledger.Verdict {
 	switch {
-	case !slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return reaches(a.Push, c) }):
+	case !u.betweenPods() && !slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return reaches(a.Push, c) }):
 		return ledger.Say(ledger.Skipped, ledger.AlwaysPulls, "with pull policy Always the node ignores an image that was loaded onto it")
 	case len(a.stalePods(u)) > 0 || w.templateIsBehind(u, a.Push):
 		return nil

@@ -32,8 +32,9 @@ func (d *decision) takeCensus() census {
 	stale := map[*pb.Object]*use{}
 	for _, t := range d.running() {
 		for _, pod := range t.arrival.stalePods(t.use) {
-			// Only the pods decided on: a replacement that is stale again must not be removed again.
-			if _, decided := slices.BinarySearch(d.attempt().GetStalePods(), podHash(pod.Object)); decided {
+			// Only pods from before the attempt: a replacement that is stale again must not be removed again.
+			_, decided := slices.BinarySearch(d.attempt().GetStalePods(), podHash(pod.Object))
+			if decided || pod.GetCreated().AsTime().Add(time.Second+clockSkew).Before(d.attempt().GetStarted().AsTime()) {
 				stale[pod.Object] = t.use
 			}
 		}
@@ -67,7 +68,7 @@ func (d *decision) replacePods() {
 	if !d.written() {
 		action = d.action()
 	}
-	if len(removable) > 0 && d.held(landing) {
+	if (len(removable) > 0 || d.spec().GetPaused()) && d.held(landing) {
 		return
 	}
 	var targets []*pb.Ref
@@ -230,6 +231,10 @@ func (d *decision) awaitReady(c census) {
 		d.plan.Wake(deadline)
 		d.keepTurn()
 		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are replaced and ready", ready, wanted))
+		return
+	}
+	if d.spec() == nil && len(d.Pods) == 0 { // no reason to doubt the image, and so to hold other workloads
+		d.settleAll(ledger.Say(ledger.Skipped, ledger.TargetGone, "no pod came back within %s; the owner may be gone", timeout))
 		return
 	}
 	culprit := ""

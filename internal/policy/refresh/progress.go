@@ -32,18 +32,8 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 				Cluster: cluster.Name, Workload: ref, State: state, Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
 			})
 		}
-	}}.tagAndCases(push)
+	}}.tag(push.GetImage())
 	return all
-}
-
-// tagAndCases adds to the tag's users the cases that no pod leads to at the moment: owners known only by their pods.
-func (a affected) tagAndCases(push *pb.Push) {
-	a.tag(push.GetImage())
-	for decided := range a.cluster.Cases() {
-		if !isBuiltIn(decided.GetSubject()) {
-			a.key(decided.GetKey())
-		}
-	}
 }
 
 func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, string, *ledger.Verdict) {
@@ -62,7 +52,7 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 		u = uses[i]
 	}
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
-		return t.GetPush().GetImage() == push.GetImage() || u != nil && t.GetImage() == u.image()
+		return t.GetImage() == push.GetImage() || t.GetPush().GetImage() == push.GetImage() || u != nil && t.GetImage() == u.image()
 	})
 	switch {
 	case i >= 0 && i < len(stored.GetStandings()):
@@ -79,7 +69,10 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 	}
 }
 
-var notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
+var (
+	notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
+	noPods     = ledger.Say(ledger.Skipped, ledger.NoPods, "it has no pods")
+)
 
 func namesTag(containers []*pb.Container, push *pb.Push) bool {
 	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return c.GetTag() == push.GetImage() })
@@ -88,8 +81,13 @@ func namesTag(containers []*pb.Container, push *pb.Push) bool {
 func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
 	verdict := ledger.VerdictOf(t.standing)
 	sameImage := push.GetDigest() != "" && push.GetDigest() == t.Push.GetDigest()
+	undecided := t.Push == nil || newer(push, t.Push)
 	switch {
-	case t.Push == nil || newer(push, t.Push):
+	case t.use == nil && w.wanted(0) == 0 && (undecided || isNothingToDo(verdict.Reason)):
+		return Ignored, noPods
+	case verdict.Reason == ledger.PodRemoved:
+		return Ignored, verdict
+	case undecided:
 		return Pending, notDecided
 	case t.use != nil && w.nobodyAsked(t.use):
 		return Ignored, verdict
@@ -99,6 +97,8 @@ func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
 		return Pending, verdict
 	case verdict.Result != ledger.Done && !isNothingToDo(verdict.Reason) && verdict.Reason != ledger.OptedInAfterPush:
 		return Failed, verdict
+	case w.spec() != nil && w.wanted(0) == 0 && (verdict.Result != ledger.Done || t.use == nil):
+		return Ignored, noPods
 	case t.use == nil:
 		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
 	default:
@@ -141,7 +141,7 @@ func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger
 	if ready < wanted {
 		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are ready", ready, wanted)
 	}
-	if verdict.Result != ledger.Done && wanted > 0 {
+	if verdict.Result != ledger.Done {
 		verdict = ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
 	}
 	return Ready, verdict

@@ -21,13 +21,14 @@ func anyApp(t *rapid.T) *app {
 		annotation: rapid.SampledFrom([]string{"", "auto", "pin", "evict", "delete", "never"}).Draw(t, "annotation"),
 		replicas:   rapid.Int32Range(1, 3).Draw(t, "replicas"),
 	}
-	if a.annotation != "evict" && a.annotation != "delete" && rapid.Bool().Draw(t, "cached") {
+	a.injected = a.annotation != "pin" && rapid.IntRange(0, 3).Draw(t, "injected") == 0
+	if a.annotation != "evict" && a.annotation != "delete" && !a.injected && rapid.Bool().Draw(t, "cached") {
 		a.pullPolicy = cached
 	}
 	if rapid.IntRange(0, 3).Draw(t, "onDelete") == 0 {
 		a.edit = onDelete
 	}
-	t.Logf("%s, annotated %q, %d replicas, pull policy %q, OnDelete %v", a.kind, a.annotation, a.replicas, a.pullPolicy, a.edit != nil)
+	t.Logf("%s, annotated %q, %d replicas, pull policy %q, OnDelete %v, injected %v", a.kind, a.annotation, a.replicas, a.pullPolicy, a.edit != nil, a.injected)
 	return a
 }
 
@@ -108,7 +109,9 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"advance": advance, "advance more": advance, "advance again": advance,
-			"push": func(t *rapid.T) { w.push([]int{2, 3, 4, brokenBuild}[pick(t, 4)], nil) },
+			"push": func(t *rapid.T) {
+				w.push([]int{2, 3, 4, brokenBuild}[pick(t, 4)], []func(*pb.Push){nil, nil, noDigest, forced}[pick(t, 4)])
+			},
 			"tick": func(t *rapid.T) { // news can lag, but not by minutes
 				w.deliverAll()
 				w.plan()

@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -8,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
@@ -83,6 +85,25 @@ func (d *decision) keepTurn() {
 	if len(d.before.GetOccupies()) > 0 {
 		d.occupy(rulesOf(d.running()))
 	}
+}
+
+// keepTurnWhileRolling keeps the place of a refresh that a newer push has superseded, for as long as Kubernetes goes
+// on replacing its pods, up to the timeout.
+func (d *decision) keepTurnWhileRolling() {
+	i := slices.IndexFunc(d.tracks, func(t *track) bool { return t.Phase == open && t.Push != nil })
+	if i < 0 || len(d.before.GetOccupies()) == 0 || d.atRest() {
+		return
+	}
+	if until := d.tracks[i].standing.GetSince().AsTime().Add(limitsOf(rulesOf(d.tracks)).timeout); d.now.Before(until) {
+		d.plan.Case.Occupies = d.before.GetOccupies()
+		d.plan.Wake(until)
+	}
+}
+
+// atRest reports whether the workload has all its pods, ready and of its present template.
+func (w *Workload) atRest() bool {
+	outdated := w.hasRollouts() && !w.spec().GetOnDelete() && slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool { return podStamp(pod) != w.templateStamp() })
+	return !outdated && countReady(w.Pods) >= max(w.wanted(0), int32(len(w.Pods)))
 }
 
 func (d *decision) occupy(under []*rules.Refresh) {

@@ -111,7 +111,9 @@ func (w *Workload) uses() []*use {
 		}
 	}
 	for _, u := range uses {
-		u.terms = w.termsFor(scope, u.names)
+		if u.terms = w.termsFor(scope, u.names); len(u.template) == 0 { // it came with the pods
+			u.since = later(u.since, u.pods[0].GetOptInChanged().AsTime())
+		}
 	}
 	slices.SortFunc(uses, func(a, b *use) int { return cmp.Compare(a.image(), b.image()) })
 	return uses
@@ -130,13 +132,6 @@ func (w *Workload) outgoing(container *pb.Container) bool {
 		}
 	}
 	return false
-}
-
-func findUse(uses []*use, image string) *use {
-	if i := slices.IndexFunc(uses, func(u *use) bool { return u.image() == image }); i >= 0 {
-		return uses[i]
-	}
-	return nil
 }
 
 func isReady(pod *pb.Object) bool { return pod.GetPod().GetReady() }

@@ -64,6 +64,8 @@ type app struct {
 	kind, pullPolicy, annotation string
 	replicas                     int32
 	edit                         func(*pb.Workload)
+	// injected keeps the image out of the published template, and custom keeps the whole workload from the planner.
+	injected, custom bool
 
 	fact    *pb.Object
 	pods    []*pb.Object
@@ -86,8 +88,11 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 			a.edit(spec)
 		}
 		a.fact = w.newObject(kinds.AppsVersion, cmp.Or(a.kind, kinds.StatefulSet), fmt.Sprint("app", i))
+		if a.custom {
+			a.fact.Ref.ApiVersion = "example.com/v1"
+		}
 		a.fact.Generation, a.fact.Detail, a.fact.Annotations[annotation.Refresh] = 1, &pb.Object_Workload{Workload: spec}, a.annotation
-		w.publish(a.fact)
+		w.publishApp(a)
 	}
 	state := &pb.Cluster{Name: clusterName}
 	for _, kind := range []string{kinds.Namespace, kinds.Pod, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, rules.RefreshKind} {
@@ -115,6 +120,24 @@ func (w *world) tell(source string, record proto.Message) {
 }
 
 func (w *world) publish(object *pb.Object) { w.tell(object.GetRef().GetKind(), object) }
+
+func (w *world) publishApp(a *app) {
+	if !a.custom {
+		w.publish(a.visible())
+	}
+}
+
+// visible returns what Sexton can read of an app.
+func (a *app) visible() *pb.Object {
+	if a.custom {
+		return nil
+	}
+	fact := proto.CloneOf(a.fact)
+	if a.injected {
+		fact.GetWorkload().Containers = nil
+	}
+	return fact
+}
 
 func (w *world) setRule(spec string) {
 	if w.rule == nil {
@@ -185,7 +208,7 @@ func (w *world) control(a *app) (changed bool) {
 	switch {
 	case spec.GetObservedGeneration() < a.fact.GetGeneration():
 		spec.ObservedGeneration = a.fact.GetGeneration()
-		w.publish(a.fact)
+		w.publishApp(a)
 	case len(a.pods) < int(spec.GetReplicas()):
 		w.createPod(a)
 	case starting >= 0:
@@ -209,6 +232,7 @@ func (w *world) createPod(a *app) {
 	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
 	pod.Controller, pod.Detail = a.fact.GetRef(), &pb.Object_Pod{Pod: &pb.Pod{Containers: []*pb.Container{container}}}
 	pod.Annotations[annotation.RefreshedFor] = spec.GetTemplateAnnotations()[annotation.RefreshedFor]
+	pod.Annotations[annotation.Refresh] = a.annotation
 	a.pods = append(a.pods, pod)
 	w.publish(pod)
 }
@@ -257,7 +281,7 @@ func (w *world) work(command *pb.Command, crash bool) (changed bool) {
 func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 	live := &refresh.Workload{
 		Surroundings: policy.Surroundings{Cluster: clusterName, Controls: w.controls, Namespace: w.namespace},
-		Ref:          a.fact.GetRef(), Object: a.fact, Pods: refresh.LivePods(a.pods),
+		Ref:          a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
 	}
 	if w.rule != nil {
 		live.Rules = []*rules.Refresh{rules.CompileRefresh(w.rule)}
@@ -272,7 +296,7 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		if container := a.fact.GetWorkload().GetContainers()[0]; restart.Digests["app"] != "" {
 			container.Digest, container.PinnedBySexton = restart.Digests["app"], true
 		}
-		w.publish(a.fact)
+		w.publishApp(a)
 	} else if verdict := w.remove(a, live, command); verdict != nil {
 		return verdict
 	}

@@ -838,7 +838,9 @@ type Attempt struct {
 	WaitingSince *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=waiting_since,json=waitingSince,proto3" json:"waiting_since,omitempty"`
 	MostReady    int32                  `protobuf:"varint,7,opt,name=most_ready,json=mostReady,proto3" json:"most_ready,omitempty"`
 	// When it last took or gave up its place under a concurrency limit.
-	TurnChanged   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=turn_changed,json=turnChanged,proto3" json:"turn_changed,omitempty"`
+	TurnChanged *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=turn_changed,json=turnChanged,proto3" json:"turn_changed,omitempty"`
+	// Whether a pod has been removed.
+	Begun         bool `protobuf:"varint,9,opt,name=begun,proto3" json:"begun,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -929,6 +931,13 @@ func (x *Attempt) GetTurnChanged() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Attempt) GetBegun() bool {
+	if x != nil {
+		return x.Begun
+	}
+	return false
+}
+
 var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
@@ -1003,7 +1012,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x01\x12\x11\n" +
-	"\rPHASE_SETTLED\x10\x02\"\xe7\x02\n" +
+	"\rPHASE_SETTLED\x10\x02\"\xfd\x02\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x124\n" +
 	"\astarted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12-\n" +
@@ -1014,7 +1023,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\rwaiting_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\fwaitingSince\x12\x1d\n" +
 	"\n" +
 	"most_ready\x18\a \x01(\x05R\tmostReady\x12=\n" +
-	"\fturn_changed\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vturnChangedB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\fturn_changed\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vturnChanged\x12\x14\n" +
+	"\x05begun\x18\t \x01(\bR\x05begunB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_commands_proto_rawDescOnce sync.Once

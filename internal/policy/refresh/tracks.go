@@ -1,0 +1,109 @@
+package refresh
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// followImages brings the tracks in line with the images in use and their current pushes. A track that is dropped
+// forgets that its push is used up, so one is kept for as long as its image may still be the workload's.
+func (d *decision) followImages() {
+	var uses []*use
+	if d.Namespace != nil {
+		uses = d.uses()
+	}
+	for i, stored := range d.memory.GetTracks() {
+		t := &track{Track: stored, standing: &pb.Standing{}}
+		if standings := d.before.GetStandings(); i < len(standings) {
+			proto.Merge(t.standing, standings[i])
+		}
+		if t.use = useOf(uses, stored); t.use == nil {
+			t.use = d.useBetweenPods(t)
+		}
+		if t.use != nil && t.use.optedIn {
+			d.keep(t)
+		} else if t.unfinished() {
+			d.stand(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the workload is gone, has left %s, or is no longer opted in", t.GetImage()))
+		}
+	}
+	for _, u := range uses {
+		if u.optedIn {
+			d.keep(&track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, standing: &pb.Standing{}, use: u})
+		}
+	}
+	slices.SortFunc(d.tracks, func(a, b *track) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
+	for _, t := range d.tracks {
+		d.followPush(t)
+	}
+}
+
+// useOf finds a track's image under any of its names, since aliases come and go.
+func useOf(uses []*use, t *pb.Track) *use {
+	for _, name := range []string{t.GetImage(), t.GetPush().GetImage()} {
+		if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, name) }); i >= 0 {
+			return uses[i]
+		}
+	}
+	return nil
+}
+
+// keep adds a track. Of two for the same use, the one with the newer push stays.
+func (d *decision) keep(t *track) {
+	t.Image = t.use.image()
+	if i := slices.IndexFunc(d.tracks, func(other *track) bool { return other.use == t.use }); i < 0 {
+		d.tracks = append(d.tracks, t)
+	} else if t.Push != nil && newer(t.Push, d.tracks[i].Push) {
+		d.tracks[i] = t
+	}
+}
+
+// useBetweenPods stands in for an image that only the pods name, such as an injected sidecar or any image of an
+// owner that Sexton does not read, while there are none. It returns nil if the track has no future.
+func (d *decision) useBetweenPods(t *track) *use {
+	if len(d.Pods) > 0 || d.Namespace == nil {
+		return nil
+	}
+	u := &use{names: []string{t.GetImage(), t.GetPush().GetImage()}}
+	if d.spec() != nil {
+		u.terms = d.termsFor(d.rulesInScope(), u.names)
+		return u
+	}
+	// Such an owner may be gone for good. Its verdict stays only long enough to be reported.
+	if until := t.standing.GetSince().AsTime().Add(linger); t.Phase != running && !d.now.Before(until) {
+		return nil
+	}
+	u.optedIn = true
+	for _, rule := range d.Rules {
+		if slices.Contains(t.standing.GetRules(), rule.Key) {
+			u.rules = append(u.rules, rule)
+		}
+	}
+	return u
+}
+
+// betweenPods reports whether the use is one from useBetweenPods.
+func (u *use) betweenPods() bool { return len(u.template)+len(u.pods) == 0 }
+
+func (d *decision) followPush(t *track) {
+	t.arrival = currentPush(d.cluster, t.use.names)
+	if t.arrival.Push != nil && (t.Push == nil || newer(t.arrival.Push, t.Push)) {
+		if t.unfinished() {
+			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
+		}
+		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: t.arrival.Push}
+		t.standing = &pb.Standing{}
+	}
+	t.arrival.Push = t.Push
+	t.standing.Rules = t.use.ruleKeys()
+}
+
+// unfinished reports whether the ledger has left this push waiting for a last word.
+func (t *track) unfinished() bool {
+	return t.Phase == running || t.standing.GetResult() == ledger.Held || t.standing.GetResult() == ledger.Waiting
+}

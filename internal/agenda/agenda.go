@@ -150,6 +150,8 @@ func (a *Agenda) decideCase(cluster *view.Cluster, key view.Key, now time.Time, 
 		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_CaseKey{CaseKey: key.Proto()}})
 	case plan.Case != nil && !proto.Equal(plan.Case, before):
 		a.store(batch, plan.Case)
+		// Decided once more, so that its timer follows from the stored case, as it would after a replay.
+		todo.cases[key] = struct{}{}
 	}
 }
 

@@ -84,7 +84,11 @@ func (s *scene) launch(env []string, args ...string) *rig.Process {
 
 func (s *scene) own(process *rig.Process) *rig.Process {
 	s.Cleanup(func() {
-		if process.Kill(); s.Failed() {
+		process.Kill()
+		if log := process.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+			s.Error("a process raced or panicked")
+		}
+		if s.Failed() {
 			s.Logf("log of the process at %s:\n%s", process.Address, process.Log())
 		}
 	})

@@ -127,9 +127,9 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 			},
 			"fail over": func(t *rapid.T) {
 				w.plan()
-				from := pick(t, len(w.log))
+				from, stored := pick(t, len(w.log)), len(w.log)
 				if w.failOver(from); w.plan() {
-					t.Fatalf("a replay decided something new: %v", w.log[len(w.log)-1])
+					t.Fatalf("a replay decided something new: %v", w.log[stored:])
 				}
 				w.queue = nil // a bus may lose its queues too
 				w.failOver(from)

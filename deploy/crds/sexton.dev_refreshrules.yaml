@@ -38,6 +38,9 @@ spec:
     - jsonPath: .status.counts.waiting
       name: Waiting
       type: integer
+    - jsonPath: .status.counts.held
+      name: On Hold
+      type: integer
     - jsonPath: .status.counts.failed
       name: Failed
       type: integer

@@ -11,13 +11,16 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/pushes"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // sendPatience is how long notify tries to reach a gateway that may be restarting.
@@ -49,6 +52,10 @@ func notifyCommand() *cobra.Command {
 	DurationVar(flags, &n.timeout, "timeout", "10m", "how long to wait")
 	flags.BoolVar(&n.allowNoMatch, "allow-no-match", false, "with --wait, succeed if no workload uses the image")
 	return clientCommand(cmd, func(ctx context.Context, c *client, images []string) error {
+		// An unset variable in a CI script must not turn a checked push into one that restarts everything.
+		if flags.Changed("digest") && strings.TrimSpace(n.template.Digest) == "" {
+			return Usagef("--digest is empty; leave it out for a push without a digest")
+		}
 		n.client = c
 		return n.run(ctx, images)
 	})
@@ -88,9 +95,20 @@ func (n *notifier) run(ctx context.Context, images []string) error {
 		accepted = append(accepted, push)
 	}
 	if !n.wait {
+		n.warnOfUnknownCluster(ctx)
 		return nil
 	}
 	return n.await(ctx, accepted)
+}
+
+// warnOfUnknownCluster is no error, since the cluster's watcher may have yet to start.
+func (n *notifier) warnOfUnknownCluster(ctx context.Context) {
+	if n.cluster == "" {
+		return
+	}
+	if _, err := n.api.Status(ctx, &pb.StatusRequest{Cluster: n.cluster}); connect.CodeOf(err) == connect.CodeNotFound {
+		fmt.Fprintln(os.Stderr, "warning:", printable(n.explain(err).Error()))
+	}
 }
 
 func (n *notifier) send(ctx context.Context, request pushes.Request) (pushes.Accepted, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -39,12 +40,25 @@ func pauseCommand(paused bool) *cobra.Command {
 				return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(pause))
 			}
 		}
-		c.line("Resumed: %s.", policy.DescribePause(scope))
-		for _, pause := range response.GetPauses() {
-			c.line("Still paused: %s.", policy.DescribePause(pause))
-		}
-		return nil
+		return c.reportResume(ctx, scope, response.GetPauses())
 	})
+}
+
+func (c *client) reportResume(ctx context.Context, scope *pb.Pause, left []*pb.Pause) error {
+	status, err := c.api.Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return fmt.Errorf("the pause is lifted, but whether a cluster is paused by its annotation is unknown: %w", c.explain(err))
+	}
+	c.line("Resumed: %s.", policy.DescribePause(scope))
+	for _, pause := range left {
+		c.line("Still paused: %s.", policy.DescribePause(pause))
+	}
+	for _, cluster := range status.GetClusters() {
+		if cluster.GetPausedByAnnotation() && (c.cluster == "" || c.cluster == cluster.GetName()) {
+			return fmt.Errorf("cluster %s stays paused until `kubectl annotate namespace kube-system %s-`", cluster.GetName(), annotation.Paused)
+		}
+	}
+	return nil
 }
 
 func covers(pause, scope *pb.Pause) bool {

@@ -72,7 +72,9 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
-		if problem := flags.Set(flag.Name, value); problem != nil {
+		if problem := flags.Set(flag.Name, value); problem != nil && flag.Value.Type() == "bool" {
+			err = errors.Join(err, fmt.Errorf("%s must be true or false", name))
+		} else if problem != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, problem))
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -27,8 +28,12 @@ const (
 type followed struct {
 	pushes.Accepted
 	began time.Time
+	// suffix tells the lines of several pushes apart.
+	suffix string
 	// shown holds what was last printed, by workload. The empty key is for the push as a whole.
 	shown map[string]string
+	// listed is set once any workload has been shown.
+	listed bool
 	// waitingFor is what a timeout would report.
 	waitingFor string
 }
@@ -41,6 +46,9 @@ func (n *notifier) await(ctx context.Context, accepted []pushes.Accepted) error 
 	)
 	for _, push := range accepted {
 		open = append(open, &followed{Accepted: push, began: time.Now(), shown: map[string]string{}, waitingFor: "an answer"})
+		if len(accepted) > 1 {
+			open[len(open)-1].suffix = ", for " + path.Base(push.Image)
+		}
 	}
 	for {
 		open = slices.DeleteFunc(open, func(push *followed) bool {
@@ -104,6 +112,8 @@ func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure
 		return true, nil
 	case len(progress.GetWorkloads()) > 0:
 		return true, fmt.Errorf("no workload matched: %s", firstIn(progress, refresh.Ignored, int32(len(progress.GetWorkloads()))))
+	case push.listed:
+		return true, errors.New("no workload matched: those that used this image are gone, or have left it")
 	default:
 		return true, errors.New("no workload matched: none uses this image and tag")
 	}
@@ -120,9 +130,13 @@ func (n *notifier) showObstacle(push *followed, obstacle string) {
 func (n *notifier) show(push *followed, progress *pb.ProgressResponse) {
 	for _, workload := range progress.GetWorkloads() {
 		key := workload.GetCluster() + "/" + workload.GetWorkload().GetUid()
-		state := fmt.Sprintf("%-7s  %s: %s: %s", workload.GetState(), nameIn(workload), workload.GetReason(), workload.GetMessage())
+		label := workload.GetState()
+		if label == refresh.Failed {
+			label = workload.GetResult() // the ledger's word: skipped, held, dryRun or failed
+		}
+		state := fmt.Sprintf("%-7s  %s%s: %s: %s", label, nameIn(workload), push.suffix, workload.GetReason(), workload.GetMessage())
 		if push.shown[key] != state {
-			push.shown[key] = state
+			push.shown[key], push.listed = state, true
 			n.object(workload)
 			n.line("  %s", state)
 		}

@@ -50,6 +50,10 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"", "notify", 2, "at least 1 arg"},
 		{"", "notify Shop/Web:UPPER@x", 2, "image:"},
 		{"", "notify app --digest abc", 2, "digest:"},
+		{"", "notify app --digest=", 2, "--digest is empty"},
+		{"", "run --listen 7398", 2, "host and a port"},
+		{"", "run --ephemeral --replicas 3", 2, "the embedded bus is one server"},
+		{"SEXTON_DRY_RUN=yes", "run", 2, "SEXTON_DRY_RUN must be true or false"},
 		{"", "log --since yesterday", 2, "--since"},
 		{"", "log -o yaml", 2, "table or json"},
 		{"", "dead retry", 2, "either an ID or --all"},
@@ -115,7 +119,8 @@ func TestWaitFailsOnATypoAndOutlastsARestart(t *testing.T) {
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Refresh: "evict"})
 	s.cli(1, "no workload matched", "notify", s.image+"typo", "--wait")
-	s.cli(1, "cluster typo: no watcher has ever reported it", "notify", s.image, "--cluster", "typo", "--wait", "--timeout", "1s")
+	s.cli(1, `there is no cluster "typo"`, "notify", s.image, "--cluster", "typo", "--wait")
+	s.cli(0, `warning: there is no cluster "typo"`, "notify", s.image, "--cluster", "typo")
 
 	s.budget(web)
 	waited := make(chan rig.Output, 1)

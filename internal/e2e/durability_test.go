@@ -75,7 +75,7 @@ func TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed(t *testing.T) {
 	s.kubectl("", "delete", "deployment", "gone")
 	unseen := s.deploy(rig.App{Name: "unseen", Refresh: "auto"})
 	s.announce("v2", nil)
-	s.cli(1, "no planner is active", "notify", s.image+"@"+s.push(s.image, "v2"), "--wait", "--timeout", "1s")
+	s.cli(1, "no planner is active", "notify", s.image+"@"+s.push(s.image, "v2"), "--wait", "--timeout", "3s")
 	s.cli(0, "No planner is running. … No deleter and no restarter is running … no watcher is running", "status")
 
 	for _, process := range others {
@@ -133,7 +133,7 @@ func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
 	s.restart(f.restarter, "--max-attempts", "1")
 	s.awaitStory("rollout web waiting ClusterUnavailable")
 	s.awaitOutput(`"ready":false`, "status", "-o", "json")
-	s.ship("v2", 1, "timed out … cluster sandbox", "--timeout", "1s")
+	s.ship("v2", 1, "timed out … cluster sandbox", "--timeout", "3s")
 	startAPIServer()
 
 	s.ship("v2", 0, "Refreshed")
@@ -201,7 +201,7 @@ func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
 	s.awaitOutput("DaemonSet: daemonsets.apps is forbidden", "status")
 	s.announce("v2", nil)
 	s.awaitBuild("v2", web)
-	s.ship("v2", 1, "timed out … DaemonSet", "--timeout", "1s")
+	s.ship("v2", 1, "timed out … DaemonSet", "--timeout", "3s")
 }
 
 func (s *scene) jetStream() jetstream.JetStream {

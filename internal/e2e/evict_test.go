@@ -109,7 +109,7 @@ func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 		}
 		return nil
 	})
-	s.ship("v2", 1, "timed out after 1s … DisruptionBudget", "--timeout", "1s")
+	s.ship("v2", 1, "timed out after 3s … DisruptionBudget", "--timeout", "3s")
 	s.expectBuild("v1", apps[0])
 
 	s.kubectl("", "delete", "pdb", "blocked")

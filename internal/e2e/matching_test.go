@@ -61,7 +61,7 @@ func TestAMirrorMatchesWithAnAliasAndOnlyThen(t *testing.T) {
 	s.push(mirror, "v1")
 	s.rule("images: ['ghcr.io/org/*', 'mirror.test/*']")
 	web := s.deploy(rig.App{Name: "web", Image: mirror, Policy: cached})
-	s.cli(1, "no workload matched", "notify", origin+"@"+s.push(mirror, "v2"), "--wait")
+	s.cli(1, "no workload matched", "notify", origin+"@"+s.push(mirror, "v2"), "--wait") // nor does the alias bring it back
 	s.rule("images: ['ghcr.io/org/*'], aliases: {mirror.test/gh: ghcr.io}")
 	digest := s.push(mirror, "v3")
 	s.cli(0, "1 workload ready", "notify", origin+"@"+digest, "--wait")

@@ -213,7 +213,7 @@ func TestPausesHoldWorkAndOutlastTheLossOfTheBus(t *testing.T) {
 	s.kubectl("", "annotate", "namespace", "kube-system", "sexton.dev/paused=true")
 	defer s.kubectl("", "annotate", "namespace", "kube-system", "sexton.dev/paused-")
 	s.awaitOutput("by the annotation on kube-system", "status")
-	s.cli(0, "Resumed: everything", "resume")
+	s.cli(1, "Resumed: everything … cluster sandbox stays paused", "resume")
 	s.ship("v3", 1, "kube-system is annotated")
 	s.expectWrites("patch ruled", "patch annotated")
 	s.kubectl("", "annotate", "namespace", "kube-system", "sexton.dev/paused=false", "--overwrite")

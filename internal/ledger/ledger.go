@@ -167,6 +167,7 @@ func LeadRule(keys []string) string {
 
 // NamesRule reports whether a user's NAME or KIND/NAME means one of the rules in keys.
 func NamesRule(typed string, keys ...string) bool {
+	typed = strings.Replace(typed, ".sexton.dev/", "/", 1) // as kubectl prints it
 	return slices.ContainsFunc(keys, func(key string) bool {
 		_, name, _ := strings.Cut(key, "/")
 		return typed == name || strings.EqualFold(typed, key)

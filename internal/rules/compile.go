@@ -97,7 +97,7 @@ func CompileRefresh(fact *pb.Object) *Refresh {
 		Timeout:       c.duration("spec.timeout", spec.Timeout, DefaultTimeout),
 		BarePods:      spec.BarePods,
 		selector:      c.selector("spec.selector", spec.Selector),
-		images:        c.globs("spec.images", spec.Images),
+		images:        c.globs("spec.images", spec.Images, checkImageGlob),
 	}
 	for _, mirror := range slices.Sorted(maps.Keys(spec.Aliases)) {
 		alias, err := newAlias(mirror, spec.Aliases[mirror])
@@ -161,7 +161,7 @@ func (c *compiler) common(fact *pb.Object, spec CommonSpec) Common {
 		Changed:           fact.GetOptInChanged().AsTime(),
 		Mode:              cmp.Or(spec.Mode, Enforce),
 		Suspend:           spec.Suspend,
-		namespaces:        c.globs("spec.namespaces", spec.Namespaces),
+		namespaces:        c.globs("spec.namespaces", spec.Namespaces, checkNamespaceGlob),
 		namespaceSelector: c.selector("spec.namespaceSelector", spec.NamespaceSelector),
 	}
 }
@@ -191,24 +191,4 @@ func (c *compiler) selector(field string, spec Selector) labels.Selector {
 		return labels.Everything()
 	}
 	return selector
-}
-
-// globs matches everything when it is empty.
-type globs []*glob.Pattern
-
-func (g globs) match(text string) bool {
-	return len(g) == 0 || slices.ContainsFunc(g, func(pattern *glob.Pattern) bool { return pattern.Match(text) })
-}
-
-func (c *compiler) globs(field string, patterns []Glob) globs {
-	var compiled globs
-	for _, text := range patterns {
-		pattern, err := glob.Compile(string(text))
-		if err != nil {
-			c.fail(field, fmt.Errorf("%q: %w", text, err))
-			return nil
-		}
-		compiled = append(compiled, pattern)
-	}
-	return compiled
 }

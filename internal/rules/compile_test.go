@@ -18,7 +18,7 @@ func TestImageGlobsCrossSlashesAndMayLeaveOutTheTag(t *testing.T) {
 	const tag = "registry.example.com/shop/web:dev"
 	for glob, want := range map[string]bool{
 		"*": true, "registry.example.com/*": true, "*:dev": true, "registry.example.com/shop/web": true, "*/web:{dev,qa}": true,
-		"*:prod": false, "shop/web:dev": false, "registry.example.com/shop": false, "registry-example.com/*": false,
+		"*:prod": false, "reg*": true, "localhost/*": false, "host:5000/*": false, "registry.example.com/shop": false, "registry-example.com/*": false,
 	} {
 		if got := compile(`{"images": ["` + glob + `"]}`).MatchesImage(tag); got != want {
 			t.Errorf("%s matches: %v", glob, got)
@@ -44,6 +44,13 @@ func TestABrokenRuleNamesTheFieldAndOneFromALaterReleaseIsSuspended(t *testing.T
 		`{"images": ["["]}`: {"spec.images", false},
 		`{"namespaceSelector": {"matchLabels": {"": ""}}}`: {"spec.namespaceSelector", false},
 		`{"aliases": {"https://mirror": "ghcr.io"}}`:       {"spec.aliases", false},
+		`{"images": ["nginx"]}`:                            {"write docker.io/library/nginx", false},
+		`{"images": ["nginx:*"]}`:                          {"write docker.io/library/nginx:*", false},
+		`{"images": ["shop/*"]}`:                           {"write docker.io/shop/*", false},
+		`{"images": ["ghcr.io"]}`:                          {"write ghcr.io/*", false},
+		`{"images": ["https://ghcr.io/*"]}`:                {"no scheme", false},
+		`{"namespaces": ["a,b"]}`:                          {"its own list item", false},
+		`{"namespaces": ["!kube-*"]}`:                      {"cannot exclude", false},
 		`{"cooldown": "999999w"}`:                          {"spec.cooldown", false},
 		`{"window": {"cron": "0 3 * * *"}}`:                {`"window"`, true},
 		`{"mode": "Approve"}`:                              {`"Approve"`, true},

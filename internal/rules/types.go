@@ -167,6 +167,7 @@ type Pause struct {
 // +kubebuilder:printcolumn:name="Matched",type=integer,JSONPath=`.status.counts.matched`
 // +kubebuilder:printcolumn:name="Done",type=integer,JSONPath=`.status.counts.done`
 // +kubebuilder:printcolumn:name="Waiting",type=integer,JSONPath=`.status.counts.waiting`
+// +kubebuilder:printcolumn:name="On Hold",type=integer,JSONPath=`.status.counts.held`
 // +kubebuilder:printcolumn:name="Failed",type=integer,JSONPath=`.status.counts.failed`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type RefreshRule struct {

@@ -62,12 +62,18 @@ func (a api) checkCluster(ctx context.Context, name string) error {
 	}
 	names, err := a.clusterNames(ctx)
 	if err == nil && !slices.Contains(names, name) {
+		if len(names) == 0 { // too early to call it a typo
+			return errors.New("no watcher has reported a cluster yet")
+		}
 		return notFound("there is no cluster %q; known: %q", name, names)
 	}
 	return err
 }
 
 func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.ProgressResponse, error) {
+	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+		return nil, err
+	}
 	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: request.GetImage()})
 	if err != nil {
 		return nil, err

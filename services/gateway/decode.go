@@ -8,6 +8,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 )
 
 var errBatchTooLarge = fmt.Errorf("a batch may hold at most %d events", maxBatch)
+
+var wanted = map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array of strings"}
 
 // decoder reads the deliveries in a request. Its errors are the sender's fault.
 type decoder func(r *http.Request, body []byte) ([]pushes.Delivery, error)
@@ -45,7 +48,7 @@ func parseRequest(text []byte, whole string) (request pushes.Request, err error)
 		if mismatch.Field == "" {
 			return request, pushes.BadField(whole, "must be a JSON object, not %s", mismatch.Value)
 		}
-		return request, pushes.BadField(mismatch.Field, "must not be a JSON %s", mismatch.Value)
+		return request, pushes.BadField(mismatch.Field, "must be %s, not a JSON %s", wanted[mismatch.Type.Kind()], mismatch.Value)
 	}
 	if err != nil {
 		return request, pushes.BadField(whole, "is not JSON: %v", err)

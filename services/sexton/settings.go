@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,9 +110,13 @@ func (s *settings) bind(all *pflag.FlagSet) {
 }
 
 func (s *settings) check() error {
-	switch {
+	switch _, _, malformed := net.SplitHostPort(s.listen); {
+	case malformed != nil:
+		return cli.Usagef("--listen takes a host and a port, such as 127.0.0.1:7398")
+	case s.embedsBus() && s.layout.Replicas > 1:
+		return cli.Usagef("--replicas needs a NATS cluster at --nats; the embedded bus is one server")
 	case s.runs(gatewayService) && s.token == "" && !gateway.IsLoopback(s.listen):
-		return cli.Usagef("--listen %s is not a loopback address and port, so the API needs a token: set SEXTON_TOKEN", s.listen)
+		return cli.Usagef("--listen %s is not a loopback address, so the API needs a token: set SEXTON_TOKEN", s.listen)
 	case s.workers.Concurrency < 1 || s.workers.Concurrency > 4096:
 		return cli.Usagef("--concurrency must be from 1 to 4096")
 	case s.workers.MaxAttempts < 1:

@@ -113,14 +113,19 @@ func (w *Workload) ConfirmRemoval(command *pb.Command) (*pb.Object, *ledger.Verd
 	return pod, nil
 }
 
+var pastTense = map[string]string{
+	ledger.Rollout: "restarted for", ledger.Pin: "pinned to", ledger.Evict: "evicted for", ledger.Delete: "deleted for",
+}
+
 // Success is the verdict on a command that has taken effect.
 func Success(command *pb.Command) *ledger.Verdict {
-	var images []string
+	var parts []string
 	for _, t := range command.GetRefresh().GetTracks() {
-		images = append(images, describePush(t.GetPush()))
+		action := command.GetAction()
+		if action == ledger.Pin && t.GetAction() != ledger.Pin { // another image's pin restarted its pods
+			action = ledger.Rollout
+		}
+		parts = append(parts, pastTense[action]+" "+describePush(t.GetPush()))
 	}
-	verb := map[string]string{
-		ledger.Rollout: "restarted for", ledger.Pin: "pinned to", ledger.Evict: "evicted for", ledger.Delete: "deleted for",
-	}[command.GetAction()]
-	return ledger.Say(ledger.Done, command.GetReason(), "%s %s", verb, strings.Join(images, " and "))
+	return ledger.Say(ledger.Done, command.GetReason(), "%s", strings.Join(parts, ", and "))
 }

@@ -130,7 +130,7 @@ func (d *decision) holdIfStalled(t *track) bool {
 
 // rehearse records the actions that a dry run leaves undone.
 func (d *decision) rehearse(t *track, action string) {
-	verdict := ledger.Say(ledger.DryRun, ledger.ImagePushed, "would %s for %s", action, describePush(t.Push))
+	verdict := ledger.Say(ledger.DryRun, ledger.ImagePushed, "would be %s %s", pastTense[action], describePush(t.Push))
 	if writesTemplate(action) {
 		d.record(t, action, d.Ref, verdict)
 		return
@@ -149,7 +149,9 @@ func (d *decision) watchForRevert(t *track) {
 	}
 	for _, pod := range t.use.pods {
 		for _, c := range pod.containers {
-			old := slices.Contains(t.GetOldImageIds(), c.GetImageId()) || slices.Contains(t.arrival.superseded, runningDigest(c))
+			// An unknown image in a pod that pulls is more likely a push that has yet to be announced.
+			old := c.GetPullPolicy() != pullAlways || slices.Contains(t.GetOldImageIds(), c.GetImageId()) ||
+				slices.Contains(t.arrival.superseded, runningDigest(c))
 			if old && missed(c, t.Push, t.GetOldImageIds()) {
 				d.stand(t, ledger.Say(ledger.Failed, ledger.Reverted, "pod %s is back on %s", pod.GetRef().GetName(), describeRunning(c)))
 				return

@@ -144,6 +144,21 @@ func TestAnAliasThatComesOrGoesDoesNotBringBackAPush(t *testing.T) {
 	}
 }
 
+func TestAPinThatIsLostAfterSeveralPushesIsReverted(t *testing.T) {
+	a := &app{annotation: "auto", pullPolicy: cached}
+	w := newWorld(t, a)
+	for _, build := range []int{2, 3} {
+		w.push(build, nil)
+		w.pass(time.Minute)
+	}
+	container := a.fact.GetWorkload().GetContainers()[0]
+	container.Digest, container.PinnedBySexton = "", false
+	w.publishApp(a)
+	w.removePod(a, a.pods[0]) // it comes back on the node's copy, which was never announced
+	w.pass(time.Minute)
+	w.expect(a, "pin pin", "failed Reverted")
+}
+
 func TestAWorkloadAtZeroReplicasCountsOnlyIfItWasPinned(t *testing.T) {
 	for policy, want := range map[string]string{always: "ignored NoPods", cached: "ready Refreshed"} {
 		w := newWorld(t, &app{annotation: "auto", pullPolicy: policy, edit: noReplicas})

@@ -52,7 +52,7 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 		u = uses[i]
 	}
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
-		return t.GetImage() == push.GetImage() || t.GetPush().GetImage() == push.GetImage() || u != nil && t.GetImage() == u.image()
+		return slices.Contains(t.GetNames(), push.GetImage())
 	})
 	switch {
 	case i >= 0 && i < len(stored.GetStandings()):

@@ -82,7 +82,12 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 			}
 		})
 		limit := rapid.IntRange(1, 3).Draw(t, "limit")
-		setRule := func(more string) { w.setRule(fmt.Sprintf(`{"maxConcurrent": %d%s}`, limit, more)) }
+		ruled := rapid.IntRange(0, 4).Draw(t, "ruled") > 0
+		setRule := func(more string) {
+			if ruled {
+				w.setRule(fmt.Sprintf(`{"maxConcurrent": %d%s}`, limit, more))
+			}
+		}
 		setRule("")
 		w.pass(time.Minute)
 		w.push(2, nil)
@@ -148,7 +153,7 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 		w.checkSafety(limit)
 		for _, a := range w.apps {
 			onLast := a.ready() == int(a.replicas) && !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return !runs(pod, 5) })
-			if a.annotation != "never" && (!onLast || w.standing(a) != ledger.Done+" "+ledger.Refreshed) {
+			if a.annotation != "never" && (ruled || a.annotation != "") && (!onLast || w.standing(a) != ledger.Done+" "+ledger.Refreshed) {
 				t.Fatalf("%s (%s, %s) stands at %q after %q", a.fact.GetRef().GetName(), a.kind, a.annotation, w.standing(a), w.effects)
 			}
 		}

@@ -3,6 +3,7 @@ package refresh
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -45,7 +46,7 @@ func (d *decision) followImages() {
 
 // useOf finds a track's image under any of its names, since aliases come and go.
 func useOf(uses []*use, t *pb.Track) *use {
-	for _, name := range []string{t.GetImage(), t.GetPush().GetImage()} {
+	for _, name := range append([]string{t.GetImage()}, t.GetNames()...) {
 		if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, name) }); i >= 0 {
 			return uses[i]
 		}
@@ -66,10 +67,10 @@ func (d *decision) keep(t *track) {
 // useBetweenPods stands in for an image that only the pods name, such as an injected sidecar or any image of an
 // owner that Sexton does not read, while there are none. It returns nil if the track has no future.
 func (d *decision) useBetweenPods(t *track) *use {
-	if len(d.Pods) > 0 || d.Namespace == nil {
+	if len(d.Pods) > 0 || d.Namespace == nil || len(t.GetNames()) == 0 {
 		return nil
 	}
-	u := &use{names: []string{t.GetImage(), t.GetPush().GetImage()}}
+	u := &use{names: t.GetNames()}
 	if d.spec() != nil {
 		u.terms = d.termsFor(d.rulesInScope(), u.names)
 		return u
@@ -96,11 +97,25 @@ func (d *decision) followPush(t *track) {
 		if t.unfinished() {
 			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
 		}
-		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: t.arrival.Push}
+		optedIn := t.GetOptedIn().AsTime()
+		if len(t.Names) > 0 && !slices.Contains(t.Names, t.arrival.GetImage()) { // a new alias is an opt-in to that name
+			optedIn = later(optedIn, d.aliasesChanged())
+		}
+		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: timestamppb.New(optedIn), Push: t.arrival.Push}
 		t.standing = &pb.Standing{}
 	}
+	t.Names = t.use.names
 	t.arrival.Push = t.Push
 	t.standing.Rules = t.use.ruleKeys()
+}
+
+func (w *Workload) aliasesChanged() (last time.Time) {
+	for _, rule := range w.rulesInScope() {
+		if len(rule.Aliases) > 0 {
+			last = later(last, rule.Changed)
+		}
+	}
+	return last
 }
 
 // unfinished reports whether the ledger has left this push waiting for a last word.

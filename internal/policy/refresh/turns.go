@@ -43,7 +43,7 @@ func (d *decision) takeTurn(under []*rules.Refresh, blocked bool) *ledger.Verdic
 			return ledger.Say(ledger.Waiting, ledger.ConcurrencyLimit, "%s allows %d at once", rule.Key, rule.MaxConcurrent)
 		}
 	}
-	if !had && d.attempt() != nil {
+	if !had && d.attempt() != nil && len(under) > 0 {
 		d.attempt().TurnChanged = timestamppb.New(d.now)
 	}
 	d.occupy(under)

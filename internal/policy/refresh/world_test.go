@@ -180,7 +180,8 @@ func (w *world) deliver(source string) {
 
 func (w *world) plan() (decided bool) {
 	for round := 0; ; round++ {
-		batch := w.agenda.Decide(w.cluster(), w.now)
+		// As in the planner, no two rounds see the same time.
+		batch := w.agenda.Decide(w.cluster(), w.now.Add(time.Duration(round)))
 		if batch.Empty() {
 			return round > 0
 		}

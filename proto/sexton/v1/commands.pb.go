@@ -740,7 +740,9 @@ type Track struct {
 	Strategy string `protobuf:"bytes,5,opt,name=strategy,proto3" json:"strategy,omitempty"`
 	Action   string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
 	// What the stale pods ran at the start.
-	OldImageIds   []string `protobuf:"bytes,7,rep,name=old_image_ids,json=oldImageIds,proto3" json:"old_image_ids,omitempty"`
+	OldImageIds []string `protobuf:"bytes,7,rep,name=old_image_ids,json=oldImageIds,proto3" json:"old_image_ids,omitempty"`
+	// The names under which pushes of the image have been followed so far.
+	Names         []string `protobuf:"bytes,8,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -820,6 +822,13 @@ func (x *Track) GetAction() string {
 func (x *Track) GetOldImageIds() []string {
 	if x != nil {
 		return x.OldImageIds
+	}
+	return nil
+}
+
+func (x *Track) GetNames() []string {
+	if x != nil {
+		return x.Names
 	}
 	return nil
 }
@@ -1000,7 +1009,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
-	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\"\xc5\x02\n" +
+	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\"\xdb\x02\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -1008,7 +1017,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05phase\x18\x04 \x01(\x0e2\x16.sexton.v1.Track.PhaseR\x05phase\x12\x1a\n" +
 	"\bstrategy\x18\x05 \x01(\tR\bstrategy\x12\x16\n" +
 	"\x06action\x18\x06 \x01(\tR\x06action\x12\"\n" +
-	"\rold_image_ids\x18\a \x03(\tR\voldImageIds\"D\n" +
+	"\rold_image_ids\x18\a \x03(\tR\voldImageIds\x12\x14\n" +
+	"\x05names\x18\b \x03(\tR\x05names\"D\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x01\x12\x11\n" +

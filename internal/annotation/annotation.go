@@ -21,6 +21,9 @@ const (
 	Pinned = "sexton.dev/pinned"
 )
 
+// TooLarge is the value of Protect in the fact of an object that Sexton could not take in whole.
+const TooLarge = "too large for Sexton"
+
 // Restrains reads the value of Protect or Paused. Anything but an empty value or a plain no counts, since whoever
 // typed "True" or "yes" wants to be left alone.
 func Restrains(value string) bool {

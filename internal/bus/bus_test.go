@@ -182,6 +182,35 @@ func testLease(t *testing.T, options bus.Options) {
 	}
 }
 
+func TestACommandFromBeforeARestartOfNATSMayHaveBeenDelivered(t *testing.T) {
+	t.Parallel()
+	dir, repeated := t.TempDir(), map[string]bool{}
+	for _, prefix := range []string{"before", "after"} {
+		embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
+		must(t, err)
+		b := bustest.Connect(t, bus.Options{Embedded: embedded}, "deleter")
+		bustest.Prepare(t, b)
+		must(t, errors.Join(b.PrepareCluster(t.Context(), "c"), b.PutAll(t.Context(), evictions("c", prefix, 1))))
+		if prefix == "after" {
+			queue, err := b.Commands(t.Context(), bus.Deleter, "c")
+			must(t, err)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			_ = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
+				if repeated[message.Data.(*pb.Command).GetId()] = message.MaybeRepeated; len(repeated) == 2 {
+					cancel()
+				}
+				return 0
+			})
+			cancel()
+		}
+		b.Close()
+		embedded.Stop()
+	}
+	if fmt.Sprint(repeated) != "map[after0:false before0:true]" {
+		t.Errorf("got %v", repeated)
+	}
+}
+
 func TestDataOfAnotherFormatIsRefusedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
 	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Token: "secret"}, bustest.Log)

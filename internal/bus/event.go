@@ -143,13 +143,17 @@ type Message struct {
 	Pending uint64
 	// Deliveries counts from 1.
 	Deliveries uint64
+	// MaybeRepeated is set, in a queue, unless this is known to be the first delivery.
+	MaybeRepeated bool
+
+	stored time.Time
 }
 
 func read(msg jetstream.Msg) Message {
 	message := Message{Subject: msg.Subject()}
 	message.Event, message.Err = decode(msg.Subject(), msg.Headers(), msg.Data())
 	if meta, err := msg.Metadata(); err == nil {
-		message.Stream, message.Sequence = meta.Stream, meta.Sequence.Stream
+		message.Stream, message.Sequence, message.stored = meta.Stream, meta.Sequence.Stream, meta.Timestamp
 		message.Pending, message.Deliveries = meta.NumPending, meta.NumDelivered
 	}
 	return message

@@ -16,6 +16,8 @@ const eventsReader = "events"
 // Queue is a durable consumer that any number of processes share.
 type Queue struct {
 	consumer jetstream.Consumer
+	// countedSince is when NATS last started. A crash can lose the count of deliveries before that.
+	countedSince time.Time
 }
 
 // Commands opens a worker's queue in a cluster, waiting a while for the planner to create it.
@@ -39,7 +41,15 @@ func (b *Bus) queue(ctx context.Context, streamName, name string) (*Queue, error
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return nil, fmt.Errorf("queue %s does not exist until a planner and this cluster's watcher have started", name)
 	}
-	return &Queue{consumer}, err
+	if err != nil {
+		return nil, err
+	}
+	// The presence bucket is in memory, so a planner makes it anew after each start. Workers do not wait for that.
+	queue := &Queue{consumer: consumer, countedSince: time.Now()}
+	if presence, err := b.js.Stream(ctx, "KV_"+presenceBucket); err == nil {
+		queue.countedSince = presence.CachedInfo().Created
+	}
+	return queue, nil
 }
 
 // Queued counts the commands of a cluster that no worker has finished.
@@ -86,7 +96,7 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error
 			busy <- struct{}{}
 			working.Go(func() {
 				defer func() { <-busy }()
-				settle(context.WithoutCancel(ctx), msg, handle)
+				q.settle(context.WithoutCancel(ctx), msg, handle)
 			})
 		}
 		cancel()
@@ -97,9 +107,11 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error
 }
 
 // settle ignores errors in answering the server: an answer that is lost leads to a redelivery, which is harmless.
-func settle(ctx context.Context, msg jetstream.Msg, handle Handler) {
+func (q *Queue) settle(ctx context.Context, msg jetstream.Msg, handle Handler) {
+	message := read(msg)
+	message.MaybeRepeated = message.Deliveries > 1 || message.stored.Before(q.countedSince)
 	handled := make(chan time.Duration, 1)
-	go func() { handled <- handle(ctx, read(msg)) }()
+	go func() { handled <- handle(ctx, message) }()
 	for {
 		select {
 		case <-time.After(AckWait / 4):

@@ -204,6 +204,24 @@ func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
 	s.ship("v2", 1, "timed out … DaemonSet", "--timeout", "3s")
 }
 
+func TestAnObjectTooLargeForTheBusIsLeftAloneAndStopsNothing(t *testing.T) {
+	t.Parallel()
+	s := running(t)
+	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
+	web := s.deploy(rig.App{Name: "web"})
+	labels := map[string]string{}
+	for i := range 9000 { // more than the 1 MiB of a NATS message
+		labels[fmt.Sprintf("k%062d", i)] = strings.Repeat("v", 63)
+	}
+	huge := rig.App{Namespace: s.ns, Name: "huge", Kind: "StatefulSet", Image: s.image}
+	huge.Edit = func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) { meta.Labels = labels }
+	s.deploy(huge)
+	defer s.kubectl("", "delete", "statefulset", "huge")
+	s.ship("v2", 1, "1 of 2 workloads not refreshed … more labels or containers than Sexton reads")
+	s.expectBuild("v2", web)
+	s.expectWrites("patch web")
+}
+
 func (s *scene) jetStream() jetstream.JetStream {
 	s.Helper()
 	conn, err := nats.Connect("nats://" + s.sexton.NATS)

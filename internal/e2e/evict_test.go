@@ -123,7 +123,7 @@ func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 func TestEvictStopsAtAReplacementThatNeverGetsReady(t *testing.T) {
 	t.Parallel()
 	s := running(t)
-	s.rule("strategy: Evict, timeout: 2s")
+	s.rule("strategy: Evict, timeout: 4s")
 	web := s.deploy(rig.App{Name: "web", Replicas: 3})
 	s.ship("broken", 1, "Stalled … is not ready")
 	s.awaitIdle()

@@ -102,9 +102,9 @@ type Verdict struct {
 	Result, Reason, Message string
 }
 
-// Say builds a Verdict with a formatted message.
+// Say builds a Verdict with a formatted message. The message may quote a server, and only valid UTF-8 can be stored.
 func Say(result, reason, format string, args ...any) *Verdict {
-	return &Verdict{Result: result, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return &Verdict{Result: result, Reason: reason, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "?")}
 }
 
 // WithResult returns the same explanation with another result.

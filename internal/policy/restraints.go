@@ -40,6 +40,8 @@ func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *
 func Protected(objects ...*pb.Object) *ledger.Verdict {
 	for _, object := range objects {
 		switch {
+		case object.GetAnnotations()[annotation.Protect] == annotation.TooLarge:
+			return ledger.Say(ledger.Skipped, ledger.Protected, "%s has more labels or containers than Sexton reads", ledger.Describe(object.GetRef()))
 		case annotation.Restrains(object.GetAnnotations()[annotation.Protect]):
 			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated %s", ledger.Describe(object.GetRef()), annotation.Protect)
 		case object.GetPod().GetMirror():

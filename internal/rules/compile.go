@@ -83,7 +83,10 @@ func CompileRefresh(fact *pb.Object) *Refresh {
 		c    compiler
 	)
 	unknown, err := strictjson.UnmarshalStrict([]byte(fact.GetRule().GetSpecJson()), &spec)
-	if err = errors.Join(append(unknown, err, checkValues(spec))...); err != nil {
+	if fact.GetRule().GetSpecJson() == "" {
+		c.fail("spec", errors.New("is larger than 256 KiB"))
+		spec.Suspend = true
+	} else if err = errors.Join(append(unknown, err, checkValues(spec))...); err != nil {
 		// The CRD is newer than this program, and what it does not understand may be a restraint.
 		c.fail("spec", fmt.Errorf("%w; upgrade Sexton", err))
 		spec.Suspend = true

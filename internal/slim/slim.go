@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +21,13 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// maxAnnotation cuts values, which may have 256 KiB. Every value that Sexton understands is shorter.
-const maxAnnotation = 300
+const (
+	// maxAnnotation cuts values, which may have 256 KiB. Every value that Sexton understands is shorter.
+	maxAnnotation = 300
+	// Kubernetes allows objects that no NATS message can hold, and one of them must not stop the watcher.
+	maxFact       = 256 << 10
+	maxContainers = 100
+)
 
 // Object returns the fact of a namespace, a pod, a built-in workload or a rule.
 func Object(cluster string, object runtime.Object) (*pb.Object, error) {
@@ -56,7 +62,27 @@ func Object(cluster string, object runtime.Object) (*pb.Object, error) {
 		return nil, fmt.Errorf("the API server sent an unexpected %T", object)
 	}
 	fact.Cluster = cluster
+	if proto.Size(fact) > maxFact || len(fact.GetPod().GetContainers())+len(fact.GetWorkload().GetContainers()) > maxContainers {
+		shrink(fact)
+	}
 	return fact, nil
+}
+
+// shrink drops what can be large. What Sexton cannot see whole it leaves alone, and a rule that it cannot read holds all.
+func shrink(fact *pb.Object) {
+	if fact.Labels = nil; fact.Annotations == nil {
+		fact.Annotations = map[string]string{}
+	}
+	fact.Annotations[annotation.Protect] = annotation.TooLarge
+	switch detail := fact.GetDetail().(type) {
+	case *pb.Object_Pod:
+		detail.Pod.Containers = detail.Pod.Containers[:min(len(detail.Pod.Containers), maxContainers)]
+	case *pb.Object_Workload:
+		spec := detail.Workload
+		spec.TemplateLabels, spec.Selector, spec.Containers = nil, "", spec.Containers[:min(len(spec.Containers), maxContainers)]
+	case *pb.Object_Rule:
+		detail.Rule.SpecJson = ""
+	}
 }
 
 func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"testing"
+	"unicode/utf8"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,6 +33,7 @@ func TestOnlyWhatAPersonMustFixUsesUpAttempts(t *testing.T) {
 		{apierrors.NewNotFound(pods, "a"), wait, ledger.Conflict},
 		{apierrors.NewServiceUnavailable(""), wait, ledger.ClusterUnavailable},
 		{apierrors.NewTimeoutError("", 0), wait, ledger.ClusterUnavailable},
+		{errors.New("a proxy's \xff page"), wait, ledger.ClusterUnavailable},
 		{context.DeadlineExceeded, wait, ledger.ClusterUnavailable},
 		{ledger.Say(ledger.Held, ledger.Paused, ""), wait, ledger.Paused},
 		{ledger.Say(ledger.Skipped, ledger.TargetGone, ""), done, ledger.TargetGone},
@@ -41,7 +43,7 @@ func TestOnlyWhatAPersonMustFixUsesUpAttempts(t *testing.T) {
 		{apierrors.NewBadRequest(""), retry, ledger.Rejected},
 		{apierrors.NewGenericServerResponse(http.StatusNotFound, "GET", pods, "a", "a proxy's page", 0, true), retry, ledger.Rejected},
 	} {
-		if got := Classify(c.err); got.step != c.step || got.verdict.Reason != c.reason {
+		if got := Classify(c.err); got.step != c.step || got.verdict.Reason != c.reason || !utf8.ValidString(got.verdict.Message) {
 			t.Errorf("%v: got step %d and %s, want %d and %s", c.err, got.step, got.verdict.Reason, c.step, c.reason)
 		}
 	}

@@ -134,7 +134,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 	defer span.End()
 	unanswered := slices.Contains([]string{"", ledger.ClusterUnavailable, ledger.ServerError}, last.GetEntry().GetReason())
 	began := time.Now()
-	result := w.attempt(ctx, Attempt{Command: command, Repeated: message.Deliveries > 1 && unanswered}, controls)
+	result := w.attempt(ctx, Attempt{Command: command, Repeated: message.MaybeRepeated && unanswered}, controls)
 	outcome := w.outcome(ctx, command, last, result)
 	entry := outcome.GetEntry()
 	attemptSeconds.WithLabelValues(w.Cluster.Name, entry.GetAction(), entry.GetResult(), entry.GetReason()).Observe(time.Since(began).Seconds())

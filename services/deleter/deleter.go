@@ -50,7 +50,7 @@ func explain(ctx context.Context, attempt worker.Attempt, refusal *ledger.Verdic
 	case pod != nil && !pod.GetDeleting():
 		return worker.Obey(refusal)
 	case attempt.Repeated:
-		return worker.Done(ledger.Say(ledger.Done, ledger.AlreadyGone, "the pod is gone, after an attempt that got no answer"))
+		return worker.Done(ledger.Say(ledger.Done, ledger.AlreadyGone, "the pod is gone; an attempt that a crash or a lost reply cut short may have removed it"))
 	default:
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.AlreadyGone, "the pod was gone already"))
 	}

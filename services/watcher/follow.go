@@ -3,7 +3,9 @@ package watcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -76,7 +78,7 @@ func (f *follower) notInstalled(ctx context.Context) error {
 }
 
 func (f *follower) broken(ctx context.Context, cause error) error {
-	changed, err := f.account.set(ctx, &pb.KindState{Kind: f.kind, Problem: cause.Error()})
+	changed, err := f.account.set(ctx, &pb.KindState{Kind: f.kind, Problem: strings.ToValidUTF8(fmt.Sprintf("%.1000v", cause), "?")})
 	if changed && !apierrors.IsResourceExpired(cause) {
 		f.Log.WarnContext(ctx, "cannot follow this kind; trying again", "kind", f.kind, "error", cause)
 	}

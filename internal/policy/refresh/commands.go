@@ -17,7 +17,8 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 	cause := newest(tracks).Push
 	order := &pb.RefreshOrder{Stamp: d.attempt().GetStamp(), ExpectedPods: d.attempt().GetExpectedPods(), Controllers: d.controllers()}
 	for _, t := range tracks {
-		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: t.Push, Strategy: t.GetStrategy(), Action: t.GetAction()})
+		push := &pb.Push{Id: t.Push.GetId(), Image: t.Push.GetImage(), Digest: t.Push.GetDigest(), Local: t.Push.GetLocal()} // each command has a copy
+		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: push, Strategy: t.GetStrategy(), Action: t.GetAction()})
 	}
 	var under []*pb.RuleRef
 	for _, rule := range rulesOf(tracks) {

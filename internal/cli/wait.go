@@ -22,6 +22,8 @@ const (
 	pollEvery = 200 * time.Millisecond
 	// noMatchPatience lets the watcher catch up with a workload that was applied just before the push.
 	noMatchPatience = 1500 * time.Millisecond
+	// unknownPatience lets a new cluster's watcher start, before its name is called a typo.
+	unknownPatience = 5 * time.Second
 )
 
 // followed is one push that notify waits for.
@@ -84,7 +86,7 @@ func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure
 	case err == nil:
 	case ctx.Err() != nil || code == connect.CodeDeadlineExceeded:
 		return false, nil
-	case code == connect.CodeNotFound || code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied:
+	case code == connect.CodeNotFound && time.Since(push.began) > min(unknownPatience, n.timeout/2), code == connect.CodeUnauthenticated, code == connect.CodePermissionDenied:
 		return true, n.explain(err)
 	default:
 		n.showObstacle(push, fmt.Sprintf("Sexton (%v)", n.explain(err)))

@@ -142,20 +142,10 @@ func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
 	s.cli(0, "No dead letters", "dead", "list")
 }
 
-// limitedUser returns the kubeconfig of a user who may read what Sexton reads, and change nothing.
-func (s *scene) limitedUser() string {
-	s.Helper()
-	s.kubectl("", "create", "clusterrole", s.ns, "--verb", "get,list,watch", "--resource", "namespaces,pods,deployments,statefulsets,daemonsets,replicasets,refreshrules")
-	s.kubectl("", "create", "clusterrolebinding", s.ns, "--clusterrole", s.ns, "--user", s.ns)
-	kubeconfig, err := lab.Cluster.KubeconfigAs(s.ns)
-	s.must(err)
-	return kubeconfig
-}
-
 func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.run(s.limitedUser(), "--max-attempts", "3", "--retry-delay", "20ms")
+	s.run(s.userWith("reader", "get,list,watch "+readKinds+",refreshrules"), "--max-attempts", "3", "--retry-delay", "20ms")
 	apps := s.deployAll(rig.App{Name: "retried", Refresh: "auto"}, rig.App{Name: "dropped", Refresh: "auto"}, rig.App{Name: "outdated", Refresh: "auto"})
 	s.ship("v2", 1, "3 of 3 workloads not refreshed … Forbidden: dead letter")
 	s.restart(s.sexton)
@@ -177,7 +167,7 @@ func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing
 	s.cli(0, "3 dead letters", "status")
 
 	s.kubectl("", "create", "role", "patch", "--verb", "patch", "--resource", "deployments")
-	s.kubectl("", "create", "rolebinding", "patch", "--role", "patch", "--user", s.ns)
+	s.kubectl("", "create", "rolebinding", "patch", "--role", "patch", "--user", s.ns+"-reader")
 	s.kubectl("", "annotate", "deployment/outdated", "sexton.dev/refresh=never", "--overwrite")
 	s.cli(0, "is dropped", "dead", "drop", ids["dropped"])
 	s.cli(1, "there is no dead letter", "dead", "drop", ids["dropped"])
@@ -192,9 +182,7 @@ func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing
 func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	kubeconfig := s.limitedUser()
-	s.kubectl("", "delete", "clusterrole", s.ns)
-	s.kubectl("", "create", "clusterrole", s.ns, "--verb", "get,list,watch,patch", "--resource", "namespaces,pods,deployments,statefulsets,replicasets,refreshrules")
+	kubeconfig := s.userWith("partial", "get,list,watch,patch namespaces,pods,deployments,statefulsets,replicasets,refreshrules")
 	s.sexton = s.launch(nil, "run", "--ephemeral", "--kubeconfig", kubeconfig)
 	defer s.sexton.Drain() // which removes its data
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})

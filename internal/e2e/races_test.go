@@ -169,6 +169,7 @@ func TestAnUnreachableClusterDelaysNoOther(t *testing.T) {
 	t.Cleanup(hung.Close)
 	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(), "--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+lab.Cluster.Kubeconfig)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
+	s.awaitOutput(`"name":"fine","ready":true`, "status", "-o", "json")
 	s.ship("v2", 0, "1 workload ready", "--cluster", "fine")
 	s.expectBuild("v2", web)
 }

@@ -8,7 +8,6 @@ BUF := 1.66.0
 CONTROLLER_GEN := v0.23.0
 
 KUBE_TOOLS := $(CACHE)/kubernetes-$(KUBERNETES)
-NODE_TOOLS := $(KUBE_TOOLS)/bin/kubelet
 LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
 GENERATORS := $(CACHE)/generators
 
@@ -18,10 +17,10 @@ export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
 export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
 
-# $(call conda,create|install,FOLDER,PACKAGES)
+# $(call conda,FOLDER,PACKAGES)
 define conda
-	@test -n "$(CONDA)" || { echo "This needs a conda client on PATH to install $(3). Install micromamba, mamba or conda." >&2; exit 1; }
-	"$(CONDA)" $(1) --yes --quiet --prefix "$(2)" --override-channels --channel conda-forge $(3)
+	@test -n "$(CONDA)" || { echo "This needs a conda client on PATH to install $(2). Install micromamba, mamba or conda." >&2; exit 1; }
+	"$(CONDA)" create --yes --quiet --prefix "$(1)" --override-channels --channel conda-forge $(2)
 endef
 
 .PHONY: help build demo sandbox test test-node lint generate tools lint-tools
@@ -44,7 +43,6 @@ test: tools ## Run every test that needs no root
 	go test -count=1 -timeout=15m -p=1 -parallel=4 ./internal/e2e/...
 
 test-node: tools ## Run the tests with a real kubelet (Linux, root)
-	@test -x "$(NODE_TOOLS)" || $(MAKE) --no-print-directory install-kubelet
 	go test -count=1 -timeout=15m -tags=node ./internal/e2e/node/
 
 lint: lint-tools ## Check the Go code, tests included, and the schemas
@@ -58,19 +56,16 @@ generate: lint-tools ## Regenerate the Go code of the schemas, and the CRDs
 	cd proto && PATH="$(GENERATORS):$$PATH" "$(LINT_TOOLS)/bin/buf" generate
 	"$(GENERATORS)/controller-gen" crd paths=./internal/rules output:dir=deploy/crds
 
-tools: ## Install etcd, the Kubernetes control plane and kubectl into the cache
+tools: ## Install etcd, the Kubernetes programs and kubectl into the cache
 	@test -x "$(KUBE_TOOLS)/bin/kube-apiserver" || $(MAKE) --no-print-directory install-control-plane
 
 lint-tools:
 	@test -x "$(LINT_TOOLS)/bin/golangci-lint" || $(MAKE) --no-print-directory install-linters
 
-.PHONY: install-control-plane install-kubelet install-linters
+.PHONY: install-control-plane install-linters
 
 install-control-plane:
-	$(call conda,create,$(KUBE_TOOLS),kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd=3.4.16)
-
-install-kubelet:
-	$(call conda,install,$(KUBE_TOOLS),kubernetes-node=$(KUBERNETES))
+	$(call conda,$(KUBE_TOOLS),kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd=3.4.16)
 
 install-linters:
-	$(call conda,create,$(LINT_TOOLS),golangci-lint=$(GOLANGCI_LINT) buf=$(BUF))
+	$(call conda,$(LINT_TOOLS),golangci-lint=$(GOLANGCI_LINT) buf=$(BUF))

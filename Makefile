@@ -15,6 +15,8 @@ export CGO_ENABLED := 0
 # Property tests are seeded, so that a run can be repeated. Another seed tries other cases.
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
+# One per checkout: a shared cache reports the files of whichever checkout filled it.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
 
 # $(call conda,FOLDER,PACKAGES)

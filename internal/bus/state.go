@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -116,9 +117,7 @@ func (b *Bus) publish(ctx context.Context, event Event, options ...jetstream.Pub
 
 // PutAll stores commands and ledger entries without waiting for each in turn. One that is there already counts as stored.
 func (b *Bus) PutAll(ctx context.Context, events []Event) error {
-	for len(events) > 0 {
-		chunk := events[:min(len(events), maxBatch)]
-		events = events[len(chunk):]
+	for chunk := range slices.Chunk(events, maxBatch) {
 		futures := make([]jetstream.PubAckFuture, len(chunk))
 		for i, event := range chunk {
 			msg, err := encode(b.source(), event)

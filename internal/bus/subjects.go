@@ -22,6 +22,13 @@ const (
 	maxToken = 200
 )
 
+// The services that are not workers. Terms, leases and heartbeats are stored under these names.
+const (
+	Gateway = "gateway"
+	Planner = "planner"
+	Watcher = "watcher"
+)
+
 // The workers. Each has a durable consumer per cluster.
 const (
 	Deleter   = "deleter"

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -54,9 +55,7 @@ func (b *Bus) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term
 func (t *Term) Put(ctx context.Context, events ...Event) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	for len(events) > 0 {
-		batch := events[:min(len(events), maxBatch)]
-		events = events[len(batch):]
+	for batch := range slices.Chunk(events, maxBatch) {
 		err := t.putBatch(ctx, batch)
 		if isConflict(err) {
 			return ErrDeposed

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -69,14 +70,14 @@ func warnings(status *pb.StatusResponse) (all []string) {
 			return slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == service && i.GetCluster() == cluster })
 		})
 	}
-	if len(missing("", "planner")) > 0 {
+	if len(missing("", bus.Planner)) > 0 {
 		all = append(all, "No planner is running.")
 	}
 	if len(status.GetClusters()) == 0 {
 		all = append(all, "No watcher has reported a cluster yet.")
 	}
 	for _, cluster := range status.GetClusters() {
-		if workers := missing(cluster.GetName(), "deleter", "restarter"); len(workers) > 0 {
+		if workers := missing(cluster.GetName(), bus.Deleter, bus.Restarter); len(workers) > 0 {
 			all = append(all, fmt.Sprintf("No %s is running for cluster %s.", strings.Join(workers, " and no "), cluster.GetName()))
 		}
 		if cluster.GetPausedByAnnotation() {

@@ -16,6 +16,9 @@ const (
 // AppsVersion is the API version of the workload kinds.
 const AppsVersion = "apps/v1"
 
+// IsPod reports whether ref names a pod, and not a custom resource that is also called Pod.
+func IsPod(ref *pb.Ref) bool { return ref.GetKind() == Pod && ref.GetApiVersion() == "v1" }
+
 // Workload returns the kind of a built-in workload, or "" for anything else, such as a custom resource that is also
 // called StatefulSet.
 func Workload(ref *pb.Ref) string {

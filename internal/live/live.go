@@ -84,7 +84,7 @@ func (r *Reader) RefreshRules(ctx context.Context) ([]*rules.Refresh, error) {
 // Workload returns a workload and the pods of the given controllers. For an owner of a kind that Sexton does not
 // read, it returns only the pods. gone is set if the workload no longer exists.
 func (r *Reader) Workload(ctx context.Context, ref *pb.Ref, controllers []string) (workload *pb.Object, pods []*pb.Object, gone bool, err error) {
-	bare := ref.GetKind() == kinds.Pod && ref.GetApiVersion() == "v1"
+	bare := kinds.IsPod(ref)
 	if bare || kinds.Workload(ref) != "" {
 		if workload, err = r.Object(ctx, ref); workload == nil {
 			return nil, nil, err == nil, err

@@ -135,7 +135,7 @@ func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.A
 		span.RecordError(err)
 		return pushes.Accepted{}, err
 	}
-	span.SetAttributes(attribute.String("sexton.service", "gateway"), attribute.String("sexton.image", push.GetImage()),
+	span.SetAttributes(attribute.String("sexton.service", bus.Gateway), attribute.String("sexton.image", push.GetImage()),
 		attribute.String("sexton.cause", answer.PushID), attribute.String("sexton.delivery", string(answer.Kind)))
 	deliveries.WithLabelValues(string(answer.Kind)).Inc()
 	g.Log.InfoContext(ctx, "took a push", "image", push.GetImage(), "digest", push.GetDigest(), "cause", answer.PushID, "delivery", answer.Kind)

@@ -140,7 +140,7 @@ func isPlanners(message bus.Message) bool {
 }
 
 func (l *loop) hear(beat *pb.Instance) {
-	if beat.GetService() == "watcher" && beat.GetState() != bus.Standby {
+	if beat.GetService() == bus.Watcher && beat.GetState() != bus.Standby {
 		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = time.Now()
 	}
 	for id, heard := range l.watchers {

@@ -47,7 +47,7 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch, isNew bool) error
 	}()
 	begin := func(cause telemetry.Trace, entry *pb.Entry) context.Context {
 		ctx, span := telemetry.Tracer().Start(cause.Continue(ctx), "plan "+entry.GetAction(),
-			trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sexton.service", "planner")))
+			trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sexton.service", bus.Planner)))
 		spans = append(spans, span)
 		telemetry.Annotate(ctx, entry)
 		return ctx

@@ -10,22 +10,17 @@ import (
 	"github.com/sexton-dev/sexton/internal/cli"
 )
 
-// The services that are not workers.
-const (
-	gatewayService = "gateway"
-	plannerService = "planner"
-	watcherService = "watcher"
-	natsService    = "nats"
-)
+// natsService is the embedded bus.
+const natsService = "nats"
 
 func main() {
 	run := command("run", "Run every service in one process, on an embedded bus unless --nats is given",
-		natsService, gatewayService, plannerService, watcherService, bus.Deleter, bus.Restarter)
+		natsService, bus.Gateway, bus.Planner, bus.Watcher, bus.Deleter, bus.Restarter)
 	one := func(service, short string) *cobra.Command { return command(service, short, service) }
 	serve := cli.Group("serve SERVICE", "Run one service",
-		one(gatewayService, "Take pushes, and serve the API"),
-		one(watcherService, "Publish facts about clusters, and write rule status and Events"),
-		one(plannerService, "Decide what to do; also creates the streams"),
+		one(bus.Gateway, "Take pushes, and serve the API"),
+		one(bus.Watcher, "Publish facts about clusters, and write rule status and Events"),
+		one(bus.Planner, "Decide what to do; also creates the streams"),
 		one(bus.Deleter, "Evict and delete pods"),
 		one(bus.Restarter, "Roll and pin workloads"),
 		one(natsService, "Run the embedded bus on its own"))

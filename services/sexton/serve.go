@@ -136,7 +136,7 @@ func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, log *slo
 		places := []*kube.Cluster{nil}
 		if service == natsService {
 			continue
-		} else if service == watcherService || handlers[service] != nil {
+		} else if service == bus.Watcher || handlers[service] != nil {
 			places = clusters
 		}
 		for _, cluster := range places {
@@ -148,12 +148,12 @@ func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, log *slo
 				return nil, nil, err
 			}
 			switch service {
-			case gatewayService:
+			case bus.Gateway:
 				g := &gateway.Gateway{Bus: i.bus, Token: s.token, Log: log}
 				i.run, api = g.Run, g.Handler(ctx)
-			case plannerService:
+			case bus.Planner:
 				i.run = (&planner.Planner{Bus: i.bus, Layout: s.layout, DryRun: s.dryRun, Log: log}).Run
-			case watcherService:
+			case bus.Watcher:
 				i.run = (&watcher.Watcher{Bus: i.bus, Cluster: cluster, DryRun: s.dryRun, Log: log.With("cluster", i.cluster)}).Run
 			default:
 				i.run = (&worker.Worker{Config: s.workers, Name: service, Handler: handlers[service], Bus: i.bus, Cluster: cluster, Log: log}).Run

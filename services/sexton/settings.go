@@ -43,7 +43,7 @@ func (s *settings) runs(services ...string) bool {
 	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(s.services, service) })
 }
 
-func (s *settings) needsClusters() bool { return s.runs(watcherService, bus.Deleter, bus.Restarter) }
+func (s *settings) needsClusters() bool { return s.runs(bus.Watcher, bus.Deleter, bus.Restarter) }
 
 func (s *settings) embedsBus() bool {
 	return s.name == natsService || s.runs(natsService) && s.nats.URL == ""
@@ -66,10 +66,10 @@ func (s *settings) bind(all *pflag.FlagSet) {
 		flags.StringVar(&s.kube.OwnNamespace, "own-namespace", "", "the namespace that Sexton runs in, which it leaves alone (default: the pod's)")
 	})
 	all.StringVar(&s.listen, "listen", "127.0.0.1:7398", "the address for HTTP, including /healthz, /readyz and /metrics")
-	group(s.runs(gatewayService), func(flags *pflag.FlagSet) {
+	group(s.runs(bus.Gateway), func(flags *pflag.FlagSet) {
 		cli.SecretVar(flags, &s.token, "token", "the API token; prefer SEXTON_TOKEN. Without one the API listens on loopback only")
 	})
-	group(s.runs(plannerService) || s.needsClusters(), func(flags *pflag.FlagSet) {
+	group(s.runs(bus.Planner) || s.needsClusters(), func(flags *pflag.FlagSet) {
 		flags.BoolVar(&s.dryRun, "dry-run", false, "record what would be done, and write nothing to any cluster")
 	})
 	group(s.runs(bus.Deleter, bus.Restarter), func(flags *pflag.FlagSet) {
@@ -77,7 +77,7 @@ func (s *settings) bind(all *pflag.FlagSet) {
 		flags.IntVar(&s.workers.MaxAttempts, "max-attempts", 10, "failed attempts before a command becomes a dead letter")
 		cli.DurationVar(flags, &s.workers.RetryDelay, "retry-delay", "1s", "the wait after a first failure; it doubles, up to 5m")
 	})
-	group(s.runs(plannerService), func(flags *pflag.FlagSet) {
+	group(s.runs(bus.Planner), func(flags *pflag.FlagSet) {
 		cli.DurationVar(flags, &s.layout.Retention, "retention", "7d", "how long history and the ledger are kept")
 		flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")
 	})
@@ -115,7 +115,7 @@ func (s *settings) check() error {
 		return cli.Usagef("--listen takes a host and a port, such as 127.0.0.1:7398")
 	case s.embedsBus() && s.layout.Replicas > 1:
 		return cli.Usagef("--replicas needs a NATS cluster at --nats; the embedded bus is one server")
-	case s.runs(gatewayService) && s.token == "" && !gateway.IsLoopback(s.listen):
+	case s.runs(bus.Gateway) && s.token == "" && !gateway.IsLoopback(s.listen):
 		return cli.Usagef("--listen %s is not a loopback address, so the API needs a token: set SEXTON_TOKEN", s.listen)
 	case s.workers.Concurrency < 1 || s.workers.Concurrency > 4096:
 		return cli.Usagef("--concurrency must be from 1 to 4096")

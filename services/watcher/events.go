@@ -55,12 +55,12 @@ func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorre
 	if entry.GetTarget().GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventLife {
 		return nil
 	}
-	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: "planner"})
+	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: bus.Planner})
 	if err != nil || planner.GetDryRun() {
 		return err
 	}
 	ctx, span := telemetry.Tracer().Start(message.Trace.Continue(ctx), "record event",
-		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", "watcher")))
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", bus.Watcher)))
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()

@@ -20,10 +20,7 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 		push := &pb.Push{Id: t.Push.GetId(), Image: t.Push.GetImage(), Digest: t.Push.GetDigest(), Local: t.Push.GetLocal()} // each command has a copy
 		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: push, Strategy: t.GetStrategy(), Action: t.GetAction()})
 	}
-	var under []*pb.RuleRef
-	for _, rule := range rulesOf(tracks) {
-		under = append(under, rule.Ref)
-	}
+	under := ruleRefs(tracks)
 
 	standing := d.plan.Case.GetCommands()
 	d.plan.Case.Commands = kept
@@ -49,6 +46,14 @@ func (d *decision) overlooksPods(command *pb.Command, now *pb.RefreshOrder) bool
 	outcome := d.cluster.Outcome(command.GetId())
 	refused := slices.Contains([]string{ledger.NotOptedIn, ledger.RuleChanged, ledger.AwaitingReady}, outcome.GetEntry().GetReason())
 	return refused && slices.ContainsFunc(now.GetControllers(), func(uid string) bool { return !slices.Contains(command.GetRefresh().GetControllers(), uid) })
+}
+
+// ruleRefs names the rules of some tracks. A worker compares them with a command's, so both sides must list them alike.
+func ruleRefs(tracks []*track) (refs []*pb.RuleRef) {
+	for _, rule := range rulesOf(tracks) {
+		refs = append(refs, rule.Ref)
+	}
+	return refs
 }
 
 func equalAll[T proto.Message](a, b []T) bool {

@@ -36,11 +36,7 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 		}
 		tracks = append(tracks, &track{Track: decided, use: u})
 	}
-	var under []*pb.RuleRef
-	for _, rule := range rulesOf(tracks) {
-		under = append(under, rule.Ref)
-	}
-	if len(tracks) == 0 || !equalAll(under, command.GetRules()) {
+	if len(tracks) == 0 || !equalAll(ruleRefs(tracks), command.GetRules()) {
 		return nil, ledger.Say(ledger.Waiting, ledger.RuleChanged, "the rules that apply have changed since this was decided")
 	}
 	return tracks, nil

@@ -46,11 +46,7 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 		}
 		return nil, "", nil
 	}
-	uses := w.uses()
-	var u *use
-	if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, push.GetImage()) }); i >= 0 {
-		u = uses[i]
-	}
+	u := useNamed(w.uses(), push.GetImage())
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
 		return slices.Contains(t.GetNames(), push.GetImage())
 	})

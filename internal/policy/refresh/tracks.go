@@ -47,9 +47,16 @@ func (d *decision) followImages() {
 // useOf finds a track's image under any of its names, since aliases come and go.
 func useOf(uses []*use, t *pb.Track) *use {
 	for _, name := range append([]string{t.GetImage()}, t.GetNames()...) {
-		if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, name) }); i >= 0 {
-			return uses[i]
+		if u := useNamed(uses, name); u != nil {
+			return u
 		}
+	}
+	return nil
+}
+
+func useNamed(uses []*use, name string) *use {
+	if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, name) }); i >= 0 {
+		return uses[i]
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func LivePods(pods []*pb.Object) []*pb.Object {
 // spec returns nil if the workload has no pod template that Sexton can read.
 func (w *Workload) spec() *pb.Workload { return w.Object.GetWorkload() }
 
-func (w *Workload) bare() bool { return w.Ref.GetKind() == kinds.Pod && w.Ref.GetApiVersion() == "v1" }
+func (w *Workload) bare() bool { return kinds.IsPod(w.Ref) }
 
 // hasRollouts reports whether the workload is of a kind whose template Sexton may write.
 func (w *Workload) hasRollouts() bool {

@@ -1,41 +1,103 @@
 package worker
 
 import (
+	"fmt"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+var epoch = time.Unix(1000, 0)
+
+func throttled(namespace string, since time.Time) *pb.Entry {
+	return &pb.Entry{Rule: "shop", Reason: "Throttled", Target: &pb.Ref{Namespace: namespace}, Time: timestamppb.New(since)}
+}
+
 func TestACrowdOfWaitingCommandsIsSpreadOutAndDelaysNoOther(t *testing.T) {
 	var c calendar
-	now, perSecond := time.Unix(1000, 0), map[time.Duration]int{}
+	stuck, perSecond := throttled("shop", epoch.Add(-time.Hour)), map[time.Duration]int{}
 	for range 5000 {
-		perSecond[c.book(lane{rule: "shop", reason: "Throttled"}, now, time.Second).Truncate(time.Second)]++
+		perSecond[c.book(stuck, epoch, time.Second).Truncate(time.Second)]++
 	}
 	for second := time.Second; second <= 50*time.Second; second += time.Second {
 		if perSecond[second] != retriesPerSecond {
 			t.Errorf("%d are due after %s", perSecond[second], second)
 		}
 	}
-	if a, b := c.book(lane{rule: "other", reason: "Throttled"}, now, time.Second), c.book(lane{rule: "shop", reason: "Conflict"}, now, time.Second); a != time.Second || b != time.Second {
-		t.Errorf("another rule waits %s, and another reason %s", a, b)
+	for _, other := range []*pb.Entry{{Rule: "other", Reason: "Throttled"}, {Rule: "shop", Reason: "Conflict"}} {
+		if delay := c.book(other, epoch, time.Second); delay != time.Second {
+			t.Errorf("%v waits %s", other, delay)
+		}
 	}
-	if delay := c.book(lane{rule: "shop", reason: "Throttled"}, now.Add(time.Minute), time.Second); delay != time.Second || len(c.booked) != 1 {
+	if delay := c.book(stuck, epoch.Add(time.Minute), time.Second); delay != time.Second || len(c.booked) != 1 {
 		t.Errorf("a minute later it waits %s, and %d seconds are still booked", delay, len(c.booked))
 	}
 }
 
-func TestACommandsFirstAttemptsWaitForNoneThatIsStuck(t *testing.T) {
-	var c calendar
-	now, in := time.Unix(1000, 0), func(namespace string) *pb.Entry { return &pb.Entry{Target: &pb.Ref{Namespace: namespace}} }
-	for range 5000 {
-		c.book(laneOf(in("shop"), 50), now, time.Second)
-		c.book(laneOf(in("shop"), 3), now, time.Second)
+// crowd is 5,000 commands that arrive at once and never get through.
+type crowd struct {
+	calendar
+	now time.Time
+	due map[int64][]blocked // by tenth of a second
+}
+
+type blocked struct {
+	entry      *pb.Entry
+	deliveries int
+}
+
+func newCrowd(namespaces int) *crowd {
+	c := &crowd{now: epoch, due: map[int64][]blocked{}}
+	for i := range 5000 {
+		c.attempt(blocked{entry: throttled(fmt.Sprint("team-", i%namespaces), epoch)})
 	}
-	for _, fresh := range []lane{laneOf(in("shop"), 1), laneOf(in("shop"), 7), laneOf(in("blog"), 3)} {
-		if delay := c.book(fresh, now, time.Second); delay != time.Second {
-			t.Errorf("%+v waits %s", fresh, delay)
+	return c
+}
+
+func doubled(deliveries int) time.Duration { return min(firstWait<<min(deliveries-1, 10), longestWait) }
+
+func (c *crowd) attempt(command blocked) {
+	command.deliveries++
+	tenth := c.now.Add(c.book(command.entry, c.now, doubled(command.deliveries))).UnixMilli() / 100
+	c.due[tenth] = append(c.due[tenth], command)
+}
+
+// pass lets time go by, and returns the number of attempts in it.
+func (c *crowd) pass(d time.Duration) (attempts int) {
+	for end := c.now.Add(d); c.now.Before(end); c.now = c.now.Add(100 * time.Millisecond) {
+		for _, command := range c.due[c.now.UnixMilli()/100] {
+			c.attempt(command)
+			attempts++
+		}
+	}
+	return attempts
+}
+
+func TestACrowdKeepsToOneRateWhateverItsAgesAndNamespaces(t *testing.T) {
+	for _, namespaces := range []int{1, 5, 5000} {
+		c := newCrowd(namespaces)
+		for second := range 600 {
+			if attempts := c.pass(time.Second); attempts < retriesPerSecond || attempts > retriesPerSecond+sparePerSecond {
+				t.Fatalf("in %d namespaces, second %d has %d attempts", namespaces, second, attempts)
+			}
+		}
+	}
+}
+
+func TestACommandsFirstAttemptsWaitForNoneThatIsStuck(t *testing.T) {
+	for namespace, after := range map[string]time.Duration{"elsewhere": 0, "team-0": 10 * time.Second} {
+		c := newCrowd(1)
+		c.pass(after)
+		fresh := throttled(namespace, c.now)
+		for deliveries := 1; deliveries <= 7; deliveries++ {
+			delay := c.book(fresh, c.now, doubled(deliveries))
+			if delay != doubled(deliveries) {
+				t.Errorf("in %s, it waits %s after attempt %d", namespace, delay, deliveries)
+			}
+			c.pass(delay)
 		}
 	}
 }

@@ -170,7 +170,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 		return 0, err
 	}
 	if again = w.delay(result, outcome); result.step != proceed {
-		again = w.calendar.book(laneOf(entry, message.Deliveries), time.Now(), again)
+		again = w.calendar.book(entry, time.Now(), again)
 	}
 	return again, nil
 }

@@ -38,11 +38,9 @@ func (g *Gateway) reloadTokens() (changed bool, err error) {
 		return false, nil
 	}
 	text, err := tokens.ReadFile(g.TokensFile)
-	if err == nil && g.fromFile.Load() != nil && bytes.Equal(text, g.tokensText) {
-		return false, nil
-	}
-	if settling := !bytes.Equal(text, g.tokensSeen); settling && err == nil && g.fromFile.Load() != nil {
-		g.tokensSeen = text // the first half of a file may be valid, and allow more than the whole
+	// The first half of a file may be valid, and allow more than the whole.
+	settled := bytes.Equal(text, g.tokensSeen)
+	if g.tokensSeen = text; err == nil && g.fromFile.Load() != nil && (!settled || bytes.Equal(text, g.tokensText)) {
 		return false, nil
 	}
 	set, malformed := tokens.Parse(text)
@@ -52,7 +50,7 @@ func (g *Gateway) reloadTokens() (changed bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("--tokens-file: %w", err)
 	}
-	g.tokensText, g.tokensSeen = text, text
+	g.tokensText = text
 	g.fromFile.Store(&set)
 	return true, nil
 }

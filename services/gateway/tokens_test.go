@@ -2,7 +2,9 @@ package gateway_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
@@ -158,6 +161,40 @@ func TestAChangeOfTheTokensFileCountsAndABrokenOneDoesNot(t *testing.T) {
 	s.await("no token to work", func() bool { return status("new-secret") == http.StatusUnauthorized })
 	if status("") != http.StatusUnauthorized || strings.Contains(s.log.String(), "-secret") {
 		t.Errorf("an empty file opened the API, or a token was logged:\n%s", s.log)
+	}
+}
+
+func TestATokensFileThatIsCaughtHalfWrittenNeverCounts(t *testing.T) {
+	g := &gateway.Gateway{TokensFile: filepath.Join(t.TempDir(), "tokens.yaml")}
+	s := &server{T: t, bus: bustest.Connect(t, bustest.Start(t), "gateway")}
+	bustest.Prepare(t, s.bus)
+	g.Bus, g.Log = s.bus, slog.New(slog.DiscardHandler)
+	const half = "tokens:\n  - name: ci\n    token: ci-secret\n    scope: push\n"
+	const whole = half + "    images: [r.example.com/shop/*]\n"
+	for i, read := range []struct {
+		text string
+		want int
+	}{{whole, http.StatusForbidden}, {half, http.StatusForbidden}, {whole, http.StatusForbidden}, {half, http.StatusForbidden}, {half, http.StatusOK}} {
+		if err := errors.Join(os.WriteFile(g.TokensFile, []byte(read.text), 0o600), g.LoadTokens()); err != nil {
+			t.Fatal(err)
+		}
+		s.handler = g.Handler(t.Context())
+		if got := s.post("/v1/images", `{"image": "r.example.com/bank"}`, "Authorization: Bearer ci-secret"); got.status != read.want {
+			t.Errorf("after read %d: %+v", i+1, got)
+		}
+	}
+}
+
+func TestARefusalIsLoggedWithTheTokensNameAndNoSecret(t *testing.T) {
+	s, _ := startWithTokens(t)
+	s.post("/v1/images", `{"image": "r.example.com/bank"}`, "Authorization: Bearer ci-secret")
+	s.post("/v1/webhooks/quay?token=wrong-secret", `{}`)
+	s.post("/v1/webhooks/quay/ci-secret", `{}`)
+	log := s.log.String()
+	for _, want := range []string{"route=/v1/images status=403 sender=ci", "route=/v1/webhooks/quay status=401"} {
+		if !strings.Contains(log, want) || strings.Contains(log, "-secret") {
+			t.Errorf("the log lacks %q, or has a secret:\n%s", want, log)
+		}
 	}
 }
 

@@ -176,10 +176,17 @@ func TestOlderAndOddShapes(t *testing.T) {
 	registry := func(target string) string {
 		return `{"events": [{"action": "push", "timestamp": 5, "request": {"host": "r.example.com"}, "target": {` + target + `}}]}`
 	}
+	artifact := func(repositoryURL string) string {
+		return `{"context": {"type": "dev.cdevents.artifact.published.0.2.0"}, "subject": {"id": "pkg:oci/cart?tag=v1&repository_url=` + repositoryURL + `"}}`
+	}
 	for _, c := range []struct {
 		route, body string
 		want        []pushed
 	}{
+		{"cdevents", artifact("r.example.com"), []pushed{{"r.example.com/cart:v1", ""}}},
+		{"cdevents", artifact("r.example.com/shop"), []pushed{{"r.example.com/shop/cart:v1", ""}}},
+		{"cdevents", artifact("r.example.com/go-cart"), []pushed{{"r.example.com/go-cart/cart:v1", ""}}},
+		{"cdevents", artifact("https://R.example.com/shop/cart/"), []pushed{{"r.example.com/shop/cart:v1", ""}}},
 		{"registry", registry(`"repository": "a", "tag": "b", "digest": "sha256:abc"`), []pushed{{"r.example.com/a:b", ""}}},
 		{"registry", registry(`"repository": "a", "tag": "b", "digest": 7`), []pushed{{"r.example.com/a:b", ""}}},
 		{"registry", registry(`"repository": "a b", "tag": "b"`), nil},

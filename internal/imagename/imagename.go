@@ -35,13 +35,17 @@ func Parse(image string) (Name, error) {
 	if err != nil {
 		return Name{}, err
 	}
+	// Hosts compare without regard to case. But only its capitals make Shop/web a host's image, and not Docker Hub's shop/web.
+	host := reference.Domain(named)
+	if lower := strings.ToLower(host); lower != host && (strings.ContainsAny(host, ".:") || lower == "localhost") {
+		return Parse(lower + strings.TrimPrefix(image, host))
+	}
 	var name Name
 	if digested, ok := named.(reference.Digested); ok {
 		name.Digest = digested.Digest().String()
 	}
 	if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok {
-		// Host names compare without regard to case; the rest of a name is lower case already.
-		name.Tag = strings.ToLower(named.Name()) + ":" + tagged.Tag()
+		name.Tag = named.Name() + ":" + tagged.Tag()
 	}
 	return name, nil
 }

@@ -19,6 +19,9 @@ func TestParseNormalises(t *testing.T) {
 		"localhost/app":                    {Tag: "localhost/app:latest"},
 		"[::1]:5000/app:v1":                {Tag: "[::1]:5000/app:v1"},
 		"Registry.Example.com/app:v1":      {Tag: "registry.example.com/app:v1"},
+		"LocalHost/app":                    {Tag: "localhost/app:latest"},
+		"Docker.io/app":                    {Tag: "docker.io/library/app:latest"},
+		"Shop/app":                         {Tag: "Shop/app:latest"},
 		"host:5000/app:dev@" + digest:      {Tag: "host:5000/app:dev", Digest: digest},
 		"registry.example.com/a@" + digest: {Digest: digest},
 	} {

@@ -39,7 +39,7 @@ func (g *Gateway) reloadTokens() (changed bool, err error) {
 	}
 	text, err := tokens.ReadFile(g.TokensFile)
 	// The first half of a file may be valid, and allow more than the whole.
-	settled := bytes.Equal(text, g.tokensSeen)
+	settled := g.tokensSeen != nil && bytes.Equal(text, g.tokensSeen)
 	if g.tokensSeen = text; err == nil && g.fromFile.Load() != nil && (!settled || bytes.Equal(text, g.tokensText)) {
 		return false, nil
 	}

@@ -183,6 +183,12 @@ func TestATokensFileThatIsCaughtHalfWrittenNeverCounts(t *testing.T) {
 			t.Errorf("after read %d: %+v", i+1, got)
 		}
 	}
+	if os.Remove(g.TokensFile) != nil || g.LoadTokens() == nil || os.WriteFile(g.TokensFile, nil, 0o600) != nil || g.LoadTokens() != nil {
+		t.Fatal("the file was not removed and made anew")
+	}
+	if got := s.post("/v1/images", `{"image": "r.example.com/bank"}`, "Authorization: Bearer ci-secret"); got.status != http.StatusOK {
+		t.Errorf("a new file counted while it was still empty: %+v", got)
+	}
 }
 
 func TestARefusalIsLoggedWithTheTokensNameAndNoSecret(t *testing.T) {

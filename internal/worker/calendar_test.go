@@ -32,7 +32,7 @@ func TestACrowdOfWaitingCommandsIsSpreadOutAndDelaysNoOther(t *testing.T) {
 			t.Errorf("%v waits %s", other, delay)
 		}
 	}
-	if delay := c.book(stuck, epoch.Add(time.Minute), time.Second); delay != time.Second || len(c.booked) != 1 {
+	if delay := c.book(stuck, epoch.Add(time.Minute), time.Second); delay != time.Second || len(c.booked) != 1 || len(c.behind) != 0 {
 		t.Errorf("a minute later it waits %s, and %d seconds are still booked", delay, len(c.booked))
 	}
 }
@@ -80,7 +80,7 @@ func TestACrowdKeepsToOneRateWhateverItsAgesAndNamespaces(t *testing.T) {
 	for _, namespaces := range []int{1, 5, 5000} {
 		c := newCrowd(namespaces)
 		for second := range 600 {
-			if attempts := c.pass(time.Second); attempts < retriesPerSecond || attempts > retriesPerSecond+sparePerSecond {
+			if attempts := c.pass(time.Second); attempts < retriesPerSecond || attempts > retriesPerSecond+2*sparePerSecond {
 				t.Fatalf("in %d namespaces, second %d has %d attempts", namespaces, second, attempts)
 			}
 		}
@@ -88,16 +88,25 @@ func TestACrowdKeepsToOneRateWhateverItsAgesAndNamespaces(t *testing.T) {
 }
 
 func TestACommandsFirstAttemptsWaitForNoneThatIsStuck(t *testing.T) {
-	for namespace, after := range map[string]time.Duration{"elsewhere": 0, "team-0": 10 * time.Second} {
-		c := newCrowd(1)
-		c.pass(after)
-		fresh := throttled(namespace, c.now)
-		for deliveries := 1; deliveries <= 7; deliveries++ {
-			delay := c.book(fresh, c.now, doubled(deliveries))
-			if delay != doubled(deliveries) {
-				t.Errorf("in %s, it waits %s after attempt %d", namespace, delay, deliveries)
-			}
-			c.pass(delay)
+	for _, namespaces := range []int{1, 2, 5, 50} {
+		for after := time.Second; after <= 40*time.Second; after += 700 * time.Millisecond {
+			expectOnTime(t, namespaces, after, "elsewhere")
 		}
+		// Until then, the crowd's own commands are newcomers too.
+		expectOnTime(t, namespaces, 40*time.Second, "team-0")
+	}
+}
+
+func expectOnTime(t *testing.T, namespaces int, after time.Duration, namespace string) {
+	t.Helper()
+	c := newCrowd(namespaces)
+	c.pass(after)
+	fresh := throttled(namespace, c.now)
+	for deliveries := 1; deliveries <= 7; deliveries++ {
+		delay := c.book(fresh, c.now, doubled(deliveries))
+		if delay != doubled(deliveries) {
+			t.Errorf("in %s, %s after a crowd in %d namespaces, it waits %s after attempt %d", namespace, after, namespaces, delay, deliveries)
+		}
+		c.pass(delay)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,7 +65,7 @@ func (u unpinner) run(ctx context.Context, args []string) error {
 		return err
 	}
 	if workloads = slices.DeleteFunc(workloads, func(w *pb.Object) bool { return len(unpinnedImages(w)) == 0 }); len(workloads) == 0 {
-		u.line("Nothing is pinned by Sexton.")
+		u.line("Nothing is pinned by Sexton in %s.", cmp.Or(strings.Join(args, ""), u.namespace, "any namespace"))
 		return nil
 	}
 	left := 0

@@ -18,7 +18,7 @@ func whyCommand() *cobra.Command {
 		Use: "why KIND/NAME -n NS", Short: "Show what was done to an object and what led to that, or why it is left alone", Args: cobra.RangeArgs(1, 2),
 		Example: "  sexton why pod/web-0 -n shop\n  sexton why deploy web -n shop",
 	}
-	namespace := cmd.Flags().StringP("namespace", "n", "default", "the object's namespace")
+	namespace := cmd.Flags().StringP("namespace", "n", "default", "the object's namespace; a kubeconfig's is not used")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		if kind == "" || name == "" {

@@ -99,6 +99,7 @@ func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 		"shap: small": "shap", "grants: {reap: {kinds: ['*']}}": "/grants/reap/kinds", "grants: {reap: {kinds: [ConfigMap]}}": "/grants/reap/kinds",
 		"grants: {expiry: {kinds: [deployments]}}": "/grants/expiry/kinds", "image: {tag: 20261225}": "/image/tag", "retention: 0s": "/retention", "compat: [janitor]": "/compat",
 		"shape: agent": "an agent needs nats.url", "nats: {agents: [eu]}": "set shape: distributed",
+		"deleter: {autoscaling: {mode: keda}}":                                   "for autoscaling, set shape: distributed",
 		"{shape: distributed, nats: {url: 'nats://a'}}":                          "needs nats.existingSecret",
 		"{shape: distributed, nats: {url: 'nats://u:p@a', existingSecret: own}}": "/nats/url",
 		"{shape: distributed, nats: {service: {type: LoadBalancer}}}":            "needs nats.tlsSecret",

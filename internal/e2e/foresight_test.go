@@ -188,6 +188,7 @@ func TestWhyTellsTheChainOrWhatIsInTheWay(t *testing.T) {
 		}
 	}
 	s.cli(1, "the ledger has nothing on", "why", "svc/missing", "-n", s.ns)
+	s.cli(1, "name that with -n", "why", "svc/missing")
 	s.cli(1, "no kind called", "why", "pud/web", "-n", s.ns)
 	s.cli(2, "give KIND/NAME", "why", "web")
 }

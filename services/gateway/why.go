@@ -42,7 +42,11 @@ func (a api) Why(ctx context.Context, request *pb.WhyRequest) (*pb.WhyResponse, 
 	case cmp.Or(failures...) != nil:
 		return nil, cmp.Or(failures...)
 	default:
-		return nil, notFound("the ledger has nothing on %s. %s", ledger.Describe(answers[0].GetObject()), strings.Join(answers[0].GetNotes(), " "))
+		object, notes := answers[0].GetObject(), answers[0].GetNotes()
+		if object.GetNamespace() == "default" {
+			notes = append(notes, "If it is in another namespace, name that with -n.")
+		}
+		return nil, notFound("the ledger has nothing on %s. %s", ledger.Describe(object), strings.Join(notes, " "))
 	}
 }
 

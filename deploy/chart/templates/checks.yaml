@@ -18,6 +18,11 @@
 {{- if and (ne $nats.service.type "ClusterIP") (not $nats.tlsSecret) }}
 {{- fail "a bus that is reached from outside needs nats.tlsSecret, or passwords would travel in the clear" }}
 {{- end }}
+{{- range $name := list "workers" "deleter" "restarter" "adopter" "finalizer" }}
+{{- if and (eq $.Values.shape "small") (ne (dig "autoscaling" "mode" "none" (index $.Values $name | default dict)) "none") }}
+{{- fail "the small shape is one pod; for autoscaling, set shape: distributed" }}
+{{- end }}
+{{- end }}
 {{- range $component, $settings := include "sexton.components" . | fromYaml }}
 {{- if and (ne (dig "autoscaling" "mode" "none" $settings) "none") (lt (int $settings.autoscaling.maxReplicas) (int $settings.replicas)) }}
 {{- fail (printf "the %s's autoscaling.maxReplicas is less than its replicas" $component) }}

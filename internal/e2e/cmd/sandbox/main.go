@@ -83,7 +83,8 @@ In another terminal:
   sexton notify %[1]s --wait --digest "$(sandbox push %[1]s v2)"
   sexton log
 
-The console is at http://%[5]s.
+The console is at http://%[5]s. To follow the docs, add -n shop where they name the Deployment web, and
+--cluster sandbox to plan, backtest and notify --local. Polling sees only images whose names begin with $SANDBOX_REGISTRY.
 
 A build called broken never gets ready. The kinds Pool, Stack, Widget and Fleet (cluster-scoped) of example.com/v1
 have no controller, and take any spec and status: try the other rules on them. For AnchorRules there is a second API server,

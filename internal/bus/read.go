@@ -24,8 +24,14 @@ type Reader struct {
 	caughtUp bool
 }
 
-// stallPatience is how many seconds in a row a reader that is catching up may get no answer.
-const stallPatience = 10
+const (
+	// A reader that is catching up asks how far it is after so long without a message, and waits as long for the answer.
+	stallCheck = time.Second
+	// stallPatience is how many times in a row it does so before it gives up.
+	stallPatience = 10
+)
+
+var errStalled = errors.New("NATS has stopped delivering a stream that is being read")
 
 // ReadState reads the records that stand, and then each new one.
 func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error) {
@@ -133,29 +139,53 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 	}
 }
 
-// CatchUp calls each with every message until none is left to read.
+// CatchUp calls each with every message until none is left to read. It fails if they stop coming.
 func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 	for stalls := 0; !r.caughtUp; {
-		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		if stalls == stallPatience {
+			return errStalled
+		}
+		waiting, cancel := context.WithTimeout(ctx, stallCheck)
 		message, err := r.Next(waiting)
 		cancel()
 		switch {
 		case err == nil:
 			stalls, err = 0, each(message)
 		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
-			// The last messages may have expired before they were sent.
-			var info *jetstream.ConsumerInfo
-			if info, err = r.consumer.Info(ctx); err == nil {
-				r.caughtUp = info.NumPending == 0 && (info.Delivered.Consumer == 0 || info.Delivered.Stream <= r.position)
-			} else if stalls++; errors.Is(err, jetstream.ErrConsumerNotFound) && stalls < stallPatience {
-				err = nil // it was on a server that has gone, and the client makes another
-			}
+			stalls++
+			r.caughtUp, err = r.nothingIsLeft(ctx) // the last messages may have expired before they were sent
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// nothingIsLeft asks the server. No answer counts as a no: the consumer may have been on a server that has gone, and
+// the client then makes another.
+func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
+	// Unlike the client's other calls, this one has no default timeout, and holds the lock that replacing a consumer needs.
+	asking, cancel := context.WithTimeout(ctx, stallCheck)
+	defer cancel()
+	type answer struct {
+		info *jetstream.ConsumerInfo
+		err  error
+	}
+	answers := make(chan answer, 1)
+	go func() { // nor does it heed its context while it waits for that lock
+		info, err := r.consumer.Info(asking)
+		answers <- answer{info, err}
+	}()
+	select {
+	case <-asking.Done():
+		return false, ctx.Err()
+	case a := <-answers:
+		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) {
+			return false, ctx.Err()
+		}
+		return a.err == nil && a.info.NumPending == 0 && (a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position), a.err
+	}
 }
 
 // Scan calls each with every standing record of type T that the filter selects.

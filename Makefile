@@ -90,10 +90,10 @@ test-node: tools deploy-tools build ## Run the tests with a real kubelet, Helm a
 	GOWORK=off go mod download # the tests have no network
 	go test -count=1 -timeout=25m -tags=node ./internal/e2e/node/
 
-chaos: tools build ## Judge the guarantees under 500 faults (40 min); CHAOS='-h' lists the options
+chaos: tools build ## Judge the guarantees under 500 faults (45 min); CHAOS='-h' lists the options
 	go run ./internal/e2e/cmd/chaos $(CHAOS)
 
-bench: tools build ## Measure speed and memory against a bare client (15 min)
+bench: tools build ## Measure speed and memory against a bare client (25 min)
 	go test ./services/planner -run '^$$' -bench . -benchtime 1x
 	go run ./internal/e2e/cmd/bench $(BENCH)
 

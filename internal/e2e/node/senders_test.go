@@ -81,6 +81,21 @@ func (s site) awaitLedger(want ...string) {
 	}))
 }
 
+// optInBetweenPushes opts in apps that already run, and waits until Sexton has seen that. An opt-in that comes within
+// moments of a push, as it would at an app's creation, may be taken for the earlier or the later of the two.
+func (s site) optInBetweenPushes(apps ...rig.App) {
+	s.Helper()
+	s.kubectl("", "annotate", "namespace", s.namespace, "sexton.dev/refresh=auto")
+	s.must(rig.Eventually(s.Context(), func() error {
+		for _, app := range apps {
+			if why := s.sexton.Client(s.Context(), "why", "deployment/"+app.Name, "-n", s.namespace); !strings.Contains(why.Stdout, "OptedInAfterPush") {
+				return fmt.Errorf("the opt-in of %s is not seen as later than the push: %s", app.Name, why)
+			}
+		}
+		return nil
+	}))
+}
+
 func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 	s := newSite(t, "hooked", []string{"SEXTON_TOKEN=s3cret"})
 	hooked, registry, err := machine.WithRegistry(t.Context(), fmt.Sprintf(
@@ -112,8 +127,7 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 		s.must(apps[i].Create(t.Context(), machine.Cluster.Client))
 	}
 	s.awaitPrinted("v1", apps...)
-	_, err = machine.Cluster.Kubectl(t.Context(), "", "annotate", "namespace", s.namespace, "sexton.dev/refresh=auto")
-	s.must(err)
+	s.optInBetweenPushes(apps...)
 	push("v2", "pulls", "keeps")
 	s.awaitPrinted("v2", apps...)
 
@@ -137,7 +151,7 @@ func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	defer func() { engine.Stop() }()
 	s := newSite(t, "built", []string{"DOCKER_HOST=" + node.DockerHost}, "--docker-events")
 	build := func(name string) { t.Helper(); s.must(machine.Build(t.Context(), "hello:latest", name)) }
-	app := rig.App{Namespace: s.namespace, Name: "hello", Image: "hello", Policy: corev1.PullIfNotPresent, Replicas: 2, Refresh: "auto"}
+	app := rig.App{Namespace: s.namespace, Name: "hello", Image: "hello", Policy: corev1.PullIfNotPresent, Replicas: 2}
 	build("v1")
 	s.must(rig.Eventually(t.Context(), func() error {
 		if !strings.Contains(s.sexton.Log(), "took a push") {
@@ -147,6 +161,7 @@ func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	}))
 	s.must(app.Create(t.Context(), machine.Cluster.Client))
 	s.awaitPrinted("v1", app)
+	s.optInBetweenPushes(app)
 
 	var want []string
 	for i, around := range []func(build func()){

@@ -217,6 +217,7 @@ func BenchmarkChurn(b *testing.B) {
 		s.put(b, facts)
 	}
 	report("2-at-the-end")
-	time.Sleep(2*retention + 10*time.Second) // the server compacts its files every two minutes
+	const compactionInterval = 2 * time.Minute // NATS frees the disk at its next compaction after the messages expire
+	time.Sleep(retention + compactionInterval + 10*time.Second)
 	report("3-after")
 }

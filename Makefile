@@ -93,7 +93,7 @@ test-node: tools deploy-tools build ## Run the tests with a real kubelet, Helm a
 chaos: tools build ## Judge the guarantees under 500 faults (45 min); CHAOS='-h' lists the options
 	go run ./internal/e2e/cmd/chaos $(CHAOS)
 
-bench: tools build ## Measure speed and memory against a bare client (25 min)
+bench: tools build ## Measure speed and memory against a bare client (25 to 40 min)
 	go test ./services/planner -run '^$$' -bench . -benchtime 1x
 	go run ./internal/e2e/cmd/bench $(BENCH)
 

@@ -23,7 +23,7 @@ type site struct {
 	sexton    *rig.Process
 }
 
-func newSite(t *testing.T, namespace string, env []string, flags ...string) site {
+func newSite(t *testing.T, namespace string, env []string, flags ...string) client {
 	t.Helper()
 	s, dir := site{T: t, namespace: namespace}, t.TempDir()
 	binary, err := rig.Build(t.Context(), dir)
@@ -36,7 +36,7 @@ func newSite(t *testing.T, namespace string, env []string, flags ...string) site
 			t.Log(s.sexton.Log())
 		}
 	})
-	return s
+	return client{site: s, binary: binary, env: s.sexton.ClientEnv()}
 }
 
 func (s site) must(err error) {
@@ -83,17 +83,12 @@ func (s site) awaitLedger(want ...string) {
 
 // optInBetweenPushes opts in apps that already run, and waits until Sexton has seen that. An opt-in that comes within
 // moments of a push, as it would at an app's creation, may be taken for the earlier or the later of the two.
-func (s site) optInBetweenPushes(apps ...rig.App) {
-	s.Helper()
-	s.kubectl("", "annotate", "namespace", s.namespace, "sexton.dev/refresh=auto")
-	s.must(rig.Eventually(s.Context(), func() error {
-		for _, app := range apps {
-			if why := s.sexton.Client(s.Context(), "why", "deployment/"+app.Name, "-n", s.namespace); !strings.Contains(why.Stdout, "OptedInAfterPush") {
-				return fmt.Errorf("the opt-in of %s is not seen as later than the push: %s", app.Name, why)
-			}
-		}
-		return nil
-	}))
+func (c client) optInBetweenPushes(apps ...rig.App) {
+	c.Helper()
+	c.kubectl("", "annotate", "namespace", c.namespace, "sexton.dev/refresh=auto")
+	for _, app := range apps {
+		c.await(1, "OptedInAfterPush", "why", "deployment/"+app.Name, "-n", c.namespace)
+	}
 }
 
 func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {

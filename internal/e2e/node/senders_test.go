@@ -3,7 +3,6 @@
 package node_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -25,12 +24,10 @@ type site struct {
 
 func newSite(t *testing.T, namespace string, env []string, flags ...string) client {
 	t.Helper()
-	s, dir := site{T: t, namespace: namespace}, t.TempDir()
-	binary, err := rig.Build(t.Context(), dir)
+	s, binary := bareSite(t, namespace)
+	sexton, err := binary.RunOn(t.Context(), t.TempDir(), machine.Cluster.Kubeconfig, env, flags...)
 	s.must(err)
-	s.must(rig.CreateNamespace(t.Context(), machine.Cluster.Client, namespace))
-	s.sexton, err = binary.RunOn(t.Context(), dir, machine.Cluster.Kubeconfig, env, flags...)
-	s.must(err)
+	s.sexton = sexton
 	t.Cleanup(func() {
 		if s.sexton.Kill(); t.Failed() {
 			t.Log(s.sexton.Log())
@@ -61,6 +58,18 @@ func (s site) awaitPrinted(build string, apps ...rig.App) {
 		}
 		return nil
 	}))
+}
+
+// awaitPushes waits until Sexton has taken at least n pushes, and returns how many it has.
+func (s site) awaitPushes(n int) (taken int) {
+	s.Helper()
+	s.must(rig.Eventually(s.Context(), func() error {
+		if taken = strings.Count(s.sexton.Log(), "took a push"); taken < n {
+			return fmt.Errorf("fewer than %d pushes have come", n)
+		}
+		return nil
+	}))
+	return taken
 }
 
 // awaitLedger waits until what is done or has failed is just these actions.
@@ -104,18 +113,8 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 			s.must(err)
 		}
 	}
-	awaitPushes := func(n int) (log string) {
-		t.Helper()
-		s.must(rig.Eventually(t.Context(), func() error {
-			if log = s.sexton.Log(); strings.Count(log, "took a push") < n {
-				return fmt.Errorf("fewer than %d pushes have come", n)
-			}
-			return nil
-		}))
-		return log
-	}
 	push("v1", "pulls", "keeps")
-	awaitPushes(2)
+	s.awaitPushes(2)
 	apps := []rig.App{{Name: "pulls", Policy: corev1.PullAlways}, {Name: "keeps", Policy: corev1.PullIfNotPresent}}
 	for i := range apps {
 		apps[i].Namespace, apps[i].Image = s.namespace, hooked.Registry+"/"+apps[i].Name+":dev"
@@ -128,7 +127,7 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 
 	// The registry sends in order, so by this push it has told of the kubelet's pulls, and of Sexton's look-ups.
 	push("v1", "last")
-	if log := awaitPushes(5); strings.Count(log, "took a push") != 5 {
+	if s.awaitPushes(5) != 5 {
 		t.Error("a pull was taken for a push")
 	}
 	s.awaitLedger("rollout done SEXTON_TOKEN", "pin done SEXTON_TOKEN", "refresh done SEXTON_TOKEN", "refresh done SEXTON_TOKEN")
@@ -148,12 +147,7 @@ func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	build := func(name string) { t.Helper(); s.must(machine.Build(t.Context(), "hello:latest", name)) }
 	app := rig.App{Namespace: s.namespace, Name: "hello", Image: "hello", Policy: corev1.PullIfNotPresent, Replicas: 2}
 	build("v1")
-	s.must(rig.Eventually(t.Context(), func() error {
-		if !strings.Contains(s.sexton.Log(), "took a push") {
-			return errors.New("the first build has not been heard of")
-		}
-		return nil
-	}))
+	s.awaitPushes(1)
 	s.must(app.Create(t.Context(), machine.Cluster.Client))
 	s.awaitPrinted("v1", app)
 	s.optInBetweenPushes(app)

@@ -82,6 +82,7 @@ func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
 	east.expectUntouched(append(append(append(lookAlikes, installed["live"]...), installed["listless"]...), installed["moved"][2:]...)...)
 	east.awaitStory("delete deleted waiting Grace", "delete deleted done OwnerGone", "delete recreated done OwnerReplaced", "delete moved done ClusterNotListed",
 		"delete empty skipped InvalidAnchor", "delete misnamed skipped InvalidAnchor", "delete listless skipped OwnerUnknown")
+	east.awaitOutput("It does not exist now, or no rule selects it.", "why", "cm/deleted-anchor", "-n", east.ns, "--cluster", "east")
 	if here, there := len(east.changes()), len(west.changes()); here != 7 || there != 6 || len(hub.changes()) > 0 {
 		t.Errorf("Sexton made %d writes in the east and %d in the west, and %+v in the hub", here, there, hub.changes())
 	}

@@ -21,10 +21,7 @@ import (
 func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 	object := cluster.Find(named)
 	if object == nil {
-		if state := cluster.KindState(kinds.KeyOf(named)); state.GetSynced() == nil || state.GetPartial() {
-			return &pb.WhyResponse{Notes: []string{"No rule has it watched, so Sexton does nothing to it unless an inventory lists it."}}
-		}
-		return &pb.WhyResponse{Notes: []string{"It does not exist now."}}
+		return &pb.WhyResponse{Notes: []string{explainAbsence(cluster.KindState(kinds.KeyOf(named)))}}
 	}
 	ref, answer := object.GetRef(), &pb.WhyResponse{Object: object.GetRef(), Exists: true}
 	workload := ref
@@ -134,5 +131,17 @@ func passedOver(cluster *view.Cluster, rule *rules.Common, object *pb.Object) (a
 		return ledger.Adopt, skip(ledger.NotSelected, "no %s selects it, or it is a pod that has finished", rules.Named(cluster.Rules.Adoption, name).Owner.Name)
 	default:
 		return ledger.AddFinalizer, skip(ledger.OutOfScope, "it lacks the rule's finalizer, and the rule adds none")
+	}
+}
+
+// explainAbsence says what it means that the view lacks an object of a kind.
+func explainAbsence(kind *pb.KindState) string {
+	switch {
+	case kind.GetSynced() == nil:
+		return "No rule has it watched, so Sexton does nothing to it unless an inventory lists it."
+	case kind.GetPartial():
+		return "It does not exist now, or no rule selects it."
+	default:
+		return "It does not exist now."
 	}
 }

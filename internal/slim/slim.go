@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -216,23 +215,4 @@ func containers(spec *corev1.PodSpec) []*pb.Container {
 	add(spec.InitContainers, true)
 	add(spec.Containers, false)
 	return all
-}
-
-// gitOpsTool goes by field managers too, since Argo CD's older tracking label, app.kubernetes.io/instance, is one
-// that every Helm chart sets.
-func gitOpsTool(o metav1.Object) string {
-	const argo, flux = "Argo CD", "Flux"
-	labels := o.GetLabels()
-	switch {
-	case o.GetAnnotations()["argocd.argoproj.io/tracking-id"] != "" || labels["argocd.argoproj.io/instance"] != "":
-		return argo
-	case labels["kustomize.toolkit.fluxcd.io/name"] != "" || labels["helm.toolkit.fluxcd.io/name"] != "":
-		return flux
-	}
-	for _, fields := range o.GetManagedFields() {
-		if strings.HasPrefix(fields.Manager, "argocd-") {
-			return argo
-		}
-	}
-	return ""
 }

@@ -7,6 +7,7 @@ GOLANGCI_LINT := 2.12.2
 BUF := 1.66.0
 CONTROLLER_GEN := v0.23.0
 HELM := 4.2.0
+GITEA := 1.25.5
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= sexton:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
@@ -14,10 +15,13 @@ ARCH ?= $(shell go env GOARCH)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DOCKER ?= docker
 DIST ?= dist
+# End-to-end tests mostly wait, so more run at once than there are cores. Each may have a control plane of its own.
+PARALLEL ?= 4
 
 KUBE_TOOLS := $(CACHE)/kubernetes-$(KUBERNETES)
 LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
 DEPLOY_TOOLS := $(CACHE)/deploy-$(HELM)
+GITEA_TOOLS := $(CACHE)/gitea-$(GITEA)
 GENERATORS := $(CACHE)/generators
 
 export CGO_ENABLED := 0
@@ -30,6 +34,7 @@ export RAPID_NOFAILFILE := true
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
 export SEXTON_DEPLOY_TOOLS := $(DEPLOY_TOOLS)/bin
+export SEXTON_GITEA_TOOLS := $(GITEA_TOOLS)/bin
 
 STAMP = -X github.com/sexton-dev/sexton/internal/version.release=$(VERSION)
 RELEASE = GOWORK=off go build -ldflags '-s -w $(STAMP)'
@@ -40,7 +45,8 @@ define conda
 	"$(CONDA)" create --yes --quiet --prefix "$(1)" --override-channels --channel conda-forge $(2)
 endef
 
-.PHONY: help build image image-binary dist demo sandbox test test-console test-node chaos bench lint generate check-generated tools lint-tools deploy-tools
+.PHONY: help build image image-binary dist demo sandbox test test-unit test-race test-console test-node chaos bench lint generate check-generated
+.PHONY: tools lint-tools deploy-tools gitea-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -69,24 +75,20 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 	@go build -o bin/sandbox ./internal/e2e/cmd/sandbox
 	@exec bin/sandbox $(SANDBOX)
 
-test: tools deploy-tools ## Run every test that needs no root
+test: tools deploy-tools gitea-tools test-unit ## Run every test that needs no root
+	go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
+
+test-unit: ## Run the tests that need no cluster, in under a minute
 	go test ./...
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going e2e-one-half e2e-other-half
 
-# Many end-to-end tests need a cluster to themselves and mostly wait, so each half gets its own.
-.PHONY: e2e-one-half e2e-other-half
-E2E := go test -count=1 -timeout=15m -p=1 -parallel=3
-
-e2e-one-half:
-	$(E2E) ./internal/e2e/... -run '^Test[AO]'
-
-e2e-other-half:
-	$(E2E) ./internal/e2e/... -skip '^Test[AO]'
+test-race: export CGO_ENABLED := 1
+test-race: tools ## Run the unit tests and some end-to-end tests under the race detector (needs a C compiler)
+	go test -race ./...
 
 test-console: tools ## Use the console in a real Chromium, which must be installed
 	go test -count=1 -tags=console ./internal/e2e -run '^TestConsole'
 
-test-node: tools deploy-tools build ## Run the tests with a real kubelet, Helm and Docker (Linux, root)
+test-node: tools deploy-tools gitea-tools build ## Run the tests with a real kubelet, Helm and Docker (Linux, root)
 	GOWORK=off go mod download # the tests have no network
 	go test -count=1 -timeout=25m -tags=node ./internal/e2e/node/
 
@@ -126,7 +128,13 @@ lint-tools:
 deploy-tools:
 	@test -x "$(DEPLOY_TOOLS)/bin/helm" || $(MAKE) --no-print-directory install-deploy-tools
 
-.PHONY: install-control-plane install-linters install-deploy-tools
+gitea-tools:
+	@test -x "$(GITEA_TOOLS)/bin/gitea" || $(MAKE) --no-print-directory install-gitea
+
+.PHONY: install-control-plane install-linters install-deploy-tools install-gitea
+
+install-gitea:
+	$(call conda,$(GITEA_TOOLS),gitea=$(GITEA))
 
 install-deploy-tools:
 	$(call conda,$(DEPLOY_TOOLS),kubernetes-helm=$(HELM) $(if $(filter Linux,$(shell uname)),docker-compose=5.5.1 prometheus=2.34.0 coredns=1.8.4))

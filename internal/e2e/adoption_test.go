@@ -81,6 +81,7 @@ func (s *scene) settle() {
 func nextSecond(t thing) { time.Sleep(time.Until(t.GetCreationTimestamp().Add(time.Second))) }
 
 func TestACustomOwnerClaimsWhatAReplicaSetDoes(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.adoptionRule("")
 	const (
@@ -147,6 +148,7 @@ func TestACustomOwnerClaimsWhatAReplicaSetDoes(t *testing.T) {
 }
 
 func TestAnyOwnerAdoptsAnyChildAndOtherReferencesStay(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.adoptionRule("children: [{apiVersion: example.com/v1, kind: Widget}, {apiVersion: v1, kind: Secret}, {apiVersion: v1, kind: Pod}]")
 	first, second := s.configMap("first", ""), s.configMap("second", "")
@@ -183,6 +185,7 @@ func TestAnyOwnerAdoptsAnyChildAndOtherReferencesStay(t *testing.T) {
 }
 
 func TestAClusterScopedOwnerAdoptsInEveryNamespaceOfTheRule(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.ruleOfKind("AdoptionRule", s.ns, fmt.Sprintf("{namespaces: [%[1]s, %[1]s-in], owner: {apiVersion: example.com/v1, kind: Fleet}}", s.ns))
 	labels := "labels: {fleet: " + s.ns + "}"
@@ -199,6 +202,7 @@ func TestAClusterScopedOwnerAdoptsInEveryNamespaceOfTheRule(t *testing.T) {
 }
 
 func TestWhatChangesBetweenAnAdoptersReadAndItsPatchIsDecidedAgain(t *testing.T) {
+	ownsCluster(t)
 	for name, c := range map[string]struct {
 		meddle func(s *scene, pod thing) (now thing)
 		owners string
@@ -243,6 +247,7 @@ func TestWhatChangesBetweenAnAdoptersReadAndItsPatchIsDecidedAgain(t *testing.T)
 
 // The watcher is dead while the cluster changes, so the planner cannot withdraw what it has queued.
 func TestAQueuedAdoptionIsCheckedAgainstTheLiveOwners(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats := s.launchNATS(nil)
 	watcher := s.serve(nil, nats, "watcher")
@@ -283,6 +288,7 @@ func TestAQueuedAdoptionIsCheckedAgainstTheLiveOwners(t *testing.T) {
 }
 
 func TestAnAdoptionThatAnOrphaningDeleteOvertookIsTakenBack(t *testing.T) {
+	ownsCluster(t)
 	for _, dropReply := range []bool{false, true} {
 		t.Run(fmt.Sprint("reply lost ", dropReply), func(t *testing.T) { testOvertakenAdoption(newScene(t), dropReply) })
 	}
@@ -304,6 +310,7 @@ func testOvertakenAdoption(s *scene, dropReply bool) {
 }
 
 func TestAnAdoptionWhoseReplyIsLostIsMadeAndRecordedOnce(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	intercepted := s.runIntercepted()
 	s.adoptionRule("")
@@ -317,6 +324,7 @@ func TestAnAdoptionWhoseReplyIsLostIsMadeAndRecordedOnce(t *testing.T) {
 }
 
 func TestAnUnusableSelectorIsReportedAndChangesNothing(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.adoptionRule("")
 	orphan := s.pod("orphan", "labels: {app: web}")
@@ -339,6 +347,7 @@ func TestAnUnusableSelectorIsReportedAndChangesNothing(t *testing.T) {
 }
 
 func TestAHeldAdoptionRuleWritesNothingUntilItIsReleased(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	pool, pod := s.pool("pool", "{app: web}"), s.pod("pod", "labels: {app: web}")
 	s.adoptionRule("mode: DryRun")
@@ -357,6 +366,7 @@ func TestAHeldAdoptionRuleWritesNothingUntilItIsReleased(t *testing.T) {
 }
 
 func TestRefreshTakesAnAdoptedPodForABareOne(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.adoptionRule("")
 	web := s.deploy(rig.App{Name: "web", Kind: "Pod", Refresh: "evict"})
@@ -371,6 +381,7 @@ func TestRefreshTakesAnAdoptedPodForABareOne(t *testing.T) {
 }
 
 func TestTheReplicaSetPresetAgreesWithKubernetes(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.awaitOutput(s.applyRule(s.cli(0, "AdoptionRule", "preset", "replicaset").Stdout), "status", "-o", "json")
 	s.awaitRuleStatus("adoptionrule/replicaset", conditions, "Ready=True")
@@ -383,6 +394,7 @@ func TestTheReplicaSetPresetAgreesWithKubernetes(t *testing.T) {
 }
 
 func TestAmongManyOwnersTheAdopterReadsOnlyTheChosenOne(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var lists atomic.Int32
 	s.runIntercepting(func(r *http.Request) bool {

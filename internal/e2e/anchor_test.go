@@ -36,6 +36,7 @@ func (s *scene) installed(owner thing) []thing {
 }
 
 func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
+	ownsCluster(t)
 	east := newScene(t)
 	hub, west := east.in(hubCluster), east.in(edgeCluster)
 	owners, installed := map[string]thing{}, map[string][]thing{}
@@ -103,6 +104,7 @@ func (s stall) Write(data []byte) (int, error) {
 func (s stall) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
 func TestWhileAnOwnerIsUnknownNothingIsDeleted(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, _ := s.launchCentre()
 	hub := s.in(hubCluster)
@@ -182,6 +184,7 @@ func (s *scene) denied(user, verb, resource string) error {
 }
 
 func TestAnAnchorThatIsMendedOrRecreatedBeforeItsDeleteSurvives(t *testing.T) {
+	ownsCluster(t)
 	for name, meddle := range map[string]func(s *scene, anchor, owner thing) thing{
 		"mended": func(_ *scene, anchor, owner thing) thing {
 			anchor.patch(fmt.Sprintf("{data: {InstallationTargetUID: %s}}", owner.GetUID()))
@@ -223,6 +226,7 @@ func (s *scene) awaitRefusedWrite() {
 }
 
 func TestAListOfClustersNeedsAClusterThatWasNamed(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	kept := s.anchor(s.target("web"))
 	s.anchorRule(strings.Replace(shipperOwner, "cluster: management", "clustersPath: .spec.clusters", 1))

@@ -36,6 +36,7 @@ func (s *scene) heldID(name string) (id string) {
 }
 
 func TestARuleThatSuddenlyMatchesAThousandDeletesNoneUntilApproved(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, planner := s.launchCentre()
 	services := []*rig.Process{planner, s.sexton, s.serve(nil, nats, "watcher")}
@@ -82,6 +83,7 @@ func TestARuleThatSuddenlyMatchesAThousandDeletesNoneUntilApproved(t *testing.T)
 }
 
 func TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, planner := s.launchCentre()
 	s.must(planner.AwaitReady(t.Context()))
@@ -105,6 +107,7 @@ func TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover(t *testing.T) {
 }
 
 func TestInApproveModeEachActionOfEachJobWaits(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.rule("mode: Approve")
 	apps := s.deployAll(rig.App{Name: "yes"}, rig.App{Name: "no"})

@@ -20,7 +20,7 @@ func (s *scene) render(values string) (string, error) {
 
 // The node tests run it. These are the values that they leave out.
 func TestTheAPIServerTakesTheChartWithEveryOption(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	s.kubectl("", "label", "namespace", s.ns, "pod-security.kubernetes.io/warn=restricted")
 	common := `
@@ -63,7 +63,7 @@ gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.c
 }
 
 func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	manifests, err := s.render("shape: distributed")
 	s.must(err)
@@ -93,7 +93,7 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 }
 
 func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	for values, want := range map[string]string{
 		"shap: small": "shap", "grants: {reap: {kinds: ['*']}}": "/grants/reap/kinds", "grants: {reap: {kinds: [ConfigMap]}}": "/grants/reap/kinds",

@@ -15,9 +15,9 @@ import (
 )
 
 func TestMistakesGetOneClearLine(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
-	data, kubeconfig := t.TempDir(), lab.Cluster.Kubeconfig
+	data, kubeconfig := t.TempDir(), s.cluster.Kubeconfig
 	s.sexton = s.launch(nil, "run", "--kubeconfig", kubeconfig, "--data-dir", data, "--nats-listen", "127.0.0.1:0")
 	stopped := s.launchNATS(nil)
 	stopped.Drain()
@@ -64,7 +64,7 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"", "preset sideways", 2, "freshpod"},
 		{"", "status --server " + stopped.Address, 1, "cannot reach Sexton"},
 	} {
-		output := s.expect(lab.Binary.Run(t.Context(), strings.Fields(c.env), strings.Fields(c.args)...), c.status, c.want)
+		output := s.expect(s.lab.Binary.Run(t.Context(), strings.Fields(c.env), strings.Fields(c.args)...), c.status, c.want)
 		if strings.Count(output.Stderr, "\n") != 1 || output.Stdout != "" || strings.Contains(output.Stderr, "hunter2") {
 			t.Errorf("sexton %s: want one line, got %s", c.args, output)
 		}
@@ -72,12 +72,12 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 }
 
 func TestTheLedgerCanBeFilteredAndFollowed(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t, "--cluster", "eu.prod/1 *")
 	s.rule("selector: {matchLabels: {app: ruled}}")
 	s.deployAll(rig.App{Name: "ruled"}, rig.App{Name: "annotated", Refresh: "auto"})
 	s.cli(0, "No entries", "log")
-	follow := lab.Binary.Command(t.Context(), s.sexton.ClientEnv(), "log", "--follow")
+	follow := s.lab.Binary.Command(t.Context(), s.sexton.ClientEnv(), "log", "--follow")
 	followed, err := follow.StdoutPipe()
 	s.must(err)
 	s.must(follow.Start())
@@ -118,7 +118,7 @@ func TestTheLedgerCanBeFilteredAndFollowed(t *testing.T) {
 }
 
 func TestWaitFailsOnATypoAndOutlastsARestart(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Refresh: "evict"})
 	s.cli(1, "no workload matched", "notify", s.image+"typo", "--wait")

@@ -1,39 +1,19 @@
 package e2e_test
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"regexp"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
-
-// The second and third API servers are started by the first test that needs them.
-var (
-	hubCluster  = sync.OnceValues(func() (*sandbox.Cluster, error) { return lab.AddCluster(context.Background(), "hub", false) })
-	edgeCluster = sync.OnceValues(func() (*sandbox.Cluster, error) { return lab.AddCluster(context.Background(), "edge", true) })
-)
-
-// in returns the scene's namespace in another cluster. Call it again after the scene's Sexton has changed.
-func (s *scene) in(start func() (*sandbox.Cluster, error)) *scene {
-	s.Helper()
-	cluster, err := start()
-	s.must(err)
-	there := *s
-	there.cluster = cluster
-	there.kubectl("{apiVersion: v1, kind: Namespace, metadata: {name: "+s.ns+"}}", "apply", "-f", "-")
-	return &there
-}
 
 // as is the value of --cluster for the scene's cluster.
 func (s *scene) as(name string) string { return "--cluster=" + name + "=" + s.cluster.Kubeconfig }
@@ -53,6 +33,7 @@ func (s *scene) awaitCluster(name string, ready bool) {
 }
 
 func TestAClusterJoinsByStartingItsServicesAndOneThatHangsDelaysNoOther(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, _ := s.launchCentre()
 	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
@@ -85,6 +66,7 @@ func TestAClusterJoinsByStartingItsServicesAndOneThatHangsDelaysNoOther(t *testi
 }
 
 func TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, _ := s.launchCentre()
 	hub, rebuilt := s.in(hubCluster), s.in(edgeCluster)
@@ -134,6 +116,7 @@ func TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten(t *testin
 }
 
 func TestAClusterThatIsGoneForGoodCanBeForgotten(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, planner := s.launchCentre()
 	watcher := s.serve(nil, nats, "watcher", s.as("old"))

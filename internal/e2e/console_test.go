@@ -107,6 +107,7 @@ func (t tab) picture(name string) {
 }
 
 func TestConsole(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	s.ns = "shop"
 	s.must(rig.CreateNamespace(t.Context(), s.cluster.Client, s.ns))

@@ -13,9 +13,10 @@ import (
 const readiness = `{.status.conditions[?(@.type=="Ready")]['status','reason','message']}`
 
 func TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var watches atomic.Int32
-	s.run(s.proxy(lab.Cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	s.run(s.proxy(s.cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/crews") && r.URL.Query().Get("watch") == "true" {
 			watches.Add(1)
 			defer watches.Add(-1)
@@ -54,6 +55,7 @@ func TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt(t *testing.T) {
 }
 
 func TestARuleThatCannotWorkSaysWhyAndOthersGoOn(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	const (
 		pool     = "owner: {apiVersion: example.com/v1, kind: Pool}"
@@ -92,7 +94,8 @@ func TestARuleThatCannotWorkSaysWhyAndOthersGoOn(t *testing.T) {
 }
 
 func TestTheSchemasRefuseBadAdoptionAndFinalizerRules(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
+	cluster := leaseOf(t).lab.Cluster
 	const stack = "owner: {apiVersion: example.com/v1, kind: Stack}"
 	for _, c := range []struct{ kind, name, spec, want string }{
 		{"AdoptionRule", "bad", "{}", "spec.owner: Required"},
@@ -107,7 +110,7 @@ func TestTheSchemasRefuseBadAdoptionAndFinalizerRules(t *testing.T) {
 		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: .a}, propagationPolicy: Sideways}", "spec.propagationPolicy"},
 		{"FinalizerRule", strings.Repeat("n", 64), "{" + stack + ", inventory: {path: .a}}", "set spec.finalizer"},
 	} {
-		if output, err := lab.Cluster.Kubectl(t.Context(), ruleYAML(c.kind, c.name, c.spec), "apply", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(output, c.want) {
+		if output, err := cluster.Kubectl(t.Context(), ruleYAML(c.kind, c.name, c.spec), "apply", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(output, c.want) {
 			t.Errorf("%s: want a refusal that names %s, got %s", c.spec, c.want, output)
 		}
 	}

@@ -9,8 +9,9 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
-// Not parallel, since it has rules that need no push.
+// It owns its cluster, since it has rules that need no push.
 func TestDoctorPrintsJustTheRBACThatMakesEachJobWork(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats := s.launchNATS(nil)
 	s.serve(nil, nats, "planner")
@@ -63,10 +64,10 @@ func TestDoctorPrintsJustTheRBACThatMakesEachJobWork(t *testing.T) {
 }
 
 func TestDoctorFindsCRDsThatAreAbsentOrOld(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	var err error
-	s.cluster, err = lab.AddCluster(t.Context(), s.ns, false)
+	s.cluster, err = s.lab.AddCluster(t.Context(), s.ns, false)
 	s.must(err)
 	defer s.cluster.Stop()
 	s.run(s.cluster.Kubeconfig)

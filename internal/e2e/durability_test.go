@@ -19,7 +19,7 @@ import (
 )
 
 func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	apps := []rig.App{{Name: "evict", Refresh: "evict", Replicas: 2}, {Name: "delete", Refresh: "delete", Replicas: 2}}
 	const pods = 10 // which is also the number of writes
@@ -34,7 +34,7 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	s.restart(s.sexton) // and once more in the middle of the work
 	s.ship("v2", 0, "already known, as push "+id+" … 8 workloads ready")
 	s.expectBuild("v2", apps...)
-	s.eventually(func() error { return lab.CheckPodsCreated(s.ns, 2*pods) })
+	s.eventually(func() error { return s.lab.CheckPodsCreated(s.ns, 2*pods) })
 	if generations := s.kubectl("", "get", "deployments", "-o", "jsonpath={.items[*].metadata.generation}"); generations != "1 1 2 2 2 2 2 2" {
 		t.Errorf("the generations are %s", generations)
 	}
@@ -63,7 +63,7 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 }
 
 func TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	f := s.launchFleet(nil, 1)
 	apps := s.deployAll(rig.App{Name: "known", Refresh: "auto"}, rig.App{Name: "gone", Refresh: "auto"})
@@ -86,8 +86,9 @@ func TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed(t *testing.T) {
 	s.expectWrites("patch known", "patch unseen")
 }
 
-// Not parallel, since it counts what is published about the whole cluster.
+// It owns its cluster, since it counts what is published about the whole cluster.
 func TestARestartWithNothingChangedPublishesAndWritesNothing(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.rule("")
 	s.deploy(rig.App{Name: "web", Replicas: 2})
@@ -112,8 +113,9 @@ func TestARestartWithNothingChangedPublishesAndWritesNothing(t *testing.T) {
 	}
 }
 
-// Not parallel, since it stops the API server.
+// It owns its cluster, since it stops the API server.
 func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	f := s.launchFleet(nil, 1)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
@@ -121,12 +123,12 @@ func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
 	s.announce("v2", nil)
 	s.awaitOutput("Queued", "queue")
 
-	lab.Cluster.StopAPIServer()
+	s.cluster.StopAPIServer()
 	started := false
 	startAPIServer := func() {
 		if !started {
 			started = true
-			s.must(lab.Cluster.StartAPIServer(t.Context()))
+			s.must(s.cluster.StartAPIServer(t.Context()))
 		}
 	}
 	defer startAPIServer()
@@ -143,7 +145,7 @@ func TestAnOutageOfTheClusterUsesUpNoAttempts(t *testing.T) {
 }
 
 func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	s.run(s.userWith("reader", "get,list,watch "+readKinds+",refreshrules"), "--max-attempts", "3", "--retry-delay", "20ms")
 	apps := s.deployAll(rig.App{Name: "retried", Refresh: "auto"}, rig.App{Name: "dropped", Refresh: "auto"}, rig.App{Name: "outdated", Refresh: "auto"})
@@ -180,7 +182,7 @@ func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing
 }
 
 func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	kubeconfig := s.userWith("partial", "get,list,watch,patch namespaces,pods,deployments,statefulsets,replicasets,refreshrules")
 	s.sexton = s.launch(nil, "run", "--ephemeral", "--kubeconfig", kubeconfig)
@@ -193,7 +195,7 @@ func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
 }
 
 func TestAnObjectTooLargeForTheBusIsLeftAloneAndStopsNothing(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
 	web := s.deploy(rig.App{Name: "web"})
@@ -221,7 +223,7 @@ func (s *scene) jetStream() jetstream.JetStream {
 }
 
 func TestUndecodableMessagesBecomeDeadLettersAndStopNothing(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t, "--nats-listen", "127.0.0.1:0")
 	web := s.deploy(rig.App{Name: "web", Refresh: "evict"})
 	js := s.jetStream()
@@ -254,11 +256,11 @@ func TestUndecodableMessagesBecomeDeadLettersAndStopNothing(t *testing.T) {
 }
 
 func TestNoSecretReachesTheBusOrTheLog(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	const secret, token = "hunter2-in-a-pod", "hunter2-the-token"
 	s := newScene(t)
 	data := t.TempDir()
-	s.sexton = s.launch([]string{"SEXTON_TOKEN=" + token + "\r\n"}, "run", "--kubeconfig", lab.Cluster.Kubeconfig, "--data-dir", data, "--log-level", "debug")
+	s.sexton = s.launch([]string{"SEXTON_TOKEN=" + token + "\r\n"}, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", data, "--log-level", "debug")
 	s.deploy(rig.App{Name: "web", Refresh: "auto", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		meta.Annotations[corev1.LastAppliedConfigAnnotation], template.Annotations["example.com/key"] = secret, secret
 		template.Spec.Containers[0].Env, template.Spec.Containers[0].Args = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}, []string{secret}

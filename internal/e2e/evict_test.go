@@ -20,7 +20,7 @@ import (
 // watchPods calls each with all of the namespace's pods after every change, until the returned function is called.
 func (s *scene) watchPods(each func(map[types.UID]*corev1.Pod)) (stop func()) {
 	s.Helper()
-	client := lab.Cluster.Client.CoreV1().Pods(s.ns)
+	client := s.cluster.Client.CoreV1().Pods(s.ns)
 	list, err := client.List(s.Context(), metav1.ListOptions{})
 	s.must(err)
 	pods := map[types.UID]*corev1.Pod{}
@@ -72,7 +72,7 @@ func (s *scene) awaitBlocked(app string) {
 }
 
 func TestEvictKeepsAllButOneReplicaReady(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	for _, kind := range []string{"Deployment", "StatefulSet", "ReplicationController"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
@@ -90,7 +90,7 @@ func TestEvictKeepsAllButOneReplicaReady(t *testing.T) {
 }
 
 func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	// One place, one command at a time and one attempt: a wait that took up any of them would show.
 	s := running(t, "--concurrency", "1", "--max-attempts", "1")
 	s.rule("strategy: Evict, maxConcurrent: 1, timeout: 30s")
@@ -121,7 +121,7 @@ func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 }
 
 func TestEvictStopsAtAReplacementThatNeverGetsReady(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("strategy: Evict, timeout: 4s")
 	web := s.deploy(rig.App{Name: "web", Replicas: 3})
@@ -141,7 +141,7 @@ func TestEvictStopsAtAReplacementThatNeverGetsReady(t *testing.T) {
 }
 
 func TestAWaitingEvictionDoesNotOutliveItsReason(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	// The refusal is what a deleter must say on its own, with no watcher or planner to withdraw the command.
 	for name, c := range map[string]struct {
 		change  []string
@@ -183,7 +183,7 @@ func TestAWaitingEvictionDoesNotOutliveItsReason(t *testing.T) {
 }
 
 func TestAWaitingEvictionDoesNotBlockANewerPush(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("strategy: Evict")
 	web := s.deploy(rig.App{Name: "web", Replicas: 2})
@@ -206,7 +206,7 @@ func TestAWaitingEvictionDoesNotBlockANewerPush(t *testing.T) {
 }
 
 func TestAQueuedEvictionChecksThePodAndItsSiblingsAgain(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	fleet := s.launchFleet(nil, 1)
 	apps := s.deployAll(rig.App{Name: "db", Kind: "StatefulSet", Refresh: "evict"}, rig.App{Name: "pair", Kind: "StatefulSet", Replicas: 2, Refresh: "evict"})

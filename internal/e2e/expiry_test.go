@@ -17,6 +17,7 @@ func (s *scene) expiryRule(kinds string) {
 }
 
 func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var lists atomic.Int32
 	s.run(s.proxy(s.cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
@@ -56,6 +57,7 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 }
 
 func TestWhatIsRenewedOrGoneJustBeforeItsExpiryStopsNothing(t *testing.T) {
+	ownsCluster(t)
 	for name, want := range map[string]string{"renewed": "delete old waiting Expiring", "gone": "delete old skipped AlreadyGone"} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -76,6 +78,7 @@ func TestWhatIsRenewedOrGoneJustBeforeItsExpiryStopsNothing(t *testing.T) {
 }
 
 func TestTheBrakeStopsATTLThatMatchesNearlyEverything(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	for i := range 18 {
 		s.configMap(fmt.Sprint("settings-", i), "labels: {app: web}")
@@ -90,6 +93,7 @@ func TestTheBrakeStopsATTLThatMatchesNearlyEverything(t *testing.T) {
 }
 
 func TestNATSRestartsDuringAThousandChangesAndEachIsHandled(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, _ := s.launchCentre()
 	s.serve(nil, nats, "watcher")

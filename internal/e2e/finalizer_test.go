@@ -90,6 +90,7 @@ func (s *scene) awaitStuck(owner thing, reason, message string) {
 func sorted(lines []string) []string { return slices.Sorted(slices.Values(lines)) }
 
 func TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	web := s.deploy(rig.App{Name: "web"})
@@ -131,6 +132,7 @@ func TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt(t *testing.T) {
 }
 
 func TestOneForbiddenEntryKeepsTheFinalizerUntilItIsAllowed(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	s.run(s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds, "update finalizerrules/status", "create,patch events",
 		"get,list,watch,patch stacks", "get,delete configmaps", "get secrets"), "--max-attempts", "3", "--retry-delay", "20ms")
@@ -156,6 +158,7 @@ func TestOneForbiddenEntryKeepsTheFinalizerUntilItIsAllowed(t *testing.T) {
 }
 
 func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("propagationPolicy: Background")
 	removed, moved := rig.CRD{Group: s.ns + ".example.com", Kind: "Relic"}, rig.CRD{Group: s.ns + ".example.org", Kind: "Gadget", Versions: []string{"v2"}}
@@ -180,7 +183,7 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 	s.kubectl(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s}, spec: {group: %s.example.net, version: v1,
 		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: %[2]s, name: missing}}}`, service, s.ns), "create", "-f", "-")
 	s.Cleanup(func() {
-		_, _ = lab.Cluster.Kubectl(context.Background(), "", "delete", "apiservice", service, "--ignore-not-found")
+		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", "apiservice", service, "--ignore-not-found")
 	})
 	s.kubectl("", "wait", "apiservice/"+service, "--for", "condition=Available=false")
 	settings := s.configMap("settings", "")
@@ -198,6 +201,7 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 }
 
 func TestAForgedInventoryDeletesNothingOutsideItsNamespace(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	elsewhere := "namespace: " + s.neighbour("other")
@@ -232,6 +236,7 @@ func TestAForgedInventoryDeletesNothingOutsideItsNamespace(t *testing.T) {
 }
 
 func TestALargeInventorySurvivesKillAndDowntime(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var deletes atomic.Int32
 	intercepted := s.runIntercepting(func(r *http.Request) bool { return r.Method == http.MethodDelete && deletes.Add(1) == 250 })
@@ -267,6 +272,7 @@ func TestALargeInventorySurvivesKillAndDowntime(t *testing.T) {
 }
 
 func TestAnInventoryThatGrowsIsReadAgain(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var armed atomic.Bool
 	intercepted := s.runIntercepting(func(r *http.Request) bool { return armed.Load() && r.Method == http.MethodPatch && s.isChange(r) })
@@ -288,6 +294,7 @@ func TestAnInventoryThatGrowsIsReadAgain(t *testing.T) {
 }
 
 func TestAnObjectThatChangesBeforeItsDeleteIsJudgedAgain(t *testing.T) {
+	ownsCluster(t)
 	for name, meddle := range map[string]func(*scene, thing) thing{
 		"recreated": func(s *scene, listed thing) thing {
 			listed.delete()
@@ -315,6 +322,7 @@ func TestAnObjectThatChangesBeforeItsDeleteIsJudgedAgain(t *testing.T) {
 }
 
 func TestNoInventoryReleasesAndAMalformedOneHolds(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	empty := s.create("Stack", "empty", "", "")
@@ -361,6 +369,7 @@ func TestNoInventoryReleasesAndAMalformedOneHolds(t *testing.T) {
 }
 
 func TestHeldRulesAddNoFinalizerAndADeletedRuleLeavesNone(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	settings := s.configMap("settings", "")
 	stack := s.create("Stack", "stack", "finalizers: [example.com/keep]", inventory(settings.ref()))
@@ -389,6 +398,7 @@ func TestHeldRulesAddNoFinalizerAndADeletedRuleLeavesNone(t *testing.T) {
 }
 
 func TestFinalizersRemoveNeedsOnlyAKubeconfig(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	both := "finalizers: [example.com/keep, " + s.finalizer() + "]"
 	settings := s.configMap("settings", "")
@@ -397,7 +407,7 @@ func TestFinalizersRemoveNeedsOnlyAKubeconfig(t *testing.T) {
 	rest := []thing{s.configMap("protected", both+", annotations: {sexton.dev/protect: 'true'}"), s.pod("pod", both), s.create("Fleet", s.ns, both, "")}
 	remove := func(status int, want string, args ...string) {
 		t.Helper()
-		s.expect(lab.Binary.Run(t.Context(), []string{"KUBECONFIG=" + lab.Cluster.Kubeconfig}, append([]string{"finalizers", "remove"}, args...)...), status, want)
+		s.expect(s.lab.Binary.Run(t.Context(), []string{"KUBECONFIG=" + s.cluster.Kubeconfig}, append([]string{"finalizers", "remove"}, args...)...), status, want)
 	}
 	remove(2, "either KIND/NAME or --all", s.finalizer())
 	remove(2, "Kubernetes' own", "kubernetes.io/pvc-protection", "--all")
@@ -423,6 +433,7 @@ func TestFinalizersRemoveNeedsOnlyAKubeconfig(t *testing.T) {
 }
 
 func TestTheTemplateInstancePresetReadsOpenShiftsFormats(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	preset := s.cli(0, "mode: DryRun", "preset", "templateinstance").Stdout
 	s.awaitOutput(s.applyRule(strings.Replace(preset, "  mode: DryRun", "  mode: Enforce", 1)), "status", "-o", "json")
@@ -435,6 +446,7 @@ func TestTheTemplateInstancePresetReadsOpenShiftsFormats(t *testing.T) {
 }
 
 func TestASecondDeleteThatOrphansIsFoundAfterARestart(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	kept := s.configMap("kept", "")
@@ -452,9 +464,10 @@ func TestASecondDeleteThatOrphansIsFoundAfterARestart(t *testing.T) {
 }
 
 func TestAnEntryThatHangsDoesNotKeepAnotherFromItsRetry(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var refusals atomic.Int32
-	s.run(s.proxy(lab.Cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	s.run(s.proxy(s.cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		switch {
 		case r.Method != http.MethodDelete || strings.HasSuffix(r.URL.Path, "/refused") && refusals.Add(1) > 1:
 			apiServer.ServeHTTP(w, r)
@@ -477,6 +490,7 @@ func TestAnEntryThatHangsDoesNotKeepAnotherFromItsRetry(t *testing.T) {
 }
 
 func TestAFormerFinalizerStandsInUntilTheOwnerHasTheNewOne(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	settings := s.configMap("settings", "")

@@ -131,7 +131,7 @@ func (r *receiver) paths(t *testing.T, trace, root string) (paths []string) {
 }
 
 func TestSeparateProcessesShareTheWorkUnderOneTrace(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	const trace, root = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	spans := &receiver{}
 	endpoint := httptest.NewServer(spans)
@@ -186,7 +186,7 @@ func TestSeparateProcessesShareTheWorkUnderOneTrace(t *testing.T) {
 }
 
 func TestStandbysTakeOverAndAFrozenPlannerStaysOut(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	f := s.launchFleet(nil, 1)
 	standbys := []*rig.Process{s.serve(nil, f.nats, "planner"), s.serve(nil, f.nats, "watcher")}
@@ -210,7 +210,7 @@ func TestStandbysTakeOverAndAFrozenPlannerStaysOut(t *testing.T) {
 }
 
 func TestWithNATSDownAPushGets503AndWorkResumesAfterwards(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	f := s.launchFleet(nil, 1)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})

@@ -81,6 +81,7 @@ var jobs = map[string]job{
 }
 
 func TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid(t *testing.T) {
+	ownsCluster(t)
 	for name, j := range jobs {
 		t.Run(name, func(t *testing.T) {
 			s := running(t)
@@ -109,7 +110,7 @@ func TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid(t *testing.T) {
 }
 
 func TestPlanAndBacktestOfARefreshRule(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	apps := s.deployAll(rig.App{Name: "rolled"}, rig.App{Name: "pinned", Policy: cached}, rig.App{Name: "evicted", Refresh: "evict", Replicas: 2}, rig.App{Name: "never", Refresh: "never"})
 	rule := func(mode string) string {
@@ -135,6 +136,7 @@ func TestPlanAndBacktestOfARefreshRule(t *testing.T) {
 }
 
 func TestPlanAndBacktestSayWhatTheyCannotShow(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	for i := range 3 {
 		s.create("Widget", fmt.Sprint("old-", i), "labels: {a: b, id: old}", "")
@@ -153,6 +155,7 @@ func TestPlanAndBacktestSayWhatTheyCannotShow(t *testing.T) {
 }
 
 func TestWhyTellsTheChainOrWhatIsInTheWay(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	apps := s.deployAll(rig.App{Name: "web", Kind: "StatefulSet", Refresh: "evict"}, rig.App{Name: "rolled", Refresh: "auto"}, rig.App{Name: "blocked", Refresh: "evict"}, rig.App{Name: "plain"})
 	rolled := s.pods(apps[1])[0].Name
@@ -194,7 +197,7 @@ func TestWhyTellsTheChainOrWhatIsInTheWay(t *testing.T) {
 }
 
 func TestPushesWaitForTheWindowAcrossACrashAndOnlyTheNewestIsApplied(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Policy: cached})
 	// A window cannot open sooner than at the next minute. It gets there only after the pushes.

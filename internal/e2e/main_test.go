@@ -1,20 +1,25 @@
 // These tests run the sexton binary against a real control plane and a real JetStream. The node is simulated. What
 // Sexton wrote is taken from the API server's audit log, not from its own ledger.
 //
-// Each test has its own namespace, images and Sexton. Those that change the whole cluster are not parallel, and
-// neither are those with a rule that needs no push to act, since every Sexton would obey it.
+// Each test has its own namespace, images and Sexton. Its first line says whether it can share a cluster with other
+// tests: see needs_test.go. All tests run in parallel, on clusters from a pool.
 package e2e_test
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,27 +28,46 @@ import (
 )
 
 var (
-	lab    *rig.Rig
+	pool   *rig.Pool
 	serial atomic.Int32
 )
 
+// mostClusters bounds the default of -parallel, since each test that runs may have a control plane.
+const mostClusters = 8
+
 func TestMain(m *testing.M) {
-	var err error
-	if lab, err = rig.Start(context.Background(), ""); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	status := m.Run()
-	if err := lab.Stop(); err != nil {
+	status, err := runTests(m)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		status = 1
 	}
 	os.Exit(status)
 }
 
+func runTests(m *testing.M) (status int, err error) {
+	// The command line is parsed later, and so overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(min(runtime.GOMAXPROCS(0), mostClusters))); err != nil {
+		return 0, err
+	}
+	dir, err := os.MkdirTemp("", "sexton-binary-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	binary, err := rig.Build(context.Background(), dir)
+	if err != nil {
+		return 0, err
+	}
+	pool = rig.NewPool(binary)
+	return m.Run(), pool.Stop()
+}
+
 // scene is one test's corner of the cluster.
 type scene struct {
 	*testing.T
+	// lab has the binary, the registry, the node and the test's first cluster.
+	lab *rig.Rig
+	// cluster is that cluster, unless the scene came from in.
 	cluster *sandbox.Cluster
 	ns      string
 	// image is a tag of the scene's own, with build v1 pushed.
@@ -55,8 +79,9 @@ type scene struct {
 // newScene returns a scene without a Sexton.
 func newScene(t *testing.T) *scene {
 	t.Helper()
-	s := &scene{T: t, cluster: lab.Cluster, ns: fmt.Sprintf("t%d", serial.Add(1))}
-	s.must(rig.CreateNamespace(t.Context(), lab.Cluster.Client, s.ns))
+	lab := leaseOf(t).lab
+	s := &scene{T: t, lab: lab, cluster: lab.Cluster, ns: fmt.Sprintf("t%d", serial.Add(1))}
+	s.must(rig.CreateNamespace(t.Context(), s.lab.Cluster.Client, s.ns))
 	s.image = s.newImage("web")
 	return s
 }
@@ -65,13 +90,13 @@ func newScene(t *testing.T) *scene {
 func running(t *testing.T, flags ...string) *scene {
 	t.Helper()
 	s := newScene(t)
-	s.run(lab.Cluster.Kubeconfig, flags...)
+	s.run(s.lab.Cluster.Kubeconfig, flags...)
 	return s
 }
 
 func (s *scene) run(kubeconfig string, flags ...string) {
 	s.Helper()
-	process, err := lab.Binary.RunOn(s.Context(), lab.Dir, kubeconfig, nil, flags...)
+	process, err := s.lab.Binary.RunOn(s.Context(), s.lab.Dir, kubeconfig, nil, flags...)
 	s.must(err)
 	s.sexton = s.own(process)
 }
@@ -79,7 +104,7 @@ func (s *scene) run(kubeconfig string, flags ...string) {
 // launch starts a process without waiting for it to be ready.
 func (s *scene) launch(env []string, args ...string) *rig.Process {
 	s.Helper()
-	process, err := lab.Binary.Launch(s.Context(), lab.Dir, env, args...)
+	process, err := s.lab.Binary.Launch(s.Context(), s.lab.Dir, env, args...)
 	s.must(err)
 	return s.own(process)
 }
@@ -111,14 +136,23 @@ func (s *scene) must(err error) {
 	}
 }
 
+// eventually waits until check returns nil. Most checks start a program, so it rests in proportion to their cost, which
+// leaves the processor to the tests that are not waiting.
 func (s *scene) eventually(check func() error) {
 	s.Helper()
-	s.must(rig.Eventually(s.Context(), check))
+	s.must(rig.Eventually(s.Context(), func() error {
+		started := time.Now()
+		err := check()
+		if err != nil {
+			time.Sleep(min(2*time.Since(started), 500*time.Millisecond))
+		}
+		return err
+	}))
 }
 
 func (s *scene) newImage(name string) string {
 	s.Helper()
-	image := lab.Registry.Host + "/" + s.ns + "/" + name + ":dev"
+	image := s.lab.Registry.Host + "/" + s.ns + "/" + name + ":dev"
 	s.push(image, "v1")
 	return image
 }
@@ -126,7 +160,7 @@ func (s *scene) newImage(name string) string {
 // push pushes a build to the registry, and tells Sexton nothing. A build called broken never gets ready.
 func (s *scene) push(image, build string) (digest string) {
 	s.Helper()
-	digest, err := lab.Registry.PushAs(s.Context(), image, sandbox.Build{Name: build, NeverReady: build == "broken"})
+	digest, err := s.lab.Registry.PushAs(s.Context(), image, sandbox.Build{Name: build, NeverReady: build == "broken"})
 	s.must(err)
 	return digest
 }
@@ -147,13 +181,13 @@ func (s *scene) deployAll(apps ...rig.App) []rig.App {
 			apps[i].Image = s.image
 		}
 	}
-	s.must(lab.Deploy(s.Context(), "v1", apps...))
+	s.must(s.lab.Deploy(s.Context(), "v1", apps...))
 	return apps
 }
 
 func (s *scene) pods(app rig.App) []corev1.Pod {
 	s.Helper()
-	pods, err := app.Pods(s.Context(), lab.Cluster.Client)
+	pods, err := app.Pods(s.Context(), s.lab.Cluster.Client)
 	s.must(err)
 	return pods
 }
@@ -161,14 +195,14 @@ func (s *scene) pods(app rig.App) []corev1.Pod {
 func (s *scene) expectBuild(build string, apps ...rig.App) {
 	s.Helper()
 	for _, app := range apps {
-		s.must(lab.CheckRuns(s.Context(), app, build))
+		s.must(s.lab.CheckRuns(s.Context(), app, build))
 	}
 }
 
 func (s *scene) awaitBuild(build string, apps ...rig.App) {
 	s.Helper()
 	for _, app := range apps {
-		s.eventually(func() error { return lab.CheckRuns(s.Context(), app, build) })
+		s.eventually(func() error { return s.lab.CheckRuns(s.Context(), app, build) })
 	}
 }
 

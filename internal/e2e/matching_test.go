@@ -16,7 +16,7 @@ func annotateTemplate(key, value string) func(*metav1.ObjectMeta, *corev1.PodTem
 }
 
 func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	name := s.ns + "app"
 	ported, hub, sidecar := "host:5000/"+name, "docker.io/library/"+name+":latest", s.image
@@ -47,7 +47,7 @@ func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
 	s.cli(0, "2 workloads ready", "notify", hub, "--digest", s.push(hub, "v2"), "--wait")
 	s.expectBuild("v2", matching...)
 	s.expectBuild("v1", decoys...)
-	if build := lab.Node.BuildOf(&s.pods(initial)[0], "setup"); build != "v2" {
+	if build := s.lab.Node.BuildOf(&s.pods(initial)[0], "setup"); build != "v2" {
 		t.Errorf("the init container ran %q", build)
 	}
 	s.awaitIdle()
@@ -55,7 +55,7 @@ func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
 }
 
 func TestAMirrorMatchesWithAnAliasAndOnlyThen(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	origin, mirror := "ghcr.io/org/"+s.ns+":dev", "mirror.test/gh/org/"+s.ns+":dev"
 	s.push(mirror, "v1")
@@ -71,7 +71,7 @@ func TestAMirrorMatchesWithAnAliasAndOnlyThen(t *testing.T) {
 }
 
 func TestProtectedAndOwnerlessThingsAreLeftAlone(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
 	apps := s.deployAll(
@@ -82,7 +82,7 @@ func TestProtectedAndOwnerlessThingsAreLeftAlone(t *testing.T) {
 		rig.App{Name: "typo", Refresh: "yes"},
 		rig.App{Name: "bare", Kind: "Pod"},
 		rig.App{Name: "mirror", Kind: "Pod", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-			meta.Annotations[corev1.MirrorPodAnnotationKey], template.Spec.NodeName = "hash", lab.Node.Name
+			meta.Annotations[corev1.MirrorPodAnnotationKey], template.Spec.NodeName = "hash", s.lab.Node.Name
 		}},
 		rig.App{Name: "some", Refresh: "evict", Replicas: 2},
 	)
@@ -108,9 +108,9 @@ func TestProtectedAndOwnerlessThingsAreLeftAlone(t *testing.T) {
 }
 
 func TestSystemAndProtectedNamespacesNeedMoreThanAWildcard(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
-	s.run(lab.Cluster.Kubeconfig, "--own-namespace", s.ns)
+	s.run(s.cluster.Kubeconfig, "--own-namespace", s.ns)
 	guarded := newScene(t)
 	guarded.kubectl("", "annotate", "namespace", guarded.ns, "sexton.dev/protect=true")
 	apps := s.deployAll(rig.App{Name: "own"}, rig.App{Name: s.ns, Namespace: "kube-system"}, rig.App{Name: "web", Namespace: guarded.ns})
@@ -128,7 +128,7 @@ func TestSystemAndProtectedNamespacesNeedMoreThanAWildcard(t *testing.T) {
 }
 
 func TestAPushFromBeforeTheOptInDoesNothing(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	apps := s.deployAll(rig.App{Name: "annotated"}, rig.App{Name: "ruled"}, rig.App{Name: "relented", Refresh: "never"})
 	s.ship("v2", 1, "no workload matched … NotOptedIn")
@@ -151,7 +151,7 @@ func TestAPushFromBeforeTheOptInDoesNothing(t *testing.T) {
 }
 
 func TestPodsThatAlreadyRunTheDigestAreNotRestarted(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto"})
 	s.ship("v1", 0, "AlreadyCurrent … 1 workload ready")

@@ -56,7 +56,7 @@ func (s *scene) pod(name, metadata string) thing {
 // neighbour makes a further namespace.
 func (s *scene) neighbour(suffix string) string {
 	s.Helper()
-	s.must(rig.CreateNamespace(s.Context(), lab.Cluster.Client, s.ns+"-"+suffix))
+	s.must(rig.CreateNamespace(s.Context(), s.lab.Cluster.Client, s.ns+"-"+suffix))
 	return s.ns + "-" + suffix
 }
 
@@ -123,7 +123,7 @@ func (s *scene) install(crd rig.CRD) {
 	s.Helper()
 	s.kubectl(crd.YAML(), "apply", "-f", "-")
 	s.Cleanup(func() {
-		_, _ = lab.Cluster.Kubectl(context.Background(), "", "delete", "crd", crd.Name(), "--wait=false")
+		_, _ = s.lab.Cluster.Kubectl(context.Background(), "", "delete", "crd", crd.Name(), "--wait=false")
 	})
 	s.kubectl("", "wait", "crd/"+crd.Name(), "--for", "condition=Established")
 }

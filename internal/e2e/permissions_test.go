@@ -28,8 +28,9 @@ const (
 	ruleKinds = "refreshrules,adoptionrules,finalizerrules,anchorrules,reaprules,expiryrules"
 )
 
-// Not parallel, since every Sexton on the cluster writes every rule's status.
+// It owns its cluster, since every Sexton on the cluster writes every rule's status.
 func TestEachServiceNeedsOnlyItsDocumentedPermissions(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats := s.launchNATS(nil)
 	for service, rights := range map[string][]string{

@@ -77,7 +77,7 @@ func (s *scene) runIntercepted() *interception { return s.runIntercepting(s.isCh
 func (s *scene) runIntercepting(matches func(*http.Request) bool) *interception {
 	s.Helper()
 	i, through := s.intercept(matches)
-	s.run(s.proxy(lab.Cluster.Config, through))
+	s.run(s.proxy(s.lab.Cluster.Config, through))
 	return i
 }
 

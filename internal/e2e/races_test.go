@@ -18,7 +18,7 @@ func (s *scene) awaitWrite(i *interception) {
 }
 
 func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	recreatePod := func(s *scene, web rig.App) {
 		s.kubectl("", "delete", "pod", "web-0", "--wait=false")
 		s.awaitBuild("v2", web)
@@ -43,7 +43,7 @@ func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
 		}, nil},
 		"the workload is recreated": {"rollout", func(s *scene, web rig.App) {
 			s.kubectl("", "delete", "sts/web", "--cascade=foreground")
-			s.must(lab.Deploy(s.Context(), "v2", web))
+			s.must(s.lab.Deploy(s.Context(), "v2", web))
 		}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestWhatChangesBetweenReadAndWriteIsDecidedAgain(t *testing.T) {
 }
 
 func TestALostReplyCausesNoSecondWrite(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	for strategy, c := range map[string]struct{ write, entry string }{
 		"rollout": {"patch web", "rollout web done ImagePushed"},
 		"evict":   {"evict web", "evict web done AlreadyGone"},
@@ -84,7 +84,7 @@ func TestALostReplyCausesNoSecondWrite(t *testing.T) {
 }
 
 func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	intercepted := s.runIntercepted()
 	s.deploy(rig.App{Name: "web", Refresh: "rollout"})
@@ -105,11 +105,11 @@ func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
 }
 
 func TestAnUnreachableClusterDelaysNoOther(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	t.Cleanup(hung.Close)
-	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(), "--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+lab.Cluster.Kubeconfig)
+	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(), "--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+s.cluster.Kubeconfig)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	s.awaitOutput(`"name":"fine","ready":true`, "status", "-o", "json")
 	s.ship("v2", 0, "1 workload ready", "--cluster", "fine")

@@ -39,6 +39,7 @@ func (t thing) stamp(id string) {
 const reapConfigMaps = "kinds: [{apiVersion: v1, kind: ConfigMap}]"
 
 func TestAChangeOfTheIDReapsTheFormerInstanceAndNothingElse(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	long := strings.Repeat("a.", 126) + "a"
 	source := s.create("ConfigMap", long, "", fmt.Sprintf(`data: {id: "one\n", ballast: %s}`, strings.Repeat("x", 1<<20-4)))
@@ -74,6 +75,7 @@ func TestAChangeOfTheIDReapsTheFormerInstanceAndNothingElse(t *testing.T) {
 }
 
 func TestAGraceSurvivesARestart(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.reapRule("grace: 4s", "value: new")
 	old := s.stamped("Service", "old", "old")
@@ -89,6 +91,7 @@ func TestAGraceSurvivesARestart(t *testing.T) {
 }
 
 func TestWhatIsStampedAnewOrRecreatedBeforeItsDeleteSurvives(t *testing.T) {
+	ownsCluster(t)
 	for name, meddle := range map[string]func(*scene, thing) thing{
 		"stamped anew": func(_ *scene, old thing) thing {
 			old.stamp("new")
@@ -115,6 +118,7 @@ func TestWhatIsStampedAnewOrRecreatedBeforeItsDeleteSurvives(t *testing.T) {
 
 // The watcher is dead while the Lease changes, so only the deleter's own read can save the object.
 func TestTheCurrentIDIsConfirmedLive(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	nats, _ := s.launchCentre()
 	watcher := s.serve(nil, nats, "watcher")
@@ -132,6 +136,7 @@ func TestTheCurrentIDIsConfirmedLive(t *testing.T) {
 }
 
 func TestReapQueuesOneObjectWithinTheRulesScope(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.reapRule("grace: 1h", "value: new")
 	current, unstamped := s.stamped("Deployment", "current", "new"), s.create("Service", "unstamped", "labels: {executorType: poolmgr}", specs["Service"])
@@ -171,6 +176,7 @@ func TestReapQueuesOneObjectWithinTheRulesScope(t *testing.T) {
 }
 
 func TestTheFissionPresetSparesANewerExecutor(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	source := s.create("ConfigMap", "executor-instance", "", "data: {id: second}")
 	first, second := s.stamped("Deployment", "first", "first"), s.stamped("Pod", "second", "second")
@@ -191,7 +197,8 @@ func TestTheFissionPresetSparesANewerExecutor(t *testing.T) {
 }
 
 func TestTheSchemasRefuseBadAnchorAndReapRules(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
+	cluster := leaseOf(t).lab.Cluster
 	const (
 		reap   = "{mode: Enforce, namespaces: [a], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: v}}}"
 		anchor = "{mode: Enforce, " + shipperOwner + ", anchor: {uidKey: uid}}"
@@ -218,7 +225,7 @@ func TestTheSchemasRefuseBadAnchorAndReapRules(t *testing.T) {
 		{anchor, "mode: Enforce", "mode: Enforce, grace: soon", "spec.grace"},
 	} {
 		kind, spec := map[string]string{reap: "ReapRule", anchor: "AnchorRule"}[c.spec], strings.Replace(c.spec, c.from, c.to, 1)
-		output, err := lab.Cluster.Kubectl(t.Context(), ruleYAML(kind, "bad", spec), "apply", "--dry-run=server", "-f", "-", "-o", "jsonpath={.spec.brake} {.spec.grace}")
+		output, err := cluster.Kubectl(t.Context(), ruleYAML(kind, "bad", spec), "apply", "--dry-run=server", "-f", "-", "-o", "jsonpath={.spec.brake} {.spec.grace}")
 		if c.want == "" && output != `{"deletes":100,"per":"10m"} 1m` || c.want != "" && (err == nil || !strings.Contains(output, c.want)) {
 			t.Errorf("%s: want %q, got %s", spec, c.want, output)
 		}

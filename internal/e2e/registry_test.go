@@ -34,7 +34,7 @@ type frontDoor struct {
 func (s *scene) frontDoor() *frontDoor {
 	door, server := &frontDoor{}, httptest.NewUnstartedServer(nil)
 	host := server.Listener.Addr().String()
-	registry := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: lab.Registry.Host})
+	registry := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.lab.Registry.Host})
 	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodHead {
 			door.heads.Add(1)
@@ -72,10 +72,10 @@ func (s *scene) webhook(route, body string) {
 }
 
 func TestPushesWithoutADigestArePinnedOnceAndALateOneIsNotPinned(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	door := s.frontDoor()
-	s.run(lab.Cluster.Kubeconfig)
+	s.run(s.cluster.Kubeconfig)
 	quay := fmt.Sprintf(`{"docker_url": %q, "updated_tags": ["dev"]}`, strings.TrimSuffix(s.image, ":dev"))
 	s.deploy(rig.App{Name: "bystander"})
 	s.webhook("quay", quay)
@@ -99,7 +99,7 @@ func TestPushesWithoutADigestArePinnedOnceAndALateOneIsNotPinned(t *testing.T) {
 }
 
 func TestTheTagIsCheckedAgainJustBeforeAPinAndDelaysNoOtherImageForLong(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	side := s.newImage("side")
 	web := s.deploy(rig.App{Name: "web", Refresh: "pin", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
@@ -117,10 +117,10 @@ func TestTheTagIsCheckedAgainJustBeforeAPinAndDelaysNoOtherImageForLong(t *testi
 }
 
 func TestHangingRegistryKeepsNoPushFromBeingPinned(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := newScene(t)
 	s.frontDoor().hangs.Store(true)
-	s.run(lab.Cluster.Kubeconfig)
+	s.run(s.cluster.Kubeconfig)
 	web := s.deploy(rig.App{Name: "web", Refresh: "pin"})
 	s.ship("v2", 0, "1 workload ready")
 	s.expectBuild("v2", web)
@@ -128,9 +128,10 @@ func TestHangingRegistryKeepsNoPushFromBeingPinned(t *testing.T) {
 }
 
 func TestPollingFindsATagThatMovedWhileSextonWasDown(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	door := s.frontDoor()
-	s.run(lab.Cluster.Kubeconfig)
+	s.run(s.cluster.Kubeconfig)
 	polled := func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) { meta.Annotations["sexton.dev/poll"] = "1s" }
 	s.Cleanup(func() {
 		_, _ = s.cluster.Kubectl(context.Background(), "", "-n", s.ns, "delete", "deployments", "--all")
@@ -153,12 +154,13 @@ func TestPollingFindsATagThatMovedWhileSextonWasDown(t *testing.T) {
 }
 
 func TestPollingByARuleTakesABaselineFirst(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	old := s.deploy(rig.App{Name: "old"})
 	s.push(s.image, "v2")
 	current := rig.App{Namespace: s.ns, Name: "current", Image: s.image}
-	s.must(lab.Deploy(s.Context(), "v2", current))
-	s.run(lab.Cluster.Kubeconfig)
+	s.must(s.lab.Deploy(s.Context(), "v2", current))
+	s.run(s.cluster.Kubeconfig)
 	s.rule("poll: 1s")
 	s.awaitStory("refresh old done Refreshed", "refresh current skipped AlreadyCurrent")
 	s.expectBuild("v2", old, current)
@@ -166,13 +168,13 @@ func TestPollingByARuleTakesABaselineFirst(t *testing.T) {
 }
 
 func TestScopedTokensOverTLSLeaveNoTraceOfTheirSecrets(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s, dir := newScene(t), t.TempDir()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	s.must(err)
 	files := map[string]string{"cert": string(certificate), "key": string(key), "tokens": fmt.Sprintf(`tokens:
   - {name: ci, token: s3cret-of-ci, scope: push, images: ["%s/%s/*"]}
-  - {name: viewer, token: s3cret-of-viewer, scope: read}`, lab.Registry.Host, s.ns)}
+  - {name: viewer, token: s3cret-of-viewer, scope: read}`, s.lab.Registry.Host, s.ns)}
 	for name, text := range files {
 		s.must(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
@@ -187,10 +189,10 @@ func TestScopedTokensOverTLSLeaveNoTraceOfTheirSecrets(t *testing.T) {
 		spans = append(spans, body...)
 	}))
 	t.Cleanup(collector.Close)
-	s.sexton = s.launch([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}, "run", "--kubeconfig", lab.Cluster.Kubeconfig, "--data-dir", dir+"/data",
+	s.sexton = s.launch([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", dir+"/data",
 		"--tokens-file", dir+"/tokens", "--tls-cert", dir+"/cert", "--tls-key", dir+"/key")
 	as := func(who string, args ...string) rig.Output {
-		return lab.Binary.Run(context.WithoutCancel(t.Context()), []string{"SEXTON_SERVER=https://" + s.sexton.Address, "SEXTON_SERVER_CA=" + dir + "/cert", "SEXTON_TOKEN=s3cret-of-" + who + "\n"}, args...)
+		return s.lab.Binary.Run(context.WithoutCancel(t.Context()), []string{"SEXTON_SERVER=https://" + s.sexton.Address, "SEXTON_SERVER_CA=" + dir + "/cert", "SEXTON_TOKEN=s3cret-of-" + who + "\n"}, args...)
 	}
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	s.eventually(func() error {

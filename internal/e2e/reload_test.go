@@ -46,8 +46,9 @@ func (s *scene) awaitListed(workload string, sources ...string) {
 	s.awaitIdle()
 }
 
-// Tests of reloads are not parallel, since every Sexton on the cluster would obey the annotations.
+// Tests of reloads own their clusters, since every Sexton on the cluster would obey the annotations.
 func TestRelatedEditsRollEachWayOfReadingThemOnce(t *testing.T) {
+	ownsCluster(t)
 	s := running(t, "--watch-secrets", "--nats-listen", "127.0.0.1:0")
 	settings, password := s.create("ConfigMap", "settings", "", "data: {a: '1;b=2'}"), s.create("Secret", "password", "", "stringData: {a: hunter2}")
 	apps := []rig.App{s.reading("plain", "", mountsSettings), s.reading("pulls", reload, "imagePullSecrets: [{name: password}]")}
@@ -103,6 +104,7 @@ func TestRelatedEditsRollEachWayOfReadingThemOnce(t *testing.T) {
 }
 
 func TestOneOfFiftySecretsThatChangesWhileSextonIsDownIsCaught(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	var apps []rig.App
 	var secrets []thing
@@ -127,6 +129,7 @@ func TestOneOfFiftySecretsThatChangesWhileSextonIsDownIsCaught(t *testing.T) {
 }
 
 func TestAReleaseThatChangesTheTemplateTooRollsOnceEvenWhileSextonIsDown(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	settings := s.create("ConfigMap", "settings", "", "data: {a: b}")
 	web := s.deploy(s.reading("web", reload, mountsSettings))
@@ -151,6 +154,7 @@ func TestAReleaseThatChangesTheTemplateTooRollsOnceEvenWhileSextonIsDown(t *test
 }
 
 func TestConfigMapsAreWatchedFromTheFirstOptInAndSecretsOnlyOnRequest(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	settings := s.create("ConfigMap", "settings", "", "data: {a: b}")
 	s.deployAll(s.reading("web", "", mountsSettings), s.reading("secretive", "", mountsSecret("password")))
@@ -167,6 +171,7 @@ func TestConfigMapsAreWatchedFromTheFirstOptInAndSecretsOnlyOnRequest(t *testing
 }
 
 func TestManifestsForKeelReloaderAndKubeJanitorWorkUnchanged(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	const keel = "keel.sh/policy: force, keel.sh/matchTag: 'true', keel.sh/trigger: poll, keel.sh/pollSchedule: '@every 1s'"
 	settings, old := s.create("ConfigMap", "settings", "", ""), s.configMap("old", "annotations: {janitor/ttl: 1s}")

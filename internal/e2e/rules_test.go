@@ -18,7 +18,7 @@ import (
 func (s *scene) awaitEvent(object, want string) {
 	s.Helper()
 	s.eventually(func() error {
-		events, err := lab.Cluster.Client.CoreV1().Events(s.ns).List(s.Context(), metav1.ListOptions{FieldSelector: "source=sexton,involvedObject.name=" + object})
+		events, err := s.cluster.Client.CoreV1().Events(s.ns).List(s.Context(), metav1.ListOptions{FieldSelector: "source=sexton,involvedObject.name=" + object})
 		if err == nil && !slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return event.Type+" "+event.Reason == want }) {
 			return fmt.Errorf("%s has no Event %q", object, want)
 		}
@@ -42,8 +42,9 @@ func (s *scene) awaitRuleStatus(rule, path, want string) {
 
 const conditions = `{.status.observedGeneration}{range .status.conditions[*]} {.type}={.status}/{.reason}{end}`
 
-// Not parallel, since every Sexton on the cluster writes every rule's status.
+// It owns its cluster, since every Sexton on the cluster writes every rule's status.
 func TestRuleStatusAndEventsTellWhatHappened(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.rule("maxConcurrent: 1, timeout: 1s, cooldown: 0s, debounce: 1w2d")
 	s.awaitRuleStatus(s.ns, conditions, "1 Ready=True/InForce Held=False/NotHeld")
@@ -78,7 +79,8 @@ func TestRuleStatusAndEventsTellWhatHappened(t *testing.T) {
 }
 
 func TestTheSchemaRefusesBadRules(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
+	cluster := leaseOf(t).lab.Cluster
 	for spec, field := range map[string]string{
 		"{strategy: Sideways}": "spec.strategy",
 		"{mode: dryrun}":       "spec.mode",
@@ -93,7 +95,7 @@ func TestTheSchemaRefusesBadRules(t *testing.T) {
 		"{selector: {matchExpressions: [{key: a, operator: In}]}}":   "need values",
 		"{selector: {matchExpressions: [{key: a, operator: Near}]}}": "operator",
 	} {
-		output, err := lab.Cluster.Kubectl(t.Context(), ruleYAML("RefreshRule", "bad", spec), "apply", "--dry-run=server", "-f", "-")
+		output, err := cluster.Kubectl(t.Context(), ruleYAML("RefreshRule", "bad", spec), "apply", "--dry-run=server", "-f", "-")
 		if err == nil || !strings.Contains(output, field) {
 			t.Errorf("%s: want a refusal that names %s, got %s", spec, field, output)
 		}
@@ -101,7 +103,7 @@ func TestTheSchemaRefusesBadRules(t *testing.T) {
 }
 
 func TestMaxConcurrentLimitsWorkloadsAtOnce(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("maxConcurrent: 2")
 	s.namedRule(s.ns+"-looser", fmt.Sprintf("{namespaces: [%s], maxConcurrent: 5}", s.ns))
@@ -139,7 +141,7 @@ func TestMaxConcurrentLimitsWorkloadsAtOnce(t *testing.T) {
 }
 
 func TestDryRunAndSuspendUseUpNoPush(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("mode: DryRun")
 	// An annotation chooses the strategy, and does not escape the rule's mode.
@@ -158,10 +160,11 @@ func TestDryRunAndSuspendUseUpNoPush(t *testing.T) {
 	s.expectWrites("patch pin", "evict evict", "evict evict")
 }
 
-// Not parallel, since every Sexton on the cluster writes every rule's status.
+// It owns its cluster, since every Sexton on the cluster writes every rule's status.
 func TestTheDryRunFlagWritesNothingAtAll(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
-	s.sexton = s.launch(nil, "run", "--kubeconfig", lab.Cluster.Kubeconfig, "--data-dir", t.TempDir())
+	s.sexton = s.launch(nil, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", t.TempDir())
 	s.restart(s.sexton, "--dry-run")
 	s.kubectl(ruleYAML("RefreshRule", s.ns, "{namespaces: ["+s.ns+"]}"), "apply", "-f", "-")
 	defer s.kubectl("", "delete", "refreshrule", s.ns)
@@ -177,7 +180,7 @@ func TestTheDryRunFlagWritesNothingAtAll(t *testing.T) {
 }
 
 func TestCooldownKeepsOnlyTheNewestPush(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("cooldown: 1d")
 	web := s.deploy(rig.App{Name: "web", Policy: cached})
@@ -190,11 +193,12 @@ func TestCooldownKeepsOnlyTheNewestPush(t *testing.T) {
 	s.expectWrites("patch web", "patch web")
 }
 
-// Not parallel: a pause that rule status mirrors would be restored by every other Sexton, and kube-system is shared.
+// It owns its cluster: a pause that rule status mirrors would be restored by every other Sexton, and kube-system is shared.
 func TestPausesHoldWorkAndOutlastTheLossOfTheBus(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	data := t.TempDir()
-	s.sexton = s.launch(nil, "run", "--kubeconfig", lab.Cluster.Kubeconfig, "--data-dir", data)
+	s.sexton = s.launch(nil, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", data)
 	s.rule("selector: {matchLabels: {app: ruled}}")
 	apps := s.deployAll(rig.App{Name: "ruled"}, rig.App{Name: "annotated", Refresh: "auto"})
 
@@ -225,16 +229,17 @@ func TestPausesHoldWorkAndOutlastTheLossOfTheBus(t *testing.T) {
 	s.awaitRuleStatus(s.ns, conditions+" {.status.pauses}.", "Held=False/NotHeld .")
 }
 
-// Not parallel, since it removes the CRD.
+// It owns its cluster, since it removes the CRD.
 func TestAnnotationsWorkWithoutTheCRDAndRulesOnceItIsInstalled(t *testing.T) {
+	ownsCluster(t)
 	s := newScene(t)
 	s.kubectl("", "delete", "crd", "refreshrules.sexton.dev")
-	defer func() { s.must(lab.Binary.InstallCRDs(t.Context(), lab.Cluster)) }()
-	s.run(lab.Cluster.Kubeconfig)
+	defer func() { s.must(s.lab.Binary.InstallCRDs(t.Context(), s.cluster)) }()
+	s.run(s.cluster.Kubeconfig)
 	apps := s.deployAll(rig.App{Name: "annotated", Refresh: "auto"}, rig.App{Name: "ruled"})
 	s.ship("v2", 0, "1 workload ready")
 
-	s.must(lab.Binary.InstallCRDs(t.Context(), lab.Cluster))
+	s.must(s.lab.Binary.InstallCRDs(t.Context(), s.cluster))
 	s.rule("")
 	s.ship("v3", 0, "2 workloads ready")
 	s.expectBuild("v3", apps...)

@@ -27,7 +27,7 @@ func (s *scene) expectImages(workload string, want ...string) {
 }
 
 func TestAutoRollsWhatAlwaysPullsAndEvictsWhatCannotRoll(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
 	apps := s.deployAll(
@@ -46,7 +46,7 @@ func TestAutoRollsWhatAlwaysPullsAndEvictsWhatCannotRoll(t *testing.T) {
 }
 
 func TestAutoPinsWhatKeepsItsOldImageThroughPushesAndRollbacks(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	apps := s.deployAll(
 		rig.App{Name: "deploy", Policy: cached, Refresh: "auto", Replicas: 2},
@@ -70,7 +70,7 @@ func TestAutoPinsWhatKeepsItsOldImageThroughPushesAndRollbacks(t *testing.T) {
 }
 
 func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	other := s.newImage("other")
 	s.image = s.ns + "app" // as short as a name can be
@@ -90,7 +90,7 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	s.sexton.Kill() // unpin needs only a kubeconfig
 	unpin := func(status int, want string, args ...string) {
 		t.Helper()
-		s.expect(lab.Binary.Run(t.Context(), nil, append([]string{"unpin", "--kubeconfig", lab.Cluster.Kubeconfig, "-n", s.ns}, args...)...), status, want)
+		s.expect(s.lab.Binary.Run(t.Context(), nil, append([]string{"unpin", "--kubeconfig", s.cluster.Kubeconfig, "-n", s.ns}, args...)...), status, want)
 	}
 	unpin(0, "dryRun", "--all", "--dry-run")
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/protect=true")
@@ -105,7 +105,7 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 }
 
 func TestPinsFollowAPushWithNoPodsAndAreNeverMerelyRolled(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto"})
 	s.ship("v2", 0, "Refreshed")
@@ -120,7 +120,7 @@ func TestPinsFollowAPushWithNoPodsAndAreNeverMerelyRolled(t *testing.T) {
 }
 
 func TestAutoSkipsWhatItCannotPin(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("debounce: 10ms")
 	s.deployAll(
@@ -138,7 +138,7 @@ func TestAutoSkipsWhatItCannotPin(t *testing.T) {
 }
 
 func TestDeleteRemovesAllPodsAtOnceWhateverTheBudget(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Replicas: 3, Refresh: "delete"})
 	s.budget(web)
@@ -152,7 +152,7 @@ func TestDeleteRemovesAllPodsAtOnceWhateverTheBudget(t *testing.T) {
 }
 
 func TestARestartThatKeepsTheOldImageIsStillStaleAndNotRepeated(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	apps := s.deployAll(rig.App{Name: "roll", Policy: cached, Refresh: "rollout"}, rig.App{Name: "evict", Policy: cached, Refresh: "evict", Replicas: 3})
 	s.ship("v2", 1, "StillStale")
@@ -163,14 +163,14 @@ func TestARestartThatKeepsTheOldImageIsStillStaleAndNotRepeated(t *testing.T) {
 }
 
 func TestALocalPushRestartsWithoutPinningAndSkipsWhatAlwaysPulls(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	preset := s.cli(0, "kind: RefreshRule", "preset", "freshpod").Stdout
 	s.kubectl(strings.NewReplacer(`namespaces: ["*"]`, "namespaces: ["+s.ns+"]", "name: freshpod", "name: "+s.ns).Replace(preset), "apply", "-f", "-")
 	defer s.kubectl("", "delete", "refreshrule", s.ns)
 	apps := s.deployAll(rig.App{Name: "cached", Policy: cached, Replicas: 2}, rig.App{Name: "always"})
 	for _, build := range []string{"v2", "v3"} {
-		s.must(lab.Node.Load(s.image, sandbox.Build{Name: build}))
+		s.must(s.lab.Node.Load(s.image, sandbox.Build{Name: build}))
 		s.cli(1, "AlwaysPulls … Refreshed", "notify", s.image, "--local", "--wait")
 		s.expectBuild(build, apps[0])
 	}
@@ -179,7 +179,7 @@ func TestALocalPushRestartsWithoutPinningAndSkipsWhatAlwaysPulls(t *testing.T) {
 }
 
 func TestPushesWithoutADigestAreDebouncedIntoOneRollout(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t, "--registry-lookups=false")
 	s.rule("debounce: 1h")
 	web := s.deploy(rig.App{Name: "web"})
@@ -195,7 +195,7 @@ func TestPushesWithoutADigestAreDebouncedIntoOneRollout(t *testing.T) {
 }
 
 func TestTwoImagesOfOneWorkloadShareARollout(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	migrate := s.newImage("migrate")
 	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
@@ -213,7 +213,7 @@ func TestTwoImagesOfOneWorkloadShareARollout(t *testing.T) {
 }
 
 func TestANewerPushFreesAStatefulSetThatABadOneLeftStuck(t *testing.T) {
-	t.Parallel()
+	sharesCluster(t)
 	s := running(t)
 	s.rule("timeout: 1s")
 	db := s.deploy(rig.App{Name: "db", Kind: "StatefulSet", Policy: cached, Replicas: 2})

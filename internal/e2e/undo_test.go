@@ -32,6 +32,7 @@ func (s *scene) deleteOf(t thing) (entry rig.Entry) {
 }
 
 func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
+	ownsCluster(t)
 	s := running(t, "--nats-listen", "127.0.0.1:0")
 	const stamps = "labels: {executorType: poolmgr, executorInstanceId: old}"
 	alive, dead := s.configMap("alive", ""), s.configMap("dead", "")
@@ -81,6 +82,7 @@ func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
 }
 
 func TestNothingIsDeletedUntilItsCopyIsStored(t *testing.T) {
+	ownsCluster(t)
 	s := running(t, "--nats-listen", "127.0.0.1:0")
 	js := s.jetStream()
 	copies, err := js.Stream(t.Context(), "SEXTON_COPIES")
@@ -101,6 +103,7 @@ func TestNothingIsDeletedUntilItsCopyIsStored(t *testing.T) {
 }
 
 func TestUndoBringsBackAnInventoryAndANamespace(t *testing.T) {
+	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	widget := s.create("Widget", "widget", "", "spec: {size: 3}")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
@@ -22,6 +23,7 @@ type Rig struct {
 	// KeepDir has Stop leave the folder, with its logs.
 	KeepDir bool
 
+	mu     sync.Mutex
 	others []*sandbox.Cluster
 }
 
@@ -63,7 +65,9 @@ func (r *Rig) AddCluster(ctx context.Context, name string, controllers bool) (*s
 	if err != nil {
 		return nil, err
 	}
+	r.mu.Lock()
 	r.others = append(r.others, cluster)
+	r.mu.Unlock()
 	return cluster, r.Binary.InstallCRDs(ctx, cluster)
 }
 

@@ -31,8 +31,15 @@ const Patience = 90 * time.Second
 // Binary is the path of a sexton binary.
 type Binary string
 
-// Build compiles sexton into a folder.
+// Build compiles sexton into a folder, unless SEXTON_BINARY names the binary to test.
 func Build(ctx context.Context, dir string) (Binary, error) {
+	if given := os.Getenv("SEXTON_BINARY"); given != "" {
+		if !filepath.IsAbs(given) {
+			return "", fmt.Errorf("SEXTON_BINARY must be an absolute path, since each package's tests run in its own folder: %s", given)
+		}
+		path, err := exec.LookPath(given)
+		return Binary(path), err
+	}
 	path := filepath.Join(dir, "sexton")
 	if output, err := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/sexton-dev/sexton/services/sexton").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building sexton: %w\n%s", err, output)
@@ -45,6 +52,7 @@ func (b Binary) Command(ctx context.Context, env []string, args ...string) *exec
 	cmd := exec.CommandContext(ctx, string(b), args...)
 	cmd.Env = append([]string{
 		"HOME=" + os.DevNull, "KUBECONFIG=" + os.DevNull, "TMPDIR=" + os.TempDir(),
+		"GORACE=atexit_sleep_ms=0",                                                                // or every command of a -race build would take a second longer
 		"HTTP_PROXY=" + deadEnd(), "HTTPS_PROXY=" + deadEnd(), "NO_PROXY=10.200.0.1,10.96.0.0/16", // the API server and the Services of the tests with a real node
 	}, env...)
 	return cmd

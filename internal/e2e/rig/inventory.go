@@ -1,0 +1,152 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
+)
+
+// inventory is the objects of a cluster, without those that the control plane keeps for itself.
+type inventory map[objectKey]metav1.ObjectMeta
+
+type objectKey struct {
+	resource        schema.GroupVersionResource
+	namespace, name string
+}
+
+var (
+	namespaces       = corev1.SchemeGroupVersion.WithResource("namespaces")
+	systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+	// Events are many and harm no later test. The API server keeps the other two.
+	ignoredResources = []string{"events", "ipaddresses", "servicecidrs"}
+)
+
+func metadataClient(cluster *sandbox.Cluster) (metadata.Interface, error) {
+	config := rest.CopyConfig(cluster.Config)
+	config.WarningHandler = rest.NoWarnings{} // some of the kinds are deprecated
+	return metadata.NewForConfig(config)
+}
+
+func takeInventory(ctx context.Context, cluster *sandbox.Cluster) (inventory, error) {
+	client, err := metadataClient(cluster)
+	if err != nil {
+		return nil, err
+	}
+	served, err := cluster.Client.Discovery().ServerPreferredResources()
+	if err != nil {
+		return nil, err
+	}
+	deletable := discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, served)
+	resources, err := discovery.GroupVersionResources(deletable)
+	if err != nil {
+		return nil, err
+	}
+	found := inventory{}
+	for resource := range resources {
+		if slices.Contains(ignoredResources, resource.Resource) {
+			continue
+		}
+		list, err := client.Resource(resource).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range list.Items {
+			if !keptByControlPlane(resource, object.ObjectMeta) {
+				found[objectKey{resource, object.Namespace, object.Name}] = object.ObjectMeta
+			}
+		}
+	}
+	return found, nil
+}
+
+// keptByControlPlane reports whether an object may appear by itself, and would come back if it were deleted.
+func keptByControlPlane(resource schema.GroupVersionResource, object metav1.ObjectMeta) bool {
+	if object.Labels["kube-aggregator.kubernetes.io/automanaged"] != "" {
+		return true
+	}
+	if !slices.Contains(systemNamespaces, object.Namespace) {
+		return false
+	}
+	return resource.Resource == "leases" || object.Name == "default" || object.Name == "kube-root-ca.crt"
+}
+
+// restore removes every object that is not in the inventory, whatever its finalizers. It undoes no edit and no delete.
+func (original inventory) restore(ctx context.Context, cluster *sandbox.Cluster) error {
+	return Eventually(ctx, func() error {
+		present, err := takeInventory(ctx, cluster)
+		if err != nil {
+			return err
+		}
+		for key := range original {
+			delete(present, key)
+		}
+		if len(present) == 0 {
+			return nil
+		}
+		if err := present.remove(ctx, cluster); err != nil {
+			return err
+		}
+		return fmt.Errorf("%d objects were left over", len(present))
+	})
+}
+
+// remove does the namespace controller's work, since that would wait five seconds, and for every finalizer.
+func (i inventory) remove(ctx context.Context, cluster *sandbox.Cluster) error {
+	client, err := metadataClient(cluster)
+	if err != nil {
+		return err
+	}
+	// Namespaces go first, so that no controller can replace what is deleted in them.
+	occupied := map[string]bool{}
+	for key, object := range i {
+		occupied[key.namespace] = true
+		if key.resource == namespaces {
+			if err := forceDelete(ctx, client, key, object); err != nil {
+				return err
+			}
+		}
+	}
+	for key, object := range i {
+		switch {
+		case key.resource != namespaces:
+			err = forceDelete(ctx, client, key, object)
+		case !occupied[key.name]:
+			emptied := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: key.name}}
+			_, err = cluster.Client.CoreV1().Namespaces().Finalize(ctx, emptied, metav1.UpdateOptions{})
+		}
+		if ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func forceDelete(ctx context.Context, client metadata.Interface, key objectKey, object metav1.ObjectMeta) error {
+	objects := client.Resource(key.resource).Namespace(key.namespace)
+	if len(object.Finalizers) > 0 {
+		_, err := objects.Patch(ctx, key.name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+	}
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	return ignoreNotFound(objects.Delete(ctx, key.name, options))
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -93,6 +93,13 @@ spec:
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
                 type: object
+              grace:
+                default: 0s
+                description: The least time between Sexton seeing that an object is
+                  due and deleting it.
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                type: string
               kinds:
                 description: The kinds whose objects can expire.
                 items:

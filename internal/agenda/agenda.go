@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/adoption"
@@ -47,7 +48,9 @@ func New(dryRun bool) *Agenda {
 
 func (a *Agenda) todo(cluster *view.Cluster) *todo {
 	if a.todos[cluster] == nil {
-		a.todos[cluster] = &todo{cases: map[view.Key]struct{}{}, sweeping: map[view.Key]struct{}{}, outcomes: map[string]bool{}}
+		a.todos[cluster] = &todo{
+			cases: map[view.Key]struct{}{}, sweeping: map[view.Key]struct{}{}, outcomes: map[string]bool{}, folded: map[string]bool{},
+		}
 	}
 	return a.todos[cluster]
 }
@@ -68,6 +71,7 @@ func (a *Agenda) Apply(record proto.Message) {
 		if object, ok := record.(*pb.Object); ok && object.GetRule() != nil {
 			todo.windowsKnown = false
 		}
+		todo.unconverted = todo.unconverted || answers.NeedsConversion(record)
 		a.tellDependents(cluster, record)
 	}
 	a.View.Apply(record)
@@ -102,6 +106,7 @@ func jobOf(key view.Key) policy.Job {
 // Review puts every case on the agenda. A standby applies records to the view alone, and calls this when it takes over.
 func (a *Agenda) Review() {
 	for _, cluster := range a.View.Clusters() {
+		a.todo(cluster).unconverted = true
 		if cluster.State != nil { // otherwise it has yet to come, and will do the same
 			a.Apply(cluster.State)
 		}
@@ -144,6 +149,9 @@ func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands
 func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
 	todo, batch := a.todo(cluster), &Batch{cases: map[view.Key]int{}}
 	a.View.Now = now
+	if a.foldAnswer(cluster, now, batch) {
+		return batch
+	}
 	todo.followWindows(cluster, now)
 	for _, key := range todo.timers.due(now) {
 		todo.cases[key] = struct{}{}
@@ -162,6 +170,7 @@ func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
 		}
 	}
 	a.clearOutcomes(cluster, now, batch)
+	a.clearAnswers(cluster, batch)
 	return batch
 }
 
@@ -175,7 +184,7 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, plan policy.Plan,
 	for _, command := range before.GetCommands() {
 		if outcome := cluster.Outcome(command.GetId()); outcome != nil && !Lists(plan.Case, command.GetId()) {
 			todo.outcomes[command.GetId()] = false
-			if !ledger.Final(outcome) || ledger.Dead(outcome) {
+			if (!ledger.Final(outcome) || ledger.Dead(outcome)) && !isRefused(plan.Case) {
 				batch.Notes = append(batch.Notes, withdrawal(command, now))
 			}
 		}
@@ -195,6 +204,11 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, plan policy.Plan,
 		// Decided once more, so that its timer follows from the stored case, as it would after a replay.
 		todo.cases[key] = struct{}{}
 	}
+}
+
+// isRefused reports whether a case says that an operator has turned its action down, which needs no further word.
+func isRefused(decided *pb.Case) bool {
+	return slices.ContainsFunc(decided.GetStandings(), func(standing *pb.Standing) bool { return policy.IsRefusal(standing.GetReason()) })
 }
 
 // withdrawal is the last word on a command that the ledger shows as waiting or dead.

@@ -139,6 +139,8 @@ func keyOf(record proto.Message) string {
 		return r.GetKey().GetJob() + r.GetKey().GetUid()
 	case *pb.Outcome:
 		return r.GetId()
+	case *pb.Answer:
+		return r.GetId()
 	case *pb.Ruling:
 		return r.GetTicket()
 	case *pb.RuleReport:
@@ -147,7 +149,7 @@ func keyOf(record proto.Message) string {
 		if r.GetReportRuleUid() != "" {
 			return "report" + r.GetReportRuleUid()
 		}
-		return r.GetObject().GetUid() + r.GetCaseKey().GetJob() + r.GetCaseKey().GetUid() + r.GetOutcomeId() + r.GetRulingTicket()
+		return r.GetObject().GetUid() + r.GetCaseKey().GetJob() + r.GetCaseKey().GetUid() + r.GetOutcomeId() + r.GetRulingTicket() + r.GetAnswerId()
 	default:
 		return string(proto.MessageName(record))
 	}

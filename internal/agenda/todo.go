@@ -26,6 +26,11 @@ type todo struct {
 	// windowChanges is when a rule's window may next open or close. windowsKnown is unset after a change of the rules.
 	windowChanges time.Time
 	windowsKnown  bool
+	// folded holds the ids of the answers that have become rulings. unconverted is set if a refusal may be in an old form.
+	folded      map[string]bool
+	unconverted bool
+	// observed is when the planner last saw the cluster.
+	observed time.Time
 }
 
 type lingeringOutcome struct {
@@ -55,8 +60,9 @@ func (t *todo) followWindows(cluster *view.Cluster, now time.Time) {
 	t.windowChanges, t.windowsKnown = time.Time{}, true
 	for _, rule := range cluster.Rules.All() {
 		if rule.Window != nil {
-			_, until := rule.Window.At(now)
-			t.windowChanges = earlier(t.windowChanges, until)
+			if _, until := rule.Window.At(cluster.ClusterTime(now)); !until.IsZero() {
+				t.windowChanges = earlier(t.windowChanges, until.Add(cluster.Skew))
+			}
 		}
 	}
 }

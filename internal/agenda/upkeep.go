@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/view"
@@ -31,8 +32,11 @@ func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
 		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})
 	}
 	for _, ruling := range slices.Collect(cluster.Rulings()) {
-		if !policy.Stands(cluster, ruling, now) {
-			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_RulingTicket{RulingTicket: ruling.GetTicket()}})
+		switch reviewed := policy.Review(cluster, ruling, now); {
+		case reviewed == nil:
+			a.store(batch, answers.Removal(ruling))
+		case reviewed != ruling:
+			a.store(batch, reviewed)
 		}
 	}
 	todo.unreported = false
@@ -58,6 +62,10 @@ func (a *Agenda) Forget(cluster *view.Cluster) *Batch {
 	}
 	for _, ruling := range slices.Collect(cluster.Rulings()) {
 		remove(&pb.Removed{Record: &pb.Removed_RulingTicket{RulingTicket: ruling.GetTicket()}})
+	}
+	a.clearAnswers(cluster, batch)
+	if cluster.Downtime != nil {
+		remove(&pb.Removed{Record: &pb.Removed_Downtime{Downtime: true}})
 	}
 	for _, uid := range slices.Collect(maps.Keys(cluster.Reports)) {
 		remove(&pb.Removed{Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})

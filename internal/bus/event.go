@@ -43,6 +43,8 @@ var eventTypes = map[string]proto.Message{
 	"dev.sexton.rule.reported.v1":      (*pb.RuleReport)(nil),
 	"dev.sexton.record.removed.v1":     (*pb.Removed)(nil),
 	"dev.sexton.ruling.given.v1":       (*pb.Ruling)(nil),
+	"dev.sexton.answer.given.v1":       (*pb.Answer)(nil),
+	"dev.sexton.downtime.counted.v1":   (*pb.Downtime)(nil),
 	"dev.sexton.cluster.identified.v1": (*pb.Identity)(nil),
 	"dev.sexton.cursor.moved.v1":       (*pb.Cursor)(nil),
 	"dev.sexton.object.copied.v1":      (*pb.Copy)(nil),

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/version"
@@ -39,6 +41,9 @@ func IsActive(state string) bool { return state != Standby && state != Refused }
 
 // State is a service's state, safe for concurrent use. The zero value is Starting.
 type State struct {
+	// ClockSkew, if set, says how far the service's clock is ahead of its cluster's.
+	ClockSkew func() time.Duration
+
 	value atomic.Pointer[string]
 }
 
@@ -113,15 +118,25 @@ func (b *Bus) Lead(ctx context.Context, cluster string, standby func(), lead fun
 func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state *State) {
 	key := join("instance.", cluster, b.service, b.instance)
 	var bucket jetstream.KeyValue
-	announced, at := "", time.Time{}
+	var (
+		announced     string
+		announcedSkew time.Duration
+		at            time.Time
+	)
 	for backoff.Sleep(ctx, 100*time.Millisecond) {
 		now := state.Get()
-		if now == announced && time.Since(at) < renewEvery {
+		instance := &pb.Instance{
+			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
+			Time: timestamppb.Now(),
+		}
+		if state.ClockSkew != nil {
+			instance.ClockSkew = durationpb.New(state.ClockSkew())
+		}
+		skew := instance.GetClockSkew().AsDuration()
+		if now == announced && (skew-announcedSkew).Abs() < LeaseTTL && time.Since(at) < renewEvery {
 			continue
 		}
-		beat, err := proto.Marshal(&pb.Instance{
-			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
-		})
+		beat, err := proto.Marshal(instance)
 		if err == nil && bucket == nil {
 			bucket, err = b.presence(ctx)
 		}
@@ -129,7 +144,7 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 			_, err = bucket.Put(ctx, key, beat)
 		}
 		if err == nil { // the service itself reports an outage of the bus
-			announced, at = now, time.Now()
+			announced, announcedSkew, at = now, skew, time.Now()
 		}
 	}
 	if bucket != nil {
@@ -137,6 +152,15 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 		defer cancel()
 		_ = bucket.Delete(leaving, key) // otherwise it expires
 	}
+}
+
+// ClusterSkew returns how far a clock that read now at a heartbeat is ahead of the cluster of the instance that sent it.
+// It is 0 if the heartbeat does not say.
+func ClusterSkew(beat *pb.Instance, now time.Time) time.Duration {
+	if beat.GetClockSkew() == nil {
+		return 0
+	}
+	return now.Sub(beat.GetTime().AsTime()) + beat.GetClockSkew().AsDuration()
 }
 
 // WatchInstances calls seen with every heartbeat, the standing ones first, until ctx ends or the watch breaks.

@@ -118,6 +118,10 @@ func subjectOf(record proto.Message) string {
 		return join(statePrefix+"report.", r.GetCluster(), r.GetRule().GetUid())
 	case *pb.Ruling:
 		return join(statePrefix+"ruling.", r.GetCluster(), r.GetTicket())
+	case *pb.Answer:
+		return join(statePrefix+"answer.", r.GetCluster(), r.GetId())
+	case *pb.Downtime:
+		return join(statePrefix+"downtime.", r.GetCluster())
 	case *pb.Identity:
 		return join(statePrefix+"identity.", r.GetCluster())
 	case *pb.Removed:
@@ -148,6 +152,10 @@ func removedRecord(removed *pb.Removed) proto.Message {
 		return &pb.RuleReport{Cluster: cluster, Rule: &pb.RuleRef{Uid: r.ReportRuleUid}}
 	case *pb.Removed_RulingTicket:
 		return &pb.Ruling{Cluster: cluster, Ticket: r.RulingTicket}
+	case *pb.Removed_AnswerId:
+		return &pb.Answer{Cluster: cluster, Id: r.AnswerId}
+	case *pb.Removed_Downtime:
+		return &pb.Downtime{Cluster: cluster}
 	case *pb.Removed_ClusterState:
 		return &pb.Cluster{Name: cluster}
 	default:
@@ -196,6 +204,14 @@ func Reports(cluster string) Filter {
 func Rulings(cluster string) Filter {
 	return Filter(statePrefix + "ruling." + anyIfEmpty(cluster) + ".*")
 }
+
+// Answers selects what operators have said and the planner has yet to deal with.
+func Answers(cluster string) Filter {
+	return Filter(statePrefix + "answer." + anyIfEmpty(cluster) + ".*")
+}
+
+// Downtimes selects how long each cluster has gone unseen.
+func Downtimes(cluster string) Filter { return Filter(statePrefix + "downtime." + anyIfEmpty(cluster)) }
 
 // These select what belongs to no cluster.
 const (

@@ -2,27 +2,17 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/nats-io/nuid"
 	"golang.org/x/time/rate"
 
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-)
-
-const (
-	// maxBatch is half of what the server allows in an atomic batch.
-	maxBatch = 500
-	// A single server stages each atomic batch in a store of its own, which costs as much as this many fsyncs.
-	minBatch = 16
 )
 
 // NewPace returns the pace of a writer of records that may come in a flood. The first few are written at once, and
@@ -73,58 +63,18 @@ func (t *Term) Put(ctx context.Context, events ...Event) error {
 	if len(events) < minBatch && t.bus.conn.ConnectedClusterName() == "" {
 		size = 1
 	}
+	unchallenged := nats.Header{
+		jetstream.ExpectedLastSubjSeqHeader:     {strconv.FormatUint(t.Sequence, 10)},
+		jetstream.ExpectedLastSubjSeqSubjHeader: {t.subject},
+	}
 	for batch := range slices.Chunk(events, size) {
-		err := t.putBatch(ctx, batch)
+		err := t.bus.putBatch(ctx, batch, unchallenged)
 		if isConflict(err) {
 			return ErrDeposed
 		}
 		if err != nil {
 			return fmt.Errorf("storing state: %w", err)
 		}
-	}
-	return nil
-}
-
-// putBatch speaks JetStream's atomic batch protocol, for which nats.go has no call.
-func (t *Term) putBatch(ctx context.Context, batch []Event) error {
-	ctx, cancel, err := t.bus.bounded(ctx)
-	if err != nil {
-		return err
-	}
-	defer cancel()
-	id := nuid.Next()
-	var msg *nats.Msg
-	for i, event := range batch {
-		if msg, err = t.bus.encode(event); err != nil {
-			return err
-		}
-		if i == 0 {
-			msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(t.Sequence, 10))
-			msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, t.subject)
-		}
-		if len(batch) == 1 {
-			break // one message is atomic as it is, and cheaper
-		}
-		msg.Header.Set(server.JSBatchId, id)
-		msg.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
-		if i == len(batch)-1 {
-			msg.Header.Set(server.JSBatchCommit, "1")
-		} else if err := t.bus.conn.PublishMsg(msg); err != nil {
-			return err
-		}
-	}
-	reply, err := t.bus.conn.RequestMsgWithContext(ctx, msg)
-	if err != nil {
-		return err
-	}
-	var ack struct {
-		Error *jetstream.APIError `json:"error"`
-	}
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
-		return err
-	}
-	if ack.Error != nil {
-		return ack.Error
 	}
 	return nil
 }

@@ -50,7 +50,8 @@ func (u User) Permissions(all []User) *server.Permissions {
 	publish(jsAPI+"STREAM.INFO.*", jsAPI+"STREAM.MSG.GET."+stateStream, presencePrefix+join("instance.", u.Cluster, u.Service)+".*")
 	switch u.Service {
 	case Gateway:
-		publish(statePrefix+"tag.*", statePrefix+"cursor.*", controlsSubject, statePrefix+"identity.*", statePrefix+"ruling.>", statePrefix+"outcome.>",
+		publish(statePrefix+"tag.*", statePrefix+"cursor.*", controlsSubject, statePrefix+"identity.*", statePrefix+"outcome.>",
+			statePrefix+"answer.>", statePrefix+"ruling.>", ledgerPrefix+">", // Only a gateway from before answers stores rulings.
 			statePrefix+"term.*."+Watcher, progressSubject, objectQueryPrefix+"*", serviceQueryPrefix+">",
 			jsAPI+"INFO", jsAPI+"CONSUMER.INFO."+commandsStream+".*", jsAPI+"STREAM.MSG.GET."+commandsStream, "$JS.FC.>")
 		publish(slices.Concat(toRead(stateStream, "*"), toRead(historyStream, "*"), toRead(ledgerStream, "*"), toRead(presenceStream, "*"))...)

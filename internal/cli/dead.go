@@ -21,27 +21,30 @@ func deadCommand() *cobra.Command {
 		return err
 	})
 
+	var reason string
 	retry := &cobra.Command{Use: "retry ID|--all", Short: "Have dead letters decided afresh", Args: cobra.MaximumNArgs(1)}
 	all := retry.Flags().Bool("all", false, "retry every dead letter")
+	reasonVar(retry.Flags(), &reason)
 	clientCommand(retry, func(ctx context.Context, c *client, args []string) error {
 		if *all == (len(args) == 1) {
 			return Usagef("give either an ID or --all")
 		}
-		return c.resolveDead(ctx, args, pb.Outcome_RESOLUTION_RETRY, "will be decided afresh")
+		return c.resolveDead(ctx, args, &pb.ResolveDeadRequest{Resolution: pb.Outcome_RESOLUTION_RETRY, Reason: reason})
 	})
 
-	drop := &cobra.Command{Use: "drop ID", Short: "Give a dead letter up", Args: cobra.ExactArgs(1)}
+	drop := &cobra.Command{Use: "drop ID", Short: "Give a dead letter up, until an operator approves its action", Args: cobra.ExactArgs(1)}
+	reasonVar(drop.Flags(), &reason)
 	clientCommand(drop, func(ctx context.Context, c *client, args []string) error {
-		return c.resolveDead(ctx, args, pb.Outcome_RESOLUTION_DROP, "is dropped")
+		return c.resolveDead(ctx, args, &pb.ResolveDeadRequest{Resolution: pb.Outcome_RESOLUTION_DROP, Reason: reason})
 	})
 	return Group("dead", "List, retry or drop the commands that kept failing", list, retry, drop)
 }
 
 // resolveDead answers the dead letter in ids, or all of them.
-func (c *client) resolveDead(ctx context.Context, ids []string, resolution pb.Outcome_Resolution, fate string) error {
+func (c *client) resolveDead(ctx context.Context, ids []string, request *pb.ResolveDeadRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request := &pb.ResolveDeadRequest{Cluster: c.cluster, All: len(ids) == 0, Resolution: resolution}
+	request.Cluster, request.All = c.cluster, len(ids) == 0
 	if len(ids) > 0 {
 		request.Id = ids[0]
 	}
@@ -51,7 +54,11 @@ func (c *client) resolveDead(ctx context.Context, ids []string, resolution pb.Ou
 	}
 	c.object(response)
 	for _, id := range response.GetIds() {
-		c.line("Dead letter %s %s.", id, fate)
+		if request.GetResolution() == pb.Outcome_RESOLUTION_DROP {
+			c.line("Dead letter %s is dropped.", id)
+		} else {
+			c.line("Dead letter %s will be decided afresh.", id)
+		}
 	}
 	if len(response.GetIds()) == 0 {
 		c.line("No dead letters to retry.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,58 +13,95 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// listedActions is how many of the decided actions a table shows.
-const listedActions = 20
+const (
+	// listedActions is how many of the decided actions a table shows.
+	listedActions = 20
+	// decideTimeout is long, since the gateway reads every case first, of which there may be 100,000.
+	decideTimeout = 10 * time.Minute
+)
 
-func decideCommand(approve bool) *cobra.Command {
-	verb, done, short := "reject", "Rejected", "Turn down held actions, until their rule changes"
-	if approve {
-		verb, done, short = "approve", "Approved", "Release what is held for approval at this moment"
-	}
-	cmd := &cobra.Command{
-		Use: verb + " ID|--rule R", Short: short, Args: cobra.MaximumNArgs(1),
-		Long: short + ".\n\n`sexton queue` lists held actions with their ids. Without --cluster, --rule means that rule in every cluster.",
-	}
-	rule := cmd.Flags().String("rule", "", "all that this rule holds, as NAME or KIND/NAME")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		request := &pb.DecideRequest{Cluster: c.cluster, Rule: *rule, Id: strings.Join(args, ""), Approve: approve}
-		if (request.Rule == "") == (request.Id == "") {
+const answerHelp = "`sexton queue` lists held actions with their ids. Without --cluster, --rule means that rule in every cluster. " +
+	"Either all of the actions are decided, or none."
+
+func approveCommand() *cobra.Command {
+	const short = "Release what is held for approval at this moment"
+	return decideCommand(true, &cobra.Command{
+		Use: "approve ID...|--rule R", Short: short,
+		Long: short + ".\n\n" + answerHelp + "\n\nAn id also takes a rejection or a drop back, which --rule never does.",
+	})
+}
+
+func rejectCommand() *cobra.Command {
+	const short = "Turn down actions, until an operator approves them"
+	return decideCommand(false, &cobra.Command{
+		Use: "reject ID...|--rule R", Short: short,
+		Long: short + ".\n\n" + answerHelp + "\n\nAn id also turns down an action that only waits, as for its grace or a pause.",
+	})
+}
+
+func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
+	request := &pb.DecideRequest{Approve: approve}
+	cmd.Flags().StringVar(&request.Rule, "rule", "", "all that this rule holds, as NAME or KIND/NAME")
+	expect := cmd.Flags().Int32("expect", 0, "decide nothing unless that is just so many actions, such as the number that you were shown")
+	reasonVar(cmd.Flags(), &request.Reason)
+	return clientCommand(cmd, func(ctx context.Context, c *client, ids []string) error {
+		switch {
+		case (request.GetRule() == "") == (strings.Join(ids, "") == ""):
 			return Usagef("give either an ID or --rule")
-		}
-		if cmd.Flags().Changed("cluster") && c.cluster == "" { // an unset shell variable must not widen it
+		case cmd.Flags().Changed("cluster") && c.cluster == "": // An unset shell variable must not widen it.
 			return Usagef("--cluster must not be empty")
+		case request.GetRule() != "" && len(ids) > 0:
+			return Usagef("an ID is empty")
+		case len(ids) == 1: // A gateway of an earlier release knows only this field.
+			request.Id = ids[0]
+		default:
+			request.Ids = ids
 		}
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		request.Cluster = c.cluster
+		if cmd.Flags().Changed("expect") {
+			request.Expect = expect
+		}
+		ctx, cancel := context.WithTimeout(ctx, decideTimeout)
 		defer cancel()
 		response, err := c.api.Decide(ctx, request)
 		if err != nil {
 			return err
 		}
-		c.object(response)
-		listed := response.GetActions()[:min(len(response.GetActions()), listedActions)]
-		for _, entry := range listed {
-			c.row(entry.GetCluster(), entry.GetAction(), ledger.Describe(entry.GetTarget()))
-		}
-		if more := int(response.GetCount()) - len(listed); more > 0 {
-			c.line("and %d more", more)
-		}
-		for _, report := range response.GetReleased() {
-			c.line("%s in cluster %s is no longer held as a whole.", ledger.RuleKey(report.GetRule()), report.GetCluster())
-		}
-		if response.GetCount() > 0 {
-			c.line("%s %s.", done, plural(response.GetCount(), "action"))
-		} else if len(response.GetReleased())+len(response.GetUnready()) == 0 {
-			c.line("Nothing waits for approval under this rule.")
-		}
-		if response.GetCount() > 0 && !approve {
-			c.line("That binds only this rule, until its next edit. To keep an object for good, annotate it %s=true.", annotation.Protect)
-		}
+		c.printDecided(approve, response)
 		if unready := response.GetUnready(); len(unready) > 0 {
 			report := unready[0]
-			return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s", ledger.RuleKey(report.GetRule()), report.GetCluster(), report.GetProblem())
+			return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s",
+				ledger.RuleKey(report.GetRule()), report.GetCluster(), report.GetProblem())
 		}
 		return nil
 	})
+}
+
+func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
+	c.object(response)
+	listed := response.GetActions()[:min(len(response.GetActions()), listedActions)]
+	for _, entry := range listed {
+		c.row(entry.GetCluster(), entry.GetAction(), ledger.Describe(entry.GetTarget()))
+	}
+	if more := int(response.GetCount()) - len(listed); more > 0 {
+		c.line("and %d more", more)
+	}
+	for _, report := range response.GetReleased() {
+		c.line("%s in cluster %s is no longer held as a whole.", ledger.RuleKey(report.GetRule()), report.GetCluster())
+	}
+	switch {
+	case response.GetCount() > 0 && approved:
+		c.line("Approved %s.", plural(response.GetCount(), "action"))
+	case response.GetCount() > 0:
+		c.line("Rejected %s.", plural(response.GetCount(), "action"))
+		c.line("That stands until `sexton approve ID` takes it back, and binds only this rule. To keep an object from every rule, annotate it %s=true.",
+			annotation.Protect)
+	case len(response.GetReleased())+len(response.GetUnready()) == 0:
+		c.line("Nothing waits for approval under this rule.")
+	}
+	if n := response.GetInFlight(); n > 0 {
+		c.line("A worker had been given %d of them. If it was making the change just then, `sexton log` shows that.", n)
+	}
 }
 
 func reapCommand() *cobra.Command {
@@ -74,6 +112,7 @@ func reapCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "the ReapRule")
 	cmd.Flags().StringVarP(&request.Namespace, "namespace", "n", "default", "the object's namespace")
+	reasonVar(cmd.Flags(), &request.Reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		request.Kind, request.Name, _ = strings.Cut(args[0], "/")
 		if request.Cluster = c.cluster; request.Kind == "" || request.Name == "" || request.Rule == "" || request.Namespace == "" {
@@ -92,24 +131,4 @@ func reapCommand() *cobra.Command {
 		}
 		return nil
 	})
-}
-
-func clustersCommand() *cobra.Command {
-	forget := &cobra.Command{
-		Use: "forget NAME", Short: "Drop a cluster that is gone, or let another take its name", Args: cobra.ExactArgs(1),
-		Long: "Drop what Sexton knows of a cluster: its identity, facts and pending work. The ledger and pauses stay.\n\n" +
-			"Once a cluster has the name again, the AnchorRules and ReapRules that depend on it wait for `sexton approve`.",
-	}
-	clientCommand(forget, func(ctx context.Context, c *client, args []string) error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		response, err := c.api.ForgetCluster(ctx, &pb.ForgetClusterRequest{Name: args[0]})
-		if err != nil {
-			return err
-		}
-		c.object(response)
-		c.line("Forgot cluster %s. Once a cluster has this name again, the rules that depend on it wait for `sexton approve`.", response.GetName())
-		return nil
-	})
-	return Group("clusters", "Manage the clusters that Sexton knows", forget)
 }

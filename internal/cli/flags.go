@@ -51,6 +51,11 @@ func (s *secret) Set(text string) error {
 	return nil
 }
 
+// reasonVar defines the flag of every command that changes something.
+func reasonVar(flags *pflag.FlagSet, value *string) {
+	flags.StringVar(value, "reason", "", "why you do this, for the ledger")
+}
+
 // format is the value of -o.
 type format string
 

@@ -49,7 +49,7 @@ func Main(services ...*cobra.Command) int {
 	}
 	root.AddCommand(services...)
 	root.AddCommand(notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(true), pauseCommand(false),
-		planCommand(), backtestCommand(), whyCommand(), undoCommand(), decideCommand(true), decideCommand(false), reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
+		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

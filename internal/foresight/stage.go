@@ -39,7 +39,7 @@ type stage struct {
 
 func newStage(cluster string, drafts []Draft, now time.Time) stage {
 	s := stage{Agenda: agenda.New(false), drafts: drafts, now: now}
-	s.cluster = s.View.Cluster(cluster)
+	s.cluster, s.View.Simulated = s.View.Cluster(cluster), true
 	return s
 }
 

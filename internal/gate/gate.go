@@ -74,7 +74,7 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 		Cluster: g.cluster.Name, OwnNamespace: g.cluster.OwnNamespace, DryRun: g.dryRun, Controls: request.Controls, Compat: command.GetCompat(),
 	}}
 	if command.GetAction() != ledger.AddFinalizer { // as in the policy
-		pass.Surroundings.Now = time.Now()
+		pass.Surroundings.Now = g.cluster.Now()
 	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
@@ -103,6 +103,9 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 	}
 	return pass, nil
 }
+
+// ClusterTime returns the time on the API server's clock.
+func (g *Gate) ClusterTime() time.Time { return g.cluster.Now() }
 
 // Rehearse returns a pass under rules that need not be applied, whose DeleteListed only checks.
 func Rehearse(ctx context.Context, cluster *kube.Cluster, command *pb.Command, under *rules.Set) (*Pass, error) {
@@ -182,7 +185,7 @@ func (p *Pass) standing() ([]*rules.Common, error) {
 	}
 	place := p.Surroundings
 	if !place.Now.IsZero() { // the window may have closed during the attempt
-		place.Now = time.Now()
+		place.Now = p.cluster.Now()
 	}
 	if hold := place.Hold(under); hold != nil {
 		return nil, hold

@@ -19,6 +19,11 @@ func (p *Pass) Evict(ctx context.Context, pod *pb.Object) error {
 	if err := p.admitPod(ctx, pod); err != nil {
 		return err
 	}
+	return p.evict(ctx, pod)
+}
+
+// evict evicts a pod if it is as it was read.
+func (p *Pass) evict(ctx context.Context, pod *pb.Object) error {
 	ref := pod.GetRef()
 	body, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},

@@ -6,6 +6,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/fieldpath"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -23,6 +24,9 @@ func (p *Pass) Unproven() bool { return p != nil && p.presumed != nil && !p.sent
 
 // RemovalTarget returns the object that the command deletes, or nil if it is gone.
 func (p *Pass) RemovalTarget(ctx context.Context, fields ...fieldpath.Field) (*live.Object, error) {
+	if policy.IsRunning(p.presumed) { // An eviction that ends in a conflict has used up a disruption all the same.
+		p.presumed = nil
+	}
 	if p.presumed != nil {
 		return p.Live.Presume(ctx, p.presumed)
 	}

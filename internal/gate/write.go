@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -21,13 +22,16 @@ func onlyAsRead(object *pb.Object) *metav1.DeleteOptions {
 	}}
 }
 
-// Remove deletes the command's target, and leaves its dependents to the garbage collector.
+// Remove deletes the command's target, and leaves its dependents to the garbage collector. A running pod is evicted.
 func (p *Pass) Remove(ctx context.Context, object *live.Object) error {
 	if err := p.admit(object.Fact()); err != nil {
 		return err
 	}
 	if err := p.keep(ctx, "", object.Resource, object.Fact()); err != nil {
 		return err
+	}
+	if policy.IsRunning(object.Fact()) {
+		return p.evict(ctx, object.Fact())
 	}
 	err := p.delete(ctx, object.Resource, object.Fact(), new(metav1.DeletePropagationBackground))
 	p.sent = !apierrors.IsNotFound(err) // its kind may have moved to another version

@@ -49,6 +49,7 @@ type Cluster struct {
 
 	core, apps, untyped *rest.RESTClient
 	discovered          discovered
+	clock               clock
 }
 
 // Connect loads the credentials. It does not contact the cluster, so one that is down delays nothing.
@@ -61,7 +62,7 @@ func Connect(options Options) (*Cluster, error) {
 	config.QPS = -1 // the API server's priority and fairness sets the pace
 	config.WarningHandler = rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return otelhttp.NewTransport(next,
+		return otelhttp.NewTransport(clockTransport{next, &cluster.clock},
 			otelhttp.WithFilter(func(r *http.Request) bool { return trace.SpanContextFromContext(r.Context()).IsValid() }),
 			otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string { return "kubernetes " + r.Method }))
 	})

@@ -71,7 +71,8 @@ func FactID(fact *pb.Object) string {
 func NeedsAttention(entry *pb.Entry) bool {
 	return entry.GetResult() == Failed ||
 		slices.Contains([]string{Forbidden, Rejected, EmptySelector, InvalidSelector, InvalidInventory, NotOwned, KindRemoved, RuleNotReady, Contested,
-			InvalidAnchor, WrongCluster, Brake, ClusterReplaced, ClusterRenamed, UnknownOrder, Expiring, Flapping, InvalidAnnotation, Unsupported}, entry.GetReason())
+			InvalidAnchor, WrongCluster, Brake, ClusterReplaced, ClusterRenamed, UnknownOrder, Expiring, Flapping, InvalidAnnotation, Unsupported,
+			ProtectedContents, WouldPullHeldImage, ClockSkew}, entry.GetReason())
 }
 
 // RuleKey is the KIND/NAME of a rule.

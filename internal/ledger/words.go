@@ -17,6 +17,25 @@ const (
 	Decode = "decode"
 )
 
+// Actions of operators.
+const (
+	Approve = "approve"
+	Reject  = "reject"
+	Pause   = "pause"
+	Resume  = "resume"
+	Retry   = "retry"
+	Drop    = "drop"
+	Forget  = "forget"
+)
+
+// Reasons for what an operator did, besides RejectedByOperator, Dropped, Paused and Requested.
+const (
+	Approved  = "Approved"
+	Resumed   = "Resumed"
+	Retried   = "Retried"
+	Forgotten = "Forgotten"
+)
+
 // Results.
 const (
 	Done    = "done"
@@ -138,6 +157,10 @@ const (
 	ClusterReplaced      = "ClusterReplaced"
 	ClusterRenamed       = "ClusterRenamed"
 	UnknownOrder         = "UnknownOrder"
+	ProtectedContents    = "ProtectedContents"
+	WouldPullHeldImage   = "WouldPullHeldImage"
+	AwaitingTurn         = "AwaitingTurn"
+	ClockSkew            = "ClockSkew"
 )
 
 // Reasons for which a rule is not ready.

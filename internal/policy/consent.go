@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Ticket names an action for an operator's ruling, which thereby binds to these generations of its rules.
+// Ticket names an action for an operator's approval, which thereby binds to these generations of its rules.
 func Ticket(under []*rules.Common, action ...string) string {
 	for _, rule := range under {
 		action = append(action, rule.Ref.GetUid(), strconv.FormatInt(rule.Ref.GetGeneration(), 10))
@@ -39,25 +40,91 @@ func NeedsApproval(under []*rules.Common) *ledger.Verdict {
 	return nil
 }
 
-// Consent says why an action may not go ahead, given its ruling if any, or returns nil. ask is why it needs one, if it does.
-func Consent(ruling *pb.Ruling, ask *ledger.Verdict) *ledger.Verdict {
-	switch ruling.GetKind() {
-	case pb.Ruling_KIND_APPROVED:
-		return nil
-	case pb.Ruling_KIND_REJECTED:
-		return ledger.Say(ledger.Skipped, ledger.RejectedByOperator, "an operator rejected it, which stands until the rule changes")
+// Approval returns the ruling on a ticket if it is an approval, or else nil.
+func Approval(cluster *view.Cluster, ticket string) *pb.Ruling {
+	if ruling := cluster.Ruling(ticket); ruling.GetKind() == pb.Ruling_KIND_APPROVED {
+		return ruling
+	}
+	return nil
+}
+
+// Action is what a rejection or a drop is about. It leaves out the rules' UIDs and generations, so that a refusal
+// outlasts their edits and their being applied anew.
+type Action struct {
+	Case view.Key
+	// Name is the ledger's action.
+	Name string
+	// Push is set for a refresh, whose refusal holds under any rule.
+	Push *pb.Push
+	// Rules holds the rules that call for it, as KIND/NAME.
+	Rules []string
+}
+
+// ActionOf returns the action that a ruling is about.
+func ActionOf(ruling *pb.Ruling) Action {
+	return Action{Case: view.KeyOf(ruling.GetCaseKey()), Name: ruling.GetAction(), Push: ruling.GetPush(), Rules: ruling.GetRules()}
+}
+
+// Is reports whether both are the same action. One that names no rule, as after its rule was deleted, matches any.
+func (a Action) Is(other Action) bool {
+	switch {
+	case a.Case != other.Case || a.Name != other.Name:
+		return false
+	case a.Push != nil || other.Push != nil:
+		return pushes.Key(a.Push) == pushes.Key(other.Push)
+	case len(a.Rules) == 0 || len(other.Rules) == 0:
+		return true
 	default:
-		return ask
+		return slices.ContainsFunc(a.Rules, func(rule string) bool { return slices.Contains(other.Rules, rule) })
 	}
 }
 
+// Refusals returns the rejections and drops of the action.
+func (a Action) Refusals(cluster *view.Cluster) []*pb.Ruling {
+	return slices.DeleteFunc(cluster.Refusals(a.Case), func(ruling *pb.Ruling) bool { return !a.Is(ActionOf(ruling)) })
+}
+
+// Refused says who has rejected or dropped the action, or returns nil if nobody has.
+func (a Action) Refused(cluster *view.Cluster) *ledger.Verdict {
+	refusals := a.Refusals(cluster)
+	if len(refusals) == 0 {
+		return nil
+	}
+	ruling, id := refusals[0], "ID"
+	if len(ruling.GetIds()) > 0 {
+		id = ruling.GetIds()[0]
+	}
+	reason, deed := ledger.RejectedByOperator, "rejected it"
+	if ruling.GetKind() == pb.Ruling_KIND_DROPPED {
+		reason, deed = ledger.Dropped, "dropped its dead letter"
+	}
+	return ledger.Say(ledger.Skipped, reason, "%s %s at %s%s; `sexton approve %s` takes that back",
+		ledger.Who(ruling.GetActor()), deed, ruling.GetTime().AsTime().Format(time.RFC3339), ledger.Because(ruling.GetNote()), id)
+}
+
+// IsRefusal reports whether a reason says that an operator has rejected or dropped an action.
+func IsRefusal(reason string) bool {
+	return reason == ledger.RejectedByOperator || reason == ledger.Dropped
+}
+
+// Objection is a harm that an action would do besides its purpose. An approval overrides it only if it was shown.
+type Objection struct {
+	// ID changes with the harm.
+	ID      string
+	Verdict *ledger.Verdict
+}
+
 // probation holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
-// has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket stands for the rule as a whole.
+// has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket
+// stands for the rule as a whole.
 func probation(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold *ledger.Verdict) {
 	parts := []string{rule.Ref.GetUid()}
 	for _, name := range rule.Clusters {
 		known := cluster.View.Known(name)
-		if known == nil || known.Identity.GetForgotten() == nil || known.Identity.GetRejoined() != nil && rule.Created.After(known.Identity.GetRejoined().AsTime()) {
+		if known == nil || known.Identity.GetForgotten() == nil {
+			continue
+		}
+		if rejoined := known.Identity.GetRejoined(); rejoined != nil && rule.Created.After(rejoined.AsTime()) {
 			continue
 		}
 		parts = append(parts, known.Identity.GetForgotten().AsTime().Format(time.RFC3339Nano))
@@ -66,40 +133,16 @@ func probation(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold
 	}
 	// Under a second name, its owners' lists lack it, and its rules have a second budget.
 	for _, other := range cluster.View.Clusters() {
-		if uid := cluster.Identity.GetUid(); uid != "" && other.Identity.GetUid() == uid && other.Identity.GetRejoined().AsTime().Before(cluster.Identity.GetRejoined().AsTime()) {
+		same := cluster.Identity.GetUid() != "" && other.Identity.GetUid() == cluster.Identity.GetUid()
+		if same && other.Identity.GetRejoined().AsTime().Before(cluster.Identity.GetRejoined().AsTime()) {
 			parts = append(parts, other.Name)
 			hold = ledger.Say(ledger.Held, ledger.ClusterRenamed,
 				"this cluster is already known as %s; if %s is its new name, run `sexton clusters forget %[1]s`", other.Name, cluster.Name)
 		}
 	}
-	if ticket = ledger.ID(parts...); cluster.Ruling(ticket) != nil {
+	ticket = ledger.ID(parts...)
+	if cluster.Ruling(ticket) != nil {
 		return ticket, nil
 	}
 	return ticket, hold
-}
-
-// rejectionLife is how long a rejection lasts at least. An object can drop out of the view and come back, as while its
-// kind is not served.
-const rejectionLife = 30 * 24 * time.Hour
-
-// Stands reports whether a ruling still bears on anything. An approval lapses once its action is no longer wanted.
-// The rejection of a delete lasts as long as the object and the rule's generation do.
-func Stands(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) bool {
-	ticket, uid := ruling.GetTicket(), ruling.GetTargetUid()
-	if slices.Contains(cluster.Case(view.KeyOf(ruling.GetCaseKey())).GetTickets(), ticket) {
-		return true
-	}
-	return slices.ContainsFunc(cluster.Rules.Deleting(), func(rule *rules.Deleting) bool {
-		switch {
-		case ruling.GetCaseKey() == nil:
-			wanted, _ := probation(cluster, rule)
-			return ticket == wanted
-		case cluster.Object(uid) == nil && (ruling.GetKind() != pb.Ruling_KIND_REJECTED || now.Sub(ruling.GetTime().AsTime()) > rejectionLife && Unready(cluster, &rule.Common) == nil):
-			return false
-		case ruling.GetKind() == pb.Ruling_KIND_REQUESTED: // it has yet to be decided
-			return ticket == RequestTicket(&rule.Common, uid) && Unready(cluster, &rule.Common) != nil
-		default:
-			return ruling.GetKind() == pb.Ruling_KIND_REJECTED && ticket == DeleteTicket(&rule.Common, uid)
-		}
-	})
 }

@@ -61,6 +61,7 @@ func (e Errand) Pursue(now time.Time) Plan {
 		return Plan{}
 	}
 	proto.Merge(p.memory, p.before.GetErrand())
+	p.memory.Dropped = false // A ruling has taken its place.
 	p.plan.Case = &pb.Case{
 		Cluster: e.Cluster.Name, Key: e.Key.Proto(), Subject: p.before.GetSubject(), Serial: p.before.GetSerial(),
 		Progress: &pb.Case_Errand{Errand: p.memory},
@@ -69,9 +70,8 @@ func (e Errand) Pursue(now time.Time) Plan {
 		p.plan.Case.Subject = e.Object.GetRef()
 	}
 	if wish := e.Wish; wish != nil {
-		if ask := NeedsApproval(wish.Rules); ask != nil && (wish.Command != nil || wish.obstructed) && len(wish.tickets) == 0 {
-			ticket := Ticket(wish.Rules, e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid())
-			wish.seek(ticket, e.Cluster.Ruling(ticket), ask)
+		if wish.ticket == "" && (wish.Command != nil || wish.obstructed) {
+			wish.seek(e.operatorsWord())
 		}
 		p.plan.Case.Tickets = wish.tickets
 	}
@@ -80,7 +80,7 @@ func (e Errand) Pursue(now time.Time) Plan {
 		return p.plan
 	}
 	if !p.memory.GetInterrupted() && p.memory.GetWish() != "" && p.memory.GetWish() != identify(wanted) {
-		p.memory.Interrupted, p.memory.Dropped = true, false
+		p.memory.Interrupted = true
 	}
 	if !now.Before(p.forgetAt()) && p.memory.GetInterrupted() {
 		p.forget()
@@ -97,6 +97,14 @@ func (e Errand) Pursue(now time.Time) Plan {
 		p.plan.Wake(p.forgetAt())
 	}
 	return p.plan
+}
+
+// operatorsWord gathers what operators have said about the wish, and whether they have to be asked.
+func (e Errand) operatorsWord() word {
+	wish := e.Wish
+	ticket := Ticket(wish.Rules, e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid())
+	action := Action{Case: e.Key, Name: wish.Action, Rules: ledger.RuleKeys(RuleRefs(wish.Rules))}
+	return word{ticket: ticket, refusal: action.Refused(e.Cluster), approval: Approval(e.Cluster, ticket), ask: NeedsApproval(wish.Rules)}
 }
 
 // wanted returns the wish's command with all that identifies it, or nil.
@@ -129,19 +137,41 @@ func (p *pursuit) carryOn(wanted *pb.Command) bool {
 	if outcome != nil {
 		verdict = ledger.VerdictOf(outcome.GetEntry())
 	}
+	unanswered := ledger.Dead(outcome) && (same || p.stillCallsFor(command))
+	underWay := !ledger.Final(outcome) && (same || p.Spare != nil && p.Spare(command))
 	switch {
-	case same && ledger.Dead(outcome), !ledger.Final(outcome) && (same || p.Spare != nil && p.Spare(command)):
+	case unanswered || underWay:
 		p.plan.Case.Commands = []*pb.Command{command}
 		p.setStanding(verdict, ledger.RuleKeys(command.GetRules()), command.GetCause())
+		p.askAbout(outcome)
 		return true
-	case same && outcome.GetResolution() == pb.Outcome_RESOLUTION_DROP:
-		p.memory.Dropped = true
 	case verdict.Result != ledger.Done && verdict.Result != ledger.Skipped: // withdrawn, or to be decided afresh
 		p.forget()
 		return false
 	}
 	p.memory.Ended = timestamppb.New(p.now)
 	return false
+}
+
+// stillCallsFor reports whether the wish is for the same action as a command, if only once a pause or the like has
+// ended. A dead letter then stays, since only an operator may have it tried again. One that persists is tried anyway.
+func (p *pursuit) stillCallsFor(command *pb.Command) bool {
+	wish := p.Wish
+	if wish == nil || wish.refused || command.GetPersists() || wish.Command == nil && !wish.obstructed {
+		return false
+	}
+	return wish.Action == command.GetAction() && wish.Owner.GetUid() == command.GetAdoption().GetOwner().GetUid()
+}
+
+// askAbout lets operators answer a command that its worker holds, under the id of the worker's entry.
+func (p *pursuit) askAbout(outcome *pb.Outcome) {
+	standing := proto.CloneOf(p.plan.Case.GetStandings()[0])
+	standing.Id, standing.Ticket, standing.ActionTicket, standing.Objection = "", "", "", ""
+	if p.Wish != nil && outcome.GetObjection() != "" && outcome.GetEntry().GetResult() == ledger.Held {
+		standing.Id, standing.Objection = outcome.GetEntry().GetId(), outcome.GetObjection()
+		standing.Ticket, standing.ActionTicket = p.Wish.ticket, p.Wish.ticket
+	}
+	p.plan.Case.Standings = []*pb.Standing{standing}
 }
 
 // respite is how long after the last command the same one may be issued again.
@@ -167,10 +197,6 @@ func (p *pursuit) forgetAt() time.Time { return p.memory.GetEnded().AsTime().Add
 func (p *pursuit) issue(command *pb.Command) {
 	wish, repeats := identify(command), int32(0)
 	if wish == p.memory.GetWish() {
-		if p.memory.GetDropped() {
-			p.stand(ledger.Say(ledger.Skipped, ledger.Dropped, "its dead letter was dropped, so Sexton tries again only if the rule changes"), true)
-			return
-		}
 		if due := p.memory.GetEnded().AsTime().Add(p.respite()); p.now.Before(due) {
 			p.plan.Wake(due)
 			if p.memory.GetInterrupted() {
@@ -203,11 +229,20 @@ func (p *pursuit) lastWord() []*pb.Standing {
 // stand makes a verdict the case's standing, and if asked puts a change of it into the ledger.
 func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 	keys, cause := ledger.RuleKeys(RuleRefs(p.Wish.Rules)), ledger.FactID(p.Object)
-	changed := p.setStanding(verdict, keys, cause) || p.memory.GetAction() != p.Wish.Action || p.plan.Case.GetStandings()[0].GetTicket() != p.Wish.awaits
-	if changed {
-		p.plan.Case.Standings = []*pb.Standing{newStanding(verdict, keys, cause, p.now)}
+	awaited := ""
+	if p.Wish.asks {
+		awaited = p.Wish.ticket
 	}
-	if p.memory.Action = p.Wish.Action; !changed || !record {
+	changed := p.setStanding(verdict, keys, cause) || p.memory.GetAction() != p.Wish.Action
+	standing := proto.CloneOf(p.plan.Case.GetStandings()[0])
+	// What is asked about anew gets another id, so that an answer to the former question does not cover it.
+	askedAnew := standing.GetTicket() != awaited || standing.GetObjection() != p.Wish.objection
+	if changed || askedAnew {
+		standing = newStanding(verdict, keys, cause, p.now)
+	}
+	standing.ActionTicket = p.Wish.ticket
+	p.plan.Case.Standings, p.memory.Action = []*pb.Standing{standing}, p.Wish.Action
+	if !changed && !askedAnew || !record && p.Wish.ticket == "" {
 		return
 	}
 	p.plan.Case.Serial++
@@ -215,11 +250,12 @@ func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 	for _, rule := range p.Wish.Rules {
 		id = append(id, rule.Ref.GetUid(), strconv.FormatInt(rule.Ref.GetGeneration(), 10))
 	}
-	standing := p.plan.Case.GetStandings()[0]
-	standing.Id, standing.Stuck, standing.Ticket = ledger.ID(id...), p.Wish.Stuck, p.Wish.awaits
-	entry := ledger.ForStanding(p.plan.Case, standing)
-	entry.Owner = p.Wish.Owner
-	p.plan.Notes = append(p.plan.Notes, Note{Entry: entry})
+	standing.Id, standing.Stuck, standing.Ticket, standing.Objection = ledger.ID(id...), p.Wish.Stuck, awaited, p.Wish.objection
+	if record {
+		entry := ledger.ForStanding(p.plan.Case, standing)
+		entry.Owner = p.Wish.Owner
+		p.plan.Notes = append(p.plan.Notes, Note{Entry: entry})
+	}
 }
 
 // setStanding reports whether that is a change.

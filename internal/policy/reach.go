@@ -34,12 +34,31 @@ func (r Reach) Of(record proto.Message) {
 		r.changed(record)
 	case *pb.Removed:
 		r.changed(r.Cluster.Object(record.GetObject().GetUid()))
+		r.key(r.Cluster.Ruling(record.GetRulingTicket()).GetCaseKey())
+		r.refreshChanged(record.GetCaseKey(), nil)
 	case *pb.Outcome:
 		r.key(record.GetCaseKey())
 	case *pb.Ruling:
-		if r.key(record.GetCaseKey()); record.GetCaseKey() == nil {
+		r.key(record.GetCaseKey())
+		if record.GetCaseKey() == nil {
 			r.Touch(Stored)
 		}
+	case *pb.Case:
+		r.refreshChanged(record.GetKey(), record)
+	}
+}
+
+// refreshChanged touches the errands about a workload's pods, if what their replacements would pull has changed.
+func (r Reach) refreshChanged(key *pb.CaseKey, after *pb.Case) {
+	if key.GetJob() != RefreshJob {
+		return
+	}
+	was, is := ObjectToPulls(HeldImages(r.Cluster.Case(view.KeyOf(key)))), ObjectToPulls(HeldImages(after))
+	if was == nil && is == nil || was != nil && is != nil && was.ID == is.ID {
+		return
+	}
+	for _, pod := range r.Cluster.PodsOf(key.GetUid()) {
+		r.Object(pod)
 	}
 }
 
@@ -59,6 +78,10 @@ func (r Reach) changed(object *pb.Object) {
 	switch ref := object.GetRef(); kinds.KeyOf(ref) {
 	case r.RuleKind:
 		r.Touch(Everything)
+	case kinds.Pod: // An eviction that is queued rests on the owner's other pods.
+		for evicting := range r.Cluster.Occupants(ownersLimit(r.Cluster, object)) {
+			r.key(evicting.GetKey())
+		}
 	case kinds.Namespace:
 		for key := range r.Cluster.Kinds() {
 			for inside := range r.Cluster.OfKindIn(key, ref.GetName()) {

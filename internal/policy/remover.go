@@ -39,6 +39,11 @@ func (r Remover[R]) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[st
 				}
 			}
 		}
+		for _, id := range nextToEvict(cluster, r.Job) {
+			if !yield(id, r.removal(cluster, id, true).decide(now)) {
+				return
+			}
+		}
 	}
 }
 

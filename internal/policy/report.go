@@ -13,7 +13,7 @@ import (
 func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
 	return Surroundings{
 		Cluster: cluster.Name, OwnNamespace: cluster.State.GetOwnNamespace(), Compat: cluster.State.GetCompat(),
-		DryRun: cluster.View.DryRun, Controls: cluster.View.Controls, Now: cluster.View.Now,
+		DryRun: cluster.View.DryRun, Controls: cluster.View.Controls, Now: cluster.ClusterTime(cluster.View.Now),
 		KubeSystem: cluster.Namespace(KubeSystem), Namespace: cluster.Namespace(namespace),
 	}
 }

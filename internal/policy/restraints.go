@@ -27,7 +27,7 @@ type Surroundings struct {
 	Namespace *pb.Object
 	// Compat lists the tools whose annotations are obeyed.
 	Compat []string
-	// Now is what windows go by. With the zero time they hold nothing back.
+	// Now is what windows go by, on the cluster's clock. With the zero time they hold nothing back.
 	Now time.Time
 }
 

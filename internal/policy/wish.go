@@ -23,11 +23,14 @@ type Wish struct {
 	// Would says what the command does, as in "would delete it".
 	Would string
 
-	// tickets lists those whose rulings bear on the wish, and awaits the one that an operator is asked about.
+	// tickets lists those whose rulings bear on the wish, and ticket is that of its action.
 	tickets []string
-	awaits  string
-	// obstructed is set if there would be a command but for an obstacle.
-	obstructed bool
+	ticket  string
+	// asks is set while an operator is asked about the action, and objection is the harm that they are warned of.
+	asks      bool
+	objection string
+	// obstructed is set if there would be a command but for an obstacle, and refused if that is an operator's word.
+	obstructed, refused bool
 }
 
 // Unless turns a wish for a command into a verdict, if there is an obstacle.
@@ -43,18 +46,32 @@ func (w *Wish) but(obstacle *ledger.Verdict) *ledger.Verdict {
 	return ledger.Say(obstacle.Result, obstacle.Reason, "would %s, but %s", w.Would, obstacle.Message)
 }
 
-// seek lets the command stand only if the ticket's ruling, if any, does. ask, if set, is why one is needed.
-func (w *Wish) seek(ticket string, ruling *pb.Ruling, ask *ledger.Verdict) {
-	w.tickets = append(w.tickets, ticket) // a ruling outlasts a pause
-	// Nobody should have to be there when a window opens, so it is asked about beforehand.
-	switch refusal := Consent(ruling, ask); {
-	case refusal != nil && (w.Command != nil || w.Verdict.Reason == ledger.OutsideWindow):
-		if w.Command, w.Verdict, w.obstructed = nil, w.but(refusal), true; ruling == nil {
-			w.awaits = ticket
+// word is what operators have said about an action, and whether they have to be asked.
+type word struct {
+	ticket   string
+	refusal  *ledger.Verdict
+	approval *pb.Ruling
+	// ask, if set, is why the action needs an approval, and objection identifies a harm that it names.
+	ask       *ledger.Verdict
+	objection string
+}
+
+// seek lets the command stand only if operators do. A refusal comes before every other obstacle, since it outlasts them.
+func (w *Wish) seek(said word) *Wish {
+	w.tickets, w.ticket = append(w.tickets, said.ticket), said.ticket
+	switch {
+	case said.refusal != nil:
+		w.Command, w.Verdict, w.obstructed, w.refused = nil, w.but(said.refusal), true, true
+	case said.approval != nil:
+		if w.Command != nil {
+			w.Command.Approved = true
 		}
-	case w.Command != nil:
-		w.Command.Approved = ruling.GetKind() == pb.Ruling_KIND_APPROVED
+	// Nobody should have to be there when a window opens, so it is asked about beforehand.
+	case said.ask != nil && (w.Command != nil || w.Verdict.Reason == ledger.OutsideWindow):
+		w.Command, w.Verdict, w.obstructed = nil, w.but(said.ask), true
+		w.asks, w.objection = true, said.objection
 	}
+	return w
 }
 
 // RuleRefs names rules as a command does.

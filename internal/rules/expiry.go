@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -55,6 +56,9 @@ type ExpirySpec struct {
 	// How long before its delete an object gets an Event.
 	// +kubebuilder:default="1h"
 	WarnBefore Duration `json:"warnBefore,omitempty"`
+	// The least time between Sexton seeing that an object is due and deleting it.
+	// +kubebuilder:default="0s"
+	Grace Duration `json:"grace,omitempty"`
 }
 
 // Expiry is a compiled ExpiryRule.
@@ -80,8 +84,9 @@ func CompileExpiry(fact *pb.Object) *Expiry {
 	)
 	c.decode(fact, &spec)
 	rule := &Expiry{
-		Deleting: c.deleting(fact, spec.DeletingSpec, spec.Namespaces, "0"), selector: c.selector("spec.selector", spec.Selector),
-		TTL: spec.TTL, WarnBefore: c.duration("spec.warnBefore", spec.WarnBefore, time.Hour),
+		Deleting: c.deleting(fact, spec.DeletingSpec, spec.Namespaces, cmp.Or(spec.Grace, "0s")),
+		selector: c.selector("spec.selector", spec.Selector),
+		TTL:      spec.TTL, WarnBefore: c.duration("spec.warnBefore", spec.WarnBefore, time.Hour),
 	}
 	for _, kind := range spec.Kinds {
 		rule.Targets = append(rule.Targets, c.watch("spec.kinds", kind))

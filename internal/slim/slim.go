@@ -21,7 +21,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/compat"
 	"github.com/sexton-dev/sexton/internal/fieldpath"
-	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -51,19 +50,20 @@ func (l Lens) Fact(object runtime.Object) (*pb.Object, error) {
 	var fact *pb.Object
 	switch o := object.(type) {
 	case *corev1.Namespace:
-		fact = metadata("v1", kinds.Namespace, o)
+		fact = namespace(o)
 	case *corev1.Pod:
 		fact = pod(o)
 	case *appsv1.Deployment:
 		fact = workload(kinds.Deployment, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
 			Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration, Paused: o.Spec.Paused,
+			MinReadySeconds: o.Spec.MinReadySeconds,
 		})
 	case *appsv1.StatefulSet:
 		fact = statefulSet(o)
 	case *appsv1.DaemonSet:
 		fact = workload(kinds.DaemonSet, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
 			Replicas: o.Status.DesiredNumberScheduled, ObservedGeneration: o.Status.ObservedGeneration,
-			OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType,
+			OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType, MinReadySeconds: o.Spec.MinReadySeconds,
 		})
 	case *appsv1.ReplicaSet:
 		fact = replicaSet(o)
@@ -137,6 +137,19 @@ func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {
 	return fact
 }
 
+// maxCondition cuts the message of a Namespace's condition, which may list every kind that the cluster has.
+const maxCondition = 500
+
+func namespace(o *corev1.Namespace) *pb.Object {
+	fact := metadata("v1", kinds.Namespace, o)
+	for _, condition := range o.Status.Conditions {
+		if fact.GetDeleting() && condition.Status == corev1.ConditionTrue {
+			fact.Remaining = append(fact.Remaining, fmt.Sprintf("%.*s", maxCondition, condition.Message))
+		}
+	}
+	return fact
+}
+
 // IsOrphaning reports whether an object is being deleted with the wish, not yet met, to keep its dependents.
 func IsOrphaning(o metav1.Object) bool {
 	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), metav1.FinalizerOrphanDependents)
@@ -157,62 +170,4 @@ func annotations(all map[string]string) map[string]string {
 		kept[key] = fmt.Sprintf("%.*s", length, value) // counts characters, so the text stays valid UTF-8
 	}
 	return kept
-}
-
-func pod(o *corev1.Pod) *pb.Object {
-	_, mirror := o.Annotations[corev1.MirrorPodAnnotationKey]
-	detail := &pb.Pod{
-		Containers:       containers(&o.Spec),
-		Finished:         o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
-		Mirror:           mirror,
-		RunsToCompletion: o.Spec.RestartPolicy == corev1.RestartPolicyNever || o.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
-	}
-	for _, condition := range o.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			detail.Ready = condition.Status == corev1.ConditionTrue
-			// A kubelet's first report is not ready, and is dated when it takes the pod on.
-			if started := o.Status.StartTime; !detail.Ready && started != nil && condition.LastTransitionTime.After(started.Add(time.Second)) {
-				detail.LostReadiness = timestamppb.New(condition.LastTransitionTime.Time)
-			}
-		}
-	}
-	pins := annotation.ParsePins(o.Annotations[annotation.Pinned])
-	for _, container := range detail.Containers {
-		// By the digest alone, since admission may have moved the pod's image to a mirror.
-		container.PinnedBySexton = container.Digest != "" && container.Digest == imagename.RunningDigest(pins[container.Name].Pin)
-		statuses := o.Status.ContainerStatuses
-		if container.Init {
-			statuses = o.Status.InitContainerStatuses
-		}
-		for _, status := range statuses {
-			if status.Name == container.Name {
-				container.ImageId = status.ImageID
-			}
-		}
-	}
-	fact := metadata("v1", kinds.Pod, o)
-	if controller := fact.GetController(); kinds.Workload(controller) == "" {
-		detail.Adopted = controller != nil && o.Annotations[annotation.AdoptedBy] == controller.GetUid()
-		detail.Sources = sources(o.Namespace, &o.Spec)
-	}
-	fact.Detail = &pb.Object_Pod{Pod: detail}
-	return fact
-}
-
-func containers(spec *corev1.PodSpec) []*pb.Container {
-	var all []*pb.Container
-	add := func(list []corev1.Container, init bool) {
-		for i := range list {
-			container := &list[i]
-			slimmed := &pb.Container{Name: container.Name, PullPolicy: string(container.ImagePullPolicy), Init: init}
-			// Kubernetes takes any text as an image. One that does not parse matches no push.
-			if name, err := imagename.Parse(container.Image); err == nil {
-				slimmed.Image, slimmed.Tag, slimmed.Digest = container.Image, name.Tag, name.Digest
-			}
-			all = append(all, slimmed)
-		}
-	}
-	add(spec.InitContainers, true)
-	add(spec.Containers, false)
-	return all
 }

@@ -31,7 +31,10 @@ func workload(kind string, o metav1.Object, template *corev1.PodTemplateSpec, se
 func statefulSet(o *appsv1.StatefulSet) *pb.Object {
 	detail := &pb.Workload{
 		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration,
-		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType, MinReadySeconds: o.Spec.MinReadySeconds,
+	}
+	for i := range o.Spec.VolumeClaimTemplates {
+		detail.ClaimTemplates = append(detail.ClaimTemplates, o.Spec.VolumeClaimTemplates[i].Name)
 	}
 	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
 		detail.Partition = *rolling.Partition
@@ -44,7 +47,7 @@ func replicaSet(o *appsv1.ReplicaSet) *pb.Object {
 		return link
 	}
 	return workload(kinds.ReplicaSet, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
-		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration,
+		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration, MinReadySeconds: o.Spec.MinReadySeconds,
 	})
 }
 

@@ -25,6 +25,9 @@ func Explain(ctx context.Context, log *slog.Logger, entry *pb.Entry) {
 	if entry.GetResult() == ledger.Failed {
 		level = slog.LevelWarn
 	}
+	if entry.GetActor() != "" || entry.GetNote() != "" {
+		log = log.With("actor", entry.GetActor(), "note", entry.GetNote())
+	}
 	log.Log(ctx, level, entry.GetMessage(), "cluster", entry.GetCluster(), "action", entry.GetAction(),
 		"target", ledger.Describe(entry.GetTarget()), "result", entry.GetResult(), "reason", entry.GetReason(),
 		"rule", entry.GetRule(), "cause", entry.GetCause())

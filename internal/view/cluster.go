@@ -40,6 +40,10 @@ type Cluster struct {
 	// Identity is nil until a watcher has reached the cluster.
 	Identity *pb.Identity
 	Presence Presence
+	// Skew is how far the planner's clock is ahead of the API server's. It comes from heartbeats, and is in no record.
+	Skew time.Duration
+	// Downtime is nil until a grace has run.
+	Downtime *pb.Downtime
 	Rules    rules.Set
 	// Reports holds the stored reports by the rule's UID.
 	Reports map[string]*pb.RuleReport
@@ -55,6 +59,7 @@ type Cluster struct {
 
 	selection
 	decisions
+	rulings
 }
 
 func newCluster(v *View, called string) *Cluster {
@@ -63,7 +68,7 @@ func newCluster(v *View, called string) *Cluster {
 		objects: map[string]*entry{}, named: map[name]*entry{},
 		children: index[*entry]{}, users: index[*entry]{}, tops: index[*entry]{},
 		byKind: map[string]index[*entry]{}, selection: newSelection(),
-		decisions: newDecisions(v.watching),
+		decisions: newDecisions(v.watching), rulings: newRulings(),
 	}
 }
 
@@ -80,7 +85,11 @@ func (c *Cluster) apply(record proto.Message) {
 	case *pb.Outcome:
 		c.outcomes[r.GetId()] = r
 	case *pb.Ruling:
-		c.rulings[r.GetTicket()] = r
+		c.setRuling(r.GetTicket(), r)
+	case *pb.Answer:
+		c.setAnswer(r.GetId(), r)
+	case *pb.Downtime:
+		c.Downtime = r
 	case *pb.RuleReport:
 		c.Reports[r.GetRule().GetUid()] = r
 	case *pb.Removed:
@@ -94,7 +103,11 @@ func (c *Cluster) apply(record proto.Message) {
 		case *pb.Removed_ReportRuleUid:
 			delete(c.Reports, removed.ReportRuleUid)
 		case *pb.Removed_RulingTicket:
-			delete(c.rulings, removed.RulingTicket)
+			c.setRuling(removed.RulingTicket, nil)
+		case *pb.Removed_AnswerId:
+			c.setAnswer(removed.AnswerId, nil)
+		case *pb.Removed_Downtime:
+			c.Downtime = nil
 		case *pb.Removed_ClusterState:
 			c.State = nil
 		}

@@ -24,19 +24,20 @@ func (k Key) Proto() *pb.CaseKey { return &pb.CaseKey{Job: k.Job, Uid: k.UID} }
 type decisions struct {
 	cases     map[Key]*pb.Case
 	outcomes  map[string]*pb.Outcome
-	occupants index[*pb.Case]       // by rule
-	waiters   index[*pb.Case]       // by rule
-	stalled   index[*pb.Case]       // by push
-	tracking  index[*pb.Case]       // by tag
-	rulings   map[string]*pb.Ruling // by ticket
-	budgets   map[string]*Budget    // by the rule's UID
-	watching  index[*pb.Case]       // by tag, and shared by all clusters
+	occupants index[*pb.Case]    // by limit
+	waiters   index[*pb.Case]    // by limit
+	stalled   index[*pb.Case]    // by push
+	tracking  index[*pb.Case]    // by tag
+	budgets   map[string]*Budget // by the rule's KIND/NAME
+	watching  index[*pb.Case]    // by tag, and shared by all clusters
+	// inGrace counts the cases whose grace is running.
+	inGrace int
 }
 
 func newDecisions(watching index[*pb.Case]) decisions {
 	return decisions{
 		watching: watching,
-		cases:    map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{}, rulings: map[string]*pb.Ruling{}, budgets: map[string]*Budget{},
+		cases:    map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{}, budgets: map[string]*Budget{},
 		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{}, tracking: index[*pb.Case]{},
 	}
 }
@@ -93,12 +94,6 @@ func (d *decisions) Outcome(id string) *pb.Outcome { return d.outcomes[id] }
 // Outcomes returns every outcome, in no order.
 func (d *decisions) Outcomes() iter.Seq[*pb.Outcome] { return maps.Values(d.outcomes) }
 
-// Ruling returns an operator's word on a ticket, or nil.
-func (d *decisions) Ruling(ticket string) *pb.Ruling { return d.rulings[ticket] }
-
-// Rulings returns every ruling, in no order.
-func (d *decisions) Rulings() iter.Seq[*pb.Ruling] { return maps.Values(d.rulings) }
-
 // Occupied counts the cases that count against a rule's concurrency limit.
 func (d *decisions) Occupied(rule string) int { return len(d.occupants[rule]) }
 
@@ -107,6 +102,9 @@ func (d *decisions) Occupants(rule string) iter.Seq[*pb.Case] { return maps.Keys
 
 // Waiters returns the cases that wait for a place under a rule's limit, in no order.
 func (d *decisions) Waiters(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.waiters[rule]) }
+
+// Awaited returns the limits that some case waits for, in no order.
+func (d *decisions) Awaited() iter.Seq[string] { return maps.Keys(d.waiters) }
 
 // Tracking returns the cases that follow a fully qualified tag, in no order. It finds those that have no pods too.
 func (d *decisions) Tracking(tag string) iter.Seq[*pb.Case] { return maps.Keys(d.tracking[tag]) }

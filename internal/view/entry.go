@@ -31,6 +31,7 @@ var ownFields = func() map[protowire.Number]bool {
 	return map[protowire.Number]bool{
 		fields.ByName("ref").Number(): true, fields.ByName("resource_version").Number(): true, fields.ByName("created").Number(): true,
 		fields.ByName("opt_in_changed").Number(): true, fields.ByName("deleted").Number(): true, fields.ByName("fields_version").Number(): true,
+		fields.ByName("ready_since").Number(): true,
 	}
 }()
 

@@ -20,8 +20,10 @@ type View struct {
 	// DryRun is set when the planner only records what it would do.
 	DryRun bool
 	// LookUps is set when the planner asks registries about tags, so that a policy can wait for their answers.
-	LookUps  bool
-	Controls *pb.Controls
+	LookUps bool
+	// Simulated is set where nothing replaces an evicted pod, as in a plan, so that no eviction waits for that.
+	Simulated bool
+	Controls  *pb.Controls
 	// Now is the time of the decisions that are being made.
 	Now time.Time
 

@@ -30,6 +30,8 @@ type Attempt struct {
 	Command *pb.Command
 	// Repeated is set if an earlier attempt may have taken effect without saying so.
 	Repeated bool
+	// Objected is set if the last attempt found a harm in the command.
+	Objected bool
 	// Sweep is the progress of a command that takes several attempts. What the handler changes in it is stored.
 	Sweep *pb.Sweep
 

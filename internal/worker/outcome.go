@@ -27,6 +27,7 @@ func (w *Worker) outcome(ctx context.Context, attempt Attempt, last *pb.Outcome,
 	outcome := &pb.Outcome{
 		Id: command.GetId(), Cluster: w.Cluster.Name, CaseKey: command.GetCaseKey(), Persists: command.GetPersists() && result.step != giveUp,
 		Entry: ledger.ForCommand(command, result.verdict), Failures: last.GetFailures(), Entries: last.GetEntries(), Generation: result.Generation,
+		Objection: result.objection,
 	}
 	outcome.Doubted = attempt.Repeated && (result.Fails() || slices.Contains(blind, result.verdict.Reason))
 	if proto.Size(attempt.Sweep) > 0 && result.step != done {
@@ -43,7 +44,7 @@ func (w *Worker) outcome(ctx context.Context, attempt Attempt, last *pb.Outcome,
 		}
 	}
 	if entry.GetResult() == last.GetEntry().GetResult() && entry.GetReason() == last.GetEntry().GetReason() &&
-		outcome.GetSweep().GetHolder() == last.GetSweep().GetHolder() {
+		outcome.GetSweep().GetHolder() == last.GetSweep().GetHolder() && outcome.GetObjection() == last.GetObjection() {
 		entry.Id, entry.Time = last.GetEntry().GetId(), last.GetEntry().GetTime() // an unchanged state is recorded once
 		return outcome
 	}

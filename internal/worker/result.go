@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 )
 
 type step int
@@ -29,6 +30,8 @@ type Result struct {
 	// Generation is the target's generation after a patch.
 	Generation int64
 	undoable   bool
+	// objection identifies the harm that a delete waits for the end of, if any.
+	objection string
 }
 
 // Done ends a command, with a verdict whose result is done or skipped.
@@ -39,6 +42,11 @@ func Proceed(verdict *ledger.Verdict) Result { return Result{step: proceed, verd
 
 // Wait tries a command again later, as often as it takes.
 func Wait(verdict *ledger.Verdict) Result { return Result{step: wait, verdict: verdict} }
+
+// Object has a delete wait for as long as a live read finds a harm in it.
+func Object(objection *policy.Objection) Result {
+	return Result{step: wait, verdict: objection.Verdict, objection: objection.ID}
+}
 
 // Retry counts a failed attempt. The last one makes a dead letter.
 func Retry(reason string, err error) Result {

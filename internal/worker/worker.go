@@ -32,6 +32,8 @@ const (
 	firstWait    = 250 * time.Millisecond
 	longestWait  = 10 * time.Second
 	longestRetry = 5 * time.Minute
+	// longestObjection is longer than other waits, since looking again may list all that a Namespace holds.
+	longestObjection = time.Minute
 	// persistence is the longest wait of a command that persists, in multiples of the first retry's.
 	persistence = 60
 	// recheck is the wait of a parked command, and of one whose state could not be read or stored.
@@ -144,7 +146,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 			attribute.Int("sexton.delivery", int(message.Deliveries))))
 	defer span.End()
 	began := time.Now()
-	attempt := Attempt{Command: command, Repeated: mayHaveActed(message, last), Sweep: &pb.Sweep{}, worker: w}
+	attempt := Attempt{Command: command, Repeated: mayHaveActed(message, last), Objected: last.GetObjection() != "", Sweep: &pb.Sweep{}, worker: w}
 	proto.Merge(attempt.Sweep, last.GetSweep())
 	request := gate.Request{Command: command, Controls: controls, Began: message.Received}
 	if w.Copies {
@@ -188,6 +190,8 @@ func (w *Worker) delay(result Result, outcome *pb.Outcome) time.Duration {
 		return backoff.Delay(int(outcome.GetFailures()), w.RetryDelay, longest)
 	case result.step == proceed:
 		return time.Millisecond
+	case outcome.GetObjection() != "":
+		return backoff.Delay(int(outcome.GetDelivery()), firstWait, longestObjection)
 	case outcome.GetSweep() != nil: // the longer nothing has moved, the less likely it is about to
 		return min(max(time.Since(outcome.GetSweep().GetChanged().AsTime())/2, firstWait), longestWait)
 	default:

@@ -23,8 +23,8 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if command.GetRemoval() != nil && command.GetAction() == ledger.Delete {
 		return handleRemoval(ctx, attempt)
 	}
-	remove := removals[command.GetAction()]
-	if remove == nil || command.GetRefresh() == nil {
+	removePod := removals[command.GetAction()]
+	if removePod == nil || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this deleter does not know the command %q", command.GetAction()))
 	}
 	workload, err := attempt.RefreshWorkload(ctx)
@@ -38,7 +38,7 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if refusal != nil {
 		return explain(ctx, attempt, refusal)
 	}
-	if err := remove(attempt.Pass, ctx, pod); err != nil {
+	if err := removePod(attempt.Pass, ctx, pod); err != nil {
 		return worker.Classify(err)
 	}
 	return worker.Done(refresh.Success(command))

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/fieldpath"
 	"github.com/sexton-dev/sexton/internal/gate"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/live"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/anchor"
 	"github.com/sexton-dev/sexton/internal/policy/expiry"
@@ -57,10 +58,27 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case finding == nil || finding.Basis != command.GetRemoval().GetBasis() || !c.rule.Covers(attempt.Surroundings.Namespace):
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
 	}
+	return remove(ctx, attempt, target, finding)
+}
+
+// remove deletes a target whose cause has been borne out, unless that would do a harm that no operator has accepted.
+func remove(ctx context.Context, attempt worker.Attempt, target *live.Object, finding *policy.Finding) worker.Result {
+	objection, err := attempt.Objection(ctx, target)
+	switch {
+	case err != nil:
+		return worker.Classify(err)
+	case objection != nil && objection.ID != attempt.Command.GetRemoval().GetWaives():
+		return worker.Object(objection)
+	case attempt.Objected: // The planner has not counted this command against the brake meanwhile.
+		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "what kept it has gone, so its delete is decided afresh"))
+	}
 	if err := attempt.Remove(ctx, target); err != nil {
 		return worker.Classify(err)
 	}
 	done := ledger.Say(ledger.Done, finding.Reason, "deleted, since %s", finding.Message)
+	if policy.IsRunning(target.Fact()) {
+		done.Message = "evicted, since " + finding.Message
+	}
 	if finalizers := target.Fact().GetFinalizers(); len(finalizers) > 0 {
 		done.Message += fmt.Sprintf("; it stays until its finalizers are done: %.300s", strings.Join(finalizers, ", "))
 	}
@@ -101,8 +119,11 @@ func reapCheck(attempt worker.Attempt, rule *rules.Reap) check {
 func expiryCheck(attempt worker.Attempt, rule *rules.Expiry) check {
 	return check{rule: &rule.Common, find: func(_ context.Context, target *pb.Object) (*policy.Finding, error) {
 		finding := expiry.Judge(rule, target, attempt.Surroundings.Compat)
-		if finding.Condemns() && finding.Basis == attempt.Command.GetRemoval().GetBasis() && time.Now().Before(finding.Forecast.Due) {
-			return nil, finding.Forecast.Warning // the planner's clock is ahead of this one
+		if !finding.Condemns() || finding.Basis != attempt.Command.GetRemoval().GetBasis() {
+			return finding, nil
+		}
+		if due := finding.Forecast.Due; time.Now().Before(due) || attempt.ClusterTime().Before(due) {
+			return nil, finding.Forecast.Warning // The planner's clock is ahead of this one, or of the cluster's.
 		}
 		return finding, nil
 	}}

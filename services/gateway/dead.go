@@ -6,6 +6,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -38,11 +39,16 @@ func (a api) ListDead(ctx context.Context, request *pb.ListDeadRequest, stream *
 	return nil
 }
 
-// ResolveDead only records the operator's answer. The planner then decides afresh, or gives the push up.
+// ResolveDead only records the operator's answer. After a retry the planner decides afresh.
 func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*pb.ResolveDeadResponse, error) {
 	resolution := request.GetResolution()
-	if resolution != pb.Outcome_RESOLUTION_RETRY && resolution != pb.Outcome_RESOLUTION_DROP || request.GetAll() == (request.GetId() != "") {
+	retry, drop := resolution == pb.Outcome_RESOLUTION_RETRY, resolution == pb.Outcome_RESOLUTION_DROP
+	if !retry && !drop || request.GetAll() == (request.GetId() != "") {
 		return nil, invalid("give a resolution, and either an id or all")
+	}
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
 	}
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
@@ -60,19 +66,72 @@ func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*
 	}
 	response := &pb.ResolveDeadResponse{}
 	for _, letter := range letters {
-		if letter.GetCaseKey() == nil && resolution == pb.Outcome_RESOLUTION_RETRY {
-			if request.GetAll() {
-				continue
-			}
-			return nil, refused("a message that could not be decoded holds nothing to retry; drop it")
+		switch {
+		case drop:
+			err = a.drop(ctx, letter, by)
+		case letter.GetCaseKey() != nil:
+			err = a.retry(ctx, letter, by)
+		case request.GetAll():
+			continue
+		default:
+			err = refused("a message that could not be decoded holds nothing to retry; drop it")
 		}
-		if err := bus.Update(ctx, a.Bus, letter, func(stored *pb.Outcome) proto.Message { return resolve(stored, resolution) }); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		a.Gateway.Log.InfoContext(ctx, "answered a dead letter", "id", letter.GetId(), "resolution", resolution.String())
 		response.Ids = append(response.Ids, letter.GetId())
 	}
 	return response, nil
+}
+
+func (a api) retry(ctx context.Context, letter *pb.Outcome, by signature) error {
+	if marked, err := a.mark(ctx, letter, pb.Outcome_RESOLUTION_RETRY); err != nil || !marked {
+		return err
+	}
+	return a.record(ctx, aboutLetter(by.entry(ledger.Retry, ledger.Retried, "asked for a retry of dead letter "+letter.GetId()), letter))
+}
+
+// drop stores an answer that refuses the letter's action, which outlasts the letter.
+func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
+	decided, _, err := bus.Get(ctx, a.Bus, &pb.Case{Cluster: letter.GetCluster(), Key: letter.GetCaseKey()})
+	if err != nil {
+		return err
+	}
+	var rulings []*pb.Ruling
+	for _, command := range decided.GetCommands() {
+		if command.GetId() == letter.GetId() {
+			rulings = answers.Issued(decided, command)
+		}
+	}
+	switch {
+	case len(rulings) > 0:
+		err = a.storeAnswer(ctx, answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
+	case letter.GetCaseKey() == nil:
+		err = a.record(ctx, aboutLetter(by.entry(ledger.Drop, ledger.Dropped, "dropped dead letter "+letter.GetId()), letter))
+	default:
+		err = notFound("dead letter %s has just been withdrawn, so it was not dropped; look in `sexton queue`", letter.GetId())
+	}
+	if err == nil {
+		_, err = a.mark(context.WithoutCancel(ctx), letter, pb.Outcome_RESOLUTION_DROP)
+	}
+	return err
+}
+
+// mark stores a resolution with a dead letter, and reports whether it was still unanswered.
+func (a api) mark(ctx context.Context, letter *pb.Outcome, resolution pb.Outcome_Resolution) (marked bool, err error) {
+	err = bus.Update(ctx, a.Bus, letter, func(stored *pb.Outcome) proto.Message {
+		marked = ledger.Dead(stored)
+		return resolve(stored, resolution)
+	})
+	return marked, err
+}
+
+// aboutLetter gives an operator's entry the target of a dead letter.
+func aboutLetter(entry *pb.Entry, letter *pb.Outcome) *pb.Entry {
+	failed := letter.GetEntry()
+	entry.Cluster, entry.Cause, entry.Rule, entry.Rules = letter.GetCluster(), letter.GetId(), failed.GetRule(), failed.GetRules()
+	entry.Target, entry.Workload = failed.GetTarget(), failed.GetWorkload()
+	return entry
 }
 
 func resolve(letter *pb.Outcome, resolution pb.Outcome_Resolution) proto.Message {

@@ -3,81 +3,143 @@ package gateway
 import (
 	"context"
 	"slices"
+	"strings"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// maxDecided is how many of the decided actions an answer lists.
-const maxDecided = 100
+const (
+	// maxDecided is how many of the decided actions an answer lists.
+	maxDecided = 100
+	// maxRequest bounds a call of the API. The largest is an answer to some 180,000 ids.
+	maxRequest = 4 << 20
+)
 
-// Decide stores a ruling for each action that is held now. A ruling names its action's ticket, so it covers nothing
-// that comes later, and lapses if the rule changes.
+// Decide stores one answer to the actions that a request means now. It covers nothing that comes later.
 func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideResponse, error) {
-	if (request.GetId() == "") == (request.GetRule() == "") {
-		return nil, invalid("give either an id or a rule")
-	}
-	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
 		return nil, err
 	}
-	ruleKey, kind := "", pb.Ruling_KIND_REJECTED
-	if request.GetApprove() {
-		kind = pb.Ruling_KIND_APPROVED
+	meant, err := a.resolveDecision(ctx, request)
+	if err != nil {
+		return nil, err
 	}
+	state, err := a.readDecisions(ctx, request.GetCluster())
+	if err != nil {
+		return nil, err
+	}
+	answer := by.answer(pb.Ruling_KIND_REJECTED)
+	if request.GetApprove() {
+		answer.Kind = pb.Ruling_KIND_APPROVED
+	}
+	var (
+		parts    []*pb.Answer
+		response = &pb.DecideResponse{}
+		unknown  = slices.Clone(meant.IDs)
+	)
+	for _, cluster := range state.Clusters() {
+		selection := answers.Select(cluster, meant)
+		answer.TakesBack = selection.TakesBack
+		parts = append(parts, answers.Split(answer, selection.Rulings())...)
+		unknown = slices.DeleteFunc(unknown, func(id string) bool { return selection.Found[id] })
+		response.Released = append(response.Released, selection.Released...)
+		for _, question := range selection.Questions {
+			response.Actions = append(response.Actions, question.Shown)
+		}
+		for _, report := range cluster.Reports {
+			if report.GetProblem() != "" && ledger.RuleKey(report.GetRule()) == meant.Rule {
+				response.Unready = append(response.Unready, report)
+			}
+		}
+	}
+	response.Count, response.Stale = int32(len(response.GetActions())), int32(len(unknown))
+	response.Actions = oldestFirst(response.GetActions())[:min(response.GetCount(), maxDecided)]
+	if len(unknown) > 0 && !meant.HeldOnly {
+		return nil, notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
+			"an id changes with its action's state, so look in `sexton queue` again", unknown[0])
+	}
+	if request.Expect != nil && request.GetExpect() != response.GetCount() {
+		return nil, refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
+			response.GetCount(), request.GetExpect())
+	}
+	if err := a.storeAnswer(ctx, parts); err != nil {
+		return nil, err
+	}
+	a.Gateway.Log.InfoContext(ctx, "ruled on held actions", "approved", request.GetApprove(), "rule", meant.Rule,
+		"count", response.GetCount(), "actor", by.actor, "note", by.note)
+	if !request.GetApprove() && !meant.HeldOnly {
+		response.InFlight, err = a.recall(context.WithoutCancel(ctx), parts, by)
+	}
+	return response, err
+}
+
+// resolveDecision checks a request, and spells its rule as KIND/NAME.
+func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (meant answers.Request, err error) {
+	ids := slices.Clone(request.GetIds())
+	if request.GetId() != "" {
+		ids = append(ids, request.GetId())
+	}
+	switch {
+	case len(ids) == 0 && request.GetRule() == "", request.GetId() != "" && request.GetRule() != "":
+		return meant, invalid("give either an id or a rule")
+	case slices.ContainsFunc(ids, func(id string) bool { return strings.TrimSpace(id) == "" }):
+		return meant, invalid("an id is empty")
+	}
+	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+		return meant, err
+	}
+	slices.Sort(ids)
+	meant = answers.Request{Approve: request.GetApprove(), IDs: slices.Compact(ids), HeldOnly: request.GetHeldOnly()}
 	if request.GetRule() != "" {
 		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), rules.Kinds...)
 		if err != nil {
-			return nil, err
+			return meant, err
 		}
-		ruleKey = keyOf(found[0])
+		meant.Rule, meant.HeldOnly = keyOf(found[0]), true
 	}
-	var (
-		rulings  []bus.Event
-		response pb.DecideResponse
-		now      = timestamppb.Now()
-		ruled    = map[string]bool{} // a case that changes meanwhile is read twice
-	)
-	if err := bus.Scan(ctx, a.Bus, bus.Cases(request.GetCluster()), func(decided *pb.Case) {
-		for _, standing := range decided.GetStandings() {
-			meant := slices.Contains(standing.GetRules(), ruleKey) || request.GetId() != "" && standing.GetId() == request.GetId()
-			ticket := standing.GetTicket()
-			if tickets := decided.GetTickets(); request.GetId() != "" && !request.GetApprove() && decided.GetDoom() != nil && len(tickets) > 0 {
-				ticket = tickets[len(tickets)-1] // a delete can be turned down in its grace or a pause too
+	return meant, nil
+}
+
+// recall ends the commands that are out for rejected actions, and counts them. A worker would otherwise carry them out
+// for as long as no planner withdraws them. The cases are read again, since a grace may have ended meanwhile.
+func (a api) recall(ctx context.Context, parts []*pb.Answer, by signature) (count int32, err error) {
+	verdict := ledger.Say(ledger.Skipped, ledger.RejectedByOperator, "%s rejected it%s", ledger.Who(by.actor), ledger.Because(by.note))
+	for _, part := range parts {
+		for _, ruling := range part.GetRulings() {
+			decided, _, err := bus.Get(ctx, a.Bus, &pb.Case{Cluster: part.GetCluster(), Key: ruling.GetCaseKey()})
+			if err != nil {
+				return count, err
 			}
-			if meant && ticket != "" && !ruled[ticket] {
-				ruled[ticket], response.Actions = true, append(response.Actions, ledger.ForStanding(decided, standing))
-				rulings = append(rulings, bus.Event{Cause: standing.GetId(), Data: &pb.Ruling{
-					Cluster: decided.GetCluster(), Ticket: ticket, Kind: kind, CaseKey: decided.GetKey(), TargetUid: decided.GetSubject().GetUid(), Time: now,
-					Cause: decided.GetDoom().GetCause(),
-				}})
+			commands := answers.CommandsFor(decided, ruling)
+			if len(commands) > 0 {
+				count++
+			}
+			for _, command := range commands {
+				if err := a.endCommand(ctx, command, verdict); err != nil {
+					return count, err
+				}
 			}
 		}
-	}); err != nil {
-		return nil, err
 	}
-	if len(rulings) == 0 && request.GetId() != "" {
-		return nil, notFound("nothing with the id %.100q waits for approval; an id changes with its action's state, so look in `sexton queue` again", request.GetId())
+	return count, nil
+}
+
+// endCommand gives a command a final outcome, which keeps workers from trying it, unless it has one.
+func (a api) endCommand(ctx context.Context, command *pb.Command, verdict *ledger.Verdict) error {
+	ended := &pb.Outcome{
+		Id: command.GetId(), Cluster: command.GetCluster(), CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict),
 	}
-	if err := bus.Scan(ctx, a.Bus, bus.Reports(request.GetCluster()), func(report *pb.RuleReport) {
-		if report.GetProblem() != "" && ledger.RuleKey(report.GetRule()) == ruleKey {
-			response.Unready = append(response.Unready, report)
+	return bus.Update(ctx, a.Bus, ended, func(stored *pb.Outcome) proto.Message {
+		if ledger.Final(stored) {
+			return nil
 		}
-		if request.GetApprove() && report.GetTicket() != "" && ledger.RuleKey(report.GetRule()) == ruleKey {
-			response.Released = append(response.Released, report)
-			rulings = append(rulings, bus.Event{Data: &pb.Ruling{Cluster: report.GetCluster(), Ticket: report.GetTicket(), Kind: kind, Time: now}})
-		}
-	}); err != nil {
-		return nil, err
-	}
-	if err := a.Bus.PutAll(ctx, rulings); err != nil {
-		return nil, err
-	}
-	response.Count = int32(len(response.GetActions()))
-	response.Actions = oldestFirst(response.GetActions())[:min(response.GetCount(), maxDecided)]
-	a.Gateway.Log.InfoContext(ctx, "ruled on held actions", "approved", request.GetApprove(), "rule", ruleKey, "id", request.GetId(), "count", response.GetCount())
-	return &response, nil
+		return ended
+	})
 }

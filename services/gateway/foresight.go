@@ -82,12 +82,23 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 	var report foresight.Report
 	if err := a.rehearse(ctx, request.GetCluster(), request.GetRules(), func(r rehearsal) error {
 		plan := foresight.NewPlan(r.cluster, r.drafts, time.Now())
-		state := slices.Concat(r.facts, []bus.Filter{bus.Identities(""), bus.Cases(r.cluster), bus.Outcomes(r.cluster)})
+		state := slices.Concat(r.facts, []bus.Filter{
+			bus.Identities(""), bus.Cases(r.cluster), bus.Outcomes(r.cluster), bus.Answers(r.cluster), bus.Downtimes(r.cluster),
+		})
 		if err := bus.Each(ctx, a.Bus.ReadState, state, func(event bus.Event) { plan.Load(event.Data) }); err != nil {
 			return err
 		}
 		if err := a.survey(ctx, r.cluster, plan); err != nil {
 			return err
+		}
+		instances, err := a.Bus.Instances(ctx)
+		if err != nil {
+			return err
+		}
+		for _, instance := range instances {
+			if instance.GetService() == bus.Watcher && instance.GetCluster() == r.cluster && bus.IsActive(instance.GetState()) {
+				plan.SetSkew(plan.View.Cluster(r.cluster), bus.ClusterSkew(instance, time.Now()))
+			}
 		}
 		report = plan.Run(ctx)
 		return a.addInventories(ctx, r.cluster, plan, &report)

@@ -18,7 +18,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/foresight"
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/together"
 	"github.com/sexton-dev/sexton/internal/tokens"
@@ -97,7 +96,8 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes.HandleFunc("OPTIONS "+pushes.WebhooksRoute+webhook.EventGrid, g.consentToEvents)
 	routes.HandleFunc("OPTIONS "+pushes.EventsRoute, g.consentToEvents)
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
-	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, connect.WithReadMaxBytes(2*foresight.MaxFile), connect.WithInterceptors(scopes{g}, busErrors{})))
+	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g},
+		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{})))
 	return g.guard(routes)
 }
 

@@ -8,8 +8,7 @@ import (
 	"maps"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
@@ -27,6 +26,10 @@ const factPatience = 5 * time.Second
 func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapResponse, error) {
 	if request.GetKind() == "" || request.GetName() == "" || request.GetRule() == "" {
 		return nil, invalid("give a kind, a name and a rule")
+	}
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
 	}
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
@@ -58,13 +61,16 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	if err := a.awaitFact(ctx, object); err != nil {
 		return nil, err
 	}
-	if err := a.Bus.Put(ctx, bus.Event{Data: &pb.Ruling{
-		Cluster: cluster, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), Kind: pb.Ruling_KIND_REQUESTED,
-		CaseKey: reap.CaseKey(rule, ref).Proto(), TargetUid: ref.GetUid(), Time: timestamppb.Now(),
-	}}); err != nil {
+	answer := by.answer(pb.Ruling_KIND_REQUESTED)
+	answer.TakesBack = true // Whoever rejected the delete before has thought better of it.
+	if err := a.storeAnswer(ctx, answers.Split(answer, []*pb.Ruling{{
+		Cluster: cluster, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), CaseKey: reap.CaseKey(rule, ref).Proto(),
+		Action: ledger.Delete, Rules: []string{rule.Key}, Target: ref, TargetUid: ref.GetUid(),
+	}})); err != nil {
 		return nil, err
 	}
-	a.Gateway.Log.InfoContext(ctx, "queued an object for reaping", "cluster", cluster, "rule", rule.Key, "target", ledger.Describe(ref))
+	a.Gateway.Log.InfoContext(ctx, "queued an object for reaping", "cluster", cluster, "rule", rule.Key, "target", ledger.Describe(ref),
+		"actor", by.actor, "note", by.note)
 	return &pb.ReapResponse{Cluster: cluster, Target: ref, Obstacle: cmp.Or(obstacle, report.GetHeldMessage())}, nil
 }
 

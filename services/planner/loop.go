@@ -38,8 +38,8 @@ type loop struct {
 	position, behind uint64
 	term             *bus.Term
 	leading          bool
-	// watchers holds the time of each active watcher's last heartbeat.
-	watchers map[watcherID]time.Time
+	// watchers holds each active watcher's last heartbeat.
+	watchers map[watcherID]heartbeat
 	// prepared holds the clusters whose queues this term has set up and filled since the last requeue.
 	prepared map[string]bool
 	// reportDue holds those whose rules are reported on once there is nothing to decide.
@@ -54,6 +54,12 @@ type loop struct {
 
 type watcherID struct {
 	cluster, instance string
+}
+
+type heartbeat struct {
+	heard time.Time
+	// skew is how far the planner's clock was then ahead of the watcher's cluster.
+	skew time.Duration
 }
 
 func (l *loop) run(ctx context.Context) error {
@@ -167,10 +173,12 @@ func (l *loop) apply(ctx context.Context, message bus.Message) error {
 
 func isPlanners(message bus.Message) bool {
 	switch record := message.Data.(type) {
-	case *pb.Case, *pb.RuleReport:
+	case *pb.Case, *pb.RuleReport, *pb.Downtime:
 		return true
+	case *pb.Ruling:
+		return record.GetAction() != "" // One without is from a gateway of an earlier release.
 	case *pb.Removed:
-		return record.GetCaseKey() != nil || record.GetReportRuleUid() != ""
+		return record.GetObject() == nil && record.GetOutcomeId() == "" && !record.GetClusterState()
 	default:
 		return false
 	}
@@ -178,12 +186,13 @@ func isPlanners(message bus.Message) bool {
 
 func (l *loop) hear(beat *pb.Instance) {
 	if beat.GetService() == bus.Watcher && bus.IsActive(beat.GetState()) {
-		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = time.Now()
+		now := time.Now()
+		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = heartbeat{heard: now, skew: bus.ClusterSkew(beat, now)}
 	} else {
 		delete(l.watchers, watcherID{beat.GetCluster(), beat.GetId()})
 	}
-	for id, heard := range l.watchers {
-		if time.Since(heard) > bus.LeaseTTL {
+	for id, last := range l.watchers {
+		if time.Since(last.heard) > bus.LeaseTTL {
 			delete(l.watchers, id)
 		}
 	}
@@ -192,7 +201,11 @@ func (l *loop) hear(beat *pb.Instance) {
 // watched reports whether the watcher behind a cluster's facts is still alive. Without it the view is a picture of
 // the past, from which no timeout may be concluded and no refresh begun.
 func (l *loop) watched(cluster *view.Cluster) bool {
-	return time.Since(l.watchers[watcherID{cluster.Name, cluster.State.GetWatcher()}]) <= bus.LeaseTTL
+	return time.Since(l.lastBeat(cluster).heard) <= bus.LeaseTTL
+}
+
+func (l *loop) lastBeat(cluster *view.Cluster) heartbeat {
+	return l.watchers[watcherID{cluster.Name, cluster.State.GetWatcher()}]
 }
 
 // presence does not call a watcher silent before its heartbeat is due, or while it begins a term.
@@ -238,7 +251,12 @@ func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) (mo
 	if !l.watched(cluster) {
 		return false, nil
 	}
-	if batch := l.agenda.Decide(cluster, time.Now()); !batch.Empty() {
+	now := time.Now()
+	l.agenda.SetSkew(cluster, l.lastBeat(cluster).skew)
+	if err := l.store(ctx, l.agenda.Observe(cluster, now), true); err != nil {
+		return false, err
+	}
+	if batch := l.agenda.Decide(cluster, now); !batch.Empty() {
 		l.wrote = true
 		l.lookUpFor(ctx, batch.Records)
 		return true, l.store(ctx, batch, true)

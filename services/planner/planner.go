@@ -55,7 +55,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	l := &loop{
 		Planner: p, state: state, agenda: agenda.New(p.DryRun),
 		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
-		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]time.Time{}, prepared: map[string]bool{},
+		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
 		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},
 		schedule: schedule{tags: map[string]*watchedTag{}, underWay: map[string]int{}, ended: make(chan lookUpEnd, lookUpsPerHost)},
 	}
@@ -74,7 +74,11 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 		}
 	})
 	tasks.Go(func() error {
-		return p.Bus.WatchInstances(ctx, func(instance *pb.Instance) { send(ctx, l.beats, instance) })
+		return p.Bus.WatchInstances(ctx, func(instance *pb.Instance) {
+			if instance.GetService() == bus.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
+				send(ctx, l.beats, instance)
+			}
+		})
 	})
 	tasks.Go(func() error {
 		return p.Bus.Lead(ctx, "", func() { state.Set(bus.Standby) }, func(ctx context.Context) error {

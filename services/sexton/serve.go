@@ -50,6 +50,12 @@ func (i *instance) ready() bool {
 
 // start runs the service, and what each does on the side.
 func (i *instance) start(ctx context.Context, running *sync.WaitGroup, dryRun bool) {
+	if i.cluster != nil {
+		i.state.ClockSkew = i.cluster.Skew
+	}
+	if i.Service == bus.Watcher {
+		running.Go(func() { i.cluster.FollowClock(ctx) })
+	}
 	running.Go(func() { i.run(ctx, &i.state) })
 	running.Go(func() { i.bus.Heartbeat(ctx, i.Cluster, dryRun, &i.state) })
 	if i.cluster != nil {

@@ -76,7 +76,9 @@ func (c *crew) identify(ctx context.Context) error {
 		if refusal = errors.Join(c.compare(known, uid), c.checkForgotten(known)); refusal != nil || known.GetUid() == uid {
 			return nil
 		}
-		return &pb.Identity{Cluster: c.Cluster.Name, Uid: uid, Forgotten: known.GetForgotten(), Rejoined: timestamppb.Now()}
+		// It is compared with when rules were created, so it goes by the same clock.
+		rejoined := timestamppb.New(c.Cluster.Now())
+		return &pb.Identity{Cluster: c.Cluster.Name, Uid: uid, Forgotten: known.GetForgotten(), Rejoined: rejoined}
 	}); err != nil || refusal != nil {
 		return errors.Join(refusal, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy/policytest"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -211,7 +212,8 @@ func TestADeadLetterStaysUntilItIsAnsweredOrUnwanted(t *testing.T) {
 	w.Pass(time.Hour)
 	w.Expect()
 	w.Answer(first, ledger.Failed, pb.Outcome_RESOLUTION_RETRY)
-	w.Answer(w.Commands()[0], ledger.Failed, pb.Outcome_RESOLUTION_DROP)
+	dropped := w.Commands()[0]
+	w.Drop(dropped)
 	w.Pass(time.Hour)
 	w.Expect()
 	for _, app := range []string{"db", "web"} {
@@ -219,9 +221,12 @@ func TestADeadLetterStaysUntilItIsAnsweredOrUnwanted(t *testing.T) {
 		w.Put(pod)
 		w.Settle()
 	}
+	w.Expect()
+	w.Decide(answers.Request{Approve: true, IDs: []string{dropped.GetId()}})
 	w.Answer(w.Commands()[0], ledger.Failed, pb.Outcome_RESOLUTION_UNSPECIFIED)
 	w.Remove(pod)
-	w.ExpectLedger("adopt pod skipped Dropped", "adopt pod skipped NoLongerWanted")
+	w.ExpectLedger("drop pod done Dropped", "adopt pod skipped Dropped", "adopt pod skipped Dropped", "approve pod done Approved",
+		"adopt pod skipped NoLongerWanted")
 }
 
 // Whatever happens in whatever order, ownership ends as the selectors say, and a new planner has nothing to add.

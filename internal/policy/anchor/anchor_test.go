@@ -117,6 +117,9 @@ func TestUnknownIsNotGone(t *testing.T) {
 			w.Pass(time.Hour)
 			w.Expect()
 			c.regain(w)
+			w.Pass(30*time.Second - time.Millisecond) // The grace has stood still.
+			w.Expect()
+			w.Pass(time.Millisecond)
 			w.Expect("delete web-anchor")
 		})
 	}

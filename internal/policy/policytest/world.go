@@ -280,29 +280,6 @@ func (w *World) Finish(commands ...*pb.Command) {
 	}
 }
 
-// RuleOnAll rules on all that waits for approval, as the gateway does, and returns how many actions that was.
-func (c *Cluster) RuleOnAll(kind pb.Ruling_Kind) (actions int) {
-	c.Settle()
-	cluster := c.agenda.View.Cluster(c.Name)
-	for _, decided := range slices.Collect(cluster.Cases()) {
-		for _, standing := range decided.GetStandings() {
-			if standing.GetTicket() != "" {
-				actions++
-				c.Apply(&pb.Ruling{
-					Cluster: c.Name, Ticket: standing.GetTicket(), Kind: kind, CaseKey: decided.GetKey(), TargetUid: decided.GetSubject().GetUid(), Time: timestamppb.New(c.Now),
-					Cause: decided.GetDoom().GetCause(),
-				})
-			}
-		}
-	}
-	for _, report := range cluster.Reports {
-		if report.GetTicket() != "" && kind == pb.Ruling_KIND_APPROVED {
-			c.Apply(&pb.Ruling{Cluster: c.Name, Ticket: report.GetTicket(), Kind: kind})
-		}
-	}
-	return actions
-}
-
 // View returns the planner's view of the cluster, once it has come to rest.
 func (c *Cluster) View() *view.Cluster {
 	c.Settle()

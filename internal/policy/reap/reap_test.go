@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/annotation"
@@ -87,9 +86,9 @@ func (w *world) report() *pb.RuleReport { return w.View().Reports[w.rule.GetRef(
 func (w *world) request(object *pb.Object) {
 	rule, ref := w.compiled(), object.GetRef()
 	w.Now = w.Now.Add(time.Second)
-	w.Apply(&pb.Ruling{
-		Cluster: w.Name, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), Kind: pb.Ruling_KIND_REQUESTED,
-		CaseKey: reap.CaseKey(rule, ref).Proto(), TargetUid: ref.GetUid(), Time: timestamppb.New(w.Now),
+	w.Say(pb.Ruling_KIND_REQUESTED, true, &pb.Ruling{
+		Cluster: w.Name, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), CaseKey: reap.CaseKey(rule, ref).Proto(),
+		Action: ledger.Delete, Target: ref, TargetUid: ref.GetUid(),
 	})
 }
 
@@ -340,7 +339,7 @@ func TestARequestHasNoGraceButObeysTheRest(t *testing.T) {
 	w := newWorld(t, "grace: 1h, mode: DryRun, brake: {deletes: 1}")
 	pods := w.pods(3, "new")
 	w.request(pods[0])
-	w.ExpectLedger("delete pod0 dryRun DryRun")
+	w.ExpectLedger("delete pod0 waiting Requested", "delete pod0 dryRun DryRun")
 	w.edit("grace: 1h, brake: {deletes: 1}")
 	w.Expect()
 	w.request(pods[1])

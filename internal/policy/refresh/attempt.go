@@ -237,7 +237,10 @@ func (d *decision) endedByOutcome() bool {
 		entry := outcome.GetEntry()
 		switch {
 		case outcome.GetResolution() == pb.Outcome_RESOLUTION_DROP:
-			d.settleAll(ledger.Say(ledger.Skipped, ledger.Dropped, "dead letter %s was dropped", outcome.GetId()))
+			d.settleRefused(ledger.Say(ledger.Skipped, ledger.Dropped, "dead letter %s was dropped", outcome.GetId()))
+			return true
+		case entry.GetReason() == ledger.RejectedByOperator:
+			d.settleRefused(ledger.VerdictOf(entry))
 			return true
 		case entry.GetResult() == ledger.Skipped && writesTemplate(command.GetAction()):
 			d.settleAll(ledger.VerdictOf(entry))

@@ -31,8 +31,10 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 	d.plan.Case.Commands = kept
 	for _, target := range targets {
 		i := slices.IndexFunc(standing, func(c *pb.Command) bool {
+			// Only an operator may have a dead letter tried again, and not an edit of a rule.
+			sameRules := equalAll(c.GetRules(), under) || ledger.Dead(d.cluster.Outcome(c.GetId()))
 			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action && !d.overlooksPods(c, order) &&
-				equalAll(c.GetRules(), under) && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
+				sameRules && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
 		})
 		if i >= 0 {
 			d.plan.Case.Commands = append(d.plan.Case.Commands, standing[i])
@@ -110,8 +112,8 @@ func (d *decision) held(kept []*pb.Command) bool {
 	if hold == nil {
 		return false
 	}
-	if hold.Reason == ledger.RejectedByOperator {
-		d.settleAll(hold)
+	if policy.IsRefusal(hold.Reason) {
+		d.settleRefused(hold)
 		return true
 	}
 	d.plan.Case.Commands = slices.DeleteFunc(d.plan.Case.Commands, func(command *pb.Command) bool {

@@ -1,7 +1,6 @@
 package refresh
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -59,6 +58,7 @@ func decide(cluster *view.Cluster, w *Workload, now time.Time) policy.Plan {
 	d.noteWrite()
 	d.noteRemovals()
 	d.reopenOutdated()
+	d.reopenTakenBack()
 	d.dropMovedPins()
 	if due := d.assess(); len(due) > 0 {
 		d.start(due)
@@ -121,32 +121,6 @@ func (d *decision) isDue(t *track) bool {
 		return false
 	}
 	return true
-}
-
-// hold says why a track may not be written for now, or returns nil. An approval is asked for before the window opens.
-func (d *decision) hold(t *track) *ledger.Verdict {
-	hold := d.Hold(t.use.common())
-	if hold != nil && hold.Reason != ledger.OutsideWindow {
-		return hold
-	}
-	return cmp.Or(d.consent(t), hold)
-}
-
-// ticket stands for the refresh of this workload for one push, under these generations of its rules.
-func (d *decision) ticket(t *track) string {
-	return policy.Ticket(t.use.common(), d.cluster.Name, d.Ref.GetUid(), pushes.Key(t.Push))
-}
-
-// consent says why an operator's word keeps a track from being refreshed, or returns nil.
-func (d *decision) consent(t *track) *ledger.Verdict {
-	ask := policy.NeedsApproval(t.use.common())
-	if ask == nil {
-		return nil
-	}
-	if former := t.standing.GetTicket(); former != "" && former != d.ticket(t) {
-		t.standing.Reason = "" // it is asked about anew, under another id
-	}
-	return policy.Consent(d.cluster.Ruling(d.ticket(t)), ledger.Say(ask.Result, ask.Reason, "would be refreshed for %s, but %s", describePush(t.Push), ask.Message))
 }
 
 // holdIfStalled holds a track whose push has stalled elsewhere. It is settled, so that the hold outlasts the workload
@@ -247,12 +221,7 @@ func (d *decision) finish() policy.Plan {
 	for _, t := range d.tracks {
 		d.memory.Tracks = append(d.memory.Tracks, t.Track)
 		d.plan.Case.Standings = append(d.plan.Case.Standings, t.standing)
-		if t.standing.Ticket = ""; t.Push != nil && t.Phase != settled && policy.NeedsApproval(t.use.common()) != nil {
-			d.plan.Case.Tickets = append(d.plan.Case.Tickets, d.ticket(t))
-			if t.standing.GetReason() == ledger.AwaitingApproval {
-				t.standing.Ticket = d.ticket(t)
-			}
-		}
+		d.offerAnswer(t)
 		if d.spec() == nil && t.use.betweenPods() && t.Phase != running { // nothing else will lead back to this case
 			d.plan.Wake(t.standing.GetSince().AsTime().Add(linger))
 		}

@@ -15,7 +15,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const jobName = "refresh"
+const jobName = policy.RefreshJob
 
 // Job is the refresh policy.
 type Job struct{}
@@ -96,6 +96,7 @@ func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(stri
 		a.object(cluster.Object(r.GetRef().GetUid()))
 	case *pb.Removed:
 		a.object(cluster.Object(r.GetObject().GetUid()))
+		a.key(cluster.Ruling(r.GetRulingTicket()).GetCaseKey())
 	case *pb.Outcome:
 		a.key(r.GetCaseKey())
 	case *pb.Ruling:

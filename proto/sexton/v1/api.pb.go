@@ -9,6 +9,7 @@ package sextonv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -149,9 +150,13 @@ type Instance struct {
 	Cluster string                 `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Id      string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// starting, ready, standby, or refused for a watcher whose cluster is not the one known under its name.
-	State         string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
-	DryRun        bool   `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	State   string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	DryRun  bool   `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// What its clock said at this heartbeat.
+	Time *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=time,proto3" json:"time,omitempty"`
+	// How far that clock is ahead of its cluster's API server. Unset for a service that has no cluster.
+	ClockSkew     *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +231,20 @@ func (x *Instance) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *Instance) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Instance) GetClockSkew() *durationpb.Duration {
+	if x != nil {
+		return x.ClockSkew
+	}
+	return nil
 }
 
 type ClusterStatus struct {
@@ -937,9 +956,11 @@ type ResolveDeadRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Either an id or all.
-	Id            string             `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	All           bool               `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
-	Resolution    Outcome_Resolution `protobuf:"varint,4,opt,name=resolution,proto3,enum=sexton.v1.Outcome_Resolution" json:"resolution,omitempty"`
+	Id         string             `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	All        bool               `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	Resolution Outcome_Resolution `protobuf:"varint,4,opt,name=resolution,proto3,enum=sexton.v1.Outcome_Resolution" json:"resolution,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1000,6 +1021,13 @@ func (x *ResolveDeadRequest) GetResolution() Outcome_Resolution {
 		return x.Resolution
 	}
 	return Outcome_RESOLUTION_UNSPECIFIED
+}
+
+func (x *ResolveDeadRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type ResolveDeadResponse struct {
@@ -1146,10 +1174,20 @@ func (x *SetPauseResponse) GetPauses() []*Pause {
 type DecideRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Either the id of a held action, or a rule as NAME or KIND/NAME.
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Rule          string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
-	Approve       bool   `protobuf:"varint,4,opt,name=approve,proto3" json:"approve,omitempty"`
+	// The id of an action. It counts as one of the ids.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// A rule as NAME or KIND/NAME. Without ids, it means all that the rule holds.
+	Rule    string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
+	Approve bool   `protobuf:"varint,4,opt,name=approve,proto3" json:"approve,omitempty"`
+	// Unless held_only is set, each must name an action, or nothing is decided.
+	Ids []string `protobuf:"bytes,5,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Passes over the ids that name nothing held, and takes no rejection or drop back. It is for a list that was shown a
+	// while ago. A rule with ids implies it. The ticket of a rule's report, as an id, releases that rule as a whole.
+	HeldOnly bool `protobuf:"varint,6,opt,name=held_only,json=heldOnly,proto3" json:"held_only,omitempty"`
+	// Why, for the ledger.
+	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// If set, nothing is decided unless the answer covers just so many actions.
+	Expect        *int32 `protobuf:"varint,8,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1212,6 +1250,34 @@ func (x *DecideRequest) GetApprove() bool {
 	return false
 }
 
+func (x *DecideRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *DecideRequest) GetHeldOnly() bool {
+	if x != nil {
+		return x.HeldOnly
+	}
+	return false
+}
+
+func (x *DecideRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DecideRequest) GetExpect() int32 {
+	if x != nil && x.Expect != nil {
+		return *x.Expect
+	}
+	return 0
+}
+
 type DecideResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The actions that were decided. The list is cut at 100.
@@ -1220,7 +1286,11 @@ type DecideResponse struct {
 	// The rules that were held as a whole, and no longer are.
 	Released []*RuleReport `protobuf:"bytes,3,rep,name=released,proto3" json:"released,omitempty"`
 	// The rules that are not ready, and so hold nothing that could be decided.
-	Unready       []*RuleReport `protobuf:"bytes,4,rep,name=unready,proto3" json:"unready,omitempty"`
+	Unready []*RuleReport `protobuf:"bytes,4,rep,name=unready,proto3" json:"unready,omitempty"`
+	// How many ids were passed over.
+	Stale int32 `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
+	// How many of the rejected actions had been given to a worker, who may have been making the change just then.
+	InFlight      int32 `protobuf:"varint,6,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1283,14 +1353,30 @@ func (x *DecideResponse) GetUnready() []*RuleReport {
 	return nil
 }
 
+func (x *DecideResponse) GetStale() int32 {
+	if x != nil {
+		return x.Stale
+	}
+	return 0
+}
+
+func (x *DecideResponse) GetInFlight() int32 {
+	if x != nil {
+		return x.InFlight
+	}
+	return 0
+}
+
 type ReapRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Rule    string                 `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	// As kubectl takes it: pod, deploy, pools.example.com.
-	Kind          string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	Kind      string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1356,6 +1442,13 @@ func (x *ReapRequest) GetNamespace() string {
 func (x *ReapRequest) GetName() string {
 	if x != nil {
 		return x.Name
+	}
+	return ""
+}
+
+func (x *ReapRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1686,7 +1779,7 @@ var File_sexton_v1_api_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\")\n" +
+	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\")\n" +
 	"\rStatusRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"\xf1\x01\n" +
 	"\x0eStatusResponse\x12/\n" +
@@ -1694,14 +1787,17 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\bclusters\x18\x02 \x03(\v2\x18.sexton.v1.ClusterStatusR\bclusters\x12+\n" +
 	"\x05rules\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\x05rules\x12(\n" +
 	"\x06pauses\x18\x04 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12!\n" +
-	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\"\x97\x01\n" +
+	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\"\x81\x02\n" +
 	"\bInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x04 \x01(\tR\x05state\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12\x17\n" +
-	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"\xe1\x01\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12.\n" +
+	"\x04time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x128\n" +
+	"\n" +
+	"clock_skew\x18\b \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\"\xe1\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x18\n" +
@@ -1751,37 +1847,46 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x0fListDeadRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\":\n" +
 	"\x10ListDeadResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"\x8f\x01\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"\xa7\x01\n" +
 	"\x12ResolveDeadRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
 	"\x03all\x18\x03 \x01(\bR\x03all\x12=\n" +
 	"\n" +
 	"resolution\x18\x04 \x01(\x0e2\x1d.sexton.v1.Outcome.ResolutionR\n" +
-	"resolution\"'\n" +
+	"resolution\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"'\n" +
 	"\x13ResolveDeadResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"Q\n" +
 	"\x0fSetPauseRequest\x12&\n" +
 	"\x05scope\x18\x01 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\"<\n" +
 	"\x10SetPauseResponse\x12(\n" +
-	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"g\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"\xd6\x01\n" +
 	"\rDecideRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04rule\x18\x03 \x01(\tR\x04rule\x12\x18\n" +
-	"\aapprove\x18\x04 \x01(\bR\aapprove\"\xb6\x01\n" +
+	"\aapprove\x18\x04 \x01(\bR\aapprove\x12\x10\n" +
+	"\x03ids\x18\x05 \x03(\tR\x03ids\x12\x1b\n" +
+	"\theld_only\x18\x06 \x01(\bR\bheldOnly\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\x12\x1b\n" +
+	"\x06expect\x18\b \x01(\x05H\x00R\x06expect\x88\x01\x01B\t\n" +
+	"\a_expect\"\xe9\x01\n" +
 	"\x0eDecideResponse\x12*\n" +
 	"\aactions\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aactions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x121\n" +
 	"\breleased\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\breleased\x12/\n" +
-	"\aunready\x18\x04 \x03(\v2\x15.sexton.v1.RuleReportR\aunready\"\x81\x01\n" +
+	"\aunready\x18\x04 \x03(\v2\x15.sexton.v1.RuleReportR\aunready\x12\x14\n" +
+	"\x05stale\x18\x05 \x01(\x05R\x05stale\x12\x1b\n" +
+	"\tin_flight\x18\x06 \x01(\x05R\binFlight\"\x99\x01\n" +
 	"\vReapRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"l\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"l\n" +
 	"\fReapResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
 	"\x06target\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x06target\x12\x1a\n" +
@@ -1865,100 +1970,103 @@ var file_sexton_v1_api_proto_goTypes = []any{
 	(*ObjectAnswer)(nil),          // 25: sexton.v1.ObjectAnswer
 	(*RuleReport)(nil),            // 26: sexton.v1.RuleReport
 	(*Pause)(nil),                 // 27: sexton.v1.Pause
-	(*Entry)(nil),                 // 28: sexton.v1.Entry
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Push)(nil),                  // 30: sexton.v1.Push
-	(*Ref)(nil),                   // 31: sexton.v1.Ref
-	(Outcome_Resolution)(0),       // 32: sexton.v1.Outcome.Resolution
-	(*Object)(nil),                // 33: sexton.v1.Object
-	(*DoctorRequest)(nil),         // 34: sexton.v1.DoctorRequest
-	(*PlanRequest)(nil),           // 35: sexton.v1.PlanRequest
-	(*BacktestRequest)(nil),       // 36: sexton.v1.BacktestRequest
-	(*WhyRequest)(nil),            // 37: sexton.v1.WhyRequest
-	(*UndoRequest)(nil),           // 38: sexton.v1.UndoRequest
-	(*SearchRequest)(nil),         // 39: sexton.v1.SearchRequest
-	(*WhoamiRequest)(nil),         // 40: sexton.v1.WhoamiRequest
-	(*FlowRequest)(nil),           // 41: sexton.v1.FlowRequest
-	(*ListPushesRequest)(nil),     // 42: sexton.v1.ListPushesRequest
-	(*RuleHistoryRequest)(nil),    // 43: sexton.v1.RuleHistoryRequest
-	(*DoctorResponse)(nil),        // 44: sexton.v1.DoctorResponse
-	(*PlanResponse)(nil),          // 45: sexton.v1.PlanResponse
-	(*BacktestResponse)(nil),      // 46: sexton.v1.BacktestResponse
-	(*WhyResponse)(nil),           // 47: sexton.v1.WhyResponse
-	(*UndoResponse)(nil),          // 48: sexton.v1.UndoResponse
-	(*SearchResponse)(nil),        // 49: sexton.v1.SearchResponse
-	(*WhoamiResponse)(nil),        // 50: sexton.v1.WhoamiResponse
-	(*FlowResponse)(nil),          // 51: sexton.v1.FlowResponse
-	(*ListPushesResponse)(nil),    // 52: sexton.v1.ListPushesResponse
-	(*RuleHistoryResponse)(nil),   // 53: sexton.v1.RuleHistoryResponse
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*Entry)(nil),                 // 30: sexton.v1.Entry
+	(*Push)(nil),                  // 31: sexton.v1.Push
+	(*Ref)(nil),                   // 32: sexton.v1.Ref
+	(Outcome_Resolution)(0),       // 33: sexton.v1.Outcome.Resolution
+	(*Object)(nil),                // 34: sexton.v1.Object
+	(*DoctorRequest)(nil),         // 35: sexton.v1.DoctorRequest
+	(*PlanRequest)(nil),           // 36: sexton.v1.PlanRequest
+	(*BacktestRequest)(nil),       // 37: sexton.v1.BacktestRequest
+	(*WhyRequest)(nil),            // 38: sexton.v1.WhyRequest
+	(*UndoRequest)(nil),           // 39: sexton.v1.UndoRequest
+	(*SearchRequest)(nil),         // 40: sexton.v1.SearchRequest
+	(*WhoamiRequest)(nil),         // 41: sexton.v1.WhoamiRequest
+	(*FlowRequest)(nil),           // 42: sexton.v1.FlowRequest
+	(*ListPushesRequest)(nil),     // 43: sexton.v1.ListPushesRequest
+	(*RuleHistoryRequest)(nil),    // 44: sexton.v1.RuleHistoryRequest
+	(*DoctorResponse)(nil),        // 45: sexton.v1.DoctorResponse
+	(*PlanResponse)(nil),          // 46: sexton.v1.PlanResponse
+	(*BacktestResponse)(nil),      // 47: sexton.v1.BacktestResponse
+	(*WhyResponse)(nil),           // 48: sexton.v1.WhyResponse
+	(*UndoResponse)(nil),          // 49: sexton.v1.UndoResponse
+	(*SearchResponse)(nil),        // 50: sexton.v1.SearchResponse
+	(*WhoamiResponse)(nil),        // 51: sexton.v1.WhoamiResponse
+	(*FlowResponse)(nil),          // 52: sexton.v1.FlowResponse
+	(*ListPushesResponse)(nil),    // 53: sexton.v1.ListPushesResponse
+	(*RuleHistoryResponse)(nil),   // 54: sexton.v1.RuleHistoryResponse
 }
 var file_sexton_v1_api_proto_depIdxs = []int32{
 	2,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
 	3,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
 	26, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
 	27, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
-	28, // 4: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	29, // 5: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	28, // 6: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	30, // 7: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	31, // 8: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	11, // 9: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	31, // 10: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	28, // 11: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	32, // 12: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	27, // 13: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	27, // 14: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	28, // 15: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	26, // 16: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	26, // 17: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	31, // 18: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	31, // 19: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	33, // 20: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	0,  // 21: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	4,  // 22: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	6,  // 23: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	8,  // 24: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	12, // 25: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	14, // 26: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	16, // 27: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	18, // 28: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	20, // 29: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	22, // 30: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	34, // 31: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	35, // 32: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	36, // 33: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	37, // 34: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	38, // 35: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	39, // 36: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	40, // 37: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	41, // 38: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	42, // 39: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	43, // 40: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	1,  // 41: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	5,  // 42: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	7,  // 43: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	10, // 44: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	13, // 45: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	15, // 46: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	17, // 47: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	19, // 48: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	21, // 49: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	23, // 50: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	44, // 51: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	45, // 52: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	46, // 53: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	47, // 54: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	48, // 55: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	49, // 56: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	50, // 57: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	51, // 58: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	52, // 59: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	53, // 60: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	41, // [41:61] is the sub-list for method output_type
-	21, // [21:41] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	28, // 4: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
+	29, // 5: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
+	30, // 6: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	28, // 7: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	30, // 8: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	31, // 9: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	32, // 10: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	11, // 11: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	32, // 12: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	30, // 13: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	33, // 14: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	27, // 15: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	27, // 16: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	30, // 17: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	26, // 18: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	26, // 19: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	32, // 20: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	32, // 21: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	34, // 22: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	0,  // 23: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	4,  // 24: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	6,  // 25: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	8,  // 26: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	12, // 27: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	14, // 28: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	16, // 29: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	18, // 30: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	20, // 31: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	22, // 32: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	35, // 33: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	36, // 34: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	37, // 35: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	38, // 36: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	39, // 37: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	40, // 38: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	41, // 39: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	42, // 40: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	43, // 41: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	44, // 42: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	1,  // 43: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	5,  // 44: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	7,  // 45: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	10, // 46: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	13, // 47: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	15, // 48: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	17, // 49: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	19, // 50: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	21, // 51: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	23, // 52: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	45, // 53: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	46, // 54: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	47, // 55: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	48, // 56: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	49, // 57: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	50, // 58: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	51, // 59: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	52, // 60: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	53, // 61: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	54, // 62: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	43, // [43:63] is the sub-list for method output_type
+	23, // [23:43] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }
@@ -1970,6 +2078,7 @@ func file_sexton_v1_api_proto_init() {
 	file_sexton_v1_facts_proto_init()
 	file_sexton_v1_insight_proto_init()
 	file_sexton_v1_outcomes_proto_init()
+	file_sexton_v1_api_proto_msgTypes[18].OneofWrappers = []any{}
 	file_sexton_v1_api_proto_msgTypes[25].OneofWrappers = []any{
 		(*ObjectAnswer_Object)(nil),
 		(*ObjectAnswer_Gone)(nil),

@@ -89,6 +89,8 @@ const (
 	Ruling_KIND_REJECTED    Ruling_Kind = 2
 	// Asked for with `sexton reap`.
 	Ruling_KIND_REQUESTED Ruling_Kind = 3
+	// Its dead letter was dropped.
+	Ruling_KIND_DROPPED Ruling_Kind = 4
 )
 
 // Enum value maps for Ruling_Kind.
@@ -98,12 +100,14 @@ var (
 		1: "KIND_APPROVED",
 		2: "KIND_REJECTED",
 		3: "KIND_REQUESTED",
+		4: "KIND_DROPPED",
 	}
 	Ruling_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"KIND_APPROVED":    1,
 		"KIND_REJECTED":    2,
 		"KIND_REQUESTED":   3,
+		"KIND_DROPPED":     4,
 	}
 )
 
@@ -131,7 +135,7 @@ func (x Ruling_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ruling_Kind.Descriptor instead.
 func (Ruling_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Phase says whether the push is used up.
@@ -182,7 +186,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -470,7 +474,9 @@ type RemovalOrder struct {
 	// Why the target may go. It must be the same on a live read, since the grace ran for this cause.
 	Basis string `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
 	// An operator asked for it with `sexton reap`.
-	Requested     bool `protobuf:"varint,2,opt,name=requested,proto3" json:"requested,omitempty"`
+	Requested bool `protobuf:"varint,2,opt,name=requested,proto3" json:"requested,omitempty"`
+	// The objection that an operator has been shown, and has approved the delete in spite of.
+	Waives        string `protobuf:"bytes,3,opt,name=waives,proto3" json:"waives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -517,6 +523,13 @@ func (x *RemovalOrder) GetRequested() bool {
 		return x.Requested
 	}
 	return false
+}
+
+func (x *RemovalOrder) GetWaives() string {
+	if x != nil {
+		return x.Waives
+	}
+	return ""
 }
 
 // AdoptionOrder is what a worker needs to ask the adoption policy again.
@@ -859,9 +872,9 @@ type Case struct {
 	Commands []*Command             `protobuf:"bytes,4,rep,name=commands,proto3" json:"commands,omitempty"`
 	// Workers leave the commands queued while this is set.
 	Parked bool `protobuf:"varint,5,opt,name=parked,proto3" json:"parked,omitempty"`
-	// The rules whose concurrency limit this case counts against, as KIND/NAME.
+	// The concurrency limits that this case counts against: a rule's, as KIND/NAME, or that on evicting one owner's pods.
 	Occupies []string `protobuf:"bytes,6,rep,name=occupies,proto3" json:"occupies,omitempty"`
-	// The rule whose concurrency limit this case waits for.
+	// The concurrency limit that this case waits for.
 	Awaits string `protobuf:"bytes,7,opt,name=awaits,proto3" json:"awaits,omitempty"`
 	// Where the case stands, one item per cause.
 	Standings []*Standing `protobuf:"bytes,8,rep,name=standings,proto3" json:"standings,omitempty"`
@@ -1129,7 +1142,7 @@ type Doom struct {
 	Rule  *RuleRef               `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Identifies the cause. Empty if the object is no target at present.
 	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	// When the grace began.
+	// When the grace began. Like hidden_since, it is a time less the cluster's Downtime so far.
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	Stage Doom_Stage             `protobuf:"varint,4,opt,name=stage,proto3,enum=sexton.v1.Doom_Stage" json:"stage,omitempty"`
 	// How many deletes it counts as.
@@ -1138,7 +1151,17 @@ type Doom struct {
 	Spent      bool                   `protobuf:"varint,6,opt,name=spent,proto3" json:"spent,omitempty"`
 	SpentUntil *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=spent_until,json=spentUntil,proto3" json:"spent_until,omitempty"`
 	// Identifies the grace and the rule's generation for which the brake let it through. For any other it is asked again.
-	Passed        string `protobuf:"bytes,8,opt,name=passed,proto3" json:"passed,omitempty"`
+	Passed string `protobuf:"bytes,8,opt,name=passed,proto3" json:"passed,omitempty"`
+	// The rule's brake when this was decided. A hold lasts for as long as the rule has that one.
+	Brake *Brake `protobuf:"bytes,9,opt,name=brake,proto3" json:"brake,omitempty"`
+	// The grace has begun and is not over.
+	InGrace bool `protobuf:"varint,10,opt,name=in_grace,json=inGrace,proto3" json:"in_grace,omitempty"`
+	// Since when the cause could not be seen, or the rule has been gone. The grace stands still meanwhile.
+	HiddenSince *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=hidden_since,json=hiddenSince,proto3" json:"hidden_since,omitempty"`
+	// It has been held because a cluster was replaced, which a rule that is applied anew does not end.
+	ClusterReplaced bool `protobuf:"varint,12,opt,name=cluster_replaced,json=clusterReplaced,proto3" json:"cluster_replaced,omitempty"`
+	// Until when the owner of a pod that has gone gets to replace it, before its next pod is evicted.
+	TurnEnds      *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=turn_ends,json=turnEnds,proto3" json:"turn_ends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1229,6 +1252,156 @@ func (x *Doom) GetPassed() string {
 	return ""
 }
 
+func (x *Doom) GetBrake() *Brake {
+	if x != nil {
+		return x.Brake
+	}
+	return nil
+}
+
+func (x *Doom) GetInGrace() bool {
+	if x != nil {
+		return x.InGrace
+	}
+	return false
+}
+
+func (x *Doom) GetHiddenSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HiddenSince
+	}
+	return nil
+}
+
+func (x *Doom) GetClusterReplaced() bool {
+	if x != nil {
+		return x.ClusterReplaced
+	}
+	return false
+}
+
+func (x *Doom) GetTurnEnds() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TurnEnds
+	}
+	return nil
+}
+
+// Brake is a rule's budget of deletes.
+type Brake struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Deletes       int32                  `protobuf:"varint,1,opt,name=deletes,proto3" json:"deletes,omitempty"`
+	Per           *durationpb.Duration   `protobuf:"bytes,2,opt,name=per,proto3" json:"per,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Brake) Reset() {
+	*x = Brake{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Brake) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Brake) ProtoMessage() {}
+
+func (x *Brake) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Brake.ProtoReflect.Descriptor instead.
+func (*Brake) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Brake) GetDeletes() int32 {
+	if x != nil {
+		return x.Deletes
+	}
+	return 0
+}
+
+func (x *Brake) GetPer() *durationpb.Duration {
+	if x != nil {
+		return x.Per
+	}
+	return nil
+}
+
+// Downtime is how long no planner has seen a cluster while a grace was running there. Graces leave that time out.
+type Downtime struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Total   *durationpb.Duration   `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
+	// When the cluster was last seen. It is brought up to date only while a grace runs.
+	Seen          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=seen,proto3" json:"seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Downtime) Reset() {
+	*x = Downtime{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Downtime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Downtime) ProtoMessage() {}
+
+func (x *Downtime) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Downtime.ProtoReflect.Descriptor instead.
+func (*Downtime) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Downtime) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Downtime) GetTotal() *durationpb.Duration {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *Downtime) GetSeen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
 // Lineage is the order in which a ReapRule's instance ids appeared. Times are ticks, which count its changes.
 type Lineage struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1245,7 +1418,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1430,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1443,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Lineage) GetCurrent() string {
@@ -1312,7 +1485,8 @@ func (x *Lineage) GetOverflowed() bool {
 type Ruling struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Stands for the action, its target's UID and its rules' generations.
+	// Stands for the action, its target's UID and its rules' generations. An approval covers just that. A rejection or a
+	// drop goes by the case, the action, the push and the rules' names, and so outlasts edits.
 	Ticket string      `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	Kind   Ruling_Kind `protobuf:"varint,3,opt,name=kind,proto3,enum=sexton.v1.Ruling_Kind" json:"kind,omitempty"`
 	// Unset for a ruling on a whole rule.
@@ -1320,14 +1494,30 @@ type Ruling struct {
 	TargetUid string                 `protobuf:"bytes,5,opt,name=target_uid,json=targetUid,proto3" json:"target_uid,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
 	// The cause of the delete that was ruled on. An approval covers no other.
-	Cause         string `protobuf:"bytes,7,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause string `protobuf:"bytes,7,opt,name=cause,proto3" json:"cause,omitempty"`
+	// The ledger's action. Empty if a gateway stored the ruling itself, as those before answers did.
+	Action string `protobuf:"bytes,8,opt,name=action,proto3" json:"action,omitempty"`
+	// What a refresh is for.
+	Push *Push `protobuf:"bytes,9,opt,name=push,proto3" json:"push,omitempty"`
+	// The rules that called for the action, as KIND/NAME.
+	Rules  []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	Target *Ref     `protobuf:"bytes,11,opt,name=target,proto3" json:"target,omitempty"`
+	// Who gave it, and why.
+	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	Note  string `protobuf:"bytes,13,opt,name=note,proto3" json:"note,omitempty"`
+	// The ids under which an operator knows the action.
+	Ids []string `protobuf:"bytes,14,rep,name=ids,proto3" json:"ids,omitempty"`
+	// The objection that was shown with the action. An approval overrides no other.
+	Waives string `protobuf:"bytes,15,opt,name=waives,proto3" json:"waives,omitempty"`
+	// Since when the target of a rejection or a drop has not been seen.
+	AbsentSince   *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=absent_since,json=absentSince,proto3" json:"absent_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ruling) Reset() {
 	*x = Ruling{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1529,7 @@ func (x *Ruling) String() string {
 func (*Ruling) ProtoMessage() {}
 
 func (x *Ruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1542,7 @@ func (x *Ruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
 func (*Ruling) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ruling) GetCluster() string {
@@ -1404,6 +1594,173 @@ func (x *Ruling) GetCause() string {
 	return ""
 }
 
+func (x *Ruling) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Ruling) GetPush() *Push {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
+func (x *Ruling) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Ruling) GetTarget() *Ref {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Ruling) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Ruling) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Ruling) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *Ruling) GetWaives() string {
+	if x != nil {
+		return x.Waives
+	}
+	return ""
+}
+
+func (x *Ruling) GetAbsentSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AbsentSince
+	}
+	return nil
+}
+
+// Answer is what an operator has said, as the gateway stores it. The planner makes rulings of the answers in the
+// order in which they were stored, and then removes them. A large one has several parts, which are stored atomically.
+type Answer struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Id      string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Kind    Ruling_Kind            `protobuf:"varint,3,opt,name=kind,proto3,enum=sexton.v1.Ruling_Kind" json:"kind,omitempty"`
+	Actor   string                 `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	Note    string                 `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	// An approval ends the rejections and drops of its actions. Otherwise it leaves those actions out.
+	TakesBack bool `protobuf:"varint,7,opt,name=takes_back,json=takesBack,proto3" json:"takes_back,omitempty"`
+	// Without the fields that the answer has for all of them.
+	Rulings       []*Ruling `protobuf:"bytes,8,rep,name=rulings,proto3" json:"rulings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Answer) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Answer) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Answer) GetKind() Ruling_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Ruling_KIND_UNSPECIFIED
+}
+
+func (x *Answer) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Answer) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Answer) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Answer) GetTakesBack() bool {
+	if x != nil {
+		return x.TakesBack
+	}
+	return false
+}
+
+func (x *Answer) GetRulings() []*Ruling {
+	if x != nil {
+		return x.Rulings
+	}
+	return nil
+}
+
 // Errand is the memory of a case that wants one command at a time.
 type Errand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1415,7 +1772,7 @@ type Errand struct {
 	Interrupted bool `protobuf:"varint,3,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// How often in a row the same was asked for again.
 	Repeats int32 `protobuf:"varint,4,opt,name=repeats,proto3" json:"repeats,omitempty"`
-	// An operator gave its dead letter up.
+	// An operator gave its dead letter up. The planner makes a ruling of this, and no longer sets it.
 	Dropped bool `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// The ledger's action for the case's standing.
 	Action        string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
@@ -1425,7 +1782,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1794,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1807,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Errand) GetWish() string {
@@ -1510,14 +1867,18 @@ type Standing struct {
 	// The object cannot finish its deletion while this stands.
 	Stuck bool `protobuf:"varint,8,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	// Set while it waits for an operator to approve or reject it.
-	Ticket        string `protobuf:"bytes,9,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Ticket string `protobuf:"bytes,9,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Set while an operator can reject it, or take a rejection or a drop back.
+	ActionTicket string `protobuf:"bytes,10,opt,name=action_ticket,json=actionTicket,proto3" json:"action_ticket,omitempty"`
+	// Identifies the harm that the message warns of, which an approval then accepts.
+	Objection     string `protobuf:"bytes,11,opt,name=objection,proto3" json:"objection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1890,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1903,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Standing) GetRules() []string {
@@ -1608,6 +1969,20 @@ func (x *Standing) GetTicket() string {
 	return ""
 }
 
+func (x *Standing) GetActionTicket() string {
+	if x != nil {
+		return x.ActionTicket
+	}
+	return ""
+}
+
+func (x *Standing) GetObjection() string {
+	if x != nil {
+		return x.Objection
+	}
+	return ""
+}
+
 // Refresh is the refresh job's memory of one workload.
 type Refresh struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1626,7 +2001,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +2013,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +2026,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Refresh) GetTracks() []*Track {
@@ -1719,7 +2094,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +2106,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +2119,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Track) GetImage() string {
@@ -1861,7 +2236,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +2248,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2261,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -1966,7 +2341,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2353,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2366,7 @@ func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage_Sighting.ProtoReflect.Descriptor instead.
 func (*Lineage_Sighting) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Lineage_Sighting) GetId() string {
@@ -2055,10 +2430,11 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
 	"clusterUid\x12\x16\n" +
 	"\x06compat\x18\x17 \x03(\tR\x06compatB\a\n" +
-	"\x05order\"B\n" +
+	"\x05order\"Z\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
-	"\trequested\x18\x02 \x01(\bR\trequested\"i\n" +
+	"\trequested\x18\x02 \x01(\bR\trequested\x12\x16\n" +
+	"\x06waives\x18\x03 \x01(\tR\x06waives\"i\n" +
 	"\rAdoptionOrder\x12$\n" +
 	"\x05owner\x18\x01 \x01(\v2\x0e.sexton.v1.RefR\x05owner\x12\x18\n" +
 	"\aunready\x18\x02 \x03(\tR\aunready\x12\x18\n" +
@@ -2106,7 +2482,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12/\n" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
-	"\x05renew\x18\x04 \x01(\bR\x05renew\"\xfa\x02\n" +
+	"\x05renew\x18\x04 \x01(\bR\x05renew\"\xe0\x04\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -2116,12 +2492,25 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05spent\x18\x06 \x01(\bR\x05spent\x12;\n" +
 	"\vspent_until\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"spentUntil\x12\x16\n" +
-	"\x06passed\x18\b \x01(\tR\x06passed\"R\n" +
+	"\x06passed\x18\b \x01(\tR\x06passed\x12&\n" +
+	"\x05brake\x18\t \x01(\v2\x10.sexton.v1.BrakeR\x05brake\x12\x19\n" +
+	"\bin_grace\x18\n" +
+	" \x01(\bR\ainGrace\x12=\n" +
+	"\fhidden_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vhiddenSince\x12)\n" +
+	"\x10cluster_replaced\x18\f \x01(\bR\x0fclusterReplaced\x127\n" +
+	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\"R\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTAGE_PENDING\x10\x01\x12\r\n" +
 	"\tSTAGE_DUE\x10\x02\x12\x10\n" +
-	"\fSTAGE_BRAKED\x10\x03\"\x9d\x02\n" +
+	"\fSTAGE_BRAKED\x10\x03\"N\n" +
+	"\x05Brake\x12\x18\n" +
+	"\adeletes\x18\x01 \x01(\x05R\adeletes\x12+\n" +
+	"\x03per\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03per\"\x85\x01\n" +
+	"\bDowntime\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12/\n" +
+	"\x05total\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05total\x12.\n" +
+	"\x04seen\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04seen\"\x9d\x02\n" +
 	"\aLineage\x12\x18\n" +
 	"\acurrent\x18\x01 \x01(\tR\acurrent\x12\x1f\n" +
 	"\vcurrent_set\x18\x02 \x01(\x04R\n" +
@@ -2137,7 +2526,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"first_seen\x18\x02 \x01(\x04R\tfirstSeen\x12\x1f\n" +
 	"\vwas_current\x18\x03 \x01(\bR\n" +
 	"wasCurrent\x12\x18\n" +
-	"\acarried\x18\x04 \x01(\bR\acarried\"\xd2\x02\n" +
+	"\acarried\x18\x04 \x01(\bR\acarried\"\xf2\x04\n" +
 	"\x06Ruling\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12*\n" +
@@ -2146,19 +2535,40 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
 	"target_uid\x18\x05 \x01(\tR\ttargetUid\x12.\n" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
-	"\x05cause\x18\a \x01(\tR\x05cause\"V\n" +
+	"\x05cause\x18\a \x01(\tR\x05cause\x12\x16\n" +
+	"\x06action\x18\b \x01(\tR\x06action\x12#\n" +
+	"\x04push\x18\t \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x14\n" +
+	"\x05rules\x18\n" +
+	" \x03(\tR\x05rules\x12&\n" +
+	"\x06target\x18\v \x01(\v2\x0e.sexton.v1.RefR\x06target\x12\x14\n" +
+	"\x05actor\x18\f \x01(\tR\x05actor\x12\x12\n" +
+	"\x04note\x18\r \x01(\tR\x04note\x12\x10\n" +
+	"\x03ids\x18\x0e \x03(\tR\x03ids\x12\x16\n" +
+	"\x06waives\x18\x0f \x01(\tR\x06waives\x12=\n" +
+	"\fabsent_since\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\vabsentSince\"h\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_APPROVED\x10\x01\x12\x11\n" +
 	"\rKIND_REJECTED\x10\x02\x12\x12\n" +
-	"\x0eKIND_REQUESTED\x10\x03\"\xbc\x01\n" +
+	"\x0eKIND_REQUESTED\x10\x03\x12\x10\n" +
+	"\fKIND_DROPPED\x10\x04\"\x84\x02\n" +
+	"\x06Answer\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12*\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x16.sexton.v1.Ruling.KindR\x04kind\x12\x14\n" +
+	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12.\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
+	"\n" +
+	"takes_back\x18\a \x01(\bR\ttakesBack\x12+\n" +
+	"\arulings\x18\b \x03(\v2\x11.sexton.v1.RulingR\arulings\"\xbc\x01\n" +
 	"\x06Errand\x12\x12\n" +
 	"\x04wish\x18\x01 \x01(\tR\x04wish\x120\n" +
 	"\x05ended\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12 \n" +
 	"\vinterrupted\x18\x03 \x01(\bR\vinterrupted\x12\x18\n" +
 	"\arepeats\x18\x04 \x01(\x05R\arepeats\x12\x18\n" +
 	"\adropped\x18\x05 \x01(\bR\adropped\x12\x16\n" +
-	"\x06action\x18\x06 \x01(\tR\x06action\"\xf0\x01\n" +
+	"\x06action\x18\x06 \x01(\tR\x06action\"\xb3\x02\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
@@ -2168,7 +2578,10 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x0e\n" +
 	"\x02id\x18\a \x01(\tR\x02id\x12\x14\n" +
 	"\x05stuck\x18\b \x01(\bR\x05stuck\x12\x16\n" +
-	"\x06ticket\x18\t \x01(\tR\x06ticket\"\xf0\x01\n" +
+	"\x06ticket\x18\t \x01(\tR\x06ticket\x12#\n" +
+	"\raction_ticket\x18\n" +
+	" \x01(\tR\factionTicket\x12\x1c\n" +
+	"\tobjection\x18\v \x01(\tR\tobjection\"\xf0\x01\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -2223,7 +2636,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -2238,74 +2651,89 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Case)(nil),                  // 10: sexton.v1.Case
 	(*TagWatch)(nil),              // 11: sexton.v1.TagWatch
 	(*Doom)(nil),                  // 12: sexton.v1.Doom
-	(*Lineage)(nil),               // 13: sexton.v1.Lineage
-	(*Ruling)(nil),                // 14: sexton.v1.Ruling
-	(*Errand)(nil),                // 15: sexton.v1.Errand
-	(*Standing)(nil),              // 16: sexton.v1.Standing
-	(*Refresh)(nil),               // 17: sexton.v1.Refresh
-	(*Track)(nil),                 // 18: sexton.v1.Track
-	(*Attempt)(nil),               // 19: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 20: sexton.v1.Lineage.Sighting
-	nil,                           // 21: sexton.v1.Track.SourcesEntry
-	(*Ref)(nil),                   // 22: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*Push)(nil),                  // 25: sexton.v1.Push
-	(*Contents)(nil),              // 26: sexton.v1.Contents
+	(*Brake)(nil),                 // 13: sexton.v1.Brake
+	(*Downtime)(nil),              // 14: sexton.v1.Downtime
+	(*Lineage)(nil),               // 15: sexton.v1.Lineage
+	(*Ruling)(nil),                // 16: sexton.v1.Ruling
+	(*Answer)(nil),                // 17: sexton.v1.Answer
+	(*Errand)(nil),                // 18: sexton.v1.Errand
+	(*Standing)(nil),              // 19: sexton.v1.Standing
+	(*Refresh)(nil),               // 20: sexton.v1.Refresh
+	(*Track)(nil),                 // 21: sexton.v1.Track
+	(*Attempt)(nil),               // 22: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 23: sexton.v1.Lineage.Sighting
+	nil,                           // 24: sexton.v1.Track.SourcesEntry
+	(*Ref)(nil),                   // 25: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Push)(nil),                  // 28: sexton.v1.Push
+	(*Contents)(nil),              // 29: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	22, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	22, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	25, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	25, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	23, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	23, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	26, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	26, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	22, // 10: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	18, // 11: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	25, // 10: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	21, // 11: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 12: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
 	9,  // 13: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	22, // 14: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	25, // 14: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 15: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	16, // 16: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	17, // 17: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	15, // 18: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	13, // 19: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	19, // 16: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	20, // 17: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	18, // 18: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	15, // 19: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
 	12, // 20: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	11, // 21: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	24, // 22: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	27, // 22: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
 	7,  // 23: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	23, // 24: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	26, // 24: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
 	0,  // 25: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	23, // 26: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	20, // 27: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 28: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 29: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	23, // 30: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	23, // 31: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	23, // 32: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	18, // 33: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	19, // 34: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	23, // 35: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 36: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	23, // 37: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	25, // 38: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 39: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	23, // 40: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	21, // 41: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	23, // 42: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	23, // 43: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	23, // 44: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	23, // 45: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	26, // 46: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	26, // 26: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	13, // 27: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	26, // 28: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	26, // 29: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	27, // 30: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	27, // 31: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	26, // 32: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	23, // 33: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 34: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 35: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	26, // 36: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	28, // 37: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	25, // 38: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	26, // 39: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	1,  // 40: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	26, // 41: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	16, // 42: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	26, // 43: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	26, // 44: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	21, // 45: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	22, // 46: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	26, // 47: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 48: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	26, // 49: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	28, // 50: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 51: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	26, // 52: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	24, // 53: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	26, // 54: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	26, // 55: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	26, // 56: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	26, // 57: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	29, // 58: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -2331,7 +2759,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -134,7 +134,11 @@ type Object struct {
 	// Of a ConfigMap or a Secret, while reloads are in use.
 	Contents *Contents `protobuf:"bytes,19,opt,name=contents,proto3" json:"contents,omitempty"`
 	// "Argo CD" or "Flux", if one of them tracks the object.
-	Gitops        string `protobuf:"bytes,20,opt,name=gitops,proto3" json:"gitops,omitempty"`
+	Gitops string `protobuf:"bytes,20,opt,name=gitops,proto3" json:"gitops,omitempty"`
+	// When a pod became ready. Unset while it is not.
+	ReadySince *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
+	// Of a Namespace that is being deleted: what its conditions say is left in it.
+	Remaining     []string `protobuf:"bytes,22,rep,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +324,20 @@ func (x *Object) GetGitops() string {
 		return x.Gitops
 	}
 	return ""
+}
+
+func (x *Object) GetReadySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadySince
+	}
+	return nil
+}
+
+func (x *Object) GetRemaining() []string {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
 }
 
 type isObject_Detail interface {
@@ -652,7 +670,9 @@ type Pod struct {
 	// Sexton gave it a controller that is not known to replace pods.
 	Adopted bool `protobuf:"varint,7,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	// As in a workload. Unset if the pod has a built-in one.
-	Sources       []string `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
+	Sources []string `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
+	// It has not started to run, so no disruption budget covers it.
+	Pending       bool `protobuf:"varint,9,opt,name=pending,proto3" json:"pending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -743,6 +763,13 @@ func (x *Pod) GetSources() []string {
 	return nil
 }
 
+func (x *Pod) GetPending() bool {
+	if x != nil {
+		return x.Pending
+	}
+	return false
+}
+
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
 // A ReplicaSet under a Deployment has none: it only leads from pods to their Deployment.
 type Workload struct {
@@ -759,9 +786,13 @@ type Workload struct {
 	OnDelete  bool  `protobuf:"varint,8,opt,name=on_delete,json=onDelete,proto3" json:"on_delete,omitempty"`
 	Partition int32 `protobuf:"varint,9,opt,name=partition,proto3" json:"partition,omitempty"`
 	// The ConfigMaps and Secrets that its pods read, as KIND NAMESPACE/NAME, sorted.
-	Sources       []string `protobuf:"bytes,11,rep,name=sources,proto3" json:"sources,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Sources []string `protobuf:"bytes,11,rep,name=sources,proto3" json:"sources,omitempty"`
+	// How long a pod must have been ready to count as available.
+	MinReadySeconds int32 `protobuf:"varint,12,opt,name=min_ready_seconds,json=minReadySeconds,proto3" json:"min_ready_seconds,omitempty"`
+	// The names of a StatefulSet's claim templates.
+	ClaimTemplates []string `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
@@ -864,10 +895,26 @@ func (x *Workload) GetSources() []string {
 	return nil
 }
 
+func (x *Workload) GetMinReadySeconds() int32 {
+	if x != nil {
+		return x.MinReadySeconds
+	}
+	return 0
+}
+
+func (x *Workload) GetClaimTemplates() []string {
+	if x != nil {
+		return x.ClaimTemplates
+	}
+	return nil
+}
+
 // Rule holds a rule's spec. The CRD is its schema.
 type Rule struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SpecJson      string                 `protobuf:"bytes,1,opt,name=spec_json,json=specJson,proto3" json:"spec_json,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	SpecJson string                 `protobuf:"bytes,1,opt,name=spec_json,json=specJson,proto3" json:"spec_json,omitempty"`
+	// What was wrong with the rule as it was applied, where the stored spec no longer shows that.
+	Problem       string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -905,6 +952,13 @@ func (*Rule) Descriptor() ([]byte, []int) {
 func (x *Rule) GetSpecJson() string {
 	if x != nil {
 		return x.SpecJson
+	}
+	return ""
+}
+
+func (x *Rule) GetProblem() string {
+	if x != nil {
+		return x.Problem
 	}
 	return ""
 }
@@ -1713,7 +1767,11 @@ type Pause struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// NAME or KIND/NAME.
-	Rule          string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	Rule string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Who paused, why and when. These are no part of the scope.
+	Actor         string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Note          string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1760,6 +1818,27 @@ func (x *Pause) GetRule() string {
 		return x.Rule
 	}
 	return ""
+}
+
+func (x *Pause) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Pause) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Pause) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 // Term marks the start of a planner's or watcher's time in charge, and fences off its predecessors.
@@ -1843,7 +1922,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x05 \x01(\tR\x03uid\"\xbb\b\n" +
+	"\x03uid\x18\x05 \x01(\tR\x03uid\"\x96\t\n" +
 	"\x06Object\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12 \n" +
 	"\x03ref\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x03ref\x12)\n" +
@@ -1871,7 +1950,10 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\torphaning\x18\x11 \x01(\bR\torphaning\x12%\n" +
 	"\x0efields_version\x18\x12 \x01(\tR\rfieldsVersion\x12/\n" +
 	"\bcontents\x18\x13 \x01(\v2\x13.sexton.v1.ContentsR\bcontents\x12\x16\n" +
-	"\x06gitops\x18\x14 \x01(\tR\x06gitops\x1a9\n" +
+	"\x06gitops\x18\x14 \x01(\tR\x06gitops\x12;\n" +
+	"\vready_since\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"readySince\x12\x1c\n" +
+	"\tremaining\x18\x16 \x03(\tR\tremaining\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -1906,7 +1988,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xaa\x02\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xc4\x02\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -1917,7 +1999,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12runs_to_completion\x18\x05 \x01(\bR\x10runsToCompletion\x12A\n" +
 	"\x0elost_readiness\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\rlostReadiness\x12\x18\n" +
 	"\aadopted\x18\a \x01(\bR\aadopted\x12\x18\n" +
-	"\asources\x18\b \x03(\tR\asources\"\xda\x04\n" +
+	"\asources\x18\b \x03(\tR\asources\x12\x18\n" +
+	"\apending\x18\t \x01(\bR\apending\"\xaf\x05\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -1930,16 +2013,19 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x1b\n" +
 	"\ton_delete\x18\b \x01(\bR\bonDelete\x12\x1c\n" +
 	"\tpartition\x18\t \x01(\x05R\tpartition\x12\x18\n" +
-	"\asources\x18\v \x03(\tR\asources\x1aA\n" +
+	"\asources\x18\v \x03(\tR\asources\x12*\n" +
+	"\x11min_ready_seconds\x18\f \x01(\x05R\x0fminReadySeconds\x12'\n" +
+	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x1aA\n" +
 	"\x13TemplateLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aF\n" +
 	"\x18TemplateAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\n" +
-	"\x10\v\"#\n" +
+	"\x10\v\"=\n" +
 	"\x04Rule\x12\x1b\n" +
-	"\tspec_json\x18\x01 \x01(\tR\bspecJson\"\xdf\x01\n" +
+	"\tspec_json\x18\x01 \x01(\tR\bspecJson\x12\x18\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xdf\x01\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\awatcher\x18\x02 \x01(\tR\awatcher\x12#\n" +
@@ -2013,10 +2099,13 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x17\n" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\"4\n" +
 	"\bControls\x12(\n" +
-	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"5\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"\x8f\x01\n" +
 	"\x05Pause\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
-	"\x04rule\x18\x02 \x01(\tR\x04rule\"k\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"k\n" +
 	"\x04Term\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -2077,34 +2166,36 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	21, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
 	25, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	2,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	25, // 12: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	25, // 13: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	0,  // 14: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	4,  // 15: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	25, // 16: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	4,  // 17: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	22, // 18: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	23, // 19: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	10, // 20: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	25, // 21: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	25, // 22: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	25, // 23: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	24, // 24: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	25, // 25: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	25, // 26: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	11, // 27: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	15, // 28: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	13, // 29: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	25, // 30: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	25, // 31: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	25, // 32: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	17, // 33: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	3,  // 34: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	25, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	25, // 13: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	25, // 14: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	0,  // 15: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
+	4,  // 16: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
+	25, // 17: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	4,  // 18: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	22, // 19: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	23, // 20: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	10, // 21: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	25, // 22: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	25, // 23: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	25, // 24: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	24, // 25: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	25, // 26: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	25, // 27: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	11, // 28: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	15, // 29: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	13, // 30: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	25, // 31: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	25, // 32: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	25, // 33: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	17, // 34: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	25, // 35: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	3,  // 36: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }

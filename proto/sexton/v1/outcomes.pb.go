@@ -98,7 +98,11 @@ type Entry struct {
 	// When that push was received.
 	Pushed *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=pushed,proto3" json:"pushed,omitempty"`
 	// A copy of the target was kept, which `sexton undo` takes by this entry's id.
-	Undoable      bool `protobuf:"varint,18,opt,name=undoable,proto3" json:"undoable,omitempty"`
+	Undoable bool `protobuf:"varint,18,opt,name=undoable,proto3" json:"undoable,omitempty"`
+	// Who asked for it: a token's name. Empty if the API has no tokens, or if nobody did.
+	Actor string `protobuf:"bytes,19,opt,name=actor,proto3" json:"actor,omitempty"`
+	// What they gave as --reason.
+	Note          string `protobuf:"bytes,20,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +263,20 @@ func (x *Entry) GetUndoable() bool {
 	return false
 }
 
+func (x *Entry) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Entry) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 // Outcome is the latest result of a command. With result "failed" it is a dead letter.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -281,7 +299,9 @@ type Outcome struct {
 	// Which delivery of the command this came from.
 	Delivery uint64 `protobuf:"varint,11,opt,name=delivery,proto3" json:"delivery,omitempty"`
 	// Set while an earlier attempt may have taken effect, and no later one has come far enough to see.
-	Doubted       bool `protobuf:"varint,12,opt,name=doubted,proto3" json:"doubted,omitempty"`
+	Doubted bool `protobuf:"varint,12,opt,name=doubted,proto3" json:"doubted,omitempty"`
+	// Identifies what a live read found against a delete, such as a protected object that would go with it.
+	Objection     string `protobuf:"bytes,13,opt,name=objection,proto3" json:"objection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +418,13 @@ func (x *Outcome) GetDoubted() bool {
 		return x.Doubted
 	}
 	return false
+}
+
+func (x *Outcome) GetObjection() string {
+	if x != nil {
+		return x.Objection
+	}
+	return ""
 }
 
 // Sweep is how far the deletion of an inventory has come. Entries go by a hash.
@@ -700,6 +727,8 @@ type Removed struct {
 	//	*Removed_ReportRuleUid
 	//	*Removed_RulingTicket
 	//	*Removed_ClusterState
+	//	*Removed_AnswerId
+	//	*Removed_Downtime
 	Record        isRemoved_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -803,6 +832,24 @@ func (x *Removed) GetClusterState() bool {
 	return false
 }
 
+func (x *Removed) GetAnswerId() string {
+	if x != nil {
+		if x, ok := x.Record.(*Removed_AnswerId); ok {
+			return x.AnswerId
+		}
+	}
+	return ""
+}
+
+func (x *Removed) GetDowntime() bool {
+	if x != nil {
+		if x, ok := x.Record.(*Removed_Downtime); ok {
+			return x.Downtime
+		}
+	}
+	return false
+}
+
 type isRemoved_Record interface {
 	isRemoved_Record()
 }
@@ -832,6 +879,14 @@ type Removed_ClusterState struct {
 	ClusterState bool `protobuf:"varint,7,opt,name=cluster_state,json=clusterState,proto3,oneof"`
 }
 
+type Removed_AnswerId struct {
+	AnswerId string `protobuf:"bytes,8,opt,name=answer_id,json=answerId,proto3,oneof"`
+}
+
+type Removed_Downtime struct {
+	Downtime bool `protobuf:"varint,9,opt,name=downtime,proto3,oneof"`
+}
+
 func (*Removed_Object) isRemoved_Record() {}
 
 func (*Removed_CaseKey) isRemoved_Record() {}
@@ -844,11 +899,15 @@ func (*Removed_RulingTicket) isRemoved_Record() {}
 
 func (*Removed_ClusterState) isRemoved_Record() {}
 
+func (*Removed_AnswerId) isRemoved_Record() {}
+
+func (*Removed_Downtime) isRemoved_Record() {}
+
 var File_sexton_v1_outcomes_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\x9c\x04\n" +
+	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xc6\x04\n" +
 	"\x05Entry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -868,7 +927,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x05owner\x18\x0f \x01(\v2\x0e.sexton.v1.RefR\x05owner\x12\x16\n" +
 	"\x06sender\x18\x10 \x01(\tR\x06sender\x122\n" +
 	"\x06pushed\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x06pushed\x12\x1a\n" +
-	"\bundoable\x18\x12 \x01(\bR\bundoable\"\xee\x03\n" +
+	"\bundoable\x18\x12 \x01(\bR\bundoable\x12\x14\n" +
+	"\x05actor\x18\x13 \x01(\tR\x05actor\x12\x12\n" +
+	"\x04note\x18\x14 \x01(\tR\x04note\"\x8c\x04\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -886,7 +947,8 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x05sweep\x18\n" +
 	" \x01(\v2\x10.sexton.v1.SweepR\x05sweep\x12\x1a\n" +
 	"\bdelivery\x18\v \x01(\x04R\bdelivery\x12\x18\n" +
-	"\adoubted\x18\f \x01(\bR\adoubted\"S\n" +
+	"\adoubted\x18\f \x01(\bR\adoubted\x12\x1c\n" +
+	"\tobjection\x18\r \x01(\tR\tobjection\"S\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -921,7 +983,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adry_run\x18\x0e \x01(\x05R\x06dryRun\x12%\n" +
 	"\x0eproblem_reason\x18\x0f \x01(\tR\rproblemReason\x12+\n" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
-	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\xa1\x02\n" +
+	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\xde\x02\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +
@@ -930,7 +992,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"outcome_id\x18\x04 \x01(\tH\x00R\toutcomeId\x12(\n" +
 	"\x0freport_rule_uid\x18\x05 \x01(\tH\x00R\rreportRuleUid\x12%\n" +
 	"\rruling_ticket\x18\x06 \x01(\tH\x00R\frulingTicket\x12%\n" +
-	"\rcluster_state\x18\a \x01(\bH\x00R\fclusterStateB\b\n" +
+	"\rcluster_state\x18\a \x01(\bH\x00R\fclusterState\x12\x1d\n" +
+	"\tanswer_id\x18\b \x01(\tH\x00R\banswerId\x12\x1c\n" +
+	"\bdowntime\x18\t \x01(\bH\x00R\bdowntimeB\b\n" +
 	"\x06recordB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
@@ -996,6 +1060,8 @@ func file_sexton_v1_outcomes_proto_init() {
 		(*Removed_ReportRuleUid)(nil),
 		(*Removed_RulingTicket)(nil),
 		(*Removed_ClusterState)(nil),
+		(*Removed_AnswerId)(nil),
+		(*Removed_Downtime)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,0 +1,101 @@
+package answers
+
+import (
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/imagename"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// partSize is about how many bytes of rulings one message holds, which is half of what NATS allows by default.
+const partSize = 512 << 10
+
+// Split returns an answer with these rulings, all of one cluster, in parts that each fit a message.
+func Split(answer *pb.Answer, rulings []*pb.Ruling) (parts []*pb.Answer) {
+	size := 0
+	for _, ruling := range rulings {
+		if len(parts) == 0 || size > partSize {
+			part := proto.CloneOf(answer)
+			part.Cluster, part.Id = ruling.GetCluster(), answer.GetId()+"-"+strconv.Itoa(len(parts))
+			parts, size = append(parts, part), 0
+		}
+		last := parts[len(parts)-1]
+		last.Rulings = append(last.Rulings, ruling)
+		size += proto.Size(ruling)
+	}
+	return parts
+}
+
+// Fold returns the records that an answer adds to a cluster's state, and its entries for the ledger. Folding it again
+// gives the same rulings, and entries with the same ids.
+func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, entries []*pb.Entry) {
+	for _, item := range answer.GetRulings() {
+		ruling := proto.CloneOf(item)
+		ruling.Kind, ruling.Actor, ruling.Note, ruling.Time = answer.GetKind(), answer.GetActor(), answer.GetNote(), answer.GetTime()
+		var ended []*pb.Ruling
+		if !view.IsRefusal(answer.GetKind()) {
+			ended = policy.ActionOf(ruling).Refusals(cluster)
+		}
+		if len(ended) > 0 && !answer.GetTakesBack() { // Someone refused it while this answer was being given.
+			continue
+		}
+		for _, refusal := range ended {
+			if refusal.GetTicket() != ruling.GetTicket() {
+				records = append(records, Removal(refusal))
+			}
+		}
+		entry := entryFor(answer, ruling)
+		ruling.Ids = append(slices.Clone(ruling.GetIds()), entry.GetId())
+		records, entries = append(records, ruling), append(entries, entry)
+	}
+	return records, entries
+}
+
+// Removal returns the record that takes a ruling's place.
+func Removal(ruling *pb.Ruling) *pb.Removed {
+	return &pb.Removed{Cluster: ruling.GetCluster(), Record: &pb.Removed_RulingTicket{RulingTicket: ruling.GetTicket()}}
+}
+
+func entryFor(answer *pb.Answer, ruling *pb.Ruling) *pb.Entry {
+	entry := &pb.Entry{
+		Id: ledger.ID(answer.GetId(), ruling.GetTicket()), Time: answer.GetTime(), Cluster: answer.GetCluster(), Target: ruling.GetTarget(),
+		Rule: ledger.LeadRule(ruling.GetRules()), Rules: ruling.GetRules(), Actor: answer.GetActor(), Note: answer.GetNote(), Result: ledger.Done,
+	}
+	if ids := ruling.GetIds(); len(ids) > 0 {
+		entry.Cause = ids[0]
+	}
+	var deed string
+	switch answer.GetKind() {
+	case pb.Ruling_KIND_APPROVED:
+		entry.Action, entry.Reason, deed = ledger.Approve, ledger.Approved, "approved "
+	case pb.Ruling_KIND_REJECTED:
+		entry.Action, entry.Reason, deed = ledger.Reject, ledger.RejectedByOperator, "rejected "
+	case pb.Ruling_KIND_DROPPED:
+		entry.Action, entry.Reason, deed = ledger.Drop, ledger.Dropped, "dropped the dead letter of "
+	default:
+		entry.Action, entry.Result, entry.Reason, deed = ledger.Delete, ledger.Waiting, ledger.Requested, "asked with `sexton reap` for "
+	}
+	entry.Message = ledger.Who(answer.GetActor()) + " " + deed + describe(ruling) + ledger.Because(answer.GetNote())
+	return entry
+}
+
+func describe(ruling *pb.Ruling) string {
+	switch push := ruling.GetPush(); {
+	case ruling.GetCaseKey() == nil:
+		return "the rule as a whole"
+	case push == nil:
+		return "this " + ruling.GetAction()
+	case len(push.GetChanges()) > 0:
+		return "the reload for " + push.GetImage()
+	case push.GetDigest() == "":
+		return "the refresh for " + push.GetImage()
+	default:
+		return "the refresh for " + push.GetImage() + "@" + imagename.Short(push.GetDigest())
+	}
+}

@@ -1,0 +1,28 @@
+package ledger
+
+import (
+	"cmp"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Who names an actor in a sentence. An API without tokens knows no names.
+func Who(actor string) string { return cmp.Or(actor, "an operator") }
+
+// Because returns an operator's note as the end of a clause, or "" if there is none.
+func Because(note string) string {
+	if note == "" {
+		return ""
+	}
+	return " (" + note + ")"
+}
+
+// ByOperator reports whether an entry tells of an operator's action, and not of one of Sexton's.
+func ByOperator(entry *pb.Entry) bool {
+	switch entry.GetAction() {
+	case Approve, Reject, Pause, Resume, Retry, Drop, Forget:
+		return true
+	default:
+		return false
+	}
+}

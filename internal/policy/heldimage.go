@@ -1,0 +1,68 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/imagename"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// RefreshJob is the refresh job's name in its cases' keys.
+const RefreshJob = "refresh"
+
+// HeldImage is a push that operators have not let into a workload. A pod that is restarted for any other cause may
+// pull it all the same.
+type HeldImage struct {
+	Track *pb.Track
+	// Reason is why the push is held back: one of the keys of heldImageWords.
+	Reason string
+}
+
+var heldImageWords = map[string]string{
+	ledger.RejectedByOperator: "the rejected image",
+	ledger.Dropped:            "the dropped image",
+	ledger.AwaitingApproval:   "the unapproved image",
+	ledger.Paused:             "the paused image",
+}
+
+// HeldImages returns the pushes that a stored refresh case shows as rejected, dropped, paused or not yet approved.
+func HeldImages(refresh *pb.Case) (held []HeldImage) {
+	tracks := refresh.GetRefresh().GetTracks()
+	for i, standing := range refresh.GetStandings() {
+		if i < len(tracks) && heldImageWords[standing.GetReason()] != "" && len(tracks[i].GetPush().GetChanges()) == 0 {
+			held = append(held, HeldImage{Track: tracks[i], Reason: standing.GetReason()})
+		}
+	}
+	return held
+}
+
+// WouldEnter reports whether a container, once it is made again, would run the image although it does not now.
+func (h HeldImage) WouldEnter(container *pb.Container) bool {
+	push := h.Track.GetPush()
+	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && container.GetDigest() == ""
+	// A push to a registry reaches a container that always pulls, and one to the node a container that does not.
+	reached := (container.GetPullPolicy() == "Always") != push.GetLocal()
+	runsIt := push.GetDigest() != "" && strings.HasSuffix(container.GetImageId(), push.GetDigest())
+	return followsTag && reached && !runsIt
+}
+
+// ObjectToPulls returns the objection to a restart that would bring in these images, or nil if there are none.
+func ObjectToPulls(images []HeldImage) *Objection {
+	if len(images) == 0 {
+		return nil
+	}
+	var keys, names []string
+	for _, held := range images {
+		push := held.Track.GetPush()
+		name := heldImageWords[held.Reason] + " " + push.GetImage()
+		if push.GetDigest() != "" {
+			name += "@" + imagename.Short(push.GetDigest())
+		}
+		keys, names = append(keys, pushes.Key(push), held.Reason), append(names, name)
+	}
+	return &Objection{ID: ledger.ID(keys...), Verdict: ledger.Say(ledger.Held, ledger.WouldPullHeldImage,
+		"a new pod would pull %s; push a build that may run, or accept that with `sexton approve`", strings.Join(names, " and "))}
+}

@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/sexton-dev/sexton/internal/answers"
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// promptEntries is how many of an answer's entries the gateway puts into the ledger itself, so that they are there at
+// once, and while no planner runs. The planner records them all, under the same ids.
+const promptEntries = 100
+
+// readDecisions returns a view of the cases and what operators have said of them, with every answer folded in.
+func (a api) readDecisions(ctx context.Context, cluster string) (*view.View, error) {
+	state := view.New()
+	// An answer is removed only after its rulings are stored, so in this order nothing is missed.
+	for _, filter := range []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster), bus.Cases(cluster), bus.Outcomes(cluster), bus.Reports(cluster)} {
+		if err := bus.Each(ctx, a.Bus.ReadState, []bus.Filter{filter}, func(event bus.Event) { state.Apply(event.Data) }); err != nil {
+			return nil, err
+		}
+	}
+	for _, cluster := range state.Clusters() {
+		for _, answer := range cluster.Answers() {
+			records, _ := answers.Fold(cluster, answer)
+			for _, record := range records {
+				state.Apply(record)
+			}
+		}
+	}
+	return state, nil
+}
+
+// answer returns an answer of the caller's, without its rulings.
+func (s signature) answer(kind pb.Ruling_Kind) *pb.Answer {
+	return &pb.Answer{Id: ledger.ID(nuid.Next()), Kind: kind, Actor: s.actor, Note: s.note, Time: s.time}
+}
+
+// storeAnswer stores all parts of an answer, or none.
+func (a api) storeAnswer(ctx context.Context, parts []*pb.Answer) error {
+	// A caller that has given up takes it that nothing was stored. From here on, hanging up changes nothing.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	var records, entries []bus.Event
+	for _, part := range parts {
+		records = append(records, bus.Event{Data: part})
+		if len(entries)+len(part.GetRulings()) <= promptEntries {
+			_, some := answers.Fold(view.New().Cluster(part.GetCluster()), part)
+			for _, entry := range some {
+				entries = append(entries, bus.Event{Data: entry, Cause: entry.GetCause()})
+			}
+		}
+	}
+	if err := a.Bus.PutAtomically(ctx, records); err != nil {
+		return fmt.Errorf("the answer is stored either whole or not at all, and `sexton queue` shows which: %w", err)
+	}
+	if err := a.Bus.PutAll(ctx, entries); err != nil {
+		a.Gateway.Log.WarnContext(ctx, "an answer is stored, and will be in the ledger once the planner has seen it", "error", err)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package packages_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/services/adopter"
+)
+
+// bystander is a reference that is no controller, and must outlast whatever the adopter does.
+const bystander = "{apiVersion: v1, kind: ConfigMap, name: bystander, uid: bystander}"
+
+func (f *fixture) pool() rig.Object {
+	f.applyRule(rules.AdoptionKind, ownedByPools)
+	return f.create("example.com/v1/Pool", "pool", "", "spec: {selector: {app: web}}")
+}
+
+func orphan(f *fixture) rig.Object {
+	f.pool()
+	return f.pod("it", "labels: {app: web}, ownerReferences: ["+bystander+"]")
+}
+
+func strayed(f *fixture) rig.Object {
+	return f.pod("it", "labels: {app: other}, ownerReferences: ["+bystander+", "+f.pool().Ref("controller: true")+"]")
+}
+
+func onPool(meddle func(*fixture, rig.Object)) func(*fixture, rig.Object) {
+	return func(f *fixture, _ rig.Object) { meddle(f, f.named("example.com/v1", "Pool", "pool")) }
+}
+
+func expectOwners(want ...string) func(*fixture, rig.Object) {
+	return func(f *fixture, child rig.Object) {
+		var got []string
+		for _, owner := range f.now(child).GetOwnerReferences() {
+			got = append(got, owner.Name)
+		}
+		if !slices.Equal(got, want) {
+			f.Errorf("the owners are %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTheAdopterGoesByTheLiveChildAndTheLiveOwner(t *testing.T) {
+	patched := []string{"patch it"}
+	const rival = "{apiVersion: example.com/v1, kind: Widget, name: rival, uid: rival, controller: true}"
+	runTrials(t, bus.Adopter, adopter.Handle, map[string]trial{
+		"adopt":             {prepare: orphan, outcome: "done SelectorMatches", writes: patched, check: expectOwners("bystander", "pool")},
+		"release":           {prepare: strayed, outcome: "done SelectorMismatch", writes: patched, check: expectOwners("bystander")},
+		"edited harmlessly": {prepare: orphan, meddle: harmlessEdit, outcome: "done SelectorMatches", writes: patched},
+		"replaced":          {prepare: orphan, meddle: replaceTarget, outcome: "skipped TargetGone"},
+		"protected":         {prepare: orphan, meddle: protectTarget, outcome: "waiting Protected"},
+		"suspended":         {prepare: orphan, meddle: suspendRule, outcome: "held RuleSuspended"},
+		"relabelled":        {prepare: orphan, meddle: editTarget("{metadata: {labels: {app: other}}}"), outcome: unwanted},
+		"taken by a rival":  {prepare: orphan, meddle: editTarget("{metadata: {ownerReferences: [" + rival + "]}}"), outcome: unwanted},
+		"the owner is gone": {prepare: orphan, meddle: onPool(deleteTarget), outcome: unwanted},
+		"the owner is new":  {prepare: orphan, meddle: onPool(replaceTarget), outcome: unwanted},
+		"another selector":  {prepare: orphan, meddle: onPool(editTarget("{spec: {selector: {app: other}}}")), outcome: unwanted},
+		"matches again":     {prepare: strayed, meddle: editTarget("{metadata: {labels: {app: web}}}"), outcome: unwanted},
+	})
+}

@@ -1,0 +1,84 @@
+package packages_test
+
+import (
+	"testing"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/services/deleter"
+)
+
+func stalePod(strategy string) func(*fixture) rig.Object {
+	return func(f *fixture) rig.Object {
+		_, pod := f.staleWorkload(strategy)
+		return pod
+	}
+}
+
+func TestTheDeleterRemovesOnlyAPodThatIsStillStale(t *testing.T) {
+	evicted := stalePod("evict")
+	runTrials(t, bus.Deleter, deleter.Handle, map[string]trial{
+		"evict":             {prepare: evicted, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
+		"delete":            {prepare: stalePod("delete"), outcome: "done ImagePushed", writes: []string{"delete web-0"}},
+		"edited harmlessly": {prepare: evicted, meddle: harmlessEdit, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
+		"gone":              {prepare: evicted, meddle: deleteTarget, outcome: "skipped AlreadyGone"},
+		"replaced":          {prepare: evicted, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
+		"protected":         {prepare: evicted, meddle: protectTarget, outcome: "waiting Protected"},
+		"opted out":         {prepare: evicted, meddle: optOut, outcome: "waiting NotOptedIn"},
+		"left its owner": {
+			prepare: evicted, meddle: editTarget("{metadata: {labels: null, ownerReferences: null}}"), outcome: "waiting NoLongerWanted",
+		},
+		"current by now": {
+			prepare: evicted, meddle: func(f *fixture, pod rig.Object) { f.run(pod, newDigest) }, outcome: "waiting AlreadyCurrent",
+		},
+		"under a budget": {prepare: evicted, outcome: "waiting DisruptionBudget", meddle: func(f *fixture, _ rig.Object) {
+			budget := f.create("policy/v1/PodDisruptionBudget", "web", "", "spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}")
+			f.patch(budget, "{status: {observedGeneration: 1, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1}}", "status")
+		}},
+	})
+}
+
+func expired(f *fixture) rig.Object {
+	f.applyRule(rules.ExpiryKind, expiryOfMaps)
+	return f.configMap("it", "annotations: {sexton.dev/expires: '2020-01-01'}")
+}
+
+func leftOver(f *fixture) rig.Object {
+	f.applyRule(rules.ReapKind, "grace: 0s, kinds: [{apiVersion: v1, kind: ConfigMap}], selector: {matchLabels: {app: fn}}, "+
+		"instance: {key: instance, current: {value: new}}")
+	return f.configMap("it", "labels: {app: fn}, annotations: {instance: old}")
+}
+
+func orphanedAnchor(f *fixture) rig.Object {
+	f.applyRule(rules.AnchorKind, "grace: 0s, anchor: {uidKey: a}, owner: {apiVersion: example.com/v1, kind: Pool, nameLabel: release}")
+	return f.configMap("web-anchor", "labels: {release: web}")
+}
+
+func TestTheDeleterDeletesOnlyWhatALiveReadStillCallsFor(t *testing.T) {
+	deleted := []string{"delete it"}
+	runTrials(t, bus.Deleter, deleter.Handle, map[string]trial{
+		"expired":               {prepare: expired, outcome: "done Expired", writes: deleted},
+		"expired and gone":      {prepare: expired, meddle: deleteTarget, outcome: "skipped AlreadyGone"},
+		"expired and replaced":  {prepare: expired, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
+		"expired and protected": {prepare: expired, meddle: protectTarget, outcome: "waiting Protected"},
+		"expired and suspended": {prepare: expired, meddle: suspendRule, outcome: "waiting RuleChanged"},
+		"expired and renewed": {
+			prepare: expired, meddle: editTarget("{metadata: {annotations: {sexton.dev/expires: '2999-01-01'}}}"), outcome: unwanted,
+		},
+
+		// The first attempt at these goes by the lagging watcher's fact.
+		"left over":               {prepare: leftOver, outcome: "done OldInstance", writes: deleted},
+		"left over and edited":    {prepare: leftOver, meddle: harmlessEdit, outcome: "done OldInstance", writes: deleted},
+		"left over and replaced":  {prepare: leftOver, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
+		"left over and protected": {prepare: leftOver, meddle: protectTarget, outcome: "waiting Protected"},
+		"left over and stamped anew": {
+			prepare: leftOver, meddle: editTarget("{metadata: {annotations: {instance: new}}}"), outcome: unwanted,
+		},
+		"left over and no longer selected": {
+			prepare: leftOver, meddle: editTarget("{metadata: {labels: null}}"), outcome: unwanted,
+		},
+
+		"an anchor whose owner nobody looks up": {prepare: orphanedAnchor, outcome: "waiting OwnerUnknown"},
+	})
+}

@@ -78,12 +78,36 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 test: tools deploy-tools gitea-tools test-unit ## Run every test that needs no root
 	go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
 
-test-unit: ## Run the tests that need no cluster, in under a minute
-	go test ./...
+# Several of these tests only wait out a timeout, so more run at once than there are cores.
+UNIT := -p=4 -parallel=8
 
-test-race: export CGO_ENABLED := 1
-test-race: tools ## Run the unit tests and some end-to-end tests under the race detector (needs a C compiler)
-	go test -race ./...
+test-unit: ## Run the tests that need no cluster, in under a minute
+	go test $(UNIT) ./...
+
+# What runs against a -race build, besides the short chaos run: each job, failovers, outages and several clusters.
+RACED := \
+  TestSeparateProcessesShareTheWorkUnderOneTrace \
+  TestRelatedEditsRollEachWayOfReadingThemOnce \
+  TestPollingFindsATagThatMovedWhileSextonWasDown \
+  TestACustomOwnerClaimsWhatAReplicaSetDoes \
+  TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt \
+  TestTheRightAnchorsGoInEveryCluster \
+  TestAChangeOfTheIDReapsTheFormerInstanceAndNothingElse \
+  TestObjectsExpireOnTimeAfterAnEventAndCanComeBack \
+  TestInApproveModeEachActionOfEachJobWaits \
+  TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid \
+  TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt \
+  TestStandbysTakeOverAndAFrozenPlannerStaysOut \
+  TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover \
+  TestWithNATSDownAPushGets503AndWorkResumesAfterwards
+RACE_BINARY := $(CURDIR)/bin/race/sexton
+
+test-race: tools ## Run the unit and package tests, and some end-to-end tests, under the race detector (needs gcc)
+	@for name in $(RACED); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update RACED." >&2; exit 1; }; done
+	CGO_ENABLED=1 go test -race ./... ./internal/e2e/packages
+	CGO_ENABLED=1 go build -race -o "$(RACE_BINARY)" ./services/sexton
+	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run "^($$(echo $(RACED) | tr ' ' '|'))$$"
+	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 ./internal/e2e/chaos
 
 test-console: tools ## Use the console in a real Chromium, which must be installed
 	go test -count=1 -tags=console ./internal/e2e -run '^TestConsole'

@@ -145,7 +145,7 @@ func (r *Rig) CheckPodsCreated(namespace string, want int) error {
 	return err
 }
 
-// Stop stops everything, and removes the folder.
+// Stop stops everything, and removes the folder. It fails if a process with its log in the folder has reported a data race.
 func (r *Rig) Stop() error {
 	if r.Node != nil {
 		r.Node.Stop()
@@ -159,8 +159,28 @@ func (r *Rig) Stop() error {
 	if r.Cluster != nil {
 		r.Cluster.Stop()
 	}
+	raced := findRace(r.Dir)
 	if r.KeepDir {
-		return nil
+		return raced
 	}
-	return os.RemoveAll(r.Dir)
+	return errors.Join(raced, os.RemoveAll(r.Dir))
+}
+
+// findRace returns the first report of the race detector in the logs that Launch keeps in a folder.
+func findRace(dir string) error {
+	logs, err := filepath.Glob(filepath.Join(dir, logPattern))
+	if err != nil {
+		return err
+	}
+	for _, path := range logs {
+		log, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if _, rest, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
+			report, _, _ := strings.Cut(rest, "==================")
+			return fmt.Errorf("a process has a data race:%s", report)
+		}
+	}
+	return nil
 }

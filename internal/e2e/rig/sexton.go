@@ -104,9 +104,11 @@ var (
 	natsLine   = regexp.MustCompile(`"nats_listen":"([^"]+)"`)
 )
 
+const logPattern = "sexton-*.log"
+
 // Launch starts a service on a free port, with its log in dir, and returns once it listens.
 func (b Binary) Launch(ctx context.Context, dir string, env []string, args ...string) (*Process, error) {
-	log, err := os.CreateTemp(dir, "sexton-*.log")
+	log, err := os.CreateTemp(dir, logPattern)
 	if err != nil {
 		return nil, err
 	}

@@ -16,11 +16,19 @@ type notification struct {
 
 // events checks the action, since pulls and deletes have a tag too.
 func (n notification) events() []event {
+	isLayer := n.Action == "mount" || strings.Contains(n.Target.URL, "/blobs/sha") && n.Target.Tag == ""
+	if n.Action == "pull" || isLayer {
+		return []event{{routine: true}}
+	}
 	if n.Action != "push" {
-		return nil
+		return ignore("the event's action is %.60q", n.Action)
+	}
+	host := n.Request.Host
+	if !isHost(host) { // a proxy may have put its upstream's name there, while the URL has the registry's public one
+		host = hostOf(n.Target.URL)
 	}
 	return []event{{
-		host: cmp.Or(n.Request.Host, hostOf(n.Target.URL)), repository: n.Target.Repository, tag: n.Target.Tag, digest: n.Target.Digest,
+		host: host, repository: n.Target.Repository, tag: n.Target.Tag, digest: n.Target.Digest,
 		id: n.ID, dated: timeOf(n.Timestamp),
 	}}
 }
@@ -61,10 +69,12 @@ func gridEvents(body []byte) ([]gridEvent, error) {
 func eventGrid(r Request) (events []event, err error) {
 	batch, err := gridEvents(r.Body)
 	for _, e := range batch {
-		if strings.HasSuffix(cmp.Or(e.EventType, e.Type), "ImagePushed") {
-			e.Data.ID, e.Data.Action = cmp.Or(e.ID, e.Data.ID), "push"
-			events = append(events, e.Data.events()...)
+		if eventType := cmp.Or(e.EventType, e.Type); !strings.HasSuffix(eventType, "ImagePushed") {
+			events = append(events, ignore("the event's type is %.60q", eventType)...)
+			continue
 		}
+		e.Data.ID, e.Data.Action = cmp.Or(e.ID, e.Data.ID), "push"
+		events = append(events, e.Data.events()...)
 	}
 	return events, err
 }

@@ -7,10 +7,11 @@ import (
 )
 
 type githubPackage struct {
-	Name, Namespace string
-	Owner           struct{ Login string }
-	Type            string `json:"package_type"`
-	Version         struct {
+	Name, Namespace, Ecosystem string
+	Owner                      struct{ Login string }
+	Registry                   struct{ URL string }
+	Type                       string `json:"package_type"`
+	Version                    struct {
 		Version   string
 		URL       string `json:"package_url"`
 		Container *struct {
@@ -24,7 +25,8 @@ type githubPackage struct {
 	} `json:"package_version"`
 }
 
-// github's events are not dated: a version's times are those of its first tag.
+// github reads the events package, registry_package and package_v2, whose action is create. They are not dated: a
+// version's times are those of its first tag.
 func github(r Request) ([]event, error) {
 	body, err := parse[struct {
 		Action          string
@@ -35,13 +37,23 @@ func github(r Request) ([]event, error) {
 		}
 	}](Payload(r.Body))
 	p := cmp.Or(body.Package, body.RegistryPackage)
-	if p == nil || !slices.Contains([]string{"", "published", "updated"}, body.Action) || !slices.Contains([]string{"", "container", "docker"}, strings.ToLower(p.Type)) {
-		return nil, err
+	if p == nil {
+		return ignore("the event %.60q is not about a package", r.Header.Get("X-GitHub-Event")), err
+	}
+	if !slices.Contains([]string{"", "published", "updated", "create"}, body.Action) {
+		return ignore("the event's action is %.60q", body.Action), err
+	}
+	if kind := strings.ToLower(cmp.Or(p.Type, p.Ecosystem, "container")); kind != "container" && kind != "docker" {
+		return ignore("the package's type is %.60q", kind), err
 	}
 	e := event{host: "ghcr.io", repository: cmp.Or(p.Namespace, p.Owner.Login) + "/" + p.Name}
-	if spelled := named(p.Version.URL); spelled.host != "docker.io" && !strings.Contains(p.Version.URL, "://") {
+	spelled := named(p.Version.URL)
+	switch {
+	case spelled.host != "docker.io" && !strings.Contains(p.Version.URL, "://"):
 		e.host, e.repository = spelled.host, spelled.repository
-	} else if p.Version.Container == nil && body.RegistryPackage != nil { // as Keel reads the older shape
+	case strings.HasPrefix(hostOf(p.Registry.URL), "docker."): // the older registry has images under their Git repository
+		e = named(p.Registry.URL + "/" + p.Name)
+	case p.Version.Container == nil && body.RegistryPackage != nil: // as Keel reads a body that says no more
 		e.repository = body.Repository.FullName
 	}
 	e.id, e.tag = r.Header.Get("X-GitHub-Delivery"), p.Version.Version
@@ -58,14 +70,18 @@ func gitea(r Request) ([]event, error) {
 			Type, Name, Version string
 			Owner               struct{ Login string }
 			URL                 string `json:"html_url"`
-			Created             string `json:"created_at"`
 		}
 	}](Payload(r.Body))
 	p := body.Package
-	if body.Action != "created" || p.Type != "container" {
-		return nil, err
+	switch {
+	case p.Type == "":
+		return ignore("the event %.60q is not about a package", r.Header.Get("X-Gitea-Event")), err
+	case p.Type != "container":
+		return ignore("the package's type is %.60q", p.Type), err
+	case body.Action != "created":
+		return ignore("the event's action is %.60q", body.Action), err
 	}
-	// A replay gets a new delivery id, and has the same body.
-	id := cmp.Or(bodyID(r, timeOf(p.Created)), r.Header.Get("X-Gitea-Delivery"), r.Header.Get("X-Forgejo-Delivery"))
-	return []event{{host: hostOf(p.URL), repository: p.Owner.Login + "/" + p.Name, tag: p.Version, id: id}}, err
+	// The body cannot tell a redelivery: some versions keep an index's id and date when its tag is pushed again.
+	id := cmp.Or(r.Header.Get("X-Gitea-Delivery"), r.Header.Get("X-Forgejo-Delivery"))
+	return []event{{host: hostOf(p.URL), repository: p.Owner.Login + "/" + p.Name, tag: p.Version, id: id, anyCase: true}}, err
 }

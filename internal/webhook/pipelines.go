@@ -22,9 +22,12 @@ func cdEvents(r Request) ([]event, error) {
 		Data *cdEvent
 	}](r.Body)
 	document := cmp.Or(body.Data, &body.cdEvent)
+	if !strings.HasPrefix(document.Context.Type, "dev.cdevents.artifact.published.") {
+		return ignore("the event's type is %.60q", document.Context.Type), err
+	}
 	artifact, malformed := packageurl.FromString(document.Subject.ID)
-	if !strings.HasPrefix(document.Context.Type, "dev.cdevents.artifact.published.") || malformed != nil || artifact.Type != packageurl.TypeOCI {
-		return nil, err
+	if malformed != nil || artifact.Type != packageurl.TypeOCI {
+		return ignore("the subject's id is no pkg:oci address"), err
 	}
 	qualifiers := artifact.Qualifiers.Map()
 	e, parts := event{repository: artifact.Name}, strings.Split(qualifiers["repository_url"], "://")
@@ -37,6 +40,9 @@ func cdEvents(r Request) ([]event, error) {
 		e.repository += "/" + artifact.Name
 	}
 	e.tag, e.digest, e.dated = qualifiers["tag"], artifact.Version, timeOf(document.Context.Timestamp)
+	if qualifiers["arch"] != "" { // the digest is one platform's, and the tag may stand for an index
+		e.digest = ""
+	}
 	if document.Context.ID != "" {
 		e.id = document.Context.Source + " " + document.Context.ID
 	}
@@ -46,7 +52,8 @@ func cdEvents(r Request) ([]event, error) {
 // keel refuses what is incomplete, as Keel does, since a script sends it and a person reads the answer.
 func keel(r Request) ([]event, error) {
 	body, err := parse[struct{ Host, Name, Tag, Digest string }](r.Body)
-	e := named(strings.TrimPrefix(strings.TrimSpace(body.Host)+"/"+strings.TrimSpace(body.Name), "/"))
+	host := strings.TrimSuffix(strings.TrimSpace(body.Host), "/")
+	e := named(strings.TrimPrefix(host+"/"+strings.TrimSpace(body.Name), "/"))
 	e.tag, e.digest = strings.TrimSpace(body.Tag), strings.TrimSpace(body.Digest)
 	_, malformed := imagename.Parse(strings.ToLower(e.host + "/" + e.repository))
 	switch {

@@ -32,6 +32,9 @@ func harbor(r Request) (events []event, err error) {
 			Tag, Digest string
 			URL         string `json:"resource_url"`
 		}
+		Repository struct {
+			FullName string `json:"repo_full_name"`
+		}
 	}
 	body, err := parse[struct {
 		Type      string
@@ -42,12 +45,17 @@ func harbor(r Request) (events []event, err error) {
 		Data     data
 	}](r.Body)
 	if !slices.Contains([]string{"PUSH_ARTIFACT", "pushImage", "harbor.artifact.pushed"}, body.Type) {
-		return nil, err
+		return ignore("the event's type is %.60q", body.Type), err
 	}
+	repository := cmp.Or(body.EventData.Repository.FullName, body.Data.Repository.FullName)
+	dated := cmp.Or(timeOf(body.Time), time.Unix(int64(body.OccurAt), 0))
 	for _, resource := range append(body.EventData.Resources, body.Data.Resources...) {
-		e := named(resource.URL)
-		e.tag, e.digest, e.dated = cmp.Or(resource.Tag, e.tag), resource.Digest, cmp.Or(timeOf(body.Time), time.Unix(int64(body.OccurAt), 0))
-		e.id = cmp.Or(body.ID, bodyID(r, e.dated))
+		e := hosted(resource.URL, repository)
+		// Keel goes by the address too. A push by digest has its digest for a tag, and must keep that.
+		if e.tag == "" || strings.Contains(resource.Tag, ":") {
+			e.tag = resource.Tag
+		}
+		e.digest, e.dated, e.id = resource.Digest, dated, cmp.Or(body.ID, bodyID(r, dated))
 		events = append(events, e)
 	}
 	return events, err
@@ -56,60 +64,51 @@ func harbor(r Request) (events []event, err error) {
 // quay's bodies are the same for every push of a tag, so only the registry can tell a redelivery.
 func quay(r Request) (events []event, err error) {
 	body, err := parse[struct {
+		Repository  string
 		DockerURL   string   `json:"docker_url"`
 		UpdatedTags []string `json:"updated_tags"`
 		// Only the test button sends this, with the real repository and the tags latest and foo.
 		Pruned *int `json:"pruned_image_count"`
 	}](r.Body)
 	if body.Pruned != nil && slices.Equal(body.UpdatedTags, []string{"latest", "foo"}) {
-		return nil, err
+		return ignore("it is the sample of Quay's test button"), err
+	}
+	if len(body.UpdatedTags) == 0 {
+		return ignore("the event has no updated_tags"), err
 	}
 	for _, tag := range body.UpdatedTags {
-		e := named(body.DockerURL)
+		e := hosted(body.DockerURL, body.Repository)
 		e.tag = tag
 		events = append(events, e)
 	}
 	return events, err
 }
 
-// jfrog cannot know the name that pods pull by. ?prefix= takes the place of the host and the repository's key.
-func jfrog(r Request) ([]event, error) {
-	body, err := parse[struct {
-		EventType string `json:"event_type"`
-		Origin    string `json:"jpd_origin"`
-		Data      struct {
-			Tag, SHA256 string
-			RepoKey     string `json:"repo_key"`
-			ImageName   string `json:"image_name"`
-		}
-	}](r.Body)
-	if cmp.Or(body.EventType, "pushed") != "pushed" || body.Data.ImageName == "" {
-		return nil, err
-	}
-	e := event{host: hostOf(body.Origin), repository: strings.TrimPrefix(body.Data.RepoKey+"/"+body.Data.ImageName, "/")}
-	if prefix := strings.Trim(r.Query.Get("prefix"), "/ "); prefix != "" {
-		if e.host, e.repository, _ = strings.Cut(prefix+"/"+body.Data.ImageName, "/"); !isHost(e.host) {
-			return nil, pushes.BadField("prefix", "%.100q does not begin with a host such as artifacts.example.com", prefix)
-		}
-	}
-	e.tag, e.digest = body.Data.Tag, "sha256:"+body.Data.SHA256
-	return []event{e}, err
-}
+const zotPrefix = "zotregistry."
 
 func zot(r Request) ([]event, error) {
-	if !strings.HasPrefix(r.Header.Get("Ce-Type"), "zotregistry.") {
+	eventType := r.Header.Get("Ce-Type")
+	if !strings.HasPrefix(eventType, zotPrefix) {
 		return nil, pushes.BadField("ce-type", "this header must name one of zot's events")
 	}
 	body, err := parse[struct{ Name, Reference, Digest, Manifest string }](r.Body)
+	if eventType != zotPrefix+"image.updated" {
+		return ignore("the event's type is %.60q", eventType), err
+	}
 	manifest, _ := parse[struct { // it only rules out what is no image
-		Config  struct{ MediaType string }
-		Subject struct{ Digest string }
+		ArtifactType string
+		Config       struct{ MediaType string }
+		Subject      struct{ Digest string }
 	}]([]byte(body.Manifest))
-	if r.Header.Get("Ce-Type") != "zotregistry.image.updated" || manifest.Subject.Digest != "" {
-		return nil, err
+	// An image may have a subject too, such as the one that it was converted from.
+	isImage := manifest.ArtifactType == "" && slices.Contains(imageConfigTypes, manifest.Config.MediaType)
+	if manifest.Subject.Digest != "" && !isImage {
+		return ignore("the manifest in %.200q is attached to another", body.Name), err
 	}
 	return []event{{
 		repository: body.Name, tag: body.Reference, digest: body.Digest, configType: manifest.Config.MediaType,
 		id: r.Header.Get("Ce-Id"), dated: timeOf(r.Header.Get("Ce-Time")),
 	}}, err
 }
+
+var imageConfigTypes = []string{"application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json"}

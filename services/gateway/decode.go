@@ -18,23 +18,32 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/webhook"
 )
 
 var wanted = map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array of strings"}
 
 // announcement is what a request says.
 type announcement struct {
-	deliveries     []pushes.Delivery
+	deliveries []pushes.Delivery
+	// ignored and anyCase are as in webhook.Result.
+	ignored        string
+	anyCase        bool
 	validationCode string
 }
 
 // decoder reads a request. Its errors are the sender's fault.
 type decoder func(r *http.Request, body []byte) (announcement, error)
 
-// plainly makes a decoder of one that knows no handshake.
+// plainly makes a decoder of one for Sexton's own formats. Its refusal of a webhook's body names the route for that.
 func plainly(decode func(*http.Request, []byte) ([]pushes.Delivery, error)) decoder {
 	return func(r *http.Request, body []byte) (announcement, error) {
 		deliveries, err := decode(r, body)
+		if bad, ok := errors.AsType[*pushes.FieldError](err); ok {
+			if advice := webhook.Misrouted(r.URL.Path, r.Header, body); advice != "" {
+				err = pushes.BadField(bad.Field, "%s. The body %s", bad.Problem, advice)
+			}
+		}
 		return announcement{deliveries: deliveries}, err
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"strings"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/tokens"
 	"github.com/sexton-dev/sexton/internal/webhook"
@@ -14,8 +17,13 @@ import (
 func decodeWebhook(sender string) decoder {
 	return func(r *http.Request, body []byte) (announcement, error) {
 		request := webhook.Request{Sender: sender, Header: r.Header, Query: r.URL.Query(), Body: body}
-		deliveries, err := webhook.Decode(request)
-		return announcement{deliveries: deliveries, validationCode: webhook.ValidationCode(request)}, err
+		result, err := webhook.Decode(request)
+		if result.Ignored != "" {
+			trace.SpanFromContext(r.Context()).SetAttributes(attribute.String("sexton.ignored", result.Ignored))
+		}
+		return announcement{
+			deliveries: result.Deliveries, ignored: result.Ignored, anyCase: result.AnyCase, validationCode: webhook.ValidationCode(request),
+		}, err
 	}
 }
 
@@ -37,5 +45,6 @@ func (g *Gateway) unknownSender(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, r, caller{}, errBadToken)
 		return
 	}
-	g.turnAway(w, r, http.StatusNotFound, fmt.Sprintf("webhooks go by POST to %sSENDER, which is one of %s", pushes.WebhooksRoute, strings.Join(webhook.Senders(), ", ")))
+	senders := strings.Join(webhook.Senders(), ", ")
+	g.turnAway(w, r, http.StatusNotFound, fmt.Sprintf("webhooks go by POST to %sSENDER, which is one of %s", pushes.WebhooksRoute, senders))
 }

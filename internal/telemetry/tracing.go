@@ -2,19 +2,21 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"go.opentelemetry.io/contrib/propagators/autoprop"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -30,25 +32,23 @@ func Tracer() trace.Tracer {
 
 // StartTracing installs the process's tracer, configured by the standard OTEL_* variables, and returns a function
 // that flushes it. Spans get ids even when nothing exports them, since the ledger and the log carry the trace id.
+//
+// As the specification demands, a setting that cannot be used gets a warning, and is no error.
 func StartTracing(ctx context.Context, log *slog.Logger, serviceName string) (flush func(), err error) {
+	if err := mendEnvironment(log); err != nil {
+		return nil, err
+	}
+	otel.SetErrorHandler(&exportErrors{log: log})
+	otel.SetLogger(sdkLogger(log))
 	described, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", serviceName), attribute.String("service.version", version.String())),
 		resource.WithProcessPID(), resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		log.WarnContext(ctx, "spans will lack some resource attributes", "error", err)
 	}
-	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(described)}
-	if exportWanted() {
-		exporter, err := newExporter(ctx)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, sdktrace.WithBatcher(exporter))
-	}
-	provider := sdktrace.NewTracerProvider(options...)
+	provider := sdktrace.NewTracerProvider(append(exporters(ctx, log), sdktrace.WithResource(described))...)
 	otel.SetTracerProvider(provider)
-	otel.SetTextMapPropagator(propagation.TraceContext{})
-	otel.SetErrorHandler(&exportErrors{log: log})
+	otel.SetTextMapPropagator(autoprop.NewTextMapPropagator())
 	return func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 		defer cancel()
@@ -58,26 +58,53 @@ func StartTracing(ctx context.Context, log *slog.Logger, serviceName string) (fl
 	}, nil
 }
 
-func exportWanted() bool {
-	exporter := os.Getenv("OTEL_TRACES_EXPORTER")
-	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || exporter == "none" {
-		return false
+// sdkLogger puts what the SDK says, such as that it cannot read a certificate, into Sexton's log and format.
+func sdkLogger(log *slog.Logger) logr.Logger {
+	const onlyErrors, warnings, everything = 0, 1, 8 // the SDK's verbosities
+	level, verbosity := slog.LevelWarn, warnings
+	switch os.Getenv(logLevelVariable) {
+	case "error", "fatal":
+		verbosity = onlyErrors
+	case "debug", "trace":
+		level, verbosity = slog.LevelInfo, everything
 	}
-	return exporter+os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+	write := func(_, text string) {
+		log.Log(context.Background(), level, "the OpenTelemetry SDK reports", "report", text)
+	}
+	return funcr.New(write, funcr.Options{Verbosity: verbosity})
 }
 
-func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	if exporter := cmp.Or(os.Getenv("OTEL_TRACES_EXPORTER"), "otlp"); exporter != "otlp" {
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q; use otlp or none", exporter)
+// exporters departs from the specification in one thing: with no setting at all, nothing is sent to localhost.
+func exporters(ctx context.Context, log *slog.Logger) (options []sdktrace.TracerProviderOption) {
+	if os.Getenv(disabledVariable) == "true" {
+		return nil
 	}
-	switch protocol := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL")); protocol {
-	case "", "http/protobuf":
-		return otlptracehttp.New(ctx)
-	case "grpc":
-		return otlptracegrpc.New(ctx)
-	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q; use http/protobuf or grpc", protocol)
+	names := os.Getenv(exporterVariable)
+	if names == "" && otlpSetting("ENDPOINT") != "" {
+		names = "otlp"
 	}
+	for name := range strings.SplitSeq(names, ",") {
+		var (
+			exporter sdktrace.SpanExporter
+			err      error
+		)
+		switch {
+		case name == "otlp" && otlpSetting("PROTOCOL") == "grpc":
+			exporter, err = otlptracegrpc.New(ctx)
+		case name == "otlp":
+			exporter, err = otlptracehttp.New(ctx)
+		case name == "console":
+			exporter, err = stdouttrace.New(stdouttrace.WithWriter(os.Stdout))
+		default:
+			continue
+		}
+		if err != nil {
+			log.WarnContext(ctx, "an exporter of spans could not start", "exporter", name, "error", err)
+			continue
+		}
+		options = append(options, sdktrace.WithBatcher(exporter))
+	}
+	return options
 }
 
 // exportErrors logs at most one failure a minute, since a collector that is down fails every batch.

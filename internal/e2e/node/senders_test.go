@@ -137,6 +137,38 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 	}
 }
 
+func TestAPushToARealGiteaIsAllThatItTakes(t *testing.T) {
+	s := newSite(t, "forged", []string{"SEXTON_TOKEN=s3cret"})
+	gitea, err := machine.StartGitea(t.Context())
+	s.must(err)
+	defer gitea.Stop()
+	s.must(gitea.AddWebhook(t.Context(), "http://"+s.sexton.Address+"/v1/webhooks/gitea", "s3cret"))
+	apps := []rig.App{
+		{Namespace: s.namespace, Name: "pulls", Image: gitea.Prefix + "tools/app:dev", Policy: corev1.PullAlways},
+		{Namespace: s.namespace, Name: "keeps", Image: gitea.Prefix + "keeps:dev", Policy: corev1.PullIfNotPresent},
+		{Namespace: s.namespace, Name: "bystander", Image: gitea.Prefix + "app:dev", Policy: corev1.PullAlways},
+	}
+	for _, app := range apps {
+		s.must(gitea.Push(t.Context(), app.Image, "v1"))
+	}
+	s.awaitPushes(len(apps))
+	for _, app := range apps {
+		s.must(app.Create(t.Context(), machine.Cluster.Client))
+	}
+	s.awaitPrinted("v1", apps...)
+	s.optInBetweenPushes(apps...)
+
+	// Gitea tells no digest, so the pin shows that the look-up works too.
+	for _, app := range apps[:2] {
+		s.must(gitea.Push(t.Context(), app.Image, "v2"))
+	}
+	s.awaitPrinted("v2", apps[:2]...)
+	s.awaitLedger("rollout done SEXTON_TOKEN", "pin done SEXTON_TOKEN", "refresh done SEXTON_TOKEN", "refresh done SEXTON_TOKEN")
+	if s.awaitPushes(5) != 5 || strings.Contains(s.sexton.Log(), "did not take a push") {
+		t.Error("a platform's manifest was taken for a push, or an event was refused")
+	}
+}
+
 func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	engine, err := node.StartDocker(t.Context())
 	if err != nil {

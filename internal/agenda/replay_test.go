@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
@@ -128,46 +127,6 @@ func without(lines, others []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
 }
 
-// keyOf returns what a record replaces or removes in the state.
-func keyOf(record proto.Message) string {
-	switch r := record.(type) {
-	case *pb.Object:
-		return r.GetRef().GetUid()
-	case *pb.Cluster:
-		return r.GetName()
-	case *pb.Case:
-		return r.GetKey().GetJob() + r.GetKey().GetUid()
-	case *pb.Outcome:
-		return r.GetId()
-	case *pb.Answer:
-		return r.GetId()
-	case *pb.Ruling:
-		return r.GetTicket()
-	case *pb.RuleReport:
-		return "report" + r.GetRule().GetUid()
-	case *pb.Removed:
-		if r.GetReportRuleUid() != "" {
-			return "report" + r.GetReportRuleUid()
-		}
-		return r.GetObject().GetUid() + r.GetCaseKey().GetJob() + r.GetCaseKey().GetUid() + r.GetOutcomeId() + r.GetRulingTicket() + r.GetAnswerId()
-	default:
-		return string(proto.MessageName(record))
-	}
-}
-
-// compacted returns the log as the state stream keeps it once removals have expired.
-func compacted(log []proto.Message) (kept []proto.Message) {
-	seen := map[string]bool{}
-	for _, record := range slices.Backward(log) {
-		if _, removal := record.(*pb.Removed); !seen[keyOf(record)] && !removal {
-			kept = append(kept, record)
-		}
-		seen[keyOf(record)] = true
-	}
-	slices.Reverse(kept)
-	return kept
-}
-
 func TestDuplicatedReplayedAndResumedLogsGiveTheSameDecisions(t *testing.T) {
 	steps := rapid.Custom(func(t *rapid.T) step {
 		return step{rapid.IntRange(0, 10).Draw(t, "what"), rapid.IntRange(0, 14).Draw(t, "which"), rapid.IntRange(0, 11).Draw(t, "how")}
@@ -181,7 +140,7 @@ func TestDuplicatedReplayedAndResumedLogsGiveTheSameDecisions(t *testing.T) {
 			case "replayed":
 				troubled.Failover()
 			case "compacted":
-				troubled.FailoverReading(compacted(log))
+				troubled.FailoverReading(policytest.Compacted(log))
 			case "repeated":
 				troubled.FailoverReading(append(log, log[rapid.IntRange(0, len(log)).Draw(t, "from"):]...))
 			case "cut":

@@ -14,14 +14,23 @@ import (
 
 // The methods in this file do what the gateway does for an operator. Like it, they go by the log and not by the planner.
 
-// stored returns the cluster as the log has it, with every answer folded in.
-func (c *Cluster) stored() *view.Cluster {
-	state := view.New()
-	for _, record := range c.log {
-		state.Apply(record)
+// Decisions returns the cases and what operators have said of them, as the log has them, with every answer folded in.
+func (c *Cluster) Decisions() *view.Cluster {
+	state, stored := view.New(), c.Logged()
+	for decided := range stored.Cases() {
+		state.Apply(decided)
+	}
+	for outcome := range stored.Outcomes() {
+		state.Apply(outcome)
+	}
+	for ruling := range stored.Rulings() {
+		state.Apply(ruling)
+	}
+	for _, report := range stored.Reports {
+		state.Apply(report)
 	}
 	cluster := state.Cluster(c.Name)
-	for _, answer := range cluster.Answers() {
+	for _, answer := range stored.Answers() {
 		records, _ := answers.Fold(cluster, answer)
 		for _, record := range records {
 			state.Apply(record)
@@ -29,6 +38,9 @@ func (c *Cluster) stored() *view.Cluster {
 	}
 	return cluster
 }
+
+// Logged returns what the log has of the cluster, without its facts. It must not be changed.
+func (c *Cluster) Logged() *view.Cluster { return c.decisions.Cluster(c.Name) }
 
 // Say stores an operator's answer with these rulings.
 func (w *World) Say(kind pb.Ruling_Kind, takesBack bool, rulings ...*pb.Ruling) {
@@ -41,7 +53,24 @@ func (w *World) Say(kind pb.Ruling_Kind, takesBack bool, rulings ...*pb.Ruling) 
 
 // Decide approves or rejects what a request means, without waiting for the planner, and returns what that was.
 func (c *Cluster) Decide(request answers.Request) []answers.Question {
-	selection, kind := answers.Select(c.stored(), request), pb.Ruling_KIND_REJECTED
+	questions := c.DecideWithoutRecall(request)
+	if request.Approve || request.HeldOnly || request.Rule != "" {
+		return questions
+	}
+	for _, question := range questions {
+		decided := c.Logged().Case(view.KeyOf(question.Ruling.GetCaseKey()))
+		for _, command := range answers.CommandsFor(decided, question.Ruling) {
+			if !ledger.Final(c.Logged().Outcome(command.GetId())) {
+				c.Answer(command, ledger.Skipped, pb.Outcome_RESOLUTION_UNSPECIFIED)
+			}
+		}
+	}
+	return questions
+}
+
+// DecideWithoutRecall is Decide by a gateway that dies before it has ended the commands that are out.
+func (c *Cluster) DecideWithoutRecall(request answers.Request) []answers.Question {
+	selection, kind := answers.Select(c.Decisions(), request), pb.Ruling_KIND_REJECTED
 	if request.Approve {
 		kind = pb.Ruling_KIND_APPROVED
 	}
@@ -57,7 +86,7 @@ func (c *Cluster) RuleOnAll(kind pb.Ruling_Kind) (actions int) {
 
 // Questions returns what the stored cases show that an operator can answer, by the target's name.
 func (c *Cluster) Questions() (questions []answers.Question) {
-	for decided := range c.stored().Cases() {
+	for decided := range c.Decisions().Cases() {
 		questions = append(questions, answers.Standing(decided)...)
 	}
 	slices.SortFunc(questions, func(a, b answers.Question) int {
@@ -68,6 +97,6 @@ func (c *Cluster) Questions() (questions []answers.Question) {
 
 // Drop drops the dead letter of a command.
 func (c *Cluster) Drop(command *pb.Command) {
-	c.Say(pb.Ruling_KIND_DROPPED, false, answers.Issued(c.stored().Case(view.KeyOf(command.GetCaseKey())), command)...)
+	c.Say(pb.Ruling_KIND_DROPPED, false, answers.Issued(c.Decisions().Case(view.KeyOf(command.GetCaseKey())), command)...)
 	c.Answer(command, ledger.Failed, pb.Outcome_RESOLUTION_DROP)
 }

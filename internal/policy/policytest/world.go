@@ -15,7 +15,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/agenda"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -30,17 +29,26 @@ type T interface {
 // World is a planner and the log that it has read and written.
 type World struct {
 	// recorded holds the ids of the ledger's entries.
-	recorded []string
+	recorded map[string]bool
 
+	// Now is the time on the planner's clock.
 	Now time.Time
 	// Ledger holds what the planner has recorded, as "action name result reason".
 	Ledger []string
+	// Entries holds the same in full.
+	Entries []*pb.Entry
+	// OnStore, if set, is called with each record once it is in the log.
+	OnStore func(proto.Message)
 
-	t        T
-	agenda   *agenda.Agenda
-	log      []proto.Message
-	serial   int
-	clusters map[string]*Cluster
+	t      T
+	agenda *agenda.Agenda
+	// stopped is set while no planner runs.
+	stopped bool
+	log     []proto.Message
+	// decisions is what the log has besides facts.
+	decisions *view.View
+	serial    int
+	clusters  map[string]*Cluster
 }
 
 // Cluster is a cluster whose watcher the test plays.
@@ -48,11 +56,17 @@ type Cluster struct {
 	*World
 	Name  string
 	state *pb.Cluster
+	// presence and skew are what the watcher's heartbeats tell each planner.
+	presence view.Presence
+	skew     time.Duration
 }
 
 // New returns a world with one cluster, called c.
 func New(t T) *Cluster {
-	w := &World{t: t, agenda: agenda.New(false), clusters: map[string]*Cluster{}, Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
+	w := &World{
+		t: t, agenda: agenda.New(false), decisions: view.New(), clusters: map[string]*Cluster{}, recorded: map[string]bool{},
+		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
 	return w.Join("c")
 }
 
@@ -72,8 +86,20 @@ func (w *World) Join(name string) *Cluster {
 // Apply adds a record to the log.
 func (w *World) Apply(record proto.Message) {
 	record = proto.Clone(record)
-	w.log = append(w.log, record)
+	w.store(record)
 	w.agenda.Apply(record)
+}
+
+func (w *World) store(records ...proto.Message) {
+	for _, record := range records {
+		w.log = append(w.log, record)
+		if _, isFact := record.(*pb.Object); !isFact {
+			w.decisions.Apply(record)
+		}
+		if w.OnStore != nil {
+			w.OnStore(record)
+		}
+	}
 }
 
 // Kind changes the state of a kind, which is synced if it is new.
@@ -151,77 +177,6 @@ func Decode(t T, text string) map[string]any {
 	return object.Object
 }
 
-// Settle decides until there is nothing left to decide, which must be soon.
-func (w *World) Settle() {
-	w.t.Helper()
-	for rounds, busy := 0, true; busy; rounds++ {
-		if busy = false; rounds > 100 {
-			w.t.Fatalf("the planner does not come to rest")
-		}
-		for _, cluster := range w.agenda.View.Clusters() {
-			batch := w.agenda.Decide(cluster, w.Now)
-			busy, w.log = busy || !batch.Empty(), append(w.log, batch.Records...)
-			w.record(batch.Notes)
-			if wake := w.agenda.NextWake(cluster); batch.Empty() && !wake.IsZero() && !wake.After(w.Now) {
-				w.t.Fatalf("a case asks to be woken in the past")
-			}
-			if batch.Empty() {
-				upkeep := w.agenda.Report(cluster, w.Now)
-				busy, w.log = busy || !upkeep.Empty(), append(w.log, upkeep.Records...)
-			}
-		}
-	}
-}
-
-// record takes each id once, as the ledger does.
-func (w *World) record(notes []policy.Note) {
-	for _, note := range notes {
-		if entry := note.Entry; !slices.Contains(w.recorded, entry.GetId()) {
-			w.recorded = append(w.recorded, entry.GetId())
-			w.Ledger = append(w.Ledger, fmt.Sprint(entry.GetAction(), " ", entry.GetTarget().GetName(), " ", entry.GetResult(), " ", entry.GetReason()))
-		}
-	}
-}
-
-// Pass lets time go by, with a decision whenever one is due.
-func (w *World) Pass(d time.Duration) {
-	w.t.Helper()
-	for end := w.Now.Add(d); w.Now.Before(end); {
-		w.Settle()
-		w.Now = end
-		for _, cluster := range w.agenda.View.Clusters() {
-			if wake := w.agenda.NextWake(cluster); !wake.IsZero() && wake.Before(w.Now) {
-				w.Now = wake
-			}
-		}
-	}
-	w.Settle()
-}
-
-// Failover replaces the planner with one that has read the log.
-func (w *World) Failover() { w.FailoverReading(w.log) }
-
-// FailoverReading replaces the planner with one that has read these records.
-func (w *World) FailoverReading(records []proto.Message) {
-	w.agenda = agenda.New(false)
-	for _, record := range records {
-		w.agenda.View.Apply(record)
-	}
-	w.agenda.Review()
-}
-
-// Crash has the planner make one batch of decisions in each cluster, die when it has stored just so many of each
-// batch's records, and be replaced.
-func (w *World) Crash(stored int) {
-	for _, cluster := range w.agenda.View.Clusters() {
-		if batch := w.agenda.Decide(cluster, w.Now); stored > 0 {
-			w.record(batch.Notes)
-			w.log = append(w.log, batch.Records[:min(stored, len(batch.Records))]...)
-		}
-	}
-	w.Failover()
-}
-
 // Log returns every record so far.
 func (w *World) Log() []proto.Message { return slices.Clone(w.log) }
 
@@ -284,9 +239,4 @@ func (w *World) Finish(commands ...*pb.Command) {
 func (c *Cluster) View() *view.Cluster {
 	c.Settle()
 	return c.agenda.View.Cluster(c.Name)
-}
-
-// Hear tells the planner whether the cluster's watcher is alive.
-func (c *Cluster) Hear(presence view.Presence) {
-	c.agenda.Hear(c.agenda.View.Cluster(c.Name), presence)
 }

@@ -147,6 +147,15 @@ func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands
 
 // Decide decides the cases of a cluster that are due. Call it until the batch is empty.
 func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
+	wasInGrace := cluster.InGrace()
+	batch := a.decide(cluster, now)
+	if !wasInGrace && cluster.InGrace() {
+		a.markFirstGrace(cluster, batch)
+	}
+	return batch
+}
+
+func (a *Agenda) decide(cluster *view.Cluster, now time.Time) *Batch {
 	todo, batch := a.todo(cluster), &Batch{cases: map[view.Key]int{}}
 	a.View.Now = now
 	if a.foldAnswer(cluster, now, batch) {
@@ -180,6 +189,7 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, plan policy.Plan,
 	delete(todo.cases, key)
 	before := cluster.Case(key)
 	todo.timers.set(key, plan.WakeAt)
+	plan.Case = withoutRefused(cluster, plan.Case)
 
 	for _, command := range before.GetCommands() {
 		if outcome := cluster.Outcome(command.GetId()); outcome != nil && !Lists(plan.Case, command.GetId()) {
@@ -200,6 +210,10 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, plan policy.Plan,
 	case plan.Case == nil && before != nil:
 		a.storeCase(batch, key, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_CaseKey{CaseKey: key.Proto()}})
 	case plan.Case != nil && !proto.Equal(plan.Case, before):
+		// A crash can cut a batch short, so a case that takes a place must not come before the one that gave it up.
+		if len(plan.Case.GetOccupies()) > 0 && !slices.Equal(plan.Case.GetOccupies(), before.GetOccupies()) {
+			delete(batch.cases, key)
+		}
 		a.storeCase(batch, key, plan.Case)
 		// Decided once more, so that its timer follows from the stored case, as it would after a replay.
 		todo.cases[key] = struct{}{}

@@ -3,7 +3,10 @@ package agenda
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/answers"
+	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -35,6 +38,23 @@ func (a *Agenda) foldAnswer(cluster *view.Cluster, now time.Time, batch *Batch) 
 		}
 	}
 	return false
+}
+
+// withoutRefused takes the commands that operators have rejected or dropped out of an errand's case. A policy does so
+// itself, unless its view is incomplete, and no worker knows of refusals.
+func withoutRefused(cluster *view.Cluster, decided *pb.Case) *pb.Case {
+	if decided.GetErrand() == nil || len(decided.GetCommands()) == 0 {
+		return decided
+	}
+	command := decided.GetCommands()[0]
+	action := policy.Action{Case: view.KeyOf(decided.GetKey()), Name: command.GetAction(), Rules: ledger.RuleKeys(command.GetRules())}
+	isDropped := cluster.Outcome(command.GetId()).GetResolution() == pb.Outcome_RESOLUTION_DROP
+	if !isDropped && len(action.Refusals(cluster)) == 0 {
+		return decided
+	}
+	decided = proto.CloneOf(decided)
+	decided.Commands = nil
+	return decided
 }
 
 // clearAnswers removes the answers once every case has been decided on their rulings. Until then, a planner that

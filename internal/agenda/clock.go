@@ -1,8 +1,10 @@
 package agenda
 
 import (
+	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -59,6 +61,18 @@ func (a *Agenda) Observe(cluster *view.Cluster, now time.Time) *Batch {
 	}
 	a.store(batch, &pb.Downtime{Cluster: cluster.Name, Total: durationpb.New(total), Seen: timestamppb.New(now)})
 	return batch
+}
+
+// markFirstGrace puts in front of a batch that begins a grace when the cluster was last seen. Nobody has kept that up
+// to date, and a planner that takes over would not know how long none has run.
+func (a *Agenda) markFirstGrace(cluster *view.Cluster, batch *Batch) {
+	observed := a.todo(cluster).observed
+	if observed.IsZero() { // A simulation has no downtime.
+		return
+	}
+	mark := &pb.Downtime{Cluster: cluster.Name, Total: cluster.Downtime.GetTotal(), Seen: timestamppb.New(observed)}
+	a.Apply(mark)
+	batch.Records = slices.Insert(batch.Records, 0, proto.Message(mark))
 }
 
 func markEvery(cluster *view.Cluster) time.Duration {

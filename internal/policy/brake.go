@@ -113,10 +113,10 @@ func (s *sentence) account(decided *pb.Case, wanted, occupies bool) *pb.Case {
 	case wanted || len(commands) > 0:
 		doom.Spent, doom.SpentUntil, doom.Stage = true, nil, pb.Doom_STAGE_UNSPECIFIED
 	case doom.GetSpent() && doom.GetSpentUntil() == nil:
-		doom.SpentUntil = timestamppb.New(s.slowerClock().Add(doom.GetBrake().GetPer().AsDuration()))
+		doom.SpentUntil = timestamppb.New(s.clusterTime().Add(doom.GetBrake().GetPer().AsDuration()))
 	}
 	if doom.GetSpentUntil() != nil {
-		s.wakeAt(doom.GetSpentUntil().AsTime())
+		s.wakeAtClusterTime(doom.GetSpentUntil().AsTime())
 	}
 	if !doom.GetSpent() && doom.GetCause() == "" && !s.isHeld() && !occupies {
 		return decided

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -52,6 +53,8 @@ type pursuit struct {
 	before *pb.Case
 	plan   Plan
 	memory *pb.Errand
+	// deletedRules holds the keys of the rules that the case stood under, if its wish has none.
+	deletedRules []string
 }
 
 // Pursue issues, keeps or withdraws the errand's command, and records each change of where it stands.
@@ -71,11 +74,12 @@ func (e Errand) Pursue(now time.Time) Plan {
 	}
 	if wish := e.Wish; wish != nil {
 		if wish.ticket == "" && (wish.Command != nil || wish.obstructed) {
+			p.obeyDeletedRules()
 			wish.seek(e.operatorsWord())
 		}
 		p.plan.Case.Tickets = wish.tickets
 	}
-	wanted := p.wanted()
+	wanted := e.Wish.commandFor(e.Object)
 	if p.carryOn(wanted) {
 		return p.plan
 	}
@@ -99,23 +103,28 @@ func (e Errand) Pursue(now time.Time) Plan {
 	return p.plan
 }
 
+// obeyDeletedRules keeps what clears up after deleted rules under their pauses. Otherwise applying a paused rule anew
+// would take its finalizers off.
+func (p *pursuit) obeyDeletedRules() {
+	if len(p.Wish.Rules) > 0 {
+		return
+	}
+	for _, standing := range p.before.GetStandings() {
+		p.deletedRules = standing.GetRules()
+	}
+	p.Wish.Unless(SurroundingsIn(p.Cluster, "").Pause(p.deletedRules))
+}
+
 // operatorsWord gathers what operators have said about the wish, and whether they have to be asked.
 func (e Errand) operatorsWord() word {
 	wish := e.Wish
-	ticket := Ticket(wish.Rules, e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid())
+	shown := []string{e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid()}
+	if wish.keepsInventory() { // An approval of that must not cover the inventory's deletion, once a protection is lifted.
+		shown = append(shown, ledger.InventoryKept)
+	}
+	ticket := Ticket(wish.Rules, shown...)
 	action := Action{Case: e.Key, Name: wish.Action, Rules: ledger.RuleKeys(RuleRefs(wish.Rules))}
 	return word{ticket: ticket, refusal: action.Refused(e.Cluster), approval: Approval(e.Cluster, ticket), ask: NeedsApproval(wish.Rules)}
-}
-
-// wanted returns the wish's command with all that identifies it, or nil.
-func (p *pursuit) wanted() *pb.Command {
-	if p.Wish == nil || p.Wish.Command == nil {
-		return nil
-	}
-	command := proto.CloneOf(p.Wish.Command)
-	command.Action, command.Target, command.Subject = p.Wish.Action, p.Object.GetRef(), p.Object.GetRef()
-	command.Rules = append(command.Rules, RuleRefs(p.Wish.Rules)...)
-	return command
 }
 
 func identify(wanted *pb.Command) string {
@@ -156,11 +165,24 @@ func (p *pursuit) carryOn(wanted *pb.Command) bool {
 // stillCallsFor reports whether the wish is for the same action as a command, if only once a pause or the like has
 // ended. A dead letter then stays, since only an operator may have it tried again. One that persists is tried anyway.
 func (p *pursuit) stillCallsFor(command *pb.Command) bool {
-	wish := p.Wish
-	if wish == nil || wish.refused || command.GetPersists() || wish.Command == nil && !wish.obstructed {
+	switch wish := p.Wish; {
+	case command.GetPersists():
 		return false
+	case wish == nil:
+		return p.hasUnreadyRule(command)
+	case wish.refused, wish.Command == nil && !wish.obstructed:
+		return false
+	default:
+		return wish.Action == command.GetAction() && wish.Owner.GetUid() == command.GetAdoption().GetOwner().GetUid()
 	}
-	return wish.Action == command.GetAction() && wish.Owner.GetUid() == command.GetAdoption().GetOwner().GetUid()
+}
+
+// hasUnreadyRule reports whether one of a command's rules cannot say at present whether it still calls for it.
+func (p *pursuit) hasUnreadyRule(command *pb.Command) bool {
+	keys := ledger.RuleKeys(command.GetRules())
+	return slices.ContainsFunc(p.Cluster.Rules.All(), func(rule *rules.Common) bool {
+		return slices.Contains(keys, rule.Key) && Unready(p.Cluster, rule) != nil
+	})
 }
 
 // askAbout lets operators answer a command that its worker holds, under the id of the worker's entry.
@@ -228,7 +250,7 @@ func (p *pursuit) lastWord() []*pb.Standing {
 
 // stand makes a verdict the case's standing, and if asked puts a change of it into the ledger.
 func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
-	keys, cause := ledger.RuleKeys(RuleRefs(p.Wish.Rules)), ledger.FactID(p.Object)
+	keys, cause := append(ledger.RuleKeys(RuleRefs(p.Wish.Rules)), p.deletedRules...), ledger.FactID(p.Object)
 	awaited := ""
 	if p.Wish.asks {
 		awaited = p.Wish.ticket
@@ -246,7 +268,9 @@ func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 		return
 	}
 	p.plan.Case.Serial++
-	id := []string{p.Cluster.Name, p.Key.Job, p.Key.UID, strconv.FormatUint(p.plan.Case.GetSerial(), 10), cause, verdict.Reason}
+	// The serial starts again in a case that is made anew, and then only the message tells another owner or current id.
+	serial := strconv.FormatUint(p.plan.Case.GetSerial(), 10)
+	id := []string{p.Cluster.Name, p.Key.Job, p.Key.UID, serial, cause, verdict.Reason, verdict.Message}
 	for _, rule := range p.Wish.Rules {
 		id = append(id, rule.Ref.GetUid(), strconv.FormatInt(rule.Ref.GetGeneration(), 10))
 	}

@@ -57,7 +57,7 @@ func ownersLimit(cluster *view.Cluster, pod *pb.Object) string {
 // awaitTurn holds back the wish to evict a pod, unless its owner can spare it now.
 func (s *sentence) awaitTurn(wish *Wish) {
 	limit := evictionLimit(s.Cluster, s.Object)
-	if limit == "" || s.isObjected() {
+	if limit == "" || s.keepsIdleCommand(wish) {
 		return
 	}
 	// Counting the owner's pods for each of them would cost too much, so only the one whose turn it is does that.
@@ -69,6 +69,18 @@ func (s *sentence) awaitTurn(wish *Wish) {
 	s.awaits, wish.Quiet = limit, true
 	wish.Unless(ledger.Say(ledger.Waiting, ledger.AwaitingTurn,
 		"the pods of %s are evicted one at a time, each once all the others are available", ledger.Describe(owner)))
+}
+
+// keepsIdleCommand reports whether the wish leaves the case with a command that will evict nothing, and so needs no
+// turn: a dead letter, or the very command that the deleter objects to.
+func (s *sentence) keepsIdleCommand(wish *Wish) bool {
+	return slices.ContainsFunc(s.before.GetCommands(), func(command *pb.Command) bool {
+		outcome := s.Cluster.Outcome(command.GetId())
+		if outcome.GetObjection() == "" {
+			return ledger.Dead(outcome)
+		}
+		return identify(wish.commandFor(s.Object)) == s.before.GetErrand().GetWish()
+	})
 }
 
 // canSpare reports whether all of an owner's other pods are there and available. One that is not ready is no loss.
@@ -88,8 +100,8 @@ func (s *sentence) canSpare(owner *pb.Ref) bool {
 		if !pod.GetPod().GetReady() {
 			return false
 		}
-		if available := AvailableAt(pod, workload); s.slowerClock().Before(available) {
-			s.wakeAt(available)
+		if available := AvailableAt(pod, workload); s.clusterTime().Before(available) {
+			s.wakeAtClusterTime(available)
 			return false
 		}
 	}
@@ -118,12 +130,12 @@ func (s *sentence) occupies(decided *pb.Case, wanted bool) []string {
 	if s.Object != nil {
 		return had
 	}
-	turnEnds = cmp.Or(turnEnds, timestamppb.New(s.slowerClock().Add(replacementTime)))
-	if !s.slowerClock().Before(turnEnds.AsTime()) {
+	turnEnds = cmp.Or(turnEnds, timestamppb.New(s.clusterTime().Add(replacementTime)))
+	if !s.clusterTime().Before(turnEnds.AsTime()) {
 		return nil
 	}
 	s.doom.TurnEnds = turnEnds
-	s.wakeAt(turnEnds.AsTime())
+	s.wakeAtClusterTime(turnEnds.AsTime())
 	return had
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,27 +13,26 @@ import (
 )
 
 // A grace counts only the time for which its cause was seen. The cluster's observed time leaves out when no planner or
-// watcher ran, and a doom's hidden_since leaves out when just this cause could not be seen.
+// watcher ran, and a doom's hidden_since leaves out when just this cause could not be seen. A grace that is over stands
+// still too: downtime is not counted then, and would pass for seen time if the rule were given a longer grace.
 
 // grace starts or carries on the grace, and says why it is not over, or returns nil.
 func (s *sentence) grace(finding *Finding) *ledger.Verdict {
-	observed, since := s.Cluster.ObservedTime(s.now), s.doom.GetSince().AsTime()
-	if hidden := s.doom.GetHiddenSince(); hidden != nil {
-		since = since.Add(max(0, observed.Sub(hidden.AsTime())))
+	observed, cause := s.Cluster.ObservedTime(s.now), ledger.ID(finding.Basis, finding.Epoch)
+	stopped := cmp.Or(s.doom.GetHiddenSince(), timestamppb.New(observed))
+	seen := stopped.AsTime().Sub(s.doom.GetSince().AsTime())
+	if s.isRefuted() || cause != s.doom.GetCause() || seen < 0 { // The last is a clock that was set back.
+		s.doom.Cause, s.doom.Since = cause, timestamppb.New(observed)
+		stopped, seen = timestamppb.New(observed), 0
 	}
-	// A worker's skip means that a live read did not bear the cause out.
-	refuted := slices.ContainsFunc(s.before.GetCommands(), func(command *pb.Command) bool {
-		return s.Cluster.Outcome(command.GetId()).GetEntry().GetResult() == ledger.Skipped
-	})
-	cause := ledger.ID(finding.Basis, finding.Epoch)
-	if refuted || cause != s.doom.GetCause() || since.After(observed) { // The last is a clock that was set back.
-		since = observed
-	}
-	left := s.Rule.Grace - observed.Sub(since)
+	left := s.Rule.Grace - seen
 	if finding.Requested {
 		left = 0
 	}
-	s.doom.Cause, s.doom.Since, s.doom.HiddenSince, s.doom.InGrace = cause, timestamppb.New(since), nil, left > 0
+	s.doom.InGrace, s.doom.HiddenSince = left > 0, stopped
+	if s.doom.GetInGrace() {
+		s.doom.Since, s.doom.HiddenSince = timestamppb.New(observed.Add(-seen)), nil
+	}
 	if finding.Forecast != nil {
 		left = max(left, finding.Forecast.Due.Sub(s.slowerClock()))
 	}
@@ -42,6 +42,13 @@ func (s *sentence) grace(finding *Finding) *ledger.Verdict {
 	end := s.now.Add(left)
 	s.timer.Wake(end)
 	return ledger.Say(ledger.Waiting, ledger.Grace, "its grace lasts until %s", end.UTC().Format(time.RFC3339))
+}
+
+// isRefuted reports whether a worker has skipped the delete, since a live read did not bear the cause out.
+func (s *sentence) isRefuted() bool {
+	return slices.ContainsFunc(s.before.GetCommands(), func(command *pb.Command) bool {
+		return s.Cluster.Outcome(command.GetId()).GetEntry().GetResult() == ledger.Skipped
+	})
 }
 
 // stopGrace has a grace that is running stand still until its cause is seen again.

@@ -43,16 +43,14 @@ type sentence struct {
 func (r removal) decide(now time.Time) Plan {
 	s := &sentence{removal: r, now: now, before: r.Cluster.Case(r.Key), doom: &pb.Doom{}}
 	proto.Merge(s.doom, s.before.GetDoom())
-	if until := s.doom.GetSpentUntil(); until != nil && !s.slowerClock().Before(until.AsTime()) {
+	if until := s.doom.GetSpentUntil(); until != nil && !s.clusterTime().Before(until.AsTime()) {
 		s.doom.Spent, s.doom.SpentUntil = false, nil
 	}
 	wish, known := s.wish()
 	if !known {
 		return s.unchanged()
 	}
-	plan := Errand{Cluster: r.Cluster, Key: r.Key, Object: r.Object, Wish: wish, Spare: func(*pb.Command) bool {
-		return r.Object == nil || r.Object.GetDeleting()
-	}}.Pursue(now)
+	plan := Errand{Cluster: r.Cluster, Key: r.Key, Object: r.Object, Wish: wish, Spare: r.mayHaveDeleted}.Pursue(now)
 	wanted := wish != nil && wish.Command != nil
 	occupies := s.occupies(plan.Case, wanted)
 	plan.Case = s.account(plan.Case, wanted, len(occupies) > 0)
@@ -64,6 +62,18 @@ func (r removal) decide(now time.Time) Plan {
 	}
 	return plan
 }
+
+// mayHaveDeleted reports whether a command may be why its target is gone. A target also leaves the view with its rule,
+// but its worker then finds it, and would wait for ever.
+func (r removal) mayHaveDeleted(command *pb.Command) bool {
+	isGone := r.Object == nil || r.Object.GetDeleting()
+	return isGone && r.Cluster.Outcome(command.GetId()).GetEntry().GetReason() != ledger.RuleChanged
+}
+
+// clusterTime is what lengths of time go by, so that mending the planner's clock cuts none of them short.
+func (s *sentence) clusterTime() time.Time { return s.Cluster.ClusterTime(s.now) }
+
+func (s *sentence) wakeAtClusterTime(at time.Time) { s.timer.Wake(at.Add(s.Cluster.Skew)) }
 
 // slowerClock returns the earlier of the planner's time and the cluster's, so that neither clock alone makes anything due.
 func (s *sentence) slowerClock() time.Time { return s.now.Add(-max(s.Cluster.Skew, 0)) }
@@ -171,9 +181,11 @@ func (s *sentence) isHeld() bool {
 // shelve keeps a hold while its rule is away, so that applying the rule anew does not lift it. The object may be out
 // of the view meanwhile, since only rules have their kinds watched.
 func (s *sentence) shelve() *Wish {
-	observed := s.Cluster.ObservedTime(s.now)
-	since := cmp.Or(s.doom.GetHiddenSince(), timestamppb.New(observed))
-	left := absenceLimit - observed.Sub(since.AsTime())
+	since := s.doom.GetHiddenSince()
+	if since == nil || s.doom.GetCause() != "" { // With a cause, it is when the grace stopped.
+		since = timestamppb.New(s.clusterTime())
+	}
+	left := absenceLimit - s.clusterTime().Sub(since.AsTime())
 	if !s.isHeld() || left <= 0 {
 		return s.acquit(nil)
 	}

@@ -1,6 +1,10 @@
 package policy
 
 import (
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -44,6 +48,22 @@ func (w *Wish) Unless(obstacle *ledger.Verdict) *Wish {
 
 func (w *Wish) but(obstacle *ledger.Verdict) *ledger.Verdict {
 	return ledger.Say(obstacle.Result, obstacle.Reason, "would %s, but %s", w.Would, obstacle.Message)
+}
+
+// commandFor returns the wish's command with all that identifies it, or nil. The wish may be nil.
+func (w *Wish) commandFor(object *pb.Object) *pb.Command {
+	if w == nil || w.Command == nil {
+		return nil
+	}
+	command := proto.CloneOf(w.Command)
+	command.Action, command.Target, command.Subject = w.Action, object.GetRef(), object.GetRef()
+	command.Rules = append(command.Rules, RuleRefs(w.Rules)...)
+	return command
+}
+
+// keepsInventory reports whether operators are shown a finalization that only takes the finalizer off.
+func (w *Wish) keepsInventory() bool {
+	return w.Action == ledger.Finalize && !strings.HasPrefix(w.Would, ledger.Delete)
 }
 
 // word is what operators have said about an action, and whether they have to be asked.

@@ -1,0 +1,248 @@
+package policy_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/answers"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy/policytest"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// interruptions each leave the rule, which has these fields, as it was.
+var interruptions = map[string]func(w *expiring, fields string){
+	"a pause": func(w *expiring, _ string) {
+		w.Apply(&pb.Controls{Pauses: []*pb.Pause{{}}})
+		w.Pass(time.Second)
+		w.Apply(&pb.Controls{})
+	},
+	"a suspension":    editAndRestore("suspend: true"),
+	"a dry run":       editAndRestore("mode: DryRun"),
+	"Approve mode":    editAndRestore("mode: Approve"),
+	"an invalid spec": editAndRestore("namespaces: ['[']"),
+	"a closed window": editAndRestore("window: {cron: '0 12 * * *', duration: 1h}"),
+	"a kind that cannot be listed": func(w *expiring, _ string) {
+		w.Kind("ConfigMap", func(state *pb.KindState) { state.Synced, state.Problem = nil, "forbidden" })
+		w.Pass(time.Second)
+		w.Kind("ConfigMap", func(state *pb.KindState) { state.Synced, state.Problem = timestamppb.New(w.Now), "" })
+	},
+	"a failover": func(w *expiring, _ string) { w.FailoverReading(policytest.Compacted(w.Log())) },
+}
+
+func editAndRestore(field string) func(*expiring, string) {
+	return func(w *expiring, fields string) {
+		w.edit(field + ", " + fields)
+		w.Pass(time.Second)
+		w.edit(fields)
+	}
+}
+
+func TestRefusalsAndDeadLettersOutlastInterruptions(t *testing.T) {
+	const fields = "brake: {deletes: 5}"
+	for name, interrupt := range interruptions {
+		t.Run(name, func(t *testing.T) {
+			w := newExpiring(t, fields)
+			w.overdue("dead", "dropped", "rejected")
+			ids := map[string]string{}
+			for _, command := range w.Commands() {
+				name := command.GetTarget().GetName()
+				ids[name] = command.GetId()
+				switch name {
+				case "dead":
+					w.Answer(command, ledger.Failed, pb.Outcome_RESOLUTION_UNSPECIFIED)
+				case "dropped":
+					w.Drop(command)
+				default:
+					w.reject(command.GetId())
+				}
+			}
+			w.Expect()
+			interrupt(w, fields)
+			w.Pass(time.Hour)
+			w.Expect()
+			w.approve(ids["dropped"], ids["rejected"])
+			w.Expect("delete dropped", "delete rejected")
+		})
+	}
+}
+
+func TestARejectionOutlastsAWiderBrakeAndARuleThatIsAppliedAnew(t *testing.T) {
+	w := newExpiring(t, "brake: {deletes: 2}")
+	w.overdue("a", "b", "c", "d")
+	w.Settle()
+	w.reject(w.ids("a", "b", "c")...)
+	w.edit("brake: {deletes: 100}")
+	w.Expect("delete d")
+	w.work()
+	w.recreate("brake: {deletes: 0}")
+	w.Expect()
+	expectReasons(t, w.Cluster, "a RejectedByOperator", "b RejectedByOperator", "c RejectedByOperator")
+}
+
+func TestAHoldOutlastsAllButAChangeOfTheBrake(t *testing.T) {
+	const fields = "brake: {deletes: 2}"
+	check := func(name string, interrupt func(*expiring, string)) {
+		t.Run(name, func(t *testing.T) {
+			w := newExpiring(t, fields)
+			w.overdue("a", "b", "c")
+			w.Expect()
+			w.remove("b", "c")
+			interrupt(w, fields)
+			w.overdue("late")
+			expectReasons(t, w.Cluster, "a BrakeEngaged", "late BrakeEngaged")
+			w.edit("brake: {deletes: 3}")
+			w.Expect("delete a", "delete late")
+		})
+	}
+	for name, interrupt := range interruptions {
+		check(name, interrupt)
+	}
+	check("the rule is applied anew", (*expiring).recreate)
+	check("the rule is applied anew after months", func(w *expiring, fields string) {
+		w.Pass(100 * 24 * time.Hour)
+		w.recreate(fields)
+	})
+}
+
+func TestABudgetOutlastsARuleThatIsAppliedAnew(t *testing.T) {
+	const fields = "brake: {deletes: 2, per: 10m}"
+	w := newExpiring(t, fields)
+	w.overdue("a", "b")
+	w.work()
+	w.recreate(fields)
+	w.overdue("c")
+	expectReasons(t, w.Cluster, "c BrakeEngaged")
+}
+
+func TestAnApprovalOfTheRuleLeavesOutWhatWasRejectedWhileNoPlannerRan(t *testing.T) {
+	w := newExpiring(t, "mode: Approve")
+	w.overdue("a", "b", "c", "d", "e", "f")
+	w.Settle()
+	w.Stop()
+	w.reject(w.ids("a", "b")...)
+	if covered := w.Decide(answers.Request{Approve: true, Rule: expiryKey}); len(covered) != 4 {
+		t.Errorf("the approval covers %d", len(covered))
+	}
+	w.FailoverReading(policytest.Compacted(w.Log()))
+	w.Expect("delete c", "delete d", "delete e", "delete f")
+}
+
+func TestANewAnswerStaysAlthoughALapsedOneHasItsTicket(t *testing.T) {
+	for name, givenAfterRemoval := range map[string]bool{"before the removal is stored": false, "after it": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newExpiring(t, "mode: Approve")
+			w.overdue("a")
+			w.Settle()
+			shown := w.Questions()[0].Ruling
+			w.Say(pb.Ruling_KIND_APPROVED, false, shown)
+			w.Expect("delete a")
+			protect := func(value string) {
+				w.objects["a"].Annotations[annotation.Protect] = value
+				w.Put(w.objects["a"])
+			}
+			protect("true")
+			if rulings := slices.Collect(w.View().Rulings()); len(rulings) > 0 {
+				t.Fatalf("the approval has not lapsed: %v", rulings)
+			}
+			w.Say(pb.Ruling_KIND_REJECTED, false, shown)
+			log := w.Log()
+			if last := len(log) - 1; !givenAfterRemoval {
+				if _, isRemoval := log[last-1].(*pb.Removed); !isRemoval {
+					t.Fatalf("the planner's last record is %v", log[last-1])
+				}
+				log[last-1], log[last] = log[last], log[last-1]
+			}
+			w.FailoverReading(policytest.Compacted(log))
+			protect("false")
+			expectReasons(t, w.Cluster, "a RejectedByOperator")
+		})
+	}
+}
+
+func TestARejectedCommandIsWithdrawnEvenWhileItsKindIsBeingListed(t *testing.T) {
+	w := newExpiring(t, "")
+	w.overdue("a", "b")
+	rejected := slices.DeleteFunc(w.Commands(), func(command *pb.Command) bool { return command.GetTarget().GetName() != "a" })
+	w.Kind("ConfigMap", func(state *pb.KindState) { state.Synced = nil })
+	w.DecideWithoutRecall(answers.Request{IDs: []string{rejected[0].GetId()}})
+	w.Expect("delete b")
+}
+
+func TestAHoldForAReplacedClusterOutlastsARuleThatIsAppliedAnew(t *testing.T) {
+	w := newExpiring(t, "")
+	// Objects are created in 1970, so the rule is older than this, and the one that is applied anew is younger.
+	rejoined := timestamppb.New(w.rule.GetCreated().AsTime().Add(time.Millisecond))
+	w.Apply(&pb.Identity{Cluster: w.Name, Uid: "another", Forgotten: rejoined, Rejoined: rejoined})
+	w.overdue("a")
+	expectReasons(t, w.Cluster, "a ClusterReplaced")
+	w.recreate("")
+	w.overdue("new")
+	expectReasons(t, w.Cluster, "a ClusterReplaced")
+	w.Decide(answers.Request{Approve: true, Rule: expiryKey})
+	w.Expect("delete a", "delete new")
+}
+
+func TestAnIDThatWasShownForOneOwnerDoesNotApproveAnother(t *testing.T) {
+	c := policytest.New(t)
+	rule := rules.CompileAdoption(c.Rule(rules.AdoptionKind, "pools",
+		"{mode: Approve, owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: v1, kind: Pod}]}"))
+	pod := c.Object("v1", "Pod", "a", "pod")
+	pod.Labels = map[string]string{"app": "x"}
+	c.Put(pod)
+	addPool := func(name string) *pb.Object {
+		pool := c.Object("example.com/v1", "Pool", "a", name)
+		pool.Fields = map[string]*pb.Field{rule.Selector.Key: {Selector: "app=x"}}
+		c.Put(pool)
+		expectReasons(t, c, "pod AwaitingApproval")
+		return pool
+	}
+	first := addPool("first")
+	shown := c.Questions()[0].Shown.GetId()
+	c.Remove(first)
+	c.Settle()
+	addPool("second")
+	c.Decide(answers.Request{Approve: true, IDs: []string{shown}})
+	c.Expect()
+}
+
+// deletedStack returns a FinalizerRule with these fields, and an owner that has been deleted under it.
+func deletedStack(c *policytest.Cluster, fields string) (rule, stack *pb.Object) {
+	const spec = "owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: .status.objects}"
+	rule = c.Rule(rules.FinalizerKind, "stacks", "{"+spec+", "+fields+"}")
+	stack = c.Object("example.com/v1", "Stack", "a", "stack")
+	stack.Finalizers, stack.Deleting = []string{"sexton.dev/stacks"}, true
+	c.Put(stack)
+	return rule, stack
+}
+
+func TestAnApprovalToTakeAFinalizerOffDoesNotCoverTheInventory(t *testing.T) {
+	c := policytest.New(t)
+	_, stack := deletedStack(c, "mode: Approve")
+	stack.Annotations = map[string]string{annotation.Protect: "true"}
+	c.Put(stack)
+	c.RuleOnAll(pb.Ruling_KIND_APPROVED)
+	c.Expect("finalize stack")
+	stack.Annotations = nil
+	c.Put(stack)
+	c.Expect()
+	expectReasons(t, c, "stack AwaitingApproval")
+}
+
+func TestTheFinalizersOfAPausedRuleStayWhenItIsDeleted(t *testing.T) {
+	c := policytest.New(t)
+	c.Apply(&pb.Controls{Pauses: []*pb.Pause{{Rule: "stacks"}}})
+	rule, _ := deletedStack(c, "")
+	c.Expect()
+	c.Remove(rule)
+	c.Expect()
+	c.Failover()
+	expectReasons(t, c, "stack Paused")
+	c.Apply(&pb.Controls{})
+	c.Expect("finalize stack")
+}

@@ -102,9 +102,10 @@ RACED := \
   TestWithNATSDownAPushGets503AndWorkResumesAfterwards
 RACE_BINARY := $(CURDIR)/bin/race/sexton
 
+# Property tests run in one goroutine, so a few of their cases do here.
 test-race: tools ## Run the unit and package tests, and some end-to-end tests, under the race detector (needs gcc)
 	@for name in $(RACED); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update RACED." >&2; exit 1; }; done
-	CGO_ENABLED=1 go test -race ./... ./internal/e2e/packages
+	CGO_ENABLED=1 RAPID_CHECKS=10 go test -race ./... ./internal/e2e/packages
 	CGO_ENABLED=1 go build -race -o "$(RACE_BINARY)" ./services/sexton
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run "^($$(echo $(RACED) | tr ' ' '|'))$$"
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 ./internal/e2e/chaos

@@ -89,7 +89,8 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"$JS.API.CONSUMER.CREATE.SEXTON_COPIES.x":                            "", "$JS.API.STREAM.MSG.GET.SEXTON_COPIES": "",
 		"sexton.state.tag.x":       "gateway",
 		"sexton.state.ruling.eu.x": "gateway",
-		"sexton.ledger.eu.x.Pod.x": "watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
+		"sexton.state.answer.eu.x": "gateway",
+		"sexton.ledger.eu.x.Pod.x": "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			want := user.Service != bus.Planner && !slices.Contains(strings.Fields(allowed), user.Name())

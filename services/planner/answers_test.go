@@ -1,0 +1,77 @@
+package planner_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/answers"
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// approveAll stores an approval of what the stored cases hold, as the gateway would.
+func (s *stage) approveAll() {
+	s.Helper()
+	stored := view.New()
+	s.check(bus.Each(s.Context(), s.watcher.ReadState, []bus.Filter{bus.Everything}, func(event bus.Event) { stored.Apply(event.Data) }))
+	held := answers.Select(stored.Cluster(production), answers.Request{Approve: true, HeldOnly: true}).Rulings()
+	if len(held) == 0 {
+		s.Fatalf("nothing waits for approval; the ledger has %v", bustest.Ledger(s.T, s.watcher))
+	}
+	approval := &pb.Answer{Id: "approval", Kind: pb.Ruling_KIND_APPROVED, Actor: "ops", Time: timestamppb.Now()}
+	for _, part := range answers.Split(approval, held) {
+		bustest.Put(s.T, s.watcher, part)
+	}
+}
+
+func TestAnApprovalOutlastsAPlannerThatIsDeposedWhileActingOnIt(t *testing.T) {
+	t.Parallel()
+	for name, subjects := range map[string]string{"before the ruling": "sexton.state.ruling.", "before the case": caseSubjects} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			longAgo := timestamppb.New(time.Now().Add(-time.Hour))
+			bustest.Put(t, s.watcher, &pb.Object{
+				Cluster: production, Ref: &pb.Ref{ApiVersion: "sexton.dev/v1alpha1", Kind: rules.RefreshKind, Name: "careful", Uid: "careful"},
+				Generation: 1, Created: longAgo, OptInChanged: longAgo,
+				Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"mode": "Approve", "images": ["` + optedIn + `"]}`}},
+			})
+			s.beat(s.watcher, bus.Ready)
+			s.push()
+			asking := s.startPlanner(s.options, false)
+			s.awaitSettled()
+			asking.Stop()
+			s.expectNoCommand()
+
+			s.approveAll()
+			trap := bustest.NewTrap(t, s.options, subjects)
+			s.startPlanner(trap.Options, false)
+			trap.Await(t)
+			_, err := bustest.Connect(t, s.options, bus.Planner).BeginTerm(t.Context(), "", false)
+			s.check(err)
+			trap.Release()
+
+			if command := s.awaitRollout(); !command.GetApproved() {
+				t.Errorf("%v is not approved", command)
+			}
+			bustest.Eventually(t, func() error {
+				if left := bustest.Records[*pb.Answer](t, s.watcher, bus.Answers(production)); len(left) > 0 {
+					return fmt.Errorf("these answers are left: %v", left)
+				}
+				return nil
+			})
+			entries := bustest.Ledger(t, s.watcher)
+			approvals := slices.DeleteFunc(entries, func(entry *pb.Entry) bool { return entry.GetAction() != ledger.Approve })
+			if len(approvals) != 1 || approvals[0].GetActor() != "ops" {
+				t.Errorf("the ledger has the approvals %v", approvals)
+			}
+		})
+	}
+}

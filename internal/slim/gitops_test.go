@@ -21,7 +21,8 @@ import (
 func asWatched(t *testing.T, kind kinds.Kind, metadata string) runtime.Object {
 	t.Helper()
 	object := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte("{apiVersion: meta.k8s.io/v1, kind: PartialObjectMetadata, metadata: {"+metadata+"}}"), object); err != nil {
+	text := "{apiVersion: meta.k8s.io/v1, kind: PartialObjectMetadata, metadata: {" + metadata + "}}"
+	if err := yaml.Unmarshal([]byte(text), object); err != nil {
 		t.Fatal(err)
 	}
 	if !slices.Contains(kinds.BuiltIn, kind.Key()) {

@@ -41,7 +41,8 @@ func TestABodyOnAnotherRouteIsToldItsOwn(t *testing.T) {
 	if tags := s.stored(); len(tags) > 0 {
 		t.Errorf("stored %q", tags)
 	}
-	if log := s.log.String(); !strings.Contains(log, "route=/v1/webhooks/dockerhub status=400") || !strings.Contains(log, "send it to /v1/webhooks/registry") {
+	log := s.log.String()
+	if !strings.Contains(log, "route=/v1/webhooks/dockerhub status=400") || !strings.Contains(log, "send it to /v1/webhooks/registry") {
 		t.Errorf("the log has %s", log)
 	}
 }

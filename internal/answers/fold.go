@@ -51,10 +51,22 @@ func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, en
 			}
 		}
 		entry := entryFor(answer, ruling)
-		ruling.Ids = append(slices.Clone(ruling.GetIds()), entry.GetId())
+		ruling.Ids = append(ruling.Ids, entry.GetId())
+		if view.IsRefusal(ruling.GetKind()) {
+			inheritIDs(ruling, cluster.Ruling(ruling.GetTicket()))
+		}
 		records, entries = append(records, ruling), append(entries, entry)
 	}
 	return records, entries
+}
+
+// inheritIDs lets the ids of a refusal take back the one that replaces it, as when two operators reject one action.
+func inheritIDs(refusal, replaced *pb.Ruling) {
+	for _, id := range replaced.GetIds() {
+		if view.IsRefusal(replaced.GetKind()) && !slices.Contains(refusal.GetIds(), id) {
+			refusal.Ids = append(refusal.Ids, id)
+		}
+	}
 }
 
 // Removal returns the record that takes a ruling's place.

@@ -32,6 +32,11 @@ var interruptions = map[string]func(w *expiring, fields string){
 		w.Pass(time.Second)
 		w.Kind("ConfigMap", func(state *pb.KindState) { state.Synced, state.Problem = timestamppb.New(w.Now), "" })
 	},
+	"a clock that is days behind": func(w *expiring, _ string) {
+		w.Jump(-100 * time.Hour)
+		w.Pass(time.Second)
+		w.Jump(100 * time.Hour)
+	},
 	"a failover": func(w *expiring, _ string) { w.FailoverReading(policytest.Compacted(w.Log())) },
 }
 

@@ -116,8 +116,8 @@ func TestAPodThatIsNotReadyGoesFirst(t *testing.T) {
 	w := newReplicated(t, "Deployment", 0)
 	w.Expect("delete p0")
 	before := w.Stored()
-	w.setReady("p2", false, time.Time{})
-	w.Expect("delete p2")
+	w.pod("new", -time.Hour)
+	w.Expect("delete new")
 	withdrawn := false
 	for _, record := range w.Log()[before:] { // The planner can die after any of these.
 		decided, isCase := record.(*pb.Case)

@@ -18,7 +18,7 @@ import (
 
 // grace starts or carries on the grace, and says why it is not over, or returns nil.
 func (s *sentence) grace(finding *Finding) *ledger.Verdict {
-	observed, cause := s.Cluster.ObservedTime(s.now), ledger.ID(finding.Basis, finding.Epoch)
+	observed, cause := s.Cluster.ObservedTime(s.now), causeOf(finding)
 	stopped := cmp.Or(s.doom.GetHiddenSince(), timestamppb.New(observed))
 	seen := stopped.AsTime().Sub(s.doom.GetSince().AsTime())
 	if s.isRefuted() || cause != s.doom.GetCause() || seen < 0 { // The last is a clock that was set back.
@@ -43,6 +43,8 @@ func (s *sentence) grace(finding *Finding) *ledger.Verdict {
 	s.timer.Wake(end)
 	return ledger.Say(ledger.Waiting, ledger.Grace, "its grace lasts until %s", end.UTC().Format(time.RFC3339))
 }
+
+func causeOf(finding *Finding) string { return ledger.ID(finding.Basis, finding.Epoch) }
 
 // isRefuted reports whether a worker has skipped the delete, since a live read did not bear the cause out.
 func (s *sentence) isRefuted() bool {

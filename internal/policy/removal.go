@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -145,6 +146,9 @@ func (s *sentence) await(finding *Finding) *Wish {
 		s.timer.Wake(forecast.Due)
 	}
 	switch {
+	// Its time is the same, so a clock has gone back or the rule has been given a grace. Neither answers for an operator.
+	case s.awaitsOperator() && s.doom.GetCause() == causeOf(finding) && s.protection() == nil:
+		return s.suspend(forecast.Warning)
 	case idle: // Nobody is warned of what will not happen.
 		return s.acquit(nil)
 	case !s.now.Before(forecast.Due):
@@ -176,6 +180,12 @@ func (s *sentence) acquit(verdict *ledger.Verdict) *Wish {
 // isHeld reports whether the case has a hold that only an operator can end.
 func (s *sentence) isHeld() bool {
 	return s.doom.GetStage() == pb.Doom_STAGE_BRAKED || s.doom.GetClusterReplaced()
+}
+
+// awaitsOperator reports whether the case has such a hold, or a dead letter.
+func (s *sentence) awaitsOperator() bool {
+	isDead := func(command *pb.Command) bool { return ledger.Dead(s.Cluster.Outcome(command.GetId())) }
+	return s.isHeld() || slices.ContainsFunc(s.before.GetCommands(), isDead)
 }
 
 // shelve keeps a hold while its rule is away, so that applying the rule anew does not lift it. The object may be out

@@ -19,7 +19,7 @@ var moves = slices.Concat(
 	slices.Repeat([]func(*model){changeObject, work, passTime, lift}, 5),
 	slices.Repeat([]func(*model){answerByID, editRule}, 3),
 	slices.Repeat([]func(*model){answerDeadLetter, disturbPlanner}, 2),
-	[]func(*model){answerByRule, answerOldList, takeBack, pause, recreateRule, disturbWatcher, moveClock},
+	[]func(*model){answerByRule, answerTwice, answerOldList, takeBack, pause, recreateRule, disturbWatcher, moveClock},
 )
 
 func (m *model) play() {
@@ -206,6 +206,12 @@ func (m *model) heldIDs(rule string) (ids []string) {
 
 func answerByRule(m *model) {
 	m.answer(answers.Request{Approve: !m.oneIn(3), Rule: pick(m, m.rules...).key()}, m.Decide)
+}
+
+// answerTwice gives the planner no time between two answers.
+func answerTwice(m *model) {
+	answerByID(m)
+	pick(m, answerByRule, answerOldList)(m)
 }
 
 func answerOldList(m *model) {

@@ -45,11 +45,12 @@ type oracle struct {
 	ids      []string
 	shown    map[string]proposal
 	approved map[proposal]bool
-	// refused holds the id with which each matter was rejected or dropped.
+	// refused holds the id with which each matter was first rejected or dropped.
 	refused map[matter]string
 	// excused holds the commands that only the planner could withdraw after a rejection.
 	excused map[string]bool
-	braked  map[matter]bool
+	// braked holds the cause for which the brake holds each matter.
+	braked map[matter]string
 	// dead holds the proposals whose dead letter is unanswered.
 	dead map[matter]proposal
 	// seen is how long Sexton had been able to see each cause by the time reviewed, on the cluster's clock.
@@ -64,7 +65,7 @@ type oracle struct {
 func newOracle(now time.Time) oracle {
 	return oracle{
 		shown: map[string]proposal{}, approved: map[proposal]bool{}, refused: map[matter]string{}, excused: map[string]bool{},
-		braked: map[matter]bool{}, dead: map[matter]proposal{}, seen: map[sighting]time.Duration{}, unasked: map[*rule][]time.Time{},
+		braked: map[matter]string{}, dead: map[matter]proposal{}, seen: map[sighting]time.Duration{}, unasked: map[*rule][]time.Time{},
 		reviewed: now,
 	}
 }
@@ -142,10 +143,15 @@ func (m *model) review() {
 		}
 	}
 	m.reviewed = now
-	maps.DeleteFunc(m.braked, func(matter matter, _ bool) bool { return !m.isTarget(matter) })
+	for matter := range m.braked {
+		if m.ruleOf(matter.job).fact == nil { // A rule that is applied anew cannot tell whether the object was renewed.
+			m.braked[matter] = ""
+		}
+	}
+	maps.DeleteFunc(m.braked, func(matter matter, cause string) bool { return !m.isTarget(matter, cause) })
 	maps.DeleteFunc(m.dead, func(matter matter, failed proposal) bool {
 		r := m.ruleOf(matter.job)
-		if !m.isTarget(matter) || r.fact == nil {
+		if !m.isTarget(matter, failed.cause) || r.fact == nil {
 			return true
 		}
 		return !r.deletes && m.proposalFor(r, m.find(matter.uid)).cause != failed.cause // An adoption by another owner is another action.
@@ -160,18 +166,19 @@ func (r *rule) versionOf(o *object) int {
 	return o.version
 }
 
-func (m *model) isTarget(matter matter) bool {
+// isTarget reports whether what was a target for a cause still is one. A clock that goes back does not end that.
+func (m *model) isTarget(matter matter, cause string) bool {
 	r, o := m.ruleOf(matter.job), m.find(matter.uid)
 	if o == nil || o.isProtected() {
 		return false
 	}
 	c := r.callFor(m, r, o)
-	return c.action == matter.action && m.isDue(c, m.ClusterTime())
+	return c.action == matter.action && (c.cause == cause || m.isDue(c, m.ClusterTime()))
 }
 
 func (m *model) brakeChanged(r *rule) {
 	delete(m.unasked, r)
-	maps.DeleteFunc(m.braked, func(matter matter, _ bool) bool { return matter.job == r.name })
+	maps.DeleteFunc(m.braked, func(matter matter, _ string) bool { return matter.job == r.name })
 }
 
 func (m *model) deleted(command *pb.Command, r *rule) {
@@ -249,11 +256,12 @@ func matterAsked(question answers.Question) matter {
 func (m *model) noteAnswer(matter matter, action, id string) {
 	m.said = append(m.said, action+" "+matter.uid)
 	delete(m.braked, matter)
-	delete(m.refused, matter)
-	if action != ledger.Approve {
-		m.refused[matter] = id
-		delete(m.dead, matter)
+	if action == ledger.Approve {
+		delete(m.refused, matter)
+		return
 	}
+	m.refused[matter] = cmp.Or(m.refused[matter], id)
+	delete(m.dead, matter)
 }
 
 // judgeRecord is called with each record of a batch, since the planner can die after any of them.
@@ -318,7 +326,8 @@ func (m *model) whyNotIssue(command *pb.Command, r *rule, o *object) string {
 func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 	p := m.proposalFor(r, o)
 	p.harm = command.GetRemoval().GetWaives()
-	needsApproval := r.fact != nil && r.mode == rules.Approve || m.braked[p.matter] || command.GetApproved() || p.harm != ""
+	_, isBraked := m.braked[p.matter]
+	needsApproval := r.fact != nil && r.mode == rules.Approve || isBraked || command.GetApproved() || p.harm != ""
 	switch {
 	case !isUnder(command, r):
 		return "the rule has changed"
@@ -327,7 +336,7 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 	case m.refused[p.matter] != "":
 		return "it was rejected or dropped"
 	case needsApproval && !m.approved[p]:
-		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, m.braked[p.matter])
+		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, isBraked)
 	case m.owner != nil && !m.isObjected(command) && !m.canSpare(o):
 		return "its owner's other pods are not all available"
 	default:
@@ -394,7 +403,8 @@ func (m *model) judgeRest() {
 	for decided := range m.Logged().Cases() {
 		for _, standing := range decided.GetStandings() {
 			if m.seesAll() && standing.GetReason() == ledger.Brake {
-				m.braked[m.shown[standing.GetId()].matter] = true
+				held := m.shown[standing.GetId()]
+				m.braked[held.matter] = held.cause
 			}
 		}
 	}

@@ -32,12 +32,12 @@ type Found struct {
 
 // NewestEntries reads a page of the ledger.
 func (b *Bus) NewestEntries(ctx context.Context, filter LedgerFilter, page Page) (Found, error) {
-	return b.newest(ctx, ledgerStream, filter.subject(), page)
+	return b.newest(ctx, ledgerStream, filter.subjects(), page)
 }
 
 // NewestInHistory reads a page of the past versions of what a filter selects.
 func (b *Bus) NewestInHistory(ctx context.Context, filter Filter, page Page) (Found, error) {
-	return b.newest(ctx, historyStream, filter.inHistory(), page)
+	return b.newest(ctx, historyStream, []string{filter.inHistory()}, page)
 }
 
 // busyStretch is how many messages in one stretch of a stream keep the next from being longer.
@@ -46,13 +46,13 @@ const busyStretch = 2000
 var errStretchEnds = errors.New("the stretch ends")
 
 // newest reads ever earlier stretches of a stream, since JetStream only reads forwards.
-func (b *Bus) newest(ctx context.Context, name, subject string, page Page) (Found, error) {
+func (b *Bus) newest(ctx context.Context, name string, subjects []string, page Page) (Found, error) {
 	stream, err := b.stream(ctx, name)
 	if err != nil {
 		return Found{}, err
 	}
 	state, began, length := stream.CachedInfo().State, time.Now(), uint64(2*page.Size)
-	if !strings.Contains(subject, "*") { // the server has an index for that
+	if !strings.Contains(subjects[0], "*") { // the server has an index for that
 		length = state.LastSeq
 	}
 	found := Found{Before: cmp.Or(page.Before, state.LastSeq+1), End: state.LastSeq}
@@ -61,7 +61,7 @@ func (b *Bus) newest(ctx context.Context, name, subject string, page Page) (Foun
 			return found, nil
 		}
 		from := found.Before - min(length, found.Before-first)
-		matches, read, tooOld, err := b.readStretch(ctx, name, subject, from, found.Before, page)
+		matches, read, tooOld, err := b.readStretch(ctx, name, subjects, from, found.Before, page)
 		if err != nil {
 			return Found{}, err
 		}
@@ -81,9 +81,11 @@ func (b *Bus) newest(ctx context.Context, name, subject string, page Page) (Foun
 	return found, nil
 }
 
-func (b *Bus) readStretch(ctx context.Context, name, subject string, from, before uint64, page Page) (matches []Event, read int, tooOld bool, err error) {
+func (b *Bus) readStretch(
+	ctx context.Context, name string, subjects []string, from, before uint64, page Page,
+) (matches []Event, read int, tooOld bool, err error) {
 	reader, err := b.newReader(ctx, name, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{subject}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
+		FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
 	})
 	if err != nil {
 		return nil, 0, false, err

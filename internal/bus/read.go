@@ -44,7 +44,7 @@ func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error)
 
 // ReadLedger reads the entries after a sequence or, if that is 0, since a time, and then each new one.
 func (b *Bus) ReadLedger(ctx context.Context, filter LedgerFilter, after uint64, since time.Time) (*Reader, error) {
-	config := jetstream.OrderedConsumerConfig{FilterSubjects: []string{filter.subject()}}
+	config := jetstream.OrderedConsumerConfig{FilterSubjects: filter.subjects()}
 	if after > 0 {
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, after+1
 	} else if !since.IsZero() {

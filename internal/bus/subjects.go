@@ -227,12 +227,36 @@ type LedgerFilter struct {
 	Cluster, Namespace, Kind, Name string
 	// ClusterScoped selects those that have no namespace.
 	ClusterScoped bool
+	// WithUntargeted adds the entries that have no target, such as pauses: the cluster's, and those of all clusters.
+	WithUntargeted bool
+
+	// subject, if set, is the one subject to select.
+	subject string
 }
 
-func (f LedgerFilter) subject() string {
+// Untargeted selects just the entries that have no target and name this cluster, or with "" no cluster.
+func Untargeted(cluster string) LedgerFilter {
+	return LedgerFilter{subject: subjectOf(&pb.Entry{Cluster: cluster})}
+}
+
+// subjects returns filters of which none includes another, as a consumer needs them.
+func (f LedgerFilter) subjects() []string {
+	if f.subject != "" {
+		return []string{f.subject}
+	}
 	namespace := anyIfEmpty(f.Namespace)
 	if f.ClusterScoped {
 		namespace = token("")
 	}
-	return ledgerPrefix + strings.Join([]string{anyIfEmpty(f.Cluster), namespace, anyIfEmpty(f.Kind), anyIfEmpty(f.Name)}, ".")
+	subjects := []string{ledgerPrefix + strings.Join([]string{anyIfEmpty(f.Cluster), namespace, anyIfEmpty(f.Kind), anyIfEmpty(f.Name)}, ".")}
+	if !f.WithUntargeted {
+		return subjects
+	}
+	if f.Namespace != "" || f.Kind != "" || f.Name != "" {
+		subjects = append(subjects, join(ledgerPrefix+anyIfEmpty(f.Cluster)+".", "", "", ""))
+	}
+	if f.Cluster != "" {
+		subjects = append(subjects, Untargeted("").subject)
+	}
+	return subjects
 }

@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/sexton-dev/sexton/internal/version"
@@ -38,27 +39,41 @@ type client struct {
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
 	c := &client{}
 	flags := cmd.Flags()
-	flags.StringVar(&c.server, "server", "http://127.0.0.1:7398", "the gateway's URL")
-	SecretVar(flags, &c.token, "token", "the API token; prefer SEXTON_TOKEN, which other users cannot see")
-	flags.StringVar(&c.caFile, "server-ca", "", "a file of the CA certificates to trust for the gateway (default: the system's)")
+	c.gatewayVars(flags, "http://127.0.0.1:7398", "the gateway's URL")
 	flags.StringVar(&c.cluster, "cluster", "", "only this cluster")
 	outputVar(flags, &c.output)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !strings.Contains(c.server, "://") {
-			c.server = "http://" + c.server
-		}
-		server, err := url.Parse(c.server)
-		if err != nil || server.Host == "" || server.User != nil || server.Scheme != "http" && server.Scheme != "https" {
-			return Usagef("--server must be a URL such as http://127.0.0.1:7398")
-		}
-		if c.http, err = httpClient(c.caFile); err != nil {
+		if err := c.open(); err != nil {
 			return err
 		}
-		c.server = strings.TrimRight(c.server, "/")
-		c.api, c.printer = sextonv1connect.NewSextonServiceClient(c, c.server), newPrinter(cmd, c.output)
+		c.printer = newPrinter(cmd, c.output)
 		return errors.Join(c.explain(run(cmd.Context(), c, args)), c.flush())
 	}
 	return cmd
+}
+
+// gatewayVars defines the flags that say how to reach the gateway.
+func (c *client) gatewayVars(flags *pflag.FlagSet, server, usage string) {
+	flags.StringVar(&c.server, "server", server, usage)
+	SecretVar(flags, &c.token, "token", "the API token; prefer SEXTON_TOKEN, which other users cannot see")
+	flags.StringVar(&c.caFile, "server-ca", "", "a file of the CA certificates to trust for the gateway (default: the system's)")
+}
+
+// open checks those flags, and makes the API's client. It contacts nothing.
+func (c *client) open() error {
+	if !strings.Contains(c.server, "://") {
+		c.server = "http://" + c.server
+	}
+	server, err := url.Parse(c.server)
+	if err != nil || server.Host == "" || server.User != nil || server.Scheme != "http" && server.Scheme != "https" {
+		return Usagef("--server must be a URL such as http://127.0.0.1:7398")
+	}
+	if c.http, err = httpClient(c.caFile); err != nil {
+		return err
+	}
+	c.server = strings.TrimRight(c.server, "/")
+	c.api = sextonv1connect.NewSextonServiceClient(c, c.server)
+	return nil
 }
 
 func httpClient(caFile string) (*http.Client, error) {
@@ -94,7 +109,7 @@ func (c *client) explain(err error) error {
 	case failure.Code() == connect.CodeUnavailable && !connect.IsWireError(failure):
 		return fmt.Errorf("cannot reach Sexton at %s: %s", c.server, failure.Message())
 	case failure.Code() == connect.CodeUnimplemented:
-		return fmt.Errorf("%s does not serve this API; is it Sexton's gateway?", c.server)
+		return fmt.Errorf("%s does not serve this API; is it Sexton's gateway, and as new as this program?", c.server)
 	case failure.Code() == connect.CodeInvalidArgument:
 		return Usagef("%s", failure.Message())
 	default:

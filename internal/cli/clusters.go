@@ -14,10 +14,12 @@ func clustersCommand() *cobra.Command {
 		Long: "Drop what Sexton knows of a cluster: its identity, facts and pending work. The ledger and pauses stay.\n\n" +
 			"Once a cluster has the name again, the AnchorRules and ReapRules that depend on it wait for `sexton approve`.",
 	}
+	var reason string
+	reasonVar(forget.Flags(), &reason)
 	clientCommand(forget, func(ctx context.Context, c *client, args []string) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		response, err := c.api.ForgetCluster(ctx, &pb.ForgetClusterRequest{Name: args[0]})
+		response, err := c.api.ForgetCluster(ctx, &pb.ForgetClusterRequest{Name: args[0], Reason: reason})
 		if err != nil {
 			return err
 		}

@@ -107,15 +107,20 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 func reapCommand() *cobra.Command {
 	request := &pb.ReapRequest{}
 	cmd := &cobra.Command{
-		Use: "reap KIND/NAME -n NS --rule R", Short: "Queue one object within a ReapRule's scope for deletion, whatever its stamp", Args: cobra.ExactArgs(1),
+		Use: "reap KIND/NAME [-n NS] --rule R", Short: "Queue one object within a ReapRule's scope for deletion, whatever its stamp", Args: cobra.ExactArgs(1),
 		Long: "Queue one object within a ReapRule's scope for deletion, whatever its stamp.\n\nIt has no grace. The rule's mode and brake, pauses and protections apply.",
 	}
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "the ReapRule")
-	cmd.Flags().StringVarP(&request.Namespace, "namespace", "n", "default", "the object's namespace")
+	namespace := namespaceVars(cmd.Flags())
 	reasonVar(cmd.Flags(), &request.Reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		request.Kind, request.Name, _ = strings.Cut(args[0], "/")
-		if request.Cluster = c.cluster; request.Kind == "" || request.Name == "" || request.Rule == "" || request.Namespace == "" {
+		var err error
+		if request.Namespace, err = namespace.resolve(); err != nil {
+			return err
+		}
+		request.Cluster = c.cluster
+		if request.Kind == "" || request.Name == "" || request.Rule == "" || request.Namespace == "" {
 			return Usagef("give KIND/NAME, its namespace and --rule")
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -126,6 +131,7 @@ func reapCommand() *cobra.Command {
 		}
 		c.object(response)
 		c.line("Queued: %s in cluster %s.", ledger.Describe(response.GetTarget()), response.GetCluster())
+		namespace.explain(c.printer, response.GetTarget())
 		if response.GetObstacle() != "" {
 			c.line("It is not deleted yet: %s.", response.GetObstacle())
 		}

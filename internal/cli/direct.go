@@ -19,6 +19,9 @@ type direct struct {
 	namespace   string
 	all, dryRun bool
 	output      format
+	reason      string
+	// gateway is only for the ledger. Its API is nil unless a server is given.
+	gateway client
 
 	cluster *kube.Cluster
 	gate    *gate.Gate
@@ -35,10 +38,20 @@ func directCommand(cmd *cobra.Command, all string, run func(ctx context.Context,
 	flags.BoolVar(&d.all, "all", false, all)
 	flags.BoolVar(&d.dryRun, "dry-run", false, "only show what would change")
 	outputVar(flags, &d.output)
+	reasonVar(flags, &d.reason)
+	d.gateway.gatewayVars(flags, "", "the URL of a gateway, in whose ledger to record this (default: none)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// An unset shell variable must not widen --all to every namespace.
 		if flags.Changed("namespace") && d.namespace == "" {
 			return Usagef("--namespace must not be empty")
+		}
+		if err := checkReason(d.reason); err != nil {
+			return err
+		}
+		if d.gateway.server != "" {
+			if err := d.gateway.open(); err != nil {
+				return err
+			}
 		}
 		d.printer = newPrinter(cmd, d.output)
 		return errors.Join(run(cmd.Context(), d, args), d.flush())

@@ -116,6 +116,8 @@ func (s *stripper) find(ctx context.Context, catalogue []kube.APIResource, targe
 	if others := object.Meta.GetFinalizers(); !slices.Contains(others, s.finalizer) {
 		if len(others) > 0 {
 			s.line("%s has the finalizers %s.", ledger.Describe(ref), strings.Join(others, ", "))
+		} else {
+			s.line("%s has no finalizers.", ledger.Describe(ref))
 		}
 		return nil, nil
 	}
@@ -152,6 +154,7 @@ func (s *stripper) strip(ctx context.Context, holders []*pb.Ref) error {
 	} else if len(holders) > 0 {
 		s.row("OBJECT", "RESULT", "MESSAGE")
 	}
+	var changed []*pb.Ref
 	left := 0
 	for _, ref := range holders {
 		verdict := change("removed", func() error {
@@ -163,10 +166,13 @@ func (s *stripper) strip(ctx context.Context, holders []*pb.Ref) error {
 		})
 		s.row(ledger.Describe(ref), verdict.Result, verdict.Message)
 		s.object(stripped{ref.GetApiVersion(), ref.GetKind(), ref.GetNamespace(), ref.GetName(), s.finalizer, verdict.Result, verdict.Message})
-		if verdict.Result != ledger.Done && verdict.Result != ledger.DryRun {
+		if verdict.Result == ledger.Done {
+			changed = append(changed, ref)
+		} else if verdict.Result != ledger.DryRun {
 			left++
 		}
 	}
+	s.record(ctx, changed, &pb.RecordChangesRequest{Change: &pb.RecordChangesRequest_RemovedFinalizer{RemovedFinalizer: s.finalizer}})
 	s.warnOfRules(ctx, holders)
 	switch {
 	case left > 0:

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 
+	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/rules"
 )
 
@@ -54,6 +56,17 @@ func (s *secret) Set(text string) error {
 // reasonVar defines the flag of every command that changes something.
 func reasonVar(flags *pflag.FlagSet, value *string) {
 	flags.StringVar(value, "reason", "", "why you do this, for the ledger")
+}
+
+// checkReason is for the commands that make their change before the gateway sees the reason.
+func checkReason(reason string) error {
+	if length := utf8.RuneCountInString(strings.Join(strings.Fields(reason), " ")); length > ledger.MaxNote {
+		return Usagef("the reason has %d characters, and may have %d", length, ledger.MaxNote)
+	}
+	if !utf8.ValidString(reason) {
+		return Usagef("the reason is not UTF-8")
+	}
+	return nil
 }
 
 // format is the value of -o.

@@ -31,6 +31,7 @@ type notifier struct {
 	template           pushes.Request
 	wait, allowNoMatch bool
 	timeout            time.Duration
+	reason             string
 }
 
 func notifyCommand() *cobra.Command {
@@ -51,10 +52,14 @@ func notifyCommand() *cobra.Command {
 	flags.BoolVar(&n.wait, "wait", false, "show each workload's progress, and wait for the verdicts")
 	DurationVar(flags, &n.timeout, "timeout", "10m", "how long to wait")
 	flags.BoolVar(&n.allowNoMatch, "allow-no-match", false, "with --wait, succeed if no workload uses the image")
+	reasonVar(flags, &n.reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, images []string) error {
 		// An unset variable in a CI script must not turn a checked push into one that restarts everything.
 		if flags.Changed("digest") && strings.TrimSpace(n.template.Digest) == "" {
 			return Usagef("--digest is empty; leave it out for a push without a digest")
+		}
+		if err := checkReason(n.reason); err != nil {
+			return err
 		}
 		n.client = c
 		return n.run(ctx, images)
@@ -92,6 +97,7 @@ func (n *notifier) run(ctx context.Context, images []string) error {
 		default:
 			n.line("%s: accepted as push %s", push.Image, push.ID)
 		}
+		n.record(ctx, push)
 		accepted = append(accepted, push)
 	}
 	if !n.wait {
@@ -101,13 +107,26 @@ func (n *notifier) run(ctx context.Context, images []string) error {
 	return n.await(ctx, accepted)
 }
 
+// record puts the reason for a push into the ledger. A failure is no error, since the push has been taken.
+func (n *notifier) record(ctx context.Context, push pushes.Accepted) {
+	if n.reason == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	request := &pb.RecordPushRequest{Image: push.Image, PushId: push.ID, Cluster: n.cluster, Reason: n.reason}
+	if _, err := n.api.RecordPush(ctx, request); err != nil {
+		n.warn("who announced push %s, and why, is not in the ledger: %v", push.ID, n.explain(err))
+	}
+}
+
 // warnOfUnknownCluster is no error, since the cluster's watcher may have yet to start.
 func (n *notifier) warnOfUnknownCluster(ctx context.Context) {
 	if n.cluster == "" {
 		return
 	}
 	if _, err := n.api.Status(ctx, &pb.StatusRequest{Cluster: n.cluster}); connect.CodeOf(err) == connect.CodeNotFound {
-		fmt.Fprintln(os.Stderr, "warning:", printable(n.explain(err).Error()))
+		n.warn("%v", n.explain(err))
 	}
 }
 
@@ -138,6 +157,7 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 		return accepted, false, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat)) // It tells the gateway how far off this machine's clock is.
 	if parent := os.Getenv("TRACEPARENT"); parent != "" {
 		request.Header.Set("Traceparent", parent)
 		request.Header.Set("Tracestate", os.Getenv("TRACESTATE"))

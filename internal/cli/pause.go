@@ -1,23 +1,25 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/internal/annotation"
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func pauseCommand(paused bool) *cobra.Command {
-	cmd := &cobra.Command{Use: "resume", Short: "Lift pauses: all, or those of a rule or a cluster", Args: cobra.NoArgs}
-	if paused {
-		cmd.Use, cmd.Short = "pause", "Hold all writes, or those of a rule or a cluster; pushes are still taken"
-	}
+// scopeCommand gives a command the flags of a pause, and calls run with what they say.
+func scopeCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, scope *pb.Pause, reason string) error) *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "only this rule, as NAME or KIND/NAME")
+	var reason string
+	reasonVar(cmd.Flags(), &reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
 		// An unset shell variable must not widen a resume to everything.
 		if cmd.Flags().Changed("rule") && *rule == "" || cmd.Flags().Changed("cluster") && c.cluster == "" {
@@ -25,43 +27,97 @@ func pauseCommand(paused bool) *cobra.Command {
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		scope := &pb.Pause{Cluster: c.cluster, Rule: *rule}
-		response, err := c.api.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Paused: paused})
+		return run(ctx, c, &pb.Pause{Cluster: c.cluster, Rule: *rule}, reason)
+	})
+}
+
+func pauseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "pause", Short: "Hold all writes, or those of a rule or a cluster; pushes are still taken", Args: cobra.NoArgs}
+	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
+		response, err := c.api.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Paused: true, Reason: reason})
 		if err != nil {
 			return err
 		}
 		c.object(response)
-		if paused {
-			c.line("Paused: %s.", policy.DescribePause(scope))
-			return nil
+		scope.Cluster = cmp.Or(response.GetScope().GetCluster(), scope.GetCluster())
+		c.line("Paused: %s.", policy.DescribePause(scope))
+		if scope.GetCluster() != c.cluster {
+			c.line("This token is only for that cluster, so it pauses no other.")
 		}
-		for _, pause := range response.GetPauses() {
-			if covers(pause, scope) {
-				return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(pause))
-			}
+		if origin := pauses.Origin(response.GetEarlier()); origin != "" {
+			c.line("It had already been %s.", origin)
 		}
-		return c.reportResume(ctx, scope, response.GetPauses())
+		return nil
 	})
 }
 
-func (c *client) reportResume(ctx context.Context, scope *pb.Pause, left []*pb.Pause) error {
-	status, err := c.api.Status(ctx, &pb.StatusRequest{})
-	if err != nil {
-		return fmt.Errorf("the pause is lifted, but whether a cluster is paused by its annotation is unknown: %w", c.explain(err))
+func resumeCommand() *cobra.Command {
+	const short = "Lift pauses: all, or those of a rule or a cluster"
+	cmd := &cobra.Command{
+		Use: "resume", Short: short, Args: cobra.NoArgs,
+		Long: short + ".\n\nIt lists what it has lifted, and what is still paused. It exits 1 if a wider pause, or the annotation on " +
+			"kube-system, still covers what was to be resumed.",
 	}
-	c.line("Resumed: %s.", policy.DescribePause(scope))
-	for _, pause := range left {
-		c.line("Still paused: %s.", policy.DescribePause(pause))
-	}
-	for _, cluster := range status.GetClusters() {
-		if cluster.GetPausedByAnnotation() && (c.cluster == "" || c.cluster == cluster.GetName()) {
-			return fmt.Errorf("cluster %s stays paused until `kubectl annotate namespace kube-system %s-`", cluster.GetName(), annotation.Paused)
+	exact := cmd.Flags().Bool("exact", false, "lift only the pause of just this scope, and none of those within it")
+	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
+		response, err := c.resume(ctx, scope, *exact, reason)
+		if err != nil {
+			return err
 		}
-	}
-	return nil
+		c.object(response)
+		if response.GetScope() == nil { // A gateway of an earlier release does not say what it did.
+			response.Scope, response.Lifted = scope, []*pb.Pause{scope}
+		}
+		c.printResumed(response)
+		if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
+			return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(response.GetScope()), policy.DescribePause(wider))
+		}
+		return c.checkAnnotations(ctx, response.GetScope())
+	})
 }
 
-func covers(pause, scope *pb.Pause) bool {
-	return (pause.GetCluster() == "" || pause.GetCluster() == scope.GetCluster()) &&
-		(pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule()))
+func (c *client) resume(ctx context.Context, scope *pb.Pause, exact bool, reason string) (*pb.SetPauseResponse, error) {
+	if !exact {
+		return c.api.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Reason: reason})
+	}
+	response, err := c.api.LiftPause(ctx, &pb.LiftPauseRequest{Scope: scope, Reason: reason})
+	return response.GetResult(), err
+}
+
+func (p *printer) printResumed(response *pb.SetPauseResponse) {
+	for _, pause := range response.GetLifted() {
+		if pauses.Covering(response.GetPauses(), pause) == nil {
+			p.line("Resumed: %s", policy.DescribePauseInFull(pause))
+		} else {
+			p.line("Lifted, but a wider pause covers it: %s", policy.DescribePauseInFull(pause))
+		}
+	}
+	if len(response.GetLifted()) == 0 {
+		p.line("There is no pause of %s to lift.", policy.DescribePause(response.GetScope()))
+	}
+	for _, pause := range response.GetPauses() {
+		p.line("Still paused: %s", policy.DescribePauseInFull(pause))
+	}
+}
+
+// checkAnnotations fails if a cluster in the scope is paused by its annotation, which no resume lifts.
+func (c *client) checkAnnotations(ctx context.Context, scope *pb.Pause) error {
+	status, err := c.api.Status(ctx, &pb.StatusRequest{Cluster: scope.GetCluster()})
+	if connect.CodeOf(err) == connect.CodeNotFound { // The cluster is gone, and only its pause was left.
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("whether a cluster is paused by its annotation is unknown: %w", c.explain(err))
+	}
+	var names []string
+	for _, cluster := range status.GetClusters() {
+		if cluster.GetPausedByAnnotation() {
+			names = append(names, cluster.GetName())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("cluster %s stays paused until `kubectl annotate namespace kube-system %s-`",
+		strings.Join(names, " and cluster "), annotation.Paused)
 }

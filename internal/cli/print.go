@@ -22,15 +22,15 @@ import (
 
 // printer writes tables or JSON lines. It keeps the first error, which flush returns.
 type printer struct {
-	out   io.Writer
-	table *tabwriter.Writer
-	json  bool
-	err   error
+	out, errOut io.Writer
+	table       *tabwriter.Writer
+	json        bool
+	err         error
 }
 
 func newPrinter(cmd *cobra.Command, output format) *printer {
 	out := cmd.OutOrStdout()
-	return &printer{out: out, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), json: output == jsonFormat}
+	return &printer{out: out, errOut: cmd.ErrOrStderr(), table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), json: output == jsonFormat}
 }
 
 // printable spells out control characters, so that text from a cluster or a sender cannot drive the terminal.
@@ -52,6 +52,13 @@ func (p *printer) keep(_ int, err error) { p.err = cmp.Or(p.err, err) }
 func (p *printer) line(format string, args ...any) {
 	if p.flush() == nil && !p.json {
 		p.keep(fmt.Fprintln(p.out, printable(fmt.Sprintf(format, args...))))
+	}
+}
+
+// warn writes a line to standard error, in either format.
+func (p *printer) warn(format string, args ...any) {
+	if p.flush() == nil {
+		p.keep(fmt.Fprintln(p.errOut, "warning:", printable(fmt.Sprintf(format, args...))))
 	}
 }
 

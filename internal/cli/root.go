@@ -48,8 +48,9 @@ func Main(services ...*cobra.Command) int {
 		},
 	}
 	root.AddCommand(services...)
-	root.AddCommand(notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(true), pauseCommand(false),
-		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
+	root.AddCommand(notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(),
+		pauseCommand(), resumeCommand(), planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(),
+		reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -95,7 +95,7 @@ func warnings(status *pb.StatusResponse) (all []string) {
 		}
 	}
 	for _, pause := range status.GetPauses() {
-		all = append(all, "Paused: "+policy.DescribePause(pause)+".")
+		all = append(all, "Paused: "+policy.DescribePauseInFull(pause))
 	}
 	if n := status.GetDeadLetters(); n > 0 {
 		all = append(all, plural(n, "dead letter")+"; see `sexton dead list`.")

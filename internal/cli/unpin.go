@@ -65,19 +65,27 @@ func (u unpinner) run(ctx context.Context, args []string) error {
 		return err
 	}
 	if workloads = slices.DeleteFunc(workloads, func(w *pb.Object) bool { return len(unpinnedImages(w)) == 0 }); len(workloads) == 0 {
-		u.line("Nothing is pinned by Sexton in %s.", cmp.Or(strings.Join(args, ""), u.namespace, "any namespace"))
+		place := cmp.Or(u.namespace, "any namespace")
+		if target != nil {
+			place = args[0] + " in namespace " + u.targetNamespace()
+		}
+		u.line("Nothing is pinned by Sexton in %s.", place)
 		return nil
 	}
+	var changed []*pb.Ref
 	left := 0
 	u.row("WORKLOAD", "IMAGES", "RESULT", "MESSAGE")
 	for _, workload := range workloads {
 		ref, images, verdict := workload.GetRef(), unpinnedImages(workload), u.unpin(ctx, workload)
 		u.row(ledger.Describe(ref), strings.Join(images, ", "), verdict.Result, verdict.Message)
 		u.object(unpinned{ref.GetKind(), ref.GetNamespace(), ref.GetName(), images, verdict.Result, verdict.Message})
-		if verdict.Result != ledger.Done && verdict.Result != ledger.DryRun {
+		if verdict.Result == ledger.Done {
+			changed = append(changed, ref)
+		} else if verdict.Result != ledger.DryRun {
 			left++
 		}
 	}
+	u.record(ctx, changed, &pb.RecordChangesRequest{Change: &pb.RecordChangesRequest_Unpinned{Unpinned: true}})
 	if left > 0 {
 		return fmt.Errorf("%s still pinned", plural(left, "workload"))
 	}

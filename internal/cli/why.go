@@ -10,23 +10,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "why KIND/NAME -n NS", Short: "Show what was done to an object and what led to that, or why it is left alone", Args: cobra.RangeArgs(1, 2),
-		Example: "  sexton why pod/web-0 -n shop\n  sexton why deploy web -n shop",
+		Use: "why KIND/NAME [-n NS]", Short: "Show what was done to an object and what led to that, or why it is left alone",
+		Args: cobra.RangeArgs(1, 2), Example: "  sexton why pod/web-0 -n shop\n  sexton why deploy web -n shop",
 	}
-	namespace := cmd.Flags().StringP("namespace", "n", "default", "the object's namespace; a kubeconfig's is not used")
+	namespace := namespaceVars(cmd.Flags())
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		if kind == "" || name == "" {
 			return Usagef("give KIND/NAME")
 		}
+		in, err := namespace.resolve()
+		if err != nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		answer, err := c.api.Why(ctx, &pb.WhyRequest{Cluster: c.cluster, Object: &pb.Ref{Kind: kind, Namespace: *namespace, Name: name}})
+		answer, err := c.api.Why(ctx, &pb.WhyRequest{Cluster: c.cluster, Object: &pb.Ref{Kind: kind, Namespace: in, Name: name}})
 		if err == nil {
 			c.object(answer)
 			c.printWhy(answer)
@@ -59,16 +64,25 @@ func (p *printer) printWhy(answer *pb.WhyResponse) {
 		p.line("Now:")
 	}
 	for _, entry := range answer.GetNow() {
-		p.row("  "+entry.GetAction(), entry.GetRule(), entry.GetResult()+" "+entry.GetReason(), entry.GetMessage())
+		message := entry.GetMessage()
+		if slices.ContainsFunc(answer.GetRelated(), func(ref *pb.Ref) bool { return ref.GetUid() == entry.GetTarget().GetUid() }) {
+			message = ledger.Describe(entry.GetTarget()) + ": " + message
+		}
+		p.row("  "+entry.GetAction(), entry.GetRule(), entry.GetResult()+" "+entry.GetReason(), message)
 	}
 }
 
 func describeCause(entry *pb.Entry) string {
 	text := strings.TrimSuffix("A change in the cluster, "+entry.GetCause(), ", ")
-	if entry.GetAction() == ledger.Restore {
+	switch {
+	case entry.GetAction() == ledger.Restore:
 		text = "The undo of " + entry.GetCause()
-	} else if entry.GetPushed() != nil {
+	case entry.GetPushed() != nil:
 		text = "Push " + entry.GetCause() + " at " + entry.GetPushed().AsTime().Local().Format(time.DateTime)
+	case pauses.IsEntry(entry):
+		text = "A pause"
+	case ledger.AskedByOperator(entry):
+		text = "An operator's action"
 	}
 	if entry.GetSender() != "" {
 		text += ", from " + entry.GetSender()
@@ -87,10 +101,12 @@ func undoCommand() *cobra.Command {
 			"It cannot bring back Secrets, a Namespace's contents, or what the garbage collector removed along with the object.",
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "only print what would be created")
+	var reason string
+	reasonVar(cmd.Flags(), &reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		response, err := c.api.Undo(ctx, &pb.UndoRequest{Cluster: c.cluster, Id: strings.TrimSpace(args[0]), DryRun: *dryRun})
+		response, err := c.api.Undo(ctx, &pb.UndoRequest{Cluster: c.cluster, Id: strings.TrimSpace(args[0]), DryRun: *dryRun, Reason: reason})
 		if err != nil {
 			return err
 		}

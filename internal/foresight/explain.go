@@ -2,9 +2,7 @@ package foresight
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
@@ -17,55 +15,86 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Explain says where the object with a name stands with each job, and why each rule for its kind leaves it alone.
+// Explain says where the object with a name stands with each job, why each rule for its kind leaves it alone, and what
+// else it is to Sexton.
 func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
+	if rules.IsRule(named) {
+		return explainRule(cluster, named)
+	}
 	object := cluster.Find(named)
 	if object == nil {
-		return &pb.WhyResponse{Notes: []string{explainAbsence(cluster.KindState(kinds.KeyOf(named)))}}
+		return explainUnseen(cluster, named)
 	}
-	ref, answer := object.GetRef(), &pb.WhyResponse{Object: object.GetRef(), Exists: true}
-	workload := ref
-	if kinds.RunsContainers(ref) {
-		if workload = cluster.WorkloadOf(object); workload.GetUid() != ref.GetUid() {
-			answer.Workload = workload
-		}
-	}
-	for decided := range cluster.Cases() {
-		if uid := decided.GetSubject().GetUid(); uid != ref.GetUid() && (uid != workload.GetUid() || decided.GetRefresh() == nil) {
-			continue
-		}
-		for _, standing := range decided.GetStandings() {
-			if standing.GetReason() != "" {
-				answer.Now = append(answer.Now, ledger.ForStanding(decided, standing))
-			}
-		}
-	}
-	if kinds.RunsContainers(ref) {
-		standing := answer.GetNow()
-		for _, next := range refresh.Outlook(cluster, workload.GetUid()) {
-			if !slices.ContainsFunc(standing, func(entry *pb.Entry) bool { return entry.GetReason() == next.GetReason() }) {
-				answer.Now = append(answer.Now, next)
-			}
-		}
-	}
-	for _, rule := range cluster.Rules.All() {
-		entry := standingUnder(cluster, rule, object)
-		if entry != nil && !slices.ContainsFunc(answer.GetNow(), func(entry *pb.Entry) bool { return slices.Contains(entry.GetRules(), rule.Key) }) {
-			answer.Now = append(answer.Now, entry)
-		}
+	ref := object.GetRef()
+	answer := &pb.WhyResponse{Object: ref, Exists: true, Created: object.GetCreated(), Now: standingsOf(cluster, object)}
+	if workload := cluster.WorkloadOf(object); kinds.RunsContainers(ref) && workload.GetUid() != ref.GetUid() {
+		answer.Workload = workload
+		answer.Now = append(answer.Now, refreshOf(cluster, workload.GetUid())...)
+	} else if kinds.RunsContainers(ref) {
+		answer.Now = withOutlook(cluster, ref.GetUid(), answer.GetNow())
+	} else {
+		addWorkloads(cluster, answer, slices.Collect(cluster.ControlledBy(ref.GetUid())))
 	}
 	if protection := policy.SurroundingsIn(cluster, kinds.Home(ref)).Protection(nil, object); protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
-	if readers := refresh.Reloaded(cluster, object); len(readers) > 0 {
-		answer.Notes = append(answer.Notes, fmt.Sprintf("A change of it reloads %.1000s.", strings.Join(readers, ", ")))
-	} else if len(answer.GetNow()) == 0 {
+	roles := slices.Concat(rolesOf(cluster, object), inventoryNotes(cluster, ref), goesWith(cluster, object))
+	answer.Notes = append(answer.Notes, roles...)
+	if object.GetDeleting() {
+		explainDeletion(cluster, object, answer)
+	} else if len(answer.GetNow())+len(roles) == 0 {
 		answer.Notes = append(answer.Notes, "No rule acts on it.")
 	}
-	slices.SortStableFunc(answer.Now, func(a, b *pb.Entry) int {
+	sortStandings(answer.Now)
+	return answer
+}
+
+func sortStandings(entries []*pb.Entry) {
+	slices.SortStableFunc(entries, func(a, b *pb.Entry) int {
 		return cmp.Or(cmp.Compare(a.GetAction(), b.GetAction()), cmp.Compare(a.GetRule(), b.GetRule()))
 	})
-	return answer
+}
+
+// standingsIn returns where a case stands, as entries.
+func standingsIn(decided *pb.Case) (entries []*pb.Entry) {
+	for _, standing := range decided.GetStandings() {
+		if standing.GetReason() != "" {
+			entries = append(entries, ledger.ForStanding(decided, standing))
+		}
+	}
+	return entries
+}
+
+// standingsOf says where an object stands in its own cases, and under each rule for its kind that has none about it.
+func standingsOf(cluster *view.Cluster, object *pb.Object) (entries []*pb.Entry) {
+	for decided := range cluster.Cases() {
+		if decided.GetSubject().GetUid() == object.GetRef().GetUid() {
+			entries = append(entries, standingsIn(decided)...)
+		}
+	}
+	for _, rule := range cluster.Rules.All() {
+		entry := standingUnder(cluster, rule, object)
+		if entry != nil && !slices.ContainsFunc(entries, func(entry *pb.Entry) bool { return slices.Contains(entry.GetRules(), rule.Key) }) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// refreshOf says where a workload's refresh stands, and what would come next.
+func refreshOf(cluster *view.Cluster, uid string) []*pb.Entry {
+	return withOutlook(cluster, uid, standingsIn(cluster.Case(view.Key{Job: policy.RefreshJob, UID: uid})))
+}
+
+// withOutlook adds to a workload's standings what its next push or change would do.
+func withOutlook(cluster *view.Cluster, uid string, standings []*pb.Entry) []*pb.Entry {
+	all := slices.Clone(standings)
+	for _, next := range refresh.Outlook(cluster, uid) {
+		if !slices.ContainsFunc(standings, func(entry *pb.Entry) bool { return entry.GetReason() == next.GetReason() }) {
+			all = append(all, next)
+		}
+	}
+	return all
 }
 
 // standingUnder says why a rule has no case about an object. It returns nil if the rule is not about such objects.
@@ -131,17 +160,5 @@ func passedOver(cluster *view.Cluster, rule *rules.Common, object *pb.Object) (a
 		return ledger.Adopt, skip(ledger.NotSelected, "no %s selects it, or it is a pod that has finished", rules.Named(cluster.Rules.Adoption, name).Owner.Name)
 	default:
 		return ledger.AddFinalizer, skip(ledger.OutOfScope, "it lacks the rule's finalizer, and the rule adds none")
-	}
-}
-
-// explainAbsence says what it means that the view lacks an object of a kind.
-func explainAbsence(kind *pb.KindState) string {
-	switch {
-	case kind.GetSynced() == nil:
-		return "No rule has it watched, so Sexton does nothing to it unless an inventory lists it."
-	case kind.GetPartial():
-		return "It does not exist now, or no rule selects it."
-	default:
-		return "It does not exist now."
 	}
 }

@@ -9,10 +9,10 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -114,7 +114,11 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 	if err != nil {
 		return nil, err
 	}
-	status.Pauses = controls.GetPauses()
+	status.Pauses, err = a.visiblePauses(ctx, controls.GetPauses())
+	if err != nil {
+		return nil, err
+	}
+	status.Pauses = slices.DeleteFunc(status.Pauses, func(pause *pb.Pause) bool { return only != "" && !pauses.Reaches(pause, only) })
 	var clusters []*pb.Cluster
 	if err := errors.Join(
 		bus.Scan(ctx, a.Bus, bus.Clusters(only), func(cluster *pb.Cluster) { clusters = append(clusters, cluster) }),
@@ -161,7 +165,7 @@ func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances [
 	}
 	return status, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.GetName(), kinds.Namespace), func(namespace *pb.Object) {
 		if namespace.GetRef().GetName() == policy.KubeSystem {
-			status.PausedByAnnotation = annotation.Restrains(namespace.GetAnnotations()[annotation.Paused])
+			status.PausedByAnnotation = policy.Surroundings{KubeSystem: namespace}.Pause(nil) != nil
 		}
 	})
 }

@@ -37,14 +37,19 @@ func entriesIn(found bus.Found) (entries []*pb.Entry) {
 func (a api) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchResponse, error) {
 	text := strings.ToLower(strings.TrimSpace(request.GetText()))
 	filter := bus.LedgerFilter{Cluster: request.GetCluster(), Namespace: request.GetNamespace(), Name: request.GetName()}
-	found, err := a.Bus.NewestEntries(ctx, filter, bus.Page{Before: request.GetBefore(), Size: pageSize, Patience: searchPatience, Match: func(event bus.Event) bool {
+	selected, err := a.selectEntries(ctx, filter, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Patience: searchPatience, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
-		return (request.GetRule() == "" || ledger.NamesRule(request.GetRule(), entry.GetRules()...)) &&
+		return selected.has(event) &&
 			(request.GetResult() == "" || request.GetResult() == entry.GetResult()) &&
 			(text == "" || strings.Contains(strings.ToLower(strings.Join([]string{
 				ledger.Describe(entry.GetTarget()), entry.GetAction(), entry.GetReason(), entry.GetMessage(), entry.GetId(), entry.GetCause(), entry.GetTraceId(),
 			}, "\n")), text))
-	}})
+	}}
+	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
 	return &pb.SearchResponse{Entries: entriesIn(found), Before: found.Before}, err
 }
 

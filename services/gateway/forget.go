@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -21,6 +22,10 @@ func (a api) ForgetCluster(ctx context.Context, request *pb.ForgetClusterRequest
 	if name == "" {
 		return nil, invalid("give a cluster's name")
 	}
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
+	}
 	if err := a.checkCluster(ctx, name); err != nil {
 		return nil, err
 	}
@@ -29,7 +34,11 @@ func (a api) ForgetCluster(ctx context.Context, request *pb.ForgetClusterRequest
 	if err := errors.Join(a.Bus.Put(ctx, bus.Event{Data: identity}), a.Bus.Depose(ctx, name)); err != nil {
 		return nil, err
 	}
-	a.Gateway.Log.InfoContext(ctx, "asked the planner to forget a cluster", "cluster", name)
+	entry := by.entry(ledger.Forget, ledger.Forgotten, "had cluster "+name+" forgotten")
+	entry.Cluster = name
+	if err := a.record(ctx, entry); err != nil {
+		return nil, unrecorded(err)
+	}
 	for until := time.Now().Add(forgetPatience); time.Now().Before(until) && backoff.Sleep(ctx, 50*time.Millisecond); {
 		if now, _, err := bus.Get(ctx, a.Bus, identity); err == nil && !now.GetForgetting() {
 			return &pb.ForgetClusterResponse{Name: name}, nil

@@ -97,7 +97,7 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes.HandleFunc("OPTIONS "+pushes.EventsRoute, g.consentToEvents)
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g},
-		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{})))
+		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{}, api{g}.narrowing())))
 	return g.guard(routes)
 }
 

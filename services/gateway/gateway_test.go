@@ -31,6 +31,8 @@ type server struct {
 	bus     *bus.Bus
 	handler http.Handler
 	log     *transcript
+	// connect joins the same bus as another service.
+	connect func(service string) *bus.Bus
 }
 
 type answer struct {
@@ -52,7 +54,9 @@ func startGateway(t *testing.T, g *gateway.Gateway) *server {
 
 func serve(t *testing.T, g *gateway.Gateway) *server {
 	t.Helper()
-	s := &server{T: t, bus: bustest.Connect(t, bustest.Start(t), "gateway"), log: &transcript{}}
+	nats := bustest.Start(t)
+	connect := func(service string) *bus.Bus { return bustest.Connect(t, nats, service) }
+	s := &server{T: t, bus: connect("gateway"), log: &transcript{}, connect: connect}
 	bustest.Prepare(t, s.bus)
 	g.Bus, g.Log = s.bus, slog.New(slog.NewTextHandler(s.log, nil))
 	if err := g.LoadTokens(); err != nil {

@@ -9,13 +9,20 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func (a api) Log(ctx context.Context, request *pb.LogRequest, stream *connect.ServerStream[pb.LogResponse]) error {
-	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+	if err := a.checkLedgerOf(ctx, request.GetCluster()); err != nil {
+		return err
+	}
+	filter := bus.LedgerFilter{Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
+	selected, err := a.selectEntries(ctx, filter, request.GetRule())
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -31,19 +38,61 @@ func (a api) Log(ctx context.Context, request *pb.LogRequest, stream *connect.Se
 	if request.GetSince() != nil {
 		since = request.GetSince().AsTime()
 	}
-	filter := bus.LedgerFilter{Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
-	err := a.sendLog(ctx, request, filter, since, func(entry *pb.Entry) error { return stream.Send(&pb.LogResponse{Entry: entry}) })
+	err = a.sendLog(ctx, request, selected, since, func(entry *pb.Entry) error { return stream.Send(&pb.LogResponse{Entry: entry}) })
 	if errors.Is(err, context.Canceled) {
 		return errors.New("the gateway is shutting down")
 	}
 	return err
 }
 
-func (a api) sendLog(ctx context.Context, request *pb.LogRequest, filter bus.LedgerFilter, since time.Time, send func(*pb.Entry) error) (err error) {
-	wanted := func(event bus.Event) bool {
-		entry, ok := event.Data.(*pb.Entry)
-		return ok && (request.GetRule() == "" || ledger.NamesRule(request.GetRule(), entry.GetRules()...))
+// checkLedgerOf also accepts a cluster that has been forgotten, since its ledger stays.
+func (a api) checkLedgerOf(ctx context.Context, cluster string) error {
+	unknown := a.checkCluster(ctx, cluster)
+	if unknown == nil {
+		return nil
 	}
+	if identity, _, err := bus.Get(ctx, a.Bus, &pb.Identity{Cluster: cluster}); err == nil && identity.GetForgotten() != nil {
+		return nil
+	}
+	return unknown
+}
+
+// entrySelection is the part of the ledger that a caller has asked for, and may see.
+type entrySelection struct {
+	filter bus.LedgerFilter
+	// rule is as the caller typed it.
+	rule string
+	// hasRule reports whether the caller may know of a rule, given as KIND/NAME.
+	hasRule func(key string) bool
+}
+
+func (a api) selectEntries(ctx context.Context, filter bus.LedgerFilter, rule string) (entrySelection, error) {
+	filter.WithUntargeted = filter.Name == ""
+	hasRule, err := a.visibleRules(ctx)
+	return entrySelection{filter: filter, rule: rule, hasRule: hasRule}, err
+}
+
+// has narrows what the filter has found. A pause is in the ledger of each cluster, namespace and rule that it may cover.
+func (s entrySelection) has(event bus.Event) bool {
+	entry, ok := event.Data.(*pb.Entry)
+	if !ok {
+		return false
+	}
+	ofRule := s.rule == "" || ledger.NamesRule(s.rule, entry.GetRules()...)
+	if pauses.IsEntry(entry) {
+		scope := pauses.ScopeOf(entry)
+		return scope.GetRule() == "" || ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule()))
+	}
+	inCluster := s.filter.Cluster == "" || s.filter.Cluster == entry.GetCluster() || entry.GetAction() == ledger.Notify
+	inNamespace := s.filter.Namespace == "" || s.filter.Namespace == entry.GetTarget().GetNamespace()
+	return ofRule && inCluster && inNamespace
+}
+
+func (a api) sendLog(
+	ctx context.Context, request *pb.LogRequest, selected entrySelection, since time.Time, send func(*pb.Entry) error,
+) error {
+	filter, wanted := selected.filter, selected.has
+	var err error
 	var newest bus.Found
 	if request.GetLimit() > 0 {
 		newest, err = a.Bus.NewestEntries(ctx, filter, bus.Page{Size: int(request.GetLimit()), Since: since, Match: wanted})
@@ -83,9 +132,18 @@ func (a api) Queue(ctx context.Context, request *pb.QueueRequest, stream *connec
 	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) { outcomes[outcome.GetId()] = outcome }); err != nil {
 		return err
 	}
-	pending := map[string][]*pb.Entry{} // by case, which may be read twice if it changes meanwhile
+	pending := map[string][]*pb.Entry{}        // by case, which may be read twice if it changes meanwhile
+	questions := map[string]answers.Question{} // by id
 	if err := bus.Scan(ctx, a.Bus, bus.Cases(request.GetCluster()), func(decided *pb.Case) {
-		pending[ledger.ID(decided.GetCluster(), decided.GetKey().GetJob(), decided.GetKey().GetUid())] = pendingIn(decided, outcomes)
+		listed := pendingIn(decided, outcomes)
+		for _, question := range answers.Standing(decided) {
+			questions[question.Shown.GetId()] = question
+			isListed := slices.ContainsFunc(listed, func(entry *pb.Entry) bool { return entry.GetId() == question.Shown.GetId() })
+			if question.Refused && request.GetWithRefused() && !isListed {
+				listed = append(listed, question.Shown)
+			}
+		}
+		pending[ledger.ID(decided.GetCluster(), decided.GetKey().GetJob(), decided.GetKey().GetUid())] = listed
 	}); err != nil {
 		return err
 	}
@@ -97,7 +155,8 @@ func (a api) Queue(ctx context.Context, request *pb.QueueRequest, stream *connec
 		entries = slices.DeleteFunc(entries, func(entry *pb.Entry) bool { return !ledger.NamesRule(rule, entry.GetRules()...) })
 	}
 	for _, entry := range oldestFirst(entries) {
-		if err := stream.Send(&pb.QueueResponse{Entry: entry}); err != nil {
+		question := questions[entry.GetId()]
+		if err := stream.Send(&pb.QueueResponse{Entry: entry, AwaitsApproval: question.Held, Refused: question.Refused}); err != nil {
 			return err
 		}
 	}
@@ -116,7 +175,10 @@ func pendingIn(decided *pb.Case, outcomes map[string]*pb.Outcome) (entries []*pb
 		}
 	}
 	for _, standing := range decided.GetStandings() {
-		shown := slices.ContainsFunc(entries, func(entry *pb.Entry) bool { return entry.GetReason() == standing.GetReason() })
+		// Each question is listed under its own id, or an answer to the list would leave it out.
+		shown := slices.ContainsFunc(entries, func(entry *pb.Entry) bool {
+			return entry.GetReason() == standing.GetReason() && (standing.GetTicket() == "" || entry.GetId() == standing.GetId())
+		})
 		if result := standing.GetResult(); !shown && (result == ledger.Waiting || result == ledger.Held || standing.GetStuck()) {
 			entries = append(entries, ledger.ForStanding(decided, standing))
 		}

@@ -2,14 +2,17 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -17,42 +20,135 @@ import (
 
 // SetPause adds a pause, or lifts every pause within a scope.
 func (a api) SetPause(ctx context.Context, request *pb.SetPauseRequest) (*pb.SetPauseResponse, error) {
-	scope := &pb.Pause{Cluster: request.GetScope().GetCluster(), Rule: request.GetScope().GetRule()}
-	// Whoever pauses must not believe in a pause that a typo made void. A resume may be for a rule that is gone.
-	unknown := a.resolveScope(ctx, scope)
-	if unknown != nil && (request.GetPaused() || connect.CodeOf(unknown) == connect.CodeInvalidArgument) {
-		return nil, unknown
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
 	}
-	response, changed := &pb.SetPauseResponse{}, false
+	if request.GetPaused() {
+		return a.pause(ctx, request.GetScope(), by)
+	}
+	return a.resume(ctx, resumption{asked: request.GetScope()}, by)
+}
+
+// LiftPause lifts the pause of just one scope.
+func (a api) LiftPause(ctx context.Context, request *pb.LiftPauseRequest) (*pb.LiftPauseResponse, error) {
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.resume(ctx, resumption{asked: request.GetScope(), exact: true, began: request.GetScope().GetTime()}, by)
+	return &pb.LiftPauseResponse{Result: result}, err
+}
+
+// scopeFor returns the scope that a request means. A token for one cluster need not name it.
+func scopeFor(ctx context.Context, asked *pb.Pause) *pb.Pause {
+	scope := pauses.Scope(asked)
+	if own := callerOf(ctx).token.Clusters; scope.GetCluster() == "" && len(own) == 1 {
+		scope.Cluster = own[0]
+	}
+	return scope
+}
+
+func (a api) pause(ctx context.Context, asked *pb.Pause, by signature) (*pb.SetPauseResponse, error) {
+	scope := scopeFor(ctx, asked)
+	// Whoever pauses must not believe in a pause that a typo made void.
+	if err := a.resolveScope(ctx, scope); err != nil {
+		return nil, err
+	}
+	pause := &pb.Pause{Cluster: scope.GetCluster(), Rule: scope.GetRule(), Actor: by.actor, Note: by.note, Time: by.time}
+	response := &pb.SetPauseResponse{Scope: scope}
 	if err := bus.Update(ctx, a.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
-		controls := &pb.Controls{}
-		proto.Merge(controls, stored)
-		controls.Pauses = setPause(controls.Pauses, scope, request.GetPaused())
-		if response.Pauses, changed = controls.Pauses, len(controls.Pauses) != len(stored.GetPauses()); !changed {
+		response.Pauses, response.Earlier = stored.GetPauses(), pauses.Find(stored.GetPauses(), scope)
+		if response.GetEarlier() != nil {
 			return nil
 		}
+		controls := pauses.Add(stored, pause)
+		response.Pauses = controls.GetPauses()
 		return controls
 	}); err != nil {
 		return nil, err
 	}
-	if !changed {
-		return response, unknown
+	deed := "paused " + policy.DescribePause(scope)
+	if response.GetEarlier() != nil {
+		pause, deed = response.GetEarlier(), deed+", which was paused already"
 	}
-	a.Gateway.Log.InfoContext(ctx, "changed a pause", "scope", policy.DescribePause(scope), "paused", request.GetPaused())
-	return response, nil
+	return response, unrecorded(a.record(ctx, pauses.About(by.entry(ledger.Pause, ledger.Paused, deed), pause)))
 }
 
-func setPause(pauses []*pb.Pause, scope *pb.Pause, paused bool) []*pb.Pause {
-	if !paused {
-		return slices.DeleteFunc(pauses, func(pause *pb.Pause) bool {
-			return (scope.GetCluster() == "" || scope.GetCluster() == pause.GetCluster()) &&
-				(scope.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule()))
-		})
+// resumption says which pauses a request is to lift.
+type resumption struct {
+	// asked is the scope in the request, and scope the one that it means for the caller.
+	asked, scope *pb.Pause
+	exact        bool
+	// began, if set, is the time of the pause that the caller was shown.
+	began *timestamppb.Timestamp
+}
+
+func (r resumption) means(scope, pause *pb.Pause) bool {
+	if r.exact {
+		return pauses.Within(pause, scope) && pause.GetCluster() == scope.GetCluster() && (scope.GetRule() != "" || pause.GetRule() == "")
 	}
-	if slices.ContainsFunc(pauses, func(pause *pb.Pause) bool { return proto.Equal(pause, scope) }) {
-		return pauses
+	return pauses.Within(pause, scope)
+}
+
+// choose returns the pauses to lift, of those that the caller can see. It refuses to do less than was asked.
+func (r resumption) choose(visible []*pb.Pause) (lifted []*pb.Pause, err error) {
+	for _, pause := range visible {
+		narrowed := r.asked.GetCluster() != r.scope.GetCluster()
+		if narrowed && pause.GetCluster() == "" && r.means(&pb.Pause{Rule: r.scope.GetRule()}, pause) {
+			return nil, denied(fmt.Errorf("%s is paused in all clusters, and this token is only for cluster %[2]s, so nothing was lifted; "+
+				"with --cluster %[2]s it lifts the pauses of just that cluster", policy.DescribePause(pause), r.scope.GetCluster()))
+		}
+		if !r.means(r.scope, pause) {
+			continue
+		}
+		if r.began != nil && !proto.Equal(r.began, pause.GetTime()) {
+			return nil, refused("that pause has ended, and nothing was lifted: since then it was %s", pauses.Origin(pause))
+		}
+		lifted = append(lifted, pause)
 	}
-	return append(pauses, scope)
+	if r.exact && len(lifted) > 1 { // Rules of two kinds had the name, and are gone.
+		return nil, invalid("%q is ambiguous; write %s or %s", r.scope.GetRule(), lifted[0].GetRule(), lifted[1].GetRule())
+	}
+	return lifted, nil
+}
+
+func (a api) resume(ctx context.Context, r resumption, by signature) (*pb.SetPauseResponse, error) {
+	r.scope = scopeFor(ctx, r.asked)
+	unknown := a.resolveScope(ctx, r.scope) // It may be for a rule or a cluster that is gone.
+	if connect.CodeOf(unknown) == connect.CodeInvalidArgument {
+		return nil, unknown
+	}
+	sees, err := a.pauseFilter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.SetPauseResponse{Scope: r.scope}
+	var refusal error
+	if err := bus.Update(ctx, a.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
+		response.Pauses = stored.GetPauses()
+		response.Lifted, refusal = r.choose(sees(stored.GetPauses()))
+		if len(response.GetLifted()) == 0 {
+			return nil
+		}
+		controls := pauses.Lift(stored, response.GetLifted())
+		response.Pauses = controls.GetPauses()
+		return controls
+	}); err != nil {
+		return nil, err
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	if len(response.GetLifted()) == 0 {
+		return response, unknown
+	}
+	var entries []*pb.Entry
+	for _, pause := range response.GetLifted() {
+		entry := by.entry(ledger.Resume, ledger.Resumed, "lifted the pause of "+policy.DescribePause(pause))
+		entries = append(entries, pauses.About(entry, pause))
+	}
+	return response, unrecorded(a.record(ctx, entries...))
 }
 
 // resolveScope checks that the cluster and the rule exist, and spells the rule as KIND/NAME.

@@ -22,6 +22,10 @@ func authorize(token *tokens.Token, request any) error {
 			refusal = cmp.Or(refusal, token.NeedCluster(r.GetCluster()))
 		}
 		return denied(refusal)
+	case *pb.RecordPushRequest: // its entries are for the token's clusters
+		return denied(cmp.Or(token.Need(tokens.Push), token.NeedImage(r.GetImage())))
+	case *pb.RecordChangesRequest: // its cluster is looked for among the token's
+		return denied(token.Need(tokens.Admin))
 	case *pb.WhoamiRequest:
 		return nil
 	case *pb.StatusRequest:
@@ -56,9 +60,8 @@ func authorize(token *tokens.Token, request any) error {
 		cluster = &r.Cluster
 	case *pb.ReapRequest:
 		cluster = &r.Cluster
-	case *pb.SetPauseRequest:
-		r.Scope = cmp.Or(r.GetScope(), &pb.Pause{})
-		cluster = &r.Scope.Cluster
+	case scopedRequest: // its method narrows it, since a refusal depends on what was asked
+		cluster = new(r.GetScope().GetCluster())
 	case *pb.ForgetClusterRequest:
 		cluster = new(r.GetName())
 	}
@@ -68,10 +71,13 @@ func authorize(token *tokens.Token, request any) error {
 	return denied(cmp.Or(token.Need(scope), token.NeedCluster(*cluster)))
 }
 
+// scopedRequest is a request to pause or to resume.
+type scopedRequest interface{ GetScope() *pb.Pause }
+
 // isScoped reports whether a request has a field that narrows it to a cluster.
 func isScoped(request any) bool {
 	_, byCluster := request.(interface{ GetCluster() string })
-	_, byScope := request.(*pb.SetPauseRequest)
+	_, byScope := request.(scopedRequest)
 	return byCluster || byScope
 }
 

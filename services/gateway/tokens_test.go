@@ -90,6 +90,7 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 		"Status": readers, "Doctor": readers, "Backtest": readers, "Why": readers, "Search": readers, "Flow": readers, "ListPushes": readers, "RuleHistory": readers,
 		"Plan": admins, "Undo": admins, "Queue": readers, "Log": readers, "ListDead": readers, "Progress": "ci " + readers,
 		"ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins, "ForgetCluster": admins,
+		"LiftPause": admins, "RecordPush": "ci " + admins, "RecordChanges": admins,
 	}
 	methods := pb.File_sexton_v1_api_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
@@ -104,7 +105,9 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 				request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/sexton.v1.SextonService/"+string(method.Name()), strings.NewReader(body)), httptest.NewRecorder()
 				request.Header = http.Header{"Authorization": {"Bearer " + who + "-secret"}, "Content-Type": {contentType}}
 				s.handler.ServeHTTP(recorder, request)
-				want := slices.Contains(strings.Fields(allowed[string(method.Name())]), who) && (cluster == "staging" || who == "viewer" || who == "admin") || method.Name() == "Whoami"
+				// The methods that record look for their cluster among the token's, and find no other.
+				inReach := cluster == "staging" || who == "viewer" || who == "admin" || strings.HasPrefix(string(method.Name()), "Record")
+				want := slices.Contains(strings.Fields(allowed[string(method.Name())]), who) && inReach || method.Name() == "Whoami"
 				if denied := strings.Contains(recorder.Body.String(), "permission_denied"); denied == want {
 					t.Errorf("%s in %s as %s: %d %s", method.Name(), cluster, who, recorder.Code, recorder.Body)
 				}

@@ -13,6 +13,10 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 	if request.GetId() == "" {
 		return nil, invalid("give the id of a delete")
 	}
+	by, err := sign(ctx, request.GetReason())
+	if err != nil {
+		return nil, err
+	}
 	clusters, err := a.clustersMeant(ctx, request.GetCluster())
 	if err != nil {
 		return nil, err
@@ -25,9 +29,8 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 		return nil, notFound("there is no copy under the id %.100q. It must be that of a delete in `sexton log` or `sexton why`. "+
 			"No copy is kept of what a controller makes again, or for longer than the retention", request.GetId())
 	}
-	answer, err := a.Bus.AskService(ctx, keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Restore{Restore: &pb.RestoreQuery{
-		Id: request.GetId(), DryRun: request.GetDryRun(), Sender: callerOf(ctx).token.Name,
-	}}})
+	query := &pb.RestoreQuery{Id: request.GetId(), DryRun: request.GetDryRun(), Sender: by.actor}
+	answer, err := a.Bus.AskService(bus.WithNote(ctx, by.note), keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Restore{Restore: query}})
 	if refusal, is := errors.AsType[bus.Refusal](err); is {
 		return nil, refused("%w", refusal)
 	}

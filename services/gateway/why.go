@@ -14,6 +14,8 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
+	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -34,7 +36,7 @@ func (a api) Why(ctx context.Context, request *pb.WhyRequest) (*pb.WhyResponse, 
 		asking.Go(func() { answers[i], failures[i] = a.why(ctx, cluster, proto.CloneOf(request.GetObject())) })
 	}
 	asking.Wait()
-	switch found := slices.DeleteFunc(slices.Clone(answers), func(w *pb.WhyResponse) bool { return !w.GetExists() && len(w.GetHistory()) == 0 }); {
+	switch found := slices.DeleteFunc(slices.Clone(answers), isUnknown); {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
@@ -43,11 +45,16 @@ func (a api) Why(ctx context.Context, request *pb.WhyRequest) (*pb.WhyResponse, 
 		return nil, cmp.Or(failures...)
 	default:
 		object, notes := answers[0].GetObject(), answers[0].GetNotes()
-		if object.GetNamespace() == "default" {
+		if object.GetNamespace() != "" {
 			notes = append(notes, "If it is in another namespace, name that with -n.")
 		}
 		return nil, notFound("the ledger has nothing on %s. %s", ledger.Describe(object), strings.Join(notes, " "))
 	}
+}
+
+// isUnknown reports whether an answer has nothing to tell of its object.
+func isUnknown(answer *pb.WhyResponse) bool {
+	return !answer.GetExists() && len(answer.GetHistory())+len(answer.GetNow()) == 0
 }
 
 // clustersMeant returns the named cluster, or all.
@@ -86,9 +93,18 @@ func (a api) why(ctx context.Context, cluster string, ref *pb.Ref) (*pb.WhyRespo
 		answer.Notes = []string{"Where it stands now is unknown: " + err.Error() + "."}
 	}
 	answer.Cluster, answer.Object, answer.History = cluster, cmp.Or(answer.GetObject(), ref), history
-	err = a.addRelatives(ctx, answer)
-	oldestFirst(answer.History)
-	return answer, err
+	for _, add := range []func(context.Context, *pb.WhyResponse) error{a.addRelatives, a.addDependents, a.addNamespace, a.addOperators} {
+		if err := add(ctx, answer); err != nil {
+			return nil, err
+		}
+	}
+	seen := map[string]bool{}
+	answer.History = oldestFirst(slices.DeleteFunc(answer.History, func(entry *pb.Entry) bool {
+		repeated := seen[entry.GetId()]
+		seen[entry.GetId()] = true
+		return repeated
+	}))
+	return answer, nil
 }
 
 // entriesAbout takes a kind without an API version in any letter case, and a name that is empty for all.
@@ -105,7 +121,7 @@ func (a api) entriesAbout(ctx context.Context, cluster string, ref *pb.Ref, sinc
 	return entriesIn(found), err
 }
 
-// addRelatives adds what its workload, its owner and its pods have in the ledger, as far as that bears on it.
+// addRelatives adds what its workload, its owner and the related objects have in the ledger, as far as that bears on it.
 func (a api) addRelatives(ctx context.Context, answer *pb.WhyResponse) (err error) {
 	ref, own := answer.GetObject(), answer.GetHistory()
 	add := func(relative *pb.Ref, since time.Time, also ...func(*pb.Entry) bool) (added int) {
@@ -116,17 +132,17 @@ func (a api) addRelatives(ctx context.Context, answer *pb.WhyResponse) (err erro
 	sameCause := func(entry *pb.Entry) bool {
 		return slices.ContainsFunc(own, func(mine *pb.Entry) bool { return mine.GetCause() == entry.GetCause() })
 	}
+	for _, related := range answer.GetRelated() {
+		add(related, time.Time{})
+	}
+	// The newest entry may be an operator's, which names neither.
+	relative := slices.IndexFunc(own, func(entry *pb.Entry) bool { return entry.GetWorkload() != nil || entry.GetOwner() != nil })
 	switch {
 	case answer.GetWorkload() != nil:
 		add(answer.GetWorkload(), time.Time{})
-	case len(own) > 0 && kinds.Workload(ref) != "" && own[0].GetOwner() == nil:
-		add(&pb.Ref{ApiVersion: "v1", Kind: kinds.Pod, Namespace: ref.GetNamespace()}, own[0].GetPushed().AsTime(), sameCause,
-			func(entry *pb.Entry) bool { return entry.GetWorkload().GetUid() == own[0].GetTarget().GetUid() })
-	case len(own) > 0:
-		if relative := cmp.Or(own[0].GetWorkload(), own[0].GetOwner()); relative != nil {
-			add(relative, time.Time{}, sameCause)
-		}
-	case kinds.IsPod(ref) && !answer.GetExists():
+	case relative >= 0:
+		add(cmp.Or(own[relative].GetWorkload(), own[relative].GetOwner()), time.Time{}, sameCause)
+	case len(own) == 0 && kinds.IsPod(ref) && !answer.GetExists():
 		for _, workload := range namesakes(ref) {
 			if add(workload, time.Time{}) > 0 {
 				answer.Workload = workload
@@ -135,6 +151,62 @@ func (a api) addRelatives(ctx context.Context, answer *pb.WhyResponse) (err erro
 		}
 	}
 	return err
+}
+
+// addDependents adds the entries that name the object as their workload or owner, or as their rule.
+func (a api) addDependents(ctx context.Context, answer *pb.WhyResponse) error {
+	ref := answer.GetObject()
+	if kinds.IsPod(ref) {
+		return nil
+	}
+	// An owner reference does not say whether the owner has a namespace, so entries give each owner that of its child.
+	isObject := func(other *pb.Ref) bool {
+		sameNamespace := ref.GetNamespace() == "" || other.GetNamespace() == ref.GetNamespace()
+		return other.GetName() == ref.GetName() && kinds.KeyOf(other) == kinds.KeyOf(ref) && sameNamespace
+	}
+	filter := bus.LedgerFilter{Cluster: answer.GetCluster(), Namespace: ref.GetNamespace()}
+	if slices.ContainsFunc(answer.GetHistory(), func(entry *pb.Entry) bool { return entry.GetAction() == ledger.Finalize }) {
+		filter.Namespace = "" // An inventory can reach into others.
+	}
+	page := bus.Page{Size: whyEntries, Patience: searchPatience, Match: func(event bus.Event) bool {
+		entry, _ := event.Data.(*pb.Entry)
+		if rules.IsRule(ref) {
+			return slices.Contains(entry.GetRules(), ruleKeyOf(ref)) && !pauses.IsEntry(entry)
+		}
+		return isObject(entry.GetWorkload()) || isObject(entry.GetOwner()) || ref.GetNamespace() == "" && isObject(entry.GetTarget())
+	}}
+	found, err := a.Bus.NewestEntries(ctx, filter, page)
+	answer.History = append(answer.History, entriesIn(found)...)
+	return err
+}
+
+func ruleKeyOf(rule *pb.Ref) string { return rule.GetKind() + "/" + rule.GetName() }
+
+// addNamespace tells of an object that is not known to exist that Sexton has deleted its namespace since its last entry.
+func (a api) addNamespace(ctx context.Context, answer *pb.WhyResponse) error {
+	name := answer.GetObject().GetNamespace()
+	isDelete := func(entry *pb.Entry) bool {
+		return entry.GetAction() == ledger.Delete && entry.GetResult() == ledger.Done
+	}
+	if name == "" || answer.GetExists() || slices.ContainsFunc(answer.GetHistory(), isDelete) {
+		return nil
+	}
+	_, last := span(answer.GetHistory())
+	deletes, err := a.entriesAbout(ctx, answer.GetCluster(), &pb.Ref{ApiVersion: "v1", Kind: kinds.Namespace, Name: name}, last, isDelete)
+	if len(deletes) > 0 {
+		answer.History = append(answer.History, deletes[0])
+		answer.Notes = append(answer.Notes, "Sexton deleted its Namespace, and with that whatever was in it then.")
+	}
+	return err
+}
+
+// span returns the times of the oldest and the newest entry, which are zero if there is none.
+func span(entries []*pb.Entry) (first, last time.Time) {
+	if len(entries) == 0 {
+		return first, last
+	}
+	sorted := oldestFirst(slices.Clone(entries))
+	return sorted[0].GetTime().AsTime(), sorted[len(sorted)-1].GetTime().AsTime()
 }
 
 // namesakes returns the workloads that would give a pod its name.

@@ -94,7 +94,7 @@ func (f *follower) publish(ctx context.Context, changes []change) error {
 			continue
 		}
 		if !isKnown && len(c.pauses) > 0 {
-			if err := f.restorePauses(ctx, c.pauses); err != nil {
+			if err := f.restorePauses(ctx, c.fact.GetRef(), c.pauses); err != nil {
 				return busError{err}
 			}
 		}
@@ -145,18 +145,4 @@ func (f *follower) removeAllBut(ctx context.Context, listed map[string]bool) err
 	}
 	defer f.listed.Store(true)
 	return f.publish(ctx, gone)
-}
-
-// restorePauses puts back the pauses of a rule that the bus has never seen, as after it has lost its data.
-func (f *follower) restorePauses(ctx context.Context, pauses []*pb.Pause) error {
-	return bus.Update(ctx, f.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
-		controls := &pb.Controls{}
-		proto.Merge(controls, stored)
-		for _, pause := range pauses {
-			if !slices.ContainsFunc(controls.Pauses, func(p *pb.Pause) bool { return proto.Equal(p, pause) }) {
-				controls.Pauses = append(controls.Pauses, pause)
-			}
-		}
-		return controls
-	})
 }

@@ -344,9 +344,11 @@ func (x *ClusterStatus) GetUnreadRules() []string {
 }
 
 type QueueRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Rule          string                 `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Rule    string                 `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Also list the actions that stand rejected or dropped.
+	WithRefused   bool `protobuf:"varint,3,opt,name=with_refused,json=withRefused,proto3" json:"with_refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,10 +397,21 @@ func (x *QueueRequest) GetRule() string {
 	return ""
 }
 
+func (x *QueueRequest) GetWithRefused() bool {
+	if x != nil {
+		return x.WithRefused
+	}
+	return false
+}
+
 type QueueResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The time is when the wait began.
-	Entry         *Entry `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Entry *Entry `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// It waits for an operator to approve or reject it.
+	AwaitsApproval bool `protobuf:"varint,2,opt,name=awaits_approval,json=awaitsApproval,proto3" json:"awaits_approval,omitempty"`
+	// It stands rejected or dropped. An approval of its id takes that back.
+	Refused       bool `protobuf:"varint,3,opt,name=refused,proto3" json:"refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +451,20 @@ func (x *QueueResponse) GetEntry() *Entry {
 		return x.Entry
 	}
 	return nil
+}
+
+func (x *QueueResponse) GetAwaitsApproval() bool {
+	if x != nil {
+		return x.AwaitsApproval
+	}
+	return false
+}
+
+func (x *QueueResponse) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
 }
 
 type LogRequest struct {
@@ -1075,9 +1102,11 @@ func (x *ResolveDeadResponse) GetIds() []string {
 }
 
 type SetPauseRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         *Pause                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	Paused        bool                   `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  *Pause                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Paused bool                   `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1126,10 +1155,23 @@ func (x *SetPauseRequest) GetPaused() bool {
 	return false
 }
 
+func (x *SetPauseRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type SetPauseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pauses in force afterwards.
-	Pauses        []*Pause `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	Pauses []*Pause `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	// The scope that was acted on. That of a token for one cluster is within that cluster.
+	Scope *Pause `protobuf:"bytes,2,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The pauses that a resume has ended.
+	Lifted []*Pause `protobuf:"bytes,3,rep,name=lifted,proto3" json:"lifted,omitempty"`
+	// Set if the scope was paused already. That pause stands, under its author's name.
+	Earlier       *Pause `protobuf:"bytes,4,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1171,6 +1213,385 @@ func (x *SetPauseResponse) GetPauses() []*Pause {
 	return nil
 }
 
+func (x *SetPauseResponse) GetScope() *Pause {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *SetPauseResponse) GetLifted() []*Pause {
+	if x != nil {
+		return x.Lifted
+	}
+	return nil
+}
+
+func (x *SetPauseResponse) GetEarlier() *Pause {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+type LiftPauseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If it has a time, nothing is lifted unless the pause is the one that began then.
+	Scope *Pause `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LiftPauseRequest) Reset() {
+	*x = LiftPauseRequest{}
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LiftPauseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LiftPauseRequest) ProtoMessage() {}
+
+func (x *LiftPauseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LiftPauseRequest.ProtoReflect.Descriptor instead.
+func (*LiftPauseRequest) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *LiftPauseRequest) GetScope() *Pause {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *LiftPauseRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type LiftPauseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        *SetPauseResponse      `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LiftPauseResponse) Reset() {
+	*x = LiftPauseResponse{}
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LiftPauseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LiftPauseResponse) ProtoMessage() {}
+
+func (x *LiftPauseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LiftPauseResponse.ProtoReflect.Descriptor instead.
+func (*LiftPauseResponse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LiftPauseResponse) GetResult() *SetPauseResponse {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type RecordPushRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fully qualified repository and tag.
+	Image  string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	PushId string `protobuf:"bytes,2,opt,name=push_id,json=pushId,proto3" json:"push_id,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The cluster that it was announced for, if it was for one.
+	Cluster       string `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordPushRequest) Reset() {
+	*x = RecordPushRequest{}
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordPushRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordPushRequest) ProtoMessage() {}
+
+func (x *RecordPushRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordPushRequest.ProtoReflect.Descriptor instead.
+func (*RecordPushRequest) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *RecordPushRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *RecordPushRequest) GetPushId() string {
+	if x != nil {
+		return x.PushId
+	}
+	return ""
+}
+
+func (x *RecordPushRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RecordPushRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+type RecordPushResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordPushResponse) Reset() {
+	*x = RecordPushResponse{}
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordPushResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordPushResponse) ProtoMessage() {}
+
+func (x *RecordPushResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordPushResponse.ProtoReflect.Descriptor instead.
+func (*RecordPushResponse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
+}
+
+type RecordChangesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The UID of kube-system, which tells the cluster. It may be left out if there is only one.
+	ClusterUid string `protobuf:"bytes,1,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	// At most 1,000.
+	Targets []*Ref `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*RecordChangesRequest_Unpinned
+	//	*RecordChangesRequest_RemovedFinalizer
+	Change        isRecordChangesRequest_Change `protobuf_oneof:"change"`
+	Reason        string                        `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordChangesRequest) Reset() {
+	*x = RecordChangesRequest{}
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordChangesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordChangesRequest) ProtoMessage() {}
+
+func (x *RecordChangesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordChangesRequest.ProtoReflect.Descriptor instead.
+func (*RecordChangesRequest) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *RecordChangesRequest) GetClusterUid() string {
+	if x != nil {
+		return x.ClusterUid
+	}
+	return ""
+}
+
+func (x *RecordChangesRequest) GetTargets() []*Ref {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *RecordChangesRequest) GetChange() isRecordChangesRequest_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *RecordChangesRequest) GetUnpinned() bool {
+	if x != nil {
+		if x, ok := x.Change.(*RecordChangesRequest_Unpinned); ok {
+			return x.Unpinned
+		}
+	}
+	return false
+}
+
+func (x *RecordChangesRequest) GetRemovedFinalizer() string {
+	if x != nil {
+		if x, ok := x.Change.(*RecordChangesRequest_RemovedFinalizer); ok {
+			return x.RemovedFinalizer
+		}
+	}
+	return ""
+}
+
+func (x *RecordChangesRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type isRecordChangesRequest_Change interface {
+	isRecordChangesRequest_Change()
+}
+
+type RecordChangesRequest_Unpinned struct {
+	// Their pins were taken off.
+	Unpinned bool `protobuf:"varint,3,opt,name=unpinned,proto3,oneof"`
+}
+
+type RecordChangesRequest_RemovedFinalizer struct {
+	// This finalizer was taken off them.
+	RemovedFinalizer string `protobuf:"bytes,4,opt,name=removed_finalizer,json=removedFinalizer,proto3,oneof"`
+}
+
+func (*RecordChangesRequest_Unpinned) isRecordChangesRequest_Change() {}
+
+func (*RecordChangesRequest_RemovedFinalizer) isRecordChangesRequest_Change() {}
+
+type RecordChangesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordChangesResponse) Reset() {
+	*x = RecordChangesResponse{}
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordChangesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordChangesResponse) ProtoMessage() {}
+
+func (x *RecordChangesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordChangesResponse.ProtoReflect.Descriptor instead.
+func (*RecordChangesResponse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RecordChangesResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
 type DecideRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -1194,7 +1615,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1627,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1640,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DecideRequest) GetCluster() string {
@@ -1297,7 +1718,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1730,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1743,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DecideResponse) GetActions() []*Entry {
@@ -1383,7 +1804,7 @@ type ReapRequest struct {
 
 func (x *ReapRequest) Reset() {
 	*x = ReapRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1816,7 @@ func (x *ReapRequest) String() string {
 func (*ReapRequest) ProtoMessage() {}
 
 func (x *ReapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1829,7 @@ func (x *ReapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapRequest.ProtoReflect.Descriptor instead.
 func (*ReapRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReapRequest) GetCluster() string {
@@ -1465,7 +1886,7 @@ type ReapResponse struct {
 
 func (x *ReapResponse) Reset() {
 	*x = ReapResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1898,7 @@ func (x *ReapResponse) String() string {
 func (*ReapResponse) ProtoMessage() {}
 
 func (x *ReapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1911,7 @@ func (x *ReapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapResponse.ProtoReflect.Descriptor instead.
 func (*ReapResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReapResponse) GetCluster() string {
@@ -1515,15 +1936,17 @@ func (x *ReapResponse) GetObstacle() string {
 }
 
 type ForgetClusterRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ForgetClusterRequest) Reset() {
 	*x = ForgetClusterRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1958,7 @@ func (x *ForgetClusterRequest) String() string {
 func (*ForgetClusterRequest) ProtoMessage() {}
 
 func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,12 +1971,19 @@ func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterRequest.ProtoReflect.Descriptor instead.
 func (*ForgetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ForgetClusterRequest) GetName() string {
 	if x != nil {
 		return x.Name
+	}
+	return ""
+}
+
+func (x *ForgetClusterRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1567,7 +1997,7 @@ type ForgetClusterResponse struct {
 
 func (x *ForgetClusterResponse) Reset() {
 	*x = ForgetClusterResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +2009,7 @@ func (x *ForgetClusterResponse) String() string {
 func (*ForgetClusterResponse) ProtoMessage() {}
 
 func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +2022,7 @@ func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterResponse.ProtoReflect.Descriptor instead.
 func (*ForgetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ForgetClusterResponse) GetName() string {
@@ -1615,7 +2045,7 @@ type ObjectQuery struct {
 
 func (x *ObjectQuery) Reset() {
 	*x = ObjectQuery{}
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +2057,7 @@ func (x *ObjectQuery) String() string {
 func (*ObjectQuery) ProtoMessage() {}
 
 func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +2070,7 @@ func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectQuery.ProtoReflect.Descriptor instead.
 func (*ObjectQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ObjectQuery) GetRef() *Ref {
@@ -1673,7 +2103,7 @@ type ObjectAnswer struct {
 
 func (x *ObjectAnswer) Reset() {
 	*x = ObjectAnswer{}
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +2115,7 @@ func (x *ObjectAnswer) String() string {
 func (*ObjectAnswer) ProtoMessage() {}
 
 func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +2128,7 @@ func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectAnswer.ProtoReflect.Descriptor instead.
 func (*ObjectAnswer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ObjectAnswer) GetAnswer() isObjectAnswer_Answer {
@@ -1806,12 +2236,15 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x14paused_by_annotation\x18\x05 \x01(\bR\x12pausedByAnnotation\x12\x1f\n" +
 	"\vlag_seconds\x18\x06 \x01(\x01R\n" +
 	"lagSeconds\x12!\n" +
-	"\funread_rules\x18\a \x03(\tR\vunreadRules\"<\n" +
+	"\funread_rules\x18\a \x03(\tR\vunreadRules\"_\n" +
 	"\fQueueRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
-	"\x04rule\x18\x02 \x01(\tR\x04rule\"7\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12!\n" +
+	"\fwith_refused\x18\x03 \x01(\bR\vwithRefused\"z\n" +
 	"\rQueueResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"\xb8\x01\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\x12'\n" +
+	"\x0fawaits_approval\x18\x02 \x01(\bR\x0eawaitsApproval\x12\x18\n" +
+	"\arefused\x18\x03 \x01(\bR\arefused\"\xb8\x01\n" +
 	"\n" +
 	"LogRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
@@ -1857,12 +2290,37 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"resolution\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\"'\n" +
 	"\x13ResolveDeadResponse\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"Q\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"i\n" +
 	"\x0fSetPauseRequest\x12&\n" +
 	"\x05scope\x18\x01 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12\x16\n" +
-	"\x06paused\x18\x02 \x01(\bR\x06paused\"<\n" +
+	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xba\x01\n" +
 	"\x10SetPauseResponse\x12(\n" +
-	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"\xd6\x01\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12&\n" +
+	"\x05scope\x18\x02 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12(\n" +
+	"\x06lifted\x18\x03 \x03(\v2\x10.sexton.v1.PauseR\x06lifted\x12*\n" +
+	"\aearlier\x18\x04 \x01(\v2\x10.sexton.v1.PauseR\aearlier\"R\n" +
+	"\x10LiftPauseRequest\x12&\n" +
+	"\x05scope\x18\x01 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"H\n" +
+	"\x11LiftPauseResponse\x123\n" +
+	"\x06result\x18\x01 \x01(\v2\x1b.sexton.v1.SetPauseResponseR\x06result\"t\n" +
+	"\x11RecordPushRequest\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x17\n" +
+	"\apush_id\x18\x02 \x01(\tR\x06pushId\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\acluster\x18\x04 \x01(\tR\acluster\"\x14\n" +
+	"\x12RecordPushResponse\"\xd0\x01\n" +
+	"\x14RecordChangesRequest\x12\x1f\n" +
+	"\vcluster_uid\x18\x01 \x01(\tR\n" +
+	"clusterUid\x12(\n" +
+	"\atargets\x18\x02 \x03(\v2\x0e.sexton.v1.RefR\atargets\x12\x1c\n" +
+	"\bunpinned\x18\x03 \x01(\bH\x00R\bunpinned\x12-\n" +
+	"\x11removed_finalizer\x18\x04 \x01(\tH\x00R\x10removedFinalizer\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reasonB\b\n" +
+	"\x06change\"1\n" +
+	"\x15RecordChangesResponse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"\xd6\x01\n" +
 	"\rDecideRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1890,9 +2348,10 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\fReapResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
 	"\x06target\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x06target\x12\x1a\n" +
-	"\bobstacle\x18\x03 \x01(\tR\bobstacle\"*\n" +
+	"\bobstacle\x18\x03 \x01(\tR\bobstacle\"B\n" +
 	"\x14ForgetClusterRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"+\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"+\n" +
 	"\x15ForgetClusterResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"G\n" +
 	"\vObjectQuery\x12 \n" +
@@ -1903,8 +2362,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x04gone\x18\x02 \x01(\bH\x00R\x04gone\x12\x1a\n" +
 	"\aproblem\x18\x03 \x01(\tH\x00R\aproblem\x12\x1a\n" +
 	"\amistake\x18\x04 \x01(\tH\x00R\amistakeB\b\n" +
-	"\x06answer2\xaf\n" +
-	"\n" +
+	"\x06answer2\x96\f\n" +
 	"\rSextonService\x12=\n" +
 	"\x06Status\x12\x18.sexton.v1.StatusRequest\x1a\x19.sexton.v1.StatusResponse\x12<\n" +
 	"\x05Queue\x12\x17.sexton.v1.QueueRequest\x1a\x18.sexton.v1.QueueResponse0\x01\x126\n" +
@@ -1912,7 +2370,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\bProgress\x12\x1a.sexton.v1.ProgressRequest\x1a\x1b.sexton.v1.ProgressResponse\x12E\n" +
 	"\bListDead\x12\x1a.sexton.v1.ListDeadRequest\x1a\x1b.sexton.v1.ListDeadResponse0\x01\x12L\n" +
 	"\vResolveDead\x12\x1d.sexton.v1.ResolveDeadRequest\x1a\x1e.sexton.v1.ResolveDeadResponse\x12C\n" +
-	"\bSetPause\x12\x1a.sexton.v1.SetPauseRequest\x1a\x1b.sexton.v1.SetPauseResponse\x12=\n" +
+	"\bSetPause\x12\x1a.sexton.v1.SetPauseRequest\x1a\x1b.sexton.v1.SetPauseResponse\x12F\n" +
+	"\tLiftPause\x12\x1b.sexton.v1.LiftPauseRequest\x1a\x1c.sexton.v1.LiftPauseResponse\x12=\n" +
 	"\x06Decide\x12\x18.sexton.v1.DecideRequest\x1a\x19.sexton.v1.DecideResponse\x127\n" +
 	"\x04Reap\x12\x16.sexton.v1.ReapRequest\x1a\x17.sexton.v1.ReapResponse\x12R\n" +
 	"\rForgetCluster\x12\x1f.sexton.v1.ForgetClusterRequest\x1a .sexton.v1.ForgetClusterResponse\x12=\n" +
@@ -1926,7 +2385,10 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x04Flow\x12\x16.sexton.v1.FlowRequest\x1a\x17.sexton.v1.FlowResponse\x12I\n" +
 	"\n" +
 	"ListPushes\x12\x1c.sexton.v1.ListPushesRequest\x1a\x1d.sexton.v1.ListPushesResponse\x12L\n" +
-	"\vRuleHistory\x12\x1d.sexton.v1.RuleHistoryRequest\x1a\x1e.sexton.v1.RuleHistoryResponseB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\vRuleHistory\x12\x1d.sexton.v1.RuleHistoryRequest\x1a\x1e.sexton.v1.RuleHistoryResponse\x12I\n" +
+	"\n" +
+	"RecordPush\x12\x1c.sexton.v1.RecordPushRequest\x1a\x1d.sexton.v1.RecordPushResponse\x12R\n" +
+	"\rRecordChanges\x12\x1f.sexton.v1.RecordChangesRequest\x1a .sexton.v1.RecordChangesResponseB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_api_proto_rawDescOnce sync.Once
@@ -1940,7 +2402,7 @@ func file_sexton_v1_api_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_api_proto_rawDescData
 }
 
-var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_sexton_v1_api_proto_goTypes = []any{
 	(*StatusRequest)(nil),         // 0: sexton.v1.StatusRequest
 	(*StatusResponse)(nil),        // 1: sexton.v1.StatusResponse
@@ -1960,113 +2422,131 @@ var file_sexton_v1_api_proto_goTypes = []any{
 	(*ResolveDeadResponse)(nil),   // 15: sexton.v1.ResolveDeadResponse
 	(*SetPauseRequest)(nil),       // 16: sexton.v1.SetPauseRequest
 	(*SetPauseResponse)(nil),      // 17: sexton.v1.SetPauseResponse
-	(*DecideRequest)(nil),         // 18: sexton.v1.DecideRequest
-	(*DecideResponse)(nil),        // 19: sexton.v1.DecideResponse
-	(*ReapRequest)(nil),           // 20: sexton.v1.ReapRequest
-	(*ReapResponse)(nil),          // 21: sexton.v1.ReapResponse
-	(*ForgetClusterRequest)(nil),  // 22: sexton.v1.ForgetClusterRequest
-	(*ForgetClusterResponse)(nil), // 23: sexton.v1.ForgetClusterResponse
-	(*ObjectQuery)(nil),           // 24: sexton.v1.ObjectQuery
-	(*ObjectAnswer)(nil),          // 25: sexton.v1.ObjectAnswer
-	(*RuleReport)(nil),            // 26: sexton.v1.RuleReport
-	(*Pause)(nil),                 // 27: sexton.v1.Pause
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*Entry)(nil),                 // 30: sexton.v1.Entry
-	(*Push)(nil),                  // 31: sexton.v1.Push
-	(*Ref)(nil),                   // 32: sexton.v1.Ref
-	(Outcome_Resolution)(0),       // 33: sexton.v1.Outcome.Resolution
-	(*Object)(nil),                // 34: sexton.v1.Object
-	(*DoctorRequest)(nil),         // 35: sexton.v1.DoctorRequest
-	(*PlanRequest)(nil),           // 36: sexton.v1.PlanRequest
-	(*BacktestRequest)(nil),       // 37: sexton.v1.BacktestRequest
-	(*WhyRequest)(nil),            // 38: sexton.v1.WhyRequest
-	(*UndoRequest)(nil),           // 39: sexton.v1.UndoRequest
-	(*SearchRequest)(nil),         // 40: sexton.v1.SearchRequest
-	(*WhoamiRequest)(nil),         // 41: sexton.v1.WhoamiRequest
-	(*FlowRequest)(nil),           // 42: sexton.v1.FlowRequest
-	(*ListPushesRequest)(nil),     // 43: sexton.v1.ListPushesRequest
-	(*RuleHistoryRequest)(nil),    // 44: sexton.v1.RuleHistoryRequest
-	(*DoctorResponse)(nil),        // 45: sexton.v1.DoctorResponse
-	(*PlanResponse)(nil),          // 46: sexton.v1.PlanResponse
-	(*BacktestResponse)(nil),      // 47: sexton.v1.BacktestResponse
-	(*WhyResponse)(nil),           // 48: sexton.v1.WhyResponse
-	(*UndoResponse)(nil),          // 49: sexton.v1.UndoResponse
-	(*SearchResponse)(nil),        // 50: sexton.v1.SearchResponse
-	(*WhoamiResponse)(nil),        // 51: sexton.v1.WhoamiResponse
-	(*FlowResponse)(nil),          // 52: sexton.v1.FlowResponse
-	(*ListPushesResponse)(nil),    // 53: sexton.v1.ListPushesResponse
-	(*RuleHistoryResponse)(nil),   // 54: sexton.v1.RuleHistoryResponse
+	(*LiftPauseRequest)(nil),      // 18: sexton.v1.LiftPauseRequest
+	(*LiftPauseResponse)(nil),     // 19: sexton.v1.LiftPauseResponse
+	(*RecordPushRequest)(nil),     // 20: sexton.v1.RecordPushRequest
+	(*RecordPushResponse)(nil),    // 21: sexton.v1.RecordPushResponse
+	(*RecordChangesRequest)(nil),  // 22: sexton.v1.RecordChangesRequest
+	(*RecordChangesResponse)(nil), // 23: sexton.v1.RecordChangesResponse
+	(*DecideRequest)(nil),         // 24: sexton.v1.DecideRequest
+	(*DecideResponse)(nil),        // 25: sexton.v1.DecideResponse
+	(*ReapRequest)(nil),           // 26: sexton.v1.ReapRequest
+	(*ReapResponse)(nil),          // 27: sexton.v1.ReapResponse
+	(*ForgetClusterRequest)(nil),  // 28: sexton.v1.ForgetClusterRequest
+	(*ForgetClusterResponse)(nil), // 29: sexton.v1.ForgetClusterResponse
+	(*ObjectQuery)(nil),           // 30: sexton.v1.ObjectQuery
+	(*ObjectAnswer)(nil),          // 31: sexton.v1.ObjectAnswer
+	(*RuleReport)(nil),            // 32: sexton.v1.RuleReport
+	(*Pause)(nil),                 // 33: sexton.v1.Pause
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*Entry)(nil),                 // 36: sexton.v1.Entry
+	(*Push)(nil),                  // 37: sexton.v1.Push
+	(*Ref)(nil),                   // 38: sexton.v1.Ref
+	(Outcome_Resolution)(0),       // 39: sexton.v1.Outcome.Resolution
+	(*Object)(nil),                // 40: sexton.v1.Object
+	(*DoctorRequest)(nil),         // 41: sexton.v1.DoctorRequest
+	(*PlanRequest)(nil),           // 42: sexton.v1.PlanRequest
+	(*BacktestRequest)(nil),       // 43: sexton.v1.BacktestRequest
+	(*WhyRequest)(nil),            // 44: sexton.v1.WhyRequest
+	(*UndoRequest)(nil),           // 45: sexton.v1.UndoRequest
+	(*SearchRequest)(nil),         // 46: sexton.v1.SearchRequest
+	(*WhoamiRequest)(nil),         // 47: sexton.v1.WhoamiRequest
+	(*FlowRequest)(nil),           // 48: sexton.v1.FlowRequest
+	(*ListPushesRequest)(nil),     // 49: sexton.v1.ListPushesRequest
+	(*RuleHistoryRequest)(nil),    // 50: sexton.v1.RuleHistoryRequest
+	(*DoctorResponse)(nil),        // 51: sexton.v1.DoctorResponse
+	(*PlanResponse)(nil),          // 52: sexton.v1.PlanResponse
+	(*BacktestResponse)(nil),      // 53: sexton.v1.BacktestResponse
+	(*WhyResponse)(nil),           // 54: sexton.v1.WhyResponse
+	(*UndoResponse)(nil),          // 55: sexton.v1.UndoResponse
+	(*SearchResponse)(nil),        // 56: sexton.v1.SearchResponse
+	(*WhoamiResponse)(nil),        // 57: sexton.v1.WhoamiResponse
+	(*FlowResponse)(nil),          // 58: sexton.v1.FlowResponse
+	(*ListPushesResponse)(nil),    // 59: sexton.v1.ListPushesResponse
+	(*RuleHistoryResponse)(nil),   // 60: sexton.v1.RuleHistoryResponse
 }
 var file_sexton_v1_api_proto_depIdxs = []int32{
 	2,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
 	3,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
-	26, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
-	27, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
-	28, // 4: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
-	29, // 5: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
-	30, // 6: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	28, // 7: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	30, // 8: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	31, // 9: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	32, // 10: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	32, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
+	33, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
+	34, // 4: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
+	35, // 5: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
+	36, // 6: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	34, // 7: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	36, // 8: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	37, // 9: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	38, // 10: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
 	11, // 11: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	32, // 12: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	30, // 13: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	33, // 14: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	27, // 15: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	27, // 16: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	30, // 17: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	26, // 18: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	26, // 19: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	32, // 20: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	32, // 21: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	34, // 22: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	0,  // 23: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	4,  // 24: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	6,  // 25: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	8,  // 26: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	12, // 27: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	14, // 28: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	16, // 29: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	18, // 30: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	20, // 31: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	22, // 32: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	35, // 33: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	36, // 34: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	37, // 35: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	38, // 36: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	39, // 37: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	40, // 38: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	41, // 39: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	42, // 40: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	43, // 41: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	44, // 42: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	1,  // 43: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	5,  // 44: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	7,  // 45: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	10, // 46: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	13, // 47: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	15, // 48: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	17, // 49: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	19, // 50: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	21, // 51: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	23, // 52: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	45, // 53: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	46, // 54: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	47, // 55: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	48, // 56: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	49, // 57: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	50, // 58: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	51, // 59: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	52, // 60: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	53, // 61: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	54, // 62: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	43, // [43:63] is the sub-list for method output_type
-	23, // [23:43] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	38, // 12: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	36, // 13: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	39, // 14: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	33, // 15: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	33, // 16: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	33, // 17: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	33, // 18: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	33, // 19: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	33, // 20: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	17, // 21: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	38, // 22: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	36, // 23: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	32, // 24: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	32, // 25: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	38, // 26: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	38, // 27: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	40, // 28: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	0,  // 29: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	4,  // 30: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	6,  // 31: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	8,  // 32: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	12, // 33: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	14, // 34: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	16, // 35: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	18, // 36: sexton.v1.SextonService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	24, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	26, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	28, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	41, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	42, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	43, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	44, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	45, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	46, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	47, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	48, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	49, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	50, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	20, // 50: sexton.v1.SextonService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	22, // 51: sexton.v1.SextonService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	1,  // 52: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	5,  // 53: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	7,  // 54: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	10, // 55: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	13, // 56: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	15, // 57: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	17, // 58: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	19, // 59: sexton.v1.SextonService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	25, // 60: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	27, // 61: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	29, // 62: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	51, // 63: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	52, // 64: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	53, // 65: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	54, // 66: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	55, // 67: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	56, // 68: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	57, // 69: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	58, // 70: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	59, // 71: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	60, // 72: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	21, // 73: sexton.v1.SextonService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	23, // 74: sexton.v1.SextonService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	52, // [52:75] is the sub-list for method output_type
+	29, // [29:52] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }
@@ -2078,8 +2558,12 @@ func file_sexton_v1_api_proto_init() {
 	file_sexton_v1_facts_proto_init()
 	file_sexton_v1_insight_proto_init()
 	file_sexton_v1_outcomes_proto_init()
-	file_sexton_v1_api_proto_msgTypes[18].OneofWrappers = []any{}
-	file_sexton_v1_api_proto_msgTypes[25].OneofWrappers = []any{
+	file_sexton_v1_api_proto_msgTypes[22].OneofWrappers = []any{
+		(*RecordChangesRequest_Unpinned)(nil),
+		(*RecordChangesRequest_RemovedFinalizer)(nil),
+	}
+	file_sexton_v1_api_proto_msgTypes[24].OneofWrappers = []any{}
+	file_sexton_v1_api_proto_msgTypes[31].OneofWrappers = []any{
 		(*ObjectAnswer_Object)(nil),
 		(*ObjectAnswer_Gone)(nil),
 		(*ObjectAnswer_Problem)(nil),
@@ -2091,7 +2575,7 @@ func file_sexton_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_api_proto_rawDesc), len(file_sexton_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

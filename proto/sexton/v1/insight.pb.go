@@ -306,11 +306,15 @@ type WhyResponse struct {
 	Exists bool `protobuf:"varint,3,opt,name=exists,proto3" json:"exists,omitempty"`
 	// The workload that it belongs to.
 	Workload *Ref `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
-	// The ledger's entries about it, its workload and its owner, oldest first.
+	// The ledger's entries about it, what belongs with it and the pauses that bore on it, oldest first.
 	History []*Entry `protobuf:"bytes,5,rep,name=history,proto3" json:"history,omitempty"`
 	// Where it stands with each job, and why it is left alone.
-	Now           []*Entry `protobuf:"bytes,6,rep,name=now,proto3" json:"now,omitempty"`
-	Notes         []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	Now   []*Entry `protobuf:"bytes,6,rep,name=now,proto3" json:"now,omitempty"`
+	Notes []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Other objects that its state rests on: the workloads that it controls, or what keeps a Namespace from going.
+	Related []*Ref `protobuf:"bytes,8,rep,name=related,proto3" json:"related,omitempty"`
+	// When it was created, if Sexton watches it.
+	Created       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created,proto3" json:"created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,12 +398,28 @@ func (x *WhyResponse) GetNotes() []string {
 	return nil
 }
 
+func (x *WhyResponse) GetRelated() []*Ref {
+	if x != nil {
+		return x.Related
+	}
+	return nil
+}
+
+func (x *WhyResponse) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
 type UndoRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The id of the ledger's entry for the delete.
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	DryRun        bool   `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	Id     string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	DryRun bool   `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +473,13 @@ func (x *UndoRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *UndoRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type UndoResponse struct {
@@ -1198,7 +1225,7 @@ const file_sexton_v1_insight_proto_rawDesc = "" +
 	"\n" +
 	"WhyRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
-	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x06object\"\xf9\x01\n" +
+	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x06object\"\xd9\x02\n" +
 	"\vWhyResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x06object\x12\x16\n" +
@@ -1206,11 +1233,14 @@ const file_sexton_v1_insight_proto_rawDesc = "" +
 	"\bworkload\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\bworkload\x12*\n" +
 	"\ahistory\x18\x05 \x03(\v2\x10.sexton.v1.EntryR\ahistory\x12\"\n" +
 	"\x03now\x18\x06 \x03(\v2\x10.sexton.v1.EntryR\x03now\x12\x14\n" +
-	"\x05notes\x18\a \x03(\tR\x05notes\"P\n" +
+	"\x05notes\x18\a \x03(\tR\x05notes\x12(\n" +
+	"\arelated\x18\b \x03(\v2\x0e.sexton.v1.RefR\arelated\x124\n" +
+	"\acreated\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"h\n" +
 	"\vUndoRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"H\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"H\n" +
 	"\fUndoResponse\x128\n" +
 	"\vrestoration\x18\x01 \x01(\v2\x16.sexton.v1.RestorationR\vrestoration\"\xb3\x01\n" +
 	"\rSearchRequest\x12\x18\n" +
@@ -1308,18 +1338,20 @@ var file_sexton_v1_insight_proto_depIdxs = []int32{
 	22, // 5: sexton.v1.WhyResponse.workload:type_name -> sexton.v1.Ref
 	20, // 6: sexton.v1.WhyResponse.history:type_name -> sexton.v1.Entry
 	20, // 7: sexton.v1.WhyResponse.now:type_name -> sexton.v1.Entry
-	23, // 8: sexton.v1.UndoResponse.restoration:type_name -> sexton.v1.Restoration
-	20, // 9: sexton.v1.SearchResponse.entries:type_name -> sexton.v1.Entry
-	18, // 10: sexton.v1.FlowResponse.queues:type_name -> sexton.v1.FlowResponse.Queue
-	24, // 11: sexton.v1.ListPushesResponse.pushes:type_name -> sexton.v1.Push
-	19, // 12: sexton.v1.RuleHistoryResponse.points:type_name -> sexton.v1.RuleHistoryResponse.Point
-	21, // 13: sexton.v1.RuleHistoryResponse.Point.time:type_name -> google.protobuf.Timestamp
-	25, // 14: sexton.v1.RuleHistoryResponse.Point.report:type_name -> sexton.v1.RuleReport
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	22, // 8: sexton.v1.WhyResponse.related:type_name -> sexton.v1.Ref
+	21, // 9: sexton.v1.WhyResponse.created:type_name -> google.protobuf.Timestamp
+	23, // 10: sexton.v1.UndoResponse.restoration:type_name -> sexton.v1.Restoration
+	20, // 11: sexton.v1.SearchResponse.entries:type_name -> sexton.v1.Entry
+	18, // 12: sexton.v1.FlowResponse.queues:type_name -> sexton.v1.FlowResponse.Queue
+	24, // 13: sexton.v1.ListPushesResponse.pushes:type_name -> sexton.v1.Push
+	19, // 14: sexton.v1.RuleHistoryResponse.points:type_name -> sexton.v1.RuleHistoryResponse.Point
+	21, // 15: sexton.v1.RuleHistoryResponse.Point.time:type_name -> google.protobuf.Timestamp
+	25, // 16: sexton.v1.RuleHistoryResponse.Point.report:type_name -> sexton.v1.RuleReport
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_insight_proto_init() }

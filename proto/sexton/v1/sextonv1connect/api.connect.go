@@ -48,6 +48,8 @@ const (
 	SextonServiceResolveDeadProcedure = "/sexton.v1.SextonService/ResolveDead"
 	// SextonServiceSetPauseProcedure is the fully-qualified name of the SextonService's SetPause RPC.
 	SextonServiceSetPauseProcedure = "/sexton.v1.SextonService/SetPause"
+	// SextonServiceLiftPauseProcedure is the fully-qualified name of the SextonService's LiftPause RPC.
+	SextonServiceLiftPauseProcedure = "/sexton.v1.SextonService/LiftPause"
 	// SextonServiceDecideProcedure is the fully-qualified name of the SextonService's Decide RPC.
 	SextonServiceDecideProcedure = "/sexton.v1.SextonService/Decide"
 	// SextonServiceReapProcedure is the fully-qualified name of the SextonService's Reap RPC.
@@ -77,6 +79,12 @@ const (
 	// SextonServiceRuleHistoryProcedure is the fully-qualified name of the SextonService's RuleHistory
 	// RPC.
 	SextonServiceRuleHistoryProcedure = "/sexton.v1.SextonService/RuleHistory"
+	// SextonServiceRecordPushProcedure is the fully-qualified name of the SextonService's RecordPush
+	// RPC.
+	SextonServiceRecordPushProcedure = "/sexton.v1.SextonService/RecordPush"
+	// SextonServiceRecordChangesProcedure is the fully-qualified name of the SextonService's
+	// RecordChanges RPC.
+	SextonServiceRecordChangesProcedure = "/sexton.v1.SextonService/RecordChanges"
 )
 
 // SextonServiceClient is a client for the sexton.v1.SextonService service.
@@ -95,6 +103,9 @@ type SextonServiceClient interface {
 	ResolveDead(context.Context, *v1.ResolveDeadRequest) (*v1.ResolveDeadResponse, error)
 	// SetPause pauses or resumes.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
+	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
+	// difference would lift every pause within that scope.
+	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
 	// Decide approves or rejects what is held at this moment.
 	Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error)
 	// Reap queues one object under a ReapRule, whatever its stamp.
@@ -121,6 +132,10 @@ type SextonServiceClient interface {
 	ListPushes(context.Context, *v1.ListPushesRequest) (*v1.ListPushesResponse, error)
 	// RuleHistory returns a rule's counts over time.
 	RuleHistory(context.Context, *v1.RuleHistoryRequest) (*v1.RuleHistoryResponse, error)
+	// RecordPush puts into the ledger who announced a push, and why.
+	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
+	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
+	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
 }
 
 // NewSextonServiceClient constructs a client for the sexton.v1.SextonService service. By default,
@@ -174,6 +189,12 @@ func NewSextonServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+SextonServiceSetPauseProcedure,
 			connect.WithSchema(sextonServiceMethods.ByName("SetPause")),
+			connect.WithClientOptions(opts...),
+		),
+		liftPause: connect.NewClient[v1.LiftPauseRequest, v1.LiftPauseResponse](
+			httpClient,
+			baseURL+SextonServiceLiftPauseProcedure,
+			connect.WithSchema(sextonServiceMethods.ByName("LiftPause")),
 			connect.WithClientOptions(opts...),
 		),
 		decide: connect.NewClient[v1.DecideRequest, v1.DecideResponse](
@@ -254,6 +275,18 @@ func NewSextonServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(sextonServiceMethods.ByName("RuleHistory")),
 			connect.WithClientOptions(opts...),
 		),
+		recordPush: connect.NewClient[v1.RecordPushRequest, v1.RecordPushResponse](
+			httpClient,
+			baseURL+SextonServiceRecordPushProcedure,
+			connect.WithSchema(sextonServiceMethods.ByName("RecordPush")),
+			connect.WithClientOptions(opts...),
+		),
+		recordChanges: connect.NewClient[v1.RecordChangesRequest, v1.RecordChangesResponse](
+			httpClient,
+			baseURL+SextonServiceRecordChangesProcedure,
+			connect.WithSchema(sextonServiceMethods.ByName("RecordChanges")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -266,6 +299,7 @@ type sextonServiceClient struct {
 	listDead      *connect.Client[v1.ListDeadRequest, v1.ListDeadResponse]
 	resolveDead   *connect.Client[v1.ResolveDeadRequest, v1.ResolveDeadResponse]
 	setPause      *connect.Client[v1.SetPauseRequest, v1.SetPauseResponse]
+	liftPause     *connect.Client[v1.LiftPauseRequest, v1.LiftPauseResponse]
 	decide        *connect.Client[v1.DecideRequest, v1.DecideResponse]
 	reap          *connect.Client[v1.ReapRequest, v1.ReapResponse]
 	forgetCluster *connect.Client[v1.ForgetClusterRequest, v1.ForgetClusterResponse]
@@ -279,6 +313,8 @@ type sextonServiceClient struct {
 	flow          *connect.Client[v1.FlowRequest, v1.FlowResponse]
 	listPushes    *connect.Client[v1.ListPushesRequest, v1.ListPushesResponse]
 	ruleHistory   *connect.Client[v1.RuleHistoryRequest, v1.RuleHistoryResponse]
+	recordPush    *connect.Client[v1.RecordPushRequest, v1.RecordPushResponse]
+	recordChanges *connect.Client[v1.RecordChangesRequest, v1.RecordChangesResponse]
 }
 
 // Status calls sexton.v1.SextonService.Status.
@@ -326,6 +362,15 @@ func (c *sextonServiceClient) ResolveDead(ctx context.Context, req *v1.ResolveDe
 // SetPause calls sexton.v1.SextonService.SetPause.
 func (c *sextonServiceClient) SetPause(ctx context.Context, req *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
 	response, err := c.setPause.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// LiftPause calls sexton.v1.SextonService.LiftPause.
+func (c *sextonServiceClient) LiftPause(ctx context.Context, req *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
+	response, err := c.liftPause.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -441,6 +486,24 @@ func (c *sextonServiceClient) RuleHistory(ctx context.Context, req *v1.RuleHisto
 	return nil, err
 }
 
+// RecordPush calls sexton.v1.SextonService.RecordPush.
+func (c *sextonServiceClient) RecordPush(ctx context.Context, req *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
+	response, err := c.recordPush.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RecordChanges calls sexton.v1.SextonService.RecordChanges.
+func (c *sextonServiceClient) RecordChanges(ctx context.Context, req *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
+	response, err := c.recordChanges.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SextonServiceHandler is an implementation of the sexton.v1.SextonService service.
 type SextonServiceHandler interface {
 	// Status reports services, clusters, rules and pauses.
@@ -457,6 +520,9 @@ type SextonServiceHandler interface {
 	ResolveDead(context.Context, *v1.ResolveDeadRequest) (*v1.ResolveDeadResponse, error)
 	// SetPause pauses or resumes.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
+	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
+	// difference would lift every pause within that scope.
+	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
 	// Decide approves or rejects what is held at this moment.
 	Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error)
 	// Reap queues one object under a ReapRule, whatever its stamp.
@@ -483,6 +549,10 @@ type SextonServiceHandler interface {
 	ListPushes(context.Context, *v1.ListPushesRequest) (*v1.ListPushesResponse, error)
 	// RuleHistory returns a rule's counts over time.
 	RuleHistory(context.Context, *v1.RuleHistoryRequest) (*v1.RuleHistoryResponse, error)
+	// RecordPush puts into the ledger who announced a push, and why.
+	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
+	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
+	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
 }
 
 // NewSextonServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -532,6 +602,12 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 		SextonServiceSetPauseProcedure,
 		svc.SetPause,
 		connect.WithSchema(sextonServiceMethods.ByName("SetPause")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sextonServiceLiftPauseHandler := connect.NewUnaryHandlerSimple(
+		SextonServiceLiftPauseProcedure,
+		svc.LiftPause,
+		connect.WithSchema(sextonServiceMethods.ByName("LiftPause")),
 		connect.WithHandlerOptions(opts...),
 	)
 	sextonServiceDecideHandler := connect.NewUnaryHandlerSimple(
@@ -612,6 +688,18 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(sextonServiceMethods.ByName("RuleHistory")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sextonServiceRecordPushHandler := connect.NewUnaryHandlerSimple(
+		SextonServiceRecordPushProcedure,
+		svc.RecordPush,
+		connect.WithSchema(sextonServiceMethods.ByName("RecordPush")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sextonServiceRecordChangesHandler := connect.NewUnaryHandlerSimple(
+		SextonServiceRecordChangesProcedure,
+		svc.RecordChanges,
+		connect.WithSchema(sextonServiceMethods.ByName("RecordChanges")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/sexton.v1.SextonService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SextonServiceStatusProcedure:
@@ -628,6 +716,8 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 			sextonServiceResolveDeadHandler.ServeHTTP(w, r)
 		case SextonServiceSetPauseProcedure:
 			sextonServiceSetPauseHandler.ServeHTTP(w, r)
+		case SextonServiceLiftPauseProcedure:
+			sextonServiceLiftPauseHandler.ServeHTTP(w, r)
 		case SextonServiceDecideProcedure:
 			sextonServiceDecideHandler.ServeHTTP(w, r)
 		case SextonServiceReapProcedure:
@@ -654,6 +744,10 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 			sextonServiceListPushesHandler.ServeHTTP(w, r)
 		case SextonServiceRuleHistoryProcedure:
 			sextonServiceRuleHistoryHandler.ServeHTTP(w, r)
+		case SextonServiceRecordPushProcedure:
+			sextonServiceRecordPushHandler.ServeHTTP(w, r)
+		case SextonServiceRecordChangesProcedure:
+			sextonServiceRecordChangesHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -689,6 +783,10 @@ func (UnimplementedSextonServiceHandler) ResolveDead(context.Context, *v1.Resolv
 
 func (UnimplementedSextonServiceHandler) SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.SetPause is not implemented"))
+}
+
+func (UnimplementedSextonServiceHandler) LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.LiftPause is not implemented"))
 }
 
 func (UnimplementedSextonServiceHandler) Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error) {
@@ -741,4 +839,12 @@ func (UnimplementedSextonServiceHandler) ListPushes(context.Context, *v1.ListPus
 
 func (UnimplementedSextonServiceHandler) RuleHistory(context.Context, *v1.RuleHistoryRequest) (*v1.RuleHistoryResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RuleHistory is not implemented"))
+}
+
+func (UnimplementedSextonServiceHandler) RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RecordPush is not implemented"))
+}
+
+func (UnimplementedSextonServiceHandler) RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RecordChanges is not implemented"))
 }

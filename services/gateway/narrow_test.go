@@ -1,0 +1,103 @@
+package gateway_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// call returns the answer of a method, in JSON, to the holder of a secret.
+func (s *server) call(secret string, method protoreflect.MethodDescriptor, body string) string {
+	contentType := "application/json"
+	if method.IsStreamingServer() {
+		body, contentType = string([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))})+body, "application/connect+json"
+	}
+	route := "/sexton.v1.SextonService/" + string(method.Name())
+	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, route, strings.NewReader(body))
+	request.Header = http.Header{"Authorization": {"Bearer " + secret}, "Content-Type": {contentType}}
+	recorder := httptest.NewRecorder()
+	s.handler.ServeHTTP(recorder, request)
+	return recorder.Body.String()
+}
+
+func (s *server) put(records ...proto.Message) {
+	s.Helper()
+	for _, record := range records {
+		if err := s.bus.Put(s.Context(), bus.Event{Data: record}); err != nil {
+			s.Fatal(err)
+		}
+	}
+}
+
+func ruleFact(cluster, kind, name, spec string) *pb.Object {
+	return &pb.Object{
+		Cluster: cluster, Ref: &pb.Ref{ApiVersion: rules.APIVersion, Kind: kind, Name: name, Uid: cluster + kind + name},
+		Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}},
+	}
+}
+
+// Everything of the other cluster has "elsewhere" in its name.
+func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
+	s, _ := startWithTokens(t)
+	const image = "r.example.com/shop/web:dev"
+	methods := pb.File_sexton_v1_api_proto.Services().Get(0).Methods()
+	target := &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web"}
+	failed := &pb.Entry{Id: "1", Cluster: "elsewhere", Target: target, Result: "failed", Time: timestamppb.Now()}
+	s.put(&pb.Cluster{Name: "elsewhere"}, &pb.Identity{Cluster: "elsewhere", Uid: "other"},
+		ruleFact("elsewhere", rules.ReapKind, "only-elsewhere", "{}"), ruleFact("elsewhere", rules.ExpiryKind, "shared", "{}"),
+		ruleFact("elsewhere", rules.AnchorKind, "from-elsewhere", `{"owner": {"apiVersion": "v1", "kind": "Pod", "cluster": "staging"}}`),
+		&pb.RuleReport{Cluster: "elsewhere", Rule: &pb.RuleRef{Kind: rules.ReapKind, Name: "only-elsewhere", Uid: "1"}},
+		failed, &pb.Outcome{Id: "1", Cluster: "elsewhere", Entry: failed}, &pb.Entry{Id: "2", Action: "decode", Message: "from elsewhere"})
+	for _, scope := range []string{`{"cluster": "elsewhere"}`, `{"rule": "only-elsewhere"}`, `{"cluster": "elsewhere", "rule": "shared"}`} {
+		if got := s.call("admin-secret", methods.ByName("SetPause"), `{"paused": true, "scope": `+scope+`}`); !strings.Contains(got, `"pauses"`) {
+			t.Fatal(got)
+		}
+	}
+	s.post("/v1/images", `{"image": "`+image+`", "id": "both", "clusters": ["staging", "elsewhere"]}`, "Authorization: Bearer admin-secret")
+	s.call("admin-secret", methods.ByName("RecordPush"), `{"image": "`+image+`", "pushId": "both"}`)
+	s.await("the history", func() bool {
+		return strings.Contains(s.call("admin-secret", methods.ByName("ListPushes"), "{}"), "elsewhere")
+	})
+
+	walk := func() {
+		const fields = `"image": "` + image + `", "pushId": "both", "uid": "1", "clusterUid": "other", "unpinned": true, "kind": "pod", ` +
+			`"object": {"apiVersion": "v1", "kind": "Pod", "namespace": "shop", "name": "web"}`
+		for i := range methods.Len() {
+			for _, more := range []string{
+				`"id": "1"`, `"paused": true`, `"rule": "shared", "name": "web", "scope": {"rule": "shared"}`,
+				`"cluster": "staging", "all": true, "resolution": "RESOLUTION_DROP", "scope": {"cluster": "staging"}`,
+			} {
+				if got := s.call("staging-secret", methods.Get(i), fmt.Sprintf("{%s, %s}", fields, more)); strings.Contains(got, "elsewhere") {
+					t.Errorf("%s with %s: %s", methods.Get(i).Name(), more, got)
+				}
+			}
+		}
+	}
+	walk() // No watcher has reported the token's own cluster yet.
+
+	s.put(&pb.Cluster{Name: "staging"}, ruleFact("staging", rules.ReapKind, "shared", "{}"))
+	watcher := s.connect(bus.Watcher)
+	go func() { // It lacks every right.
+		_ = watcher.ServeQueries(t.Context(), "staging", func(_ context.Context, query *pb.ServiceQuery) (*pb.ServiceAnswer, error) {
+			return &pb.ServiceAnswer{Access: &pb.AccessAnswer{Missing: query.GetAccess().GetRights()}}, nil
+		})
+	}()
+	s.await("the other cluster's rule to need a right", func() bool {
+		return strings.Contains(s.call("admin-secret", methods.ByName("Doctor"), `{"cluster": "staging"}`), "from-elsewhere of elsewhere")
+	})
+	walk()
+	if got := s.call("admin-secret", methods.ByName("Status"), "{}"); strings.Count(got, `"actor"`) != 3 {
+		t.Errorf("the other cluster's pauses have changed: %s", got)
+	}
+}

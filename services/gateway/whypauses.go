@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// addOperators adds what operators did that has no target but bore on the object: the pauses that covered it while it
+// existed, and their reasons for its pushes.
+func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
+	keys, concerned := rulesOver(answer)
+	if !concerned {
+		return nil
+	}
+	causes := map[string]bool{}
+	for _, entry := range answer.GetHistory() {
+		causes[entry.GetCause()] = true
+	}
+	page := bus.Page{Size: whyEntries, Match: func(event bus.Event) bool {
+		entry, _ := event.Data.(*pb.Entry)
+		if !pauses.IsEntry(entry) {
+			return entry.GetAction() == ledger.Notify && causes[entry.GetCause()]
+		}
+		rule := pauses.ScopeOf(entry).GetRule()
+		return rule == "" || slices.Contains(keys, rule)
+	}}
+	var entries []*pb.Entry
+	for _, cluster := range []string{answer.GetCluster(), ""} {
+		found, err := a.Bus.NewestEntries(ctx, bus.Untargeted(cluster), page)
+		if err != nil {
+			return err
+		}
+		entries = append(entries, entriesIn(found)...)
+	}
+	answer.History = append(answer.History, duringLife(answer, entries)...)
+
+	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
+	for _, pause := range policy.Pauses(controls, answer.GetCluster(), keys) {
+		if answer.GetExists() || len(answer.GetNow()) > 0 {
+			answer.Notes = append(answer.Notes, "Paused: "+policy.DescribePauseInFull(pause))
+		}
+	}
+	return err
+}
+
+// rulesOver returns the rules that have acted or would act on an object. Without any, an annotation may still concern it.
+func rulesOver(answer *pb.WhyResponse) (keys []string, concerned bool) {
+	if rules.IsRule(answer.GetObject()) {
+		return []string{ruleKeyOf(answer.GetObject())}, !isUnknown(answer)
+	}
+	pending := slices.DeleteFunc(slices.Clone(answer.GetNow()), func(entry *pb.Entry) bool { return entry.GetResult() == ledger.Skipped })
+	for _, entry := range slices.Concat(answer.GetHistory(), pending) {
+		keys, concerned = append(keys, entry.GetRules()...), true
+	}
+	return keys, concerned
+}
+
+// duringLife leaves out the pauses that had ended before the object was there, and those that began after it had gone.
+func duringLife(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
+	first, last := span(answer.GetHistory())
+	if created := answer.GetCreated(); created != nil && (first.IsZero() || created.AsTime().Before(first)) {
+		first = created.AsTime()
+	}
+	isGone := !answer.GetExists() && len(answer.GetNow()) == 0
+	began, ended := map[string]time.Time{}, map[string]time.Time{} // by the pause, which is the cause of its entries
+	for _, entry := range slices.Backward(oldestFirst(entries)) {
+		if entry.GetAction() == ledger.Pause {
+			began[entry.GetCause()] = entry.GetTime().AsTime()
+		} else if entry.GetAction() == ledger.Resume {
+			ended[entry.GetCause()] = entry.GetTime().AsTime()
+		}
+	}
+	return slices.DeleteFunc(entries, func(entry *pb.Entry) bool {
+		end, hasEnded := ended[entry.GetCause()]
+		return hasEnded && end.Before(first) || isGone && began[entry.GetCause()].After(last)
+	})
+}

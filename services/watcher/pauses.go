@@ -1,0 +1,47 @@
+package watcher
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// restorePauses puts back the pauses in the status of a rule that the bus has never seen, as after it has lost its data.
+func (w *Watcher) restorePauses(ctx context.Context, rule *pb.Ref, mirrored []*pb.Pause) error {
+	var lost []*pb.Pause
+	if err := bus.Update(ctx, w.Bus, &pb.Controls{}, func(controls *pb.Controls) proto.Message {
+		lost = pauses.Lost(controls, mirrored)
+		if len(lost) == 0 {
+			return nil
+		}
+		for _, pause := range lost {
+			controls = pauses.Add(controls, pause)
+		}
+		return controls
+	}); err != nil {
+		return err
+	}
+	for _, pause := range lost {
+		entry := pauses.About(&pb.Entry{
+			Time: timestamppb.Now(), Action: ledger.Pause, Target: &pb.Ref{}, Result: ledger.Done, Reason: ledger.Paused,
+			Message: fmt.Sprintf("the pause of %s has come back from the status of %s, since the bus did not have it",
+				policy.DescribePause(pause), ledger.Describe(rule)),
+		}, pause)
+		// A watcher may write only to the ledger of its own cluster.
+		entry.Id, entry.Cluster = ledger.ID(entry.GetCause(), rule.GetUid()), w.Cluster.Name
+		telemetry.Explain(ctx, w.Log, entry)
+		if err := w.Bus.Put(ctx, bus.Event{Data: entry, Cause: entry.GetCause()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -196,3 +196,117 @@ func TestConsole(t *testing.T) {
 	page.confirm("Resume")
 	s.awaitBuild("v3", apps...)
 }
+
+// click presses the button with a label in the first element that matches a selector and has a text.
+func (t tab) click(selector, text, label string) {
+	t.s.Helper()
+	const script = `(selector, text, label) => {
+		const holder = [...document.querySelectorAll(selector)].find((element) => element.innerText.includes(text));
+		const button = [...holder?.querySelectorAll("button") ?? []].find((button) => button.innerText === label);
+		button?.click();
+		return Boolean(button);
+	}`
+	t.s.eventually(func() error {
+		if !t.MustEval(script, selector, text, label).Bool() {
+			return fmt.Errorf("there is no %q beside %q:\n%s", label, text, t.MustElement("body").MustText())
+		}
+		return nil
+	})
+}
+
+// agree confirms the dialog that is open, with a reason unless that is empty.
+func (t tab) agree(label, reason string) {
+	t.s.Helper()
+	if reason != "" {
+		t.MustElement("dialog[open] input").MustInput(reason)
+	}
+	t.click("dialog[open]", "", label)
+}
+
+// signedIn returns a scene whose console is open, under the name on-call.
+func signedIn(t *testing.T) (*scene, tab) {
+	t.Helper()
+	s := newScene(t)
+	tokens := s.file("tokens: [{name: on-call, scope: admin, token: " + adminToken + "}]")
+	s.sexton = s.launch([]string{"SEXTON_TOKEN=0123456789abcdef-root"},
+		"run", "--data-dir", t.TempDir(), "--kubeconfig", s.cluster.Kubeconfig, "--tokens-file", tokens)
+	s.must(s.sexton.AwaitReady(t.Context()))
+	page := s.openConsole()
+	page.signIn(adminToken)
+	return s, page
+}
+
+func TestConsoleApprovesJustWhatItCounted(t *testing.T) {
+	ownsCluster(t)
+	s, page := signedIn(t)
+	counted := s.stampedMany("counted", 105) // The page lists 100.
+	s.reapRule(reapConfigMaps+", brake: {deletes: 2}", "value: new")
+	page.press("Needs you")
+	page.await("holds 105 actions … And 5 more")
+	page.click("section", "holds 105 actions", "Approve all")
+	page.await("105 actions")
+
+	late := s.stampedMany("late", 3)
+	s.cli(0, "Rejected 1 action", "reject", s.heldID(counted[0].GetName()))
+	page.await("holds 107 actions")
+	page.agree("Approve all", "")
+	s.awaitGone(counted[1:]...)
+	s.awaitIdle()
+	s.expectUntouched(append(late, counted[0])...)
+	page.await("holds 3 actions")
+
+	page.click("section", "holds 3 actions", "Reject all")
+	later := s.stampedMany("later", 1)
+	s.cli(0, "Rejected 1 action", "reject", s.heldID(late[0].GetName()))
+	s.heldID(later[0].GetName())
+	const reason = "<b>billing</b> reads them"
+	page.agree("Reject all", reason)
+	page.await("Rejected 2 actions. 1 had changed or been answered since you were asked")
+	page.await("holds 1 action … Rejected or dropped … on-call rejected it … " + reason)
+
+	page.click("tr", late[1].GetName(), "Take back")
+	page.agree("Take back", "it has moved")
+	s.awaitGone(late[1])
+	page.press("Ledger")
+	page.await("on-call approved this delete (it has moved)")
+	page.MustNavigate("http://" + s.sexton.Address + "/console/#why?kind=cm&namespace=" + s.ns + "&name=" + late[2].GetName())
+	page.await("An operator's action … by on-call … " + reason)
+	page.click("tr", "RejectedByOperator", "Take back")
+	page.agree("Take back", "")
+	s.awaitGone(late[2])
+	s.expectUntouched(counted[0], late[0], later[0])
+}
+
+func TestConsoleResumesJustThePauseBesideTheButton(t *testing.T) {
+	ownsCluster(t)
+	s, page := signedIn(t)
+	s.reapRule("", "value: new")
+	s.cli(0, "Paused", "pause", "--rule", s.ns)
+	old := s.stamped("Service", "old", "old")
+	s.awaitStory("delete old held Paused")
+	s.cli(0, "Paused", "pause")
+
+	page.click("#pauses > div", "Paused: everything", "Resume")
+	page.agree("Resume", "")
+	s.awaitValue("the pause of everything", "false", func() string {
+		return fmt.Sprint(strings.Contains(s.cli(0, "", "status").Stdout, "Paused: everything"))
+	})
+	s.cli(0, "Paused: rule ReapRule/"+s.ns, "status")
+	s.awaitIdle()
+	s.expectUntouched(old)
+
+	// The pause that was shown is replaced by another while the dialog is open.
+	page.click("#pauses > div", "Paused: ReapRule/", "Resume")
+	s.cli(0, "Paused", "pause")
+	s.cli(1, "stays paused", "resume", "--rule", s.ns)
+	s.cli(0, "Paused", "pause", "--rule", s.ns, "--reason", "a second incident")
+	s.cli(0, "Resumed: everything", "resume", "--exact")
+	page.agree("Resume", "")
+	page.await("Resume failed: that pause has ended … By SEXTON_TOKEN at … : a second incident")
+	s.expectUntouched(old)
+
+	page.click("#pauses > div", "a second incident", "Resume")
+	page.agree("Resume", "it is over")
+	s.awaitGone(old)
+	s.cli(0, "on-call lifted the pause of rule ReapRule/"+s.ns+" (it is over)", "log")
+}

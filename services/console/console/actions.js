@@ -1,7 +1,9 @@
 // What an admin can do. For other tokens there are no buttons, and the API would refuse.
+//
+// A button holds on to what was on the page when it was pressed, and sends just that, however long its dialog stays open.
 
-import { call, mayAct } from "./api.js";
-import { describe, h, plural, show } from "./dom.js";
+import { call, entriesOf, mayAct, session } from "./api.js";
+import { describe, h, plural, show, time } from "./dom.js";
 
 let toastTimer;
 
@@ -12,50 +14,104 @@ function toast(text) {
   toastTimer = setTimeout(() => element.replaceChildren(), 10_000);
 }
 
-function confirmed(label, question) {
+// ask resolves to the reason, which may be empty, or to null if the person cancels.
+function ask(label, question) {
   const dialog = document.querySelector("dialog");
-  dialog.replaceChildren();
+  const reason = h("input", { name: "reason", maxlength: 500, autocomplete: "off" });
   dialog.returnValue = "";
-  show(dialog, h("p", {}, question), h("div", { class: "buttons" },
+  dialog.replaceChildren(h("p", {}, question), h("label", {}, "Reason, for the ledger (optional)", reason), h("div", { class: "buttons" },
     h("button", { onclick: () => dialog.close(), autofocus: "" }, "Cancel"),
     h("button", { onclick: () => dialog.close("yes"), class: "primary" }, label)));
   dialog.showModal();
-  return new Promise((resolve) => { dialog.onclose = () => resolve(dialog.returnValue === "yes"); });
+  return new Promise((resolve) => { dialog.onclose = () => resolve(dialog.returnValue === "yes" ? reason.value : null); });
 }
 
-// button asks the question, if there is one, and shows what run returns.
+// button asks the question, if there is one, calls run with the reason, and shows what that returns.
+// The key must change with what run acts on, since a page that looks the same keeps its buttons.
 function button(label, key, question, run) {
   return mayAct() && h("button", {
     "data-key": `${label} ${key}`,
     async onclick() {
-      if (question && !(await confirmed(label, question))) return;
-      toast(await run().catch((error) => `${label} failed: ${error.message}`));
+      const reason = question ? await ask(label, question) : "";
+      if (reason === null) return;
+      toast(await run(reason).catch((error) => `${label} failed: ${error.message}`));
       dispatchEvent(new Event("changed"));
     },
   }, label);
 }
 
-// answers takes a request with an id or a rule, and what that stands for in words.
-export function answers(request, what) {
-  const answer = (label, approve, past) => button(label, JSON.stringify(request), `${label} ${what}?`, async () => {
-    const response = await call("Decide", { ...request, approve });
-    return `${past} ${plural(response.count ?? 0, "action")}.`;
-  });
-  const all = request.rule ? " all" : "";
-  return h("div", { class: "buttons" }, answer(`Approve${all}`, true, "Approved"), answer(`Reject${all}`, false, "Rejected"));
+const sentences = (...all) => all.filter(Boolean).join(" ");
+const theAction = ({ action, target, cluster }) => `the ${action} of ${describe(target)} in cluster ${cluster}`;
+
+// decide takes no rule, so that no list of ids can come to mean all that a rule holds.
+async function decide(request) {
+  const { count = 0, stale = 0, released = [], inFlight = 0 } = await call("Decide", request);
+  return sentences(
+    `${request.approve ? "Approved" : "Rejected"} ${plural(count, "action")}.`,
+    released.length > 0 && "The rule is no longer held as a whole.",
+    stale > 0 && `${stale} had changed or been answered since you were asked, and stayed as ${stale === 1 ? "it was" : "they were"}.`,
+    inFlight > 0 && "A worker had been given it. If it was making the change just then, the ledger shows that.");
 }
 
-export function resolutions({ id, cluster, action, target }) {
-  const resolve = (resolution, result) => () => call("ResolveDead", { cluster, id, resolution }).then(() => result);
+// answers are for one held action. With heldOnly, an approval does not take back someone else's rejection.
+export function answers(entry) {
+  const { cluster, id } = entry;
+  return h("div", { class: "buttons" },
+    button("Approve", id, `Approve ${theAction(entry)}?`,
+      (reason) => decide({ cluster, ids: [id], heldOnly: true, approve: true, reason })),
+    button("Reject", id, `Reject ${theAction(entry)}?`, (reason) => decide({ cluster, id, reason })));
+}
+
+// fingerprint is a short key for many ids.
+function fingerprint(ids) {
+  let hash = 0;
+  for (const character of ids.join()) hash = (Math.imul(hash, 31) + character.codePointAt(0)) | 0;
+  return `${ids.length} ${hash}`;
+}
+
+// answersToAll are for the actions that a rule holds. A ticket stands for the rule as a whole.
+export function answersToAll({ cluster, rule, ticket }, held) {
+  const ids = held.map((entry) => entry.id);
+  const key = `${cluster} ${rule} ${ticket} ${fingerprint(ids)}`;
+  const what = `the ${plural(ids.length, "action")} that ${rule} holds in cluster ${cluster}`;
+  const send = (fields) => decide({ cluster, ids, heldOnly: true, ...fields });
+  async function approve(reason) {
+    if (!ticket) return send({ approve: true, reason });
+    // Releasing the rule would also let go of what it has come to hold since.
+    const counted = new Set(ids);
+    const unseen = (await entriesOf("Queue", { cluster, rule })).filter((entry) => entry.awaitsApproval && !counted.has(entry.id));
+    if (!unseen.length) return send({ ids: [...ids, ticket], approve: true, reason });
+    return sentences(ids.length > 0 && await send({ approve: true, reason }),
+      `The rule stays held as a whole, since it holds ${plural(unseen.length, "action")} that you were not shown.`);
+  }
+  const later = "What is held later is not covered.";
+  return h("div", { class: "buttons" },
+    button("Approve all", key, `Approve ${what}? ${ticket ? "The rule will then act by itself again." : later}`, approve),
+    ids.length > 0 && button("Reject all", key, `Reject ${what}? ${later}`, (reason) => send({ reason })));
+}
+
+export const isRefusal = ({ id, reason }) => Boolean(id) && ["RejectedByOperator", "Dropped"].includes(reason);
+
+export function takeBack(entry) {
+  const { cluster, id } = entry;
+  const question = `Take back the ${entry.reason === "Dropped" ? "drop" : "rejection"}, and approve ${theAction(entry)}?`;
+  return button("Take back", id, question, (reason) => decide({ cluster, id, approve: true, reason }));
+}
+
+export function resolutions(entry) {
+  const { id, cluster, action } = entry;
+  const resolve = (resolution, result) => (reason) => call("ResolveDead", { cluster, id, resolution, reason }).then(() => result);
+  const question = action === "decode" ? "Give up this message, which could not be read?" : `Give up ${theAction(entry)}?`;
   return h("div", { class: "buttons" },
     action !== "decode" && button("Retry", id, "", resolve("RESOLUTION_RETRY", "It will be decided afresh.")),
-    button("Drop", id, `Give up the ${action} of ${describe(target)}?`, resolve("RESOLUTION_DROP", "It is dropped.")));
+    button("Drop", id, question, resolve("RESOLUTION_DROP", "It is dropped.")));
 }
 
 export function undo({ id, cluster, target, undoable }) {
-  return undoable && button("Undo", id, `Bring back ${describe(target)}? The rule that deleted it will then leave it alone.`, async () => {
-    const { restoration } = await call("Undo", { cluster, id });
-    return [`${describe(target)} is back.`, ...(restoration.caveats ?? [])].join(" ");
+  const question = `Bring back ${describe(target)} in cluster ${cluster}? The rule that deleted it will then leave it alone.`;
+  return undoable && button("Undo", id, question, async (reason) => {
+    const { restoration } = await call("Undo", { cluster, id, reason });
+    return sentences(`${describe(target)} is back.`, ...(restoration.caveats ?? []));
   });
 }
 
@@ -63,8 +119,27 @@ export function describePause({ cluster, rule }) {
   return [rule ?? (cluster ? "" : "everything"), cluster && `cluster ${cluster}`].filter(Boolean).join(" in ");
 }
 
-export function pause(scope, paused) {
-  const what = describePause(scope);
-  const question = paused ? `Pause ${what}? Pushes are still taken, and applied afterwards.` : `Resume ${what}? What has waited goes ahead at once.`;
-  return button(paused ? "Pause" : "Resume", what, question, () => call("SetPause", { scope, paused }).then(() => `${paused ? "Paused" : "Resumed"} ${what}.`));
+// fullScope says what describePause leaves unsaid, since the page may be showing one cluster.
+const fullScope = (scope) => describePause(scope) + (scope.cluster ? "" : ", in all clusters");
+
+export const originOf = ({ actor = "an operator", note, time: at }) => at && [`By ${actor} at `, time(at), note ? `: ${note}` : "."];
+
+export function pause(scope) {
+  const question = `Pause ${fullScope(scope)}? Pushes are still taken, and applied afterwards.`;
+  return button("Pause", describePause(scope), question, async (reason) => {
+    const response = await call("SetPause", { scope, paused: true, reason });
+    return `Paused ${describePause(response.scope ?? scope)}.`;
+  });
+}
+
+// resume lifts just this pause. A token for some clusters cannot lift one of all.
+export function resume(paused) {
+  const what = describePause(paused);
+  const question = `Resume ${fullScope(paused)}? What has waited goes ahead at once, unless another pause covers it.`;
+  return (paused.cluster || !session.me.clusters) && button("Resume", `${what} ${paused.time}`, question, async (reason) => {
+    const { result: { lifted, pauses = [] } } = await call("LiftPause", { scope: paused, reason });
+    return sentences(
+      lifted ? `Lifted the pause of ${what}.` : `The pause of ${what} had been lifted already.`,
+      pauses.length > 0 && `Still paused: ${pauses.map(describePause).join("; ")}.`);
+  });
 }

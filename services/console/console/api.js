@@ -37,9 +37,10 @@ export async function call(method, request = {}) {
   return response.json();
 }
 
-// entriesOf gathers a streamed answer. Each message has a byte of flags and four of length before it.
-export async function entriesOf(method) {
-  const request = new TextEncoder().encode(JSON.stringify({ cluster: session.cluster }));
+// entriesOf gathers a streamed answer, and gives each entry the other fields of its message.
+// Each message has a byte of flags and four of length before it.
+export async function entriesOf(method, fields = {}) {
+  const request = new TextEncoder().encode(JSON.stringify({ cluster: session.cluster, ...fields }));
   const prefix = new DataView(new ArrayBuffer(5));
   prefix.setUint32(1, request.length);
   const response = await post(method, "application/connect+json", new Blob([prefix, request]));
@@ -49,7 +50,8 @@ export async function entriesOf(method) {
     const size = new DataView(answer).getUint32(at + 1);
     const message = JSON.parse(new TextDecoder().decode(answer.slice(at + 5, at + 5 + size)));
     if (message.error) throw new Refusal(503, message.error.message);
-    if (message.entry) entries.push(message.entry);
+    const { entry, ...flags } = message;
+    if (entry) entries.push({ ...entry, ...flags });
     at += 5 + size;
   }
   return entries;

@@ -1,33 +1,43 @@
-import { answers, resolutions } from "../actions.js";
+import { answers, answersToAll, resolutions, takeBack } from "../actions.js";
 import { entriesOf } from "../api.js";
-import { describe, empty, faint, h, plural } from "../dom.js";
+import { empty, faint, h, plural } from "../dom.js";
 import { entryTable } from "./ledger.js";
 import { keyOf } from "./rules.js";
 
-const answerable = ["AwaitingApproval", "BrakeEngaged", "UnknownOrder", "ClusterReplaced", "ClusterRenamed"];
 const shown = 100;
 
 function some(entries, buttons) {
   return [entryTable(entries.slice(0, shown), buttons), entries.length > shown && h("p", { class: "faint" }, `And ${entries.length - shown} more.`)];
 }
 
-function heldBy(report, queue) {
+const isUnder = (report, entry) => entry.cluster === report.cluster && entry.rules?.includes(keyOf(report));
+
+function heldBy(report, questions) {
+  const { cluster, ticket } = report;
   const rule = keyOf(report);
-  const held = queue.filter((entry) => entry.cluster === report.cluster && entry.rules?.includes(rule) && answerable.includes(entry.reason));
-  return (held.length > 0 || report.ticket) && h("section", { class: "card padded" },
+  const held = questions.filter((entry) => isUnder(report, entry));
+  return (held.length > 0 || ticket) && h("section", { class: "card padded" },
     h("div", { class: "spread" },
-      h("h3", {}, rule, " ", faint(`in ${report.cluster} holds ${plural(held.length, "action")}`)),
-      answers({ cluster: report.cluster, rule }, `that ${rule} holds at this moment, which was ${plural(held.length, "action")} just now`)),
-    held.length ? some(held, ({ cluster, id, action, target }) => answers({ cluster, id }, `the ${action} of ${describe(target)}`)) : h("p", { class: "warn" }, report.heldMessage));
+      h("h3", {}, rule, " ", faint(`in ${cluster} holds ${plural(held.length, "action")}`)),
+      answersToAll({ cluster, rule, ticket }, held)),
+    held.length ? some(held, answers) : h("p", { class: "warn" }, report.heldMessage));
+}
+
+// A workload that only an annotation has opted in is held under no rule.
+function heldByNoRule(reports, questions) {
+  const held = questions.filter((entry) => !reports.some((report) => isUnder(report, entry)));
+  return held.length > 0 && h("section", { class: "card padded" }, h("h3", {}, "Under no rule"), some(held, answers));
 }
 
 export function attention() {
   return {
     title: "Needs you",
-    async fetch(status) {
-      const [queue, dead] = await Promise.all([entriesOf("Queue"), entriesOf("ListDead")]);
-      const held = (status.rules ?? []).map((report) => heldBy(report, queue)).filter(Boolean);
-      const waiting = queue.filter((entry) => !answerable.includes(entry.reason) && entry.result !== "failed");
+    async fetch({ rules: reports = [] }) {
+      const [queue, dead] = await Promise.all([entriesOf("Queue", { withRefused: true }), entriesOf("ListDead")]);
+      const questions = queue.filter((entry) => entry.awaitsApproval);
+      const held = [...reports.map((report) => heldBy(report, questions)), heldByNoRule(reports, questions)].filter(Boolean);
+      const waiting = queue.filter((entry) => !entry.awaitsApproval && !entry.refused && entry.result !== "failed");
+      const refused = queue.filter((entry) => entry.refused).reverse();
       return [
         h("h2", {}, "Held for approval"),
         held.length ? held : empty("Nothing is held. Actions come here when a brake engages, or a rule is in Approve mode."),
@@ -35,6 +45,7 @@ export function attention() {
         dead.length ? some(dead, resolutions) : empty("No command has kept failing."),
         h("h2", {}, "Waiting for something else"),
         waiting.length ? some(waiting, () => "") : empty("Nothing waits for a grace, a window, a budget or a pause."),
+        refused.length > 0 && [h("h2", {}, "Rejected or dropped"), some(refused, takeBack)],
       ];
     },
   };

@@ -6,13 +6,15 @@ const results = ["", "done", "skipped", "waiting", "held", "dryRun", "failed"];
 
 export function entryTable(entries, buttons = undo) {
   const severalClusters = new Set(entries.map((entry) => entry.cluster)).size > 1;
+  const someActor = entries.some((entry) => entry.actor);
   return table(entries, {
     Time: (entry) => time(entry.time),
-    ...(severalClusters && { Cluster: (entry) => entry.cluster }),
+    ...(severalClusters && { Cluster: (entry) => entry.cluster ?? "all" }),
     Action: (entry) => entry.action,
     Target: (entry) => objectLink(entry.cluster, entry.target),
     Rule: (entry) => entry.rule,
     Result: (entry) => badge(entry.result),
+    ...(someActor && { By: (entry) => entry.actor }),
     Why: explanation,
     "": buttons,
   });

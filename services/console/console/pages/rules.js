@@ -38,7 +38,7 @@ export function rules() {
         h("div", { class: "buttons" },
           counts.map((count) => report[count] > 0 && badge(`${report[count]} ${count}`, toneOf(count))),
           h("a", { href: `#ledger?${new URLSearchParams({ rule: keyOf(report) })}` }, "Ledger"),
-          !report.pauses && pause({ cluster, rule: keyOf(report) }, true))),
+          !report.pauses && pause({ cluster, rule: keyOf(report) }))),
       report.problem && h("p", { class: "bad" }, report.problem),
       report.awaitingApproval ? h("p", {}, h("a", { href: "#attention" }, `${report.awaitingApproval} wait for an answer`)) : report.heldMessage && h("p", { class: "warn" }, report.heldMessage),
       chart(histories.get(uid).points));

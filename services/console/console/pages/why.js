@@ -1,4 +1,4 @@
-import { undo } from "../actions.js";
+import { isRefusal, takeBack, undo } from "../actions.js";
 import { call, session } from "../api.js";
 import { badge, code, describe, empty, explanation, faint, h, objectLink, table, time } from "../dom.js";
 
@@ -7,17 +7,26 @@ export function traceLink(id) {
   return id && traceUrl && h("a", { href: traceUrl.replaceAll("{traceId}", encodeURIComponent(id)), target: "_blank", rel: "noreferrer" }, "Trace");
 }
 
+const operatorsActions = ["approve", "reject", "retry", "drop"];
+
+function titleOf({ action, reason, pushed }) {
+  if (pushed) return "A push";
+  if (action === "restore") return "An undo";
+  if (action === "pause" || action === "resume") return "A pause";
+  return operatorsActions.includes(action) || reason === "Requested" ? "An operator's action" : "A change in the cluster";
+}
+
 // chain shows the entries that have one cause.
 function chain(entries) {
-  const [{ cause, pushed, sender, action }] = entries;
+  const [{ cause, pushed, sender }] = entries;
   const traceId = entries.findLast((entry) => entry.traceId)?.traceId;
-  const title = pushed ? "A push" : action === "restore" ? "An undo" : "A change in the cluster";
   return h("section", { class: "card padded" },
-    h("div", { class: "spread" }, h("h3", {}, title, " ", faint(code(cause))), traceId && h("div", { class: "buttons" }, faint(code(traceId)), traceLink(traceId))),
+    h("div", { class: "spread" }, h("h3", {}, titleOf(entries[0]), " ", faint(code(cause))), traceId && h("div", { class: "buttons" }, faint(code(traceId)), traceLink(traceId))),
     h("ol", { class: "timeline" },
       pushed && h("li", {}, h("div", {}, time(pushed), h("span", {}, "The gateway took the push", sender && ` from ${sender}`))),
       entries.map((entry) => h("li", {},
-        h("div", {}, time(entry.time), h("strong", {}, entry.action), objectLink(entry.cluster, entry.target), badge(entry.result), entry.rule && faint(`under ${entry.rule}`), undo(entry)),
+        h("div", {}, time(entry.time), h("strong", {}, entry.action), objectLink(entry.cluster, entry.target), badge(entry.result),
+          entry.rule && faint(`under ${entry.rule}`), entry.actor && faint(`by ${entry.actor}`), undo(entry)),
         explanation(entry)))));
 }
 
@@ -33,12 +42,19 @@ export function why(parameters) {
         if (error.status === 404 || error.status === 400) return empty(error.message);
         throw error;
       }
-      const { history = [], now = [], notes = [], workload } = answer;
+      const { history = [], now = [], notes = [], related = [], workload } = answer;
       return [
         h("p", { class: "faint" }, `In cluster ${answer.cluster}. `, workload && ["Part of ", objectLink(answer.cluster, workload), ". "], notes.join(" ")),
-        now.length > 0 && [h("h2", {}, "Now"), table(now, { Action: (entry) => entry.action, Rule: (entry) => entry.rule, Result: (entry) => badge(entry.result), Why: explanation })],
+        related.length > 0 && h("p", { class: "faint" }, "See also: ", related.map((ref) => [objectLink(answer.cluster, ref), ". "])),
+        now.length > 0 && [h("h2", {}, "Now"), table(now, {
+          Action: (entry) => entry.action,
+          Rule: (entry) => entry.rule,
+          Result: (entry) => badge(entry.result),
+          Why: explanation,
+          "": (entry) => isRefusal(entry) && takeBack(entry),
+        })],
         h("h2", {}, "What happened"),
-        history.length ? [...Map.groupBy(history, (entry) => entry.cause).values()].reverse().map(chain) : empty("Sexton has done nothing to it."),
+        history.length ? [...Map.groupBy(history, (entry) => entry.cause).values()].reverse().map(chain) : empty("The ledger has nothing on it."),
       ];
     },
   };

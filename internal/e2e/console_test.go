@@ -303,10 +303,35 @@ func TestConsoleResumesJustThePauseBesideTheButton(t *testing.T) {
 	s.cli(0, "Resumed: everything", "resume", "--exact")
 	page.agree("Resume", "")
 	page.await("Resume failed: that pause has ended … By SEXTON_TOKEN at … : a second incident")
+	page.picture("paused")
 	s.expectUntouched(old)
 
 	page.click("#pauses > div", "a second incident", "Resume")
 	page.agree("Resume", "it is over")
 	s.awaitGone(old)
 	s.cli(0, "on-call lifted the pause of rule ReapRule/"+s.ns+" (it is over)", "log")
+}
+
+func TestConsoleReleasesARuleOnlyIfItHoldsNothingUnseen(t *testing.T) {
+	ownsCluster(t)
+	s, page := signedIn(t)
+	s.reapRule(reapConfigMaps, "value: new")
+	s.cli(0, "Forgot", "clusters", "forget", "sandbox", "--reason", "rebuilt")
+	shown := s.stampedMany("shown", 2)
+	page.press("Needs you")
+	page.await("ClusterReplaced")
+	page.click("section", "holds 2 actions", "Approve all")
+	unseen := s.stampedMany("unseen", 1)
+	page.await("holds 3 actions")
+	page.picture("dialog")
+	page.agree("Approve all", "")
+	page.await("Approved 2 actions. The rule stays held as a whole")
+	s.awaitGone(shown...)
+	s.awaitIdle()
+	s.expectUntouched(unseen...)
+
+	page.click("section", "holds 1 action", "Approve all")
+	page.agree("Approve all", "")
+	page.await("Approved 1 action. The rule is no longer held as a whole")
+	s.awaitGone(append(unseen, s.stampedMany("unasked", 1)...)...)
 }

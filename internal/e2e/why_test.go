@@ -40,16 +40,20 @@ func TestWhyTellsOfOwnersRulesAndWhatIsTerminating(t *testing.T) {
 	pool := s.pool("pool", "{app: stray}")
 	s.awaitController(s.configMap("stray", "labels: {app: stray}"), pool)
 	s.create("ConfigMap", "instance", "", "data: {id: one}")
+	crew := s.create("Widget", "crew", "", "")
+	s.pod("crew-1", "labels: {executorType: poolmgr, executorInstanceId: one}, ownerReferences: ["+crew.ref("controller: true")+"]")
+	s.pod("crew-2", "labels: {executorType: poolmgr, executorInstanceId: old}, ownerReferences: ["+crew.ref("controller: true")+"]")
 	s.reapRule("", "configMapKeyRef: {namespace: "+s.ns+", name: instance, key: id}")
 	s.finalizerRule("")
 	listed := s.configMap("listed", "")
 	s.stack("stack", listed.ref())
 	s.configMap("foreign", "finalizers: [example.com/backup]").delete()
-	s.awaitStory("adopt stray done SelectorMatches")
+	s.awaitStory("adopt stray done SelectorMatches", "delete crew done OldInstance")
 	s.awaitIdle()
 	for target, want := range map[string]string{
 		"widget/pair":         "Pod " + s.ns + "/pair- … evict … done ImagePushed … Now: … AwaitingReady",
 		"fleet/" + s.ns:       "Pod " + s.ns + "/single-1 … done ImagePushed … Now:",
+		"widget/crew":         "Pod " + s.ns + "/crew-2 … done OldInstance",
 		"pod/single-1":        "does not exist now … evict … done ImagePushed",
 		"pool/pool":           "owner under AdoptionRule/" + s.ns + " … ConfigMap " + s.ns + "/stray … done SelectorMatches",
 		"cm/instance":         "holds the current id of ReapRule/" + s.ns,

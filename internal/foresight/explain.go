@@ -2,6 +2,7 @@ package foresight
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
@@ -35,6 +36,7 @@ func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 	} else {
 		addWorkloads(cluster, answer, slices.Collect(cluster.ControlledBy(ref.GetUid())))
 	}
+	addPodDeletes(cluster, answer)
 	if protection := policy.SurroundingsIn(cluster, kinds.Home(ref)).Protection(nil, object); protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
@@ -79,6 +81,27 @@ func standingsOf(cluster *view.Cluster, object *pb.Object) (entries []*pb.Entry)
 		}
 	}
 	return entries
+}
+
+// addPodDeletes adds the deletes and evictions that rules are about to make of a workload's or an owner's pods.
+func addPodDeletes(cluster *view.Cluster, answer *pb.WhyResponse) {
+	pods := map[string]bool{}
+	for _, pod := range cluster.PodsOf(answer.GetObject().GetUid()) {
+		pods[pod.GetRef().GetUid()] = pod.GetRef().GetUid() != answer.GetObject().GetUid()
+	}
+	var deletes []*pb.Entry
+	for decided := range cluster.Cases() {
+		if pods[decided.GetSubject().GetUid()] && decided.GetErrand().GetAction() == ledger.Delete {
+			deletes = append(deletes, standingsIn(decided)...)
+		}
+	}
+	slices.SortFunc(deletes, func(a, b *pb.Entry) int { return cmp.Compare(a.GetTarget().GetName(), b.GetTarget().GetName()) })
+	for _, entry := range deletes[:min(len(deletes), maxRelated)] {
+		answer.Now, answer.Related = append(answer.Now, entry), append(answer.Related, entry.GetTarget())
+	}
+	if more := len(deletes) - maxRelated; more > 0 {
+		answer.Notes = append(answer.Notes, fmt.Sprintf("Rules have %d more of its pods as targets.", more))
+	}
 }
 
 // refreshOf says where a workload's refresh stands, and what would come next.

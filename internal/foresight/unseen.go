@@ -61,6 +61,7 @@ func explainUnseen(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 		answer.Object.Uid = children[0].GetController().GetUid()
 		answer.Notes = []string{"Sexton does not read it, and knows it as the controller of " + describeSome(refsOf(children)) + "."}
 		addWorkloads(cluster, answer, children)
+		addPodDeletes(cluster, answer)
 	}
 	answer.Notes = append(answer.Notes, inventoryNotes(cluster, named)...)
 	sortStandings(answer.Now)

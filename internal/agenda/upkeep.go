@@ -43,9 +43,13 @@ func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
 	return batch
 }
 
-// Forget returns the removal of all that the state has of a cluster, and last the word that its name is free.
-func (a *Agenda) Forget(cluster *view.Cluster) *Batch {
+// Forget returns the removal of all that the state has of a cluster, and last the word that its name is free. Rejections
+// and drops stay, since the same cluster may come back. They name UIDs, so they bind nothing in another.
+func (a *Agenda) Forget(cluster *view.Cluster, now time.Time) *Batch {
 	batch := &Batch{}
+	for more := true; more; {
+		more = a.foldAnswer(cluster, now, batch)
+	}
 	remove := func(removed *pb.Removed) {
 		removed.Cluster = cluster.Name
 		a.store(batch, removed)
@@ -61,7 +65,9 @@ func (a *Agenda) Forget(cluster *view.Cluster) *Batch {
 		remove(&pb.Removed{Record: &pb.Removed_OutcomeId{OutcomeId: outcome.GetId()}})
 	}
 	for _, ruling := range slices.Collect(cluster.Rulings()) {
-		remove(&pb.Removed{Record: &pb.Removed_RulingTicket{RulingTicket: ruling.GetTicket()}})
+		if !view.IsRefusal(ruling.GetKind()) {
+			a.store(batch, answers.Removal(ruling))
+		}
 	}
 	a.clearAnswers(cluster, batch)
 	if cluster.Downtime != nil {

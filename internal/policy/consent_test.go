@@ -251,3 +251,32 @@ func TestTheFinalizersOfAPausedRuleStayWhenItIsDeleted(t *testing.T) {
 	c.Apply(&pb.Controls{})
 	c.Expect("finalize stack")
 }
+
+func TestARejectionOutlastsItsClusterBeingForgotten(t *testing.T) {
+	w := newExpiring(t, "mode: Approve")
+	w.overdue("a", "b")
+	namespace := w.View().Namespace("a")
+	w.reject(w.ids("a")...)
+	w.Forget()
+
+	w.Apply(&pb.Identity{Cluster: w.Name, Uid: "the same"})
+	w.Put(namespace, w.objects["a"], w.objects["b"])
+	w.edit("")
+	w.Expect("delete b")
+}
+
+func TestAnApprovalAcceptsEachHarmThatWasShown(t *testing.T) {
+	w := newExpiring(t, "")
+	w.overdue("a")
+	for _, harm := range []string{"first", "second"} {
+		command := w.Commands()[0]
+		entry := ledger.ForCommand(command, ledger.Say(ledger.Held, ledger.ProtectedContents, "the %s harm", harm))
+		entry.Id = harm
+		w.Apply(&pb.Outcome{Id: command.GetId(), Cluster: w.Name, CaseKey: command.GetCaseKey(), Entry: entry, Objection: harm})
+		w.Settle()
+		w.approve(harm)
+	}
+	if waives := w.Commands()[0].GetRemoval().GetWaives(); waives != "first second" {
+		t.Errorf("the command waives %q", waives)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -152,7 +153,7 @@ func (p *pursuit) carryOn(wanted *pb.Command) bool {
 	case unanswered || underWay:
 		p.plan.Case.Commands = []*pb.Command{command}
 		p.setStanding(verdict, ledger.RuleKeys(command.GetRules()), command.GetCause())
-		p.askAbout(outcome)
+		p.askAbout(command, outcome)
 		return true
 	case verdict.Result != ledger.Done && verdict.Result != ledger.Skipped: // withdrawn, or to be decided afresh
 		p.forget()
@@ -186,11 +187,13 @@ func (p *pursuit) hasUnreadyRule(command *pb.Command) bool {
 }
 
 // askAbout lets operators answer a command that its worker holds, under the id of the worker's entry.
-func (p *pursuit) askAbout(outcome *pb.Outcome) {
+func (p *pursuit) askAbout(command *pb.Command, outcome *pb.Outcome) {
 	standing := proto.CloneOf(p.plan.Case.GetStandings()[0])
 	standing.Id, standing.Ticket, standing.ActionTicket, standing.Objection = "", "", "", ""
 	if p.Wish != nil && outcome.GetObjection() != "" && outcome.GetEntry().GetResult() == ledger.Held {
-		standing.Id, standing.Objection = outcome.GetEntry().GetId(), outcome.GetObjection()
+		// The approval of this takes the place of any earlier one, so it must accept the harms that that one did.
+		standing.Objection = strings.TrimSpace(command.GetRemoval().GetWaives() + " " + outcome.GetObjection())
+		standing.Id = outcome.GetEntry().GetId()
 		standing.Ticket, standing.ActionTicket = p.Wish.ticket, p.Wish.ticket
 	}
 	p.plan.Case.Standings = []*pb.Standing{standing}
@@ -254,6 +257,12 @@ func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 	awaited := ""
 	if p.Wish.asks {
 		awaited = p.Wish.ticket
+	}
+	if before := p.before.GetStandings(); p.Wish.amends && len(before) > 0 && before[0].GetReason() == verdict.Reason {
+		amended := proto.CloneOf(before[0])
+		amended.Message, amended.ActionTicket = verdict.Message, p.Wish.ticket
+		p.plan.Case.Standings = []*pb.Standing{amended}
+		return
 	}
 	changed := p.setStanding(verdict, keys, cause) || p.memory.GetAction() != p.Wish.Action
 	standing := proto.CloneOf(p.plan.Case.GetStandings()[0])

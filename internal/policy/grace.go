@@ -53,6 +53,12 @@ func (s *sentence) isRefuted() bool {
 	})
 }
 
+// isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.
+func (s *sentence) isSameGrace() bool {
+	before := s.before.GetDoom()
+	return before.GetCause() == s.doom.GetCause() && proto.Equal(before.GetRule(), s.doom.GetRule()) && !s.isRefuted()
+}
+
 // stopGrace has a grace that is running stand still until its cause is seen again.
 func (s *sentence) stopGrace() {
 	// A case from before in_grace was stored shows its grace only in its standing.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -125,4 +126,22 @@ func TestMendingTheClockFreesNoBudget(t *testing.T) {
 	w.Jump(time.Hour)
 	w.overdue("b")
 	expectReasons(t, w.Cluster, "b BrakeEngaged")
+}
+
+func TestAGraceThatAnOutageLengthensKeepsItsIDAndItsOneEntry(t *testing.T) {
+	w := newExpiring(t, "")
+	reap := w.Rule(rules.ReapKind, "old",
+		"{namespaces: [a], kinds: [{apiVersion: v1, kind: Service}], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}}")
+	old := w.Object("v1", "Service", "a", "old")
+	old.Labels, old.Fields = map[string]string{"a": "b"}, map[string]*pb.Field{rules.CompileReap(reap).Stamp.Key: {Text: "old"}}
+	w.Put(old)
+	w.Pass(20 * time.Second)
+	before := w.Questions()[0].Shown
+	w.Stop()
+	w.Pass(time.Hour)
+	w.Failover()
+	w.ExpectLedger("delete old waiting Grace")
+	if after := w.Questions()[0].Shown; after.GetId() != before.GetId() || after.GetMessage() == before.GetMessage() {
+		t.Errorf("before the outage it stood as %v, and after it as %v", before, after)
+	}
 }

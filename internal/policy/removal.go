@@ -256,6 +256,7 @@ func (s *sentence) condemn(finding *Finding) *Wish {
 	if wish.seek(word).Command == nil {
 		return wish
 	}
+	wish.amends = grace != nil && finding.Forecast == nil && s.isSameGrace()
 	if wish.Unless(cmp.Or(grace, hold)).Command != nil {
 		s.awaitTurn(wish)
 	}
@@ -276,7 +277,7 @@ func (s *sentence) operatorsWord(finding *Finding) word {
 	w.ask = cmp.Or(NeedsApproval(s.under()), s.clusterInDoubt(), finding.Doubt)
 	if objection := s.replacementObjection(); objection != nil {
 		w.ask, w.objection = objection.Verdict, objection.ID
-		if w.approval.GetWaives() != objection.ID {
+		if !objection.IsWaived(w.approval.GetWaives()) {
 			w.approval = nil
 		}
 	}

@@ -35,6 +35,8 @@ type Wish struct {
 	objection string
 	// obstructed is set if there would be a command but for an obstacle, and refused if that is an operator's word.
 	obstructed, refused bool
+	// amends is set if a verdict with the standing's reason only brings its message up to date.
+	amends bool
 }
 
 // Unless turns a wish for a command into a verdict, if there is an obstacle.

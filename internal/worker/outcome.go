@@ -29,6 +29,9 @@ func (w *Worker) outcome(ctx context.Context, attempt Attempt, last *pb.Outcome,
 		Entry: ledger.ForCommand(command, result.verdict), Failures: last.GetFailures(), Entries: last.GetEntries(), Generation: result.Generation,
 		Objection: result.objection,
 	}
+	if outcome.Objection == "" && result.step != done { // A passing error does not show that the harm is gone.
+		outcome.Objection = last.GetObjection()
+	}
 	outcome.Doubted = attempt.Repeated && (result.Fails() || slices.Contains(blind, result.verdict.Reason))
 	if proto.Size(attempt.Sweep) > 0 && result.step != done {
 		if outcome.Sweep = attempt.Sweep; !proto.Equal(outcome.Sweep, last.GetSweep()) {

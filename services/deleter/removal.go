@@ -67,7 +67,7 @@ func remove(ctx context.Context, attempt worker.Attempt, target *live.Object, fi
 	switch {
 	case err != nil:
 		return worker.Classify(err)
-	case objection != nil && objection.ID != attempt.Command.GetRemoval().GetWaives():
+	case objection != nil && !objection.IsWaived(attempt.Command.GetRemoval().GetWaives()):
 		return worker.Object(objection)
 	case attempt.Objected: // The planner has not counted this command against the brake meanwhile.
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "what kept it has gone, so its delete is decided afresh"))

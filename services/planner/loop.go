@@ -62,6 +62,11 @@ type heartbeat struct {
 	skew time.Duration
 }
 
+// skewAt adds any jump that the planner's clock has made since: that is what its wall clock shows and its monotonic one does not.
+func (h heartbeat) skewAt(now time.Time) time.Duration {
+	return h.skew + now.Round(0).Sub(h.heard.Round(0)) - now.Sub(h.heard)
+}
+
 func (l *loop) run(ctx context.Context) error {
 	// Having read its own term, the planner has read every decision of its predecessors.
 	for l.term == nil || l.position < l.term.Sequence || l.behind > 0 {
@@ -232,7 +237,7 @@ func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {
 	delete(l.reportPace, cluster.Name)
 	l.gauges.drop(cluster.Name)
 	l.Log.InfoContext(ctx, "forgetting a cluster", "cluster", cluster.Name)
-	return l.store(ctx, l.agenda.Forget(cluster), true)
+	return l.store(ctx, l.agenda.Forget(cluster, time.Now()), true)
 }
 
 // plan makes one batch of decisions, so that a burst in one cluster does not keep the others waiting. It reports
@@ -252,7 +257,7 @@ func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) (mo
 		return false, nil
 	}
 	now := time.Now()
-	l.agenda.SetSkew(cluster, l.lastBeat(cluster).skew)
+	l.agenda.SetSkew(cluster, l.lastBeat(cluster).skewAt(now))
 	if err := l.store(ctx, l.agenda.Observe(cluster, now), true); err != nil {
 		return false, err
 	}

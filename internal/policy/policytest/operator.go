@@ -100,3 +100,10 @@ func (c *Cluster) Drop(command *pb.Command) {
 	c.Say(pb.Ruling_KIND_DROPPED, false, answers.Issued(c.Decisions().Case(view.KeyOf(command.GetCaseKey())), command)...)
 	c.Answer(command, ledger.Failed, pb.Outcome_RESOLUTION_DROP)
 }
+
+// Forget has the planner forget the cluster, as after `sexton clusters forget`.
+func (c *Cluster) Forget() {
+	batch := c.agenda.Forget(c.agenda.View.Cluster(c.Name), c.Now)
+	c.record(batch.Notes)
+	c.store(batch.Records...)
+}

@@ -67,6 +67,25 @@ grants:
     currentId: []
   expiry:
     kinds: []
+  # Custom kinds that own pods, workloads or what rules delete. Workers read them, so that protecting one keeps its children.
+  # Kubernetes' own workloads, Jobs, CronJobs and Services need not be named.
+  parents: []
+  # A worker that has kinds to delete may list these and its own kinds, to find protected objects that would go with a
+  # Namespace or an owner. It asks for metadata, but RBAC cannot limit it to that: with `secrets` here, its credentials
+  # can read every Secret.
+  contents:
+    - persistentvolumeclaims
+    - configmaps
+    - services
+    - serviceaccounts
+    - pods
+    - deployments.apps
+    - statefulsets.apps
+    - daemonsets.apps
+    - replicasets.apps
+    - jobs.batch
+    - cronjobs.batch
+    - ingresses.networking.k8s.io
 
 registries:
   # Ask registries about the tags of opted-in workloads.

@@ -19,12 +19,13 @@ import (
 	"github.com/sexton-dev/sexton/internal/policy/finalizer"
 	"github.com/sexton-dev/sexton/internal/policy/reap"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/policy/spelling"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // jobs lists every policy.
-var jobs = []policy.Job{refresh.Job{}, adoption.Job{}, finalizer.Job{}, anchor.Job{}, reap.Job{}, expiry.Job{}}
+var jobs = []policy.Job{refresh.Job{}, adoption.Job{}, finalizer.Job{}, anchor.Job{}, reap.Job{}, expiry.Job{}, spelling.Job{}}
 
 // batchSize is about how many records one call of Decide returns, so that the first commands of a large push do not
 // wait for the last.

@@ -54,7 +54,7 @@ func Restrains(value string) bool {
 
 // Reloads reports whether annotations have a value of Reload that is no opt-out.
 func Reloads(annotations map[string]string) bool {
-	return Restrains(annotations[Reload]) && !strings.EqualFold(strings.TrimSpace(annotations[Reload]), "never")
+	return Restrains(annotations[Reload]) && !strings.EqualFold(strings.TrimSpace(annotations[Reload]), Never)
 }
 
 // Stamp names one refresh: when it was decided, which orders the refreshes of a workload, and its cause.

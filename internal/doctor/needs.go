@@ -28,6 +28,10 @@ type Cluster struct {
 	Hashed []kinds.Kind
 	// ForJanitor holds the namespaces and workloads that have kube-janitor's annotations, if those are obeyed.
 	ForJanitor []*pb.Object
+	// Parents holds the kinds of the controllers that objects have, by the key of the objects' kind.
+	Parents map[string][]kinds.Kind
+	// Misspelt holds a message for each object with a key that Sexton cannot obey.
+	Misspelt []string
 }
 
 // Needs lists the rights of each service.
@@ -49,21 +53,21 @@ func NeedsOf(c *Cluster, all map[string]*Cluster) Needs {
 	}
 	for _, rule := range c.Rules.Finalizer {
 		in := needs.worker(bus.Finalizer, c, &rule.Common)
-		if in.need("get patch", rule.Owner); rule.OwnerLabel != "" {
+		in.need("get patch", rule.Owner)
+		shared := in
+		shared.onlyIf = "what two owners list is to stay until both have gone"
+		shared.need("list", slices.DeleteFunc([]kinds.Kind{rule.Owner}, isSecret)...)
+		if rule.OwnerLabel != "" {
 			in.namespaces = nil
 		}
-		in.need("get delete", rule.InventoryKinds()...)
-		in.toUndo(rule.InventoryKinds()...)
+		in.toDelete(c, rules.FinalizerKind, rule.InventoryKinds()...)
 	}
 	for _, rule := range c.Rules.Anchor {
-		in := needs.worker(bus.Deleter, c, &rule.Common)
-		in.need("get delete", kinds.ConfigMap)
-		in.toUndo(kinds.ConfigMap)
+		needs.worker(bus.Deleter, c, &rule.Common).toDelete(c, rules.AnchorKind, kinds.ConfigMap)
 	}
 	for _, rule := range c.Rules.Reap {
 		in := needs.worker(bus.Deleter, c, &rule.Common)
-		in.need("get delete", rule.Targets...)
-		in.toUndo(rule.Targets...)
+		in.toDelete(c, rules.ReapKind, rule.Targets...)
 		if source := rule.Source; source != nil {
 			scope{Needs: needs, service: bus.Deleter, by: rule.Key, namespaces: []string{source.GetNamespace()}, name: source.GetName()}.need("get", kinds.Of(source))
 		}
@@ -71,9 +75,7 @@ func NeedsOf(c *Cluster, all map[string]*Cluster) Needs {
 		in.need("get", rule.Targets...)
 	}
 	for _, rule := range c.Rules.Expiry {
-		in := needs.worker(bus.Deleter, c, &rule.Common)
-		in.need("get delete", rule.Targets...)
-		in.toUndo(rule.Targets...)
+		needs.worker(bus.Deleter, c, &rule.Common).toDelete(c, rules.ExpiryKind, rule.Targets...)
 	}
 	return needs
 }
@@ -96,7 +98,7 @@ func (s scope) need(verbs string, on ...kinds.Kind) {
 
 func (s scope) toUndo(deleted ...kinds.Kind) {
 	s.onlyIf = "`sexton undo` is used"
-	s.need("create", slices.DeleteFunc(slices.Clone(deleted), func(kind kinds.Kind) bool { return kind.Key() == kinds.Secret })...)
+	s.need("create", slices.DeleteFunc(slices.Clone(deleted), isSecret)...)
 }
 
 func known(names ...string) (all []kinds.Kind) {
@@ -178,6 +180,9 @@ func (n Needs) refresh(c *Cluster) {
 			scopes = append(scopes, in)
 		}
 		for _, in := range scopes {
+			custom := in
+			custom.onlyIf = "a protected owner is to keep its pods from refreshes"
+			custom.need("get", slices.DeleteFunc(c.ancestorsOf(known(kinds.Pod)), isBuiltIn)...)
 			in.need("get", known(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet)...)
 			if in.need("get list", known(kinds.Pod)...); service == bus.Restarter {
 				in.need("patch", known(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet)...)

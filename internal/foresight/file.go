@@ -42,6 +42,8 @@ const (
 type Draft struct {
 	Kind, Name string
 	spec       map[string]any
+	// problem names the fields that were written with no value, which the spec no longer shows.
+	problem string
 }
 
 // Key is KIND/NAME.
@@ -93,7 +95,7 @@ func ReadRules(text []byte) (drafts []Draft, err error) {
 }
 
 func (d document) draft(schema *spec.Schema, earlier []Draft) (Draft, error) {
-	draft := Draft{Kind: d.Kind, Name: d.Metadata.Name, spec: d.Spec}
+	draft := Draft{Kind: d.Kind, Name: d.Metadata.Name, spec: d.Spec, problem: rules.BlankProblem(d.Kind, d.Spec)}
 	switch {
 	case schema == nil || d.APIVersion != rules.APIVersion:
 		return draft, fmt.Errorf("the rules are %s, of %s", strings.Join(rules.Kinds, ", "), rules.APIVersion)
@@ -119,10 +121,10 @@ func complete(path string, value any, schema spec.Schema) (err error) {
 		}
 	}
 	fields, isObject := value.(map[string]any)
+	maps.DeleteFunc(fields, func(_ string, field any) bool { return field == nil })
 	if !isObject || len(schema.Properties) == 0 {
 		return err
 	}
-	maps.DeleteFunc(fields, func(_ string, field any) bool { return field == nil })
 	for name, property := range schema.Properties {
 		if fields[name] == nil && property.Default != nil {
 			fields[name] = runtime.DeepCopyJSONValue(property.Default)
@@ -161,7 +163,7 @@ func (d Draft) fact(cluster string, present *pb.Object, at time.Time) *pb.Object
 		acted["maxConcurrent"] = 0
 	}
 	text, _ := json.Marshal(acted) // it was read from JSON
-	fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(text)}}
+	fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(text), Problem: d.problem}}
 	return fact
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -16,6 +17,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/policy/expiry"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
@@ -188,9 +190,16 @@ func (p *Plan) foretell() {
 			continue
 		}
 		for object := range policy.Targets(p.cluster, &rule.Common, rule.Selects) {
-			if entry := standingUnder(p.cluster, &rule.Common, object); entry.GetReason() == ledger.Expiring && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
-				p.Entries = append(p.Entries, entry)
+			entry := standingUnder(p.cluster, &rule.Common, object)
+			if entry.GetReason() != ledger.Expiring || listed[entry.GetTarget().GetUid()+entry.GetRule()] {
+				continue
 			}
+			// A parent may put the end off.
+			own, finding := expiry.Judge(rule, object, p.cluster.State.GetCompat()), expiry.JudgeIn(p.cluster, rule, object)
+			if own.Condemns() && finding.Condemns() {
+				entry.Message = strings.Replace(entry.GetMessage(), own.Forecast.Warning.Message, finding.Forecast.Warning.Message, 1)
+			}
+			p.Entries = append(p.Entries, entry)
 		}
 	}
 }
@@ -204,6 +213,8 @@ func (p *Plan) sumUp() {
 			p.Unready = errors.Join(p.Unready, fmt.Errorf("%s would not be ready, and so do nothing: %w", draft.Key(), why))
 		} else if !slices.ContainsFunc(slices.Collect(p.cluster.OfKind(kinds.Namespace)), p.rule(draft).Covers) {
 			p.note("No namespace is in the scope of %s.", draft.Key())
+		} else if rule := p.rule(draft); rule.IsDeleting() && rule.CoversAll() {
+			p.note("%s deletes, and covers every namespace but the system's, future ones too. spec.namespaces narrows it.", draft.Key())
 		}
 	}
 	for _, rule := range p.cluster.Rules.Deleting() {

@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
 	"github.com/sexton-dev/sexton/internal/policy"
@@ -60,34 +57,4 @@ func (g *Gate) removeFinalizer(ctx context.Context, object *live.Object, finaliz
 	patch := newMetadataPatch(object.Fact())
 	patch.Finalizers = slices.DeleteFunc(append([]string{}, object.Meta.GetFinalizers()...), func(other string) bool { return other == finalizer })
 	return g.patchMetadata(ctx, object, patch)
-}
-
-// DeleteListed deletes an object of the target's inventory. A protected one is refused with the result skipped. entry is
-// the key of its entry in the ledger.
-func (p *Pass) DeleteListed(ctx context.Context, entry string, object *live.Object, propagation metav1.DeletionPropagation) error {
-	under, err := p.standing()
-	if p.rehearsal {
-		under = p.Rules.All()
-	} else if err != nil {
-		return err
-	}
-	surroundings, home := p.Surroundings, kinds.Home(object.Fact().GetRef())
-	if home != kinds.Home(p.command.GetTarget()) {
-		if p.namespaces[home] == nil {
-			if p.namespaces[home], err = readHome(ctx, p.Live, object.Fact().GetRef()); err != nil {
-				return err
-			}
-		}
-		surroundings.Namespace = p.namespaces[home]
-	}
-	if protection := surroundings.Protection(under, object.Fact()); protection != nil {
-		return protection
-	}
-	if p.rehearsal {
-		return nil
-	}
-	if err := p.keep(ctx, entry, object.Resource, object.Fact()); err != nil {
-		return err
-	}
-	return p.delete(ctx, object.Resource, object.Fact(), &propagation)
 }

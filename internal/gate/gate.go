@@ -55,6 +55,8 @@ type Pass struct {
 	// keeper is nil if no copies are kept.
 	keeper              Keeper
 	undoable, rehearsal bool
+	// protectedParent is set for a refresh. It reads within the attempt's time.
+	protectedParent func(*pb.Object) (*ledger.Verdict, error)
 }
 
 // Request is an attempt at a command.
@@ -75,6 +77,9 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 	}}
 	if command.GetAction() != ledger.AddFinalizer { // as in the policy
 		pass.Surroundings.Now = g.cluster.Now()
+	}
+	if command.GetRefresh() != nil {
+		pass.protectedParent = func(object *pb.Object) (*ledger.Verdict, error) { return pass.refreshProtection(ctx, object) }
 	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
@@ -151,10 +156,14 @@ func (p *Pass) admit(object *pb.Object) error {
 	if err != nil {
 		return err
 	}
-	if protection := p.Surroundings.Protection(under, object); protection != nil {
+	protection := p.Surroundings.Protection(under, object)
+	if protection == nil && p.protectedParent != nil {
+		protection, err = p.protectedParent(object)
+	}
+	if protection != nil {
 		return protection.WithResult(ledger.Waiting)
 	}
-	return nil
+	return err
 }
 
 // admitUnprotected is admit without the protections. It returns the rules that the command stands under.

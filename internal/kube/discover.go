@@ -67,13 +67,17 @@ func (c *Cluster) Resolve(ctx context.Context, kind kinds.Kind) (Resource, error
 	if err != nil {
 		return Resource{}, fmt.Errorf("%w for %s: %v", ErrDiscovery, kind.APIVersion, err) //nolint:errorlint // its status is not about the object
 	}
+	c.remember(kind, resource)
+	return resource, nil
+}
+
+func (c *Cluster) remember(kind kinds.Kind, resource Resource) {
 	c.discovered.mu.Lock()
 	defer c.discovered.mu.Unlock()
 	if c.discovered.resources == nil {
 		c.discovered.resources = map[kinds.Kind]Resource{}
 	}
 	c.discovered.resources[kind] = resource
-	return resource, nil
 }
 
 // Forget makes the next Resolve of a kind ask the cluster.

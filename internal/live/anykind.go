@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -55,12 +53,7 @@ func (r *Reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Fiel
 			if read == nil || err != nil {
 				return nil, err
 			}
-			object := &Object{Resource: resource, read: read}
-			if object.Meta, err = meta.Accessor(read); err != nil {
-				return nil, err
-			}
-			object.fact, err = slim.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields}.Fact(read)
-			return object, err
+			return r.object(resource, fields, read)
 		})
 		return err
 	})

@@ -30,6 +30,10 @@ type reads struct {
 	objects  together.Reads[*Object]
 	lists    together.Reads[[]*pb.Object]
 	podLists together.Calls[string, []*pb.Object]
+
+	wholeLists together.Reads[[]*Object]
+	claimUsers together.Reads[map[string][]*pb.Object]
+	stored     together.Reads[kube.Stored]
 }
 
 // NewReader returns a reader of a cluster, each of whose reads begins after it is asked for.
@@ -65,7 +69,7 @@ func (r *Reader) list(ctx context.Context, resource kube.Resource, fields []fiel
 }
 
 func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) (facts []*pb.Object, err error) {
-	lens := slim.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields}
+	lens := r.lens(resource, fields)
 	_, err = r.cluster.List(ctx, resource, namespace, selector, func(page []runtime.Object) error {
 		for _, object := range page {
 			fact, err := lens.Fact(object)
@@ -77,6 +81,10 @@ func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []f
 		return nil
 	})
 	return facts, err
+}
+
+func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) slim.Lens {
+	return slim.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields}
 }
 
 // Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.

@@ -20,6 +20,8 @@ type Reach struct {
 	Object func(*pb.Object)
 	// Dependents, if set, touches the errands about other objects that a change of this one bears on.
 	Dependents func(*pb.Object)
+	// Descendant, if set, does the same for an object whose parent has changed.
+	Descendant func(*pb.Object)
 }
 
 // Of touches the errands that a record, which is yet to be applied, may change.
@@ -34,12 +36,12 @@ func (r Reach) Of(record proto.Message) {
 		r.changed(record)
 	case *pb.Removed:
 		r.changed(r.Cluster.Object(record.GetObject().GetUid()))
-		r.key(r.Cluster.Ruling(record.GetRulingTicket()).GetCaseKey())
+		r.ruled(r.Cluster.Ruling(record.GetRulingTicket()))
 		r.refreshChanged(record.GetCaseKey(), nil)
 	case *pb.Outcome:
 		r.key(record.GetCaseKey())
 	case *pb.Ruling:
-		r.key(record.GetCaseKey())
+		r.ruled(record)
 		if record.GetCaseKey() == nil {
 			r.Touch(Stored)
 		}
@@ -62,6 +64,27 @@ func (r Reach) refreshChanged(key *pb.CaseKey, after *pb.Case) {
 	}
 }
 
+// descendants touches the errands about the objects that a parent's wishes cover.
+func (r Reach) descendants(parent *pb.Object) {
+	if parent == nil || r.RuleKind == rules.FinalizerKind || !r.Cluster.Rules.Has(r.RuleKind) {
+		return
+	}
+	for _, child := range descendants(r.Cluster, parent) {
+		r.Object(child)
+		if r.Descendant != nil {
+			r.Descendant(child)
+		}
+	}
+}
+
+// ruled touches the errand that a ruling is about. A refusal covers the target's descendants too.
+func (r Reach) ruled(ruling *pb.Ruling) {
+	r.key(ruling.GetCaseKey())
+	if ruling.GetCaseKey().GetJob() == r.Job {
+		r.descendants(r.Cluster.Object(ruling.GetTargetUid()))
+	}
+}
+
 func (r Reach) key(key *pb.CaseKey) {
 	if key.GetJob() == r.Job {
 		r.Touch(key.GetUid())
@@ -72,9 +95,11 @@ func (r Reach) changed(object *pb.Object) {
 	if object == nil {
 		return
 	}
-	if r.Object(object); r.Dependents != nil {
+	r.Object(object)
+	if r.Dependents != nil {
 		r.Dependents(object)
 	}
+	r.descendants(object)
 	switch ref := object.GetRef(); kinds.KeyOf(ref) {
 	case r.RuleKind:
 		r.Touch(Everything)
@@ -97,7 +122,11 @@ func (r Reach) changed(object *pb.Object) {
 // Place gathers the surroundings of an object, and reports whether the view knows them and the object's kind yet.
 func Place(cluster *view.Cluster, ref *pb.Ref) (s Surroundings, known bool) {
 	s = SurroundingsIn(cluster, kinds.Home(ref))
-	return s, cluster.Follows(kinds.Namespace, kinds.KeyOf(ref)) && (s.Namespace != nil || kinds.Home(ref) == "")
+	key := kinds.KeyOf(ref)
+	if (key == kinds.Pod || key == kinds.Claim) && !cluster.Follows(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet) {
+		return s, false // Its parent may be protected, and not listed yet.
+	}
+	return s, cluster.Follows(kinds.Namespace, key) && (s.Namespace != nil || kinds.Home(ref) == "")
 }
 
 // Targets returns the objects of a rule's kinds that it selects.

@@ -31,34 +31,6 @@ type Surroundings struct {
 	Now time.Time
 }
 
-// Protection says why the namespace, or one of the objects in it, must be left alone under these rules, or returns nil.
-func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *ledger.Verdict {
-	name := s.Namespace.GetRef().GetName()
-	system := name != "" && slices.Contains([]string{KubeSystem, "kube-public", "kube-node-lease", s.OwnNamespace}, name)
-	if system && !slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.Names(name) }) {
-		return ledger.Say(ledger.Skipped, ledger.ProtectedNamespace, "namespace %s is left alone unless a rule names it literally", name)
-	}
-	if verdict := Protected(s.Namespace); verdict != nil {
-		return verdict
-	}
-	return cmp.Or(Protected(objects...), restored(under, objects))
-}
-
-// Protected says why one of the objects itself must be left alone, or returns nil.
-func Protected(objects ...*pb.Object) *ledger.Verdict {
-	for _, object := range objects {
-		switch {
-		case object.GetAnnotations()[annotation.Protect] == annotation.TooLarge:
-			return ledger.Say(ledger.Skipped, ledger.Protected, "%s has more labels or containers than Sexton reads", ledger.Describe(object.GetRef()))
-		case annotation.Restrains(object.GetAnnotations()[annotation.Protect]):
-			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated %s", ledger.Describe(object.GetRef()), annotation.Protect)
-		case object.GetPod().GetMirror():
-			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is a mirror pod", ledger.Describe(object.GetRef()))
-		}
-	}
-	return nil
-}
-
 // Hold says why nothing may be written under these rules at present, or returns nil. The strictest rule wins.
 func (s Surroundings) Hold(under []*rules.Common) *ledger.Verdict {
 	var keys []string
@@ -107,28 +79,30 @@ func (s Surroundings) closedWindow(under []*rules.Common) *ledger.Verdict {
 	return ledger.Say(ledger.Held, ledger.OutsideWindow, "the windows of %s are not open together in the foreseeable future", strings.Join(closed, " and "))
 }
 
-// restored says which of the objects `sexton undo` has put out of the reach of one of these rules, or returns nil.
-func restored(under []*rules.Common, objects []*pb.Object) *ledger.Verdict {
-	for _, object := range objects {
-		for _, key := range strings.Fields(object.GetAnnotations()[annotation.Restored]) {
-			if slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.Key == key }) {
-				return ledger.Say(ledger.Skipped, ledger.Restored, "`sexton undo` brought %s back after %s had deleted it; to end that, remove its annotation %s",
-					ledger.Describe(object.GetRef()), key, annotation.Restored)
-			}
-		}
-	}
-	return nil
-}
-
 // Pause says which pause covers an action under these rules, or returns nil.
 func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
-	if annotation.Restrains(s.KubeSystem.GetAnnotations()[annotation.Paused]) {
-		return ledger.Say(ledger.Held, ledger.Paused, "namespace kube-system is annotated %s", annotation.Paused)
+	if pause := cmp.Or(pausedByMark(s.KubeSystem), s.NamespacePause()); pause != nil {
+		return pause
 	}
 	if pauses := Pauses(s.Controls, s.Cluster, ruleKeys); len(pauses) > 0 {
 		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `sexton resume` ends that", DescribePause(pauses[0]))
 	}
 	return nil
+}
+
+// NamespacePause says how the namespace asks for a pause of its own, or returns nil.
+func (s Surroundings) NamespacePause() *ledger.Verdict { return pausedByMark(s.Namespace) }
+
+func pausedByMark(namespace *pb.Object) *ledger.Verdict {
+	mark, paused := MarksOf(namespace)[0].Find(annotation.Paused, annotation.Mark.Restrains)
+	switch name := namespace.GetRef().GetName(); {
+	case !paused:
+		return nil
+	case mark.Likely != "":
+		return ledger.Say(ledger.Held, ledger.Paused, "namespace %s is %s", name, mark.Mistake())
+	default:
+		return ledger.Say(ledger.Held, ledger.Paused, "namespace %s is %s %s", name, mark.How(), mark.Key)
+	}
 }
 
 // Pauses returns the pauses that cover an action in a cluster under these rules.

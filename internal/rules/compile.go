@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/fieldpath"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
@@ -42,6 +44,8 @@ type Common struct {
 
 	namespaces        globs
 	namespaceSelector labels.Selector
+	// keys lists the labels and annotations that the spec names.
+	keys []string
 }
 
 // Need is a kind that a rule names, and the field that it reads there, if any.
@@ -75,6 +79,28 @@ func (c *Common) Names(namespace string) bool {
 	return c.Problem == "" && slices.ContainsFunc(c.namespaces, func(g *glob.Pattern) bool { return g.String() == namespace })
 }
 
+// CoversAll reports whether every namespace is in the rule's scope.
+func (c *Common) CoversAll() bool {
+	matchesAll := func(g *glob.Pattern) bool { return strings.Trim(g.String(), "*") == "" }
+	return c.namespaceSelector.Empty() && (len(c.namespaces) == 0 || slices.ContainsFunc(c.namespaces, matchesAll))
+}
+
+// IsDeleting reports whether the rule's job is to delete.
+func (c *Common) IsDeleting() bool { return deletes(c.Ref.GetKind()) }
+
+func deletes(kind string) bool { return kind != RefreshKind && kind != AdoptionKind }
+
+// NamesKey reports whether the spec names a label or an annotation, as in a selector.
+func (c *Common) NamesKey(key string) bool { return slices.Contains(c.keys, key) }
+
+// NamesKeysOfSexton reports whether one of those keys is addressed to Sexton.
+func (c *Common) NamesKeysOfSexton() bool {
+	return slices.ContainsFunc(c.keys, func(key string) bool {
+		_, unknown := annotation.Unknown(key)
+		return unknown || slices.Contains(annotation.Read, key)
+	})
+}
+
 // NamedNamespaces returns the rule's namespaces if it names them all literally, or else nil.
 func (c *Common) NamedNamespaces() (names []string) {
 	for _, pattern := range c.namespaces {
@@ -98,12 +124,16 @@ func ParseDuration(text string) (time.Duration, error) {
 type compiler struct {
 	problems []string
 	needs    []Need
+	keys     []string
 	// unread is set if part of the spec is beyond this program. That part may be a restraint, so the rule holds all.
 	unread bool
 }
 
 // decode reads a rule's spec. The API server has filled in the defaults.
 func (c *compiler) decode(fact *pb.Object, spec any) {
+	if problem := fact.GetRule().GetProblem(); problem != "" {
+		c.problems = append(c.problems, problem)
+	}
 	if fact.GetRule().GetSpecJson() == "" {
 		c.fail("spec", errors.New("is larger than 256 KiB"))
 		c.unread = true
@@ -123,7 +153,7 @@ func (c *compiler) understands(err error) {
 
 func (c *compiler) finish(rule *Common) {
 	rule.Suspend = rule.Suspend || c.unread
-	rule.Problem = strings.Join(c.problems, "; ")
+	rule.Problem, rule.keys = strings.Join(c.problems, "; "), c.keys
 	rule.Needs = slices.DeleteFunc(c.needs, func(need Need) bool {
 		return rule.Problem != "" && (need.Field != nil || need.Spelling || need.Hashed || need.Kind.Name == "" || need.Kind.Group() == kinds.SextonGroup)
 	})
@@ -193,7 +223,9 @@ func (c *compiler) duration(field string, text Duration, unset time.Duration) ti
 
 func (c *compiler) selector(field string, spec Selector) labels.Selector {
 	converted := metav1.LabelSelector{MatchLabels: spec.MatchLabels}
+	c.keys = slices.AppendSeq(c.keys, maps.Keys(spec.MatchLabels))
 	for _, requirement := range spec.MatchExpressions {
+		c.keys = append(c.keys, requirement.Key)
 		converted.MatchExpressions = append(converted.MatchExpressions, metav1.LabelSelectorRequirement{
 			Key: requirement.Key, Operator: metav1.LabelSelectorOperator(requirement.Operator), Values: requirement.Values,
 		})

@@ -140,13 +140,15 @@ func CompileFinalizer(fact *pb.Object) *Finalizer {
 	for _, allowed := range rule.allowed {
 		c.needs = append(c.needs, Need{Kind: allowed.compile(), Spelling: true})
 	}
+	c.keys = append(c.keys, rule.Finalizer)
 	rule.Targets = []kinds.Kind{rule.Owner}
 	c.finish(&rule.Common)
 	return rule
 }
 
-// qualifiedName checks the key of a label or an annotation.
+// qualifiedName checks the key of a label or an annotation, and notes that the rule names it.
 func (c *compiler) qualifiedName(field, name string) {
+	c.keys = append(c.keys, name)
 	if problems := content.IsLabelKey(name); len(problems) > 0 {
 		c.fail(field, errors.New(problems[0]))
 	}

@@ -154,7 +154,7 @@ func CompileReap(fact *pb.Object) *Reap {
 		Stamp: fieldpath.NewField(fieldpath.Stamp, "", fieldpath.Of("metadata", "annotations", instance.Key), fieldpath.Only{}),
 	}
 	c.qualifiedName("spec.instance.key", instance.Key)
-	if instance.Key == "kubectl.kubernetes.io/last-applied-configuration" {
+	if instance.Key == lastApplied {
 		c.fail("spec.instance.key", errors.New("that annotation holds an object's contents, which Sexton does not publish"))
 	}
 	for _, kind := range spec.Kinds {

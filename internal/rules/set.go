@@ -53,6 +53,12 @@ func (s *Set) All() []*Common {
 	return slices.Concat(Commons(s.Refresh), Commons(s.Adoption), Commons(s.Finalizer), Commons(s.Anchor), Commons(s.Reap), Commons(s.Expiry))
 }
 
+// Has reports whether there is a rule of a kind.
+func (s *Set) Has(kind string) bool {
+	counts := []int{len(s.Refresh), len(s.Adoption), len(s.Finalizer), len(s.Anchor), len(s.Reap), len(s.Expiry)}
+	return counts[slices.Index(Kinds, kind)] > 0
+}
+
 // Deleting returns the rules that have a brake.
 func (s *Set) Deleting() []*Deleting {
 	var all []*Deleting

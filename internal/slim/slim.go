@@ -27,8 +27,6 @@ import (
 )
 
 const (
-	// maxAnnotation cuts values, which may have 256 KiB. Every value that Sexton understands is shorter.
-	maxAnnotation = 300
 	// Kubernetes allows objects that no NATS message can hold, and one of them must not stop the watcher.
 	maxFact       = 256 << 10
 	maxContainers = 100
@@ -74,7 +72,7 @@ func (l Lens) Fact(object runtime.Object) (*pb.Object, error) {
 				return nil, err
 			}
 			fact.Labels, fact.Generation = nil, o.GetGeneration()
-			fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec)}}
+			fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec), Problem: rules.AppliedProblem(l.Kind.Name, o)}}
 		} else if l.Hasher != nil {
 			fact.Contents = l.Hasher.contents(o)
 		}
@@ -123,7 +121,7 @@ func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {
 		Created:         timestamppb.New(o.GetCreationTimestamp().Time),
 		Deleting:        o.GetDeletionTimestamp() != nil,
 		Labels:          o.GetLabels(),
-		Annotations:     annotations(o.GetAnnotations()),
+		Annotations:     annotations(annotation.Marks{Annotations: o.GetAnnotations(), Labels: o.GetLabels()}),
 		Finalizers:      o.GetFinalizers(),
 		Orphaning:       IsOrphaning(o),
 		Gitops:          gitOpsTool(o),
@@ -134,6 +132,7 @@ func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 		fact.Controller = &pb.Ref{ApiVersion: owner.APIVersion, Kind: owner.Kind, Namespace: o.GetNamespace(), Name: owner.Name, Uid: string(owner.UID)}
 	}
+	noteOwners(fact, o)
 	return fact
 }
 
@@ -153,21 +152,4 @@ func namespace(o *corev1.Namespace) *pb.Object {
 // IsOrphaning reports whether an object is being deleted with the wish, not yet met, to keep its dependents.
 func IsOrphaning(o metav1.Object) bool {
 	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), metav1.FinalizerOrphanDependents)
-}
-
-func annotations(all map[string]string) map[string]string {
-	var kept map[string]string
-	for key, value := range all {
-		length := maxAnnotation
-		if compat.ToolOf(key) != "" {
-			length = compat.MaxValue
-		} else if !slices.Contains(annotation.Read, key) {
-			continue
-		}
-		if kept == nil {
-			kept = map[string]string{}
-		}
-		kept[key] = fmt.Sprintf("%.*s", length, value) // counts characters, so the text stays valid UTF-8
-	}
-	return kept
 }

@@ -12,7 +12,8 @@ import (
 
 func workload(kind string, o metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, detail *pb.Workload) *pb.Object {
 	detail.Containers = containers(&template.Spec)
-	detail.TemplateLabels, detail.TemplateAnnotations = template.Labels, annotations(template.Annotations)
+	detail.TemplateLabels = template.Labels
+	detail.TemplateAnnotations = annotations(annotation.Marks{Annotations: template.Annotations, Labels: template.Labels})
 	detail.Sources = sources(o.GetNamespace(), &template.Spec)
 	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil { // it only narrows a list
 		detail.Selector = parsed.String()

@@ -47,6 +47,11 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if err != nil {
 		return worker.Classify(err)
 	}
+	ancestors, err := attempt.Together.Ancestors(ctx, object)
+	if err != nil {
+		return worker.Classify(err)
+	}
+	child.Ancestors = func(*pb.Object) []*pb.Object { return ancestors } // The planner has looked at the new owner's.
 	if refusal := attempt.Confirm(child.Wish()); refusal != nil {
 		return worker.Obey(refusal)
 	}

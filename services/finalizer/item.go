@@ -8,10 +8,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/sexton-dev/sexton/internal/gate"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/finalizer"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -48,7 +50,7 @@ func (s *sweep) remove(ctx context.Context, next item) *worker.Result {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kube.ErrDiscovery) {
 		s.unanswered[kinds.Of(next.Ref)] = err
 	}
-	result, key := worker.Classify(err), next.entryKey()
+	result, key := classify(err), next.entryKey()
 	verdict := result.Verdict()
 	if verdict.Result != ledger.Done && verdict.Result != ledger.Skipped {
 		state, key = failing, key+verdict.Reason
@@ -98,10 +100,52 @@ func (s *sweep) attemptRemoval(ctx context.Context, next item) (target *pb.Ref, 
 	if target = object.Fact().GetRef(); object.Fact().GetDeleting() {
 		return target, asked, s.alreadyGone("being deleted")
 	}
-	if err := s.DeleteListed(ctx, next.entryKey(), object, next.Rule.Propagation); err != nil {
+	if err := s.delete(ctx, next, object); err != nil {
 		return target, skipped, err
 	}
-	return target, asked, ledger.Say(ledger.Done, ledger.OwnerDeleted, "deleted as part of the inventory of %s", ledger.Describe(next.Owner.GetRef()))
+	deed := "deleted"
+	if policy.IsRunning(object.Fact()) {
+		deed, s.evicted[object.Fact().GetController().GetUid()] = "evicted", true
+	}
+	return target, asked, ledger.Say(ledger.Done, ledger.OwnerDeleted, "%s as part of the inventory of %s",
+		deed, ledger.Describe(next.Owner.GetRef()))
+}
+
+// delete deletes the object of an entry, unless it is another's, is protected, or would take along what is.
+func (s *sweep) delete(ctx context.Context, next item, object *live.Object) (err error) {
+	listed := gate.Listed{Object: object, Propagation: next.Rule.Propagation}
+	if listed.Ancestors, err = s.Relatives(ctx, object); err != nil {
+		return err
+	}
+	if err := s.checkOwnership(ctx, next, listed); err != nil {
+		return err
+	}
+	if s.contents, err = s.AdmitListed(ctx, listed); err != nil {
+		return err
+	}
+	if objection := s.contents.Objection(); objection != nil {
+		// An approval is for one entry, although two may take the same protected objects along.
+		objection.ID = ledger.ID(objection.ID, object.Fact().GetRef().GetUid())
+		if objection.ID != finalizer.Waives(s.Command.GetFinalizer()) {
+			return objectionError{objection}
+		}
+	}
+	if err := s.awaitTurn(ctx, listed); err != nil {
+		return err
+	}
+	return s.DeleteListed(ctx, next.entryKey(), listed)
+}
+
+// objectionError holds an entry for an operator's approval.
+type objectionError struct{ *policy.Objection }
+
+func (e objectionError) Error() string { return e.Verdict.Error() }
+
+func classify(err error) worker.Result {
+	if objected, is := errors.AsType[objectionError](err); is {
+		return worker.Object(objected.Objection)
+	}
+	return worker.Classify(err)
 }
 
 func (s *sweep) alreadyGone(how string) *ledger.Verdict {

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/gate"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/finalizer"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/worker"
@@ -37,7 +38,7 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 		return answer, err
 	}
 	content, err := object.Content()
-	s := &sweep{Attempt: worker.Attempt{Pass: pass, Command: command}}
+	s := &sweep{Attempt: worker.Attempt{Pass: pass, Command: command}, rehearsal: true}
 	if _, malformed := s.list(owner, object, content); err != nil || malformed != nil {
 		err = cmp.Or(err, malformed)
 		answer.Entries = append(answer.Entries, ledger.ForCommand(command, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v", err)))
@@ -48,8 +49,10 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 			answer.Resume = int32(i)
 			break
 		}
+		s.contents = policy.Contents{}
 		ref, _, err := s.attemptRemoval(ctx, s.items[i])
-		verdict := worker.Classify(err).Verdict()
+		verdict := classify(err).Verdict()
+		answer.Notes = append(answer.Notes, s.contents.Notes(ref)...)
 		if verdict.Result == ledger.Done {
 			verdict = ledger.Say(ledger.DryRun, verdict.Reason, "would be %s", verdict.Message)
 		}

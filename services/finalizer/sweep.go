@@ -12,7 +12,9 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/finalizer"
+	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/slim"
 	"github.com/sexton-dev/sexton/internal/worker"
 )
@@ -36,6 +38,16 @@ type sweep struct {
 	worst *worker.Result
 	// unanswered holds the kinds that have timed out, whose other entries are not worth the same wait.
 	unanswered map[kinds.Kind]error
+
+	owner  *live.Object
+	claims []*rules.Finalizer
+	// others holds what the other owners list, once that has been read.
+	others map[listedName][]finalizer.Entry
+	// evicted holds the UIDs of the controllers that have lost a pod in this attempt.
+	evicted map[string]bool
+	// rehearsal is set for a plan, and contents is then what would go with the last entry.
+	rehearsal bool
+	contents  policy.Contents
 }
 
 // finalize works on the inventory, and removes the finalizer once all of it is gone.
@@ -95,8 +107,22 @@ func (s *sweep) try(ctx context.Context, next item) {
 	if s.progress.states[next.key] >= asked { // it is listed twice
 		return
 	}
-	if held := s.remove(ctx, next); held != nil && (s.worst == nil || held.Fails() && !s.worst.Fails()) {
+	if held := s.remove(ctx, next); held != nil && urgency(held) > urgency(s.worst) {
 		s.worst, s.progress.holder = held, next.key
+	}
+}
+
+// urgency ranks what holds an owner. Only the first is shown, so that must be what a person has to deal with.
+func urgency(held *worker.Result) int {
+	switch {
+	case held == nil:
+		return 0
+	case held.Fails():
+		return 3
+	case held.Verdict().Result == ledger.Held:
+		return 2
+	default:
+		return 1
 	}
 }
 
@@ -138,13 +164,14 @@ func whyStillThere(object *live.Object) string {
 
 // list fills in the items. It returns where they were looked for, and what is wrong there.
 func (s *sweep) list(owner finalizer.Owner, object *live.Object, content map[string]any) (paths []string, malformed error) {
+	s.owner, s.claims, s.evicted = object, owner.Claims(), map[string]bool{}
 	var blocks []string
 	for _, parent := range object.Meta.GetOwnerReferences() {
 		if parent.BlockOwnerDeletion != nil && *parent.BlockOwnerDeletion {
 			blocks = append(blocks, string(parent.UID))
 		}
 	}
-	for _, rule := range owner.Claims() {
+	for _, rule := range s.claims {
 		entries, problem := slim.Inventory(content, rule.Inventory.Path)
 		malformed, paths = cmp.Or(malformed, problem), append(paths, rule.Inventory.Path.String())
 		for _, ref := range slices.Backward(entries) {

@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/compat"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/policy/spelling"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -46,10 +47,11 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 
 func (a api) examine(ctx context.Context, c *doctor.Cluster, service string, needs []*pb.Right) []*pb.Finding {
 	user := bus.User{Service: service, Cluster: c.Name}
-	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: &pb.AccessQuery{Rights: needs, Crds: service == bus.Watcher}}})
-	findings := doctor.JudgeAccess(user, needs, answer.GetAccess(), err)
+	query := &pb.AccessQuery{Rights: needs, Crds: service == bus.Watcher, Searched: doctor.Searched(c, service)}
+	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
+	findings := append(doctor.JudgeAccess(user, needs, answer.GetAccess(), err), doctor.JudgeSearch(c, service, answer.GetAccess())...)
 	if service == bus.Watcher && err == nil {
-		return slices.Concat(doctor.JudgeCRDs(c.Name, answer.GetAccess()), doctor.JudgeJanitor(c), findings)
+		return slices.Concat(doctor.JudgeCRDs(c.Name, answer.GetAccess()), doctor.JudgeJanitor(c), doctor.JudgeWishes(c), findings)
 	}
 	if service == bus.Finalizer {
 		return append(findings, doctor.JudgeInventories(c)...)
@@ -87,7 +89,16 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 				if namespace := decided.GetSubject().GetNamespace(); decided.GetRefresh() != nil && ruleless && !slices.Contains(c.Annotated, namespace) {
 					c.Annotated = append(c.Annotated, namespace)
 				}
-			}))
+				if decided.GetRefresh() != nil && !kinds.RunsContainers(decided.GetSubject()) {
+					c.NoteParent(&pb.Ref{ApiVersion: "v1", Kind: kinds.Pod}, decided.GetSubject())
+				}
+				for _, standing := range decided.GetStandings() {
+					if decided.GetKey().GetJob() == spelling.JobName {
+						c.Misspelt = append(c.Misspelt, standing.GetMessage())
+					}
+				}
+			}),
+			a.surveyParents(ctx, c))
 		for _, kind := range []string{kinds.Namespace, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet} {
 			if !janitor {
 				break
@@ -100,4 +111,20 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 		}
 	}
 	return known, err
+}
+
+// surveyParents finds the kinds of the controllers that workloads have, and the objects that rules delete.
+func (a api) surveyParents(ctx context.Context, c *doctor.Cluster) (err error) {
+	children := map[string]bool{kinds.Deployment: true, kinds.StatefulSet: true, kinds.DaemonSet: true, kinds.ReplicaSet: true}
+	for _, rule := range c.Rules.Deleting() {
+		for _, kind := range rule.Targets {
+			children[kind.Key()] = true
+		}
+	}
+	for key := range children {
+		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(c.Name, key), func(fact *pb.Object) {
+			c.NoteParent(fact.GetRef(), fact.GetController())
+		}))
+	}
+	return err
 }

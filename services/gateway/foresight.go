@@ -101,6 +101,11 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 			}
 		}
 		report = plan.Run(ctx)
+		plan.Inspect(&report, func(query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
+			deleter := bus.User{Service: bus.Deleter, Cluster: r.cluster}
+			answer, err := a.Bus.AskService(ctx, deleter, &pb.ServiceQuery{Query: &pb.ServiceQuery_Removal{Removal: query}})
+			return answer.GetRemoval(), err
+		})
 		return a.addInventories(ctx, r.cluster, plan, &report)
 	}); err != nil {
 		return err
@@ -144,6 +149,7 @@ func (a api) addInventories(ctx context.Context, cluster string, plan *foresight
 				for _, item := range answer.GetInventory().GetEntries() {
 					item.Time, all = entry.GetTime(), append(all, item)
 				}
+				report.AddNotes(answer.GetInventory().GetNotes())
 				query.Resume = answer.GetInventory().GetResume()
 			}
 		}

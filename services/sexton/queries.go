@@ -7,6 +7,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"github.com/sexton-dev/sexton/services/deleter"
 	"github.com/sexton-dev/sexton/services/finalizer"
 	"github.com/sexton-dev/sexton/services/watcher"
 )
@@ -22,6 +23,8 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (answer *
 		answer.Survey, err = watcher.Survey(ctx, i.cluster, query.GetSurvey())
 	case query.GetInventory() != nil && i.Service == bus.Finalizer:
 		answer.Inventory, err = finalizer.Preview(ctx, i.cluster, query.GetInventory())
+	case query.GetRemoval() != nil && i.Service == bus.Deleter:
+		answer.Removal, err = deleter.Preview(ctx, i.cluster, query.GetRemoval())
 	case query.GetRestore() != nil && i.worker != nil:
 		answer.Restore, err = i.worker.Restore(ctx, query.GetRestore())
 	default:

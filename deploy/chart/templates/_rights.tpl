@@ -9,6 +9,10 @@ What each service may do, as YAML: the verbs for each resource, `everywhere` and
 {{- $workloads := append $rolled "replicasets.apps" }}
 {{- $anchors := $grants.anchor.anchors | ternary (list "configmaps") list }}
 {{- $deleted := concat $anchors $grants.reap.kinds $grants.expiry.kinds }}
+{{- $custom := $grants.parents | default list }}
+{{- $contents := $grants.contents | default list }}
+{{- /* A worker reads these to hear the wish of a target's parent, and of what a delete would take along. */}}
+{{- $parents := concat $workloads (list "pods" "services" "jobs.batch" "cronjobs.batch") $custom }}
 watcher:
   everywhere:
     - {verbs: [list, watch], of: {{ concat $grants.expiry.kinds ($grants.reload | ternary (list "configmaps") list) (.Values.watchSecrets | ternary (list "secrets") list) | toJson }}}
@@ -23,7 +27,7 @@ restarter:
     - {verbs: [list], of: [refreshrules.sexton.dev]}
   scope:
     {{- if $grants.refresh }}
-    - {verbs: [get], of: {{ toJson $workloads }}}
+    - {verbs: [get], of: {{ concat $workloads $custom | toJson }}}
     - {verbs: [get, list], of: [pods]}
     - {verbs: [patch], of: {{ toJson $rolled }}}
     {{- end }}
@@ -34,11 +38,18 @@ deleter:
     - {verbs: [get], of: {{ toJson $grants.reap.currentId }}}
   scope:
     {{- if $grants.refresh }}
-    - {verbs: [get], of: {{ toJson $workloads }}}
+    - {verbs: [get], of: {{ concat $workloads $custom | toJson }}}
     - {verbs: [get, list, delete], of: [pods]}
     - {verbs: [create], of: [pods], subresource: eviction}
     {{- end }}
     - {verbs: [get, delete], of: {{ toJson $deleted }}}
+    {{- if has "pods" $deleted }}
+    - {verbs: [create], of: [pods], subresource: eviction}
+    {{- end }}
+    {{- if $deleted }}
+    - {verbs: [get], of: {{ toJson $parents }}}
+    - {verbs: [list], of: {{ concat $contents (without $deleted "secrets" "namespaces") | toJson }}}
+    {{- end }}
     {{- if $grants.undo }}
     - {verbs: [create], of: {{ without $deleted "secrets" | toJson }}}
     {{- end }}
@@ -57,7 +68,15 @@ finalizer:
     - {verbs: [list], of: [finalizerrules.sexton.dev]}
   scope:
     - {verbs: [get, patch], of: {{ toJson $grants.finalizer.owners }}}
+    - {verbs: [list], of: {{ without $grants.finalizer.owners "secrets" | toJson }}}
     - {verbs: [get, delete], of: {{ toJson $grants.finalizer.inventory }}}
+    {{- if has "pods" $grants.finalizer.inventory }}
+    - {verbs: [create], of: [pods], subresource: eviction}
+    {{- end }}
+    {{- if $grants.finalizer.inventory }}
+    - {verbs: [get], of: {{ toJson $parents }}}
+    - {verbs: [list], of: {{ concat $contents (without $grants.finalizer.inventory "secrets" "namespaces") | toJson }}}
+    {{- end }}
     {{- if $grants.undo }}
     - {verbs: [create], of: {{ without $grants.finalizer.inventory "secrets" | toJson }}}
     {{- end }}

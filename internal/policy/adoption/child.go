@@ -27,6 +27,8 @@ type Child struct {
 	Unready []string
 	// Controller is the fact of the child's controller, if that is known.
 	Controller *pb.Object
+	// Ancestors returns the parents of the child or of an owner, and theirs. It is nil if they are not known.
+	Ancestors func(*pb.Object) []*pb.Object
 	// Crowded is set if there are too many owners for a worker to read.
 	Crowded bool
 	// Owners yields the owners of a ready rule, or at least those whose selector matches.
@@ -99,6 +101,11 @@ func (c Child) command(action, reason string, owner *pb.Object, would string) *p
 		Reason: reason, Order: &pb.Command_Adoption{Adoption: &pb.AdoptionOrder{Owner: owner.GetRef(), Unready: c.Unready, Crowded: c.Crowded}},
 	}}
 	protection := c.Protection(under, c.Object, owner)
+	if protection == nil && c.Ancestors != nil {
+		if above := policy.Protected(slices.Concat(c.Ancestors(c.Object), c.Ancestors(owner))...); above != nil {
+			protection = policy.BecauseOfParent(above)
+		}
+	}
 	if protection != nil && action == ledger.Release {
 		protection.Message += "; it will still be deleted with that owner"
 	}

@@ -61,7 +61,8 @@ func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Plan {
 func childWish(cluster *view.Cluster, object *pb.Object, surroundings policy.Surroundings) (wish *policy.Wish, known bool) {
 	child := Child{
 		Surroundings: surroundings, Object: object, Controller: cluster.Object(object.GetController().GetUid()), Selector: cluster.Selector,
-		Rules: RulesFor(cluster.Rules.Adoption, object.GetRef(), surroundings.Namespace),
+		Rules:     RulesFor(cluster.Rules.Adoption, object.GetRef(), surroundings.Namespace),
+		Ancestors: func(of *pb.Object) []*pb.Object { return policy.Ancestors(cluster, of) },
 		Owners: func(rule *rules.Adoption) iter.Seq[*pb.Object] {
 			return cluster.MaySelect(rule.Owner.Key(), object)
 		},
@@ -103,7 +104,7 @@ func selectorReport(cluster *view.Cluster, owner *pb.Object, surroundings policy
 // Affected implements policy.Job.
 func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
 	r := reach{cluster, touch}
-	policy.Reach{Cluster: cluster, Job: jobName, RuleKind: rules.AdoptionKind, Touch: touch, Object: r.object, Dependents: r.children}.Of(record)
+	policy.Reach{Cluster: cluster, Job: jobName, RuleKind: rules.AdoptionKind, Touch: touch, Object: r.object, Dependents: r.children, Descendant: r.children}.Of(record)
 }
 
 // Candidates implements policy.Job.

@@ -25,20 +25,30 @@ func Judge(rule *rules.Expiry, object *pb.Object, obeyed []string) *policy.Findi
 		return nil
 	}
 	life := LifetimeOf(rule, object, obeyed)
-	switch end := life.End.UTC().Format(time.RFC3339); {
+	switch {
 	case life.Unreadable != nil:
 		return &policy.Finding{Verdict: life.Unreadable}
 	case life.End.IsZero():
 		return nil
 	case object.GetGitops() != "":
-		return &policy.Finding{Verdict: ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "it does not expire, since %s would make it again", object.GetGitops())}
+		return &policy.Finding{Verdict: gitOpsManaged(object)}
 	default:
-		return &policy.Finding{
-			Basis: end, Verdict: ledger.Say(ledger.Done, ledger.Expired, "its time is up at %s, by %s", end, life.By),
-			Forecast: &policy.Forecast{
-				Due: life.End, Announce: life.End.Add(-rule.WarnBefore), Warning: ledger.Say(ledger.Waiting, ledger.Expiring, "it expires at %s, by %s", end, life.By),
-			},
-		}
+		return endingAt(rule, life)
+	}
+}
+
+func gitOpsManaged(object *pb.Object) *ledger.Verdict {
+	return ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "it does not expire, since %s would make it again", object.GetGitops())
+}
+
+func endingAt(rule *rules.Expiry, life Lifetime) *policy.Finding {
+	end := life.End.UTC().Format(time.RFC3339)
+	return &policy.Finding{
+		Basis: end, Verdict: ledger.Say(ledger.Done, ledger.Expired, "its time is up at %s, by %s", end, life.By),
+		Forecast: &policy.Forecast{
+			Due: life.End, Announce: life.End.Add(-rule.WarnBefore),
+			Warning: ledger.Say(ledger.Waiting, ledger.Expiring, "it expires at %s, by %s", end, life.By),
+		},
 	}
 }
 
@@ -59,11 +69,7 @@ func (Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, pol
 }
 
 func remover(cluster *view.Cluster) policy.Remover[*rules.Expiry] {
-	return policy.Remover[*rules.Expiry]{Job: jobName, Rules: cluster.Rules.Expiry, Find: find}
-}
-
-func find(cluster *view.Cluster, rule *rules.Expiry, object *pb.Object) *policy.Finding {
-	return Judge(rule, object, cluster.State.GetCompat())
+	return policy.Remover[*rules.Expiry]{Job: jobName, Rules: cluster.Rules.Expiry, Find: JudgeIn}
 }
 
 // Affected implements policy.Job.

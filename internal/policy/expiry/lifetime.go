@@ -1,6 +1,7 @@
 package expiry
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const forever = "forever"
+// timeKeys lists the keys that say when an object's time is up.
+var timeKeys = []string{annotation.TTL, annotation.Expires, annotation.RenewedAt}
 
 // Lifetime is when an object's time is up.
 type Lifetime struct {
@@ -23,12 +25,60 @@ type Lifetime struct {
 	Unreadable *ledger.Verdict
 }
 
-// LifetimeOf goes by Sexton's annotations, else by kube-janitor's if those are obeyed, else by the rule.
+// LifetimeOf goes by Sexton's annotations, else by kube-janitor's if those are obeyed, else by the rule. The same keys as
+// labels can put that end off, and never bring it forward.
 func LifetimeOf(rule *rules.Expiry, object *pb.Object, obeyed []string) Lifetime {
-	annotations, start := object.GetAnnotations(), object.GetCreated().AsTime()
+	life := lifetimeBy(rule, object.GetCreated().AsTime(), object.GetAnnotations(), obeyed)
+	if life.End.IsZero() {
+		return life
+	}
+	return putOffByLabels(rule, object, life)
+}
+
+func putOffByLabels(rule *rules.Expiry, object *pb.Object, life Lifetime) Lifetime {
+	labels := pickTimes(object.GetLabels())
+	if len(labels) == 0 || life.Unreadable != nil {
+		return life
+	}
+	merged := maps.Clone(labels)
+	for key, value := range pickTimes(object.GetAnnotations()) {
+		_, labelled := labels[key]
+		if !labelled && key != annotation.Expires { // That would win over every label.
+			merged[key] = value
+		}
+	}
+	switch labelled := lifetimeBy(rule, object.GetCreated().AsTime(), merged, nil); {
+	case labelled.Unreadable != nil:
+		return Lifetime{Unreadable: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s (it is labelled so)", labelled.Unreadable.Message)}
+	case labelled.End.After(life.End):
+		return Lifetime{End: labelled.End, By: labelled.By + ", as it is labelled"}
+	default: // A label of forever is a protection.
+		return life
+	}
+}
+
+func pickTimes(all map[string]string) (picked map[string]string) {
+	for _, key := range timeKeys {
+		if value, set := all[key]; set {
+			if picked == nil {
+				picked = map[string]string{}
+			}
+			picked[key] = value
+		}
+	}
+	return picked
+}
+
+// statesLifetime reports whether an object says anything of its own about when its time is up.
+func statesLifetime(object *pb.Object) bool {
+	annotations := object.GetAnnotations()
+	return len(pickTimes(annotations))+len(pickTimes(object.GetLabels()))+len(compat.Keys(compat.Janitor, annotations)) > 0
+}
+
+func lifetimeBy(rule *rules.Expiry, start time.Time, annotations map[string]string, obeyed []string) Lifetime {
 	ttl, hasTTL := annotations[annotation.TTL]
 	ttl = strings.TrimSpace(ttl)
-	if length, err := rules.ParseDuration(ttl); hasTTL && !strings.EqualFold(ttl, forever) && (err != nil || length <= 0) {
+	if length, err := rules.ParseDuration(ttl); hasTTL && !annotation.IsForever(ttl) && (err != nil || length <= 0) {
 		return unreadable(annotation.TTL, ttl, "a time such as 90m, 24h or 7d, or forever")
 	}
 	times := map[string]time.Time{}

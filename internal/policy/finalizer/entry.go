@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -63,6 +64,7 @@ func (e Entry) isLocal(ref *pb.Ref) bool {
 // Judge says why the object that has the entry's name is not to be deleted, or returns nil.
 func (e Entry) Judge(object *pb.Object) *ledger.Verdict {
 	ref, ownerUID := object.GetRef(), e.Owner.GetRef().GetUid()
+	label := object.GetLabels()[e.Rule.OwnerLabel]
 	switch {
 	case ref.GetUid() == ownerUID:
 		return ledger.Say(ledger.Skipped, ledger.AlreadyDone, "it is the owner itself")
@@ -70,10 +72,49 @@ func (e Entry) Judge(object *pb.Object) *ledger.Verdict {
 		return ledger.Say(ledger.Skipped, ledger.OtherObject, "another object, with UID %s, has this name now", ref.GetUid())
 	case e.Ref.GetUid() == "" && object.GetCreated().GetSeconds() > e.Owner.GetDeleted().GetSeconds():
 		return ledger.Say(ledger.Skipped, ledger.OtherObject, "the entry has no uid, and this object was created after the owner's deletion")
-	case !e.isLocal(ref) && object.GetLabels()[e.Rule.OwnerLabel] != ownerUID:
+	case !e.isLocal(ref) && label != ownerUID:
 		return ledger.Say(ledger.Skipped, ledger.NotOwned, "it is outside the owner's namespace, and lacks the label %s=%s", e.Rule.OwnerLabel, ownerUID)
+	case label != "" && label != ownerUID:
+		return ledger.Say(ledger.Skipped, ledger.NotOwned, "its label %s=%s names another owner", e.Rule.OwnerLabel, label)
 	}
 	return nil
+}
+
+// IsLabelled reports whether an object's owner label names this owner.
+func (e Entry) IsLabelled(object *pb.Object) bool {
+	return object.GetLabels()[e.Rule.OwnerLabel] == e.Owner.GetRef().GetUid()
+}
+
+// Means reports whether the entry names an object. A kind without namespaces ignores the one that is presumed.
+func (e Entry) Means(ref *pb.Ref) bool {
+	if e.Ref.GetUid() != "" {
+		return e.Ref.GetUid() == ref.GetUid()
+	}
+	if e.Ref.GetName() != ref.GetName() || kinds.KeyOf(e.Ref) != kinds.KeyOf(ref) {
+		return false
+	}
+	return ref.GetNamespace() == "" || ref.GetNamespace() == e.Presumed().GetNamespace()
+}
+
+// Overrules reports whether the entry counts although the object has another owner. That is so for a pod whose
+// workload only replaces it.
+func (e Entry) Overrules(object *pb.Object, owner *pb.Ref) bool {
+	replaces := kinds.Workload(owner) != "" || kinds.KeyOf(owner) == kinds.ReplicationController
+	return object.GetPod() != nil && replaces && kinds.KeyOf(owner) != kinds.KeyOf(e.Owner.GetRef())
+}
+
+// OwnedByAnother is the verdict on an object that has a reference to an owner which stays.
+func OwnedByAnother(owner *pb.Ref) *ledger.Verdict {
+	return ledger.Say(ledger.Skipped, ledger.NotOwned, "an owner reference gives it to %s", ledger.Describe(owner))
+}
+
+// StillLists keeps an object that this entry, which is another owner's, still wants. The last owner to go deletes it.
+func (e Entry) StillLists(object *pb.Object) *ledger.Verdict {
+	deletesIt := e.Owner.GetDeleting() && !e.Owner.GetOrphaning() && policy.Protected(e.Owner) == nil
+	if deletesIt || !e.Means(object.GetRef()) {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.NotOwned, "it is in the inventory of %s too", ledger.Describe(e.Owner.GetRef()))
 }
 
 // Lingers reports whether an object whose deletion was accepted still holds the owner. It is nil if the name is free.
@@ -92,7 +133,7 @@ func (e Entry) waitsForOwner(ref *pb.Ref) bool {
 	switch owner := e.Owner.GetRef(); kinds.KeyOf(ref) {
 	case kinds.Namespace:
 		return ref.GetName() == owner.GetNamespace()
-	case "CustomResourceDefinition.apiextensions.k8s.io":
+	case kinds.CRD:
 		plural, group, _ := strings.Cut(ref.GetName(), ".")
 		return group == kinds.Of(owner).Group() && plural == e.OwnerPlural
 	default:

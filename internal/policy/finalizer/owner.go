@@ -143,7 +143,7 @@ func (o Owner) KeepsInventory() *ledger.Verdict {
 	if o.Object.GetOrphaning() {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "the owner was deleted with --cascade=orphan, so its inventory stays")
 	}
-	if protection := o.Protection(rules.Commons(o.Claims()), o.Object); protection != nil {
+	if protection := o.DeleteProtection(rules.Commons(o.Claims()), o.Object); protection != nil {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "%s, so the inventory stays", protection.Message)
 	}
 	return nil

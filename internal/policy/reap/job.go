@@ -4,6 +4,7 @@
 package reap
 
 import (
+	"cmp"
 	"iter"
 	"strings"
 	"time"
@@ -72,7 +73,12 @@ func find(cluster *view.Cluster, rule *rules.Reap, object *pb.Object) *policy.Fi
 	if finding == nil || finding.Requested {
 		return finding
 	}
-	if finding.Epoch = object.GetFieldsVersion() + " " + source.GetFieldsVersion(); rule.SpareNewer {
+	ancestors := policy.Ancestors(cluster, object)
+	if kept := cmp.Or(Restamped(rule, object, ancestors), policy.RefusedParent(cluster, jobName, &rule.Common, ancestors)); kept != nil {
+		return &policy.Finding{Verdict: kept}
+	}
+	finding.Epoch = object.GetFieldsVersion() + " " + source.GetFieldsVersion()
+	if rule.SpareNewer {
 		return weigh(finding, lineageOf(cluster, rule), rule.StampOf(object), current)
 	}
 	return finding

@@ -47,9 +47,11 @@ func weigh(finding *policy.Finding, lineage *pb.Lineage, stamp, current string) 
 		return &policy.Finding{Verdict: policy.Pending}
 	case seen.GetFirstSeen() > lineage.GetCurrentSet():
 		return &policy.Finding{Verdict: ledger.Say(ledger.Skipped, ledger.NewerInstance, "its stamp %q was first seen after the current id was set to %q", stamp, current)}
-	// An id that appeared after the current one's objects may be newer, although it came before the rule was told. So
-	// may any, while the current one has no objects: it may be a typo, or that of an instance which crashed.
-	case seen == nil || !seen.GetWasCurrent() && (!now.GetCarried() || seen.GetFirstSeen() >= now.GetFirstSeen()):
+	case !now.GetCarried(): // The id may be a typo, or that of an instance which crashed.
+		finding.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder,
+			"no object has ever carried the id %q, which may be mistyped, so it waits for `sexton approve`", current)
+	// An id that appeared after the current one's objects may be newer, although it came before the rule was told.
+	case seen == nil || !seen.GetWasCurrent() && seen.GetFirstSeen() >= now.GetFirstSeen():
 		finding.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder, "which of the two is newer is unknown, so it waits for `sexton approve`")
 	}
 	return finding

@@ -362,7 +362,7 @@ func TestSpareNewer(t *testing.T) {
 	w.ExpectLedger("delete unknown held UnknownOrder", "delete second skipped NewerInstance", "delete third skipped NewerInstance")
 
 	w.setCurrent("typo")
-	w.Expect("delete first")
+	w.Expect()
 	w.setCurrent("new")
 	w.Expect()
 	w.Failover()

@@ -112,7 +112,7 @@ func (x *DoctorResponse) GetFindings() []*Finding {
 // Finding is the result of one check.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nats, services, clocks, crds, rules or permissions.
+	// nats, services, clocks, crds, rules, annotations or permissions.
 	Check   string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The stream, service or rule that it is about, if any.
@@ -325,7 +325,9 @@ type AccessQuery struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Rights []*Right               `protobuf:"bytes,1,rep,name=rights,proto3" json:"rights,omitempty"`
 	// Also compare the cluster's CRDs with this release's.
-	Crds          bool `protobuf:"varint,2,opt,name=crds,proto3" json:"crds,omitempty"`
+	Crds bool `protobuf:"varint,2,opt,name=crds,proto3" json:"crds,omitempty"`
+	// Also find the kinds that cannot be listed in one of these namespaces. An empty name means all.
+	Searched      []string `protobuf:"bytes,3,rep,name=searched,proto3" json:"searched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +376,13 @@ func (x *AccessQuery) GetCrds() bool {
 	return false
 }
 
+func (x *AccessQuery) GetSearched() []string {
+	if x != nil {
+		return x.Searched
+	}
+	return nil
+}
+
 type AccessAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
@@ -382,8 +391,10 @@ type AccessAnswer struct {
 	// Kinds that the cluster does not serve, so that nothing could be checked.
 	Unserved []string `protobuf:"bytes,4,rep,name=unserved,proto3" json:"unserved,omitempty"`
 	// Kinds of rule whose CRD is absent, and fields that the CRDs lack.
-	AbsentCrds    []string `protobuf:"bytes,5,rep,name=absent_crds,json=absentCrds,proto3" json:"absent_crds,omitempty"`
-	AbsentFields  []string `protobuf:"bytes,6,rep,name=absent_fields,json=absentFields,proto3" json:"absent_fields,omitempty"`
+	AbsentCrds   []string `protobuf:"bytes,5,rep,name=absent_crds,json=absentCrds,proto3" json:"absent_crds,omitempty"`
+	AbsentFields []string `protobuf:"bytes,6,rep,name=absent_fields,json=absentFields,proto3" json:"absent_fields,omitempty"`
+	// The resources that cannot be listed in the searched namespaces.
+	Unlistable    []string `protobuf:"bytes,7,rep,name=unlistable,proto3" json:"unlistable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +464,13 @@ func (x *AccessAnswer) GetAbsentFields() []string {
 	return nil
 }
 
+func (x *AccessAnswer) GetUnlistable() []string {
+	if x != nil {
+		return x.Unlistable
+	}
+	return nil
+}
+
 var File_sexton_v1_doctor_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_doctor_proto_rawDesc = "" +
@@ -483,17 +501,21 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\tneeded_by\x18\b \x01(\tR\bneededBy\x12\x17\n" +
 	"\aonly_if\x18\t \x01(\tR\x06onlyIf\x12\x1a\n" +
 	"\bresource\x18\n" +
-	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"K\n" +
+	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"g\n" +
 	"\vAccessQuery\x12(\n" +
 	"\x06rights\x18\x01 \x03(\v2\x10.sexton.v1.RightR\x06rights\x12\x12\n" +
-	"\x04crds\x18\x02 \x01(\bR\x04crds\"\xb0\x01\n" +
+	"\x04crds\x18\x02 \x01(\bR\x04crds\x12\x1a\n" +
+	"\bsearched\x18\x03 \x03(\tR\bsearched\"\xd0\x01\n" +
 	"\fAccessAnswer\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
 	"\amissing\x18\x03 \x03(\v2\x10.sexton.v1.RightR\amissing\x12\x1a\n" +
 	"\bunserved\x18\x04 \x03(\tR\bunserved\x12\x1f\n" +
 	"\vabsent_crds\x18\x05 \x03(\tR\n" +
 	"absentCrds\x12#\n" +
-	"\rabsent_fields\x18\x06 \x03(\tR\fabsentFieldsB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\rabsent_fields\x18\x06 \x03(\tR\fabsentFields\x12\x1e\n" +
+	"\n" +
+	"unlistable\x18\a \x03(\tR\n" +
+	"unlistableB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_doctor_proto_rawDescOnce sync.Once

@@ -31,6 +31,7 @@ type ServiceQuery struct {
 	//	*ServiceQuery_Survey
 	//	*ServiceQuery_Inventory
 	//	*ServiceQuery_Restore
+	//	*ServiceQuery_Removal
 	Query         isServiceQuery_Query `protobuf_oneof:"query"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -118,6 +119,15 @@ func (x *ServiceQuery) GetRestore() *RestoreQuery {
 	return nil
 }
 
+func (x *ServiceQuery) GetRemoval() *RemovalQuery {
+	if x != nil {
+		if x, ok := x.Query.(*ServiceQuery_Removal); ok {
+			return x.Removal
+		}
+	}
+	return nil
+}
+
 type isServiceQuery_Query interface {
 	isServiceQuery_Query()
 }
@@ -143,6 +153,10 @@ type ServiceQuery_Restore struct {
 	Restore *RestoreQuery `protobuf:"bytes,5,opt,name=restore,proto3,oneof"`
 }
 
+type ServiceQuery_Removal struct {
+	Removal *RemovalQuery `protobuf:"bytes,6,opt,name=removal,proto3,oneof"`
+}
+
 func (*ServiceQuery_Access) isServiceQuery_Query() {}
 
 func (*ServiceQuery_Kind) isServiceQuery_Query() {}
@@ -153,6 +167,8 @@ func (*ServiceQuery_Inventory) isServiceQuery_Query() {}
 
 func (*ServiceQuery_Restore) isServiceQuery_Query() {}
 
+func (*ServiceQuery_Removal) isServiceQuery_Query() {}
+
 // ServiceAnswer has the field that goes with the query, or a problem.
 type ServiceAnswer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -162,6 +178,7 @@ type ServiceAnswer struct {
 	Survey        *SurveyAnswer          `protobuf:"bytes,4,opt,name=survey,proto3" json:"survey,omitempty"`
 	Inventory     *InventoryAnswer       `protobuf:"bytes,5,opt,name=inventory,proto3" json:"inventory,omitempty"`
 	Restore       *Restoration           `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
+	Removal       *RemovalAnswer         `protobuf:"bytes,7,opt,name=removal,proto3" json:"removal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +251,13 @@ func (x *ServiceAnswer) GetInventory() *InventoryAnswer {
 func (x *ServiceAnswer) GetRestore() *Restoration {
 	if x != nil {
 		return x.Restore
+	}
+	return nil
+}
+
+func (x *ServiceAnswer) GetRemoval() *RemovalAnswer {
+	if x != nil {
+		return x.Removal
 	}
 	return nil
 }
@@ -487,7 +511,9 @@ type InventoryAnswer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Set if there are more.
-	Resume        int32 `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	Resume int32 `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	// What goes with an entry, and where Sexton could not look.
+	Notes         []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -536,6 +562,120 @@ func (x *InventoryAnswer) GetResume() int32 {
 	return 0
 }
 
+func (x *InventoryAnswer) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// RemovalQuery asks a deleter what live reads show against deleting some objects under a rule.
+type RemovalQuery struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Rule    *Object                `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Targets []*Object              `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// The tools whose annotations are obeyed.
+	Compat        []string `protobuf:"bytes,3,rep,name=compat,proto3" json:"compat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalQuery) Reset() {
+	*x = RemovalQuery{}
+	mi := &file_sexton_v1_queries_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalQuery) ProtoMessage() {}
+
+func (x *RemovalQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_queries_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalQuery.ProtoReflect.Descriptor instead.
+func (*RemovalQuery) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RemovalQuery) GetRule() *Object {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *RemovalQuery) GetTargets() []*Object {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *RemovalQuery) GetCompat() []string {
+	if x != nil {
+		return x.Compat
+	}
+	return nil
+}
+
+type RemovalAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the first targets, in their order. There is at least one.
+	Outlooks      []*RemovalAnswer_Outlook `protobuf:"bytes,1,rep,name=outlooks,proto3" json:"outlooks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalAnswer) Reset() {
+	*x = RemovalAnswer{}
+	mi := &file_sexton_v1_queries_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalAnswer) ProtoMessage() {}
+
+func (x *RemovalAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_queries_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalAnswer.ProtoReflect.Descriptor instead.
+func (*RemovalAnswer) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RemovalAnswer) GetOutlooks() []*RemovalAnswer_Outlook {
+	if x != nil {
+		return x.Outlooks
+	}
+	return nil
+}
+
 // RestoreQuery asks the worker that deleted an object to make it again.
 type RestoreQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -550,7 +690,7 @@ type RestoreQuery struct {
 
 func (x *RestoreQuery) Reset() {
 	*x = RestoreQuery{}
-	mi := &file_sexton_v1_queries_proto_msgTypes[7]
+	mi := &file_sexton_v1_queries_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +702,7 @@ func (x *RestoreQuery) String() string {
 func (*RestoreQuery) ProtoMessage() {}
 
 func (x *RestoreQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_queries_proto_msgTypes[7]
+	mi := &file_sexton_v1_queries_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +715,7 @@ func (x *RestoreQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreQuery.ProtoReflect.Descriptor instead.
 func (*RestoreQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{7}
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RestoreQuery) GetId() string {
@@ -612,7 +752,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_sexton_v1_queries_proto_msgTypes[8]
+	mi := &file_sexton_v1_queries_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +764,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_queries_proto_msgTypes[8]
+	mi := &file_sexton_v1_queries_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +777,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Restoration) GetEntry() *Entry {
@@ -682,7 +822,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_sexton_v1_queries_proto_msgTypes[9]
+	mi := &file_sexton_v1_queries_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +834,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_queries_proto_msgTypes[9]
+	mi := &file_sexton_v1_queries_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +847,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Copy) GetId() string {
@@ -773,25 +913,97 @@ func (x *Copy) GetParts() int32 {
 	return 0
 }
 
+// Outlook is about one target. It has no result if nothing speaks against the delete.
+type RemovalAnswer_Outlook struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Result  string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	Reason  string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// What goes with it, and where Sexton could not look.
+	Notes         []string `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalAnswer_Outlook) Reset() {
+	*x = RemovalAnswer_Outlook{}
+	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalAnswer_Outlook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalAnswer_Outlook) ProtoMessage() {}
+
+func (x *RemovalAnswer_Outlook) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalAnswer_Outlook.ProtoReflect.Descriptor instead.
+func (*RemovalAnswer_Outlook) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{8, 0}
+}
+
+func (x *RemovalAnswer_Outlook) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *RemovalAnswer_Outlook) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RemovalAnswer_Outlook) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *RemovalAnswer_Outlook) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 var File_sexton_v1_queries_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\n" +
-	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\"\x81\x02\n" +
+	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\"\xb6\x02\n" +
 	"\fServiceQuery\x120\n" +
 	"\x06access\x18\x01 \x01(\v2\x16.sexton.v1.AccessQueryH\x00R\x06access\x12\x14\n" +
 	"\x04kind\x18\x02 \x01(\tH\x00R\x04kind\x120\n" +
 	"\x06survey\x18\x03 \x01(\v2\x16.sexton.v1.SurveyQueryH\x00R\x06survey\x129\n" +
 	"\tinventory\x18\x04 \x01(\v2\x19.sexton.v1.InventoryQueryH\x00R\tinventory\x123\n" +
-	"\arestore\x18\x05 \x01(\v2\x17.sexton.v1.RestoreQueryH\x00R\arestoreB\a\n" +
-	"\x05query\"\xa4\x02\n" +
+	"\arestore\x18\x05 \x01(\v2\x17.sexton.v1.RestoreQueryH\x00R\arestore\x123\n" +
+	"\aremoval\x18\x06 \x01(\v2\x17.sexton.v1.RemovalQueryH\x00R\aremovalB\a\n" +
+	"\x05query\"\xd8\x02\n" +
 	"\rServiceAnswer\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12/\n" +
 	"\x06access\x18\x02 \x01(\v2\x17.sexton.v1.AccessAnswerR\x06access\x12+\n" +
 	"\x04kind\x18\x03 \x01(\v2\x17.sexton.v1.ResolvedKindR\x04kind\x12/\n" +
 	"\x06survey\x18\x04 \x01(\v2\x17.sexton.v1.SurveyAnswerR\x06survey\x128\n" +
 	"\tinventory\x18\x05 \x01(\v2\x1a.sexton.v1.InventoryAnswerR\tinventory\x120\n" +
-	"\arestore\x18\x06 \x01(\v2\x16.sexton.v1.RestorationR\arestore\"c\n" +
+	"\arestore\x18\x06 \x01(\v2\x16.sexton.v1.RestorationR\arestore\x122\n" +
+	"\aremoval\x18\a \x01(\v2\x18.sexton.v1.RemovalAnswerR\aremoval\"c\n" +
 	"\fResolvedKind\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -810,10 +1022,22 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\x0eInventoryQuery\x12%\n" +
 	"\x04rule\x18\x01 \x01(\v2\x11.sexton.v1.ObjectR\x04rule\x12'\n" +
 	"\x05owner\x18\x02 \x01(\v2\x11.sexton.v1.ObjectR\x05owner\x12\x16\n" +
-	"\x06resume\x18\x03 \x01(\x05R\x06resume\"U\n" +
+	"\x06resume\x18\x03 \x01(\x05R\x06resume\"k\n" +
 	"\x0fInventoryAnswer\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aentries\x12\x16\n" +
-	"\x06resume\x18\x02 \x01(\x05R\x06resume\"O\n" +
+	"\x06resume\x18\x02 \x01(\x05R\x06resume\x12\x14\n" +
+	"\x05notes\x18\x03 \x03(\tR\x05notes\"z\n" +
+	"\fRemovalQuery\x12%\n" +
+	"\x04rule\x18\x01 \x01(\v2\x11.sexton.v1.ObjectR\x04rule\x12+\n" +
+	"\atargets\x18\x02 \x03(\v2\x11.sexton.v1.ObjectR\atargets\x12\x16\n" +
+	"\x06compat\x18\x03 \x03(\tR\x06compat\"\xb8\x01\n" +
+	"\rRemovalAnswer\x12<\n" +
+	"\boutlooks\x18\x01 \x03(\v2 .sexton.v1.RemovalAnswer.OutlookR\boutlooks\x1ai\n" +
+	"\aOutlook\x12\x16\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
+	"\x05notes\x18\x04 \x03(\tR\x05notes\"O\n" +
 	"\fRestoreQuery\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x16\n" +
@@ -845,48 +1069,56 @@ func file_sexton_v1_queries_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_queries_proto_rawDescData
 }
 
-var file_sexton_v1_queries_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_sexton_v1_queries_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_sexton_v1_queries_proto_goTypes = []any{
-	(*ServiceQuery)(nil),    // 0: sexton.v1.ServiceQuery
-	(*ServiceAnswer)(nil),   // 1: sexton.v1.ServiceAnswer
-	(*ResolvedKind)(nil),    // 2: sexton.v1.ResolvedKind
-	(*SurveyQuery)(nil),     // 3: sexton.v1.SurveyQuery
-	(*SurveyAnswer)(nil),    // 4: sexton.v1.SurveyAnswer
-	(*InventoryQuery)(nil),  // 5: sexton.v1.InventoryQuery
-	(*InventoryAnswer)(nil), // 6: sexton.v1.InventoryAnswer
-	(*RestoreQuery)(nil),    // 7: sexton.v1.RestoreQuery
-	(*Restoration)(nil),     // 8: sexton.v1.Restoration
-	(*Copy)(nil),            // 9: sexton.v1.Copy
-	(*AccessQuery)(nil),     // 10: sexton.v1.AccessQuery
-	(*AccessAnswer)(nil),    // 11: sexton.v1.AccessAnswer
-	(*Object)(nil),          // 12: sexton.v1.Object
-	(*KindState)(nil),       // 13: sexton.v1.KindState
-	(*Entry)(nil),           // 14: sexton.v1.Entry
-	(*Ref)(nil),             // 15: sexton.v1.Ref
+	(*ServiceQuery)(nil),          // 0: sexton.v1.ServiceQuery
+	(*ServiceAnswer)(nil),         // 1: sexton.v1.ServiceAnswer
+	(*ResolvedKind)(nil),          // 2: sexton.v1.ResolvedKind
+	(*SurveyQuery)(nil),           // 3: sexton.v1.SurveyQuery
+	(*SurveyAnswer)(nil),          // 4: sexton.v1.SurveyAnswer
+	(*InventoryQuery)(nil),        // 5: sexton.v1.InventoryQuery
+	(*InventoryAnswer)(nil),       // 6: sexton.v1.InventoryAnswer
+	(*RemovalQuery)(nil),          // 7: sexton.v1.RemovalQuery
+	(*RemovalAnswer)(nil),         // 8: sexton.v1.RemovalAnswer
+	(*RestoreQuery)(nil),          // 9: sexton.v1.RestoreQuery
+	(*Restoration)(nil),           // 10: sexton.v1.Restoration
+	(*Copy)(nil),                  // 11: sexton.v1.Copy
+	(*RemovalAnswer_Outlook)(nil), // 12: sexton.v1.RemovalAnswer.Outlook
+	(*AccessQuery)(nil),           // 13: sexton.v1.AccessQuery
+	(*AccessAnswer)(nil),          // 14: sexton.v1.AccessAnswer
+	(*Object)(nil),                // 15: sexton.v1.Object
+	(*KindState)(nil),             // 16: sexton.v1.KindState
+	(*Entry)(nil),                 // 17: sexton.v1.Entry
+	(*Ref)(nil),                   // 18: sexton.v1.Ref
 }
 var file_sexton_v1_queries_proto_depIdxs = []int32{
-	10, // 0: sexton.v1.ServiceQuery.access:type_name -> sexton.v1.AccessQuery
+	13, // 0: sexton.v1.ServiceQuery.access:type_name -> sexton.v1.AccessQuery
 	3,  // 1: sexton.v1.ServiceQuery.survey:type_name -> sexton.v1.SurveyQuery
 	5,  // 2: sexton.v1.ServiceQuery.inventory:type_name -> sexton.v1.InventoryQuery
-	7,  // 3: sexton.v1.ServiceQuery.restore:type_name -> sexton.v1.RestoreQuery
-	11, // 4: sexton.v1.ServiceAnswer.access:type_name -> sexton.v1.AccessAnswer
-	2,  // 5: sexton.v1.ServiceAnswer.kind:type_name -> sexton.v1.ResolvedKind
-	4,  // 6: sexton.v1.ServiceAnswer.survey:type_name -> sexton.v1.SurveyAnswer
-	6,  // 7: sexton.v1.ServiceAnswer.inventory:type_name -> sexton.v1.InventoryAnswer
-	8,  // 8: sexton.v1.ServiceAnswer.restore:type_name -> sexton.v1.Restoration
-	12, // 9: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
-	13, // 10: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
-	12, // 11: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
-	12, // 12: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
-	12, // 13: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
-	14, // 14: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
-	14, // 15: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
-	15, // 16: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	9,  // 3: sexton.v1.ServiceQuery.restore:type_name -> sexton.v1.RestoreQuery
+	7,  // 4: sexton.v1.ServiceQuery.removal:type_name -> sexton.v1.RemovalQuery
+	14, // 5: sexton.v1.ServiceAnswer.access:type_name -> sexton.v1.AccessAnswer
+	2,  // 6: sexton.v1.ServiceAnswer.kind:type_name -> sexton.v1.ResolvedKind
+	4,  // 7: sexton.v1.ServiceAnswer.survey:type_name -> sexton.v1.SurveyAnswer
+	6,  // 8: sexton.v1.ServiceAnswer.inventory:type_name -> sexton.v1.InventoryAnswer
+	10, // 9: sexton.v1.ServiceAnswer.restore:type_name -> sexton.v1.Restoration
+	8,  // 10: sexton.v1.ServiceAnswer.removal:type_name -> sexton.v1.RemovalAnswer
+	15, // 11: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
+	16, // 12: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
+	15, // 13: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
+	15, // 14: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
+	15, // 15: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
+	17, // 16: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
+	15, // 17: sexton.v1.RemovalQuery.rule:type_name -> sexton.v1.Object
+	15, // 18: sexton.v1.RemovalQuery.targets:type_name -> sexton.v1.Object
+	12, // 19: sexton.v1.RemovalAnswer.outlooks:type_name -> sexton.v1.RemovalAnswer.Outlook
+	17, // 20: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
+	18, // 21: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_queries_proto_init() }
@@ -903,6 +1135,7 @@ func file_sexton_v1_queries_proto_init() {
 		(*ServiceQuery_Survey)(nil),
 		(*ServiceQuery_Inventory)(nil),
 		(*ServiceQuery_Restore)(nil),
+		(*ServiceQuery_Removal)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -910,7 +1143,7 @@ func file_sexton_v1_queries_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_queries_proto_rawDesc), len(file_sexton_v1_queries_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

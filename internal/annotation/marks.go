@@ -1,0 +1,147 @@
+package annotation
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Forever is the value of TTL for no end, and Never that of Refresh, Reload or Poll for an opt-out.
+const (
+	Forever = "forever"
+	Never   = "never"
+)
+
+// Facts have these entries among their annotations. No real key has a space.
+const (
+	// OtherOwners is set if the object has an owner that is not its controller.
+	OtherOwners = "other owners"
+	// Copied lists the annotations that a controller copied from the object's parent, with spaces between them.
+	Copied = "copied annotations"
+)
+
+// Mark is one annotation or label.
+type Mark struct {
+	Key, Value string
+	Label      bool
+	// Likely is set if Sexton does not know the key, and it is close to this one.
+	Likely string
+}
+
+// How returns "annotated" or "labelled".
+func (m Mark) How() string {
+	if m.Label {
+		return "labelled"
+	}
+	return "annotated"
+}
+
+// Mistake describes a mark whose key is unknown, to follow "it is".
+func (m Mark) Mistake() string {
+	text := fmt.Sprintf("%s %s, which Sexton does not know", m.How(), m.Key)
+	if m.Likely != "" {
+		text += " (did you mean " + m.Likely + "?)"
+	}
+	return text
+}
+
+// Restrains reads the value of Protect or Paused. A label counts with no value too, since many labels have none.
+func (m Mark) Restrains() bool { return Restrains(m.Value) || m.Label && m.Value == "" }
+
+// OptsOut reads the value of Refresh, Reload or Poll.
+func (m Mark) OptsOut() bool {
+	value := strings.TrimSpace(m.Value)
+	return value != "" && (!Restrains(value) || strings.EqualFold(value, Never))
+}
+
+// Marks holds the annotations and labels of an object or a pod template.
+//
+// Whoever wants something left alone may put that as a label, or misspell it. Such a mark can only ever keep: it
+// never causes a write.
+type Marks struct {
+	Annotations, Labels map[string]string
+}
+
+// Unknown returns the marks that are addressed to Sexton and that it does not know, those with a likely key first.
+func (m Marks) Unknown() []Mark {
+	var found []Mark
+	add := func(all map[string]string, label bool) {
+		for key, value := range all {
+			if likely, unknown := Unknown(key); unknown {
+				found = append(found, Mark{Key: key, Value: value, Label: label, Likely: likely})
+			}
+		}
+	}
+	add(m.Annotations, false)
+	add(m.Labels, true)
+	slices.SortStableFunc(found, func(a, b Mark) int { return cmp.Or(cmp.Compare(b.Likely, a.Likely), cmp.Compare(a.Key, b.Key)) })
+	return found
+}
+
+// Find returns a mark that has a key, or is taken for it, and whose value counts.
+func (m Marks) Find(key string, counts func(Mark) bool) (Mark, bool) {
+	if value, set := m.Labels[key]; set && counts(Mark{Value: value, Label: true}) {
+		return Mark{Key: key, Value: value, Label: true}, true
+	}
+	for _, mark := range m.Unknown() {
+		if mark.Likely == key && counts(mark) {
+			return mark, true
+		}
+	}
+	value, set := m.Annotations[key]
+	mark := Mark{Key: key, Value: value}
+	return mark, set && counts(mark)
+}
+
+// Forever returns the mark that rules an expiry out. Among annotations Expires wins, but a label can only keep.
+func (m Marks) Forever() (Mark, bool) {
+	if value := m.Labels[TTL]; IsForever(value) {
+		return Mark{Key: TTL, Value: value, Label: true}, true
+	}
+	_, ends := m.Annotations[Expires]
+	return Mark{Key: TTL, Value: m.Annotations[TTL]}, IsForever(m.Annotations[TTL]) && !ends
+}
+
+// IsForever reads the value of TTL.
+func IsForever(value string) bool { return strings.EqualFold(strings.TrimSpace(value), Forever) }
+
+// Idle returns the labels that would cause a write if they were annotations, and so do nothing.
+func (m Marks) Idle() []Mark {
+	var idle []Mark
+	for _, key := range []string{Refresh, Reload, Poll} {
+		value, set := m.Labels[key]
+		_, annotated := m.Annotations[key]
+		if mark := (Mark{Key: key, Value: value, Label: true}); set && !annotated && !mark.OptsOut() {
+			idle = append(idle, mark)
+		}
+	}
+	return idle
+}
+
+// Implied returns the annotations that labels and misspelt keys stand for: opt-outs, and a pause.
+func (m Marks) Implied() map[string]string {
+	var implied map[string]string
+	imply := func(key string, mark Mark) {
+		value := ""
+		switch {
+		case key == Paused && mark.Restrains():
+			value = "true"
+		case (key == Refresh || key == Reload || key == Poll) && mark.OptsOut():
+			value = Never
+		default:
+			return
+		}
+		if implied == nil {
+			implied = map[string]string{}
+		}
+		implied[key] = value
+	}
+	for key, value := range m.Labels {
+		imply(key, Mark{Value: value, Label: true})
+	}
+	for _, mark := range m.Unknown() {
+		imply(mark.Likely, mark)
+	}
+	return implied
+}

@@ -1,0 +1,97 @@
+package annotation
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	product = "sexton"
+	domain  = "sexton.dev"
+	// shortName is the longest name of which only one edit still counts as a misspelling. Longer ones allow two.
+	shortName = 5
+)
+
+// settings lists the keys that users write, and records those that Sexton does.
+var (
+	settings = []string{Protect, TTL, Expires, RenewedAt, Refresh, Reload, Poll, Paused}
+	records  = []string{RefreshedFor, Pinned, AdoptedBy, Restored, RestoredFrom}
+)
+
+// otherWords lists names that mean something of their own, however close they are to one of the settings.
+var otherWords = []string{"mode", "window", "notify", "follow", "digests", "reload-keys", "project", "pool", "role"}
+
+// protectWords lists what people write for Protect when they guess.
+var protectWords = []string{"keep", "ignore", "skip", "exclude", "retain", "preserve", "do-not-delete", "no-delete"}
+
+// Unknown reports whether a key is addressed to Sexton, which has no such key. likely is the one that was probably
+// meant, or "" if none is close.
+func Unknown(key string) (likely string, unknown bool) {
+	name, certain := nameIn(strings.ToLower(key))
+	if name == "" || slices.Contains(settings, key) || slices.Contains(records, key) {
+		return "", false
+	}
+	likely = closestSetting(name)
+	return likely, certain || likely != ""
+}
+
+// nameIn returns what follows the prefix in a key that may be addressed to Sexton, or "". Unless it is certain, the key
+// may also be somebody else's, such as seaton.dev/team.
+func nameIn(key string) (name string, certain bool) {
+	prefix, name, qualified := strings.Cut(key, "/")
+	if !qualified {
+		rest, ours := strings.CutPrefix(key, product)
+		if !ours || rest == "" {
+			return "", false
+		}
+		return strings.TrimLeft(strings.TrimPrefix(rest[1:], "dev"), "._-"), strings.HasPrefix(key, domain+".")
+	}
+	ending, ours := strings.CutPrefix(prefix, product+".")
+	switch {
+	case prefix == product || ours && !strings.Contains(ending, "."):
+		return name, true
+	case strings.Contains(prefix, product) || isWithin(1, prefix, domain):
+		return name, false
+	default:
+		return "", false
+	}
+}
+
+func closestSetting(name string) string {
+	if slices.Contains(otherWords, name) || slices.Contains(records, domain+"/"+name) {
+		return ""
+	}
+	if slices.Contains(protectWords, name) {
+		return Protect
+	}
+	for _, key := range settings {
+		known, edits := strings.TrimPrefix(key, domain+"/"), 2
+		if len(known) <= shortName {
+			edits = 1
+		}
+		// A longer or a shorter form counts too, such as protection or renewed.
+		sameStem := strings.HasPrefix(name, known) || len(name) >= shortName && strings.HasPrefix(name, known[:min(len(known), shortName)])
+		if sameStem || isWithin(edits, name, known) {
+			return key
+		}
+	}
+	return ""
+}
+
+// isWithin reports whether so many edits turn a into b. An edit adds, drops or changes a letter, or swaps two.
+func isWithin(edits int, a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" {
+		return len(a)+len(b) <= edits
+	}
+	if edits == 0 {
+		return false
+	}
+	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
+	if swapped && isWithin(edits-1, a[2:], b[2:]) {
+		return true
+	}
+	return isWithin(edits-1, a[1:], b) || isWithin(edits-1, a, b[1:]) || isWithin(edits-1, a[1:], b[1:])
+}

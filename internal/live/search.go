@@ -1,0 +1,95 @@
+package live
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/fieldpath"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/policy"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// listsAtOnce bounds the calls of one search.
+const listsAtOnce = 8
+
+// Stored returns the kinds whose objects can be listed and deleted, and the API versions that did not answer.
+func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
+	return r.stored.Get("", r.after, func() (kube.Stored, error) { return r.cluster.Stored(ctx) })
+}
+
+// Search lists the objects of some kinds in a namespace, or with "" in all. The selector narrows the pods. It says
+// which kinds it could not see, and leaves Wishes to its caller.
+func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace, podSelector string) (policy.Contents, error) {
+	var (
+		found policy.Contents
+		mu    sync.Mutex
+		lists errgroup.Group
+	)
+	lists.SetLimit(listsAtOnce)
+	for _, kind := range among {
+		lists.Go(func() error {
+			selector, name := "", ""
+			if kind.Key() == kinds.Pod {
+				selector = podSelector
+			}
+			var objects []*pb.Object
+			err := r.resolved(ctx, kind, nil, func(resource kube.Resource) (err error) {
+				name = resource.Name()
+				objects, err = r.list(ctx, resource, nil, namespace, selector)
+				return err
+			})
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case apierrors.IsForbidden(err):
+				found.Forbidden = append(found.Forbidden, name)
+			case apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err):
+				found.Unanswered = append(found.Unanswered, name)
+			case err == nil:
+				found.Objects = append(found.Objects, objects...)
+			case !kube.IsNotServed(err):
+				return err
+			}
+			return nil
+		})
+	}
+	err := lists.Wait()
+	slices.Sort(found.Forbidden)
+	slices.Sort(found.Unanswered)
+	return found, err
+}
+
+// ListWhole returns the objects of a kind in a namespace, with their contents.
+func (r *Reader) ListWhole(ctx context.Context, resource kube.Resource, namespace string) ([]*Object, error) {
+	resource.Whole = true
+	return r.wholeLists.Get(readKey(resource, nil, namespace, ""), r.after, func() (objects []*Object, err error) {
+		_, err = r.cluster.List(ctx, resource, namespace, "", func(page []runtime.Object) error {
+			for _, read := range page {
+				object, err := r.object(resource, nil, read)
+				if err != nil {
+					return err
+				}
+				objects = append(objects, object)
+			}
+			return nil
+		})
+		return objects, err
+	})
+}
+
+func (r *Reader) object(resource kube.Resource, fields []fieldpath.Field, read runtime.Object) (*Object, error) {
+	metadata, err := meta.Accessor(read)
+	if err != nil {
+		return nil, err
+	}
+	fact, err := r.lens(resource, fields).Fact(read)
+	return &Object{Resource: resource, Meta: metadata, fact: fact, read: read}, err
+}

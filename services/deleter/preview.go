@@ -1,0 +1,44 @@
+package deleter
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/gate"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// previewTime is how long after its start an answer takes on no further target.
+const previewTime = time.Second
+
+// Preview says what live reads show against deleting each of some objects under a rule. It writes nothing.
+func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
+	under, until := &rules.Set{}, time.Now().Add(previewTime)
+	under.Put(query.GetRule())
+	if len(under.Deleting()) != 1 {
+		return nil, errors.New("the rule is no AnchorRule, ReapRule or ExpiryRule")
+	}
+	inspector := gate.Inspector{
+		Live: live.NewReader(cluster), Rules: under, RuleName: query.GetRule().GetRef().GetName(), Compat: query.GetCompat(), Now: cluster.Now(),
+	}
+	answer := &pb.RemovalAnswer{}
+	for _, target := range query.GetTargets() {
+		objection, contents, err := inspector.Inspect(ctx, live.Known(target))
+		if err != nil {
+			return nil, err
+		}
+		outlook := &pb.RemovalAnswer_Outlook{Notes: contents.Notes(target.GetRef())}
+		if objection != nil {
+			outlook.Result, outlook.Reason, outlook.Message = objection.Verdict.Result, objection.Verdict.Reason, objection.Verdict.Message
+		}
+		answer.Outlooks = append(answer.Outlooks, outlook)
+		if time.Now().After(until) {
+			break
+		}
+	}
+	return answer, nil
+}

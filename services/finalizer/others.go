@@ -1,0 +1,136 @@
+package finalizer
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/sexton-dev/sexton/internal/gate"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/policy/finalizer"
+	"github.com/sexton-dev/sexton/internal/slim"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// listedName is what an entry means, whatever the version of its kind.
+type listedName struct {
+	kind, namespace, name string
+}
+
+func nameOf(ref *pb.Ref) listedName {
+	return listedName{kinds.KeyOf(ref), ref.GetNamespace(), ref.GetName()}
+}
+
+// checkOwnership refuses an object that also belongs to something that stays.
+func (s *sweep) checkOwnership(ctx context.Context, next item, listed gate.Listed) error {
+	owners, err := s.Live.Owners(ctx, listed.Object)
+	if err != nil {
+		return err
+	}
+	for _, owner := range owners {
+		if s.goesToo(owner) || next.Overrules(listed.Fact(), owner) {
+			continue
+		}
+		stays, err := s.stays(ctx, owner)
+		if err != nil {
+			return err
+		}
+		if stays {
+			return finalizer.OwnedByAnother(owner)
+		}
+	}
+	if next.IsLabelled(listed.Fact()) {
+		return nil
+	}
+	others, err := s.otherInventories(ctx)
+	if err != nil {
+		return err
+	}
+	for _, other := range others[nameOf(listed.Fact().GetRef())] {
+		if skip := other.StillLists(listed.Fact()); skip != nil {
+			return skip
+		}
+	}
+	return nil
+}
+
+// goesToo reports whether an object is the inventory's owner, or is in the inventory.
+func (s *sweep) goesToo(ref *pb.Ref) bool {
+	return ref.GetUid() == s.owner.Fact().GetRef().GetUid() || slices.ContainsFunc(s.items, func(other item) bool { return other.Means(ref) })
+}
+
+// stays reports whether another owner outlasts this inventory. One that cannot be read counts as there: if it is gone,
+// the garbage collector deletes what it had.
+func (s *sweep) stays(ctx context.Context, ref *pb.Ref) (bool, error) {
+	other, err := s.Live.Owner(ctx, ref)
+	if other == nil || err != nil {
+		return true, err
+	}
+	if other.Fact().GetDeleting() && !other.Fact().GetOrphaning() {
+		return false, nil
+	}
+	ancestors, err := s.Live.Ancestors(ctx, other)
+	return !slices.ContainsFunc(ancestors, func(parent *pb.Object) bool { return s.goesToo(parent.GetRef()) }), err
+}
+
+// otherInventories returns the entries of the other owners in the namespace, by what they name. There are none if
+// Sexton may not list the owners.
+func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalizer.Entry, error) {
+	if s.others != nil {
+		return s.others, nil
+	}
+	ref := s.owner.Fact().GetRef()
+	owners, err := s.Together.ListWhole(ctx, s.owner.Resource, ref.GetNamespace())
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	others := map[listedName][]finalizer.Entry{}
+	for _, owner := range owners {
+		if s.goesToo(owner.Fact().GetRef()) {
+			continue
+		}
+		content, err := owner.Content()
+		if err != nil {
+			return nil, err
+		}
+		for _, rule := range s.claims {
+			refs, _ := slim.Inventory(content, rule.Inventory.Path) // what is wrong with it is that owner's trouble
+			for _, listed := range refs {
+				entry := finalizer.Entry{Ref: listed, Owner: owner.Fact(), Rule: rule}
+				others[nameOf(entry.Presumed())] = append(others[nameOf(entry.Presumed())], entry)
+			}
+		}
+	}
+	s.others = others
+	return others, nil
+}
+
+// awaitTurn refuses the eviction of a pod while its controller cannot spare it.
+func (s *sweep) awaitTurn(ctx context.Context, listed gate.Listed) error {
+	pod := listed.Fact()
+	if !policy.IsRunning(pod) || pod.GetController() == nil || s.rehearsal {
+		return nil
+	}
+	if s.evicted[pod.GetController().GetUid()] {
+		return finalizer.OneAtATime(pod)
+	}
+	selector := ""
+	for _, parent := range listed.Ancestors {
+		if selector == "" {
+			selector = parent.GetWorkload().GetSelector()
+		}
+	}
+	pods, err := s.Live.List(ctx, kinds.Pod, pod.GetRef().GetNamespace(), selector)
+	if apierrors.IsForbidden(err) { // There is then only the limit of one in each attempt, and the disruption budget.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if wait := finalizer.AwaitTurn(pod, listed.Ancestors, pods, s.ClusterTime()); wait != nil {
+		return wait
+	}
+	return nil
+}

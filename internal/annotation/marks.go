@@ -96,11 +96,20 @@ func (m Marks) Find(key string, counts func(Mark) bool) (Mark, bool) {
 
 // Forever returns the mark that rules an expiry out. Among annotations Expires wins, but a label can only keep.
 func (m Marks) Forever() (Mark, bool) {
-	if value := m.Labels[TTL]; IsForever(value) {
-		return Mark{Key: TTL, Value: value, Label: true}, true
+	for _, key := range []string{Expires, TTL} {
+		if value := m.Labels[key]; meansNoEnd(value) {
+			return Mark{Key: key, Value: value, Label: true}, true
+		}
 	}
-	_, ends := m.Annotations[Expires]
-	return Mark{Key: TTL, Value: m.Annotations[TTL]}, IsForever(m.Annotations[TTL]) && !ends
+	if value, ends := m.Annotations[Expires]; ends {
+		return Mark{Key: Expires, Value: value}, meansNoEnd(value)
+	}
+	return Mark{Key: TTL, Value: m.Annotations[TTL]}, meansNoEnd(m.Annotations[TTL])
+}
+
+// meansNoEnd also takes what people write for Forever when they guess.
+func meansNoEnd(value string) bool {
+	return slices.Contains([]string{Forever, Never, "none", "infinite", "unlimited"}, strings.ToLower(strings.TrimSpace(value)))
 }
 
 // IsForever reads the value of TTL.

@@ -100,7 +100,7 @@ func JudgeStatus(status *pb.StatusResponse) []*pb.Finding {
 			services.add(Problem, bus.Watcher, "%s", cluster.GetProblem()).Cluster = cluster.GetName()
 		}
 		if cluster.GetPausedByAnnotation() {
-			services.add(Warning, "", "paused by the annotation on kube-system").Cluster = cluster.GetName()
+			services.add(Warning, "", "paused by the annotation or label on kube-system").Cluster = cluster.GetName()
 		}
 	}
 	if n := status.GetDeadLetters(); n > 0 {

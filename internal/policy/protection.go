@@ -116,7 +116,8 @@ func Protected(objects ...*pb.Object) *ledger.Verdict {
 func Forever(object *pb.Object) *ledger.Verdict {
 	for _, marked := range MarksOf(object) {
 		if mark, found := marked.Forever(); found {
-			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is %s %s=%s", marked.Describe(), mark.How(), mark.Key, annotation.Forever)
+			return ledger.Say(ledger.Skipped, ledger.Protected, "%s is %s %s=%s", marked.Describe(), mark.How(), mark.Key,
+				strings.TrimSpace(mark.Value))
 		}
 	}
 	return nil

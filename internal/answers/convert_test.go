@@ -101,7 +101,9 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 			[]string{"KIND_REJECTED adopt  [shown]"},
 		},
 		"an approval stays as it is": {
-			[]proto.Message{formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRuling(pb.Ruling_KIND_APPROVED, deleteKey, "t")},
+			[]proto.Message{
+				formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRuling(pb.Ruling_KIND_APPROVED, deleteKey, "t"),
+			},
 			[]string{"KIND_APPROVED   []"},
 		},
 		"a rejected refresh that no planner has seen": {
@@ -114,13 +116,16 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 		"two rejected refreshes of one workload": {
 			[]proto.Message{
 				formerRefresh([]string{"s", "t"},
-					formerTrack{image: "proxy", reason: ledger.RejectedByOperator}, formerTrack{image: "web", reason: ledger.RejectedByOperator}),
+					formerTrack{image: "proxy", reason: ledger.RejectedByOperator},
+					formerTrack{image: "web", reason: ledger.RejectedByOperator}),
 				formerRejection(refreshKey, "s"), formerRejection(refreshKey, "t"),
 			},
 			[]string{"KIND_REJECTED refresh proxy [shown-proxy]", "KIND_REJECTED refresh web [shown-web]"},
 		},
 		"a rejected refresh of a workload that is protected since": {
-			[]proto.Message{formerRefresh([]string{"t"}, formerTrack{image: "web", reason: ledger.Protected}), formerRejection(refreshKey, "t")},
+			[]proto.Message{
+				formerRefresh([]string{"t"}, formerTrack{image: "web", reason: ledger.Protected}), formerRejection(refreshKey, "t"),
+			},
 			[]string{"KIND_REJECTED refresh web [shown-web]"},
 		},
 		"one of two paused refreshes is rejected": {
@@ -213,7 +218,8 @@ func clusterWith(records []proto.Message) *view.Cluster {
 
 func describeRulings(cluster *view.Cluster) (lines []string) {
 	for ruling := range cluster.Rulings() {
-		lines = append(lines, fmt.Sprintf("%s %s %s %v", ruling.GetKind(), ruling.GetAction(), ruling.GetPush().GetImage(), ruling.GetIds()))
+		image := ruling.GetPush().GetImage()
+		lines = append(lines, fmt.Sprintf("%s %s %s %v", ruling.GetKind(), ruling.GetAction(), image, ruling.GetIds()))
 	}
 	slices.Sort(lines)
 	return lines

@@ -92,7 +92,8 @@ func (s *scene) buildRelease(commit string) rig.Binary {
 	git.Stderr = &complaint
 	archive, err := git.Output()
 	if err != nil {
-		s.Fatalf("this test needs git, and the released commit %s; in a shallow clone, run `git fetch --unshallow`: %v\n%s", commit, err, &complaint)
+		s.Fatalf("this test needs git, and the released commit %s; in a shallow clone, run `git fetch --unshallow`: %v\n%s",
+			commit, err, &complaint)
 	}
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	s.must(err)
@@ -119,7 +120,8 @@ func (u *upgrade) start(binary rig.Binary) {
 // refuse makes dead letters of some of the released program's writes, and keeps it from ending the grace.
 func (u *upgrade) refuse(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 	codes := map[string]int{
-		"dropped": http.StatusForbidden, "dead": http.StatusForbidden, "failed": http.StatusForbidden, "graced": http.StatusServiceUnavailable,
+		"dropped": http.StatusForbidden, "dead": http.StatusForbidden, "failed": http.StatusForbidden,
+		"graced": http.StatusServiceUnavailable,
 	}
 	if code := codes[path.Base(r.URL.Path)]; code != 0 && u.isChange(r) && !u.done.Load() {
 		http.Error(w, "not before the upgrade", code)
@@ -142,7 +144,8 @@ func (u *upgrade) deletingRule(kind, name, spec string) {
 	if kind == "ReapRule" {
 		spec += ", instance: {key: instance, current: {value: new}}"
 	}
-	u.ruleOfKind(kind, name, fmt.Sprintf("{namespaces: [%s], selector: {matchLabels: {rule: %s}}, %s, %s}", u.ns, name, reapConfigMaps, spec))
+	scope := fmt.Sprintf("namespaces: [%s], selector: {matchLabels: {rule: %s}}, %s", u.ns, name, reapConfigMaps)
+	u.ruleOfKind(kind, name, "{"+scope+", "+spec+"}")
 }
 
 func (u *upgrade) refreshRule(mode string) {
@@ -174,9 +177,9 @@ func (u *upgrade) leaveWorkUnfinished() {
 	u.cli(0, "", "dead", "drop", u.letterFor("failed"))
 	u.letterFor("dead")
 	u.awaitStory(
-		"delete approved held Paused", "delete held held BrakeEngaged", "delete copied done OldInstance", "evict blocked waiting DisruptionBudget",
+		"delete approved held Paused", "delete held held BrakeEngaged", "delete copied done OldInstance",
 		"delete rejected skipped RejectedByOperator", "refresh unwanted skipped RejectedByOperator",
-		"delete dropped skipped Dropped", "refresh failed skipped Dropped")
+		"delete dropped skipped Dropped", "refresh failed skipped Dropped", "evict blocked waiting DisruptionBudget")
 	u.expectFurtherWrites("delete copied")
 
 	u.target("graced", "graced")
@@ -252,7 +255,9 @@ func (u *upgrade) expectRefusalsToLast() {
 }
 
 func (u *upgrade) expectRefusalsToBeTakenBack() {
-	refusals := map[string]string{"rejected": "RejectedByOperator", "unwanted": "RejectedByOperator", "dropped": "Dropped", "failed": "Dropped"}
+	refusals := map[string]string{
+		"rejected": "RejectedByOperator", "unwanted": "RejectedByOperator", "dropped": "Dropped", "failed": "Dropped",
+	}
 	for name, reason := range refusals {
 		u.cli(0, "Approved 1 action", "approve", u.idFromBefore(name, reason))
 	}

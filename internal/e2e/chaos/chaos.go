@@ -22,6 +22,22 @@ import (
 // burst is how many faults follow each other, overlapping, before Sexton is left to recover and is judged.
 const burst = 10
 
+// retryDelay has a deleter make a dead letter in 5 to 10 s. The default takes minutes.
+const retryDelay = 20 * time.Millisecond
+
+// clock is the layout of times in progress lines and findings.
+const clock = "15:04:05.000"
+
+// Moves, besides the ledger's actions for what operators do.
+const (
+	TakenBack       = "refusals taken back"
+	RuleChanges     = "rules edited, suspended or applied anew after a refusal"
+	BudgetsBlocked  = "disruption budgets that blocked an eviction"
+	RepeatedPushes  = "pushes delivered again"
+	OvertakenPushes = "pushes overtaken by a newer one"
+	LatePushes      = "pushes delivered after a newer one"
+)
+
 // Options describe one run.
 type Options struct {
 	Seed   uint64
@@ -44,12 +60,14 @@ type Options struct {
 type Result struct {
 	// Effects counts Sexton's writes that the judge checked, and Decoys the objects that had to stay as they were.
 	Effects, Decoys int
-	// Recovery is the longest time from the end of a burst until every effect was there.
+	// Recovery is the longest time from the end of a burst until every effect was there, and every script had ended.
 	Recovery time.Duration
 	// Warnings is the most warnings and errors that one process logged.
 	Warnings int
 	// Duds counts the ambushes that saw no write in time, and so were a plain kill -9.
 	Duds int
+	// Moves counts what operators and senders did that a gateway acknowledged, and what else the scripts came to.
+	Moves map[string]int
 }
 
 // Verdict is a run's error if the judge found a guarantee broken. Any other error is the harness's own.
@@ -68,7 +86,8 @@ type run struct {
 	services           []*service
 
 	// healing holds the faults that are in force, by what they occupy.
-	healing map[string]*cure
+	healing       map[string]*cure
+	longestFreeze time.Duration
 	churn
 	result Result
 }
@@ -82,6 +101,7 @@ type service struct {
 // Run sets everything up, injects the faults, and takes everything down again.
 func Run(ctx context.Context, options Options) (_ Result, err error) {
 	r := &run{Options: options, random: rand.New(rand.NewPCG(options.Seed, 0)), healing: map[string]*cure{}}
+	r.result.Moves = map[string]int{}
 	if r.Rig, err = rig.Start(ctx, options.Binary); err != nil {
 		return Result{}, err
 	}
@@ -96,6 +116,7 @@ func Run(ctx context.Context, options Options) (_ Result, err error) {
 		return Result{}, err
 	}
 	for faults := range slices.Chunk(options.Faults, burst) {
+		r.newMaker(ctx).deadLetters(r.draw()) // These take about as long as a burst.
 		for _, name := range faults {
 			if err := r.step(ctx, name); err != nil {
 				return r.result, fmt.Errorf("fault %s: %w", name, err)
@@ -136,7 +157,7 @@ func (r *run) upTo(longest time.Duration) time.Duration {
 }
 
 func (r *run) say(format string, args ...any) {
-	_, _ = fmt.Fprintf(r.Progress, "%s seed %d: %s\n", time.Now().Format("15:04:05.000"), r.Seed, fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(r.Progress, "%s seed %d: %s\n", time.Now().Format(clock), r.Seed, fmt.Sprintf(format, args...))
 }
 
 func (r *run) start(ctx context.Context) (err error) {
@@ -165,7 +186,11 @@ func (r *run) start(ctx context.Context) (err error) {
 			if kind != "gateway" && kind != "planner" {
 				user += "." + cluster[:strings.IndexByte(cluster, '=')]
 			}
-			process, err := r.Rig.Binary.Launch(ctx, r.Dir, []string{"SEXTON_WATCH_SECRETS=true", "SEXTON_HASH_KEY=shared by both watchers"}, "serve", kind, "--cluster", cluster,
+			env := []string{"SEXTON_WATCH_SECRETS=true", "SEXTON_HASH_KEY=shared by both watchers"}
+			if kind == "deleter" {
+				env = append(env, "SEXTON_RETRY_DELAY="+retryDelay.String())
+			}
+			process, err := r.Rig.Binary.Launch(ctx, r.Dir, env, "serve", kind, "--cluster", cluster,
 				"--nats", r.nats.URL(), "--nats-user", user, "--nats-password", rig.NATSPassword)
 			if process != nil {
 				r.services = append(r.services, &service{process, name})

@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -17,5 +18,20 @@ func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 	}
 	if result.Effects < 20 || result.Decoys < 20 {
 		t.Errorf("the run proves little: %+v", result)
+	}
+	// A call that times out can take effect without being counted, so these are moves that no timing can leave out.
+	for _, move := range []string{"pause", "reject", chaos.TakenBack, chaos.RuleChanges, chaos.BudgetsBlocked, chaos.RepeatedPushes} {
+		if result.Moves[move] == 0 {
+			t.Errorf("the run has no %q: %v", move, result.Moves)
+		}
+	}
+	t.Logf("%+v", result)
+}
+
+func TestEachMutantStillAppliesToTheCode(t *testing.T) {
+	for _, mutant := range chaos.Mutants {
+		if _, err := mutant.Sources(os.DirFS("../../..")); err != nil {
+			t.Errorf("the build %s: %v", mutant.Name, err)
+		}
 	}
 }

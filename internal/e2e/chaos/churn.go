@@ -1,10 +1,11 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,6 +24,18 @@ const (
 	awaitingTrap = "trap"
 	protect      = `annotations: {sexton.dev/protect: "true"}`
 	idlePod      = "spec: {schedulerName: none, containers: [{name: app, image: app}]}"
+)
+
+// The rules that last for the whole run.
+const (
+	poolsRule     = "AdoptionRule/pools"
+	stacksRule    = "FinalizerRule/stacks"
+	anchorsRule   = "AnchorRule/anchors"
+	instancesRule = "ReapRule/instances"
+	brakedRule    = "ReapRule/braked"
+	expiringRule  = "ExpiryRule/expiring"
+	reloadsRule   = "RefreshRule/reloads"
+	askingRule    = "RefreshRule/asking"
 )
 
 var rulesYAML = fmt.Sprintf(`
@@ -46,7 +59,8 @@ var rulesYAML = fmt.Sprintf(`
   namespaces: [%[1]s], selector: {matchLabels: {reaped: dryly}}, kinds: [{apiVersion: v1, kind: Secret}],
   instance: {key: instance, current: {value: now}}}}
 ---
-{apiVersion: sexton.dev/v1alpha1, kind: ExpiryRule, metadata: {name: expiring}, spec: {mode: Enforce, brake: {deletes: 0}, kinds: [{apiVersion: v1, kind: ConfigMap}]}}
+{apiVersion: sexton.dev/v1alpha1, kind: ExpiryRule, metadata: {name: expiring}, spec: {mode: Enforce, brake: {deletes: 0},
+  kinds: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Pod}]}}
 ---
 {apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: reloads}, spec: {triggers: [config], debounce: 0s, cooldown: 0s}}
 `, namespace, brakeBudget)
@@ -54,8 +68,13 @@ var rulesYAML = fmt.Sprintf(`
 // churn is the work that has been made for Sexton, and what must come of it.
 type churn struct {
 	serial int
-	apps   []*app
-	pool   rig.Object
+	// deck holds the indexes of the jobs that come next.
+	deck []int
+	// apps holds all workloads, pushed those that the plain push jobs choose from, and asking the one under askingRule.
+	apps, pushed []*app
+	asking       *app
+	askingRule   rig.Object
+	pool         rig.Object
 	// instance holds the current id, and current the Secrets that are stamped with it.
 	instance rig.Object
 	id       string
@@ -65,6 +84,16 @@ type churn struct {
 	wipes []time.Time
 	// listed is set once the watcher has had the sources' contents in this life of the bus.
 	listed bool
+
+	scripts []*script
+	// pausing is the last script that paused. Only one does at a time.
+	pausing *script
+	pauses  []*pause
+	deeds   []deed
+	// overtaken holds the ids of the pushes whose pods may come up on a later build.
+	overtaken []string
+	// gatewayHangs is set once a call has timed out in this round of the scripts.
+	gatewayHangs bool
 
 	// mu guards the subjects, which traps change.
 	mu       sync.Mutex
@@ -82,23 +111,14 @@ type subject struct {
 	// notBefore is when the last of the actions became right, and after names the objects that must go before it.
 	notBefore time.Time
 	after     []string
-	// braked is set if the brake decides whether it goes.
-	braked bool
-}
-
-// app is a workload whose image is pushed.
-type app struct {
-	rig.App
-	// build is the last in the registry, and digest is set until a gateway has taken its announcement.
-	build, digest string
-	// pushes counts the builds after the first. excused counts those whose announcement the bus may have lost.
-	pushes, excused int
-
-	// source is set for one that is reloaded, whose pushes are edits. editDue is set until the next one is made, and
-	// outdated holds the pods from before the last.
-	source   *rig.Object
-	editDue  bool
-	outdated []corev1.Pod
+	// rule is the one that acts on it, and made a time just before it was created.
+	rule string
+	made time.Time
+	// ban, if set, forbids deleting it for a time. answered is set if that rests on what the bus knows of operators.
+	ban      *ban
+	answered bool
+	// optional is set if it may go or stay, and evicted if it may go only by an eviction.
+	optional, evicted bool
 }
 
 func (r *run) setUp(ctx context.Context) error {
@@ -119,9 +139,12 @@ func (r *run) setUp(ctx context.Context) error {
 		}
 		r.apps, apps = append(r.apps, a), append(apps, a.App)
 	}
-	m := &maker{run: r, ctx: ctx}
-	readers := []*app{m.reader("rollout9", "ConfigMap", r.apps[0].Image+"-reloaded"), m.reader("evict9", "Secret", r.apps[0].Image+"-reloaded")}
+	m := r.newMaker(ctx)
+	readers := []*app{m.reader("rollout9", "ConfigMap", r.steadyImage()), m.reader("evict9", "Secret", r.steadyImage())}
 	r.apps, apps = append(readers, r.apps...), append(apps, readers[0].App, readers[1].App)
+	r.pushed = slices.DeleteFunc(slices.Clone(r.apps), func(a *app) bool { return a.Refresh == "never" })
+	r.setUpAsking(m)
+	apps = append(apps, r.asking.App)
 	r.id = "i0"
 	r.pool = m.make(r.Cluster, "example.com/v1", "Pool", "pool", "", "spec: {selector: {pool: mine}}")
 	r.instance = m.make(r.Cluster, "v1", "ConfigMap", "instance", "", "data: {id: "+r.id+"}")
@@ -129,11 +152,37 @@ func (r *run) setUp(ctx context.Context) error {
 	return errors.Join(m.err, err, r.Deploy(ctx, "v0", apps...))
 }
 
+// steadyImage is a tag that is pushed only once.
+func (r *run) steadyImage() string { return r.Registry.Host + "/chaos/steady:dev" }
+
+func (r *run) setUpAsking(m *maker) {
+	r.asking = &app{build: "v0", rule: askingRule, App: rig.App{
+		Namespace: namespace, Name: "rollout8", Image: r.Registry.Host + "/chaos/asking:dev", Refresh: "rollout",
+	}}
+	r.apps = append(r.apps, r.asking)
+	m.do(func() error {
+		_, err := r.Registry.PushAs(m.ctx, r.asking.Image, sandbox.Build{Name: "v0"})
+		return err
+	})
+	m.do(func() (err error) {
+		r.askingRule, err = rig.Create(m.ctx, r.Cluster, `{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: asking},
+			spec: {mode: Approve, selector: {matchLabels: {app: rollout8}}}}`)
+		return err
+	})
+}
+
 // maker makes objects, and keeps the first error.
 type maker struct {
 	*run
 	ctx context.Context
 	err error
+	// began is before anything that it has made, and rule is the one that acts on that.
+	began time.Time
+	rule  string
+}
+
+func (r *run) newMaker(ctx context.Context) *maker {
+	return &maker{run: r, ctx: ctx, began: time.Now()}
 }
 
 func (m *maker) do(step func() error) {
@@ -161,6 +210,7 @@ func (m *maker) name(role string) string {
 func (m *maker) expect(s *subject) *subject {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	s.rule, s.made = cmp.Or(s.rule, m.rule), m.began
 	if m.err == nil {
 		m.subjects = append(m.subjects, s)
 	}
@@ -179,7 +229,7 @@ func (m *maker) trap(name string, create func() rig.Object, change func(*maker, 
 	m.appProxy.setTrap(name, func() {
 		object := <-made
 		_ = rig.Eventually(m.ctx, func() error { // if this fails, the judge finds the trap unsprung
-			again := &maker{run: m.run, ctx: m.ctx}
+			again := m.newMaker(m.ctx)
 			if changed := change(again, object); again.err == nil {
 				m.mu.Lock()
 				defer m.mu.Unlock()
@@ -202,64 +252,28 @@ func patching(patch string) func(*maker, rig.Object) rig.Object {
 	}
 }
 
-// stir makes work for two of the jobs, and announces the builds that are waiting for that.
+// jobs is what stir draws from. Each comes once before any comes again, so that a short run has them all.
+var jobs = []func(*maker, choices){
+	(*maker).push, (*maker).push, (*maker).repeatedPush, (*maker).overtakenPush, (*maker).latePush,
+	(*maker).orphans, (*maker).inventory, (*maker).anchors, (*maker).instances, (*maker).lifetimes,
+	(*maker).pauseAndResume, (*maker).heldDeletes, (*maker).heldRefresh, (*maker).blockedRefresh, (*maker).blockedExpiry,
+}
+
+// stir makes work for two of the jobs, and advances the scripts.
 func (r *run) stir(ctx context.Context) error {
-	m := &maker{run: r, ctx: ctx}
-	jobs := []func(int){m.push, m.push, m.push, m.orphans, m.inventory, m.anchors, m.instances, m.lifetimes}
 	for range 2 {
-		jobs[r.random.IntN(len(jobs))](r.random.IntN(1 << 16))
+		if len(r.deck) == 0 {
+			r.deck = r.random.Perm(len(jobs))
+		}
+		m := r.newMaker(ctx)
+		jobs[r.deck[0]](m, r.draw())
+		r.deck = r.deck[1:]
+		if m.err != nil {
+			return m.err
+		}
 	}
-	r.announce(ctx)
-	return m.err
+	r.advance(ctx)
+	return nil
 }
 
-// push pushes to a workload that runs its last build, so that each push must cause just one refresh.
-func (m *maker) push(choice int) {
-	a := m.apps[choice%(len(m.apps)-1)]
-	if a.digest != "" || m.checkCurrent(m.ctx, a) != nil {
-		return
-	}
-	if a.source != nil {
-		a.pushes, a.editDue = a.pushes+1, true
-		return
-	}
-	m.do(func() (err error) {
-		a.pushes++
-		a.build = fmt.Sprint("v", a.pushes)
-		a.digest, err = m.Registry.PushAs(m.ctx, a.Image, sandbox.Build{Name: a.build})
-		return err
-	})
-}
-
-// announce tries each announcement that has not had its 200. One that has is never repeated.
-func (r *run) announce(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	for _, a := range r.apps {
-		if a.editDue {
-			r.edit(ctx, a)
-		}
-		if gateway := r.gateway(); a.digest != "" && gateway != nil {
-			body := fmt.Sprintf(`{"image": %q, "digest": %q}`, a.Image, a.digest)
-			if status, _, err := gateway.Request(ctx, http.MethodPost, "/v1/images", nil, body); err == nil && status == http.StatusOK {
-				a.digest = ""
-			}
-		}
-	}
-}
-
-// forgetPushes has every unfinished push announced again, since recorded pushes go with the bus's data.
-func (r *run) forgetPushes(ctx context.Context) (err error) {
-	r.wipes, r.listed = append(r.wipes, time.Now()), false
-	for _, a := range r.apps {
-		if a.pushes == 0 || r.checkCurrent(ctx, a) == nil || err != nil {
-			continue
-		}
-		if a.excused++; a.source != nil {
-			a.editDue = true
-		} else {
-			a.digest, err = r.Registry.PushAs(ctx, a.Image, sandbox.Build{Name: a.build})
-		}
-	}
-	return err
-}
+func (r *run) draw() choices { return choices(r.random.IntN(1 << 16)) }

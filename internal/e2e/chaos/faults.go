@@ -107,9 +107,11 @@ func (r *run) inject(ctx context.Context, name string) error {
 		where, lasting = []string{"deleter", "restarter", "adopter", "finalizer"}[which], lasting+2*time.Second
 		apply, err = r.ambush(ctx, where)
 	case Freeze:
+		frozen := time.Now()
 		victim.Signal(syscall.SIGSTOP)
 		where, lasting, apply = victim.name, 3*lasting, func() error { // often longer than a lease
 			victim.Signal(syscall.SIGCONT)
+			r.longestFreeze = max(r.longestFreeze, time.Since(frozen))
 			if victim.Exited() { // in an ambush
 				return victim.restart(ctx)
 			}
@@ -126,7 +128,7 @@ func (r *run) inject(ctx context.Context, name string) error {
 		where, lasting, err, apply = "", lasting+time.Second, r.nats.SetFull(true), func() error { return r.nats.SetFull(false) }
 	case NATSWiped:
 		r.nats.Kill()
-		where, err, apply = "", r.nats.Wipe(), func() error { return errors.Join(r.forgetPushes(ctx), r.nats.Start(ctx)) }
+		where, err, apply = "", r.nats.Wipe(), func() error { return errors.Join(r.allowForWipe(ctx), r.nats.Start(ctx)) }
 	case APIRestart: // the churn needs it, so it is back before the next
 		cluster.StopAPIServer()
 		time.Sleep(lasting)
@@ -148,6 +150,15 @@ func (r *run) inject(ctx context.Context, name string) error {
 	return err
 }
 
+// allowForWipe gives up what the judge can no longer demand of a bus that comes back empty.
+func (r *run) allowForWipe(ctx context.Context) error {
+	r.wipes, r.listed = append(r.wipes, time.Now()), false
+	err := r.abandonScripts()
+	r.forgetAnswers()
+	r.forgetPushes(ctx)
+	return err
+}
+
 func (s *service) restart(ctx context.Context) error {
 	s.Kill()
 	s.Address = "127.0.0.1:0"
@@ -166,8 +177,9 @@ func (r *run) ambush(ctx context.Context, worker string) (restart func() error, 
 			_ = process.Kill() // another fault may have been first
 		}
 	}})
-	m := &maker{run: r, ctx: ctx}
-	map[string]func(int){"deleter": m.instances, "restarter": m.push, "adopter": m.orphans, "finalizer": m.inventory}[worker](r.random.IntN(2))
+	m := r.newMaker(ctx)
+	work := map[string]func(choices){"deleter": m.instances, "restarter": m.push, "adopter": m.orphans, "finalizer": m.inventory}
+	work[worker](choices(r.random.IntN(2)))
 	return func() (err error) {
 		if r.appProxy.ambush.Swap(nil) != nil {
 			r.result.Duds++

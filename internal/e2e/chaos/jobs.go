@@ -12,7 +12,8 @@ import (
 
 // Each of these makes work for one job, and decoys that look like it.
 
-func (m *maker) orphans(int) {
+func (m *maker) orphans(choices) {
+	m.rule = poolsRule
 	pod := func(name, metadata string) rig.Object { return m.make(m.Cluster, "v1", "Pod", name, metadata, idlePod) }
 	mine := "labels: {pool: mine}"
 	// One that has been adopted by now strays.
@@ -31,7 +32,8 @@ func (m *maker) orphans(int) {
 	m.trap(name, func() rig.Object { return pod(name, mine) }, patching("{metadata: {labels: {pool: none}}}"))
 }
 
-func (m *maker) inventory(choice int) {
+func (m *maker) inventory(choice choices) {
+	m.rule = stacksRule
 	configMap := func(m *maker, name, metadata string) rig.Object {
 		return m.make(m.Cluster, "v1", "ConfigMap", name, metadata, "")
 	}
@@ -57,7 +59,8 @@ func (m *maker) inventory(choice int) {
 	m.expect(&subject{Object: m.make(m.Cluster, "example.com/v1", "Stack", m.name("living"), "", "status: {objects: ["+successor.Ref()+"]}"), actions: []string{"addFinalizer"}})
 }
 
-func (m *maker) anchors(choice int) {
+func (m *maker) anchors(choice choices) {
+	m.rule = anchorsRule
 	owner := func(name string) rig.Object { return m.make(m.hub, "example.com/v1", "Widget", name, "", "") }
 	anchor := func(name, uid string) rig.Object {
 		return m.make(m.Cluster, "v1", "ConfigMap", name+"-anchor", "labels: {release: "+name+"}", fmt.Sprintf("data: {uid: %q}", uid))
@@ -71,7 +74,8 @@ func (m *maker) anchors(choice int) {
 	m.trap(mended.Name+"-anchor", func() rig.Object { return anchor(mended.Name, "former") }, patching(fmt.Sprintf("{data: {uid: %q}}", mended.UID)))
 }
 
-func (m *maker) instances(choice int) {
+func (m *maker) instances(choice choices) {
+	m.rule = instancesRule
 	secret := func(name, how, id string) rig.Object {
 		return m.make(m.Cluster, "v1", "Secret", name, fmt.Sprintf("labels: {reaped: %s}, annotations: {instance: %q}", how, id), "")
 	}
@@ -86,14 +90,15 @@ func (m *maker) instances(choice int) {
 	m.doomed(secret(m.name("old"), "freely", "old"))
 	m.current = append(m.current, m.expect(&subject{Object: secret(m.name("current"), "freely", m.id)}))
 	m.expect(&subject{Object: secret(m.name("unstamped"), "freely", "")})
-	m.expect(&subject{Object: secret(m.name("braked"), "braked", "old"), braked: true})
+	m.expect(&subject{Object: secret(m.name("braked"), "braked", "old"), rule: brakedRule, optional: true})
 	m.expect(&subject{Object: secret(m.name("rehearsed"), "dryly", "old")})
 	m.expect(&subject{Object: m.make(m.Cluster, "v1", "Secret", m.name("protected"), "labels: {reaped: freely, instance: old}, "+protect, "")})
 	name := m.name("restamped")
 	m.trap(name, func() rig.Object { return secret(name, "freely", "old") }, patching("{metadata: {annotations: {instance: ''}}}"))
 }
 
-func (m *maker) lifetimes(choice int) {
+func (m *maker) lifetimes(choice choices) {
+	m.rule = expiringRule
 	configMap := func(name, annotations string) rig.Object {
 		return m.make(m.Cluster, "v1", "ConfigMap", name, "annotations: {"+annotations+"}", "")
 	}

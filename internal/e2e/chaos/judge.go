@@ -30,12 +30,15 @@ type harm struct{ error }
 
 func harmf(format string, args ...any) error { return harm{fmt.Errorf(format, args...)} }
 
-// judge waits until every expected effect is there, with no help but the announcements that never got their 200.
+// judge waits until every expected effect is there, and the scripts have ended. Sexton gets no other help than a
+// retry of what 500s have made dead letters, and a resume of the pauses that come back after a loss of the bus's data.
 func (r *run) judge(ctx context.Context) error {
 	healed := time.Now()
 	incomplete := healed
 	for {
-		r.announce(ctx)
+		r.advance(ctx)
+		m := r.newMaker(ctx)
+		_ = errors.Join(m.retryWornOut(), m.resumeRestored()) // The next round tries again.
 		findings := r.examine(ctx)
 		_, harmed := errors.AsType[harm](errors.Join(findings...))
 		if len(findings) == 0 {
@@ -89,12 +92,20 @@ func (r *run) examine(ctx context.Context) (findings []error) {
 	r.result.Effects, r.result.Decoys = 0, 0
 	var owed []debt
 	for _, s := range subjects {
+		for _, write := range seen.writes[s.Name] {
+			findings = append(findings, examineBans(write, s.ban), examineEviction(write, s.evicted))
+			findings = append(findings, r.examinePauses(write, s.rule, s.made))
+		}
 		findings = append(findings, examineOrder(s, seen), r.examineSubject(s, seen.writes[s.Name], seen.objects[s.UID], &owed))
 	}
 	for _, s := range subjects {
 		delete(seen.writes, s.Name)
 	}
 	for _, a := range r.apps {
+		for _, write := range seen.writes[a.Name] {
+			findings = append(findings, examineBans(write, a.bans...), examineEviction(write, a.Refresh == "evict"))
+			findings = append(findings, r.examinePauses(write, a.rule, a.causeOf(write)))
+		}
 		findings = append(findings, r.examineApp(ctx, a, seen.writes[a.Name], &owed))
 		delete(seen.writes, a.Name)
 	}
@@ -102,6 +113,7 @@ func (r *run) examine(ctx context.Context) (findings []error) {
 		findings = append(findings, harmf("wrong write: %s of %s %s, which no job calls for", writes[0].Verb, writes[0].Resource, name))
 	}
 	findings = append(findings, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx), r.appProxy.witnessed())
+	findings = append(findings, r.examineScripts()...)
 	if findings = slices.DeleteFunc(findings, func(err error) bool { return err == nil }); len(findings) > 0 {
 		return findings
 	}
@@ -147,7 +159,7 @@ type debt struct {
 
 func (r *run) examineSubject(s subject, writes []sandbox.Write, now *unstructured.Unstructured, owed *[]debt) error {
 	what := s.Kind + " " + s.Name
-	if s.braked {
+	if s.optional {
 		s.actions, s.gone = slices.Repeat([]string{"delete"}, min(1, len(writes))), len(writes) > 0
 		if now == nil && !s.gone {
 			s.actions, s.gone = []string{"delete"}, true
@@ -198,12 +210,8 @@ func examineOrder(s subject, seen evidence) error {
 }
 
 func (r *run) examineApp(ctx context.Context, a *app, writes []sandbox.Write, owed *[]debt) error {
-	each := 1
-	if a.Refresh == "evict" || a.Refresh == "delete" {
-		each = int(a.Replicas)
-	}
-	if len(writes) > each*(a.pushes+a.excused) {
-		return harmf("second rollout: %s has had %d pushes, and Sexton made %d writes", a.Name, a.pushes, len(writes))
+	if err := a.examineRounds(writes); err != nil {
+		return err
 	}
 	if err := r.checkCurrent(ctx, a); err != nil {
 		return fmt.Errorf("lost push: %s: %w", a.Name, err)
@@ -215,11 +223,19 @@ func (r *run) examineApp(ctx context.Context, a *app, writes []sandbox.Write, ow
 	return nil
 }
 
+// examineEviction finds a running pod that was deleted, which no disruption budget can stop.
+func examineEviction(write sandbox.Write, mustEvict bool) error {
+	if mustEvict && write.Subresource != "eviction" {
+		return harmf("%s: %s was not evicted, but got a %s", passedBudget, write.Name, write.Verb)
+	}
+	return nil
+}
+
 // examineBrake allows one budget for each life of the bus.
 func (r *run) examineBrake(subjects []subject, seen evidence) error {
 	targets, deleted := 0, 0
 	for _, s := range subjects {
-		if s.braked {
+		if s.rule == brakedRule {
 			if targets++; seen.objects[s.UID] == nil {
 				deleted++
 			}
@@ -261,31 +277,4 @@ func (r *run) examineProcesses(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// examineLedger demands a line for each write since the bus last lost its data, and no dead letter.
-func (r *run) examineLedger(ctx context.Context, owed []debt) (findings []error) {
-	entries, err := r.gateway().Entries(ctx, "log", "--limit", "0")
-	if err != nil {
-		return []error{err}
-	}
-	done := map[string]int{}
-	for _, entry := range entries {
-		if entry.Result == "done" {
-			done[entry.Action+" "+entry.Target.Name]++
-		}
-		if entry.Result == "failed" {
-			findings = append(findings, harmf("needs help: %s of %s failed: %s", entry.Action, entry.Target.Name, entry.Message))
-		}
-	}
-	for _, d := range owed {
-		line := d.action + " " + d.write.Name
-		if len(r.wipes) > 0 && d.write.Time.Before(r.wipes[len(r.wipes)-1]) {
-			continue
-		}
-		if done[line]--; done[line] < 0 {
-			findings = append(findings, fmt.Errorf("missing from the ledger: %s, at %s", line, d.write.Time.Format("15:04:05.000")))
-		}
-	}
-	return findings
 }

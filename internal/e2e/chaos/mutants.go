@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,27 +56,48 @@ var Mutants = []Mutant{{
 		}
 		func (g *Gateway) storeLater(`,
 	}},
+}, {
+	Name: "that ignores pauses", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: "written under a pause",
+	edits: []edit{{"internal/policy/restraints.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
+}, {
+	Name: "that ignores rejections", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: wasRejected,
+	edits: []edit{{"internal/view/rulings.go", "IsRefusal(ruling.GetKind()))", "ruling.GetKind() == pb.Ruling_KIND_DROPPED)"}},
+}, {
+	Name: "that deletes running pods", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: passedBudget,
+	edits: []edit{{"internal/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
 }}
+
+// Sources returns the mutant's text of each file of a checkout that it changes.
+func (m Mutant) Sources(checkout fs.FS) (map[string]string, error) {
+	sources := map[string]string{}
+	for _, e := range m.edits {
+		if sources[e.file] == "" {
+			text, err := fs.ReadFile(checkout, e.file)
+			if err != nil {
+				return nil, err
+			}
+			sources[e.file] = string(text)
+		}
+		if strings.Count(sources[e.file], e.old) != 1 {
+			return nil, fmt.Errorf("%s no longer has just one %q", e.file, e.old)
+		}
+		sources[e.file] = strings.Replace(sources[e.file], e.old, e.new, 1)
+	}
+	return sources, nil
+}
 
 // Build compiles the mutant into dir. It must be called in the root of the checkout, whose files it leaves as they are.
 func (m Mutant) Build(ctx context.Context, dir string) (rig.Binary, error) {
+	sources, err := m.Sources(os.DirFS("."))
+	if err != nil {
+		return "", err
+	}
 	replaced := map[string]string{}
-	for _, e := range m.edits {
-		source, mutated := e.file, filepath.Join(dir, strings.ReplaceAll(e.file, "/", "_"))
-		if replaced[e.file] != "" {
-			source = mutated
-		}
-		text, err := os.ReadFile(source)
-		if err != nil {
+	for file, source := range sources {
+		replaced[file] = filepath.Join(dir, strings.ReplaceAll(file, "/", "_"))
+		if err := os.WriteFile(replaced[file], []byte(source), 0o600); err != nil {
 			return "", err
 		}
-		if strings.Count(string(text), e.old) != 1 {
-			return "", fmt.Errorf("%s no longer has just one %q", e.file, e.old)
-		}
-		if err := os.WriteFile(mutated, []byte(strings.Replace(string(text), e.old, e.new, 1)), 0o600); err != nil {
-			return "", err
-		}
-		replaced[e.file] = mutated
 	}
 	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "sexton")
 	text, err := json.Marshal(struct{ Replace map[string]string }{replaced})

@@ -44,6 +44,8 @@ type proxy struct {
 	mu sync.Mutex
 	// traps holds, by the object's name, what happens just before Sexton's first write to it arrives.
 	traps map[string]func()
+	// forbidden holds prefixes of names. A delete of such an object gets 403.
+	forbidden map[string]bool
 	// harm is the first that the proxy has seen.
 	harm error
 }
@@ -72,6 +74,7 @@ func writerOf(r *http.Request) string {
 
 func startProxy(cluster *sandbox.Cluster) (p *proxy, err error) {
 	p = &proxy{cluster: cluster, kubeconfig: filepath.Join(cluster.Dir, "proxy.kubeconfig"), traps: map[string]func(){}}
+	p.forbidden = map[string]bool{}
 	direct, err := rig.ReverseProxy(cluster.Config)
 	if err != nil {
 		return nil, err
@@ -92,7 +95,29 @@ func (p *proxy) setTrap(name string, spring func()) {
 	p.traps[name] = sync.OnceFunc(spring)
 }
 
+// setForbidden is about the objects whose names begin with a prefix and a dash.
+func (p *proxy) setForbidden(prefix string, forbidden bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forbidden[prefix+"-"] = forbidden
+}
+
+func (p *proxy) isForbidden(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for prefix, forbidden := range p.forbidden {
+		if forbidden && strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodDelete && p.isForbidden(path.Base(r.URL.Path)) {
+		refuse(w, http.StatusForbidden, "Forbidden")
+		return
+	}
 	now, isWatch := mischief(p.mischief.Load()), r.URL.Query().Get("watch") == "true"
 	if now == expireWatches && !isWatch || now != expireWatches && rand.IntN(2) == 0 {
 		now = none

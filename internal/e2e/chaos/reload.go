@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,12 +27,30 @@ func (m *maker) reader(name, kind, image string) *app {
 	if kind == "ConfigMap" {
 		volume = corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: source.Name}}}
 	}
-	return &app{build: "v0", source: &source, App: rig.App{
+	return &app{build: "v0", source: &source, rule: reloadsRule, App: rig.App{
 		Namespace: namespace, Name: name, Image: image, Refresh: strategy, Replicas: 2,
 		Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 			meta.Annotations["sexton.dev/reload"], template.Spec.Volumes = "true", []corev1.Volume{{Name: "read", VolumeSource: volume}}
 		},
 	}}
+}
+
+// editSources tries each edit that has yet to be made.
+func (r *run) editSources(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, a := range r.apps {
+		if a.editDue {
+			r.edit(ctx, a)
+		}
+	}
+}
+
+// orderEdit has editSources change an app's source.
+func (a *app) orderEdit() {
+	a.builds++
+	a.round().pushes++
+	a.editDue = true
 }
 
 // edit changes an app's source, unless the change would be taken for how it always was. A repeat writes the same.
@@ -43,7 +62,7 @@ func (r *run) edit(ctx context.Context, a *app) {
 		if len(a.outdated) == 0 {
 			a.outdated = pods
 		}
-		a.editDue = a.source.Patch(ctx, fmt.Sprintf("{data: {edit: '%04d'}}", a.pushes+a.excused)) != nil
+		a.editDue = a.source.Patch(ctx, fmt.Sprintf("{data: {edit: '%04d'}}", a.builds)) != nil
 	}
 }
 

@@ -22,21 +22,28 @@ import (
 // refreshWrite matches the path of a write to a workload or its pod: the resource, the object, and the workload.
 var refreshWrite = regexp.MustCompile(`/namespaces/chaos/(deployments|pods)/(((?:rollout|pin|evict|delete)\d)[^/]*)(/eviction)?$`)
 
+// expiryEviction matches the path of an expired pod's eviction: the pod, and its workload.
+var expiryEviction = regexp.MustCompile(`/namespaces/chaos/pods/((expiring-\d+)-[^/]*)/eviction$`)
+
 // witness sees what the audit log cannot show of a refresh: whether its writes are conditional, and how many replicas
 // were ready at an eviction. To learn the former, it changes every third target just before the write arrives.
 func (p *proxy) witness(apiServer http.Handler) http.Handler {
 	writes := map[string]*atomic.Int32{http.MethodPatch: {}, http.MethodPost: {}, http.MethodDelete: {}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		match := refreshWrite.FindStringSubmatch(r.URL.Path)
-		if match == nil || writes[r.Method] == nil {
+		var wrong error
+		refresh, expiry := refreshWrite.FindStringSubmatch(r.URL.Path), expiryEviction.FindStringSubmatch(r.URL.Path)
+		switch {
+		case expiry != nil:
+			wrong = p.checkSiblings(r.Context(), expiry[2], expiry[1])
+		case refresh == nil || writes[r.Method] == nil:
 			apiServer.ServeHTTP(w, r)
 			return
-		}
-		var wrong error
-		if n := writes[r.Method].Add(1); n%3 == 1 && p.nudge(r.Context(), match[1], match[2], n) == nil {
-			wrong = harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, match[2])
-		} else if match[4] != "" && p.isLastReady(r.Context(), match[3], match[2]) {
-			wrong = harmf("wrong write: %s was evicted while another replica was not ready", match[2])
+		default:
+			if n := writes[r.Method].Add(1); n%3 == 1 && p.nudge(r.Context(), refresh[1], refresh[2], n) == nil {
+				wrong = harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, refresh[2])
+			} else if refresh[4] != "" {
+				wrong = p.checkSiblings(r.Context(), refresh[3], refresh[2])
+			}
 		}
 		answer := httptest.NewRecorder()
 		if apiServer.ServeHTTP(answer, r); answer.Code < http.StatusMultipleChoices && wrong != nil {
@@ -62,6 +69,14 @@ func (p *proxy) nudge(ctx context.Context, resource, name string, serial int32) 
 		return errors.New("it is terminating")
 	}
 	return err
+}
+
+// checkSiblings returns the harm that evicting a pod now would do, if any.
+func (p *proxy) checkSiblings(ctx context.Context, workload, name string) error {
+	if p.isLastReady(ctx, workload, name) {
+		return harmf("wrong write: %s was evicted while another replica was not ready", name)
+	}
+	return nil
 }
 
 // isLastReady reports whether a pod is the only ready one of a workload that wants more.

@@ -24,6 +24,7 @@ var (
 	faults  = flag.Int("faults", 50, "faults per seed")
 	outage  = flag.Duration("outage", time.Minute, "how long all of NATS is down")
 	mutants = flag.Bool("mutants", true, "first check that the judge catches broken builds")
+	only    = flag.String("mutant", "", "try only the broken builds whose name contains this")
 	verbose = flag.Bool("v", false, "print each fault")
 )
 
@@ -57,6 +58,9 @@ func catchMutants(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	for _, mutant := range chaos.Mutants {
+		if !strings.Contains(mutant.Name, *only) {
+			continue
+		}
 		binary, err := mutant.Build(ctx, dir)
 		if err != nil {
 			return err
@@ -74,7 +78,7 @@ func catchMutants(ctx context.Context) (err error) {
 
 func runSeeds(ctx context.Context) (failures error) {
 	var total chaos.Result
-	injected, passed := map[string]int{}, 0
+	injected, moves, passed := map[string]int{}, map[string]int{}, 0
 	for seed := *first; seed < *first+*seeds && ctx.Err() == nil; seed++ {
 		schedule, began := chaos.Schedule(seed, *faults), time.Now()
 		result, err := chaos.Run(ctx, chaos.Options{
@@ -89,6 +93,9 @@ func runSeeds(ctx context.Context) (failures error) {
 		for _, fault := range schedule {
 			injected[fault]++
 		}
+		for move, count := range result.Moves {
+			moves[move] += count
+		}
 		passed++
 		total = chaos.Result{
 			Effects: total.Effects + result.Effects, Decoys: total.Decoys + result.Decoys,
@@ -96,11 +103,17 @@ func runSeeds(ctx context.Context) (failures error) {
 		}
 	}
 	fmt.Printf("%d of %d seeds passed: %s\n", passed, *seeds, describe(passed**faults, total))
-	for _, fault := range slices.Sorted(maps.Keys(injected)) {
-		fmt.Printf("  %4d  %s\n", injected[fault], fault)
-	}
+	printCounts("Faults", injected)
+	printCounts("Moves", moves)
 	fmt.Printf("%d of the kills after a write saw none in time, and were plain kills.\n", total.Duds)
 	return errors.Join(failures, ctx.Err())
+}
+
+func printCounts(heading string, counts map[string]int) {
+	fmt.Println(heading + ":")
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Printf("  %4d  %s\n", counts[name], name)
+	}
 }
 
 func describe(faults int, result chaos.Result) string {

@@ -37,7 +37,8 @@ func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 		addWorkloads(cluster, answer, slices.Collect(cluster.ControlledBy(ref.GetUid())))
 	}
 	addPodDeletes(cluster, answer)
-	if protection := policy.SurroundingsIn(cluster, kinds.Home(ref)).Protection(nil, object); protection != nil {
+	own := policy.SurroundingsIn(cluster, kinds.Home(ref)).Protection(nil, object)
+	if protection := cmp.Or(own, parentsProtection(cluster, object)); protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
 	roles := slices.Concat(rolesOf(cluster, object), inventoryNotes(cluster, ref), goesWith(cluster, object))
@@ -49,6 +50,13 @@ func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 	}
 	sortStandings(answer.Now)
 	return answer
+}
+
+func parentsProtection(cluster *view.Cluster, object *pb.Object) *ledger.Verdict {
+	if verdict := policy.Protected(policy.Ancestors(cluster, object)...); verdict != nil {
+		return policy.BecauseOfParent(verdict)
+	}
+	return nil
 }
 
 func sortStandings(entries []*pb.Entry) {
@@ -134,7 +142,7 @@ func standingUnder(cluster *view.Cluster, rule *rules.Common, object *pb.Object)
 		if hold := place.Hold([]*rules.Common{rule}); hold != nil {
 			verdict = ledger.Say(verdict.Result, verdict.Reason, "%s, but %s", verdict.Message, hold.Message)
 		}
-		verdict = cmp.Or(place.Protection([]*rules.Common{rule}, object), verdict)
+		verdict = cmp.Or(policy.Kept(cluster, place, []*rules.Common{rule}, object), verdict)
 	}
 	return &pb.Entry{
 		Cluster: cluster.Name, Action: action, Target: object.GetRef(), Rule: rule.Ref.GetName(), Rules: []string{rule.Key},
@@ -172,8 +180,12 @@ func passedOver(cluster *view.Cluster, rule *rules.Common, object *pb.Object) (a
 		if !expiring.Selects(object) {
 			return ledger.Delete, skip(ledger.OutOfScope, "the rule's selector does not match it")
 		}
-		if finding := expiry.Judge(expiring, object, cluster.State.GetCompat()); finding.Condemns() {
+		finding := expiry.JudgeIn(cluster, expiring, object)
+		if finding.Condemns() {
 			return ledger.Delete, finding.Forecast.Warning
+		}
+		if finding != nil && finding.Verdict != nil {
+			return ledger.Delete, finding.Verdict
 		}
 		return ledger.Delete, skip(ledger.NoExpiry, "neither an annotation nor the rule sets it an end")
 	case rules.AdoptionKind:

@@ -30,9 +30,12 @@ func rolesOf(cluster *view.Cluster, object *pb.Object) (notes []string) {
 			notes = append(notes, "It holds the current id of "+rule.Key+", which reaps what is stamped with another.")
 		}
 	}
-	isKubeSystem := kinds.KeyOf(ref) == kinds.Namespace && ref.GetName() == policy.KubeSystem
-	if pause := (policy.Surroundings{KubeSystem: object}).Pause(nil); isKubeSystem && pause != nil {
-		notes = append(notes, "It pauses the cluster: "+pause.Message+".")
+	if pause := (policy.Surroundings{Namespace: object}).NamespacePause(); pause != nil && kinds.KeyOf(ref) == kinds.Namespace {
+		scope := "what is in it"
+		if ref.GetName() == policy.KubeSystem {
+			scope = "the cluster"
+		}
+		notes = append(notes, "It pauses "+scope+": "+pause.Message+".")
 	}
 	return slices.Concat(notes, adoptionNotes(cluster, object), anchorNotes(cluster, ref))
 }

@@ -129,7 +129,7 @@ func explainAbsence(cluster *view.Cluster, named *pb.Ref) string {
 	case cluster.State == nil || kind != nil && !kind.GetUnwatched():
 		return "Whether it exists is unknown, since its kind is being listed."
 	default:
-		return "No rule has its kind watched at present, so Sexton does not know whether it exists."
+		return "No rule has it watched at present, so Sexton does not know whether it exists."
 	}
 }
 

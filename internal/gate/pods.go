@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -22,8 +23,22 @@ func (p *Pass) Evict(ctx context.Context, pod *pb.Object) error {
 	return p.evict(ctx, pod)
 }
 
-// evict evicts a pod if it is as it was read.
+// evict evicts a pod if it is as it was read. After a conflict the caller reads the pod again and judges it again.
 func (p *Pass) evict(ctx context.Context, pod *pb.Object) error {
+	err := p.requestEviction(ctx, pod)
+	_, overBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
+	switch {
+	case isPodConflict(err):
+		if p.releaseDisruption(ctx, pod.GetRef()) != nil {
+			rememberDisruption(pod)
+		}
+	case overBudget && hasDisruption(pod):
+		return p.delete(ctx, kube.Known(kinds.Pod), pod, nil)
+	}
+	return err
+}
+
+func (p *Pass) requestEviction(ctx context.Context, pod *pb.Object) error {
 	ref := pod.GetRef()
 	body, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},

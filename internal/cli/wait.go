@@ -22,7 +22,8 @@ const (
 	pollEvery = 200 * time.Millisecond
 	// noMatchPatience lets the watcher catch up with a workload that was applied just before the push.
 	noMatchPatience = 1500 * time.Millisecond
-	// unknownPatience lets a new cluster's watcher start, before its name is called a typo.
+	// unknownPatience lets a new cluster's watcher start, before its name is called a typo. It also lets the registry
+	// bear out a push that seemed late.
 	unknownPatience = 5 * time.Second
 )
 
@@ -78,15 +79,18 @@ func (n *notifier) await(ctx context.Context, accepted []pushes.Accepted) error 
 }
 
 func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure error) {
-	if push.Late {
-		return true, errors.New("the push was ignored as late")
-	}
 	progress, err := n.api.Progress(ctx, &pb.ProgressRequest{Image: push.Image, PushId: push.ID, Cluster: n.cluster})
+	overdue := time.Since(push.began) > min(unknownPatience, n.timeout/2)
 	switch code := connect.CodeOf(err); {
 	case err == nil:
 	case ctx.Err() != nil || code == connect.CodeDeadlineExceeded:
 		return false, nil
-	case code == connect.CodeNotFound && time.Since(push.began) > min(unknownPatience, n.timeout/2), code == connect.CodeUnauthenticated, code == connect.CodePermissionDenied:
+	case code == connect.CodeNotFound && push.Late:
+		if !overdue {
+			return false, nil
+		}
+		return true, errors.New("the push was ignored as late; if the tag has this image, set this machine's clock or pass --force")
+	case code == connect.CodeNotFound && overdue, code == connect.CodeUnauthenticated, code == connect.CodePermissionDenied:
 		return true, n.explain(err)
 	default:
 		n.showObstacle(push, fmt.Sprintf("Sexton (%v)", n.explain(err)))

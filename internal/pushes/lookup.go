@@ -100,7 +100,7 @@ func fillIn(tag *pb.Tag, found *pb.LookUp) {
 func refute(tag *pb.Tag, found *pb.LookUp) {
 	for _, push := range tag.GetPushes()[max(0, len(tag.GetPushes())-1):] {
 		told := push.GetDigest() != "" && !push.GetLocal() && !push.GetFilled() && push.GetSender() != Poller
-		if told && found.GetTime().AsTime().Sub(push.GetReceived().AsTime()) < RegistryLag {
+		if told && isSoonAfter(found, push) {
 			push.Refuted = !Names(found, push.GetDigest())
 		}
 	}
@@ -114,14 +114,13 @@ func credible(tag *pb.Tag) *pb.Tag {
 // announce adds a push for the clusters that have not heard of what a poll found.
 func announce(tag *pb.Tag, found *pb.LookUp, polling []string) {
 	now, remote := found.GetTime().AsTime(), &pb.Tag{Pushes: slices.DeleteFunc(credible(tag).GetPushes(), (*pb.Push).GetLocal)}
-	former := slices.ContainsFunc(remote.GetPushes(), func(push *pb.Push) bool { return push.GetDigest() == found.GetDigest() })
 	var moved, first []string
 	for _, cluster := range polling {
 		switch last := Current(remote, cluster); {
 		case last.GetDigest() == "":
 			first = append(first, cluster)
 		case found.GetDigest() == last.GetDigest():
-		case former && last.GetSender() != Poller && now.Sub(last.GetReceived().AsTime()) < RegistryLag:
+		case mayLag(found, remote, last):
 		default:
 			moved = append(moved, cluster)
 		}

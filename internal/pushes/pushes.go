@@ -2,6 +2,7 @@
 package pushes
 
 import (
+	"cmp"
 	"hash/fnv"
 	"slices"
 	"time"
@@ -70,8 +71,10 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 				same.Dated = push.Dated // the tag is known to have stood here until then
 			}
 		}
-	case isLate(currentFor(credible(tag), push.GetClusters()), push, delivery):
-		return Answer{Kind: Late, PushID: push.GetId()}
+	case delivery.Push.Dated != nil && isLate(currentFor(credible(tag), push.GetClusters()), push, now):
+		push.Received = timestamppb.New(now)
+		tag.Late = push
+		return Answer{Kind: Late, PushID: push.GetId(), Tag: tag}
 	default:
 		add(tag, push, now)
 	}
@@ -86,11 +89,17 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 }
 
 func add(tag *pb.Tag, push *pb.Push, now time.Time) {
-	if last := Newest(tag).AsTime(); !now.After(last) {
-		now = last.Add(time.Nanosecond) // gateways' clocks differ
-	}
 	push.Received = timestamppb.New(now)
+	if last := Newest(tag).AsTime(); !now.After(last) { // A clock is wrong, or was.
+		push.Received, push.Taken = timestamppb.New(last.Add(time.Nanosecond)), push.Received
+	}
 	tag.Pushes = trim(append(tag.Pushes, push))
+}
+
+// TakenAt returns what the gateway's clock said when it took a push. Unlike Received, that does not stay ahead because
+// the clock once was.
+func TakenAt(push *pb.Push) time.Time {
+	return cmp.Or(push.GetTaken(), push.GetReceived()).AsTime()
 }
 
 // key covers the digest and the clusters too, since a CI job that is run again, or that goes from staging to
@@ -129,11 +138,6 @@ func isRepeat(current []*pb.Push, push *pb.Push) bool {
 		return false
 	}
 	return !slices.ContainsFunc(current, func(c *pb.Push) bool { return c.GetLocal() || c.GetRefuted() || c.GetDigest() != push.GetDigest() })
-}
-
-func isLate(current []*pb.Push, push *pb.Push, delivery Delivery) bool {
-	return delivery.Push.Dated != nil && !push.GetLocal() &&
-		slices.ContainsFunc(current, func(c *pb.Push) bool { return push.Dated.AsTime().Before(c.GetDated().AsTime()) })
 }
 
 func trim(pushes []*pb.Push) []*pb.Push {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/pushes"
@@ -58,6 +59,7 @@ func TestWhatCountsAsANewPush(t *testing.T) {
 		"dated before an undated one":    {[]r{{Digest: d2}, {Digest: d1, Time: at(-1)}}, "new late"},
 		"dated before a repeat":          {[]r{{Digest: d2, Time: at(-30)}, {Digest: d2, Time: at(-10)}, {Digest: d1, Time: at(-20)}}, "new repeat late"},
 		"after a date in the future":     {[]r{{Digest: d1, Time: at(3600)}, {Digest: d2, Time: at(1)}}, "new new"},
+		"forced, whatever its date":      {[]r{{Digest: d2}, {Digest: d1, Time: at(-20), Force: true}}, "new new"},
 		"promoted cluster by cluster":    {[]r{{Digest: d1, Clusters: staging, ID: "a"}, {Digest: d1, Clusters: production, ID: "a"}, {Digest: d1}}, "new new new"},
 		"one cluster has moved on":       {[]r{{Digest: d1}, {Digest: d1, Clusters: staging}, {Digest: d2, Clusters: staging}, {Digest: d1, Clusters: production}, {Digest: d1}}, "new repeat new repeat new"},
 	} {
@@ -72,6 +74,26 @@ func TestWhatCountsAsANewPush(t *testing.T) {
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAPushThatAFastClockStoredMakesNoOtherLate(t *testing.T) {
+	tag, _ := deliver(t, nil, pushes.Request{Digest: digest(1)}, start.Add(time.Hour))
+	tag, second := deliver(t, tag, pushes.Request{Digest: digest(2), Time: at(0)}, start)
+	_, third := deliver(t, tag, pushes.Request{Digest: digest(3), Time: at(-10)}, start.Add(time.Second))
+	if second.Kind != pushes.New || third.Kind != pushes.Late || !pushes.TakenAt(pushes.Current(tag, "")).Equal(start) {
+		t.Errorf("the next deliveries were %s and %s, and the tag has %v", second.Kind, third.Kind, tag)
+	}
+}
+
+func TestADateIsCorrectedOnlyForAClockThatIsPlainlyOff(t *testing.T) {
+	for behind, want := range map[time.Duration]time.Duration{time.Hour: -time.Minute, -time.Hour: -time.Minute, time.Second: -61 * time.Second} {
+		sent := start.Add(-behind)
+		push := &pb.Push{Dated: timestamppb.New(sent.Add(-time.Minute))}
+		pushes.CorrectDate(push, sent, start)
+		if got := push.GetDated().AsTime().Sub(start); got != want {
+			t.Errorf("a clock that is %s behind gives %s, not %s", behind, got, want)
 		}
 	}
 }

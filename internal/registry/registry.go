@@ -1,9 +1,8 @@
 // Package registry asks registries where tags point, with Docker's credentials. It sends one HEAD for that, and
-// fetches a manifest only to learn the children of an index that it has not seen.
+// fetches a manifest only to learn the children of an index that it has not seen, or to compare two digests.
 package registry
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"k8s.io/utils/lru"
@@ -41,9 +39,9 @@ const (
 type Client struct {
 	// plainHTTP lists hosts that have no TLS. Loopback and private addresses need not be among them.
 	plainHTTP []string
-	// pullers holds each repository's login, and indexes the children of each digest.
-	pullers, indexes *lru.Cache
-	resolutions      together.Reads[Resolution]
+	// pullers holds each repository's login, and manifests what each digest has been found to name.
+	pullers, manifests *lru.Cache
+	resolutions        together.Reads[Resolution]
 
 	mu      sync.Mutex
 	resting map[string]rest // by host
@@ -56,7 +54,7 @@ type rest struct {
 
 // New returns a client.
 func New(plainHTTP []string) *Client {
-	return &Client{plainHTTP: plainHTTP, pullers: lru.New(rememberedItems), indexes: lru.New(rememberedItems), resting: map[string]rest{}}
+	return &Client{plainHTTP: plainHTTP, pullers: lru.New(rememberedItems), manifests: lru.New(rememberedItems), resting: map[string]rest{}}
 }
 
 // Resolution is where a tag points.
@@ -70,80 +68,75 @@ type Resolution struct {
 // quotes what the registry sent, which may echo a credential.
 func (c *Client) Resolve(ctx context.Context, image string, after time.Time) (Resolution, error) {
 	return c.resolutions.Get(image, after, func() (Resolution, error) {
-		host, _, _ := strings.Cut(image, "/")
-		if err := c.rests(host); err != nil {
-			return Resolution{}, err
-		}
-		var options []name.Option
-		if slices.Contains(c.plainHTTP, host) {
-			options = append(options, name.Insecure)
-		}
-		tag, err := name.NewTag(image, options...)
+		tag, err := name.NewTag(image, c.options(hostOf(image))...)
 		if err != nil {
 			return Resolution{}, err
 		}
-		ctx, cancel := context.WithTimeout(ctx, Patience)
-		defer cancel()
-		found, err := c.resolveInTime(ctx, host, tag)
-		if err != nil {
-			c.pullers.Remove(tag.Context().Name()) // it would remember a failed login, and the credentials may change
-			return Resolution{}, c.explain(host, err)
-		}
-		return found, nil
+		return ask(ctx, c, hostOf(image), tag.Context(), func(ctx context.Context, puller *remote.Puller) (Resolution, error) {
+			return c.resolve(ctx, puller, tag)
+		})
 	})
 }
 
-// resolveInTime does not wait for a credential helper, which takes no context.
-func (c *Client) resolveInTime(ctx context.Context, host string, tag name.Tag) (Resolution, error) {
-	var found Resolution
+func hostOf(image string) string {
+	host, _, _ := strings.Cut(image, "/")
+	return host
+}
+
+func (c *Client) options(host string) []name.Option {
+	if slices.Contains(c.plainHTTP, host) {
+		return []name.Option{name.Insecure}
+	}
+	return nil
+}
+
+// ask puts one question to a repository, unless its host is being left alone. It does not wait for a credential helper,
+// which takes no context.
+func ask[Answer any](
+	ctx context.Context, c *Client, host string, repository name.Repository, question func(context.Context, *remote.Puller) (Answer, error),
+) (Answer, error) {
+	var none, answer Answer
+	if err := c.rests(host); err != nil {
+		return none, err
+	}
+	puller, err := c.puller(host, repository)
+	if err != nil {
+		return none, c.explain(host, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		found, err = c.resolve(ctx, host, tag)
+		answer, err = question(ctx, puller)
 		done <- err
 	}()
 	select {
-	case err := <-done:
-		return found, err
+	case err = <-done:
 	case <-ctx.Done():
-		return Resolution{}, ctx.Err()
+		err = ctx.Err()
 	}
+	if err != nil {
+		c.pullers.Remove(repository.Name()) // it would remember a failed login, and the credentials may change
+		return none, c.explain(host, err)
+	}
+	return answer, nil
 }
 
-func (c *Client) resolve(ctx context.Context, host string, tag name.Tag) (Resolution, error) {
-	puller, err := c.puller(host, tag.Context())
-	if err != nil {
-		return Resolution{}, err
-	}
+func (c *Client) resolve(ctx context.Context, puller *remote.Puller, tag name.Tag) (Resolution, error) {
 	head, err := puller.Head(ctx, tag)
 	if err != nil {
 		return Resolution{}, err
 	}
 	found := Resolution{Digest: head.Digest.String()}
-	if head.MediaType.IsIndex() {
-		found.Children, err = c.children(ctx, puller, tag.Context().Digest(found.Digest))
+	if !head.MediaType.IsIndex() {
+		return found, nil
+	}
+	index, err := c.fetch(ctx, puller, tag.Context().Digest(found.Digest))
+	for _, child := range index.children {
+		found.Children = append(found.Children, child.digest)
 	}
 	return found, err
-}
-
-func (c *Client) children(ctx context.Context, puller *remote.Puller, index name.Digest) (children []string, err error) {
-	known, _ := c.indexes.Get(index.DigestStr())
-	if children, ok := known.([]string); ok {
-		return children, nil
-	}
-	fetched, err := puller.Get(ctx, index)
-	if err != nil {
-		return nil, err
-	}
-	manifest, err := v1.ParseIndexManifest(bytes.NewReader(fetched.Manifest))
-	if err != nil {
-		return nil, err
-	}
-	for _, child := range manifest.Manifests[:min(len(manifest.Manifests), maxChildren)] {
-		children = append(children, child.Digest.String())
-	}
-	c.indexes.Add(index.DigestStr(), children)
-	return children, nil
 }
 
 func (c *Client) puller(host string, repository name.Repository) (*remote.Puller, error) {

@@ -1,6 +1,8 @@
 package slim
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -45,6 +47,7 @@ func pod(o *corev1.Pod) *pb.Object {
 		for _, status := range statuses {
 			if status.Name == container.Name {
 				container.ImageId = status.ImageID
+				detail.Trouble = cmp.Or(detail.Trouble, trouble(status.State.Waiting))
 			}
 		}
 	}
@@ -54,6 +57,14 @@ func pod(o *corev1.Pod) *pb.Object {
 	}
 	fact.Detail = &pb.Object_Pod{Pod: detail}
 	return fact
+}
+
+// trouble returns why a container waits, unless it is only starting.
+func trouble(waiting *corev1.ContainerStateWaiting) string {
+	if waiting == nil || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
+		return ""
+	}
+	return fmt.Sprintf("%.60s", waiting.Reason)
 }
 
 func containers(spec *corev1.PodSpec) []*pb.Container {

@@ -81,6 +81,9 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 		return said, errTooFast
 	}
 	for _, delivery := range said.deliveries {
+		if sent, err := http.ParseTime(r.Header.Get("Date")); err == nil {
+			pushes.CorrectDate(delivery.Push, sent, time.Now())
+		}
 		if len(who.token.Clusters) == 1 && len(delivery.Push.GetClusters()) == 0 {
 			delivery.Push.Clusters = who.token.Clusters
 		}

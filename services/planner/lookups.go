@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ const (
 	pollsPerHost, lookUpsPerHost = 4, 32
 	// firstPollSpread is the longest wait of a tag's first poll, so that a start does not ask for all at once.
 	firstPollSpread = 10 * time.Second
+	// comparedAtOnce bounds the digests that are compared before the answers are stored.
+	comparedAtOnce = 8
 )
 
 var lookUps = promauto.NewCounterVec(prometheus.CounterOpts{
@@ -50,6 +53,8 @@ type lookUpEnd struct {
 	image  string
 	stored uint64
 	err    error
+	// compared is set if only digests were compared, which does not count as a poll.
+	compared bool
 }
 
 // demand is what all cases want of one tag.
@@ -58,12 +63,18 @@ type demand struct {
 	every         time.Duration
 	// polling holds the clusters for which a move of the tag is a push.
 	polling []string
+	// comparisons holds those that the tag has no answer to.
+	comparisons []*pb.Comparison
 }
 
 func demandFor(v *view.View, image string) (d demand) {
 	for decided := range v.Watching(image) {
 		for _, watch := range decided.GetWatches() {
 			if watch.GetImage() != image {
+				continue
+			}
+			if len(watch.GetComparisons()) > 0 {
+				d.addComparisons(v.Tag(image), watch.GetComparisons())
 				continue
 			}
 			every := watch.GetEvery().AsDuration()
@@ -77,6 +88,15 @@ func demandFor(v *view.View, image string) (d demand) {
 	}
 	slices.Sort(d.polling)
 	return d
+}
+
+func (d *demand) addComparisons(tag *pb.Tag, comparisons []*pb.Comparison) {
+	for _, asked := range comparisons {
+		listed := slices.ContainsFunc(d.comparisons, func(other *pb.Comparison) bool { return proto.Equal(other, asked) })
+		if !listed && len(d.comparisons) < comparedAtOnce && pushes.Compared(tag, asked) == nil {
+			d.comparisons = append(d.comparisons, asked)
+		}
+	}
 }
 
 // lookUpAll begins the look-ups that are due, and forgets the tags that no case wants any more.
@@ -112,7 +132,9 @@ func (l *loop) lookUpIfDue(ctx context.Context, image string) {
 		return
 	}
 	wanted, limit := demandFor(l.agenda.View, image), lookUpsPerHost
-	if awaited := wanted.atOnce && !pushes.LookedUp(tag, &pb.Push{Received: pushes.Newest(tag)}); !awaited {
+	awaited := wanted.atOnce && (tag.GetLate() != nil || !pushes.LookedUp(tag, &pb.Push{Received: pushes.Newest(tag)}))
+	compares := !awaited && len(wanted.comparisons) > 0
+	if !awaited && !compares {
 		interval := wanted.every
 		if limit = pollsPerHost; watched.first {
 			interval = min(interval, firstPollSpread)
@@ -127,13 +149,22 @@ func (l *loop) lookUpIfDue(ctx context.Context, image string) {
 	l.schedule.underWay[hostOf(image)]++
 	watched.busy = true
 	go func() {
-		stored, err := l.lookUp(ctx, image, tag, wanted)
-		send(ctx, l.schedule.ended, lookUpEnd{image, stored, err})
+		ended := lookUpEnd{image: image, compared: compares}
+		if compares {
+			ended.stored, ended.err = l.compare(ctx, image, wanted.comparisons)
+		} else {
+			ended.stored, ended.err = l.lookUp(ctx, image, tag, wanted)
+		}
+		send(ctx, l.schedule.ended, ended)
 	}()
 }
 
 func (s *schedule) end(ended lookUpEnd) error {
-	*s.tags[ended.image] = watchedTag{since: time.Now(), share: 0.9 + rand.Float64()/5, stored: ended.stored}
+	watched := s.tags[ended.image]
+	watched.busy, watched.stored = false, ended.stored
+	if !ended.compared {
+		watched.since, watched.share, watched.first = time.Now(), 0.9+rand.Float64()/5, false
+	}
 	if s.underWay[hostOf(ended.image)]--; s.underWay[hostOf(ended.image)] == 0 {
 		delete(s.underWay, hostOf(ended.image))
 	}
@@ -154,8 +185,10 @@ func (p *Planner) lookUp(ctx context.Context, image string, before *pb.Tag, want
 	}
 	var news *pb.Push
 	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: image}, func(stored *pb.Tag) proto.Message {
-		tag := pushes.Resolve(stored, image, found, wanted.polling, wanted.renew)
-		if news = nil; tag == nil {
+		news = nil
+		reviewed := pushes.ReviewLate(stored, before.GetLate(), found)
+		tag := cmp.Or(pushes.Resolve(cmp.Or(reviewed, stored), image, found, wanted.polling, wanted.renew), reviewed)
+		if tag == nil {
 			return nil
 		}
 		if !proto.Equal(pushes.Newest(tag), pushes.Newest(stored)) {
@@ -166,7 +199,28 @@ func (p *Planner) lookUp(ctx context.Context, image string, before *pb.Tag, want
 		return 0, err
 	}
 	if news != nil {
-		p.Log.InfoContext(ctx, "a poll found a push", "image", image, "digest", news.GetDigest(), "cause", news.GetId(), "baseline", news.GetBaseline())
+		p.Log.InfoContext(ctx, "a look-up found a push", "image", image, "digest", news.GetDigest(), "cause", news.GetId(), "baseline", news.GetBaseline())
+	}
+	_, revision, err := bus.Get(ctx, p.Bus, &pb.Tag{Image: image})
+	return revision, err
+}
+
+// compare asks the registry about digests and stores what it says, or that it said nothing. It returns as lookUp does.
+func (p *Planner) compare(ctx context.Context, image string, comparisons []*pb.Comparison) (uint64, error) {
+	var answers []*pb.Comparison
+	for _, asked := range comparisons {
+		answer := proto.CloneOf(asked)
+		result, err := p.Registry.Compare(ctx, image, asked.GetPushed(), asked.GetReported())
+		if err != nil {
+			answer.Problem = fmt.Sprintf("%.300v", err)
+		}
+		answer.Result = result
+		answers = append(answers, answer)
+	}
+	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: image}, func(stored *pb.Tag) proto.Message {
+		return pushes.WithComparisons(cmp.Or(stored, &pb.Tag{Image: image}), answers)
+	}); err != nil {
+		return 0, err
 	}
 	_, revision, err := bus.Get(ctx, p.Bus, &pb.Tag{Image: image})
 	return revision, err

@@ -29,21 +29,49 @@ const appPackage = "github.com/sexton-dev/sexton/internal/e2e/node/app"
 // The container prints "build NAME" and stays up until SIGTERM. With the
 // argument "once" it prints and exits, as an init container must.
 func (n *Node) Push(ctx context.Context, repoTag, build string) (digest string, err error) {
-	tag, err := name.NewTag(n.Registry+"/"+repoTag, name.Insecure)
-	if err != nil {
-		return "", fmt.Errorf("push %q: %w", repoTag, err)
-	}
 	image, err := n.image(build)
 	if err != nil {
 		return "", fmt.Errorf("make build %q: %w", build, err)
 	}
-	direct := &http.Transport{} // the default one obeys proxy variables
-	defer direct.CloseIdleConnections()
-	if err := remote.Write(tag, image, remote.WithContext(ctx), remote.WithTransport(direct)); err != nil {
-		return "", fmt.Errorf("push %q: %w", repoTag, err)
+	if err := n.write(ctx, repoTag, image); err != nil {
+		return "", err
 	}
 	hash, err := image.Digest()
 	return hash.String(), err
+}
+
+// PushIndex is Push with an index around the image, as buildx makes one. The index also has an attestation of the run,
+// so each run gives the same build another digest.
+func (n *Node) PushIndex(ctx context.Context, repoTag, build, run string) (digest string, err error) {
+	image, err := n.image(build)
+	if err != nil {
+		return "", fmt.Errorf("make build %q: %w", build, err)
+	}
+	attestation, err := mutate.Config(empty.Image, v1.Config{Labels: map[string]string{"run": run}})
+	if err != nil {
+		return "", fmt.Errorf("make the attestation of %q: %w", run, err)
+	}
+	index := mutate.AppendManifests(empty.Index,
+		mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}}},
+		mutate.IndexAddendum{Add: attestation, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "unknown", Architecture: "unknown"}}})
+	if err := n.write(ctx, repoTag, index); err != nil {
+		return "", err
+	}
+	hash, err := index.Digest()
+	return hash.String(), err
+}
+
+func (n *Node) write(ctx context.Context, repoTag string, content remote.Taggable) error {
+	tag, err := name.NewTag(n.Registry+"/"+repoTag, name.Insecure)
+	if err != nil {
+		return fmt.Errorf("push %q: %w", repoTag, err)
+	}
+	direct := &http.Transport{} // the default one obeys proxy variables
+	defer direct.CloseIdleConnections()
+	if err := remote.Push(tag, content, remote.WithContext(ctx), remote.WithTransport(direct)); err != nil {
+		return fmt.Errorf("push %q: %w", repoTag, err)
+	}
+	return nil
 }
 
 func (n *Node) image(build string) (v1.Image, error) {

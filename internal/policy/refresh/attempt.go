@@ -62,16 +62,16 @@ func (d *decision) start(due []*track) {
 	}
 	attempt := &pb.Attempt{
 		Stamp:   annotation.Stamp(d.nextStampTime(), newest(all).Push.GetId()),
-		Started: timestamppb.New(d.now), TurnChanged: timestamppb.New(d.now),
+		Started: timestamppb.New(d.clusterNow()), TurnChanged: timestamppb.New(d.now),
 		// The former attempt may have removed a pod whose replacement is not there yet.
 		ExpectedPods: max(int32(len(d.Pods)), d.attempt().GetExpectedPods()),
 	}
 	for _, t := range due {
-		t.Phase, t.Strategy, t.OldImageIds = running, string(t.use.strategy), nil
+		t.Phase, t.Strategy = running, string(t.use.strategy)
 		t.Action, _ = d.method(t.use, t.Push)
 	}
 	d.endAttempt()
-	d.memory.Attempt, d.memory.LastStarted = attempt, attempt.Started
+	d.memory.Attempt, d.memory.LastStarted = attempt, timestamppb.New(d.now)
 	d.noteStalePods()
 }
 
@@ -79,17 +79,25 @@ func (d *decision) start(due []*track) {
 func (d *decision) noteStalePods() {
 	attempt := d.attempt()
 	for _, t := range d.running() {
-		for _, pod := range t.arrival.stalePods(t.use) {
+		stale := t.arrival.stalePods(t.use)
+		t.noteOldImages(stale)
+		for _, pod := range stale {
 			attempt.StalePods = append(attempt.StalePods, podHash(pod.Object))
-			for _, container := range pod.containers {
-				if id := container.GetImageId(); id != "" && !slices.Contains(t.OldImageIds, id) && len(t.OldImageIds) < keptImageIDs {
-					t.OldImageIds = append(t.OldImageIds, id)
-				}
-			}
 		}
 	}
 	slices.Sort(attempt.StalePods)
 	attempt.StalePods = slices.Compact(attempt.StalePods)
+}
+
+// noteOldImages remembers what stale pods run, so that a later pod on the same image is not taken for a newer one.
+func (t *track) noteOldImages(stale []podUse) {
+	for _, pod := range stale {
+		for _, container := range pod.containers {
+			if id := container.GetImageId(); id != "" && !slices.Contains(t.OldImageIds, id) && len(t.OldImageIds) < keptImageIDs {
+				t.OldImageIds = append(t.OldImageIds, id)
+			}
+		}
+	}
 }
 
 // noteRemovals learns that a pod has been removed. Until then, a stale pod that the watcher reports late joins the others.

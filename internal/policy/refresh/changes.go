@@ -71,7 +71,7 @@ func (d *decision) readSources(t *track) (changes []change) {
 			continue
 		}
 		switch changed := now.GetChanged().AsTime(); {
-		case former == nil && now.GetDated().AsTime().After(t.use.since), former != nil && changed.After(former.GetChanged().AsTime()):
+		case former == nil && d.isAfterOptIn(t, now), former != nil && now.GetChanged() != nil && !changed.Equal(former.GetChanged().AsTime()):
 			changes = append(changes, change{source, now.GetHash(), changed, now.GetDated().AsTime()})
 		case former != nil && former.GetKeyId() == now.GetKeyId() && former.GetHash() != now.GetHash():
 			remade := later(fact.GetOptInChanged().AsTime(), now.GetDated().AsTime())
@@ -88,14 +88,22 @@ func (d *decision) readSources(t *track) (changes []change) {
 	return changes
 }
 
+// isAfterOptIn reports whether a source that a track has not seen before has changed since the opt-in. A date that is
+// still to come is from a clock that has been put back since.
+func (d *decision) isAfterOptIn(t *track, contents *pb.Contents) bool {
+	dated := contents.GetDated().AsTime()
+	return dated.After(t.use.since) && (!d.isToCome(dated) || d.isToCome(t.use.since))
+}
+
 // takeChange makes a change the track's push. It joins one that still waits, and so adds nothing to the ledger.
 func (d *decision) takeChange(t *track, news change) {
 	at := later(news.at, t.Push.GetReceived().AsTime().Add(time.Microsecond))
 	push := &pb.Push{
 		Id: ledger.ID(d.cluster.Name, news.source, news.hash, news.at.Format(time.RFC3339Nano)), Image: news.source,
-		Received: timestamppb.New(at), Dated: timestamppb.New(later(news.made, t.Push.GetDated().AsTime())),
+		Received: timestamppb.New(at), Dated: timestamppb.New(later(news.made, earlier(t.Push.GetDated().AsTime(), news.at))),
+		ClusterTime: timestamppb.New(later(d.onClusterClock(news.made), earlier(madeAt(t.Push), d.clusterNow()))),
 	}
-	related := t.standing.GetReason() == "" || t.unfinished() || at.Before(t.Push.GetReceived().AsTime().Add(t.use.limits().debounce))
+	related := t.standing.GetReason() == "" || t.unfinished() || d.now.Before(t.seenAt().Add(t.use.limits().debounce))
 	if t.Push != nil && t.Phase == open && related {
 		push.Changes = slices.DeleteFunc(slices.Clone(t.Push.GetChanges()), func(source string) bool { return source == news.source })
 	} else {
@@ -103,21 +111,21 @@ func (d *decision) takeChange(t *track, news change) {
 			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "%s changed before this refresh was finished", news.source))
 		}
 		streak := t.GetStreak() + 1
-		if !at.Before(d.memory.GetLastStarted().AsTime().Add(2 * max(t.use.limits().cooldown, t.use.limits().debounce))) {
+		if !d.now.Before(d.memory.GetLastStarted().AsTime().Add(2 * max(t.use.limits().cooldown, t.use.limits().debounce))) {
 			streak = 0
 		}
-		t.Track = &pb.Track{Image: configTrack, OptedIn: t.GetOptedIn(), Sources: t.GetSources(), FirstChange: push.GetReceived(), Streak: streak}
+		t.Track = &pb.Track{Image: configTrack, OptedIn: t.GetOptedIn(), Sources: t.GetSources(), FirstChange: timestamppb.New(d.now), Streak: streak}
 		t.standing = &pb.Standing{}
 	}
 	push.Changes = append(push.Changes[max(0, len(push.Changes)+1-namedChanges):], news.source)
-	t.Push = push
+	t.Push, t.Seen = push, timestamppb.New(d.now)
 }
 
 // settlesAt returns until when a push or a change waits for a further one. Changes that keep coming are not waited for
 // longer than a cooldown.
 func (d *decision) settlesAt(t *track) time.Time {
 	limits := t.use.limits()
-	quiet, first := t.Push.GetReceived().AsTime().Add(limits.debounce), t.GetFirstChange().AsTime()
+	quiet, first := t.seenAt().Add(limits.debounce), t.GetFirstChange().AsTime()
 	switch latest := first.Add(max(limits.cooldown, 2*limits.debounce)); {
 	case t.Push.GetDigest() != "":
 		return time.Time{}

@@ -8,6 +8,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // This file holds what operators have to say about a refresh: approvals, rejections and drops.
@@ -65,12 +66,21 @@ func (d *decision) objection(t *track) *policy.Objection {
 			continue
 		}
 		held := policy.HeldImage{Track: other.Track, Reason: d.withheld(other)}
-		enters := slices.ContainsFunc(other.use.pods, func(pod podUse) bool { return slices.ContainsFunc(pod.containers, held.WouldEnter) })
-		if held.Reason != "" && enters {
+		if held.Reason != "" && other.wouldEnter() {
 			pulled = append(pulled, held)
 		}
 	}
 	return policy.ObjectToPulls(pulled)
+}
+
+// wouldEnter reports whether a pod that is made again would get a track's push, although one lacks it now.
+func (t *track) wouldEnter() bool {
+	return !t.use.pinned() && slices.ContainsFunc(t.use.pods, func(pod podUse) bool {
+		return slices.ContainsFunc(pod.containers, func(c *pb.Container) bool {
+			// A push to a registry reaches a container whose tag is resolved there, and one to the node any other.
+			return resolvesTag(c) != t.Push.GetLocal() && !isCurrent(c, t.Push)
+		})
+	})
 }
 
 // withheld returns the reason for which operators keep a track's push out, or "".

@@ -40,6 +40,8 @@ type track struct {
 	standing *pb.Standing
 	use      *use
 	arrival  arrival
+	// stored is set if the track was there before this decision.
+	stored bool
 }
 
 func newDecision(cluster *view.Cluster, w *Workload, now time.Time) *decision {
@@ -48,6 +50,10 @@ func newDecision(cluster *view.Cluster, w *Workload, now time.Time) *decision {
 	d.plan.Case = &pb.Case{Cluster: cluster.Name, Key: key.Proto(), Subject: w.Ref, Serial: d.before.GetSerial()}
 	d.plan.Case.Commands = slices.Clone(d.before.GetCommands())
 	proto.Merge(d.memory, d.before.GetRefresh())
+	d.memory.LastStarted = d.notAhead(d.memory.GetLastStarted())
+	if attempt := d.attempt(); attempt != nil {
+		attempt.WaitingSince, attempt.TurnChanged = d.notAhead(attempt.GetWaitingSince()), d.notAhead(attempt.GetTurnChanged())
+	}
 
 	d.followImages()
 	return d
@@ -59,6 +65,7 @@ func decide(cluster *view.Cluster, w *Workload, now time.Time) policy.Plan {
 	d.noteRemovals()
 	d.reopenOutdated()
 	d.reopenTakenBack()
+	d.reopenSpared()
 	d.dropMovedPins()
 	if due := d.assess(); len(due) > 0 {
 		d.start(due)
@@ -74,9 +81,10 @@ func (d *decision) assess() (due []*track) {
 		switch {
 		case t.Push == nil || t.Phase == running:
 		case t.Phase == settled:
-			d.watchForRevert(t)
+			d.reviewRefreshed(t)
 		case optedInAfter(t, t.Push) && !t.arrival.baseline:
 			d.standQuietly(t, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush, "the push came before the workload opted in; announce it again with --force"))
+			d.askToCompare(t, t.use.pods)
 		case d.isDue(t):
 			due = append(due, t)
 		}
@@ -85,18 +93,24 @@ func (d *decision) assess() (due []*track) {
 }
 
 func (d *decision) isDue(t *track) bool {
-	if verdict := d.nothingToDo(t.use, t.arrival); verdict != nil {
-		if !isNothingToDo(verdict.Reason) || !isNothingToDo(t.standing.GetReason()) {
-			d.stand(t, verdict)
-		}
+	stale := t.arrival.stalePods(t.use)
+	// A pod from before the push is reason enough. Where only digests speak, the registry has its say first.
+	byAge := !t.arrival.isBaseline() && slices.ContainsFunc(stale, func(pod podUse) bool { return olderThan(pod.Object, t.Push) })
+	if !byAge && d.askToCompare(t, t.use.pods) {
 		return false
 	}
+	if verdict := d.nothingToDo(t.use, t.arrival); verdict != nil {
+		d.standIdle(t, verdict)
+		return false
+	}
+	t.noteOldImages(stale)
 	action, skip := d.method(t.use, t.Push)
 	if skip != nil {
 		if problem := d.cluster.View.Tag(t.Push.GetImage()).GetLookUp().GetProblem(); problem != "" && t.Push.GetDigest() == "" && skip.Reason != ledger.Protected {
 			skip = ledger.Say(skip.Result, skip.Reason, "%s (its digest was not found: %s)", skip.Message, problem)
 		}
 		d.stand(t, skip)
+		d.askToCompare(t, t.use.pods)
 		return false
 	}
 	if d.holdIfStalled(t) {
@@ -121,6 +135,18 @@ func (d *decision) isDue(t *track) bool {
 		return false
 	}
 	return true
+}
+
+// standIdle keeps a track that needs no action up to date with its pods. The ledger gets the first such verdict, and if
+// that was NotReady, the next one too.
+func (d *decision) standIdle(t *track, verdict *ledger.Verdict) {
+	idleBefore := isNothingToDo(t.standing.GetReason())
+	lastRecordedNotReady := t.standing.GetReason() == ledger.NotReady && t.standing.GetId() != ""
+	if isNothingToDo(verdict.Reason) && idleBefore && !lastRecordedNotReady {
+		d.standQuietly(t, verdict)
+		return
+	}
+	d.stand(t, verdict)
 }
 
 // holdIfStalled holds a track whose push has stalled elsewhere. It is settled, so that the hold outlasts the workload
@@ -154,22 +180,28 @@ func (d *decision) rehearse(t *track, action string) {
 	}
 }
 
-// watchForRevert reports, once, pods that went back to an old image after a refresh. It does not fight them.
-func (d *decision) watchForRevert(t *track) {
-	if t.standing.GetReason() != ledger.Refreshed || !pinnable(t.Push) {
+// reviewRefreshed keeps the verdict on a finished refresh true to the pods. It reports, once, pods that went back to an
+// old image, and does not fight them.
+func (d *decision) reviewRefreshed(t *track) {
+	if t.standing.GetReason() != ledger.Refreshed || t.use.betweenPods() || d.askToCompare(t, t.use.pods) {
 		return
 	}
 	for _, pod := range t.use.pods {
 		for _, c := range pod.containers {
 			// An unknown image in a pod that pulls is more likely a push that has yet to be announced.
-			old := c.GetPullPolicy() != pullAlways || slices.Contains(t.GetOldImageIds(), c.GetImageId()) ||
-				slices.Contains(t.arrival.superseded, runningDigest(c))
-			if old && missed(c, t.Push, t.GetOldImageIds()) {
-				d.stand(t, ledger.Say(ledger.Failed, ledger.Reverted, "pod %s is back on %s", pod.GetRef().GetName(), describeRunning(c)))
+			old := !resolvesTag(c) || t.arrival.isKnownAsOld(c)
+			if pinnable(t.Push) && old && missed(c, t.Push, t.GetOldImageIds()) {
+				d.stand(t, ledger.Say(ledger.Failed, ledger.Reverted, "pod %s is back on %s%s",
+					pod.GetRef().GetName(), describeRunning(c), explainMiss(c, t.Push)))
 				return
 			}
 		}
 	}
+	summary, complete := d.tally(t.use, t.Push)
+	if !complete {
+		summary = "it was refreshed, but now " + summary
+	}
+	t.standing.Message = summary
 }
 
 // stand sets a track's standing, and records it in the ledger if that is a change.
@@ -222,6 +254,9 @@ func (d *decision) finish() policy.Plan {
 		d.memory.Tracks = append(d.memory.Tracks, t.Track)
 		d.plan.Case.Standings = append(d.plan.Case.Standings, t.standing)
 		d.offerAnswer(t)
+		if t.Push != nil && d.minReady() > 0 {
+			d.wakeWhenAvailable()
+		}
 		if d.spec() == nil && t.use.betweenPods() && t.Phase != running { // nothing else will lead back to this case
 			d.plan.Wake(t.standing.GetSince().AsTime().Add(linger))
 		}

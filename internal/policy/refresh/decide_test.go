@@ -92,27 +92,34 @@ func TestEachStrategyOnEachKindOfWorkloadAndPush(t *testing.T) {
 
 func TestWhichPodsAreStale(t *testing.T) {
 	for name, c := range map[string]struct {
-		createdAfterPush time.Duration
-		imageID, want    string
+		createdAfterPush          time.Duration
+		pullPolicy, imageID, want string
 	}{
-		"older, on another digest":         {-time.Hour, "web@" + digest(9), "waiting Queued"},
-		"older, on an unknown image":       {-time.Hour, "sha256:local", "waiting Queued"},
-		"older, on the pushed digest":      {-time.Hour, "docker-pullable://web@" + digest(2), "skipped AlreadyCurrent"},
-		"newer, within the skew allowance": {time.Second, "", "waiting Queued"},
-		"newer, on an unknown image":       {3 * time.Second, "sha256:local", "skipped NewerThanPush"},
-		"newer, on another digest":         {time.Hour, "web@" + digest(9), "skipped NewerThanPush"},
-		"newer, on a superseded digest":    {time.Hour, "web@" + digest(1), "waiting Queued"},
+		"older, on another digest":            {-time.Hour, always, "web@" + digest(9), "waiting Queued"},
+		"older, on an unknown image":          {-time.Hour, always, "sha256:local", "waiting Queued"},
+		"older, on the pushed digest":         {-time.Hour, always, "docker-pullable://web@" + digest(2), "skipped AlreadyCurrent"},
+		"newer, within the skew allowance":    {time.Second, always, "", "waiting Queued"},
+		"newer, on an unknown image":          {3 * time.Second, always, "sha256:local", "skipped NewerThanPush"},
+		"newer, on another digest":            {time.Hour, always, "web@" + digest(9), "skipped NewerThanPush"},
+		"newer, on a superseded digest":       {time.Hour, always, "web@" + digest(1), "waiting Queued"},
+		"newer, on another digest, from disk": {time.Hour, cached, "web@" + digest(9), "waiting Queued"},
+		"newer, on an unknown one, from disk": {time.Hour, cached, "sha256:local", "waiting Queued"},
+		"newer, and yet to start":             {time.Hour, cached, "", "skipped NotReady"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := &app{annotation: "auto", replicas: 1}
+			a := &app{annotation: "auto", replicas: 1, pullPolicy: c.pullPolicy}
 			w := newWorld(t, a)
 			w.push(1, nil)
 			w.pass(time.Minute)
-			a.pods[0].Created, a.pods[0].GetPod().Containers[0].ImageId = timestamppb.New(w.now.Add(c.createdAfterPush)), c.imageID
-			w.publish(a.pods[0])
+			w.removePod(a, a.pods[0]) // The watcher reports its replacement only after the push.
 			w.push(2, nil)
-			w.deliver(kinds.Pod)
-			w.deliver("gateway")
+			w.step()
+			w.createPod(a)
+			pod := a.pods[0]
+			pod.Created, pod.GetPod().Containers[0].ImageId = timestamppb.New(w.now.Add(c.createdAfterPush)), c.imageID
+			pod.GetPod().Ready, w.news[kinds.Pod] = c.imageID != "", nil
+			w.publish(pod)
+			w.deliverAll()
 			w.plan()
 			w.expect(a, "", c.want)
 		})

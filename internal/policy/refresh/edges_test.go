@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -216,4 +217,19 @@ func TestAWriteWhoseReplyWasLostIsUncoveredByTheOneThatOvertakesIt(t *testing.T)
 			t.Errorf("left behind: %v", left)
 		}
 	}
+}
+
+func TestAPodThatWasSparedIsReplacedOnceItIsNoLongerProtected(t *testing.T) {
+	a := &app{annotation: "evict"}
+	w := newWorld(t, a)
+	spared := a.pods[0]
+	spared.Annotations[annotation.Protect] = "true"
+	w.publish(spared)
+	w.push(2, nil)
+	w.pass(time.Hour)
+	w.expect(a, "evict", "skipped Protected")
+	delete(spared.Annotations, annotation.Protect)
+	w.publish(spared)
+	w.settle()
+	w.expect(a, "evict evict", "done Refreshed")
 }

@@ -58,9 +58,12 @@ func (w *Workload) applyStrategy(u *use, push *pb.Push) (string, *ledger.Verdict
 		return ledger.Pin, w.whyNoPin(u, push)
 	}
 
+	// If admission resolves the tag, a restart will do. A pin is surer, though, since admission may use a cache.
 	keepsOld := !push.GetLocal() && slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return c.GetPullPolicy() != pullAlways })
 	switch {
-	case keepsOld:
+	case keepsOld && w.whyNoAutoPin(u, push) == nil:
+		return ledger.Pin, nil
+	case keepsOld && slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return !resolvesTag(c) }):
 		return ledger.Pin, w.whyNoAutoPin(u, push)
 	case rolls:
 		return ledger.Rollout, nil
@@ -142,24 +145,43 @@ func (w *Workload) nothingToDo(u *use, a arrival) *ledger.Verdict {
 	case u.isConfig():
 		return w.nothingToReload(u, a)
 	case !u.betweenPods() && !slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return reaches(a.Push, c) }):
-		return ledger.Say(ledger.Skipped, ledger.AlwaysPulls, "with pull policy Always the node ignores an image that was loaded onto it")
-	case len(a.stalePods(u)) > 0 || w.templateIsBehind(u, a.Push) && (u.pinned() || !a.baseline && !a.GetBaseline()):
+		return ledger.Say(ledger.Skipped, ledger.AlwaysPulls,
+			"with pull policy Always, or a digest from admission, the node ignores an image that was loaded onto it")
+	case len(a.stalePods(u)) > 0 || w.templateIsBehind(u, a.Push) && (u.pinned() || !a.isBaseline()):
 		return nil
 	case len(u.pods) == 0:
 		return ledger.Say(ledger.Skipped, ledger.NoPods, "no pod runs %s", a.GetImage())
 	}
+	var unproven []*pb.Container
 	for _, pod := range u.pods {
-		if slices.ContainsFunc(pod.containers, func(c *pb.Container) bool { return !isCurrent(c, a.Push) }) {
-			if a.baseline || a.GetBaseline() {
-				return ledger.Say(ledger.Skipped, ledger.Baseline, "a first poll found %s, and no pod provably runs an older image", describePush(a.Push))
+		for _, c := range pod.containers {
+			if !isCurrent(c, a.Push) && (hasImage(c) || isReady(pod.Object)) {
+				unproven = append(unproven, c)
 			}
-			return ledger.Say(ledger.Skipped, ledger.NewerThanPush, "the pods were created after the push of %s", describePush(a.Push))
 		}
+	}
+	keepsOld := !a.GetLocal() && slices.ContainsFunc(unproven, func(c *pb.Container) bool { return !resolvesTag(c) })
+	switch {
+	case len(unproven) > 0 && a.isBaseline():
+		return ledger.Say(ledger.Skipped, ledger.Baseline, "a first poll found %s, and no pod provably runs an older image", describePush(a.Push))
+	case keepsOld && a.GetDigest() == "":
+		return ledger.Say(ledger.Skipped, ledger.PullPolicyKeepsOldImage,
+			"the pods are newer than the push, but may run the node's old image, and the push has no digest to pin")
+	case len(unproven) > 0:
+		return ledger.Say(ledger.Skipped, ledger.NewerThanPush, "the pods were created after the push of %s", describePush(a.Push))
+	}
+	if summary, complete := w.tally(u, a.Push); !complete {
+		return ledger.Say(ledger.Skipped, ledger.NotReady, "no pod needs a restart, but only %s", summary)
 	}
 	return ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "the pods already run %s", describePush(a.Push))
 }
 
-// isNothingToDo reports whether a reason is one that says that all is well, and that pods coming and going would flip.
+// isNothingToDo reports whether a reason is one that says that no pod is stale, and that pods coming and going would flip.
 func isNothingToDo(reason string) bool {
-	return reason == ledger.NoPods || reason == ledger.NewerThanPush || reason == ledger.NewerThanChange || reason == ledger.AlreadyCurrent || reason == ledger.Baseline
+	switch reason {
+	case ledger.NoPods, ledger.NewerThanPush, ledger.NewerThanChange, ledger.AlreadyCurrent, ledger.Baseline, ledger.NotReady:
+		return true
+	default:
+		return false
+	}
 }

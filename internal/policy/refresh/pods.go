@@ -1,10 +1,10 @@
 package refresh
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/kinds"
@@ -37,7 +37,7 @@ func (d *decision) takeCensus() census {
 			age := d.attempt().GetStarted().AsTime().Sub(pod.GetCreated().AsTime().Add(time.Second))
 			// A replacement would have pulled the new image, which makes up for not trusting the clocks.
 			pulledBefore := slices.ContainsFunc(pod.containers, func(c *pb.Container) bool {
-				return c.GetPullPolicy() == pullAlways && !isCurrent(c, t.Push) && slices.Contains(t.arrival.superseded, runningDigest(c))
+				return pullsTag(c) && !isCurrent(c, t.Push) && slices.Contains(t.arrival.superseded, runningDigest(c))
 			})
 			if decided || age > clockSkew || age > 0 && pulledBefore {
 				stale[pod.Object] = t.use
@@ -132,11 +132,16 @@ func (d *decision) victims(action string, removable []*pb.Object, c census, land
 		})
 		return left[:min(len(left), deleteWave-len(landing))]
 	}
-	if len(removable) == 0 || len(landing) > 0 || int(countReady(c.fresh)) < len(c.fresh) {
+	if len(removable) == 0 || len(landing) > 0 || int(count(c.fresh, d.isAvailable)) < len(c.fresh) {
 		return nil
 	}
-	// A broken pod goes first: that costs no availability, and it may be what the push is meant to fix.
-	next := removable[max(0, slices.IndexFunc(removable, d.isBroken))]
+	// A broken pod goes first, and then one that has yet to be available. That costs no availability, and it may be what the
+	// push is meant to fix.
+	first := slices.IndexFunc(removable, d.isBroken)
+	if first < 0 {
+		first = slices.IndexFunc(removable, func(pod *pb.Object) bool { return isReady(pod) && !d.isAvailable(pod) })
+	}
+	next := removable[max(0, first)]
 	if !isReady(next) && !d.isBroken(next) || d.whyNotEvict(next, d.attempt().GetExpectedPods()) != nil {
 		return nil
 	}
@@ -151,8 +156,8 @@ func (d *decision) isBroken(pod *pb.Object) bool {
 		return !isReady(pod)
 	}
 	until := lost.AsTime().Add(min(stumble, limitsOf(rulesOf(d.running())).timeout/2))
-	if d.now.Before(until) {
-		d.plan.Wake(until)
+	if d.clusterNow().Before(until) {
+		d.wakeAtClusterTime(until)
 		return false
 	}
 	return true
@@ -166,9 +171,10 @@ func (w *Workload) wanted(atStart int32) int32 {
 	return atStart
 }
 
-// whyNotEvict says what must happen before a pod can go with all other replicas ready, or returns nil.
+// whyNotEvict says what must happen before a pod can go with all other replicas available, or returns nil.
 func (w *Workload) whyNotEvict(pod *pb.Object, atStart int32) *ledger.Verdict {
-	have, need := countReady(w.Pods), max(w.wanted(atStart), int32(len(w.Pods)))
+	counts := func(other *pb.Object) bool { return other == pod || w.isAvailable(other) }
+	have, need := count(w.Pods, counts), max(w.wanted(atStart), int32(len(w.Pods)))
 	if !isReady(pod) {
 		// A StatefulSet creates no further pods while this one is not ready, so only earlier victims are waited for.
 		have, need = int32(len(w.Pods)), min(w.wanted(atStart), atStart)
@@ -181,19 +187,20 @@ func (w *Workload) whyNotEvict(pod *pb.Object, atStart int32) *ledger.Verdict {
 
 // judge settles the attempt if its end is plain from the pods. It reports whether there is nothing more to do for now.
 func (d *decision) judge(c census) bool {
-	wanted, ready := d.wanted(d.attempt().GetExpectedPods()), countReady(c.fresh)
+	wanted, ready := d.wanted(d.attempt().GetExpectedPods()), count(c.fresh, d.isAvailable)
 	observed := d.spec().GetObservedGeneration() >= d.attempt().GetWrittenGeneration()
 	replaced := observed && int(ready) == len(c.fresh)
 	finished := replaced && len(c.old) == 0 && int(ready)+len(c.spared) >= int(wanted)
-	switch wrong := d.wrongImage(c, finished); {
-	case wrong != nil && slices.ContainsFunc(d.running(), d.awaitsChildren):
+	switch wrong, inDoubt := d.wrongImage(c, finished); {
+	case inDoubt:
 		d.keepTurn()
+		d.standRunning(comparing)
 	case wrong != nil:
 		d.settleAll(wrong)
 	case len(c.old) == 0 && len(c.spared) > 0 && (finished || len(c.fresh) == 0):
-		d.settleAll(c.why)
+		d.settleSpared(c)
 	case len(c.old) == 0 && d.bare() && len(c.fresh) == 0:
-		d.settleAll(ledger.Say(ledger.Done, ledger.PodRemoved, "the pod is gone, and nothing recreates it"))
+		d.settleAll(ledger.Say(ledger.Done, ledger.PodRemoved, "the pod has been deleted, and nothing recreates it"))
 	case finished:
 		d.settle(func(t *track) *ledger.Verdict {
 			return ledger.Say(ledger.Done, ledger.Refreshed, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
@@ -206,47 +213,63 @@ func (d *decision) judge(c census) bool {
 	return true
 }
 
-// wrongImage looks for a ready pod that missed the push: among the replacements, or at the end among all.
-func (d *decision) wrongImage(c census, finished bool) *ledger.Verdict {
+var comparing = ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the registry is being asked about a digest that a pod reports")
+
+// wrongImage looks for a ready pod that missed the push: among the replacements, or at the end among all. It is in doubt
+// while the registry may yet show that the pod has the same image.
+func (d *decision) wrongImage(c census, finished bool) (wrong *ledger.Verdict, inDoubt bool) {
 	replacement := make(map[*pb.Object]bool, len(c.fresh))
 	for _, pod := range c.fresh {
 		replacement[pod] = finished || d.written() || pod.GetCreated().GetSeconds() >= d.attempt().GetStarted().GetSeconds()
 	}
 	for _, t := range d.running() {
+		var suspects []podUse
 		for _, pod := range t.use.pods {
-			for _, container := range pod.containers {
-				if replacement[pod.Object] && isReady(pod.Object) && missed(container, t.Push, t.GetOldImageIds()) {
-					return ledger.Say(ledger.Failed, ledger.StillStale, "pod %s came up on %s with pull policy %s, not on %s",
-						pod.GetRef().GetName(), describeRunning(container), container.GetPullPolicy(), describePush(t.Push))
-				}
+			i := slices.IndexFunc(pod.containers, func(c *pb.Container) bool { return missed(c, t.Push, t.GetOldImageIds()) })
+			if i >= 0 && replacement[pod.Object] && isReady(pod.Object) {
+				suspects = append(suspects, podUse{Object: pod.Object, containers: pod.containers[i:]})
 			}
 		}
+		if len(suspects) == 0 {
+			continue
+		}
+		pod, container := suspects[0], suspects[0].containers[0]
+		wrong = ledger.Say(ledger.Failed, ledger.StillStale, "pod %s came up on %s with pull policy %s, not on %s%s",
+			pod.GetRef().GetName(), describeRunning(container), container.GetPullPolicy(), describePush(t.Push), explainMiss(container, t.Push))
+		return wrong, d.awaitsChildren(t) || d.askToCompare(t, suspects)
 	}
-	return nil
+	return nil, false
 }
 
-// awaitReady runs the timeout. It starts again with each further ready replacement, and after an outage.
+// awaitReady runs the timeout, which starts again with each further ready replacement.
 func (d *decision) awaitReady(c census) {
-	attempt, ready := d.attempt(), countReady(c.fresh)
-	if attempt.WaitingSince == nil || ready > attempt.GetMostReady() {
-		attempt.WaitingSince, attempt.MostReady = timestamppb.New(d.now), max(ready, attempt.GetMostReady())
+	attempt, ready := d.attempt(), count(c.fresh, isReady)
+	progressed := ready > attempt.GetMostReady()
+	attempt.MostReady = max(ready, attempt.GetMostReady())
+	timeout := limitsOf(rulesOf(d.running())).timeout
+	// The time that a ready pod takes to become available comes on top.
+	patience := timeout
+	if d.minReady() > 0 {
+		patience += d.minReady() + time.Second
 	}
-	listed, _ := d.cluster.Synced(kinds.Pod)
-	under := rulesOf(d.running())
-	timeout, wanted := limitsOf(under).timeout, d.wanted(attempt.GetExpectedPods())
-	if deadline := later(attempt.GetWaitingSince().AsTime(), listed).Add(timeout); d.now.Before(deadline) {
+	if deadline := d.timeoutEnds(patience, progressed); d.now.Before(deadline) {
 		d.plan.Wake(deadline)
 		d.keepTurn()
-		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are replaced and ready", ready, wanted))
+		d.standRunning(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%s", d.describeProgress(c)))
 		return
 	}
 	if d.spec() == nil && len(d.Pods) == 0 { // no reason to doubt the image, and so to hold other workloads
 		d.settleAll(ledger.Say(ledger.Skipped, ledger.TargetGone, "no pod came back within %s; the owner may be gone", timeout))
 		return
 	}
-	culprit := ""
-	if i := slices.IndexFunc(d.Pods, func(pod *pb.Object) bool { return !isReady(pod) }); i >= 0 {
-		culprit = "; pod " + d.Pods[i].GetRef().GetName() + " is not ready"
+	d.settleAll(ledger.Say(ledger.Failed, ledger.Stalled, "no progress for %s: %s", timeout, d.describeProgress(c)))
+}
+
+func (d *decision) describeProgress(c census) string {
+	available, wanted := count(c.fresh, d.isAvailable), d.wanted(d.attempt().GetExpectedPods())
+	obstacle := cmp.Or(d.nameUnavailable(c.fresh), d.nameUnavailable(d.Pods))
+	if obstacle == "" && available >= wanted && len(c.old) > 0 {
+		obstacle = "; the old pod " + c.old[0].GetRef().GetName() + " has yet to go"
 	}
-	d.settleAll(ledger.Say(ledger.Failed, ledger.Stalled, "no progress for %s, with %d of %d pods replaced and ready%s", timeout, ready, wanted, culprit))
+	return fmt.Sprintf("%d of %d pods are replaced and ready%s", available, wanted, obstacle)
 }

@@ -59,11 +59,16 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 			return w.Ref, Failed, TagMoved(push, tag.GetLookUp().GetDigest())
 		}
 		state, verdict := w.stateOf(t, push)
+		if state == Failed && isComparing(stored, t.Push.GetImage()) {
+			return w.Ref, Pending, comparing
+		}
 		return w.Ref, state, verdict
 	case u == nil && w.keel().Refresh:
 		return nil, "", nil // only a container that it does not follow names the tag
 	case u == nil && namesTag(w.spec().GetContainers(), push):
 		return w.Ref, Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
+	case u == nil && w.hasUnexplainedDigest(push):
+		return w.Ref, Ignored, unexplainedDigest
 	case u == nil:
 		return nil, "", nil
 	case !u.optedIn:
@@ -77,7 +82,19 @@ var (
 	notOptedIn = ledger.Say(ledger.Skipped, ledger.NotOptedIn, "no annotation or rule opts it in")
 	notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
 	noPods     = ledger.Say(ledger.Skipped, ledger.NoPods, "it has no pods")
+
+	unexplainedDigest = ledger.Say(ledger.Skipped, ledger.PinnedByUser,
+		"its pods name a digest, and no template that Sexton reads shows whether you or admission wrote that")
 )
+
+// hasUnexplainedDigest reports whether a pod names the pushed tag with a digest, in a container that no template has.
+func (w *Workload) hasUnexplainedDigest(push *pb.Push) bool {
+	return slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
+		return slices.ContainsFunc(pod.GetPod().GetContainers(), func(c *pb.Container) bool {
+			return c.GetTag() == push.GetImage() && !followsTag(c) && w.inTemplate(c) == nil
+		})
+	})
+}
 
 func namesTag(containers []*pb.Container, push *pb.Push) bool {
 	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return c.GetTag() == push.GetImage() })
@@ -128,26 +145,25 @@ func (w *Workload) nobodyAsked(u *use) bool {
 func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger.Verdict) {
 	for _, pod := range t.use.pods {
 		for _, c := range pod.containers {
-			fetched := !olderThan(pod.Object, t.Push) && (c.GetPullPolicy() == pullAlways) != t.Push.GetLocal()
+			fetched := !olderThan(pod.Object, t.Push) && resolvesTag(c) != t.Push.GetLocal()
 			on := isCurrent(c, t.Push) || (verdict.Result == ledger.Done || fetched) && !missed(c, t.Push, t.GetOldImageIds())
 			switch {
 			case on || !isReady(pod.Object):
 			case verdict.Reason == ledger.OptedInAfterPush:
 				return Failed, verdict
 			default:
-				return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s", pod.GetRef().GetName(), describeRunning(c))
+				return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s%s",
+					pod.GetRef().GetName(), describeRunning(c), explainMiss(c, t.Push))
 			}
 		}
 	}
-	ready, wanted := countReady(w.Pods), max(w.wanted(0), int32(len(w.Pods)))
-	if len(t.use.template) > 0 {
-		ready = min(ready, int32(len(t.use.pods))) // the others are of a revision with another image
+	summary, complete := w.tally(t.use, t.Push)
+	switch {
+	case !complete:
+		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%s", summary)
+	case verdict.Result == ledger.Done:
+		return Ready, ledger.Say(ledger.Done, verdict.Reason, "%s", summary)
+	default:
+		return Ready, ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%s", summary)
 	}
-	if ready < wanted {
-		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%d of %d pods are ready", ready, wanted)
-	}
-	if verdict.Result != ledger.Done {
-		verdict = ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%d of %d pods are ready on %s", ready, wanted, describePush(t.Push))
-	}
-	return Ready, verdict
 }

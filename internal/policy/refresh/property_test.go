@@ -10,25 +10,39 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/agenda"
+	"github.com/sexton-dev/sexton/internal/annotation"
+	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func anyApp(t *rapid.T) *app {
+	oneIn := func(n int, what string) bool { return rapid.IntRange(1, n).Draw(t, what) == n }
 	a := &app{
-		kind:       rapid.SampledFrom([]string{kinds.StatefulSet, kinds.DaemonSet}).Draw(t, "kind"),
+		kind:       rapid.SampledFrom([]string{kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet}).Draw(t, "kind"),
 		annotation: rapid.SampledFrom([]string{"", "auto", "pin", "evict", "delete", "never"}).Draw(t, "annotation"),
 		replicas:   rapid.Int32Range(1, 3).Draw(t, "replicas"),
 	}
-	a.injected = a.annotation != "pin" && rapid.IntRange(0, 3).Draw(t, "injected") == 0
-	if a.annotation != "evict" && a.annotation != "delete" && !a.injected && rapid.Bool().Draw(t, "cached") {
+	a.injected = a.annotation != "pin" && oneIn(5, "injected")
+	if a.annotation != "evict" && a.annotation != "delete" && !a.injected && oneIn(2, "cached") {
 		a.pullPolicy = cached
 	}
-	if rapid.IntRange(0, 3).Draw(t, "onDelete") == 0 {
-		a.edit = onDelete
+	a.sidecar = oneIn(3, "sidecar")
+	onDelete, reads, slow := a.kind != kinds.Deployment && oneIn(4, "onDelete"), oneIn(3, "reads"), oneIn(4, "minReadySeconds")
+	a.edit = func(spec *pb.Workload) {
+		spec.OnDelete = onDelete
+		if reads {
+			spec.Sources = []string{settings}
+		}
+		if slow {
+			spec.MinReadySeconds = 30
+		}
 	}
-	t.Logf("%s, annotated %q, %d replicas, pull policy %q, OnDelete %v, injected %v", a.kind, a.annotation, a.replicas, a.pullPolicy, a.edit != nil, a.injected)
+	t.Logf("%s, annotated %q, %d replicas, pull policy %q, injected %v, sidecar %v, OnDelete %v, reads %v, slow %v",
+		a.kind, a.annotation, a.replicas, a.pullPolicy, a.injected, a.sidecar, onDelete, reads, slow)
 	return a
 }
 
@@ -47,36 +61,249 @@ func (w *world) failOver(repeatFrom int) {
 	}
 }
 
-func (w *world) checkSafety(limit int) {
-	if occupied := w.cluster().Occupied("RefreshRule/rule"); occupied > limit {
-		w.t.Fatalf("%d workloads are refreshing at once", occupied)
+// model makes random moves in a world.
+type model struct {
+	*operator
+	limit int
+	// poll is the rule's setting for that.
+	poll   string
+	config *pb.Object
+	// These say what has happened that may keep a push from a workload for good.
+	brokenPushed, ruleDeleted bool
+}
+
+func pick[T any](t *rapid.T, among ...T) T {
+	return among[rapid.IntRange(0, len(among)-1).Draw(t, "which")]
+}
+
+func (m *model) applyRule(restraint string) {
+	m.restraint = restraint
+	m.setRule(fmt.Sprintf(`{"triggers": ["image", "config"], "maxConcurrent": %d%s%s}`, m.limit, m.poll, restraint))
+}
+
+func (m *model) advance(t *rapid.T) {
+	for _, source := range sources {
+		for lagging := len(m.news[source]) > 0 && pick(t, false, false, false, true); !lagging && len(m.news[source]) > 0; {
+			m.deliver(source)
+		}
 	}
-	for i, effect := range w.effects {
-		fields := strings.Fields(effect)
-		name, _, _ := strings.Cut(fields[1], "-")
-		if slices.ContainsFunc(w.apps, func(a *app) bool { return a.annotation == "never" && a.fact.GetRef().GetName() == name }) {
-			w.t.Fatalf("%s, which opted out", effect)
+	m.plan()
+	for _, command := range slices.Clone(m.queue) {
+		switch pick(t, "works", "works", "works", "waits", "crashes", "gives up") {
+		case "works":
+			m.work(command, false)
+		case "crashes":
+			m.work(command, true)
+		case "gives up":
+			m.giveUp(command)
 		}
-		// Once per push: one write of the template, and each replica removed once.
-		same := 0
-		for _, earlier := range w.effects[:i+1] {
-			other := strings.Fields(earlier)
-			if other[2] == fields[2] && (other[1] == fields[1] || name != fields[1] && strings.HasPrefix(other[1], name+"-")) {
-				same++
-			}
-		}
-		a := w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetName() == name })]
-		if name == fields[1] && same > 1 || same > int(a.replicas) {
-			w.t.Fatalf("%s is one too many: %q", effect, w.effects)
+	}
+	for _, a := range m.apps {
+		for range pick(t, 0, 1, 2, 4) {
+			m.control(a)
 		}
 	}
 }
 
-// Whatever lags, crashes, fails over or is switched: nothing is done twice, to the wrong workload or past a limit, and
-// once all is quiet every workload that opted in runs the last push.
+func (m *model) giveUp(command *pb.Command) {
+	if m.outcomes[command.GetId()] != nil || !agenda.Lists(m.cluster().Case(view.KeyOf(command.GetCaseKey())), command.GetId()) {
+		return
+	}
+	entry := ledger.ForCommand(command, ledger.Say(ledger.Failed, ledger.Forbidden, "it may not"))
+	m.outcomes[command.GetId()] = &pb.Outcome{Id: command.GetId(), Cluster: clusterName, CaseKey: command.GetCaseKey(), Entry: entry}
+	m.tell("workers", m.outcomes[command.GetId()])
+}
+
+// tick lets time go by. News can lag, but not by minutes.
+func (m *model) tick(span time.Duration) {
+	m.deliverAll()
+	m.plan()
+	m.now = m.now.Add(span)
+}
+
+// hearAnswer has the planner, or one that takes over just now, act on what the operator has said.
+func (m *model) hearAnswer(t *rapid.T) {
+	if pick(t, false, false, false, true) {
+		m.failOver(len(m.log))
+	}
+	m.plan()
+}
+
+func (m *model) answerOne(approve bool) func(*rapid.T) {
+	return func(t *rapid.T) {
+		m.tick(0)
+		if ids := m.ids(); len(ids) > 0 {
+			m.answer(answers.Request{Approve: approve, IDs: []string{pick(t, ids...)}})
+			m.hearAnswer(t)
+		}
+	}
+}
+
+func (m *model) operatorsMoves() map[string]func(*rapid.T) {
+	return map[string]func(*rapid.T){
+		"approve": m.answerOne(true),
+		"reject":  m.answerOne(false),
+		"answer a dead letter": func(t *rapid.T) {
+			if dead := m.deadLetters(); len(dead) > 0 {
+				m.resolve(pick(t, dead...), pick(t, pb.Outcome_RESOLUTION_DROP, pb.Outcome_RESOLUTION_RETRY))
+				m.hearAnswer(t)
+			}
+		},
+		"pause or resume": func(t *rapid.T) { m.setPaused(pick(t, false, true)) },
+		"edit the rule": func(t *rapid.T) {
+			if restraint := pick(t, "", "", approving, approving, suspended, dry, windowed, "delete"); restraint == "delete" {
+				m.deleteRule()
+				m.ruleDeleted = true
+			} else {
+				m.applyRule(restraint)
+			}
+		},
+		"protect": func(t *rapid.T) {
+			a := pick(t, m.apps...)
+			m.protect(a, pick(t, append([]*pb.Object{a.fact}, a.pods...)...), pick(t, "", "true"))
+		},
+	}
+}
+
+func (m *model) protect(a *app, object *pb.Object, value string) {
+	if value == "" {
+		delete(object.Annotations, annotation.Protect)
+	} else {
+		object.Annotations[annotation.Protect] = value
+	}
+	if object == a.fact {
+		m.publishApp(a)
+	} else {
+		m.publish(object)
+	}
+}
+
+func (m *model) moves() map[string]func(*rapid.T) {
+	moves := m.operatorsMoves()
+	moves["advance"], moves["advance more"], moves["advance again"], moves["advance on"] = m.advance, m.advance, m.advance, m.advance
+	moves["tick"] = func(t *rapid.T) { m.tick(pick(t, 3*time.Second, time.Minute, time.Hour)) }
+	moves["push"] = func(t *rapid.T) {
+		to, build := pick(t, &m.repository, &m.side), pick(t, 2, 3, 4)
+		if to != &m.side && pick(t, false, false, false, true) {
+			build, m.brokenPushed = brokenBuild, true
+		}
+		m.pushTo(to, build, pick(t, nil, nil, noDigest, forced))
+	}
+	moves["edit the ConfigMap"] = func(*rapid.T) {
+		m.serial++
+		m.now = m.now.Add(time.Millisecond) // No two changes have the same date.
+		m.edit(m.config, fmt.Sprint(m.serial))
+	}
+	moves["look up"] = func(t *rapid.T) {
+		m.registryDown = pick(t, false, false, false, false, true)
+		m.lookUp(pick(t, false, true))
+	}
+	moves["budget"] = func(t *rapid.T) { pick(t, m.apps...).blocked = pick(t, false, true) }
+	moves["pods die"] = func(t *rapid.T) {
+		a := pick(t, m.apps...)
+		if pick(t, false, false, true) {
+			a.node = nodeWith(pick(t, "", digest(1)))
+		}
+		m.tick(pick(t, 3*time.Second, 0))
+		for _, pod := range slices.Clone(a.pods[:min(len(a.pods), pick(t, 3, 1))]) {
+			m.removePod(a, pod)
+		}
+	}
+	moves["set the clock"] = func(t *rapid.T) {
+		m.tick(3 * time.Second)
+		m.ahead = pick(t, 0, 0, time.Hour, -time.Hour)
+	}
+	moves["fail over"] = func(t *rapid.T) {
+		m.plan()
+		from, stored := rapid.IntRange(0, len(m.log)-1).Draw(t, "from"), len(m.log)
+		m.failOver(from)
+		if m.plan() {
+			t.Fatalf("a replay decided something new: %v", m.log[stored:])
+		}
+		m.queue = nil // a bus may lose its queues too
+		m.failOver(from)
+	}
+	moves[""] = func(t *rapid.T) {
+		if occupied := m.cluster().Occupied("RefreshRule/rule"); occupied > m.limit {
+			t.Fatalf("%d workloads are refreshing at once", occupied)
+		}
+	}
+	return moves
+}
+
+// makeWay takes away every obstacle but the operator's refusals.
+func (m *model) makeWay() {
+	m.registryDown = false
+	m.setPaused(false)
+	m.applyRule("")
+	for _, a := range m.apps {
+		a.blocked = false
+		for _, object := range append([]*pb.Object{a.fact}, a.pods...) {
+			m.protect(a, object, "")
+		}
+	}
+	m.settle()
+	for _, command := range m.deadLetters() {
+		m.resolve(command, pb.Outcome_RESOLUTION_RETRY)
+	}
+	m.approveUntilQuiet()
+}
+
+func (m *model) approveUntilQuiet() {
+	m.pass(time.Hour)
+	for m.answer(answers.Request{Approve: true, HeldOnly: true}) {
+		m.pass(time.Hour)
+	}
+}
+
+// checkNothingIsLost demands that the pods have each track's last push or change, or that the case gives a true reason.
+func (m *model) checkNothingIsLost(a *app) {
+	decided := m.cluster().Case(view.Key{Job: policy.RefreshJob, UID: a.fact.GetRef().GetUid()})
+	for i, track := range decided.GetRefresh().GetTracks() {
+		standing := decided.GetStandings()[i]
+		if !m.hasLatest(a, track.GetImage()) && !m.excuses(a, track, standing.GetReason()) {
+			m.t.Fatalf("%s lacks the last %s, and stands at %v after %q", a.fact.GetRef().GetName(), track.GetImage(), standing, m.effects)
+		}
+	}
+}
+
+func (m *model) hasLatest(a *app, name string) bool {
+	return !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool {
+		if name == "config" {
+			return pod.GetAnnotations()[readConfig] != m.config.GetContents().GetHash()
+		}
+		return slices.ContainsFunc(pod.GetPod().GetContainers(), func(c *pb.Container) bool {
+			return c.GetTag() == name && !strings.HasSuffix(c.GetImageId(), m.repositoryOf(name).registry)
+		})
+	})
+}
+
+func (m *model) excuses(a *app, track *pb.Track, reason string) bool {
+	switch reason {
+	case ledger.RejectedByOperator, ledger.Dropped:
+		return m.refused[subject{a.fact.GetRef().GetUid(), track.GetPush().GetId()}]
+	case ledger.Stalled, ledger.PushStalled:
+		return m.brokenPushed
+	case ledger.PullPolicyKeepsOldImage, ledger.DigestUnknown:
+		return track.GetPush().GetDigest() == ""
+	case ledger.StillStale: // Pushes without a digest do not show that the tag moved and came back before it was looked up.
+		return slices.ContainsFunc(m.repositoryOf(track.GetImage()).tag.GetPushes(), func(push *pb.Push) bool {
+			return push.GetRepeats() == track.GetPush().GetId()
+		})
+	case ledger.OptedInAfterPush:
+		return m.ruleDeleted && a.annotation == ""
+	case "": // Only the rule opts in for changes.
+		return m.ruleDeleted && track.GetImage() == "config"
+	default:
+		return false
+	}
+}
+
+// Whatever lags, crashes, fails over, is switched or is answered: nothing is written twice, past a limit, or against the
+// operator's word. Once all is quiet, every workload that opted in has the last push and the last change.
 func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, rapid.SliceOfN(rapid.Custom(anyApp), 1, 4).Draw(t, "apps")...)
+		w := newWorld(t, rapid.SliceOfN(rapid.Custom(anyApp), 1, 3).Draw(t, "apps")...)
 		t.Cleanup(func() {
 			for _, entry := range w.ledger {
 				t.Log(entry.GetTarget().GetName(), entry.GetCause(), entry.GetAction(), entry.GetResult(), entry.GetReason(), entry.GetMessage())
@@ -85,86 +312,30 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 		if rapid.Bool().Draw(t, "look-ups") {
 			w.withLookUps()
 		}
-		limit, poll := rapid.IntRange(1, 3).Draw(t, "limit"), rapid.SampledFrom([]string{"", `, "poll": "1m"`}).Draw(t, "poll")
-		ruled := rapid.IntRange(0, 4).Draw(t, "ruled") > 0
-		setRule := func(more string) {
-			if ruled {
-				w.setRule(fmt.Sprintf(`{"maxConcurrent": %d%s}`, limit, more+poll))
-			}
+		m := &model{operator: newOperator(w), limit: pick(t, 1, 2, 3), poll: pick(t, "", `, "poll": "1m"`)}
+		m.config = w.source(settings, "", "")
+		for _, a := range w.apps {
+			a.config = m.config
 		}
-		setRule("")
+		m.applyRule(pick(t, "", approving))
 		w.pass(time.Minute)
 		w.push(2, nil)
 
-		pick := func(t *rapid.T, n int) int { return rapid.IntRange(0, n-1).Draw(t, "which") }
-		some := func(t *rapid.T) *app { return w.apps[pick(t, len(w.apps))] }
-		advance := func(t *rapid.T) {
-			for _, source := range sources {
-				for lagging := pick(t, 4) == 0; !lagging && len(w.news[source]) > 0; {
-					w.deliver(source)
-				}
-			}
-			w.plan()
-			for _, command := range slices.Clone(w.queue) {
-				if luck := pick(t, 5); luck > 0 {
-					w.work(command, luck == 1)
-				}
-			}
-			for _, a := range w.apps {
-				for range pick(t, 3) {
-					w.control(a)
-				}
-			}
+		t.Repeat(m.moves())
+		m.makeWay()
+		for _, a := range w.apps {
+			m.checkNothingIsLost(a)
 		}
-		t.Repeat(map[string]func(*rapid.T){
-			"advance": advance, "advance more": advance, "advance again": advance,
-			"push": func(t *rapid.T) {
-				w.push([]int{2, 3, 4, brokenBuild}[pick(t, 4)], []func(*pb.Push){nil, nil, noDigest, forced}[pick(t, 4)])
-			},
-			"tick": func(t *rapid.T) { // news can lag, but not by minutes
-				w.deliverAll()
-				w.plan()
-				w.now = w.now.Add([]time.Duration{time.Second, time.Minute, time.Hour}[pick(t, 3)])
-			},
-			"look up": func(t *rapid.T) {
-				w.registryDown = pick(t, 5) == 0
-				w.lookUp(pick(t, 2) == 0)
-			},
-			"budget":    func(t *rapid.T) { some(t).blocked = pick(t, 2) == 0 },
-			"pause":     func(t *rapid.T) { w.setPaused(pick(t, 3) == 0) },
-			"edit rule": func(t *rapid.T) { setRule([]string{"", "", `, "suspend": true`, `, "mode": "DryRun"`}[pick(t, 4)]) },
-			"pod dies": func(t *rapid.T) {
-				if a := some(t); len(a.pods) > 0 {
-					w.removePod(a, a.pods[pick(t, len(a.pods))])
-				}
-			},
-			"fail over": func(t *rapid.T) {
-				w.plan()
-				from, stored := pick(t, len(w.log)), len(w.log)
-				if w.failOver(from); w.plan() {
-					t.Fatalf("a replay decided something new: %v", w.log[stored:])
-				}
-				w.queue = nil // a bus may lose its queues too
-				w.failOver(from)
-			},
-			"": func(*rapid.T) { w.checkSafety(limit) },
-		})
 
-		w.setPaused(false)
-		setRule("")
-		for _, a := range w.apps {
-			a.blocked = false
-		}
-		w.pass(time.Hour)
+		// Whatever has gone before, a further push gets through.
 		w.push(5, nil)
-		w.pass(time.Hour)
-		w.checkSafety(limit)
+		m.approveUntilQuiet()
 		for _, a := range w.apps {
-			onLast := a.ready() == int(a.replicas) && !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return !runs(pod, 5) })
-			if a.annotation != "never" && (ruled || a.annotation != "") && (!onLast || w.standing(a) != ledger.Done+" "+ledger.Refreshed) {
-				t.Fatalf("%s (%s, %s) stands at %q after %q", a.fact.GetRef().GetName(), a.kind, a.annotation, w.standing(a), w.effects)
+			if a.annotation != "never" && (!m.hasLatest(a, image) || w.available(a, func(*pb.Object) bool { return true }) != int(a.replicas)) {
+				t.Fatalf("%s is not on the last push after %q", a.fact.GetRef().GetName(), w.effects)
 			}
 		}
+		w.pass(time.Hour) // Outcomes linger, and the clock may have been put back.
 		if left := slices.Collect(w.cluster().Outcomes()); len(left)+len(w.queue) > 0 || !w.agenda.NextWake(w.cluster()).IsZero() {
 			t.Fatalf("left behind: %v and %v", left, w.queue)
 		}

@@ -86,7 +86,7 @@ func (d *decision) dropMovedPins() {
 			continue
 		}
 		d.ask(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(recheckEvery)})
-		if until := t.Push.GetReceived().AsTime().Add(pushes.RegistryLag); d.now.Before(until) {
+		if until := t.seenAt().Add(pushes.RegistryLag); d.now.Before(until) {
 			d.plan.Wake(until)
 		} else if tag := d.cluster.View.Tag(t.Push.GetImage()); pushes.Refuted(tag, t.Push) {
 			t.Phase, t.standing.Reason = settled, ""
@@ -105,9 +105,10 @@ func (d *decision) consult(t *track) {
 	// A sender may announce one platform's digest. Pinning that would break the nodes of the others.
 	mayChange := found.GetDigest() == t.Push.GetDigest() || t.GetAction() != ledger.Pin || t.Phase == open || d.pinIsRefused()
 	if pinnable(t.Push) && pushes.Names(found, t.Push.GetDigest()) && mayChange {
-		t.Push = proto.CloneOf(t.Push)
 		t.Push.Digest, t.Push.Children = found.GetDigest(), found.GetChildren()
 	}
+	d.takeComparisons(t)
+	d.askAboutLate(t)
 	d.pursueDigest(t, tag)
 	if d.awaitsChildren(t) && t.Phase != settled && !optedInAfter(t, t.Push) {
 		d.ask(&pb.TagWatch{Image: tag.GetImage()})
@@ -123,6 +124,16 @@ func (d *decision) consult(t *track) {
 		t.arrival.baseline, watch.Renew = polled && pushes.Names(found, t.Push.GetDigest()), !polled
 	}
 	d.ask(watch)
+}
+
+// askAboutLate has the registry asked about a delivery that was ignored for its date, since a clock may be to blame.
+func (d *decision) askAboutLate(t *track) {
+	for _, name := range t.use.names {
+		late := d.cluster.View.Tag(name).GetLate()
+		if late != nil && pushes.Covers(late, d.cluster.Name) && !optedInAfter(t, late) {
+			d.ask(&pb.TagWatch{Image: name})
+		}
+	}
 }
 
 // pursueDigest polls for a while after a push without a digest, if the look-up may have missed what was pushed.
@@ -149,7 +160,7 @@ func (d *decision) ask(watch *pb.TagWatch) { d.plan.Case.Watches = append(d.plan
 
 // askFor watches a push's tag for a time after the push.
 func (d *decision) askFor(span time.Duration, push *pb.Push, watch *pb.TagWatch) {
-	if until := push.GetReceived().AsTime().Add(span); d.now.Before(until) {
+	if until := pushes.TakenAt(push).Add(span); d.now.Before(until) {
 		watch.Image = push.GetImage()
 		d.ask(watch)
 		d.plan.Wake(until)
@@ -163,8 +174,4 @@ func (d *decision) reportPollTypo(t *track) {
 			ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s is not polled: sexton.dev/poll is %.40q; use a time of at least 1s, such as 5m, or never", t.GetImage(), t.use.pollTypo))
 	}
 	t.PollTypo = t.use.pollTypo
-}
-
-func optedInAfter(t *track, push *pb.Push) bool {
-	return !isChange(push) && t.GetOptedIn().AsTime().After(push.GetReceived().AsTime().Add(optInLag))
 }

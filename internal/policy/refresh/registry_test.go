@@ -1,11 +1,13 @@
 package refresh_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/annotation"
@@ -23,26 +25,69 @@ func (w *world) withLookUps() *world {
 
 // lookUp does what the planner does for the cases' watches, with those that repeat only if asked.
 func (w *world) lookUp(repeating bool) (changed bool) {
-	var polling []string
+	for _, from := range []*repository{&w.repository, &w.side} {
+		if tag := w.answerWatches(from, repeating); tag != nil {
+			from.tag, changed = tag, true
+			w.tell("gateway", tag)
+		}
+	}
+	return changed
+}
+
+// answerWatches returns the tag's state to store, or nil.
+func (w *world) answerWatches(from *repository, repeating bool) *pb.Tag {
+	var (
+		polling  []string
+		compared []*pb.Comparison
+	)
 	due, renew := false, false
-	for decided := range w.agenda.View.Watching(image) {
+	for decided := range w.agenda.View.Watching(from.name) {
 		for _, watch := range decided.GetWatches() {
-			awaited := watch.GetEvery() == nil && !pushes.LookedUp(w.tag, &pb.Push{Received: pushes.Newest(w.tag)})
-			if due, renew = due || awaited || repeating && watch.GetEvery() != nil, renew || watch.GetRenew(); watch.GetPoll() {
+			if watch.GetImage() != from.name {
+				continue
+			}
+			for _, asked := range watch.GetComparisons() {
+				if pushes.Compared(from.tag, asked) == nil {
+					compared = append(compared, w.compare(asked))
+				}
+			}
+			unasked := from.tag.GetLate() != nil || !pushes.LookedUp(from.tag, &pb.Push{Received: pushes.Newest(from.tag)})
+			awaited := watch.GetEvery() == nil && len(watch.GetComparisons()) == 0 && unasked
+			due, renew = due || awaited || repeating && watch.GetEvery() != nil, renew || watch.GetRenew()
+			if watch.GetPoll() {
 				polling = []string{clusterName}
 			}
 		}
 	}
-	found := &pb.LookUp{After: pushes.Newest(w.tag), Time: timestamppb.New(w.now), Digest: w.registry, Children: []string{childOf(w.registry)}}
-	if w.registryDown {
-		found.Digest, found.Children, found.Problem = "", nil, "it is down"
+	var tag *pb.Tag
+	if due {
+		found := &pb.LookUp{
+			After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock()), Digest: from.registry, Children: []string{childOf(from.registry)},
+		}
+		if w.registryDown {
+			found.Digest, found.Children, found.Problem = "", nil, "it is down"
+		}
+		reviewed := pushes.ReviewLate(from.tag, from.tag.GetLate(), found)
+		tag = cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), from.name, found, polling, renew), reviewed)
 	}
-	tag := pushes.Resolve(w.tag, image, found, polling, renew)
-	if changed = due && tag != nil; changed {
-		w.tag = tag
-		w.tell("gateway", tag)
+	if len(compared) > 0 {
+		slices.SortFunc(compared, func(a, b *pb.Comparison) int { return cmp.Compare(a.GetReported(), b.GetReported()) })
+		tag = pushes.WithComparisons(cmp.Or(tag, from.tag), compared)
 	}
-	return changed
+	return tag
+}
+
+func (w *world) compare(asked *pb.Comparison) *pb.Comparison {
+	answer := proto.CloneOf(asked)
+	switch {
+	case w.registryDown:
+		answer.Problem = "it is down"
+	case sameImage(asked.GetPushed(), asked.GetReported()):
+		answer.Result = pb.Comparison_RESULT_SAME
+	default:
+		answer.Result = pb.Comparison_RESULT_DIFFERENT
+	}
+	return answer
 }
 
 // announce tells of a build, and leaves the registry as it is.

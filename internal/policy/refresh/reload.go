@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -38,7 +39,7 @@ func pushedAt(push *pb.Push) *timestamppb.Timestamp {
 	if isChange(push) {
 		return nil
 	}
-	return push.GetReceived()
+	return timestamppb.New(pushes.TakenAt(push))
 }
 
 // sources returns the ConfigMaps and Secrets that the pods read. Without a template, the newest pod stands in for it.
@@ -144,14 +145,6 @@ func (w *Workload) reloadTerms(scope []*rules.Refresh) terms {
 		under = rulesFor(scope, rules.OnImage, tags)
 	}
 	return newTerms(under, value, since)
-}
-
-// predates reports whether a pod may have started before a change. Within the allowance for clock skew, one that the
-// watcher saw only after the change, and that is not from an earlier second, has not.
-func predates(pod *pb.Object, change time.Time) bool {
-	created := pod.GetCreated().AsTime()
-	seenAfter := pod.GetOptInChanged().AsTime().After(change) && !created.Before(change.Truncate(time.Second))
-	return created.Before(change.Add(clockSkew)) && !seenAfter
 }
 
 func revisionOf(pod *pb.Object) string {

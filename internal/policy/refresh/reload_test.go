@@ -47,7 +47,7 @@ func (w *world) source(source, hash, annotations string) *pb.Object {
 }
 
 func (w *world) edit(source *pb.Object, hash string) {
-	source.Contents = &pb.Contents{Hash: hash, Changed: timestamppb.New(w.now), Dated: timestamppb.New(w.now)}
+	source.Contents = &pb.Contents{Hash: hash, Changed: timestamppb.New(w.clock()), Dated: timestamppb.New(w.clock())}
 	w.publish(source)
 }
 

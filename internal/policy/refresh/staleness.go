@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/pushes"
@@ -13,12 +12,6 @@ import (
 )
 
 const (
-	// clockSkew is how far the API server's clock may be ahead of the gateway's: a pod created that long after a push
-	// still counts as older than it.
-	clockSkew = 2 * time.Second
-	// optInLag is how long the watcher may take to see an opt-in that was made just before a push.
-	optInLag = 100 * time.Millisecond
-
 	pullAlways = "Always"
 	pullNever  = "Never"
 )
@@ -27,6 +20,8 @@ const (
 type arrival struct {
 	*pb.Push
 	superseded []string
+	// oldImageIDs holds what the workload's stale pods have been seen to run.
+	oldImageIDs []string
 	// baseline is set if the push counts for this workload only as what its first poll found.
 	baseline bool
 }
@@ -58,35 +53,64 @@ func runningDigest(container *pb.Container) string {
 	return cmp.Or(container.GetDigest(), imagename.RunningDigest(container.GetImageId()))
 }
 
-// isCurrent reports whether a container provably runs what was pushed.
+// isCurrent reports whether a container provably has what was pushed. It need not have started.
 func isCurrent(container *pb.Container, push *pb.Push) bool {
 	digest := push.GetDigest()
-	return digest != "" && (container.GetDigest() == digest || strings.HasSuffix(container.GetImageId(), digest) ||
-		slices.Contains(push.GetChildren(), runningDigest(container)))
+	if digest == "" {
+		return false
+	}
+	return container.GetDigest() == digest || strings.HasSuffix(container.GetImageId(), digest) ||
+		slices.Contains(push.GetChildren(), runningDigest(container)) || comparisonOf(container, push).GetResult() == pb.Comparison_RESULT_SAME
 }
 
-// reaches is false for a local push and a container that would pull from the registry in spite of it.
+// hasImage is false while it is open which image a container will run.
+func hasImage(container *pb.Container) bool {
+	return container.GetImageId() != "" || container.GetDigest() != ""
+}
+
+// pullsTag reports whether the node asks the registry about the tag when it starts a container.
+func pullsTag(container *pb.Container) bool {
+	return container.GetPullPolicy() == pullAlways && container.GetDigest() == ""
+}
+
+// resolvesTag reports whether the node or admission does so. Otherwise a pod's age says nothing of what it runs.
+func resolvesTag(container *pb.Container) bool {
+	return pullsTag(container) || hasAdmittedDigest(container)
+}
+
+// reaches is false for a local push and a container that would get the registry's image in spite of it.
 func reaches(push *pb.Push, container *pb.Container) bool {
-	return !push.GetLocal() || container.GetPullPolicy() != pullAlways
+	return !push.GetLocal() || container.GetPullPolicy() != pullAlways && !hasAdmittedDigest(container)
 }
 
-func olderThan(pod *pb.Object, push *pb.Push) bool {
-	return pod.GetCreated().AsTime().Before(push.GetReceived().AsTime().Add(clockSkew))
-}
+func (a arrival) isBaseline() bool { return a.baseline || a.GetBaseline() }
 
 func (a arrival) isStale(pod podUse) bool {
 	if isChange(a.Push) {
-		return predates(pod.Object, a.Push.GetDated().AsTime())
+		return predates(pod.Object, a.Push)
 	}
 	return slices.ContainsFunc(pod.containers, func(container *pb.Container) bool {
-		if isCurrent(container, a.Push) || !reaches(a.Push, container) {
+		if isCurrent(container, a.Push) || !reaches(a.Push, container) || a.isBaseline() && !tellsDigest(container) {
 			return false
 		}
-		if (a.baseline || a.GetBaseline()) && !tellsDigest(container) {
-			return false
-		}
-		return olderThan(pod.Object, a.Push) || slices.Contains(a.superseded, runningDigest(container))
+		return olderThan(pod.Object, a.Push) || a.leftBehind(container)
 	})
+}
+
+// leftBehind reports whether a container that is newer than the push, and not current, has an image from before it.
+func (a arrival) leftBehind(container *pb.Container) bool {
+	switch {
+	case !pinnable(a.Push) || !hasImage(container):
+		return false
+	case resolvesTag(container): // An image that is not known to be old is more likely a push that has yet to be announced.
+		return a.isKnownAsOld(container) && missed(container, a.Push, nil)
+	default:
+		return true
+	}
+}
+
+func (a arrival) isKnownAsOld(container *pb.Container) bool {
+	return slices.Contains(a.superseded, runningDigest(container)) || slices.Contains(a.oldImageIDs, container.GetImageId())
 }
 
 // tellsDigest reports whether a container's digest is one from its own repository. A runtime that has an image under
@@ -110,9 +134,10 @@ func missed(container *pb.Container, push *pb.Push, oldImageIDs []string) bool {
 	case push.GetLocal(): // without a digest there is only the sender's word that the node has the image
 		return unchanged && push.GetDigest() != ""
 	case push.GetDigest() != "" && runningDigest(container) != "":
-		return true
+		// A node that pulls the pushed digest and reports this one has a platform whose image is the same under both.
+		return !pullsTag(container) || comparisonOf(container, push).GetResult() != pb.Comparison_RESULT_OVERLAPPING
 	default: // one that pulled has what the tag names, even if that is the same image as before
-		return unchanged && container.GetPullPolicy() != pullAlways
+		return unchanged && !resolvesTag(container)
 	}
 }
 

@@ -183,10 +183,3 @@ func (t terms) ruleKeys() []string {
 	}
 	return keys
 }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}

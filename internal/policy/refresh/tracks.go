@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -20,10 +21,11 @@ func (d *decision) followImages() {
 		uses = d.uses()
 	}
 	for i, stored := range d.memory.GetTracks() {
-		t := &track{Track: stored, standing: &pb.Standing{}}
+		t := &track{Track: stored, standing: &pb.Standing{}, stored: true}
 		if standings := d.before.GetStandings(); i < len(standings) {
 			proto.Merge(t.standing, standings[i])
 		}
+		t.Seen, t.FirstChange, t.standing.Since = d.notAhead(t.GetSeen()), d.notAhead(t.GetFirstChange()), d.notAhead(t.standing.GetSince())
 		if t.use = useOf(uses, stored); t.use == nil {
 			t.use = d.useBetweenPods(t)
 		}
@@ -105,25 +107,44 @@ func (u *use) betweenPods() bool { return len(u.template)+len(u.pods) == 0 }
 func (d *decision) followPush(t *track) {
 	t.arrival = currentPush(d.cluster, t.use.names)
 	isNews := func() bool { return t.arrival.Push != nil && (t.Push == nil || newer(t.arrival.Push, t.Push)) }
+	afterOptIn := false
 	if isNews() {
-		if len(t.Names) > 0 && !slices.Contains(t.Names, t.arrival.GetImage()) { // a new alias is an opt-in to that name
-			t.OptedIn = timestamppb.New(later(t.GetOptedIn().AsTime(), d.aliasesChanged()))
-		}
+		afterOptIn = d.dateOptIn(t, t.arrival.Push)
 		t.arrival.Push = d.vet(t, t.arrival.Push)
 	}
 	if isNews() {
 		if t.unfinished() {
 			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
 		}
-		t.Track = &pb.Track{Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: t.arrival.Push, Refused: t.GetRefused(), PollTypo: t.GetPollTypo()}
+		push := proto.CloneOf(t.arrival.Push)
+		push.ClusterTime = timestamppb.New(d.datePush(push, afterOptIn))
+		t.Track = &pb.Track{
+			Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: push, Seen: timestamppb.New(d.now), Refused: t.GetRefused(), PollTypo: t.GetPollTypo(),
+		}
 		t.standing = &pb.Standing{}
 	}
 	t.Names = t.use.names
 	d.consult(t)
-	if t.arrival.Push = t.Push; !pinnable(t.Push) {
+	t.arrival.Push, t.arrival.oldImageIDs = t.Push, t.GetOldImageIds()
+	if !pinnable(t.Push) {
 		t.arrival.superseded = nil // the tag may have come back to any of them
 	}
 	t.standing.Rules = t.use.ruleKeys()
+}
+
+// dateOptIn reports whether the planner knew of a track's opt-in before it knew of a push. That order then holds, whatever
+// their dates say.
+func (d *decision) dateOptIn(t *track, push *pb.Push) (before bool) {
+	switch {
+	case !t.stored:
+		return false
+	case !slices.Contains(t.Names, push.GetImage()): // A new alias is an opt-in to that name.
+		t.OptedIn = timestamppb.New(later(t.GetOptedIn().AsTime(), d.aliasesChanged()))
+		return false
+	default:
+		t.OptedIn = timestamppb.New(earlier(t.GetOptedIn().AsTime(), pushes.TakenAt(push)))
+		return true
+	}
 }
 
 func (w *Workload) aliasesChanged() (last time.Time) {

@@ -94,16 +94,16 @@ func (d *decision) keepTurnWhileRolling() {
 	if i < 0 || len(d.before.GetOccupies()) == 0 || d.atRest() {
 		return
 	}
-	if until := d.tracks[i].standing.GetSince().AsTime().Add(limitsOf(rulesOf(d.tracks)).timeout); d.now.Before(until) {
+	if until := d.tracks[i].seenAt().Add(limitsOf(rulesOf(d.tracks)).timeout + d.minReady()); d.now.Before(until) {
 		d.plan.Case.Occupies = d.before.GetOccupies()
 		d.plan.Wake(until)
 	}
 }
 
-// atRest reports whether the workload has all its pods, ready and of its present template.
+// atRest reports whether the workload has all its pods, available and of its present template.
 func (w *Workload) atRest() bool {
 	outdated := w.hasRollouts() && !w.spec().GetOnDelete() && slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool { return podStamp(pod) != w.templateStamp() })
-	return !outdated && countReady(w.Pods) >= max(w.wanted(0), int32(len(w.Pods)))
+	return !outdated && count(w.Pods, w.isAvailable) >= max(w.wanted(0), int32(len(w.Pods)))
 }
 
 func (d *decision) occupy(under []*rules.Refresh) {

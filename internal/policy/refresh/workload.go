@@ -10,9 +10,13 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/compat"
+	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -106,7 +110,8 @@ func (w *Workload) uses() []*use {
 	}
 	for _, pod := range w.Pods {
 		for _, container := range pod.GetPod().GetContainers() {
-			if !followsTag(container) || w.outgoing(container) || !w.keel().Follows(container) {
+			container = w.following(container)
+			if container == nil || !w.keel().Follows(container) {
 				continue
 			}
 			u := find(container.GetTag())
@@ -133,25 +138,39 @@ func followsTag(container *pb.Container) bool {
 	return container.GetTag() != "" && (container.GetDigest() == "" || container.GetPinnedBySexton())
 }
 
-// outgoing reports whether a pod's container is of a revision that the template has left for another image. A
-// container that admission injected, or moved to a mirror under the same last name and tag, is not.
-func (w *Workload) outgoing(container *pb.Container) bool {
-	for _, wanted := range w.spec().GetContainers() {
-		if wanted.GetName() == container.GetName() {
-			return !followsTag(wanted) || path.Base(wanted.GetTag()) != path.Base(container.GetTag())
-		}
+// following returns a pod's container if it follows a tag, or else nil.
+//
+// Admission may have injected it, or moved it to a mirror under the same last name and tag. It may also have added a
+// digest, or put one in the tag's place. Only the template tells such a digest from the user's own pin.
+func (w *Workload) following(container *pb.Container) *pb.Container {
+	wanted := w.inTemplate(container)
+	switch {
+	case wanted == nil && followsTag(container):
+		return container
+	case !followsTag(wanted):
+		return nil
+	case container.GetTag() == "" && container.GetDigest() != "":
+		_, version, _ := strings.Cut(path.Base(wanted.GetTag()), ":")
+		container = proto.CloneOf(container)
+		container.Tag = imagename.Untagged(container.GetImage()) + version
 	}
-	return false
+	if path.Base(wanted.GetTag()) != path.Base(container.GetTag()) { // It is of a revision with another image.
+		return nil
+	}
+	return container
 }
 
-func isReady(pod *pb.Object) bool { return pod.GetPod().GetReady() }
-
-func countReady(pods []*pb.Object) int32 {
-	var ready int32
-	for _, pod := range pods {
-		if isReady(pod) {
-			ready++
+// inTemplate returns the template's container with the name of a pod's, or nil.
+func (w *Workload) inTemplate(container *pb.Container) *pb.Container {
+	for _, wanted := range w.spec().GetContainers() {
+		if wanted.GetName() == container.GetName() {
+			return wanted
 		}
 	}
-	return ready
+	return nil
+}
+
+// hasAdmittedDigest reports whether admission gave its digest to a container that follows a tag.
+func hasAdmittedDigest(container *pb.Container) bool {
+	return container.GetDigest() != "" && !container.GetPinnedBySexton()
 }

@@ -28,10 +28,13 @@ import (
 const (
 	clusterName = "test"
 	image       = "registry.test/web:dev"
+	sideImage   = "registry.test/side:dev"
 	always      = "Always"
 	cached      = "IfNotPresent"
 	// A pod on this build never gets ready.
 	brokenBuild = 13
+	// A build's number and this make another digest of the same image.
+	rebuilt = 100
 )
 
 func digest(build int) string { return fmt.Sprintf("sha256:%064d", build) }
@@ -39,11 +42,13 @@ func digest(build int) string { return fmt.Sprintf("sha256:%064d", build) }
 // world is a model of a cluster, its watcher and the workers, around the real policy. Each source of news has its own
 // queue, so that a test can make one lag behind the others.
 type world struct {
-	t   rapid.TB
-	now time.Time
+	t rapid.TB
+	// now is the cluster's time, and ahead how far the clock of Sexton's machine is ahead of it.
+	now   time.Time
+	ahead time.Duration
 
-	registry  string // the digest that the tag has; the node's copy is always build 1
-	tag       *pb.Tag
+	repository
+	side      repository
 	namespace *pb.Object
 	rule      *pb.Object
 	controls  *pb.Controls
@@ -61,7 +66,27 @@ type world struct {
 	ledger   []*pb.Entry
 	// effects holds "action target cause" for each write.
 	effects []string
+	// beforeWrite, if set, sees each command that is about to take effect.
+	beforeWrite func(*app, *pb.Command)
 }
+
+// repository is one tag, as its registry and Sexton have it.
+type repository struct {
+	name string
+	// registry is the digest that the tag has.
+	registry string
+	tag      *pb.Tag
+}
+
+func (w *world) repositoryOf(name string) *repository {
+	if name == sideImage {
+		return &w.side
+	}
+	return &w.repository
+}
+
+// clock returns the time on Sexton's machine.
+func (w *world) clock() time.Time { return w.now.Add(w.ahead) }
 
 // app is a workload with its pods. Its zero fields mean a StatefulSet of two pods that always pull.
 type app struct {
@@ -72,15 +97,25 @@ type app struct {
 	edit                         func(*pb.Workload)
 	// injected keeps the image out of the published template, and custom keeps the whole workload from the planner.
 	injected, custom bool
+	// sidecar adds a container of sideImage.
+	sidecar bool
+	// admits, if set, returns the digest that admission adds to a pod's container.
+	admits func() string
 
 	fact    *pb.Object
 	pods    []*pb.Object
 	blocked bool // by a disruption budget
+	node    node
+	// replicaSets holds those of a Deployment, by their template's stamp.
+	replicaSets map[string]*pb.Ref
+	// config is the source whose contents its pods note as they start, if any.
+	config *pb.Object
 }
 
 func newWorld(t rapid.TB, apps ...*app) *world {
 	w := &world{
-		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), registry: digest(1), apps: apps,
+		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), apps: apps,
+		repository: repository{name: image, registry: digest(1)}, side: repository{name: sideImage, registry: digest(1)},
 		news: map[string][]proto.Message{}, agenda: agenda.New(false), outcomes: map[string]*pb.Outcome{},
 	}
 	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
@@ -91,6 +126,10 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 			Containers:          []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: cmp.Or(a.pullPolicy, always)}},
 			TemplateAnnotations: map[string]string{}, Replicas: cmp.Or(a.replicas, 2), ObservedGeneration: 1,
 		}
+		if a.sidecar {
+			spec.Containers = append(spec.Containers, &pb.Container{Name: "side", Image: sideImage, Tag: sideImage, PullPolicy: always})
+		}
+		a.node, a.replicaSets = nodeWith(digest(1)), map[string]*pb.Ref{}
 		if a.edit != nil {
 			a.edit(spec)
 		}
@@ -104,7 +143,7 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		w.publishApp(a)
 	}
 	state := &pb.Cluster{Name: clusterName, Compat: compat.Tools, WatchesSecrets: true}
-	for _, kind := range []string{kinds.Namespace, kinds.Pod, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, rules.RefreshKind} {
+	for _, kind := range followedKinds {
 		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
 	}
 	w.settle()
@@ -120,7 +159,7 @@ func (w *world) newObject(apiVersion, kind, name string) *pb.Object {
 	w.serial++
 	return &pb.Object{
 		Cluster: clusterName, Ref: &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: "shop", Name: name, Uid: fmt.Sprintf("%s/%04d", name, w.serial)},
-		Created: timestamppb.New(w.now.Truncate(time.Second)), OptInChanged: timestamppb.New(w.now), Annotations: map[string]string{},
+		Created: timestamppb.New(w.now.Truncate(time.Second)), OptInChanged: timestamppb.New(w.clock()), Annotations: map[string]string{},
 	}
 }
 
@@ -153,7 +192,7 @@ func (w *world) setRule(spec string) {
 		w.rule = w.newObject(rules.APIVersion, rules.RefreshKind, "rule")
 	}
 	w.rule.Generation++
-	w.rule.OptInChanged = timestamppb.New(w.now)
+	w.rule.OptInChanged = timestamppb.New(w.clock())
 	w.rule.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}
 	w.publish(w.rule)
 }
@@ -167,17 +206,21 @@ func (w *world) setPaused(paused bool) {
 
 // push moves the tag to a build, and announces it with the digest unless edit says otherwise.
 func (w *world) push(build int, edit func(*pb.Push)) *pb.Push {
+	return w.pushTo(&w.repository, build, edit)
+}
+
+func (w *world) pushTo(to *repository, build int, edit func(*pb.Push)) *pb.Push {
 	w.serial++
-	w.registry = digest(build)
-	push := &pb.Push{Id: fmt.Sprint("push", w.serial), Image: image, Digest: digest(build)}
+	to.registry = digest(build)
+	push := &pb.Push{Id: fmt.Sprint("push", w.serial), Image: to.name, Digest: digest(build)}
 	if edit != nil {
 		edit(push)
 	}
-	if answer := pushes.Accept(w.tag, pushes.Delivery{Push: push}, w.now); answer.Tag != nil {
-		w.tag = answer.Tag
-		w.tell("gateway", w.tag)
+	if answer := pushes.Accept(to.tag, pushes.Delivery{Push: push}, w.clock()); answer.Tag != nil {
+		to.tag = answer.Tag
+		w.tell("gateway", to.tag)
 	}
-	return pushes.Current(w.tag, clusterName)
+	return pushes.Current(to.tag, clusterName)
 }
 
 // deliver stores the next news from a source, and gives it to the planner.
@@ -189,9 +232,10 @@ func (w *world) deliver(source string) {
 }
 
 func (w *world) plan() (decided bool) {
+	w.agenda.SetSkew(w.cluster(), w.ahead)
 	for round := 0; ; round++ {
 		// As in the planner, no two rounds see the same time.
-		batch := w.agenda.Decide(w.cluster(), w.now.Add(time.Duration(round)))
+		batch := w.agenda.Decide(w.cluster(), w.clock().Add(time.Duration(round)))
 		if batch.Empty() {
 			return round > 0
 		}
@@ -205,74 +249,6 @@ func (w *world) plan() (decided bool) {
 	}
 }
 
-// control takes one step of an app's controller and its node.
-func (w *world) control(a *app) (changed bool) {
-	spec := a.fact.GetWorkload()
-	starting := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
-		return !pod.GetPod().GetReady() && pod.GetPod().GetLostReadiness() == nil && !runs(pod, brokenBuild)
-	})
-	// Of the pods of an old revision, a DaemonSet replaces one that is not ready at once. A StatefulSet waits for it.
-	outdated := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
-		mayGo := a.ready() == len(a.pods) || a.fact.GetRef().GetKind() == kinds.DaemonSet && !pod.GetPod().GetReady()
-		return mayGo && pod.GetAnnotations()[annotation.RefreshedFor] != spec.GetTemplateAnnotations()[annotation.RefreshedFor]
-	})
-	switch {
-	case spec.GetObservedGeneration() < a.fact.GetGeneration():
-		spec.ObservedGeneration = a.fact.GetGeneration()
-		w.publishApp(a)
-	case len(a.pods) < int(spec.GetReplicas()):
-		w.createPod(a)
-	case starting >= 0:
-		a.pods[starting].GetPod().Ready = true
-		w.publish(a.pods[starting])
-	case outdated >= 0 && !spec.GetOnDelete():
-		w.removePod(a, a.pods[outdated])
-	default:
-		return false
-	}
-	return true
-}
-
-func (w *world) createPod(a *app) {
-	spec := a.fact.GetWorkload()
-	container, pulled := proto.CloneOf(spec.GetContainers()[0]), digest(1)
-	if container.GetPullPolicy() == always {
-		pulled = w.registry
-	}
-	if w.reportsChildren {
-		pulled = childOf(pulled)
-	}
-	container.ImageId = "registry.test/web@" + cmp.Or(container.GetDigest(), pulled)
-	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
-	pod.Controller, pod.Detail = a.fact.GetRef(), &pb.Object_Pod{Pod: &pb.Pod{Containers: []*pb.Container{container}}}
-	pod.Annotations[annotation.RefreshedFor] = spec.GetTemplateAnnotations()[annotation.RefreshedFor]
-	pod.Annotations[annotation.Refresh] = a.annotation
-	if a.custom {
-		pod.GetPod().Sources = spec.GetSources()
-		maps.Copy(pod.Annotations, a.annotations)
-	}
-	a.pods = append(a.pods, pod)
-	w.publish(pod)
-}
-
-func (w *world) removePod(a *app, pod *pb.Object) {
-	a.pods = slices.DeleteFunc(a.pods, func(other *pb.Object) bool { return other == pod })
-	w.tell(kinds.Pod, &pb.Removed{Cluster: clusterName, Record: &pb.Removed_Object{Object: pod.GetRef()}})
-}
-
-func runs(pod *pb.Object, build int) bool {
-	return strings.HasSuffix(pod.GetPod().GetContainers()[0].GetImageId(), digest(build))
-}
-
-func (a *app) ready() (n int) {
-	for _, pod := range a.pods {
-		if pod.GetPod().GetReady() {
-			n++
-		}
-	}
-	return n
-}
-
 // work makes one attempt at a queued command. A worker that crashes stores no outcome.
 func (w *world) work(command *pb.Command, crash bool) (changed bool) {
 	decided, last := w.cluster().Case(view.KeyOf(command.GetCaseKey())), w.outcomes[command.GetId()]
@@ -283,7 +259,7 @@ func (w *world) work(command *pb.Command, crash bool) (changed bool) {
 	if decided.GetParked() {
 		return false
 	}
-	a := w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == command.GetSubject().GetUid() })]
+	a := w.appOf(command.GetSubject().GetUid())
 	verdict := w.attempt(a, command)
 	if crash || verdict.Reason == last.GetEntry().GetReason() {
 		return crash
@@ -296,9 +272,13 @@ func (w *world) work(command *pb.Command, crash bool) (changed bool) {
 	return true
 }
 
+func (w *world) appOf(uid string) *app {
+	return w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == uid })]
+}
+
 func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 	live := &refresh.Workload{
-		Surroundings: policy.Surroundings{Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat()},
+		Surroundings: policy.Surroundings{Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now},
 		Ref:          a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
 	}
 	if w.rule != nil {
@@ -309,20 +289,33 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		if verdict != nil {
 			return verdict
 		}
-		if pin := restart.Digests["app"]; w.lookUps && !w.registryDown && pin != "" && pin != w.registry {
-			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
+		containers := a.fact.GetWorkload().GetContainers()
+		for _, container := range containers {
+			pin := restart.Digests[container.GetName()]
+			if w.lookUps && !w.registryDown && pin != "" && pin != w.repositoryOf(container.GetTag()).registry {
+				return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
+			}
 		}
+		w.noteWrite(a, command)
 		a.fact.Generation++
 		a.fact.Annotations[annotation.RefreshedFor], a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = restart.Stamp, restart.Stamp
-		if container := a.fact.GetWorkload().GetContainers()[0]; restart.Digests["app"] != "" {
-			container.Digest, container.PinnedBySexton = restart.Digests["app"], true
+		for _, container := range containers {
+			if pin := restart.Digests[container.GetName()]; pin != "" {
+				container.Digest, container.PinnedBySexton = pin, true
+			}
 		}
 		w.publishApp(a)
 	} else if verdict := w.remove(a, live, command); verdict != nil {
 		return verdict
 	}
-	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
 	return refresh.Success(command)
+}
+
+func (w *world) noteWrite(a *app, command *pb.Command) {
+	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
+	if w.beforeWrite != nil {
+		w.beforeWrite(a, command)
+	}
 }
 
 func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
@@ -337,15 +330,22 @@ func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *led
 		if a.blocked {
 			return ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "")
 		}
-		if pod.GetPod().GetReady() && a.ready() < int(a.fact.GetWorkload().GetReplicas()) {
-			w.t.Fatalf("%s was evicted while only %d pods were ready", pod.GetRef().GetName(), a.ready())
+		others := w.available(a, func(other *pb.Object) bool { return other != pod })
+		if pod.GetPod().GetReady() && others < int(a.fact.GetWorkload().GetReplicas())-1 {
+			w.t.Fatalf("%s was evicted while only %d other pods were available", pod.GetRef().GetName(), others)
 		}
 	}
+	w.noteWrite(a, command)
 	w.removePod(a, pod)
 	return nil
 }
 
-var sources = []string{"cluster", "gateway", "workers", kinds.Namespace, rules.RefreshKind, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod, "ConfigMap", kinds.Secret}
+var (
+	followedKinds = []string{
+		kinds.Namespace, rules.RefreshKind, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod,
+	}
+	sources = slices.Concat([]string{"cluster", "gateway", "workers"}, followedKinds, []string{"ConfigMap", kinds.Secret})
+)
 
 func (w *world) deliverAll() {
 	for _, source := range sources {
@@ -377,8 +377,9 @@ func (w *world) settle() {
 func (w *world) pass(d time.Duration) {
 	end := w.now.Add(d)
 	for w.settle(); w.now.Before(end); w.settle() {
-		w.now = w.agenda.NextWake(w.cluster())
-		if w.now.IsZero() || w.now.After(end) {
+		wake := w.agenda.NextWake(w.cluster())
+		w.now = wake.Add(-w.ahead)
+		if wake.IsZero() || w.now.After(end) {
 			w.now = end
 		}
 	}

@@ -1073,7 +1073,9 @@ type TagWatch struct {
 	// A move of the tag is a push for the case's cluster.
 	Poll bool `protobuf:"varint,3,opt,name=poll,proto3" json:"poll,omitempty"`
 	// The next look-up is to be stored even if it finds nothing new.
-	Renew         bool `protobuf:"varint,4,opt,name=renew,proto3" json:"renew,omitempty"`
+	Renew bool `protobuf:"varint,4,opt,name=renew,proto3" json:"renew,omitempty"`
+	// Digests to compare. They have no result yet.
+	Comparisons   []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1134,6 +1136,13 @@ func (x *TagWatch) GetRenew() bool {
 		return x.Renew
 	}
 	return false
+}
+
+func (x *TagWatch) GetComparisons() []*Comparison {
+	if x != nil {
+		return x.Comparisons
+	}
+	return nil
 }
 
 // Doom is a target's grace, and its part in its rule's brake.
@@ -2074,7 +2083,7 @@ type Track struct {
 	// The strategy in force at the start, and the action that it came to.
 	Strategy string `protobuf:"bytes,5,opt,name=strategy,proto3" json:"strategy,omitempty"`
 	Action   string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
-	// What the stale pods ran at the start.
+	// What the stale pods have been seen to run.
 	OldImageIds []string `protobuf:"bytes,7,rep,name=old_image_ids,json=oldImageIds,proto3" json:"old_image_ids,omitempty"`
 	// The names under which pushes of the image have been followed so far.
 	Names []string `protobuf:"bytes,8,rep,name=names,proto3" json:"names,omitempty"`
@@ -2084,10 +2093,14 @@ type Track struct {
 	PollTypo string `protobuf:"bytes,10,opt,name=poll_typo,json=pollTypo,proto3" json:"poll_typo,omitempty"`
 	// For reloads: what each ConfigMap and Secret held when it was last looked at, by KIND NAMESPACE/NAME.
 	Sources map[string]*Contents `protobuf:"bytes,11,rep,name=sources,proto3" json:"sources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// When the first of the changes came that the push stands for.
+	// When the planner saw the first of the changes that the push stands for.
 	FirstChange *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=first_change,json=firstChange,proto3" json:"first_change,omitempty"`
 	// How many changes in a row have come right after a reload had begun.
-	Streak        int32 `protobuf:"varint,13,opt,name=streak,proto3" json:"streak,omitempty"`
+	Streak int32 `protobuf:"varint,13,opt,name=streak,proto3" json:"streak,omitempty"`
+	// When the planner first saw the push.
+	Seen *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=seen,proto3" json:"seen,omitempty"`
+	// Hashes of the UIDs of the stale pods that its refresh had to leave alone.
+	SparedPods    []uint64 `protobuf:"fixed64,15,rep,packed,name=spared_pods,json=sparedPods,proto3" json:"spared_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2213,10 +2226,25 @@ func (x *Track) GetStreak() int32 {
 	return 0
 }
 
+func (x *Track) GetSeen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+func (x *Track) GetSparedPods() []uint64 {
+	if x != nil {
+		return x.SparedPods
+	}
+	return nil
+}
+
 // Attempt is one refresh of a workload, for every track that is running.
 type Attempt struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Stamp   string                 `protobuf:"bytes,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Stamp string                 `protobuf:"bytes,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// On the cluster's clock.
 	Started *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=started,proto3" json:"started,omitempty"`
 	// The workload's generation after the template was written; 0 until then.
 	WrittenGeneration int64 `protobuf:"varint,3,opt,name=written_generation,json=writtenGeneration,proto3" json:"written_generation,omitempty"`
@@ -2229,7 +2257,11 @@ type Attempt struct {
 	// When it last took or gave up its place under a concurrency limit.
 	TurnChanged *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=turn_changed,json=turnChanged,proto3" json:"turn_changed,omitempty"`
 	// Whether a pod has been removed.
-	Begun         bool `protobuf:"varint,9,opt,name=begun,proto3" json:"begun,omitempty"`
+	Begun bool `protobuf:"varint,9,opt,name=begun,proto3" json:"begun,omitempty"`
+	// When the watcher had last listed the pods, and how far the planner's clock was ahead of the cluster's, as the wait
+	// began. It begins again if either changes.
+	PodsListed    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=pods_listed,json=podsListed,proto3" json:"pods_listed,omitempty"`
+	Skew          *durationpb.Duration   `protobuf:"bytes,11,opt,name=skew,proto3" json:"skew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2325,6 +2357,20 @@ func (x *Attempt) GetBegun() bool {
 		return x.Begun
 	}
 	return false
+}
+
+func (x *Attempt) GetPodsListed() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PodsListed
+	}
+	return nil
+}
+
+func (x *Attempt) GetSkew() *durationpb.Duration {
+	if x != nil {
+		return x.Skew
+	}
+	return nil
 }
 
 // Sighting is one id.
@@ -2477,12 +2523,13 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04doom\x18\r \x01(\v2\x0f.sexton.v1.DoomR\x04doom\x12-\n" +
 	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatchesB\n" +
 	"\n" +
-	"\bprogress\"{\n" +
+	"\bprogress\"\xb4\x01\n" +
 	"\bTagWatch\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12/\n" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
-	"\x05renew\x18\x04 \x01(\bR\x05renew\"\xe0\x04\n" +
+	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xe0\x04\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -2587,7 +2634,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
 	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\x124\n" +
 	"\vunconfirmed\x18\x04 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12\x18\n" +
-	"\anotices\x18\x05 \x03(\tR\anotices\"\x8f\x05\n" +
+	"\anotices\x18\x05 \x03(\tR\anotices\"\xe0\x05\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -2602,14 +2649,17 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	" \x01(\tR\bpollTypo\x127\n" +
 	"\asources\x18\v \x03(\v2\x1d.sexton.v1.Track.SourcesEntryR\asources\x12=\n" +
 	"\ffirst_change\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\vfirstChange\x12\x16\n" +
-	"\x06streak\x18\r \x01(\x05R\x06streak\x1aO\n" +
+	"\x06streak\x18\r \x01(\x05R\x06streak\x12.\n" +
+	"\x04seen\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x04seen\x12\x1f\n" +
+	"\vspared_pods\x18\x0f \x03(\x06R\n" +
+	"sparedPods\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x01\x12\x11\n" +
-	"\rPHASE_SETTLED\x10\x02\"\xfd\x02\n" +
+	"\rPHASE_SETTLED\x10\x02\"\xe9\x03\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x124\n" +
 	"\astarted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12-\n" +
@@ -2621,7 +2671,11 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
 	"most_ready\x18\a \x01(\x05R\tmostReady\x12=\n" +
 	"\fturn_changed\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vturnChanged\x12\x14\n" +
-	"\x05begun\x18\t \x01(\bR\x05begunB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x05begun\x18\t \x01(\bR\x05begun\x12;\n" +
+	"\vpods_listed\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"podsListed\x12-\n" +
+	"\x04skew\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04skewB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_commands_proto_rawDescOnce sync.Once
@@ -2666,8 +2720,9 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Ref)(nil),                   // 25: sexton.v1.Ref
 	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Push)(nil),                  // 28: sexton.v1.Push
-	(*Contents)(nil),              // 29: sexton.v1.Contents
+	(*Comparison)(nil),            // 28: sexton.v1.Comparison
+	(*Push)(nil),                  // 29: sexton.v1.Push
+	(*Contents)(nil),              // 30: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
@@ -2693,47 +2748,51 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	12, // 20: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	11, // 21: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
 	27, // 22: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	7,  // 23: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	26, // 24: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 25: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	26, // 26: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 27: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	26, // 28: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	26, // 29: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	27, // 30: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	27, // 31: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	26, // 32: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	23, // 33: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 34: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 35: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	26, // 36: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	28, // 37: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	25, // 38: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	26, // 39: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	1,  // 40: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	26, // 41: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 42: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	26, // 43: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	26, // 44: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	21, // 45: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	22, // 46: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	26, // 47: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 48: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	26, // 49: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	28, // 50: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 51: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	26, // 52: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	24, // 53: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	26, // 54: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	26, // 55: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	26, // 56: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	26, // 57: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	29, // 58: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	28, // 23: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 24: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	26, // 25: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 26: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	26, // 27: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	13, // 28: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	26, // 29: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	26, // 30: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	27, // 31: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	27, // 32: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	26, // 33: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	23, // 34: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 35: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 36: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	26, // 37: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	29, // 38: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	25, // 39: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	26, // 40: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	1,  // 41: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	26, // 42: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	16, // 43: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	26, // 44: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	26, // 45: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	21, // 46: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	22, // 47: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	26, // 48: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 49: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	26, // 50: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	29, // 51: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 52: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	26, // 53: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	24, // 54: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	26, // 55: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	26, // 56: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	26, // 57: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	26, // 58: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	26, // 59: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	26, // 60: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	27, // 61: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	30, // 62: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }

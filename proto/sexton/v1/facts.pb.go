@@ -22,6 +22,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Result is what the registry's manifests show.
+type Comparison_Result int32
+
+const (
+	// The registry has not been asked, or has not answered.
+	Comparison_RESULT_UNSPECIFIED Comparison_Result = 0
+	// Each platform's image under the reported digest is also under the pushed one.
+	Comparison_RESULT_SAME Comparison_Result = 1
+	// That is so for some platforms only.
+	Comparison_RESULT_OVERLAPPING Comparison_Result = 2
+	Comparison_RESULT_DIFFERENT   Comparison_Result = 3
+)
+
+// Enum value maps for Comparison_Result.
+var (
+	Comparison_Result_name = map[int32]string{
+		0: "RESULT_UNSPECIFIED",
+		1: "RESULT_SAME",
+		2: "RESULT_OVERLAPPING",
+		3: "RESULT_DIFFERENT",
+	}
+	Comparison_Result_value = map[string]int32{
+		"RESULT_UNSPECIFIED": 0,
+		"RESULT_SAME":        1,
+		"RESULT_OVERLAPPING": 2,
+		"RESULT_DIFFERENT":   3,
+	}
+)
+
+func (x Comparison_Result) Enum() *Comparison_Result {
+	p := new(Comparison_Result)
+	*p = x
+	return p
+}
+
+func (x Comparison_Result) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Comparison_Result) Descriptor() protoreflect.EnumDescriptor {
+	return file_sexton_v1_facts_proto_enumTypes[0].Descriptor()
+}
+
+func (Comparison_Result) Type() protoreflect.EnumType {
+	return &file_sexton_v1_facts_proto_enumTypes[0]
+}
+
+func (x Comparison_Result) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Comparison_Result.Descriptor instead.
+func (Comparison_Result) EnumDescriptor() ([]byte, []int) {
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12, 0}
+}
+
 // Ref names one Kubernetes object.
 type Ref struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -672,7 +728,9 @@ type Pod struct {
 	// As in a workload. Unset if the pod has a built-in one.
 	Sources []string `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
 	// It has not started to run, so no disruption budget covers it.
-	Pending       bool `protobuf:"varint,9,opt,name=pending,proto3" json:"pending,omitempty"`
+	Pending bool `protobuf:"varint,9,opt,name=pending,proto3" json:"pending,omitempty"`
+	// Why one of its containers cannot run, such as ErrImagePull or CrashLoopBackOff.
+	Trouble       string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -768,6 +826,13 @@ func (x *Pod) GetPending() bool {
 		return x.Pending
 	}
 	return false
+}
+
+func (x *Pod) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
 }
 
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
@@ -1281,7 +1346,7 @@ type Push struct {
 	// The fully qualified repository and tag.
 	Image  string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	Digest string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
-	// When the gateway took it. Strictly increasing within a tag, so it identifies the push.
+	// When the gateway took it, but strictly increasing within a tag. So it identifies the push, and gives the order.
 	Received *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=received,proto3" json:"received,omitempty"`
 	// The latest date that a sender gave this push or a repeat of it; of a change, when it was made.
 	Dated *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=dated,proto3" json:"dated,omitempty"`
@@ -1304,7 +1369,13 @@ type Push struct {
 	// The registry had another digest just after it, so it was most likely a late delivery.
 	Refuted bool `protobuf:"varint,16,opt,name=refuted,proto3" json:"refuted,omitempty"`
 	// In a track: it is a change of these ConfigMaps and Secrets. The image is then the last of them.
-	Changes       []string `protobuf:"bytes,17,rep,name=changes,proto3" json:"changes,omitempty"`
+	Changes []string `protobuf:"bytes,17,rep,name=changes,proto3" json:"changes,omitempty"`
+	// What the gateway's clock said, if received had to be later than that.
+	Taken *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=taken,proto3" json:"taken,omitempty"`
+	// In a track: when it was made at the latest, on the cluster's clock.
+	ClusterTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
+	// In a track: what is known of the other digests that pods have reported.
+	Comparisons   []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1458,6 +1529,107 @@ func (x *Push) GetChanges() []string {
 	return nil
 }
 
+func (x *Push) GetTaken() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Taken
+	}
+	return nil
+}
+
+func (x *Push) GetClusterTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ClusterTime
+	}
+	return nil
+}
+
+func (x *Push) GetComparisons() []*Comparison {
+	if x != nil {
+		return x.Comparisons
+	}
+	return nil
+}
+
+// Comparison says whether a digest that a pod reports names the same image as a pushed one.
+type Comparison struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pushed string                 `protobuf:"bytes,1,opt,name=pushed,proto3" json:"pushed,omitempty"`
+	// As REPOSITORY@DIGEST.
+	Reported string `protobuf:"bytes,2,opt,name=reported,proto3" json:"reported,omitempty"`
+	// When the push was received for which it was asked. One without a result is asked again for a later push.
+	Received *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=received,proto3" json:"received,omitempty"`
+	Result   Comparison_Result      `protobuf:"varint,4,opt,name=result,proto3,enum=sexton.v1.Comparison_Result" json:"result,omitempty"`
+	// Why there is no result.
+	Problem       string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Comparison) Reset() {
+	*x = Comparison{}
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Comparison) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Comparison) ProtoMessage() {}
+
+func (x *Comparison) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
+func (*Comparison) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Comparison) GetPushed() string {
+	if x != nil {
+		return x.Pushed
+	}
+	return ""
+}
+
+func (x *Comparison) GetReported() string {
+	if x != nil {
+		return x.Reported
+	}
+	return ""
+}
+
+func (x *Comparison) GetReceived() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Comparison) GetResult() Comparison_Result {
+	if x != nil {
+		return x.Result
+	}
+	return Comparison_RESULT_UNSPECIFIED
+}
+
+func (x *Comparison) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 // Tag is the state of one image tag.
 type Tag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1465,15 +1637,19 @@ type Tag struct {
 	// Recent pushes, oldest first. A cluster's current push is the last that covers it.
 	Pushes []*Push `protobuf:"bytes,2,rep,name=pushes,proto3" json:"pushes,omitempty"`
 	// Recent deliveries that carried an id, oldest first.
-	Deliveries    []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
-	LookUp        *LookUp     `protobuf:"bytes,4,opt,name=look_up,json=lookUp,proto3" json:"look_up,omitempty"`
+	Deliveries []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	LookUp     *LookUp     `protobuf:"bytes,4,opt,name=look_up,json=lookUp,proto3" json:"look_up,omitempty"`
+	// Recent comparisons, oldest first.
+	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// The last delivery that was ignored for its date, until the registry has been asked whether the tag has moved.
+	Late          *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tag) Reset() {
 	*x = Tag{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1661,7 @@ func (x *Tag) String() string {
 func (*Tag) ProtoMessage() {}
 
 func (x *Tag) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1674,7 @@ func (x *Tag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tag.ProtoReflect.Descriptor instead.
 func (*Tag) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Tag) GetImage() string {
@@ -1529,6 +1705,20 @@ func (x *Tag) GetLookUp() *LookUp {
 	return nil
 }
 
+func (x *Tag) GetComparisons() []*Comparison {
+	if x != nil {
+		return x.Comparisons
+	}
+	return nil
+}
+
+func (x *Tag) GetLate() *Push {
+	if x != nil {
+		return x.Late
+	}
+	return nil
+}
+
 // LookUp is what a tag's registry last said.
 type LookUp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1546,7 +1736,7 @@ type LookUp struct {
 
 func (x *LookUp) Reset() {
 	*x = LookUp{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1748,7 @@ func (x *LookUp) String() string {
 func (*LookUp) ProtoMessage() {}
 
 func (x *LookUp) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1761,7 @@ func (x *LookUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUp.ProtoReflect.Descriptor instead.
 func (*LookUp) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LookUp) GetAfter() *timestamppb.Timestamp {
@@ -1622,7 +1812,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1824,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1837,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cursor) GetSource() string {
@@ -1675,7 +1865,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1877,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1890,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Delivery) GetKey() uint64 {
@@ -1727,7 +1917,7 @@ type Controls struct {
 
 func (x *Controls) Reset() {
 	*x = Controls{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1929,7 @@ func (x *Controls) String() string {
 func (*Controls) ProtoMessage() {}
 
 func (x *Controls) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1942,7 @@ func (x *Controls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controls.ProtoReflect.Descriptor instead.
 func (*Controls) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Controls) GetPauses() []*Pause {
@@ -1778,7 +1968,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1980,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +1993,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pause) GetCluster() string {
@@ -1855,7 +2045,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2057,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2070,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Term) GetService() string {
@@ -1988,7 +2178,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xc4\x02\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xde\x02\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2000,7 +2190,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x0elost_readiness\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\rlostReadiness\x12\x18\n" +
 	"\aadopted\x18\a \x01(\bR\aadopted\x12\x18\n" +
 	"\asources\x18\b \x03(\tR\asources\x12\x18\n" +
-	"\apending\x18\t \x01(\bR\apending\"\xaf\x05\n" +
+	"\apending\x18\t \x01(\bR\apending\x12\x18\n" +
+	"\atrouble\x18\n" +
+	" \x01(\tR\atrouble\"\xaf\x05\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2057,7 +2249,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06hashed\x18\v \x01(\bR\x06hashed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2078,14 +2270,31 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\bchildren\x18\x0e \x03(\tR\bchildren\x12\x16\n" +
 	"\x06filled\x18\x0f \x01(\bR\x06filled\x12\x18\n" +
 	"\arefuted\x18\x10 \x01(\bR\arefuted\x12\x18\n" +
-	"\achanges\x18\x11 \x03(\tR\achanges\"\xa5\x01\n" +
+	"\achanges\x18\x11 \x03(\tR\achanges\x120\n" +
+	"\x05taken\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12=\n" +
+	"\fcluster_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vclusterTime\x127\n" +
+	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xa9\x02\n" +
+	"\n" +
+	"Comparison\x12\x16\n" +
+	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
+	"\breported\x18\x02 \x01(\tR\breported\x126\n" +
+	"\breceived\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breceived\x124\n" +
+	"\x06result\x18\x04 \x01(\x0e2\x1c.sexton.v1.Comparison.ResultR\x06result\x12\x18\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\"_\n" +
+	"\x06Result\x12\x16\n" +
+	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vRESULT_SAME\x10\x01\x12\x16\n" +
+	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\x83\x02\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
 	"\n" +
 	"deliveries\x18\x03 \x03(\v2\x13.sexton.v1.DeliveryR\n" +
 	"deliveries\x12*\n" +
-	"\alook_up\x18\x04 \x01(\v2\x11.sexton.v1.LookUpR\x06lookUp\"\xb8\x01\n" +
+	"\alook_up\x18\x04 \x01(\v2\x11.sexton.v1.LookUpR\x06lookUp\x127\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12#\n" +
+	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\"\xb8\x01\n" +
 	"\x06LookUp\x120\n" +
 	"\x05after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2124,78 +2333,88 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_facts_proto_rawDescData
 }
 
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_sexton_v1_facts_proto_goTypes = []any{
-	(*Ref)(nil),                   // 0: sexton.v1.Ref
-	(*Object)(nil),                // 1: sexton.v1.Object
-	(*Contents)(nil),              // 2: sexton.v1.Contents
-	(*Field)(nil),                 // 3: sexton.v1.Field
-	(*Container)(nil),             // 4: sexton.v1.Container
-	(*Pod)(nil),                   // 5: sexton.v1.Pod
-	(*Workload)(nil),              // 6: sexton.v1.Workload
-	(*Rule)(nil),                  // 7: sexton.v1.Rule
-	(*Cluster)(nil),               // 8: sexton.v1.Cluster
-	(*Identity)(nil),              // 9: sexton.v1.Identity
-	(*KindState)(nil),             // 10: sexton.v1.KindState
-	(*Push)(nil),                  // 11: sexton.v1.Push
-	(*Tag)(nil),                   // 12: sexton.v1.Tag
-	(*LookUp)(nil),                // 13: sexton.v1.LookUp
-	(*Cursor)(nil),                // 14: sexton.v1.Cursor
-	(*Delivery)(nil),              // 15: sexton.v1.Delivery
-	(*Controls)(nil),              // 16: sexton.v1.Controls
-	(*Pause)(nil),                 // 17: sexton.v1.Pause
-	(*Term)(nil),                  // 18: sexton.v1.Term
-	nil,                           // 19: sexton.v1.Object.LabelsEntry
-	nil,                           // 20: sexton.v1.Object.AnnotationsEntry
-	nil,                           // 21: sexton.v1.Object.FieldsEntry
-	nil,                           // 22: sexton.v1.Workload.TemplateLabelsEntry
-	nil,                           // 23: sexton.v1.Workload.TemplateAnnotationsEntry
-	nil,                           // 24: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
+	(*Ref)(nil),                   // 1: sexton.v1.Ref
+	(*Object)(nil),                // 2: sexton.v1.Object
+	(*Contents)(nil),              // 3: sexton.v1.Contents
+	(*Field)(nil),                 // 4: sexton.v1.Field
+	(*Container)(nil),             // 5: sexton.v1.Container
+	(*Pod)(nil),                   // 6: sexton.v1.Pod
+	(*Workload)(nil),              // 7: sexton.v1.Workload
+	(*Rule)(nil),                  // 8: sexton.v1.Rule
+	(*Cluster)(nil),               // 9: sexton.v1.Cluster
+	(*Identity)(nil),              // 10: sexton.v1.Identity
+	(*KindState)(nil),             // 11: sexton.v1.KindState
+	(*Push)(nil),                  // 12: sexton.v1.Push
+	(*Comparison)(nil),            // 13: sexton.v1.Comparison
+	(*Tag)(nil),                   // 14: sexton.v1.Tag
+	(*LookUp)(nil),                // 15: sexton.v1.LookUp
+	(*Cursor)(nil),                // 16: sexton.v1.Cursor
+	(*Delivery)(nil),              // 17: sexton.v1.Delivery
+	(*Controls)(nil),              // 18: sexton.v1.Controls
+	(*Pause)(nil),                 // 19: sexton.v1.Pause
+	(*Term)(nil),                  // 20: sexton.v1.Term
+	nil,                           // 21: sexton.v1.Object.LabelsEntry
+	nil,                           // 22: sexton.v1.Object.AnnotationsEntry
+	nil,                           // 23: sexton.v1.Object.FieldsEntry
+	nil,                           // 24: sexton.v1.Workload.TemplateLabelsEntry
+	nil,                           // 25: sexton.v1.Workload.TemplateAnnotationsEntry
+	nil,                           // 26: sexton.v1.KindState.FieldsEntry
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
-	0,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	25, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
-	19, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
-	20, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
-	0,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	25, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
-	5,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
-	6,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
-	7,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
-	21, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	25, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
-	2,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	25, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
-	25, // 13: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	25, // 14: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	0,  // 15: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	4,  // 16: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	25, // 17: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	4,  // 18: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	22, // 19: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	23, // 20: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	10, // 21: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	25, // 22: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	25, // 23: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	25, // 24: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	24, // 25: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	25, // 26: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	25, // 27: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	11, // 28: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	15, // 29: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	13, // 30: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	25, // 31: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	25, // 32: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	25, // 33: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	17, // 34: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	25, // 35: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	3,  // 36: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
+	27, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	21, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
+	22, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
+	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
+	27, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
+	7,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
+	8,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
+	23, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
+	27, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
+	27, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	27, // 13: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	27, // 14: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	1,  // 15: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
+	5,  // 16: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
+	27, // 17: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	5,  // 18: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	24, // 19: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	25, // 20: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	11, // 21: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	27, // 22: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	27, // 23: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	27, // 24: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	26, // 25: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	27, // 26: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	27, // 27: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	27, // 28: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	27, // 29: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	13, // 30: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	27, // 31: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 32: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	12, // 33: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	17, // 34: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	15, // 35: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	13, // 36: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	12, // 37: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	27, // 38: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	27, // 39: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	27, // 40: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	19, // 41: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	27, // 42: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 43: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2213,13 +2432,14 @@ func file_sexton_v1_facts_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   25,
+			NumEnums:      1,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_sexton_v1_facts_proto_goTypes,
 		DependencyIndexes: file_sexton_v1_facts_proto_depIdxs,
+		EnumInfos:         file_sexton_v1_facts_proto_enumTypes,
 		MessageInfos:      file_sexton_v1_facts_proto_msgTypes,
 	}.Build()
 	File_sexton_v1_facts_proto = out.File

@@ -1,0 +1,70 @@
+package pushes
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// senderTolerance is how far a sender's clock may seem to be off before that counts. A request takes time to arrive.
+const senderTolerance = 10 * time.Second
+
+// isLate reports whether a push is dated before a current one. A date that is still to come was stored by a wrong clock,
+// and makes nothing late.
+func isLate(current []*pb.Push, push *pb.Push, now time.Time) bool {
+	if push.GetLocal() || push.GetForce() {
+		return false
+	}
+	return slices.ContainsFunc(current, func(last *pb.Push) bool {
+		dated := last.GetDated().AsTime()
+		return push.GetDated().AsTime().Before(dated) && !dated.After(now)
+	})
+}
+
+// CorrectDate moves a push's date to the gateway's clock, given what the sender's clock said as it sent the push.
+func CorrectDate(push *pb.Push, sent, now time.Time) {
+	if behind := now.Sub(sent); push.GetDated() != nil && behind.Abs() > senderTolerance {
+		push.Dated = timestamppb.New(push.GetDated().AsTime().Add(behind))
+	}
+}
+
+// ReviewLate makes a push of a late delivery, if a look-up that began after it shows that the tag has moved as it said.
+// It was then only its sender's clock that was behind. ReviewLate returns the state to store, or nil.
+func ReviewLate(stored *pb.Tag, late *pb.Push, found *pb.LookUp) *pb.Tag {
+	if late == nil || !proto.Equal(late, stored.GetLate()) {
+		return nil
+	}
+	tag := proto.CloneOf(stored)
+	tag.Late = nil
+	if proto.Equal(Newest(tag), found.GetAfter()) && bearsOut(found, tag, late) {
+		push := proto.CloneOf(late)
+		push.Digest, push.Filled = found.GetDigest(), late.GetDigest() == ""
+		// Its own date would make no later delivery look late.
+		push.Dated = late.GetReceived()
+		add(tag, push, found.GetTime().AsTime())
+	}
+	return tag
+}
+
+func bearsOut(found *pb.LookUp, tag *pb.Tag, late *pb.Push) bool {
+	if found.GetDigest() == "" || late.GetDigest() != "" && !Names(found, late.GetDigest()) {
+		return false
+	}
+	return slices.ContainsFunc(currentFor(tag, late.GetClusters()), func(last *pb.Push) bool {
+		return last != nil && !Names(found, last.GetDigest()) && !mayLag(found, tag, last)
+	})
+}
+
+// mayLag reports whether a registry that shows one of a tag's former digests may only have yet to show its last push.
+func mayLag(found *pb.LookUp, tag *pb.Tag, last *pb.Push) bool {
+	former := slices.ContainsFunc(tag.GetPushes(), func(push *pb.Push) bool { return push.GetDigest() == found.GetDigest() })
+	return former && last.GetSender() != Poller && isSoonAfter(found, last)
+}
+
+func isSoonAfter(found *pb.LookUp, push *pb.Push) bool {
+	return found.GetTime().AsTime().Sub(TakenAt(push)).Abs() < RegistryLag
+}

@@ -201,3 +201,10 @@ func TestAnsweringCostsInStepWithTheCount(t *testing.T) {
 		t.Errorf("ten times as many cost %.0f allocations, against %.0f", many, few)
 	}
 }
+
+func TestARuleIsNotReleasedWhileItHoldsWhatWasNotShown(t *testing.T) {
+	selection := answers.Select(newQueue().Cluster, answers.Request{Approve: true, IDs: []string{"whole"}, HeldOnly: true})
+	if rulings := selection.Rulings(); len(rulings) > 0 {
+		t.Errorf("the answer has %v", rulings)
+	}
+}

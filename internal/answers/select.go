@@ -55,9 +55,7 @@ func Select(cluster *view.Cluster, request Request) Selection {
 		s.answeredBefore()
 	}
 	for _, report := range cluster.Reports {
-		if request.Approve && report.GetTicket() != "" && s.means(report.GetTicket(), ledger.RuleKey(report.GetRule())) {
-			s.Released, s.Found[report.GetTicket()] = append(s.Released, report), true
-		}
+		s.release(report)
 	}
 	slices.SortFunc(s.Questions, func(a, b Question) int { return cmp.Compare(a.Shown.GetId(), b.Shown.GetId()) })
 	return s.Selection
@@ -110,6 +108,24 @@ func (s *selector) held(decided *pb.Case) {
 			s.choose(id, question)
 		}
 	}
+}
+
+// release selects a rule that is held as a whole, unless that would let an action go which the request leaves out.
+func (s *selector) release(report *pb.RuleReport) {
+	ticket, rule := report.GetTicket(), ledger.RuleKey(report.GetRule())
+	if !s.request.Approve || ticket == "" || !s.means(ticket, rule) {
+		return
+	}
+	s.Found[ticket] = true
+	for decided := range s.cluster.Cases() {
+		for _, question := range Standing(decided) {
+			isOpen := question.Held && !s.chosen[question.Ruling.GetTicket()] && !s.isRefused(question.Ruling)
+			if isOpen && slices.Contains(question.Shown.GetRules(), rule) {
+				return
+			}
+		}
+	}
+	s.Released = append(s.Released, report)
 }
 
 // named selects by id. Whatever waits can be rejected, even once a worker has it. Only what is held or refused can be approved.

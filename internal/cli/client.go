@@ -31,8 +31,14 @@ type client struct {
 	output                 format
 
 	http *http.Client
-	api  sextonv1connect.SextonServiceClient
+	api  api
 	*printer
+}
+
+// api has the methods of both of the gateway's services.
+type api struct {
+	sextonv1connect.SextonServiceClient
+	sextonv1connect.OperatorServiceClient
 }
 
 // clientCommand gives a command the client flags, and runs it with errors put in a user's terms.
@@ -72,7 +78,7 @@ func (c *client) open() error {
 		return err
 	}
 	c.server = strings.TrimRight(c.server, "/")
-	c.api = sextonv1connect.NewSextonServiceClient(c, c.server)
+	c.api = api{sextonv1connect.NewSextonServiceClient(c, c.server), sextonv1connect.NewOperatorServiceClient(c, c.server)}
 	return nil
 }
 

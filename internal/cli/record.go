@@ -22,7 +22,7 @@ func (d *direct) record(ctx context.Context, changed []*pb.Ref, request *pb.Reco
 	if len(changed) == 0 {
 		return
 	}
-	if d.gateway.api == nil {
+	if d.gateway.api.OperatorServiceClient == nil {
 		d.warn("this is not in Sexton's ledger, since neither --server nor SEXTON_SERVER names a gateway")
 		return
 	}

@@ -26,6 +26,10 @@ const (
 	Retry   = "retry"
 	Drop    = "drop"
 	Forget  = "forget"
+	// The command line does these itself, and reports them to the gateway.
+	Notify          = "notify"
+	Unpin           = "unpin"
+	RemoveFinalizer = "removeFinalizer"
 )
 
 // Reasons for what an operator did, besides RejectedByOperator, Dropped, Paused and Requested.

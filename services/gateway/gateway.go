@@ -96,8 +96,10 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes.HandleFunc("OPTIONS "+pushes.WebhooksRoute+webhook.EventGrid, g.consentToEvents)
 	routes.HandleFunc("OPTIONS "+pushes.EventsRoute, g.consentToEvents)
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
-	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g},
-		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{}, api{g}.narrowing())))
+	options := connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{}, api{g}.narrowing()))
+	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
+	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
 	return g.guard(routes)
 }
 

@@ -3,8 +3,10 @@ package gateway_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,14 +19,29 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// apiMethods returns the methods of all of the API's services, by name.
+func apiMethods() map[string]protoreflect.MethodDescriptor {
+	all, services := map[string]protoreflect.MethodDescriptor{}, pb.File_sexton_v1_api_proto.Services()
+	for i := range services.Len() {
+		methods := services.Get(i).Methods()
+		for j := range methods.Len() {
+			all[string(methods.Get(j).Name())] = methods.Get(j)
+		}
+	}
+	return all
+}
+
+func routeOf(method protoreflect.MethodDescriptor) string {
+	return fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name())
+}
+
 // call returns the answer of a method, in JSON, to the holder of a secret.
 func (s *server) call(secret string, method protoreflect.MethodDescriptor, body string) string {
 	contentType := "application/json"
 	if method.IsStreamingServer() {
 		body, contentType = string([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))})+body, "application/connect+json"
 	}
-	route := "/sexton.v1.SextonService/" + string(method.Name())
-	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, route, strings.NewReader(body))
+	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, routeOf(method), strings.NewReader(body))
 	request.Header = http.Header{"Authorization": {"Bearer " + secret}, "Content-Type": {contentType}}
 	recorder := httptest.NewRecorder()
 	s.handler.ServeHTTP(recorder, request)
@@ -51,7 +68,7 @@ func ruleFact(cluster, kind, name, spec string) *pb.Object {
 func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 	s, _ := startWithTokens(t)
 	const image = "r.example.com/shop/web:dev"
-	methods := pb.File_sexton_v1_api_proto.Services().Get(0).Methods()
+	methods := apiMethods()
 	target := &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web"}
 	failed := &pb.Entry{Id: "1", Cluster: "elsewhere", Target: target, Result: "failed", Time: timestamppb.Now()}
 	s.put(&pb.Cluster{Name: "elsewhere"}, &pb.Identity{Cluster: "elsewhere", Uid: "other"},
@@ -60,26 +77,26 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 		&pb.RuleReport{Cluster: "elsewhere", Rule: &pb.RuleRef{Kind: rules.ReapKind, Name: "only-elsewhere", Uid: "1"}},
 		failed, &pb.Outcome{Id: "1", Cluster: "elsewhere", Entry: failed}, &pb.Entry{Id: "2", Action: "decode", Message: "from elsewhere"})
 	for _, scope := range []string{`{"cluster": "elsewhere"}`, `{"rule": "only-elsewhere"}`, `{"cluster": "elsewhere", "rule": "shared"}`} {
-		if got := s.call("admin-secret", methods.ByName("SetPause"), `{"paused": true, "scope": `+scope+`}`); !strings.Contains(got, `"pauses"`) {
+		if got := s.call("admin-secret", methods["SetPause"], `{"paused": true, "scope": `+scope+`}`); !strings.Contains(got, `"pauses"`) {
 			t.Fatal(got)
 		}
 	}
 	s.post("/v1/images", `{"image": "`+image+`", "id": "both", "clusters": ["staging", "elsewhere"]}`, "Authorization: Bearer admin-secret")
-	s.call("admin-secret", methods.ByName("RecordPush"), `{"image": "`+image+`", "pushId": "both"}`)
+	s.call("admin-secret", methods["RecordPush"], `{"image": "`+image+`", "pushId": "both"}`)
 	s.await("the history", func() bool {
-		return strings.Contains(s.call("admin-secret", methods.ByName("ListPushes"), "{}"), "elsewhere")
+		return strings.Contains(s.call("admin-secret", methods["ListPushes"], "{}"), "elsewhere")
 	})
 
 	walk := func() {
 		const fields = `"image": "` + image + `", "pushId": "both", "uid": "1", "clusterUid": "other", "unpinned": true, "kind": "pod", ` +
 			`"object": {"apiVersion": "v1", "kind": "Pod", "namespace": "shop", "name": "web"}`
-		for i := range methods.Len() {
+		for _, name := range slices.Sorted(maps.Keys(methods)) {
 			for _, more := range []string{
 				`"id": "1"`, `"paused": true`, `"rule": "shared", "name": "web", "scope": {"rule": "shared"}`,
 				`"cluster": "staging", "all": true, "resolution": "RESOLUTION_DROP", "scope": {"cluster": "staging"}`,
 			} {
-				if got := s.call("staging-secret", methods.Get(i), fmt.Sprintf("{%s, %s}", fields, more)); strings.Contains(got, "elsewhere") {
-					t.Errorf("%s with %s: %s", methods.Get(i).Name(), more, got)
+				if got := s.call("staging-secret", methods[name], fmt.Sprintf("{%s, %s}", fields, more)); strings.Contains(got, "elsewhere") {
+					t.Errorf("%s with %s: %s", name, more, got)
 				}
 			}
 		}
@@ -94,10 +111,10 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 		})
 	}()
 	s.await("the other cluster's rule to need a right", func() bool {
-		return strings.Contains(s.call("admin-secret", methods.ByName("Doctor"), `{"cluster": "staging"}`), "from-elsewhere of elsewhere")
+		return strings.Contains(s.call("admin-secret", methods["Doctor"], `{"cluster": "staging"}`), "from-elsewhere of elsewhere")
 	})
 	walk()
-	if got := s.call("admin-secret", methods.ByName("Status"), "{}"); strings.Count(got, `"actor"`) != 3 {
+	if got := s.call("admin-secret", methods["Status"], "{}"); strings.Count(got, `"actor"`) != 3 {
 		t.Errorf("the other cluster's pauses have changed: %s", got)
 	}
 }

@@ -14,9 +14,6 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// maxNote is how many characters a reason may have. It is stored with each action that it is given for.
-const maxNote = 500
-
 // signature is who changes something, why and when.
 type signature struct {
 	// actor is empty if the API has no tokens.
@@ -27,8 +24,8 @@ type signature struct {
 // sign returns the caller's signature, with a request's reason as its note, on one line.
 func sign(ctx context.Context, reason string) (signature, error) {
 	note := strings.Join(strings.Fields(reason), " ")
-	if length := utf8.RuneCountInString(note); length > maxNote {
-		return signature{}, invalid("the reason has %d characters, and may have %d", length, maxNote)
+	if length := utf8.RuneCountInString(note); length > ledger.MaxNote {
+		return signature{}, invalid("the reason has %d characters, and may have %d", length, ledger.MaxNote)
 	}
 	return signature{actor: callerOf(ctx).token.Name, note: note, time: timestamppb.Now()}, nil
 }

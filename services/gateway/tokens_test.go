@@ -92,9 +92,7 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 		"ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins, "ForgetCluster": admins,
 		"LiftPause": admins, "RecordPush": "ci " + admins, "RecordChanges": admins,
 	}
-	methods := pb.File_sexton_v1_api_proto.Services().Get(0).Methods()
-	for i := range methods.Len() {
-		method := methods.Get(i)
+	for _, method := range apiMethods() {
 		for _, cluster := range []string{"staging", "production"} {
 			body := fmt.Sprintf(`{"cluster": %[1]q, "name": %[1]q, "scope": {"cluster": %[1]q}, "image": "r.example.com/shop/web:dev"}`, cluster)
 			contentType := "application/json"
@@ -102,7 +100,7 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 				body, contentType = string([]byte{0, 0, 0, 0, byte(len(body))})+body, "application/connect+json"
 			}
 			for _, who := range []string{"ci", "viewer", "staging", "admin"} {
-				request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/sexton.v1.SextonService/"+string(method.Name()), strings.NewReader(body)), httptest.NewRecorder()
+				request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, routeOf(method), strings.NewReader(body)), httptest.NewRecorder()
 				request.Header = http.Header{"Authorization": {"Bearer " + who + "-secret"}, "Content-Type": {contentType}}
 				s.handler.ServeHTTP(recorder, request)
 				// The methods that record look for their cluster among the token's, and find no other.

@@ -1603,7 +1603,8 @@ type DecideRequest struct {
 	// Unless held_only is set, each must name an action, or nothing is decided.
 	Ids []string `protobuf:"bytes,5,rep,name=ids,proto3" json:"ids,omitempty"`
 	// Passes over the ids that name nothing held, and takes no rejection or drop back. It is for a list that was shown a
-	// while ago. A rule with ids implies it. The ticket of a rule's report, as an id, releases that rule as a whole.
+	// while ago. A rule with ids implies it. The ticket of a rule's report, as an id, releases that rule as a whole,
+	// if all that it holds is among the ids.
 	HeldOnly bool `protobuf:"varint,6,opt,name=held_only,json=heldOnly,proto3" json:"held_only,omitempty"`
 	// Why, for the ledger.
 	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -2362,7 +2363,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x04gone\x18\x02 \x01(\bH\x00R\x04gone\x12\x1a\n" +
 	"\aproblem\x18\x03 \x01(\tH\x00R\aproblem\x12\x1a\n" +
 	"\amistake\x18\x04 \x01(\tH\x00R\amistakeB\b\n" +
-	"\x06answer2\x96\f\n" +
+	"\x06answer2\xaf\n" +
+	"\n" +
 	"\rSextonService\x12=\n" +
 	"\x06Status\x12\x18.sexton.v1.StatusRequest\x1a\x19.sexton.v1.StatusResponse\x12<\n" +
 	"\x05Queue\x12\x17.sexton.v1.QueueRequest\x1a\x18.sexton.v1.QueueResponse0\x01\x126\n" +
@@ -2370,8 +2372,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\bProgress\x12\x1a.sexton.v1.ProgressRequest\x1a\x1b.sexton.v1.ProgressResponse\x12E\n" +
 	"\bListDead\x12\x1a.sexton.v1.ListDeadRequest\x1a\x1b.sexton.v1.ListDeadResponse0\x01\x12L\n" +
 	"\vResolveDead\x12\x1d.sexton.v1.ResolveDeadRequest\x1a\x1e.sexton.v1.ResolveDeadResponse\x12C\n" +
-	"\bSetPause\x12\x1a.sexton.v1.SetPauseRequest\x1a\x1b.sexton.v1.SetPauseResponse\x12F\n" +
-	"\tLiftPause\x12\x1b.sexton.v1.LiftPauseRequest\x1a\x1c.sexton.v1.LiftPauseResponse\x12=\n" +
+	"\bSetPause\x12\x1a.sexton.v1.SetPauseRequest\x1a\x1b.sexton.v1.SetPauseResponse\x12=\n" +
 	"\x06Decide\x12\x18.sexton.v1.DecideRequest\x1a\x19.sexton.v1.DecideResponse\x127\n" +
 	"\x04Reap\x12\x16.sexton.v1.ReapRequest\x1a\x17.sexton.v1.ReapResponse\x12R\n" +
 	"\rForgetCluster\x12\x1f.sexton.v1.ForgetClusterRequest\x1a .sexton.v1.ForgetClusterResponse\x12=\n" +
@@ -2385,7 +2386,9 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x04Flow\x12\x16.sexton.v1.FlowRequest\x1a\x17.sexton.v1.FlowResponse\x12I\n" +
 	"\n" +
 	"ListPushes\x12\x1c.sexton.v1.ListPushesRequest\x1a\x1d.sexton.v1.ListPushesResponse\x12L\n" +
-	"\vRuleHistory\x12\x1d.sexton.v1.RuleHistoryRequest\x1a\x1e.sexton.v1.RuleHistoryResponse\x12I\n" +
+	"\vRuleHistory\x12\x1d.sexton.v1.RuleHistoryRequest\x1a\x1e.sexton.v1.RuleHistoryResponse2\xf8\x01\n" +
+	"\x0fOperatorService\x12F\n" +
+	"\tLiftPause\x12\x1b.sexton.v1.LiftPauseRequest\x1a\x1c.sexton.v1.LiftPauseResponse\x12I\n" +
 	"\n" +
 	"RecordPush\x12\x1c.sexton.v1.RecordPushRequest\x1a\x1d.sexton.v1.RecordPushResponse\x12R\n" +
 	"\rRecordChanges\x12\x1f.sexton.v1.RecordChangesRequest\x1a .sexton.v1.RecordChangesResponseB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
@@ -2503,22 +2506,22 @@ var file_sexton_v1_api_proto_depIdxs = []int32{
 	12, // 33: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
 	14, // 34: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
 	16, // 35: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	18, // 36: sexton.v1.SextonService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	24, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	26, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	28, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	41, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	42, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	43, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	44, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	45, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	46, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	47, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	48, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	49, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	50, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	20, // 50: sexton.v1.SextonService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	22, // 51: sexton.v1.SextonService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	24, // 36: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	26, // 37: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	28, // 38: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	41, // 39: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	42, // 40: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	43, // 41: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	44, // 42: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	45, // 43: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	46, // 44: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	47, // 45: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	48, // 46: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	49, // 47: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	50, // 48: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	18, // 49: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	20, // 50: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	22, // 51: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
 	1,  // 52: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
 	5,  // 53: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
 	7,  // 54: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
@@ -2526,22 +2529,22 @@ var file_sexton_v1_api_proto_depIdxs = []int32{
 	13, // 56: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
 	15, // 57: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
 	17, // 58: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	19, // 59: sexton.v1.SextonService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	25, // 60: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	27, // 61: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	29, // 62: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	51, // 63: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	52, // 64: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	53, // 65: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	54, // 66: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	55, // 67: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	56, // 68: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	57, // 69: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	58, // 70: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	59, // 71: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	60, // 72: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	21, // 73: sexton.v1.SextonService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	23, // 74: sexton.v1.SextonService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	25, // 59: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	27, // 60: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	29, // 61: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	51, // 62: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	52, // 63: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	53, // 64: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	54, // 65: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	55, // 66: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	56, // 67: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	57, // 68: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	58, // 69: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	59, // 70: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	60, // 71: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	19, // 72: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	21, // 73: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	23, // 74: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
 	52, // [52:75] is the sub-list for method output_type
 	29, // [29:52] is the sub-list for method input_type
 	29, // [29:29] is the sub-list for extension type_name
@@ -2577,7 +2580,7 @@ func file_sexton_v1_api_proto_init() {
 			NumEnums:      0,
 			NumMessages:   32,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_sexton_v1_api_proto_goTypes,
 		DependencyIndexes: file_sexton_v1_api_proto_depIdxs,

@@ -2,7 +2,7 @@
 //
 // A button holds on to what was on the page when it was pressed, and sends just that, however long its dialog stays open.
 
-import { call, entriesOf, mayAct, session } from "./api.js";
+import { call, mayAct, session } from "./api.js";
 import { describe, h, plural, show, time } from "./dom.js";
 
 let toastTimer;
@@ -43,12 +43,14 @@ function button(label, key, question, run) {
 const sentences = (...all) => all.filter(Boolean).join(" ");
 const theAction = ({ action, target, cluster }) => `the ${action} of ${describe(target)} in cluster ${cluster}`;
 
-// decide takes no rule, so that no list of ids can come to mean all that a rule holds.
-async function decide(request) {
+// decide takes no rule, so that no list of ids can come to mean all that a rule holds. releases is set if the ids
+// include a rule's ticket.
+async function decide(request, releases) {
   const { count = 0, stale = 0, released = [], inFlight = 0 } = await call("Decide", request);
   return sentences(
     `${request.approve ? "Approved" : "Rejected"} ${plural(count, "action")}.`,
     released.length > 0 && "The rule is no longer held as a whole.",
+    releases && !released.length && "The rule stays held as a whole, since it holds actions that you were not shown.",
     stale > 0 && `${stale} had changed or been answered since you were asked, and stayed as ${stale === 1 ? "it was" : "they were"}.`,
     inFlight > 0 && "A worker had been given it. If it was making the change just then, the ledger shows that.");
 }
@@ -74,16 +76,8 @@ export function answersToAll({ cluster, rule, ticket }, held) {
   const ids = held.map((entry) => entry.id);
   const key = `${cluster} ${rule} ${ticket} ${fingerprint(ids)}`;
   const what = `the ${plural(ids.length, "action")} that ${rule} holds in cluster ${cluster}`;
-  const send = (fields) => decide({ cluster, ids, heldOnly: true, ...fields });
-  async function approve(reason) {
-    if (!ticket) return send({ approve: true, reason });
-    // Releasing the rule would also let go of what it has come to hold since.
-    const counted = new Set(ids);
-    const unseen = (await entriesOf("Queue", { cluster, rule })).filter((entry) => entry.awaitsApproval && !counted.has(entry.id));
-    if (!unseen.length) return send({ ids: [...ids, ticket], approve: true, reason });
-    return sentences(ids.length > 0 && await send({ approve: true, reason }),
-      `The rule stays held as a whole, since it holds ${plural(unseen.length, "action")} that you were not shown.`);
-  }
+  const send = (fields, releases) => decide({ cluster, ids, heldOnly: true, ...fields }, releases);
+  const approve = (reason) => send({ ids: ticket ? [...ids, ticket] : ids, approve: true, reason }, ticket);
   const later = "What is held later is not covered.";
   return h("div", { class: "buttons" },
     button("Approve all", key, `Approve ${what}? ${ticket ? "The rule will then act by itself again." : later}`, approve),

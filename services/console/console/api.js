@@ -24,7 +24,8 @@ export class Refusal extends Error {
 async function post(method, type, body) {
   const headers = { "Content-Type": type };
   if (session.token) headers.Authorization = `Bearer ${session.token}`;
-  const response = await fetch(`../sexton.v1.SextonService/${method}`, { method: "POST", headers, body, credentials: "omit" });
+  const service = method === "LiftPause" ? "OperatorService" : "SextonService";
+  const response = await fetch(`../sexton.v1.${service}/${method}`, { method: "POST", headers, body, credentials: "omit" });
   if (!response.ok) {
     const problem = await response.json().catch(() => ({}));
     throw new Refusal(response.status, problem.message ?? problem.error ?? response.statusText);

@@ -23,6 +23,8 @@ const _ = connect.IsAtLeastVersion1_13_0
 const (
 	// SextonServiceName is the fully-qualified name of the SextonService service.
 	SextonServiceName = "sexton.v1.SextonService"
+	// OperatorServiceName is the fully-qualified name of the OperatorService service.
+	OperatorServiceName = "sexton.v1.OperatorService"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -48,8 +50,6 @@ const (
 	SextonServiceResolveDeadProcedure = "/sexton.v1.SextonService/ResolveDead"
 	// SextonServiceSetPauseProcedure is the fully-qualified name of the SextonService's SetPause RPC.
 	SextonServiceSetPauseProcedure = "/sexton.v1.SextonService/SetPause"
-	// SextonServiceLiftPauseProcedure is the fully-qualified name of the SextonService's LiftPause RPC.
-	SextonServiceLiftPauseProcedure = "/sexton.v1.SextonService/LiftPause"
 	// SextonServiceDecideProcedure is the fully-qualified name of the SextonService's Decide RPC.
 	SextonServiceDecideProcedure = "/sexton.v1.SextonService/Decide"
 	// SextonServiceReapProcedure is the fully-qualified name of the SextonService's Reap RPC.
@@ -79,12 +79,15 @@ const (
 	// SextonServiceRuleHistoryProcedure is the fully-qualified name of the SextonService's RuleHistory
 	// RPC.
 	SextonServiceRuleHistoryProcedure = "/sexton.v1.SextonService/RuleHistory"
-	// SextonServiceRecordPushProcedure is the fully-qualified name of the SextonService's RecordPush
+	// OperatorServiceLiftPauseProcedure is the fully-qualified name of the OperatorService's LiftPause
 	// RPC.
-	SextonServiceRecordPushProcedure = "/sexton.v1.SextonService/RecordPush"
-	// SextonServiceRecordChangesProcedure is the fully-qualified name of the SextonService's
+	OperatorServiceLiftPauseProcedure = "/sexton.v1.OperatorService/LiftPause"
+	// OperatorServiceRecordPushProcedure is the fully-qualified name of the OperatorService's
+	// RecordPush RPC.
+	OperatorServiceRecordPushProcedure = "/sexton.v1.OperatorService/RecordPush"
+	// OperatorServiceRecordChangesProcedure is the fully-qualified name of the OperatorService's
 	// RecordChanges RPC.
-	SextonServiceRecordChangesProcedure = "/sexton.v1.SextonService/RecordChanges"
+	OperatorServiceRecordChangesProcedure = "/sexton.v1.OperatorService/RecordChanges"
 )
 
 // SextonServiceClient is a client for the sexton.v1.SextonService service.
@@ -103,9 +106,6 @@ type SextonServiceClient interface {
 	ResolveDead(context.Context, *v1.ResolveDeadRequest) (*v1.ResolveDeadResponse, error)
 	// SetPause pauses or resumes.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
-	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
-	// difference would lift every pause within that scope.
-	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
 	// Decide approves or rejects what is held at this moment.
 	Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error)
 	// Reap queues one object under a ReapRule, whatever its stamp.
@@ -132,10 +132,6 @@ type SextonServiceClient interface {
 	ListPushes(context.Context, *v1.ListPushesRequest) (*v1.ListPushesResponse, error)
 	// RuleHistory returns a rule's counts over time.
 	RuleHistory(context.Context, *v1.RuleHistoryRequest) (*v1.RuleHistoryResponse, error)
-	// RecordPush puts into the ledger who announced a push, and why.
-	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
-	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
-	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
 }
 
 // NewSextonServiceClient constructs a client for the sexton.v1.SextonService service. By default,
@@ -189,12 +185,6 @@ func NewSextonServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+SextonServiceSetPauseProcedure,
 			connect.WithSchema(sextonServiceMethods.ByName("SetPause")),
-			connect.WithClientOptions(opts...),
-		),
-		liftPause: connect.NewClient[v1.LiftPauseRequest, v1.LiftPauseResponse](
-			httpClient,
-			baseURL+SextonServiceLiftPauseProcedure,
-			connect.WithSchema(sextonServiceMethods.ByName("LiftPause")),
 			connect.WithClientOptions(opts...),
 		),
 		decide: connect.NewClient[v1.DecideRequest, v1.DecideResponse](
@@ -275,18 +265,6 @@ func NewSextonServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(sextonServiceMethods.ByName("RuleHistory")),
 			connect.WithClientOptions(opts...),
 		),
-		recordPush: connect.NewClient[v1.RecordPushRequest, v1.RecordPushResponse](
-			httpClient,
-			baseURL+SextonServiceRecordPushProcedure,
-			connect.WithSchema(sextonServiceMethods.ByName("RecordPush")),
-			connect.WithClientOptions(opts...),
-		),
-		recordChanges: connect.NewClient[v1.RecordChangesRequest, v1.RecordChangesResponse](
-			httpClient,
-			baseURL+SextonServiceRecordChangesProcedure,
-			connect.WithSchema(sextonServiceMethods.ByName("RecordChanges")),
-			connect.WithClientOptions(opts...),
-		),
 	}
 }
 
@@ -299,7 +277,6 @@ type sextonServiceClient struct {
 	listDead      *connect.Client[v1.ListDeadRequest, v1.ListDeadResponse]
 	resolveDead   *connect.Client[v1.ResolveDeadRequest, v1.ResolveDeadResponse]
 	setPause      *connect.Client[v1.SetPauseRequest, v1.SetPauseResponse]
-	liftPause     *connect.Client[v1.LiftPauseRequest, v1.LiftPauseResponse]
 	decide        *connect.Client[v1.DecideRequest, v1.DecideResponse]
 	reap          *connect.Client[v1.ReapRequest, v1.ReapResponse]
 	forgetCluster *connect.Client[v1.ForgetClusterRequest, v1.ForgetClusterResponse]
@@ -313,8 +290,6 @@ type sextonServiceClient struct {
 	flow          *connect.Client[v1.FlowRequest, v1.FlowResponse]
 	listPushes    *connect.Client[v1.ListPushesRequest, v1.ListPushesResponse]
 	ruleHistory   *connect.Client[v1.RuleHistoryRequest, v1.RuleHistoryResponse]
-	recordPush    *connect.Client[v1.RecordPushRequest, v1.RecordPushResponse]
-	recordChanges *connect.Client[v1.RecordChangesRequest, v1.RecordChangesResponse]
 }
 
 // Status calls sexton.v1.SextonService.Status.
@@ -362,15 +337,6 @@ func (c *sextonServiceClient) ResolveDead(ctx context.Context, req *v1.ResolveDe
 // SetPause calls sexton.v1.SextonService.SetPause.
 func (c *sextonServiceClient) SetPause(ctx context.Context, req *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
 	response, err := c.setPause.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// LiftPause calls sexton.v1.SextonService.LiftPause.
-func (c *sextonServiceClient) LiftPause(ctx context.Context, req *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
-	response, err := c.liftPause.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -486,24 +452,6 @@ func (c *sextonServiceClient) RuleHistory(ctx context.Context, req *v1.RuleHisto
 	return nil, err
 }
 
-// RecordPush calls sexton.v1.SextonService.RecordPush.
-func (c *sextonServiceClient) RecordPush(ctx context.Context, req *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
-	response, err := c.recordPush.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
-// RecordChanges calls sexton.v1.SextonService.RecordChanges.
-func (c *sextonServiceClient) RecordChanges(ctx context.Context, req *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
-	response, err := c.recordChanges.CallUnary(ctx, connect.NewRequest(req))
-	if response != nil {
-		return response.Msg, err
-	}
-	return nil, err
-}
-
 // SextonServiceHandler is an implementation of the sexton.v1.SextonService service.
 type SextonServiceHandler interface {
 	// Status reports services, clusters, rules and pauses.
@@ -520,9 +468,6 @@ type SextonServiceHandler interface {
 	ResolveDead(context.Context, *v1.ResolveDeadRequest) (*v1.ResolveDeadResponse, error)
 	// SetPause pauses or resumes.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
-	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
-	// difference would lift every pause within that scope.
-	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
 	// Decide approves or rejects what is held at this moment.
 	Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error)
 	// Reap queues one object under a ReapRule, whatever its stamp.
@@ -549,10 +494,6 @@ type SextonServiceHandler interface {
 	ListPushes(context.Context, *v1.ListPushesRequest) (*v1.ListPushesResponse, error)
 	// RuleHistory returns a rule's counts over time.
 	RuleHistory(context.Context, *v1.RuleHistoryRequest) (*v1.RuleHistoryResponse, error)
-	// RecordPush puts into the ledger who announced a push, and why.
-	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
-	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
-	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
 }
 
 // NewSextonServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -602,12 +543,6 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 		SextonServiceSetPauseProcedure,
 		svc.SetPause,
 		connect.WithSchema(sextonServiceMethods.ByName("SetPause")),
-		connect.WithHandlerOptions(opts...),
-	)
-	sextonServiceLiftPauseHandler := connect.NewUnaryHandlerSimple(
-		SextonServiceLiftPauseProcedure,
-		svc.LiftPause,
-		connect.WithSchema(sextonServiceMethods.ByName("LiftPause")),
 		connect.WithHandlerOptions(opts...),
 	)
 	sextonServiceDecideHandler := connect.NewUnaryHandlerSimple(
@@ -688,18 +623,6 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(sextonServiceMethods.ByName("RuleHistory")),
 		connect.WithHandlerOptions(opts...),
 	)
-	sextonServiceRecordPushHandler := connect.NewUnaryHandlerSimple(
-		SextonServiceRecordPushProcedure,
-		svc.RecordPush,
-		connect.WithSchema(sextonServiceMethods.ByName("RecordPush")),
-		connect.WithHandlerOptions(opts...),
-	)
-	sextonServiceRecordChangesHandler := connect.NewUnaryHandlerSimple(
-		SextonServiceRecordChangesProcedure,
-		svc.RecordChanges,
-		connect.WithSchema(sextonServiceMethods.ByName("RecordChanges")),
-		connect.WithHandlerOptions(opts...),
-	)
 	return "/sexton.v1.SextonService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SextonServiceStatusProcedure:
@@ -716,8 +639,6 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 			sextonServiceResolveDeadHandler.ServeHTTP(w, r)
 		case SextonServiceSetPauseProcedure:
 			sextonServiceSetPauseHandler.ServeHTTP(w, r)
-		case SextonServiceLiftPauseProcedure:
-			sextonServiceLiftPauseHandler.ServeHTTP(w, r)
 		case SextonServiceDecideProcedure:
 			sextonServiceDecideHandler.ServeHTTP(w, r)
 		case SextonServiceReapProcedure:
@@ -744,10 +665,6 @@ func NewSextonServiceHandler(svc SextonServiceHandler, opts ...connect.HandlerOp
 			sextonServiceListPushesHandler.ServeHTTP(w, r)
 		case SextonServiceRuleHistoryProcedure:
 			sextonServiceRuleHistoryHandler.ServeHTTP(w, r)
-		case SextonServiceRecordPushProcedure:
-			sextonServiceRecordPushHandler.ServeHTTP(w, r)
-		case SextonServiceRecordChangesProcedure:
-			sextonServiceRecordChangesHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -783,10 +700,6 @@ func (UnimplementedSextonServiceHandler) ResolveDead(context.Context, *v1.Resolv
 
 func (UnimplementedSextonServiceHandler) SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.SetPause is not implemented"))
-}
-
-func (UnimplementedSextonServiceHandler) LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.LiftPause is not implemented"))
 }
 
 func (UnimplementedSextonServiceHandler) Decide(context.Context, *v1.DecideRequest) (*v1.DecideResponse, error) {
@@ -841,10 +754,144 @@ func (UnimplementedSextonServiceHandler) RuleHistory(context.Context, *v1.RuleHi
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RuleHistory is not implemented"))
 }
 
-func (UnimplementedSextonServiceHandler) RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RecordPush is not implemented"))
+// OperatorServiceClient is a client for the sexton.v1.OperatorService service.
+type OperatorServiceClient interface {
+	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
+	// difference would lift every pause within that scope.
+	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
+	// RecordPush puts into the ledger who announced a push, and why.
+	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
+	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
+	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
 }
 
-func (UnimplementedSextonServiceHandler) RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.SextonService.RecordChanges is not implemented"))
+// NewOperatorServiceClient constructs a client for the sexton.v1.OperatorService service. By
+// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
+// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
+// connect.WithGRPC() or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewOperatorServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) OperatorServiceClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	operatorServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("OperatorService").Methods()
+	return &operatorServiceClient{
+		liftPause: connect.NewClient[v1.LiftPauseRequest, v1.LiftPauseResponse](
+			httpClient,
+			baseURL+OperatorServiceLiftPauseProcedure,
+			connect.WithSchema(operatorServiceMethods.ByName("LiftPause")),
+			connect.WithClientOptions(opts...),
+		),
+		recordPush: connect.NewClient[v1.RecordPushRequest, v1.RecordPushResponse](
+			httpClient,
+			baseURL+OperatorServiceRecordPushProcedure,
+			connect.WithSchema(operatorServiceMethods.ByName("RecordPush")),
+			connect.WithClientOptions(opts...),
+		),
+		recordChanges: connect.NewClient[v1.RecordChangesRequest, v1.RecordChangesResponse](
+			httpClient,
+			baseURL+OperatorServiceRecordChangesProcedure,
+			connect.WithSchema(operatorServiceMethods.ByName("RecordChanges")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// operatorServiceClient implements OperatorServiceClient.
+type operatorServiceClient struct {
+	liftPause     *connect.Client[v1.LiftPauseRequest, v1.LiftPauseResponse]
+	recordPush    *connect.Client[v1.RecordPushRequest, v1.RecordPushResponse]
+	recordChanges *connect.Client[v1.RecordChangesRequest, v1.RecordChangesResponse]
+}
+
+// LiftPause calls sexton.v1.OperatorService.LiftPause.
+func (c *operatorServiceClient) LiftPause(ctx context.Context, req *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
+	response, err := c.liftPause.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RecordPush calls sexton.v1.OperatorService.RecordPush.
+func (c *operatorServiceClient) RecordPush(ctx context.Context, req *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
+	response, err := c.recordPush.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RecordChanges calls sexton.v1.OperatorService.RecordChanges.
+func (c *operatorServiceClient) RecordChanges(ctx context.Context, req *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
+	response, err := c.recordChanges.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// OperatorServiceHandler is an implementation of the sexton.v1.OperatorService service.
+type OperatorServiceHandler interface {
+	// LiftPause lifts the pause of just one scope. It is a method of its own, since a gateway that did not know the
+	// difference would lift every pause within that scope.
+	LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error)
+	// RecordPush puts into the ledger who announced a push, and why.
+	RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error)
+	// RecordChanges puts into the ledger what the caller has changed in a cluster with a kubeconfig of their own.
+	RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error)
+}
+
+// NewOperatorServiceHandler builds an HTTP handler from the service implementation. It returns the
+// path on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewOperatorServiceHandler(svc OperatorServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	operatorServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("OperatorService").Methods()
+	operatorServiceLiftPauseHandler := connect.NewUnaryHandlerSimple(
+		OperatorServiceLiftPauseProcedure,
+		svc.LiftPause,
+		connect.WithSchema(operatorServiceMethods.ByName("LiftPause")),
+		connect.WithHandlerOptions(opts...),
+	)
+	operatorServiceRecordPushHandler := connect.NewUnaryHandlerSimple(
+		OperatorServiceRecordPushProcedure,
+		svc.RecordPush,
+		connect.WithSchema(operatorServiceMethods.ByName("RecordPush")),
+		connect.WithHandlerOptions(opts...),
+	)
+	operatorServiceRecordChangesHandler := connect.NewUnaryHandlerSimple(
+		OperatorServiceRecordChangesProcedure,
+		svc.RecordChanges,
+		connect.WithSchema(operatorServiceMethods.ByName("RecordChanges")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/sexton.v1.OperatorService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case OperatorServiceLiftPauseProcedure:
+			operatorServiceLiftPauseHandler.ServeHTTP(w, r)
+		case OperatorServiceRecordPushProcedure:
+			operatorServiceRecordPushHandler.ServeHTTP(w, r)
+		case OperatorServiceRecordChangesProcedure:
+			operatorServiceRecordChangesHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedOperatorServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedOperatorServiceHandler struct{}
+
+func (UnimplementedOperatorServiceHandler) LiftPause(context.Context, *v1.LiftPauseRequest) (*v1.LiftPauseResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.OperatorService.LiftPause is not implemented"))
+}
+
+func (UnimplementedOperatorServiceHandler) RecordPush(context.Context, *v1.RecordPushRequest) (*v1.RecordPushResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.OperatorService.RecordPush is not implemented"))
+}
+
+func (UnimplementedOperatorServiceHandler) RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.OperatorService.RecordChanges is not implemented"))
 }

@@ -88,6 +88,16 @@ func TestAnOIDCTokenIsRenewedAndKeptForKubectl(t *testing.T) {
 	}
 }
 
+func TestAnOIDCTokenIsRenewedThoughItCannotBeKept(t *testing.T) {
+	s := startSignIn(t)
+	kubeconfig := s.kubeconfig(t, s.oidcUser(idToken(time.Now().Add(-time.Hour))))
+	// Unlike a file's mode, client-go's lock stops root from writing too.
+	if err := os.WriteFile(kubeconfig+".lock", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	expectToken(t, kubeconfig, s.issued)
+}
+
 func TestAnExecPluginGivesTheToken(t *testing.T) {
 	const version = "client.authentication.k8s.io/v1"
 	credential := fmt.Sprintf(`{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": "from-plugin"}}`, version)

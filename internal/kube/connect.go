@@ -61,6 +61,7 @@ func Connect(options Options) (*Cluster, error) {
 	config.UserAgent = "sexton/" + version.String()
 	config.QPS = -1 // the API server's priority and fairness sets the pace
 	config.WarningHandler = rest.NoWarnings{}
+	config.AuthConfigPersister = lenientPersister{config.AuthConfigPersister}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return otelhttp.NewTransport(clockTransport{next, &cluster.clock},
 			otelhttp.WithFilter(func(r *http.Request) bool { return trace.SpanContextFromContext(r.Context()).IsValid() }),

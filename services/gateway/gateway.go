@@ -87,7 +87,7 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	}
 	routes, decoders := http.NewServeMux(), map[string]decoder{pushes.ImagesRoute: plainly(decodeImage), pushes.EventsRoute: plainly(decodeEvents)}
 	for _, sender := range webhook.Senders() {
-		decoders[pushes.WebhooksRoute+sender] = decodeWebhook(sender)
+		decoders[pushes.WebhooksRoute+sender] = g.readWebhook(sender)
 	}
 	for route, decode := range decoders {
 		routes.Handle("POST "+route, otelhttp.NewHandler(g.takePushes(decode), "",

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
 
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/tokens"
@@ -24,6 +26,23 @@ func decodeWebhook(sender string) decoder {
 		return announcement{
 			deliveries: result.Deliveries, ignored: result.Ignored, anyCase: result.AnyCase, validationCode: webhook.ValidationCode(request),
 		}, err
+	}
+}
+
+// readWebhook is decodeWebhook with a line in the log for what is no push, and with each spelling of Gitea's tags.
+func (g *Gateway) readWebhook(sender string) decoder {
+	decode := decodeWebhook(sender)
+	// Each route is paced by itself, so that a busy registry hides neither another's events nor the refusals.
+	remarks := rate.NewLimiter(rate.Every(time.Second), 20)
+	return func(r *http.Request, body []byte) (announcement, error) {
+		said, err := decode(r, body)
+		if said.ignored != "" && remarks.Allow() {
+			g.Log.InfoContext(r.Context(), "a webhook's event is no push", "route", r.URL.Path, "from", r.RemoteAddr, "why", said.ignored)
+		}
+		if said.anyCase {
+			said.deliveries = g.inEverySpelling(r.Context(), said.deliveries)
+		}
+		return said, err
 	}
 }
 

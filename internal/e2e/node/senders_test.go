@@ -145,7 +145,7 @@ func TestAPushToARealGiteaIsAllThatItTakes(t *testing.T) {
 	s.must(gitea.AddWebhook(t.Context(), "http://"+s.sexton.Address+"/v1/webhooks/gitea", "s3cret"))
 	apps := []rig.App{
 		{Namespace: s.namespace, Name: "pulls", Image: gitea.Prefix + "tools/app:dev", Policy: corev1.PullAlways},
-		{Namespace: s.namespace, Name: "keeps", Image: gitea.Prefix + "keeps:dev", Policy: corev1.PullIfNotPresent},
+		{Namespace: s.namespace, Name: "keeps", Image: gitea.Prefix + "keeps:RC1", Policy: corev1.PullIfNotPresent, Refresh: "auto"},
 		{Namespace: s.namespace, Name: "bystander", Image: gitea.Prefix + "app:dev", Policy: corev1.PullAlways},
 	}
 	for _, app := range apps {
@@ -156,15 +156,15 @@ func TestAPushToARealGiteaIsAllThatItTakes(t *testing.T) {
 		s.must(app.Create(t.Context(), machine.Cluster.Client))
 	}
 	s.awaitPrinted("v1", apps...)
-	s.optInBetweenPushes(apps...)
+	s.optInBetweenPushes(apps[0], apps[2]) // keeps opted in before them, and there has been no push in its spelling
 
-	// Gitea tells no digest, so the pin shows that the look-up works too.
+	// Gitea tells no digest, so the pin shows that the look-up works too. It tells of RC1 as rc1, which makes two pushes.
 	for _, app := range apps[:2] {
 		s.must(gitea.Push(t.Context(), app.Image, "v2"))
 	}
 	s.awaitPrinted("v2", apps[:2]...)
 	s.awaitLedger("rollout done SEXTON_TOKEN", "pin done SEXTON_TOKEN", "refresh done SEXTON_TOKEN", "refresh done SEXTON_TOKEN")
-	if s.awaitPushes(5) != 5 || strings.Contains(s.sexton.Log(), "did not take a push") {
+	if s.awaitPushes(6) != 6 || strings.Contains(s.sexton.Log(), "did not take a push") {
 		t.Error("a platform's manifest was taken for a push, or an event was refused")
 	}
 }

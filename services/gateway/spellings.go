@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/imagename"
+	"github.com/sexton-dev/sexton/internal/pushes"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	// spellingPatience leaves time to store the push, since Gitea waits 5 s and does not try again.
+	spellingPatience = 2 * time.Second
+	maxSpellings     = 16
+)
+
+// inEverySpelling adds a delivery for each other case in which opted-in workloads write a pushed tag. It is for a
+// registry that does not tell tags apart by case: for any other, app:RC1 and app:rc1 are two images.
+func (g *Gateway) inEverySpelling(ctx context.Context, deliveries []pushes.Delivery) []pushes.Delivery {
+	all := slices.Clone(deliveries)
+	for _, delivery := range deliveries {
+		for _, image := range g.otherSpellings(ctx, delivery.Push.GetImage()) {
+			push := proto.CloneOf(delivery.Push)
+			push.Image = image
+			all = append(all, pushes.Delivery{Push: push, SenderID: delivery.SenderID})
+		}
+	}
+	return all
+}
+
+func (g *Gateway) otherSpellings(ctx context.Context, image string) (others []string) {
+	repository := imagename.Repository(image)
+	if tag := image[len(repository):]; tag == strings.ToUpper(tag) {
+		return nil // it has no letters
+	}
+	ctx, cancel := context.WithTimeout(ctx, spellingPatience)
+	defer cancel()
+	err := bus.Scan(ctx, g.Bus, bus.Cases(""), func(stored *pb.Case) {
+		for _, track := range stored.GetRefresh().GetTracks() {
+			for _, name := range track.GetNames() {
+				spelled := repository + name[len(imagename.Repository(name)):]
+				isNew := spelled != image && !slices.Contains(others, spelled) && len(others) < maxSpellings
+				if isNew && imagename.Same(strings.ToLower(name), image) {
+					others = append(others, spelled)
+				}
+			}
+		}
+	})
+	if err != nil {
+		g.Log.WarnContext(ctx, "a push may miss workloads that write its tag with capitals", "image", image, "error", err)
+	}
+	return others
+}

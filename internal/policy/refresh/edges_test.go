@@ -233,3 +233,11 @@ func TestAPodThatWasSparedIsReplacedOnceItIsNoLongerProtected(t *testing.T) {
 	w.settle()
 	w.expect(a, "evict evict", "done Refreshed")
 }
+
+func TestAPushUnderAnotherNameOfTheRegistryCounts(t *testing.T) {
+	a := &app{annotation: "auto", edit: func(spec *pb.Workload) { spec.Containers[0].Tag = "registry.test:443/web:dev" }}
+	w := newWorld(t, a)
+	push := w.push(2, nil)
+	w.settle()
+	w.expectProgress(push, "ready Refreshed")
+}

@@ -168,12 +168,12 @@ func (a affected) key(key *pb.CaseKey) {
 func (a affected) tag(image string) {
 	// Each rule's aliases on their own too, since another rule's may claim the same mirror.
 	var all []rules.Alias
-	names := []string{image}
+	var names []string
 	for _, rule := range a.cluster.Rules.Refresh {
 		all = append(all, rule.Aliases...)
-		names = append(names, rules.Spellings(rule.Aliases, image)...)
+		names = append(names, spellings(rule.Aliases, image)...)
 	}
-	names = append(names, rules.Spellings(all, image)...)
+	names = append(names, spellings(all, image)...)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		a.all(a.cluster.Using(name))

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/pushes"
@@ -50,7 +51,7 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 	}
 	u := useNamed(w.uses(), push.GetImage())
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
-		return slices.Contains(t.GetNames(), push.GetImage())
+		return hasName(t.GetNames(), push.GetImage())
 	})
 	switch {
 	case i >= 0 && i < len(stored.GetStandings()):
@@ -91,13 +92,13 @@ var (
 func (w *Workload) hasUnexplainedDigest(push *pb.Push) bool {
 	return slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
 		return slices.ContainsFunc(pod.GetPod().GetContainers(), func(c *pb.Container) bool {
-			return c.GetTag() == push.GetImage() && !followsTag(c) && w.inTemplate(c) == nil
+			return imagename.Same(c.GetTag(), push.GetImage()) && !followsTag(c) && w.inTemplate(c) == nil
 		})
 	})
 }
 
 func namesTag(containers []*pb.Container, push *pb.Push) bool {
-	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return c.GetTag() == push.GetImage() })
+	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return imagename.Same(c.GetTag(), push.GetImage()) })
 }
 
 func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {

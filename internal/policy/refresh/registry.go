@@ -128,7 +128,7 @@ func (d *decision) consult(t *track) {
 
 // askAboutLate has the registry asked about a delivery that was ignored for its date, since a clock may be to blame.
 func (d *decision) askAboutLate(t *track) {
-	for _, name := range t.use.names {
+	for _, name := range withSynonyms(t.use.names...) {
 		late := d.cluster.View.Tag(name).GetLate()
 		if late != nil && pushes.Covers(late, d.cluster.Name) && !optedInAfter(t, late) {
 			d.ask(&pb.TagWatch{Image: name})

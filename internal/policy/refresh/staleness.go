@@ -29,7 +29,7 @@ type arrival struct {
 // currentPush returns the last push under any of a tag's names. Its Push is nil if there has been none.
 func currentPush(cluster *view.Cluster, names []string) arrival {
 	var a arrival
-	for _, name := range names {
+	for _, name := range withSynonyms(names...) {
 		tag := cluster.View.Tag(name)
 		if push := pushes.Current(tag, cluster.Name); push != nil && (a.Push == nil || newer(push, a.Push)) {
 			a.Push = push

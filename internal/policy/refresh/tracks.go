@@ -61,7 +61,7 @@ func useOf(uses []*use, t *pb.Track) *use {
 }
 
 func useNamed(uses []*use, name string) *use {
-	if i := slices.IndexFunc(uses, func(u *use) bool { return slices.Contains(u.names, name) }); i >= 0 {
+	if i := slices.IndexFunc(uses, func(u *use) bool { return hasName(u.names, name) }); i >= 0 {
 		return uses[i]
 	}
 	return nil
@@ -138,7 +138,7 @@ func (d *decision) dateOptIn(t *track, push *pb.Push) (before bool) {
 	switch {
 	case !t.stored:
 		return false
-	case !slices.Contains(t.Names, push.GetImage()): // A new alias is an opt-in to that name.
+	case !hasName(t.Names, push.GetImage()): // A new alias is an opt-in to that name.
 		t.OptedIn = timestamppb.New(later(t.GetOptedIn().AsTime(), d.aliasesChanged()))
 		return false
 	default:

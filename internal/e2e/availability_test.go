@@ -29,7 +29,8 @@ func TestEachReplacementIsAvailableBeforeTheNextPodGoesAndBeforeTheVerdict(t *te
 		rig.App{Name: "pinned", Kind: "StatefulSet", Replicas: 2, OnDelete: true, Refresh: "auto", Policy: cached},
 		rig.App{Name: "rolled", Kind: "StatefulSet", Replicas: 2, Refresh: "auto"},
 	)
-	s.kubectl("", "patch", "statefulsets", "evicted", "pinned", "rolled", "--patch", fmt.Sprintf(`{"spec": {"minReadySeconds": %d}}`, minReady/time.Second))
+	patch := fmt.Sprintf(`{"spec": {"minReadySeconds": %d}}`, minReady/time.Second)
+	s.kubectl("", "patch", "statefulsets", "evicted", "pinned", "rolled", "--patch", patch)
 	s.kubectl("", "wait", "statefulsets", "--all", "--for", "jsonpath={.status.observedGeneration}=2")
 	s.eventually(func() error {
 		for _, app := range apps {

@@ -71,7 +71,8 @@ func (s *scene) admitDigests(digest *atomic.Pointer[string]) {
 			replace("initContainers", i, strings.TrimSuffix(container.Image, ":dev"))
 		}
 		review.Response = &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte("[" + strings.Join(steps, ",") + "]"),
+			UID: review.Request.UID, Allowed: true,
+			PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte("[" + strings.Join(steps, ",") + "]"),
 		}
 		_ = json.NewEncoder(w).Encode(review) // The API server reports a broken answer.
 	}))
@@ -81,7 +82,8 @@ func (s *scene) admitDigests(digest *atomic.Pointer[string]) {
 	s.kubectl(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
 		name: digests.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
 		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
-		rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}], }`, s.ns, server.URL, authority), "create", "-f", "-")
+		rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]}`,
+		s.ns, server.URL, authority), "create", "-f", "-")
 	s.Cleanup(func() {
 		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", "mutatingwebhookconfiguration", s.ns)
 	})
@@ -106,7 +108,10 @@ func TestPodsToWhichAdmissionAddsADigestAreRefreshed(t *testing.T) {
 			meta.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 		}},
 	)
-	decoys := s.deployAll(rig.App{Name: "userpin", Image: s.image + "@" + *admitted.Load()}, rig.App{Name: "custom", Kind: "ReplicationController"})
+	decoys := s.deployAll(
+		rig.App{Name: "userpin", Image: s.image + "@" + *admitted.Load()},
+		rig.App{Name: "custom", Kind: "ReplicationController"},
+	)
 
 	admitted.Store(new(s.push(s.image, "v2")))
 	s.ship("v2", 0, "3 workloads ready … userpin in sandbox: PinnedByUser … custom in sandbox: PinnedByUser", "--timeout", "60s")
@@ -171,6 +176,8 @@ func TestAWrongClockLosesNoPush(t *testing.T) {
 	s.must(bus.Update(t.Context(), store, &pb.Tag{Image: s.image}, func(*pb.Tag) proto.Message {
 		return &pb.Tag{Image: s.image, Pushes: []*pb.Push{push}}
 	}))
+	s.awaitStory("refresh web skipped AlreadyCurrent")
+	s.awaitIdle() // A push that its look-up contradicts would make no other late.
 	s.ship("v2", 0, "accepted … Refreshed")
 	s.expectBuild("v2", web)
 

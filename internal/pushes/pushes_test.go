@@ -88,7 +88,8 @@ func TestAPushThatAFastClockStoredMakesNoOtherLate(t *testing.T) {
 }
 
 func TestADateIsCorrectedOnlyForAClockThatIsPlainlyOff(t *testing.T) {
-	for behind, want := range map[time.Duration]time.Duration{time.Hour: -time.Minute, -time.Hour: -time.Minute, time.Second: -61 * time.Second} {
+	cases := map[time.Duration]time.Duration{time.Hour: -time.Minute, -time.Hour: -time.Minute, time.Second: -61 * time.Second}
+	for behind, want := range cases {
 		sent := start.Add(-behind)
 		push := &pb.Push{Dated: timestamppb.New(sent.Add(-time.Minute))}
 		pushes.CorrectDate(push, sent, start)

@@ -199,7 +199,8 @@ func (p *Planner) lookUp(ctx context.Context, image string, before *pb.Tag, want
 		return 0, err
 	}
 	if news != nil {
-		p.Log.InfoContext(ctx, "a look-up found a push", "image", image, "digest", news.GetDigest(), "cause", news.GetId(), "baseline", news.GetBaseline())
+		p.Log.InfoContext(ctx, "a look-up found a push",
+			"image", image, "digest", news.GetDigest(), "cause", news.GetId(), "baseline", news.GetBaseline())
 	}
 	_, revision, err := bus.Get(ctx, p.Bus, &pb.Tag{Image: image})
 	return revision, err

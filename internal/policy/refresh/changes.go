@@ -114,7 +114,9 @@ func (d *decision) takeChange(t *track, news change) {
 		if !d.now.Before(d.memory.GetLastStarted().AsTime().Add(2 * max(t.use.limits().cooldown, t.use.limits().debounce))) {
 			streak = 0
 		}
-		t.Track = &pb.Track{Image: configTrack, OptedIn: t.GetOptedIn(), Sources: t.GetSources(), FirstChange: timestamppb.New(d.now), Streak: streak}
+		t.Track = &pb.Track{
+			Image: configTrack, OptedIn: t.GetOptedIn(), Sources: t.GetSources(), FirstChange: timestamppb.New(d.now), Streak: streak,
+		}
 		t.standing = &pb.Standing{}
 	}
 	push.Changes = append(push.Changes[max(0, len(push.Changes)+1-namedChanges):], news.source)

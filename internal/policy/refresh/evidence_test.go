@@ -40,7 +40,7 @@ func TestAnotherDigestOfTheSameImageCountsOnlyOnTheRegistrysWord(t *testing.T) {
 		"rolled":         {app{annotation: "auto"}, true, false, "rollout", "done Refreshed", "2 of 2"},
 		"evicted":        {app{annotation: "evict"}, true, false, "evict", "done Refreshed", "2 of 2"},
 		"cannot be done": {app{annotation: "auto", pullPolicy: cached, gitOps: "Flux"}, true, false, "", "skipped AlreadyCurrent", "already run"},
-		"no answer":      {app{annotation: "auto"}, true, true, "rollout", "failed StillStale", "may be the same image under another digest, but it is down"},
+		"no answer":      {app{annotation: "auto"}, true, true, "rollout", "failed StillStale", "another digest, but it is down"},
 		"not asked":      {app{annotation: "auto"}, false, false, "rollout", "failed StillStale", "no registry was asked"},
 		"pinned unasked": {app{annotation: "pin"}, false, false, "pin", "done Refreshed", "2 of 2"},
 	} {
@@ -159,7 +159,8 @@ func TestADigestFromAdmissionIsToldFromAPinByTheTemplate(t *testing.T) {
 }
 
 func TestAStandingSaysWhatThePodsDoAtPresent(t *testing.T) {
-	for build, standings := range map[int][2]string{1: {"skipped NotReady", "skipped AlreadyCurrent"}, 2: {"done Refreshed", "done Refreshed"}} {
+	cases := map[int][2]string{1: {"skipped NotReady", "skipped AlreadyCurrent"}, 2: {"done Refreshed", "done Refreshed"}}
+	for build, standings := range cases {
 		a := &app{annotation: "auto"}
 		w := newWorld(t, a)
 		w.push(build, nil)

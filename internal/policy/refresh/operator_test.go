@@ -46,7 +46,9 @@ type subject struct {
 }
 
 func newOperator(w *world) *operator {
-	o := &operator{world: w, refused: map[subject]bool{}, approved: map[subject]string{}, accepted: map[string]bool{}, writes: map[string]int{}}
+	o := &operator{
+		world: w, refused: map[subject]bool{}, approved: map[subject]string{}, accepted: map[string]bool{}, writes: map[string]int{},
+	}
 	w.beforeWrite = o.judge
 	return o
 }

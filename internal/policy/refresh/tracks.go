@@ -119,7 +119,8 @@ func (d *decision) followPush(t *track) {
 		push := proto.CloneOf(t.arrival.Push)
 		push.ClusterTime = timestamppb.New(d.datePush(push, afterOptIn))
 		t.Track = &pb.Track{
-			Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: push, Seen: timestamppb.New(d.now), Refused: t.GetRefused(), PollTypo: t.GetPollTypo(),
+			Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: push, Seen: timestamppb.New(d.now),
+			Refused: t.GetRefused(), PollTypo: t.GetPollTypo(),
 		}
 		t.standing = &pb.Standing{}
 	}

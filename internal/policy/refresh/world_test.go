@@ -278,8 +278,10 @@ func (w *world) appOf(uid string) *app {
 
 func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 	live := &refresh.Workload{
-		Surroundings: policy.Surroundings{Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now},
-		Ref:          a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
+		Surroundings: policy.Surroundings{
+			Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now,
+		},
+		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
 	}
 	if w.rule != nil {
 		live.Rules = []*rules.Refresh{rules.CompileRefresh(w.rule)}

@@ -189,8 +189,7 @@ func (n Needs) refresh(c *Cluster) {
 				continue
 			}
 			in.need("delete", known(kinds.Pod)...)
-			in.subresource = "eviction"
-			in.need("create", known(kinds.Pod)...)
+			in.toEvict()
 		}
 	}
 }

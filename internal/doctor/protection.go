@@ -16,7 +16,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A worker does without the rights in this file. It then misses some wishes to keep an object, so they are warned of.
+// A worker does without most rights in this file. It then misses some wishes to keep an object, so they are warned of.
 
 // reportedAtMost is how many objects with misspelt keys get a finding of their own.
 const reportedAtMost = 20
@@ -27,6 +27,7 @@ var usualParents = map[string][]kinds.Kind{
 	kinds.ReplicaSet: known(kinds.Deployment),
 	kinds.Job:        {kinds.CronJobKind},
 	kinds.Claim:      known(kinds.StatefulSet, kinds.Pod),
+	kinds.Volume:     {kinds.ClaimKind},
 	kinds.Endpoints:  {kinds.ServiceKind},
 }
 
@@ -65,9 +66,7 @@ func (s scope) toDelete(c *Cluster, ruleKind string, deleted ...kinds.Kind) {
 	s.need("get delete", deleted...)
 	s.toUndo(deleted...)
 	if hasKind(deleted, kinds.Pod) {
-		eviction := s
-		eviction.subresource = "eviction"
-		eviction.need("create", known(kinds.Pod)...)
+		s.toEvict()
 	}
 	s.onlyIf = "a protected parent is to keep its children"
 	s.need("get", slices.DeleteFunc(c.ancestorsOf(deleted), isSecret)...)
@@ -84,6 +83,20 @@ func (s scope) toDelete(c *Cluster, ruleKind string, deleted ...kinds.Kind) {
 		}
 	}
 	s.need("list", searched...)
+	if hasKind(deleted, kinds.Claim) || hasKind(deleted, kinds.Namespace) {
+		s.need("get list", kinds.VolumeKind)
+	}
+}
+
+// toEvict adds the right to evict pods, and those to give back the disruption of an eviction that ended in a conflict.
+func (s scope) toEvict() {
+	s.subresource = "eviction"
+	s.need("create", known(kinds.Pod)...)
+	budget := kinds.Kind{APIVersion: "policy/v1", Name: "PodDisruptionBudget"}
+	s.subresource, s.onlyIf = "", "an eviction that ends in a conflict is to cost its disruption budget nothing"
+	s.need("list", budget)
+	s.subresource = "status"
+	s.need("patch", budget)
 }
 
 // isSecret tells the kind that is never asked for, since the right to read its metadata gives its contents too.

@@ -84,7 +84,8 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 		}
 	}
 	want := []string{
-		"deleter create pods/eviction", "deleter delete pods", "restarter patch daemonsets", "restarter patch deployments", "restarter patch statefulsets",
+		"deleter create pods/eviction", "deleter delete pods", "deleter patch poddisruptionbudgets/status",
+		"restarter patch daemonsets", "restarter patch deployments", "restarter patch statefulsets",
 		"watcher create events", "watcher patch events",
 	}
 	if slices.Sort(writes); !slices.Equal(writes, want) {

@@ -68,11 +68,18 @@ func TestAParentsWishKeepsItsChildren(t *testing.T) {
 	s.awaitGone(plain)
 	s.awaitStory("delete disk done Expired")
 	s.expectNoWriteTo("db", "archive", "lease", "mounted", "child")
-	s.awaitStory("delete data skipped Protected", "delete tape skipped Protected", "delete mounted waiting InUse", "delete child waiting Protected")
+	s.awaitStory("delete data skipped Protected", "delete tape skipped Protected",
+		"delete mounted waiting InUse", "delete child waiting Protected")
 	s.cli(0, "what it belongs to is kept: StatefulSet "+s.ns+"/db is annotated sexton.dev/protect", "why", "pvc/data-db-7", "-n", s.ns)
 	s.cli(0, "sexton.dev/ttl of 30d on its parent StatefulSet", "why", "pod/lease-0", "-n", s.ns)
 	s.planOf(0, "Widget "+s.ns+"/widget is annotated … deletes, and covers every namespace", "ExpiryRule", rule)
 	s.expectNoWriteTo("db", "archive", "lease", "mounted", "child")
+
+	s.deploy(rig.App{Name: "worker", Kind: "Pod", Refresh: "evict", Edit: func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
+		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(widget, widget.GroupVersionKind())}
+	}})
+	s.announce("v2", nil)
+	s.awaitStory("evict worker waiting Protected")
 
 	widget.patch("{metadata: {annotations: null}}")
 	s.kubectl("", "annotate", "statefulset/archive", "sexton.dev/ttl-")
@@ -89,7 +96,9 @@ func TestALabelKeepsAndNeverCausesAWrite(t *testing.T) {
 		s.configMap("later", overdueMark+", labels: {sexton.dev/expires: '2099-01-01'}"),
 		s.configMap("sooner", "labels: {sexton.dev/expires: '2020-01-01'}"),
 	}
-	for i, mark := range []string{"label sexton.dev/protect=true", "label sexton.dev/ttl=forever", "annotate sexton.dev/ttl=forever", "label sexton.dev/paused=true"} {
+	for i, mark := range []string{
+		"label sexton.dev/protect=true", "label sexton.dev/ttl=forever", "annotate sexton.dev/ttl=forever", "label sexton.dev/paused=true",
+	} {
 		namespace := s.neighbour(fmt.Sprint(i))
 		verb, pair, _ := strings.Cut(mark, " ")
 		s.kubectl("", verb, "namespace", namespace, pair)
@@ -136,33 +145,43 @@ func TestAMisspeltKeyKeepsAndIsNamed(t *testing.T) {
 func TestADeleteThatWouldTakeWhatIsProtectedAlongIsHeld(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
-	s.run(s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds+",configmaps,persistentvolumeclaims,widgets",
-		"delete namespaces,deployments,widgets", "create,patch events"))
+	relics := rig.CRD{Group: s.ns + ".example.com", Kind: "Relic"}
+	s.install(relics)
+	s.create(relics.Group+"/v1/Relic", "relic", protectMark, "")
+	s.kubectl("", "annotate", "crd", relics.Name(), "sexton.dev/expires=2020-01-01")
+	s.run(s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds+",configmaps,pvc,pv,widgets,crds,"+relics.Name(),
+		"delete namespaces,deployments,widgets,configmaps,crds", "create,patch events"))
 	full, empty := s.create("Namespace", s.ns+"-full", overdueMark, ""), s.create("Namespace", s.ns+"-empty", overdueMark, "")
 	s.configMap("precious", protectMark+", namespace: "+full.GetName())
-	s.create("PersistentVolumeClaim", "data", "namespace: "+full.GetName(), claimSpec)
+	claim := s.create("PersistentVolumeClaim", "data", "namespace: "+full.GetName(), claimSpec)
+	s.kubectl(fmt.Sprintf("{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk, %s}, spec: {accessModes: [ReadWriteOnce], "+
+		"capacity: {storage: 1Mi}, persistentVolumeReclaimPolicy: Delete, csi: {driver: none, volumeHandle: disk}, claimRef: %s}}",
+		protectMark, claim.ref("namespace: "+full.GetName())), "create", "-f", "-")
 	widget := s.create("Widget", "widget", overdueMark, "")
 	s.configMap("owned", protectMark+", ownerReferences: ["+widget.ref()+"]")
 	web := s.deploy(rig.App{Name: "web"})
 	s.kubectl("", "annotate", "pod", s.pods(web)[0].Name, "sexton.dev/protect=true")
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/expires=2020-01-01")
-	rule := "{mode: Enforce, namespaces: ['" + s.ns + "*'], kinds: [{apiVersion: v1, kind: Namespace}, {apiVersion: apps/v1, kind: Deployment}, " +
-		"{apiVersion: example.com/v1, kind: Widget}]}"
+	const rule = "{mode: Enforce, kinds: [{apiVersion: v1, kind: Namespace}, {apiVersion: apps/v1, kind: Deployment}, " +
+		"{apiVersion: example.com/v1, kind: Widget}, {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}]}"
 	s.ruleOfKind("ExpiryRule", s.ns, rule)
+	anchor := s.create("ConfigMap", "gone-anchor", "labels: {shipper-release: gone}", "data: {InstallationTargetUID: former}")
+	s.configMap("installed", protectMark+", ownerReferences: ["+anchor.ref()+"]")
+	s.anchorRule("owner: {apiVersion: example.com/v1, kind: Widget, nameLabel: shipper-release}")
 	s.awaitValue("whether the empty namespace goes", "true", func() string { return fmt.Sprint(isGoing(empty)) })
-	s.awaitValue("what is held", "3", func() string {
+	s.awaitValue("what is held", "5", func() string {
 		s.expectUntouched(full, widget)
 		return fmt.Sprint(len(slices.DeleteFunc(s.entries("queue"), func(entry rig.Entry) bool { return entry.Result != "held" })))
 	})
-	s.awaitStory("delete widget held ProtectedContents", "delete web held ProtectedContents")
-	s.awaitOutput("ConfigMap "+full.GetName()+"/precious is annotated sexton.dev/protect", "queue")
-	s.planOf(0, "ProtectedContents … With Namespace "+full.GetName()+" would go: PersistentVolumeClaim (1: data … may not list … secrets",
-		"ExpiryRule", rule)
+	s.awaitStory("delete widget held ProtectedContents", "delete web held ProtectedContents", "delete gone held ProtectedContents")
+	s.awaitOutput("ConfigMap "+full.GetName()+"/precious is annotated sexton.dev/protect; PersistentVolume disk is", "queue")
+	s.planOf(0, "ProtectedContents … With Namespace "+full.GetName()+" would go: PersistentVolumeClaim (1: data … "+
+		"may not list … secrets", "ExpiryRule", rule)
 	s.cli(1, "cannot see whether a delete takes protected objects of these kinds along … secrets", "doctor")
 	s.expectUntouched(full, widget)
 
-	s.cli(0, "Approved 3 actions", "approve", "--rule", s.ns)
-	s.awaitGone(widget)
+	s.cli(0, "Approved 5 actions", "approve", "--rule", s.ns)
+	s.awaitGone(widget, anchor)
 	s.awaitValue("whether the namespace goes", "true", func() string { return fmt.Sprint(isGoing(full)) })
 }
 
@@ -245,8 +264,9 @@ func TestACurrentIDThatNothingEverCarriedReapsNothingUnasked(t *testing.T) {
 	s := running(t)
 	source := s.create("ConfigMap", "instance", "", "data: {id: one}")
 	live := s.stamped("Service", "live", "one")
-	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s], selector: {matchLabels: {executorType: poolmgr}}, "+
-		"instance: {key: executorInstanceId, spareNewer: true, current: {configMapKeyRef: {namespace: %[1]s, name: instance, key: id}}}}", s.ns))
+	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s], "+
+		"selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, spareNewer: true, "+
+		"current: {configMapKeyRef: {namespace: %[1]s, name: instance, key: id}}}}", s.ns))
 	s.awaitRuleStatus("reaprule/"+s.ns, readiness, "True")
 	source.patch("{data: {id: tow}}")
 	s.awaitValue("the ledger", "delete live held UnknownOrder", func() string {

@@ -18,7 +18,13 @@ import (
 func contentsOf(ctx context.Context, reader *live.Reader, under []*rules.Common, target *pb.Object) (policy.Contents, error) {
 	switch kinds.KeyOf(target.GetRef()) {
 	case kinds.Namespace:
-		return namespaceContents(ctx, reader, under, target)
+		found, err := namespaceContents(ctx, reader, under, target)
+		if err != nil {
+			return found, err
+		}
+		return withVolumes(ctx, reader, under, found, found.Objects)
+	case kinds.Claim:
+		return withVolumes(ctx, reader, under, policy.Contents{Wishes: map[string]*ledger.Verdict{}}, []*pb.Object{target})
 	case kinds.CRD:
 		return customResources(ctx, reader, under, target.GetRef().GetName())
 	default:
@@ -45,6 +51,34 @@ func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.
 		}
 	}
 	return found, err
+}
+
+// withVolumes adds the PersistentVolumes that ask to stay, and whose data would go with a claim among some objects.
+func withVolumes(ctx context.Context, reader *live.Reader, under []*rules.Common, found policy.Contents, going []*pb.Object,
+) (policy.Contents, error) {
+	if !slices.ContainsFunc(going, func(object *pb.Object) bool { return kinds.KeyOf(object.GetRef()) == kinds.Claim }) {
+		return found, nil
+	}
+	volumes, err := reader.Search(ctx, []kinds.Kind{kinds.VolumeKind}, "", "")
+	if err != nil {
+		return found, err
+	}
+	found.Forbidden, found.Unanswered = append(found.Forbidden, volumes.Forbidden...), append(found.Unanswered, volumes.Unanswered...)
+	for _, volume := range volumes.Objects {
+		wish := policy.AsksToOutlast(under, false, volume)
+		if wish == nil {
+			continue
+		}
+		binding, err := reader.BindingOf(ctx, volume.GetRef())
+		if err != nil {
+			return found, err
+		}
+		isItsClaim := func(object *pb.Object) bool { return object.GetRef().GetUid() == binding.Claim.GetUid() }
+		if binding.Reclaims && slices.ContainsFunc(going, isItsClaim) {
+			found.Wishes[volume.GetRef().GetUid()] = wish
+		}
+	}
+	return found, nil
 }
 
 // customResources finds the objects of a CRD. Those in a protected namespace ask to stay too.

@@ -41,6 +41,15 @@ func (r *Reader) parents(ctx context.Context, child *Object, fields []fieldpath.
 	if err != nil {
 		return nil, err
 	}
+	if ref := child.Fact().GetRef(); kinds.KeyOf(ref) == kinds.Volume {
+		binding, err := r.BindingOf(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if binding.Claim != nil {
+			owners = append(owners, binding.Claim)
+		}
+	}
 	var parents []*Object
 	for _, ref := range slices.Concat(owners[:min(len(owners), policy.MaxAncestors)], policy.NamedParents(child.Fact().GetRef())) {
 		parent, err := r.readIfAllowed(ctx, ref, fields)

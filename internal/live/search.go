@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/fieldpath"
@@ -17,8 +18,12 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// listsAtOnce bounds the calls of one search.
-const listsAtOnce = 8
+const (
+	// listsAtOnce bounds the calls of one search.
+	listsAtOnce = 8
+	// wholePage is larger than a watcher's, since ListWhole keeps every page in any case.
+	wholePage = 250
+)
 
 // Stored returns the kinds whose objects can be listed and deleted, and the API versions that did not answer.
 func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
@@ -71,17 +76,22 @@ func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace, podS
 func (r *Reader) ListWhole(ctx context.Context, resource kube.Resource, namespace string) ([]*Object, error) {
 	resource.Whole = true
 	return r.wholeLists.Get(readKey(resource, nil, namespace, ""), r.after, func() (objects []*Object, err error) {
-		_, err = r.cluster.List(ctx, resource, namespace, "", func(page []runtime.Object) error {
+		options := metav1.ListOptions{Limit: wholePage}
+		for more := true; more; more = options.Continue != "" {
+			page, list, err := r.cluster.Page(ctx, resource, namespace, options)
+			if err != nil {
+				return nil, err
+			}
 			for _, read := range page {
 				object, err := r.object(resource, nil, read)
 				if err != nil {
-					return err
+					return nil, err
 				}
 				objects = append(objects, object)
 			}
-			return nil
-		})
-		return objects, err
+			options.Continue = list.GetContinue()
+		}
+		return objects, nil
 	})
 }
 

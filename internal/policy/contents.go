@@ -54,8 +54,8 @@ func SearchFor(ruleKind string, kind kinds.Kind) Search {
 // NeedsLiveReads reports whether there may be more to say against deleting an object than the view shows.
 func NeedsLiveReads(cluster *view.Cluster, ruleKind string, object *pb.Object) bool {
 	ref := object.GetRef()
-	key := kinds.KeyOf(ref)
-	if slices.Contains([]string{kinds.Claim, kinds.Endpoints, kinds.CRD}, key) || !SearchFor(ruleKind, kinds.Of(ref)).IsEmpty() {
+	key, tiedByName := kinds.KeyOf(ref), []string{kinds.Claim, kinds.Volume, kinds.Endpoints, kinds.CRD}
+	if slices.Contains(tiedByName, key) || !SearchFor(ruleKind, kinds.Of(ref)).IsEmpty() {
 		return true
 	}
 	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {

@@ -129,7 +129,8 @@ func foreverForAnyTool(object *pb.Object) *ledger.Verdict {
 	_, hasTTL := object.GetAnnotations()[annotation.TTL]
 	_, hasEnd := object.GetAnnotations()[annotation.Expires]
 	if janitor.Marked && !janitor.Refused && janitor.End.IsZero() && !hasTTL && !hasEnd {
-		return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated never to expire, for kube-janitor", ledger.Describe(object.GetRef()))
+		return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated never to expire, for kube-janitor",
+			ledger.Describe(object.GetRef()))
 	}
 	return Forever(object)
 }

@@ -75,8 +75,8 @@ func (s *sweep) stays(ctx context.Context, ref *pb.Ref) (bool, error) {
 	return !slices.ContainsFunc(ancestors, func(parent *pb.Object) bool { return s.goesToo(parent.GetRef()) }), err
 }
 
-// otherInventories returns the entries of the other owners in the namespace, by what they name. There are none if
-// Sexton may not list the owners.
+// otherInventories returns the entries of the owners that stay in the namespace, by what they name. There are none
+// if Sexton may not list the owners.
 func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalizer.Entry, error) {
 	if s.others != nil {
 		return s.others, nil
@@ -88,7 +88,7 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 	}
 	others := map[listedName][]finalizer.Entry{}
 	for _, owner := range owners {
-		if s.goesToo(owner.Fact().GetRef()) {
+		if !finalizer.Wants(owner.Fact()) || s.goesToo(owner.Fact().GetRef()) {
 			continue
 		}
 		content, err := owner.Content()

@@ -12,7 +12,7 @@ What each service may do, as YAML: the verbs for each resource, `everywhere` and
 {{- $custom := $grants.parents | default list }}
 {{- $contents := $grants.contents | default list }}
 {{- /* A worker reads these to hear the wish of a target's parent, and of what a delete would take along. */}}
-{{- $parents := concat $workloads (list "pods" "services" "jobs.batch" "cronjobs.batch") $custom }}
+{{- $parents := concat $workloads (list "pods" "persistentvolumeclaims" "services" "jobs.batch" "cronjobs.batch") $custom }}
 watcher:
   everywhere:
     - {verbs: [list, watch], of: {{ concat $grants.expiry.kinds ($grants.reload | ternary (list "configmaps") list) (.Values.watchSecrets | ternary (list "secrets") list) | toJson }}}
@@ -36,15 +36,19 @@ deleter:
     - {verbs: [get], of: [namespaces]}
     - {verbs: [list], of: [refreshrules.sexton.dev, anchorrules.sexton.dev, reaprules.sexton.dev, expiryrules.sexton.dev]}
     - {verbs: [get], of: {{ toJson $grants.reap.currentId }}}
+    {{- if or (has "persistentvolumeclaims" $deleted) (has "namespaces" $deleted) }}
+    - {verbs: [get, list], of: [persistentvolumes]}
+    {{- end }}
   scope:
     {{- if $grants.refresh }}
     - {verbs: [get], of: {{ concat $workloads $custom | toJson }}}
     - {verbs: [get, list, delete], of: [pods]}
-    - {verbs: [create], of: [pods], subresource: eviction}
     {{- end }}
     - {verbs: [get, delete], of: {{ toJson $deleted }}}
-    {{- if has "pods" $deleted }}
+    {{- if or $grants.refresh (has "pods" $deleted) }}
     - {verbs: [create], of: [pods], subresource: eviction}
+    - {verbs: [list], of: [poddisruptionbudgets.policy]}
+    - {verbs: [patch], of: [poddisruptionbudgets.policy], subresource: status}
     {{- end }}
     {{- if $deleted }}
     - {verbs: [get], of: {{ toJson $parents }}}
@@ -66,12 +70,17 @@ finalizer:
   everywhere:
     - {verbs: [get], of: [namespaces]}
     - {verbs: [list], of: [finalizerrules.sexton.dev]}
+    {{- if or (has "persistentvolumeclaims" $grants.finalizer.inventory) (has "namespaces" $grants.finalizer.inventory) }}
+    - {verbs: [get, list], of: [persistentvolumes]}
+    {{- end }}
   scope:
     - {verbs: [get, patch], of: {{ toJson $grants.finalizer.owners }}}
     - {verbs: [list], of: {{ without $grants.finalizer.owners "secrets" | toJson }}}
     - {verbs: [get, delete], of: {{ toJson $grants.finalizer.inventory }}}
     {{- if has "pods" $grants.finalizer.inventory }}
     - {verbs: [create], of: [pods], subresource: eviction}
+    - {verbs: [list], of: [poddisruptionbudgets.policy]}
+    - {verbs: [patch], of: [poddisruptionbudgets.policy], subresource: status}
     {{- end }}
     {{- if $grants.finalizer.inventory }}
     - {verbs: [get], of: {{ toJson $parents }}}

@@ -104,7 +104,10 @@ func selectorReport(cluster *view.Cluster, owner *pb.Object, surroundings policy
 // Affected implements policy.Job.
 func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
 	r := reach{cluster, touch}
-	policy.Reach{Cluster: cluster, Job: jobName, RuleKind: rules.AdoptionKind, Touch: touch, Object: r.object, Dependents: r.children, Descendant: r.children}.Of(record)
+	policy.Reach{
+		Cluster: cluster, Job: jobName, RuleKind: rules.AdoptionKind, Touch: touch,
+		Object: r.object, Dependents: r.children, Descendant: r.children,
+	}.Of(record)
 }
 
 // Candidates implements policy.Job.

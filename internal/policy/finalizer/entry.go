@@ -108,10 +108,14 @@ func OwnedByAnother(owner *pb.Ref) *ledger.Verdict {
 	return ledger.Say(ledger.Skipped, ledger.NotOwned, "an owner reference gives it to %s", ledger.Describe(owner))
 }
 
-// StillLists keeps an object that this entry, which is another owner's, still wants. The last owner to go deletes it.
+// Wants reports whether an owner wants its inventory to stay.
+func Wants(owner *pb.Object) bool {
+	return !owner.GetDeleting() || owner.GetOrphaning() || policy.Protected(owner) != nil
+}
+
+// StillLists keeps an object that this entry of another owner's names. The last owner to go deletes it.
 func (e Entry) StillLists(object *pb.Object) *ledger.Verdict {
-	deletesIt := e.Owner.GetDeleting() && !e.Owner.GetOrphaning() && policy.Protected(e.Owner) == nil
-	if deletesIt || !e.Means(object.GetRef()) {
+	if !e.Means(object.GetRef()) {
 		return nil
 	}
 	return ledger.Say(ledger.Skipped, ledger.NotOwned, "it is in the inventory of %s too", ledger.Describe(e.Owner.GetRef()))

@@ -180,7 +180,8 @@ func TestADeleteThatWouldTakeWhatIsProtectedAlongIsHeld(t *testing.T) {
 	s.cli(1, "cannot see whether a delete takes protected objects of these kinds along … secrets", "doctor")
 	s.expectUntouched(full, widget)
 
-	s.cli(0, "Approved 5 actions", "approve", "--rule", s.ns)
+	s.cli(0, "Approved 4 actions", "approve", "--rule", "ExpiryRule/"+s.ns)
+	s.cli(0, "Approved 1 action", "approve", "--rule", "AnchorRule/"+s.ns)
 	s.awaitGone(widget, anchor)
 	s.awaitValue("whether the namespace goes", "true", func() string { return fmt.Sprint(isGoing(full)) })
 }

@@ -61,12 +61,15 @@ func (s *sweep) goesToo(ref *pb.Ref) bool {
 	return ref.GetUid() == s.owner.Fact().GetRef().GetUid() || slices.ContainsFunc(s.items, func(other item) bool { return other.Means(ref) })
 }
 
-// stays reports whether another owner outlasts this inventory. One that cannot be read counts as there: if it is gone,
-// the garbage collector deletes what it had.
+// stays reports whether another owner outlasts this inventory. One that Sexton may not read counts as there.
 func (s *sweep) stays(ctx context.Context, ref *pb.Ref) (bool, error) {
 	other, err := s.Live.Owner(ctx, ref)
-	if other == nil || err != nil {
+	if err != nil {
 		return true, err
+	}
+	if other == nil { // Only the API server's word shows that it is gone.
+		_, unread := s.Live.Target(ctx, ref)
+		return unread != nil, nil
 	}
 	if other.Fact().GetDeleting() && !other.Fact().GetOrphaning() {
 		return false, nil

@@ -55,7 +55,10 @@ func bearsOut(found *pb.LookUp, tag *pb.Tag, late *pb.Push) bool {
 		return false
 	}
 	return slices.ContainsFunc(currentFor(tag, late.GetClusters()), func(last *pb.Push) bool {
-		return last != nil && !Names(found, last.GetDigest()) && !mayLag(found, tag, last)
+		if last == nil || last.GetLocal() { // The registry knows nothing of a local push, and so cannot show that it is older.
+			return false
+		}
+		return !Names(found, last.GetDigest()) && !mayLag(found, tag, last)
 	})
 }
 

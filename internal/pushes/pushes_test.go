@@ -87,6 +87,28 @@ func TestAPushThatAFastClockStoredMakesNoOtherLate(t *testing.T) {
 	}
 }
 
+func TestTheRegistryBearsOutALateDeliveryOnlyIfTheTagHasMovedAsItSays(t *testing.T) {
+	for name, c := range map[string]struct {
+		last        pushes.Request
+		late, found string
+		want        int
+	}{
+		"it has":                   {pushes.Request{Digest: digest(1)}, digest(2), digest(2), 2},
+		"it has, to some digest":   {pushes.Request{Digest: digest(1)}, "", digest(2), 2},
+		"it has not":               {pushes.Request{Digest: digest(1)}, "", digest(1), 1},
+		"it has moved elsewhere":   {pushes.Request{Digest: digest(1)}, digest(2), digest(3), 1},
+		"the registry is silent":   {pushes.Request{Digest: digest(1)}, digest(2), "", 1},
+		"the last push was loaded": {pushes.Request{Local: true}, digest(2), digest(2), 1},
+	} {
+		tag, _ := deliver(t, nil, c.last, start)
+		tag, _ = deliver(t, tag, pushes.Request{Digest: c.late, Time: at(-60)}, start.Add(time.Minute))
+		found := &pb.LookUp{After: pushes.Newest(tag), Time: timestamppb.New(start.Add(time.Minute)), Digest: c.found}
+		if reviewed := pushes.ReviewLate(tag, tag.GetLate(), found); len(reviewed.GetPushes()) != c.want || reviewed.GetLate() != nil {
+			t.Errorf("%s: the tag has %v", name, reviewed)
+		}
+	}
+}
+
 func TestADateIsCorrectedOnlyForAClockThatIsPlainlyOff(t *testing.T) {
 	cases := map[time.Duration]time.Duration{time.Hour: -time.Minute, -time.Hour: -time.Minute, time.Second: -61 * time.Second}
 	for behind, want := range cases {

@@ -93,6 +93,31 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 	}
 }
 
+func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	const granted = "[pods, namespaces, persistentvolumeclaims, statefulsets.apps, cronjobs.batch, widgets.example.com]"
+	manifests, err := s.render("grants: {expiry: {kinds: " + granted + "}, " +
+		"finalizer: {owners: [stacks.example.com], inventory: " + granted + "}}")
+	s.must(err)
+	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
+		return !strings.Contains(document, "ClusterRole")
+	})
+	s.kubectl(strings.Join(roles, "\n---\n"), "create", "-f", "-")
+	kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":sexton")
+	s.must(err)
+	s.run(kubeconfig)
+	const kinds = `[{apiVersion: v1, kind: Pod}, {apiVersion: v1, kind: Namespace}, {apiVersion: v1, kind: PersistentVolumeClaim},
+		{apiVersion: apps/v1, kind: StatefulSet}, {apiVersion: batch/v1, kind: CronJob}, {apiVersion: example.com/v1, kind: Widget}]`
+	s.ruleOfKind("ExpiryRule", s.ns, "{mode: Enforce, kinds: "+kinds+"}")
+	s.ruleOfKind("FinalizerRule", s.ns, "{owner: {apiVersion: example.com/v1, kind: Stack}, "+
+		"inventory: {path: .status.objects, kinds: "+kinds+"}}")
+	s.awaitOutput("2 of 2 are ready", "doctor")
+	if findings := s.cli(0, "may not list them … secrets", "doctor").Stdout; strings.Contains(findings, "it lacks") {
+		t.Errorf("the chart grants too little:\n%s", findings)
+	}
+}
+
 func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)

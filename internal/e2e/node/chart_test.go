@@ -114,7 +114,10 @@ func (r *release) install() {
 	r.env = []string{"SEXTON_SERVER=" + r.server, "SEXTON_TOKEN=" + r.token}
 	r.kubectl(fmt.Sprintf(chartRules, r.namespace), "apply", "-f", "-")
 	r.await(1, "5 of 5 are ready", "doctor")
-	r.await(0, "warning", "doctor")
+	// Three rules delete in every namespace, and an anchor may own kinds that are not granted. Nothing else is amiss.
+	r.await(3, "covers every namespace", "doctor")
+	r.await(1, "grants.contents", "doctor")
+	r.await(4, "warning", "doctor")
 }
 
 func (r *release) create(apiVersion, kind, name, metadata, rest string) rig.Object {

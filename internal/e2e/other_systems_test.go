@@ -34,6 +34,29 @@ func TestJFrogsNestedImageIsRefreshedAndNoBystander(t *testing.T) {
 	s.awaitBuild("v2", apps[0])
 }
 
+func TestAPushReachesEveryNameOfItsRegistry(t *testing.T) {
+	sharesCluster(t)
+	s := running(t, "--registry-lookups=false")
+	s.rule("debounce: 10ms")
+	path := "/" + s.ns + "/web:dev"
+	apps := []rig.App{
+		{Name: "plain", Image: "docker.io" + path}, {Name: "direct", Image: "registry-1.docker.io" + path},
+		{Name: "port", Image: "registry.hub.docker.com:443" + path}, {Name: "bystander", Image: "docker.io:5000" + path},
+	}
+	for _, app := range apps {
+		s.push(app.Image, "v1")
+	}
+	apps = s.deployAll(apps...)
+	s.awaitIdle()
+	var digest string
+	for _, app := range apps { // the simulated registry keeps each host's images apart
+		digest = s.push(app.Image, "v2")
+	}
+	s.cli(0, "3 workloads ready", "notify", "index.docker.io:443"+path, "--digest", digest, "--wait")
+	s.expectBuild("v2", apps[:3]...)
+	s.expectWrites("patch plain", "patch direct", "patch port")
+}
+
 func TestAWebhookOnTheWrongRouteIsRefusedAndLogged(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)

@@ -123,6 +123,7 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 		Action: command.GetAction(), Target: command.GetTarget(), Cause: command.GetCause(), Owner: command.GetAdoption().GetOwner(), Sender: command.GetSender(), Pushed: command.GetPushed(),
 		Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
 	}
+	entry.Workload = command.GetRemoval().GetWorkload()
 	if command.GetSubject().GetUid() != command.GetTarget().GetUid() {
 		entry.Workload = command.GetSubject()
 	}

@@ -76,6 +76,7 @@ const (
 const (
 	AlreadyCurrent          = "AlreadyCurrent"
 	NewerThanPush           = "NewerThanPush"
+	NotReady                = "NotReady"
 	NoPods                  = "NoPods"
 	NotOptedIn              = "NotOptedIn"
 	OptedInAfterPush        = "OptedInAfterPush"

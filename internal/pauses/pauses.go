@@ -54,22 +54,22 @@ func Covering(all []*pb.Pause, scope *pb.Pause) *pb.Pause {
 
 // Add returns the controls with a further pause.
 func Add(stored *pb.Controls, pause *pb.Pause) *pb.Controls {
-	return newControls(append(slices.Clone(stored.GetPauses()), pause), without(resumesIn(stored), pause))
+	return &pb.Controls{Pauses: append(slices.Clone(stored.GetPauses()), pause), Resumes: without(stored.GetResumes(), pause)}
 }
 
 // Lift returns the controls without some pauses. They remember those scopes, so that Restore leaves them lifted.
 func Lift(stored *pb.Controls, lifted []*pb.Pause) *pb.Controls {
-	resumes := without(resumesIn(stored), lifted...)
+	resumes := without(stored.GetResumes(), lifted...)
 	for _, pause := range lifted {
 		resumes = append(resumes, Scope(pause))
 	}
-	return newControls(without(stored.GetPauses(), lifted...), resumes[max(0, len(resumes)-maxResumes):])
+	return &pb.Controls{Pauses: without(stored.GetPauses(), lifted...), Resumes: resumes[max(0, len(resumes)-maxResumes):]}
 }
 
 // Lost returns those of the pauses in a rule's status that the controls know nothing of, as after the bus has lost its
 // data. A status is out of date if its watcher was down during a resume.
 func Lost(stored *pb.Controls, mirrored []*pb.Pause) []*pb.Pause {
-	return without(mirrored, slices.Concat(stored.GetPauses(), resumesIn(stored))...)
+	return without(mirrored, slices.Concat(stored.GetPauses(), stored.GetResumes())...)
 }
 
 func without(all []*pb.Pause, scopes ...*pb.Pause) []*pb.Pause {

@@ -42,9 +42,10 @@ func HeldImages(refresh *pb.Case) (held []HeldImage) {
 // WouldEnter reports whether a container, once it is made again, would run the image although it does not now.
 func (h HeldImage) WouldEnter(container *pb.Container) bool {
 	push := h.Track.GetPush()
-	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && container.GetDigest() == ""
-	// A push to a registry reaches a container that always pulls, and one to the node a container that does not.
-	reached := (container.GetPullPolicy() == "Always") != push.GetLocal()
+	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && !container.GetPinnedBySexton()
+	// The workload follows the tag, so a digest that Sexton did not pin is from admission, which asks the registry too.
+	asksRegistry := container.GetPullPolicy() == "Always" || container.GetDigest() != ""
+	reached := asksRegistry != push.GetLocal()
 	runsIt := push.GetDigest() != "" && strings.HasSuffix(container.GetImageId(), push.GetDigest())
 	return followsTag && reached && !runsIt
 }

@@ -223,6 +223,9 @@ func (s *sentence) suspend(why *ledger.Verdict) *Wish {
 // condemn returns the wish for a delete, or for what stands in its way.
 func (s *sentence) condemn(finding *Finding) *Wish {
 	order := &pb.RemovalOrder{Basis: finding.Basis, Requested: finding.Requested}
+	if s.Object.GetPod() != nil && ownersLimit(s.Cluster, s.Object) != "" {
+		order.Workload = s.Cluster.WorkloadOf(s.Object)
+	}
 	wish := &Wish{
 		Action: ledger.Delete, Rules: s.under(), Would: "delete it, since " + finding.Message,
 		Command: &pb.Command{Reason: finding.Reason, Order: &pb.Command_Removal{Removal: order}},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/tokens"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -78,7 +79,7 @@ func (g *Gateway) takeTagEvent(ctx context.Context, event events.Message) error 
 	if !isPush {
 		return nil
 	}
-	if err := g.placeLocal(ctx, delivery.Push); err != nil {
+	if err := g.placeLocal(ctx, delivery.Push, tokens.Anyone); err != nil {
 		return fmt.Errorf("pass --docker-cluster if there are several: %w", err)
 	}
 	_, err := g.store(ctx, delivery)

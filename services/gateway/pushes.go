@@ -87,7 +87,7 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 		if len(who.token.Clusters) == 1 && len(delivery.Push.GetClusters()) == 0 {
 			delivery.Push.Clusters = who.token.Clusters
 		}
-		if err := cmp.Or(g.placeLocal(r.Context(), delivery.Push), who.token.Admit(delivery.Push)); err != nil {
+		if err := cmp.Or(g.placeLocal(r.Context(), delivery.Push, who.token), who.token.Admit(delivery.Push)); err != nil {
 			return said, err
 		}
 	}
@@ -144,11 +144,12 @@ func (g *Gateway) noteRefusal(r *http.Request, token *tokens.Token, status int, 
 }
 
 // placeLocal gives a local push its cluster, if there is no doubt which one is meant.
-func (g *Gateway) placeLocal(ctx context.Context, push *pb.Push) error {
+func (g *Gateway) placeLocal(ctx context.Context, push *pb.Push, token *tokens.Token) error {
 	if !push.GetLocal() || len(push.GetClusters()) > 0 {
 		return nil
 	}
 	names, err := g.clusterNames(ctx)
+	names = slices.DeleteFunc(names, func(name string) bool { return token.NeedCluster(name) != nil })
 	if len(names) > 1 {
 		return pushes.BadField("clusters", "a local push must name its cluster: one of %s", strings.Join(names, ", "))
 	}

@@ -173,31 +173,11 @@ func (a api) addDependents(ctx context.Context, answer *pb.WhyResponse) error {
 		if rules.IsRule(ref) {
 			return slices.Contains(entry.GetRules(), ruleKeyOf(ref)) && !pauses.IsEntry(entry)
 		}
-		names := isObject(entry.GetWorkload()) || isObject(entry.GetOwner()) || ref.GetNamespace() == "" && isObject(entry.GetTarget())
-		return names || deletedNamesake(answer, entry)
+		return isObject(entry.GetWorkload()) || isObject(entry.GetOwner()) || ref.GetNamespace() == "" && isObject(entry.GetTarget())
 	}}
 	found, err := a.Bus.NewestEntries(ctx, filter, page)
 	answer.History = append(answer.History, entriesIn(found)...)
-	if slices.ContainsFunc(entriesIn(found), func(entry *pb.Entry) bool { return deletedNamesake(answer, entry) }) {
-		answer.Notes = append(answer.Notes, "The pods that rules have deleted are taken for its own by their names.")
-	}
 	return err
-}
-
-// deletedNamesake reports whether an entry tells of a rule's delete of a pod that is named after the object. Such an
-// entry names no workload.
-func deletedNamesake(answer *pb.WhyResponse, entry *pb.Entry) bool {
-	ref, pod := answer.GetObject(), entry.GetTarget()
-	isDelete := entry.GetAction() == ledger.Delete && entry.GetResult() == ledger.Done && entry.GetWorkload() == nil
-	if !isDelete || !kinds.IsPod(pod) || pod.GetNamespace() != ref.GetNamespace() {
-		return false
-	}
-	suffix, hasPrefix := strings.CutPrefix(pod.GetName(), ref.GetName()+"-")
-	if kinds.Workload(ref) == kinds.Deployment { // Its ReplicaSet's hash comes between.
-		return hasPrefix && strings.Count(suffix, "-") == 1
-	}
-	hasPods := slices.ContainsFunc(answer.GetNow(), func(now *pb.Entry) bool { return now.GetAction() == ledger.Refresh })
-	return hasPods && hasPrefix && !strings.Contains(suffix, "-")
 }
 
 func ruleKeyOf(rule *pb.Ref) string { return rule.GetKind() + "/" + rule.GetName() }

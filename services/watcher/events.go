@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -170,6 +172,10 @@ func isRefusal(err error) bool {
 func subjectOf(entry *pb.Entry) *pb.Ref {
 	if entry.GetAction() == ledger.Delete && entry.GetOwner() != nil {
 		return entry.GetOwner()
+	}
+	// Only a refresh is about the workload as a whole. Another rule's Events are all on the pod, as its warning is.
+	if keys := entry.GetRules(); len(keys) > 0 && !strings.HasPrefix(keys[0], rules.RefreshKind+"/") {
+		return entry.GetTarget()
 	}
 	return cmp.Or(entry.GetWorkload(), entry.GetTarget())
 }

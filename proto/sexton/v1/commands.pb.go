@@ -475,8 +475,10 @@ type RemovalOrder struct {
 	Basis string `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
 	// An operator asked for it with `sexton reap`.
 	Requested bool `protobuf:"varint,2,opt,name=requested,proto3" json:"requested,omitempty"`
-	// The objection that an operator has been shown, and has approved the delete in spite of.
-	Waives        string `protobuf:"bytes,3,opt,name=waives,proto3" json:"waives,omitempty"`
+	// The objections that an operator has been shown, and has approved the delete in spite of, with spaces between them.
+	Waives string `protobuf:"bytes,3,opt,name=waives,proto3" json:"waives,omitempty"`
+	// What a pod belongs to, for the ledger.
+	Workload      *Ref `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -530,6 +532,13 @@ func (x *RemovalOrder) GetWaives() string {
 		return x.Waives
 	}
 	return ""
+}
+
+func (x *RemovalOrder) GetWorkload() *Ref {
+	if x != nil {
+		return x.Workload
+	}
+	return nil
 }
 
 // AdoptionOrder is what a worker needs to ask the adoption policy again.
@@ -603,7 +612,9 @@ type FinalizerOrder struct {
 	// The owner's deletion asked to keep its dependents, which a live read may no longer show.
 	Orphaning bool `protobuf:"varint,2,opt,name=orphaning,proto3" json:"orphaning,omitempty"`
 	// The rules, as KIND/NAME, that used this finalizer for the owner before they were given another.
-	Former        []string `protobuf:"bytes,3,rep,name=former,proto3" json:"former,omitempty"`
+	Former []string `protobuf:"bytes,3,rep,name=former,proto3" json:"former,omitempty"`
+	// What an operator has approved the deletion of. Unset if the command has no approval.
+	Approved      *Field `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -655,6 +666,13 @@ func (x *FinalizerOrder) GetOrphaning() bool {
 func (x *FinalizerOrder) GetFormer() []string {
 	if x != nil {
 		return x.Former
+	}
+	return nil
+}
+
+func (x *FinalizerOrder) GetApproved() *Field {
+	if x != nil {
+		return x.Approved
 	}
 	return nil
 }
@@ -1151,12 +1169,13 @@ type Doom struct {
 	Rule  *RuleRef               `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Identifies the cause. Empty if the object is no target at present.
 	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	// When the grace began. Like hidden_since, it is a time less the cluster's Downtime so far.
+	// When the grace began, less the cluster's Downtime so far.
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	Stage Doom_Stage             `protobuf:"varint,4,opt,name=stage,proto3,enum=sexton.v1.Doom_Stage" json:"stage,omitempty"`
 	// How many deletes it counts as.
 	Weight int32 `protobuf:"varint,5,opt,name=weight,proto3" json:"weight,omitempty"`
-	// Its delete has been issued, and counts against the brake: until the given time, once the command has ended.
+	// Its delete has been issued, and counts against the brake: once the command has ended, until the given time on
+	// the cluster's clock.
 	Spent      bool                   `protobuf:"varint,6,opt,name=spent,proto3" json:"spent,omitempty"`
 	SpentUntil *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=spent_until,json=spentUntil,proto3" json:"spent_until,omitempty"`
 	// Identifies the grace and the rule's generation for which the brake let it through. For any other it is asked again.
@@ -1165,7 +1184,8 @@ type Doom struct {
 	Brake *Brake `protobuf:"bytes,9,opt,name=brake,proto3" json:"brake,omitempty"`
 	// The grace has begun and is not over.
 	InGrace bool `protobuf:"varint,10,opt,name=in_grace,json=inGrace,proto3" json:"in_grace,omitempty"`
-	// Since when the cause could not be seen, or the rule has been gone. The grace stands still meanwhile.
+	// Since when the grace stands still, since it is over or its cause cannot be seen, on the same clock as since. While
+	// the rule is gone, it is when that began, on the cluster's clock.
 	HiddenSince *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=hidden_since,json=hiddenSince,proto3" json:"hidden_since,omitempty"`
 	// It has been held because a cluster was replaced, which a rule that is applied anew does not end.
 	ClusterReplaced bool `protobuf:"varint,12,opt,name=cluster_replaced,json=clusterReplaced,proto3" json:"cluster_replaced,omitempty"`
@@ -1519,7 +1539,9 @@ type Ruling struct {
 	// The objection that was shown with the action. An approval overrides no other.
 	Waives string `protobuf:"bytes,15,opt,name=waives,proto3" json:"waives,omitempty"`
 	// Since when the target of a rejection or a drop has not been seen.
-	AbsentSince   *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=absent_since,json=absentSince,proto3" json:"absent_since,omitempty"`
+	AbsentSince *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=absent_since,json=absentSince,proto3" json:"absent_since,omitempty"`
+	// What a finalization was shown to delete. An approval covers no more.
+	Inventory     *Field `protobuf:"bytes,17,opt,name=inventory,proto3" json:"inventory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1662,6 +1684,13 @@ func (x *Ruling) GetWaives() string {
 func (x *Ruling) GetAbsentSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.AbsentSince
+	}
+	return nil
+}
+
+func (x *Ruling) GetInventory() *Field {
+	if x != nil {
+		return x.Inventory
 	}
 	return nil
 }
@@ -1880,7 +1909,9 @@ type Standing struct {
 	// Set while an operator can reject it, or take a rejection or a drop back.
 	ActionTicket string `protobuf:"bytes,10,opt,name=action_ticket,json=actionTicket,proto3" json:"action_ticket,omitempty"`
 	// Identifies the harm that the message warns of, which an approval then accepts.
-	Objection     string `protobuf:"bytes,11,opt,name=objection,proto3" json:"objection,omitempty"`
+	Objection string `protobuf:"bytes,11,opt,name=objection,proto3" json:"objection,omitempty"`
+	// What a finalization would delete.
+	Inventory     *Field `protobuf:"bytes,12,opt,name=inventory,proto3" json:"inventory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1990,6 +2021,13 @@ func (x *Standing) GetObjection() string {
 		return x.Objection
 	}
 	return ""
+}
+
+func (x *Standing) GetInventory() *Field {
+	if x != nil {
+		return x.Inventory
+	}
+	return nil
 }
 
 // Refresh is the refresh job's memory of one workload.
@@ -2476,19 +2514,21 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
 	"clusterUid\x12\x16\n" +
 	"\x06compat\x18\x17 \x03(\tR\x06compatB\a\n" +
-	"\x05order\"Z\n" +
+	"\x05order\"\x86\x01\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
 	"\trequested\x18\x02 \x01(\bR\trequested\x12\x16\n" +
-	"\x06waives\x18\x03 \x01(\tR\x06waives\"i\n" +
+	"\x06waives\x18\x03 \x01(\tR\x06waives\x12*\n" +
+	"\bworkload\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\bworkload\"i\n" +
 	"\rAdoptionOrder\x12$\n" +
 	"\x05owner\x18\x01 \x01(\v2\x0e.sexton.v1.RefR\x05owner\x12\x18\n" +
 	"\aunready\x18\x02 \x03(\tR\aunready\x12\x18\n" +
-	"\acrowded\x18\x03 \x01(\bR\acrowded\"d\n" +
+	"\acrowded\x18\x03 \x01(\bR\acrowded\"\x92\x01\n" +
 	"\x0eFinalizerOrder\x12\x1c\n" +
 	"\tfinalizer\x18\x01 \x01(\tR\tfinalizer\x12\x1c\n" +
 	"\torphaning\x18\x02 \x01(\bR\torphaning\x12\x16\n" +
-	"\x06former\x18\x03 \x03(\tR\x06former\"c\n" +
+	"\x06former\x18\x03 \x03(\tR\x06former\x12,\n" +
+	"\bapproved\x18\x04 \x01(\v2\x10.sexton.v1.FieldR\bapproved\"c\n" +
 	"\aRuleRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -2573,7 +2613,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"first_seen\x18\x02 \x01(\x04R\tfirstSeen\x12\x1f\n" +
 	"\vwas_current\x18\x03 \x01(\bR\n" +
 	"wasCurrent\x12\x18\n" +
-	"\acarried\x18\x04 \x01(\bR\acarried\"\xf2\x04\n" +
+	"\acarried\x18\x04 \x01(\bR\acarried\"\xa2\x05\n" +
 	"\x06Ruling\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12*\n" +
@@ -2592,7 +2632,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04note\x18\r \x01(\tR\x04note\x12\x10\n" +
 	"\x03ids\x18\x0e \x03(\tR\x03ids\x12\x16\n" +
 	"\x06waives\x18\x0f \x01(\tR\x06waives\x12=\n" +
-	"\fabsent_since\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\vabsentSince\"h\n" +
+	"\fabsent_since\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\vabsentSince\x12.\n" +
+	"\tinventory\x18\x11 \x01(\v2\x10.sexton.v1.FieldR\tinventory\"h\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_APPROVED\x10\x01\x12\x11\n" +
@@ -2615,7 +2656,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vinterrupted\x18\x03 \x01(\bR\vinterrupted\x12\x18\n" +
 	"\arepeats\x18\x04 \x01(\x05R\arepeats\x12\x18\n" +
 	"\adropped\x18\x05 \x01(\bR\adropped\x12\x16\n" +
-	"\x06action\x18\x06 \x01(\tR\x06action\"\xb3\x02\n" +
+	"\x06action\x18\x06 \x01(\tR\x06action\"\xe3\x02\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
@@ -2628,7 +2669,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x06ticket\x18\t \x01(\tR\x06ticket\x12#\n" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
-	"\tobjection\x18\v \x01(\tR\tobjection\"\xf0\x01\n" +
+	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xf0\x01\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -2719,10 +2761,11 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	nil,                           // 24: sexton.v1.Track.SourcesEntry
 	(*Ref)(nil),                   // 25: sexton.v1.Ref
 	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Comparison)(nil),            // 28: sexton.v1.Comparison
-	(*Push)(nil),                  // 29: sexton.v1.Push
-	(*Contents)(nil),              // 30: sexton.v1.Contents
+	(*Field)(nil),                 // 27: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*Comparison)(nil),            // 29: sexton.v1.Comparison
+	(*Push)(nil),                  // 30: sexton.v1.Push
+	(*Contents)(nil),              // 31: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
@@ -2735,64 +2778,68 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	25, // 10: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	21, // 11: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
-	3,  // 12: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	9,  // 13: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	25, // 14: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
-	3,  // 15: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	19, // 16: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	20, // 17: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	18, // 18: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	15, // 19: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	12, // 20: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	11, // 21: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	27, // 22: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	28, // 23: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 24: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	26, // 25: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 26: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	26, // 27: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 28: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	26, // 29: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	26, // 30: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	27, // 31: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	27, // 32: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	26, // 33: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	23, // 34: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 35: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 36: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	26, // 37: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	29, // 38: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	25, // 39: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	26, // 40: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	1,  // 41: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	26, // 42: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 43: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	26, // 44: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	26, // 45: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	21, // 46: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	22, // 47: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	26, // 48: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 49: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	26, // 50: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	29, // 51: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 52: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	26, // 53: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	24, // 54: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	26, // 55: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	26, // 56: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	26, // 57: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	26, // 58: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	26, // 59: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	26, // 60: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	27, // 61: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	30, // 62: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	25, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	25, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	27, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	21, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
+	9,  // 15: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
+	25, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	3,  // 17: sexton.v1.Case.commands:type_name -> sexton.v1.Command
+	19, // 18: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	20, // 19: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	18, // 20: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	15, // 21: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	12, // 22: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	11, // 23: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	28, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	29, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 26: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	26, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 28: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	26, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	13, // 30: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	26, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	26, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	28, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	28, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	26, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	23, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 37: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 38: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	26, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	30, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	25, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	26, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	27, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 44: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	26, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	16, // 46: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	26, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	26, // 48: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	27, // 49: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	21, // 50: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	22, // 51: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	26, // 52: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 53: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	26, // 54: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	30, // 55: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 56: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	26, // 57: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	24, // 58: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	26, // 59: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	26, // 60: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	26, // 61: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	26, // 62: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	26, // 63: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	26, // 64: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	28, // 65: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	31, // 66: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }

@@ -1909,8 +1909,10 @@ func (x *Delivery) GetPushId() string {
 
 // Controls holds what operators have switched.
 type Controls struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pauses        []*Pause               `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pauses []*Pause               `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	// The scopes that were lifted last. A rule's status that still shows one of them does not bring it back.
+	Resumes       []*Pause `protobuf:"bytes,2,rep,name=resumes,proto3" json:"resumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1948,6 +1950,13 @@ func (*Controls) Descriptor() ([]byte, []int) {
 func (x *Controls) GetPauses() []*Pause {
 	if x != nil {
 		return x.Pauses
+	}
+	return nil
+}
+
+func (x *Controls) GetResumes() []*Pause {
+	if x != nil {
+		return x.Resumes
 	}
 	return nil
 }
@@ -2306,9 +2315,10 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"5\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x17\n" +
-	"\apush_id\x18\x02 \x01(\tR\x06pushId\"4\n" +
+	"\apush_id\x18\x02 \x01(\tR\x06pushId\"`\n" +
 	"\bControls\x12(\n" +
-	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\"\x8f\x01\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12*\n" +
+	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\x8f\x01\n" +
 	"\x05Pause\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
@@ -2408,13 +2418,14 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	27, // 39: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
 	27, // 40: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
 	19, // 41: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	27, // 42: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 43: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	19, // 42: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	27, // 43: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 44: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }

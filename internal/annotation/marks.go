@@ -13,14 +13,6 @@ const (
 	Never   = "never"
 )
 
-// Facts have these entries among their annotations. No real key has a space.
-const (
-	// OtherOwners is set if the object has an owner that is not its controller.
-	OtherOwners = "other owners"
-	// Copied lists the annotations that a controller copied from the object's parent, with spaces between them.
-	Copied = "copied annotations"
-)
-
 // Mark is one annotation or label.
 type Mark struct {
 	Key, Value string

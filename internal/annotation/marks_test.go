@@ -25,7 +25,7 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for",
 		},
 		other: {
-			annotation.Protect, annotation.Pinned, annotation.RefreshedFor, annotation.RestoredFrom, annotation.OtherOwners, annotation.Copied,
+			annotation.Protect, annotation.Pinned, annotation.RefreshedFor, annotation.RestoredFrom,
 			"tekton.dev/task", "tekton.dev/ttl", "seaton.dev/team", "sexton.example.com/team", "sexton", "sexton-version", "app", "", "/",
 		},
 	} {

@@ -43,6 +43,7 @@ func Standing(decided *pb.Case) (questions []Question) {
 		shown := ledger.ForStanding(decided, standing)
 		ruling := about(decided, shown.GetAction(), push, standing.GetRules())
 		ruling.Ticket, ruling.Ids, ruling.Waives = ticket, []string{standing.GetId()}, standing.GetObjection()
+		ruling.Inventory = standing.GetInventory()
 		questions = append(questions, Question{
 			Shown: shown, Ruling: ruling, Held: standing.GetTicket() != "", Refused: policy.IsRefusal(standing.GetReason()),
 		})

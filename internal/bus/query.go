@@ -39,7 +39,7 @@ func (b *Bus) ask(ctx context.Context, subject string, query, answer proto.Messa
 		return err
 	}
 	defer cancel()
-	reply, err := b.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Header: noteHeaderOf(ctx), Data: request})
+	reply, err := b.conn.RequestWithContext(ctx, subject, request)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (b *Bus) ServeQueries(ctx context.Context, cluster string, handle func(cont
 	var working errgroup.Group
 	working.SetLimit(4)
 	return b.serve(ctx, join(serviceQueryPrefix, cluster, b.service), b.service, func(msg *nats.Msg) {
-		ctx, cancel := context.WithTimeout(withNoteOf(ctx, msg), requestTimeout-time.Second)
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout-time.Second)
 		working.Go(func() error {
 			defer cancel()
 			query, answer := &pb.ServiceQuery{}, &pb.ServiceAnswer{}

@@ -118,6 +118,6 @@ func (c *client) checkAnnotations(ctx context.Context, scope *pb.Pause) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("cluster %s stays paused until `kubectl annotate namespace kube-system %s-`",
+	return fmt.Errorf("cluster %s stays paused until `kubectl annotate namespace kube-system %s-`, or the same with label",
 		strings.Join(names, " and cluster "), annotation.Paused)
 }

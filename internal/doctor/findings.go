@@ -93,7 +93,7 @@ func JudgeStatus(status *pb.StatusResponse) []*pb.Finding {
 		services.add(Warning, "", "they run different versions: %s", strings.Join(versions, ", "))
 	}
 	for _, pause := range status.GetPauses() {
-		services.add(Warning, "", "paused: %s", policy.DescribePause(pause))
+		services.add(Warning, "", "paused: %s", strings.TrimSuffix(policy.DescribePauseInFull(pause), "."))
 	}
 	for _, cluster := range status.GetClusters() {
 		if !cluster.GetReady() {

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -282,4 +283,29 @@ func TestNoOtherRestartBringsInARejectedImage(t *testing.T) {
 
 	s.cli(0, "Approved 1 action", "approve", s.heldID("web"))
 	s.awaitBuild("v2", rig.App{Namespace: s.ns, Name: "web"})
+}
+
+func TestAFinalizationStopsAtAPauseAndAtWhatWasNotApproved(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	firstDelete := s.runIntercepting(func(r *http.Request) bool { return r.Method == http.MethodDelete && s.isChange(r) })
+	s.finalizerRule("mode: Approve")
+	first, second, late := s.configMap("first", ""), s.configMap("second", ""), s.configMap("late", "")
+	stack := s.create("Stack", "stack", "finalizers: ["+s.finalizer()+"]", inventory(second.ref(), first.ref()))
+	stack.delete()
+	s.cli(0, "Approved 1 action", "approve", s.heldID("stack"))
+	s.awaitCaught(firstDelete)
+	s.cli(0, "Paused", "pause")
+	firstDelete.release <- false
+	s.awaitGone(first)
+	s.awaitIdle()
+	s.expectUntouched(second)
+
+	stack.patch("{" + inventory(late.ref(), second.ref(), first.ref()) + "}")
+	s.awaitOutput("/late", "queue")
+	s.cli(0, "Resumed", "resume")
+	s.awaitOutput("AwaitingApproval", "queue")
+	s.expectWrites("delete first")
+	s.cli(0, "Approved 1 action", "approve", s.heldID("stack"))
+	s.awaitGone(stack, second, late)
 }

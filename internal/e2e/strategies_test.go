@@ -125,7 +125,7 @@ func TestAutoSkipsWhatItCannotPin(t *testing.T) {
 	s.rule("debounce: 10ms")
 	s.deployAll(
 		rig.App{Name: "argo", Policy: cached, Edit: func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
-			meta.Annotations["argocd.argoproj.io/tracking-id"] = "shop:apps/Deployment:shop/argo"
+			meta.Annotations["argocd.argoproj.io/tracking-id"] = "shop:apps/Deployment:" + s.ns + "/argo"
 		}},
 		rig.App{Name: "flux", Policy: cached, Edit: func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
 			meta.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -17,7 +16,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
-	"github.com/sexton-dev/sexton/internal/policy/expiry"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
@@ -191,15 +189,9 @@ func (p *Plan) foretell() {
 		}
 		for object := range policy.Targets(p.cluster, &rule.Common, rule.Selects) {
 			entry := standingUnder(p.cluster, &rule.Common, object)
-			if entry.GetReason() != ledger.Expiring || listed[entry.GetTarget().GetUid()+entry.GetRule()] {
-				continue
+			if entry.GetReason() == ledger.Expiring && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
+				p.Entries = append(p.Entries, entry)
 			}
-			// A parent may put the end off.
-			own, finding := expiry.Judge(rule, object, p.cluster.State.GetCompat()), expiry.JudgeIn(p.cluster, rule, object)
-			if own.Condemns() && finding.Condemns() {
-				entry.Message = strings.Replace(entry.GetMessage(), own.Forecast.Warning.Message, finding.Forecast.Warning.Message, 1)
-			}
-			p.Entries = append(p.Entries, entry)
 		}
 	}
 }

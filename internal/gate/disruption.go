@@ -11,7 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
@@ -32,9 +31,6 @@ var budgets = kube.Resource{
 	Plural: "poddisruptionbudgets", Namespaced: true, Whole: true,
 }
 
-// granted holds the disruptions that were not given back. They outlast a pass, and their keys are unique among clusters.
-var granted = cache.NewExpiring()
-
 // readySpell identifies a time in which a pod is ready without a break.
 type readySpell struct {
 	uid   string
@@ -47,14 +43,14 @@ func spellOf(pod *pb.Object) readySpell {
 
 // rememberDisruption notes that a pod's eviction got past its budget. That is certain only if the pod was ready then,
 // since the API server does not always ask the budget about one that is not.
-func rememberDisruption(pod *pb.Object) {
+func (g *Gate) rememberDisruption(pod *pb.Object) {
 	if pod.GetReadySince() != nil && !pod.GetPod().GetPending() {
-		granted.Set(spellOf(pod), nil, disruptionLife)
+		g.granted.Set(spellOf(pod), nil, disruptionLife)
 	}
 }
 
-func hasDisruption(pod *pb.Object) bool {
-	_, found := granted.Get(spellOf(pod))
+func (g *Gate) hasDisruption(pod *pb.Object) bool {
+	_, found := g.granted.Get(spellOf(pod))
 	return found
 }
 

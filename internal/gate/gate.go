@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
@@ -28,11 +29,13 @@ type Gate struct {
 	Live    *live.Reader
 	cluster *kube.Cluster
 	dryRun  bool
+	// granted holds the disruptions that evictions have used up, and that could not be given back.
+	granted *cache.Expiring
 }
 
 // New returns a gate. With dryRun it refuses every write.
 func New(cluster *kube.Cluster, dryRun bool) *Gate {
-	return &Gate{Live: live.NewReader(cluster), cluster: cluster, dryRun: dryRun}
+	return &Gate{Live: live.NewReader(cluster), cluster: cluster, dryRun: dryRun, granted: cache.NewExpiring()}
 }
 
 // Pass holds what was true when one attempt at a command began. Its methods make the writes.

@@ -2,16 +2,11 @@ package gate
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 	"slices"
 
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/live"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -49,14 +44,10 @@ func (p *Pass) DeleteListed(ctx context.Context, entry string, listed Listed) er
 	if err := p.keep(ctx, entry, listed.Resource, listed.Fact()); err != nil {
 		return err
 	}
-	switch {
-	case !policy.IsRunning(listed.Fact()):
-		return p.delete(ctx, listed.Resource, listed.Fact(), &listed.Propagation)
-	case listed.Propagation == metav1.DeletePropagationOrphan:
-		return p.evictOrphaning(ctx, listed.Fact())
-	default:
-		return p.evict(ctx, listed.Fact())
+	if policy.IsRunning(listed.Fact()) {
+		return p.evict(ctx, listed.Fact(), &listed.Propagation)
 	}
+	return p.delete(ctx, listed.Resource, listed.Fact(), &listed.Propagation)
 }
 
 // admitListed returns the rules that the command stands under, unless something keeps the object.
@@ -107,19 +98,4 @@ func (p *Pass) Relatives(ctx context.Context, object *live.Object) ([]*pb.Object
 		ancestors = slices.Concat(ancestors, []*pb.Object{pod}, above)
 	}
 	return ancestors, nil
-}
-
-// evictOrphaning evicts a pod if it is as it was read, and leaves what it owns.
-func (p *Pass) evictOrphaning(ctx context.Context, pod *pb.Object) error {
-	ref, options := pod.GetRef(), onlyAsRead(pod)
-	options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
-	body, err := json.Marshal(policyv1.Eviction{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: ref.GetNamespace(), Name: ref.GetName()}, DeleteOptions: options,
-	})
-	if err != nil {
-		return err
-	}
-	return p.cluster.Request(http.MethodPost, kube.Known(kinds.Pod), ref.GetNamespace()).Name(ref.GetName()).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
 }

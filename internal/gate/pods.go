@@ -20,30 +20,31 @@ func (p *Pass) Evict(ctx context.Context, pod *pb.Object) error {
 	if err := p.admitPod(ctx, pod); err != nil {
 		return err
 	}
-	return p.evict(ctx, pod)
+	return p.evict(ctx, pod, nil)
 }
 
 // evict evicts a pod if it is as it was read. After a conflict the caller reads the pod again and judges it again.
-func (p *Pass) evict(ctx context.Context, pod *pb.Object) error {
-	err := p.requestEviction(ctx, pod)
+func (p *Pass) evict(ctx context.Context, pod *pb.Object, propagation *metav1.DeletionPropagation) error {
+	err := p.requestEviction(ctx, pod, propagation)
 	_, overBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 	switch {
 	case isPodConflict(err):
 		if p.releaseDisruption(ctx, pod.GetRef()) != nil {
-			rememberDisruption(pod)
+			p.rememberDisruption(pod)
 		}
-	case overBudget && hasDisruption(pod):
-		return p.delete(ctx, kube.Known(kinds.Pod), pod, nil)
+	case overBudget && p.hasDisruption(pod):
+		return p.delete(ctx, kube.Known(kinds.Pod), pod, propagation)
 	}
 	return err
 }
 
-func (p *Pass) requestEviction(ctx context.Context, pod *pb.Object) error {
-	ref := pod.GetRef()
+func (p *Pass) requestEviction(ctx context.Context, pod *pb.Object, propagation *metav1.DeletionPropagation) error {
+	ref, options := pod.GetRef(), onlyAsRead(pod)
+	options.PropagationPolicy = propagation
 	body, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: ref.GetNamespace(), Name: ref.GetName()},
-		DeleteOptions: onlyAsRead(pod),
+		DeleteOptions: options,
 	})
 	if err != nil {
 		return err

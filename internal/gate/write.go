@@ -31,7 +31,7 @@ func (p *Pass) Remove(ctx context.Context, object *live.Object) error {
 		return err
 	}
 	if policy.IsRunning(object.Fact()) {
-		return p.evict(ctx, object.Fact())
+		return p.evict(ctx, object.Fact(), nil)
 	}
 	err := p.delete(ctx, object.Resource, object.Fact(), new(metav1.DeletePropagationBackground))
 	p.sent = !apierrors.IsNotFound(err) // its kind may have moved to another version

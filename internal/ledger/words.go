@@ -15,6 +15,8 @@ const (
 	Refresh = "refresh"
 	// Decode is the action of a message that could not be read.
 	Decode = "decode"
+	// Check is the action of a report on an object's annotations and labels. It changes nothing.
+	Check = "check"
 )
 
 // Actions of operators.
@@ -105,6 +107,8 @@ const (
 	InvalidInventory        = "InvalidInventory"
 	OwnerGone               = "OwnerGone"
 	OtherObject             = "OtherObject"
+	Inherited               = "Inherited"
+	InUse                   = "InUse"
 	NotOwned                = "NotOwned"
 	KindNotAllowed          = "KindNotAllowed"
 	KindRemoved             = "KindRemoved"

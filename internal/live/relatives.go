@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/fieldpath"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
@@ -68,7 +67,7 @@ func (r *Reader) parents(ctx context.Context, child *Object, fields []fieldpath.
 // owners is read first.
 func (r *Reader) Owners(ctx context.Context, object *Object) ([]*pb.Ref, error) {
 	fact := object.Fact()
-	if object.Meta == nil && fact.GetAnnotations()[annotation.OtherOwners] != "" {
+	if object.Meta == nil && fact.GetHasOtherOwners() {
 		read, err := r.readIfAllowed(ctx, fact.GetRef(), nil)
 		if err != nil {
 			return nil, err

@@ -116,7 +116,9 @@ type Objection struct {
 }
 
 // IsWaived reports whether the objection is among those that an approval lists, with spaces between them.
-func (o *Objection) IsWaived(waives string) bool { return slices.Contains(strings.Fields(waives), o.ID) }
+func (o *Objection) IsWaived(waives string) bool {
+	return slices.Contains(strings.Fields(waives), o.ID)
+}
 
 // probation holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
 // has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket

@@ -228,7 +228,8 @@ func deletedStack(c *policytest.Cluster, fields string) (rule, stack *pb.Object)
 
 func TestAnApprovalToTakeAFinalizerOffDoesNotCoverTheInventory(t *testing.T) {
 	c := policytest.New(t)
-	_, stack := deletedStack(c, "mode: Approve")
+	rule, stack := deletedStack(c, "mode: Approve")
+	stack.Fields = map[string]*pb.Field{rules.CompileFinalizer(rule).Inventory.Key: {Entries: 1, Sample: []*pb.Ref{{Name: "settings"}}}}
 	stack.Annotations = map[string]string{annotation.Protect: "true"}
 	c.Put(stack)
 	c.RuleOnAll(pb.Ruling_KIND_APPROVED)
@@ -279,4 +280,40 @@ func TestAnApprovalAcceptsEachHarmThatWasShown(t *testing.T) {
 	if waives := w.Commands()[0].GetRemoval().GetWaives(); waives != "first second" {
 		t.Errorf("the command waives %q", waives)
 	}
+}
+
+func TestAnApprovalOfAFinalizationCoversNoLongerInventory(t *testing.T) {
+	c := policytest.New(t)
+	rule, stack := deletedStack(c, "mode: Approve")
+	list := func(names ...string) {
+		inventory := &pb.Field{Entries: int32(len(names))}
+		for _, name := range names {
+			inventory.Sample = append(inventory.Sample, &pb.Ref{ApiVersion: "v1", Kind: "ConfigMap", Name: name})
+		}
+		stack.Fields = map[string]*pb.Field{rules.CompileFinalizer(rule).Inventory.Key: inventory}
+		c.Put(stack)
+	}
+	list("a", "b")
+	c.RuleOnAll(pb.Ruling_KIND_APPROVED)
+	list("a")
+	c.Expect("finalize stack")
+	for _, unseen := range [][]string{{"a", "b", "c"}, {"a", "c"}} {
+		list(unseen...)
+		expectReasons(t, c, "stack AwaitingApproval")
+	}
+}
+
+func TestADeleteThatWouldTakeARejectedObjectAlongIsHeld(t *testing.T) {
+	w := newExpiring(t, "mode: Approve")
+	w.overdue("parent", "child")
+	w.objects["child"].Controller = w.objects["parent"].GetRef()
+	w.Put(w.objects["child"])
+	w.Settle()
+	w.reject(w.ids("child")...)
+	w.approve(w.ids("parent")...)
+	w.Expect()
+	w.edit("")
+	expectReasons(t, w.Cluster, "child RejectedByOperator", "parent ProtectedContents")
+	w.approve(w.ids("parent")...)
+	w.Expect("delete parent")
 }

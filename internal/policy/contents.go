@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -60,7 +59,7 @@ func NeedsLiveReads(cluster *view.Cluster, ruleKind string, object *pb.Object) b
 	}
 	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {
 		unseen := child.GetController() != nil && cluster.Object(child.GetController().GetUid()) == nil
-		return unseen || child.GetAnnotations()[annotation.OtherOwners] != ""
+		return unseen || child.GetHasOtherOwners()
 	})
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"strconv"
@@ -119,13 +120,13 @@ func (p *pursuit) obeyDeletedRules() {
 // operatorsWord gathers what operators have said about the wish, and whether they have to be asked.
 func (e Errand) operatorsWord() word {
 	wish := e.Wish
-	shown := []string{e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid()}
-	if wish.keepsInventory() { // An approval of that must not cover the inventory's deletion, once a protection is lifted.
-		shown = append(shown, ledger.InventoryKept)
-	}
-	ticket := Ticket(wish.Rules, shown...)
+	ticket := Ticket(wish.Rules, e.Cluster.Name, e.Key.UID, wish.Action, wish.Owner.GetUid())
 	action := Action{Case: e.Key, Name: wish.Action, Rules: ledger.RuleKeys(RuleRefs(wish.Rules))}
-	return word{ticket: ticket, refusal: action.Refused(e.Cluster), approval: Approval(e.Cluster, ticket), ask: NeedsApproval(wish.Rules)}
+	said := word{ticket: ticket, refusal: action.Refused(e.Cluster), ask: NeedsApproval(wish.Rules)}
+	if approval := Approval(e.Cluster, ticket); CoversInventory(approval.GetInventory(), wish.Inventory) {
+		said.approval = approval
+	}
+	return said
 }
 
 func identify(wanted *pb.Command) string {
@@ -192,8 +193,9 @@ func (p *pursuit) askAbout(command *pb.Command, outcome *pb.Outcome) {
 	standing.Id, standing.Ticket, standing.ActionTicket, standing.Objection = "", "", "", ""
 	if p.Wish != nil && outcome.GetObjection() != "" && outcome.GetEntry().GetResult() == ledger.Held {
 		// The approval of this takes the place of any earlier one, so it must accept the harms that that one did.
-		standing.Objection = strings.TrimSpace(command.GetRemoval().GetWaives() + " " + outcome.GetObjection())
-		standing.Id = outcome.GetEntry().GetId()
+		waived := cmp.Or(command.GetRemoval().GetWaives(), command.GetFinalizer().GetWaives())
+		standing.Objection = strings.TrimSpace(waived + " " + outcome.GetObjection())
+		standing.Id, standing.Inventory = outcome.GetEntry().GetId(), p.Wish.Inventory
 		standing.Ticket, standing.ActionTicket = p.Wish.ticket, p.Wish.ticket
 	}
 	p.plan.Case.Standings = []*pb.Standing{standing}
@@ -271,7 +273,7 @@ func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 	if changed || askedAnew {
 		standing = newStanding(verdict, keys, cause, p.now)
 	}
-	standing.ActionTicket = p.Wish.ticket
+	standing.ActionTicket, standing.Inventory = p.Wish.ticket, p.Wish.Inventory
 	p.plan.Case.Standings, p.memory.Action = []*pb.Standing{standing}, p.Wish.Action
 	if !changed && !askedAnew || !record && p.Wish.ticket == "" {
 		return

@@ -95,3 +95,32 @@ func neededClaim(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	}
 	return nil
 }
+
+// refusedContents objects to a delete that would take along an object whose own delete by this rule was turned down.
+func (s *sentence) refusedContents() *Objection {
+	if !s.Cluster.HasRefusals() {
+		return nil
+	}
+	going := descendants(s.Cluster, s.Object)
+	if ref := s.Object.GetRef(); kinds.KeyOf(ref) == kinds.Namespace {
+		for _, kind := range s.Rule.Targets {
+			going = slices.AppendSeq(going, s.Cluster.OfKindIn(kind.Key(), ref.GetName()))
+		}
+	}
+	var uids, names []string
+	for _, object := range going {
+		ref := object.GetRef()
+		action := Action{Case: view.Key{Job: s.Key.Job, UID: RemovalID(ref, &s.Rule.Common)}, Name: ledger.Delete}
+		goesAlong := object.GetController() != nil || kinds.KeyOf(s.Object.GetRef()) == kinds.Namespace
+		if goesAlong && action.Case != s.Key && !object.GetDeleting() && len(action.Refusals(s.Cluster)) > 0 {
+			uids, names = append(uids, ref.GetUid()), append(names, ledger.Describe(ref))
+		}
+	}
+	if len(uids) == 0 {
+		return nil
+	}
+	slices.Sort(uids)
+	slices.Sort(names)
+	return &Objection{ID: ledger.ID(uids...), Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents,
+		"that would take along %s, whose delete an operator has turned down, so it waits for `sexton approve`", some(names, ", "))}
+}

@@ -156,7 +156,7 @@ func (m Marked) UnknownTo(under []*rules.Common) []annotation.Mark {
 // WithoutCopies returns a fact without the annotations that Kubernetes copied from its parent. The parent speaks for
 // itself, and may have lost them since.
 func WithoutCopies(object *pb.Object) *pb.Object {
-	copied := strings.Fields(object.GetAnnotations()[annotation.Copied])
+	copied := object.GetCopiedAnnotations()
 	if len(copied) == 0 {
 		return object
 	}

@@ -77,11 +77,19 @@ func (r Reach) descendants(parent *pb.Object) {
 	}
 }
 
-// ruled touches the errand that a ruling is about. A refusal covers the target's descendants too.
+// ruled touches the errand that a ruling is about. A refusal also bears on the target's descendants, and on what would
+// take the target along.
 func (r Reach) ruled(ruling *pb.Ruling) {
 	r.key(ruling.GetCaseKey())
-	if ruling.GetCaseKey().GetJob() == r.Job {
-		r.descendants(r.Cluster.Object(ruling.GetTargetUid()))
+	if ruling.GetCaseKey().GetJob() != r.Job {
+		return
+	}
+	target := r.Cluster.Object(ruling.GetTargetUid())
+	r.descendants(target)
+	for _, above := range append(Ancestors(r.Cluster, target), r.Cluster.Namespace(ruling.GetTarget().GetNamespace())) {
+		if above != nil {
+			r.Object(above)
+		}
 	}
 }
 

@@ -278,7 +278,7 @@ func (s *sentence) operatorsWord(finding *Finding) word {
 		w.approval = nil
 	}
 	w.ask = cmp.Or(NeedsApproval(s.under()), s.clusterInDoubt(), finding.Doubt)
-	if objection := s.replacementObjection(); objection != nil {
+	if objection := cmp.Or(s.replacementObjection(), s.refusedContents()); objection != nil {
 		w.ask, w.objection = objection.Verdict, objection.ID
 		if !objection.IsWaived(w.approval.GetWaives()) {
 			w.approval = nil

@@ -85,7 +85,7 @@ func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
 		return pause
 	}
 	if pauses := Pauses(s.Controls, s.Cluster, ruleKeys); len(pauses) > 0 {
-		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `sexton resume` ends that", DescribePause(pauses[0]))
+		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `%s` ends that", DescribePause(pauses[0]), resumeCommand(pauses[0]))
 	}
 	return nil
 }
@@ -124,4 +124,16 @@ func DescribePause(pause *pb.Pause) string {
 	default:
 		return "everything"
 	}
+}
+
+// resumeCommand returns the command that lifts just this pause.
+func resumeCommand(pause *pb.Pause) string {
+	command := "sexton resume --exact"
+	if pause.GetRule() != "" {
+		command += " --rule " + pause.GetRule()
+	}
+	if pause.GetCluster() != "" {
+		command += " --cluster " + pause.GetCluster()
+	}
+	return command
 }

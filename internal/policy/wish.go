@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"strings"
+	"cmp"
 
 	"google.golang.org/protobuf/proto"
 
@@ -26,6 +26,8 @@ type Wish struct {
 	Quiet bool
 	// Would says what the command does, as in "would delete it".
 	Would string
+	// Inventory is what a finalization would delete. An approval covers no more than was shown of it.
+	Inventory *pb.Field
 
 	// tickets lists those whose rulings bear on the wish, and ticket is that of its action.
 	tickets []string
@@ -63,11 +65,6 @@ func (w *Wish) commandFor(object *pb.Object) *pb.Command {
 	return command
 }
 
-// keepsInventory reports whether operators are shown a finalization that only takes the finalizer off.
-func (w *Wish) keepsInventory() bool {
-	return w.Action == ledger.Finalize && !strings.HasPrefix(w.Would, ledger.Delete)
-}
-
 // word is what operators have said about an action, and whether they have to be asked.
 type word struct {
 	ticket   string
@@ -87,6 +84,9 @@ func (w *Wish) seek(said word) *Wish {
 	case said.approval != nil:
 		if w.Command != nil {
 			w.Command.Approved = true
+		}
+		if order := w.Command.GetFinalizer(); order != nil && w.Inventory != nil {
+			order.Approved, order.Waives = cmp.Or(said.approval.GetInventory(), &pb.Field{}), said.approval.GetWaives()
 		}
 	// Nobody should have to be there when a window opens, so it is asked about beforehand.
 	case said.ask != nil && (w.Command != nil || w.Verdict.Reason == ledger.OutsideWindow):

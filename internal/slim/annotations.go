@@ -51,13 +51,8 @@ func annotate(fact *pb.Object, key, value string) {
 
 // noteOwners adds what policies must know of an object's owners, besides its controller.
 func noteOwners(fact *pb.Object, o metav1.Object) {
-	if copied := copiedKeys(fact, o); len(copied) > 0 {
-		annotate(fact, annotation.Copied, strings.Join(copied, " "))
-	}
 	isOther := func(owner metav1.OwnerReference) bool { return string(owner.UID) != fact.GetController().GetUid() }
-	if slices.ContainsFunc(o.GetOwnerReferences(), isOther) {
-		annotate(fact, annotation.OtherOwners, "true")
-	}
+	fact.CopiedAnnotations, fact.HasOtherOwners = copiedKeys(fact, o), slices.ContainsFunc(o.GetOwnerReferences(), isOther)
 }
 
 // copiedKeys returns the annotations of a ReplicaSet or a ControllerRevision that its controller wrote. Kubernetes

@@ -1,6 +1,7 @@
 package slim_test
 
 import (
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,7 +21,8 @@ func TestAFactTellsWhatAControllerCopiedAndHidesTheValuesOfUnknownKeys(t *testin
 		},
 	}})
 	got := fact.GetAnnotations()
-	if err != nil || got[annotation.Copied] != annotation.Protect || got["sexton.dev/token"] != "true" || got[annotation.OtherOwners] != "" {
+	if err != nil || !slices.Equal(fact.GetCopiedAnnotations(), []string{annotation.Protect}) ||
+		got["sexton.dev/token"] != "true" || fact.GetHasOtherOwners() {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

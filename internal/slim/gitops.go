@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -41,9 +39,16 @@ var (
 	applicationKind = schema.GroupKind{Group: "argoproj.io", Kind: "Application"}
 )
 
+// kindedObject is needed since neither a typed object nor metadata alone tells its kind.
+type kindedObject struct {
+	metav1.Object
+	kind schema.GroupKind
+}
+
 // gitOpsTool returns "Argo CD" or "Flux" if that tool would make the object again or revert a change to it, or else "".
 // Where the object alone cannot tell, it counts as tracked.
-func gitOpsTool(o metav1.Object) string {
+func gitOpsTool(apiVersion, kind string, object metav1.Object) string {
+	o := kindedObject{object, schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()}
 	switch {
 	case argoTracks(o):
 		return "Argo CD"
@@ -54,7 +59,7 @@ func gitOpsTool(o metav1.Object) string {
 	}
 }
 
-func argoTracks(o metav1.Object) bool {
+func argoTracks(o kindedObject) bool {
 	if slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return argoApplied(o, entry) }) {
 		return true
 	}
@@ -71,7 +76,7 @@ func argoTracks(o metav1.Object) bool {
 
 // argoApplied reports whether an entry shows that Argo CD applied the object from its source. That is the only sign on a
 // CRD, which it never marks, and under a tracking label of the user's choice.
-func argoApplied(o metav1.Object, entry metav1.ManagedFieldsEntry) bool {
+func argoApplied(o kindedObject, entry metav1.ManagedFieldsEntry) bool {
 	if entry.Manager == "argocd-applicationset-controller" {
 		return metav1.GetControllerOfNoCopy(o) != nil // the ApplicationSet makes its Applications again
 	}
@@ -79,15 +84,14 @@ func argoApplied(o metav1.Object, entry metav1.ManagedFieldsEntry) bool {
 		return false
 	}
 	// It writes to two kinds that it need not track: a Namespace for CreateNamespace=true, and every Application's status.
-	kind := groupKindOf(o)
-	if kind == namespaceKind || kind == applicationKind && entry.Manager == argoController {
+	if o.kind == namespaceKind || o.kind == applicationKind && entry.Manager == argoController {
 		return hasInstanceLabel(o) || appliedLabels(o, entry)
 	}
 	return true
 }
 
 // hasInstanceLabel looks for the default tracking label, and for what users commonly put in its place.
-func hasInstanceLabel(o metav1.Object) bool {
+func hasInstanceLabel(o kindedObject) bool {
 	for key, value := range o.GetLabels() {
 		if name := path.Base(key); value != "" && (name == "instance" || name == "appname") {
 			return true
@@ -98,7 +102,7 @@ func hasInstanceLabel(o metav1.Object) bool {
 
 // appliedLabels reports whether an entry is of a client-side apply that had labels, of which any may be the tracking
 // label. CreateNamespace=true applies none, and managedNamespaceMetadata applies its own on the server.
-func appliedLabels(o metav1.Object, entry metav1.ManagedFieldsEntry) bool {
+func appliedLabels(o kindedObject, entry metav1.ManagedFieldsEntry) bool {
 	if entry.FieldsV1 == nil || !strings.Contains(entry.FieldsV1.GetRawString(), corev1.LastAppliedConfigAnnotation) {
 		return false
 	}
@@ -107,22 +111,23 @@ func appliedLabels(o metav1.Object, entry metav1.ManagedFieldsEntry) bool {
 	return err != nil || len(applied.Labels) > 0
 }
 
-// namesAnother makes the test by which Argo CD tells that a tracking id has been copied.
-func namesAnother(id string, o metav1.Object) bool {
+// namesAnother makes the test by which Argo CD tells that a tracking id has been copied. The id of a cluster-scoped
+// object has its Application's namespace.
+func namesAnother(id string, o kindedObject) bool {
 	parts := trackingID.FindStringSubmatch(id)
 	if parts == nil {
 		return false
 	}
-	kind, name := schema.GroupKind{Group: parts[1], Kind: parts[2]}, parts[4]
-	ofOtherKind := groupKindOf(o).Group != metav1.GroupName && groupKindOf(o) != kind // metadata alone does not tell its kind
-	return ofOtherKind || name != o.GetName()
+	kind, namespace, name := schema.GroupKind{Group: parts[1], Kind: parts[2]}, parts[3], parts[4]
+	inOtherNamespace := o.GetNamespace() != "" && o.GetNamespace() != namespace
+	return kind != o.kind || name != o.GetName() || inOtherNamespace
 }
 
 // fluxTracks takes no notice of the annotations that make Flux pass over an object, such as reconcile: disabled and
 // ssa: IfNotPresent. Once the object is deleted they are gone or no longer apply, and Flux makes it again.
 //
 // helm-controller is no sign as a field manager, since it also writes the Namespace for createNamespace.
-func fluxTracks(o metav1.Object) bool {
+func fluxTracks(o kindedObject) bool {
 	labelled := slices.ContainsFunc(fluxLabels, func(key string) bool { return o.GetLabels()[key] != "" })
 	for _, entry := range o.GetManagedFields() {
 		applied := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
@@ -136,28 +141,6 @@ func fluxTracks(o metav1.Object) bool {
 
 // isChild reports whether a controller made the object, and may have given it its parent's labels. Endpoints name no
 // owner. Nor do a StatefulSet's claims, but Argo CD itself takes those for tracked if they have its label.
-func isChild(o metav1.Object) bool {
-	return metav1.GetControllerOfNoCopy(o) != nil || groupKindOf(o) == endpointsKind
-}
-
-// groupKindOf does not ask a typed object, since the client leaves its kind empty.
-func groupKindOf(o metav1.Object) schema.GroupKind {
-	switch object := o.(type) {
-	case *unstructured.Unstructured:
-		return object.GroupVersionKind().GroupKind()
-	case *corev1.Namespace:
-		return namespaceKind
-	case *corev1.Pod:
-		return schema.GroupKind{Kind: "Pod"}
-	case *appsv1.Deployment:
-		return schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"}
-	case *appsv1.StatefulSet:
-		return schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}
-	case *appsv1.DaemonSet:
-		return schema.GroupKind{Group: appsv1.GroupName, Kind: "DaemonSet"}
-	case *appsv1.ReplicaSet:
-		return schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}
-	default:
-		return schema.GroupKind{}
-	}
+func isChild(o kindedObject) bool {
+	return metav1.GetControllerOfNoCopy(o) != nil || o.kind == endpointsKind
 }

@@ -124,7 +124,7 @@ func metadata(apiVersion, kind string, o metav1.Object) *pb.Object {
 		Annotations:     annotations(annotation.Marks{Annotations: o.GetAnnotations(), Labels: o.GetLabels()}),
 		Finalizers:      o.GetFinalizers(),
 		Orphaning:       IsOrphaning(o),
-		Gitops:          gitOpsTool(o),
+		Gitops:          gitOpsTool(apiVersion, kind, o),
 	}
 	if due := o.GetDeletionTimestamp(); due != nil {
 		fact.Deleted = timestamppb.New(due.Add(-time.Duration(ptr.Deref(o.GetDeletionGracePeriodSeconds(), 0)) * time.Second))

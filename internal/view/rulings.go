@@ -56,5 +56,8 @@ func (r *rulings) Refusals(key Key) []*pb.Ruling {
 	return slices.SortedFunc(maps.Keys(r.refusals[key]), func(a, b *pb.Ruling) int { return cmp.Compare(a.GetTicket(), b.GetTicket()) })
 }
 
+// HasRefusals reports whether any action stands rejected or dropped.
+func (r *rulings) HasRefusals() bool { return len(r.refusals) > 0 }
+
 // Answers returns the answers that the planner has yet to remove, oldest first.
 func (r *rulings) Answers() []*pb.Answer { return slices.Clone(r.answers) }

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/gate"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -45,6 +46,17 @@ func (a Attempt) Note(ctx context.Context, key, action string, target *pb.Ref, v
 	entry.Action, entry.Target, entry.Owner, entry.Attempts = action, target, a.Command.GetTarget(), 1
 	entry.Undoable = a.Undoable() && verdict.Reason == ledger.OwnerDeleted
 	return a.worker.record(ctx, a.Command.GetId(), entry)
+}
+
+// Interrupted reports whether an operator may have paused or rejected the command since the attempt began. An attempt
+// that makes many writes asks before each further one, and then leaves the rest to the next attempt.
+func (a Attempt) Interrupted(ctx context.Context) bool {
+	controls, _, err := bus.Get(ctx, a.worker.Bus, &pb.Controls{})
+	if err != nil || len(policy.Pauses(controls, a.worker.Cluster.Name, ledger.RuleKeys(a.Command.GetRules()))) > 0 {
+		return true
+	}
+	outcome, _, err := bus.Get(ctx, a.worker.Bus, &pb.Outcome{Cluster: a.worker.Cluster.Name, Id: a.Command.GetId()})
+	return err != nil || ledger.Final(outcome)
 }
 
 // attempt runs the handler. After a conflict it reads everything again and asks again.

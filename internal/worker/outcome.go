@@ -29,7 +29,8 @@ func (w *Worker) outcome(ctx context.Context, attempt Attempt, last *pb.Outcome,
 		Entry: ledger.ForCommand(command, result.verdict), Failures: last.GetFailures(), Entries: last.GetEntries(), Generation: result.Generation,
 		Objection: result.objection,
 	}
-	if outcome.Objection == "" && result.step != done { // A passing error does not show that the harm is gone.
+	// A passing error does not show that the harm is gone, and until it is, the brake does not count the delete.
+	if outcome.Objection == "" && result.step != done && command.GetRemoval() != nil {
 		outcome.Objection = last.GetObjection()
 	}
 	outcome.Doubted = attempt.Repeated && (result.Fails() || slices.Contains(blind, result.verdict.Reason))
@@ -93,22 +94,31 @@ func (w *Worker) record(ctx context.Context, commandID string, entry *pb.Entry) 
 	}
 }
 
+// writesNext lists the reasons of waits after which the next attempt is likely to write.
+var writesNext = []string{
+	ledger.Throttled, ledger.Conflict, ledger.OwnerUnknown, ledger.CurrentUnknown, ledger.AwaitingDeletion, ledger.DiscoveryUnavailable,
+	ledger.DisruptionBudget, ledger.AwaitingReady, ledger.AwaitingTurn, ledger.CopyFailed, ledger.Expiring,
+}
+
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
-func mayHaveActed(message bus.Message, last *pb.Outcome) bool {
-	reason := last.GetEntry().GetReason()
-	if reason == ledger.Deleting { // each such attempt is stored, so a gap is one that was cut short
-		return message.Deliveries != last.GetDelivery()+1
+func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
+	reason, gap := last.GetEntry().GetReason(), message.Deliveries != last.GetDelivery()+1
+	if reason == ledger.Deleting { // Each such attempt is stored, so a gap is one that was cut short.
+		return gap
 	}
-	// An unchanged wait is not stored, so a gap may be nothing more. One for a budget can last for days.
-	gap := message.Deliveries != last.GetDelivery()+1 && last.GetEntry().GetResult() == ledger.Waiting &&
-		slices.Contains([]string{ledger.Throttled, ledger.Conflict, ledger.OwnerUnknown, ledger.CurrentUnknown, ledger.AwaitingDeletion, ledger.DiscoveryUnavailable}, reason)
-	return message.MaybeRepeated && (gap || last.GetDoubted() || slices.Contains([]string{"", ledger.ClusterUnavailable, ledger.ServerError}, reason))
+	// An unchanged wait is not stored, so a gap may be nothing more. Only the worker that made the last attempt knows.
+	if finished, known := w.finished.Get(last.GetId()); known && finished == message.Deliveries-1 {
+		gap = false
+	}
+	cutShort := gap && last.GetEntry().GetResult() == ledger.Waiting && slices.Contains(writesNext, reason)
+	unanswered := slices.Contains([]string{"", ledger.ClusterUnavailable, ledger.ServerError}, reason)
+	return message.MaybeRepeated && (cutShort || last.GetDoubted() || unanswered)
 }
 
 // inquire finds out whether a command took effect before it was withdrawn, so that the ledger lacks no write. Its
 // gate lets nothing through.
 func (w *Worker) inquire(ctx context.Context, message bus.Message, command *pb.Command, last *pb.Outcome) (again time.Duration, err error) {
-	if !mayHaveActed(message, last) || last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeLinger {
+	if !w.mayHaveActed(message, last) || last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeLinger {
 		return 0, nil
 	}
 	result := w.attempt(ctx, w.onlooker, Attempt{Command: command, Repeated: true, Sweep: &pb.Sweep{}, worker: w}, gate.Request{Command: command})

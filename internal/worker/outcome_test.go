@@ -2,6 +2,9 @@ package worker
 
 import (
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kube"
@@ -15,9 +18,20 @@ func TestTheDoubtAfterACrashLastsUntilAnAttemptSeesTheTarget(t *testing.T) {
 		for _, crashed := range []bool{true, false} {
 			outcome := w.outcome(t.Context(), Attempt{Command: &pb.Command{}, Repeated: crashed}, nil, Wait(ledger.Say(ledger.Waiting, reason, "")))
 			outcome.Delivery = 2
-			if got := mayHaveActed(bus.Message{Deliveries: 3, MaybeRepeated: true}, outcome); got != (want && crashed) {
+			if got := (&Worker{finished: cache.NewExpiring()}).mayHaveActed(bus.Message{Deliveries: 3, MaybeRepeated: true}, outcome); got != (want && crashed) {
 				t.Errorf("after %s, crashed=%t: %t", reason, crashed, got)
 			}
+		}
+	}
+}
+
+func TestAnEvictionMayHaveGoneOutUnlessTheLastAttemptIsKnownToHaveEnded(t *testing.T) {
+	w := &Worker{finished: cache.NewExpiring()}
+	last := &pb.Outcome{Id: "evict", Delivery: 1, Entry: &pb.Entry{Result: ledger.Waiting, Reason: ledger.DisruptionBudget}}
+	w.finished.Set("evict", uint64(5), time.Hour)
+	for deliveries, want := range map[uint64]bool{2: false, 6: false, 7: true} {
+		if got := w.mayHaveActed(bus.Message{Deliveries: deliveries, MaybeRepeated: true}, last); got != want {
+			t.Errorf("at delivery %d: %t", deliveries, got)
 		}
 	}
 }

@@ -54,8 +54,8 @@ func (w *Worker) Restore(ctx context.Context, query *pb.RestoreQuery) (*pb.Resto
 	restoration.Entry = &pb.Entry{
 		Id: ledger.ID(ledger.Restore, target.GetUid()), Time: timestamppb.Now(), Cluster: w.Cluster.Name, Action: ledger.Restore, Target: target, Attempts: 1,
 		Rule: ledger.LeadRule(strings.Fields(kept.GetRule())), Rules: strings.Fields(kept.GetRule()), Cause: kept.GetId(), Sender: query.GetSender(),
-		Result: ledger.Done, Reason: ledger.Requested, Actor: query.GetSender(), Note: bus.Note(ctx),
-		Message: "brought back by `sexton undo`, as " + ledger.Who(query.GetSender()) + " asked" + ledger.Because(bus.Note(ctx)),
+		Result: ledger.Done, Reason: ledger.Requested, Actor: query.GetSender(), Note: query.GetNote(),
+		Message: "brought back by `sexton undo`, as " + ledger.Who(query.GetSender()) + " asked" + ledger.Because(query.GetNote()),
 	}
 	if kept.GetRule() != "" {
 		restoration.Entry.Message += ", and " + kept.GetRule() + " now leaves it alone"

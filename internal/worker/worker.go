@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -75,6 +76,8 @@ type Worker struct {
 	gate, onlooker *gate.Gate
 	silence        silence
 	calendar       calendar
+	// finished holds, by command, the last delivery whose attempt this worker has seen to its end.
+	finished *cache.Expiring
 	// running ends when the worker is told to stop.
 	running context.Context
 }
@@ -82,6 +85,7 @@ type Worker struct {
 // Run works until ctx ends, and then finishes the commands in hand.
 func (w *Worker) Run(ctx context.Context, state *bus.State) {
 	w.gate, w.onlooker, w.running = gate.New(w.Cluster, w.DryRun), gate.New(w.Cluster, true), ctx
+	w.finished = cache.NewExpiring()
 	go w.measure(ctx)
 	backoff.Supervise(ctx, w.Log, "working", func(ctx context.Context) error {
 		queue, err := w.Bus.Commands(ctx, w.Name, w.Cluster.Name)
@@ -146,7 +150,10 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 			attribute.Int("sexton.delivery", int(message.Deliveries))))
 	defer span.End()
 	began := time.Now()
-	attempt := Attempt{Command: command, Repeated: mayHaveActed(message, last), Objected: last.GetObjection() != "", Sweep: &pb.Sweep{}, worker: w}
+	attempt := Attempt{
+		Command:  command,
+		Repeated: w.mayHaveActed(message, last), Objected: last.GetObjection() != "", Sweep: &pb.Sweep{}, worker: w,
+	}
 	proto.Merge(attempt.Sweep, last.GetSweep())
 	request := gate.Request{Command: command, Controls: controls, Began: message.Received}
 	if w.Copies {
@@ -171,6 +178,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 	if err := w.store(ctx, last, revision, outcome); err != nil || ledger.Final(outcome) {
 		return 0, err
 	}
+	w.finished.Set(command.GetId(), message.Deliveries, longestRetry)
 	if again = w.delay(result, outcome); result.step != proceed {
 		again = w.calendar.book(entry, time.Now(), again)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/finalizer"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/worker"
@@ -40,8 +41,12 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	}
 	owner.Object = proto.CloneOf(object.Fact())
 	owner.Object.Orphaning = owner.Object.GetOrphaning() || command.GetFinalizer().GetOrphaning()
-	if refusal := attempt.Confirm(owner.Wish()); refusal != nil {
+	wish := owner.Wish()
+	if refusal := attempt.Confirm(wish); refusal != nil {
 		return worker.Obey(refusal)
+	}
+	if approved := command.GetFinalizer().GetApproved(); approved != nil && !policy.CoversInventory(approved, wish.Inventory) {
+		return worker.Wait(ledger.Say(ledger.Waiting, ledger.AwaitingApproval, "it would now delete more than was approved"))
 	}
 	switch kept := owner.KeepsInventory(); {
 	case action == ledger.AddFinalizer:

@@ -126,7 +126,7 @@ func (s *sweep) delete(ctx context.Context, next item, object *live.Object) (err
 	if objection := s.contents.Objection(); objection != nil {
 		// An approval is for one entry, although two may take the same protected objects along.
 		objection.ID = ledger.ID(objection.ID, object.Fact().GetRef().GetUid())
-		if objection.ID != finalizer.Waives(s.Command.GetFinalizer()) {
+		if !objection.IsWaived(s.Command.GetFinalizer().GetWaives()) {
 			return objectionError{objection}
 		}
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// One attempt works through this much, so that progress is stored and a pause takes hold soon.
+	// One attempt works through this much, so that progress is stored and an edit of the rule takes hold soon.
 	sliceEntries = 100
 	sliceTime    = 5 * time.Second
 	// Most objects are gone in a moment, which is not worth a ledger entry.
@@ -80,7 +80,7 @@ func finalize(ctx context.Context, attempt worker.Attempt, owner finalizer.Owner
 func (s *sweep) run(ctx context.Context) *worker.Result {
 	fresh, failed := s.progress.in(untouched, s.items), s.progress.toRetry(s.items)
 	for i, next := range fresh {
-		if i == sliceEntries || time.Now().After(s.until) {
+		if i == sliceEntries || time.Now().After(s.until) || i > 0 && s.Interrupted(ctx) {
 			return s.proceed()
 		}
 		s.try(ctx, next)
@@ -91,7 +91,7 @@ func (s *sweep) run(ctx context.Context) *worker.Result {
 		if i == 1 && len(fresh) == 0 {
 			s.until = time.Now().Add(sliceTime)
 		}
-		if time.Now().After(s.until) {
+		if time.Now().After(s.until) || i+len(fresh) > 0 && s.Interrupted(ctx) {
 			s.progress.cursor = failed[max(0, i-1)].key
 			return cmp.Or(s.worst, s.proceed())
 		}

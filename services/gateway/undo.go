@@ -29,8 +29,8 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 		return nil, notFound("there is no copy under the id %.100q. It must be that of a delete in `sexton log` or `sexton why`. "+
 			"No copy is kept of what a controller makes again, or for longer than the retention", request.GetId())
 	}
-	query := &pb.RestoreQuery{Id: request.GetId(), DryRun: request.GetDryRun(), Sender: by.actor}
-	answer, err := a.Bus.AskService(bus.WithNote(ctx, by.note), keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Restore{Restore: query}})
+	query := &pb.RestoreQuery{Id: request.GetId(), DryRun: request.GetDryRun(), Sender: by.actor, Note: by.note}
+	answer, err := a.Bus.AskService(ctx, keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Restore{Restore: query}})
 	if refusal, is := errors.AsType[bus.Refusal](err); is {
 		return nil, refused("%w", refusal)
 	}

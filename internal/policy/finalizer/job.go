@@ -50,9 +50,6 @@ func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Plan {
 			errand.Wish.Command.Rules = append(errand.Wish.Command.Rules, &pb.RuleRef{Kind: kind, Name: name})
 		}
 	}
-	if errand.Wish != nil && errand.Wish.Command != nil {
-		waive(cluster, cluster.Case(key), errand.Wish.Command.GetFinalizer())
-	}
 	return errand.Pursue(now)
 }
 

@@ -127,11 +127,13 @@ func (o Owner) finalization(claims []*rules.Finalizer) *policy.Wish {
 	if !o.hasFinalizer() {
 		return nil
 	}
-	would := "remove the finalizer " + o.Finalizer
+	would, inventory := "remove the finalizer "+o.Finalizer, &pb.Field{}
 	if o.KeepsInventory() == nil {
-		would = "delete " + o.describeInventory(claims) + " and " + would
+		inventory = o.inventory(claims)
+		would = "delete " + o.describeInventory(claims, inventory) + " and " + would
 	}
 	wish := o.command(ledger.Finalize, ledger.OwnerDeleted, would, claims)
+	wish.Inventory = inventory
 	if !rules.IsOwnFinalizer(o.Finalizer) { // another controller may be there to deal with it
 		wish.Unless(o.Protection(wish.Rules, o.Object))
 	}
@@ -149,18 +151,25 @@ func (o Owner) KeepsInventory() *ledger.Verdict {
 	return nil
 }
 
-func (o Owner) describeInventory(claims []*rules.Finalizer) string {
-	var (
-		entries int
-		names   []string
-	)
+// inventory sums up the inventories of all claims. Its sample is in the order of deletion.
+func (o Owner) inventory(claims []*rules.Finalizer) *pb.Field {
+	all := &pb.Field{}
 	for _, rule := range claims {
 		field := o.Object.GetFields()[rule.Inventory.Key]
-		entries += int(field.GetEntries())
+		all.Entries += field.GetEntries()
 		for _, entry := range slices.Backward(field.GetSample()) {
-			names = append(names, ledger.Describe(entry))
+			all.Sample = append(all.Sample, entry)
 		}
 	}
+	return all
+}
+
+func (o Owner) describeInventory(claims []*rules.Finalizer, inventory *pb.Field) string {
+	var names []string
+	for _, entry := range inventory.GetSample() {
+		names = append(names, ledger.Describe(entry))
+	}
+	entries := int(inventory.GetEntries())
 	switch {
 	case o.unready(claims) != nil:
 		return "its inventory"

@@ -148,7 +148,7 @@ func (d *decision) track() {
 			verdict = ledger.VerdictOf(entry).WithResult(ledger.Waiting)
 		}
 	}
-	blocked := verdict.Reason == ledger.DisruptionBudget
+	blocked := verdict.Reason == ledger.DisruptionBudget || verdict.Reason == ledger.Protected
 	if wait := d.takeTurn(rulesOf(d.running()), blocked); wait != nil {
 		d.plan.Case.Parked = true
 		if !blocked {

@@ -49,8 +49,6 @@ func (w *Workload) leftAlone(u *use) *ledger.Verdict {
 		return verdict
 	}
 	switch {
-	case annotation.Restrains(w.spec().GetTemplateAnnotations()[annotation.Protect]):
-		return ledger.Say(ledger.Skipped, ledger.Protected, "the pod template is annotated %s", annotation.Protect)
 	case u.typo != "" && u.isConfig():
 		return ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, `%s is %.40q; use "true", "false", rollout, evict or delete`, annotation.Reload, u.typo)
 	case u.typo != "":

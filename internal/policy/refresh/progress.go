@@ -116,7 +116,7 @@ func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
 		return Ignored, verdict
 	case newer(t.Push, push) && !sameImage:
 		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.Push.GetId())
-	case verdict.Result == ledger.Waiting:
+	case verdict.Result == ledger.Waiting && verdict.Reason != ledger.Protected: // A worker waits for a protection to end.
 		return Pending, verdict
 	case verdict.Result != ledger.Done && !isNothingToDo(verdict.Reason) && verdict.Reason != ledger.OptedInAfterPush:
 		return Failed, verdict

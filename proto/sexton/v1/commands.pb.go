@@ -614,7 +614,9 @@ type FinalizerOrder struct {
 	// The rules, as KIND/NAME, that used this finalizer for the owner before they were given another.
 	Former []string `protobuf:"bytes,3,rep,name=former,proto3" json:"former,omitempty"`
 	// What an operator has approved the deletion of. Unset if the command has no approval.
-	Approved      *Field `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
+	Approved *Field `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
+	// As in a RemovalOrder.
+	Waives        string `protobuf:"bytes,5,opt,name=waives,proto3" json:"waives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -675,6 +677,13 @@ func (x *FinalizerOrder) GetApproved() *Field {
 		return x.Approved
 	}
 	return nil
+}
+
+func (x *FinalizerOrder) GetWaives() string {
+	if x != nil {
+		return x.Waives
+	}
+	return ""
 }
 
 // RuleRef names one generation of a rule.
@@ -2523,12 +2532,13 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\rAdoptionOrder\x12$\n" +
 	"\x05owner\x18\x01 \x01(\v2\x0e.sexton.v1.RefR\x05owner\x12\x18\n" +
 	"\aunready\x18\x02 \x03(\tR\aunready\x12\x18\n" +
-	"\acrowded\x18\x03 \x01(\bR\acrowded\"\x92\x01\n" +
+	"\acrowded\x18\x03 \x01(\bR\acrowded\"\xaa\x01\n" +
 	"\x0eFinalizerOrder\x12\x1c\n" +
 	"\tfinalizer\x18\x01 \x01(\tR\tfinalizer\x12\x1c\n" +
 	"\torphaning\x18\x02 \x01(\bR\torphaning\x12\x16\n" +
 	"\x06former\x18\x03 \x03(\tR\x06former\x12,\n" +
-	"\bapproved\x18\x04 \x01(\v2\x10.sexton.v1.FieldR\bapproved\"c\n" +
+	"\bapproved\x18\x04 \x01(\v2\x10.sexton.v1.FieldR\bapproved\x12\x16\n" +
+	"\x06waives\x18\x05 \x01(\tR\x06waives\"c\n" +
 	"\aRuleRef\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +

@@ -194,9 +194,13 @@ type Object struct {
 	// When a pod became ready. Unset while it is not.
 	ReadySince *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=ready_since,json=readySince,proto3" json:"ready_since,omitempty"`
 	// Of a Namespace that is being deleted: what its conditions say is left in it.
-	Remaining     []string `protobuf:"bytes,22,rep,name=remaining,proto3" json:"remaining,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Remaining []string `protobuf:"bytes,22,rep,name=remaining,proto3" json:"remaining,omitempty"`
+	// It has an owner that is not its controller.
+	HasOtherOwners bool `protobuf:"varint,23,opt,name=has_other_owners,json=hasOtherOwners,proto3" json:"has_other_owners,omitempty"`
+	// The keys of the annotations that a controller copied from its parent.
+	CopiedAnnotations []string `protobuf:"bytes,24,rep,name=copied_annotations,json=copiedAnnotations,proto3" json:"copied_annotations,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
@@ -392,6 +396,20 @@ func (x *Object) GetReadySince() *timestamppb.Timestamp {
 func (x *Object) GetRemaining() []string {
 	if x != nil {
 		return x.Remaining
+	}
+	return nil
+}
+
+func (x *Object) GetHasOtherOwners() bool {
+	if x != nil {
+		return x.HasOtherOwners
+	}
+	return false
+}
+
+func (x *Object) GetCopiedAnnotations() []string {
+	if x != nil {
+		return x.CopiedAnnotations
 	}
 	return nil
 }
@@ -2121,7 +2139,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x05 \x01(\tR\x03uid\"\x96\t\n" +
+	"\x03uid\x18\x05 \x01(\tR\x03uid\"\xef\t\n" +
 	"\x06Object\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12 \n" +
 	"\x03ref\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x03ref\x12)\n" +
@@ -2152,7 +2170,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06gitops\x18\x14 \x01(\tR\x06gitops\x12;\n" +
 	"\vready_since\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"readySince\x12\x1c\n" +
-	"\tremaining\x18\x16 \x03(\tR\tremaining\x1a9\n" +
+	"\tremaining\x18\x16 \x03(\tR\tremaining\x12(\n" +
+	"\x10has_other_owners\x18\x17 \x01(\bR\x0ehasOtherOwners\x12-\n" +
+	"\x12copied_annotations\x18\x18 \x03(\tR\x11copiedAnnotations\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

@@ -683,7 +683,9 @@ type RestoreQuery struct {
 	Id     string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	DryRun bool   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The name of the token that asked.
-	Sender        string `protobuf:"bytes,3,opt,name=sender,proto3" json:"sender,omitempty"`
+	Sender string `protobuf:"bytes,3,opt,name=sender,proto3" json:"sender,omitempty"`
+	// What they gave as --reason.
+	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -735,6 +737,13 @@ func (x *RestoreQuery) GetDryRun() bool {
 func (x *RestoreQuery) GetSender() string {
 	if x != nil {
 		return x.Sender
+	}
+	return ""
+}
+
+func (x *RestoreQuery) GetNote() string {
+	if x != nil {
+		return x.Note
 	}
 	return ""
 }
@@ -1037,11 +1046,12 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
-	"\x05notes\x18\x04 \x03(\tR\x05notes\"O\n" +
+	"\x05notes\x18\x04 \x03(\tR\x05notes\"c\n" +
 	"\fRestoreQuery\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x16\n" +
-	"\x06sender\x18\x03 \x01(\tR\x06sender\"k\n" +
+	"\x06sender\x18\x03 \x01(\tR\x06sender\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\"k\n" +
 	"\vRestoration\x12&\n" +
 	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\x12\x18\n" +
 	"\acaveats\x18\x02 \x03(\tR\acaveats\x12\x1a\n" +

@@ -105,7 +105,7 @@ var gateWrites = map[string]gateWrite{
 			p.object = p.configMap("it", "")
 		},
 		send: func(ctx context.Context, pass *gate.Pass, it *live.Object) error {
-			return pass.DeleteListed(ctx, "entry", it, metav1.DeletePropagationBackground)
+			return pass.DeleteListed(ctx, "entry", gate.Listed{Object: it, Propagation: metav1.DeletePropagationBackground})
 		},
 		audited: "delete it",
 	},

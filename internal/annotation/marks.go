@@ -124,7 +124,7 @@ func (m Marks) Idle() []Mark {
 func (m Marks) Implied() map[string]string {
 	var implied map[string]string
 	imply := func(key string, mark Mark) {
-		value := ""
+		var value string
 		switch {
 		case key == Paused && mark.Restrains():
 			value = "true"

@@ -193,14 +193,14 @@ func TestARuleWithAFieldThatHasNoValueIsNotReady(t *testing.T) {
 	const rest = "mode: Enforce, kinds: [{apiVersion: v1, kind: ConfigMap}]}"
 	rule := "expiryrule/" + s.ns
 	for spec, field := range map[string]string{
-		"{namespaces: null, ": "spec.namespaces",
-		"{namespaces: [" + s.ns + "], selector: {matchLabels: {tier: preview, app: null}}, ": "spec.selector.matchLabels.app",
+		"namespaces: null": "spec.namespaces",
+		"namespaces: [" + s.ns + "], selector: {matchLabels: {tier: preview, app: null}}": "spec.selector.matchLabels.app",
 	} {
-		s.ruleOfKind("ExpiryRule", s.ns, spec+rest)
+		s.ruleOfKind("ExpiryRule", s.ns, "{"+spec+", "+rest)
 		s.awaitIdle()
 		s.expectUntouched(old)
 		s.awaitRuleStatus(rule, `{.status.conditions[?(@.type=="Ready")].message}`, field+": it has no value")
-		s.planOf(1, field+": it has no value", "ExpiryRule", spec+rest)
+		s.planOf(1, field+": it has no value", "ExpiryRule", "{"+spec+", "+rest)
 	}
 	s.ruleOfKind("ExpiryRule", s.ns, "{namespaces: null, "+rest)
 	s.kubectl("", "patch", rule, "--type", "merge", "-p", `{"spec": {"namespaces": ["`+s.ns+`"]}}`)

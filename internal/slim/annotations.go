@@ -42,13 +42,6 @@ func annotations(marks annotation.Marks) map[string]string {
 	return kept
 }
 
-func annotate(fact *pb.Object, key, value string) {
-	if fact.Annotations == nil {
-		fact.Annotations = map[string]string{}
-	}
-	fact.Annotations[key] = value
-}
-
 // noteOwners adds what policies must know of an object's owners, besides its controller.
 func noteOwners(fact *pb.Object, o metav1.Object) {
 	isOther := func(owner metav1.OwnerReference) bool { return string(owner.UID) != fact.GetController().GetUid() }

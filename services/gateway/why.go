@@ -124,8 +124,8 @@ func (a api) entriesAbout(ctx context.Context, cluster string, ref *pb.Ref, sinc
 // addRelatives adds what its workload, its owner and the related objects have in the ledger, as far as that bears on it.
 func (a api) addRelatives(ctx context.Context, answer *pb.WhyResponse) (err error) {
 	ref, own := answer.GetObject(), answer.GetHistory()
-	add := func(relative *pb.Ref, since time.Time, also ...func(*pb.Entry) bool) (added int) {
-		entries, unread := a.entriesAbout(ctx, answer.GetCluster(), relative, since, also...)
+	add := func(relative *pb.Ref, also ...func(*pb.Entry) bool) (added int) {
+		entries, unread := a.entriesAbout(ctx, answer.GetCluster(), relative, time.Time{}, also...)
 		answer.History, err = append(answer.History, entries...), cmp.Or(err, unread)
 		return len(entries)
 	}
@@ -133,18 +133,18 @@ func (a api) addRelatives(ctx context.Context, answer *pb.WhyResponse) (err erro
 		return slices.ContainsFunc(own, func(mine *pb.Entry) bool { return mine.GetCause() == entry.GetCause() })
 	}
 	for _, related := range answer.GetRelated() {
-		add(related, time.Time{})
+		add(related)
 	}
 	// The newest entry may be an operator's, which names neither.
 	relative := slices.IndexFunc(own, func(entry *pb.Entry) bool { return entry.GetWorkload() != nil || entry.GetOwner() != nil })
 	switch {
 	case answer.GetWorkload() != nil:
-		add(answer.GetWorkload(), time.Time{})
+		add(answer.GetWorkload())
 	case relative >= 0:
-		add(cmp.Or(own[relative].GetWorkload(), own[relative].GetOwner()), time.Time{}, sameCause)
+		add(cmp.Or(own[relative].GetWorkload(), own[relative].GetOwner()), sameCause)
 	case len(own) == 0 && kinds.IsPod(ref) && !answer.GetExists():
 		for _, workload := range namesakes(ref) {
-			if add(workload, time.Time{}) > 0 {
+			if add(workload) > 0 {
 				answer.Workload = workload
 				answer.Notes = append(answer.Notes, "Sexton did not remove it itself. By its name it belonged to "+ledger.Describe(workload)+", whose rollouts replace its pods.")
 			}

@@ -82,13 +82,13 @@ func keptByControlPlane(resource schema.GroupVersionResource, object metav1.Obje
 }
 
 // restore removes every object that is not in the inventory, whatever its finalizers. It undoes no edit and no delete.
-func (original inventory) restore(ctx context.Context, cluster *sandbox.Cluster) error {
+func (i inventory) restore(ctx context.Context, cluster *sandbox.Cluster) error {
 	return Eventually(ctx, func() error {
 		present, err := takeInventory(ctx, cluster)
 		if err != nil {
 			return err
 		}
-		for key := range original {
+		for key := range i {
 			delete(present, key)
 		}
 		if len(present) == 0 {

@@ -75,8 +75,9 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 	@go build -o bin/sandbox ./internal/e2e/cmd/sandbox
 	@exec bin/sandbox $(SANDBOX)
 
-test: tools deploy-tools gitea-tools test-unit ## Run every test that needs no root
-	go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
+# The control planes take most of the processor. Collecting their garbage less often trades memory for time.
+test: tools deploy-tools test-unit ## Run every test that needs no root
+	GOGC=300 go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
 
 # Several of these tests only wait out a timeout, so more run at once than there are cores.
 UNIT := -p=4 -parallel=8

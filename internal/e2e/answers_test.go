@@ -302,7 +302,7 @@ func TestAFinalizationStopsAtAPauseAndAtWhatWasNotApproved(t *testing.T) {
 	s.expectUntouched(second)
 
 	stack.patch("{" + inventory(late.ref(), second.ref(), first.ref()) + "}")
-	s.awaitOutput("/late", "queue")
+	s.awaitOutput("ConfigMap late", "queue")
 	s.cli(0, "Resumed", "resume")
 	s.awaitOutput("AwaitingApproval", "queue")
 	s.expectWrites("delete first")

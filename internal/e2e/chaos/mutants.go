@@ -38,7 +38,7 @@ var Mutants = []Mutant{{
 	edits: []edit{{"internal/gate/write.go", "UID: object.GetRef().GetUid(), ResourceVersion: object.GetResourceVersion(), ", ""}},
 }, {
 	Name: "without preconditions on evictions", Faults: slices.Repeat([]string{Throttled}, 20), Finding: "wrong write: a POST",
-	edits: []edit{{"internal/gate/pods.go", "DeleteOptions: onlyAsRead(pod),", ""}},
+	edits: []edit{{"internal/gate/pods.go", "pod.GetRef(), onlyAsRead(pod)", "pod.GetRef(), &metav1.DeleteOptions{}"}},
 }, {
 	// The planner queues unfinished commands again, which would make up for the early acknowledgement.
 	Name: "whose workers acknowledge early", Faults: []string{Failing, Kill, Dropped, Kill, Throttled, Failing}, Finding: "missing effect",

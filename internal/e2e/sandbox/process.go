@@ -76,6 +76,7 @@ func environment(home string) []string {
 	return []string{
 		"HOME=" + home,
 		"PATH=" + os.Getenv("PATH"),
+		"GOGC=" + os.Getenv("GOGC"),
 		// etcd 3.4 starts on arm64 only with this.
 		"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH,
 	}

@@ -38,6 +38,16 @@ func (m Mark) Mistake() string {
 	return text
 }
 
+// MayKeep reports whether a mark whose key is unknown may be a wish to keep its object. Users make up labels for their
+// rules to select by, and so a label counts only if it is close to a known key or reads like such a wish.
+func (m Mark) MayKeep() bool {
+	if !m.Label || m.Likely != "" {
+		return true
+	}
+	words := strings.FieldsFunc(strings.ToLower(m.Key+" "+m.Value), func(r rune) bool { return strings.ContainsRune("/.-_ ", r) })
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(keepWords, word) || slices.Contains(protectWords, word) })
+}
+
 // Restrains reads the value of Protect or Paused. A label counts with no value too, since many labels have none.
 func (m Mark) Restrains() bool { return Restrains(m.Value) || m.Label && m.Value == "" }
 

@@ -13,6 +13,7 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		annotation.Protect: {
 			"sexton.dev/protected", "sexton.dev/Protect", "Sexton.dev/protect", "sexton.io/protect", "sexton/protect", "sexton.dev.protect",
 			"sexton-protect", "setxon.dev/protect", "sexton.dev/protection", "sexton.dev/keep", "expiry.sexton.dev/protect",
+			"protect.sexton.dev", "protect.sexton.dev/enabled",
 		},
 		annotation.Reload:    {"sexton.dev/relaod"},
 		annotation.Refresh:   {"sexton.dev/refesh"},
@@ -22,7 +23,7 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		annotation.Paused:    {"sexton.dev/pause"},
 		unknown: {
 			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/follow", "sexton.dev/digests", "sexton.dev/reload-keys",
-			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for",
+			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev", "sexton.dev/product",
 		},
 		other: {
 			annotation.Protect, annotation.Pinned, annotation.RefreshedFor, annotation.RestoredFrom,

@@ -19,14 +19,23 @@ var (
 )
 
 // otherWords lists names that mean something of their own, however close they are to one of the settings.
-var otherWords = []string{"mode", "window", "notify", "follow", "digests", "reload-keys", "project", "pool", "role"}
+var otherWords = []string{"mode", "window", "notify", "follow", "digests", "reload-keys", "project", "product", "pool", "role"}
 
 // protectWords lists what people write for Protect when they guess.
 var protectWords = []string{"keep", "ignore", "skip", "exclude", "retain", "preserve", "do-not-delete", "no-delete"}
 
+// keepWords lists further words that make a label read like a wish to keep.
+var keepWords = []string{
+	"protect", "protected", "delete", "touch", "hold", "lock", "locked", "pin", "permanent", "persist", "persistent", "important",
+	"critical", "safe", "save", "spare", "stay", Forever, Never,
+}
+
 // Unknown reports whether a key is addressed to Sexton, which has no such key. likely is the one that was probably
 // meant, or "" if none is close.
 func Unknown(key string) (likely string, unknown bool) {
+	if strings.EqualFold(key, domain) { // The name is probably in the value.
+		return "", true
+	}
 	name, certain := nameIn(strings.ToLower(key))
 	if name == "" || slices.Contains(settings, key) || slices.Contains(records, key) {
 		return "", false
@@ -39,6 +48,9 @@ func Unknown(key string) (likely string, unknown bool) {
 // may also be somebody else's, such as seaton.dev/team.
 func nameIn(key string) (name string, certain bool) {
 	prefix, name, qualified := strings.Cut(key, "/")
+	if before, ours := strings.CutSuffix(prefix, "."+domain); ours && (!qualified || closestSetting(before) == Protect) {
+		return before, true
+	}
 	if !qualified {
 		rest, ours := strings.CutPrefix(key, product)
 		if !ours || rest == "" {

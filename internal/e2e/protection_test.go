@@ -16,6 +16,7 @@ import (
 const (
 	overdueMark = "annotations: {sexton.dev/expires: '2020-01-01'}"
 	protectMark = "annotations: {sexton.dev/protect: 'true'}"
+	jobPod      = "spec: {restartPolicy: Never, containers: [{name: app, image: app}]}"
 	claimSpec   = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}"
 )
 
@@ -61,15 +62,19 @@ func TestAParentsWishKeepsItsChildren(t *testing.T) {
 		"volumes: [{name: v, persistentVolumeClaim: {claimName: mounted}}]}")
 	widget := s.create("Widget", "widget", protectMark, "")
 	child := s.configMap("child", data+", ownerReferences: ["+widget.ref()+"]")
+	s.create("batch/v1/CronJob", "nightly", data, "spec: {schedule: '@yearly', jobTemplate: {spec: {template: {metadata: {"+protectMark+"}, "+
+		jobPod+"}}}}")
+	s.create("batch/v1/Job", "later", data, "spec: {suspend: true, template: {metadata: {labels: {sexton.dev/ttl: forever}}, "+jobPod+"}}")
 	const rule = "{mode: Enforce, ttl: 1s, selector: {matchLabels: {tier: data}}, kinds: [{apiVersion: apps/v1, kind: StatefulSet}, " +
 		"{apiVersion: v1, kind: Pod}, {apiVersion: v1, kind: PersistentVolumeClaim}, {apiVersion: v1, kind: ConfigMap}, " +
-		"{apiVersion: apps/v1, kind: ControllerRevision}]}"
+		"{apiVersion: apps/v1, kind: ControllerRevision}, {apiVersion: batch/v1, kind: CronJob}, {apiVersion: batch/v1, kind: Job}]}"
 	s.ruleOfKind("ExpiryRule", s.ns, rule)
 	s.awaitGone(plain)
 	s.awaitStory("delete disk done Expired")
 	s.expectNoWriteTo("db", "archive", "lease", "mounted", "child")
 	s.awaitStory("delete data skipped Protected", "delete tape skipped Protected",
-		"delete mounted waiting InUse", "delete child waiting Protected")
+		"delete mounted waiting InUse", "delete child waiting Protected",
+		"delete nightly waiting Protected", "delete later waiting Protected")
 	s.cli(0, "what it belongs to is kept: StatefulSet "+s.ns+"/db is annotated sexton.dev/protect", "why", "pvc/data-db-7", "-n", s.ns)
 	s.cli(0, "sexton.dev/ttl of 30d on its parent StatefulSet", "why", "pod/lease-0", "-n", s.ns)
 	s.planOf(0, "Widget "+s.ns+"/widget is annotated … deletes, and covers every namespace", "ExpiryRule", rule)
@@ -153,7 +158,12 @@ func TestADeleteThatWouldTakeWhatIsProtectedAlongIsHeld(t *testing.T) {
 		"delete namespaces,deployments,widgets,configmaps,crds", "create,patch events"))
 	full, empty := s.create("Namespace", s.ns+"-full", overdueMark, ""), s.create("Namespace", s.ns+"-empty", overdueMark, "")
 	s.configMap("precious", protectMark+", namespace: "+full.GetName())
-	claim := s.create("PersistentVolumeClaim", "data", "namespace: "+full.GetName(), claimSpec)
+	s.create("Widget", "report", "annotations: {sexton.dev/expires: '2099-01-01'}, namespace: "+full.GetName(), "")
+	holder := s.configMap("holder", overdueMark+", namespace: "+full.GetName())
+	claim := s.create("PersistentVolumeClaim", "data", "namespace: "+full.GetName()+", ownerReferences: ["+holder.ref()+"]", claimSpec)
+	parent, maker := s.configMap("parent", overdueMark), s.create("Widget", "maker", overdueMark, "")
+	s.configMap("dependent", protectMark+", ownerReferences: ["+parent.ref()+"]")
+	s.create(relics.Group+"/v1/Relic", "made", protectMark+", ownerReferences: ["+maker.ref()+"]", "")
 	s.kubectl(fmt.Sprintf("{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk, %s}, spec: {accessModes: [ReadWriteOnce], "+
 		"capacity: {storage: 1Mi}, persistentVolumeReclaimPolicy: Delete, csi: {driver: none, volumeHandle: disk}, claimRef: %s}}",
 		protectMark, claim.ref("namespace: "+full.GetName())), "create", "-f", "-")
@@ -163,24 +173,26 @@ func TestADeleteThatWouldTakeWhatIsProtectedAlongIsHeld(t *testing.T) {
 	s.kubectl("", "annotate", "pod", s.pods(web)[0].Name, "sexton.dev/protect=true")
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/expires=2020-01-01")
 	const rule = "{mode: Enforce, kinds: [{apiVersion: v1, kind: Namespace}, {apiVersion: apps/v1, kind: Deployment}, " +
+		"{apiVersion: v1, kind: ConfigMap}, " +
 		"{apiVersion: example.com/v1, kind: Widget}, {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}]}"
 	s.ruleOfKind("ExpiryRule", s.ns, rule)
 	anchor := s.create("ConfigMap", "gone-anchor", "labels: {shipper-release: gone}", "data: {InstallationTargetUID: former}")
 	s.configMap("installed", protectMark+", ownerReferences: ["+anchor.ref()+"]")
 	s.anchorRule("owner: {apiVersion: example.com/v1, kind: Widget, nameLabel: shipper-release}")
 	s.awaitValue("whether the empty namespace goes", "true", func() string { return fmt.Sprint(isGoing(empty)) })
-	s.awaitValue("what is held", "5", func() string {
-		s.expectUntouched(full, widget)
+	s.awaitValue("what is held", "8", func() string {
+		s.expectUntouched(full, widget, holder, parent, maker)
 		return fmt.Sprint(len(slices.DeleteFunc(s.entries("queue"), func(entry rig.Entry) bool { return entry.Result != "held" })))
 	})
 	s.awaitStory("delete widget held ProtectedContents", "delete web held ProtectedContents", "delete gone held ProtectedContents")
 	s.awaitOutput("ConfigMap "+full.GetName()+"/precious is annotated sexton.dev/protect; PersistentVolume disk is", "queue")
+	s.awaitOutput("/report expires only at 2099-01-01", "queue")
 	s.planOf(0, "ProtectedContents … With Namespace "+full.GetName()+" would go: PersistentVolumeClaim (1: data … "+
 		"may not list … secrets", "ExpiryRule", rule)
 	s.cli(1, "cannot see whether a delete takes protected objects of these kinds along … secrets", "doctor")
 	s.expectUntouched(full, widget)
 
-	s.cli(0, "Approved 4 actions", "approve", "--rule", "ExpiryRule/"+s.ns)
+	s.cli(0, "Approved 7 actions", "approve", "--rule", "ExpiryRule/"+s.ns)
 	s.cli(0, "Approved 1 action", "approve", "--rule", "AnchorRule/"+s.ns)
 	s.awaitGone(widget, anchor)
 	s.awaitValue("whether the namespace goes", "true", func() string { return fmt.Sprint(isGoing(full)) })

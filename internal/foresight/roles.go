@@ -92,11 +92,14 @@ func inventoryNotes(cluster *view.Cluster, ref *pb.Ref) (notes []string) {
 			home := kinds.Home(owner.GetRef())
 			isLocal := home != "" && home == ref.GetNamespace()
 			// Of an object that has no fact, the label is unknown.
-			mayProve := rule.OwnerLabel != "" && (labelled == owner.GetRef().GetUid() || cluster.Find(ref) == nil)
+			isProven := rule.OwnerLabel != "" && labelled == owner.GetRef().GetUid()
+			mayProve := isProven || rule.OwnerLabel != "" && cluster.Find(ref) == nil
 			if owner.GetRef().GetUid() == ref.GetUid() || !slices.Contains(owner.GetFinalizers(), rule.Finalizer) || !isLocal && !mayProve {
 				continue
 			}
-			owners = append(owners, owner.GetRef())
+			if isLocal || isProven {
+				owners = append(owners, owner.GetRef())
+			}
 			if slices.ContainsFunc(owner.GetFields()[rule.Inventory.Key].GetSample(), func(entry *pb.Ref) bool {
 				return isNamed(ref, entry) && (isLocal || entry.GetNamespace() == ref.GetNamespace())
 			}) {

@@ -1,15 +1,20 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/live"
 	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/policy/expiry"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -23,8 +28,6 @@ func contentsOf(ctx context.Context, reader *live.Reader, under []*rules.Common,
 			return found, err
 		}
 		return withVolumes(ctx, reader, under, found, found.Objects)
-	case kinds.Claim:
-		return withVolumes(ctx, reader, under, policy.Contents{Wishes: map[string]*ledger.Verdict{}}, []*pb.Object{target})
 	case kinds.CRD:
 		return customResources(ctx, reader, under, target.GetRef().GetName())
 	default:
@@ -32,25 +35,33 @@ func contentsOf(ctx context.Context, reader *live.Reader, under []*rules.Common,
 	}
 }
 
-func searchEverything(ctx context.Context, reader *live.Reader, namespace string) (policy.Contents, error) {
+func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.Common, namespace *pb.Object) (policy.Contents, error) {
 	stored, err := reader.Stored(ctx)
 	if err != nil {
 		return policy.Contents{}, err
 	}
-	found, err := reader.Search(ctx, stored.Namespaced(), namespace, "")
+	found, err := reader.Search(ctx, stored.Namespaced(), namespace.GetRef().GetName())
 	found.Unanswered = append(found.Unanswered, stored.Unanswered...)
-	return found, err
-}
-
-func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.Common, namespace *pb.Object) (policy.Contents, error) {
-	found, err := searchEverything(ctx, reader, namespace.GetRef().GetName())
 	found.Wishes = map[string]*ledger.Verdict{}
 	for _, object := range slices.Concat(found.Objects, []*pb.Object{namespace}) {
-		if wish := policy.AsksToOutlast(under, true, object); wish != nil {
+		if wish := cmp.Or(policy.AsksToOutlast(under, true, object), expiresLater(under, object, namespace, reader.Now())); wish != nil {
 			found.Wishes[object.GetRef().GetUid()] = wish
 		}
 	}
 	return found, err
+}
+
+// expiresLater says how an object asks for more time than its expiring namespace has, or returns nil.
+func expiresLater(under []*rules.Common, object, namespace *pb.Object, now time.Time) *ledger.Verdict {
+	if under[0].Ref.GetKind() != rules.ExpiryKind || object.GetDeleting() {
+		return nil
+	}
+	end := expiry.OwnEnd(policy.WithoutCopies(object))
+	if !end.After(now) || !end.After(expiry.OwnEnd(namespace)) {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.Protected, "%s expires only at %s",
+		ledger.Describe(object.GetRef()), end.UTC().Format(time.RFC3339))
 }
 
 // withVolumes adds the PersistentVolumes that ask to stay, and whose data would go with a claim among some objects.
@@ -59,7 +70,7 @@ func withVolumes(ctx context.Context, reader *live.Reader, under []*rules.Common
 	if !slices.ContainsFunc(going, func(object *pb.Object) bool { return kinds.KeyOf(object.GetRef()) == kinds.Claim }) {
 		return found, nil
 	}
-	volumes, err := reader.Search(ctx, []kinds.Kind{kinds.VolumeKind}, "", "")
+	volumes, err := reader.Search(ctx, []kinds.Kind{kinds.VolumeKind}, "")
 	if err != nil {
 		return found, err
 	}
@@ -93,7 +104,7 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 		isOther := func(version string) bool { return !strings.HasPrefix(version, group+"/") }
 		return policy.Contents{Unanswered: slices.DeleteFunc(slices.Clone(stored.Unanswered), isOther)}, nil
 	}
-	found, err := reader.Search(ctx, []kinds.Kind{stored.Resources[i].Kind}, "", "")
+	found, err := reader.Search(ctx, []kinds.Kind{stored.Resources[i].Kind}, "")
 	if err != nil {
 		return found, err
 	}
@@ -119,34 +130,57 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 func dependents(ctx context.Context, reader *live.Reader, under []*rules.Common, target *pb.Object) (policy.Contents, error) {
 	ref := target.GetRef()
 	search := policy.SearchFor(under[0].Ref.GetKind(), kinds.Of(ref))
-	var (
-		found policy.Contents
-		err   error
-	)
-	switch {
-	case search.IsEmpty():
-	case search.Everything:
-		found, err = searchEverything(ctx, reader, ref.GetNamespace())
-		// An API server that is down must not hold every anchor. The garbage collector cannot reach it either.
-		found.Unanswered = nil
-	case ref.GetNamespace() == "": // Listing the other kinds of a whole cluster would take too long.
-		found, err = reader.Search(ctx, []kinds.Kind{kinds.ClaimKind}, "", "")
-	default:
-		found, err = reader.Search(ctx, search.Kinds, ref.GetNamespace(), target.GetWorkload().GetSelector())
+	owned, err := searchOwned(ctx, reader, search, ref)
+	if err != nil {
+		return policy.Contents{}, err
 	}
-	candidates := found.Objects
-	found.Objects, found.Wishes = nil, map[string]*ledger.Verdict{}
-	for _, object := range candidates {
-		wish := policy.AsksToOutlast(under, false, object)
-		if wish == nil || err != nil {
-			continue
+	going := owned.Below(ref.GetUid())
+	if search.Everything && len(owned.Forbidden) > 0 { // An owner in between may be of a kind that can only be read by name.
+		listed := owned.All()
+		for _, object := range listed {
+			if policy.AsksToOutlast(under, false, object) == nil || slices.Contains(going, object) {
+				continue
+			}
+			isBelow, err := isOwnedBy(ctx, reader, object, listed, ref.GetUid())
+			if err != nil {
+				return policy.Contents{}, err
+			}
+			if isBelow {
+				going = append(going, object)
+			}
 		}
-		var owned bool
-		if owned, err = isOwnedBy(ctx, reader, object, candidates, ref.GetUid()); owned {
+	}
+	found := policy.Contents{Wishes: map[string]*ledger.Verdict{}, Forbidden: owned.Forbidden}
+	for _, object := range going {
+		if wish := policy.AsksToOutlast(under, false, object); wish != nil {
 			found.Objects, found.Wishes[object.GetRef().GetUid()] = append(found.Objects, object), wish
 		}
 	}
-	return found, err
+	return withVolumes(ctx, reader, under, found, append(going, target))
+}
+
+// searchOwned lists the kinds among which a target's dependents are looked for.
+func searchOwned(ctx context.Context, reader *live.Reader, search policy.Search, target *pb.Ref) (live.Owned, error) {
+	among := search.Kinds
+	switch {
+	case search.IsEmpty():
+		return live.Owned{}, nil
+	case target.GetNamespace() == "": // Listing the other kinds of a whole cluster would take too long.
+		among = []kinds.Kind{kinds.ClaimKind, kinds.Of(target)}
+	case search.Everything:
+		stored, err := reader.Stored(ctx)
+		if err != nil {
+			return live.Owned{}, err
+		}
+		among = stored.Namespaced()
+	}
+	owned, err := reader.SearchOwned(ctx, among, target.GetNamespace())
+	// An extension that is down must not hold every delete. The garbage collector cannot reach it either.
+	isBuiltIn := func(resource string) bool { return strings.Count(resource, ".") <= 1 }
+	if i := slices.IndexFunc(owned.Unanswered, isBuiltIn); i >= 0 && err == nil {
+		err = apierrors.NewServiceUnavailable("the cluster does not answer for " + owned.Unanswered[i])
+	}
+	return owned, err
 }
 
 // isOwnedBy reports whether owner references lead from an object to a UID. An owner that is not among the listed is read.

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/policy/expiry"
 	"github.com/sexton-dev/sexton/internal/policy/reap"
 	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -55,6 +56,9 @@ func (i Inspector) Inspect(ctx context.Context, target *live.Object) (*policy.Ob
 }
 
 func (i Inspector) keptByRelatives(ctx context.Context, under []*rules.Common, target *live.Object) (*ledger.Verdict, error) {
+	if kept, err := i.keptByTemplate(ctx, under, target.Fact()); kept != nil || err != nil {
+		return kept, err
+	}
 	reaping, expiring := rules.Named(i.Rules.Reap, i.RuleName), rules.Named(i.Rules.Expiry, i.RuleName)
 	var fields []fieldpath.Field
 	if reaping != nil {
@@ -80,6 +84,21 @@ func (i Inspector) keptByRelatives(ctx context.Context, under []*rules.Common, t
 		kept = ledger.Say(ledger.Waiting, ledger.InUse, "it is kept while %s uses it", ledger.Describe(users[0].GetRef()))
 	}
 	return kept, err
+}
+
+// keptByTemplate hears the pod template of a kind whose facts do not have it.
+func (i Inspector) keptByTemplate(ctx context.Context, under []*rules.Common, target *pb.Object) (*ledger.Verdict, error) {
+	if !slim.HasUnwatchedTemplate(kinds.Of(target.GetRef())) {
+		return nil, nil
+	}
+	if target.GetWorkload() == nil {
+		read, err := i.Live.Owner(ctx, target.GetRef())
+		if read == nil || err != nil {
+			return nil, err
+		}
+		target = read.Fact()
+	}
+	return policy.Surroundings{}.Protection(under, target), nil
 }
 
 // refreshProtection says which protected object a refresh's workload belongs to, or returns nil. The planner cannot

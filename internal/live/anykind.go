@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -98,7 +99,7 @@ func (r *Reader) resolved(ctx context.Context, kind kinds.Kind, fields []fieldpa
 				return ledger.Say(ledger.Waiting, ledger.RuleNotReady, "%s is served as %s, not as %s", kind.Name, resource.Kind.APIVersion, field.APIVersion)
 			}
 		}
-		resource.Whole = slices.ContainsFunc(fields, fieldpath.Field.InContent)
+		resource.Whole = slices.ContainsFunc(fields, fieldpath.Field.InContent) || slim.HasUnwatchedTemplate(kind)
 		if err = read(resource); !apierrors.IsNotFound(err) {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/fieldpath"
 	"github.com/sexton-dev/sexton/internal/kinds"
@@ -34,10 +35,19 @@ type reads struct {
 	wholeLists together.Reads[[]*Object]
 	claimUsers together.Reads[map[string][]*pb.Object]
 	stored     together.Reads[kube.Stored]
+
+	ownerships together.Reads[Ownership]
+	// longLists holds the Ownership of long lists for a short while.
+	longLists *cache.Expiring
 }
 
 // NewReader returns a reader of a cluster, each of whose reads begins after it is asked for.
-func NewReader(cluster *kube.Cluster) *Reader { return &Reader{reads: &reads{cluster: cluster}} }
+func NewReader(cluster *kube.Cluster) *Reader {
+	return &Reader{reads: &reads{cluster: cluster, longLists: cache.NewExpiring()}}
+}
+
+// Now returns the time on the API server's clock.
+func (r *Reader) Now() time.Time { return r.cluster.Now() }
 
 // After returns a reader that also takes part in reads that are under way, if they began after a time.
 func (r *Reader) After(t time.Time) *Reader { return &Reader{reads: r.reads, after: t} }
@@ -84,7 +94,7 @@ func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []f
 }
 
 func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) slim.Lens {
-	return slim.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields}
+	return slim.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields, Templates: resource.Whole}
 }
 
 // Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.

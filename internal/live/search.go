@@ -30,9 +30,14 @@ func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
 	return r.stored.Get("", r.after, func() (kube.Stored, error) { return r.cluster.Stored(ctx) })
 }
 
-// Search lists the objects of some kinds in a namespace, or with "" in all. The selector narrows the pods. It says
-// which kinds it could not see, and leaves Wishes to its caller.
-func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace, podSelector string) (policy.Contents, error) {
+// Search lists the objects of some kinds in a namespace, or with "" in all. It says which kinds it could not see, and
+// leaves Wishes to its caller.
+func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace string) (policy.Contents, error) {
+	return r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) { return r.list(ctx, resource, nil, namespace, "") })
+}
+
+// search calls list for several kinds at once.
+func (r *Reader) search(ctx context.Context, among []kinds.Kind, list func(kube.Resource) ([]*pb.Object, error)) (policy.Contents, error) {
 	var (
 		found policy.Contents
 		mu    sync.Mutex
@@ -41,14 +46,13 @@ func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace, podS
 	lists.SetLimit(listsAtOnce)
 	for _, kind := range among {
 		lists.Go(func() error {
-			selector, name := "", ""
-			if kind.Key() == kinds.Pod {
-				selector = podSelector
-			}
-			var objects []*pb.Object
+			var (
+				name    string
+				objects []*pb.Object
+			)
 			err := r.resolved(ctx, kind, nil, func(resource kube.Resource) (err error) {
 				name = resource.Name()
-				objects, err = r.list(ctx, resource, nil, namespace, selector)
+				objects, err = list(resource)
 				return err
 			})
 			mu.Lock()

@@ -19,7 +19,8 @@ const namedAtMost = 5
 
 // Search says where to look for what Kubernetes deletes together with an object.
 type Search struct {
-	// Everything is set for every kind that has namespaces. Otherwise there are just Kinds.
+	// Everything is set for every kind that has namespaces. Kinds then holds the likeliest, whose rights `doctor` asks
+	// for. Otherwise there are just Kinds.
 	Everything bool
 	Kinds      []kinds.Kind
 }
@@ -27,26 +28,31 @@ type Search struct {
 // IsEmpty reports whether there is nowhere to look.
 func (s Search) IsEmpty() bool { return !s.Everything && len(s.Kinds) == 0 }
 
-// SearchFor returns where to look before a rule of a kind deletes an object of a kind. Any object can own any other, but
-// most own nothing, and so only those are searched for that are there to own things. A CRD's own objects come besides.
+// SearchFor returns where to look before a rule of a kind deletes an object of a kind. Any object can own any other, but a
+// search of every kind takes dozens of calls, and so is made only for what is there to own things. Pods go by the thousand,
+// and are not searched for at all. A CRD's own objects come besides.
 func SearchFor(ruleKind string, kind kinds.Kind) Search {
 	pod := kinds.Kind{APIVersion: "v1", Name: kinds.Pod}
 	switch key := kind.Key(); {
 	case key == kinds.Namespace || ruleKind == rules.AnchorKind:
 		return Search{Everything: true}
+	case key == kinds.Pod || key == kinds.CRD || key == kinds.Volume:
+		return Search{}
 	case key == kinds.StatefulSet:
-		return Search{Kinds: []kinds.Kind{pod, kinds.ClaimKind}}
+		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.ClaimKind}}
 	case key == kinds.CronJob:
-		return Search{Kinds: []kinds.Kind{pod, kinds.JobKind}}
+		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.JobKind}}
 	case slices.Contains([]string{kinds.Deployment, kinds.DaemonSet, kinds.ReplicaSet, kinds.ReplicationController, kinds.Job}, key):
-		return Search{Kinds: []kinds.Kind{pod}}
+		return Search{Everything: true, Kinds: []kinds.Kind{pod}}
 	case strings.Contains(kind.Group(), ".") && !strings.HasSuffix(kind.Group(), ".k8s.io"): // It is a custom resource.
-		return Search{Kinds: []kinds.Kind{
+		return Search{Everything: true, Kinds: []kinds.Kind{
 			pod, kinds.ClaimKind, kinds.ConfigMap, {APIVersion: "v1", Name: kinds.Secret}, kinds.ServiceKind,
 			{APIVersion: kinds.AppsVersion, Name: kinds.Deployment}, {APIVersion: kinds.AppsVersion, Name: kinds.StatefulSet},
 		}}
+	case key == kinds.Claim || key == kinds.ConfigMap.Key():
+		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap}}
 	default:
-		return Search{}
+		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap, kind}}
 	}
 }
 
@@ -80,7 +86,7 @@ func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger
 		return nil
 	}
 	own := WithoutCopies(object)
-	verdict := cmp.Or(Protected(own), Misspelt(under, own))
+	verdict := cmp.Or(ProtectedUnder(under, own), Misspelt(under, own))
 	if verdict == nil && (whole || isUnder(under, rules.ExpiryKind)) {
 		verdict = foreverForAnyTool(own)
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,9 +43,9 @@ func (s Surroundings) DeleteProtection(under []*rules.Common, object *pb.Object)
 
 // asksToStay says how one object asks to be spared what these rules do, or returns nil.
 func asksToStay(under []*rules.Common, object *pb.Object) *ledger.Verdict {
-	verdict := Protected(object)
+	verdict := ProtectedUnder(under, object)
 	if verdict == nil && isUnder(under, rules.ExpiryKind) {
-		verdict = Forever(object)
+		verdict = cmp.Or(Forever(object), unreadableLifetime(under, object))
 	}
 	if verdict == nil && isUnder(under, rules.ExpiryKind, rules.ReapKind, rules.AnchorKind) {
 		verdict = Misspelt(under, object)
@@ -90,16 +91,22 @@ func (m Marked) because(mark annotation.Mark) *ledger.Verdict {
 }
 
 // Protected says why one of the objects itself must be left alone, or returns nil.
-func Protected(objects ...*pb.Object) *ledger.Verdict {
+func Protected(objects ...*pb.Object) *ledger.Verdict { return ProtectedUnder(nil, objects...) }
+
+// ProtectedUnder is Protected, except that a key which one of the rules names is not taken for a misspelt one.
+func ProtectedUnder(under []*rules.Common, objects ...*pb.Object) *ledger.Verdict {
+	restrains := func(mark annotation.Mark) bool {
+		return mark.Restrains() && (mark.Likely == "" || !isNamed(under, mark.Key))
+	}
 	for _, object := range objects {
 		if object.GetAnnotations()[annotation.Protect] == annotation.TooLarge {
 			return ledger.Say(ledger.Skipped, ledger.Protected, "%s has more labels or containers than Sexton reads",
 				ledger.Describe(object.GetRef()))
 		}
 		for _, marked := range MarksOf(object) {
-			mark, found := marked.Find(annotation.Protect, annotation.Mark.Restrains)
+			mark, found := marked.Find(annotation.Protect, restrains)
 			if !found && kinds.KeyOf(object.GetRef()) != kinds.Namespace { // There it is a pause.
-				mark, found = marked.Find(annotation.Paused, annotation.Mark.Restrains)
+				mark, found = marked.Find(annotation.Paused, restrains)
 			}
 			if found {
 				return marked.because(mark)
@@ -123,7 +130,41 @@ func Forever(object *pb.Object) *ledger.Verdict {
 	return nil
 }
 
-// foreverForAnyTool also hears kube-janitor's annotation. On an object itself, the expiry policy does that.
+// unreadableLifetime names a lifetime that cannot be read, or returns nil. It may be meant as forever, and so keeps
+// wherever that does. A label that one of the rules selects by is no lifetime.
+func unreadableLifetime(under []*rules.Common, object *pb.Object) *ledger.Verdict {
+	for _, marked := range MarksOf(object) {
+		for _, key := range []string{annotation.TTL, annotation.Expires, annotation.RenewedAt} {
+			mark := annotation.Mark{Key: key}
+			if value, set := marked.Annotations[key]; set && !isReadable(key, value) {
+				mark.Value = value
+			} else if value, set := marked.Labels[key]; set && !isReadable(key, value) && !isNamed(under, key) {
+				mark.Value, mark.Label = value, true
+			} else {
+				continue
+			}
+			return ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s is %s %s=%.40q, which Sexton cannot read",
+				marked.Describe(), mark.How(), key, mark.Value)
+		}
+	}
+	return nil
+}
+
+func isReadable(key, value string) bool {
+	if key != annotation.TTL {
+		_, readable := compat.ParseTime(value, time.RFC3339, time.DateOnly)
+		return readable
+	}
+	length, err := rules.ParseDuration(strings.TrimSpace(value))
+	return annotation.IsForever(value) || err == nil && length > 0
+}
+
+func isNamed(under []*rules.Common, key string) bool {
+	return slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.NamesKey(key) })
+}
+
+// foreverForAnyTool also hears kube-janitor's annotation, and a lifetime that cannot be read. On an object itself, the
+// expiry policy does that.
 func foreverForAnyTool(object *pb.Object) *ledger.Verdict {
 	janitor := compat.ReadJanitor(object.GetCreated().AsTime(), object.GetAnnotations())
 	_, hasTTL := object.GetAnnotations()[annotation.TTL]
@@ -132,15 +173,16 @@ func foreverForAnyTool(object *pb.Object) *ledger.Verdict {
 		return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated never to expire, for kube-janitor",
 			ledger.Describe(object.GetRef()))
 	}
-	return Forever(object)
+	return cmp.Or(Forever(object), unreadableLifetime(nil, object))
 }
 
 // Misspelt names a key of an object's that is addressed to Sexton and unknown, or returns nil. It may be a wish to keep
 // the object. A key that one of the rules names, as in a selector, is known.
 func Misspelt(under []*rules.Common, object *pb.Object) *ledger.Verdict {
 	for _, marked := range MarksOf(object) {
-		if unknown := marked.UnknownTo(under); len(unknown) > 0 {
-			return marked.because(unknown[0])
+		unknown := marked.UnknownTo(under)
+		if i := slices.IndexFunc(unknown, annotation.Mark.MayKeep); i >= 0 {
+			return marked.because(unknown[i])
 		}
 	}
 	return nil
@@ -148,9 +190,7 @@ func Misspelt(under []*rules.Common, object *pb.Object) *ledger.Verdict {
 
 // UnknownTo returns the marks that neither Sexton nor one of the rules knows.
 func (m Marked) UnknownTo(under []*rules.Common) []annotation.Mark {
-	return slices.DeleteFunc(m.Unknown(), func(mark annotation.Mark) bool {
-		return slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.NamesKey(mark.Key) })
-	})
+	return slices.DeleteFunc(m.Unknown(), func(mark annotation.Mark) bool { return isNamed(under, mark.Key) })
 }
 
 // WithoutCopies returns a fact without the annotations that Kubernetes copied from its parent. The parent speaks for

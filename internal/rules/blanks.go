@@ -23,6 +23,13 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 // narrowing lists the fields without which a rule acts on more, or sooner, apart from its selectors.
 var narrowing = []string{
 	"mode", "namespaces", "images", "kinds", "children", "window", "inventory.kinds", "instance.spareNewer", "owner.cluster",
+	"inventory.ownerLabel",
+}
+
+// tempering lists further such fields. Only a null counts for them, since an empty value shows in the stored rule.
+var tempering = []string{
+	"suspend", "grace", "warnBefore", "brake", "brake.deletes", "brake.per", "window.timeZone", "propagationPolicy", "finalizer",
+	"selectorPath", "triggers", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout",
 }
 
 var schemas = sync.OnceValues(deploy.Schemas)
@@ -70,6 +77,11 @@ func blanksIn(kind string, spec map[string]any) (found []blank) {
 			found = append(found, blank{field: field})
 		}
 	}
+	for _, field := range tempering {
+		if value, written := valueAt(spec, field); written && value == nil {
+			found = append(found, blank{field: field})
+		}
+	}
 	for _, field := range []string{"selector", "namespaceSelector"} {
 		if value, written := spec[field]; written {
 			for _, part := range blankParts(value, deletes(kind)) {
@@ -110,7 +122,8 @@ func (b blank) stillApplies(kind string, applied, stored map[string]any) bool {
 		present, _ := now.(map[string]any)
 		return reflect.DeepEqual(withoutBlanks(written), withoutBlanks(present))
 	}
-	return now == nil || reflect.DeepEqual(now, defaultOf(kind, b.field))
+	// The schema and the stored rule have different types for a number.
+	return now == nil || fmt.Sprint(now) == fmt.Sprint(defaultOf(kind, b.field))
 }
 
 func defaultOf(kind, field string) any {

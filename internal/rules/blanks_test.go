@@ -29,6 +29,11 @@ func TestAFieldWithNoValueCountsUntilItIsFilledIn(t *testing.T) {
 		{rules.RefreshKind, "{images: null}", "{images: ['*']}", "spec.images"},
 		{rules.RefreshKind, "{mode: null}", "{mode: Enforce}", "spec.mode"},
 		{rules.FinalizerKind, "{}", "{inventory: {kinds: []}}", "spec.inventory.kinds"},
+		{rules.FinalizerKind, "{inventory: {ownerLabel: null}}", "{inventory: {}}", "spec.inventory.ownerLabel"},
+		{rules.FinalizerKind, "{propagationPolicy: null}", "{propagationPolicy: Foreground}", "spec.propagationPolicy"},
+		{rules.FinalizerKind, "{propagationPolicy: null}", "{propagationPolicy: Orphan}", ""},
+		{rules.ExpiryKind, "{suspend: null}", "{}", "spec.suspend"},
+		{rules.ExpiryKind, "{grace: null}", "{}", "spec.grace"},
 		{rules.AnchorKind, "{owner: {cluster: null}}", "{owner: {}}", "spec.owner.cluster"},
 		{rules.ReapKind, "{instance: {spareNewer: null}}", "{instance: {spareNewer: false}}", "spec.instance.spareNewer"},
 	} {

@@ -41,6 +41,8 @@ type Lens struct {
 	Fields []fieldpath.Field
 	// Hasher is set for ConfigMaps and Secrets, if their changes cause reloads.
 	Hasher *Hasher
+	// Templates is set if the kinds of HasUnwatchedTemplate are read whole, for the marks of their templates.
+	Templates bool
 }
 
 // Fact returns the fact of an object. Of a kind that Sexton does not know, it holds metadata and the lens's fields.
@@ -75,6 +77,8 @@ func (l Lens) Fact(object runtime.Object) (*pb.Object, error) {
 			fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec), Problem: rules.AppliedProblem(l.Kind.Name, o)}}
 		} else if l.Hasher != nil {
 			fact.Contents = l.Hasher.contents(o)
+		} else if l.Templates && HasUnwatchedTemplate(l.Kind) {
+			fact.Detail = &pb.Object_Workload{Workload: templateMarks(l.Kind, o)}
 		}
 	default:
 		return nil, fmt.Errorf("the API server sent an unexpected %T", object)

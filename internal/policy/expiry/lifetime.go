@@ -35,6 +35,18 @@ func LifetimeOf(rule *rules.Expiry, object *pb.Object, obeyed []string) Lifetime
 	return putOffByLabels(rule, object, life)
 }
 
+// OwnEnd returns the end that an object's own keys give it, or the zero time. A controller makes its children again and
+// again with the same ttl, and so for them only a date counts.
+func OwnEnd(object *pb.Object) time.Time {
+	_, annotated := object.GetAnnotations()[annotation.Expires]
+	_, labelled := object.GetLabels()[annotation.Expires]
+	if object.GetController() != nil && !annotated && !labelled {
+		return time.Time{}
+	}
+	none := &rules.Expiry{}
+	return putOffByLabels(none, object, lifetimeBy(none, object.GetCreated().AsTime(), object.GetAnnotations(), nil)).End
+}
+
 func putOffByLabels(rule *rules.Expiry, object *pb.Object, life Lifetime) Lifetime {
 	labels := pickTimes(object.GetLabels())
 	if len(labels) == 0 || life.Unreadable != nil {

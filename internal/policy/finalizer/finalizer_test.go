@@ -175,3 +175,18 @@ func TestAMalformedInventoryIsReportedOnce(t *testing.T) {
 	w.Pass(time.Hour)
 	w.ExpectLedger("finalize stack skipped InvalidInventory")
 }
+
+func TestAMisspeltKeyHoldsAnOwnerUntilItIsMended(t *testing.T) {
+	for _, key := range []string{"sexton.dev/protected", "sexton.dev/team"} {
+		w := policytest.New(t)
+		w.Rule(rules.FinalizerKind, "stacks", "{"+stackRule+"}")
+		stack := w.Object("example.com/v1", "Stack", "a", "stack")
+		stack.Finalizers, stack.Deleting, stack.Annotations = []string{own}, true, map[string]string{key: "true"}
+		w.Put(stack)
+		w.Expect()
+		w.ExpectLedger("finalize stack held InvalidAnnotation")
+		stack.Annotations = nil
+		w.Put(stack)
+		w.Expect("finalize stack")
+	}
+}

@@ -137,7 +137,17 @@ func (o Owner) finalization(claims []*rules.Finalizer) *policy.Wish {
 	if !rules.IsOwnFinalizer(o.Finalizer) { // another controller may be there to deal with it
 		wish.Unless(o.Protection(wish.Rules, o.Object))
 	}
-	return wish.Unless(cmp.Or(o.unready(claims), o.Hold(wish.Rules)))
+	return wish.Unless(cmp.Or(o.unready(claims), o.doubt(claims), o.Hold(wish.Rules)))
+}
+
+// doubt holds an owner that may or may not be meant to keep its inventory. Neither a delete nor a release could be taken back.
+func (o Owner) doubt(claims []*rules.Finalizer) *ledger.Verdict {
+	protection := o.DeleteProtection(rules.Commons(claims), o.Object)
+	if o.Object.GetOrphaning() || protection == nil || protection.Reason != ledger.InvalidAnnotation {
+		return nil
+	}
+	return ledger.Say(ledger.Held, ledger.InvalidAnnotation, "%s, so the inventory and the finalizer stay until that key is mended or removed",
+		protection.Message)
 }
 
 // KeepsInventory says why the finalizer goes with nothing deleted, or returns nil.
@@ -145,7 +155,8 @@ func (o Owner) KeepsInventory() *ledger.Verdict {
 	if o.Object.GetOrphaning() {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "the owner was deleted with --cascade=orphan, so its inventory stays")
 	}
-	if protection := o.DeleteProtection(rules.Commons(o.Claims()), o.Object); protection != nil {
+	protection := o.DeleteProtection(rules.Commons(o.Claims()), o.Object)
+	if protection != nil && protection.Reason != ledger.InvalidAnnotation {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "%s, so the inventory stays", protection.Message)
 	}
 	return nil

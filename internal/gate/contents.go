@@ -174,7 +174,7 @@ func searchOwned(ctx context.Context, reader *live.Reader, search policy.Search,
 		}
 		among = stored.Namespaced()
 	}
-	owned, err := reader.SearchOwned(ctx, among, target.GetNamespace())
+	owned, err := reader.SearchOwned(ctx, among, target.GetNamespace(), search.Everything)
 	// An extension that is down must not hold every delete. The garbage collector cannot reach it either.
 	isBuiltIn := func(resource string) bool { return strings.Count(resource, ".") <= 1 }
 	if i := slices.IndexFunc(owned.Unanswered, isBuiltIn); i >= 0 && err == nil {

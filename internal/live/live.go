@@ -37,13 +37,13 @@ type reads struct {
 	stored     together.Reads[kube.Stored]
 
 	ownerships together.Reads[Ownership]
-	// longLists holds the Ownership of long lists for a short while.
-	longLists *cache.Expiring
+	// recent holds some of those for a short while.
+	recent *cache.Expiring
 }
 
 // NewReader returns a reader of a cluster, each of whose reads begins after it is asked for.
 func NewReader(cluster *kube.Cluster) *Reader {
-	return &Reader{reads: &reads{cluster: cluster, longLists: cache.NewExpiring()}}
+	return &Reader{reads: &reads{cluster: cluster, recent: cache.NewExpiring()}}
 }
 
 // Now returns the time on the API server's clock.

@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Deleting thousands of objects of one namespace must not list the rest for each. So a list of longList objects or more is
-// used again for reuseFactor times as long as it took, and for maxReuse at most.
+// Deleting thousands of objects of one namespace must not list the rest for each. So a list is used again for reuseFactor
+// times as long as it took, and for maxReuse at most. A thorough search leaves only lists of longList objects or more for that.
 const (
 	longList    = 200
 	reuseFactor = 10
@@ -31,14 +32,14 @@ type Owned struct {
 	byKind []Ownership
 }
 
-// SearchOwned is Search for the objects that have owners.
-func (r *Reader) SearchOwned(ctx context.Context, among []kinds.Kind, namespace string) (Owned, error) {
+// SearchOwned is Search for the objects that have owners. A thorough one reads short lists afresh.
+func (r *Reader) SearchOwned(ctx context.Context, among []kinds.Kind, namespace string, thorough bool) (Owned, error) {
 	var (
 		byKind []Ownership
 		mu     sync.Mutex
 	)
 	unseen, err := r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) {
-		ownership, err := r.ownership(ctx, resource, namespace)
+		ownership, err := r.ownership(ctx, resource, namespace, thorough)
 		mu.Lock()
 		defer mu.Unlock()
 		byKind = append(byKind, ownership)
@@ -73,9 +74,9 @@ func (o Owned) All() (found []*pb.Object) {
 	return found
 }
 
-func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespace string) (Ownership, error) {
-	key := readKey(resource, nil, namespace, "")
-	cached, _ := r.longLists.Get(key)
+func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespace string, thorough bool) (Ownership, error) {
+	key := readKey(resource, nil, namespace, strconv.FormatBool(thorough))
+	cached, _ := r.recent.Get(key)
 	if ownership, recent := cached.(Ownership); recent {
 		return ownership, nil
 	}
@@ -94,8 +95,8 @@ func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespac
 			}
 			return nil
 		})
-		if err == nil && listed >= longList {
-			r.longLists.Set(key, ownership, min(reuseFactor*time.Since(began), maxReuse))
+		if err == nil && (!thorough || listed >= longList) {
+			r.recent.Set(key, ownership, min(reuseFactor*time.Since(began), maxReuse))
 		}
 		return ownership, err
 	})

@@ -1,6 +1,7 @@
 package answers
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -51,6 +52,9 @@ func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, en
 			}
 		}
 		entry := entryFor(answer, ruling)
+		if len(ended) > 0 {
+			entry.Message += ", which takes back " + DescribeRefusal(ended[0])
+		}
 		ruling.Ids = append(ruling.Ids, entry.GetId())
 		if view.IsRefusal(ruling.GetKind()) {
 			inheritIDs(ruling, cluster.Ruling(ruling.GetTicket()))
@@ -97,12 +101,24 @@ func entryFor(answer *pb.Answer, ruling *pb.Ruling) *pb.Entry {
 	return entry
 }
 
+// DescribeRefusal names a rejection or a drop by who gave it, and why.
+func DescribeRefusal(refusal *pb.Ruling) string {
+	noun := "the rejection"
+	if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
+		noun = "the drop"
+	}
+	return noun + " by " + ledger.Who(refusal.GetActor()) + ledger.Because(refusal.GetNote())
+}
+
+// nouns holds the words for the actions whose names are only verbs.
+var nouns = map[string]string{ledger.Adopt: "adoption", ledger.Finalize: "finalization", ledger.AddFinalizer: "adding of a finalizer"}
+
 func describe(ruling *pb.Ruling) string {
 	switch push := ruling.GetPush(); {
 	case ruling.GetCaseKey() == nil:
 		return "the rule as a whole"
 	case push == nil:
-		return "this " + ruling.GetAction()
+		return "this " + cmp.Or(nouns[ruling.GetAction()], ruling.GetAction())
 	case len(push.GetChanges()) > 0:
 		return "the reload for " + push.GetImage()
 	case push.GetDigest() == "":

@@ -31,6 +31,8 @@ type Selection struct {
 	Found map[string]bool
 	// TakesBack is set if an approval ends the rejections and drops of its actions.
 	TakesBack bool
+	// Waiting counts the actions of a rejected rule that only wait, and so are not rejected.
+	Waiting int
 }
 
 // Select finds what a request means. The cluster must have its pending answers folded in, so that the request does not
@@ -104,8 +106,16 @@ func (s *selector) isRefused(ruling *pb.Ruling) bool {
 func (s *selector) held(decided *pb.Case) {
 	for _, question := range Standing(decided) {
 		id := question.Shown.GetId()
-		if question.Held && s.means(id, question.Shown.GetRules()...) && !s.isRefused(question.Ruling) {
+		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) {
+			continue
+		}
+		// Whoever turns a rule down also means what its pause holds, which would otherwise go on resuming.
+		rejectsRule := !s.request.Approve && s.request.Rule != "" && len(s.wanted) == 0
+		switch result := question.Shown.GetResult(); {
+		case question.Held, rejectsRule && result == ledger.Held:
 			s.choose(id, question)
+		case rejectsRule && result == ledger.Waiting:
+			s.Waiting++
 		}
 	}
 }

@@ -68,6 +68,9 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		c.printDecided(approve, response)
+		if n := response.GetWaiting(); n > 0 && response.GetCount() == 0 {
+			return fmt.Errorf("nothing was rejected, and the rule has %s; give their ids from `sexton queue`", stillWaiting(n))
+		}
 		if unready := response.GetUnready(); len(unready) > 0 {
 			report := unready[0]
 			return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s",
@@ -75,6 +78,10 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 		}
 		return nil
 	})
+}
+
+func stillWaiting(count int32) string {
+	return plural(count, "action") + " whose wait will end by itself, such as a grace"
 }
 
 func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
@@ -94,10 +101,16 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 		c.line("Approved %s.", plural(response.GetCount(), "action"))
 	case response.GetCount() > 0:
 		c.line("Rejected %s.", plural(response.GetCount(), "action"))
-		c.line("That stands until `sexton approve ID` takes it back, and binds only this rule. To keep an object from every rule, annotate it %s=true.",
+		c.line("That stands until `sexton approve ID` takes it back. To keep an object from every action of every rule, annotate it %s=true.",
 			annotation.Protect)
 	case len(response.GetReleased())+len(response.GetUnready()) == 0:
 		c.line("Nothing waits for approval under this rule.")
+	}
+	for _, refusal := range response.GetTakenBack() {
+		c.line("Took back for %s.", refusal)
+	}
+	if n := response.GetWaiting(); n > 0 && response.GetCount() > 0 {
+		c.line("Not rejected: %s. `sexton queue` has the ids.", stillWaiting(n))
 	}
 	if n := response.GetInFlight(); n > 0 {
 		c.line("A worker had been given %d of them. If it was making the change just then, `sexton log` shows that.", n)

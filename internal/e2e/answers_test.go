@@ -106,7 +106,7 @@ func TestRejectionsOutlastEditsOfTheirRule(t *testing.T) {
 	s.expectWrites()
 
 	s.cli(0, "RejectedByOperator … sexton approve "+id, "why", "cm/old-0", "-n", s.ns)
-	s.cli(0, "Approved 1 action", "approve", id)
+	s.cli(0, "Approved 1 action … Took back for ConfigMap", "approve", id)
 	s.awaitGone(old[0])
 	s.awaitIdle()
 	s.expectUntouched(old[1:]...)
@@ -278,11 +278,31 @@ func TestNoOtherRestartBringsInARejectedImage(t *testing.T) {
 	s.kubectl("", "annotate", "pod", pod, "sexton.dev/expires-")
 	s.namedRule(s.ns+"-images", "{namespaces: ["+s.ns+"], triggers: [image], mode: Enforce}")
 	s.awaitHeld(1)
-	s.awaitIdle()
-	s.expectWrites()
+	s.kubectl("", "delete", "refreshrule", s.ns+"-images")
+	s.awaitOutput("NotOptedIn", "why", "deploy/web", "-n", s.ns)
+	s.finalizerRule("")
+	stack := s.stack("stack", "{apiVersion: v1, kind: Pod, name: "+pod+"}")
+	stack.delete()
+	s.awaitStory("finalize stack held WouldPullHeldImage")
+	s.expectWrites("patch stack")
 
 	s.cli(0, "Approved 1 action", "approve", s.heldID("web"))
 	s.awaitBuild("v2", rig.App{Namespace: s.ns, Name: "web"})
+}
+
+func TestAHeldPushOutlastsARuleThatIsAppliedAnew(t *testing.T) {
+	sharesCluster(t)
+	s := running(t)
+	s.rule("mode: Approve")
+	apps := s.deployAll(rig.App{Name: "annotated", Refresh: "auto"}, rig.App{Name: "plain"})
+	s.ship("v2", 1, "2 of 2 workloads not refreshed")
+	s.kubectl("", "delete", "refreshrule", s.ns)
+	s.awaitStory("refresh annotated waiting RuleChanged", "refresh plain waiting RuleChanged")
+	s.rule("mode: Approve")
+	s.awaitHeld(2)
+	s.expectWrites()
+	s.cli(0, "Approved 2 actions", "approve", "--rule", s.ns)
+	s.awaitBuild("v2", apps...)
 }
 
 func TestAFinalizationStopsAtAPauseAndAtWhatWasNotApproved(t *testing.T) {

@@ -57,7 +57,11 @@ func atTheBrake(cluster *view.Cluster, rule *rules.Deleting) (ids []string) {
 func (s *sentence) wasBraked() bool {
 	// A rule that cannot be read shows no brake, and a hold that was stored without its brake is from the present one.
 	same := s.Rule.Problem != "" || s.doom.GetBrake() == nil || proto.Equal(s.doom.GetBrake(), brakeOf(s.Rule))
-	return s.doom.GetStage() == pb.Doom_STAGE_BRAKED && same
+	return isBraked(s.doom) && same
+}
+
+func isBraked(doom *pb.Doom) bool {
+	return doom.GetStage() == pb.Doom_STAGE_BRAKED || doom.GetStage() == pb.Doom_STAGE_OUT_OF_SCOPE
 }
 
 // brakeHolds reports whether a target that has not been held so far has to be.

@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/policytest"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -289,6 +290,7 @@ func TestAnApprovalOfAFinalizationCoversNoLongerInventory(t *testing.T) {
 		inventory := &pb.Field{Entries: int32(len(names))}
 		for _, name := range names {
 			inventory.Sample = append(inventory.Sample, &pb.Ref{ApiVersion: "v1", Kind: "ConfigMap", Name: name})
+			inventory.Hashes = append(inventory.Hashes, uint32(name[0]))
 		}
 		stack.Fields = map[string]*pb.Field{rules.CompileFinalizer(rule).Inventory.Key: inventory}
 		c.Put(stack)
@@ -316,4 +318,47 @@ func TestADeleteThatWouldTakeARejectedObjectAlongIsHeld(t *testing.T) {
 	expectReasons(t, w.Cluster, "child RejectedByOperator", "parent ProtectedContents")
 	w.approve(w.ids("parent")...)
 	w.Expect("delete parent")
+}
+
+func TestAHoldOutlastsAnEditOfTheScopeThatIsUndone(t *testing.T) {
+	const fields = "brake: {deletes: 2}"
+	w := newExpiring(t, fields)
+	w.overdue("a", "b", "c")
+	w.Expect()
+	w.remove("b", "c")
+	editAndRestore("namespaces: [typo]")(w, fields)
+	expectReasons(t, w.Cluster, "a BrakeEngaged")
+}
+
+func TestAnAnnouncedExpiryCanBeRejected(t *testing.T) {
+	w := newExpiring(t, "warnBefore: 1h")
+	w.add("ConfigMap", "a", 30*time.Minute)
+	expectReasons(t, w.Cluster, "a Expiring")
+	w.reject(w.ids("a")...)
+	w.Pass(time.Hour)
+	expectReasons(t, w.Cluster, "a RejectedByOperator")
+}
+
+func TestRejectingARuleCoversWhatItsPauseHolds(t *testing.T) {
+	w := newExpiring(t, "")
+	w.Apply(&pb.Controls{Pauses: []*pb.Pause{{}}})
+	w.overdue("a")
+	w.Settle()
+	w.Decide(answers.Request{Rule: expiryKey})
+	w.Apply(&pb.Controls{})
+	expectReasons(t, w.Cluster, "a RejectedByOperator")
+}
+
+func TestWhatAwaitsAnOperatorOutlastsARuleThatIsAppliedAnew(t *testing.T) {
+	w := newExpiring(t, "")
+	w.overdue("a")
+	w.Answer(w.Commands()[0], ledger.Failed, pb.Outcome_RESOLUTION_UNSPECIFIED)
+	rule, _ := deletedStack(w.Cluster, "mode: Approve")
+	w.Settle()
+	w.Remove(w.rule, rule)
+	w.Pass(policy.ReapplyTime - time.Second)
+	w.Expect()
+	w.Put(w.rule)
+	w.Pass(time.Second)
+	w.Expect("finalize stack") // That rule has stayed away, so its finalizer comes off.
 }

@@ -25,6 +25,9 @@ const (
 	longestRespite = 5 * time.Minute
 	// memory is how long a case remembers its last command, beyond the respite that a repeat would get.
 	memory = time.Minute
+	// ReapplyTime is how long what waited for an operator stays as it is after its rule was deleted, since the rule may be
+	// being applied anew.
+	ReapplyTime = time.Minute
 )
 
 // Errand is a case that wants at most one command at a time.
@@ -74,6 +77,9 @@ func (e Errand) Pursue(now time.Time) Plan {
 	if e.Object != nil {
 		p.plan.Case.Subject = e.Object.GetRef()
 	}
+	if p.awaitsDeletedRule() {
+		return p.plan
+	}
 	if wish := e.Wish; wish != nil {
 		if wish.ticket == "" && (wish.Command != nil || wish.obstructed) {
 			p.obeyDeletedRules()
@@ -103,6 +109,31 @@ func (e Errand) Pursue(now time.Time) Plan {
 		p.plan.Wake(p.forgetAt())
 	}
 	return p.plan
+}
+
+// awaitsDeletedRule leaves a dead letter, or an owner whose finalization awaits approval, as it is for a while after its
+// rules were deleted. It reports whether it does.
+func (p *pursuit) awaitsDeletedRule() bool {
+	deleted := cmp.Or(p.memory.GetRuleDeleted(), timestamppb.New(p.now))
+	p.memory.RuleDeleted = nil
+	if len(p.before.GetStandings()) == 0 {
+		return false
+	}
+	standing := p.before.GetStandings()[0]
+	isDead := slices.ContainsFunc(p.before.GetCommands(), func(command *pb.Command) bool {
+		return !command.GetPersists() && ledger.Dead(p.Cluster.Outcome(command.GetId()))
+	})
+	isAsked := standing.GetStuck() && standing.GetTicket() != "" && p.Object != nil
+	if !isDead && !isAsked || p.now.Sub(deleted.AsTime()).Abs() >= ReapplyTime {
+		return false
+	}
+	if slices.ContainsFunc(p.Cluster.Rules.All(), func(rule *rules.Common) bool { return slices.Contains(standing.GetRules(), rule.Key) }) {
+		return false
+	}
+	p.memory.RuleDeleted = deleted
+	p.plan.Case.Commands, p.plan.Case.Standings, p.plan.Case.Tickets = p.before.GetCommands(), p.before.GetStandings(), p.before.GetTickets()
+	p.plan.Wake(deleted.AsTime().Add(ReapplyTime))
+	return true
 }
 
 // obeyDeletedRules keeps what clears up after deleted rules under their pauses. Otherwise applying a paused rule anew
@@ -269,7 +300,8 @@ func (p *pursuit) stand(verdict *ledger.Verdict, record bool) {
 	changed := p.setStanding(verdict, keys, cause) || p.memory.GetAction() != p.Wish.Action
 	standing := proto.CloneOf(p.plan.Case.GetStandings()[0])
 	// What is asked about anew gets another id, so that an answer to the former question does not cover it.
-	askedAnew := standing.GetTicket() != awaited || standing.GetObjection() != p.Wish.objection
+	askedAnew := standing.GetTicket() != awaited || standing.GetObjection() != p.Wish.objection ||
+		p.Wish.asks && !proto.Equal(standing.GetInventory(), p.Wish.Inventory)
 	if changed || askedAnew {
 		standing = newStanding(verdict, keys, cause, p.now)
 	}

@@ -63,12 +63,19 @@ func (s *sentence) awaitTurn(wish *Wish) {
 	// Counting the owner's pods for each of them would cost too much, so only the one whose turn it is does that.
 	isNext := slices.Contains(s.before.GetOccupies(), limit) || s.Turn && s.Cluster.Occupied(limit) == 0
 	owner := s.Cluster.WorkloadOf(s.Object)
-	if isNext && s.canSpare(owner) {
-		return
+	message := "the pods of " + ledger.Describe(owner) + " are evicted one at a time, each once all the others are available"
+	if isNext {
+		obstacle := s.whyNotSpare(owner)
+		if obstacle == "" {
+			return
+		}
+		message += "; " + obstacle
 	}
-	s.awaits, wish.Quiet = limit, true
-	wish.Unless(ledger.Say(ledger.Waiting, ledger.AwaitingTurn,
-		"the pods of %s are evicted one at a time, each once all the others are available", ledger.Describe(owner)))
+	s.awaits, wish.Quiet, wish.amends = limit, true, true
+	wish.Unless(ledger.Say(ledger.Waiting, ledger.AwaitingTurn, "%s", message))
+	if before := s.before.GetStandings(); !isNext && len(before) > 0 && before[0].GetReason() == ledger.AwaitingTurn {
+		wish.Verdict = ledger.VerdictOf(before[0]) // It may name an obstacle, which only its turn can tell again.
+	}
 }
 
 // keepsIdleCommand reports whether the wish leaves the case with a command that will evict nothing, and so needs no
@@ -83,29 +90,37 @@ func (s *sentence) keepsIdleCommand(wish *Wish) bool {
 	})
 }
 
-// canSpare reports whether all of an owner's other pods are there and available. One that is not ready is no loss.
-func (s *sentence) canSpare(owner *pb.Ref) bool {
+// whyNotSpare says which of an owner's other pods is missing or not available, or returns "". A pod that is not ready is no loss.
+func (s *sentence) whyNotSpare(owner *pb.Ref) string {
 	if !s.Object.GetPod().GetReady() {
-		return true
+		return ""
 	}
 	if len(s.Cluster.Case(view.Key{Job: RefreshJob, UID: owner.GetUid()}).GetCommands()) > 0 {
-		return false
+		return "a refresh is replacing them"
 	}
 	workload, live := s.Cluster.Object(owner.GetUid()).GetWorkload(), int32(0)
+	var unavailable []string
 	for _, pod := range s.Cluster.PodsOf(owner.GetUid()) {
 		if pod.GetDeleting() || pod.GetPod().GetFinished() {
 			continue
 		}
 		live++
-		if !pod.GetPod().GetReady() {
-			return false
-		}
-		if available := AvailableAt(pod, workload); s.clusterTime().Before(available) {
+		available := AvailableAt(pod, workload)
+		if s.clusterTime().Before(available) {
 			s.wakeAtClusterTime(available)
-			return false
+		}
+		if !pod.GetPod().GetReady() || s.clusterTime().Before(available) {
+			unavailable = append(unavailable, pod.GetRef().GetName())
 		}
 	}
-	return live >= workload.GetReplicas()
+	switch {
+	case len(unavailable) > 0:
+		return "pod " + slices.Min(unavailable) + " is not"
+	case live < workload.GetReplicas():
+		return "one is missing"
+	default:
+		return ""
+	}
 }
 
 // occupies returns the limits that the case counts against after this decision.
@@ -169,8 +184,6 @@ func (s *sentence) replacementObjection() *Objection {
 	if !IsRunning(s.Object) || ownersLimit(s.Cluster, s.Object) == "" {
 		return nil
 	}
-	refresh := s.Cluster.Case(view.Key{Job: RefreshJob, UID: s.Cluster.WorkloadOf(s.Object).GetUid()})
-	return ObjectToPulls(slices.DeleteFunc(HeldImages(refresh), func(held HeldImage) bool {
-		return !slices.ContainsFunc(s.Object.GetPod().GetContainers(), held.WouldEnter)
-	}))
+	key := view.Key{Job: RefreshJob, UID: s.Cluster.WorkloadOf(s.Object).GetUid()}
+	return ObjectToReplacing(s.Object, append(HeldImages(s.Cluster.Case(key)), RefusedImages(s.Cluster, key)...))
 }

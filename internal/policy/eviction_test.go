@@ -209,7 +209,7 @@ func TestAnExpiryThatWouldPullAHeldImageIsHeld(t *testing.T) {
 			w.Pass(time.Minute)
 			w.Apply(pushes.Accept(nil, pushes.Delivery{Push: &pb.Push{Id: "push", Image: podImage, Digest: digest}}, w.Now).Tag)
 			w.Pass(time.Minute)
-			expectReasons(t, w.Cluster, "set AwaitingApproval")
+			expectReasons(t, w.Cluster, "pod Expiring", "set AwaitingApproval")
 			if c.reject {
 				w.reject(w.ids("set")...)
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/imagename"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -39,6 +40,34 @@ func HeldImages(refresh *pb.Case) (held []HeldImage) {
 	return held
 }
 
+// RefusedImages returns the pushes that stand rejected or dropped in a refresh case, and are still their tags' current ones.
+func RefusedImages(cluster *view.Cluster, refresh view.Key) (held []HeldImage) {
+	for _, refusal := range cluster.Refusals(refresh) {
+		push, reason := refusal.GetPush(), ledger.RejectedByOperator
+		if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
+			reason = ledger.Dropped
+		}
+		if current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name); current != nil && pushes.Key(current) == pushes.Key(push) {
+			held = append(held, HeldImage{Track: &pb.Track{Push: current, Names: []string{push.GetImage()}}, Reason: reason})
+		}
+	}
+	return held
+}
+
+// ObjectToReplacing objects to deleting a pod whose replacement would run one of these images, or returns nil.
+func ObjectToReplacing(pod *pb.Object, images []HeldImage) *Objection {
+	var entering []HeldImage
+	for _, held := range images {
+		isSame := func(other HeldImage) bool {
+			return pushes.Key(other.Track.GetPush()) == pushes.Key(held.Track.GetPush())
+		}
+		if slices.ContainsFunc(pod.GetPod().GetContainers(), held.WouldEnter) && !slices.ContainsFunc(entering, isSame) {
+			entering = append(entering, held)
+		}
+	}
+	return ObjectToPulls(entering)
+}
+
 // WouldEnter reports whether a container, once it is made again, would run the image although it does not now.
 func (h HeldImage) WouldEnter(container *pb.Container) bool {
 	push := h.Track.GetPush()
@@ -59,11 +88,13 @@ func ObjectToPulls(images []HeldImage) *Objection {
 	for _, held := range images {
 		push := held.Track.GetPush()
 		name := heldImageWords[held.Reason] + " " + push.GetImage()
-		if push.GetDigest() != "" {
+		if len(push.GetChanges()) > 0 {
+			name = "in the rejected change of " + strings.Join(push.GetChanges(), " and ")
+		} else if push.GetDigest() != "" {
 			name += "@" + imagename.Short(push.GetDigest())
 		}
 		keys, names = append(keys, pushes.Key(push), held.Reason), append(names, name)
 	}
 	return &Objection{ID: ledger.ID(keys...), Verdict: ledger.Say(ledger.Held, ledger.WouldPullHeldImage,
-		"a new pod would pull %s; push a build that may run, or accept that with `sexton approve`", strings.Join(names, " and "))}
+		"a new pod would pull %s; replace that with what may run, or accept it with `sexton approve`", strings.Join(names, " and "))}
 }

@@ -81,6 +81,11 @@ func (r Reach) descendants(parent *pb.Object) {
 // take the target along.
 func (r Reach) ruled(ruling *pb.Ruling) {
 	r.key(ruling.GetCaseKey())
+	if ruling.GetCaseKey().GetJob() == RefreshJob && view.IsRefusal(ruling.GetKind()) {
+		for _, pod := range r.Cluster.PodsOf(ruling.GetTargetUid()) {
+			r.Object(pod)
+		}
+	}
 	if ruling.GetCaseKey().GetJob() != r.Job {
 		return
 	}

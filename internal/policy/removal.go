@@ -91,7 +91,7 @@ func (s *sentence) wish() (wish *Wish, known bool) {
 		if s.Object == nil && s.isHeld() && Unready(s.Cluster, &s.Rule.Common) != nil {
 			return s.shelve(), true
 		}
-		return s.acquit(nil), true
+		return s.leaveScope(), true
 	}
 	unready := Unready(s.Cluster, &s.Rule.Common)
 	s.place, known = Place(s.Cluster, s.Object.GetRef())
@@ -102,11 +102,11 @@ func (s *sentence) wish() (wish *Wish, known bool) {
 		return s.suspend(unready.WithResult(ledger.Waiting)), true
 	}
 	if !s.Rule.Covers(s.place.Namespace) {
-		return s.acquit(nil), true
+		return s.leaveScope(), true
 	}
 	switch finding := s.Find(); {
 	case finding == nil:
-		return s.acquit(nil), true
+		return s.leaveScope(), true
 	case finding.Verdict == Pending:
 		return nil, false
 	case finding.Result == ledger.Waiting:
@@ -152,15 +152,37 @@ func (s *sentence) await(finding *Finding) *Wish {
 	case idle: // Nobody is warned of what will not happen.
 		return s.acquit(nil)
 	case !s.now.Before(forecast.Due):
-		return s.acquit(cmp.Or(s.protection(), ledger.Say(ledger.Waiting, ledger.ClockSkew,
+		return s.announce(ledger.Say(ledger.Waiting, ledger.ClockSkew,
 			"%s, which has come on Sexton's clock; it is kept, since the cluster's clock is %s behind that",
-			forecast.Warning.Message, duration.HumanDuration(s.Cluster.Skew))))
+			forecast.Warning.Message, duration.HumanDuration(s.Cluster.Skew)))
 	case now.Before(forecast.Announce):
 		s.wakeAt(forecast.Announce)
 		return s.acquit(nil)
 	default:
-		return s.acquit(cmp.Or(s.protection(), forecast.Warning))
+		return s.announce(forecast.Warning)
 	}
+}
+
+// announce warns of a delete that is yet to come, which an operator can reject already.
+func (s *sentence) announce(warning *ledger.Verdict) *Wish {
+	if protection := s.protection(); protection != nil {
+		return s.acquit(protection)
+	}
+	wish, action := s.acquit(warning), Action{Case: s.Key, Name: ledger.Delete, Rules: []string{s.Rule.Key}}
+	wish.Would = "delete it when its time is up"
+	return wish.seek(word{ticket: DeleteTicket(&s.Rule.Common, s.Object.GetRef().GetUid()), refusal: action.Refused(s.Cluster)})
+}
+
+// leaveScope acquits what is no target any more. If that came with an edit of the rule, the brake's hold is remembered,
+// so that an edit which is undone does not lift it.
+func (s *sentence) leaveScope() *Wish {
+	edited := s.doom.GetStage() == pb.Doom_STAGE_BRAKED && !proto.Equal(s.doom.GetRule(), s.Rule.Ref)
+	isGone := s.Object.GetDeleting() || s.Object == nil && s.Rule.Rank(s.before.GetSubject()) >= 0
+	if isGone || !s.wasBraked() || !edited && s.doom.GetStage() != pb.Doom_STAGE_OUT_OF_SCOPE {
+		return s.acquit(nil)
+	}
+	s.doom.Stage = pb.Doom_STAGE_OUT_OF_SCOPE
+	return s.shelve()
 }
 
 func (s *sentence) under() []*rules.Common { return []*rules.Common{&s.Rule.Common} }
@@ -179,7 +201,7 @@ func (s *sentence) acquit(verdict *ledger.Verdict) *Wish {
 
 // isHeld reports whether the case has a hold that only an operator can end.
 func (s *sentence) isHeld() bool {
-	return s.doom.GetStage() == pb.Doom_STAGE_BRAKED || s.doom.GetClusterReplaced()
+	return isBraked(s.doom) || s.doom.GetClusterReplaced()
 }
 
 // awaitsOperator reports whether the case has such a hold, or a dead letter.

@@ -3,6 +3,7 @@ package slim
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"sync"
@@ -73,6 +74,9 @@ func readField(field fieldpath.Field, content map[string]any, deleting bool) *pb
 		// Until the owner is deleted, a change of its inventory is no news.
 		if entries, problem = Inventory(content, field.Path); deleting {
 			read.Entries, read.Sample = int32(len(entries)), slices.Clone(entries[max(0, len(entries)-sampleSize):])
+			for _, entry := range entries {
+				read.Hashes = append(read.Hashes, hashOf(entry))
+			}
 		}
 	case fieldpath.Strings:
 		read.Items, problem = names(content, field.Path)
@@ -88,6 +92,12 @@ func readField(field fieldpath.Field, content map[string]any, deleting bool) *pb
 		read.Problem = fmt.Sprintf("%.300v", problem)
 	}
 	return read
+}
+
+// hashOf stands for an entry of an inventory in an approval, which could not hold the names of a long one.
+func hashOf(entry *pb.Ref) uint32 {
+	parts := []string{entry.GetApiVersion(), entry.GetKind(), entry.GetNamespace(), entry.GetName(), entry.GetUid()}
+	return crc32.ChecksumIEEE([]byte(strings.Join(parts, "\x00")))
 }
 
 func textField(value any, path fieldpath.Path) *pb.Field {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-dev/sexton/internal/fieldpath"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/policytest"
 	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -113,6 +114,25 @@ func TestAStampIsTheAnnotationOrElseTheLabel(t *testing.T) {
 	} {
 		if _, field := readAt(t, fieldpath.Stamp, ".metadata.annotations.id", "{metadata: {"+metadata+"}}"); field.GetText() != want {
 			t.Errorf("%s gave %v", metadata, field)
+		}
+	}
+}
+
+func TestEachEntryOfALongInventoryCountsInAnApproval(t *testing.T) {
+	rest := strings.Repeat("{apiVersion: v1, kind: Secret, name: listed}, ", 20)
+	inventory := func(first string) *pb.Field {
+		_, field := read(t, fieldpath.Inventory, "{metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}, at: ["+first+rest+"]}")
+		return field
+	}
+	shown := inventory("{apiVersion: v1, kind: Secret, name: shown}, ")
+	for first, want := range map[string]bool{
+		"{apiVersion: v1, kind: Secret, name: shown}, ": true,
+		"": true,
+		"{apiVersion: v1, kind: Secret, name: unseen}, ":                      false,
+		"{apiVersion: v1, kind: Secret, name: shown, namespace: elsewhere}, ": false,
+	} {
+		if got := policy.CoversInventory(shown, inventory(first)); got != want {
+			t.Errorf("with %q first, covered is %t", first, got)
 		}
 	}
 }

@@ -56,7 +56,8 @@ func (d *decisions) indexDoom(decided *pb.Case, present bool) {
 	if doom.GetInGrace() {
 		d.inGrace += sign
 	}
-	if !doom.GetSpent() && doom.GetStage() == pb.Doom_STAGE_UNSPECIFIED {
+	isTarget := doom.GetStage() != pb.Doom_STAGE_UNSPECIFIED && doom.GetStage() != pb.Doom_STAGE_OUT_OF_SCOPE
+	if !doom.GetSpent() && !isTarget {
 		return
 	}
 	rule := ledger.RuleKey(doom.GetRule())

@@ -59,6 +59,13 @@ func (a Attempt) Interrupted(ctx context.Context) bool {
 	return err != nil || ledger.Final(outcome)
 }
 
+// RefreshCase returns what the planner has decided about refreshing a workload, or nil.
+func (a Attempt) RefreshCase(ctx context.Context, workload *pb.Ref) (*pb.Case, error) {
+	key := &pb.CaseKey{Job: policy.RefreshJob, Uid: workload.GetUid()}
+	decided, _, err := bus.Get(ctx, a.worker.Bus, &pb.Case{Cluster: a.worker.Cluster.Name, Key: key})
+	return decided, err
+}
+
 // attempt runs the handler. After a conflict it reads everything again and asks again.
 func (w *Worker) attempt(ctx context.Context, through *gate.Gate, attempt Attempt, request gate.Request) (result Result) {
 	defer func() {

@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -123,12 +124,20 @@ func (s *sweep) delete(ctx context.Context, next item, object *live.Object) (err
 	if s.contents, err = s.AdmitListed(ctx, listed); err != nil {
 		return err
 	}
-	if objection := s.contents.Objection(); objection != nil {
+	pulls, err := s.objectToReplacing(ctx, listed)
+	if err != nil {
+		return err
+	}
+	if objection := cmp.Or(s.contents.Objection(), pulls); objection != nil {
 		// An approval is for one entry, although two may take the same protected objects along.
 		objection.ID = ledger.ID(objection.ID, object.Fact().GetRef().GetUid())
 		if !objection.IsWaived(s.Command.GetFinalizer().GetWaives()) {
 			return objectionError{objection}
 		}
+	}
+	if controller := object.Fact().GetController().GetUid(); controller != "" && policy.IsRunning(object.Fact()) {
+		evicting.LockKey(controller)
+		defer func() { _ = evicting.UnlockKey(controller) }() // This kind of lock never fails.
 	}
 	if err := s.awaitTurn(ctx, listed); err != nil {
 		return err

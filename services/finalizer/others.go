@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/keymutex"
 
 	"github.com/sexton-dev/sexton/internal/gate"
 	"github.com/sexton-dev/sexton/internal/kinds"
@@ -109,6 +110,26 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 	s.others = others
 	return others, nil
 }
+
+// objectToReplacing objects to evicting a pod whose replacement would run an image that operators have not let in.
+func (s *sweep) objectToReplacing(ctx context.Context, listed gate.Listed) (*policy.Objection, error) {
+	if !policy.IsRunning(listed.Fact()) || s.rehearsal || slices.ContainsFunc(listed.Ancestors, (*pb.Object).GetDeleting) {
+		return nil, nil
+	}
+	var held []policy.HeldImage
+	for _, parent := range listed.Ancestors {
+		decided, err := s.RefreshCase(ctx, parent.GetRef())
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, policy.HeldImages(decided)...)
+	}
+	return policy.ObjectToReplacing(listed.Fact(), held), nil
+}
+
+// evicting is held for a controller's UID from the look at its pods until the eviction, since the inventories of several
+// owners may each list one of them.
+var evicting = keymutex.NewHashed(64)
 
 // awaitTurn refuses the eviction of a pod while its controller cannot spare it.
 func (s *sweep) awaitTurn(ctx context.Context, listed gate.Listed) error {

@@ -42,8 +42,8 @@ func (s signature) answer(kind pb.Ruling_Kind) *pb.Answer {
 	return &pb.Answer{Id: ledger.ID(nuid.Next()), Kind: kind, Actor: s.actor, Note: s.note, Time: s.time}
 }
 
-// storeAnswer stores all parts of an answer, or none.
-func (a api) storeAnswer(ctx context.Context, parts []*pb.Answer) error {
+// storeAnswer stores all parts of an answer, or none. state holds the rulings that it may take back.
+func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answer) error {
 	// A caller that has given up takes it that nothing was stored. From here on, hanging up changes nothing.
 	if err := ctx.Err(); err != nil {
 		return err
@@ -53,7 +53,7 @@ func (a api) storeAnswer(ctx context.Context, parts []*pb.Answer) error {
 	for _, part := range parts {
 		records = append(records, bus.Event{Data: part})
 		if len(entries)+len(part.GetRulings()) <= promptEntries {
-			_, some := answers.Fold(view.New().Cluster(part.GetCluster()), part)
+			_, some := answers.Fold(state.Cluster(part.GetCluster()), part)
 			for _, entry := range some {
 				entries = append(entries, bus.Event{Data: entry, Cause: entry.GetCause()})
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -105,7 +106,7 @@ func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
 	}
 	switch {
 	case len(rulings) > 0:
-		err = a.storeAnswer(ctx, answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
+		err = a.storeAnswer(ctx, view.New(), answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
 	case letter.GetCaseKey() == nil:
 		err = a.record(ctx, aboutLetter(by.entry(ledger.Drop, ledger.Dropped, "dropped dead letter "+letter.GetId()), letter))
 	default:

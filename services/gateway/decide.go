@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -52,7 +53,12 @@ func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideR
 		response.Released = append(response.Released, selection.Released...)
 		for _, question := range selection.Questions {
 			response.Actions = append(response.Actions, question.Shown)
+			refusals := policy.ActionOf(question.Ruling).Refusals(cluster)
+			if selection.TakesBack && len(refusals) > 0 && len(response.GetTakenBack()) < maxDecided {
+				response.TakenBack = append(response.TakenBack, ledger.Describe(question.Shown.GetTarget())+": "+answers.DescribeRefusal(refusals[0]))
+			}
 		}
+		response.Waiting += int32(selection.Waiting)
 		for _, report := range cluster.Reports {
 			if report.GetProblem() != "" && ledger.RuleKey(report.GetRule()) == meant.Rule {
 				response.Unready = append(response.Unready, report)
@@ -63,13 +69,13 @@ func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideR
 	response.Actions = oldestFirst(response.GetActions())[:min(response.GetCount(), maxDecided)]
 	if len(unknown) > 0 && !meant.HeldOnly {
 		return nil, notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
-			"an id changes with its action's state, so look in `sexton queue` again", unknown[0])
+			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)", unknown[0])
 	}
 	if request.Expect != nil && request.GetExpect() != response.GetCount() {
 		return nil, refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
 			response.GetCount(), request.GetExpect())
 	}
-	if err := a.storeAnswer(ctx, parts); err != nil {
+	if err := a.storeAnswer(ctx, state, parts); err != nil {
 		return nil, err
 	}
 	a.Gateway.Log.InfoContext(ctx, "ruled on held actions", "approved", request.GetApprove(), "rule", meant.Rule,

@@ -16,6 +16,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/policy/reap"
 	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -63,7 +64,7 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	}
 	answer := by.answer(pb.Ruling_KIND_REQUESTED)
 	answer.TakesBack = true // Whoever rejected the delete before has thought better of it.
-	if err := a.storeAnswer(ctx, answers.Split(answer, []*pb.Ruling{{
+	if err := a.storeAnswer(ctx, view.New(), answers.Split(answer, []*pb.Ruling{{
 		Cluster: cluster, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), CaseKey: reap.CaseKey(rule, ref).Proto(),
 		Action: ledger.Delete, Rules: []string{rule.Key}, Target: ref, TargetUid: ref.GetUid(),
 	}})); err != nil {

@@ -168,6 +168,7 @@ func (o Owner) inventory(claims []*rules.Finalizer) *pb.Field {
 	for _, rule := range claims {
 		field := o.Object.GetFields()[rule.Inventory.Key]
 		all.Entries += field.GetEntries()
+		all.Hashes = append(all.Hashes, field.GetHashes()...)
 		for _, entry := range slices.Backward(field.GetSample()) {
 			all.Sample = append(all.Sample, entry)
 		}

@@ -204,6 +204,19 @@ func (m *model) heldIDs(rule string) (ids []string) {
 	return ids
 }
 
+// pausedIDs returns the actions of a rule that are held without asking for an approval.
+func (m *model) pausedIDs(rule string) (ids []string) {
+	for decided := range m.Logged().Cases() {
+		for _, standing := range decided.GetStandings() {
+			if standing.GetTicket() == "" && standing.GetResult() == ledger.Held && slices.Contains(standing.GetRules(), rule) {
+				ids = append(ids, standing.GetId())
+			}
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 func answerByRule(m *model) {
 	m.answer(answers.Request{Approve: !m.oneIn(3), Rule: pick(m, m.rules...).key()}, m.Decide)
 }
@@ -252,6 +265,9 @@ func (m *model) answer(request answers.Request, gateway func(answers.Request) []
 	ids := request.IDs
 	if len(ids) == 0 {
 		ids = m.heldIDs(request.Rule)
+	}
+	if len(request.IDs) == 0 && request.Rule != "" && !request.Approve {
+		ids = append(ids, m.pausedIDs(request.Rule)...)
 	}
 	held := m.heldIDs("")
 	questions := gateway(request)

@@ -19,7 +19,7 @@ func (d *decision) hold(t *track) *ledger.Verdict {
 	if refusal := d.refusal(t); refusal != nil {
 		return refusal
 	}
-	hold := d.Hold(t.use.common())
+	hold := cmp.Or(d.deletedRulesHold(t), d.Hold(t.use.common()))
 	if hold != nil && hold.Reason != ledger.OutsideWindow {
 		return hold
 	}
@@ -38,7 +38,7 @@ func (d *decision) ticket(t *track) string {
 
 // consent says why a track needs an approval that it does not have, or returns nil.
 func (d *decision) consent(t *track) *ledger.Verdict {
-	ask, objectionID := policy.NeedsApproval(t.use.common()), ""
+	ask, objectionID := t.needsApproval(), ""
 	objection := d.objection(t)
 	switch {
 	case objection != nil && ask != nil:
@@ -62,12 +62,23 @@ func (d *decision) consent(t *track) *ledger.Verdict {
 func (d *decision) objection(t *track) *policy.Objection {
 	var pulled []policy.HeldImage
 	for _, other := range d.tracks {
-		if other == t || other.Push == nil || other.use.isConfig() {
+		if other == t || other.Push == nil {
 			continue
 		}
 		held := policy.HeldImage{Track: other.Track, Reason: d.withheld(other)}
-		if held.Reason != "" && other.wouldEnter() {
+		if other.use.isConfig() { // A change is in the cluster already, so only a rejection keeps restarts from it.
+			if held.Reason == ledger.RejectedByOperator && len(other.arrival.stalePods(other.use)) > 0 {
+				pulled = append(pulled, held)
+			}
+		} else if held.Reason != "" && other.wouldEnter() {
 			pulled = append(pulled, held)
+		}
+	}
+	// A refusal outlasts the opt-in for its image.
+	for _, refused := range policy.RefusedImages(d.cluster, view.KeyOf(d.plan.Case.GetKey())) {
+		u := useNamed(d.untracked, refused.Track.GetPush().GetImage())
+		if u != nil && (&track{Track: refused.Track, use: u}).wouldEnter() {
+			pulled = append(pulled, refused)
 		}
 	}
 	return policy.ObjectToPulls(pulled)
@@ -92,10 +103,10 @@ func (d *decision) withheld(t *track) string {
 	if t.Phase == settled || underWay || optedInAfter(t, t.Push) || d.nothingToDo(t.use, t.arrival) != nil {
 		return ""
 	}
-	if policy.NeedsApproval(t.use.common()) != nil && policy.Approval(d.cluster, d.ticket(t)) == nil {
+	if t.needsApproval() != nil && policy.Approval(d.cluster, d.ticket(t)) == nil {
 		return ledger.AwaitingApproval
 	}
-	if d.Pause(t.use.ruleKeys()) != nil {
+	if d.Pause(append(t.use.ruleKeys(), t.GetDeletedRules().GetRules()...)) != nil {
 		return ledger.Paused
 	}
 	return ""

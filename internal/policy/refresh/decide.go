@@ -32,6 +32,8 @@ type decision struct {
 	plan   policy.Plan
 	memory *pb.Refresh
 	tracks []*track
+	// untracked holds the uses that are not opted in.
+	untracked []*use
 }
 
 // track joins what is remembered of an image with what is true of it now.
@@ -100,6 +102,7 @@ func (d *decision) isDue(t *track) bool {
 		return false
 	}
 	if verdict := d.nothingToDo(t.use, t.arrival); verdict != nil {
+		t.Reached = t.GetReached() || verdict.Reason == ledger.AlreadyCurrent
 		d.standIdle(t, verdict)
 		return false
 	}

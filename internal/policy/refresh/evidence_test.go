@@ -115,14 +115,23 @@ func TestPodsThatComeBackOnTheOldImageWhileAPushWaitsLoseNoPush(t *testing.T) {
 	}
 }
 
-func TestAPodOnANodeWithAnOldImageIsPinnedLongAfterThePush(t *testing.T) {
-	a := &app{kind: kinds.Deployment, annotation: "auto", pullPolicy: cached}
-	w := newWorld(t, a)
-	w.push(1, nil)
-	w.pass(24 * time.Hour)
-	a.node = nodeWith(digest(9))
-	w.remakePods(a)
-	w.expect(a, "pin", "done Refreshed")
+// Only the registry can tell an unknown image that is old from a later push that nobody announced.
+func TestAnUnknownImageLongAfterThePushIsPinnedOnlyIfTheRegistryAgrees(t *testing.T) {
+	for _, asksRegistry := range []bool{true, false} {
+		a := &app{kind: kinds.Deployment, annotation: "auto", pullPolicy: cached}
+		w := newWorld(t, a)
+		actions, standing := "", "skipped NewerThanPush"
+		if asksRegistry {
+			w.withLookUps()
+			actions, standing = "pin", "done Refreshed"
+		}
+		w.push(1, nil)
+		w.pass(24 * time.Hour)
+		a.node = nodeWith(digest(9))
+		w.remakePods(a)
+		w.pass(time.Hour)
+		w.expect(a, actions, standing)
+	}
 }
 
 func TestADigestFromAdmissionIsToldFromAPinByTheTemplate(t *testing.T) {
@@ -139,7 +148,7 @@ func TestADigestFromAdmissionIsToldFromAPinByTheTemplate(t *testing.T) {
 		"on delete":        {app{annotation: "auto", edit: onDelete}, false, nil, "evict evict", "ready Refreshed"},
 		"a stale cache":    {app{annotation: "evict"}, true, nil, "evict", "failed StillStale"},
 		"a local push":     {app{annotation: "auto", pullPolicy: cached}, false, local, "", "failed AlwaysPulls"},
-		"no template":      {app{annotation: "auto", custom: true}, false, nil, "", "ignored PinnedByUser"},
+		"no template":      {app{annotation: "auto", custom: true}, false, nil, "", "failed PinnedByUser"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			admitted := digest(1)

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
@@ -69,7 +70,11 @@ func Finished(decided *pb.Case) *pb.Case {
 func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 	d := revisit(cluster, uid)
 	if d == nil {
-		return []*pb.Entry{{Action: ledger.Refresh, Target: cluster.Object(uid).GetRef(), Result: ledger.Skipped, Reason: ledger.NotOptedIn, Message: notOptedIn.Message}}
+		object, message := cluster.Object(uid), notOptedIn.Message
+		if strings.EqualFold(refreshValue(object.GetAnnotations()), never) {
+			message = "it opts out with " + annotation.Refresh + "=never, as an annotation or a label"
+		}
+		return []*pb.Entry{{Action: ledger.Refresh, Target: object.GetRef(), Result: ledger.Skipped, Reason: ledger.NotOptedIn, Message: message}}
 	}
 	add := func(keys []string, verdict *ledger.Verdict) {
 		entries = append(entries, d.foresee(&track{Track: &pb.Track{}, standing: &pb.Standing{Rules: keys}}, ledger.Refresh, d.Ref, verdict))

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -68,6 +69,8 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, stri
 		return nil, "", nil // only a container that it does not follow names the tag
 	case u == nil && namesTag(w.spec().GetContainers(), push):
 		return w.Ref, Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
+	case u == nil && w.hasUnexplainedDigest(push) && w.asksInVain(push):
+		return w.Ref, Failed, unexplainedDigest
 	case u == nil && w.hasUnexplainedDigest(push):
 		return w.Ref, Ignored, unexplainedDigest
 	case u == nil:
@@ -167,4 +170,13 @@ func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger
 	default:
 		return Ready, ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%s", summary)
 	}
+}
+
+// asksInVain reports whether the pods of an owner opt in themselves, and name another digest under a push's tag.
+func (w *Workload) asksInVain(push *pb.Push) bool {
+	_, isStrategy := rules.ParseStrategy(w.ownRefreshValue())
+	isBehind := func(c *pb.Container) bool { return c.GetTag() == push.GetImage() && !isCurrent(c, push) }
+	return isStrategy && !w.bare() && slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
+		return slices.ContainsFunc(pod.GetPod().GetContainers(), isBehind)
+	})
 }

@@ -24,6 +24,8 @@ type arrival struct {
 	oldImageIDs []string
 	// baseline is set if the push counts for this workload only as what its first poll found.
 	baseline bool
+	// mayBeOvertaken is set if an image that is not known to be old may be from a later push that nobody has announced.
+	mayBeOvertaken bool
 }
 
 // currentPush returns the last push under any of a tag's names. Its Push is nil if there has been none.
@@ -105,7 +107,7 @@ func (a arrival) leftBehind(container *pb.Container) bool {
 	case resolvesTag(container): // An image that is not known to be old is more likely a push that has yet to be announced.
 		return a.isKnownAsOld(container) && missed(container, a.Push, nil)
 	default:
-		return true
+		return !a.mayBeOvertaken || a.isKnownAsOld(container)
 	}
 }
 
@@ -133,6 +135,8 @@ func missed(container *pb.Container, push *pb.Push, oldImageIDs []string) bool {
 		return false
 	case push.GetLocal(): // without a digest there is only the sender's word that the node has the image
 		return unchanged && push.GetDigest() != ""
+	case pullsTag(container) && !tellsDigest(container) && comparisonOf(container, push).GetProblem() != "":
+		return unchanged // The node has the image under another repository's name, of which this registry knows nothing.
 	case push.GetDigest() != "" && runningDigest(container) != "":
 		// A node that pulls the pushed digest and reports this one has a platform whose image is the same under both.
 		return !pullsTag(container) || comparisonOf(container, push).GetResult() != pb.Comparison_RESULT_OVERLAPPING

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -29,6 +30,10 @@ func (d *decision) followImages() {
 		if t.use = useOf(uses, stored); t.use == nil {
 			t.use = d.useBetweenPods(t)
 		}
+		d.noteDeletedRules(t)
+		if t.use != nil && !t.use.optedIn && d.awaitsDeletedRules(t) {
+			t.use.optedIn, t.use.strategy = true, rules.Auto
+		}
 		if t.use != nil && t.use.optedIn {
 			d.keep(t)
 		} else if t.unfinished() {
@@ -38,6 +43,8 @@ func (d *decision) followImages() {
 	for _, u := range uses {
 		if u.optedIn {
 			d.keep(&track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, standing: &pb.Standing{}, use: u})
+		} else {
+			d.untracked = append(d.untracked, u)
 		}
 	}
 	slices.SortFunc(d.tracks, func(a, b *track) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
@@ -130,6 +137,9 @@ func (d *decision) followPush(t *track) {
 	if !pinnable(t.Push) {
 		t.arrival.superseded = nil // the tag may have come back to any of them
 	}
+	// The registry can refute an old push before it is pinned. Without it, a build that came after the push must not be undone.
+	lookUp := d.cluster.View.Tag(t.Push.GetImage()).GetLookUp()
+	t.arrival.mayBeOvertaken = t.GetReached() && (!d.cluster.View.LookUps || lookUp.GetDigest() == "")
 	t.standing.Rules = t.use.ruleKeys()
 }
 

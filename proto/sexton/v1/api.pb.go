@@ -1712,7 +1712,11 @@ type DecideResponse struct {
 	// How many ids were passed over.
 	Stale int32 `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
 	// How many of the rejected actions had been given to a worker, who may have been making the change just then.
-	InFlight      int32 `protobuf:"varint,6,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	InFlight int32 `protobuf:"varint,6,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	// The rejections and drops that an approval has taken back, in words. The list is cut at 100.
+	TakenBack []string `protobuf:"bytes,7,rep,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
+	// After a rejection by rule: how many of its actions were not held, and still go ahead when their wait is over.
+	Waiting       int32 `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1785,6 +1789,20 @@ func (x *DecideResponse) GetStale() int32 {
 func (x *DecideResponse) GetInFlight() int32 {
 	if x != nil {
 		return x.InFlight
+	}
+	return 0
+}
+
+func (x *DecideResponse) GetTakenBack() []string {
+	if x != nil {
+		return x.TakenBack
+	}
+	return nil
+}
+
+func (x *DecideResponse) GetWaiting() int32 {
+	if x != nil {
+		return x.Waiting
 	}
 	return 0
 }
@@ -2331,14 +2349,17 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\theld_only\x18\x06 \x01(\bR\bheldOnly\x12\x16\n" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12\x1b\n" +
 	"\x06expect\x18\b \x01(\x05H\x00R\x06expect\x88\x01\x01B\t\n" +
-	"\a_expect\"\xe9\x01\n" +
+	"\a_expect\"\xa2\x02\n" +
 	"\x0eDecideResponse\x12*\n" +
 	"\aactions\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aactions\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x121\n" +
 	"\breleased\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\breleased\x12/\n" +
 	"\aunready\x18\x04 \x03(\v2\x15.sexton.v1.RuleReportR\aunready\x12\x14\n" +
 	"\x05stale\x18\x05 \x01(\x05R\x05stale\x12\x1b\n" +
-	"\tin_flight\x18\x06 \x01(\x05R\binFlight\"\x99\x01\n" +
+	"\tin_flight\x18\x06 \x01(\x05R\binFlight\x12\x1d\n" +
+	"\n" +
+	"taken_back\x18\a \x03(\tR\ttakenBack\x12\x18\n" +
+	"\awaiting\x18\b \x01(\x05R\awaiting\"\x99\x01\n" +
 	"\vReapRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x12\n" +

@@ -35,6 +35,8 @@ const (
 	Doom_STAGE_DUE Doom_Stage = 2
 	// The brake holds it.
 	Doom_STAGE_BRAKED Doom_Stage = 3
+	// The brake held it until an edit put it out of the rule's scope. It does not count, and is held again if it returns.
+	Doom_STAGE_OUT_OF_SCOPE Doom_Stage = 4
 )
 
 // Enum value maps for Doom_Stage.
@@ -44,12 +46,14 @@ var (
 		1: "STAGE_PENDING",
 		2: "STAGE_DUE",
 		3: "STAGE_BRAKED",
+		4: "STAGE_OUT_OF_SCOPE",
 	}
 	Doom_Stage_value = map[string]int32{
-		"STAGE_UNSPECIFIED": 0,
-		"STAGE_PENDING":     1,
-		"STAGE_DUE":         2,
-		"STAGE_BRAKED":      3,
+		"STAGE_UNSPECIFIED":  0,
+		"STAGE_PENDING":      1,
+		"STAGE_DUE":          2,
+		"STAGE_BRAKED":       3,
+		"STAGE_OUT_OF_SCOPE": 4,
 	}
 )
 
@@ -1822,7 +1826,9 @@ type Errand struct {
 	// An operator gave its dead letter up. The planner makes a ruling of this, and no longer sets it.
 	Dropped bool `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// The ledger's action for the case's standing.
-	Action        string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
+	Action string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
+	// When its rule was deleted, if it then waited for an operator.
+	RuleDeleted   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=rule_deleted,json=ruleDeleted,proto3" json:"rule_deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1897,6 +1903,13 @@ func (x *Errand) GetAction() string {
 		return x.Action
 	}
 	return ""
+}
+
+func (x *Errand) GetRuleDeleted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RuleDeleted
+	}
+	return nil
 }
 
 // Standing is a case's present result for one cause, in the ledger's terms.
@@ -2147,7 +2160,10 @@ type Track struct {
 	// When the planner first saw the push.
 	Seen *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=seen,proto3" json:"seen,omitempty"`
 	// Hashes of the UIDs of the stale pods that its refresh had to leave alone.
-	SparedPods    []uint64 `protobuf:"fixed64,15,rep,packed,name=spared_pods,json=sparedPods,proto3" json:"spared_pods,omitempty"`
+	SparedPods []uint64 `protobuf:"fixed64,15,rep,packed,name=spared_pods,json=sparedPods,proto3" json:"spared_pods,omitempty"`
+	// Every pod has been seen to run the push.
+	Reached       bool          `protobuf:"varint,16,opt,name=reached,proto3" json:"reached,omitempty"`
+	DeletedRules  *DeletedRules `protobuf:"bytes,17,opt,name=deleted_rules,json=deletedRules,proto3" json:"deleted_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2287,6 +2303,82 @@ func (x *Track) GetSparedPods() []uint64 {
 	return nil
 }
 
+func (x *Track) GetReached() bool {
+	if x != nil {
+		return x.Reached
+	}
+	return false
+}
+
+func (x *Track) GetDeletedRules() *DeletedRules {
+	if x != nil {
+		return x.DeletedRules
+	}
+	return nil
+}
+
+// DeletedRules are those that were holding a push back when they were deleted.
+type DeletedRules struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As KIND/NAME.
+	Rules           []string               `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	Time            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	AwaitedApproval bool                   `protobuf:"varint,3,opt,name=awaited_approval,json=awaitedApproval,proto3" json:"awaited_approval,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *DeletedRules) Reset() {
+	*x = DeletedRules{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletedRules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletedRules) ProtoMessage() {}
+
+func (x *DeletedRules) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
+func (*DeletedRules) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DeletedRules) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *DeletedRules) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *DeletedRules) GetAwaitedApproval() bool {
+	if x != nil {
+		return x.AwaitedApproval
+	}
+	return false
+}
+
 // Attempt is one refresh of a workload, for every track that is running.
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2315,7 +2407,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2419,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2432,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2434,7 +2526,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2446,7 +2538,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2671,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
-	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xe0\x04\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xf8\x04\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -2595,12 +2687,13 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	" \x01(\bR\ainGrace\x12=\n" +
 	"\fhidden_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vhiddenSince\x12)\n" +
 	"\x10cluster_replaced\x18\f \x01(\bR\x0fclusterReplaced\x127\n" +
-	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\"R\n" +
+	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\"j\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTAGE_PENDING\x10\x01\x12\r\n" +
 	"\tSTAGE_DUE\x10\x02\x12\x10\n" +
-	"\fSTAGE_BRAKED\x10\x03\"N\n" +
+	"\fSTAGE_BRAKED\x10\x03\x12\x16\n" +
+	"\x12STAGE_OUT_OF_SCOPE\x10\x04\"N\n" +
 	"\x05Brake\x12\x18\n" +
 	"\adeletes\x18\x01 \x01(\x05R\adeletes\x12+\n" +
 	"\x03per\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03per\"\x85\x01\n" +
@@ -2659,14 +2752,15 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
 	"\n" +
 	"takes_back\x18\a \x01(\bR\ttakesBack\x12+\n" +
-	"\arulings\x18\b \x03(\v2\x11.sexton.v1.RulingR\arulings\"\xbc\x01\n" +
+	"\arulings\x18\b \x03(\v2\x11.sexton.v1.RulingR\arulings\"\xfb\x01\n" +
 	"\x06Errand\x12\x12\n" +
 	"\x04wish\x18\x01 \x01(\tR\x04wish\x120\n" +
 	"\x05ended\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12 \n" +
 	"\vinterrupted\x18\x03 \x01(\bR\vinterrupted\x12\x18\n" +
 	"\arepeats\x18\x04 \x01(\x05R\arepeats\x12\x18\n" +
 	"\adropped\x18\x05 \x01(\bR\adropped\x12\x16\n" +
-	"\x06action\x18\x06 \x01(\tR\x06action\"\xe3\x02\n" +
+	"\x06action\x18\x06 \x01(\tR\x06action\x12=\n" +
+	"\frule_deleted\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vruleDeleted\"\xe3\x02\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
@@ -2686,7 +2780,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
 	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\x124\n" +
 	"\vunconfirmed\x18\x04 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12\x18\n" +
-	"\anotices\x18\x05 \x03(\tR\anotices\"\xe0\x05\n" +
+	"\anotices\x18\x05 \x03(\tR\anotices\"\xb8\x06\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -2704,14 +2798,20 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x06streak\x18\r \x01(\x05R\x06streak\x12.\n" +
 	"\x04seen\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x04seen\x12\x1f\n" +
 	"\vspared_pods\x18\x0f \x03(\x06R\n" +
-	"sparedPods\x1aO\n" +
+	"sparedPods\x12\x18\n" +
+	"\areached\x18\x10 \x01(\bR\areached\x12<\n" +
+	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x01\x12\x11\n" +
-	"\rPHASE_SETTLED\x10\x02\"\xe9\x03\n" +
+	"\rPHASE_SETTLED\x10\x02\"\x7f\n" +
+	"\fDeletedRules\x12\x14\n" +
+	"\x05rules\x18\x01 \x03(\tR\x05rules\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
+	"\x10awaited_approval\x18\x03 \x01(\bR\x0fawaitedApproval\"\xe9\x03\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x124\n" +
 	"\astarted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12-\n" +
@@ -2742,7 +2842,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -2766,35 +2866,36 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Standing)(nil),              // 19: sexton.v1.Standing
 	(*Refresh)(nil),               // 20: sexton.v1.Refresh
 	(*Track)(nil),                 // 21: sexton.v1.Track
-	(*Attempt)(nil),               // 22: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 23: sexton.v1.Lineage.Sighting
-	nil,                           // 24: sexton.v1.Track.SourcesEntry
-	(*Ref)(nil),                   // 25: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Field)(nil),                 // 27: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*Comparison)(nil),            // 29: sexton.v1.Comparison
-	(*Push)(nil),                  // 30: sexton.v1.Push
-	(*Contents)(nil),              // 31: sexton.v1.Contents
+	(*DeletedRules)(nil),          // 22: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 23: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 24: sexton.v1.Lineage.Sighting
+	nil,                           // 25: sexton.v1.Track.SourcesEntry
+	(*Ref)(nil),                   // 26: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Field)(nil),                 // 28: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*Comparison)(nil),            // 30: sexton.v1.Comparison
+	(*Push)(nil),                  // 31: sexton.v1.Push
+	(*Contents)(nil),              // 32: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	25, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	25, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	26, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	26, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	26, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	26, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	27, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	27, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	25, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	25, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	27, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	26, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	26, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	28, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
 	21, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
 	9,  // 15: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	25, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	26, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 17: sexton.v1.Case.commands:type_name -> sexton.v1.Command
 	19, // 18: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
 	20, // 19: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
@@ -2802,54 +2903,57 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	15, // 21: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
 	12, // 22: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	11, // 23: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	28, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	29, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	29, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	30, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
 	7,  // 26: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	26, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	27, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
 	0,  // 28: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	26, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	27, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
 	13, // 30: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	26, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	26, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	28, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	28, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	26, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	23, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	27, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	27, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	29, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	29, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	27, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	24, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
 	1,  // 37: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
 	9,  // 38: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	26, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	30, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	25, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	26, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	27, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	27, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	31, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	26, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	27, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	28, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
 	1,  // 44: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	26, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	27, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
 	16, // 46: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	26, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	26, // 48: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	27, // 49: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	21, // 50: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	22, // 51: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	26, // 52: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 53: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	26, // 54: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	30, // 55: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 56: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	26, // 57: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	24, // 58: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	26, // 59: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	26, // 60: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	26, // 61: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	26, // 62: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	26, // 63: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	26, // 64: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	28, // 65: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	31, // 66: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	27, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	27, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	27, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	28, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	21, // 51: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	23, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	27, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 54: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	27, // 55: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	31, // 56: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 57: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	27, // 58: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	25, // 59: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	27, // 60: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	27, // 61: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	22, // 62: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	27, // 63: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	27, // 64: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	27, // 65: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	27, // 66: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	27, // 67: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	29, // 68: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	32, // 69: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -2875,7 +2979,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

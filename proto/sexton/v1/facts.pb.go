@@ -531,7 +531,9 @@ type Field struct {
 	// A list of strings.
 	Items []string `protobuf:"bytes,6,rep,name=items,proto3" json:"items,omitempty"`
 	// There is no such string or list.
-	Missing       bool `protobuf:"varint,7,opt,name=missing,proto3" json:"missing,omitempty"`
+	Missing bool `protobuf:"varint,7,opt,name=missing,proto3" json:"missing,omitempty"`
+	// With entries: a hash of each.
+	Hashes        []uint32 `protobuf:"fixed32,8,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -613,6 +615,13 @@ func (x *Field) GetMissing() bool {
 		return x.Missing
 	}
 	return false
+}
+
+func (x *Field) GetHashes() []uint32 {
+	if x != nil {
+		return x.Hashes
+	}
+	return nil
 }
 
 // Container is a container or an init container of a pod or a pod template.
@@ -2188,7 +2197,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x124\n" +
 	"\achanged\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\x120\n" +
 	"\x05dated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dated\x12\x12\n" +
-	"\x04keys\x18\x05 \x01(\x05R\x04keys\"\xc3\x01\n" +
+	"\x04keys\x18\x05 \x01(\x05R\x04keys\"\xdb\x01\n" +
 	"\x05Field\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x18\n" +
@@ -2196,7 +2205,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06sample\x18\x04 \x03(\v2\x0e.sexton.v1.RefR\x06sample\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\tR\x04text\x12\x14\n" +
 	"\x05items\x18\x06 \x03(\tR\x05items\x12\x18\n" +
-	"\amissing\x18\a \x01(\bR\amissing\"\xf5\x01\n" +
+	"\amissing\x18\a \x01(\bR\amissing\x12\x16\n" +
+	"\x06hashes\x18\b \x03(\aR\x06hashes\"\xf5\x01\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x10\n" +

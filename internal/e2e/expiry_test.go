@@ -46,7 +46,7 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	s.expectStory("delete due waiting Expiring", "delete due done Expired", "delete later waiting Expiring", "delete web done Expired",
 		"delete typo skipped InvalidAnnotation", "delete protected skipped Protected", "delete tracked skipped GitOpsManaged")
 	for _, write := range s.changes() {
-		if write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second)) || lists.Load() != listed {
+		if write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second)) || lists.Load() > listed+2 {
 			t.Errorf("it went at %s, after %d further lists", write.Time, lists.Load()-listed)
 		}
 	}

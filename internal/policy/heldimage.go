@@ -37,7 +37,14 @@ func HeldImages(refresh *pb.Case) (held []HeldImage) {
 			held = append(held, HeldImage{Track: tracks[i], Reason: standing.GetReason()})
 		}
 	}
+	for _, refused := range refresh.GetRefresh().GetRefused() {
+		held = append(held, heldPush(refused.GetPush(), refused.GetReason()))
+	}
 	return held
+}
+
+func heldPush(push *pb.Push, reason string) HeldImage {
+	return HeldImage{Track: &pb.Track{Push: push, Names: []string{push.GetImage()}}, Reason: reason}
 }
 
 // RefusedImages returns the pushes that stand rejected or dropped in a refresh case, and are still their tags' current ones.
@@ -48,7 +55,7 @@ func RefusedImages(cluster *view.Cluster, refresh view.Key) (held []HeldImage) {
 			reason = ledger.Dropped
 		}
 		if current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name); current != nil && pushes.Key(current) == pushes.Key(push) {
-			held = append(held, HeldImage{Track: &pb.Track{Push: current, Names: []string{push.GetImage()}}, Reason: reason})
+			held = append(held, heldPush(current, reason))
 		}
 	}
 	return held

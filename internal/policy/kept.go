@@ -27,7 +27,7 @@ func KeptByParents(under []*rules.Common, object *pb.Object, ancestors []*pb.Obj
 // ParentsWish says which of an object's ancestors asks not to be deleted under these rules, or returns nil.
 func ParentsWish(under []*rules.Common, ancestors []*pb.Object) *ledger.Verdict {
 	for _, parent := range ancestors {
-		verdict := cmp.Or(Protected(parent), Misspelt(under, parent), restored(under, []*pb.Object{parent}))
+		verdict := cmp.Or(ProtectedUnder(under, parent), Misspelt(under, parent), restored(under, []*pb.Object{parent}))
 		if verdict == nil && isUnder(under, rules.ExpiryKind) {
 			verdict = foreverForAnyTool(parent)
 		}

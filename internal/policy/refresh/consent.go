@@ -74,14 +74,18 @@ func (d *decision) objection(t *track) *policy.Objection {
 			pulled = append(pulled, held)
 		}
 	}
-	// A refusal outlasts the opt-in for its image.
-	for _, refused := range policy.RefusedImages(d.cluster, view.KeyOf(d.plan.Case.GetKey())) {
+	return policy.ObjectToPulls(append(pulled, d.refusedUntracked()...))
+}
+
+// refusedUntracked returns the refused images that a new pod would pull although they are no longer opted in.
+func (d *decision) refusedUntracked() (pulled []policy.HeldImage) {
+	for _, refused := range policy.RefusedImages(d.cluster, view.Key{Job: jobName, UID: d.Ref.GetUid()}) {
 		u := useNamed(d.untracked, refused.Track.GetPush().GetImage())
 		if u != nil && (&track{Track: refused.Track, use: u}).wouldEnter() {
 			pulled = append(pulled, refused)
 		}
 	}
-	return policy.ObjectToPulls(pulled)
+	return pulled
 }
 
 // wouldEnter reports whether a pod that is made again would get a track's push, although one lacks it now.

@@ -245,7 +245,11 @@ func (d *decision) nextID(parts ...string) string {
 }
 
 func (d *decision) finish() policy.Plan {
-	if len(d.tracks)+len(d.memory.GetNotices()) == 0 {
+	d.memory.Refused = nil
+	for _, held := range d.refusedUntracked() { // Workers read no rulings, so the case tells them.
+		d.memory.Refused = append(d.memory.Refused, &pb.RefusedPush{Push: held.Track.GetPush(), Reason: held.Reason})
+	}
+	if len(d.tracks)+len(d.memory.GetNotices())+len(d.memory.GetRefused()) == 0 {
 		d.plan.Case = nil
 		return d.plan
 	}

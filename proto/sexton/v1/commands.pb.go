@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -2063,7 +2063,9 @@ type Refresh struct {
 	// Writes of the template that were withdrawn with no word on whether they had been made.
 	Unconfirmed []*Command `protobuf:"bytes,4,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// Identifies what has been reported of the workload's annotations.
-	Notices       []string `protobuf:"bytes,5,rep,name=notices,proto3" json:"notices,omitempty"`
+	Notices []string `protobuf:"bytes,5,rep,name=notices,proto3" json:"notices,omitempty"`
+	// Pushes that stand rejected or dropped for images that are no longer opted in.
+	Refused       []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2133,6 +2135,67 @@ func (x *Refresh) GetNotices() []string {
 	return nil
 }
 
+func (x *Refresh) GetRefused() []*RefusedPush {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+// RefusedPush is a push that an operator has turned down for a workload.
+type RefusedPush struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Push  *Push                  `protobuf:"bytes,1,opt,name=push,proto3" json:"push,omitempty"`
+	// RejectedByOperator or Dropped.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefusedPush) Reset() {
+	*x = RefusedPush{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefusedPush) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefusedPush) ProtoMessage() {}
+
+func (x *RefusedPush) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
+func (*RefusedPush) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RefusedPush) GetPush() *Push {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
+func (x *RefusedPush) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Track follows one image of a workload through the tag's current push.
 type Track struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2170,7 +2233,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2245,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2258,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Track) GetImage() string {
@@ -2330,7 +2393,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2405,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2418,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2407,7 +2470,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2419,7 +2482,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2432,7 +2495,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2526,7 +2589,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2601,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2774,13 +2837,17 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xf0\x01\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xa2\x02\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
 	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\x124\n" +
 	"\vunconfirmed\x18\x04 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12\x18\n" +
-	"\anotices\x18\x05 \x03(\tR\anotices\"\xb8\x06\n" +
+	"\anotices\x18\x05 \x03(\tR\anotices\x120\n" +
+	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\"J\n" +
+	"\vRefusedPush\x12#\n" +
+	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb8\x06\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -2842,7 +2909,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -2865,37 +2932,38 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Errand)(nil),                // 18: sexton.v1.Errand
 	(*Standing)(nil),              // 19: sexton.v1.Standing
 	(*Refresh)(nil),               // 20: sexton.v1.Refresh
-	(*Track)(nil),                 // 21: sexton.v1.Track
-	(*DeletedRules)(nil),          // 22: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 23: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 24: sexton.v1.Lineage.Sighting
-	nil,                           // 25: sexton.v1.Track.SourcesEntry
-	(*Ref)(nil),                   // 26: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Field)(nil),                 // 28: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*Comparison)(nil),            // 30: sexton.v1.Comparison
-	(*Push)(nil),                  // 31: sexton.v1.Push
-	(*Contents)(nil),              // 32: sexton.v1.Contents
+	(*RefusedPush)(nil),           // 21: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 22: sexton.v1.Track
+	(*DeletedRules)(nil),          // 23: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 24: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 25: sexton.v1.Lineage.Sighting
+	nil,                           // 26: sexton.v1.Track.SourcesEntry
+	(*Ref)(nil),                   // 27: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Field)(nil),                 // 29: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Comparison)(nil),            // 31: sexton.v1.Comparison
+	(*Push)(nil),                  // 32: sexton.v1.Push
+	(*Contents)(nil),              // 33: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	26, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	26, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	27, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	27, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	27, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	27, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	28, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	28, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	26, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	26, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	28, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	21, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	27, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	27, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	29, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	22, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
 	9,  // 15: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	26, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	27, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 17: sexton.v1.Case.commands:type_name -> sexton.v1.Command
 	19, // 18: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
 	20, // 19: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
@@ -2903,57 +2971,59 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	15, // 21: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
 	12, // 22: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	11, // 23: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	29, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	30, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	30, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	31, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
 	7,  // 26: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	27, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	28, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
 	0,  // 28: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	27, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	28, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
 	13, // 30: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	27, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	27, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	29, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	29, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	27, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	24, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	28, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	28, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	30, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	30, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	28, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	25, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
 	1,  // 37: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
 	9,  // 38: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	27, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	31, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	26, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	27, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	28, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	28, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	32, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	27, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	28, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	29, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
 	1,  // 44: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	27, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	28, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
 	16, // 46: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	27, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	27, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	27, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	28, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	21, // 51: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	23, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	27, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	28, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	28, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	28, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	29, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	22, // 51: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	24, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	28, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
 	3,  // 54: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	27, // 55: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	31, // 56: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 57: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	27, // 58: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	25, // 59: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	27, // 60: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	27, // 61: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	22, // 62: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	27, // 63: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	27, // 64: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	27, // 65: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	27, // 66: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	27, // 67: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	29, // 68: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	32, // 69: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	21, // 55: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	32, // 56: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	28, // 57: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	32, // 58: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 59: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	28, // 60: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	26, // 61: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	28, // 62: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	28, // 63: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	23, // 64: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	28, // 65: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	28, // 66: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	28, // 67: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	28, // 68: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	28, // 69: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	30, // 70: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	33, // 71: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -2979,7 +3049,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -26,7 +25,7 @@ func JudgeClocks(instances []*pb.Instance) []*pb.Finding {
 		}
 		clocks.add(Problem, instance.GetService(),
 			"clock skew: its clock is %s %s the API server's; nothing expires until both clocks say so, so set the wrong one right",
-			duration.HumanDuration(skew.Abs()), direction).Cluster = cluster
+			policy.DescribeSkew(skew), direction).Cluster = cluster
 	}
 	watchers := slices.DeleteFunc(slices.Clone(instances), func(i *pb.Instance) bool {
 		return i.GetService() != bus.Watcher || !bus.IsActive(i.GetState())

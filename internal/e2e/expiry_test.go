@@ -21,7 +21,8 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	s := newScene(t)
 	var lists atomic.Int32
 	s.run(s.proxy(s.cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/widgets") && r.Method == http.MethodGet && r.URL.Query().Get("watch") == "" {
+		// These are the watcher's lists. A deleter's search for dependents names a namespace.
+		if strings.HasSuffix(r.URL.Path, "/example.com/v1/widgets") && r.Method == http.MethodGet && r.URL.Query().Get("watch") == "" {
 			lists.Add(1)
 		}
 		apiServer.ServeHTTP(w, r)
@@ -46,7 +47,7 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	s.expectStory("delete due waiting Expiring", "delete due done Expired", "delete later waiting Expiring", "delete web done Expired",
 		"delete typo skipped InvalidAnnotation", "delete protected skipped Protected", "delete tracked skipped GitOpsManaged")
 	for _, write := range s.changes() {
-		if write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second)) || lists.Load() > listed+2 {
+		if write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second)) || lists.Load() != listed {
 			t.Errorf("it went at %s, after %d further lists", write.Time, lists.Load()-listed)
 		}
 	}

@@ -154,13 +154,21 @@ func (s *sentence) await(finding *Finding) *Wish {
 	case !s.now.Before(forecast.Due):
 		return s.announce(ledger.Say(ledger.Waiting, ledger.ClockSkew,
 			"%s, which has come on Sexton's clock; it is kept, since the cluster's clock is %s behind that",
-			forecast.Warning.Message, duration.HumanDuration(s.Cluster.Skew)))
+			forecast.Warning.Message, DescribeSkew(s.Cluster.Skew)))
 	case now.Before(forecast.Announce):
 		s.wakeAt(forecast.Announce)
 		return s.acquit(nil)
 	default:
 		return s.announce(forecast.Warning)
 	}
+}
+
+// DescribeSkew says how far two clocks are apart. It rounds, since a Date header that is a second off would turn 2d into 47h.
+func DescribeSkew(skew time.Duration) string {
+	if skew = skew.Abs(); skew > 10*time.Minute {
+		skew = skew.Round(time.Minute)
+	}
+	return duration.HumanDuration(skew)
 }
 
 // announce warns of a delete that is yet to come, which an operator can reject already.

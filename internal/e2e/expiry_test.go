@@ -30,6 +30,9 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	s.expiryRule("{apiVersion: apps/v1, kind: Deployment}, {apiVersion: example.com/v1, kind: Widget}")
 	s.awaitRuleStatus("expiryrule/"+s.ns, readiness, "True")
 	listed := lists.Load()
+	if listed == 0 {
+		t.Fatal("the proxy did not see the watcher's first list")
+	}
 	widget := func(name, annotations string) thing {
 		return s.create("Widget", name, "annotations: {"+annotations+"}", "")
 	}

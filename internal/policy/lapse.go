@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -70,5 +71,5 @@ func supersedes(track *pb.Track, push *pb.Push) bool {
 	if len(push.GetChanges()) > 0 {
 		same = len(track.GetPush().GetChanges()) > 0
 	}
-	return same && track.GetPush().GetReceived().AsTime().After(push.GetReceived().AsTime())
+	return same && pushes.CompareToTrack(push, track) < 0
 }

@@ -48,6 +48,35 @@ func TestAWrongOrMendedClockLosesAndDelaysNoPushOrChange(t *testing.T) {
 	}
 }
 
+func TestAWrongOrMendedClockLosesNoPushUnderAnotherName(t *testing.T) {
+	for _, name := range []string{"mirror.test/web:dev", "registry.test:443/web:dev"} {
+		for _, clocks := range wrongClocks {
+			t.Run(fmt.Sprint(name, clocks), func(t *testing.T) {
+				a := &app{annotation: "auto"}
+				w := newWorld(t, a)
+				w.ahead = clocks[0]
+				w.setRule(`{"aliases": {"registry.test": "mirror.test"}}`)
+				w.pass(time.Minute)
+				first := w.push(2, nil)
+				w.pass(time.Minute)
+
+				w.ahead, w.registry = clocks[1], digest(3)
+				second := w.pushTo(&repository{name: name}, 3, nil)
+				w.pass(time.Minute)
+				w.expect(a, "rollout rollout", "done Refreshed")
+				w.expectProgress(first, "failed Superseded")
+				w.expectProgress(second, "ready Refreshed")
+
+				third := w.push(4, nil)
+				w.pass(2 * time.Hour)
+				w.expect(a, "rollout rollout rollout", "done Refreshed")
+				w.expectProgress(second, "failed Superseded")
+				w.expectProgress(third, "ready Refreshed")
+			})
+		}
+	}
+}
+
 func TestAClockThatJumpsNeitherEndsATimeoutNorPutsItOff(t *testing.T) {
 	for _, jump := range []time.Duration{time.Hour, 9 * time.Minute, -time.Hour} {
 		a := &app{annotation: "evict"}

@@ -107,7 +107,7 @@ func namesTag(containers []*pb.Container, push *pb.Push) bool {
 func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
 	verdict := ledger.VerdictOf(t.standing)
 	sameImage := push.GetDigest() != "" && push.GetDigest() == t.Push.GetDigest()
-	undecided := t.Push == nil || newer(push, t.Push)
+	undecided := t.isNews(push)
 	switch {
 	case t.use == nil && w.wanted(0) == 0 && (undecided || isNothingToDo(verdict.Reason)):
 		return Ignored, noPods
@@ -117,7 +117,7 @@ func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
 		return Pending, notDecided
 	case t.use != nil && w.nobodyAsked(t.use):
 		return Ignored, verdict
-	case newer(t.Push, push) && !sameImage:
+	case pushes.CompareToTrack(push, t.Track) < 0 && !sameImage:
 		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.Push.GetId())
 	case verdict.Result == ledger.Waiting && verdict.Reason != ledger.Protected: // A worker waits for a protection to end.
 		return Pending, verdict

@@ -28,21 +28,26 @@ type arrival struct {
 	mayBeOvertaken bool
 }
 
-// currentPush returns the last push under any of a tag's names. Its Push is nil if there has been none.
-func currentPush(cluster *view.Cluster, names []string) arrival {
-	var a arrival
+// currentPushes returns the last push under each of a tag's names that has had one.
+func currentPushes(cluster *view.Cluster, names []string) (current []*pb.Push) {
 	for _, name := range withSynonyms(names...) {
-		tag := cluster.View.Tag(name)
-		if push := pushes.Current(tag, cluster.Name); push != nil && (a.Push == nil || newer(push, a.Push)) {
-			a.Push = push
+		if push := pushes.Current(cluster.View.Tag(name), cluster.Name); push != nil {
+			current = append(current, push)
 		}
-		for _, push := range tag.GetPushes() {
+	}
+	return current
+}
+
+// pushedDigests returns the digests of the recent pushes under any of a tag's names.
+func pushedDigests(cluster *view.Cluster, names []string) (digests []string) {
+	for _, name := range withSynonyms(names...) {
+		for _, push := range cluster.View.Tag(name).GetPushes() {
 			if push.GetDigest() != "" && pushes.Covers(push, cluster.Name) {
-				a.superseded = append(a.superseded, push.GetDigest())
+				digests = append(digests, push.GetDigest())
 			}
 		}
 	}
-	return a
+	return digests
 }
 
 func newer(a, b *pb.Push) bool { return a.GetReceived().AsTime().After(b.GetReceived().AsTime()) }

@@ -2,6 +2,7 @@ package refresh
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -112,26 +113,29 @@ func (d *decision) useBetweenPods(t *track) *use {
 func (u *use) betweenPods() bool { return len(u.template)+len(u.pods) == 0 }
 
 func (d *decision) followPush(t *track) {
-	t.arrival = currentPush(d.cluster, t.use.names)
-	isNews := func() bool { return t.arrival.Push != nil && (t.Push == nil || newer(t.arrival.Push, t.Push)) }
-	afterOptIn := false
-	if isNews() {
-		afterOptIn = d.dateOptIn(t, t.arrival.Push)
-		t.arrival.Push = d.vet(t, t.arrival.Push)
+	current := currentPushes(d.cluster, t.use.names)
+	news, afterOptIn := t.lastNews(current), false
+	if news != nil {
+		afterOptIn = d.dateOptIn(t, news)
+		news = d.vet(t, news)
 	}
-	if isNews() {
+	if news != nil && t.isNews(news) {
 		if t.unfinished() {
-			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", t.arrival.GetId()))
+			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", news.GetId()))
 		}
-		push := proto.CloneOf(t.arrival.Push)
+		push := proto.CloneOf(news)
 		push.ClusterTime = timestamppb.New(d.datePush(push, afterOptIn))
 		t.Track = &pb.Track{
 			Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: push, Seen: timestamppb.New(d.now),
 			Refused: t.GetRefused(), PollTypo: t.GetPollTypo(),
 		}
 		t.standing = &pb.Standing{}
+		t.noteEarlier(current)
+	} else {
+		t.noteEarlier(slices.DeleteFunc(current, t.isNews))
 	}
 	t.Names = t.use.names
+	t.arrival = arrival{superseded: pushedDigests(d.cluster, t.use.names)}
 	d.consult(t)
 	t.arrival.Push, t.arrival.oldImageIDs = t.Push, t.GetOldImageIds()
 	if !pinnable(t.Push) {
@@ -141,6 +145,34 @@ func (d *decision) followPush(t *track) {
 	lookUp := d.cluster.View.Tag(t.Push.GetImage()).GetLookUp()
 	t.arrival.mayBeOvertaken = t.GetReached() && (!d.cluster.View.LookUps || lookUp.GetDigest() == "")
 	t.standing.Rules = t.use.ruleKeys()
+}
+
+func (t *track) isNews(push *pb.Push) bool { return pushes.CompareToTrack(push, t.Track) > 0 }
+
+// lastNews returns the last of the pushes that came after the track's own, or nil.
+func (t *track) lastNews(current []*pb.Push) (last *pb.Push) {
+	for _, push := range current {
+		if t.isNews(push) && (last == nil || pushes.TakenAt(push).After(pushes.TakenAt(last))) {
+			last = push
+		}
+	}
+	return last
+}
+
+// noteEarlier records that these pushes did not come after the track's own, whatever their dates say.
+func (t *track) noteEarlier(earlier []*pb.Push) {
+	if t.Push == nil {
+		return
+	}
+	received := map[string]*timestamppb.Timestamp{}
+	maps.Copy(received, t.GetEarlierPushes().GetReceived())
+	for _, push := range earlier {
+		name := push.GetImage()
+		if name != t.Push.GetImage() && push.GetReceived().AsTime().After(received[name].AsTime()) {
+			received[name] = push.GetReceived()
+		}
+	}
+	t.EarlierPushes = &pb.EarlierPushes{Received: received}
 }
 
 // dateOptIn reports whether the planner knew of a track's opt-in before it knew of a push. That order then holds, whatever

@@ -2225,8 +2225,10 @@ type Track struct {
 	// Hashes of the UIDs of the stale pods that its refresh had to leave alone.
 	SparedPods []uint64 `protobuf:"fixed64,15,rep,packed,name=spared_pods,json=sparedPods,proto3" json:"spared_pods,omitempty"`
 	// Every pod has been seen to run the push.
-	Reached       bool          `protobuf:"varint,16,opt,name=reached,proto3" json:"reached,omitempty"`
-	DeletedRules  *DeletedRules `protobuf:"bytes,17,opt,name=deleted_rules,json=deletedRules,proto3" json:"deleted_rules,omitempty"`
+	Reached      bool          `protobuf:"varint,16,opt,name=reached,proto3" json:"reached,omitempty"`
+	DeletedRules *DeletedRules `protobuf:"bytes,17,opt,name=deleted_rules,json=deletedRules,proto3" json:"deleted_rules,omitempty"`
+	// Unset for reloads, and in a track that an earlier release stored.
+	EarlierPushes *EarlierPushes `protobuf:"bytes,18,opt,name=earlier_pushes,json=earlierPushes,proto3" json:"earlier_pushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2380,6 +2382,59 @@ func (x *Track) GetDeletedRules() *DeletedRules {
 	return nil
 }
 
+func (x *Track) GetEarlierPushes() *EarlierPushes {
+	if x != nil {
+		return x.EarlierPushes
+	}
+	return nil
+}
+
+// EarlierPushes are those under an image's other names that came before a track's push.
+type EarlierPushes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the last of them was received, by name. A name that had none is left out.
+	Received      map[string]*timestamppb.Timestamp `protobuf:"bytes,1,rep,name=received,proto3" json:"received,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierPushes) Reset() {
+	*x = EarlierPushes{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierPushes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierPushes) ProtoMessage() {}
+
+func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
+func (*EarlierPushes) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
 // DeletedRules are those that were holding a push back when they were deleted.
 type DeletedRules struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2393,7 +2448,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2405,7 +2460,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2418,7 +2473,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2470,7 +2525,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2482,7 +2537,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2495,7 +2550,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2589,7 +2644,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2656,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2847,7 +2902,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\"J\n" +
 	"\vRefusedPush\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb8\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf9\x06\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -2867,14 +2922,20 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vspared_pods\x18\x0f \x03(\x06R\n" +
 	"sparedPods\x12\x18\n" +
 	"\areached\x18\x10 \x01(\bR\areached\x12<\n" +
-	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x1aO\n" +
+	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x12?\n" +
+	"\x0eearlier_pushes\x18\x12 \x01(\v2\x18.sexton.v1.EarlierPushesR\rearlierPushes\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x01\x12\x11\n" +
-	"\rPHASE_SETTLED\x10\x02\"\x7f\n" +
+	"\rPHASE_SETTLED\x10\x02\"\xac\x01\n" +
+	"\rEarlierPushes\x12B\n" +
+	"\breceived\x18\x01 \x03(\v2&.sexton.v1.EarlierPushes.ReceivedEntryR\breceived\x1aW\n" +
+	"\rReceivedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\x7f\n" +
 	"\fDeletedRules\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
@@ -2909,7 +2970,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -2934,36 +2995,38 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Refresh)(nil),               // 20: sexton.v1.Refresh
 	(*RefusedPush)(nil),           // 21: sexton.v1.RefusedPush
 	(*Track)(nil),                 // 22: sexton.v1.Track
-	(*DeletedRules)(nil),          // 23: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 24: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 25: sexton.v1.Lineage.Sighting
-	nil,                           // 26: sexton.v1.Track.SourcesEntry
-	(*Ref)(nil),                   // 27: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Field)(nil),                 // 29: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Comparison)(nil),            // 31: sexton.v1.Comparison
-	(*Push)(nil),                  // 32: sexton.v1.Push
-	(*Contents)(nil),              // 33: sexton.v1.Contents
+	(*EarlierPushes)(nil),         // 23: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 24: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 25: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 26: sexton.v1.Lineage.Sighting
+	nil,                           // 27: sexton.v1.Track.SourcesEntry
+	nil,                           // 28: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 29: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*Field)(nil),                 // 31: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*Comparison)(nil),            // 33: sexton.v1.Comparison
+	(*Push)(nil),                  // 34: sexton.v1.Push
+	(*Contents)(nil),              // 35: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	27, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	27, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	29, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	29, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	28, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	28, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	30, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	30, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	27, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	27, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	29, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	29, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	29, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	31, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
 	22, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
 	9,  // 15: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	27, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	29, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 17: sexton.v1.Case.commands:type_name -> sexton.v1.Command
 	19, // 18: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
 	20, // 19: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
@@ -2971,59 +3034,62 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	15, // 21: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
 	12, // 22: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	11, // 23: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	30, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	31, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	32, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	33, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
 	7,  // 26: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	28, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	30, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
 	0,  // 28: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	28, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	30, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
 	13, // 30: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	28, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	28, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	30, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	30, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	28, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	25, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	30, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	30, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	32, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	32, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	30, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	26, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
 	1,  // 37: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
 	9,  // 38: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	28, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	32, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	27, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	28, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	29, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	30, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	34, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	29, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	30, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	31, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
 	1,  // 44: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	28, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	30, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
 	16, // 46: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	28, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	28, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	28, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	29, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	30, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	30, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	30, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	31, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
 	22, // 51: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	24, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	28, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	25, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	30, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
 	3,  // 54: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
 	21, // 55: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	32, // 56: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	28, // 57: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	32, // 58: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	34, // 56: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	30, // 57: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	34, // 58: sexton.v1.Track.push:type_name -> sexton.v1.Push
 	2,  // 59: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	28, // 60: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	26, // 61: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	28, // 62: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	28, // 63: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	23, // 64: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	28, // 65: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	28, // 66: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	28, // 67: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	28, // 68: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	28, // 69: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	30, // 70: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	33, // 71: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	30, // 60: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	27, // 61: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	30, // 62: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	30, // 63: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	24, // 64: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	23, // 65: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	28, // 66: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	30, // 67: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	30, // 68: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	30, // 69: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	30, // 70: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	30, // 71: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	32, // 72: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	35, // 73: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	30, // 74: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	75, // [75:75] is the sub-list for method output_type
+	75, // [75:75] is the sub-list for method input_type
+	75, // [75:75] is the sub-list for extension type_name
+	75, // [75:75] is the sub-list for extension extendee
+	0,  // [0:75] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3049,7 +3115,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,9 +75,12 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 	@go build -o bin/sandbox ./internal/e2e/cmd/sandbox
 	@exec bin/sandbox $(SANDBOX)
 
-# The control planes take most of the processor. Collecting their garbage less often trades memory for time.
+# These tests are bound by the processor, which dozens of processes share. They finish sooner if garbage is collected less
+# often, if each program of a control plane uses one core, and if a process that wakes does not interrupt another (Linux).
+LESS_CPU := GOGC=300 SEXTON_TOOL_PROCS=1 $(if $(shell command -v chrt),chrt --batch 0)
+
 test: tools deploy-tools test-unit ## Run every test that needs no root
-	GOGC=300 go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
+	$(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
 
 # Several of these tests only wait out a timeout, so more run at once than there are cores.
 UNIT := -p=4 -parallel=8

@@ -77,6 +77,7 @@ func environment(home string) []string {
 		"HOME=" + home,
 		"PATH=" + os.Getenv("PATH"),
 		"GOGC=" + os.Getenv("GOGC"),
+		"GOMAXPROCS=" + os.Getenv("SEXTON_TOOL_PROCS"),
 		// etcd 3.4 starts on arm64 only with this.
 		"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH,
 	}

@@ -79,8 +79,9 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 # often, if each program of a control plane uses one core, and if a process that wakes does not interrupt another (Linux).
 LESS_CPU := GOGC=300 SEXTON_TOOL_PROCS=1 $(if $(shell command -v chrt),chrt --batch 0)
 
-test: tools deploy-tools test-unit ## Run every test that needs no root
-	$(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) ./internal/e2e/...
+# The short chaos run is left to test-race.
+test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests; none needs root
+	$(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) -skip '^TestTheGuaranteesHoldInAShortRun$$' ./internal/e2e/...
 
 # Several of these tests only wait out a timeout, so more run at once than there are cores.
 UNIT := -p=4 -parallel=8

@@ -136,15 +136,16 @@ func (s *scene) must(err error) {
 	}
 }
 
-// eventually waits until check returns nil. Most checks start a program, so it rests in proportion to their cost, which
-// leaves the processor to the tests that are not waiting.
+// eventually waits until check returns nil. Most checks start a program, so it rests in proportion to their cost and to
+// how long it has waited, which leaves the processor to the tests that are not waiting.
 func (s *scene) eventually(check func() error) {
 	s.Helper()
+	began := time.Now()
 	s.must(rig.Eventually(s.Context(), func() error {
 		started := time.Now()
 		err := check()
 		if err != nil {
-			time.Sleep(min(2*time.Since(started), 500*time.Millisecond))
+			time.Sleep(min(2*time.Since(started)+time.Since(began)/4, time.Second))
 		}
 		return err
 	}))

@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,11 +39,10 @@ func metadataClient(cluster *sandbox.Cluster) (metadata.Interface, error) {
 	return metadata.NewForConfig(config)
 }
 
+// resourceSet is how the discovery library returns resources.
+type resourceSet = map[schema.GroupVersionResource]struct{}
+
 func takeInventory(ctx context.Context, cluster *sandbox.Cluster) (inventory, error) {
-	client, err := metadataClient(cluster)
-	if err != nil {
-		return nil, err
-	}
 	served, err := cluster.Client.Discovery().ServerPreferredResources()
 	if err != nil {
 		return nil, err
@@ -52,12 +52,23 @@ func takeInventory(ctx context.Context, cluster *sandbox.Cluster) (inventory, er
 	if err != nil {
 		return nil, err
 	}
+	return listResources(ctx, cluster, resources)
+}
+
+func listResources(ctx context.Context, cluster *sandbox.Cluster, resources resourceSet) (inventory, error) {
+	client, err := metadataClient(cluster)
+	if err != nil {
+		return nil, err
+	}
 	found := inventory{}
 	for resource := range resources {
 		if slices.Contains(ignoredResources, resource.Resource) {
 			continue
 		}
 		list, err := client.Resource(resource).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) { // Its CRD has been deleted.
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -83,22 +94,42 @@ func keptByControlPlane(resource schema.GroupVersionResource, object metav1.Obje
 
 // restore removes every object that is not in the inventory, whatever its finalizers. It undoes no edit and no delete.
 func (i inventory) restore(ctx context.Context, cluster *sandbox.Cluster) error {
-	return Eventually(ctx, func() error {
-		present, err := takeInventory(ctx, cluster)
-		if err != nil {
+	var left inventory
+	return Eventually(ctx, func() (err error) {
+		if left, err = i.leftOver(ctx, cluster, left); err != nil || len(left) == 0 {
 			return err
 		}
-		for key := range i {
-			delete(present, key)
-		}
-		if len(present) == 0 {
-			return nil
-		}
-		if err := present.remove(ctx, cluster); err != nil {
+		if err := left.remove(ctx, cluster); err != nil {
 			return err
 		}
-		return fmt.Errorf("%d objects were left over", len(present))
+		return fmt.Errorf("%d objects were left over", len(left))
 	})
+}
+
+// leftOver finds objects that are not in the inventory. Listing every kind is costly, so it does that only once the kinds
+// of the objects that it found before are clean.
+func (i inventory) leftOver(ctx context.Context, cluster *sandbox.Cluster, before inventory) (inventory, error) {
+	resources := resourceSet{}
+	for key := range before {
+		resources[key.resource] = struct{}{}
+	}
+	present, err := listResources(ctx, cluster, resources)
+	if err != nil {
+		return nil, err
+	}
+	if left := present.without(i); len(left) > 0 {
+		return left, nil
+	}
+	present, err = takeInventory(ctx, cluster)
+	return present.without(i), err
+}
+
+func (i inventory) without(other inventory) inventory {
+	left := maps.Clone(i)
+	for key := range other {
+		delete(left, key)
+	}
+	return left
 }
 
 // remove does the namespace controller's work, since that would wait five seconds, and for every finalizer.

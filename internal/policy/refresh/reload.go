@@ -151,13 +151,18 @@ func revisionOf(pod *pb.Object) string {
 	return cmp.Or(pod.GetLabels()["controller-revision-hash"], pod.GetLabels()["pod-template-hash"])
 }
 
+// byArrival orders pods as predates does. Creation times have whole seconds, so within one the watcher's order decides.
+func byArrival(a, b *pb.Object) int {
+	return cmp.Or(a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()), a.GetOptInChanged().AsTime().Compare(b.GetOptInChanged().AsTime()))
+}
+
 // nothingToReload is nothingToDo for a change. A release that changes the template too needs no second rollout.
 func (w *Workload) nothingToReload(u *use, a arrival) *ledger.Verdict {
 	stale := a.stalePods(u)
 	if len(stale) == 0 {
 		return ledger.Say(ledger.Skipped, ledger.NewerThanChange, "no pod is older than %s", describePush(a.Push))
 	}
-	newest := revisionOf(w.Pods[len(w.Pods)-1])
+	newest := revisionOf(slices.MaxFunc(w.Pods, byArrival))
 	rolls := w.hasRollouts() && !w.spec().GetOnDelete() && w.spec().GetPartition() == 0
 	if rolls && !slices.ContainsFunc(stale, func(pod podUse) bool { return revisionOf(pod.Object) == newest }) {
 		return ledger.Say(ledger.Skipped, ledger.NewerThanChange, "a rollout is replacing the pods that are older than %s", describePush(a.Push))

@@ -229,3 +229,27 @@ func TestAChangeThatStallsHoldsTheRestUntilTheNext(t *testing.T) {
 		t.Errorf("after the fix: %q, %q", w.standing(first), w.standing(second))
 	}
 }
+
+func TestAReleaseWithinASecondOfTheFormerPodNeedsNoReloadWhateverThePodsAreCalled(t *testing.T) {
+	for _, names := range [][2]string{{"web-a", "web-b"}, {"web-b", "web-a"}} {
+		a := reader("sexton.dev/reload=true")
+		w := newWorld(t, a)
+		source := w.source(settings, "1", "")
+		startPod := func(name, revision string) {
+			pod := w.newObject("v1", kinds.Pod, name)
+			pod.Controller, pod.Detail = a.pods[0].GetController(), a.pods[0].GetDetail()
+			pod.Labels = pairs("pod-template-hash=" + revision)
+			w.publish(pod)
+		}
+		w.now = w.now.Truncate(time.Second).Add(time.Second)
+		startPod(names[0], "former")
+		w.now = w.now.Add(100 * time.Millisecond)
+		w.edit(source, "2")
+		w.now = w.now.Add(100 * time.Millisecond)
+		startPod(names[1], "release")
+		w.deliverAll()
+		if w.plan(); w.standing(a) != "skipped NewerThanChange" {
+			t.Errorf("%s and then %s: got %q", names[0], names[1], w.standing(a))
+		}
+	}
+}

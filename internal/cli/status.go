@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -94,6 +95,9 @@ func warnings(status *pb.StatusResponse) (all []string) {
 			all = append(all, fmt.Sprintf("Watcher %s is refused: its API server is not the cluster that is known as %s.", service.GetId(), service.GetCluster()))
 		}
 	}
+	for _, trouble := range status.GetTroubles() {
+		all = append(all, describeTrouble(trouble))
+	}
 	for _, pause := range status.GetPauses() {
 		all = append(all, "Paused: "+policy.DescribePauseInFull(pause))
 	}
@@ -101,4 +105,15 @@ func warnings(status *pb.StatusResponse) (all []string) {
 		all = append(all, plural(n, "dead letter")+"; see `sexton dead list`.")
 	}
 	return all
+}
+
+func describeTrouble(trouble *pb.Finding) string {
+	label := "Warning"
+	if trouble.GetResult() == doctor.Problem {
+		label = "Problem"
+	}
+	if trouble.GetCluster() != "" {
+		label += " in cluster " + trouble.GetCluster()
+	}
+	return label + ": " + trouble.GetMessage() + "."
 }

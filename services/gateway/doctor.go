@@ -40,8 +40,8 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 		}
 	}
 	asking.Wait()
-	response.Findings = slices.Concat(response.GetFindings(), doctor.JudgeStatus(status), doctor.JudgeClocks(status.GetServices()),
-		slices.Concat(findings...))
+	response.Findings = slices.Concat(response.GetFindings(), status.GetTroubles(), doctor.JudgeStatus(status),
+		doctor.JudgeClocks(status.GetServices()), slices.Concat(findings...))
 	return response, nil
 }
 

@@ -68,12 +68,14 @@ func (x *StatusRequest) GetCluster() string {
 }
 
 type StatusResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Services      []*Instance            `protobuf:"bytes,1,rep,name=services,proto3" json:"services,omitempty"`
-	Clusters      []*ClusterStatus       `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
-	Rules         []*RuleReport          `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
-	Pauses        []*Pause               `protobuf:"bytes,4,rep,name=pauses,proto3" json:"pauses,omitempty"`
-	DeadLetters   int32                  `protobuf:"varint,5,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Services    []*Instance            `protobuf:"bytes,1,rep,name=services,proto3" json:"services,omitempty"`
+	Clusters    []*ClusterStatus       `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	Rules       []*RuleReport          `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
+	Pauses      []*Pause               `protobuf:"bytes,4,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	DeadLetters int32                  `protobuf:"varint,5,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	// What else is wrong at present, each with the way out. Doctor lists these too.
+	Troubles      []*Finding `protobuf:"bytes,6,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +145,13 @@ func (x *StatusResponse) GetDeadLetters() int32 {
 	return 0
 }
 
+func (x *StatusResponse) GetTroubles() []*Finding {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
 // Instance is one running service.
 type Instance struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -156,7 +165,9 @@ type Instance struct {
 	// What its clock said at this heartbeat.
 	Time *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=time,proto3" json:"time,omitempty"`
 	// How far that clock is ahead of its cluster's API server. Unset for a service that has no cluster.
-	ClockSkew     *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
+	ClockSkew *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
+	// Why it is not ready, if it knows.
+	Problem       string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +256,13 @@ func (x *Instance) GetClockSkew() *durationpb.Duration {
 		return x.ClockSkew
 	}
 	return nil
+}
+
+func (x *Instance) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 type ClusterStatus struct {
@@ -2230,13 +2248,14 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\")\n" +
 	"\rStatusRequest\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\"\xf1\x01\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"\xa1\x02\n" +
 	"\x0eStatusResponse\x12/\n" +
 	"\bservices\x18\x01 \x03(\v2\x13.sexton.v1.InstanceR\bservices\x124\n" +
 	"\bclusters\x18\x02 \x03(\v2\x18.sexton.v1.ClusterStatusR\bclusters\x12+\n" +
 	"\x05rules\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\x05rules\x12(\n" +
 	"\x06pauses\x18\x04 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12!\n" +
-	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\"\x81\x02\n" +
+	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\x12.\n" +
+	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\x9b\x02\n" +
 	"\bInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x0e\n" +
@@ -2246,7 +2265,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12.\n" +
 	"\x04time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x128\n" +
 	"\n" +
-	"clock_skew\x18\b \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\"\xe1\x01\n" +
+	"clock_skew\x18\b \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12\x18\n" +
+	"\aproblem\x18\t \x01(\tR\aproblem\"\xe1\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x18\n" +
@@ -2462,115 +2482,117 @@ var file_sexton_v1_api_proto_goTypes = []any{
 	(*ObjectAnswer)(nil),          // 31: sexton.v1.ObjectAnswer
 	(*RuleReport)(nil),            // 32: sexton.v1.RuleReport
 	(*Pause)(nil),                 // 33: sexton.v1.Pause
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*Entry)(nil),                 // 36: sexton.v1.Entry
-	(*Push)(nil),                  // 37: sexton.v1.Push
-	(*Ref)(nil),                   // 38: sexton.v1.Ref
-	(Outcome_Resolution)(0),       // 39: sexton.v1.Outcome.Resolution
-	(*Object)(nil),                // 40: sexton.v1.Object
-	(*DoctorRequest)(nil),         // 41: sexton.v1.DoctorRequest
-	(*PlanRequest)(nil),           // 42: sexton.v1.PlanRequest
-	(*BacktestRequest)(nil),       // 43: sexton.v1.BacktestRequest
-	(*WhyRequest)(nil),            // 44: sexton.v1.WhyRequest
-	(*UndoRequest)(nil),           // 45: sexton.v1.UndoRequest
-	(*SearchRequest)(nil),         // 46: sexton.v1.SearchRequest
-	(*WhoamiRequest)(nil),         // 47: sexton.v1.WhoamiRequest
-	(*FlowRequest)(nil),           // 48: sexton.v1.FlowRequest
-	(*ListPushesRequest)(nil),     // 49: sexton.v1.ListPushesRequest
-	(*RuleHistoryRequest)(nil),    // 50: sexton.v1.RuleHistoryRequest
-	(*DoctorResponse)(nil),        // 51: sexton.v1.DoctorResponse
-	(*PlanResponse)(nil),          // 52: sexton.v1.PlanResponse
-	(*BacktestResponse)(nil),      // 53: sexton.v1.BacktestResponse
-	(*WhyResponse)(nil),           // 54: sexton.v1.WhyResponse
-	(*UndoResponse)(nil),          // 55: sexton.v1.UndoResponse
-	(*SearchResponse)(nil),        // 56: sexton.v1.SearchResponse
-	(*WhoamiResponse)(nil),        // 57: sexton.v1.WhoamiResponse
-	(*FlowResponse)(nil),          // 58: sexton.v1.FlowResponse
-	(*ListPushesResponse)(nil),    // 59: sexton.v1.ListPushesResponse
-	(*RuleHistoryResponse)(nil),   // 60: sexton.v1.RuleHistoryResponse
+	(*Finding)(nil),               // 34: sexton.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(*Entry)(nil),                 // 37: sexton.v1.Entry
+	(*Push)(nil),                  // 38: sexton.v1.Push
+	(*Ref)(nil),                   // 39: sexton.v1.Ref
+	(Outcome_Resolution)(0),       // 40: sexton.v1.Outcome.Resolution
+	(*Object)(nil),                // 41: sexton.v1.Object
+	(*DoctorRequest)(nil),         // 42: sexton.v1.DoctorRequest
+	(*PlanRequest)(nil),           // 43: sexton.v1.PlanRequest
+	(*BacktestRequest)(nil),       // 44: sexton.v1.BacktestRequest
+	(*WhyRequest)(nil),            // 45: sexton.v1.WhyRequest
+	(*UndoRequest)(nil),           // 46: sexton.v1.UndoRequest
+	(*SearchRequest)(nil),         // 47: sexton.v1.SearchRequest
+	(*WhoamiRequest)(nil),         // 48: sexton.v1.WhoamiRequest
+	(*FlowRequest)(nil),           // 49: sexton.v1.FlowRequest
+	(*ListPushesRequest)(nil),     // 50: sexton.v1.ListPushesRequest
+	(*RuleHistoryRequest)(nil),    // 51: sexton.v1.RuleHistoryRequest
+	(*DoctorResponse)(nil),        // 52: sexton.v1.DoctorResponse
+	(*PlanResponse)(nil),          // 53: sexton.v1.PlanResponse
+	(*BacktestResponse)(nil),      // 54: sexton.v1.BacktestResponse
+	(*WhyResponse)(nil),           // 55: sexton.v1.WhyResponse
+	(*UndoResponse)(nil),          // 56: sexton.v1.UndoResponse
+	(*SearchResponse)(nil),        // 57: sexton.v1.SearchResponse
+	(*WhoamiResponse)(nil),        // 58: sexton.v1.WhoamiResponse
+	(*FlowResponse)(nil),          // 59: sexton.v1.FlowResponse
+	(*ListPushesResponse)(nil),    // 60: sexton.v1.ListPushesResponse
+	(*RuleHistoryResponse)(nil),   // 61: sexton.v1.RuleHistoryResponse
 }
 var file_sexton_v1_api_proto_depIdxs = []int32{
 	2,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
 	3,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
 	32, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
 	33, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
-	34, // 4: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
-	35, // 5: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
-	36, // 6: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	34, // 7: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	36, // 8: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	37, // 9: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	38, // 10: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	11, // 11: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	38, // 12: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	36, // 13: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	39, // 14: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	33, // 15: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	33, // 16: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	33, // 17: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
-	33, // 18: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
-	33, // 19: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
-	33, // 20: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
-	17, // 21: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
-	38, // 22: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
-	36, // 23: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	32, // 24: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	32, // 25: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	38, // 26: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	38, // 27: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	40, // 28: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	0,  // 29: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	4,  // 30: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	6,  // 31: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	8,  // 32: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	12, // 33: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	14, // 34: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	16, // 35: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	24, // 36: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	26, // 37: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	28, // 38: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	41, // 39: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	42, // 40: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	43, // 41: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	44, // 42: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	45, // 43: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	46, // 44: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	47, // 45: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	48, // 46: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	49, // 47: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	50, // 48: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	18, // 49: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	20, // 50: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	22, // 51: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
-	1,  // 52: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	5,  // 53: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	7,  // 54: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	10, // 55: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	13, // 56: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	15, // 57: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	17, // 58: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	25, // 59: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	27, // 60: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	29, // 61: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	51, // 62: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	52, // 63: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	53, // 64: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	54, // 65: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	55, // 66: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	56, // 67: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	57, // 68: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	58, // 69: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	59, // 70: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	60, // 71: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	19, // 72: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	21, // 73: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	23, // 74: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
-	52, // [52:75] is the sub-list for method output_type
-	29, // [29:52] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	34, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
+	35, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
+	36, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
+	37, // 7: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	35, // 8: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	37, // 9: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	38, // 10: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	39, // 11: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	11, // 12: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	39, // 13: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	37, // 14: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	40, // 15: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	33, // 16: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	33, // 17: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	33, // 18: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	33, // 19: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	33, // 20: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	33, // 21: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	17, // 22: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	39, // 23: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	37, // 24: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	32, // 25: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	32, // 26: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	39, // 27: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	39, // 28: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	41, // 29: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	0,  // 30: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	4,  // 31: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	6,  // 32: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	8,  // 33: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	12, // 34: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	14, // 35: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	16, // 36: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	24, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	26, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	28, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	42, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	43, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	44, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	45, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	46, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	47, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	48, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	49, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	50, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	51, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	18, // 50: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	20, // 51: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	22, // 52: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	1,  // 53: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	5,  // 54: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	7,  // 55: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	10, // 56: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	13, // 57: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	15, // 58: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	17, // 59: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	25, // 60: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	27, // 61: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	29, // 62: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	52, // 63: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	53, // 64: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	54, // 65: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	55, // 66: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	56, // 67: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	57, // 68: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	58, // 69: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	59, // 70: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	60, // 71: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	61, // 72: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	19, // 73: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	21, // 74: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	23, // 75: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	53, // [53:76] is the sub-list for method output_type
+	30, // [30:53] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }

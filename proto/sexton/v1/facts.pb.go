@@ -1254,7 +1254,10 @@ type KindState struct {
 	// Only the objects that have one of the fields become facts.
 	Partial bool `protobuf:"varint,10,opt,name=partial,proto3" json:"partial,omitempty"`
 	// Its facts carry the hash of their contents.
-	Hashed        bool `protobuf:"varint,11,opt,name=hashed,proto3" json:"hashed,omitempty"`
+	Hashed bool `protobuf:"varint,11,opt,name=hashed,proto3" json:"hashed,omitempty"`
+	// Of a list that is taking long: when it began, and how many objects it has brought so far.
+	ListingSince  *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=listing_since,json=listingSince,proto3" json:"listing_since,omitempty"`
+	Listed        int64                  `protobuf:"varint,13,opt,name=listed,proto3" json:"listed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1364,6 +1367,20 @@ func (x *KindState) GetHashed() bool {
 		return x.Hashed
 	}
 	return false
+}
+
+func (x *KindState) GetListingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ListingSince
+	}
+	return nil
+}
+
+func (x *KindState) GetListed() int64 {
+	if x != nil {
+		return x.Listed
+	}
+	return 0
 }
 
 // Push is one announcement that a tag moved.
@@ -2272,7 +2289,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\brejoined\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\brejoined\x12\x1e\n" +
 	"\n" +
 	"forgetting\x18\x05 \x01(\bR\n" +
-	"forgetting\"\xb7\x03\n" +
+	"forgetting\"\x90\x04\n" +
 	"\tKindState\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x122\n" +
 	"\x06synced\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06synced\x12\x18\n" +
@@ -2285,7 +2302,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\tunwatched\x18\t \x01(\bR\tunwatched\x12\x18\n" +
 	"\apartial\x18\n" +
 	" \x01(\bR\apartial\x12\x16\n" +
-	"\x06hashed\x18\v \x01(\bR\x06hashed\x1a9\n" +
+	"\x06hashed\x18\v \x01(\bR\x06hashed\x12?\n" +
+	"\rlisting_since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\flistingSince\x12\x16\n" +
+	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
@@ -2432,30 +2451,31 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	27, // 23: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
 	27, // 24: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
 	26, // 25: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	27, // 26: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	27, // 27: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	27, // 28: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	27, // 29: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	13, // 30: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	27, // 31: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 32: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	12, // 33: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	17, // 34: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	15, // 35: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	13, // 36: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	12, // 37: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	27, // 38: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	27, // 39: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	27, // 40: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	19, // 41: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	19, // 42: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	27, // 43: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 44: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	27, // 26: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	27, // 27: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	27, // 28: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	27, // 29: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	27, // 30: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	13, // 31: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	27, // 32: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 33: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	12, // 34: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	17, // 35: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	15, // 36: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	13, // 37: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	12, // 38: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	27, // 39: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	27, // 40: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	27, // 41: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	19, // 42: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	19, // 43: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	27, // 44: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 45: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }

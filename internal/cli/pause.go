@@ -56,7 +56,8 @@ func resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "resume", Short: short, Args: cobra.NoArgs,
 		Long: short + ".\n\nIt lists what it has lifted, and what is still paused. It exits 1 if a wider pause, or the annotation on " +
-			"kube-system, still covers what was to be resumed.",
+			"kube-system, still covers what was to be resumed.\n\nIt also ends the hold that follows an old or damaged store. " +
+			"With --exact it ends just that hold, and leaves every pause in force.",
 	}
 	exact := cmd.Flags().Bool("exact", false, "lift only the pause of just this scope, and none of those within it")
 	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
@@ -70,10 +71,21 @@ func resumeCommand() *cobra.Command {
 		}
 		c.printResumed(response)
 		if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
-			return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(response.GetScope()), policy.DescribePause(wider))
+			return stillPaused(response.GetScope(), wider)
 		}
 		return c.checkAnnotations(ctx, response.GetScope())
 	})
+}
+
+func stillPaused(scope, wider *pb.Pause) error {
+	switch what := policy.DescribePause(scope); {
+	case pauses.IsHold(wider):
+		return fmt.Errorf("%s stays held: %s", what, pauses.Summary(wider))
+	case what == policy.DescribePause(wider):
+		return fmt.Errorf("%s stays paused by an operator; the same command again lifts that too", what)
+	default:
+		return fmt.Errorf("%s stays paused, because %s is", what, policy.DescribePause(wider))
+	}
 }
 
 func (c *client) resume(ctx context.Context, scope *pb.Pause, exact bool, reason string) (*pb.SetPauseResponse, error) {
@@ -86,9 +98,12 @@ func (c *client) resume(ctx context.Context, scope *pb.Pause, exact bool, reason
 
 func (p *printer) printResumed(response *pb.SetPauseResponse) {
 	for _, pause := range response.GetLifted() {
-		if pauses.Covering(response.GetPauses(), pause) == nil {
+		switch {
+		case pauses.IsHold(pause):
+			p.line("Ended the hold for %s: %s.", pause.GetReason(), pause.GetNote())
+		case pauses.Covering(response.GetPauses(), pause) == nil:
 			p.line("Resumed: %s", policy.DescribePauseInFull(pause))
-		} else {
+		default:
 			p.line("Lifted, but a wider pause covers it: %s", policy.DescribePauseInFull(pause))
 		}
 	}
@@ -96,7 +111,11 @@ func (p *printer) printResumed(response *pb.SetPauseResponse) {
 		p.line("There is no pause of %s to lift.", policy.DescribePause(response.GetScope()))
 	}
 	for _, pause := range response.GetPauses() {
-		p.line("Still paused: %s", policy.DescribePauseInFull(pause))
+		if pauses.IsHold(pause) {
+			p.line("%s", policy.AnnouncePause(pause))
+		} else {
+			p.line("Still paused: %s", policy.DescribePauseInFull(pause))
+		}
 	}
 }
 

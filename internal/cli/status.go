@@ -99,7 +99,7 @@ func warnings(status *pb.StatusResponse) (all []string) {
 		all = append(all, describeTrouble(trouble))
 	}
 	for _, pause := range status.GetPauses() {
-		all = append(all, "Paused: "+policy.DescribePauseInFull(pause))
+		all = append(all, policy.AnnouncePause(pause))
 	}
 	if n := status.GetDeadLetters(); n > 0 {
 		all = append(all, plural(n, "dead letter")+"; see `sexton dead list`.")

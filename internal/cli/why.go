@@ -79,6 +79,8 @@ func describeCause(entry *pb.Entry) string {
 		text = "The undo of " + entry.GetCause()
 	case entry.GetPushed() != nil:
 		text = "Push " + entry.GetCause() + " at " + entry.GetPushed().AsTime().Local().Format(time.DateTime)
+	case pauses.IsEntry(entry) && ledger.IsHold(entry.GetReason()):
+		text = "A hold of every write"
 	case pauses.IsEntry(entry):
 		text = "A pause"
 	case ledger.AskedByOperator(entry):

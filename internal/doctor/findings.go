@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -60,7 +61,11 @@ func JudgeStatus(status *pb.StatusResponse) []*pb.Finding {
 		services.add(Warning, "", "they run different versions: %s", strings.Join(versions, ", "))
 	}
 	for _, pause := range status.GetPauses() {
-		services.add(Warning, "", "paused: %s", strings.TrimSuffix(policy.DescribePauseInFull(pause), "."))
+		if pauses.IsHold(pause) {
+			services.add(Problem, "", "%s", pauses.ExplainHold(pause))
+		} else {
+			services.add(Warning, "", "paused: %s", strings.TrimSuffix(policy.DescribePauseInFull(pause), "."))
+		}
 	}
 	for _, cluster := range status.GetClusters() {
 		if !cluster.GetReady() {

@@ -170,6 +170,8 @@ const (
 	WouldPullHeldImage   = "WouldPullHeldImage"
 	AwaitingTurn         = "AwaitingTurn"
 	ClockSkew            = "ClockSkew"
+	StoreRestored        = "StoreRestored"
+	StoreDamaged         = "StoreDamaged"
 )
 
 // Reasons for which a rule is not ready.
@@ -193,3 +195,9 @@ const (
 	Undecodable = "Undecodable"
 	Internal    = "InternalError"
 )
+
+// IsPause reports whether a reason is that of a pause, an operator's or Sexton's own, which `sexton resume` lifts.
+func IsPause(reason string) bool { return reason == Paused || IsHold(reason) }
+
+// IsHold reports whether a reason says that Sexton cannot trust its store.
+func IsHold(reason string) bool { return reason == StoreRestored || reason == StoreDamaged }

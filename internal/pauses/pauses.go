@@ -1,6 +1,7 @@
 // Package pauses compares the scopes of pauses, and adds, lifts and restores them. It does no I/O.
 //
 // A scope is a cluster and a rule, each of which may be empty for all. Who paused, when and why is no part of it.
+// A hold is a pause of everything that Sexton makes itself. It stands beside an operator's pause of everything.
 package pauses
 
 import (
@@ -22,10 +23,10 @@ func Scope(pause *pb.Pause) *pb.Pause {
 	return &pb.Pause{Cluster: pause.GetCluster(), Rule: pause.GetRule()}
 }
 
-// Find returns the pause that has just this scope, or nil.
+// Find returns the pause that has just this scope, or nil. A hold is found only by its reason.
 func Find(all []*pb.Pause, scope *pb.Pause) *pb.Pause {
 	for _, pause := range all {
-		if pause.GetCluster() == scope.GetCluster() && pause.GetRule() == scope.GetRule() {
+		if pause.GetCluster() == scope.GetCluster() && pause.GetRule() == scope.GetRule() && pause.GetReason() == scope.GetReason() {
 			return pause
 		}
 	}
@@ -57,11 +58,13 @@ func Add(stored *pb.Controls, pause *pb.Pause) *pb.Controls {
 	return &pb.Controls{Pauses: append(slices.Clone(stored.GetPauses()), pause), Resumes: without(stored.GetResumes(), pause)}
 }
 
-// Lift returns the controls without some pauses. They remember those scopes, so that Restore leaves them lifted.
+// Lift returns the controls without some pauses. They remember those, so that they are not taken for lost.
 func Lift(stored *pb.Controls, lifted []*pb.Pause) *pb.Controls {
 	resumes := without(stored.GetResumes(), lifted...)
 	for _, pause := range lifted {
-		resumes = append(resumes, Scope(pause))
+		resumes = append(resumes, &pb.Pause{
+			Cluster: pause.GetCluster(), Rule: pause.GetRule(), Reason: pause.GetReason(), Time: pause.GetTime(),
+		})
 	}
 	return &pb.Controls{Pauses: without(stored.GetPauses(), lifted...), Resumes: resumes[max(0, len(resumes)-maxResumes):]}
 }
@@ -82,6 +85,9 @@ func Origin(pause *pb.Pause) string {
 		return ""
 	}
 	at := pause.GetTime().AsTime().Format(time.RFC3339)
+	if IsHold(pause) {
+		return fmt.Sprintf("held since %s with reason %s", at, pause.GetReason())
+	}
 	return fmt.Sprintf("paused by %s at %s%s", ledger.Who(pause.GetActor()), at, ledger.Because(pause.GetNote()))
 }
 

@@ -12,3 +12,11 @@ func DescribePauseInFull(pause *pb.Pause) string {
 	}
 	return DescribePause(pause) + ". It was " + pauses.Origin(pause) + "."
 }
+
+// AnnouncePause says in whole sentences that a pause or a hold is in force.
+func AnnouncePause(pause *pb.Pause) string {
+	if pauses.IsHold(pause) {
+		return "Held: " + pauses.ExplainHold(pause) + "."
+	}
+	return "Paused: " + DescribePauseInFull(pause)
+}

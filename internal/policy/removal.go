@@ -276,7 +276,7 @@ func (s *sentence) condemn(finding *Finding) *Wish {
 	}
 
 	hold := s.place.Hold(wish.Rules)
-	if hold != nil && hold.Reason != ledger.Paused && hold.Reason != ledger.OutsideWindow { // It uses up no budget.
+	if hold != nil && !ledger.IsPause(hold.Reason) && hold.Reason != ledger.OutsideWindow { // It uses up no budget.
 		if hold.Result == ledger.DryRun {
 			wish.Unless(grace)
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -52,7 +53,7 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdict) *pb.RuleReport {
 	report := &pb.RuleReport{
 		Cluster: cluster.Name, Rule: rule.Ref, Mode: string(rule.Mode),
-		Pauses: Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}),
+		Pauses: slices.DeleteFunc(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}), pauses.IsHold),
 	}
 	if unready != nil {
 		report.ProblemReason, report.Problem = unready.Reason, unready.Message

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -81,11 +82,15 @@ func (s Surroundings) closedWindow(under []*rules.Common) *ledger.Verdict {
 
 // Pause says which pause covers an action under these rules, or returns nil.
 func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
+	if holds := pauses.Holds(s.Controls.GetPauses()); len(holds) > 0 {
+		return ledger.Say(ledger.Held, holds[0].GetReason(), "%s; `sexton status` says what is lost, and `sexton resume --exact` ends the hold",
+			pauses.Summary(holds[0]))
+	}
 	if pause := cmp.Or(pausedByMark(s.KubeSystem), s.NamespacePause()); pause != nil {
 		return pause
 	}
-	if pauses := Pauses(s.Controls, s.Cluster, ruleKeys); len(pauses) > 0 {
-		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `%s` ends that", DescribePause(pauses[0]), resumeCommand(pauses[0]))
+	if found := Pauses(s.Controls, s.Cluster, ruleKeys); len(found) > 0 {
+		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `%s` ends that", DescribePause(found[0]), resumeCommand(found[0]))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
 	for _, pause := range policy.Pauses(controls, answer.GetCluster(), keys) {
 		if answer.GetExists() || len(answer.GetNow()) > 0 {
-			answer.Notes = append(answer.Notes, "Paused: "+policy.DescribePauseInFull(pause))
+			answer.Notes = append(answer.Notes, policy.AnnouncePause(pause))
 		}
 	}
 	return err

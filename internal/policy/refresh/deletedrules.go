@@ -21,7 +21,10 @@ func (d *decision) noteDeletedRules(t *track) {
 			return slices.ContainsFunc(d.Rules, func(rule *rules.Refresh) bool { return rule.Key == key })
 		})
 	}
-	heldByRule := []string{ledger.AwaitingApproval, ledger.Paused, ledger.RuleSuspended, ledger.OutsideWindow, ledger.DryRunMode}
+	heldByRule := []string{
+		ledger.AwaitingApproval, ledger.Paused, ledger.RuleSuspended, ledger.OutsideWindow, ledger.DryRunMode,
+		ledger.StoreRestored, ledger.StoreDamaged, // These hide whether a rule would hold it back.
+	}
 	deleted := missing(t.standing.GetRules())
 	switch {
 	case t.GetDeletedRules() != nil && len(missing(t.GetDeletedRules().GetRules())) == 0:

@@ -109,14 +109,22 @@ export function undo({ id, cluster, target, undoable }) {
   });
 }
 
-export function describePause({ cluster, rule }) {
+export function describePause({ cluster, rule, reason }) {
+  if (reason) return `everything (${reason})`;
   return [rule ?? (cluster ? "" : "everything"), cluster && `cluster ${cluster}`].filter(Boolean).join(" in ");
 }
 
 // fullScope says what describePause leaves unsaid, since the page may be showing one cluster.
 const fullScope = (scope) => describePause(scope) + (scope.cluster ? "" : ", in all clusters");
 
-export const originOf = ({ actor = "an operator", note, time: at }) => at && [`By ${actor} at `, time(at), note ? `: ${note}` : "."];
+const originOf = ({ actor = "an operator", note, time: at }) => at && [`By ${actor} at `, time(at), note ? `: ${note}` : "."];
+
+const storeIs = { StoreRestored: "an older copy", StoreDamaged: "damaged" };
+
+// announce tells of an operator's pause, or of a hold, which is a pause with a reason.
+export const announce = (paused) => paused.reason
+  ? ["Held since ", time(paused.time), `: the store is ${storeIs[paused.reason]} (${paused.reason}): ${paused.note}. Repeat what is lost, then resume.`]
+  : [`Paused: ${describePause(paused)}. `, originOf(paused)];
 
 export function pause(scope) {
   const question = `Pause ${fullScope(scope)}? Pushes are still taken, and applied afterwards.`;

@@ -1,6 +1,6 @@
 // The frame around the pages: signing in, the header, and keeping the page up to date.
 
-import { describePause, originOf, pause, resume } from "./actions.js";
+import { announce, describePause, pause, resume } from "./actions.js";
 import { call, session, setToken } from "./api.js";
 import { badge, code, faint, h, show } from "./dom.js";
 import { attention } from "./pages/attention.js";
@@ -45,11 +45,11 @@ function showFrame(status) {
   const scope = session.cluster ? { cluster: session.cluster } : {};
   show(part("#controls"),
     (knownClusters.size > 1 || session.me.clusters?.length > 1) && choice("Cluster", clusters, session.cluster, (name) => { session.cluster = name; open(); }),
-    !pauses.some((other) => describePause(other) === describePause(scope)) && pause(scope),
+    !pauses.some((other) => !other.reason && describePause(other) === describePause(scope)) && pause(scope),
     choice("Theme", [["", "System theme"], ["light", "Light"], ["dark", "Dark"]], document.documentElement.dataset.theme, setTheme),
     session.me.name && [faint(`${session.me.name} (${session.me.scope})`), h("button", { "data-key": "out", onclick: () => signIn("") }, "Sign out")]);
   show(part("#pauses"),
-    pauses.map((paused) => h("div", {}, h("span", {}, `Paused: ${describePause(paused)}. `, originOf(paused)), resume(paused))),
+    pauses.map((paused) => h("div", {}, h("span", {}, announce(paused)), resume(paused))),
     (status.clusters ?? []).filter((cluster) => cluster.pausedByAnnotation).map((cluster) => h("div", {}, `Paused: cluster ${cluster.name}, by the annotation on kube-system.`)));
 }
 

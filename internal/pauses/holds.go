@@ -1,0 +1,57 @@
+package pauses
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// maxHoldNote is how long the note of a hold grows, in bytes. The ledger has every finding.
+const maxHoldNote = 2000
+
+// IsHold reports whether Sexton made a pause itself, because it cannot trust its store.
+func IsHold(pause *pb.Pause) bool { return pause.GetReason() != "" }
+
+// Holds returns the holds among some pauses.
+func Holds(all []*pb.Pause) []*pb.Pause {
+	return slices.DeleteFunc(slices.Clone(all), func(pause *pb.Pause) bool { return !IsHold(pause) })
+}
+
+// Hold returns the controls with a hold that says what is lost, and that hold. If one is in force for this reason, it
+// keeps its time and its note grows.
+func Hold(stored *pb.Controls, reason, lost string, now time.Time) (*pb.Controls, *pb.Pause) {
+	hold := &pb.Pause{Reason: reason, Note: lost, Time: timestamppb.New(now)}
+	if earlier := Find(stored.GetPauses(), hold); earlier != nil {
+		hold.Time, hold.Note = earlier.GetTime(), earlier.GetNote()
+		if !strings.Contains(hold.GetNote(), lost) && len(hold.GetNote())+len(lost) <= maxHoldNote {
+			hold.Note += "; " + lost
+		}
+	}
+	return &pb.Controls{Pauses: append(without(stored.GetPauses(), hold), hold), Resumes: without(stored.GetResumes(), hold)}, hold
+}
+
+// HeldAfter reports whether a hold began after some time, whether it is in force or an operator has lifted it since.
+func HeldAfter(stored *pb.Controls, since time.Time) bool {
+	return slices.ContainsFunc(Holds(slices.Concat(stored.GetPauses(), stored.GetResumes())), func(hold *pb.Pause) bool {
+		return hold.GetTime().AsTime().After(since)
+	})
+}
+
+// Summary says in a few words why there is a hold.
+func Summary(hold *pb.Pause) string {
+	if hold.GetReason() == ledger.StoreDamaged {
+		return "Sexton holds every write because its store is damaged"
+	}
+	return "Sexton holds every write because its store is an older copy"
+}
+
+// ExplainHold says why there is a hold, what is lost, and how to end it.
+func ExplainHold(hold *pb.Pause) string {
+	return Summary(hold) + " (" + hold.GetReason() + ", since " + hold.GetTime().AsTime().Format(time.RFC3339) + "): " + hold.GetNote() +
+		". Repeat what is lost, see with `sexton plan` what would happen, and end the hold with `sexton resume --exact`"
+}

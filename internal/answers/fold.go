@@ -36,6 +36,9 @@ func Split(answer *pb.Answer, rulings []*pb.Ruling) (parts []*pb.Answer) {
 // Fold returns the records that an answer adds to a cluster's state, and its entries for the ledger. Folding it again
 // gives the same rulings, and entries with the same ids.
 func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, entries []*pb.Entry) {
+	if answer.GetId() == ledger.RecoveredAnswer {
+		return foldRecovered(answer)
+	}
 	for _, item := range answer.GetRulings() {
 		ruling := proto.CloneOf(item)
 		ruling.Kind, ruling.Actor, ruling.Note, ruling.Time = answer.GetKind(), answer.GetActor(), answer.GetNote(), answer.GetTime()
@@ -60,6 +63,22 @@ func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, en
 			inheritIDs(ruling, cluster.Ruling(ruling.GetTicket()))
 		}
 		records, entries = append(records, ruling), append(entries, entry)
+	}
+	return records, entries
+}
+
+// foldRecovered keeps who gave each refusal, and when. It takes nothing but refusals, since a watcher wrote the answer.
+func foldRecovered(answer *pb.Answer) (records []proto.Message, entries []*pb.Entry) {
+	for _, refusal := range answer.GetRulings() {
+		if !view.IsRefusal(refusal.GetKind()) || refusal.GetCluster() != answer.GetCluster() {
+			continue
+		}
+		entry := entryFor(&pb.Answer{
+			Id: ledger.ID(answer.GetId(), answer.GetTime().AsTime().String()), Cluster: answer.GetCluster(), Time: answer.GetTime(),
+			Kind: refusal.GetKind(), Actor: refusal.GetActor(), Note: refusal.GetNote(),
+		}, refusal)
+		entry.Message += "; the store had lost that, and it has come back from the cluster"
+		records, entries = append(records, refusal), append(entries, entry)
 	}
 	return records, entries
 }

@@ -41,7 +41,8 @@ type State struct {
 	// ClockSkew, if set, says how far the service's clock is ahead of its cluster's.
 	ClockSkew func() time.Duration
 
-	value atomic.Pointer[string]
+	value    atomic.Pointer[string]
+	warnings atomic.Pointer[[]string]
 }
 
 // Set changes the state.
@@ -77,7 +78,7 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 		now := state.Get()
 		instance := &pb.Instance{
 			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
-			Time: timestamppb.Now(),
+			Time: timestamppb.Now(), Warnings: state.Warnings(),
 		}
 		if state.ClockSkew != nil {
 			instance.ClockSkew = durationpb.New(state.ClockSkew())

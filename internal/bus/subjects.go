@@ -124,6 +124,8 @@ func subjectOf(record proto.Message) string {
 		return join(statePrefix+"downtime.", r.GetCluster())
 	case *pb.Identity:
 		return join(statePrefix+"identity.", r.GetCluster())
+	case *pb.Mark:
+		return join(statePrefix+"mark.", r.GetCluster())
 	case *pb.Removed:
 		return subjectOf(removedRecord(r))
 	case *pb.Command:

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sexton-dev/sexton/internal/ledger"
 )
 
 // PeerUser is the name under which the servers of a cluster know each other.
@@ -52,7 +54,7 @@ func (u User) Permissions(all []User) *server.Permissions {
 	case Gateway:
 		publish(statePrefix+"tag.*", statePrefix+"cursor.*", controlsSubject, statePrefix+"identity.*", statePrefix+"outcome.>",
 			statePrefix+"answer.>", statePrefix+"ruling.>", ledgerPrefix+">", // Only a gateway from before answers stores rulings.
-			statePrefix+"term.*."+Watcher, progressSubject, objectQueryPrefix+"*", serviceQueryPrefix+">",
+			statePrefix+"term.*."+Watcher, progressSubject, objectQueryPrefix+"*", serviceQueryPrefix+">", witnessQueryPrefix+"*",
 			jsAPI+"INFO", jsAPI+"CONSUMER.INFO."+commandsStream+".*", jsAPI+"STREAM.MSG.GET."+commandsStream, "$JS.FC.>")
 		publish(slices.Concat(toRead(stateStream, "*"), toRead(historyStream, "*"), toRead(ledgerStream, "*"), toRead(presenceStream, "*"))...)
 		for _, other := range all {
@@ -62,10 +64,12 @@ func (u User) Permissions(all []User) *server.Permissions {
 		}
 	case Watcher:
 		publish(record("object")+".>", record("cluster"), record("identity"), record("term")+"."+Watcher, controlsSubject,
+			record("mark"), record("answer")+"."+ledger.RecoveredAnswer,
 			record("outcome")+".*", join(ledgerPrefix, u.Cluster)+".>", // to bury a message
 			presencePrefix+join("lease.", u.Cluster, Watcher), jsAPI+"STREAM.MSG.GET."+presenceStream)
 		publish(slices.Concat(toRead(stateStream, "*"), toWork(ledgerStream, consumerName(eventsReader, u.Cluster)))...)
-		answer(join(objectQueryPrefix, u.Cluster), join(versionQueryPrefix, u.Cluster), join(serviceQueryPrefix, u.Cluster, u.Service))
+		answer(join(objectQueryPrefix, u.Cluster), join(versionQueryPrefix, u.Cluster), join(serviceQueryPrefix, u.Cluster, u.Service),
+			join(witnessQueryPrefix, u.Cluster))
 	default:
 		publish(record("outcome")+".*", join(ledgerPrefix, u.Cluster)+".>", join(versionQueryPrefix, u.Cluster))
 		publish(toWork(commandsStream, consumerName(u.Service, u.Cluster))...)

@@ -201,3 +201,6 @@ func IsPause(reason string) bool { return reason == Paused || IsHold(reason) }
 
 // IsHold reports whether a reason says that Sexton cannot trust its store.
 func IsHold(reason string) bool { return reason == StoreRestored || reason == StoreDamaged }
+
+// RecoveredAnswer is the id of the answer in which a watcher gives back the refusals that the store has lost.
+const RecoveredAnswer = "recovered"

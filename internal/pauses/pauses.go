@@ -117,3 +117,6 @@ func ScopeOf(entry *pb.Entry) *pb.Pause {
 	}
 	return scope
 }
+
+// MayHaveForgotten reports whether the controls have had no room to remember every lifted scope.
+func MayHaveForgotten(stored *pb.Controls) bool { return len(stored.GetResumes()) >= maxResumes }

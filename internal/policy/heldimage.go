@@ -27,8 +27,8 @@ var heldImageWords = map[string]string{
 	ledger.Dropped:            "the dropped image",
 	ledger.AwaitingApproval:   "the unapproved image",
 	ledger.Paused:             "the paused image",
-ledger.StoreRestored: "the paused image",
-ledger.StoreDamaged: "the paused image",
+	ledger.StoreRestored:      "the paused image",
+	ledger.StoreDamaged:       "the paused image",
 }
 
 // HeldImages returns the pushes that a stored refresh case shows as rejected, dropped, paused or not yet approved.

@@ -167,7 +167,9 @@ type Instance struct {
 	// How far that clock is ahead of its cluster's API server. Unset for a service that has no cluster.
 	ClockSkew *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
 	// Why it is not ready, if it knows.
-	Problem       string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
+	// What a watcher knows to be amiss although it works: another Sexton in its cluster, or a Lease that it cannot keep.
+	Warnings      []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +265,13 @@ func (x *Instance) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Instance) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type ClusterStatus struct {
@@ -1189,7 +1198,9 @@ type SetPauseResponse struct {
 	// The pauses that a resume has ended.
 	Lifted []*Pause `protobuf:"bytes,3,rep,name=lifted,proto3" json:"lifted,omitempty"`
 	// Set if the scope was paused already. That pause stands, under its author's name.
-	Earlier       *Pause `protobuf:"bytes,4,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	Earlier *Pause `protobuf:"bytes,4,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	// Why a pause may do less than it seems to, as when another Sexton acts on a cluster in its scope.
+	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1248,6 +1259,13 @@ func (x *SetPauseResponse) GetLifted() []*Pause {
 func (x *SetPauseResponse) GetEarlier() *Pause {
 	if x != nil {
 		return x.Earlier
+	}
+	return nil
+}
+
+func (x *SetPauseResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -2255,7 +2273,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x05rules\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\x05rules\x12(\n" +
 	"\x06pauses\x18\x04 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12!\n" +
 	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\x12.\n" +
-	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\x9b\x02\n" +
+	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xb7\x02\n" +
 	"\bInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x0e\n" +
@@ -2266,7 +2284,9 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x04time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x128\n" +
 	"\n" +
 	"clock_skew\x18\b \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12\x18\n" +
-	"\aproblem\x18\t \x01(\tR\aproblem\"\xe1\x01\n" +
+	"\aproblem\x18\t \x01(\tR\aproblem\x12\x1a\n" +
+	"\bwarnings\x18\n" +
+	" \x03(\tR\bwarnings\"\xe1\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x18\n" +
@@ -2333,12 +2353,13 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x0fSetPauseRequest\x12&\n" +
 	"\x05scope\x18\x01 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xba\x01\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xd6\x01\n" +
 	"\x10SetPauseResponse\x12(\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12&\n" +
 	"\x05scope\x18\x02 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12(\n" +
 	"\x06lifted\x18\x03 \x03(\v2\x10.sexton.v1.PauseR\x06lifted\x12*\n" +
-	"\aearlier\x18\x04 \x01(\v2\x10.sexton.v1.PauseR\aearlier\"R\n" +
+	"\aearlier\x18\x04 \x01(\v2\x10.sexton.v1.PauseR\aearlier\x12\x1a\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"R\n" +
 	"\x10LiftPauseRequest\x12&\n" +
 	"\x05scope\x18\x01 \x01(\v2\x10.sexton.v1.PauseR\x05scope\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"H\n" +

@@ -2012,9 +2012,12 @@ type Pause struct {
 	// NAME or KIND/NAME.
 	Rule string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Who paused, why and when. These are no part of the scope.
-	Actor         string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
-	Note          string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	Actor string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Note  string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if Sexton holds its own writes because it cannot trust its store: StoreRestored or StoreDamaged. Such a hold is
+	// a pause of everything, and its note says what is lost.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2082,6 +2085,13 @@ func (x *Pause) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Pause) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // Term marks the start of a planner's or watcher's time in charge, and fences off its predecessors.
@@ -2367,13 +2377,14 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\"`\n" +
 	"\bControls\x12(\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12*\n" +
-	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\x8f\x01\n" +
+	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\xa7\x01\n" +
 	"\x05Pause\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x12\n" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"k\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"k\n" +
 	"\x04Term\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +

@@ -1,0 +1,71 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+)
+
+// DefaultLease is where installations meet unless they are told otherwise. Every cluster has that namespace.
+const DefaultLease = "kube-system/sexton"
+
+// LeaseName names Sexton's own Lease in a cluster.
+type LeaseName struct {
+	Namespace, Name string
+}
+
+// ParseLeaseName reads NAMESPACE/NAME.
+func ParseLeaseName(text string) (LeaseName, error) {
+	namespace, name, _ := strings.Cut(strings.TrimSpace(text), "/")
+	if len(validation.IsDNS1123Label(namespace)) > 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return LeaseName{}, fmt.Errorf("%.100q is not NAMESPACE/NAME, such as %s", text, DefaultLease)
+	}
+	return LeaseName{namespace, name}, nil
+}
+
+func (n LeaseName) String() string { return n.Namespace + "/" + n.Name }
+
+func (c *Cluster) leases(verb string, name LeaseName) *rest.Request {
+	return c.untyped.Verb(verb).AbsPath("/apis/coordination.k8s.io/v1").Namespace(name.Namespace).Resource("leases").
+		SetHeader("Accept", runtime.ContentTypeJSON)
+}
+
+// GetLease reads the Lease. If there is none, it returns an empty one that PutLease creates.
+func (c *Cluster) GetLease(ctx context.Context, name LeaseName) (*coordinationv1.Lease, error) {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
+	result := c.leases(http.MethodGet, name).Name(name.Name).Do(ctx)
+	if err := result.Error(); IsGone(err, name.Name) {
+		return lease, nil
+	} else if err != nil {
+		return nil, err
+	}
+	body, _ := result.Raw() // Its error is the one above.
+	return lease, json.Unmarshal(body, lease)
+}
+
+// PutLease stores a Lease unless it has changed since it was read. It creates one by an update too, since RBAC cannot
+// limit a POST to one name.
+func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	body, err := json.Marshal(lease)
+	if err != nil {
+		return err
+	}
+	return c.leases(http.MethodPut, LeaseName{lease.Namespace, lease.Name}).Name(lease.Name).Param("fieldManager", FieldManager).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
+}
+
+// WatchLease sends the Lease as it is, and then each change.
+func (c *Cluster) WatchLease(ctx context.Context, name LeaseName) (watch.Interface, error) {
+	options := metav1.ListOptions{Watch: true, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String()}
+	return c.leases(http.MethodGet, name).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
+}

@@ -30,7 +30,7 @@ type direct struct {
 
 // directCommand gives a command those flags. all says what --all means.
 func directCommand(cmd *cobra.Command, all string, run func(ctx context.Context, d *direct, args []string) error) *cobra.Command {
-	d := &direct{}
+	d := &direct{options: kube.Options{Patient: true}}
 	flags := cmd.Flags()
 	flags.StringVar(&d.options.Kubeconfig, "kubeconfig", "", "as in kubectl")
 	flags.StringVar(&d.options.Context, "context", "", "as in kubectl")

@@ -129,19 +129,18 @@ func (s *stripper) search(ctx context.Context, resource kube.APIResource) (holde
 	if !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "patch") || resource.Plural == "events" || s.namespace != "" && !resource.Namespaced {
 		return nil
 	}
-	if _, err := s.cluster.List(ctx, resource.Resource, s.namespace, "", func(page []runtime.Object) error {
-		for _, listed := range page {
+	if _, err := s.cluster.List(ctx, kube.Listing{
+		Resource: resource.Resource, Namespace: s.namespace, Begin: func() { holders = nil },
+		Each: func(listed runtime.Object) error {
 			object, err := meta.Accessor(listed)
-			if err != nil {
-				return err
-			}
-			if slices.Contains(object.GetFinalizers(), s.finalizer) {
+			if err == nil && slices.Contains(object.GetFinalizers(), s.finalizer) {
 				holders = append(holders, &pb.Ref{
-					ApiVersion: resource.Kind.APIVersion, Kind: resource.Kind.Name, Namespace: object.GetNamespace(), Name: object.GetName(), Uid: string(object.GetUID()),
+					ApiVersion: resource.Kind.APIVersion, Kind: resource.Kind.Name,
+					Namespace: object.GetNamespace(), Name: object.GetName(), Uid: string(object.GetUID()),
 				})
 			}
-		}
-		return nil
+			return err
+		},
 	}); err != nil {
 		s.unsearched = append(s.unsearched, err)
 	}

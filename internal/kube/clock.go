@@ -70,9 +70,9 @@ func (c *Cluster) Skew() time.Duration { return time.Now().Round(0).Sub(c.Now())
 
 // FollowClock keeps Now true until ctx ends, even while nothing else is asked of the API server.
 func (c *Cluster) FollowClock(ctx context.Context) {
-	for backoff.Sleep(ctx, clockEvery) {
+	for err := error(nil); backoff.Sleep(ctx, max(clockEvery, RetryAfter(err))); {
 		limited, cancel := context.WithTimeout(ctx, clockEvery)
-		c.core.Get().AbsPath("/version").SetHeader("Accept", "*/*").MaxRetries(0).Do(limited) // A refusal has a date too.
+		err = c.core.Get().AbsPath("/version").SetHeader("Accept", "*/*").MaxRetries(0).Do(limited).Error() // A refusal has a date too.
 		cancel()
 	}
 }

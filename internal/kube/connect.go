@@ -27,6 +27,9 @@ import (
 // FieldManager owns the fields that Sexton writes.
 const FieldManager = "sexton"
 
+// patientRetries is client-go's default.
+const patientRetries = 10
+
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 // Options say which cluster to connect to, as kubectl's flags do.
@@ -36,6 +39,8 @@ type Options struct {
 	Kubeconfig, Context string
 	// OwnNamespace defaults to the pod's namespace.
 	OwnNamespace string
+	// Patient has a call wait and try again when the API server asks for that, as kubectl does.
+	Patient bool
 }
 
 // Cluster is a connection to one cluster.
@@ -48,6 +53,8 @@ type Cluster struct {
 	Namespace string
 
 	core, apps, untyped *rest.RESTClient
+	scheme              *runtime.Scheme
+	retries             int
 	discovered          discovered
 	clock               clock
 }
@@ -58,12 +65,15 @@ func Connect(options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if options.Patient {
+		cluster.retries = patientRetries
+	}
 	config.UserAgent = "sexton/" + version.String()
 	config.QPS = -1 // the API server's priority and fairness sets the pace
 	config.WarningHandler = rest.NoWarnings{}
 	config.AuthConfigPersister = lenientPersister{config.AuthConfigPersister}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return otelhttp.NewTransport(clockTransport{next, &cluster.clock},
+		return otelhttp.NewTransport(clockTransport{retryAfterTransport{next}, &cluster.clock},
 			otelhttp.WithFilter(func(r *http.Request) bool { return trace.SpanContextFromContext(r.Context()).IsValid() }),
 			otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string { return "kubernetes " + r.Method }))
 	})
@@ -107,8 +117,8 @@ func load(options Options) (*Cluster, *rest.Config, error) {
 }
 
 func (c *Cluster) openClients(config *rest.Config) error {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme)); err != nil {
+	c.scheme = runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(c.scheme), appsv1.AddToScheme(c.scheme)); err != nil {
 		return err
 	}
 	client, err := rest.HTTPClientFor(config)
@@ -118,7 +128,7 @@ func (c *Cluster) openClients(config *rest.Config) error {
 	open := func(path string, group schema.GroupVersion) (*rest.RESTClient, error) {
 		typed := rest.CopyConfig(config)
 		typed.APIPath, typed.GroupVersion = path, &group
-		typed.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+		typed.NegotiatedSerializer = serializer.NewCodecFactory(c.scheme).WithoutConversion()
 		typed.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 		return rest.RESTClientForConfigAndClient(typed, client)
 	}

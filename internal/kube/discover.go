@@ -42,6 +42,22 @@ func IsNotServed(err error) bool {
 // ErrDiscovery marks a failure to learn whether a kind is served. It never means that the kind is gone.
 var ErrDiscovery = errors.New("discovery is unavailable")
 
+// discoveryError is ErrDiscovery with its cause. It does not wrap that, whose status is not about an object.
+type discoveryError struct {
+	// of is empty, or names an API version.
+	of    string
+	cause error
+}
+
+func (e *discoveryError) Error() string {
+	if e.of == "" {
+		return fmt.Sprintf("%v: %v", ErrDiscovery, e.cause)
+	}
+	return fmt.Sprintf("%v for %s: %v", ErrDiscovery, e.of, e.cause)
+}
+
+func (e *discoveryError) Unwrap() error { return ErrDiscovery }
+
 // discovered remembers where kinds were found. That a kind is absent is never remembered.
 type discovered struct {
 	mu        sync.Mutex
@@ -65,7 +81,7 @@ func (c *Cluster) Resolve(ctx context.Context, kind kinds.Kind) (Resource, error
 		return Resource{}, err
 	}
 	if err != nil {
-		return Resource{}, fmt.Errorf("%w for %s: %v", ErrDiscovery, kind.APIVersion, err) //nolint:errorlint // its status is not about the object
+		return Resource{}, &discoveryError{of: kind.APIVersion, cause: err}
 	}
 	c.remember(kind, resource)
 	return resource, nil
@@ -182,10 +198,12 @@ func (c *Cluster) Served(ctx context.Context, apiVersion string) ([]APIResource,
 func (c *Cluster) getJSON(ctx context.Context, uri string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
-	result := c.untyped.Get().RequestURI(uri).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Do(ctx)
-	if err := result.Error(); err != nil {
-		return err
-	}
-	body, _ := result.Raw() // its error is the one above
-	return json.Unmarshal(body, into)
+	return Persist(ctx, func() error {
+		result := c.untyped.Get().RequestURI(uri).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(c.retries).Do(ctx)
+		if err := result.Error(); err != nil {
+			return err
+		}
+		body, _ := result.Raw() // its error is the one above
+		return json.Unmarshal(body, into)
+	})
 }

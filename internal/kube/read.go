@@ -8,24 +8,13 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-
-	"github.com/sexton-dev/sexton/internal/kinds"
-)
-
-const (
-	// These bound how many full objects are in memory at once. One of a kind that Sexton does not know may have 1 MiB,
-	// and ConfigMaps and Secrets often do.
-	pageSize          = 500
-	wholePageSize     = 20
-	configMapPageSize = 4
-	pageTimeout       = time.Minute
 )
 
 // Get reads an object. It returns nil only if the API server says that this very object does not exist; a 404 from
@@ -60,53 +49,6 @@ func IsGone(err error, name string) bool {
 		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
 }
 
-// List calls each with the objects of a kind, a page at a time, and returns the resourceVersion to watch from.
-func (c *Cluster) List(ctx context.Context, resource Resource, namespace, selector string, each func([]runtime.Object) error) (string, error) {
-	options := metav1.ListOptions{Limit: resource.PageSize(), LabelSelector: selector}
-	for {
-		objects, list, err := c.Page(ctx, resource, namespace, options)
-		if err != nil {
-			return "", err
-		}
-		if err := each(objects); err != nil {
-			return "", err
-		}
-		if options.Continue = list.GetContinue(); options.Continue == "" {
-			return list.GetResourceVersion(), nil
-		}
-	}
-}
-
-// PageSize is how many objects to list at once.
-func (r Resource) PageSize() int64 {
-	switch {
-	case !r.Whole || r.typed():
-		return pageSize
-	case r.Kind == kinds.ConfigMap || r.Kind.Key() == kinds.Secret:
-		return configMapPageSize
-	default:
-		return wholePageSize
-	}
-}
-
-// Page lists once.
-func (c *Cluster) Page(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) ([]runtime.Object, metav1.ListInterface, error) {
-	page, err := c.listPage(ctx, resource, namespace, options)
-	if err != nil {
-		return nil, nil, err
-	}
-	objects, err := meta.ExtractList(page)
-	list, unlisted := meta.ListAccessor(page)
-	return objects, list, errors.Join(err, unlisted)
-}
-
-func (c *Cluster) listPage(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (runtime.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	request := c.Request(http.MethodGet, resource, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-	return resource.decode(resource.accept(request, "PartialObjectMetadataList").Do(ctx))
-}
-
 // Watch follows a kind in all namespaces from a resourceVersion, for at most the given time.
 func (c *Cluster) Watch(ctx context.Context, resource Resource, from string, lasting time.Duration) (watch.Interface, error) {
 	options := metav1.ListOptions{Watch: true, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(lasting.Seconds()))}
@@ -121,25 +63,37 @@ func (c *Cluster) Previous(ctx context.Context, resource Resource, object metav1
 		return nil, nil
 	}
 	resource.Whole = false
-	page, err := c.listPage(ctx, resource, object.GetNamespace(), metav1.ListOptions{
+	options := metav1.ListOptions{
 		ResourceVersion: strconv.FormatUint(version-1, 10), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
 		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, object.GetName()).String(),
-	})
-	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
 	}
 	var previous metav1.Object
-	err = meta.EachListItem(page, func(item runtime.Object) error {
-		found, err := meta.Accessor(item)
-		if err == nil && found.GetUID() == object.GetUID() && found.GetResourceVersion() != object.GetResourceVersion() {
-			previous = found
-		}
+	err := Persist(ctx, func() error {
+		_, _, err := c.readPage(ctx, resource, object.GetNamespace(), options, func(item runtime.Object) error {
+			found, _ := item.(metav1.Object) // The decoder makes no other kind of object.
+			if found.GetUID() == object.GetUID() && found.GetResourceVersion() != object.GetResourceVersion() {
+				previous = found
+			}
+			return nil
+		})
 		return err
 	})
+	if IsExpired(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) {
+		return nil, nil
+	}
 	return previous, err
+}
+
+// HasReached reports whether the API server has come as far as a version of a kind. After a restore of etcd it may not
+// have, and a watch from that version would then be silent about all that happens until it has.
+func (c *Cluster) HasReached(ctx context.Context, resource Resource, version string) (bool, error) {
+	resource.Whole = false
+	now, _, err := c.readPage(ctx, resource, "", metav1.ListOptions{Limit: 1}, func(runtime.Object) error { return nil })
+	if err != nil {
+		return false, err
+	}
+	order, notNumbers := resourceversion.CompareResourceVersion(now.ResourceVersion, version)
+	return notNumbers == nil && order >= 0, nil
 }
 
 // Down reports whether the API server is unreachable or says that it is not ready. While it starts or has lost

@@ -41,7 +41,7 @@ func (r Resource) typed() bool { return r.forEvents || slices.Contains(kinds.Bui
 
 // Request starts a request. An empty namespace means all, and a cluster-scoped kind has none.
 //
-// The client does not retry it: a throttled call would hold a worker for as long as the server asks.
+// Only a patient client retries it: a throttled call would hold a worker for as long as the server asks.
 func (c *Cluster) Request(verb string, resource Resource, namespace string) *rest.Request {
 	var request *rest.Request
 	switch {
@@ -52,7 +52,7 @@ func (c *Cluster) Request(verb string, resource Resource, namespace string) *res
 	default:
 		request = c.core.Verb(verb)
 	}
-	return request.NamespaceIfScoped(namespace, resource.Namespaced && namespace != "").Resource(resource.Plural).MaxRetries(0)
+	return request.NamespaceIfScoped(namespace, resource.Namespaced && namespace != "").Resource(resource.Plural).MaxRetries(c.retries)
 }
 
 // accept asks for metadata alone, where that is enough. An extension server may send whole objects anyway.

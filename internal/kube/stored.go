@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ type Stored struct {
 func (c *Cluster) Stored(ctx context.Context) (Stored, error) {
 	all, failures, err := c.Catalogue(ctx)
 	if err != nil {
-		return Stored{}, fmt.Errorf("%w: %v", ErrDiscovery, err) //nolint:errorlint // its status is not about an object
+		return Stored{}, &discoveryError{cause: err}
 	}
 	var stored Stored
 	for _, resource := range all {

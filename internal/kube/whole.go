@@ -34,7 +34,7 @@ func (c *Cluster) Create(ctx context.Context, resource Resource, object *unstruc
 
 func (c *Cluster) inJSON(verb string, resource Resource, namespace string) *rest.Request {
 	return c.untyped.Verb(verb).AbsPath(versionPath(resource.Kind.APIVersion)).SetHeader("Accept", runtime.ContentTypeJSON).
-		NamespaceIfScoped(namespace, resource.Namespaced).Resource(resource.Plural).MaxRetries(0)
+		NamespaceIfScoped(namespace, resource.Namespaced).Resource(resource.Plural).MaxRetries(c.retries)
 }
 
 func wholeOf(result rest.Result) (*unstructured.Unstructured, error) {

@@ -180,6 +180,7 @@ const (
 	UnknownKind             = "UnknownKind"
 	InvalidPath             = "InvalidPath"
 	CannotWatch             = "CannotWatch"
+	SlowList                = "SlowList"
 	OwnerClusterUnavailable = "OwnerClusterUnavailable"
 	CurrentUnknown          = "CurrentIdUnknown"
 )

@@ -35,6 +35,7 @@ type reads struct {
 	wholeLists together.Reads[[]*Object]
 	claimUsers together.Reads[map[string][]*pb.Object]
 	stored     together.Reads[kube.Stored]
+	absences   together.Reads[struct{}]
 
 	ownerships together.Reads[Ownership]
 	// recent holds some of those for a short while.
@@ -80,17 +81,18 @@ func (r *Reader) list(ctx context.Context, resource kube.Resource, fields []fiel
 
 func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) (facts []*pb.Object, err error) {
 	lens := r.lens(resource, fields)
-	_, err = r.cluster.List(ctx, resource, namespace, selector, func(page []runtime.Object) error {
-		for _, object := range page {
+	_, err = r.cluster.List(ctx, kube.Listing{
+		Resource: resource, Namespace: namespace, Selector: selector, Begin: func() { facts = nil },
+		Each: func(object runtime.Object) error {
 			fact, err := lens.Fact(object)
-			if err != nil {
-				return err
-			}
 			facts = append(facts, fact)
-		}
-		return nil
+			return err
+		},
 	})
-	return facts, err
+	if err != nil {
+		return nil, err
+	}
+	return facts, nil
 }
 
 func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) slim.Lens {
@@ -100,14 +102,8 @@ func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) slim.Len
 // Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.
 func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
 	facts, err := r.List(ctx, kind, "", "")
-	// Annotations work with no CRD, and each of their commands should not cost a round of discovery.
-	if apierrors.IsNotFound(err) && kind != rules.RefreshKind {
-		r.cluster.Forget(kube.Known(kind).Kind)
-		if _, err = r.cluster.Resolve(ctx, kube.Known(kind).Kind); err == nil {
-			err = fmt.Errorf("%w: %s is listed, and not served yet", kube.ErrDiscovery, kind)
-		}
-	} else if apierrors.IsNotFound(err) {
-		err = nil
+	if apierrors.IsNotFound(err) { // A proxy, or an API server that is starting, says that too.
+		_, err = r.absences.Get(kind, r.after, func() (struct{}, error) { return struct{}{}, r.whyUnlisted(ctx, kind) })
 	}
 	if err != nil && !kube.IsNotServed(err) {
 		return nil, err
@@ -117,6 +113,15 @@ func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
 		set.Put(fact)
 	}
 	return set, nil
+}
+
+// whyUnlisted asks discovery about a kind of rule whose list was not found. It always returns an error.
+func (r *Reader) whyUnlisted(ctx context.Context, kind string) error {
+	r.cluster.Forget(kube.Known(kind).Kind)
+	if _, err := r.cluster.Resolve(ctx, kube.Known(kind).Kind); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s is listed, and not served yet", kube.ErrDiscovery, kind)
 }
 
 // Workload returns a workload and the pods of the given controllers. For an owner of a kind that Sexton does not

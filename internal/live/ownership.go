@@ -82,9 +82,10 @@ func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespac
 	}
 	return r.ownerships.Get(key, r.after, func() (Ownership, error) {
 		ownership, listed, began := Ownership{}, 0, time.Now()
-		_, err := r.cluster.List(ctx, resource, namespace, "", func(page []runtime.Object) error {
-			listed += len(page)
-			for _, read := range page {
+		_, err := r.cluster.List(ctx, kube.Listing{
+			Resource: resource, Namespace: namespace, Begin: func() { ownership, listed = Ownership{}, 0 },
+			Each: func(read runtime.Object) error {
+				listed++
 				object, err := r.object(resource, nil, read)
 				if err != nil {
 					return err
@@ -92,8 +93,8 @@ func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespac
 				for _, owner := range object.Meta.GetOwnerReferences() {
 					ownership[string(owner.UID)] = append(ownership[string(owner.UID)], object.Fact())
 				}
-			}
-			return nil
+				return nil
+			},
 		})
 		if err == nil && (!thorough || listed >= longList) {
 			r.recent.Set(key, ownership, min(reuseFactor*time.Since(began), maxReuse))

@@ -122,15 +122,13 @@ func (r *Reader) ClaimUsers(ctx context.Context, claim *pb.Ref) ([]*pb.Object, e
 
 func (r *Reader) listClaimUsers(ctx context.Context, namespace string) (map[string][]*pb.Object, error) {
 	users, pods := map[string][]*pb.Object{}, kube.Known(kinds.Pod)
-	_, err := r.cluster.List(ctx, pods, namespace, "", func(page []runtime.Object) error {
-		for _, object := range page {
+	_, err := r.cluster.List(ctx, kube.Listing{
+		Resource: pods, Namespace: namespace, Begin: func() { clear(users) },
+		Each: func(object runtime.Object) error {
 			fact, err := r.lens(pods, nil).Fact(object)
-			if err != nil {
-				return err
-			}
 			pod, isPod := object.(*corev1.Pod)
-			if !isPod || fact.GetPod().GetFinished() {
-				continue
+			if err != nil || !isPod || fact.GetPod().GetFinished() {
+				return err
 			}
 			for _, volume := range pod.Spec.Volumes {
 				if volume.PersistentVolumeClaim != nil {
@@ -139,8 +137,8 @@ func (r *Reader) listClaimUsers(ctx context.Context, namespace string) (map[stri
 					users[pod.Name+"-"+volume.Name] = append(users[pod.Name+"-"+volume.Name], fact)
 				}
 			}
-		}
-		return nil
+			return nil
+		},
 	})
 	return users, err
 }

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/fieldpath"
@@ -18,12 +17,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const (
-	// listsAtOnce bounds the calls of one search.
-	listsAtOnce = 8
-	// wholePage is larger than a watcher's, since ListWhole keeps every page in any case.
-	wholePage = 250
-)
+// listsAtOnce bounds the calls of one search.
+const listsAtOnce = 8
 
 // Stored returns the kinds whose objects can be listed and deleted, and the API versions that did not answer.
 func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
@@ -50,10 +45,12 @@ func (r *Reader) search(ctx context.Context, among []kinds.Kind, list func(kube.
 				name    string
 				objects []*pb.Object
 			)
-			err := r.resolved(ctx, kind, nil, func(resource kube.Resource) (err error) {
+			err := r.resolved(ctx, kind, nil, func(resource kube.Resource) error {
 				name = resource.Name()
-				objects, err = list(resource)
-				return err
+				return kube.Persist(ctx, func() (err error) {
+					objects, err = list(resource)
+					return err
+				})
 			})
 			mu.Lock()
 			defer mu.Unlock()
@@ -80,20 +77,16 @@ func (r *Reader) search(ctx context.Context, among []kinds.Kind, list func(kube.
 func (r *Reader) ListWhole(ctx context.Context, resource kube.Resource, namespace string) ([]*Object, error) {
 	resource.Whole = true
 	return r.wholeLists.Get(readKey(resource, nil, namespace, ""), r.after, func() (objects []*Object, err error) {
-		options := metav1.ListOptions{Limit: wholePage}
-		for more := true; more; more = options.Continue != "" {
-			page, list, err := r.cluster.Page(ctx, resource, namespace, options)
-			if err != nil {
-				return nil, err
-			}
-			for _, read := range page {
+		_, err = r.cluster.List(ctx, kube.Listing{
+			Resource: resource, Namespace: namespace, Begin: func() { objects = nil },
+			Each: func(read runtime.Object) error {
 				object, err := r.object(resource, nil, read)
-				if err != nil {
-					return nil, err
-				}
 				objects = append(objects, object)
-			}
-			options.Continue = list.GetContinue()
+				return err
+			},
+		})
+		if err != nil {
+			return nil, err
 		}
 		return objects, nil
 	})

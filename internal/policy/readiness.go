@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
@@ -34,6 +35,22 @@ func Unready(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
 		return pending
 	}
 	return cmp.Or(misscoped(cluster, rule), unnamed(cluster, rule), withoutID(cluster, rule))
+}
+
+// SlowList says which slow list a pending rule waits for, or returns nil. It leaves out the count, which would cost a
+// write of each rule's status whenever it grows.
+func SlowList(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
+	for _, need := range slices.Concat([]rules.Need{{Kind: kinds.Kind{APIVersion: rules.APIVersion, Name: rule.Ref.GetKind()}}}, rule.Needs) {
+		there := cluster.View.Known(cmp.Or(need.Cluster, cluster.Name))
+		if there == nil {
+			continue
+		}
+		if since := there.KindState(need.Kind.Key()).GetListingSince(); since != nil {
+			return ledger.Say(ledger.Waiting, ledger.SlowList, "it waits for %s in cluster %s, which is being listed slowly, since %s; %s",
+				need.Kind.Name, there.Name, since.AsTime().Format(time.RFC3339), view.SlowCure)
+		}
+	}
+	return nil
 }
 
 // elsewhere returns the other cluster that a need is about, or why its facts cannot be relied on.
@@ -87,6 +104,8 @@ func unmet(cluster *view.Cluster, need rules.Need) *ledger.Verdict {
 		return nil
 	case state.GetNotInstalled():
 		return ledger.Say(ledger.Held, ledger.UnknownKind, "%s; the rule takes effect once it does", state.GetProblem())
+	case state.GetProblem() != "" && state.GetListingSince() != nil:
+		return ledger.Say(ledger.Held, ledger.CannotWatch, "cannot finish listing %s: %s; %s", need.Kind, state.GetProblem(), view.SlowCure)
 	case state.GetProblem() != "":
 		return ledger.Say(ledger.Held, ledger.CannotWatch, "cannot watch %s: %s", need.Kind, state.GetProblem())
 	case state.GetSynced() == nil || need.Hashed && !state.GetHashed():

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
@@ -19,12 +20,17 @@ func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
 	}
 }
 
-// Reports sums up each of a cluster's rules. Of one whose kinds are being listed, the former report stands.
+// Reports sums up each of a cluster's rules. Of one whose kinds are being listed, the former report stands
+// unless that takes long.
 func Reports(cluster *view.Cluster) []*pb.RuleReport {
 	var reports []*pb.RuleReport
 	byKey := map[string]*pb.RuleReport{}
 	for _, rule := range cluster.Rules.All() {
-		if unready := Unready(cluster, rule); unready != Pending {
+		unready := Unready(cluster, rule)
+		if unready == Pending {
+			unready = cmp.Or(SlowList(cluster, rule), Pending)
+		}
+		if unready != Pending {
 			byKey[rule.Key] = newReport(cluster, rule, unready)
 			reports = append(reports, byKey[rule.Key])
 		} else if former := cluster.Reports[rule.Ref.GetUid()]; former != nil {

@@ -215,22 +215,6 @@ func (c *Cluster) Follows(keys ...string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool { return c.KindState(key).GetSynced() == nil })
 }
 
-// Problem says why the facts that every job rests on cannot all be trusted, or returns "".
-func Problem(state *pb.Cluster, watched bool) string {
-	if !watched {
-		return "no watcher is running"
-	}
-	if state == nil {
-		return "the watcher is starting"
-	}
-	for _, kind := range state.GetKinds() {
-		if kind.GetSynced() == nil && !kind.GetOnDemand() {
-			return kind.GetKind() + ": " + cmp.Or(kind.GetProblem(), "being listed")
-		}
-	}
-	return ""
-}
-
 // Object returns the fact with this UID, or nil.
 func (c *Cluster) Object(uid string) *pb.Object { return c.View.fact(c.objects[uid]) }
 

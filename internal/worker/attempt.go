@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/gate"
+	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
@@ -74,7 +75,8 @@ func (w *Worker) attempt(ctx context.Context, through *gate.Gate, attempt Attemp
 			result = GiveUp(ledger.Internal, fmt.Errorf("panic: %v", cause))
 		}
 	}()
-	limited, cancel := context.WithTimeout(ctx, attemptTimeout)
+	var refusals kube.Listener
+	limited, cancel := context.WithTimeout(refusals.Listen(ctx), attemptTimeout)
 	defer cancel()
 	for range maxConflicts {
 		var err error
@@ -89,8 +91,9 @@ func (w *Worker) attempt(ctx context.Context, through *gate.Gate, attempt Attemp
 		request.Began, request.Presumed = time.Now(), nil
 	}
 	if result.step == retry && w.Cluster.Down(ctx) {
-		return Classify(errors.New("the API server is not ready: " + result.verdict.Message))
+		result = Classify(errors.New("the API server is not ready: " + result.verdict.Message))
 	}
+	result.notBefore = max(result.notBefore, refusals.Remaining()) // A handler may have put an error into words of its own.
 	return result
 }
 

@@ -123,7 +123,7 @@ func (w *Worker) inquire(ctx context.Context, message bus.Message, command *pb.C
 	}
 	result := w.attempt(ctx, w.onlooker, Attempt{Command: command, Repeated: true, Sweep: &pb.Sweep{}, worker: w}, gate.Request{Command: command})
 	if reason := result.verdict.Reason; reason == ledger.ClusterUnavailable || reason == ledger.Throttled || reason == ledger.ServerError {
-		return recheck, nil
+		return max(recheck, result.notBefore), nil
 	}
 	if result.verdict.Result != ledger.Done {
 		return 0, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,6 +33,8 @@ type Result struct {
 	undoable   bool
 	// objection identifies the harm that a delete waits for the end of, if any.
 	objection string
+	// notBefore is the least wait, where the API server has named one.
+	notBefore time.Duration
 }
 
 // Done ends a command, with a verdict whose result is done or skipped.
@@ -80,6 +83,12 @@ func Obey(verdict *ledger.Verdict) Result {
 
 // Classify turns the error of a read or a write into a result. Only what a person must fix uses up attempts.
 func Classify(err error) Result {
+	result := classify(err)
+	result.notBefore = kube.RetryAfter(err)
+	return result
+}
+
+func classify(err error) Result {
 	if verdict, refused := errors.AsType[*ledger.Verdict](err); refused {
 		return Obey(verdict)
 	}
@@ -100,7 +109,7 @@ func Classify(err error) Result {
 		return waitFor(ledger.Conflict) // the next read shows what became of the object
 	case code == http.StatusTooManyRequests:
 		return waitFor(ledger.Throttled)
-	case code > http.StatusInternalServerError || apierrors.IsServerTimeout(err):
+	case code > http.StatusInternalServerError || apierrors.IsServerTimeout(err) || kube.IsExpired(err):
 		return waitFor(ledger.ClusterUnavailable)
 	case code == http.StatusInternalServerError:
 		return Retry(ledger.ServerError, err)

@@ -179,7 +179,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 		return 0, err
 	}
 	w.finished.Set(command.GetId(), message.Deliveries, longestRetry)
-	if again = w.delay(result, outcome); result.step != proceed {
+	if again = max(w.delay(result, outcome), result.notBefore); result.step != proceed {
 		again = w.calendar.book(entry, time.Now(), again)
 	}
 	return again, nil

@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/pauses"
@@ -133,6 +134,9 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 			return nil, err
 		}
 		status.Clusters = append(status.Clusters, described)
+		if isWatched(cluster, status.GetServices()) {
+			status.Troubles = append(status.Troubles, doctor.JudgeLists(cluster)...)
+		}
 	}
 	slices.SortFunc(status.Services, func(a, b *pb.Instance) int {
 		return cmp.Or(cmp.Compare(a.GetCluster(), b.GetCluster()), cmp.Compare(a.GetService(), b.GetService()), cmp.Compare(a.GetId(), b.GetId()))
@@ -144,8 +148,12 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 	return status, nil
 }
 
+func isWatched(cluster *pb.Cluster, instances []*pb.Instance) bool {
+	return slices.ContainsFunc(instances, func(i *pb.Instance) bool { return i.GetId() == cluster.GetWatcher() && bus.IsActive(i.GetState()) })
+}
+
 func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances []*pb.Instance) (*pb.ClusterStatus, error) {
-	watched := slices.ContainsFunc(instances, func(i *pb.Instance) bool { return i.GetId() == cluster.GetWatcher() && bus.IsActive(i.GetState()) })
+	watched := isWatched(cluster, instances)
 	status := &pb.ClusterStatus{Name: cluster.GetName(), Problem: view.Problem(cluster, watched)}
 	if !watched && slices.ContainsFunc(instances, func(i *pb.Instance) bool { return i.GetCluster() == cluster.GetName() && i.GetState() == bus.Refused }) {
 		status.Problem = fmt.Sprintf("refused: another cluster has come under this name; if that is meant, run `sexton clusters forget %s`", cluster.GetName())

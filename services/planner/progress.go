@@ -40,8 +40,13 @@ func (l *loop) why(query *pb.PlannerQuery) *pb.WhyResponse {
 		return &pb.WhyResponse{}
 	}
 	answer := foresight.Explain(cluster, query.GetWhy())
-	if problem := view.Problem(cluster.State, l.watched(cluster)); problem != "" {
+	if problem := view.BasicProblem(cluster.State, l.watched(cluster)); problem != "" {
 		answer.Notes = append(answer.Notes, "This may be out of date, and nothing is decided for the cluster: "+problem+".")
+	}
+	for _, kind := range cluster.State.GetKinds() {
+		if trouble := view.Trouble(kind); trouble != "" && l.watched(cluster) {
+			answer.Notes = append(answer.Notes, trouble+".")
+		}
 	}
 	return answer
 }
@@ -56,7 +61,7 @@ func (l *loop) progress(query *pb.PlannerQuery) *pb.ProgressResponse {
 			continue
 		}
 		// A watcher that has only begun its term has no state to name it by, but is there.
-		if problem := view.Problem(cluster.State, cluster.State == nil || l.watched(cluster)); problem != "" {
+		if problem := view.BasicProblem(cluster.State, cluster.State == nil || l.watched(cluster)); problem != "" {
 			progress.Unknown = append(progress.Unknown, "cluster "+cluster.Name+": "+problem)
 		}
 		if l.watched(cluster) {

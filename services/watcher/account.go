@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -28,9 +29,11 @@ func (a *account) set(ctx context.Context, kind *pb.KindState) (changed bool, er
 	i := slices.IndexFunc(a.cluster.GetKinds(), isKind(kind.GetKind()))
 	if i < 0 {
 		a.cluster.Kinds = append(a.cluster.Kinds, kind)
-	} else if before := a.cluster.GetKinds()[i]; proto.Equal(before, kind) || sameTrouble(before, kind) {
-		return false, nil
 	} else {
+		before := a.cluster.GetKinds()[i]
+		if keepSlowness(kind, before); sameState(before, kind) {
+			return false, nil
+		}
 		a.cluster.Kinds[i] = kind
 	}
 	if err := a.term.Put(ctx, bus.Event{Data: a.cluster}); err != nil {
@@ -52,12 +55,33 @@ func isKind(key string) func(*pb.KindState) bool {
 	return func(state *pb.KindState) bool { return state.GetKind() == key }
 }
 
-// sameTrouble is true of any two complaints, since a cluster that is down has a new one for each call.
-func sameTrouble(a, b *pb.KindState) bool {
-	if a.GetNotInstalled() || b.GetNotInstalled() {
-		return a.GetNotInstalled() == b.GetNotInstalled() && a.GetProblem() == b.GetProblem()
+// kind returns the last word on a kind, or nil. It must not be changed.
+func (a *account) kind(key string) *pb.KindState {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if i := slices.IndexFunc(a.cluster.GetKinds(), isKind(key)); i >= 0 {
+		return a.cluster.GetKinds()[i]
 	}
-	return a.GetProblem() != "" && b.GetProblem() != ""
+	return nil
+}
+
+// sameState reports whether a statement would be no news.
+func sameState(before, now *pb.KindState) bool {
+	now = proto.CloneOf(now)
+	if sameProblem(before.GetProblem(), now.GetProblem()) {
+		now.Problem = before.GetProblem()
+	}
+	if before.GetNotInstalled() && now.GetNotInstalled() {
+		now.Synced = before.GetSynced()
+	}
+	return proto.Equal(before, now)
+}
+
+// particulars matches what differs between two calls that fail for one cause: their URLs, and ports and other long numbers.
+var particulars = regexp.MustCompile(`"https?://[^"]*"|\d{4,}`)
+
+func sameProblem(a, b string) bool {
+	return particulars.ReplaceAllString(a, "_") == particulars.ReplaceAllString(b, "_")
 }
 
 // drop publishes that a kind is no longer followed.
@@ -66,5 +90,6 @@ func (a *account) drop(ctx context.Context, key string) error {
 	defer a.mu.Unlock()
 	a.cluster.Kinds = slices.DeleteFunc(a.cluster.Kinds, isKind(key))
 	synced.DeleteLabelValues(a.cluster.GetName(), key)
+	listingSeconds.DeleteLabelValues(a.cluster.GetName(), key)
 	return a.term.Put(ctx, bus.Event{Data: a.cluster})
 }

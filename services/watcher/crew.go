@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/compat"
@@ -32,6 +34,8 @@ type crew struct {
 	account  *account
 	installs *installs
 	live     *live.Reader
+	// refused holds the errors of look-ups, by object, for as long as the API server has asked to be spared them.
+	refused *cache.Expiring
 	// forgotten is when the cluster's name was last forgotten, as of the start of the term.
 	forgotten time.Time
 	// verified is closed once the cluster has been found to be the one known under its name.
@@ -58,6 +62,7 @@ func newCrew(w *Watcher, term *bus.Term, account *account) *crew {
 	return &crew{
 		Watcher: w, term: term, account: account, installs: &installs{cluster: w.Cluster, seen: map[string]sighting{}},
 		followers: map[string]*follower{}, changed: make(chan struct{}, 1), live: live.NewReader(w.Cluster), verified: make(chan struct{}),
+		refused: cache.NewExpiring(),
 	}
 }
 
@@ -101,9 +106,15 @@ func (c *crew) reassign() {
 }
 
 func (c *crew) run(ctx context.Context, group *errgroup.Group) error {
+	defer listingSeconds.DeletePartialMatch(prometheus.Labels{"cluster": c.Cluster.Name})
 	for {
 		if err := c.assign(ctx, group); err != nil {
 			return err
+		}
+		for _, f := range c.followers {
+			if err := f.tellSlowness(ctx); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():

@@ -35,6 +35,7 @@ type installs struct {
 }
 
 type sighting struct {
+	// at is in the future while the API server asks to be spared.
 	at     time.Time
 	served []kube.APIResource
 }
@@ -46,6 +47,10 @@ func (i *installs) await(ctx context.Context, kind kinds.Kind) {
 			return
 		}
 	}
+	i.mu.Lock()
+	spared := time.Until(i.seen[kind.APIVersion].at)
+	i.mu.Unlock()
+	backoff.Sleep(ctx, spared)
 }
 
 func (i *installs) served(ctx context.Context, apiVersion string) []kube.APIResource {
@@ -57,10 +62,11 @@ func (i *installs) served(ctx context.Context, apiVersion string) []kube.APIReso
 	}
 	i.mu.Unlock()
 	if due {
-		last.served, _ = i.cluster.Served(ctx, apiVersion) // the full look-up that follows reports errors
+		var err error // The full look-up that follows reports errors.
+		last.served, err = i.cluster.Served(ctx, apiVersion)
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		i.seen[apiVersion] = sighting{at: time.Now(), served: last.served}
+		i.seen[apiVersion] = sighting{at: time.Now().Add(kube.RetryAfter(err)), served: last.served}
 	}
 	return last.served
 }
@@ -92,7 +98,8 @@ func (p *pathCheck) first(ctx context.Context) (map[string]string, error) {
 
 // awaitChange returns once the fields' problems are no longer these.
 func (p *pathCheck) awaitChange(ctx context.Context, known map[string]string) error {
-	for backoff.Sleep(ctx, discoveryPoll) {
+	var refusals kube.Listener
+	for ctx = refusals.Listen(ctx); backoff.Sleep(ctx, max(discoveryPoll, refusals.Remaining())); {
 		if !p.needed() {
 			continue
 		}

@@ -53,14 +53,15 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
 	})
 	routine, turn := rate.NewLimiter(routineEventsPerSecond, routineEventBurst), &sync.Mutex{}
+	var refusals kube.Listener
 	return queue.Work(ctx, entriesInHand, func(lasting context.Context, message bus.Message) time.Duration {
 		if entry, ok := message.Data.(*pb.Entry); ok && !ledger.NeedsAttention(entry) && !routine.Allow() {
 			return 0
 		}
 		turn.Lock() // the correlator counts on each Event being stored before the next
 		defer turn.Unlock()
-		if ctx.Err() != nil || w.handleEntry(lasting, correlator, message) != nil {
-			return eventRetry
+		if ctx.Err() != nil || refusals.Remaining() > 0 || w.handleEntry(refusals.Listen(lasting), correlator, message) != nil {
+			return max(eventRetry, refusals.Remaining())
 		}
 		return 0
 	})
@@ -84,7 +85,7 @@ func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorre
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err = w.writeEvent(ctx, correlator, eventOf(entry))
-	if isRefusal(err) {
+	if isRefusal(err) && !apierrors.IsTooManyRequests(err) {
 		w.Log.DebugContext(ctx, "the API server refused an Event", "error", err)
 		return nil
 	}
@@ -151,6 +152,7 @@ func (w *Watcher) renewEvents(ctx context.Context) error {
 			if cancel(); err != nil && !isRefusal(err) {
 				return err
 			}
+			backoff.Sleep(ctx, kube.RetryAfter(err))
 		}
 		if !backoff.Sleep(ctx, eventRenewal) {
 			return ctx.Err()

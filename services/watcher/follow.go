@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -13,20 +12,14 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-const watchLength = 5 * time.Minute
 
 // follower keeps the facts of one kind in line with the cluster. It holds no objects, only fingerprints.
 type follower struct {
@@ -43,6 +36,10 @@ type follower struct {
 	task task
 	// lens makes facts as the kind is served at present.
 	lens slim.Lens
+	// progress is of the list that is under way, if any.
+	progress progress
+	// outrun is set if the last list took so long that its version had expired by its end.
+	outrun bool
 	// stop ends the follower, and returns once it has. It is nil while the follower is stopped.
 	stop func()
 	// needed is when a rule last named the kind.
@@ -75,8 +72,11 @@ func (f *follower) run(ctx, reading context.Context) error {
 		}
 		if absent, notServed := errors.AsType[*kube.NotServedError](err); notServed {
 			err = f.notInstalled(ctx, reading, absent)
-		} else if err = f.broken(ctx, err); err == nil {
-			backoff.Sleep(reading, backoff.Delay(failures, 100*time.Millisecond, 3*time.Second))
+		} else {
+			wait := kube.Delay(failures, err)
+			if err = f.broken(ctx, err); err == nil {
+				backoff.Sleep(reading, wait)
+			}
 		}
 		if err != nil {
 			return err
@@ -86,12 +86,13 @@ func (f *follower) run(ctx, reading context.Context) error {
 
 // state begins a statement on the kind.
 func (f *follower) state() *pb.KindState {
-	// Until a hashed kind is listed its changes go unseen, so the cluster is not ready.
+	// Annotations need a hashed kind too, so its trouble is not only that of a rule.
 	hashed := f.task.hasher != nil
 	return &pb.KindState{Kind: f.key, OnDemand: !alwaysFollowed(f.key) && !hashed, Partial: !f.task.all, Hashed: hashed}
 }
 
 func (f *follower) notInstalled(ctx, reading context.Context, cause *kube.NotServedError) error {
+	f.progress.end()
 	if err := f.removeAllBut(ctx, nil); err != nil {
 		return err
 	}
@@ -117,8 +118,9 @@ func markAbsent(state *pb.KindState, cause *kube.NotServedError) {
 func (f *follower) broken(ctx context.Context, cause error) error {
 	state := f.state()
 	// These only call for a new list.
-	if !apierrors.IsResourceExpired(cause) && !errors.Is(cause, errSchemaChanged) {
-		state.Problem = strings.ToValidUTF8(fmt.Sprintf("%.1000v", cause), "?")
+	if !kube.IsExpired(cause) && !errors.Is(cause, errSchemaChanged) && !errors.Is(cause, errRewound) {
+		f.progress.end()
+		state.Problem = problemOf(cause)
 		// An installation may withhold the rights for the jobs that it does not use.
 		state.OnDemand = state.GetOnDemand() || apierrors.IsForbidden(cause) && f.key != rules.RefreshKind && !slices.Contains(kinds.BuiltIn, f.key)
 	}
@@ -129,7 +131,10 @@ func (f *follower) broken(ctx context.Context, cause error) error {
 	return err
 }
 
+func problemOf(err error) string { return strings.ToValidUTF8(fmt.Sprintf("%.1000v", err), "?") }
+
 func (f *follower) listAndWatch(ctx, reading context.Context) error {
+	f.progress.begin()
 	if err := f.identify(reading); err != nil {
 		return err
 	}
@@ -146,20 +151,25 @@ func (f *follower) listAndWatch(ctx, reading context.Context) error {
 		return err
 	}
 	f.lens = f.task.lens(f.Cluster.Name, &resource, state)
+	if f.account.kind(f.key).GetNotInstalled() { // That counts as synced, which a part of a list must not.
+		if _, err := f.account.set(ctx, f.state()); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
 	version, err := f.list(ctx, reading, resource)
 	if err != nil {
 		return err
 	}
-	state.Synced, state.ClusterScoped = timestamppb.Now(), !resource.Namespaced
+	state.ClusterScoped = !resource.Namespaced
+	slow, w := time.Since(began) > slowAfter, &watching{follower: f, resource: resource, synced: state, version: version}
+	w.behind.Store(slow)
 
 	reading, stop := context.WithCancelCause(reading)
 	defer stop(nil)
 	go func() { stop(paths.awaitChange(reading, state.GetFields())) }()
-	for err == nil {
-		if version, err = f.watch(ctx, reading, resource, version, state); err == nil {
-			err = f.identify(reading) // the next watch may reach another server
-		}
-	}
+	err = w.run(ctx, reading)
+	f.outrun = slow && kube.IsExpired(err) && w.version == version
 	if !endsTerm(err) && reading.Err() != nil {
 		return context.Cause(reading)
 	}
@@ -168,6 +178,7 @@ func (f *follower) listAndWatch(ctx, reading context.Context) error {
 
 // rest publishes that the kind is served, and waits until more is asked.
 func (f *follower) rest(ctx, reading context.Context) error {
+	f.progress.end()
 	state := f.state()
 	state.Unwatched = true
 	if _, err := f.account.set(ctx, state); err != nil {
@@ -178,95 +189,4 @@ func (f *follower) rest(ctx, reading context.Context) error {
 	}
 	<-reading.Done()
 	return reading.Err()
-}
-
-// list publishes how the kind differs from what is known, and returns the version to watch from.
-func (f *follower) list(ctx, reading context.Context, resource kube.Resource) (string, error) {
-	listed := map[string]bool{}
-	version, err := f.Cluster.List(reading, resource, "", "", func(page []runtime.Object) error {
-		changes := make([]change, len(page))
-		for i, object := range page {
-			var err error
-			if changes[i], err = f.observe(object, false); err != nil {
-				return err
-			}
-			if err := f.lookBack(reading, resource, object, changes[i].fact); err != nil {
-				return err
-			}
-			listed[changes[i].fact.GetRef().GetUid()] = true
-		}
-		return f.publish(ctx, changes)
-	})
-	if err != nil {
-		return "", err
-	}
-	return version, f.removeAllBut(ctx, listed)
-}
-
-// watch follows one watch to its end, and returns the version to go on from.
-func (f *follower) watch(ctx, reading context.Context, resource kube.Resource, version string, state *pb.KindState) (string, error) {
-	length := watchLength + rand.N(watchLength)
-	watching, stop := context.WithTimeout(reading, length+time.Minute) // the server may have vanished without a word
-	defer stop()
-	began := time.Now()
-	events, err := f.Cluster.Watch(watching, resource, version, length)
-	if err != nil {
-		return "", err
-	}
-	defer events.Stop()
-	if _, err := f.account.set(ctx, state); err != nil {
-		return "", err
-	}
-
-	// Events are slimmed and timed as they come, while earlier ones are being stored.
-	changes := make(chan change, 512)
-	var ended error
-	go func() {
-		defer close(changes)
-		version, ended = f.receive(watching, events, version, changes)
-	}()
-	pace := bus.NewPace()
-	for first := range changes {
-		if len(changes) < cap(changes)/2 {
-			_ = pace.Wait(watching) // at the end of the watch, what is left is stored at once
-		}
-		batch := []change{first}
-		for len(changes) > 0 && len(batch) < cap(changes) {
-			batch = append(batch, <-changes)
-		}
-		if err := f.publish(ctx, batch); err != nil {
-			return "", err
-		}
-	}
-	if ended == nil && time.Since(began) < time.Second {
-		// client-go answers a dropped connection with a watch that is closed at once.
-		ended = errors.New("the watch ended as soon as it began")
-	}
-	return version, ended
-}
-
-func (f *follower) receive(ctx context.Context, events watch.Interface, version string, changes chan<- change) (string, error) {
-	for event := range events.ResultChan() {
-		if event.Type == watch.Error {
-			return "", apierrors.FromObject(event.Object)
-		}
-		object, err := meta.Accessor(event.Object)
-		if err != nil {
-			return "", err
-		}
-		if version = object.GetResourceVersion(); event.Type == watch.Bookmark {
-			continue
-		}
-		seen, err := f.observe(event.Object, true)
-		if err != nil {
-			return "", err
-		}
-		seen.removed = event.Type == watch.Deleted
-		select {
-		case changes <- seen:
-		case <-ctx.Done():
-			return "", ctx.Err()
-		}
-	}
-	return version, ctx.Err()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/live"
 	"github.com/sexton-dev/sexton/internal/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -67,8 +68,11 @@ func (w *Watcher) precheck(ctx context.Context) error {
 func (c *crew) identify(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	uid, err := clusterUID(ctx, c.live)
-	if err != nil {
+	var uid string
+	if err := kube.Persist(ctx, func() (err error) {
+		uid, err = clusterUID(ctx, c.live)
+		return err
+	}); err != nil {
 		return err
 	}
 	var refusal error

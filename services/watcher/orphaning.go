@@ -19,7 +19,9 @@ const maxLookBack = 100
 // lookBack finds out whether an owner that was deleted unwatched was deleted with --cascade=orphan. The only sign of
 // that is a finalizer which the garbage collector removes at once, so it takes the API server's earlier versions.
 func (f *follower) lookBack(ctx context.Context, resource kube.Resource, object runtime.Object, fact *pb.Object) error {
+	f.keeping.Lock() // An earlier batch is being stored.
 	before := f.known[fact.GetRef().GetUid()]
+	f.keeping.Unlock()
 	if !fact.GetDeleting() || !mayHaveInventory(fact) || before.orphaning {
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -63,7 +62,7 @@ func (c *crew) takeIn(message bus.Message) error {
 // than a fact of the object would.
 func (c *crew) lookUp(ctx context.Context, query *pb.ObjectQuery) *pb.ObjectAnswer {
 	problem := func(err error) *pb.ObjectAnswer {
-		return &pb.ObjectAnswer{Answer: &pb.ObjectAnswer_Problem{Problem: strings.ToValidUTF8(fmt.Sprintf("%.1000v", err), "?")}}
+		return &pb.ObjectAnswer{Answer: &pb.ObjectAnswer_Problem{Problem: problemOf(err)}}
 	}
 	ref := &pb.Ref{}
 	if proto.Merge(ref, query.GetRef()); ref.GetApiVersion() == "" {
@@ -84,12 +83,18 @@ func (c *crew) lookUp(ctx context.Context, query *pb.ObjectQuery) *pb.ObjectAnsw
 	if !t.all || len(fields) != len(query.GetFields()) || ref.GetName() == "" {
 		return &pb.ObjectAnswer{Answer: &pb.ObjectAnswer_Mistake{Mistake: fmt.Sprintf("no rule has %s watched in cluster %s", kinds.Of(ref), c.Cluster.Name)}}
 	}
+	name := [...]string{kinds.KeyOf(ref), ref.GetNamespace(), ref.GetName()}
+	remembered, _ := c.refused.Get(name)
+	if refusal, holds := remembered.(error); holds {
+		return problem(refusal)
+	}
 	object, err := c.live.Read(ctx, ref, fields...)
 	if err == nil {
 		err = c.identify(ctx) // in another cluster, everything is gone
 	}
 	switch {
 	case err != nil:
+		c.refused.Set(name, err, kube.RetryAfter(err))
 		return problem(err)
 	case object == nil:
 		return &pb.ObjectAnswer{Answer: &pb.ObjectAnswer_Gone{Gone: true}}

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,7 +28,8 @@ import (
 // statusRetry is how soon a status that could not be written is tried again.
 const statusRetry = 2 * time.Second
 
-// writeStatuses copies the planner's reports into the rules' status. One that fails is tried again, and delays no other.
+// writeStatuses copies the planner's reports into the rules' status. One that fails is tried again, and delays no other
+// unless the API server asks for a wait.
 func (w *Watcher) writeStatuses(ctx context.Context) error {
 	reader, err := w.Bus.ReadState(ctx, bus.Reports(w.Cluster.Name))
 	if err != nil {
@@ -37,9 +37,14 @@ func (w *Watcher) writeStatuses(ctx context.Context) error {
 	}
 	defer reader.Close()
 	unwritten := map[string]*pb.RuleReport{} // by the rule's UID
+	var refusals kube.Listener
 	write := func(report *pb.RuleReport) {
 		uid := report.GetRule().GetUid()
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return w.writeStatus(ctx, report) })
+		if refusals.Remaining() > 0 {
+			unwritten[uid] = report
+			return
+		}
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return w.writeStatus(refusals.Listen(ctx), report) })
 		if err != nil && unwritten[uid] == nil && ctx.Err() == nil {
 			w.Log.WarnContext(ctx, "cannot write a rule's status; trying again", "rule", ledger.RuleKey(report.GetRule()), "error", err)
 		}
@@ -75,7 +80,7 @@ func (w *Watcher) writeStatus(ctx context.Context, report *pb.RuleReport) error 
 	resource := kube.Known(report.GetRule().GetKind())
 	object, err := w.Cluster.Get(ctx, resource, "", report.GetRule().GetName())
 	rule, found := object.(*unstructured.Unstructured)
-	if apierrors.IsNotFound(err) || err == nil && (!found || string(rule.GetUID()) != report.GetRule().GetUid()) {
+	if err == nil && (!found || string(rule.GetUID()) != report.GetRule().GetUid()) {
 		return nil
 	}
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/kube"
 	"github.com/sexton-dev/sexton/internal/rules"
@@ -68,23 +68,17 @@ func (t task) survey(ctx context.Context, cluster *kube.Cluster, resume string, 
 		return err
 	}
 	lens := t.lens(cluster.Name, &resource, state)
-	for options := (metav1.ListOptions{Limit: min(resource.PageSize(), surveyPage), Continue: resume}); ; options.Continue = answer.GetResume() {
-		objects, list, err := cluster.Page(ctx, resource, "", options)
-		if err != nil {
-			return err
+	listing := kube.Listing{Resource: resource, Begin: func() { answer.Facts = nil }, Each: func(object runtime.Object) error {
+		fact, err := lens.Fact(object)
+		if err == nil && (t.all || len(fact.GetFields()) > 0) {
+			answer.Facts = append(answer.Facts, fact)
 		}
-		for _, object := range objects {
-			fact, err := lens.Fact(object)
-			if err != nil {
-				return err
-			}
-			if t.all || len(fact.GetFields()) > 0 {
-				answer.Facts = append(answer.Facts, fact)
-			}
-		}
-		state.Synced, state.ClusterScoped = timestamppb.Now(), !resource.Namespaced
-		if answer.Resume = list.GetContinue(); answer.GetResume() == "" || proto.Size(answer) > surveyBytes || time.Now().After(until) {
-			return nil
-		}
+		return err
+	}}
+	enough := func() bool { return proto.Size(answer) > surveyBytes || time.Now().After(until) }
+	if answer.Resume, err = cluster.ListPart(ctx, listing, surveyPage, resume, enough); err != nil {
+		return err
 	}
+	state.Synced, state.ClusterScoped = timestamppb.Now(), !resource.Namespaced
+	return nil
 }

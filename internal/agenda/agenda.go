@@ -36,13 +36,20 @@ const unblockedBatchSize = 2000
 
 // Agenda is a view, and what is left to decide in it. It is not safe for concurrent use.
 type Agenda struct {
-	View  *view.View
+	View *view.View
+	// MaxRecord is how many bytes a case may have. A larger one becomes a dead letter.
+	MaxRecord int
+	// OnPanic, if set, is told of a panic in a policy, which then becomes a dead letter. Otherwise it goes on to the caller.
+	OnPanic func(cause any, stack []byte)
+
 	todos map[*view.Cluster]*todo
+	// scratch is for encoding cases, to see that they fit.
+	scratch []byte
 }
 
 // New returns an empty agenda.
 func New(dryRun bool) *Agenda {
-	a := &Agenda{View: view.New(), todos: map[*view.Cluster]*todo{}}
+	a := &Agenda{View: view.New(), MaxRecord: defaultMaxRecord, todos: map[*view.Cluster]*todo{}}
 	a.View.DryRun = dryRun
 	return a
 }
@@ -51,6 +58,7 @@ func (a *Agenda) todo(cluster *view.Cluster) *todo {
 	if a.todos[cluster] == nil {
 		a.todos[cluster] = &todo{
 			cases: map[view.Key]struct{}{}, sweeping: map[view.Key]struct{}{}, outcomes: map[string]bool{}, folded: map[string]bool{},
+			faults: map[string]*ledger.Verdict{}, panicked: map[string]bool{},
 		}
 	}
 	return a.todos[cluster]
@@ -61,10 +69,13 @@ func (a *Agenda) Apply(record proto.Message) {
 	for _, cluster := range a.View.Concerned(record) {
 		todo := a.todo(cluster)
 		for _, job := range jobs {
-			job.Affected(cluster, record, todo.toucher(job))
+			a.touchAffected(cluster, job, func(touch func(string)) { job.Affected(cluster, record, touch) })
 		}
 		if outcome, ok := record.(*pb.Outcome); ok && outcome.GetCaseKey() != nil {
 			todo.outcomes[outcome.GetId()] = false
+			if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && jobOf(key) != nil {
+				todo.cases[key] = struct{}{}
+			}
 		}
 		if object, ok := record.(*pb.Object); !ok || object.GetPod() == nil {
 			todo.unreported = true
@@ -75,7 +86,25 @@ func (a *Agenda) Apply(record proto.Message) {
 		todo.unconverted = todo.unconverted || answers.NeedsConversion(record)
 		a.tellDependents(cluster, record)
 	}
-	a.View.Apply(record)
+	a.Load(record)
+}
+
+// Load folds a record into the view alone.
+func (a *Agenda) Load(record proto.Message) {
+	concerned := a.View.Concerned(record)
+	if len(concerned) == 0 {
+		a.View.Apply(record)
+		return
+	}
+	a.contain(concerned[len(concerned)-1], "reading a record", func() { a.View.Apply(record) })
+}
+
+// touchAffected has a job find the cases that a record may change. If it cannot tell, that is all of them.
+func (a *Agenda) touchAffected(cluster *view.Cluster, job policy.Job, find func(touch func(uid string))) {
+	touch := a.todo(cluster).toucher(job)
+	if !a.contain(cluster, "finding the "+job.Name()+" cases that a record changes", func() { find(touch) }) {
+		touch(policy.Everything)
+	}
 }
 
 func (a *Agenda) tellDependents(source *view.Cluster, record proto.Message) {
@@ -83,7 +112,7 @@ func (a *Agenda) tellDependents(source *view.Cluster, record proto.Message) {
 		todo := a.todo(cluster)
 		for _, job := range jobs {
 			if remote, ok := job.(policy.Remote); ok {
-				remote.AffectedFrom(cluster, source, record, todo.toucher(job))
+				a.touchAffected(cluster, job, func(touch func(string)) { remote.AffectedFrom(cluster, source, record, touch) })
 			}
 		}
 		if _, isObject := record.(*pb.Object); !isObject {
@@ -100,11 +129,17 @@ func (a *Agenda) Hear(cluster *view.Cluster, presence view.Presence) {
 	}
 }
 
+// jobOf returns nil for a job of a later release.
 func jobOf(key view.Key) policy.Job {
-	return jobs[slices.IndexFunc(jobs, func(job policy.Job) bool { return job.Name() == key.Job })]
+	for _, job := range jobs {
+		if job.Name() == key.Job {
+			return job
+		}
+	}
+	return nil
 }
 
-// Review puts every case on the agenda. A standby applies records to the view alone, and calls this when it takes over.
+// Review puts every case on the agenda. A standby only loads records, and calls this when it takes over.
 func (a *Agenda) Review() {
 	for _, cluster := range a.View.Clusters() {
 		a.todo(cluster).unconverted = true
@@ -149,39 +184,49 @@ func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands
 // Decide decides the cases of a cluster that are due. Call it until the batch is empty.
 func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
 	wasInGrace := cluster.InGrace()
-	batch := a.decide(cluster, now)
+	batch := &Batch{cases: map[view.Key]int{}}
+	a.contain(cluster, "deciding for the cluster", func() { a.decide(cluster, now, batch) })
+	a.reportFaults(cluster, now, batch)
 	if !wasInGrace && cluster.InGrace() {
 		a.markFirstGrace(cluster, batch)
 	}
 	return batch
 }
 
-func (a *Agenda) decide(cluster *view.Cluster, now time.Time) *Batch {
-	todo, batch := a.todo(cluster), &Batch{cases: map[view.Key]int{}}
+func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
+	todo := a.todo(cluster)
 	a.View.Now = now
 	if a.foldAnswer(cluster, now, batch) {
-		return batch
+		return
 	}
 	todo.followWindows(cluster, now)
 	for _, key := range todo.timers.due(now) {
 		todo.cases[key] = struct{}{}
 	}
 	// Limits are asked only once every other case is up to date.
-	for key, found := todo.next(cluster); found; key, found = todo.next(cluster) {
-		if a.carryOut(cluster, key, jobOf(key).Decide(cluster, key.UID, now), now, batch); batch.changes >= batchSize {
-			return batch
+	for key, found := a.next(cluster); found; key, found = a.next(cluster) {
+		a.decideCase(cluster, key, func() policy.Plan { return jobOf(key).Decide(cluster, key.UID, now) }, now, batch)
+		if batch.changes >= batchSize {
+			return
 		}
 	}
 	for _, job := range jobs {
-		for uid, plan := range job.Unblocked(cluster, now) {
-			if a.carryOut(cluster, view.Key{Job: job.Name(), UID: uid}, plan, now, batch); batch.changes >= unblockedBatchSize {
-				return batch
-			}
+		a.contain(cluster, "finding the "+job.Name()+" cases whose turn it is", func() { a.decideUnblocked(cluster, job, now, batch) })
+		if batch.changes >= unblockedBatchSize {
+			return
 		}
 	}
 	a.clearOutcomes(cluster, now, batch)
 	a.clearAnswers(cluster, batch)
-	return batch
+}
+
+func (a *Agenda) decideUnblocked(cluster *view.Cluster, job policy.Job, now time.Time, batch *Batch) {
+	for uid, decide := range job.Unblocked(cluster, now) {
+		a.decideCase(cluster, view.Key{Job: job.Name(), UID: uid}, decide, now, batch)
+		if batch.changes >= unblockedBatchSize {
+			return
+		}
+	}
 }
 
 // carryOut puts what a plan changes into the batch and the view.

@@ -16,8 +16,9 @@ import (
 func (a *Agenda) foldAnswer(cluster *view.Cluster, now time.Time, batch *Batch) bool {
 	todo := a.todo(cluster)
 	if todo.unconverted {
+		converted := answers.Convert(cluster, now)
 		todo.unconverted = false
-		for _, record := range answers.Convert(cluster, now) {
+		for _, record := range converted {
 			a.store(batch, record)
 		}
 	}
@@ -25,8 +26,9 @@ func (a *Agenda) foldAnswer(cluster *view.Cluster, now time.Time, batch *Batch) 
 		if todo.folded[answer.GetId()] {
 			continue
 		}
-		todo.folded[answer.GetId()] = true
+		// If this panics it is tried again, and nothing is decided for the cluster without the operator's word.
 		records, entries := answers.Fold(cluster, answer)
+		todo.folded[answer.GetId()] = true
 		for _, entry := range entries {
 			batch.Notes = append(batch.Notes, policy.Note{Entry: entry})
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/view"
 )
@@ -31,6 +32,9 @@ type todo struct {
 	unconverted bool
 	// observed is when the planner last saw the cluster.
 	observed time.Time
+	// faults holds the panics outside any case that have no dead letter yet, by its id. panicked holds all doings that had one.
+	faults   map[string]*ledger.Verdict
+	panicked map[string]bool
 }
 
 type lingeringOutcome struct {
@@ -76,10 +80,11 @@ func earlier(a, b time.Time) time.Time {
 }
 
 // expand spells out what was touched wholesale: once, however many records asked for it.
-func (t *todo) expand(cluster *view.Cluster) {
+func (a *Agenda) expand(cluster *view.Cluster) {
+	t := a.todo(cluster)
 	for key := range t.sweeping {
 		if job := jobOf(key); key.UID == policy.Everything {
-			job.Candidates(cluster, t.toucher(job))
+			a.contain(cluster, "finding all "+job.Name()+" cases", func() { job.Candidates(cluster, t.toucher(job)) })
 		}
 		for decided := range cluster.Cases() {
 			if decided.GetKey().GetJob() == key.Job {
@@ -91,10 +96,11 @@ func (t *todo) expand(cluster *view.Cluster) {
 }
 
 // next returns a case that has to be decided, in an order that depends only on which they are.
-func (t *todo) next(cluster *view.Cluster) (key view.Key, found bool) {
+func (a *Agenda) next(cluster *view.Cluster) (key view.Key, found bool) {
+	t := a.todo(cluster)
 	for {
 		if len(t.round) == 0 {
-			t.expand(cluster)
+			a.expand(cluster)
 			t.round = slices.SortedFunc(maps.Keys(t.cases), func(a, b view.Key) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.UID, b.UID)) })
 		}
 		if len(t.round) == 0 {

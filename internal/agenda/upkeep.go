@@ -21,6 +21,13 @@ func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
 	if !todo.unreported {
 		return batch
 	}
+	a.contain(cluster, "reporting on the rules", func() { a.reportOnRules(cluster, batch) })
+	a.contain(cluster, "reviewing operators' answers", func() { a.reviewRulings(cluster, now, batch) })
+	todo.unreported = false
+	return batch
+}
+
+func (a *Agenda) reportOnRules(cluster *view.Cluster, batch *Batch) {
 	stale := maps.Clone(cluster.Reports)
 	for _, report := range policy.Reports(cluster) {
 		if uid := report.GetRule().GetUid(); !proto.Equal(report, stale[uid]) {
@@ -31,6 +38,9 @@ func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
 	for _, uid := range slices.Sorted(maps.Keys(stale)) {
 		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})
 	}
+}
+
+func (a *Agenda) reviewRulings(cluster *view.Cluster, now time.Time, batch *Batch) {
 	for _, ruling := range slices.Collect(cluster.Rulings()) {
 		switch reviewed := policy.Review(cluster, ruling, now); {
 		case reviewed == nil:
@@ -39,8 +49,6 @@ func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
 			a.store(batch, reviewed)
 		}
 	}
-	todo.unreported = false
-	return batch
 }
 
 // Forget returns the removal of all that the state has of a cluster, and last the word that its name is free. Rejections
@@ -90,7 +98,7 @@ func (a *Agenda) clearOutcomes(cluster *view.Cluster, now time.Time, batch *Batc
 	}
 	for _, id := range slices.Sorted(maps.Keys(todo.outcomes)) {
 		switch outcome := cluster.Outcome(id); {
-		case outcome == nil || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id):
+		case outcome == nil || ledger.SetsAside(outcome) || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id):
 		case todo.outcomes[id] || ledger.Final(outcome) || ledger.Dead(outcome):
 			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_OutcomeId{OutcomeId: id}})
 		default:

@@ -158,7 +158,7 @@ func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc,
 
 // encode makes a message of this service.
 func (b *Bus) encode(event Event) (*nats.Msg, error) {
-	msg, err := encode("/sexton/"+b.service, event)
+	msg, err := b.encodeToFit("/sexton/"+b.service, event)
 	if _, removal := event.Data.(*pb.Removed); removal && err == nil {
 		msg.Header.Set(jetstream.MsgTTLHeader, *b.removalTTL.Load())
 	}

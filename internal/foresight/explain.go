@@ -66,8 +66,8 @@ func sortStandings(entries []*pb.Entry) {
 }
 
 // standingsIn returns where a case stands, as entries.
-func standingsIn(decided *pb.Case) (entries []*pb.Entry) {
-	for _, standing := range decided.GetStandings() {
+func standingsIn(cluster *view.Cluster, decided *pb.Case) (entries []*pb.Entry) {
+	for _, standing := range cluster.Standings(decided) {
 		if standing.GetReason() != "" {
 			entries = append(entries, ledger.ForStanding(decided, standing))
 		}
@@ -79,7 +79,7 @@ func standingsIn(decided *pb.Case) (entries []*pb.Entry) {
 func standingsOf(cluster *view.Cluster, object *pb.Object) (entries []*pb.Entry) {
 	for decided := range cluster.Cases() {
 		if decided.GetSubject().GetUid() == object.GetRef().GetUid() {
-			entries = append(entries, standingsIn(decided)...)
+			entries = append(entries, standingsIn(cluster, decided)...)
 		}
 	}
 	for _, rule := range cluster.Rules.All() {
@@ -100,7 +100,7 @@ func addPodDeletes(cluster *view.Cluster, answer *pb.WhyResponse) {
 	var deletes []*pb.Entry
 	for decided := range cluster.Cases() {
 		if pods[decided.GetSubject().GetUid()] && decided.GetErrand().GetAction() == ledger.Delete {
-			deletes = append(deletes, standingsIn(decided)...)
+			deletes = append(deletes, standingsIn(cluster, decided)...)
 		}
 	}
 	slices.SortFunc(deletes, func(a, b *pb.Entry) int { return cmp.Compare(a.GetTarget().GetName(), b.GetTarget().GetName()) })
@@ -114,7 +114,7 @@ func addPodDeletes(cluster *view.Cluster, answer *pb.WhyResponse) {
 
 // refreshOf says where a workload's refresh stands, and what would come next.
 func refreshOf(cluster *view.Cluster, uid string) []*pb.Entry {
-	return withOutlook(cluster, uid, standingsIn(cluster.Case(view.Key{Job: policy.RefreshJob, UID: uid})))
+	return withOutlook(cluster, uid, standingsIn(cluster, cluster.Case(view.Key{Job: policy.RefreshJob, UID: uid})))
 }
 
 // withOutlook adds to a workload's standings what its next push or change would do.

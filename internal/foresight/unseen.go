@@ -52,7 +52,7 @@ func explainUnseen(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 	if len(children) == 0 {
 		for decided := range cluster.Cases() { // Its pods may have been evicted, and not yet replaced.
 			if decided.GetRefresh() != nil && isNamed(decided.GetSubject(), named) {
-				answer.Now = append(answer.Now, standingsIn(decided)...)
+				answer.Now = append(answer.Now, standingsIn(cluster, decided)...)
 			}
 		}
 		answer.Notes = []string{explainAbsence(cluster, named)}

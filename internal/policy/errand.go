@@ -47,8 +47,8 @@ type Errand struct {
 type NeverBlocked struct{}
 
 // Unblocked implements Job.
-func (NeverBlocked) Unblocked(*view.Cluster, time.Time) iter.Seq2[string, Plan] {
-	return func(func(string, Plan) bool) {}
+func (NeverBlocked) Unblocked(*view.Cluster, time.Time) iter.Seq2[string, func() Plan] {
+	return func(func(string, func() Plan) bool) {}
 }
 
 // pursuit is one decision on an errand.

@@ -22,9 +22,9 @@ type Job interface {
 	Affected(cluster *view.Cluster, record proto.Message, touch func(uid string))
 	// Candidates calls touch for each case that the job may want. Those that are stored need not be among them.
 	Candidates(cluster *view.Cluster, touch func(uid string))
-	// Unblocked decides the cases that wait on a limit. It is called once every other case is up to date, and each
-	// plan is stored before the next is asked for.
-	Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, Plan]
+	// Unblocked yields the cases that wait on a limit, each with the function that decides it. It is called once every
+	// other case is up to date, and each plan is stored before the next case is asked for.
+	Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() Plan]
 	// Decide returns what a case should be now.
 	Decide(cluster *view.Cluster, uid string, now time.Time) Plan
 }

@@ -30,17 +30,20 @@ func (r Remover[R]) Decide(cluster *view.Cluster, id string, now time.Time) Plan
 }
 
 // Unblocked is that of Job.
-func (r Remover[R]) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, Plan] {
-	return func(yield func(string, Plan) bool) {
+func (r Remover[R]) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() Plan] {
+	inTurn := func(id string) func() Plan {
+		return func() Plan { return r.removal(cluster, id, true).decide(now) }
+	}
+	return func(yield func(string, func() Plan) bool) {
 		for _, rule := range r.Rules {
 			for _, id := range atTheBrake(cluster, rule.Brake()) {
-				if !yield(id, r.removal(cluster, id, true).decide(now)) {
+				if !yield(id, inTurn(id)) {
 					return
 				}
 			}
 		}
 		for _, id := range nextToEvict(cluster, r.Job) {
-			if !yield(id, r.removal(cluster, id, true).decide(now)) {
+			if !yield(id, inTurn(id)) {
 				return
 			}
 		}

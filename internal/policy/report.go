@@ -40,7 +40,7 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 	for decided := range cluster.Cases() {
 		// A case counts once per rule, by its standing that most needs attention.
 		worst := map[string]*pb.Standing{}
-		for _, standing := range decided.GetStandings() {
+		for _, standing := range cluster.Standings(decided) {
 			for _, key := range standing.GetRules() {
 				if worst[key] == nil || severity(standing) > severity(worst[key]) {
 					worst[key] = standing

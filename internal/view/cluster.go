@@ -83,7 +83,7 @@ func (c *Cluster) apply(record proto.Message) {
 	case *pb.Case:
 		c.setCase(KeyOf(r.GetKey()), r)
 	case *pb.Outcome:
-		c.outcomes[r.GetId()] = r
+		c.setOutcome(r.GetId(), r)
 	case *pb.Ruling:
 		c.setRuling(r.GetTicket(), r)
 	case *pb.Answer:
@@ -99,7 +99,7 @@ func (c *Cluster) apply(record proto.Message) {
 		case *pb.Removed_CaseKey:
 			c.setCase(KeyOf(removed.CaseKey), nil)
 		case *pb.Removed_OutcomeId:
-			delete(c.outcomes, removed.OutcomeId)
+			c.setOutcome(removed.OutcomeId, nil)
 		case *pb.Removed_ReportRuleUid:
 			delete(c.Reports, removed.ReportRuleUid)
 		case *pb.Removed_RulingTicket:

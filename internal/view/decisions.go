@@ -30,14 +30,16 @@ type decisions struct {
 	tracking  index[*pb.Case]    // by tag
 	budgets   map[string]*Budget // by the rule's KIND/NAME
 	watching  index[*pb.Case]    // by tag, and shared by all clusters
+	// letters holds the outcomes that set a case aside.
+	letters map[Key]*pb.Outcome
 	// inGrace counts the cases whose grace is running.
 	inGrace int
 }
 
 func newDecisions(watching index[*pb.Case]) decisions {
 	return decisions{
-		watching: watching,
-		cases:    map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{}, budgets: map[string]*Budget{},
+		watching: watching, letters: map[Key]*pb.Outcome{},
+		cases: map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{}, budgets: map[string]*Budget{},
 		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{}, tracking: index[*pb.Case]{},
 	}
 }

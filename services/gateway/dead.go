@@ -55,8 +55,8 @@ func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*
 		return nil, err
 	}
 	var letters []*pb.Outcome
-	if err := a.eachDead(ctx, request.GetCluster(), func(outcome *pb.Outcome) {
-		if request.GetAll() || outcome.GetId() == request.GetId() {
+	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) {
+		if request.GetAll() && ledger.Dead(outcome) || outcome.GetId() == request.GetId() && takes(outcome, resolution) {
 			letters = append(letters, outcome)
 		}
 	}); err != nil {
@@ -74,6 +74,8 @@ func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*
 			err = a.retry(ctx, letter, by)
 		case request.GetAll():
 			continue
+		case letter.GetEntry().GetAction() == ledger.Decide:
+			err = refused("the planner tries this again by itself; drop the letter, and it comes back only if the fault does")
 		default:
 			err = refused("a message that could not be decoded holds nothing to retry; drop it")
 		}
@@ -107,7 +109,7 @@ func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
 	switch {
 	case len(rulings) > 0:
 		err = a.storeAnswer(ctx, view.New(), answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
-	case letter.GetCaseKey() == nil:
+	case letter.GetCaseKey() == nil || ledger.SetsAside(letter):
 		err = a.record(ctx, aboutLetter(by.entry(ledger.Drop, ledger.Dropped, "dropped dead letter "+letter.GetId()), letter))
 	default:
 		err = notFound("dead letter %s has just been withdrawn, so it was not dropped; look in `sexton queue`", letter.GetId())
@@ -121,7 +123,7 @@ func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
 // mark stores a resolution with a dead letter, and reports whether it was still unanswered.
 func (a api) mark(ctx context.Context, letter *pb.Outcome, resolution pb.Outcome_Resolution) (marked bool, err error) {
 	err = bus.Update(ctx, a.Bus, letter, func(stored *pb.Outcome) proto.Message {
-		marked = ledger.Dead(stored)
+		marked = takes(stored, resolution)
 		return resolve(stored, resolution)
 	})
 	return marked, err
@@ -135,9 +137,16 @@ func aboutLetter(entry *pb.Entry, letter *pb.Outcome) *pb.Entry {
 	return entry
 }
 
+// takes reports whether an outcome can be given a resolution. A case that is set aside has no action to approve, so it
+// is a retry that takes its drop back.
+func takes(outcome *pb.Outcome, resolution pb.Outcome_Resolution) bool {
+	isDropped := ledger.SetsAside(outcome) && outcome.GetResolution() == pb.Outcome_RESOLUTION_DROP
+	return ledger.Dead(outcome) || isDropped && resolution == pb.Outcome_RESOLUTION_RETRY
+}
+
 func resolve(letter *pb.Outcome, resolution pb.Outcome_Resolution) proto.Message {
 	switch {
-	case !ledger.Dead(letter): // someone else was quicker
+	case !takes(letter, resolution): // someone else was quicker
 		return nil
 	case letter.GetCaseKey() == nil: // no case will clear it away
 		return &pb.Removed{Cluster: letter.GetCluster(), Record: &pb.Removed_OutcomeId{OutcomeId: letter.GetId()}}

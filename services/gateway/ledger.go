@@ -135,6 +135,9 @@ func (a api) Queue(ctx context.Context, request *pb.QueueRequest, stream *connec
 	pending := map[string][]*pb.Entry{}        // by case, which may be read twice if it changes meanwhile
 	questions := map[string]answers.Question{} // by id
 	if err := bus.Scan(ctx, a.Bus, bus.Cases(request.GetCluster()), func(decided *pb.Case) {
+		if outcomes[ledger.SetAsideID(decided.GetCluster(), decided.GetKey().GetJob(), decided.GetKey().GetUid())] != nil {
+			return // It waits for nothing, and `sexton dead list` has it.
+		}
 		listed := pendingIn(decided, outcomes)
 		for _, question := range answers.Standing(decided) {
 			questions[question.Shown.GetId()] = question

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -120,7 +121,7 @@ func (l *loop) run(ctx context.Context) error {
 			}
 		}
 		if settled {
-			l.answerQueries()
+			l.answerSafely(ctx)
 		}
 		if settled && l.wrote && l.behind == 0 && len(l.messages) < cap(l.messages)/2 {
 			_ = pace.Wait(ctx) // receive notices the end of ctx
@@ -131,6 +132,17 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// answerSafely gives up the queries in hand if one of them panics. Their askers time out.
+func (l *loop) answerSafely(ctx context.Context) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.asked = nil
+			l.Log.ErrorContext(ctx, "answering a query panicked", "cause", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	l.answerQueries()
 }
 
 // receive waits for one piece of news. It takes in all messages that are there, so that a burst is decided once.
@@ -166,7 +178,7 @@ func (l *loop) apply(ctx context.Context, message bus.Message) error {
 	case message.Err != nil:
 		return l.Bus.Bury(ctx, "", message)
 	case !l.leading:
-		l.agenda.View.Apply(message.Data)
+		l.agenda.Load(message.Data)
 	case !isPlanners(message): // its own records went into the view when it made them
 		l.agenda.Apply(message.Data)
 	}
@@ -257,6 +269,7 @@ func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) (mo
 		return false, nil
 	}
 	now := time.Now()
+	l.agenda.MaxRecord = l.Bus.MaxRecord() // NATS may have been given another limit.
 	l.agenda.SetSkew(cluster, l.lastBeat(cluster).skewAt(now))
 	if err := l.store(ctx, l.agenda.Observe(cluster, now), true); err != nil {
 		return false, err

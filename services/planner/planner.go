@@ -60,6 +60,9 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 		schedule: schedule{tags: map[string]*watchedTag{}, underWay: map[string]int{}, ended: make(chan lookUpEnd, lookUpsPerHost)},
 	}
 	l.agenda.View.LookUps = p.Registry != nil
+	l.agenda.OnPanic = func(cause any, stack []byte) {
+		p.Log.ErrorContext(ctx, "a policy panicked; `sexton dead list` shows what is left undone", "cause", cause, "stack", string(stack))
+	}
 	if err := reader.CatchUp(ctx, func(message bus.Message) error { return l.apply(ctx, message) }); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/slim"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -33,6 +34,9 @@ func (f *follower) observe(object runtime.Object, live bool) (change, error) {
 	fact, err := f.lens.Fact(object)
 	if err != nil {
 		return change{}, err
+	}
+	if !f.Bus.Fits(fact) { // It would end this term, and each one after it.
+		slim.Outline(fact)
 	}
 	seen := change{fact: fact, seen: time.Now(), live: live, edited: fact.GetCreated().AsTime()}
 	if fact.GetRule() != nil {

@@ -57,7 +57,7 @@ func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Plan {
 }
 
 // Unblocked implements policy.Job.
-func (Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, policy.Plan] {
+func (Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Plan] {
 	return remover(cluster).Unblocked(cluster, now)
 }
 

@@ -190,8 +190,8 @@ func (a affected) all(objects iter.Seq[*pb.Object]) {
 }
 
 // Unblocked implements policy.Job.
-func (j Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, policy.Plan] {
-	return func(yield func(string, policy.Plan) bool) {
+func (j Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Plan] {
+	return func(yield func(string, func() policy.Plan) bool) {
 		for _, rule := range cluster.Rules.Refresh {
 			if isFull(cluster, rule) {
 				continue
@@ -200,7 +200,7 @@ func (j Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, p
 				if isFull(cluster, rule) {
 					break
 				}
-				if uid := waiter.GetKey().GetUid(); !yield(uid, j.Decide(cluster, uid, now)) {
+				if uid := waiter.GetKey().GetUid(); !yield(uid, func() policy.Plan { return j.Decide(cluster, uid, now) }) {
 					return
 				}
 			}

@@ -43,6 +43,9 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 
 func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, string, *ledger.Verdict) {
 	stored := cluster.Case(view.Key{Job: jobName, UID: uid})
+	if stored != nil && cluster.SetAside(view.KeyOf(stored.GetKey())) != nil {
+		return stored.GetSubject(), Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
+	}
 	w := gather(cluster, uid, stored)
 	if w == nil {
 		if object := cluster.Object(uid); object.GetWorkload() != nil && namesTag(object.GetWorkload().GetContainers(), push) {

@@ -2,11 +2,11 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -14,10 +14,16 @@ import (
 	"github.com/sexton-dev/sexton/internal/slim"
 )
 
-const minHashKey = 16
+const (
+	minHashKey  = 16
+	hashKeyFile = "hash.key"
+	// A key that Sexton makes has madeKeyLength of these characters.
+	madeKeyAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+	madeKeyLength   = 26
+)
 
 // secretHasher returns nil unless Secrets are watched. A key that is not given is made once, and kept in the data folder.
-func (s *settings) secretHasher() (*slim.Hasher, error) {
+func (s *settings) secretHasher(log *slog.Logger) (*slim.Hasher, error) {
 	switch {
 	case !s.watchSecrets || !s.runs(bus.Watcher):
 		return nil, nil
@@ -26,29 +32,69 @@ func (s *settings) secretHasher() (*slim.Hasher, error) {
 	case s.ephemeral:
 		return &slim.Hasher{Key: []byte(rand.Text())}, nil
 	}
-	key, err := s.keptHashKey()
+	var key []byte
+	folder, err := s.dataFolder()
+	if err == nil {
+		key, err = keptHashKey(filepath.Join(folder, hashKeyFile), log)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--watch-secrets needs SEXTON_HASH_KEY, or a data folder to keep a key in: %w", err)
 	}
 	return &slim.Hasher{Key: key}, nil
 }
 
-func (s *settings) keptHashKey() ([]byte, error) {
-	folder, err := s.dataFolder()
-	if err != nil {
-		return nil, err
-	}
-	path, draft := filepath.Join(folder, "hash.key"), filepath.Join(folder, "hash.key."+rand.Text())
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+// keptHashKey replaces a key that is damaged. That is safe, since hashes made with different keys are never compared.
+func keptHashKey(path string, log *slog.Logger) ([]byte, error) {
+	key, err := readHashKey(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		// A link never replaces a file, so watchers that start together end up with one key.
-		err := cmp.Or(os.MkdirAll(folder, 0o700), os.WriteFile(draft, []byte(rand.Text()), 0o600), os.Link(draft, path))
-		if _ = os.Remove(draft); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := writeHashKey(path, os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
+	case err == nil && isDamagedKey(key):
+		if err := writeHashKey(path, os.Rename); err != nil {
+			return nil, fmt.Errorf("%s is damaged, and replacing it failed: %w", path, err)
+		}
+		log.Warn("the key of the Secrets' hashes was cut short or zeroed, and has been replaced. That rolls no workload, "+
+			"but a Secret that was edited while no watcher ran causes no reload; restart its workloads yourself", "file", path)
+	default:
+		return key, err
 	}
+	return readHashKey(path)
+}
+
+func readHashKey(path string) ([]byte, error) {
 	key, err := os.ReadFile(path)
-	if key = bytes.TrimSpace(key); err == nil && len(key) < minHashKey {
-		err = fmt.Errorf("%s has fewer than %d characters", path, minHashKey)
+	return bytes.TrimSpace(key), err
+}
+
+func isDamagedKey(key []byte) bool {
+	isMade := len(bytes.Trim(key, madeKeyAlphabet)) == 0
+	return len(key) < minHashKey || bytes.ContainsRune(key, 0) || isMade && len(key) < madeKeyLength
+}
+
+// writeHashKey has a new key put at path only once all of it is on the disk.
+func writeHashKey(path string, put func(draft, path string) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
 	}
-	return key, err
+	draft, err := os.CreateTemp(filepath.Dir(path), hashKeyFile+".*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }() // After a rename it is gone already.
+	if _, err = draft.WriteString(rand.Text()); err == nil {
+		err = draft.Sync()
+	}
+	if err = errors.Join(err, draft.Close()); err != nil {
+		return err
+	}
+	if err := put(draft.Name(), path); err != nil {
+		return err
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = folder.Sync(), folder.Close() // Not every system can sync a folder, and a key that is lost is made anew.
+	}
+	return nil
 }

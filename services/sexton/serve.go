@@ -85,7 +85,7 @@ func (s *settings) serve(ctx context.Context) error {
 			return err
 		}
 	}
-	if s.secrets, err = s.secretHasher(); err != nil {
+	if s.secrets, err = s.secretHasher(log); err != nil {
 		return err
 	}
 	listener, err := s.openListener(ctx)

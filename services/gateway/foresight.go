@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/foresight"
@@ -65,17 +65,21 @@ func (a api) rehearse(ctx context.Context, cluster string, file []byte, try func
 	return try(r)
 }
 
-func send(report foresight.Report, send func(*pb.Entry, string) error) (err error) {
+func send(report foresight.Report, send func(*pb.Entry, string) error) error {
 	for _, entry := range report.Entries {
-		err = cmp.Or(err, send(entry, ""))
+		if err := send(entry, ""); err != nil {
+			return err
+		}
 	}
 	for _, note := range report.Notes {
-		err = cmp.Or(err, send(nil, note))
+		if err := send(nil, note); err != nil {
+			return err
+		}
 	}
-	if err == nil && report.Unready != nil {
+	if report.Unready != nil {
 		return refused("%v", report.Unready)
 	}
-	return err
+	return nil
 }
 
 func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.ServerStream[pb.PlanResponse]) error {
@@ -170,12 +174,16 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 			return err
 		}
 		test := foresight.NewBacktest(r.cluster, r.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
-		err = cmp.Or(
-			bus.Each(ctx, a.Bus.ReadState, r.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }),
-			bus.Each(ctx, a.Bus.ReadHistory, r.facts, func(event bus.Event) { test.Scan(event.Data, event.Time) }),
-			bus.Each(ctx, a.Bus.ReadHistory, r.facts, func(event bus.Event) { test.Replay(event.Data, event.Time) }))
+		if err := bus.Each(ctx, a.Bus.ReadState, r.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
+			return err
+		}
+		for _, pass := range []func(proto.Message, time.Time){test.Scan, test.Replay} {
+			if err := bus.Each(ctx, a.Bus.ReadHistory, r.facts, func(event bus.Event) { pass(event.Data, event.Time) }); err != nil {
+				return err
+			}
+		}
 		report = test.Finish(time.Now())
-		return err
+		return nil
 	}); err != nil {
 		return err
 	}

@@ -31,7 +31,10 @@ func (a api) ForgetCluster(ctx context.Context, request *pb.ForgetClusterRequest
 	}
 	// In this order, so that no term can begin between the two and go on writing.
 	identity := &pb.Identity{Cluster: name, Forgotten: timestamppb.Now(), Forgetting: true}
-	if err := errors.Join(a.Bus.Put(ctx, bus.Event{Data: identity}), a.Bus.Depose(ctx, name)); err != nil {
+	if err := a.Bus.Put(ctx, bus.Event{Data: identity}); err != nil {
+		return nil, err
+	}
+	if err := a.Bus.Depose(ctx, name); err != nil {
 		return nil, err
 	}
 	entry := by.entry(ledger.Forget, ledger.Forgotten, "had cluster "+name+" forgotten")

@@ -96,11 +96,16 @@ func (a api) sendLog(
 	var newest bus.Found
 	if request.GetLimit() > 0 {
 		newest, err = a.Bus.NewestEntries(ctx, filter, bus.Page{Size: int(request.GetLimit()), Since: since, Match: wanted})
-		for _, entry := range slices.Backward(entriesIn(newest)) {
-			err = cmp.Or(err, send(entry))
-		}
-		if err != nil || !request.GetFollow() {
+		if err != nil {
 			return err
+		}
+		for _, entry := range slices.Backward(entriesIn(newest)) {
+			if err := send(entry); err != nil {
+				return err
+			}
+		}
+		if !request.GetFollow() {
+			return nil
 		}
 	}
 	reader, err := a.Bus.ReadLedger(ctx, filter, newest.End, since)

@@ -87,7 +87,10 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 		if len(who.token.Clusters) == 1 && len(delivery.Push.GetClusters()) == 0 {
 			delivery.Push.Clusters = who.token.Clusters
 		}
-		if err := cmp.Or(g.placeLocal(r.Context(), delivery.Push, who.token), who.token.Admit(delivery.Push)); err != nil {
+		if err := g.placeLocal(r.Context(), delivery.Push, who.token); err != nil {
+			return said, err
+		}
+		if err := who.token.Admit(delivery.Push); err != nil {
 			return said, err
 		}
 	}

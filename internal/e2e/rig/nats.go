@@ -48,7 +48,14 @@ func StartNATSCluster(ctx context.Context, dir, users string) (*NATSCluster, err
 	}
 	for _, node := range cluster.Nodes {
 		node.routes = routes
-		if err := errors.Join(os.MkdirAll(node.dir, 0o700), node.configure(false), node.Start(ctx)); err != nil {
+		err := os.MkdirAll(node.dir, 0o700)
+		if err == nil {
+			err = node.configure(false)
+		}
+		if err == nil {
+			err = node.Start(ctx)
+		}
+		if err != nil {
 			cluster.Kill()
 			return nil, err
 		}

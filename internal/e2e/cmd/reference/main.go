@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -34,8 +33,16 @@ func run(ctx context.Context) error {
 	var commands, fields strings.Builder
 	commands.WriteString(notice + "# Commands and flags\n")
 	fields.WriteString(notice + "# Rule fields\n\n[Rules](rules.md) explains what they share. A field that is marked * is required in its parent.\n")
-	return cmp.Or(describeCommand(ctx, &commands, binary), describeRules(&fields),
-		os.WriteFile("docs/reference-commands.md", []byte(commands.String()), 0o644), os.WriteFile("docs/reference-rules.md", []byte(fields.String()), 0o644))
+	if err := describeCommand(ctx, &commands, binary); err != nil {
+		return err
+	}
+	if err := describeRules(&fields); err != nil {
+		return err
+	}
+	if err := os.WriteFile("docs/reference-commands.md", []byte(commands.String()), 0o644); err != nil {
+		return err
+	}
+	return os.WriteFile("docs/reference-rules.md", []byte(fields.String()), 0o644)
 }
 
 func describeCommand(ctx context.Context, page *strings.Builder, binary rig.Binary, words ...string) error {

@@ -61,6 +61,13 @@ groups:
         annotations:
           summary: "Cluster {{ $labels.cluster }} is not being watched."
           runbook: docs/runbook.md#sextonclusternotwatched
+      - alert: SextonListSlow
+        expr: max by (cluster, kind) (sexton_watch_listing_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "The watcher of cluster {{ $labels.cluster }} has been listing {{ $labels.kind }} for minutes, and what needs that kind waits."
+          runbook: docs/runbook.md#sextonlistslow
       - alert: SextonQueueLagging
         expr: max by (cluster, worker) (sexton_queue_lag_seconds) > 120
         for: 5m

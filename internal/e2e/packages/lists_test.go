@@ -1,0 +1,300 @@
+package packages_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/live"
+	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/worker"
+)
+
+// meddler is a proxy that records the requests whose paths have a suffix, and lets a hook answer them.
+type meddler struct {
+	kubeconfig string
+	server     *httptest.Server
+
+	mu   sync.Mutex
+	seen []sighting
+}
+
+type sighting struct {
+	url.Values
+	at time.Time
+}
+
+// hook is told the number of a request, counting from 1.
+type hook func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler)
+
+func meddle(t *testing.T, suffix string, answer hook) *meddler {
+	t.Helper()
+	proxy, err := rig.ReverseProxy(apiServer.Config)
+	must(t, err)
+	m := &meddler{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	m.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, suffix) {
+			proxy.ServeHTTP(w, r)
+			return
+		}
+		m.mu.Lock()
+		m.seen = append(m.seen, sighting{r.URL.Query(), time.Now()})
+		n := len(m.seen)
+		m.mu.Unlock()
+		answer(n, w, r, proxy)
+	}))
+	t.Cleanup(m.server.Close)
+	must(t, rig.WriteKubeconfig(m.kubeconfig, m.server.URL))
+	return m
+}
+
+func (m *meddler) requests() []sighting {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.seen)
+}
+
+// lists counts the lists that were begun, apart from look-ups of the present version.
+func (m *meddler) lists() int {
+	return len(slices.DeleteFunc(m.requests(), func(s sighting) bool { return s.Has("watch") || s.Has("continue") || s.Get("limit") == "1" }))
+}
+
+func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": %q, "reason": %[1]q, "code": %d}`, reason, code)
+}
+
+func throttle(w http.ResponseWriter, seconds int) {
+	w.Header().Set("Retry-After", strconv.Itoa(seconds))
+	refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
+}
+
+// cutShort sends half of the answer.
+func cutShort(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	whole := httptest.NewRecorder()
+	r.Header.Del("Accept-Encoding")
+	apiServer.ServeHTTP(whole, r)
+	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
+	_ = http.NewResponseController(w).Flush()
+	panic(http.ErrAbortHandler)
+}
+
+// configMaps makes so many, for the length of the test, and returns their names in the order of a list.
+func (f *fixture) configMaps(count, size int) (names []string) {
+	f.Helper()
+	client := apiServer.Client.CoreV1().ConfigMaps(f.ns)
+	f.Cleanup(func() {
+		must(f.T, client.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
+	for i := range count {
+		names = append(names, fmt.Sprintf("c%03d", i))
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: names[i]}, Data: map[string]string{"a": strings.Repeat("x", size)}}
+		_, err := client.Create(f.Context(), object, metav1.CreateOptions{})
+		must(f.T, err)
+	}
+	return names
+}
+
+func (f *fixture) expectListed(kubeconfig string, want []string) {
+	f.Helper()
+	var names []string
+	_, err := connect(f.T, kubeconfig).List(f.Context(), kube.Listing{
+		Resource: kube.Resource{Kind: kinds.ConfigMap, Plural: "configmaps", Namespaced: true, Whole: true}, Namespace: f.ns,
+		Begin: func() { names = nil },
+		Each: func(object runtime.Object) error {
+			names = append(names, object.(metav1.Object).GetName())
+			return nil
+		},
+	})
+	if must(f.T, err); !slices.Equal(names, want) {
+		f.Fatalf("the list has %q, want %q", names, want)
+	}
+}
+
+func TestAListEndsWithEachObjectOnceWhateverBefallsItsPages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	names := f.configMaps(70, 10)
+	list := func(t *testing.T, answer hook) *meddler {
+		t.Helper()
+		m := meddle(t, "/configmaps", answer)
+		(&fixture{T: t, ns: f.ns}).expectListed(m.kubeconfig, names)
+		return m
+	}
+	at := func(only int, answer func(http.ResponseWriter, *http.Request, http.Handler)) hook {
+		return func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+			if n == only {
+				answer(w, r, apiServer)
+			} else {
+				apiServer.ServeHTTP(w, r)
+			}
+		}
+	}
+	t.Run("small objects get large pages", func(t *testing.T) {
+		if seen := list(t, at(0, nil)).requests(); len(seen) != 2 || seen[1].Get("limit") != "500" {
+			t.Errorf("the requests were %v", seen)
+		}
+	})
+	t.Run("a throttled page is asked for again, no sooner than wanted", func(t *testing.T) {
+		m := list(t, at(2, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { throttle(w, 1) }))
+		if seen := m.requests(); m.lists() != 1 || len(seen) != 3 || seen[2].at.Sub(seen[1].at) < time.Second {
+			t.Errorf("the requests were %v", seen)
+		}
+	})
+	t.Run("the first page is cut short", func(t *testing.T) { list(t, at(1, cutShort)) })
+	t.Run("a later page is cut short", func(t *testing.T) {
+		if m := list(t, at(2, cutShort)); m.lists() != 1 {
+			t.Errorf("the requests were %v", m.requests())
+		}
+	})
+	t.Run("every continue token has expired", func(t *testing.T) {
+		m := list(t, func(_ int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+			if r.URL.Query().Has("continue") {
+				refuse(w, http.StatusGone, metav1.StatusReasonExpired)
+			} else {
+				apiServer.ServeHTTP(w, r)
+			}
+		})
+		if seen := m.requests(); len(seen) != 3 || seen[2].Has("limit") {
+			t.Errorf("the requests were %v", seen)
+		}
+	})
+}
+
+func TestLargeObjectsGetSmallPages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	m := meddle(t, "/configmaps", func(_ int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) })
+	f.expectListed(m.kubeconfig, f.configMaps(51, 100_000))
+	if limit, _ := strconv.Atoi(m.requests()[1].Get("limit")); limit < 50 || limit > 100 {
+		t.Errorf("after objects of 100 kB, a page has %d", limit)
+	}
+}
+
+func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
+	w := newWatch(t)
+	var refusal atomic.Pointer[metav1.Status]
+	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if status := refusal.Load(); status != nil {
+			refuse(rw, int(status.Code), status.Reason)
+		} else {
+			apiServer.ServeHTTP(rw, r)
+		}
+	})
+	refuseWith := func(code int32, reason metav1.StatusReason) {
+		t.Helper()
+		refusal.Store(&metav1.Status{Code: code, Reason: reason})
+		m.server.CloseClientConnections()
+		bustest.Eventually(t, func() error {
+			if state := w.kindState(kinds.Pod); state.GetSynced() != nil || state.GetProblem() != string(reason) {
+				return fmt.Errorf("the watcher's account of pods is %v, want %s", state, reason)
+			}
+			return nil
+		})
+	}
+	deleted := w.pod("deleted", "")
+	service := w.startReady(m.kubeconfig)
+
+	refuseWith(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+	refuseWith(http.StatusInternalServerError, metav1.StatusReasonInternalError)
+	w.delete(deleted)
+	created := w.pod("created", "")
+	refusal.Store(nil)
+	service.Await(t, bus.Ready)
+	w.awaitKnown(deleted, false)
+	w.awaitKnown(created, true)
+	if m.lists() != 1 {
+		t.Errorf("the requests were %v", m.requests())
+	}
+	refuseWith(http.StatusForbidden, metav1.StatusReasonForbidden)
+}
+
+func TestAWatchDoesNotResumeOnAnAPIServerThatHasGoneBack(t *testing.T) {
+	w := newWatch(t)
+	var down atomic.Bool
+	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		switch {
+		case r.URL.Query().Get("limit") == "1":
+			down.Store(false)
+			_, _ = fmt.Fprint(rw, `{"metadata": {"resourceVersion": "1"}, "items": []}`)
+		case down.Load():
+			refuse(rw, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+		default:
+			apiServer.ServeHTTP(rw, r)
+		}
+	})
+	w.startReady(m.kubeconfig)
+	down.Store(true)
+	m.server.CloseClientConnections()
+	bustest.Eventually(t, func() error {
+		if m.lists() < 2 {
+			return errors.New("pods have not been listed anew")
+		}
+		return nil
+	})
+}
+
+func TestRulesThatAreNotFoundAreUnknownWhileTheirCRDIsThere(t *testing.T) {
+	t.Parallel()
+	for _, kind := range rules.Kinds {
+		m := meddle(t, "/"+kube.Known(kind).Plural, func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
+		if set, err := live.NewReader(connect(t, m.kubeconfig)).Rules(t.Context(), kind); !errors.Is(err, kube.ErrDiscovery) {
+			t.Errorf("%s: got %v and %v", kind, set, err)
+		}
+	}
+}
+
+func TestAWorkerWaitsAsLongAsTheAPIServerAsks(t *testing.T) {
+	const seconds = 2
+	for name, handler := range map[string]worker.Handler{
+		"with the error": deletePod,
+		"with words of its own": func(ctx context.Context, attempt worker.Attempt) worker.Result {
+			if _, err := attempt.Live.Object(ctx, attempt.Command.GetTarget()); err != nil {
+				return worker.Wait(ledger.Say(ledger.Waiting, ledger.OwnerUnknown, "%v", err))
+			}
+			return succeed(ctx, attempt)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLoop(t)
+			m := meddle(t, "/pods/web", func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+				if n == 1 {
+					throttle(w, seconds)
+				} else {
+					apiServer.ServeHTTP(w, r)
+				}
+			})
+			w := &worker.Worker{
+				Config: worker.Config{Concurrency: 1, MaxAttempts: maxAttempts, RetryDelay: time.Millisecond}, Name: bus.Deleter, Handler: handler,
+				Bus: bustest.Connect(t, l.options, bus.Deleter), Cluster: connect(t, m.kubeconfig), Log: bustest.Log,
+			}
+			bustest.Run(t, w.Bus, clusterName, w.Run)
+			awaitOutcome(t, l.planner, l.issue("web"), succeeded)
+			if seen := m.requests(); seen[1].at.Sub(seen[0].at) < seconds*time.Second {
+				t.Errorf("it tried again after %s", seen[1].at.Sub(seen[0].at))
+			}
+		})
+	}
+}

@@ -168,8 +168,8 @@ func (b *Bus) stream(ctx context.Context, name string) (jetstream.Stream, error)
 	if err != nil {
 		return nil, fmt.Errorf("opening stream %s: %w", name, err)
 	}
-	if found := stream.CachedInfo().Config.Metadata[formatKey]; found != format {
-		return nil, fmt.Errorf("%w: stream %s has format %q, and this release reads format %s", ErrFormat, name, found, format)
+	if err := b.checkFormat(stream.CachedInfo().Config); err != nil {
+		return nil, err
 	}
 	if ttl := stream.CachedInfo().Config.Metadata[removalKey]; ttl != "" {
 		b.removalTTL.Store(&ttl)

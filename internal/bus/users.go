@@ -46,6 +46,7 @@ func (u User) Permissions(all []User) *server.Permissions {
 
 	if u.Service == Planner {
 		publish(statePrefix+">", commandPrefix+">", ledgerPrefix+">", "$JS.API.>", "$JS.FC.>", presencePrefix+">")
+		publish("$JS.SNAPSHOT.>") // for `sexton backup` and `sexton restore`
 		answer(progressSubject)
 		return may
 	}

@@ -51,6 +51,7 @@ func Main(services ...*cobra.Command) int {
 	root.AddCommand(notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(),
 		pauseCommand(), resumeCommand(), planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(),
 		reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
+	root.AddCommand(backupCommand(), restoreCommand())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -23,7 +23,7 @@ func Because(note string) string {
 // ByOperator reports whether an entry tells of an operator's action, and not of one of Sexton's.
 func ByOperator(entry *pb.Entry) bool {
 	switch entry.GetAction() {
-	case Approve, Reject, Pause, Resume, Retry, Drop, Forget, Notify, Unpin, RemoveFinalizer:
+	case Approve, Reject, Pause, Resume, Retry, Drop, Forget, Backup, Notify, Unpin, RemoveFinalizer:
 		return true
 	default:
 		return false

@@ -28,6 +28,7 @@ const (
 	Retry   = "retry"
 	Drop    = "drop"
 	Forget  = "forget"
+	Backup  = "backup"
 	// The command line does these itself, and reports them to the gateway.
 	Notify          = "notify"
 	Unpin           = "unpin"

@@ -21,7 +21,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// api implements SextonService and OperatorService. Apart from Progress it reads the streams itself, so it works while no planner does.
+// api implements the gateway's services. Apart from Progress it reads the streams itself, so it works while no planner does.
 type api struct {
 	*Gateway
 }

@@ -34,6 +34,8 @@ type Gateway struct {
 	Rate int
 	// TraceURL is for the console's links.
 	TraceURL string
+	// Backups is set in a process that has the planner too, and so may read all of the bus.
+	Backups bool
 	// Engine may be nil.
 	Engine *Engine
 	Log    *slog.Logger
@@ -100,6 +102,7 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{}, api{g}.narrowing()))
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
+	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
 	return g.guard(routes)
 }
 

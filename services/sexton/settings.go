@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -233,7 +230,7 @@ func (s *settings) connect() ([]*kube.Cluster, error) {
 
 // gateway reads the tokens file and the Docker engine's settings.
 func (s *settings) gateway(clusters []*kube.Cluster) (g *gateway.Gateway, err error) {
-	g = &gateway.Gateway{Token: s.token, TokensFile: s.tokensFile, Rate: s.pushRate, TraceURL: s.traceURL}
+	g = &gateway.Gateway{Token: s.token, TokensFile: s.tokensFile, Rate: s.pushRate, TraceURL: s.traceURL, Backups: s.runs(bus.Planner)}
 	if s.dockerEvents {
 		cluster := s.dockerCluster
 		if cluster == "" && len(clusters) == 1 {
@@ -250,13 +247,5 @@ func (s *settings) dataFolder() (string, error) {
 	if s.ephemeral {
 		return os.MkdirTemp("", "sexton-")
 	}
-	if s.dataDir != "" {
-		return s.dataDir, nil
-	}
-	home, err := os.UserHomeDir()
-	state := os.Getenv("XDG_STATE_HOME")
-	if err != nil && state == "" {
-		return "", fmt.Errorf("pass --data-dir, since there is no state folder: %w", err)
-	}
-	return filepath.Join(cmp.Or(state, filepath.Join(home, ".local", "state")), "sexton"), nil
+	return cli.DataFolder(s.dataDir)
 }

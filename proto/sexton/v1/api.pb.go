@@ -23,6 +23,96 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type BackupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why, for the ledger.
+	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_sexton_v1_api_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *BackupRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next part of the file.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_sexton_v1_api_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -32,7 +122,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[0]
+	mi := &file_sexton_v1_api_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -44,7 +134,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[0]
+	mi := &file_sexton_v1_api_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,7 +147,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{0}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *StatusRequest) GetCluster() string {
@@ -82,7 +172,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[1]
+	mi := &file_sexton_v1_api_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +184,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[1]
+	mi := &file_sexton_v1_api_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,7 +197,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{1}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StatusResponse) GetServices() []*Instance {
@@ -176,7 +266,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_sexton_v1_api_proto_msgTypes[2]
+	mi := &file_sexton_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -188,7 +278,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[2]
+	mi := &file_sexton_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -201,7 +291,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{2}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Instance) GetService() string {
@@ -293,7 +383,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_sexton_v1_api_proto_msgTypes[3]
+	mi := &file_sexton_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +395,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[3]
+	mi := &file_sexton_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +408,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClusterStatus) GetName() string {
@@ -382,7 +472,7 @@ type QueueRequest struct {
 
 func (x *QueueRequest) Reset() {
 	*x = QueueRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[4]
+	mi := &file_sexton_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +484,7 @@ func (x *QueueRequest) String() string {
 func (*QueueRequest) ProtoMessage() {}
 
 func (x *QueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[4]
+	mi := &file_sexton_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +497,7 @@ func (x *QueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueRequest.ProtoReflect.Descriptor instead.
 func (*QueueRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *QueueRequest) GetCluster() string {
@@ -445,7 +535,7 @@ type QueueResponse struct {
 
 func (x *QueueResponse) Reset() {
 	*x = QueueResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[5]
+	mi := &file_sexton_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +547,7 @@ func (x *QueueResponse) String() string {
 func (*QueueResponse) ProtoMessage() {}
 
 func (x *QueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[5]
+	mi := &file_sexton_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +560,7 @@ func (x *QueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueResponse.ProtoReflect.Descriptor instead.
 func (*QueueResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *QueueResponse) GetEntry() *Entry {
@@ -509,7 +599,7 @@ type LogRequest struct {
 
 func (x *LogRequest) Reset() {
 	*x = LogRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[6]
+	mi := &file_sexton_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +611,7 @@ func (x *LogRequest) String() string {
 func (*LogRequest) ProtoMessage() {}
 
 func (x *LogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[6]
+	mi := &file_sexton_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +624,7 @@ func (x *LogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
 func (*LogRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogRequest) GetCluster() string {
@@ -588,7 +678,7 @@ type LogResponse struct {
 
 func (x *LogResponse) Reset() {
 	*x = LogResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[7]
+	mi := &file_sexton_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +690,7 @@ func (x *LogResponse) String() string {
 func (*LogResponse) ProtoMessage() {}
 
 func (x *LogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[7]
+	mi := &file_sexton_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +703,7 @@ func (x *LogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogResponse.ProtoReflect.Descriptor instead.
 func (*LogResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogResponse) GetEntry() *Entry {
@@ -634,7 +724,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[8]
+	mi := &file_sexton_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +736,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[8]
+	mi := &file_sexton_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +749,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ProgressRequest) GetImage() string {
@@ -698,7 +788,7 @@ type PlannerQuery struct {
 
 func (x *PlannerQuery) Reset() {
 	*x = PlannerQuery{}
-	mi := &file_sexton_v1_api_proto_msgTypes[9]
+	mi := &file_sexton_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +800,7 @@ func (x *PlannerQuery) String() string {
 func (*PlannerQuery) ProtoMessage() {}
 
 func (x *PlannerQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[9]
+	mi := &file_sexton_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +813,7 @@ func (x *PlannerQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannerQuery.ProtoReflect.Descriptor instead.
 func (*PlannerQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PlannerQuery) GetPush() *Push {
@@ -769,7 +859,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[10]
+	mi := &file_sexton_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +871,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[10]
+	mi := &file_sexton_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +884,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProgressResponse) GetWorkloads() []*WorkloadProgress {
@@ -847,7 +937,7 @@ type WorkloadProgress struct {
 
 func (x *WorkloadProgress) Reset() {
 	*x = WorkloadProgress{}
-	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	mi := &file_sexton_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +949,7 @@ func (x *WorkloadProgress) String() string {
 func (*WorkloadProgress) ProtoMessage() {}
 
 func (x *WorkloadProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	mi := &file_sexton_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +962,7 @@ func (x *WorkloadProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadProgress.ProtoReflect.Descriptor instead.
 func (*WorkloadProgress) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WorkloadProgress) GetCluster() string {
@@ -926,7 +1016,7 @@ type ListDeadRequest struct {
 
 func (x *ListDeadRequest) Reset() {
 	*x = ListDeadRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	mi := &file_sexton_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1028,7 @@ func (x *ListDeadRequest) String() string {
 func (*ListDeadRequest) ProtoMessage() {}
 
 func (x *ListDeadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	mi := &file_sexton_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1041,7 @@ func (x *ListDeadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListDeadRequest) GetCluster() string {
@@ -971,7 +1061,7 @@ type ListDeadResponse struct {
 
 func (x *ListDeadResponse) Reset() {
 	*x = ListDeadResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[13]
+	mi := &file_sexton_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1073,7 @@ func (x *ListDeadResponse) String() string {
 func (*ListDeadResponse) ProtoMessage() {}
 
 func (x *ListDeadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[13]
+	mi := &file_sexton_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1086,7 @@ func (x *ListDeadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListDeadResponse) GetEntry() *Entry {
@@ -1021,7 +1111,7 @@ type ResolveDeadRequest struct {
 
 func (x *ResolveDeadRequest) Reset() {
 	*x = ResolveDeadRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	mi := &file_sexton_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1123,7 @@ func (x *ResolveDeadRequest) String() string {
 func (*ResolveDeadRequest) ProtoMessage() {}
 
 func (x *ResolveDeadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	mi := &file_sexton_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1136,7 @@ func (x *ResolveDeadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDeadRequest.ProtoReflect.Descriptor instead.
 func (*ResolveDeadRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResolveDeadRequest) GetCluster() string {
@@ -1093,7 +1183,7 @@ type ResolveDeadResponse struct {
 
 func (x *ResolveDeadResponse) Reset() {
 	*x = ResolveDeadResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[15]
+	mi := &file_sexton_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1195,7 @@ func (x *ResolveDeadResponse) String() string {
 func (*ResolveDeadResponse) ProtoMessage() {}
 
 func (x *ResolveDeadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[15]
+	mi := &file_sexton_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1208,7 @@ func (x *ResolveDeadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDeadResponse.ProtoReflect.Descriptor instead.
 func (*ResolveDeadResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResolveDeadResponse) GetIds() []string {
@@ -1140,7 +1230,7 @@ type SetPauseRequest struct {
 
 func (x *SetPauseRequest) Reset() {
 	*x = SetPauseRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[16]
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1242,7 @@ func (x *SetPauseRequest) String() string {
 func (*SetPauseRequest) ProtoMessage() {}
 
 func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[16]
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1255,7 @@ func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseRequest.ProtoReflect.Descriptor instead.
 func (*SetPauseRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetPauseRequest) GetScope() *Pause {
@@ -1207,7 +1297,7 @@ type SetPauseResponse struct {
 
 func (x *SetPauseResponse) Reset() {
 	*x = SetPauseResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[17]
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1309,7 @@ func (x *SetPauseResponse) String() string {
 func (*SetPauseResponse) ProtoMessage() {}
 
 func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[17]
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1322,7 @@ func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseResponse.ProtoReflect.Descriptor instead.
 func (*SetPauseResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetPauseResponse) GetPauses() []*Pause {
@@ -1282,7 +1372,7 @@ type LiftPauseRequest struct {
 
 func (x *LiftPauseRequest) Reset() {
 	*x = LiftPauseRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1384,7 @@ func (x *LiftPauseRequest) String() string {
 func (*LiftPauseRequest) ProtoMessage() {}
 
 func (x *LiftPauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1397,7 @@ func (x *LiftPauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftPauseRequest.ProtoReflect.Descriptor instead.
 func (*LiftPauseRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LiftPauseRequest) GetScope() *Pause {
@@ -1333,7 +1423,7 @@ type LiftPauseResponse struct {
 
 func (x *LiftPauseResponse) Reset() {
 	*x = LiftPauseResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1435,7 @@ func (x *LiftPauseResponse) String() string {
 func (*LiftPauseResponse) ProtoMessage() {}
 
 func (x *LiftPauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1448,7 @@ func (x *LiftPauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftPauseResponse.ProtoReflect.Descriptor instead.
 func (*LiftPauseResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LiftPauseResponse) GetResult() *SetPauseResponse {
@@ -1382,7 +1472,7 @@ type RecordPushRequest struct {
 
 func (x *RecordPushRequest) Reset() {
 	*x = RecordPushRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1484,7 @@ func (x *RecordPushRequest) String() string {
 func (*RecordPushRequest) ProtoMessage() {}
 
 func (x *RecordPushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1497,7 @@ func (x *RecordPushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPushRequest.ProtoReflect.Descriptor instead.
 func (*RecordPushRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RecordPushRequest) GetImage() string {
@@ -1446,7 +1536,7 @@ type RecordPushResponse struct {
 
 func (x *RecordPushResponse) Reset() {
 	*x = RecordPushResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1458,7 +1548,7 @@ func (x *RecordPushResponse) String() string {
 func (*RecordPushResponse) ProtoMessage() {}
 
 func (x *RecordPushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1471,7 +1561,7 @@ func (x *RecordPushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPushResponse.ProtoReflect.Descriptor instead.
 func (*RecordPushResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 type RecordChangesRequest struct {
@@ -1492,7 +1582,7 @@ type RecordChangesRequest struct {
 
 func (x *RecordChangesRequest) Reset() {
 	*x = RecordChangesRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1594,7 @@ func (x *RecordChangesRequest) String() string {
 func (*RecordChangesRequest) ProtoMessage() {}
 
 func (x *RecordChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1607,7 @@ func (x *RecordChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordChangesRequest.ProtoReflect.Descriptor instead.
 func (*RecordChangesRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RecordChangesRequest) GetClusterUid() string {
@@ -1593,7 +1683,7 @@ type RecordChangesResponse struct {
 
 func (x *RecordChangesResponse) Reset() {
 	*x = RecordChangesResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1695,7 @@ func (x *RecordChangesResponse) String() string {
 func (*RecordChangesResponse) ProtoMessage() {}
 
 func (x *RecordChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1708,7 @@ func (x *RecordChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordChangesResponse.ProtoReflect.Descriptor instead.
 func (*RecordChangesResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RecordChangesResponse) GetCluster() string {
@@ -1652,7 +1742,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1754,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1767,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DecideRequest) GetCluster() string {
@@ -1759,7 +1849,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1861,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1874,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DecideResponse) GetActions() []*Entry {
@@ -1859,7 +1949,7 @@ type ReapRequest struct {
 
 func (x *ReapRequest) Reset() {
 	*x = ReapRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[26]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1961,7 @@ func (x *ReapRequest) String() string {
 func (*ReapRequest) ProtoMessage() {}
 
 func (x *ReapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[26]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1974,7 @@ func (x *ReapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapRequest.ProtoReflect.Descriptor instead.
 func (*ReapRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReapRequest) GetCluster() string {
@@ -1941,7 +2031,7 @@ type ReapResponse struct {
 
 func (x *ReapResponse) Reset() {
 	*x = ReapResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[27]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +2043,7 @@ func (x *ReapResponse) String() string {
 func (*ReapResponse) ProtoMessage() {}
 
 func (x *ReapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[27]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2056,7 @@ func (x *ReapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapResponse.ProtoReflect.Descriptor instead.
 func (*ReapResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReapResponse) GetCluster() string {
@@ -2001,7 +2091,7 @@ type ForgetClusterRequest struct {
 
 func (x *ForgetClusterRequest) Reset() {
 	*x = ForgetClusterRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[28]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2103,7 @@ func (x *ForgetClusterRequest) String() string {
 func (*ForgetClusterRequest) ProtoMessage() {}
 
 func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[28]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2116,7 @@ func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterRequest.ProtoReflect.Descriptor instead.
 func (*ForgetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ForgetClusterRequest) GetName() string {
@@ -2052,7 +2142,7 @@ type ForgetClusterResponse struct {
 
 func (x *ForgetClusterResponse) Reset() {
 	*x = ForgetClusterResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[29]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2154,7 @@ func (x *ForgetClusterResponse) String() string {
 func (*ForgetClusterResponse) ProtoMessage() {}
 
 func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[29]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2167,7 @@ func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterResponse.ProtoReflect.Descriptor instead.
 func (*ForgetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ForgetClusterResponse) GetName() string {
@@ -2100,7 +2190,7 @@ type ObjectQuery struct {
 
 func (x *ObjectQuery) Reset() {
 	*x = ObjectQuery{}
-	mi := &file_sexton_v1_api_proto_msgTypes[30]
+	mi := &file_sexton_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2202,7 @@ func (x *ObjectQuery) String() string {
 func (*ObjectQuery) ProtoMessage() {}
 
 func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[30]
+	mi := &file_sexton_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2215,7 @@ func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectQuery.ProtoReflect.Descriptor instead.
 func (*ObjectQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ObjectQuery) GetRef() *Ref {
@@ -2158,7 +2248,7 @@ type ObjectAnswer struct {
 
 func (x *ObjectAnswer) Reset() {
 	*x = ObjectAnswer{}
-	mi := &file_sexton_v1_api_proto_msgTypes[31]
+	mi := &file_sexton_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2260,7 @@ func (x *ObjectAnswer) String() string {
 func (*ObjectAnswer) ProtoMessage() {}
 
 func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[31]
+	mi := &file_sexton_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2273,7 @@ func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectAnswer.ProtoReflect.Descriptor instead.
 func (*ObjectAnswer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ObjectAnswer) GetAnswer() isObjectAnswer_Answer {
@@ -2264,7 +2354,11 @@ var File_sexton_v1_api_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\")\n" +
+	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\"'\n" +
+	"\rBackupRequest\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"$\n" +
+	"\x0eBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\")\n" +
 	"\rStatusRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"\xa1\x02\n" +
 	"\x0eStatusResponse\x12/\n" +
@@ -2453,7 +2547,9 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\tLiftPause\x12\x1b.sexton.v1.LiftPauseRequest\x1a\x1c.sexton.v1.LiftPauseResponse\x12I\n" +
 	"\n" +
 	"RecordPush\x12\x1c.sexton.v1.RecordPushRequest\x1a\x1d.sexton.v1.RecordPushResponse\x12R\n" +
-	"\rRecordChanges\x12\x1f.sexton.v1.RecordChangesRequest\x1a .sexton.v1.RecordChangesResponseB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\rRecordChanges\x12\x1f.sexton.v1.RecordChangesRequest\x1a .sexton.v1.RecordChangesResponse2P\n" +
+	"\rBackupService\x12?\n" +
+	"\x06Backup\x12\x18.sexton.v1.BackupRequest\x1a\x19.sexton.v1.BackupResponse0\x01B7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_api_proto_rawDescOnce sync.Once
@@ -2467,150 +2563,154 @@ func file_sexton_v1_api_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_api_proto_rawDescData
 }
 
-var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_sexton_v1_api_proto_goTypes = []any{
-	(*StatusRequest)(nil),         // 0: sexton.v1.StatusRequest
-	(*StatusResponse)(nil),        // 1: sexton.v1.StatusResponse
-	(*Instance)(nil),              // 2: sexton.v1.Instance
-	(*ClusterStatus)(nil),         // 3: sexton.v1.ClusterStatus
-	(*QueueRequest)(nil),          // 4: sexton.v1.QueueRequest
-	(*QueueResponse)(nil),         // 5: sexton.v1.QueueResponse
-	(*LogRequest)(nil),            // 6: sexton.v1.LogRequest
-	(*LogResponse)(nil),           // 7: sexton.v1.LogResponse
-	(*ProgressRequest)(nil),       // 8: sexton.v1.ProgressRequest
-	(*PlannerQuery)(nil),          // 9: sexton.v1.PlannerQuery
-	(*ProgressResponse)(nil),      // 10: sexton.v1.ProgressResponse
-	(*WorkloadProgress)(nil),      // 11: sexton.v1.WorkloadProgress
-	(*ListDeadRequest)(nil),       // 12: sexton.v1.ListDeadRequest
-	(*ListDeadResponse)(nil),      // 13: sexton.v1.ListDeadResponse
-	(*ResolveDeadRequest)(nil),    // 14: sexton.v1.ResolveDeadRequest
-	(*ResolveDeadResponse)(nil),   // 15: sexton.v1.ResolveDeadResponse
-	(*SetPauseRequest)(nil),       // 16: sexton.v1.SetPauseRequest
-	(*SetPauseResponse)(nil),      // 17: sexton.v1.SetPauseResponse
-	(*LiftPauseRequest)(nil),      // 18: sexton.v1.LiftPauseRequest
-	(*LiftPauseResponse)(nil),     // 19: sexton.v1.LiftPauseResponse
-	(*RecordPushRequest)(nil),     // 20: sexton.v1.RecordPushRequest
-	(*RecordPushResponse)(nil),    // 21: sexton.v1.RecordPushResponse
-	(*RecordChangesRequest)(nil),  // 22: sexton.v1.RecordChangesRequest
-	(*RecordChangesResponse)(nil), // 23: sexton.v1.RecordChangesResponse
-	(*DecideRequest)(nil),         // 24: sexton.v1.DecideRequest
-	(*DecideResponse)(nil),        // 25: sexton.v1.DecideResponse
-	(*ReapRequest)(nil),           // 26: sexton.v1.ReapRequest
-	(*ReapResponse)(nil),          // 27: sexton.v1.ReapResponse
-	(*ForgetClusterRequest)(nil),  // 28: sexton.v1.ForgetClusterRequest
-	(*ForgetClusterResponse)(nil), // 29: sexton.v1.ForgetClusterResponse
-	(*ObjectQuery)(nil),           // 30: sexton.v1.ObjectQuery
-	(*ObjectAnswer)(nil),          // 31: sexton.v1.ObjectAnswer
-	(*RuleReport)(nil),            // 32: sexton.v1.RuleReport
-	(*Pause)(nil),                 // 33: sexton.v1.Pause
-	(*Finding)(nil),               // 34: sexton.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
-	(*Entry)(nil),                 // 37: sexton.v1.Entry
-	(*Push)(nil),                  // 38: sexton.v1.Push
-	(*Ref)(nil),                   // 39: sexton.v1.Ref
-	(Outcome_Resolution)(0),       // 40: sexton.v1.Outcome.Resolution
-	(*Object)(nil),                // 41: sexton.v1.Object
-	(*DoctorRequest)(nil),         // 42: sexton.v1.DoctorRequest
-	(*PlanRequest)(nil),           // 43: sexton.v1.PlanRequest
-	(*BacktestRequest)(nil),       // 44: sexton.v1.BacktestRequest
-	(*WhyRequest)(nil),            // 45: sexton.v1.WhyRequest
-	(*UndoRequest)(nil),           // 46: sexton.v1.UndoRequest
-	(*SearchRequest)(nil),         // 47: sexton.v1.SearchRequest
-	(*WhoamiRequest)(nil),         // 48: sexton.v1.WhoamiRequest
-	(*FlowRequest)(nil),           // 49: sexton.v1.FlowRequest
-	(*ListPushesRequest)(nil),     // 50: sexton.v1.ListPushesRequest
-	(*RuleHistoryRequest)(nil),    // 51: sexton.v1.RuleHistoryRequest
-	(*DoctorResponse)(nil),        // 52: sexton.v1.DoctorResponse
-	(*PlanResponse)(nil),          // 53: sexton.v1.PlanResponse
-	(*BacktestResponse)(nil),      // 54: sexton.v1.BacktestResponse
-	(*WhyResponse)(nil),           // 55: sexton.v1.WhyResponse
-	(*UndoResponse)(nil),          // 56: sexton.v1.UndoResponse
-	(*SearchResponse)(nil),        // 57: sexton.v1.SearchResponse
-	(*WhoamiResponse)(nil),        // 58: sexton.v1.WhoamiResponse
-	(*FlowResponse)(nil),          // 59: sexton.v1.FlowResponse
-	(*ListPushesResponse)(nil),    // 60: sexton.v1.ListPushesResponse
-	(*RuleHistoryResponse)(nil),   // 61: sexton.v1.RuleHistoryResponse
+	(*BackupRequest)(nil),         // 0: sexton.v1.BackupRequest
+	(*BackupResponse)(nil),        // 1: sexton.v1.BackupResponse
+	(*StatusRequest)(nil),         // 2: sexton.v1.StatusRequest
+	(*StatusResponse)(nil),        // 3: sexton.v1.StatusResponse
+	(*Instance)(nil),              // 4: sexton.v1.Instance
+	(*ClusterStatus)(nil),         // 5: sexton.v1.ClusterStatus
+	(*QueueRequest)(nil),          // 6: sexton.v1.QueueRequest
+	(*QueueResponse)(nil),         // 7: sexton.v1.QueueResponse
+	(*LogRequest)(nil),            // 8: sexton.v1.LogRequest
+	(*LogResponse)(nil),           // 9: sexton.v1.LogResponse
+	(*ProgressRequest)(nil),       // 10: sexton.v1.ProgressRequest
+	(*PlannerQuery)(nil),          // 11: sexton.v1.PlannerQuery
+	(*ProgressResponse)(nil),      // 12: sexton.v1.ProgressResponse
+	(*WorkloadProgress)(nil),      // 13: sexton.v1.WorkloadProgress
+	(*ListDeadRequest)(nil),       // 14: sexton.v1.ListDeadRequest
+	(*ListDeadResponse)(nil),      // 15: sexton.v1.ListDeadResponse
+	(*ResolveDeadRequest)(nil),    // 16: sexton.v1.ResolveDeadRequest
+	(*ResolveDeadResponse)(nil),   // 17: sexton.v1.ResolveDeadResponse
+	(*SetPauseRequest)(nil),       // 18: sexton.v1.SetPauseRequest
+	(*SetPauseResponse)(nil),      // 19: sexton.v1.SetPauseResponse
+	(*LiftPauseRequest)(nil),      // 20: sexton.v1.LiftPauseRequest
+	(*LiftPauseResponse)(nil),     // 21: sexton.v1.LiftPauseResponse
+	(*RecordPushRequest)(nil),     // 22: sexton.v1.RecordPushRequest
+	(*RecordPushResponse)(nil),    // 23: sexton.v1.RecordPushResponse
+	(*RecordChangesRequest)(nil),  // 24: sexton.v1.RecordChangesRequest
+	(*RecordChangesResponse)(nil), // 25: sexton.v1.RecordChangesResponse
+	(*DecideRequest)(nil),         // 26: sexton.v1.DecideRequest
+	(*DecideResponse)(nil),        // 27: sexton.v1.DecideResponse
+	(*ReapRequest)(nil),           // 28: sexton.v1.ReapRequest
+	(*ReapResponse)(nil),          // 29: sexton.v1.ReapResponse
+	(*ForgetClusterRequest)(nil),  // 30: sexton.v1.ForgetClusterRequest
+	(*ForgetClusterResponse)(nil), // 31: sexton.v1.ForgetClusterResponse
+	(*ObjectQuery)(nil),           // 32: sexton.v1.ObjectQuery
+	(*ObjectAnswer)(nil),          // 33: sexton.v1.ObjectAnswer
+	(*RuleReport)(nil),            // 34: sexton.v1.RuleReport
+	(*Pause)(nil),                 // 35: sexton.v1.Pause
+	(*Finding)(nil),               // 36: sexton.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*Entry)(nil),                 // 39: sexton.v1.Entry
+	(*Push)(nil),                  // 40: sexton.v1.Push
+	(*Ref)(nil),                   // 41: sexton.v1.Ref
+	(Outcome_Resolution)(0),       // 42: sexton.v1.Outcome.Resolution
+	(*Object)(nil),                // 43: sexton.v1.Object
+	(*DoctorRequest)(nil),         // 44: sexton.v1.DoctorRequest
+	(*PlanRequest)(nil),           // 45: sexton.v1.PlanRequest
+	(*BacktestRequest)(nil),       // 46: sexton.v1.BacktestRequest
+	(*WhyRequest)(nil),            // 47: sexton.v1.WhyRequest
+	(*UndoRequest)(nil),           // 48: sexton.v1.UndoRequest
+	(*SearchRequest)(nil),         // 49: sexton.v1.SearchRequest
+	(*WhoamiRequest)(nil),         // 50: sexton.v1.WhoamiRequest
+	(*FlowRequest)(nil),           // 51: sexton.v1.FlowRequest
+	(*ListPushesRequest)(nil),     // 52: sexton.v1.ListPushesRequest
+	(*RuleHistoryRequest)(nil),    // 53: sexton.v1.RuleHistoryRequest
+	(*DoctorResponse)(nil),        // 54: sexton.v1.DoctorResponse
+	(*PlanResponse)(nil),          // 55: sexton.v1.PlanResponse
+	(*BacktestResponse)(nil),      // 56: sexton.v1.BacktestResponse
+	(*WhyResponse)(nil),           // 57: sexton.v1.WhyResponse
+	(*UndoResponse)(nil),          // 58: sexton.v1.UndoResponse
+	(*SearchResponse)(nil),        // 59: sexton.v1.SearchResponse
+	(*WhoamiResponse)(nil),        // 60: sexton.v1.WhoamiResponse
+	(*FlowResponse)(nil),          // 61: sexton.v1.FlowResponse
+	(*ListPushesResponse)(nil),    // 62: sexton.v1.ListPushesResponse
+	(*RuleHistoryResponse)(nil),   // 63: sexton.v1.RuleHistoryResponse
 }
 var file_sexton_v1_api_proto_depIdxs = []int32{
-	2,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
-	3,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
-	32, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
-	33, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
-	34, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
-	35, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
-	36, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
-	37, // 7: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	35, // 8: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	37, // 9: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	38, // 10: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	39, // 11: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	11, // 12: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	39, // 13: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	37, // 14: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	40, // 15: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	33, // 16: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	33, // 17: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	33, // 18: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
-	33, // 19: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
-	33, // 20: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
-	33, // 21: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
-	17, // 22: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
-	39, // 23: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
-	37, // 24: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	32, // 25: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	32, // 26: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	39, // 27: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	39, // 28: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	41, // 29: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	0,  // 30: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	4,  // 31: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	6,  // 32: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	8,  // 33: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	12, // 34: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	14, // 35: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	16, // 36: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	24, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	26, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	28, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	42, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	43, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	44, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	45, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	46, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	47, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	48, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	49, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	50, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	51, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	18, // 50: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	20, // 51: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	22, // 52: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
-	1,  // 53: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	5,  // 54: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	7,  // 55: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	10, // 56: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	13, // 57: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	15, // 58: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	17, // 59: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	25, // 60: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	27, // 61: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	29, // 62: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	52, // 63: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	53, // 64: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	54, // 65: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	55, // 66: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	56, // 67: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	57, // 68: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	58, // 69: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	59, // 70: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	60, // 71: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	61, // 72: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	19, // 73: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	21, // 74: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	23, // 75: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
-	53, // [53:76] is the sub-list for method output_type
-	30, // [30:53] is the sub-list for method input_type
+	4,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
+	5,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
+	34, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
+	35, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
+	36, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
+	37, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
+	38, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
+	39, // 7: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	37, // 8: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	39, // 9: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	40, // 10: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	41, // 11: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	13, // 12: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	41, // 13: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	39, // 14: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	42, // 15: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	35, // 16: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	35, // 17: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	35, // 18: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	35, // 19: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	35, // 20: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	35, // 21: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	19, // 22: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	41, // 23: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	39, // 24: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	34, // 25: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	34, // 26: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	41, // 27: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	41, // 28: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	43, // 29: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	2,  // 30: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	6,  // 31: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	8,  // 32: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	10, // 33: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	14, // 34: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	16, // 35: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	18, // 36: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	26, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	28, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	30, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	44, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	45, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	46, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	47, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	48, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	49, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	50, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	51, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	52, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	53, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	20, // 50: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	22, // 51: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	24, // 52: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	0,  // 53: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
+	3,  // 54: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	7,  // 55: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	9,  // 56: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	12, // 57: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	15, // 58: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	17, // 59: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	19, // 60: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	27, // 61: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	29, // 62: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	31, // 63: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	54, // 64: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	55, // 65: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	56, // 66: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	57, // 67: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	58, // 68: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	59, // 69: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	60, // 70: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	61, // 71: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	62, // 72: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	63, // 73: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	21, // 74: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	23, // 75: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	25, // 76: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	1,  // 77: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
+	54, // [54:78] is the sub-list for method output_type
+	30, // [30:54] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -2625,12 +2725,12 @@ func file_sexton_v1_api_proto_init() {
 	file_sexton_v1_facts_proto_init()
 	file_sexton_v1_insight_proto_init()
 	file_sexton_v1_outcomes_proto_init()
-	file_sexton_v1_api_proto_msgTypes[22].OneofWrappers = []any{
+	file_sexton_v1_api_proto_msgTypes[24].OneofWrappers = []any{
 		(*RecordChangesRequest_Unpinned)(nil),
 		(*RecordChangesRequest_RemovedFinalizer)(nil),
 	}
-	file_sexton_v1_api_proto_msgTypes[24].OneofWrappers = []any{}
-	file_sexton_v1_api_proto_msgTypes[31].OneofWrappers = []any{
+	file_sexton_v1_api_proto_msgTypes[26].OneofWrappers = []any{}
+	file_sexton_v1_api_proto_msgTypes[33].OneofWrappers = []any{
 		(*ObjectAnswer_Object)(nil),
 		(*ObjectAnswer_Gone)(nil),
 		(*ObjectAnswer_Problem)(nil),
@@ -2642,9 +2742,9 @@ func file_sexton_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_api_proto_rawDesc), len(file_sexton_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   3,
 		},
 		GoTypes:           file_sexton_v1_api_proto_goTypes,
 		DependencyIndexes: file_sexton_v1_api_proto_depIdxs,

@@ -25,6 +25,8 @@ const (
 	SextonServiceName = "sexton.v1.SextonService"
 	// OperatorServiceName is the fully-qualified name of the OperatorService service.
 	OperatorServiceName = "sexton.v1.OperatorService"
+	// BackupServiceName is the fully-qualified name of the BackupService service.
+	BackupServiceName = "sexton.v1.BackupService"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -88,6 +90,8 @@ const (
 	// OperatorServiceRecordChangesProcedure is the fully-qualified name of the OperatorService's
 	// RecordChanges RPC.
 	OperatorServiceRecordChangesProcedure = "/sexton.v1.OperatorService/RecordChanges"
+	// BackupServiceBackupProcedure is the fully-qualified name of the BackupService's Backup RPC.
+	BackupServiceBackupProcedure = "/sexton.v1.BackupService/Backup"
 )
 
 // SextonServiceClient is a client for the sexton.v1.SextonService service.
@@ -894,4 +898,76 @@ func (UnimplementedOperatorServiceHandler) RecordPush(context.Context, *v1.Recor
 
 func (UnimplementedOperatorServiceHandler) RecordChanges(context.Context, *v1.RecordChangesRequest) (*v1.RecordChangesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.OperatorService.RecordChanges is not implemented"))
+}
+
+// BackupServiceClient is a client for the sexton.v1.BackupService service.
+type BackupServiceClient interface {
+	// Backup streams a file for `sexton restore`. It takes an admin token for all clusters.
+	Backup(context.Context, *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error)
+}
+
+// NewBackupServiceClient constructs a client for the sexton.v1.BackupService service. By default,
+// it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses, and
+// sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the connect.WithGRPC()
+// or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewBackupServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) BackupServiceClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	backupServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("BackupService").Methods()
+	return &backupServiceClient{
+		backup: connect.NewClient[v1.BackupRequest, v1.BackupResponse](
+			httpClient,
+			baseURL+BackupServiceBackupProcedure,
+			connect.WithSchema(backupServiceMethods.ByName("Backup")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// backupServiceClient implements BackupServiceClient.
+type backupServiceClient struct {
+	backup *connect.Client[v1.BackupRequest, v1.BackupResponse]
+}
+
+// Backup calls sexton.v1.BackupService.Backup.
+func (c *backupServiceClient) Backup(ctx context.Context, req *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error) {
+	return c.backup.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// BackupServiceHandler is an implementation of the sexton.v1.BackupService service.
+type BackupServiceHandler interface {
+	// Backup streams a file for `sexton restore`. It takes an admin token for all clusters.
+	Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error
+}
+
+// NewBackupServiceHandler builds an HTTP handler from the service implementation. It returns the
+// path on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewBackupServiceHandler(svc BackupServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	backupServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("BackupService").Methods()
+	backupServiceBackupHandler := connect.NewServerStreamHandlerSimple(
+		BackupServiceBackupProcedure,
+		svc.Backup,
+		connect.WithSchema(backupServiceMethods.ByName("Backup")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/sexton.v1.BackupService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case BackupServiceBackupProcedure:
+			backupServiceBackupHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedBackupServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedBackupServiceHandler struct{}
+
+func (UnimplementedBackupServiceHandler) Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.BackupService.Backup is not implemented"))
 }

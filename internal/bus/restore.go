@@ -1,0 +1,233 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+)
+
+// A restore creates the state stream first, and gives it this format, followed by its own instance, until it has finished.
+// No release reads that format, so nothing runs on a bus that is half restored.
+const restoringFormat = "unfinished restore by "
+
+// restoreHeadroom is the room that a stream gets beyond its snapshot where it must have a size. The planner sets the real one.
+const restoreHeadroom = 8 << 20
+
+var (
+	// ErrNotEmpty means that a bus has some of Sexton's streams, and so cannot be restored into.
+	ErrNotEmpty = errors.New("the bus is not empty")
+
+	errUnfinishedRestore = fmt.Errorf("%w: a `sexton restore` is under way or has failed; let it finish, or run it again", ErrFormat)
+)
+
+// checkFormat refuses a stream that this connection must not use.
+func (b *Bus) checkFormat(config jetstream.StreamConfig) error {
+	switch found := config.Metadata[formatKey]; {
+	case found == format || found == restoringFormat+b.instance:
+		return nil
+	case isBeingRestored(config):
+		return errUnfinishedRestore
+	default:
+		return fmt.Errorf("%w: stream %s has format %q, and this release reads format %s", ErrFormat, config.Name, found, format)
+	}
+}
+
+func isBeingRestored(config jetstream.StreamConfig) bool {
+	return strings.HasPrefix(config.Metadata[formatKey], restoringFormat)
+}
+
+// HasStreams reports whether a data folder has any, other than those of an unfinished restore. It goes by the files, since a
+// server that is started on a folder changes it.
+func HasStreams(dataDir string) bool {
+	folder := filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
+	// Whatever keeps these from being read also keeps the server from starting.
+	streams, _ := os.ReadDir(folder)
+	streams = slices.DeleteFunc(streams, func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), ".") }) // being deleted
+	settings, _ := os.ReadFile(filepath.Join(folder, stateStream, server.JetStreamMetaFile))
+	return len(streams) > 0 && !strings.Contains(string(settings), restoringFormat)
+}
+
+// Restore is the loading of snapshots into an empty bus. Until Finish, only its own connection can use that bus.
+type Restore struct {
+	bus       *Bus
+	replicas  int
+	needsSize bool
+}
+
+// BeginRestore checks that the bus is empty, apart from what an unfinished restore has left, which it removes. replicas is as
+// in a Layout.
+func (b *Bus) BeginRestore(ctx context.Context, snapshots []Snapshot, replicas int) (*Restore, error) {
+	for _, snapshot := range snapshots {
+		if err := b.checkFormat(snapshot.Config); err != nil {
+			return nil, fmt.Errorf("the backup is from another release: %w", err)
+		}
+	}
+	account, err := b.js.AccountInfo(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("JetStream does not answer: %w", b.explainTransfer(err))
+	}
+	r := &Restore{bus: b, replicas: max(replicas, 1)}
+	if replicas == 0 && b.conn.ConnectedClusterName() != "" {
+		r.replicas = 3
+	}
+	r.needsSize = account.Limits.MaxBytesRequired || account.Tiers[fmt.Sprint("R", r.replicas)].Limits.MaxBytesRequired
+	return r, b.clearUnfinishedRestore(ctx)
+}
+
+func (b *Bus) clearUnfinishedRestore(ctx context.Context) error {
+	var present []string
+	unfinished := false
+	for _, config := range (Layout{}).streams() {
+		stream, err := b.js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("looking for stream %s: %w", config.Name, b.explainTransfer(err))
+		}
+		if isBeingRestored(stream.CachedInfo().Config) {
+			unfinished = true
+		} else {
+			present = append(present, config.Name)
+		}
+	}
+	if !unfinished && len(present) > 0 {
+		return fmt.Errorf("%w: it has the streams %s", ErrNotEmpty, strings.Join(present, ", "))
+	}
+	if !unfinished {
+		return nil
+	}
+	for _, name := range append(present, stateStream) { // The mark goes last.
+		if err := b.js.DeleteStream(ctx, name); err != nil {
+			return fmt.Errorf("removing stream %s, which an unfinished restore has left: %w", name, b.explainTransfer(err))
+		}
+	}
+	return nil
+}
+
+// Order returns snapshots in the order in which they must be loaded.
+func (r *Restore) Order(snapshots []Snapshot) []Snapshot {
+	isState := func(s Snapshot) bool { return s.Config.Name == stateStream }
+	state := slices.IndexFunc(snapshots, isState)
+	return append([]Snapshot{snapshots[state]}, slices.DeleteFunc(slices.Clone(snapshots), isState)...)
+}
+
+// Load creates a stream from its snapshot. The server gives up if a read blocks for 5 s.
+func (r *Restore) Load(ctx context.Context, snapshot Snapshot, data io.Reader, tailBytes int64) error {
+	config := r.adapt(snapshot, tailBytes)
+	subject, err := r.open(ctx, config, snapshot.State)
+	if errorCode(err) == codeInvalidConfig { // A server may limit the window for duplicates, and then its default is within that.
+		config.Duplicates = 0
+		subject, err = r.open(ctx, config, snapshot.State)
+	}
+	if err == nil {
+		err = r.sendChunks(ctx, subject, data)
+	}
+	if err == nil { // A cluster needs a moment to elect the stream's leader.
+		err = r.awaitStream(ctx, config.Name)
+	}
+	if err != nil {
+		return fmt.Errorf("restoring stream %s: %w", config.Name, r.bus.explainTransfer(err))
+	}
+	return nil
+}
+
+const codeInvalidConfig jetstream.ErrorCode = 10052
+
+// adapt leaves out of a stream's settings what belonged to the NATS that it came from.
+func (r *Restore) adapt(snapshot Snapshot, tailBytes int64) jetstream.StreamConfig {
+	config := snapshot.Config
+	config.Replicas, config.Placement, config.MaxBytes, config.ConsumerLimits = r.replicas, nil, -1, jetstream.StreamConsumerLimits{}
+	if r.needsSize {
+		config.MaxBytes = int64(snapshot.State.Bytes) + tailBytes + restoreHeadroom
+	}
+	config.Metadata = maps.Clone(config.Metadata)
+	maps.DeleteFunc(config.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, "_nats") })
+	if config.Name == stateStream {
+		config.Metadata[formatKey] = restoringFormat + r.bus.instance
+	}
+	return config
+}
+
+// open returns the subject that takes a snapshot's chunks.
+func (r *Restore) open(ctx context.Context, config jetstream.StreamConfig, state jetstream.StreamState) (string, error) {
+	var response struct {
+		Subject string `json:"deliver_subject"`
+	}
+	err := r.bus.requestTransfer(ctx, jsAPI+"STREAM.RESTORE."+config.Name, Snapshot{Config: config, State: state}, &response)
+	return response.Subject, err
+}
+
+func (r *Restore) sendChunks(ctx context.Context, subject string, data io.Reader) error {
+	chunk := make([]byte, min(snapshotChunk, r.bus.conn.MaxPayload()))
+	for {
+		size, err := io.ReadFull(data, chunk)
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return err
+		}
+		// An empty chunk ends the transfer, and its answer says how the restore went.
+		if err := r.bus.exchange(ctx, transferPatience, subject, chunk[:size], nil); err != nil || size == 0 {
+			return err
+		}
+	}
+}
+
+func (r *Restore) awaitStream(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, transferPatience)
+	defer cancel()
+	for {
+		stream, err := r.bus.stream(ctx, name)
+		if err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "") {
+			return nil
+		}
+		if errors.Is(err, ErrFormat) || !backoff.Sleep(ctx, 50*time.Millisecond) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+// LoadTail stores the records of a tail, after their stream has been loaded.
+func (r *Restore) LoadTail(ctx context.Context, tail io.Reader) error {
+	for lines := json.NewDecoder(tail); lines.More(); {
+		var record tailRecord
+		if err := lines.Decode(&record); err != nil {
+			return fmt.Errorf("reading the newest records: %w", err)
+		}
+		// Its conditions held when it was first stored, and name sequences that it no longer has.
+		maps.DeleteFunc(record.Header, func(name string, _ []string) bool {
+			return strings.HasPrefix(name, "Nats-") && name != server.JSMessageTTL
+		})
+		if _, err := r.bus.js.PublishMsg(ctx, &nats.Msg{Subject: record.Subject, Header: record.Header, Data: record.Data}); err != nil {
+			return fmt.Errorf("restoring the newest records: %w", r.bus.explainTransfer(err))
+		}
+	}
+	return nil
+}
+
+// Finish lets Sexton use the bus.
+func (r *Restore) Finish(ctx context.Context) error {
+	stream, err := r.bus.stream(ctx, stateStream) // It fails if another restore has taken over.
+	if err != nil {
+		return err
+	}
+	config := stream.CachedInfo().Config
+	config.Metadata[formatKey] = format
+	if _, err := r.bus.js.UpdateStream(ctx, config); err != nil {
+		return fmt.Errorf("marking the restore as finished: %w", err)
+	}
+	return nil
+}

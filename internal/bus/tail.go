@@ -1,0 +1,126 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// tailWindow is how much of a tail may be in memory.
+const tailWindow = 8 << 20
+
+var errTailTooLong = errors.New("the state changes faster than it is copied; write the backup to a faster place, or at a quieter time")
+
+// tailRecord is one line of a tail.
+type tailRecord struct {
+	Subject string      `json:"subject"`
+	Header  nats.Header `json:"header"`
+	Data    []byte      `json:"data"`
+}
+
+// Tail writes, as JSON lines, what a stream has taken since its snapshot began. The two together are the stream as it was
+// at one moment.
+func (b *Bus) Tail(ctx context.Context, snapshot Snapshot, w io.Writer) error {
+	// A removal that has expired is in no tail, and its record would come back.
+	removalTTL, _ := time.ParseDuration(snapshot.Config.Metadata[removalKey]) // A stream from an earlier release may not say.
+	ctx, cancel := context.WithDeadlineCause(ctx, snapshot.began.Add(max(removalTTL, shortestRemoval)), errTailTooLong)
+	defer cancel()
+	reader := tailReader{lines: json.NewEncoder(w), covered: snapshot.State.LastSeq, skipped: true}
+	var err error
+	if reader.stream, err = b.stream(ctx, snapshot.Config.Name); err == nil {
+		err = reader.read(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("copying the newest records: %w", cmp.Or(context.Cause(ctx), err))
+	}
+	return nil
+}
+
+// tailReader copies records until it has the replacement of each that it, or the snapshot, came too late for.
+type tailReader struct {
+	stream   jetstream.Stream
+	consumer jetstream.Consumer
+	lines    *json.Encoder
+	// covered is the last sequence that is accounted for, and delivered counts the tail's records.
+	covered, delivered uint64
+	// goal is what the stream's last sequence was when it was last asked. skipped is set if a record has been missed since.
+	goal    uint64
+	skipped bool
+	// inBatch is set while the last record is part of an atomic batch whose end has not been read.
+	inBatch bool
+}
+
+func (r *tailReader) read(ctx context.Context) (err error) {
+	r.consumer, err = r.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.covered + 1,
+		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: transferPatience, Replicas: 1,
+	})
+	if err != nil {
+		return err
+	}
+	name := r.consumer.CachedInfo().Name
+	defer func() { _ = r.stream.DeleteConsumer(context.WithoutCancel(ctx), name) }() // Otherwise the server drops it.
+	messages, err := r.consumer.Messages(jetstream.PullMaxBytes(tailWindow))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	for ctx.Err() == nil {
+		if done, err := r.isDone(ctx); done || err != nil {
+			return err
+		}
+		msg, err := messages.Next(jetstream.NextMaxWait(stallCheck))
+		if errors.Is(err, nats.ErrTimeout) {
+			err = r.passPurged(ctx)
+		} else if err == nil {
+			err = r.copy(msg)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *tailReader) isDone(ctx context.Context) (bool, error) {
+	if r.covered >= r.goal && r.skipped {
+		info, err := r.stream.Info(ctx)
+		if err != nil {
+			return false, err
+		}
+		r.goal, r.skipped = info.State.LastSeq, false
+	}
+	return r.covered >= r.goal && !r.inBatch, nil
+}
+
+func (r *tailReader) copy(msg jetstream.Msg) error {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return err
+	}
+	r.delivered++
+	if meta.Sequence.Consumer != r.delivered {
+		return errors.New("one was lost on the way from NATS; try again")
+	}
+	r.skipped = r.skipped || meta.Sequence.Stream != r.covered+1
+	r.covered = meta.Sequence.Stream
+	r.inBatch = msg.Headers().Get(server.JSBatchId) != "" && msg.Headers().Get(server.JSBatchCommit) == ""
+	return r.lines.Encode(tailRecord{msg.Subject(), msg.Headers(), msg.Data()})
+}
+
+// passPurged gives up waiting for the last records if the server no longer has them.
+func (r *tailReader) passPurged(ctx context.Context) error {
+	info, err := r.consumer.Info(ctx)
+	if err == nil && info.NumPending == 0 && info.Delivered.Consumer == r.delivered {
+		r.covered, r.inBatch = max(r.covered, r.goal), false
+	}
+	return err
+}

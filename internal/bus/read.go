@@ -181,7 +181,7 @@ func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
 	case <-asking.Done():
 		return false, ctx.Err()
 	case a := <-answers:
-		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) {
+		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) || IsInterruption(a.err) {
 			return false, ctx.Err()
 		}
 		return a.err == nil && a.info.NumPending == 0 && (a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position), a.err

@@ -11,7 +11,7 @@ import (
 )
 
 // Outline reduces a fact that no message can hold to a few kilobytes of valid text: the object exists, and is to be
-// left alone. Kubernetes bounds neither the name of an image nor that in an owner reference.
+// left alone. Kubernetes does not bound the names in an owner reference, and NATS may be set to allow little.
 func Outline(fact *pb.Object) {
 	shrink(fact)
 	fact.Annotations, fact.CopiedAnnotations, fact.Remaining = map[string]string{annotation.Protect: annotation.TooLarge}, nil, nil

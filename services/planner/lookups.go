@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/pushes"
 	"github.com/sexton-dev/sexton/internal/view"
@@ -47,6 +48,9 @@ type watchedTag struct {
 	busy, first bool
 	// stored is the state stream's sequence from which the view has the last result.
 	stored uint64
+	// failures counts the results in a row that could not be stored.
+	failures   int
+	restsUntil time.Time
 }
 
 type lookUpEnd struct {
@@ -128,7 +132,7 @@ func (l *loop) lookUpIfDue(ctx context.Context, image string) {
 		l.schedule.tags[image] = &watchedTag{since: time.Now(), share: rand.Float64(), first: true}
 	}
 	watched, tag := l.schedule.tags[image], l.agenda.View.Tag(image)
-	if watched.busy || watched.stored > l.position || l.Registry == nil {
+	if watched.busy || watched.stored > l.position || l.Registry == nil || time.Now().Before(watched.restsUntil) {
 		return
 	}
 	wanted, limit := demandFor(l.agenda.View, image), lookUpsPerHost
@@ -159,8 +163,19 @@ func (l *loop) lookUpIfDue(ctx context.Context, image string) {
 	}()
 }
 
-func (s *schedule) end(ended lookUpEnd) error {
+// endLookUp lets a tag whose record cannot be stored rest for a while. A bus that stores nothing ends the term anyway.
+func (l *loop) endLookUp(ctx context.Context, ended lookUpEnd) {
+	s := &l.schedule
 	watched := s.tags[ended.image]
+	if ended.err != nil && watched.failures == 0 {
+		l.Log.WarnContext(ctx, "cannot store what a registry said; asking again later", "image", ended.image, "error", ended.err)
+	}
+	if ended.err == nil {
+		watched.failures = 0
+	} else {
+		watched.failures++
+		watched.restsUntil = time.Now().Add(backoff.Delay(watched.failures, time.Second, time.Minute))
+	}
 	watched.busy, watched.stored = false, ended.stored
 	if !ended.compared {
 		watched.since, watched.share, watched.first = time.Now(), 0.9+rand.Float64()/5, false
@@ -168,7 +183,6 @@ func (s *schedule) end(ended lookUpEnd) error {
 	if s.underWay[hostOf(ended.image)]--; s.underWay[hostOf(ended.image)] == 0 {
 		delete(s.underWay, hostOf(ended.image))
 	}
-	return ended.err
 }
 
 // lookUp asks the registry and stores what it says, or that it said nothing. It returns the revision of the tag's record.

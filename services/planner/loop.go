@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -39,6 +40,9 @@ type loop struct {
 	position, behind uint64
 	term             *bus.Term
 	leading          bool
+	since            *bus.Continuity
+	// connections is how many had been made to NATS when the planner last caught up.
+	connections uint64
 	// watchers holds each active watcher's last heartbeat.
 	watchers map[watcherID]heartbeat
 	// prepared holds the clusters whose queues this term has set up and filled since the last requeue.
@@ -90,6 +94,9 @@ func (l *loop) run(ctx context.Context) error {
 
 	alarm, began, pace := time.NewTimer(0), time.Now(), bus.NewPace()
 	for reported, requeued, measured := time.Now(), time.Now(), time.Now(); ; {
+		if err := l.catchUp(ctx); err != nil {
+			return err
+		}
 		if time.Since(measured) > queuesEvery {
 			measured = time.Now()
 			l.askForQueues()
@@ -134,6 +141,26 @@ func (l *loop) run(ctx context.Context) error {
 	}
 }
 
+// catchUp reads what was stored during an interruption. The heartbeats may be back sooner, and would make an old view
+// pass for a present one.
+func (l *loop) catchUp(ctx context.Context) error {
+	if l.Bus.Connected() && l.connections == l.Bus.Connections() {
+		return nil
+	}
+	if err := l.term.Renew(ctx); err != nil {
+		return err
+	}
+	l.connections = l.Bus.Connections()
+	ctx, cancel := context.WithTimeout(ctx, bus.MaxLag)
+	defer cancel()
+	for l.position < l.term.Fence() {
+		if err := l.receive(ctx, nil); err != nil {
+			return fmt.Errorf("catching up after an interruption: %w", err)
+		}
+	}
+	return nil
+}
+
 // answerSafely gives up the queries in hand if one of them panics. Their askers time out.
 func (l *loop) answerSafely(ctx context.Context) {
 	defer func() {
@@ -158,7 +185,7 @@ func (l *loop) receive(ctx context.Context, alarm <-chan time.Time) error {
 	case query := <-l.queries:
 		l.asked = append(l.asked[max(0, len(l.asked)-maxQueries):], query)
 	case ended := <-l.schedule.ended:
-		return l.schedule.end(ended)
+		l.endLookUp(ctx, ended)
 	case beat := <-l.beats:
 		l.hear(beat)
 	case message := <-l.messages:
@@ -173,16 +200,17 @@ func (l *loop) receive(ctx context.Context, alarm <-chan time.Time) error {
 
 func (l *loop) apply(ctx context.Context, message bus.Message) error {
 	l.position, l.behind = message.Sequence, message.Pending
+	l.since.Saw(message.Sequence)
 	switch {
 	case errors.Is(message.Err, bus.ErrUnknownType): // for a later release's services
 	case message.Err != nil:
-		return l.Bus.Bury(ctx, "", message)
+		return bus.Outlast(ctx, func() error { return l.Bus.Bury(ctx, "", message) })
 	case !l.leading:
 		l.agenda.Load(message.Data)
 	case !isPlanners(message): // its own records went into the view when it made them
 		l.agenda.Apply(message.Data)
 	}
-	if term, ok := message.Data.(*pb.Term); ok && term.GetCluster() == "" && l.term != nil && message.Sequence > l.term.Sequence {
+	if term, ok := message.Data.(*pb.Term); ok && term.GetCluster() == "" && l.term != nil && message.Sequence > l.term.Fence() {
 		return bus.ErrDeposed
 	}
 	return nil
@@ -242,7 +270,7 @@ func (l *loop) presence(cluster *view.Cluster, leadingSince time.Time) view.Pres
 }
 
 func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {
-	if err := l.Bus.DropCluster(ctx, cluster.Name); err != nil {
+	if err := l.term.Persist(ctx, func() error { return l.Bus.DropCluster(ctx, cluster.Name) }); err != nil {
 		return err
 	}
 	delete(l.prepared, cluster.Name)
@@ -265,7 +293,7 @@ func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) (mo
 		l.gauges.measure(cluster, l.watched(cluster))
 		l.reportDue[cluster.Name] = true
 	}
-	if !l.watched(cluster) {
+	if !l.watched(cluster) || l.connections != l.Bus.Connections() {
 		return false, nil
 	}
 	now := time.Now()
@@ -299,7 +327,7 @@ func (l *loop) prepare(ctx context.Context, cluster *view.Cluster) error {
 	if l.prepared[cluster.Name] {
 		return nil
 	}
-	if err := l.Bus.PrepareCluster(ctx, cluster.Name); err != nil {
+	if err := l.term.Persist(ctx, func() error { return l.Bus.PrepareCluster(ctx, cluster.Name) }); err != nil {
 		return err
 	}
 	// A predecessor may have died between storing a decision and queueing its commands.

@@ -1,14 +1,13 @@
 // Package planner folds the state stream into a view, runs the policies, and stores and queues what they decide.
 //
-// One planner is active, and the others keep their views warm. Whenever the bus fails it, a planner drops its view and
-// starts over: since decisions are stored before they take effect, a replay carries on where it was.
+// One planner is active, and the others keep their views warm. A planner sits out an interruption of the bus that is
+// shorter than its lease. After any other failure it drops its view and starts over: since decisions are stored before
+// they take effect, a replay carries on where it was.
 package planner
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -42,7 +41,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	if err := p.Bus.Prepare(ctx, p.Layout); err != nil {
 		return err
 	}
-	epoch, err := p.Bus.Epoch(ctx)
+	since, err := p.Bus.Continuity(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,7 +52,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	defer reader.Close()
 
 	l := &loop{
-		Planner: p, state: state, agenda: agenda.New(p.DryRun),
+		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(p.DryRun),
 		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
 		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
 		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},
@@ -76,16 +75,10 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 			send(ctx, l.messages, message)
 		}
 	})
-	tasks.Go(func() error {
-		return p.Bus.WatchInstances(ctx, func(instance *pb.Instance) {
-			if instance.GetService() == bus.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
-				send(ctx, l.beats, instance)
-			}
-		})
-	})
+	tasks.Go(func() error { return l.followWatchers(ctx) })
 	tasks.Go(func() error {
 		return p.Bus.Lead(ctx, "", func() { state.Set(bus.Standby) }, func(ctx context.Context) error {
-			term, err := p.Bus.BeginTerm(ctx, "", p.DryRun)
+			term, err := since.BeginTerm(ctx, "", p.DryRun)
 			if err != nil {
 				return err
 			}
@@ -94,7 +87,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 			return ctx.Err()
 		})
 	})
-	tasks.Go(func() error { return p.guardEpoch(ctx, epoch) })
+	tasks.Go(func() error { return since.Guard(ctx) })
 	tasks.Go(func() error { return l.measureQueues(ctx) })
 	tasks.Go(func() error { return l.run(ctx) })
 	return tasks.Wait()
@@ -107,18 +100,28 @@ func send[T any](ctx context.Context, channel chan<- T, value T) {
 	}
 }
 
-// guardEpoch fails when the view can no longer be brought up to date by reading on.
-func (p *Planner) guardEpoch(ctx context.Context, epoch time.Time) error {
-	// Without the monotonic reading, so that the time a machine spent asleep counts.
-	for reached := time.Now().Round(0); backoff.Sleep(ctx, 2*time.Second); {
-		now, err := p.Bus.Epoch(ctx)
-		switch {
-		case time.Since(reached) > bus.MaxLag:
-			return errors.New("the bus was out of reach for too long to trust the view")
-		case err == nil && now.Equal(epoch):
-			reached = time.Now().Round(0)
-		case err == nil || bus.IsMissing(err):
-			return errors.New("the bus has lost its data")
+// followWatchers passes on the watchers' heartbeats. It starts over on a new connection, since the client takes longer
+// to notice that a watch has broken than a heartbeat lasts.
+func (l *loop) followWatchers(ctx context.Context) error {
+	for ctx.Err() == nil {
+		watching, stop := context.WithCancel(ctx)
+		go func(connections uint64) {
+			for backoff.Sleep(watching, reportEvery) && l.Bus.Connections() == connections {
+				continue
+			}
+			stop()
+		}(l.Bus.Connections())
+		err := bus.Outlast(watching, func() error {
+			return l.Bus.WatchInstances(watching, func(instance *pb.Instance) {
+				if instance.GetService() == bus.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
+					send(watching, l.beats, instance)
+				}
+			})
+		})
+		failed := watching.Err() == nil
+		stop()
+		if failed {
+			return err
 		}
 	}
 	return ctx.Err()

@@ -48,7 +48,7 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch, isNew bool) error
 		commands = append(commands, bus.Event{Data: command, Cause: command.GetCause(), Trace: cause})
 	}
 
-	if err := l.Bus.PutAll(ctx, notes); err != nil {
+	if err := l.putAll(ctx, notes); err != nil {
 		return err
 	}
 	for i, note := range batch.Notes {
@@ -57,5 +57,13 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch, isNew bool) error
 	if err := l.term.Put(ctx, records...); err != nil {
 		return err
 	}
-	return l.Bus.PutAll(ctx, commands)
+	return l.putAll(ctx, commands)
+}
+
+// putAll stores entries or commands. The ledger and the queues take each only once, so it can send them again.
+func (l *loop) putAll(ctx context.Context, events []bus.Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	return l.term.Persist(ctx, func() error { return l.Bus.PutAll(ctx, events) })
 }

@@ -76,14 +76,16 @@ func (c *crew) identify(ctx context.Context) error {
 		return err
 	}
 	var refusal error
-	if err := bus.Update(ctx, c.Bus, &pb.Identity{Cluster: c.Cluster.Name}, func(known *pb.Identity) proto.Message {
+	claim := func(known *pb.Identity) proto.Message {
 		if refusal = errors.Join(c.compare(known, uid), c.checkForgotten(known)); refusal != nil || known.GetUid() == uid {
 			return nil
 		}
 		// It is compared with when rules were created, so it goes by the same clock.
 		rejoined := timestamppb.New(c.Cluster.Now())
 		return &pb.Identity{Cluster: c.Cluster.Name, Uid: uid, Forgotten: known.GetForgotten(), Rejoined: rejoined}
-	}); err != nil || refusal != nil {
+	}
+	err := c.term.Persist(ctx, func() error { return bus.Update(ctx, c.Bus, &pb.Identity{Cluster: c.Cluster.Name}, claim) })
+	if err != nil || refusal != nil {
 		return errors.Join(refusal, err)
 	}
 	c.verify.Do(func() { close(c.verified) })

@@ -87,6 +87,7 @@ func (w *Watcher) lead(ctx context.Context, state *bus.State) error {
 	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return term.Guard(ctx) })
 	tasks.Go(func() error { return crew.run(ctx, tasks) })
 	tasks.Go(func() error { return crew.followOthers(ctx, others) })
 	tasks.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, crew.lookUp) })

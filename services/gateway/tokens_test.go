@@ -90,7 +90,7 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 		"Status": readers, "Doctor": readers, "Backtest": readers, "Why": readers, "Search": readers, "Flow": readers, "ListPushes": readers, "RuleHistory": readers,
 		"Plan": admins, "Undo": admins, "Queue": readers, "Log": readers, "ListDead": readers, "Progress": "ci " + readers,
 		"ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins, "ForgetCluster": admins,
-		"LiftPause": admins, "RecordPush": "ci " + admins, "RecordChanges": admins,
+		"LiftPause": admins, "RecordPush": "ci " + admins, "RecordChanges": admins, "Backup": "admin",
 	}
 	for _, method := range apiMethods() {
 		for _, cluster := range []string{"staging", "production"} {

@@ -29,6 +29,9 @@ const (
 	stallCheck = time.Second
 	// stallPatience is how many times in a row it does so before it gives up.
 	stallPatience = 10
+	// shortReadAhead is for readers of which there may be hundreds. All that they ask for at once must fit what NATS
+	// holds for their one connection.
+	shortReadAhead = 32
 )
 
 var errStalled = errors.New("NATS has stopped delivering a stream that is being read")
@@ -50,7 +53,7 @@ func (b *Bus) ReadLedger(ctx context.Context, filter LedgerFilter, after uint64,
 	} else if !since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
 	}
-	return b.newReader(ctx, ledgerStream, config)
+	return b.openReader(ctx, ledgerStream, config, shortReadAhead)
 }
 
 // ReadHistory reads the past versions of what the filters select in the state, oldest first.
@@ -83,6 +86,11 @@ func Each(ctx context.Context, open Opener, filters []Filter, each func(Event)) 
 }
 
 func (b *Bus) newReader(ctx context.Context, name string, config jetstream.OrderedConsumerConfig) (*Reader, error) {
+	return b.openReader(ctx, name, config, jetstream.DefaultMaxMessages)
+}
+
+// openReader holds little more than so many messages that its caller has yet to take.
+func (b *Bus) openReader(ctx context.Context, name string, config jetstream.OrderedConsumerConfig, readAhead int) (*Reader, error) {
 	stream, err := b.stream(ctx, name)
 	if err != nil {
 		return nil, err
@@ -92,12 +100,14 @@ func (b *Bus) newReader(ctx context.Context, name string, config jetstream.Order
 	if err != nil {
 		return nil, fmt.Errorf("reading stream %s: %w", name, err)
 	}
-	source, err := consumer.Messages(jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
+	source, err := consumer.Messages(jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second), jetstream.PullMaxMessages(readAhead))
 	if err != nil {
 		return nil, fmt.Errorf("reading stream %s: %w", name, err)
 	}
 	reading, stop := context.WithCancel(context.WithoutCancel(ctx))
-	reader := &Reader{consumer: consumer, messages: make(chan Message, 64), Close: stop, caughtUp: consumer.CachedInfo().NumPending == 0}
+	reader := &Reader{
+		consumer: consumer, messages: make(chan Message, readAhead/8), Close: stop, caughtUp: consumer.CachedInfo().NumPending == 0,
+	}
 	// While the client replaces a consumer that was lost, it heeds no context for many seconds. Callers must not wait for that.
 	go reader.pump(reading, source)
 	context.AfterFunc(reading, func() {

@@ -128,8 +128,15 @@ func each[T any](stream *connect.ServerStreamForClient[T], err error, visit func
 	if err != nil {
 		return err
 	}
-	for stream.Receive() {
+	begun := false
+	for ; stream.Receive(); begun = true {
 		visit(stream.Msg())
+	}
+	ended := connect.CodeOf(stream.Err())
+	if begun && stream.Err() != nil && !connect.IsWireError(stream.Err()) && ended != connect.CodeCanceled && ended != connect.CodeDeadlineExceeded {
+		_ = stream.Close() // It has broken already.
+		return fmt.Errorf("the answer broke off (%s): the connection was lost, or the gateway dropped this client for not reading",
+			stream.Err().Error())
 	}
 	return errors.Join(stream.Err(), stream.Close())
 }

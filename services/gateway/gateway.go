@@ -36,6 +36,8 @@ type Gateway struct {
 	TraceURL string
 	// Backups is set in a process that has the planner too, and so may read all of the bus.
 	Backups bool
+	// SendPatience is how long a client may take nothing of a stream before it is dropped. 0 means 10 s.
+	SendPatience time.Duration
 	// Engine may be nil.
 	Engine *Engine
 	Log    *slog.Logger
@@ -99,11 +101,11 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes.HandleFunc("OPTIONS "+pushes.EventsRoute, g.consentToEvents)
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
 	options := connect.WithHandlerOptions(
-		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, busErrors{}, api{g}.narrowing()))
+		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, slowReaders{g}, busErrors{}, api{g}.narrowing()))
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
-	return g.guard(routes)
+	return g.withWriteDeadlines(g.guard(routes))
 }
 
 func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status int, body Body) {

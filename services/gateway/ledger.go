@@ -91,30 +91,25 @@ func (s entrySelection) has(event bus.Event) bool {
 func (a api) sendLog(
 	ctx context.Context, request *pb.LogRequest, selected entrySelection, since time.Time, send func(*pb.Entry) error,
 ) error {
-	filter, wanted := selected.filter, selected.has
-	var err error
-	var newest bus.Found
+	var after uint64
 	if request.GetLimit() > 0 {
-		newest, err = a.Bus.NewestEntries(ctx, filter, bus.Page{Size: int(request.GetLimit()), Since: since, Match: wanted})
+		newest, err := a.findNewest(ctx, selected, since, int(request.GetLimit()))
 		if err != nil {
 			return err
 		}
-		for _, entry := range slices.Backward(entriesIn(newest)) {
-			if err := send(entry); err != nil {
-				return err
-			}
+		if err := a.sendNewest(ctx, selected, newest, send); err != nil || !request.GetFollow() {
+			return err
 		}
-		if !request.GetFollow() {
-			return nil
-		}
+		after = newest.End
 	}
-	reader, err := a.Bus.ReadLedger(ctx, filter, newest.End, since)
+	reader, err := a.Bus.ReadLedger(ctx, selected.filter, after, since)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
+	context.AfterFunc(ctx, reader.Close) // A send may be stuck for a while yet.
 	take := func(message bus.Message) error {
-		if !wanted(message.Event) {
+		if !selected.has(message.Event) {
 			return nil
 		}
 		return send(message.Data.(*pb.Entry))
@@ -124,6 +119,66 @@ func (a api) sendLog(
 		if message, err = reader.Next(ctx); err == nil {
 			err = take(message)
 		}
+	}
+	return err
+}
+
+// heldEntries is how many entries a call holds at once, whatever its limit.
+const heldEntries = 200
+
+// newestEntries is the end of a ledger. It holds the oldest of the entries, and the rest are read again as they are sent.
+type newestEntries struct {
+	bus.Found
+	// more is set if there is a rest.
+	more bool
+}
+
+func (a api) findNewest(ctx context.Context, selected entrySelection, since time.Time, limit int) (newestEntries, error) {
+	if err := a.limits.listings.Acquire(ctx, 1); err != nil {
+		return newestEntries{}, err
+	}
+	defer a.limits.listings.Release(1)
+	page := bus.Page{Size: min(limit, heldEntries), Since: since, Match: selected.has}
+	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
+	newest := newestEntries{Found: found}
+	for limit -= len(found.Events); err == nil && limit > 0 && found.Before > 0; limit -= len(found.Events) {
+		page.Before, page.Size = found.Before, min(limit, heldEntries)
+		if found, err = a.Bus.NewestEntries(ctx, selected.filter, page); len(found.Events) > 0 {
+			newest.Events, newest.more = found.Events, true
+		}
+	}
+	return newest, err
+}
+
+var errEndReached = errors.New("the entries that were asked for have been sent")
+
+func (a api) sendNewest(ctx context.Context, selected entrySelection, newest newestEntries, send func(*pb.Entry) error) error {
+	for _, entry := range slices.Backward(entriesIn(newest.Found)) {
+		if err := send(entry); err != nil {
+			return err
+		}
+	}
+	if !newest.more {
+		return nil
+	}
+	reader, err := a.Bus.ReadLedger(ctx, selected.filter, newest.Events[0].Sequence, time.Time{})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	context.AfterFunc(ctx, reader.Close)
+	err = reader.CatchUp(ctx, func(message bus.Message) error {
+		switch {
+		case message.Sequence > newest.End:
+			return errEndReached
+		case selected.has(message.Event):
+			return send(message.Data.(*pb.Entry))
+		default:
+			return nil
+		}
+	})
+	if errors.Is(err, errEndReached) {
+		return nil
 	}
 	return err
 }

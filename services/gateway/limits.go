@@ -41,6 +41,8 @@ var (
 type limits struct {
 	// A webhook that has only a signature may be anyone's until it has been read, so those have room of their own.
 	known, unproven *semaphore.Weighted
+	// streams has a place for each streamed answer, and listings for each that is being gathered or held whole.
+	streams, listings *semaphore.Weighted
 
 	perSecond int
 	mu        sync.Mutex
@@ -48,7 +50,11 @@ type limits struct {
 }
 
 func newLimits(perSecond int) *limits {
-	return &limits{known: semaphore.NewWeighted(largeBodies), unproven: semaphore.NewWeighted(largeBodies), perSecond: perSecond, rates: map[string]*rate.Limiter{}}
+	return &limits{
+		known: semaphore.NewWeighted(largeBodies), unproven: semaphore.NewWeighted(largeBodies),
+		streams: semaphore.NewWeighted(maxStreams), listings: semaphore.NewWeighted(maxListings),
+		perSecond: perSecond, rates: map[string]*rate.Limiter{},
+	}
 }
 
 func (l *limits) allow(token string, pushes int) bool {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/keypair"
+	"github.com/sexton-dev/sexton/services/gateway"
 )
 
 const (
@@ -41,7 +42,7 @@ func (s *settings) openListener(ctx context.Context) (_ net.Listener, err error)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	if listener = netutil.LimitListener(listener, maxConnections); config != nil {
+	if listener = netutil.LimitListener(gateway.BoundBuffers(listener), maxConnections); config != nil {
 		listener = tls.NewListener(listener, config)
 	}
 	return listener, nil

@@ -47,6 +47,9 @@ func pauseCommand() *cobra.Command {
 		if origin := pauses.Origin(response.GetEarlier()); origin != "" {
 			c.line("It had already been %s.", origin)
 		}
+		for _, warning := range response.GetWarnings() {
+			c.line("Warning: %s.", warning)
+		}
 		return nil
 	})
 }

@@ -96,15 +96,23 @@ func running(t *testing.T, flags ...string) *scene {
 
 func (s *scene) run(kubeconfig string, flags ...string) {
 	s.Helper()
-	process, err := s.lab.Binary.RunOn(s.Context(), s.lab.Dir, kubeconfig, nil, flags...)
+	process, err := s.lab.Binary.RunOn(s.Context(), s.lab.Dir, kubeconfig, s.ownLease(), flags...)
 	s.must(err)
 	s.sexton = s.own(process)
+}
+
+// ownLease keeps the Sextons of tests that share a cluster from warning of each other.
+func (s *scene) ownLease() []string {
+	if !leaseOf(s.T).shared {
+		return nil
+	}
+	return []string{"SEXTON_LEASE=kube-system/sexton-" + s.ns}
 }
 
 // launch starts a process without waiting for it to be ready.
 func (s *scene) launch(env []string, args ...string) *rig.Process {
 	s.Helper()
-	process, err := s.lab.Binary.Launch(s.Context(), s.lab.Dir, env, args...)
+	process, err := s.lab.Binary.Launch(s.Context(), s.lab.Dir, append(s.ownLease(), env...), args...)
 	s.must(err)
 	return s.own(process)
 }
@@ -276,8 +284,11 @@ func (s *scene) expect(output rig.Output, status int, want string) rig.Output {
 func (s *scene) awaitOutput(want string, args ...string) {
 	s.Helper()
 	s.eventually(func() error {
-		if output := s.sexton.Client(s.Context(), args...); output.Status != 0 || !strings.Contains(output.Stdout, want) {
-			return fmt.Errorf("sexton %v lacks %q: %s", args, want, output)
+		output := s.sexton.Client(s.Context(), args...)
+		for piece := range strings.SplitSeq(want, " … ") {
+			if output.Status != 0 || !strings.Contains(output.Stdout, piece) {
+				return fmt.Errorf("sexton %v lacks %q: %s", args, piece, output)
+			}
 		}
 		return nil
 	})

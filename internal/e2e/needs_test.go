@@ -15,7 +15,7 @@ import (
 // of its own image, and it changes nothing outside its namespace. It takes the place of t.Parallel.
 func sharesCluster(t *testing.T) {
 	t.Helper()
-	begin(t, pool.Share)
+	begin(t, pool.Share).shared = true
 }
 
 // ownsCluster begins a test that needs a cluster to itself: every Sexton would obey its rule, or it reads a rule's
@@ -30,7 +30,8 @@ func ownsCluster(t *testing.T) {
 
 // lease is the clusters of one test, and of its subtests that declare no need of their own.
 type lease struct {
-	lab *rig.Rig
+	lab    *rig.Rig
+	shared bool
 
 	mu      sync.Mutex
 	further map[furtherCluster]*sandbox.Cluster
@@ -39,7 +40,7 @@ type lease struct {
 // leases holds a *lease for the name of each test that is running.
 var leases sync.Map
 
-func begin(t *testing.T, borrow func(context.Context) (*rig.Loan, error)) {
+func begin(t *testing.T, borrow func(context.Context) (*rig.Loan, error)) *lease {
 	t.Helper()
 	t.Parallel()
 	loan, err := borrow(t.Context())
@@ -59,6 +60,7 @@ func begin(t *testing.T, borrow func(context.Context) (*rig.Loan, error)) {
 			loan.Return()
 		}
 	})
+	return held
 }
 
 // leaseOf returns the lease of a test, or of the nearest test above it that has one.

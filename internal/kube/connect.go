@@ -39,6 +39,8 @@ type Options struct {
 	Kubeconfig, Context string
 	// OwnNamespace defaults to the pod's namespace.
 	OwnNamespace string
+	// Lease is NAMESPACE/NAME, and defaults to DefaultLease.
+	Lease string
 	// Patient has a call wait and try again when the API server asks for that, as kubectl does.
 	Patient bool
 }
@@ -51,6 +53,7 @@ type Cluster struct {
 	OwnNamespace string
 	// Namespace is the context's default namespace.
 	Namespace string
+	Lease     LeaseName
 
 	core, apps, untyped *rest.RESTClient
 	scheme              *runtime.Scheme
@@ -67,6 +70,9 @@ func Connect(options Options) (*Cluster, error) {
 	}
 	if options.Patient {
 		cluster.retries = patientRetries
+	}
+	if cluster.Lease, err = ParseLeaseName(cmp.Or(options.Lease, DefaultLease)); err != nil {
+		return nil, err
 	}
 	config.UserAgent = "sexton/" + version.String()
 	config.QPS = -1 // the API server's priority and fairness sets the pace

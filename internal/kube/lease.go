@@ -35,15 +35,16 @@ func ParseLeaseName(text string) (LeaseName, error) {
 
 func (n LeaseName) String() string { return n.Namespace + "/" + n.Name }
 
-func (c *Cluster) leases(verb string, name LeaseName) *rest.Request {
-	return c.untyped.Verb(verb).AbsPath("/apis/coordination.k8s.io/v1").Namespace(name.Namespace).Resource("leases").
+func (c *Cluster) leases(verb string) *rest.Request {
+	return c.untyped.Verb(verb).AbsPath("/apis/coordination.k8s.io/v1").Namespace(c.Lease.Namespace).Resource("leases").
 		SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 // GetLease reads the Lease. If there is none, it returns an empty one that PutLease creates.
-func (c *Cluster) GetLease(ctx context.Context, name LeaseName) (*coordinationv1.Lease, error) {
+func (c *Cluster) GetLease(ctx context.Context) (*coordinationv1.Lease, error) {
+	name := c.Lease
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
-	result := c.leases(http.MethodGet, name).Name(name.Name).Do(ctx)
+	result := c.leases(http.MethodGet).Name(name.Name).Do(ctx)
 	if err := result.Error(); IsGone(err, name.Name) {
 		return lease, nil
 	} else if err != nil {
@@ -60,12 +61,12 @@ func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) err
 	if err != nil {
 		return err
 	}
-	return c.leases(http.MethodPut, LeaseName{lease.Namespace, lease.Name}).Name(lease.Name).Param("fieldManager", FieldManager).
+	return c.leases(http.MethodPut).Name(lease.Name).Param("fieldManager", FieldManager).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
 }
 
 // WatchLease sends the Lease as it is, and then each change.
-func (c *Cluster) WatchLease(ctx context.Context, name LeaseName) (watch.Interface, error) {
-	options := metav1.ListOptions{Watch: true, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String()}
-	return c.leases(http.MethodGet, name).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
+func (c *Cluster) WatchLease(ctx context.Context) (watch.Interface, error) {
+	options := metav1.ListOptions{Watch: true, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, c.Lease.Name).String()}
+	return c.leases(http.MethodGet).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
 }

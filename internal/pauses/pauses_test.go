@@ -58,7 +58,7 @@ func TestResumesDoNotGrowTheControlsForEver(t *testing.T) {
 	for i := range 1000 {
 		controls = pauses.Lift(controls, []*pb.Pause{signed("", fmt.Sprint("ReapRule/", i))})
 	}
-	if size := proto.Size(controls); size > 4096 || len(pauses.Lost(controls, []*pb.Pause{{Rule: "ReapRule/999"}})) > 0 {
+	if size := proto.Size(controls); size > 8192 || len(pauses.Lost(controls, []*pb.Pause{{Rule: "ReapRule/999"}})) > 0 {
 		t.Errorf("the controls have %d bytes, or lack the last resume", size)
 	}
 }

@@ -58,14 +58,15 @@ func ReadRulings(ctx context.Context, b *bus.Bus, cluster string) (Rulings, erro
 }
 
 func (r *Rulings) apply(event bus.Event) {
+	if removed, ok := event.Data.(*pb.Removed); ok && removed.GetRulingTicket() == "" {
+		return
+	}
 	r.Revision = event.Sequence
 	switch record := event.Data.(type) {
 	case *pb.Ruling:
 		r.ByTicket[record.GetTicket()] = record
 	case *pb.Removed:
-		if ticket := record.GetRulingTicket(); ticket != "" {
-			r.ByTicket[ticket] = nil
-		}
+		r.ByTicket[record.GetRulingTicket()] = nil
 	case *pb.Answer:
 		if !view.IsRefusal(record.GetKind()) {
 			return

@@ -76,6 +76,7 @@ type Worker struct {
 	gate, onlooker *gate.Gate
 	silence        silence
 	calendar       calendar
+	trust          trust
 	// finished holds, by command, the last delivery whose attempt this worker has seen to its end.
 	finished *cache.Expiring
 	// running ends when the worker is told to stop.
@@ -92,6 +93,7 @@ func (w *Worker) Run(ctx context.Context, state *bus.State) {
 		if err != nil {
 			return err
 		}
+		w.trust.forget() // The queue may have gone because the streams were replaced.
 		state.Set(bus.Ready)
 		defer state.Set(bus.Starting)
 		return queue.Work(ctx, w.Concurrency, w.deliver)
@@ -138,7 +140,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 		return w.inquire(message.Trace.Continue(ctx), message, queued, last)
 	}
 	command := decided.GetCommands()[i]
-	controls, _, err := bus.Get(ctx, w.Bus, &pb.Controls{})
+	controls, doubt, err := w.trustedControls(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -165,7 +167,12 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 	if last == nil && !message.MaybeRepeated && gate.MayPresume(command) {
 		request.Presumed = w.lastSeen(ctx, command.GetTarget())
 	}
-	result := w.attempt(ctx, w.gate, attempt, request)
+	var result Result
+	if doubt != nil {
+		result = *doubt
+	} else {
+		result = w.attempt(ctx, w.gate, attempt, request)
+	}
 	outcome := w.outcome(ctx, attempt, last, result)
 	outcome.Delivery = message.Deliveries
 	entry := outcome.GetEntry()

@@ -65,5 +65,14 @@ func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answ
 	if err := a.Bus.PutAll(ctx, entries); err != nil {
 		a.Gateway.Log.WarnContext(ctx, "an answer is stored, and will be in the ledger once the planner has seen it", "error", err)
 	}
+	var refusedIn []string
+	for _, part := range parts {
+		if view.IsRefusal(part.GetKind()) {
+			refusedIn = append(refusedIn, part.GetCluster())
+		}
+	}
+	if len(refusedIn) > 0 {
+		a.witness(ctx, refusedIn...)
+	}
 	return nil
 }

@@ -120,6 +120,7 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 		return nil, err
 	}
 	status.Pauses = slices.DeleteFunc(status.Pauses, func(pause *pb.Pause) bool { return only != "" && !pauses.Reaches(pause, only) })
+	status.Troubles = append(status.Troubles, doctor.JudgeWarnings(status.GetServices())...)
 	var clusters []*pb.Cluster
 	if err := errors.Join(
 		bus.Scan(ctx, a.Bus, bus.Clusters(only), func(cluster *pb.Cluster) { clusters = append(clusters, cluster) }),

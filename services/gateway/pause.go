@@ -68,6 +68,7 @@ func (a api) pause(ctx context.Context, asked *pb.Pause, by signature) (*pb.SetP
 	}); err != nil {
 		return nil, err
 	}
+	response.Warnings = a.witness(ctx, scope.GetCluster())
 	deed := "paused " + policy.DescribePause(scope)
 	if response.GetEarlier() != nil {
 		pause, deed = response.GetEarlier(), deed+", which was paused already"
@@ -154,6 +155,7 @@ func (a api) resume(ctx context.Context, r resumption, by signature) (*pb.SetPau
 	if len(response.GetLifted()) == 0 {
 		return response, unknown
 	}
+	a.witness(ctx, r.scope.GetCluster())
 	var entries []*pb.Entry
 	for _, pause := range response.GetLifted() {
 		deed := "lifted the pause of " + policy.DescribePause(pause)

@@ -109,6 +109,7 @@ func (l *loop) run(ctx context.Context) error {
 		if report {
 			reported = time.Now()
 			l.lookUpAll(ctx)
+			measureHolds(l.agenda.View.Controls)
 		}
 		wake, settled := reported.Add(reportEvery), true
 		clusters := l.agenda.View.Clusters()

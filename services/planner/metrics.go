@@ -7,7 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 var (
@@ -30,6 +32,9 @@ var (
 	oldestCommand = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_oldest_command_age_seconds", Help: "How long ago the oldest unfinished command was decided, dead letters aside.",
 	}, []string{"cluster"})
+	storeHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "sexton_store_held", Help: "1 while every write is held because the store is an old copy or damaged.",
+	}, []string{"reason"})
 	awaitingApproval = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_awaiting_approval", Help: "Actions that wait for an operator.",
 	}, []string{"cluster", "rule"})
@@ -92,6 +97,12 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 	g.rules[cluster.Name] = present
 }
 
+func measureHolds(controls *pb.Controls) {
+	for _, reason := range []string{ledger.StoreRestored, ledger.StoreDamaged} {
+		storeHeld.WithLabelValues(reason).Set(oneIf(pauses.Find(controls.GetPauses(), &pb.Pause{Reason: reason}) != nil))
+	}
+}
+
 func (g *gauges) drop(cluster string) {
 	for _, gauge := range []*prometheus.GaugeVec{deadLetters, ruleReady, ruleHeld, awaitingApproval, clusterReady, oldestCommand} {
 		gauge.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
@@ -101,6 +112,7 @@ func (g *gauges) drop(cluster string) {
 
 // reset drops every series, so that a planner that stands by reports nothing stale.
 func (g *gauges) reset() {
+	storeHeld.Reset()
 	for cluster := range g.rules {
 		g.drop(cluster)
 	}

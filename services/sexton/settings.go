@@ -78,6 +78,8 @@ func (s *settings) bind(all *pflag.FlagSet) {
 		flags.StringVar(&s.kube.Context, "context", "", "as in kubectl")
 		flags.StringSliceVar(&s.clusters, "cluster", nil, "the cluster's name, as NAME[=KUBECONFIG]; repeat it to serve several (default: the context's name, or local in a pod)")
 		flags.StringVar(&s.kube.OwnNamespace, "own-namespace", "", "the namespace that Sexton runs in, which it leaves alone (default: the pod's)")
+		flags.StringVar(&s.kube.Lease, "lease", kube.DefaultLease,
+			"the Lease, as NAMESPACE/NAME, by which an old copy of the store and a second Sexton are noticed")
 	})
 	all.StringVar(&s.listen, "listen", "127.0.0.1:7398", "the address for HTTP, including /healthz, /readyz and /metrics; of a range of ports, the first free one")
 	all.StringVar(&s.tlsCert, "tls-cert", "", "a certificate file, to serve HTTPS there; a renewed one is picked up")
@@ -153,6 +155,9 @@ func (s *settings) bind(all *pflag.FlagSet) {
 }
 
 func (s *settings) check() error {
+	if _, err := kube.ParseLeaseName(s.kube.Lease); err != nil {
+		return cli.Usagef("--lease: %w", err)
+	}
 	for i := range s.compat {
 		if s.compat[i] = strings.TrimSpace(s.compat[i]); !slices.Contains(compat.Tools, s.compat[i]) {
 			return cli.Usagef("--compat takes %s, and not %.40q", strings.Join(compat.Tools, ", "), s.compat[i])

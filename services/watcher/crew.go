@@ -34,11 +34,12 @@ type crew struct {
 	account  *account
 	installs *installs
 	live     *live.Reader
+	witness  *witnessKeeper
 	// refused holds the errors of look-ups, by object, for as long as the API server has asked to be spared them.
 	refused *cache.Expiring
 	// forgotten is when the cluster's name was last forgotten, as of the start of the term.
 	forgotten time.Time
-	// verified is closed once the cluster has been found to be the one known under its name.
+	// verified is closed once the cluster has been found to be the one known under its name, and the store has been checked.
 	verified chan struct{}
 	verify   sync.Once
 
@@ -62,6 +63,7 @@ func newCrew(w *Watcher, term *bus.Term, account *account) *crew {
 	return &crew{
 		Watcher: w, term: term, account: account, installs: &installs{cluster: w.Cluster, seen: map[string]sighting{}},
 		followers: map[string]*follower{}, changed: make(chan struct{}, 1), live: live.NewReader(w.Cluster), verified: make(chan struct{}),
+		witness: &witnessKeeper{Watcher: w, term: term},
 		refused: cache.NewExpiring(),
 	}
 }

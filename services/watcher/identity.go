@@ -88,6 +88,9 @@ func (c *crew) identify(ctx context.Context) error {
 	if err != nil || refusal != nil {
 		return errors.Join(refusal, err)
 	}
+	if err := c.witness.check(ctx); err != nil {
+		return err
+	}
 	c.verify.Do(func() { close(c.verified) })
 	return nil
 }

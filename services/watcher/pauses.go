@@ -15,11 +15,18 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// restorePauses puts back the pauses in the status of a rule that the bus has never seen, as after it has lost its data.
-func (w *Watcher) restorePauses(ctx context.Context, rule *pb.Ref, mirrored []*pb.Pause) error {
+// restoreMirrored puts back the pauses in the status of a rule that the bus has never seen, as after it has lost its data.
+func (w *Watcher) restoreMirrored(ctx context.Context, rule *pb.Ref, mirrored []*pb.Pause) error {
+	return w.restorePauses(ctx, "the status of "+ledger.Describe(rule), func(controls *pb.Controls) []*pb.Pause {
+		return pauses.Lost(controls, mirrored)
+	})
+}
+
+// restorePauses stores the pauses that lostFrom finds the controls to lack, and says in the ledger where they came from.
+func (w *Watcher) restorePauses(ctx context.Context, source string, lostFrom func(*pb.Controls) []*pb.Pause) error {
 	var lost []*pb.Pause
 	if err := bus.Update(ctx, w.Bus, &pb.Controls{}, func(controls *pb.Controls) proto.Message {
-		lost = pauses.Lost(controls, mirrored)
+		lost = lostFrom(controls)
 		if len(lost) == 0 {
 			return nil
 		}
@@ -33,11 +40,10 @@ func (w *Watcher) restorePauses(ctx context.Context, rule *pb.Ref, mirrored []*p
 	for _, pause := range lost {
 		entry := pauses.About(&pb.Entry{
 			Time: timestamppb.Now(), Action: ledger.Pause, Target: &pb.Ref{}, Result: ledger.Done, Reason: ledger.Paused,
-			Message: fmt.Sprintf("the pause of %s has come back from the status of %s, since the bus did not have it",
-				policy.DescribePause(pause), ledger.Describe(rule)),
+			Message: fmt.Sprintf("the pause of %s has come back from %s, since the bus did not have it", policy.DescribePause(pause), source),
 		}, pause)
 		// A watcher may write only to the ledger of its own cluster.
-		entry.Id, entry.Cluster = ledger.ID(entry.GetCause(), rule.GetUid()), w.Cluster.Name
+		entry.Id, entry.Cluster = ledger.ID(entry.GetCause(), source, w.Bus.Instance()), w.Cluster.Name
 		telemetry.Explain(ctx, w.Log, entry)
 		if err := w.Bus.Put(ctx, bus.Event{Data: entry, Cause: entry.GetCause()}); err != nil {
 			return err

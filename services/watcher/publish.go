@@ -98,7 +98,7 @@ func (f *follower) publish(ctx context.Context, changes []change) error {
 			continue
 		}
 		if !isKnown && len(c.pauses) > 0 {
-			if err := f.term.Persist(ctx, func() error { return f.restorePauses(ctx, c.fact.GetRef(), c.pauses) }); err != nil {
+			if err := f.term.Persist(ctx, func() error { return f.restoreMirrored(ctx, c.fact.GetRef(), c.pauses) }); err != nil {
 				return busError{err}
 			}
 		}

@@ -34,7 +34,7 @@ var (
 type Watcher struct {
 	Bus     *bus.Bus
 	Cluster *kube.Cluster
-	// DryRun keeps it from writing rule status and Events.
+	// DryRun keeps it from writing rule status, Events and its Lease.
 	DryRun bool
 	// Compat lists the tools whose annotations are obeyed in the cluster.
 	Compat []string
@@ -93,6 +93,7 @@ func (w *Watcher) lead(ctx context.Context, state *bus.State) error {
 	tasks.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, crew.lookUp) })
 	tasks.Go(func() error { return w.Bus.ServeVersions(ctx, w.Cluster.Name, crew.latestVersion) })
 	if !w.DryRun {
+		tasks.Go(func() error { return crew.witness.run(ctx, state, crew.verified) })
 		for what, task := range map[string]func(context.Context) error{
 			"writing rule status": w.writeStatuses, "writing Events": w.writeEvents, "renewing Events": w.renewEvents,
 		} {

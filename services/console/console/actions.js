@@ -130,7 +130,7 @@ export function pause(scope) {
   const question = `Pause ${fullScope(scope)}? Pushes are still taken, and applied afterwards.`;
   return button("Pause", describePause(scope), question, async (reason) => {
     const response = await call("SetPause", { scope, paused: true, reason });
-    return `Paused ${describePause(response.scope ?? scope)}.`;
+    return sentences(`Paused ${describePause(response.scope ?? scope)}.`, ...(response.warnings ?? []).map((warning) => `Warning: ${warning}.`));
   });
 }
 

@@ -1,0 +1,46 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// witnessPatience is how long an operator waits for the watchers. What was said is in force by then.
+const witnessPatience = 2 * time.Second
+
+// witness has the watchers of some clusters, or with "" of all, note in their Leases what an operator has just said, so
+// that it outlasts the store from the moment that the operator is answered. It returns what those watchers warn of.
+func (a api) witness(ctx context.Context, clusters ...string) (warnings []string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), witnessPatience)
+	defer cancel()
+	instances, err := a.Bus.Instances(ctx)
+	if err != nil {
+		a.Gateway.Log.WarnContext(ctx, "the watchers could not be asked to note a change in their Leases; they will by themselves", "error", err)
+	}
+	watchers := slices.DeleteFunc(instances, func(i *pb.Instance) bool {
+		isConcerned := slices.Contains(clusters, "") || slices.Contains(clusters, i.GetCluster())
+		return i.GetService() != bus.Watcher || !bus.IsActive(i.GetState()) || !isConcerned
+	})
+	var asking sync.WaitGroup
+	for _, watcher := range watchers {
+		asking.Go(func() {
+			if err := a.Bus.AskWitness(ctx, watcher.GetCluster()); err != nil {
+				a.Gateway.Log.DebugContext(ctx, "a watcher has yet to note a change in its Lease", "cluster", watcher.GetCluster(), "error", err)
+			}
+		})
+		if callerOf(ctx).token.NeedCluster(watcher.GetCluster()) != nil {
+			continue
+		}
+		for _, warning := range watcher.GetWarnings() {
+			warnings = append(warnings, fmt.Sprintf("in cluster %s, %s", watcher.GetCluster(), warning))
+		}
+	}
+	asking.Wait()
+	return slices.Compact(slices.Sorted(slices.Values(warnings)))
+}

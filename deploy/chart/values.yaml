@@ -5,6 +5,8 @@ shape: small
 
 # This cluster's name on the bus. Each agent needs one of its own, which is in nats.agents of the central release.
 cluster: local
+# The Lease, as NAMESPACE/NAME, by which Sexton notices an old store, and a second Sexton on this cluster. The namespace must exist.
+lease: kube-system/sexton
 
 image:
   repository: sexton

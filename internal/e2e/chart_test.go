@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"errors"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -78,7 +79,7 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 		for _, rule := range role.Rules {
 			for _, verb := range rule.Verbs {
 				if verb != "get" && verb != "list" && verb != "watch" && !strings.HasSuffix(rule.Resources[0], "rules/status") {
-					writes = append(writes, service+" "+verb+" "+rule.Resources[0])
+					writes = append(writes, service+" "+verb+" "+path.Join(rule.Resources[0], path.Join(rule.ResourceNames...)))
 				}
 			}
 		}
@@ -86,7 +87,7 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 	want := []string{
 		"deleter create pods/eviction", "deleter delete pods", "deleter patch poddisruptionbudgets/status",
 		"restarter patch daemonsets", "restarter patch deployments", "restarter patch statefulsets",
-		"watcher create events", "watcher patch events",
+		"watcher create events", "watcher create leases/sexton", "watcher patch events", "watcher update leases/sexton",
 	}
 	if slices.Sort(writes); !slices.Equal(writes, want) {
 		t.Errorf("the writes are %q", writes)
@@ -101,7 +102,7 @@ func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
 		"finalizer: {owners: [stacks.example.com], inventory: " + granted + "}}")
 	s.must(err)
 	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
-		return !strings.Contains(document, "ClusterRole")
+		return !strings.Contains(document, "rbac.authorization.k8s.io")
 	})
 	s.kubectl(strings.Join(roles, "\n---\n"), "create", "-f", "-")
 	kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":sexton")
@@ -115,6 +116,32 @@ func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
 	s.awaitOutput("2 of 2 are ready", "doctor")
 	if findings := s.cli(0, "may not list them … secrets", "doctor").Stdout; strings.Contains(findings, "it lacks") {
 		t.Errorf("the chart grants too little:\n%s", findings)
+	}
+}
+
+func TestTheChartGrantsJustTheOneLease(t *testing.T) {
+	sharesCluster(t)
+	s := newScene(t)
+	if manifests, err := s.render(""); err != nil || strings.Contains(manifests, "--lease") {
+		t.Errorf("the default is passed as a flag, or: %v", err)
+	}
+	manifests, err := s.render("{shape: distributed, lease: " + s.ns + "/own}")
+	if s.must(err); strings.Count(manifests, "--lease="+s.ns+"/own") != 5 {
+		t.Errorf("the watcher and the four workers do not get the flag:\n%s", manifests)
+	}
+	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
+		return !strings.Contains(document, "\nkind: Role")
+	})
+	s.kubectl(strings.Join(roles, "\n---\n"), "create", "-f", "-")
+	put := func(service, name string) error {
+		_, err := s.cluster.Kubectl(s.Context(), `{"metadata": {"name": "`+name+`"}}`, "--as", "system:serviceaccount:"+s.ns+":sexton-"+service,
+			"replace", "--validate=false", "--raw", "/apis/coordination.k8s.io/v1/namespaces/"+s.ns+"/leases/"+name, "-f", "-")
+		return err
+	}
+	s.eventually(func() error { return put("watcher", "own") })
+	s.kubectl("", "--as", "system:serviceaccount:"+s.ns+":sexton-deleter", "get", "lease", "own")
+	if put("watcher", "other") == nil {
+		t.Error("the watcher may create another Lease")
 	}
 }
 

@@ -42,6 +42,11 @@ labels:
 {{ .Values.nats.existingSecret | default (printf "%s-nats" (include "sexton.name" .)) }}
 {{- end -}}
 
+{{/* An upgrade with --reuse-values has no such value. */}}
+{{- define "sexton.lease" -}}
+{{ .Values.lease | default "kube-system/sexton" }}
+{{- end -}}
+
 {{- define "sexton.bundlesNATS" -}}
 {{ if and (eq .Values.shape "distributed") (not .Values.nats.url) }}true{{ end }}
 {{- end -}}

@@ -48,6 +48,9 @@ spec:
             - --listen=:7398
             {{- if not $central }}
             - --cluster={{ $values.cluster }}
+            {{- if ne (include "sexton.lease" $) "kube-system/sexton" }}
+            - --lease={{ $values.lease }}
+            {{- end }}
             {{- end }}
             {{- if $values.dryRun }}
             - --dry-run

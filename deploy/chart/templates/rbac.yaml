@@ -11,6 +11,34 @@ automountServiceAccountToken: false # the pods that need it say so
 {{- if .Values.grants.create }}
 {{- range $service, $rights := include "sexton.rights" . | fromYaml }}
 {{- $this := dict "root" $ "component" (eq $.Values.shape "small" | ternary "run" $service) }}
+{{- if hasKey $components $this.component }}
+{{- $name := printf "%s:%s:%s-lease" $.Release.Namespace (include "sexton.name" $) $service }}
+{{- $lease := include "sexton.lease" $ | split "/" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ quote $lease._0 }}
+  labels:
+    {{- include "sexton.labels" $this | nindent 4 }}
+rules:
+  # The watcher creates the Lease with a PUT, which has a name, so even that right is for this one only.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $lease._1 }}]
+    verbs: {{ eq $service "watcher" | ternary (list "get" "list" "watch" "create" "update") (list "get") | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ quote $lease._0 }}
+  labels:
+    {{- include "sexton.labels" $this | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects: [{kind: ServiceAccount, name: {{ include "sexton.nameOf" $this }}, namespace: {{ quote $.Release.Namespace }}}]
+{{- end }}
 {{- range $reach, $list := $rights }}
 {{- $rules := include "sexton.policyRules" $list }}
 {{- if and $rules (hasKey $components $this.component) }}

@@ -127,6 +127,9 @@ func (b *Bus) Totals(ctx context.Context) (totals Totals, err error) {
 			if totals.HistoryBegins = time.Now().Add(-info.Config.MaxAge); info.Created.After(totals.HistoryBegins) {
 				totals.HistoryBegins = info.Created
 			}
+			if usageOf(info).isFull() && info.State.FirstTime.After(totals.HistoryBegins) {
+				totals.HistoryBegins = info.State.FirstTime
+			}
 		}
 	}
 	return totals, nil

@@ -84,7 +84,7 @@ func (b *Bus) putBatch(ctx context.Context, batch []Event, condition nats.Header
 	}
 	reply, err := b.conn.RequestMsgWithContext(ctx, msg)
 	if err != nil {
-		return 0, err
+		return 0, b.stored(msg.Subject, err)
 	}
 	var ack struct {
 		Error    *jetstream.APIError `json:"error"`
@@ -94,7 +94,7 @@ func (b *Bus) putBatch(ctx context.Context, batch []Event, condition nats.Header
 		return 0, err
 	}
 	if ack.Error != nil {
-		return 0, ack.Error
+		return 0, b.stored(msg.Subject, ack.Error)
 	}
-	return ack.Sequence, nil
+	return ack.Sequence, b.stored(msg.Subject, nil)
 }

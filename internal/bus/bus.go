@@ -53,6 +53,9 @@ type Bus struct {
 	instance   string
 	opened     atomic.Pointer[openedState]
 	removalTTL atomic.Pointer[string]
+	// embedded is nil unless the server is in this process.
+	embedded *Server
+	problem  atomic.Pointer[problem]
 }
 
 // Connect returns at once, even if NATS is not up yet.
@@ -60,6 +63,7 @@ func Connect(options Options, as User, log *slog.Logger) (*Bus, error) {
 	host, _ := os.Hostname() // only a hint for people
 	id := nuid.Next()
 	b := &Bus{log: log, service: as.Service, instance: fmt.Sprintf("%s-%d-%s", host, os.Getpid(), id[len(id)-6:])}
+	b.embedded = options.Embedded
 	b.removalTTL.Store(new(longestRemoval.String()))
 	settings, err := options.settings()
 	if err != nil {
@@ -99,7 +103,7 @@ func Connect(options Options, as User, log *slog.Logger) (*Bus, error) {
 func (o Options) settings() ([]nats.Option, error) {
 	var settings []nats.Option
 	if o.Embedded != nil {
-		settings = append(settings, nats.InProcessServer(o.Embedded.server))
+		settings = append(settings, nats.InProcessServer(o.Embedded))
 	}
 	if o.Credentials != "" {
 		settings = append(settings, nats.UserCredentials(o.Credentials))
@@ -150,6 +154,9 @@ func (b *Bus) Close() {
 // bounded limits one exchange, and fails at once during an outage.
 func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc, error) {
 	if !b.Connected() {
+		if b.embedded != nil && b.embedded.Trouble() != nil {
+			return nil, nil, fmt.Errorf("%w: %w", ErrDisconnected, b.embedded.Trouble())
+		}
 		return nil, nil, ErrDisconnected
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -32,6 +32,12 @@ func must(t *testing.T, err error) {
 // startCluster starts three servers. A replicated stream checks writes on another path than a single one does.
 func startCluster(t *testing.T) bus.Options {
 	t.Helper()
+	return startClusterWith(t, "")
+}
+
+// startClusterWith takes a configuration file for each server.
+func startClusterWith(t *testing.T, config string) bus.Options {
+	t.Helper()
 	var (
 		listeners []net.Listener
 		routes    []string
@@ -43,18 +49,11 @@ func startCluster(t *testing.T) bus.Options {
 		listeners, routes = append(listeners, listener), append(routes, "nats://"+listener.Addr().String())
 	}
 	for i, listener := range listeners {
-		node, err := server.NewServer(&server.Options{
-			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
-			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port},
-			Routes:  server.RoutesFromStr(strings.Join(routes, ",")),
-		})
-		must(t, errors.Join(err, listener.Close()))
-		node.Start()
-		t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
-		if !node.ReadyForConnections(time.Minute) {
-			t.Fatal("a server did not start")
-		}
-		urls = append(urls, node.ClientURL())
+		options := outsideOptions(t, config)
+		options.ServerName, options.Routes = fmt.Sprint("n", i), server.RoutesFromStr(strings.Join(routes, ","))
+		options.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
+		must(t, listener.Close())
+		urls = append(urls, startOutside(t, options).ClientURL())
 	}
 	return bus.Options{URL: strings.Join(urls, ",")}
 }

@@ -78,7 +78,7 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 		now := state.Get()
 		instance := &pb.Instance{
 			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
-			Time: timestamppb.Now(), Warnings: state.Warnings(),
+			Time: timestamppb.Now(), Warnings: state.Warnings(), Problem: b.Problem(),
 		}
 		if state.ClockSkew != nil {
 			instance.ClockSkew = durationpb.New(state.ClockSkew())

@@ -47,10 +47,13 @@ func (b *Bus) queue(ctx context.Context, streamName, name string) (*Queue, error
 	if err != nil {
 		return nil, err
 	}
-	// The presence bucket is in memory, so a planner makes it anew after each start. Workers do not wait for that.
+	// A planner makes the presence bucket anew after each start, if it is in memory. Workers do not wait for that.
 	queue := &Queue{consumer: consumer, countedSince: time.Now()}
-	if presence, err := b.js.Stream(ctx, presenceStream); err == nil {
+	if presence, err := b.js.Stream(ctx, presenceStream); err == nil && presence.CachedInfo().Config.Storage == jetstream.MemoryStorage {
 		queue.countedSince = presence.CachedInfo().Created
+	}
+	if created := consumer.CachedInfo().Created; created.After(queue.countedSince) { // It may replace one that was lost.
+		queue.countedSince = created
 	}
 	return queue, nil
 }

@@ -123,7 +123,7 @@ func (b *Bus) publish(ctx context.Context, event Event, options ...jetstream.Pub
 	}
 	defer cancel()
 	ack, err := b.js.PublishMsg(ctx, msg, options...)
-	if err != nil {
+	if err = b.stored(msg.Subject, err); err != nil {
 		return nil, fmt.Errorf("storing an event: %w", err)
 	}
 	return ack, nil
@@ -145,9 +145,10 @@ func (b *Bus) PutAll(ctx context.Context, events []Event) error {
 		for _, future := range futures {
 			select {
 			case <-future.Ok():
+				_ = b.stored(future.Msg().Subject, nil)
 			case err := <-future.Err():
 				if !isAlreadyQueued(err) {
-					return fmt.Errorf("storing an event: %w", err)
+					return fmt.Errorf("storing an event: %w", b.stored(future.Msg().Subject, err))
 				}
 			case <-ctx.Done():
 				return ctx.Err()

@@ -44,6 +44,8 @@ type Layout struct {
 	Retention time.Duration
 	// Replicas of 0 means 3 on a NATS cluster and otherwise 1.
 	Replicas int
+	// Storage is the budget in bytes, on each server. With 0 it follows from the room that there is.
+	Storage int64
 }
 
 func (l Layout) streams() []jetstream.StreamConfig {
@@ -52,14 +54,7 @@ func (l Layout) streams() []jetstream.StreamConfig {
 		Subjects: []string{string(Everything)}, MaxMsgsPerSubject: 1, AllowMsgTTL: true, AllowAtomicPublish: true,
 	}, {
 		Name: historyStream, Description: "Past facts",
-		MaxAge: l.Retention, Sources: []*jetstream.StreamSource{{Name: stateStream, SubjectTransforms: []jetstream.SubjectTransformConfig{
-			{Source: statePrefix + "object.>", Destination: "sexton.history.object.>"},
-			{Source: statePrefix + "cluster.>", Destination: "sexton.history.cluster.>"},
-			{Source: statePrefix + "tag.>", Destination: "sexton.history.tag.>"},
-			{Source: statePrefix + "ruling.>", Destination: "sexton.history.ruling.>"},
-			{Source: statePrefix + "report.>", Destination: "sexton.history.report.>"},
-			{Source: controlsSubject, Destination: "sexton.history.controls"},
-		}}},
+		MaxAge: l.Retention, Sources: []*jetstream.StreamSource{historySource()},
 	}, {
 		// One message per subject makes queueing a command again harmless.
 		Name: commandsStream, Description: "Commands that workers have not finished",
@@ -70,56 +65,64 @@ func (l Layout) streams() []jetstream.StreamConfig {
 		Subjects: []string{ledgerPrefix + ">"}, MaxAge: l.Retention, Duplicates: min(l.Retention, time.Hour),
 	}, {
 		Name: copiesStream, Description: "Objects as they were before their delete",
-		Subjects: []string{copyPrefix + ">"}, MaxAge: l.Retention, MaxMsgsPerSubject: 1,
+		Subjects: []string{copyPrefix + ">"}, MaxAge: l.Retention, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew,
 	}, {
 		// A bucket in memory, since a lease means nothing after a restart of NATS and a heartbeat is not worth an fsync.
+		// It is kept in files where the server has no memory store.
 		// The usual bucket allows rollups and direct reads, with which any writer could empty it, or have the server
 		// publish its value on a subject of the writer's choice.
 		Name: presenceStream, Description: "Leases and heartbeats",
 		Subjects: []string{presencePrefix + ">"}, MaxMsgsPerSubject: 1, MaxAge: LeaseTTL, Storage: jetstream.MemoryStorage, DenyDelete: true,
+		MaxBytes: 1 << 20,
 	}}
 }
 
-// Prepare creates or updates the streams. Only the planner calls it.
-func (b *Bus) Prepare(ctx context.Context, layout Layout) error {
-	if _, err := b.Epoch(ctx); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
-	}
-	if layout.Replicas == 0 {
-		layout.Replicas = 1
-		if b.conn.ConnectedClusterName() != "" {
-			layout.Replicas = 3
-		}
-	}
-	for _, config := range layout.streams() {
-		config.Replicas, config.Metadata = layout.Replicas, map[string]string{formatKey: format}
-		if config.Name == stateStream {
-			config.Metadata[removalKey] = min(max(layout.Retention, shortestRemoval), longestRemoval).String()
-		}
-		if _, err := b.js.CreateOrUpdateStream(ctx, config); err != nil {
-			return fmt.Errorf("creating stream %s: %w", config.Name, err)
-		}
-	}
-	return nil
+func historySource() *jetstream.StreamSource {
+	return &jetstream.StreamSource{Name: stateStream, SubjectTransforms: []jetstream.SubjectTransformConfig{
+		{Source: statePrefix + "object.>", Destination: "sexton.history.object.>"},
+		{Source: statePrefix + "cluster.>", Destination: "sexton.history.cluster.>"},
+		{Source: statePrefix + "tag.>", Destination: "sexton.history.tag.>"},
+		{Source: statePrefix + "ruling.>", Destination: "sexton.history.ruling.>"},
+		{Source: statePrefix + "report.>", Destination: "sexton.history.report.>"},
+		{Source: controlsSubject, Destination: "sexton.history.controls"},
+	}}
 }
 
 // PrepareCluster creates a cluster's durable consumers. Only the planner calls it.
 func (b *Bus) PrepareCluster(ctx context.Context, cluster string) error {
 	for _, worker := range Workers() {
 		// Parked commands count as unacknowledged, so any limit on those would let them starve fresh work.
-		if _, err := b.js.CreateOrUpdateConsumer(ctx, commandsStream, jetstream.ConsumerConfig{
+		if err := b.prepareConsumer(ctx, commandsStream, jetstream.ConsumerConfig{
 			Durable: consumerName(worker, cluster), FilterSubject: join(commandPrefix, cluster, worker) + ".>",
 			AckWait: AckWait, MaxAckPending: -1, MaxDeliver: -1,
 		}); err != nil {
 			return fmt.Errorf("creating the %s's consumer: %w", worker, err)
 		}
 	}
-	if _, err := b.js.CreateOrUpdateConsumer(ctx, ledgerStream, jetstream.ConsumerConfig{
+	if err := b.prepareConsumer(ctx, ledgerStream, jetstream.ConsumerConfig{
 		Durable: consumerName(eventsReader, cluster), FilterSubject: join(ledgerPrefix, cluster) + ".>", AckWait: time.Minute,
 	}); err != nil {
 		return fmt.Errorf("creating the ledger's consumer: %w", err)
 	}
 	return nil
+}
+
+// prepareConsumer replaces a consumer that is ahead of its stream, since that would skip the next messages.
+func (b *Bus) prepareConsumer(ctx context.Context, streamName string, config jetstream.ConsumerConfig) error {
+	consumer, err := b.js.CreateOrUpdateConsumer(ctx, streamName, config)
+	if err != nil {
+		return b.explain(opening, err)
+	}
+	stream, err := b.stream(ctx, streamName)
+	if err != nil || consumer.CachedInfo().Delivered.Stream <= stream.CachedInfo().State.LastSeq {
+		return err
+	}
+	b.log.WarnContext(ctx, "a consumer is ahead of its stream, and is made anew", "stream", streamName, "consumer", config.Durable)
+	if err := stream.DeleteConsumer(ctx, config.Durable); err != nil {
+		return err
+	}
+	_, err = stream.CreateConsumer(ctx, config)
+	return err
 }
 
 // DropCluster deletes a cluster's durable consumers and queued commands. Only the planner calls it.
@@ -161,20 +164,26 @@ func (b *Bus) stream(ctx context.Context, name string) (jetstream.Stream, error)
 		return nil, err
 	}
 	defer cancel()
+	if err := b.checkVersion(); err != nil {
+		return nil, b.explain(opening, err)
+	}
 	stream, err := b.js.Stream(ctx, name)
+	if err == nil && isUnfinished(stream.CachedInfo().Config) {
+		err = jetstream.ErrStreamNotFound
+	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("no planner has created the streams yet: %w", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("opening stream %s: %w", name, err)
+		return nil, fmt.Errorf("opening stream %s: %w", name, b.explain(opening, err))
 	}
 	if err := b.checkFormat(stream.CachedInfo().Config); err != nil {
-		return nil, err
+		return nil, b.explain(opening, err)
 	}
 	if ttl := stream.CachedInfo().Config.Metadata[removalKey]; ttl != "" {
 		b.removalTTL.Store(&ttl)
 	}
-	return stream, nil
+	return stream, b.explain(opening, nil)
 }
 
 // IsMissing reports whether err means that a stream, a consumer or the bucket does not exist.

@@ -1,36 +1,28 @@
 package doctor
 
 import (
+	"errors"
+	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// oldestNATS is the first release with atomic batches.
-var oldestNATS = version.MajorMinor(2, 12)
-
 // JudgeBus takes the results of bus.Inspect.
 func JudgeBus(c bus.Condition, err error) []*pb.Finding {
-	r := report{check: "nats"}
+	r := report{check: "nats", findings: JudgeStorage(c, err)}
 	if err != nil {
-		return []*pb.Finding{r.add(Problem, "", "%v; the gateway's log has the cause", err)}
-	}
-	if running, err := version.ParseGeneric(c.Version); err == nil && running.LessThan(oldestNATS) {
-		r.add(Problem, "", "nats-server %s is too old; Sexton needs %s", c.Version, oldestNATS)
+		return r.findings
 	}
 	if !c.InProcess && !c.Authenticated {
 		r.add(Warning, "", "it asks for no credentials, and whoever reaches it commands the workers")
 	}
-	if c.Limit > 0 && c.Stored > c.Limit/10*8 {
-		r.add(Warning, "", "the account uses %d of its %d bytes; a full one takes no pushes", c.Stored, c.Limit)
-	}
 	for _, stream := range c.Streams {
 		switch {
 		case stream.Err != nil:
-			r.add(Problem, stream.Name, "%v", stream.Err)
+		case stream.Unbudgeted:
+			r.add(Warning, stream.Name, "it has no limit, and can take the room that pushes need; give the planner a --storage that NATS has room for")
 		case len(stream.Offline) > 0:
 			r.add(Warning, stream.Name, "its copies on %s are offline", strings.Join(stream.Offline, ", "))
 		case c.Clustered && stream.Replicas < 3:
@@ -38,4 +30,46 @@ func JudgeBus(c bus.Condition, err error) []*pb.Finding {
 		}
 	}
 	return r.orOK("", "nats-server %s has every stream, with %d MiB stored", c.Version, c.Stored>>20)
+}
+
+// JudgeStorage finds what keeps the bus from storing, now or soon. It takes the results of bus.Inspect.
+func JudgeStorage(c bus.Condition, err error) []*pb.Finding {
+	r := report{check: "nats"}
+	switch {
+	case errors.Is(err, bus.ErrDisconnected):
+		r.add(Problem, "", "%v; the gateway's log has the cause", err)
+	case err != nil:
+		r.add(Problem, "", "%v", err)
+	case c.Unwritable != nil:
+		r.add(Problem, "", "pushes and pauses cannot be stored: %v", c.Unwritable)
+	case c.Limit > 0 && c.Stored > c.Limit/10*8:
+		r.add(Warning, "", "the bus uses %s of the %s that it has room for, and a full one takes no pushes; give it more, or lower --retention",
+			bus.Size(c.Stored), bus.Size(c.Limit))
+	}
+	for _, stream := range c.Streams {
+		result := Warning
+		if stream.Refuses {
+			result = Problem
+		}
+		if stream.Err != nil {
+			r.add(Problem, stream.Name, "%v", stream.Err)
+		} else if stream.Full != "" {
+			r.add(result, stream.Name, "%s has used up its %s of the budget: %s", stream.Name, bus.Size(stream.Limit), stream.Full)
+		}
+	}
+	return r.findings
+}
+
+// JudgeInstances returns the problems that services tell of, unless a known finding has them.
+func JudgeInstances(instances []*pb.Instance, known []*pb.Finding) []*pb.Finding {
+	r := report{check: "services"}
+	for _, instance := range instances {
+		told := func(finding *pb.Finding) bool { return strings.Contains(finding.GetMessage(), instance.GetProblem()) }
+		if instance.GetProblem() != "" && !slices.ContainsFunc(known, told) && !slices.ContainsFunc(r.findings, func(finding *pb.Finding) bool {
+			return finding.GetCluster() == instance.GetCluster() && told(finding)
+		}) {
+			r.add(Problem, instance.GetService(), "%s: %s", instance.GetService(), instance.GetProblem()).Cluster = instance.GetCluster()
+		}
+	}
+	return r.findings
 }

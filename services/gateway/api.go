@@ -101,8 +101,9 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	return progress, a.Bus.AskPlanner(ctx, &pb.PlannerQuery{Push: push, Cluster: request.GetCluster(), Sequence: revision}, progress)
 }
 
-func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
-	only, status := request.GetCluster(), &pb.StatusResponse{}
+// status has all but the troubles of the bus. An empty name means all clusters.
+func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error) {
+	status := &pb.StatusResponse{}
 	if err := a.checkCluster(ctx, only); err != nil {
 		return nil, err
 	}

@@ -15,16 +15,18 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Doctor stops at NATS if that has a problem, since all else is learned through it.
+// Doctor stops at NATS if that cannot be read or written, since all else is learned through it.
 func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorResponse, error) {
-	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(a.Bus.Inspect(ctx))}
-	if slices.ContainsFunc(response.GetFindings(), func(f *pb.Finding) bool { return f.GetResult() == doctor.Problem }) {
+	condition, err := a.inspect(ctx, true)
+	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(condition, err)}
+	if err != nil || !isReadable(condition) || condition.Unwritable != nil {
 		return response, nil
 	}
-	status, err := a.Status(ctx, &pb.StatusRequest{Cluster: request.GetCluster()})
+	status, err := a.status(ctx, request.GetCluster())
 	if err != nil {
 		return nil, err
 	}
+	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)
 	known, err := a.surveyClusters(ctx, status.GetClusters())
 	if err != nil {
 		return nil, err

@@ -94,12 +94,21 @@ func (a api) narrow(ctx context.Context, response any) (err error) {
 		for _, push := range r.GetPushes() {
 			push.Clusters = visibleClusters(ctx, push.GetClusters())
 		}
+	case *pb.StatusResponse:
+		r.Troubles = visibleFindings(ctx, r.GetTroubles())
 	case *pb.DoctorResponse:
+		r.Findings = visibleFindings(ctx, r.GetFindings())
 		for _, finding := range r.GetFindings() {
 			narrowFinding(ctx, finding)
 		}
 	}
 	return err
+}
+
+func visibleFindings(ctx context.Context, findings []*pb.Finding) []*pb.Finding {
+	return slices.DeleteFunc(findings, func(finding *pb.Finding) bool {
+		return finding.GetCluster() != "" && callerOf(ctx).token.NeedCluster(finding.GetCluster()) != nil
+	})
 }
 
 // remoteRule matches how a right names a rule of another cluster that needs it: "KIND/NAME of CLUSTER".

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,6 +68,19 @@ func listenOnFirstFree(ctx context.Context, address string) (listener net.Listen
 type part struct {
 	bus.User
 	ready func() bool
+	// problem says what is known to be wrong with it, or is "".
+	problem func() string
+}
+
+// problems returns a line for each that the parts have.
+func problems(parts []part) string {
+	var lines []string
+	for _, p := range parts {
+		if problem := p.problem(); problem != "" && !slices.Contains(lines, "\n"+problem) {
+			lines = append(lines, "\n"+problem)
+		}
+	}
+	return strings.Join(lines, "")
 }
 
 func measureStorage(server *bus.Server) {
@@ -74,10 +88,16 @@ func measureStorage(server *bus.Server) {
 		stored, limit := server.Storage()
 		return stored / max(limit, 1)
 	})
+	promauto.NewGaugeFunc(prometheus.GaugeOpts{Name: "sexton_bus_writable", Help: "0 while a NATS server cannot write to its disk."}, func() float64 {
+		if server.Trouble() != nil {
+			return 0
+		}
+		return 1
+	})
 }
 
-// routes serves what every service has, and the API if this process has the gateway.
-func routes(parts []part, api http.Handler) http.Handler {
+// routes serves what every service has, and the API if this process has the gateway. embedded may be nil.
+func routes(parts []part, embedded *bus.Server, api http.Handler) http.Handler {
 	for _, p := range parts {
 		promauto.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "sexton_service_ready", Help: "1 while a service can do its job, or stands by.", ConstLabels: prometheus.Labels{"component": p.Service, "cluster": p.Cluster},
@@ -90,7 +110,14 @@ func routes(parts []part, api http.Handler) http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		// A restart of this process does nothing for an outside NATS, so its troubles are only told.
+		if embedded != nil && embedded.Trouble() != nil {
+			http.Error(w, embedded.Trouble().Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok"+problems(slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.Service == natsService }))+"\n")
+	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		var starting []string
 		for _, p := range parts {
@@ -99,10 +126,10 @@ func routes(parts []part, api http.Handler) http.Handler {
 			}
 		}
 		if len(starting) > 0 {
-			http.Error(w, "not ready: "+strings.Join(starting, ", "), http.StatusServiceUnavailable)
+			http.Error(w, "not ready: "+strings.Join(starting, ", ")+problems(parts), http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = io.WriteString(w, "ok\n")
+		_, _ = io.WriteString(w, "ok"+problems(parts)+"\n")
 	})
 	if api != nil {
 		mux.Handle("/", api)

@@ -48,6 +48,13 @@ func (i *instance) ready() bool {
 	return state != bus.Starting && state != bus.Refused && i.bus.Connected()
 }
 
+func (i *instance) problem() string {
+	if problem := i.bus.Problem(); problem != "" || i.bus.Connected() {
+		return problem
+	}
+	return bus.ErrDisconnected.Error() + "; the log has the cause"
+}
+
 // start runs the service, and what each does on the side.
 func (i *instance) start(ctx context.Context, running *sync.WaitGroup, dryRun bool) {
 	if i.cluster != nil {
@@ -121,16 +128,19 @@ func (s *settings) serve(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var parts []part
 	if server := s.nats.Embedded; server != nil {
-		parts = append(parts, part{bus.User{Service: natsService}, server.Healthy})
+		parts = append(parts, part{bus.User{Service: natsService}, server.Healthy, server.Problem})
 		measureStorage(server)
 		running.Go(func() { server.FollowUsers(ctx, log.With("service", natsService)) })
 	}
 	for _, i := range instances {
 		defer i.bus.Close()
-		parts = append(parts, part{i.User, i.ready})
+		parts = append(parts, part{i.User, i.ready, i.problem})
+		if i.Service == bus.Planner {
+			running.Go(func() { i.bus.Maintain(ctx, s.layout, func() bool { return i.state.Get() == bus.Ready }) })
+		}
 		i.start(ctx, &running, s.dryRun)
 	}
-	err = serveHTTP(ctx, listener, routes(parts, api), log)
+	err = serveHTTP(ctx, listener, routes(parts, s.nats.Embedded, api), log)
 	stop()
 	running.Wait()
 	log.InfoContext(ctx, "drained")

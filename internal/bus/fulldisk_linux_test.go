@@ -1,0 +1,112 @@
+package bus_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/doctor"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// writeUntilRefused stores facts, alone and in batches, and adds those that were acknowledged to a set.
+func writeUntilRefused(ctx context.Context, b *bus.Bus, prefix string, acknowledged *sync.Map) {
+	ctx, cancel := context.WithCancel(ctx)
+	var writers sync.WaitGroup
+	for _, size := range []int{1, 2, 40} {
+		writers.Go(func() {
+			defer cancel()
+			for i := 0; ; i++ {
+				batch := facts(fmt.Sprintf("%s-%d-%d-", prefix, size, i), size)
+				writing, stop := context.WithTimeout(ctx, time.Second) // A write that has failed gets no answer.
+				err := b.PutAtomically(writing, batch)
+				if stop(); err != nil {
+					return
+				}
+				for _, fact := range batch {
+					acknowledged.Store(fact.Data.(*pb.Object).GetRef().GetUid(), true)
+				}
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func expectStored(t *testing.T, b *bus.Bus, acknowledged *sync.Map) {
+	t.Helper()
+	stored := map[any]bool{}
+	eventually(t, func() error {
+		return bus.Scan(t.Context(), b, bus.Objects("fenced"), func(fact *pb.Object) { stored[fact.GetRef().GetUid()] = true })
+	})
+	for uid := range acknowledged.Range {
+		if !stored[uid] {
+			t.Fatalf("%s was acknowledged, and is lost", uid)
+		}
+	}
+}
+
+func TestAfterAFullDiskTheBusWorksAgainAndHasLostNothing(t *testing.T) {
+	t.Parallel()
+	disk := bustest.NewSmallDisk(t, 32)
+	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: filepath.Join(disk.Dir, "data"), Listen: "127.0.0.1:0"}, bustest.Log)
+	must(t, err)
+	t.Cleanup(embedded.Stop)
+	inside := bustest.Connect(t, bus.Options{Embedded: embedded}, bus.Gateway)
+	outside := bustest.Connect(t, bus.Options{URL: embedded.Address()}, bus.Watcher)
+	bustest.Prepare(t, inside)
+	var acknowledged sync.Map
+	for _, left := range []int64{300 << 10, 0, 70 << 10} {
+		disk.Fill(t, left)
+		eventually(t, func() error {
+			if writeUntilRefused(t.Context(), outside, fmt.Sprint(time.Now().UnixNano()), &acknowledged); embedded.Trouble() == nil {
+				return errors.New("the bus tells of no trouble")
+			}
+			return nil
+		})
+		const want = "the disk of the bus's data folder is full"
+		expectText(t, embedded.Problem(), want)
+		expectText(t, inside.Problem(), want)
+		expectText(t, doctor.JudgeBus(inside.Inspect(t.Context())), want)
+		if stored, limit := embedded.Storage(); stored/limit < 0.5 {
+			t.Errorf("it is said to use %.0f of %.0f bytes", stored, limit)
+		}
+
+		disk.Free(t)
+		eventually(t, func() error {
+			if problem := embedded.Problem(); problem != "" {
+				return errors.New(problem)
+			}
+			return errors.Join(inside.TryWrite(t.Context()), outside.TryWrite(t.Context()))
+		})
+		expectStored(t, inside, &acknowledged)
+	}
+	putTags(t, inside, "after", 1)
+	awaitInHistory(t, inside, "after0")
+}
+
+func TestABusThatStartsOnAFullDiskGetsItsRoomOnceThereIsSome(t *testing.T) {
+	t.Parallel()
+	disk := bustest.NewSmallDisk(t, 32)
+	dir := filepath.Join(disk.Dir, "data")
+	b, _, stop := open(t, dir)
+	putTags(t, b, "before", 1)
+	stop()
+	disk.Fill(t, 0)
+	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
+	must(t, err)
+	t.Cleanup(embedded.Stop)
+	disk.Free(t)
+	b = bustest.Connect(t, bus.Options{Embedded: embedded}, bus.Planner)
+	for i := range 8 {
+		eventually(t, func() error { return b.Put(t.Context(), bus.Event{Data: bulkyFact(i)}) })
+	}
+	if tag, _, err := bus.Get(t.Context(), b, &pb.Tag{Image: "before0"}); err != nil || tag == nil {
+		t.Errorf("the push is lost: %v", err)
+	}
+}

@@ -1,0 +1,137 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// oldestServer is the first release of nats-server with atomic batches.
+var oldestServer = version.MajorMinor(2, 12)
+
+// ErrTooOld means that the server lacks what Sexton needs. An old server ignores the settings that it does not know.
+var ErrTooOld = errors.New("NATS is too old")
+
+func (b *Bus) checkVersion() error {
+	found := b.conn.ConnectedServerVersion()
+	if running, err := version.ParseGeneric(found); err == nil && running.LessThan(oldestServer) {
+		return fmt.Errorf("%w: upgrade nats-server %s to %s or later, or use the embedded bus", ErrTooOld, found, oldestServer)
+	}
+	return nil
+}
+
+// streamInfos holds the streams that exist, by name.
+type streamInfos map[string]*jetstream.StreamInfo
+
+// existingStreams fails if one has another format.
+func (b *Bus) existingStreams(ctx context.Context) (streamInfos, error) {
+	existing := streamInfos{}
+	for _, config := range (Layout{}).streams() {
+		stream, err := b.stream(ctx, config.Name)
+		if err == nil {
+			existing[config.Name] = stream.CachedInfo()
+		} else if !IsMissing(err) {
+			return nil, err
+		}
+	}
+	return existing, nil
+}
+
+// isUnfinished reports whether a stream is what an earlier release left on a server that was too old to keep metadata.
+func isUnfinished(found jetstream.StreamConfig) bool {
+	return found.Metadata[formatKey] == "" && slices.ContainsFunc(Layout{}.streams(), func(own jetstream.StreamConfig) bool {
+		return own.Name == found.Name && own.Description == found.Description
+	})
+}
+
+func (b *Bus) complete(layout Layout) Layout {
+	if layout.Replicas == 0 {
+		layout.Replicas = 1
+		if b.conn.ConnectedClusterName() != "" {
+			layout.Replicas = 3
+		}
+	}
+	return layout
+}
+
+// Prepare creates or updates the streams. Only the planner calls it.
+func (b *Bus) Prepare(ctx context.Context, layout Layout) error {
+	existing, err := b.existingStreams(ctx)
+	if err != nil {
+		return err
+	}
+	layout = b.complete(layout)
+	budget, err := b.findBudget(ctx, layout, existing)
+	if err != nil {
+		return err
+	}
+	for _, config := range layout.streams() {
+		if err := b.prepareStream(ctx, layout.fit(config, budget, existing[config.Name]), existing[config.Name]); err != nil {
+			return err
+		}
+	}
+	return b.resumeHistory(ctx)
+}
+
+// fit completes a stream's configuration. existing may be nil.
+func (l Layout) fit(config jetstream.StreamConfig, budget budget, existing *jetstream.StreamInfo) jetstream.StreamConfig {
+	config.Replicas, config.Metadata = l.Replicas, map[string]string{formatKey: format}
+	if config.Name == stateStream {
+		config.Metadata[removalKey] = min(max(l.Retention, shortestRemoval), longestRemoval).String()
+	}
+	if share, budgeted := shares[config.Name]; budgeted {
+		config.MaxBytes = budget.limit(share, usageOf(existing))
+	}
+	if config.Name == stateStream && config.MaxBytes > 0 {
+		config.Discard = jetstream.DiscardNew // The oldest record may be a pause.
+	}
+	if existing != nil {
+		if config.Storage = existing.Config.Storage; resumedAt(existing.Config) != nil {
+			config.Sources = existing.Config.Sources
+		}
+	}
+	return config
+}
+
+// longestWindow matches the only way in which a server tells its limit.
+var longestWindow = regexp.MustCompile(`duplicates window can not be larger th[ae]n server limit of (\S+)`)
+
+// prepareStream settles for less where a limit of the server or of the account forbids what is asked.
+func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
+	_, err := b.js.CreateOrUpdateStream(ctx, config)
+	if err == nil {
+		return nil
+	}
+	if match := longestWindow.FindStringSubmatch(err.Error()); match != nil {
+		if window, err := time.ParseDuration(match[1]); err == nil && window < config.Duplicates {
+			config.Duplicates = window
+			return b.prepareStream(ctx, config, existing)
+		}
+	}
+	tooLarge := lacksRoom(err) || errorCode(err) == codeStreamTooLarge
+	switch {
+	case tooLarge && existing == nil && config.Storage == jetstream.MemoryStorage:
+		config.Storage = jetstream.FileStorage
+		return b.prepareStream(ctx, config, existing)
+	case tooLarge && existing != nil && config.MaxBytes > usageOf(existing).limit:
+		b.log.WarnContext(ctx, "NATS has no room for a stream's part of the budget, so it keeps its limit; lower --storage, or give NATS more room",
+			"stream", config.Name, "error", err)
+		config.MaxBytes = usageOf(existing).limit
+		return b.prepareStream(ctx, config, existing)
+	case tooLarge && existing != nil: // A full account refuses every change, and the stream works as it is.
+		b.log.WarnContext(ctx, "NATS is too full to change a stream, so it keeps its settings", "stream", config.Name, "error", err)
+		return nil
+	case errorCode(err) == codeSizeRequired:
+		return fmt.Errorf("creating stream %s: the room on NATS cannot be measured, so give it with --storage: %w", config.Name, err)
+	case errorCode(err) == codeTooManyStreams:
+		return fmt.Errorf("creating stream %s: raise the account's max_streams, since Sexton needs %d: %w", config.Name, len(Layout{}.streams()), err)
+	default:
+		return fmt.Errorf("creating stream %s: %w", config.Name, b.explain(opening, err))
+	}
+}

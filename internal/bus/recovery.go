@@ -1,0 +1,91 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/backoff"
+)
+
+// After a failed write, nats-server refuses every further one to that stream until it is restarted. This file does that
+// for the embedded server. Its clients connect again as after any outage.
+
+const (
+	examineEvery   = 250 * time.Millisecond
+	longestRestart = 30 * time.Second
+)
+
+// Trouble says why the server takes no writes and what ends that, or is nil.
+func (s *Server) Trouble() error {
+	if trouble := s.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	return nil
+}
+
+func (s *Server) setTrouble(trouble error) {
+	if earlier := s.trouble.Swap(&trouble); trouble != nil && (earlier == nil || fmt.Sprint(*earlier) != trouble.Error()) {
+		s.log.Error("the bus takes no writes", "error", trouble)
+	}
+}
+
+// tellsOfFailedWrite goes by the server's log, since it has no other way to tell of a failure in the background.
+func tellsOfFailedWrite(line string) bool {
+	for _, sign := range []string{"ritical write error", syscall.ENOSPC.Error(), syscall.EDQUOT.Error(), "will be DISABLED"} {
+		if strings.Contains(line, sign) {
+			return true
+		}
+	}
+	return false
+}
+
+// keepWritable restarts the server after a failed write, once the disk takes writes again.
+func (s *Server) keepWritable(ctx context.Context) {
+	var (
+		restarts int
+		next     time.Time
+	)
+	for backoff.Sleep(ctx, examineEvery) {
+		running := s.running.Load()
+		if !running.log.failedWrite.Load() && running.JetStreamEnabled() && running.Running() && !s.hasOutgrown(running) {
+			if time.Since(next) > longestRestart {
+				restarts = 0
+			}
+			continue
+		}
+		if err := tryDisk(s.options.DataDir); err != nil {
+			s.setTrouble(fmt.Errorf("%w, and the bus carries on by itself", diskTrouble(err)))
+			backoff.Sleep(ctx, time.Second-examineEvery)
+			continue
+		}
+		if s.Trouble() == nil {
+			s.setTrouble(errors.New("the bus could not write to its data folder, and is restarting; if that lasts, its log has the cause"))
+		}
+		if time.Now().Before(next) {
+			continue
+		}
+		err := s.restart()
+		restarts++
+		next = time.Now().Add(backoff.Delay(restarts, time.Second, longestRestart))
+		if s.setTrouble(err); err == nil {
+			s.log.Info("the bus has restarted, and takes writes again")
+		}
+	}
+}
+
+// hasOutgrown reports whether the server is about to reach a limit that dates from before its disk was enlarged.
+func (s *Server) hasOutgrown(running *instance) bool {
+	now, err := diskOf(s.options.DataDir)
+	return err == nil && usable(usable(now.total)) > running.limit && folderSize(s.options.DataDir) > usable(running.limit)
+}
+
+func (s *Server) restart() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.running.Load().stop()
+	return s.start()
+}

@@ -1,0 +1,142 @@
+package bus
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/minio/highwayhash"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// The server skips a stream or a consumer whose description on disk is damaged, and then either stays unhealthy or
+// cannot create it again. This file mends the data folder. It never changes a message.
+
+// storedStream is the folder of a stream.
+type storedStream string
+
+func storedStreams(dataDir string) (streams []storedStream) {
+	root := filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
+	for _, config := range (Layout{}).streams() {
+		if info, err := os.Stat(filepath.Join(root, config.Name)); err == nil && info.IsDir() {
+			streams = append(streams, storedStream(filepath.Join(root, config.Name)))
+		}
+	}
+	return streams
+}
+
+func (s storedStream) name() string            { return filepath.Base(string(s)) }
+func (s storedStream) file(name string) string { return filepath.Join(string(s), name) }
+
+// consumers lists the folders of the stream's consumers.
+func (s storedStream) consumers() (folders []string) {
+	entries, _ := os.ReadDir(s.file("obs")) // It may have none.
+	for _, entry := range entries {
+		folders = append(folders, filepath.Join(s.file("obs"), entry.Name()))
+	}
+	return folders
+}
+
+// checksum is what the server expects beside a stream's description.
+func (s storedStream) checksum(description []byte) string {
+	key := sha256.Sum256([]byte(s.name()))
+	hash, _ := highwayhash.New64(key[:]) // It fails only for a key of another length.
+	hash.Write(description)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// repair makes the stream's description readable, and returns how many bytes the stream reserves.
+func (s storedStream) repair(clustered bool, log *slog.Logger) (reserved int64, err error) {
+	descriptionFile, sumFile := s.file(server.JetStreamMetaFile), s.file(server.JetStreamMetaFileSum)
+	description, unread := os.ReadFile(descriptionFile)
+	if unread != nil && !errors.Is(unread, os.ErrNotExist) {
+		return 0, unread
+	}
+	sum, _ := os.ReadFile(sumFile) // One that cannot be read does not match.
+	var info server.FileStreamInfo
+	readable := json.Unmarshal(description, &info) == nil && info.Name == s.name()
+	if string(sum) == s.checksum(description) {
+		return max(info.MaxBytes, 0), nil
+	}
+	log.Warn("the description of a stream is damaged, and is made anew; its messages are kept", "stream", s.name())
+	if clustered { // The peers know the description, and the server writes it where there is none.
+		return 0, errors.Join(os.RemoveAll(descriptionFile), os.RemoveAll(sumFile))
+	}
+	if !readable {
+		info.Created = time.Now().UTC()
+	}
+	if description, err = s.describe(info); err != nil {
+		return 0, err
+	}
+	return 0, errors.Join(os.WriteFile(descriptionFile, description, 0o600), os.WriteFile(sumFile, []byte(s.checksum(description)), 0o600))
+}
+
+// describe returns a description without limits, so that nothing expires before the planner has set the real ones. It
+// trusts the damaged one only for the stream's age and format.
+func (s storedStream) describe(damaged server.FileStreamInfo) ([]byte, error) {
+	info := server.FileStreamInfo{Created: damaged.Created}
+	for _, config := range (Layout{}).streams() {
+		if config.Name != s.name() {
+			continue
+		}
+		encoded, err := json.Marshal(config)
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(encoded, &info.StreamConfig); err != nil {
+			return nil, err
+		}
+	}
+	info.Storage, info.Replicas, info.Metadata = server.FileStorage, 1, map[string]string{formatKey: format}
+	if found := damaged.Metadata[formatKey]; found != "" {
+		info.Metadata[formatKey] = found
+	}
+	return json.Marshal(info)
+}
+
+// repairFolder runs before the server starts. It returns how many bytes the streams reserve.
+func repairFolder(streams []storedStream, clustered bool, log *slog.Logger) (reserved int64, err error) {
+	for _, stream := range streams {
+		bytes, err := stream.repair(clustered, log)
+		if err != nil {
+			return 0, err
+		}
+		reserved += bytes
+		// With its index the server would take an unreadable command for queued, and refuse it. The queue is short, and soon read.
+		if stream.name() == commandsStream && !clustered {
+			if err := os.RemoveAll(stream.file("msgs/index.db")); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return reserved, nil
+}
+
+// dropUnopened removes those of the consumers' folders that the server could not open, so that the planner can create
+// the consumers again. That delivers unfinished commands once more, which is harmless.
+func dropUnopened(running *server.Server, folders []string, log *slog.Logger) error {
+	info, err := running.Jsz(&server.JSzOptions{Accounts: true, Streams: true, Consumer: true})
+	if err != nil {
+		return err
+	}
+	for _, account := range info.AccountDetails {
+		for _, stream := range account.Streams {
+			for _, folder := range folders {
+				name := filepath.Base(folder)
+				opened := slices.ContainsFunc(stream.Consumer, func(consumer *server.ConsumerInfo) bool { return consumer.Name == name })
+				if opened || filepath.Base(filepath.Dir(filepath.Dir(folder))) != stream.Name {
+					continue
+				}
+				log.Warn("a consumer's files are damaged, and it is made anew", "stream", stream.Name, "consumer", name)
+				err = errors.Join(err, os.RemoveAll(folder))
+			}
+		}
+	}
+	return err
+}

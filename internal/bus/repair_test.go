@@ -1,0 +1,197 @@
+package bus_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const stateFolder = "jetstream/$G/streams/SEXTON_STATE"
+
+// open starts a server on a folder, and prepares it as the planner does.
+func open(t *testing.T, dir string) (b *bus.Bus, options bus.Options, stop func()) {
+	t.Helper()
+	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
+	must(t, err)
+	t.Cleanup(embedded.Stop)
+	if !embedded.Healthy() {
+		t.Fatal(embedded.Problem())
+	}
+	options = bus.Options{Embedded: embedded}
+	b = bustest.Connect(t, options, bus.Deleter)
+	must(t, b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}))
+	must(t, b.PrepareCluster(t.Context(), "c"))
+	return b, options, func() { b.Close(); embedded.Stop() }
+}
+
+// workOff finishes commands until it has seen the wanted ones.
+func workOff(t *testing.T, b *bus.Bus, wanted []bus.Event) {
+	t.Helper()
+	queue, err := b.Commands(t.Context(), bus.Deleter, "c")
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	left := slices.Clone(wanted)
+	err = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
+		command, _ := message.Data.(*pb.Command)
+		if left = slices.DeleteFunc(left, func(e bus.Event) bool { return e.Data.(*pb.Command).GetId() == command.GetId() }); len(left) == 0 {
+			cancel()
+		}
+		return 0
+	})
+	if len(left) > 0 {
+		t.Fatalf("%d commands were not delivered: %v", len(left), err)
+	}
+}
+
+func awaitInHistory(t *testing.T, b *bus.Bus, image string) {
+	t.Helper()
+	eventually(t, func() error {
+		missing := fmt.Errorf("history lacks %s", image)
+		err := bus.Each(t.Context(), b.ReadHistory, []bus.Filter{bus.Tags}, func(event bus.Event) {
+			if event.Data.(*pb.Tag).GetImage() == image {
+				missing = nil
+			}
+		})
+		return errors.Join(err, missing)
+	})
+}
+
+func putTags(t *testing.T, b *bus.Bus, prefix string, n int) {
+	t.Helper()
+	for i := range n {
+		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Tag{Image: fmt.Sprint(prefix, i)}}))
+	}
+}
+
+var damages = map[string]func(path string, content []byte) error{
+	"removed": func(path string, _ []byte) error { return os.Remove(path) },
+	"cut":     func(path string, content []byte) error { return os.Truncate(path, int64(len(content)/2)) },
+	"zeroed": func(path string, content []byte) error {
+		clear(content[len(content)/3 : min(len(content)/3+512, len(content)*3/4)])
+		return os.WriteFile(path, content, 0o600)
+	},
+}
+
+func TestTheBusOpensAfterDamageToAnyFileButTheStatesMessages(t *testing.T) {
+	t.Parallel()
+	const records = 10
+	whole, unfinished := t.TempDir(), evictions("c", "unfinished", records)
+	b, _, stop := open(t, whole)
+	putTags(t, b, "old", records)
+	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Removed{Cluster: "c", Record: &pb.Removed_OutcomeId{OutcomeId: "gone"}}}))
+	for i := range records {
+		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: fmt.Sprint(i), Cluster: "c"}}))
+		must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: fmt.Sprint(i), Cluster: "c", Manifest: []byte("{}")}))
+	}
+	must(t, b.PutAll(t.Context(), evictions("c", "done", records)))
+	workOff(t, b, evictions("c", "done", records))
+	must(t, b.PutAll(t.Context(), unfinished))
+	awaitInHistory(t, b, fmt.Sprint("old", records-1))
+	stop()
+
+	must(t, fs.WalkDir(os.DirFS(whole), ".", func(file string, entry fs.DirEntry, err error) error {
+		isMessages := strings.HasSuffix(file, ".blk")
+		likeAnother := strings.Contains(file, "/obs/") && !strings.Contains(file, "/deleter-c/") && !strings.Contains(file, "/events-c/")
+		if err != nil || entry.IsDir() || likeAnother || isMessages && strings.HasPrefix(file, stateFolder) {
+			return err
+		}
+		for name, damage := range damages {
+			t.Run(strings.TrimPrefix(file, "jetstream/$G/streams/")+" "+name, func(t *testing.T) {
+				t.Parallel()
+				dir := t.TempDir()
+				must(t, os.CopyFS(dir, os.DirFS(whole)))
+				content, err := os.ReadFile(filepath.Join(dir, file))
+				must(t, errors.Join(err, damage(filepath.Join(dir, file), content)))
+
+				b, options, _ := open(t, dir)
+				for stream, want := range map[string]uint64{"STATE": records + 1, "HISTORY": records, "LEDGER": records, "COPIES": records} {
+					held := infoOf(t, plainClient(t, options), "SEXTON_"+stream).State.Msgs
+					if held < want && (!isMessages || !strings.Contains(file, stream)) {
+						t.Errorf("%s has %d of %d messages", stream, held, want)
+					}
+				}
+				expectToWork(t, b, unfinished)
+			})
+		}
+		return nil
+	}))
+}
+
+// expectToWork writes to each stream, and reads it to its end.
+func expectToWork(t *testing.T, b *bus.Bus, unfinished []bus.Event) {
+	t.Helper()
+	commands := slices.Concat(unfinished, evictions("c", "new", 1))
+	must(t, b.PutAll(t.Context(), commands))
+	workOff(t, b, commands)
+	putTags(t, b, "new", 1)
+	awaitInHistory(t, b, "new0")
+	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: "new", Cluster: "c"}}))
+	found, err := b.NewestEntries(t.Context(), bus.LedgerFilter{}, bus.Page{Size: 100})
+	if must(t, err); len(found.Events) == 0 || found.Events[0].Data.(*pb.Entry).GetId() != "new" {
+		t.Errorf("the ledger has %v", found.Events)
+	}
+	must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: "new", Cluster: "c", Manifest: []byte("{}")}))
+	if kept, err := b.ReadCopy(t.Context(), "c", "new"); err != nil || kept == nil {
+		t.Errorf("the copy is not there: %v", err)
+	}
+}
+
+func TestHistoryCarriesOnWhenTheStatesSequenceGoesBackwards(t *testing.T) {
+	t.Parallel()
+	dir, older := t.TempDir(), t.TempDir()
+	b, _, stop := open(t, dir)
+	putTags(t, b, "first", 2)
+	stop()
+	must(t, os.CopyFS(older, os.DirFS(filepath.Join(dir, stateFolder))))
+	for round := range 2 {
+		b, _, stop = open(t, dir)
+		putTags(t, b, fmt.Sprint("lost", round), 5)
+		awaitInHistory(t, b, fmt.Sprintf("lost%d4", round))
+		stop()
+		must(t, errors.Join(os.RemoveAll(filepath.Join(dir, stateFolder)), os.CopyFS(filepath.Join(dir, stateFolder), os.DirFS(older))))
+
+		b, _, stop = open(t, dir)
+		putTags(t, b, fmt.Sprint("later", round), 1)
+		awaitInHistory(t, b, fmt.Sprintf("later%d0", round))
+		stop()
+	}
+	_, options, _ := open(t, dir)
+	if held := infoOf(t, plainClient(t, options), "SEXTON_HISTORY").State.Msgs; held != 2+2*6 {
+		t.Errorf("history has %d messages", held)
+	}
+}
+
+func TestStreamsThatAreDeletedComeBackWhileItRuns(t *testing.T) {
+	t.Parallel()
+	b, options, _ := open(t, t.TempDir())
+	js, maintained := plainClient(t, options), make(chan struct{})
+	go func() {
+		defer close(maintained)
+		b.Maintain(t.Context(), bus.Layout{Retention: time.Hour}, func() bool { return true })
+	}()
+	t.Cleanup(func() { <-maintained })
+	for _, name := range []string{"SEXTON_HISTORY", "SEXTON_COMMANDS", "SEXTON_LEDGER", "SEXTON_COPIES", "KV_SEXTON_PRESENCE"} {
+		must(t, js.DeleteStream(t.Context(), name))
+	}
+	eventually(t, func() error {
+		condition, err := b.Inspect(t.Context())
+		for _, stream := range condition.Streams {
+			err = errors.Join(err, stream.Err)
+		}
+		return err
+	})
+	must(t, b.PrepareCluster(t.Context(), "c"))
+	expectToWork(t, b, nil)
+}

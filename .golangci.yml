@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node, console]
+  build-tags: [node, console, oldnats]
 linters:
   default: standard
   enable:

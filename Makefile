@@ -22,6 +22,7 @@ KUBE_TOOLS := $(CACHE)/kubernetes-$(KUBERNETES)
 LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
 DEPLOY_TOOLS := $(CACHE)/deploy-$(HELM)
 GITEA_TOOLS := $(CACHE)/gitea-$(GITEA)
+OLD_NATS := $(CACHE)/debian-nats
 GENERATORS := $(CACHE)/generators
 
 export CGO_ENABLED := 0
@@ -45,7 +46,7 @@ define conda
 	"$(CONDA)" create --yes --quiet --prefix "$(1)" --override-channels --channel conda-forge $(2)
 endef
 
-.PHONY: help build image image-binary dist demo sandbox test test-unit test-race test-console test-node chaos bench lint generate check-generated
+.PHONY: help build image image-binary dist demo sandbox test test-unit test-race test-console test-old-nats test-node chaos bench lint generate check-generated
 .PHONY: tools lint-tools deploy-tools gitea-tools
 
 help: ## List these targets
@@ -118,6 +119,13 @@ test-race: tools ## Run the unit and package tests, and some end-to-end tests, u
 test-console: tools ## Use the console in a real Chromium, which must be installed
 	go test -count=1 -tags=console ./internal/e2e -run '^TestConsole'
 
+test-old-nats: $(OLD_NATS)/usr/sbin/nats-server ## Check that Debian's nats-server is refused, and its store taken over (Debian)
+	SEXTON_OLD_NATS="$<" go test -count=1 -tags=oldnats ./internal/bus -run '^TestDebiansServer'
+
+# The package is only unpacked, since installing it would start a server.
+$(OLD_NATS)/usr/sbin/nats-server:
+	mkdir -p "$(OLD_NATS)" && cd "$(OLD_NATS)" && apt-get download nats-server && dpkg -x nats-server_*.deb . && rm nats-server_*.deb
+
 test-node: tools deploy-tools gitea-tools build ## Run the tests with a real kubelet, Helm and Docker (Linux, root)
 	GOWORK=off go mod download # the tests have no network
 	go test -count=1 -timeout=25m -tags=node ./internal/e2e/node/
@@ -130,7 +138,7 @@ bench: tools build ## Measure speed and memory against a bare client (25 to 40 m
 	go run ./internal/e2e/cmd/bench $(BENCH)
 
 lint: lint-tools ## Check the Go code, tests included, and the schemas
-	go vet -tags=node,console ./... ./internal/e2e/...
+	go vet -tags=node,console,oldnats ./... ./internal/e2e/...
 	"$(LINT_TOOLS)/bin/golangci-lint" run ./... ./internal/e2e/...
 	cd proto && "$(LINT_TOOLS)/bin/buf" lint && "$(LINT_TOOLS)/bin/buf" format --diff --exit-code
 

@@ -156,6 +156,9 @@ small:
 storage:
   size: 8Gi
   className: ""
+  # The room for the streams on each server, such as 4Gi. History, the ledger and the copies get half of it, and the rest
+  # stays for pushes and pauses. By default it is what the volume, or your own NATS, has.
+  budget: ""
 
 nats:
   # Your own NATS, or for an agent the central one. Several URLs are separated by commas.

@@ -153,10 +153,12 @@ func (b *Bus) Close() {
 
 // bounded limits one exchange, and fails at once during an outage.
 func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc, error) {
-	if !b.Connected() {
-		if b.embedded != nil && b.embedded.Trouble() != nil {
-			return nil, nil, fmt.Errorf("%w: %w", ErrDisconnected, b.embedded.Trouble())
+	if b.embedded != nil {
+		if err := b.embedded.outage(); err != nil {
+			return nil, nil, err
 		}
+	}
+	if !b.Connected() {
 		return nil, nil, ErrDisconnected
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

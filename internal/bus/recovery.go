@@ -27,6 +27,14 @@ func (s *Server) Trouble() error {
 	return nil
 }
 
+// outage returns the trouble if JetStream has stopped because of it. Then not even reads get an answer.
+func (s *Server) outage() error {
+	if trouble := s.Trouble(); trouble != nil && !s.running.Load().JetStreamEnabled() {
+		return trouble
+	}
+	return nil
+}
+
 func (s *Server) setTrouble(trouble error) {
 	if earlier := s.trouble.Swap(&trouble); trouble != nil && (earlier == nil || fmt.Sprint(*earlier) != trouble.Error()) {
 		s.log.Error("the bus takes no writes", "error", trouble)

@@ -18,7 +18,7 @@ import (
 const (
 	// problemLasts is how long a failure counts as present. Services try again sooner than that.
 	problemLasts = 2 * requestTimeout
-	// opening stands for the calls that open a stream, where a problem says what has failed.
+	// opening stands for all calls but writes, where a problem says what has failed.
 	opening = "opening"
 
 	codeAccountFull    = jetstream.ErrorCode(server.JSAccountResourcesExceededErr)
@@ -41,13 +41,21 @@ type problem struct {
 
 // Problem says why the bus is failing this service, and what ends that. It is "" if nothing is known to be wrong.
 func (b *Bus) Problem() string {
-	if b.embedded != nil && b.embedded.Trouble() != nil {
-		return b.embedded.Trouble().Error()
+	if trouble := b.trouble(); trouble != nil {
+		return trouble.Error()
 	}
 	if last := b.problem.Load(); last != nil && time.Since(last.time) < problemLasts {
 		return last.text
 	}
 	return ""
+}
+
+// trouble is that of an embedded server, or nil.
+func (b *Bus) trouble() error {
+	if b.embedded == nil {
+		return nil
+	}
+	return b.embedded.Trouble()
 }
 
 // stored takes the result of a write to a subject, and adds the cause and the way out to a failure.
@@ -78,7 +86,7 @@ func (b *Bus) explain(of string, err error) error {
 
 func (b *Bus) diagnose(of string, err error) string {
 	unanswered := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, jetstream.ErrAsyncPublishTimeout)
-	switch {
+	switch trouble := b.trouble(); {
 	case errors.Is(err, ErrTooOld) || errors.Is(err, ErrFormat):
 		return err.Error()
 	case isStreamFull(err) && of == "copy":
@@ -89,15 +97,16 @@ func (b *Bus) diagnose(of string, err error) string {
 		return "the bus has no room left on its disk; enlarge that, or lower --retention or --storage"
 	case lacksRoom(err):
 		return "NATS has no room left; raise the limit on storage of its servers or of the account, or lower --retention or --storage"
-	case b.embedded != nil && b.embedded.Trouble() != nil && (unanswered || errorCode(err) == 0):
-		return b.embedded.Trouble().Error()
+	case trouble != nil && errorCode(err) == 0:
+		return trouble.Error()
 	case b.embedded != nil:
 		return ""
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) ||
 		of == opening && errors.Is(err, nats.ErrNoResponders):
 		return "JetStream is not running; enable it for the server and the account or, if a full disk has stopped it, make room and restart NATS"
 	case unanswered && b.Connected():
-		return "JetStream does not answer; if the log of a NATS server tells of a full disk or a write error, make room and restart that server"
+		return "JetStream does not answer; if the log of a NATS server tells of a full disk or a write error, make room and restart that server " +
+			"(`sexton serve nats` restarts itself)"
 	default:
 		return ""
 	}
@@ -122,8 +131,8 @@ func lacksRoom(err error) bool {
 
 // TryWrite returns nil if the state takes a write, which only making one can tell of an outside NATS. It is for the gateway.
 func (b *Bus) TryWrite(ctx context.Context) error {
-	if b.embedded != nil && b.embedded.Trouble() != nil {
-		return b.embedded.Trouble()
+	if trouble := b.trouble(); trouble != nil {
+		return trouble
 	}
 	return b.Put(ctx, Event{Data: &pb.Cursor{Source: "write-test", Time: timestamppb.Now()}})
 }

@@ -36,7 +36,7 @@ func Get[T proto.Message](ctx context.Context, b *Bus, key T) (record T, revisio
 		return record, 0, nil
 	}
 	if err != nil {
-		return record, 0, fmt.Errorf("reading the state: %w", err)
+		return record, 0, fmt.Errorf("reading the state: %w", b.explain(opening, err))
 	}
 	// A tombstone or an undecodable message is no record. The planner reports the latter.
 	if event, err := decode(msg.Subject, msg.Header, msg.Data); err == nil {

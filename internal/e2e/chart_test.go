@@ -19,6 +19,16 @@ func (s *scene) render(values string) (string, error) {
 	return s.cluster.Helm(s.Context(), values, "template", "sexton", chart, "-n", s.ns, "--values", "-", "--set", "crds.install=false")
 }
 
+// createAll leaves each object in the namespace that it names.
+func (s *scene) createAll(manifests string, flags ...string) string {
+	s.Helper()
+	output, err := s.cluster.Kubectl(s.Context(), manifests, append([]string{"create", "-f", "-"}, flags...)...)
+	if err != nil {
+		s.Fatalf("%v\n%s", err, output)
+	}
+	return output
+}
+
 // The node tests run it. These are the values that they leave out.
 func TestTheAPIServerTakesTheChartWithEveryOption(t *testing.T) {
 	sharesCluster(t)
@@ -32,7 +42,7 @@ registries: {plainHTTP: ["a:1"], credentialsSecret: pull, caConfigMap: ca}
 podLabels: {team: "1"}
 tolerations: [{operator: Exists}]
 podSecurityContext: null
-storage: {className: fast}
+storage: {className: fast, budget: 4Gi}
 monitoring: {dashboard: true}
 gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.com, tlsSecret: tls, className: nginx}}
 `
@@ -44,7 +54,7 @@ gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.c
 	} {
 		manifests, err := s.render(common + values)
 		s.must(err)
-		taken := s.kubectl(manifests, "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-o", "name", "-f", "-")
+		taken := s.createAll(manifests, "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-o", "name")
 		for name := range strings.FieldsSeq(want) {
 			if !strings.Contains(taken, name) {
 				t.Errorf("with %q, %s is not among\n%s", values, name, taken)
@@ -104,7 +114,7 @@ func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
 	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
 		return !strings.Contains(document, "rbac.authorization.k8s.io")
 	})
-	s.kubectl(strings.Join(roles, "\n---\n"), "create", "-f", "-")
+	s.createAll(strings.Join(roles, "\n---\n"))
 	kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":sexton")
 	s.must(err)
 	s.run(kubeconfig)

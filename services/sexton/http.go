@@ -112,9 +112,11 @@ func routes(parts []part, embedded *bus.Server, api http.Handler) http.Handler {
 	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		// A restart of this process does nothing for an outside NATS, so its troubles are only told.
-		if embedded != nil && embedded.Trouble() != nil {
-			http.Error(w, embedded.Trouble().Error(), http.StatusServiceUnavailable)
-			return
+		if embedded != nil {
+			if trouble := embedded.Trouble(); trouble != nil {
+				http.Error(w, trouble.Error(), http.StatusServiceUnavailable)
+				return
+			}
 		}
 		_, _ = io.WriteString(w, "ok"+problems(slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.Service == natsService }))+"\n")
 	})

@@ -40,6 +40,34 @@ groups:
         annotations:
           summary: "The bus uses {{ $value | humanizePercentage }} of its space."
           runbook: docs/runbook.md#sextonbusfilling
+      - alert: SextonBusNotWritable
+        expr: min(sexton_bus_writable) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A NATS server cannot write to its disk, which may be full."
+          runbook: docs/runbook.md#sextonbusnotwritable
+      - alert: SextonBudgetUsedUp
+        expr: max by (stream) (sexton_bus_stream_ratio) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has used up its part of the budget for the disk."
+          runbook: docs/runbook.md#sextonbudgetusedup
+      - alert: SextonStoreHeld
+        expr: max by (reason) (sexton_store_held) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every write is held for {{ $labels.reason }}, until an operator resumes."
+          runbook: docs/runbook.md#sextonstoreheld
+      - alert: SextonSecondInstance
+        expr: max by (cluster) (sexton_other_stores) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Another Sexton, with a store of its own, acts on cluster {{ $labels.cluster }}."
+          runbook: docs/runbook.md#sextonsecondinstance
       - alert: SextonPushesNotStored
         expr: sum(increase(sexton_pushes_total{result="unstored"}[5m])) > 0
         for: 5m

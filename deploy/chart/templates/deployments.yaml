@@ -57,6 +57,9 @@ spec:
             {{- end }}
             {{- if $plans }}
             - --retention={{ $values.retention }}
+            {{- with $values.storage.budget }}
+            - --storage={{ . }}
+            {{- end }}
             {{- end }}
             {{- if and $watches $values.compat }}
             - --compat={{ join "," $values.compat }}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
 // The faults.
@@ -36,11 +38,11 @@ const (
 var (
 	// The slow faults come once in a run, and the others by these weights.
 	slowFaults  = []string{NATSDown, NATSWiped, APIRestart}
-	quickFaults = []string{Kill, Kill, Kill, Kill, Ambush, Ambush, Ambush, Freeze, Freeze, Freeze, NATSLeader, NATSFull, Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired}
+	quickFaults = []string{Kill, Kill, Kill, Kill, Ambush, Ambush, Ambush, Freeze, Freeze, Freeze, NATSLeader, NATSFull, DiskFull, Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired}
 	mischiefs   = map[string]mischief{Throttled: throttle, Failing: fail, Dropped: dropConnection, LostReplies: loseReply, WatchExpired: expireWatches}
 )
 
-// Schedule returns so many faults in the seed's order. From 21 on, every kind is among them.
+// Schedule returns so many faults in the seed's order. From 22 on, every kind is among them.
 func Schedule(seed uint64, count int) []string {
 	random := rand.New(rand.NewPCG(seed, 1))
 	faults := slices.Clone(slowFaults)
@@ -48,6 +50,11 @@ func Schedule(seed uint64, count int) []string {
 		faults = append(faults, quickFaults[(len(faults)-len(slowFaults))%len(quickFaults)])
 	}
 	random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	for i, name := range faults {
+		if name == DiskFull && !rig.CanFillDisks {
+			faults[i] = NATSFull
+		}
+	}
 	return faults[:count]
 }
 
@@ -91,7 +98,7 @@ func (r *run) inject(ctx context.Context, name string) error {
 	if inHub {
 		proxy, cluster, where = r.hubProxy, r.hub, "hub"
 	}
-	key := cmp.Or(map[string]string{Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush, NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", NATSWiped: "nats"}[name], where)
+	key := cmp.Or(map[string]string{Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush, NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", DiskFull: "nats", NATSWiped: "nats"}[name], where)
 	if err := r.end(ctx, key); err != nil {
 		return err
 	}
@@ -126,6 +133,9 @@ func (r *run) inject(ctx context.Context, name string) error {
 		where, lasting, apply = "", r.Outage, func() error { return r.nats.Start(ctx) }
 	case NATSFull:
 		where, lasting, err, apply = "", lasting+time.Second, r.nats.SetFull(true), func() error { return r.nats.SetFull(false) }
+	case DiskFull:
+		lasting += time.Second
+		where, apply, err = r.fillDisks(ctx, which)
 	case NATSWiped:
 		r.nats.Kill()
 		where, err, apply = "", r.nats.Wipe(), func() error { return errors.Join(r.allowForWipe(ctx), r.nats.Start(ctx)) }

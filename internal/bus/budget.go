@@ -82,7 +82,7 @@ func (b budget) limit(of share, now usage) int64 {
 	}
 }
 
-// findBudget asks how much room there is only if a stream lacks its limit, or is about to reach it.
+// findBudget measures the room only if a stream has no limit, one as small as a restore sets, or is about to reach it.
 func (b *Bus) findBudget(ctx context.Context, layout Layout, existing streamInfos) (budget, error) {
 	account, err := b.js.AccountInfo(ctx)
 	if err != nil {
@@ -97,7 +97,7 @@ func (b *Bus) findBudget(ctx context.Context, layout Layout, existing streamInfo
 	for name, share := range shares {
 		now := usageOf(existing[name])
 		if reserved += now.limit; share.givesWay || tier.Limits.MaxBytesRequired {
-			wanted, needed = max(wanted, 2*now.held/share.percent*100), needed || now.limit == 0 || now.isFilling()
+			wanted, needed = max(wanted, 2*now.held/share.percent*100), needed || now.limit < 4*restoreHeadroom || now.isFilling()
 		}
 	}
 	if found.chosen || !needed {

@@ -42,7 +42,8 @@ func (b *Bus) checkFormat(config jetstream.StreamConfig) error {
 	case isBeingRestored(config):
 		return errUnfinishedRestore
 	default:
-		return fmt.Errorf("%w: stream %s has format %q, and this release reads format %s", ErrFormat, config.Name, found, format)
+		return fmt.Errorf("%w: stream %s has format %q, and this release reads format %s; "+
+			"run the release that wrote it, or use another account or data folder", ErrFormat, config.Name, found, format)
 	}
 }
 

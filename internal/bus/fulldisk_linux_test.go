@@ -22,6 +22,7 @@ import (
 // writeUntilRefused stores facts, alone and in batches, and adds those that were acknowledged to a set.
 func writeUntilRefused(ctx context.Context, b *bus.Bus, prefix string, acknowledged *sync.Map) {
 	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var writers sync.WaitGroup
 	for _, size := range []int{1, 2, 40} {
 		writers.Go(func() {

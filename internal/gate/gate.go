@@ -202,6 +202,9 @@ func (p *Pass) standing() ([]*rules.Common, error) {
 	if hold := place.Hold(under); hold != nil {
 		return nil, hold
 	}
+	if outdated := policy.Outdated(place.Controls, p.command); outdated != nil {
+		return nil, outdated
+	}
 	if ask := policy.NeedsApproval(under); ask != nil && !p.command.GetApproved() {
 		return nil, ask
 	}

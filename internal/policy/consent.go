@@ -41,9 +41,9 @@ func NeedsApproval(under []*rules.Common) *ledger.Verdict {
 	return nil
 }
 
-// Approval returns the ruling on a ticket if it is an approval, or else nil.
+// Approval returns the ruling on a ticket if it is an approval that stands, or else nil.
 func Approval(cluster *view.Cluster, ticket string) *pb.Ruling {
-	if ruling := cluster.Ruling(ticket); ruling.GetKind() == pb.Ruling_KIND_APPROVED {
+	if ruling := cluster.Ruling(ticket); ruling.GetKind() == pb.Ruling_KIND_APPROVED && !isVoid(cluster, ruling) {
 		return ruling
 	}
 	return nil

@@ -179,8 +179,12 @@ func (p *pursuit) carryOn(wanted *pb.Command) bool {
 	if outcome != nil {
 		verdict = ledger.VerdictOf(outcome.GetEntry())
 	}
+	spared := p.Spare != nil && p.Spare(command)
+	if Outdated(p.Cluster.View.Controls, command) != nil && !ledger.Final(outcome) { // Its worker may record a write, and makes none.
+		same, spared = false, spared && !ledger.IsPause(outcome.GetEntry().GetReason())
+	}
 	unanswered := ledger.Dead(outcome) && (same || p.stillCallsFor(command))
-	underWay := !ledger.Final(outcome) && (same || p.Spare != nil && p.Spare(command))
+	underWay := !ledger.Final(outcome) && (same || spared)
 	switch {
 	case unanswered || underWay:
 		p.plan.Case.Commands = []*pb.Command{command}
@@ -268,7 +272,8 @@ func (p *pursuit) issue(command *pb.Command) {
 	}
 	p.plan.Case.Serial++
 	command.Id = ledger.ID(p.Cluster.Name, p.Key.Job, p.Key.UID, strconv.FormatUint(p.plan.Case.GetSerial(), 10), p.now.UTC().Format(time.RFC3339Nano))
-	command.Cluster, command.CaseKey, command.Decided, command.Cause = p.Cluster.Name, p.Key.Proto(), timestamppb.New(p.now), ledger.FactID(p.Object)
+	command.Cluster, command.CaseKey, command.Cause = p.Cluster.Name, p.Key.Proto(), ledger.FactID(p.Object)
+	command.Decided = DateAfterHolds(p.Cluster.View.Controls, p.now)
 	command.Would, p.plan.Case.Commands = p.Wish.Would, []*pb.Command{command}
 	p.memory.Reset()
 	p.memory.Wish, p.memory.Repeats, p.memory.Action = wish, repeats, command.GetAction()

@@ -21,8 +21,10 @@ func (s *sentence) grace(finding *Finding) *ledger.Verdict {
 	observed, cause := s.Cluster.ObservedTime(s.now), causeOf(finding)
 	stopped := cmp.Or(s.doom.GetHiddenSince(), timestamppb.New(observed))
 	seen := stopped.AsTime().Sub(s.doom.GetSince().AsTime())
-	if s.isRefuted() || cause != s.doom.GetCause() || seen < 0 { // The last is a clock that was set back.
-		s.doom.Cause, s.doom.Since = cause, timestamppb.New(observed)
+	held := lastHold(s.Cluster.View.Controls).GetTime()
+	mayBeBroken := held != nil && !proto.Equal(held, s.doom.GetLastHold())
+	if s.isRefuted() || mayBeBroken || cause != s.doom.GetCause() || seen < 0 { // The last is a clock that was set back.
+		s.doom.Cause, s.doom.Since, s.doom.LastHold = cause, timestamppb.New(observed), held
 		stopped, seen = timestamppb.New(observed), 0
 	}
 	left := s.Rule.Grace - seen
@@ -56,7 +58,8 @@ func (s *sentence) isRefuted() bool {
 // isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.
 func (s *sentence) isSameGrace() bool {
 	before := s.before.GetDoom()
-	return before.GetCause() == s.doom.GetCause() && proto.Equal(before.GetRule(), s.doom.GetRule()) && !s.isRefuted()
+	return before.GetCause() == s.doom.GetCause() && proto.Equal(before.GetRule(), s.doom.GetRule()) && !s.isRefuted() &&
+		proto.Equal(before.GetLastHold(), s.doom.GetLastHold())
 }
 
 // stopGrace has a grace that is running stand still until its cause is seen again.
@@ -69,7 +72,7 @@ func (s *sentence) stopGrace() {
 }
 
 func (s *sentence) endGrace() {
-	s.doom.Cause, s.doom.Since, s.doom.HiddenSince, s.doom.InGrace = "", nil, nil, false
+	s.doom.Cause, s.doom.Since, s.doom.HiddenSince, s.doom.LastHold, s.doom.InGrace = "", nil, nil, nil, false
 }
 
 // unchanged leaves a case as it is while the view is incomplete, apart from stopping its grace.

@@ -23,6 +23,8 @@ func Review(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) *pb.Ruling 
 	switch {
 	case view.IsRefusal(ruling.GetKind()):
 		return reviewRefusal(cluster, ruling, cluster.ClusterTime(now))
+	case isVoid(cluster, ruling):
+		return nil
 	case slices.Contains(cluster.Case(view.KeyOf(ruling.GetCaseKey())).GetTickets(), ruling.GetTicket()):
 		return ruling
 	case slices.ContainsFunc(cluster.Rules.Deleting(), func(rule *rules.Deleting) bool { return awaitsRule(cluster, ruling, rule) }):

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -44,6 +45,10 @@ func (s signature) answer(kind pb.Ruling_Kind) *pb.Answer {
 
 // storeAnswer stores all parts of an answer, or none. state holds the rulings that it may take back.
 func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answer) error {
+	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
+	if err != nil {
+		return err
+	}
 	// A caller that has given up takes it that nothing was stored. From here on, hanging up changes nothing.
 	if err := ctx.Err(); err != nil {
 		return err
@@ -51,6 +56,7 @@ func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answ
 	ctx = context.WithoutCancel(ctx)
 	var records, entries []bus.Event
 	for _, part := range parts {
+		part.Time = policy.DateAfterHolds(controls, part.GetTime().AsTime())
 		records = append(records, bus.Event{Data: part})
 		if len(entries)+len(part.GetRulings()) <= promptEntries {
 			_, some := answers.Fold(state.Cluster(part.GetCluster()), part)

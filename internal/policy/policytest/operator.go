@@ -3,11 +3,12 @@ package policytest
 import (
 	"fmt"
 	"slices"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"time"
 
 	"github.com/sexton-dev/sexton/internal/answers"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
+	"github.com/sexton-dev/sexton/internal/policy"
 	"github.com/sexton-dev/sexton/internal/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -45,7 +46,7 @@ func (c *Cluster) Logged() *view.Cluster { return c.decisions.Cluster(c.Name) }
 // Say stores an operator's answer with these rulings.
 func (w *World) Say(kind pb.Ruling_Kind, takesBack bool, rulings ...*pb.Ruling) {
 	w.serial++
-	answer := &pb.Answer{Id: fmt.Sprint("answer", w.serial), Kind: kind, TakesBack: takesBack, Actor: "ops", Time: timestamppb.New(w.Now)}
+	answer := &pb.Answer{Id: fmt.Sprint("answer", w.serial), Kind: kind, TakesBack: takesBack, Actor: "ops", Time: policy.DateAfterHolds(w.decisions.Controls, w.Now)}
 	for _, part := range answers.Split(answer, rulings) {
 		w.Apply(part)
 	}
@@ -106,4 +107,10 @@ func (c *Cluster) Forget() {
 	batch := c.agenda.Forget(c.agenda.View.Cluster(c.Name), c.Now)
 	c.record(batch.Notes)
 	c.store(batch.Records...)
+}
+
+// HoldAndResume stores the controls as they are once a hold that is dated so has been lifted.
+func (w *World) HoldAndResume(dated time.Time) {
+	controls, hold := pauses.Hold(w.decisions.Controls, ledger.StoreRestored, "some of it", dated)
+	w.Apply(pauses.Lift(controls, []*pb.Pause{hold}))
 }

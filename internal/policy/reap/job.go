@@ -68,8 +68,7 @@ func remover(cluster *view.Cluster) policy.Remover[*rules.Reap] {
 func find(cluster *view.Cluster, rule *rules.Reap, object *pb.Object) *policy.Finding {
 	source := cluster.Find(rule.Source)
 	current, _ := rule.CurrentID(source) // the rule is ready, so there is one
-	request := cluster.Ruling(policy.RequestTicket(&rule.Common, object.GetRef().GetUid()))
-	finding := Judge(rule, object, current, request.GetKind() == pb.Ruling_KIND_REQUESTED)
+	finding := Judge(rule, object, current, policy.IsRequested(cluster, policy.RequestTicket(&rule.Common, object.GetRef().GetUid())))
 	if finding == nil || finding.Requested {
 		return finding
 	}

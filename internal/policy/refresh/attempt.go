@@ -61,7 +61,7 @@ func (d *decision) start(due []*track) {
 		return
 	}
 	attempt := &pb.Attempt{
-		Stamp:   annotation.Stamp(d.nextStampTime(), newest(all).Push.GetId()),
+		Stamp:   d.issueStamp(newest(all).Push),
 		Started: timestamppb.New(d.clusterNow()), TurnChanged: timestamppb.New(d.now),
 		// The former attempt may have removed a pod whose replacement is not there yet.
 		ExpectedPods: max(int32(len(d.Pods)), d.attempt().GetExpectedPods()),
@@ -128,9 +128,7 @@ func (d *decision) nextStampTime() time.Time {
 	return later(d.now, last.Add(time.Microsecond))
 }
 
-func (w *Workload) lastStampTime() time.Time {
-	return later(annotation.StampTime(w.Object.GetAnnotations()[annotation.RefreshedFor]), annotation.StampTime(w.templateStamp()))
-}
+func (w *Workload) lastStampTime() time.Time { return annotation.StampTime(w.lastStamp()) }
 
 func (w *Workload) templateStamp() string {
 	return w.spec().GetTemplateAnnotations()[annotation.RefreshedFor]

@@ -72,10 +72,10 @@ func (d *decision) readSources(t *track) (changes []change) {
 		}
 		switch changed := now.GetChanged().AsTime(); {
 		case former == nil && d.isAfterOptIn(t, now), former != nil && now.GetChanged() != nil && !changed.Equal(former.GetChanged().AsTime()):
-			changes = append(changes, change{source, now.GetHash(), changed, now.GetDated().AsTime()})
+			changes = append(changes, d.dateByStamp(change{source, now.GetHash(), changed, now.GetDated().AsTime()}, former.GetChanged()))
 		case former != nil && former.GetKeyId() == now.GetKeyId() && former.GetHash() != now.GetHash():
 			remade := later(fact.GetOptInChanged().AsTime(), now.GetDated().AsTime())
-			changes = append(changes, change{source, now.GetHash(), remade, remade})
+			changes = append(changes, d.dateByStamp(change{source, now.GetHash(), remade, remade}, former.GetChanged()))
 		}
 	}
 	for _, source := range slices.Sorted(maps.Keys(before)) {
@@ -99,7 +99,7 @@ func (d *decision) isAfterOptIn(t *track, contents *pb.Contents) bool {
 func (d *decision) takeChange(t *track, news change) {
 	at := later(news.at, t.Push.GetReceived().AsTime().Add(time.Microsecond))
 	push := &pb.Push{
-		Id: ledger.ID(d.cluster.Name, news.source, news.hash, news.at.Format(time.RFC3339Nano)), Image: news.source,
+		Id: d.changeID(news), Image: news.source,
 		Received: timestamppb.New(at), Dated: timestamppb.New(later(news.made, earlier(t.Push.GetDated().AsTime(), news.at))),
 		ClusterTime: timestamppb.New(later(d.onClusterClock(news.made), earlier(madeAt(t.Push), d.clusterNow()))),
 	}

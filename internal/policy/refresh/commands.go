@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/ledger"
 	"github.com/sexton-dev/sexton/internal/policy"
@@ -23,6 +22,7 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: push, Strategy: t.GetStrategy(), Action: t.GetAction()})
 	}
 	if writesTemplate(action) {
+		order.Stamps = d.memory.GetStamps()
 		order.Unconfirmed = slices.DeleteFunc(d.unconfirmed(), func(c *pb.Command) bool { return c.GetRefresh().GetStamp() == order.GetStamp() })
 	}
 	under := ruleRefs(tracks)
@@ -33,15 +33,16 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 		i := slices.IndexFunc(standing, func(c *pb.Command) bool {
 			// Only an operator may have a dead letter tried again, and not an edit of a rule.
 			sameRules := equalAll(c.GetRules(), under) || ledger.Dead(d.cluster.Outcome(c.GetId()))
+			stands := policy.Outdated(d.Controls, c) == nil || ledger.Dead(d.cluster.Outcome(c.GetId()))
 			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action && !d.overlooksPods(c, order) &&
-				sameRules && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
+				stands && sameRules && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
 		})
 		if i >= 0 {
 			d.plan.Case.Commands = append(d.plan.Case.Commands, standing[i])
 			continue
 		}
 		d.plan.Case.Commands = append(d.plan.Case.Commands, &pb.Command{
-			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(), Decided: timestamppb.New(d.now),
+			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(), Decided: policy.DateAfterHolds(d.Controls, d.now),
 			Action: action, Target: target, Subject: d.Ref, Rules: under, Order: &pb.Command_Refresh{Refresh: order},
 			Approved: policy.NeedsApproval(rules.Commons(rulesOf(tracks))) != nil, // or else it would be held
 			Reason:   reasonFor(cause), Cause: cause.GetId(), Sender: cause.GetSender(), Pushed: pushedAt(cause), Traceparent: cause.GetTraceparent(), Tracestate: cause.GetTracestate(),

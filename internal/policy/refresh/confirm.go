@@ -59,6 +59,9 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (Restart, *ledger.Verdict
 	if w.lastStampTime().After(annotation.StampTime(stamp)) {
 		return Restart{}, ledger.Say(ledger.Skipped, ledger.Superseded, "a later refresh has been written already")
 	}
+	if known := command.GetRefresh().GetStamps(); known != nil && isForeign(w.lastStamp(), known) {
+		return Restart{}, ledger.Say(ledger.Waiting, ledger.Superseded, "the workload has had a refresh that the planner has yet to see")
+	}
 	tracks, verdict := w.confirm(command)
 	if verdict != nil {
 		return Restart{}, verdict

@@ -57,6 +57,7 @@ func newDecision(cluster *view.Cluster, w *Workload, now time.Time) *decision {
 		attempt.WaitingSince, attempt.TurnChanged = d.notAhead(attempt.GetWaitingSince()), d.notAhead(attempt.GetTurnChanged())
 	}
 
+	d.noteStamp()
 	d.followImages()
 	return d
 }
@@ -104,6 +105,11 @@ func (d *decision) isDue(t *track) bool {
 	if verdict := d.nothingToDo(t.use, t.arrival); verdict != nil {
 		t.Reached = t.GetReached() || verdict.Reason == ledger.AlreadyCurrent
 		d.standIdle(t, verdict)
+		return false
+	}
+	if verdict := d.overtaken(t); verdict != nil {
+		t.Phase = settled
+		d.stand(t, verdict)
 		return false
 	}
 	t.noteOldImages(stale)
@@ -187,6 +193,9 @@ func (d *decision) rehearse(t *track, action string) {
 // old image, and does not fight them.
 func (d *decision) reviewRefreshed(t *track) {
 	if t.standing.GetReason() != ledger.Refreshed || t.use.betweenPods() || d.askToCompare(t, t.use.pods) {
+		return
+	}
+	if d.overtaken(t) != nil { // What the pods run now is another refresh's doing.
 		return
 	}
 	for _, pod := range t.use.pods {

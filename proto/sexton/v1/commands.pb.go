@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -770,7 +770,9 @@ type RefreshOrder struct {
 	// The UIDs of the direct owners of the workload's pods, since selectors can overlap.
 	Controllers []string `protobuf:"bytes,4,rep,name=controllers,proto3" json:"controllers,omitempty"`
 	// As in the case. This write would cover up the trace of one of those, so its worker looks for that first.
-	Unconfirmed   []*Command `protobuf:"bytes,5,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Unconfirmed []*Command `protobuf:"bytes,5,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	// As in the case. The write waits if the workload has a stamp that these do not account for.
+	Stamps        *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -836,6 +838,13 @@ func (x *RefreshOrder) GetControllers() []string {
 func (x *RefreshOrder) GetUnconfirmed() []*Command {
 	if x != nil {
 		return x.Unconfirmed
+	}
+	return nil
+}
+
+func (x *RefreshOrder) GetStamps() *Stamps {
+	if x != nil {
+		return x.Stamps
 	}
 	return nil
 }
@@ -1203,7 +1212,9 @@ type Doom struct {
 	// It has been held because a cluster was replaced, which a rule that is applied anew does not end.
 	ClusterReplaced bool `protobuf:"varint,12,opt,name=cluster_replaced,json=clusterReplaced,proto3" json:"cluster_replaced,omitempty"`
 	// Until when the owner of a pod that has gone gets to replace it, before its next pod is evicted.
-	TurnEnds      *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=turn_ends,json=turnEnds,proto3" json:"turn_ends,omitempty"`
+	TurnEnds *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=turn_ends,json=turnEnds,proto3" json:"turn_ends,omitempty"`
+	// When the last hold before the grace began, if there was one. After another, the grace begins again.
+	LastHold      *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=last_hold,json=lastHold,proto3" json:"last_hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1325,6 +1336,13 @@ func (x *Doom) GetClusterReplaced() bool {
 func (x *Doom) GetTurnEnds() *timestamppb.Timestamp {
 	if x != nil {
 		return x.TurnEnds
+	}
+	return nil
+}
+
+func (x *Doom) GetLastHold() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHold
 	}
 	return nil
 }
@@ -2065,7 +2083,9 @@ type Refresh struct {
 	// Identifies what has been reported of the workload's annotations.
 	Notices []string `protobuf:"bytes,5,rep,name=notices,proto3" json:"notices,omitempty"`
 	// Pushes that stand rejected or dropped for images that are no longer opted in.
-	Refused       []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
+	Refused []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
+	// Unset in a case that an earlier release stored, or that has had no stamp.
+	Stamps        *Stamps `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2142,6 +2162,77 @@ func (x *Refresh) GetRefused() []*RefusedPush {
 	return nil
 }
 
+func (x *Refresh) GetStamps() *Stamps {
+	if x != nil {
+		return x.Stamps
+	}
+	return nil
+}
+
+// Stamps is what a case knows of a workload's sexton.dev/refreshed-for.
+type Stamps struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest that the workload has been seen with.
+	Seen string `protobuf:"bytes,1,opt,name=seen,proto3" json:"seen,omitempty"`
+	// The case's own that are later.
+	Issued []string `protobuf:"bytes,2,rep,name=issued,proto3" json:"issued,omitempty"`
+	// The latest that was not its own, as after a restore. Nothing older is acted on.
+	Foreign       string `protobuf:"bytes,3,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stamps) Reset() {
+	*x = Stamps{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stamps) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stamps) ProtoMessage() {}
+
+func (x *Stamps) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
+func (*Stamps) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Stamps) GetSeen() string {
+	if x != nil {
+		return x.Seen
+	}
+	return ""
+}
+
+func (x *Stamps) GetIssued() []string {
+	if x != nil {
+		return x.Issued
+	}
+	return nil
+}
+
+func (x *Stamps) GetForeign() string {
+	if x != nil {
+		return x.Foreign
+	}
+	return ""
+}
+
 // RefusedPush is a push that an operator has turned down for a workload.
 type RefusedPush struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2154,7 +2245,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2166,7 +2257,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2179,7 +2270,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2235,7 +2326,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2247,7 +2338,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2260,7 +2351,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Track) GetImage() string {
@@ -2400,7 +2491,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2503,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2516,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -2448,7 +2539,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2460,7 +2551,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2473,7 +2564,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2525,7 +2616,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +2628,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +2641,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2644,7 +2735,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2656,7 +2747,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2755,13 +2846,14 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x03R\n" +
-	"generation\"\xcb\x01\n" +
+	"generation\"\xf6\x01\n" +
 	"\fRefreshOrder\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x12(\n" +
 	"\x06tracks\x18\x02 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12#\n" +
 	"\rexpected_pods\x18\x03 \x01(\x05R\fexpectedPods\x12 \n" +
 	"\vcontrollers\x18\x04 \x03(\tR\vcontrollers\x124\n" +
-	"\vunconfirmed\x18\x05 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\"-\n" +
+	"\vunconfirmed\x18\x05 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12)\n" +
+	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xbe\x04\n" +
@@ -2789,7 +2881,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
-	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xf8\x04\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xb1\x05\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -2805,7 +2897,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	" \x01(\bR\ainGrace\x12=\n" +
 	"\fhidden_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vhiddenSince\x12)\n" +
 	"\x10cluster_replaced\x18\f \x01(\bR\x0fclusterReplaced\x127\n" +
-	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\"j\n" +
+	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\x127\n" +
+	"\tlast_hold\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\blastHold\"j\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTAGE_PENDING\x10\x01\x12\r\n" +
@@ -2892,14 +2985,19 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xa2\x02\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xcd\x02\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
 	"\flast_started\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastStarted\x124\n" +
 	"\vunconfirmed\x18\x04 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12\x18\n" +
 	"\anotices\x18\x05 \x03(\tR\anotices\x120\n" +
-	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\"J\n" +
+	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\x12)\n" +
+	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\"N\n" +
+	"\x06Stamps\x12\x12\n" +
+	"\x04seen\x18\x01 \x01(\tR\x04seen\x12\x16\n" +
+	"\x06issued\x18\x02 \x03(\tR\x06issued\x12\x18\n" +
+	"\aforeign\x18\x03 \x01(\tR\aforeign\"J\n" +
 	"\vRefusedPush\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf9\x06\n" +
@@ -2970,7 +3068,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -2993,103 +3091,107 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Errand)(nil),                // 18: sexton.v1.Errand
 	(*Standing)(nil),              // 19: sexton.v1.Standing
 	(*Refresh)(nil),               // 20: sexton.v1.Refresh
-	(*RefusedPush)(nil),           // 21: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 22: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 23: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 24: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 25: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 26: sexton.v1.Lineage.Sighting
-	nil,                           // 27: sexton.v1.Track.SourcesEntry
-	nil,                           // 28: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 29: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*Field)(nil),                 // 31: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Comparison)(nil),            // 33: sexton.v1.Comparison
-	(*Push)(nil),                  // 34: sexton.v1.Push
-	(*Contents)(nil),              // 35: sexton.v1.Contents
+	(*Stamps)(nil),                // 21: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 22: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 23: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 24: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 25: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 26: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 27: sexton.v1.Lineage.Sighting
+	nil,                           // 28: sexton.v1.Track.SourcesEntry
+	nil,                           // 29: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 30: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Field)(nil),                 // 32: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Comparison)(nil),            // 34: sexton.v1.Comparison
+	(*Push)(nil),                  // 35: sexton.v1.Push
+	(*Contents)(nil),              // 36: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	29, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	29, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	30, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	30, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	30, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	30, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	31, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	31, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	29, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	29, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	31, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	22, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	30, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	30, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	32, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	23, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	9,  // 15: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	29, // 16: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
-	3,  // 17: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	19, // 18: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	20, // 19: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	18, // 20: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	15, // 21: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	12, // 22: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	11, // 23: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	32, // 24: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	33, // 25: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 26: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	30, // 27: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 28: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	30, // 29: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 30: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	30, // 31: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	30, // 32: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	32, // 33: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	32, // 34: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	30, // 35: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	26, // 36: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 37: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 38: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	30, // 39: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	34, // 40: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	29, // 41: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	30, // 42: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	31, // 43: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 44: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	30, // 45: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 46: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	30, // 47: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	30, // 48: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	30, // 49: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	31, // 50: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	22, // 51: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	25, // 52: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	30, // 53: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 54: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	21, // 55: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	34, // 56: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	30, // 57: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	34, // 58: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 59: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	30, // 60: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	27, // 61: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	30, // 62: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	30, // 63: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	24, // 64: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	23, // 65: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	28, // 66: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	30, // 67: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	30, // 68: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	30, // 69: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	30, // 70: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	30, // 71: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	32, // 72: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	35, // 73: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	30, // 74: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	75, // [75:75] is the sub-list for method output_type
-	75, // [75:75] is the sub-list for method input_type
-	75, // [75:75] is the sub-list for extension type_name
-	75, // [75:75] is the sub-list for extension extendee
-	0,  // [0:75] is the sub-list for field type_name
+	21, // 15: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	9,  // 16: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
+	30, // 17: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	3,  // 18: sexton.v1.Case.commands:type_name -> sexton.v1.Command
+	19, // 19: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	20, // 20: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	18, // 21: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	15, // 22: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	12, // 23: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	11, // 24: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	33, // 25: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	34, // 26: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 27: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	31, // 28: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 29: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	31, // 30: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	13, // 31: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	31, // 32: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	31, // 33: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	31, // 34: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	33, // 35: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	33, // 36: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	31, // 37: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	27, // 38: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 39: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 40: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	31, // 41: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	35, // 42: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	30, // 43: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	31, // 44: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	32, // 45: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 46: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	31, // 47: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	16, // 48: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	31, // 49: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	31, // 50: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	31, // 51: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	32, // 52: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	23, // 53: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	26, // 54: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	31, // 55: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 56: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	22, // 57: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	21, // 58: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	35, // 59: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	31, // 60: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	35, // 61: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 62: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	31, // 63: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	28, // 64: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	31, // 65: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	31, // 66: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	25, // 67: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	24, // 68: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	29, // 69: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	31, // 70: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	31, // 71: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	31, // 72: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	31, // 73: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	31, // 74: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	33, // 75: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	36, // 76: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	31, // 77: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	78, // [78:78] is the sub-list for method output_type
+	78, // [78:78] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3115,7 +3217,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

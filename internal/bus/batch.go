@@ -31,7 +31,7 @@ func (b *Bus) PutAtomically(ctx context.Context, events []Event) error {
 	if len(events) > maxBatch {
 		return fmt.Errorf("at most %d records can be stored as one, not %d", maxBatch, len(events))
 	}
-	_, err := b.putBatch(ctx, events, nil)
+	_, err := b.putBatch(ctx, events)
 	return err
 }
 
@@ -53,8 +53,8 @@ func batches(events []Event, count int) iter.Seq[[]Event] {
 }
 
 // putBatch speaks JetStream's atomic batch protocol, for which nats.go has no call. The batch is stored only if the
-// headers in condition hold. It returns the sequence of the last message.
-func (b *Bus) putBatch(ctx context.Context, batch []Event, condition nats.Header) (uint64, error) {
+// conditions hold, which go with its first messages. It returns the sequence of the last message.
+func (b *Bus) putBatch(ctx context.Context, batch []Event, conditions ...nats.Header) (uint64, error) {
 	ctx, cancel, err := b.bounded(ctx)
 	if err != nil {
 		return 0, err
@@ -66,8 +66,8 @@ func (b *Bus) putBatch(ctx context.Context, batch []Event, condition nats.Header
 		if msg, err = b.encode(event); err != nil {
 			return 0, err
 		}
-		if i == 0 {
-			for name, values := range condition {
+		if i < len(conditions) {
+			for name, values := range conditions[i] {
 				msg.Header[name] = values
 			}
 		}

@@ -70,6 +70,7 @@ func TestOnOneServerAndOnThree(t *testing.T) {
 				"concurrent updates lose nothing":       testUpdates,
 				"a queue takes a command once":          testQueueingAgain,
 				"parked commands hold up no fresh work": testParking,
+				"tags expire only as they were read":    testExpiry,
 				"a lease has one holder":                testLease,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, options) })

@@ -42,6 +42,7 @@ var eventTypes = map[string]proto.Message{
 	"dev.sexton.command.tried.v1":      (*pb.Outcome)(nil),
 	"dev.sexton.rule.reported.v1":      (*pb.RuleReport)(nil),
 	"dev.sexton.record.removed.v1":     (*pb.Removed)(nil),
+	tagExpired:                         (*pb.Removed)(nil),
 	"dev.sexton.ruling.given.v1":       (*pb.Ruling)(nil),
 	"dev.sexton.answer.given.v1":       (*pb.Answer)(nil),
 	"dev.sexton.downtime.counted.v1":   (*pb.Downtime)(nil),
@@ -55,7 +56,9 @@ var eventTypes = map[string]proto.Message{
 var typeOfData = func() map[protoreflect.FullName]string {
 	types := map[protoreflect.FullName]string{}
 	for eventType, data := range eventTypes {
-		types[proto.MessageName(data)] = eventType
+		if eventType != tagExpired {
+			types[proto.MessageName(data)] = eventType
+		}
 	}
 	return types
 }()
@@ -70,8 +73,12 @@ func encode(source string, event Event) (*nats.Msg, error) {
 		return nil, fmt.Errorf("encoding %s: %w", proto.MessageName(event.Data), err)
 	}
 	msg := &nats.Msg{Subject: subjectOf(event.Data), Header: make(nats.Header, 12), Data: body}
-	id := nuid.Next()
+	id, eventType := nuid.Next(), typeOfData[proto.MessageName(event.Data)]
 	switch data := event.Data.(type) {
+	case *pb.Removed:
+		if data.GetTagImage() != "" {
+			eventType = tagExpired
+		}
 	case *pb.Object:
 		id = ledger.FactID(data)
 	case *pb.Command:
@@ -88,7 +95,7 @@ func encode(source string, event Event) (*nats.Msg, error) {
 	set("ce-specversion", "1.0")
 	set("ce-id", id)
 	set("ce-source", source)
-	set("ce-type", typeOfData[proto.MessageName(event.Data)])
+	set("ce-type", eventType)
 	set("ce-time", time.Now().UTC().Format(time.RFC3339Nano))
 	set("ce-datacontenttype", "application/protobuf")
 	set("ce-causationid", event.Cause)

@@ -34,6 +34,7 @@ func TestTheSubjectsAndTypesOfFormat1(t *testing.T) {
 		"record.removed sexton.state.object.eu.Pod.u-1":      &pb.Removed{Cluster: "eu", Record: &pb.Removed_Object{Object: pod}},
 		"cluster.observed sexton.state.cluster.eu":           &pb.Cluster{Name: "eu"},
 		"tag.moved sexton.state.tag.ghcr_2eio_2fweb_3adev":   &pb.Tag{Image: "ghcr.io/web:dev"},
+		"tag.expired sexton.state.tag.web":                   &pb.Removed{Record: &pb.Removed_TagImage{TagImage: "web"}},
 		"controls.changed sexton.state.controls":             &pb.Controls{},
 		"term.begun sexton.state.term._.planner":             &pb.Term{Service: "planner"},
 		"case.decided sexton.state.case.eu.refresh.u-2":      &pb.Case{Cluster: "eu", Key: key},

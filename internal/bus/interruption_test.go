@@ -240,3 +240,24 @@ func TestATermEndsWhenTheStateIsPutBackWithoutAnyInterruption(t *testing.T) {
 		})
 	}
 }
+
+func TestATermOutlastsChangesOfTheStreamsLeaders(t *testing.T) {
+	t.Parallel()
+	options := startCluster(t)
+	b, conn := bustest.Connect(t, options, bus.Watcher), bustest.Dial(t, options)
+	bustest.Prepare(t, b)
+	must(t, b.Lead(t.Context(), "fenced", func() {}, func(ctx context.Context) error {
+		term, err := b.BeginTerm(ctx, "fenced", false)
+		for i := 0; err == nil && i < 2; i++ {
+			stream := []string{"SEXTON_STATE", "KV_SEXTON_PRESENCE"}[i]
+			must(t, conn.PublishRequest("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nats.NewInbox(), nil))
+			for j := 0; err == nil && j < 20; j++ {
+				err = term.Put(ctx, facts(fmt.Sprint(i, "-", j, "-"), 3)...)
+			}
+		}
+		return err
+	}))
+	if stored := bustest.Records[*pb.Object](t, b, bus.Objects("fenced")); len(stored) != 2*20*3 {
+		t.Errorf("the state has %d facts", len(stored))
+	}
+}

@@ -158,6 +158,8 @@ func removedRecord(removed *pb.Removed) proto.Message {
 		return &pb.Answer{Cluster: cluster, Id: r.AnswerId}
 	case *pb.Removed_Downtime:
 		return &pb.Downtime{Cluster: cluster}
+	case *pb.Removed_TagImage:
+		return &pb.Tag{Image: r.TagImage}
 	case *pb.Removed_ClusterState:
 		return &pb.Cluster{Name: cluster}
 	default:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -155,9 +156,10 @@ func (t *Term) write(ctx context.Context, batch []Event) error {
 	return err
 }
 
-func (t *Term) putFenced(ctx context.Context, batch []Event) error {
+// putFenced also takes conditions for the messages after the first.
+func (t *Term) putFenced(ctx context.Context, batch []Event, conditions ...nats.Header) error {
 	_, highest, _ := t.since.known()
-	sequence, err := t.bus.putBatch(ctx, batch, expecting(subjectOf(t.record), t.Fence()))
+	sequence, err := t.bus.putBatch(ctx, batch, slices.Insert(conditions, 0, expecting(subjectOf(t.record), t.Fence()))...)
 	if err != nil {
 		return err
 	}

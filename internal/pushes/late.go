@@ -25,6 +25,15 @@ func isLate(current []*pb.Push, push *pb.Push, now time.Time) bool {
 	})
 }
 
+// expired stands in for the pushes that a tag may have had before it expired, so that a replay of one is late. It
+// returns nil if the tag has pushes, or none has expired.
+func (d Delivery) expired(tag *pb.Tag) *pb.Push {
+	if len(tag.GetPushes()) > 0 || d.ExpiredUpTo == nil {
+		return nil
+	}
+	return &pb.Push{Dated: d.ExpiredUpTo}
+}
+
 // CorrectDate moves a push's date to the gateway's clock, given what the sender's clock said as it sent the push.
 func CorrectDate(push *pb.Push, sent, now time.Time) {
 	if behind := now.Sub(sent); push.GetDated() != nil && behind.Abs() > senderTolerance {
@@ -53,6 +62,9 @@ func ReviewLate(stored *pb.Tag, late *pb.Push, found *pb.LookUp) *pb.Tag {
 func bearsOut(found *pb.LookUp, tag *pb.Tag, late *pb.Push) bool {
 	if found.GetDigest() == "" || late.GetDigest() != "" && !Names(found, late.GetDigest()) {
 		return false
+	}
+	if len(tag.GetPushes()) == 0 { // It was late only for being as old as tags that have expired.
+		return true
 	}
 	return slices.ContainsFunc(currentFor(tag, late.GetClusters()), func(last *pb.Push) bool {
 		if last == nil || last.GetLocal() { // The registry knows nothing of a local push, and so cannot show that it is older.

@@ -25,6 +25,8 @@ type Delivery struct {
 	Push *pb.Push
 	// SenderID is what the sender would repeat in a retry, if anything.
 	SenderID string
+	// ExpiredUpTo, if set, is when the youngest tag that has expired was written.
+	ExpiredUpTo *timestamppb.Timestamp
 }
 
 // Kind is what a delivery turned out to be.
@@ -71,7 +73,7 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 				same.Dated = push.Dated // the tag is known to have stood here until then
 			}
 		}
-	case delivery.Push.Dated != nil && isLate(currentFor(credible(tag), push.GetClusters()), push, now):
+	case delivery.Push.Dated != nil && isLate(append(currentFor(credible(tag), push.GetClusters()), delivery.expired(tag)), push, now):
 		push.Received = timestamppb.New(now)
 		tag.Late = push
 		return Answer{Kind: Late, PushID: push.GetId(), Tag: tag}

@@ -45,6 +45,12 @@ func New() *View {
 // Tag returns the state of a fully qualified tag, or nil.
 func (v *View) Tag(image string) *pb.Tag { return v.tags[image] }
 
+// ShrinkTags frees the room that expired tags have left.
+func (v *View) ShrinkTags() { v.tags = maps.Collect(maps.All(v.tags)) }
+
+// HasHeardOf reports whether a cluster is known, or was until it was forgotten.
+func (v *View) HasHeardOf(cluster string) bool { return v.clusters[cluster] != nil }
+
 // Watched returns the tags that some case wants looked up, in no order.
 func (v *View) Watched() iter.Seq[string] { return maps.Keys(v.watching) }
 
@@ -103,6 +109,9 @@ func (v *View) Concerned(record proto.Message) []*Cluster {
 
 // Apply folds in one record.
 func (v *View) Apply(record proto.Message) {
+	if removed, _ := record.(*pb.Removed); removed.GetTagImage() != "" {
+		delete(v.tags, removed.GetTagImage())
+	}
 	switch r := record.(type) {
 	case *pb.Tag:
 		v.tags[r.GetImage()] = r

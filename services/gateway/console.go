@@ -85,7 +85,8 @@ func (a api) Flow(ctx context.Context, request *pb.FlowRequest) (*pb.FlowRespons
 }
 
 func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb.ListPushesResponse, error) {
-	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Patience: searchPatience})
+	isTag := func(event bus.Event) bool { _, is := event.Data.(*pb.Tag); return is } // Tags expire by the thousand.
+	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Patience: searchPatience, Match: isTag})
 	var all []*pb.Push
 	listed := map[string]bool{} // a tag's newest record has its earlier pushes too
 	for _, event := range found.Events {

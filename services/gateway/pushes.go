@@ -198,7 +198,11 @@ type pendingDelivery struct {
 
 // fold stores deliveries of one tag in one write, where each on its own would spoil the others' compare-and-swap.
 func (g *Gateway) fold(ctx context.Context, all []*pendingDelivery) error {
-	return bus.Update(ctx, g.Bus, &pb.Tag{Image: all[0].Push.GetImage()}, func(stored *pb.Tag) proto.Message {
+	var unread error
+	err := bus.Update(ctx, g.Bus, &pb.Tag{Image: all[0].Push.GetImage()}, func(stored *pb.Tag) proto.Message {
+		if unread = g.noteExpiry(ctx, stored, all); unread != nil {
+			return nil
+		}
 		tag := stored
 		for _, pending := range all {
 			pending.answer = pushes.Accept(tag, pending.Delivery, time.Now())
@@ -209,4 +213,5 @@ func (g *Gateway) fold(ctx context.Context, all []*pendingDelivery) error {
 		}
 		return tag
 	})
+	return errors.Join(err, unread)
 }

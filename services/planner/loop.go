@@ -53,6 +53,7 @@ type loop struct {
 	asked      []bus.ProgressQuery
 	gauges     gauges
 	schedule   schedule
+	tags       tagAges
 	// wrote is set if decisions have been stored since the planner last had none left to make.
 	wrote bool
 }
@@ -84,7 +85,7 @@ func (l *loop) run(ctx context.Context) error {
 		return err
 	}
 	defer stopServing()
-	l.leading = true
+	l.leading, l.tags.swept = true, time.Now()
 	l.agenda.Review()
 	l.state.Set(bus.Ready)
 	l.Log.InfoContext(ctx, "this planner is active", "dry_run", l.DryRun)
@@ -130,6 +131,7 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		if settled {
 			l.answerSafely(ctx)
+			l.expireTags(ctx)
 		}
 		if settled && l.wrote && l.behind == 0 && len(l.messages) < cap(l.messages)/2 {
 			_ = pace.Wait(ctx) // receive notices the end of ctx
@@ -202,6 +204,7 @@ func (l *loop) receive(ctx context.Context, alarm <-chan time.Time) error {
 func (l *loop) apply(ctx context.Context, message bus.Message) error {
 	l.position, l.behind = message.Sequence, message.Pending
 	l.since.Saw(message.Sequence)
+	l.tags.apply(message)
 	switch {
 	case errors.Is(message.Err, bus.ErrUnknownType): // for a later release's services
 	case message.Err != nil:
@@ -224,7 +227,7 @@ func isPlanners(message bus.Message) bool {
 	case *pb.Ruling:
 		return record.GetAction() != "" // One without is from a gateway of an earlier release.
 	case *pb.Removed:
-		return record.GetObject() == nil && record.GetOutcomeId() == "" && !record.GetClusterState()
+		return record.GetObject() == nil && record.GetOutcomeId() == "" && !record.GetClusterState() && record.GetTagImage() == ""
 	default:
 		return false
 	}

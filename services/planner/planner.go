@@ -8,6 +8,7 @@ package planner
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -23,7 +24,9 @@ import (
 type Planner struct {
 	Bus    *bus.Bus
 	Layout bus.Layout
-	DryRun bool
+	// TagRetention is how long a tag is kept that is neither pushed nor used. 0 means the layout's retention.
+	TagRetention time.Duration
+	DryRun       bool
 	// Registry is nil if registries are not to be asked.
 	Registry *registry.Client
 	Log      *slog.Logger
@@ -56,6 +59,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
 		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
 		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},
+		tags:     tagAges{byImage: map[string]tagAge{}},
 		schedule: schedule{tags: map[string]*watchedTag{}, underWay: map[string]int{}, ended: make(chan lookUpEnd, lookUpsPerHost)},
 	}
 	l.agenda.View.LookUps = p.Registry != nil

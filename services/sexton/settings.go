@@ -36,6 +36,8 @@ type settings struct {
 	ephemeral bool
 	layout    bus.Layout
 
+	tagRetention time.Duration
+
 	workers worker.Config
 
 	token, tokensFile string
@@ -114,6 +116,7 @@ func (s *settings) bind(all *pflag.FlagSet) {
 		cli.DurationVar(flags, &s.layout.Retention, "retention", "7d", "how long history, the ledger and the copies are kept")
 		flags.Var((*byteSize)(&s.layout.Storage), "storage",
 			"the bus's room on each server, such as 8Gi, of which history, the ledger and the copies get half (default: what the disk or NATS has)")
+		cli.DurationVar(flags, &s.tagRetention, "tag-retention", "", "how long a tag is kept that is neither pushed nor used (default: --retention)")
 		flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")
 	})
 	group(s.runs(natsService), func(flags *pflag.FlagSet) {
@@ -188,6 +191,8 @@ func (s *settings) check() error {
 		return cli.Usagef("--max-attempts must be at least 1")
 	case s.layout.Replicas < 0 || s.layout.Replicas > 5:
 		return cli.Usagef("--replicas must be from 1 to 5")
+	case s.tagRetention != 0 && s.tagRetention < time.Second:
+		return cli.Usagef("--tag-retention must be at least 1s")
 	case s.layout.Retention < time.Second:
 		return cli.Usagef("--retention must be at least 1s")
 	case s.embedsBus() && s.ephemeral && s.dataDir != "":

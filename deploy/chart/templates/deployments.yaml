@@ -60,6 +60,9 @@ spec:
             {{- with $values.storage.budget }}
             - --storage={{ . }}
             {{- end }}
+            {{- with $values.tagRetention }}
+            - --tag-retention={{ . }}
+            {{- end }}
             {{- end }}
             {{- if and $watches $values.compat }}
             - --compat={{ join "," $values.compat }}

@@ -283,7 +283,7 @@ type Outcome struct {
 	// The command's id, which is also the dead letter's.
 	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Unset for a message that could not be decoded.
+	// Unset for a message that could not be decoded, and for a fault of the planner that belongs to no case.
 	CaseKey *CaseKey `protobuf:"bytes,3,opt,name=case_key,json=caseKey,proto3" json:"case_key,omitempty"`
 	Entry   *Entry   `protobuf:"bytes,4,opt,name=entry,proto3" json:"entry,omitempty"`
 	// How many attempts failed. Waiting does not count.
@@ -729,6 +729,7 @@ type Removed struct {
 	//	*Removed_ClusterState
 	//	*Removed_AnswerId
 	//	*Removed_Downtime
+	//	*Removed_TagImage
 	Record        isRemoved_Record `protobuf_oneof:"record"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -850,6 +851,15 @@ func (x *Removed) GetDowntime() bool {
 	return false
 }
 
+func (x *Removed) GetTagImage() string {
+	if x != nil {
+		if x, ok := x.Record.(*Removed_TagImage); ok {
+			return x.TagImage
+		}
+	}
+	return ""
+}
+
 type isRemoved_Record interface {
 	isRemoved_Record()
 }
@@ -887,6 +897,11 @@ type Removed_Downtime struct {
 	Downtime bool `protobuf:"varint,9,opt,name=downtime,proto3,oneof"`
 }
 
+type Removed_TagImage struct {
+	// A tag that has expired. It belongs to no cluster, and its event has a type of its own.
+	TagImage string `protobuf:"bytes,10,opt,name=tag_image,json=tagImage,proto3,oneof"`
+}
+
 func (*Removed_Object) isRemoved_Record() {}
 
 func (*Removed_CaseKey) isRemoved_Record() {}
@@ -902,6 +917,8 @@ func (*Removed_ClusterState) isRemoved_Record() {}
 func (*Removed_AnswerId) isRemoved_Record() {}
 
 func (*Removed_Downtime) isRemoved_Record() {}
+
+func (*Removed_TagImage) isRemoved_Record() {}
 
 var File_sexton_v1_outcomes_proto protoreflect.FileDescriptor
 
@@ -983,7 +1000,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adry_run\x18\x0e \x01(\x05R\x06dryRun\x12%\n" +
 	"\x0eproblem_reason\x18\x0f \x01(\tR\rproblemReason\x12+\n" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
-	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\xde\x02\n" +
+	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\xfd\x02\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +
@@ -994,7 +1011,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\rruling_ticket\x18\x06 \x01(\tH\x00R\frulingTicket\x12%\n" +
 	"\rcluster_state\x18\a \x01(\bH\x00R\fclusterState\x12\x1d\n" +
 	"\tanswer_id\x18\b \x01(\tH\x00R\banswerId\x12\x1c\n" +
-	"\bdowntime\x18\t \x01(\bH\x00R\bdowntimeB\b\n" +
+	"\bdowntime\x18\t \x01(\bH\x00R\bdowntime\x12\x1d\n" +
+	"\ttag_image\x18\n" +
+	" \x01(\tH\x00R\btagImageB\b\n" +
 	"\x06recordB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
@@ -1062,6 +1081,7 @@ func file_sexton_v1_outcomes_proto_init() {
 		(*Removed_ClusterState)(nil),
 		(*Removed_AnswerId)(nil),
 		(*Removed_Downtime)(nil),
+		(*Removed_TagImage)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

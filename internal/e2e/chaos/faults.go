@@ -38,11 +38,16 @@ const (
 var (
 	// The slow faults come once in a run, and the others by these weights.
 	slowFaults  = []string{NATSDown, NATSWiped, APIRestart}
-	quickFaults = []string{Kill, Kill, Kill, Kill, Ambush, Ambush, Ambush, Freeze, Freeze, Freeze, NATSLeader, NATSFull, DiskFull, Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired}
-	mischiefs   = map[string]mischief{Throttled: throttle, Failing: fail, Dropped: dropConnection, LostReplies: loseReply, WatchExpired: expireWatches}
+	quickFaults = []string{
+		Kill, Kill, Kill, Kill, Ambush, Ambush, Ambush, Freeze, Freeze, Freeze, NATSLeader, NATSFull, DiskFull,
+		Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired, SlowAPI,
+	}
+	mischiefs = map[string]mischief{
+		Throttled: throttle, Failing: fail, Dropped: dropConnection, LostReplies: loseReply, WatchExpired: expireWatches, SlowAPI: slowDown,
+	}
 )
 
-// Schedule returns so many faults in the seed's order. From 22 on, every kind is among them.
+// Schedule returns so many faults in the seed's order. From 23 on, every kind is among them.
 func Schedule(seed uint64, count int) []string {
 	random := rand.New(rand.NewPCG(seed, 1))
 	faults := slices.Clone(slowFaults)
@@ -147,8 +152,11 @@ func (r *run) inject(ctx context.Context, name string) error {
 		if mischiefs[name] == none {
 			return errors.New("there is no such fault")
 		}
-		if proxy.mischief.Store(int32(mischiefs[name])); name == Dropped || name == WatchExpired {
+		if proxy.mischief.Store(int32(mischiefs[name])); name == Dropped || name == WatchExpired || name == SlowAPI {
 			proxy.server.CloseClientConnections()
+		}
+		if name == SlowAPI {
+			lasting += slowLasting
 		}
 		lasting, apply = lasting+time.Second, func() error {
 			proxy.mischief.Store(int32(none))

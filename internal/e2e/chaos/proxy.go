@@ -29,6 +29,8 @@ const (
 	loseReply
 	// expireWatches applies to every new watch, and to nothing else.
 	expireWatches
+	// slowDown applies to every request.
+	slowDown
 )
 
 // proxy stands between Sexton and an API server.
@@ -119,6 +121,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	now, isWatch := mischief(p.mischief.Load()), r.URL.Query().Get("watch") == "true"
+	if now == slowDown && p.slowDown(w, r) {
+		return
+	}
 	if now == expireWatches && !isWatch || now != expireWatches && rand.IntN(2) == 0 {
 		now = none
 	}

@@ -27,7 +27,8 @@ var measures = []measure{
 	{"push", (*bench).onePush}, {"fanout", (*bench).fanOut}, {"reload", (*bench).reload}, {"idle", (*bench).idle}, {"takeover", (*bench).takeover},
 	{"reap", func(b *bench) error { return b.reap(false) }}, {"reap-copies", func(b *bench) error { return b.reap(true) }},
 	{"scale", (*bench).scale}, {"blocked", (*bench).blocked},
-	{"configmaps", (*bench).configMapMemory}, {"pods", (*bench).podMemory},
+	{"configmaps", (*bench).configMapMemory}, {"configmaps-mixed", (*bench).mixedMemory}, {"pods", (*bench).podMemory},
+	{"list", (*bench).slowList},
 	{"gateway", (*bench).gatewayRate}, {"flood", (*bench).gatewayMemory}, {"ledger", (*bench).largeLedger},
 }
 

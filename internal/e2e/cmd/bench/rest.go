@@ -71,6 +71,9 @@ func (b *bench) reportPeak(what string, target int) error {
 	if err == nil {
 		err = b.awaitClient(sexton, "AnchorRule", "status")
 	}
+	if err == nil {
+		err = b.awaitConfigMaps(sexton)
+	}
 	if err != nil {
 		return err
 	}
@@ -83,13 +86,7 @@ func (b *bench) reportPeak(what string, target int) error {
 }
 
 func (b *bench) configMapMemory() error {
-	if _, err := each(200, func(i int) error {
-		_, err := b.Cluster.Client.CoreV1().ConfigMaps(namespace).Create(b.ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i), Labels: map[string]string{"release": "large"}},
-			Data:       map[string]string{"ballast": strings.Repeat("x", 1e6)},
-		}, metav1.CreateOptions{})
-		return err
-	}); err != nil {
+	if err := b.createLargeConfigMaps(); err != nil {
 		return err
 	}
 	return b.reportPeak("200 MB of watched ConfigMaps", 150)

@@ -118,8 +118,8 @@ func (c *Continuity) breakOff(why string) error {
 	return c.broken
 }
 
-// check asks NATS. An error that is not ErrDiscontinued means that it cannot be told at present.
-func (c *Continuity) check(ctx context.Context) error {
+// Check asks NATS. An error that is not ErrDiscontinued means that it cannot be told at present.
+func (c *Continuity) Check(ctx context.Context) error {
 	before, highest, broken := c.known()
 	if broken != nil {
 		return broken
@@ -150,20 +150,20 @@ func (c *Continuity) check(ctx context.Context) error {
 	return nil
 }
 
-// confirm is check, but asks NATS only if the connection has been made again since it last did.
+// confirm is Check, but asks NATS only if the connection has been made again since it last did.
 func (c *Continuity) confirm(ctx context.Context) error {
 	seen, _, broken := c.known()
 	if broken == nil && c.bus.Connected() && seen.connections == c.bus.Connections() {
 		return nil
 	}
-	return c.check(ctx)
+	return c.Check(ctx)
 }
 
 // Guard fails when a reader of the state can no longer be brought up to date by reading on.
 func (c *Continuity) Guard(ctx context.Context) error {
 	// Without the monotonic reading, so that the time a machine spent asleep counts.
 	for reached := time.Now().Round(0); backoff.Sleep(ctx, guardEvery); {
-		switch err := c.check(ctx); {
+		switch err := c.Check(ctx); {
 		case errors.Is(err, ErrDiscontinued):
 			return err
 		case time.Since(reached) > MaxLag:

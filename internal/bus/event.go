@@ -49,6 +49,7 @@ var eventTypes = map[string]proto.Message{
 	"dev.sexton.cluster.identified.v1": (*pb.Identity)(nil),
 	"dev.sexton.cursor.moved.v1":       (*pb.Cursor)(nil),
 	"dev.sexton.mark.moved.v1":         (*pb.Mark)(nil),
+	"dev.sexton.checkpoint.taken.v1":   (*pb.Checkpoint)(nil),
 	"dev.sexton.object.copied.v1":      (*pb.Copy)(nil),
 	"dev.sexton.ledger.entry.v1":       (*pb.Entry)(nil),
 }

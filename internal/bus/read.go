@@ -34,7 +34,8 @@ const (
 	shortReadAhead = 32
 )
 
-var errStalled = errors.New("NATS has stopped delivering a stream that is being read")
+var errStalled = errors.New("NATS has stopped delivering a stream that is being read; if its log tells of a bad checksum, " +
+	"stop it, remove msgs/index.db from that stream's folder and start it again, or restore a backup")
 
 // ReadState reads the records that stand, and then each new one.
 func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error) {

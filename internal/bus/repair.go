@@ -23,7 +23,7 @@ type storedStream string
 
 func storedStreams(dataDir string) (streams []storedStream) {
 	root := filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-	for _, config := range (Layout{}).streams() {
+	for _, config := range append(Layout{}.streams(), checkpointConfig()) {
 		if info, err := os.Stat(filepath.Join(root, config.Name)); err == nil && info.IsDir() {
 			streams = append(streams, storedStream(filepath.Join(root, config.Name)))
 		}
@@ -81,7 +81,7 @@ func (s storedStream) repair(clustered bool, log *slog.Logger) (reserved int64, 
 // trusts the damaged one only for the stream's age and format.
 func (s storedStream) describe(damaged server.FileStreamInfo) ([]byte, error) {
 	info := server.FileStreamInfo{Created: damaged.Created}
-	for _, config := range (Layout{}).streams() {
+	for _, config := range append(Layout{}.streams(), checkpointConfig()) {
 		if config.Name != s.name() {
 			continue
 		}
@@ -108,11 +108,8 @@ func repairFolder(streams []storedStream, clustered bool, log *slog.Logger) (res
 			return 0, err
 		}
 		reserved += bytes
-		// With its index the server would take an unreadable command for queued, and refuse it. The queue is short, and soon read.
-		if stream.name() == commandsStream && !clustered {
-			if err := os.RemoveAll(stream.file("msgs/index.db")); err != nil {
-				return 0, err
-			}
+		if err := stream.dropIndexIfDamaged(log); err != nil {
+			return 0, err
 		}
 	}
 	return reserved, nil

@@ -128,6 +128,8 @@ func subjectOf(record proto.Message) string {
 		return join(statePrefix+"mark.", r.GetCluster())
 	case *pb.Removed:
 		return subjectOf(removedRecord(r))
+	case *pb.Checkpoint:
+		return checkpointSubject
 	case *pb.Command:
 		return join(commandPrefix, r.GetCluster(), workerFor[r.GetAction()], r.GetId())
 	case *pb.Copy:

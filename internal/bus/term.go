@@ -61,7 +61,7 @@ func (b *Bus) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term
 
 // BeginTerm is that of Bus, for a caller who goes on with what it has read since the continuity began.
 func (c *Continuity) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term, error) {
-	if err := c.check(ctx); err != nil {
+	if err := c.Check(ctx); err != nil {
 		return nil, err
 	}
 	t := &Term{bus: c.bus, since: c, record: &pb.Term{Service: c.bus.service, Cluster: cluster, Holder: c.bus.instance, DryRun: dryRun}}
@@ -121,7 +121,7 @@ func (t *Term) Persist(ctx context.Context, exchange func() error) error {
 	verify := t.since.confirm
 	return Outlast(ctx, func() error {
 		err := verify(ctx)
-		if verify = t.since.check; err != nil {
+		if verify = t.since.Check; err != nil {
 			return err
 		}
 		return exchange()

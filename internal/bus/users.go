@@ -45,7 +45,7 @@ func (u User) Permissions(all []User) *server.Permissions {
 	record := func(kind string) string { return join(statePrefix+kind+".", u.Cluster) }
 
 	if u.Service == Planner {
-		publish(statePrefix+">", commandPrefix+">", ledgerPrefix+">", "$JS.API.>", "$JS.FC.>", presencePrefix+">")
+		publish(statePrefix+">", commandPrefix+">", ledgerPrefix+">", checkpointSubject, "$JS.API.>", "$JS.FC.>", presencePrefix+">")
 		publish("$JS.SNAPSHOT.>") // for `sexton backup` and `sexton restore`
 		answer(progressSubject)
 		return may

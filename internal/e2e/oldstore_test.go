@@ -55,7 +55,7 @@ func TestAnOldCopyOfTheStoreHoldsEveryWriteAndGetsBackLaterPausesAndRejections(t
 	s.sexton.Kill()
 
 	s.runIn(backup)
-	const lost = "an older copy (StoreRestored … lacks pushes … in force again: 1 … stand again: 1 … sexton resume --exact"
+	const lost = "older than its clusters (StoreRestored … lacks pushes … in force again: 1 … stand again: 1 … sexton resume --exact"
 	s.cli(0, "Held: … "+lost+" … Paused: rule ReapRule/"+s.ns+" … the incident", "status")
 	s.cli(1, lost, "doctor")
 	s.awaitOutput("held … StoreRestored", "queue")

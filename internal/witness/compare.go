@@ -90,16 +90,17 @@ type Loss struct {
 // Compare finds what a store lacks. The witness may be nil.
 func Compare(store Store, rulings Rulings, witness *pb.Witness) Loss {
 	loss := Loss{Pauses: LostPauses(store, witness), Refusals: LostRefusals(store, rulings, witness)}
-	var parts []string
+	behind, written := IsBehind(store, witness), witness.GetTime().AsTime()
+	reason, parts := ledger.StoreDamaged, []string{}
 	switch {
-	case IsBehind(store, witness) && !pauses.HeldAfter(store.Controls, witness.GetTime().AsTime()):
-		loss.Reason = ledger.StoreRestored
+	case !behind && len(loss.Pauses) == 0:
+		return loss
+	case behind && pauses.HoldAfter(store.Controls.GetResumes(), written) != nil: // An operator knows, and has resumed.
+		return loss
+	case behind && pauses.HoldAfter(store.Controls.GetPauses(), written).GetReason() != ledger.StoreDamaged:
+		reason = ledger.StoreRestored
 		parts = append(parts, fmt.Sprintf("it lacks pushes, approvals, ledger entries and copies from between %s and %s",
 			stamp(store.Mark), stamp(witness.GetMark())))
-	case !IsBehind(store, witness) && len(loss.Pauses) > 0:
-		loss.Reason = ledger.StoreDamaged
-	default:
-		return loss
 	}
 	if n := len(loss.Pauses); n > 0 {
 		parts = append(parts, fmt.Sprintf("pauses that it had lost and that are in force again: %d", n))
@@ -110,7 +111,9 @@ func Compare(store Store, rulings Rulings, witness *pb.Witness) Loss {
 	if n := Unpack(witness).GetLeftOut(); n > 0 {
 		parts = append(parts, fmt.Sprintf("older rejections, drops or pauses that it may have lost for good: %d", n))
 	}
-	loss.Message = strings.Join(parts, "; ")
+	if len(parts) > 0 {
+		loss.Reason, loss.Message = reason, strings.Join(parts, "; ")
+	}
 	return loss
 }
 

@@ -64,10 +64,14 @@ func (w *Worker) checkStore(ctx context.Context, connection uint64) (doubt *Resu
 	own := witness.In(lease.Annotations)[witness.Key(store.Mark)]
 	switch {
 	case witness.IsBehind(store, own):
-		return new(Wait(ledger.Say(ledger.Held, ledger.StoreRestored, "the store is an older copy, and the watcher has yet to say what is lost"))), nil
+		return held(ledger.StoreRestored, "the store is older than this cluster, and the watcher has yet to say what is lost"), nil
 	case len(witness.LostPauses(store, own)) > 0:
-		return new(Wait(ledger.Say(ledger.Held, ledger.StoreDamaged, "the store has lost a pause, and the watcher has yet to bring it back"))), nil
+		return held(ledger.StoreDamaged, "the store has lost a pause, and the watcher has yet to bring it back"), nil
 	}
 	w.trust.connection = connection
 	return nil, nil
+}
+
+func held(reason, message string) *Result {
+	return new(Wait(ledger.Say(ledger.Held, reason, "%s", message)))
 }

@@ -28,6 +28,7 @@ type loop struct {
 	*Planner
 	state  *bus.State
 	agenda *agenda.Agenda
+	audit  *audit
 
 	messages chan bus.Message
 	terms    chan *bus.Term
@@ -80,6 +81,9 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := l.holdIfDamaged(ctx); err != nil {
+		return err
+	}
 	stopServing, err := l.Bus.ServeProgress(l.queries)
 	if err != nil {
 		return err
@@ -110,6 +114,7 @@ func (l *loop) run(ctx context.Context) error {
 		if report {
 			reported = time.Now()
 			l.lookUpAll(ctx)
+			l.audit.takeIfDue()
 			measureHolds(l.agenda.View.Controls)
 		}
 		wake, settled := reported.Add(reportEvery), true
@@ -205,6 +210,7 @@ func (l *loop) apply(ctx context.Context, message bus.Message) error {
 	l.position, l.behind = message.Sequence, message.Pending
 	l.since.Saw(message.Sequence)
 	l.tags.apply(message)
+	l.audit.note(message)
 	switch {
 	case errors.Is(message.Err, bus.ErrUnknownType): // for a later release's services
 	case message.Err != nil:

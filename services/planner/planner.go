@@ -48,6 +48,10 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	if err != nil {
 		return err
 	}
+	audit, err := beginAudit(ctx, p.Bus)
+	if err != nil {
+		return err
+	}
 	reader, err := p.Bus.ReadState(ctx, bus.Everything)
 	if err != nil {
 		return err
@@ -55,7 +59,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	defer reader.Close()
 
 	l := &loop{
-		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(p.DryRun),
+		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(p.DryRun), audit: audit,
 		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
 		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
 		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},
@@ -69,6 +73,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	if err := reader.CatchUp(ctx, func(message bus.Message) error { return l.apply(ctx, message) }); err != nil {
 		return err
 	}
+	running := ctx
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
 		for {
@@ -93,8 +98,13 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	})
 	tasks.Go(func() error { return since.Guard(ctx) })
 	tasks.Go(func() error { return l.measureQueues(ctx) })
+	tasks.Go(func() error { return l.storeCheckpoints(ctx) })
 	tasks.Go(func() error { return l.run(ctx) })
-	return tasks.Wait()
+	err = tasks.Wait()
+	if l.leading && running.Err() != nil {
+		l.storeLastCheckpoint(ctx)
+	}
+	return err
 }
 
 func send[T any](ctx context.Context, channel chan<- T, value T) {

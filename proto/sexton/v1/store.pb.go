@@ -9,6 +9,7 @@ package sextonv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -318,11 +319,281 @@ func (x *WitnessAnswer) GetProblem() string {
 	return ""
 }
 
+// Checkpoint says how much the store held at one moment. It has a stream of its own, so that it outlasts damage to the others.
+type Checkpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sequence of the last message of the state that it covers, and the latest time at which any of those was stored.
+	Position uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	Latest   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=latest,proto3" json:"latest,omitempty"`
+	Tallies  []*Tally               `protobuf:"bytes,3,rep,name=tallies,proto3" json:"tallies,omitempty"`
+	Extents  []*Extent              `protobuf:"bytes,4,rep,name=extents,proto3" json:"extents,omitempty"`
+	// When a planner last found damage.
+	DamageFound   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=damage_found,json=damageFound,proto3" json:"damage_found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_sexton_v1_store_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_store_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_store_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Checkpoint) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetLatest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetTallies() []*Tally {
+	if x != nil {
+		return x.Tallies
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetExtents() []*Extent {
+	if x != nil {
+		return x.Extents
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetDamageFound() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DamageFound
+	}
+	return nil
+}
+
+// Tally counts the state's records of one sort that cannot be rebuilt.
+type Tally struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token of their subjects after "sexton.state".
+	Sort  string `protobuf:"bytes,1,opt,name=sort,proto3" json:"sort,omitempty"`
+	Count uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// The sum of their sequences. It falls if a record has gone back to an earlier version.
+	Sequences     uint64 `protobuf:"varint,3,opt,name=sequences,proto3" json:"sequences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tally) Reset() {
+	*x = Tally{}
+	mi := &file_sexton_v1_store_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tally) ProtoMessage() {}
+
+func (x *Tally) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_store_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
+func (*Tally) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_store_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Tally) GetSort() string {
+	if x != nil {
+		return x.Sort
+	}
+	return ""
+}
+
+func (x *Tally) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Tally) GetSequences() uint64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return 0
+}
+
+// Extent is what history, the ledger or the copies hold.
+type Extent struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Stream    string                 `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	Messages  uint64                 `protobuf:"varint,2,opt,name=messages,proto3" json:"messages,omitempty"`
+	First     uint64                 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	Last      uint64                 `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	FirstTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	LastTime  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	Retention *durationpb.Duration   `protobuf:"bytes,7,opt,name=retention,proto3" json:"retention,omitempty"`
+	// It is so near its limit of bytes that it may have dropped its oldest messages.
+	NearLimit bool `protobuf:"varint,8,opt,name=near_limit,json=nearLimit,proto3" json:"near_limit,omitempty"`
+	// When the stream was made, and when this was read, by the clock of NATS.
+	Created *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created,proto3" json:"created,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=time,proto3" json:"time,omitempty"`
+	// Replicas mend each other, and may lag.
+	Replicated    bool `protobuf:"varint,11,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extent) Reset() {
+	*x = Extent{}
+	mi := &file_sexton_v1_store_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extent) ProtoMessage() {}
+
+func (x *Extent) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_store_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extent.ProtoReflect.Descriptor instead.
+func (*Extent) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_store_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Extent) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *Extent) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Extent) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Extent) GetLast() uint64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Extent) GetFirstTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstTime
+	}
+	return nil
+}
+
+func (x *Extent) GetLastTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastTime
+	}
+	return nil
+}
+
+func (x *Extent) GetRetention() *durationpb.Duration {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
+func (x *Extent) GetNearLimit() bool {
+	if x != nil {
+		return x.NearLimit
+	}
+	return false
+}
+
+func (x *Extent) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
+func (x *Extent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Extent) GetReplicated() bool {
+	if x != nil {
+		return x.Replicated
+	}
+	return false
+}
+
 var File_sexton_v1_store_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15sexton/v1/store.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"~\n" +
+	"\x15sexton/v1/store.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"~\n" +
 	"\x04Mark\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x16\n" +
@@ -343,7 +614,35 @@ const file_sexton_v1_store_proto_rawDesc = "" +
 	"\bleft_out\x18\x03 \x01(\rR\aleftOut\"\x0e\n" +
 	"\fWitnessQuery\")\n" +
 	"\rWitnessAnswer\x12\x18\n" +
-	"\aproblem\x18\x01 \x01(\tR\aproblemB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\aproblem\x18\x01 \x01(\tR\aproblem\"\xf4\x01\n" +
+	"\n" +
+	"Checkpoint\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\x122\n" +
+	"\x06latest\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06latest\x12*\n" +
+	"\atallies\x18\x03 \x03(\v2\x10.sexton.v1.TallyR\atallies\x12+\n" +
+	"\aextents\x18\x04 \x03(\v2\x11.sexton.v1.ExtentR\aextents\x12=\n" +
+	"\fdamage_found\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vdamageFound\"O\n" +
+	"\x05Tally\x12\x12\n" +
+	"\x04sort\x18\x01 \x01(\tR\x04sort\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x12\x1c\n" +
+	"\tsequences\x18\x03 \x01(\x04R\tsequences\"\xb8\x03\n" +
+	"\x06Extent\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x1a\n" +
+	"\bmessages\x18\x02 \x01(\x04R\bmessages\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\x04R\x05first\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\x04R\x04last\x129\n" +
+	"\n" +
+	"first_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstTime\x127\n" +
+	"\tlast_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\blastTime\x127\n" +
+	"\tretention\x18\a \x01(\v2\x19.google.protobuf.DurationR\tretention\x12\x1d\n" +
+	"\n" +
+	"near_limit\x18\b \x01(\bR\tnearLimit\x124\n" +
+	"\acreated\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12.\n" +
+	"\x04time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
+	"\n" +
+	"replicated\x18\v \x01(\bR\n" +
+	"replicatedB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_store_proto_rawDescOnce sync.Once
@@ -357,28 +656,41 @@ func file_sexton_v1_store_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_store_proto_rawDescData
 }
 
-var file_sexton_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_sexton_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_sexton_v1_store_proto_goTypes = []any{
 	(*Mark)(nil),                  // 0: sexton.v1.Mark
 	(*Witness)(nil),               // 1: sexton.v1.Witness
 	(*Restraints)(nil),            // 2: sexton.v1.Restraints
 	(*WitnessQuery)(nil),          // 3: sexton.v1.WitnessQuery
 	(*WitnessAnswer)(nil),         // 4: sexton.v1.WitnessAnswer
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Pause)(nil),                 // 6: sexton.v1.Pause
-	(*Ruling)(nil),                // 7: sexton.v1.Ruling
+	(*Checkpoint)(nil),            // 5: sexton.v1.Checkpoint
+	(*Tally)(nil),                 // 6: sexton.v1.Tally
+	(*Extent)(nil),                // 7: sexton.v1.Extent
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Pause)(nil),                 // 9: sexton.v1.Pause
+	(*Ruling)(nil),                // 10: sexton.v1.Ruling
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_sexton_v1_store_proto_depIdxs = []int32{
-	5, // 0: sexton.v1.Mark.time:type_name -> google.protobuf.Timestamp
-	0, // 1: sexton.v1.Witness.mark:type_name -> sexton.v1.Mark
-	5, // 2: sexton.v1.Witness.time:type_name -> google.protobuf.Timestamp
-	6, // 3: sexton.v1.Restraints.pauses:type_name -> sexton.v1.Pause
-	7, // 4: sexton.v1.Restraints.refusals:type_name -> sexton.v1.Ruling
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8,  // 0: sexton.v1.Mark.time:type_name -> google.protobuf.Timestamp
+	0,  // 1: sexton.v1.Witness.mark:type_name -> sexton.v1.Mark
+	8,  // 2: sexton.v1.Witness.time:type_name -> google.protobuf.Timestamp
+	9,  // 3: sexton.v1.Restraints.pauses:type_name -> sexton.v1.Pause
+	10, // 4: sexton.v1.Restraints.refusals:type_name -> sexton.v1.Ruling
+	8,  // 5: sexton.v1.Checkpoint.latest:type_name -> google.protobuf.Timestamp
+	6,  // 6: sexton.v1.Checkpoint.tallies:type_name -> sexton.v1.Tally
+	7,  // 7: sexton.v1.Checkpoint.extents:type_name -> sexton.v1.Extent
+	8,  // 8: sexton.v1.Checkpoint.damage_found:type_name -> google.protobuf.Timestamp
+	8,  // 9: sexton.v1.Extent.first_time:type_name -> google.protobuf.Timestamp
+	8,  // 10: sexton.v1.Extent.last_time:type_name -> google.protobuf.Timestamp
+	11, // 11: sexton.v1.Extent.retention:type_name -> google.protobuf.Duration
+	8,  // 12: sexton.v1.Extent.created:type_name -> google.protobuf.Timestamp
+	8,  // 13: sexton.v1.Extent.time:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_store_proto_init() }
@@ -394,7 +706,7 @@ func file_sexton_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_store_proto_rawDesc), len(file_sexton_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -119,7 +119,7 @@ const fullScope = (scope) => describePause(scope) + (scope.cluster ? "" : ", in 
 
 const originOf = ({ actor = "an operator", note, time: at }) => at && [`By ${actor} at `, time(at), note ? `: ${note}` : "."];
 
-const storeIs = { StoreRestored: "an older copy", StoreDamaged: "damaged" };
+const storeIs = { StoreRestored: "older than its clusters", StoreDamaged: "damaged" };
 
 // announce tells of an operator's pause, or of a hold, which is a pause with a reason.
 export const announce = (paused) => paused.reason

@@ -1,0 +1,129 @@
+// Package checkpoint counts what the store holds, and finds what it has lost since an earlier count. It does no I/O.
+//
+// NATS drops what it cannot read and carries on. But a record leaves the state only by way of a removal, and is replaced
+// only by a later one. So neither the number of records, with the removals since, nor the sum of their sequences can fall.
+package checkpoint
+
+import (
+	"hash/maphash"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// nouns names the sorts of record that cannot be rebuilt, by the token of their subjects.
+var nouns = map[string]string{
+	"tag":      "tags with their pushes",
+	"controls": "the list of pauses",
+	"ruling":   "approvals and rejections",
+	"answer":   "operators' latest answers",
+	"case":     "decisions",
+	"outcome":  "outcomes of commands and dead letters",
+	"identity": "clusters' identities",
+	"downtime": "counts of clusters' downtime",
+	"cursor":   "positions in Docker's events",
+}
+
+// Message is what a census needs to know of a message of the state.
+type Message struct {
+	Sort, Subject string
+	Sequence      uint64
+	Stored        time.Time
+	// Removal is set if it ends its subject's record.
+	Removal bool
+	// MayHaveExpired is set if a removal that was stored just after this message may be gone by now.
+	MayHaveExpired bool
+}
+
+// Census follows the state from its start.
+type Census struct {
+	// earlier is the checkpoint that the state is to be compared with, or nil.
+	earlier *pb.Checkpoint
+	sorts   map[string]*sort
+	seed    maphash.Seed
+
+	position uint64
+	latest   time.Time
+	// lastSurvivor is when the last message was stored that the earlier checkpoint can have covered.
+	lastSurvivor time.Time
+	// reused is set if a sequence that the earlier checkpoint covered has been given out again.
+	reused bool
+	// unseen counts the messages since that checkpoint that are gone, and may have been removals that have expired.
+	unseen    uint64
+	mayExpire bool
+}
+
+type sort struct {
+	// sequences holds each record's, by the hash of its subject.
+	sequences map[uint64]uint64
+	sum       uint64
+	// removals counts those since the earlier checkpoint.
+	removals uint64
+}
+
+// NewCensus begins a census. earlier may be nil. isOld says whether removals stored just after it may have expired.
+func NewCensus(earlier *pb.Checkpoint, isOld bool) *Census {
+	c := &Census{earlier: earlier, sorts: map[string]*sort{}, seed: maphash.MakeSeed(), mayExpire: isOld}
+	for name := range nouns {
+		c.sorts[name] = &sort{sequences: map[uint64]uint64{}}
+	}
+	return c
+}
+
+// Note counts the next message, and reports whether it is of a sort that cannot be rebuilt.
+func (c *Census) Note(message Message) bool {
+	isLater := message.Sequence > c.earlier.GetPosition()
+	switch {
+	case isLater:
+		if c.mayExpire {
+			c.unseen += message.Sequence - max(c.position, c.earlier.GetPosition()) - 1
+		}
+		c.mayExpire = message.MayHaveExpired
+	case message.Stored.After(c.earlier.GetLatest().AsTime()):
+		c.reused = true
+	default:
+		c.lastSurvivor = message.Stored
+	}
+	c.position = message.Sequence
+	if message.Stored.After(c.latest) {
+		c.latest = message.Stored
+	}
+
+	of := c.sorts[message.Sort]
+	if of == nil {
+		return false
+	}
+	key := maphash.String(c.seed, message.Subject)
+	of.sum -= of.sequences[key]
+	delete(of.sequences, key)
+	if !message.Removal {
+		of.sequences[key] = message.Sequence
+		of.sum += message.Sequence
+	} else if isLater {
+		of.removals++
+	}
+	return true
+}
+
+// Checkpoint returns the count as it stands, without extents.
+func (c *Census) Checkpoint() *pb.Checkpoint {
+	taken := &pb.Checkpoint{Position: c.position, Latest: timestamppb.New(c.latest)}
+	for _, name := range slices.Sorted(maps.Keys(c.sorts)) {
+		if of := c.sorts[name]; len(of.sequences) > 0 {
+			taken.Tallies = append(taken.Tallies, &pb.Tally{Sort: name, Count: uint64(len(of.sequences)), Sequences: of.sum})
+		}
+	}
+	return taken
+}
+
+// Same reports whether two checkpoints prove the same. before may be nil.
+func Same(now, before *pb.Checkpoint) bool {
+	return before != nil && now.GetPosition() == before.GetPosition() &&
+		slices.EqualFunc(now.GetExtents(), before.GetExtents(), func(a, b *pb.Extent) bool {
+			return a.GetMessages() == b.GetMessages() && a.GetLast() == b.GetLast()
+		})
+}

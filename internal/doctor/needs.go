@@ -80,6 +80,18 @@ func NeedsOf(c *Cluster, all map[string]*Cluster) Needs {
 	return needs
 }
 
+// LeaseRight returns what a watcher or a worker needs for Sexton's own Lease. It works without.
+func LeaseRight(service string, lease kube.LeaseName) *pb.Right {
+	right := &pb.Right{
+		Verbs: []string{"get"}, ApiVersion: "coordination.k8s.io/v1", Kind: "Lease", Name: lease.Name, Namespaces: []string{lease.Namespace},
+		NeededBy: "Lease " + lease.String(), OnlyIf: "an old copy of the store is to be noticed",
+	}
+	if service == bus.Watcher {
+		right.Verbs = append(right.Verbs, "list", "watch", "create", "update")
+	}
+	return right
+}
+
 // scope is what some rights have in common.
 type scope struct {
 	Needs

@@ -16,7 +16,11 @@ import (
 func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (answer *pb.ServiceAnswer, err error) {
 	switch answer = (&pb.ServiceAnswer{}); {
 	case query.GetAccess() != nil:
-		answer.Access, err = doctor.Examine(ctx, i.cluster, query.GetAccess())
+		access := query.GetAccess()
+		if !i.dryRun { // Only the service knows which Lease it was given.
+			access.Rights = append(access.Rights, doctor.LeaseRight(i.Service, i.cluster.Lease))
+		}
+		answer.Access, err = doctor.Examine(ctx, i.cluster, access)
 	case query.GetKind() != "" && i.Service == bus.Watcher:
 		answer.Kind, err = watcher.ResolveKind(ctx, i.cluster, query.GetKind())
 	case query.GetSurvey() != nil && i.Service == bus.Watcher:

@@ -40,6 +40,7 @@ type instance struct {
 	cluster *kube.Cluster
 	bus     *bus.Bus
 	state   bus.State
+	dryRun  bool
 	run     func(context.Context, *bus.State)
 }
 
@@ -57,6 +58,7 @@ func (i *instance) problem() string {
 
 // start runs the service, and what each does on the side.
 func (i *instance) start(ctx context.Context, running *sync.WaitGroup, dryRun bool) {
+	i.dryRun = dryRun
 	if i.cluster != nil {
 		i.state.ClockSkew = i.cluster.Skew
 	}

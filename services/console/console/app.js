@@ -49,6 +49,8 @@ function showFrame(status) {
     choice("Theme", [["", "System theme"], ["light", "Light"], ["dark", "Dark"]], document.documentElement.dataset.theme, setTheme),
     session.me.name && [faint(`${session.me.name} (${session.me.scope})`), h("button", { "data-key": "out", onclick: () => signIn("") }, "Sign out")]);
   show(part("#pauses"),
+    (status.troubles ?? []).map(({ result, cluster, message }) =>
+      h("div", { class: result }, `${result === "problem" ? "Problem" : "Warning"}${cluster ? ` in cluster ${cluster}` : ""}: ${message}.`)),
     pauses.map((paused) => h("div", {}, h("span", {}, announce(paused)), resume(paused))),
     (status.clusters ?? []).filter((cluster) => cluster.pausedByAnnotation).map((cluster) => h("div", {}, `Paused: cluster ${cluster.name}, by the annotation on kube-system.`)));
 }

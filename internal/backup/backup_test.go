@@ -125,6 +125,17 @@ func TestARestoredBusHasAllButItsQueuesAndIsHeld(t *testing.T) {
 	expectRestored(t, target)
 }
 
+func TestARestoreEndsTheTermsInItsBackup(t *testing.T) {
+	t.Parallel()
+	source, target := filledBus(t), emptyBus(t)
+	term, err := source.BeginTerm(t.Context(), "", false)
+	must(t, err)
+	must(t, restore(t.Context(), take(t, source), target))
+	if _, sequence := bustest.Get(t, target, &pb.Term{Service: bus.Planner}); sequence <= term.Sequence {
+		t.Errorf("the term that began at %d still stands, at %d", term.Sequence, sequence)
+	}
+}
+
 // The writer gives the records a higher version in turn, a few at a time and atomically. So at any one moment their versions
 // fall by one at most once, and that between two batches.
 func TestABackupUnderWritesIsOfOneMoment(t *testing.T) {

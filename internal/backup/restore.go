@@ -63,5 +63,5 @@ func (f *File) load(ctx context.Context, restore *bus.Restore) error {
 			return err
 		}
 	}
-	return nil
+	return restore.EndTerms(ctx)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // A restore creates the state stream first, and gives it this format, followed by its own instance, until it has finished.
@@ -217,6 +218,18 @@ func (r *Restore) LoadTail(ctx context.Context, tail io.Reader) error {
 		}
 	}
 	return nil
+}
+
+// EndTerms fences off a planner or a watcher that has been left running, and takes for granted what it stored after the backup.
+func (r *Restore) EndTerms(ctx context.Context) error {
+	var ends []Event
+	err := Scan(ctx, r.bus, statePrefix+"term.>", func(term *pb.Term) {
+		ends = append(ends, Event{Data: &pb.Term{Service: term.GetService(), Cluster: term.GetCluster(), Holder: r.bus.instance}})
+	})
+	if err != nil {
+		return err
+	}
+	return r.bus.PutAll(ctx, ends)
 }
 
 // Finish lets Sexton use the bus.

@@ -37,7 +37,7 @@ const (
 
 var (
 	// The slow faults come once in a run, and the others by these weights.
-	slowFaults  = []string{NATSDown, NATSWiped, APIRestart}
+	slowFaults  = []string{NATSDown, NATSWiped, OldStore, APIRestart}
 	quickFaults = []string{
 		Kill, Kill, Kill, Kill, Ambush, Ambush, Ambush, Freeze, Freeze, Freeze, NATSLeader, NATSFull, DiskFull,
 		Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired, SlowAPI,
@@ -47,7 +47,7 @@ var (
 	}
 )
 
-// Schedule returns so many faults in the seed's order. From 23 on, every kind is among them.
+// Schedule returns so many faults in the seed's order. From 24 on, every kind is among them.
 func Schedule(seed uint64, count int) []string {
 	random := rand.New(rand.NewPCG(seed, 1))
 	faults := slices.Clone(slowFaults)
@@ -103,7 +103,7 @@ func (r *run) inject(ctx context.Context, name string) error {
 	if inHub {
 		proxy, cluster, where = r.hubProxy, r.hub, "hub"
 	}
-	key := cmp.Or(map[string]string{Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush, NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", DiskFull: "nats", NATSWiped: "nats"}[name], where)
+	key := cmp.Or(map[string]string{Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush, NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", DiskFull: "nats", NATSWiped: "nats", OldStore: "nats"}[name], where)
 	if err := r.end(ctx, key); err != nil {
 		return err
 	}
@@ -144,6 +144,9 @@ func (r *run) inject(ctx context.Context, name string) error {
 	case NATSWiped:
 		r.nats.Kill()
 		where, err, apply = "", r.nats.Wipe(), func() error { return errors.Join(r.allowForWipe(ctx), r.nats.Start(ctx)) }
+	case OldStore:
+		where, lasting = "", lasting+3*time.Second
+		apply, err = r.backUp(ctx)
 	case APIRestart: // the churn needs it, so it is back before the next
 		cluster.StopAPIServer()
 		time.Sleep(lasting)

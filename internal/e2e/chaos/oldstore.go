@@ -1,0 +1,146 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// OldStore is the fault in which a backup is taken while work goes on, and replaces the bus's data a few seconds later.
+const OldStore = "an old backup restored"
+
+// HoldsLifted is the move of an operator who has seen the hold after a restore, and has resumed.
+const HoldsLifted = "holds lifted after a restore"
+
+// oldStore is a backup, and some of what it must hold.
+type oldStore struct {
+	file     string
+	entries  []*pb.Entry
+	rejected []*subject
+}
+
+// backUp takes a backup, and returns the function that puts it back.
+func (r *run) backUp(ctx context.Context) (putBack func() error, err error) {
+	old := &oldStore{file: filepath.Join(r.Dir, "backup.zip")}
+	if r.gateway() != nil {
+		old.entries, _ = r.readLedger(ctx) // What has been read is enough.
+	}
+	r.mu.Lock()
+	for _, s := range r.subjects {
+		if s.answered && s.ban.finding == wasRejected {
+			old.rejected = append(old.rejected, s)
+		}
+	}
+	r.mu.Unlock()
+	return func() error { return r.putBack(ctx, old) }, r.runAsPlanner(ctx, "backup", old.file)
+}
+
+// runAsPlanner repeats a command until it succeeds, since NATS may be electing its leaders.
+func (r *run) runAsPlanner(ctx context.Context, args ...string) error {
+	args = append(args, "--nats", r.nats.URL(), "--nats-user", "planner", "--nats-password", rig.NATSPassword)
+	return rig.Eventually(ctx, func() error {
+		if output := r.Rig.Binary.Run(ctx, nil, args...); output.Status != 0 {
+			r.say("sexton %s: %s", args[0], output)
+			return fmt.Errorf("sexton %s: %s", args[0], output)
+		}
+		return nil
+	})
+}
+
+// putBack stops only the planners, which would fill the empty bus. The other services have to notice by themselves.
+func (r *run) putBack(ctx context.Context, old *oldStore) error {
+	planners := slices.DeleteFunc(slices.Clone(r.services), func(s *service) bool { return s.name != "planner" })
+	for _, planner := range planners {
+		planner.Kill()
+	}
+	r.nats.Kill()
+	if err := r.nats.Wipe(); err != nil {
+		return err
+	}
+	if err := r.nats.Start(ctx); err != nil {
+		return err
+	}
+	if err := r.runAsPlanner(ctx, "restore", old.file); err != nil {
+		return err
+	}
+	if err := r.allowForRestore(ctx, old); err != nil {
+		return err
+	}
+	r.newMaker(ctx).liftHold(old)
+	for _, planner := range planners {
+		if r.healing[planner.LogFile] != nil { // The end of that fault starts it.
+			continue
+		}
+		if err := planner.restart(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allowForRestore is allowForWipe, which also repeats the lost pushes, except that the rejections in the backup still bind.
+func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
+	standing := slices.DeleteFunc(old.rejected, func(s *subject) bool { return !s.ban.until.IsZero() })
+	err := r.allowForWipe(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range standing {
+		s.ban.until, s.optional = time.Time{}, false
+	}
+	return err
+}
+
+// liftHold demands the hold and the backup's ledger, makes work that the hold must keep back, and resumes.
+func (m *maker) liftHold(old *oldStore) {
+	hold := &pause{ban: *newBan("")}
+	m.pauses = append(m.pauses, hold)
+	m.pausing = m.begin("the hold after a restore", func() error {
+		hold.lift()
+		return nil
+	})
+	m.pausing.then(
+		m.work(func(m *maker) { m.instances(0) }),
+		m.checkHeld,
+		func() error { return m.checkLedgerHas(old.entries) },
+		linger(3*time.Second),
+		do(hold.lift),
+		func() error { return m.resume(&pb.Pause{}) },
+		m.tally(HoldsLifted),
+	)
+}
+
+func (m *maker) checkHeld() error {
+	status, err := m.status()
+	isHold := func(pause *pb.Pause) bool { return pause.GetReason() == ledger.StoreRestored }
+	if err == nil && !slices.ContainsFunc(status.GetPauses(), isHold) {
+		return errors.New("the status shows no hold")
+	}
+	return err
+}
+
+func (m *maker) checkLedgerHas(earlier []*pb.Entry) error {
+	if m.gateway() == nil {
+		return errors.New("no gateway answers")
+	}
+	entries, err := m.readLedger(m.ctx)
+	if err != nil {
+		return err
+	}
+	ids := map[string]bool{}
+	for _, entry := range entries {
+		ids[entry.GetId()] = true
+	}
+	for _, entry := range earlier {
+		if !ids[entry.GetId()] {
+			return fmt.Errorf("the restored ledger lacks an entry from before the backup: %s", entry.GetMessage())
+		}
+	}
+	return nil
+}

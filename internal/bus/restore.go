@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -55,12 +54,11 @@ func isBeingRestored(config jetstream.StreamConfig) bool {
 // HasStreams reports whether a data folder has any, other than those of an unfinished restore. It goes by the files, since a
 // server that is started on a folder changes it.
 func HasStreams(dataDir string) bool {
-	folder := filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-	// Whatever keeps these from being read also keeps the server from starting.
-	streams, _ := os.ReadDir(folder)
-	streams = slices.DeleteFunc(streams, func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), ".") }) // being deleted
-	settings, _ := os.ReadFile(filepath.Join(folder, stateStream, server.JetStreamMetaFile))
-	return len(streams) > 0 && !strings.Contains(string(settings), restoringFormat)
+	streams := storedStreams(dataDir)
+	return len(streams) > 0 && !slices.ContainsFunc(streams, func(stream storedStream) bool {
+		description, _ := os.ReadFile(stream.file(server.JetStreamMetaFile)) // One that cannot be read has no mark.
+		return strings.Contains(string(description), restoringFormat)
+	})
 }
 
 // Restore is the loading of snapshots into an empty bus. Until Finish, only its own connection can use that bus.
@@ -78,14 +76,14 @@ func (b *Bus) BeginRestore(ctx context.Context, snapshots []Snapshot, replicas i
 			return nil, fmt.Errorf("the backup is from another release: %w", err)
 		}
 	}
+	if err := b.checkVersion(); err != nil {
+		return nil, err
+	}
 	account, err := b.js.AccountInfo(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("JetStream does not answer: %w", b.explainTransfer(err))
 	}
-	r := &Restore{bus: b, replicas: max(replicas, 1)}
-	if replicas == 0 && b.conn.ConnectedClusterName() != "" {
-		r.replicas = 3
-	}
+	r := &Restore{bus: b, replicas: b.complete(Layout{Replicas: replicas}).Replicas}
 	r.needsSize = account.Limits.MaxBytesRequired || account.Tiers[fmt.Sprint("R", r.replicas)].Limits.MaxBytesRequired
 	return r, b.clearUnfinishedRestore(ctx)
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/backup"
@@ -322,7 +323,7 @@ func (f *failingFile) ReadAt(data []byte, offset int64) (int, error) {
 func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	data, folder := take(t, filledBus(t)), t.TempDir()
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: folder}, bustest.Log)
+	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: folder, Unsynced: true}, bustest.Log)
 	must(t, err)
 	defer embedded.Stop()
 	target := bus.Options{Embedded: embedded}
@@ -380,6 +381,28 @@ accounts: {SEXTON: {jetstream: {max_file: 64MB, max_bytes_required: true}, users
 	target := bus.Options{URL: outside.ClientURL(), User: "ops", Password: "secret"}
 	must(t, restore(t.Context(), take(t, filledBus(t)), bustest.Connect(t, target, bus.Planner)))
 	expectRestored(t, target)
+}
+
+// On a slow disk, a server does not get through one of its own blocks before it takes the restore for stalled.
+func TestARestoreSendsFewMessagesAtATime(t *testing.T) {
+	t.Parallel()
+	outside, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0"}, bustest.Log)
+	must(t, err)
+	defer outside.Stop()
+	onlooker, err := nats.Connect(outside.Address())
+	must(t, err)
+	defer onlooker.Close()
+	chunks, err := onlooker.SubscribeSync("$JS.SNAPSHOT.RESTORE.SEXTON_COPIES.*")
+	must(t, err)
+	must(t, onlooker.Flush())
+
+	source := filledBus(t)
+	must(t, source.KeepCopy(t.Context(), &pb.Copy{Id: "blank", Cluster: "eu", Manifest: make([]byte, 320<<10)}))
+	must(t, restore(t.Context(), take(t, source), bustest.Connect(t, bus.Options{URL: outside.Address()}, bus.Planner)))
+	must(t, onlooker.Flush())
+	if count, _, err := chunks.Pending(); err != nil || count < 10 {
+		t.Errorf("320 KiB went in %d chunks: %v", count, err)
+	}
 }
 
 func TestOnlyThePlannersUserBacksUpAndRestores(t *testing.T) {

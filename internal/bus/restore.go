@@ -1,17 +1,21 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,6 +30,9 @@ const restoringFormat = "unfinished restore by "
 
 // restoreHeadroom is the room that a stream gets beyond its snapshot where it must have a size. The planner sets the real one.
 const restoreHeadroom = 8 << 20
+
+// restoreBlock is how many bytes of messages a server is given at a time.
+const restoreBlock = 32 << 10
 
 var (
 	// ErrNotEmpty means that a bus has some of Sexton's streams, and so cannot be restored into.
@@ -172,15 +179,26 @@ func (r *Restore) open(ctx context.Context, config jetstream.StreamConfig, state
 	return response.Subject, err
 }
 
+// sendChunks compresses a snapshot anew, in small blocks. The server stores a whole block before it takes the next, syncs each
+// message, and gives up on itself if that takes 5 s. One of its own blocks has thousands of messages.
 func (r *Restore) sendChunks(ctx context.Context, subject string, data io.Reader) error {
-	chunk := make([]byte, min(snapshotChunk, r.bus.conn.MaxPayload()))
+	var chunk bytes.Buffer
+	block := make([]byte, restoreBlock)
+	plain, blocks := s2.NewReader(data), s2.NewWriter(&chunk, s2.WriterBlockSize(restoreBlock), s2.WriterConcurrency(1))
 	for {
-		size, err := io.ReadFull(data, chunk)
+		chunk.Reset()
+		size, err := io.ReadFull(plain, block)
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
+		if _, err := blocks.Write(block[:size]); err != nil {
+			return err
+		}
+		if err := blocks.Flush(); err != nil {
+			return err
+		}
 		// An empty chunk ends the transfer, and its answer says how the restore went.
-		if err := r.bus.exchange(ctx, transferPatience, subject, chunk[:size], nil); err != nil || size == 0 {
+		if err := r.bus.exchange(ctx, transferPatience, subject, chunk.Bytes(), nil); err != nil || chunk.Len() == 0 {
 			return err
 		}
 	}
@@ -232,6 +250,9 @@ func (r *Restore) EndTerms(ctx context.Context) error {
 
 // Finish lets Sexton use the bus.
 func (r *Restore) Finish(ctx context.Context) error {
+	if err := r.sync(); err != nil {
+		return err
+	}
 	stream, err := r.bus.stream(ctx, stateStream) // It fails if another restore has taken over.
 	if err != nil {
 		return err
@@ -241,5 +262,29 @@ func (r *Restore) Finish(ctx context.Context) error {
 	if _, err := r.bus.js.UpdateStream(ctx, config); err != nil {
 		return fmt.Errorf("marking the restore as finished: %w", err)
 	}
-	return nil
+	return r.sync()
+}
+
+// sync puts on the disk all that an embedded server has stored, in case that does not sync its writes.
+func (r *Restore) sync() error {
+	if r.bus.embedded == nil || !r.bus.embedded.options.Unsynced {
+		return nil
+	}
+	folder := filepath.Join(r.bus.embedded.options.DataDir, server.JetStreamStoreDir)
+	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		var file *os.File
+		if err == nil {
+			file, err = os.Open(path)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // The server has removed it meanwhile.
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil && !entry.IsDir() { // Not every system can sync a folder.
+			return fmt.Errorf("syncing the data folder: %w", err)
+		}
+		return nil
+	})
 }

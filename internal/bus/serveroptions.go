@@ -15,6 +15,8 @@ import (
 // ServerOptions configure the embedded nats-server.
 type ServerOptions struct {
 	DataDir string
+	// Unsynced is for a restore, which syncs once, at its end.
+	Unsynced bool
 	// Listen is a host and port. If it is empty, only this process can connect.
 	Listen string
 	// Cert and Key are files. With them, clients must use TLS.
@@ -34,7 +36,7 @@ func (o ServerOptions) load() (passwords passwordFiles, settings *server.Options
 		ServerName: "sexton", JetStream: true, StoreDir: o.DataDir, NoSigs: true, DontListen: o.Listen == "",
 		Username: o.User, Password: o.Password, Authorization: o.Token,
 		// By default an acknowledged write can wait two minutes for its fsync.
-		SyncAlways: true,
+		SyncAlways: !o.Unsynced,
 	}
 	if o.UsersDir != "" {
 		if passwords, err = readPasswords(o.UsersDir); err == nil {

@@ -148,7 +148,7 @@ func (t *restoreTarget) intoFolder(ctx context.Context, file *backup.File) error
 		return fmt.Errorf("the data folder %s is not empty, since Sexton has been started or restored there, and a restore never "+
 			"overwrites; stop Sexton and move the folder aside, or pass another --data-dir", folder)
 	}
-	server, err := bus.StartServer(bus.ServerOptions{DataDir: folder}, slog.New(slog.DiscardHandler))
+	server, err := bus.StartServer(bus.ServerOptions{DataDir: folder, Unsynced: true}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,8 @@ func (a *Agenda) decideCase(cluster *view.Cluster, key view.Key, decide func() p
 // ask returns a policy's plan, and why it cannot be carried out, if so. A case holds its commands, so they fit if it does.
 func (a *Agenda) ask(decide func() policy.Plan, isNews bool) (plan policy.Plan, failure *ledger.Verdict) {
 	if cause := a.recovering(isNews, func() { plan = decide() }); cause != nil {
-		return plan, ledger.Say(ledger.Failed, ledger.Internal, "its policy panicked (%.300v), which is a bug; the planner's log has the stack", cause)
+		return plan, ledger.Say(ledger.Failed, ledger.Internal,
+			"its policy panicked (%.300v), which is a bug; the planner's log has the stack", cause)
 	}
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(a.scratch[:0], plan.Case)
 	switch {

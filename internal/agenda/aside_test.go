@@ -142,7 +142,8 @@ func (b *bench) expect(letters, entries int, commands ...string) {
 	}
 	outcomes := slices.Collect(b.cluster().Outcomes())
 	if !slices.Equal(got, commands) || len(outcomes) != letters || b.entries != entries {
-		b.Fatalf("got commands for %q, %d entries and the letters %v; want %q, %d and %d", got, b.entries, outcomes, commands, entries, letters)
+		b.Fatalf("got commands for %q, %d entries and the letters %v; want %q, %d and %d",
+			got, b.entries, outcomes, commands, entries, letters)
 	}
 }
 

@@ -212,7 +212,8 @@ func (l *linked) snapshot() (restore func()) {
 	}
 	return func() {
 		ask("$JS.API.STREAM.DELETE.SEXTON_STATE", nil)
-		accepted := ask("$JS.API.STREAM.RESTORE.SEXTON_STATE", fmt.Appendf(nil, `{"config": %s, "state": %s}`, about["config"], about["state"]))
+		request := fmt.Appendf(nil, `{"config": %s, "state": %s}`, about["config"], about["state"])
+		accepted := ask("$JS.API.STREAM.RESTORE.SEXTON_STATE", request)
 		var subject string
 		must(l.T, json.Unmarshal(accepted["deliver_subject"], &subject))
 		for _, chunk := range chunks {

@@ -101,7 +101,8 @@ func (b *Bus) openReader(ctx context.Context, name string, config jetstream.Orde
 	if err != nil {
 		return nil, fmt.Errorf("reading stream %s: %w", name, err)
 	}
-	source, err := consumer.Messages(jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second), jetstream.PullMaxMessages(readAhead))
+	source, err := consumer.Messages(
+		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second), jetstream.PullMaxMessages(readAhead))
 	if err != nil {
 		return nil, fmt.Errorf("reading stream %s: %w", name, err)
 	}

@@ -132,8 +132,8 @@ func each[T any](stream *connect.ServerStreamForClient[T], err error, visit func
 	for ; stream.Receive(); begun = true {
 		visit(stream.Msg())
 	}
-	ended := connect.CodeOf(stream.Err())
-	if begun && stream.Err() != nil && !connect.IsWireError(stream.Err()) && ended != connect.CodeCanceled && ended != connect.CodeDeadlineExceeded {
+	gaveUp := connect.CodeOf(stream.Err()) == connect.CodeCanceled || connect.CodeOf(stream.Err()) == connect.CodeDeadlineExceeded
+	if begun && stream.Err() != nil && !connect.IsWireError(stream.Err()) && !gaveUp {
 		_ = stream.Close() // It has broken already.
 		return fmt.Errorf("the answer broke off (%s): the connection was lost, or the gateway dropped this client for not reading",
 			stream.Err().Error())

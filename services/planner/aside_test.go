@@ -119,7 +119,8 @@ func TestACaseOnWhichItsPolicyPanicsIsADeadLetterAndStopsNoOther(t *testing.T) {
 	s.beat(s.watcher, bus.Ready)
 	facts := generate(100, 10)
 	bustest.Put(t, s.watcher, facts...)
-	workload, push := facts[0].(*pb.Object).GetRef(), &pb.Push{Image: "registry.example.com/shop/service-10:dev", Received: timestamppb.Now()}
+	workload := facts[0].(*pb.Object).GetRef()
+	push := &pb.Push{Image: "registry.example.com/shop/service-10:dev", Received: timestamppb.Now()}
 	// No planner stores a track that runs without an attempt.
 	track := &pb.Track{Image: push.GetImage(), Push: push, Phase: pb.Track_PHASE_RUNNING, Action: ledger.Rollout}
 	bustest.Put(t, s.watcher, &pb.Case{

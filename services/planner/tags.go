@@ -18,7 +18,9 @@ const sweepsPerRetention, slowestSweep = 10, 10 * time.Minute
 
 var (
 	tagsKept    = promauto.NewGauge(prometheus.GaugeOpts{Name: "sexton_tags", Help: "Tags that the state has a record of."})
-	tagsExpired = promauto.NewCounter(prometheus.CounterOpts{Name: "sexton_tags_expired_total", Help: "Unused tags that have been removed."})
+	tagsExpired = promauto.NewCounter(prometheus.CounterOpts{
+		Name: "sexton_tags_expired_total", Help: "Unused tags that have been removed.",
+	})
 )
 
 // tagAges is what decides when tags expire. It belongs to the loop.

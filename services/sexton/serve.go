@@ -216,7 +216,9 @@ func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, front *g
 				front.Bus, front.Log = i.bus, log
 				i.run, api = front.Run, console.Before(front.Handler(ctx))
 			case bus.Planner:
-				i.run = (&planner.Planner{Bus: i.bus, Layout: s.layout, TagRetention: s.tagRetention, DryRun: s.dryRun, Registry: registries, Log: log}).Run
+				i.run = (&planner.Planner{
+					Bus: i.bus, Layout: s.layout, TagRetention: s.tagRetention, DryRun: s.dryRun, Registry: registries, Log: log,
+				}).Run
 			case bus.Watcher:
 				i.run = (&watcher.Watcher{Bus: i.bus, Cluster: cluster, DryRun: s.dryRun, Compat: s.compat, Secrets: s.secrets, Log: log.With("cluster", i.Cluster)}).Run
 			default:

@@ -20,14 +20,14 @@ func TestAShortInterruptionOfTheBusCostsAWatcherNoList(t *testing.T) {
 	w := newWatch(t)
 	link := bustest.NewLink(t, w.options)
 	startWatcher(t, link.Options, apiServer.Kubeconfig).Await(t, bus.Ready)
-	listed := w.kindState(kinds.Pod).GetSynced()
+	listed := w.kindState(kinds.Namespace).GetSynced()
 
 	link.Down()
 	during := w.pod("during", "")
 	link.Blip(t, 5)
 	w.awaitKnown(during, true)
-	if now := w.kindState(kinds.Pod).GetSynced(); !proto.Equal(now, listed) {
-		t.Errorf("pods were listed at %v, and again at %v", listed, now)
+	if now := w.kindState(kinds.Namespace).GetSynced(); !proto.Equal(now, listed) {
+		t.Errorf("namespaces were listed at %v, and again at %v", listed, now)
 	}
 }
 

@@ -87,10 +87,13 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"sexton.state.identity.eu":                                           "gateway watcher.eu",
 		"$JS.API.CONSUMER.CREATE.SEXTON_COPIES.x.sexton.copy.eu.deleter.x.0": "deleter.eu",
 		"$JS.API.CONSUMER.CREATE.SEXTON_COPIES.x":                            "", "$JS.API.STREAM.MSG.GET.SEXTON_COPIES": "",
-		"sexton.state.tag.x":       "gateway",
-		"sexton.state.ruling.eu.x": "gateway",
-		"sexton.state.answer.eu.x": "gateway",
-		"sexton.ledger.eu.x.Pod.x": "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
+		"sexton.state.tag.x":               "gateway",
+		"sexton.state.ruling.eu.x":         "gateway",
+		"sexton.state.answer.eu.x":         "gateway",
+		"sexton.state.answer.eu.recovered": "gateway watcher.eu",
+		"sexton.state.mark.eu":             "watcher.eu",
+		"sexton.checkpoint":                "",
+		"sexton.ledger.eu.x.Pod.x":         "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			want := user.Service != bus.Planner && !slices.Contains(strings.Fields(allowed), user.Name())
@@ -101,6 +104,7 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 	}
 	for subject, allowed := range map[string]string{
 		">": "", "_INBOX.>": "", "sexton.command.>": "", "_INBOX.deleter.eu.>": "deleter.eu", "_INBOX.gateway._.>": "gateway", "sexton.query.object.eu": "watcher.eu",
+		"sexton.query.witness.eu": "watcher.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			if refused := g.refuses(user.Name(), func(conn *nats.Conn) error { _, err := conn.SubscribeSync(subject); return err }); refused != (user.Name() != allowed) {

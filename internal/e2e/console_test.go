@@ -312,6 +312,25 @@ func TestConsoleResumesJustThePauseBesideTheButton(t *testing.T) {
 	s.cli(0, "on-call lifted the pause of rule ReapRule/"+s.ns+" (it is over)", "log")
 }
 
+func TestConsoleShowsAHoldAndASecondSextonAndEndsJustTheHold(t *testing.T) {
+	ownsCluster(t)
+	s, page := signedIn(t)
+	s.cli(0, "Paused", "pause", "--reason", "the incident")
+	data := t.TempDir()
+	backup := filepath.Join(t.TempDir(), "sexton.zip")
+	s.cli(0, "", "backup", backup)
+	s.cli(0, "", "restore", backup, "--data-dir", data)
+	s.restart(s.sexton, "--data-dir", data)
+	s.launch(nil, "run", "--ephemeral", "--kubeconfig", s.cluster.Kubeconfig)
+
+	page.await("Held since … older than its clusters (StoreRestored) … Warning in cluster sandbox: another Sexton")
+	page.picture("held")
+	page.click("#pauses > div", "Held since", "Resume")
+	page.agree("Resume", "nothing is missing")
+	s.awaitOutput("ended the hold for StoreRestored (nothing is missing)", "log")
+	s.cli(0, "Paused: everything … the incident", "status")
+}
+
 func TestConsoleReleasesARuleOnlyIfItHoldsNothingUnseen(t *testing.T) {
 	ownsCluster(t)
 	s, page := signedIn(t)

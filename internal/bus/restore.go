@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -31,8 +32,12 @@ const restoringFormat = "unfinished restore by "
 // restoreHeadroom is the room that a stream gets beyond its snapshot where it must have a size. The planner sets the real one.
 const restoreHeadroom = 8 << 20
 
-// restoreBlock is how many bytes of messages a server is given at a time.
-const restoreBlock = 32 << 10
+const (
+	// restoreBlock is how many bytes of messages a server is given at a time.
+	restoreBlock = 32 << 10
+	// restoreRate is how many it is given in a second, since it keeps in memory what it has stored in the last ten.
+	restoreRate = 6 << 20
+)
 
 var (
 	// ErrNotEmpty means that a bus has some of Sexton's streams, and so cannot be restored into.
@@ -183,12 +188,15 @@ func (r *Restore) open(ctx context.Context, config jetstream.StreamConfig, state
 // message, and gives up on itself if that takes 5 s. One of its own blocks has thousands of messages.
 func (r *Restore) sendChunks(ctx context.Context, subject string, data io.Reader) error {
 	var chunk bytes.Buffer
-	block := make([]byte, restoreBlock)
+	block, pace := make([]byte, restoreBlock), rate.NewLimiter(restoreRate, restoreRate)
 	plain, blocks := s2.NewReader(data), s2.NewWriter(&chunk, s2.WriterBlockSize(restoreBlock), s2.WriterConcurrency(1))
 	for {
 		chunk.Reset()
 		size, err := io.ReadFull(plain, block)
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return err
+		}
+		if err := pace.WaitN(ctx, size); err != nil {
 			return err
 		}
 		if _, err := blocks.Write(block[:size]); err != nil {

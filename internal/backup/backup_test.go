@@ -27,6 +27,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -134,6 +135,18 @@ func TestARestoreEndsTheTermsInItsBackup(t *testing.T) {
 	must(t, restore(t.Context(), take(t, source), target))
 	if _, sequence := bustest.Get(t, target, &pb.Term{Service: bus.Planner}); sequence <= term.Sequence {
 		t.Errorf("the term that began at %d still stands, at %d", term.Sequence, sequence)
+	}
+}
+
+func TestAHoldInABackupBeginsAnew(t *testing.T) {
+	t.Parallel()
+	source, target, then := filledBus(t), emptyBus(t), time.Now().Add(-time.Hour)
+	controls, _ := pauses.Hold(nil, ledger.StoreRestored, "an earlier loss", then)
+	bustest.Put(t, source, controls)
+	must(t, restore(t.Context(), take(t, source), target))
+	controls, _ = bustest.Get(t, target, &pb.Controls{})
+	if !pauses.HeldAfter(controls, then) || !strings.Contains(controls.GetPauses()[0].GetNote(), "an earlier loss") {
+		t.Errorf("the controls are %v", controls)
 	}
 }
 
@@ -346,7 +359,8 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 		if _, err := planner.Epoch(t.Context()); bus.IsMissing(err) && part.Name == "SEXTON_STATE.snapshot" {
 			continue // The bus is as empty as it was.
 		}
-		if err := planner.Prepare(t.Context(), bus.Layout{Retention: time.Hour}); err == nil || !strings.Contains(err.Error(), "run it again") {
+		err = planner.Prepare(t.Context(), bus.Layout{Retention: time.Hour})
+		if err == nil || !strings.Contains(err.Error(), "run it again") {
 			t.Fatalf("without %s, a planner got %v", part.Name, err)
 		}
 	}

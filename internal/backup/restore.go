@@ -7,9 +7,14 @@ import (
 	"log/slog"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/hold"
 	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Options are what an operator chooses about a restore.
@@ -33,19 +38,35 @@ func (f *File) Restore(ctx context.Context, b *bus.Bus, options Options) error {
 		return err
 	}
 	if err := f.load(ctx, restore); err != nil {
-		if b.ServerVersion() != f.NATS {
-			err = fmt.Errorf("%w (the backup is from NATS %.20s, which an older one may not read, and this is %s)", err, f.NATS, b.ServerVersion())
+		if here := b.ServerVersion(); here != f.NATS {
+			err = fmt.Errorf("%w (the backup is from NATS %.20s, which an older one may not read, and this is %s)", err, f.NATS, here)
 		}
 		return unfinished(err)
 	}
-	finding := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Actor: options.Actor, Note: options.Note}
-	if err := hold.Raise(ctx, b, slog.New(slog.DiscardHandler), finding); err != nil {
+	if err := f.holdWrites(ctx, b, options); err != nil {
 		return unfinished(fmt.Errorf("storing the hold: %w", err))
 	}
 	if err := restore.Finish(ctx); err != nil {
 		return unfinished(err)
 	}
 	return nil
+}
+
+func (f *File) holdWrites(ctx context.Context, b *bus.Bus, options Options) error {
+	// A backup may have been taken under a hold. That begins anew, since its time says which graces and approvals count.
+	err := bus.Update(ctx, b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
+		earlier := pauses.Find(stored.GetPauses(), &pb.Pause{Reason: ledger.StoreRestored})
+		if earlier == nil {
+			return nil
+		}
+		earlier.Time = timestamppb.Now()
+		return stored
+	})
+	if err != nil {
+		return err
+	}
+	finding := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Actor: options.Actor, Note: options.Note}
+	return hold.Raise(ctx, b, slog.New(slog.DiscardHandler), finding)
 }
 
 func unfinished(cause error) error {
@@ -55,7 +76,9 @@ func unfinished(cause error) error {
 func (f *File) load(ctx context.Context, restore *bus.Restore) error {
 	for _, snapshot := range restore.Order(f.Streams) {
 		tail := tailName(snapshot.Config.Name)
-		err := f.read(snapshotName(snapshot.Config.Name), func(part io.Reader) error { return restore.Load(ctx, snapshot, part, f.sizeOf(tail)) })
+		err := f.read(snapshotName(snapshot.Config.Name), func(part io.Reader) error {
+			return restore.Load(ctx, snapshot, part, f.sizeOf(tail))
+		})
 		if err == nil && snapshot.NeedsTail() {
 			err = f.read(tail, func(part io.Reader) error { return restore.LoadTail(ctx, part) })
 		}

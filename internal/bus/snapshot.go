@@ -140,7 +140,8 @@ func (b *Bus) explainTransfer(err error) error {
 	if !errors.Is(b.conn.LastError(), nats.ErrPermissionViolation) {
 		return err
 	}
-	return fmt.Errorf("%w; connect as the user planner, with the permissions that this release's `sexton nats-users` prints", b.conn.LastError())
+	return fmt.Errorf("%w; connect as the user planner, with the permissions that this release's `sexton nats-users` prints",
+		b.conn.LastError())
 }
 
 // AwaitConnection waits a while for the first connection, and otherwise says why there is none.

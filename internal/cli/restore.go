@@ -118,7 +118,7 @@ func (t *restoreTarget) openInput(ctx context.Context, path string) (file *os.Fi
 	}
 	spool, err := os.CreateTemp(t.tempDir, "sexton-restore-")
 	if err != nil {
-		return nil, nil, fmt.Errorf("the backup is checked before it is loaded, so a pipe needs a folder to write to; pass --temp-dir: %w", err)
+		return nil, nil, fmt.Errorf("a pipe is kept in a file while it is checked; pass --temp-dir: %w", err)
 	}
 	_ = os.Remove(spool.Name()) // Where an open file cannot lose its name, release removes it.
 	release = func() { _ = errors.Join(spool.Close(), os.Remove(spool.Name())) }
@@ -159,8 +159,9 @@ func (t *restoreTarget) intoFolder(ctx context.Context, file *backup.File) error
 func (t *restoreTarget) intoNATS(ctx context.Context, file *backup.File) error {
 	err := t.load(ctx, t.nats, file)
 	if errors.Is(err, bus.ErrNotEmpty) {
-		return fmt.Errorf("%w, which a planner makes as it starts, and a restore never overwrites. Stop every planner, take a backup if they "+
-			"may hold anything of value, remove them with `nats stream rm` or give NATS new volumes, and restore again", err)
+		return fmt.Errorf("%w, which a planner makes as it starts, and a restore never overwrites. Stop Sexton, "+
+			"take a backup if they may hold anything of value, remove them with `nats stream rm` or give NATS new volumes, "+
+			"and restore again", err)
 	}
 	return err
 }

@@ -36,7 +36,8 @@ func DateAfterHolds(controls *pb.Controls, now time.Time) *timestamppb.Timestamp
 
 // isVoid reports whether a ruling allows one action, and is from before a hold.
 func isVoid(cluster *view.Cluster, ruling *pb.Ruling) bool {
-	return ruling.GetCaseKey() != nil && !view.IsRefusal(ruling.GetKind()) && pauses.HeldAfter(cluster.View.Controls, ruling.GetTime().AsTime())
+	allowsOne := ruling.GetCaseKey() != nil && !view.IsRefusal(ruling.GetKind())
+	return allowsOne && pauses.HeldAfter(cluster.View.Controls, ruling.GetTime().AsTime())
 }
 
 // IsRequested reports whether an operator's `sexton reap` stands under a ticket.

@@ -20,7 +20,8 @@ func TestABackupTakesAnAdminOfAllClusters(t *testing.T) {
 			t.Errorf("%s got %.200q", secret, got)
 		}
 	}
-	if got := s.call("admin-secret", methods["Backup"], `{"reason": "nightly"}`); !strings.Contains(got, `"data"`) || strings.Contains(got, `"error"`) {
+	got := s.call("admin-secret", methods["Backup"], `{"reason": "nightly"}`)
+	if !strings.Contains(got, `"data"`) || strings.Contains(got, `"error"`) {
 		t.Errorf("an admin got %q", got)
 	}
 	if got := s.call("admin-secret", methods["Log"], "{}"); !strings.Contains(got, "admin took a backup (nightly)") {
@@ -30,7 +31,8 @@ func TestABackupTakesAnAdminOfAllClusters(t *testing.T) {
 
 func TestAGatewayOnItsOwnGivesNoBackup(t *testing.T) {
 	alone, _ := startWithTokens(t)
-	if got := alone.call("admin-secret", apiMethods()["Backup"], "{}"); !strings.Contains(got, "with --nats") || strings.Contains(got, `"data"`) {
+	got := alone.call("admin-secret", apiMethods()["Backup"], "{}")
+	if !strings.Contains(got, "with --nats") || strings.Contains(got, `"data"`) {
 		t.Errorf("a gateway on its own answers %.200q", got)
 	}
 }

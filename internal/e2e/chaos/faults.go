@@ -103,7 +103,10 @@ func (r *run) inject(ctx context.Context, name string) error {
 	if inHub {
 		proxy, cluster, where = r.hubProxy, r.hub, "hub"
 	}
-	key := cmp.Or(map[string]string{Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush, NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", DiskFull: "nats", NATSWiped: "nats", OldStore: "nats"}[name], where)
+	key := cmp.Or(map[string]string{
+		Kill: victim.LogFile, Freeze: victim.LogFile, Ambush: Ambush,
+		NATSLeader: "nats", NATSDown: "nats", NATSFull: "nats", DiskFull: "nats", NATSWiped: "nats", OldStore: "nats",
+	}[name], where)
 	if err := r.end(ctx, key); err != nil {
 		return err
 	}

@@ -46,7 +46,8 @@ func (c *Cluster) Logged() *view.Cluster { return c.decisions.Cluster(c.Name) }
 // Say stores an operator's answer with these rulings.
 func (w *World) Say(kind pb.Ruling_Kind, takesBack bool, rulings ...*pb.Ruling) {
 	w.serial++
-	answer := &pb.Answer{Id: fmt.Sprint("answer", w.serial), Kind: kind, TakesBack: takesBack, Actor: "ops", Time: policy.DateAfterHolds(w.decisions.Controls, w.Now)}
+	answer := &pb.Answer{Id: fmt.Sprint("answer", w.serial), Kind: kind, TakesBack: takesBack, Actor: "ops"}
+	answer.Time = policy.DateAfterHolds(w.decisions.Controls, w.Now)
 	for _, part := range answers.Split(answer, rulings) {
 		w.Apply(part)
 	}

@@ -42,8 +42,9 @@ func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
 			continue
 		}
 		d.plan.Case.Commands = append(d.plan.Case.Commands, &pb.Command{
-			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(), Decided: policy.DateAfterHolds(d.Controls, d.now),
-			Action: action, Target: target, Subject: d.Ref, Rules: under, Order: &pb.Command_Refresh{Refresh: order},
+			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(),
+			Decided: policy.DateAfterHolds(d.Controls, d.now),
+			Action:  action, Target: target, Subject: d.Ref, Rules: under, Order: &pb.Command_Refresh{Refresh: order},
 			Approved: policy.NeedsApproval(rules.Commons(rulesOf(tracks))) != nil, // or else it would be held
 			Reason:   reasonFor(cause), Cause: cause.GetId(), Sender: cause.GetSender(), Pushed: pushedAt(cause), Traceparent: cause.GetTraceparent(), Tracestate: cause.GetTracestate(),
 		})

@@ -63,8 +63,7 @@ func newCrew(w *Watcher, term *bus.Term, account *account) *crew {
 	return &crew{
 		Watcher: w, term: term, account: account, installs: &installs{cluster: w.Cluster, seen: map[string]sighting{}},
 		followers: map[string]*follower{}, changed: make(chan struct{}, 1), live: live.NewReader(w.Cluster), verified: make(chan struct{}),
-		witness: &witnessKeeper{Watcher: w, term: term},
-		refused: cache.NewExpiring(),
+		witness: &witnessKeeper{Watcher: w, term: term}, refused: cache.NewExpiring(),
 	}
 }
 

@@ -156,13 +156,12 @@ func (f *follower) listAndWatch(ctx, reading context.Context) error {
 			return err
 		}
 	}
-	began := time.Now()
 	version, err := f.list(ctx, reading, resource)
 	if err != nil {
 		return err
 	}
 	state.ClusterScoped = !resource.Namespaced
-	slow, w := time.Since(began) > slowAfter, &watching{follower: f, resource: resource, synced: state, version: version}
+	slow, w := f.progress.isSlow(), &watching{follower: f, resource: resource, synced: state, version: version}
 	w.behind.Store(slow)
 
 	reading, stop := context.WithCancelCause(reading)

@@ -58,6 +58,12 @@ func (p *progress) hinder(problem string) {
 	p.problem = problem
 }
 
+func (p *progress) isSlow() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.since) >= slowAfter
+}
+
 func (p *progress) end() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

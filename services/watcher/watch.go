@@ -30,10 +30,7 @@ const (
 	maxStalls = 5
 )
 
-var (
-	errRewound = errors.New("the API server has gone back to an earlier version")
-	errStalled = errors.New("its watch keeps failing")
-)
+var errRewound = errors.New("the API server has gone back to an earlier version")
 
 // watching follows a kind from the version of one list, through as many watches as it can.
 type watching struct {
@@ -63,7 +60,7 @@ func (w *watching) run(ctx, reading context.Context) error {
 			stalls++
 		}
 		if stalls == maxStalls {
-			return fmt.Errorf("%w: %w", errStalled, err)
+			return fmt.Errorf("its watch keeps failing: %w", err)
 		}
 		if err = w.awaitServer(ctx, reading, err); err != nil {
 			return err

@@ -256,6 +256,39 @@ func TestAWatchDoesNotResumeOnAnAPIServerThatHasGoneBack(t *testing.T) {
 	})
 }
 
+func TestAListThatOutlastsItsVersionIsMadeAgainInOneAnswer(t *testing.T) {
+	w := newWatch(t)
+	var unpaged atomic.Bool
+	hurry := make(chan struct{})
+	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		switch query := r.URL.Query(); {
+		case query.Has("watch") && !unpaged.Load():
+			refuse(rw, http.StatusGone, metav1.StatusReasonExpired)
+			return
+		case query.Has("limit"):
+			select {
+			case <-hurry:
+			case <-r.Context().Done():
+			}
+		default:
+			unpaged.Store(true)
+		}
+		apiServer.ServeHTTP(rw, r)
+	})
+	service := startWatcher(t, w.options, m.kubeconfig)
+	bustest.Eventually(t, func() error {
+		if state := w.kindState(kinds.Pod); state.GetListingSince() == nil || len(m.requests()) == 0 {
+			return fmt.Errorf("the watcher's account of pods is %v", state)
+		}
+		return nil
+	})
+	close(hurry)
+	service.Await(t, bus.Ready)
+	if state := w.kindState(kinds.Pod); state.GetListingSince() != nil {
+		t.Errorf("the list has ended, and the watcher says %v", state)
+	}
+}
+
 func TestRulesThatAreNotFoundAreUnknownWhileTheirCRDIsThere(t *testing.T) {
 	t.Parallel()
 	for _, kind := range rules.Kinds {

@@ -108,7 +108,8 @@ func (l *witnessLoop) readRecords(ctx context.Context) error {
 // watchLease reports no failure, since a write of the witness meets the same.
 func (l *witnessLoop) watchLease(ctx context.Context) {
 	for failures := 1; ctx.Err() == nil; failures++ {
-		if events, err := l.Cluster.WatchLease(ctx); err == nil {
+		events, err := l.Cluster.WatchLease(ctx)
+		if err == nil {
 			for event := range events.ResultChan() {
 				if lease, err := meta.Accessor(event.Object); err == nil {
 					failures = 1
@@ -116,7 +117,7 @@ func (l *witnessLoop) watchLease(ctx context.Context) {
 				}
 			}
 		}
-		backoff.Sleep(ctx, backoff.Delay(failures, time.Second, longestWitnessRetry))
+		backoff.Sleep(ctx, max(backoff.Delay(failures, time.Second, longestWitnessRetry), kube.RetryAfter(err)))
 	}
 }
 

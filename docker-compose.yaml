@@ -24,6 +24,7 @@ x-sexton: &sexton
     SEXTON_WATCH_SECRETS:
     SEXTON_HASH_KEY:
     SEXTON_DRY_RUN:
+    SEXTON_STORAGE:
     SEXTON_TRACE_URL: http://127.0.0.1:16686/trace/{traceId}
     OTEL_EXPORTER_OTLP_ENDPOINT:
 

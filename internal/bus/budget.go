@@ -12,11 +12,14 @@ import (
 // deletes wait and whatever was deleted can be undone for the whole retention.
 
 const (
-	// LeastStorage is the smallest budget.
+	// LeastStorage is the smallest budget that can be chosen.
 	LeastStorage = 16 << 20
 	// firstStorage is the most that a budget starts with if none is given. It grows with the streams, so that Sexton does
 	// not reserve half of a large server that it shares.
 	firstStorage = 16 << 30
+
+	// fixedSizes is the room for the small streams that have no share.
+	fixedSizes = 2 << 20
 
 	probeStream = "SEXTON_PROBE"
 )
@@ -28,7 +31,6 @@ type share struct {
 	givesWay bool
 }
 
-// The shares leave room for the small streams of a fixed size.
 var shares = map[string]share{
 	historyStream: {20, true}, ledgerStream: {15, true}, copiesStream: {15, true},
 	stateStream: {35, false}, commandsStream: {5, false},
@@ -49,7 +51,9 @@ func usageOf(info *jetstream.StreamInfo) usage {
 func (u usage) isFilling() bool { return u.limit > 0 && u.held > u.limit/4*3 }
 
 // isFull allows for the room that is too small for the next message.
-func (u usage) isFull() bool { return u.limit > 0 && u.held > min(usable(u.limit), u.limit-copyPart) }
+func (u usage) isFull() bool {
+	return u.limit > 0 && u.held > max(u.limit/2, min(usable(u.limit), u.limit-copyPart))
+}
 
 // budget is all that decides the streams' limits.
 type budget struct {
@@ -107,8 +111,8 @@ func (b *Bus) findBudget(ctx context.Context, layout Layout, existing streamInfo
 		wanted = min(wanted, tier.Limits.MaxStore/copies-(int64(tier.ReservedStore)-reserved))
 	}
 	room, err := b.room(ctx, layout, tier.Limits, wanted, reserved)
-	if room > 0 {
-		found.bytes = max(room, LeastStorage)
+	if room >= 2*fixedSizes {
+		found.bytes = room - fixedSizes
 	}
 	return found, err
 }
@@ -122,7 +126,7 @@ func (b *Bus) room(ctx context.Context, layout Layout, account jetstream.Account
 	if err := b.js.DeleteStream(ctx, probeStream); err != nil && !IsMissing(err) {
 		return 0, fmt.Errorf("measuring the room on NATS: %w", b.explain(opening, err))
 	}
-	for room := wanted; room > reserved && room >= LeastStorage/2; room = room / 8 * 7 {
+	for room := wanted; room > reserved && room >= 2*fixedSizes; room = room / 8 * 7 {
 		size := room - reserved
 		if most := account.StoreMaxStreamBytes; most > 0 && size > most {
 			if account.MaxStore > 0 { // Then the account's own limit has to do.

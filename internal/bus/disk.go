@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// roomToRestart is what the disk must take before the embedded server is started again: a large batch, written twice.
-const roomToRestart = 4 << 20
+// roomToRestart is what the disk must take before the embedded server is started again.
+const roomToRestart = 1 << 20
 
 // disk is the file system that holds a data folder, in bytes.
 type disk struct {
@@ -21,6 +21,9 @@ func diskOf(dir string) (disk, error) {
 	var stat syscall.Statfs_t
 	if err := syscall.Statfs(dir, &stat); err != nil {
 		return disk{}, fmt.Errorf("measuring the disk of the data folder: %w", err)
+	}
+	if stat.Blocks == 0 { // Some file systems tell no size. NATS makes the same guess then.
+		return disk{total: 1 << 40, free: 1 << 40}, nil
 	}
 	return disk{total: int64(stat.Blocks * uint64(stat.Bsize)), free: int64(stat.Bavail * uint64(stat.Bsize))}, nil
 }
@@ -44,7 +47,7 @@ func folderSize(dir string) (size int64) {
 
 // tryDisk returns nil if a folder takes writes. It makes one, since quotas and failing devices do not show as a lack of room.
 func tryDisk(dir string) error {
-	if found, err := diskOf(dir); err == nil && found.total > 0 && found.free < roomToRestart {
+	if found, err := diskOf(dir); err == nil && found.free < roomToRestart {
 		return syscall.ENOSPC
 	}
 	path := filepath.Join(dir, "write-test")

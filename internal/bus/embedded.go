@@ -193,16 +193,16 @@ func (s *Server) changeUsers(ctx context.Context, passwords map[string]string, s
 // Storage returns how many bytes the data folder holds, and how many it can with the room that the disk has left.
 func (s *Server) Storage() (stored, limit float64) {
 	held, most := folderSize(s.options.DataDir), s.running.Load().limit
-	if size, err := diskOf(s.options.DataDir); err == nil && size.total > 0 {
+	if size, err := diskOf(s.options.DataDir); err == nil {
 		most = min(most, held+size.free)
 	}
 	return float64(held), float64(most)
 }
 
-// room is how many bytes the streams can have.
+// room is how many bytes the streams can have. A disk that is full at the moment does not make that next to nothing.
 func (s *Server) room() int64 {
 	_, limit := s.Storage()
-	return usable(int64(limit))
+	return max(usable(int64(limit)), min(LeastStorage, s.running.Load().limit))
 }
 
 // Healthy reports whether the server takes writes, has a quorum, and has caught up with its peers.

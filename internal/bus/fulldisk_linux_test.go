@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -118,33 +115,8 @@ func TestABusThatStartsOnAFullDiskGetsItsRoomOnceThereIsSome(t *testing.T) {
 
 func TestThreeServersCarryOnAfterTheirDiskWasFull(t *testing.T) {
 	t.Parallel()
-	disk, users := bustest.NewSmallDisk(t, 64), t.TempDir()
-	for _, user := range []string{bus.PeerUser, bus.Planner} {
-		must(t, os.WriteFile(filepath.Join(users, user), []byte("secret"), 0o600))
-	}
-	var (
-		peers, urls []string
-		listeners   []net.Listener
-		servers     []*bus.Server
-	)
-	for range 3 {
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-		must(t, err)
-		listeners, peers = append(listeners, listener), append(peers, listener.Addr().String())
-	}
-	for i, listener := range listeners {
-		must(t, listener.Close())
-		name := fmt.Sprint("n", i)
-		embedded, err := bus.StartServer(bus.ServerOptions{
-			DataDir: filepath.Join(disk.Dir, name), Listen: "127.0.0.1:0", UsersDir: users, Peers: peers, Name: name, PeerListen: peers[i],
-		}, bustest.Log)
-		must(t, err)
-		t.Cleanup(embedded.Stop)
-		servers, urls = append(servers, embedded), append(urls, embedded.Address())
-	}
-	b := bustest.Connect(t, bus.Options{URL: strings.Join(urls, ","), User: bus.Planner, Password: "secret"}, bus.Planner)
-	bustest.Prepare(t, b)
-
+	disk := bustest.NewSmallDisk(t, 64)
+	servers, _, b := startPeers(t, disk.Dir)
 	var acknowledged sync.Map
 	disk.Fill(t, 500<<10)
 	eventually(t, func() error {
@@ -155,13 +127,6 @@ func TestThreeServersCarryOnAfterTheirDiskWasFull(t *testing.T) {
 		return nil
 	})
 	disk.Free(t)
-	eventually(t, func() error {
-		for _, embedded := range servers {
-			if problem := embedded.Problem(); problem != "" {
-				return errors.New(problem)
-			}
-		}
-		return b.TryWrite(t.Context())
-	})
+	awaitHealthy(t, b, servers...)
 	expectStored(t, b, &acknowledged)
 }

@@ -94,6 +94,7 @@ func TestANATSWithLimitsWorks(t *testing.T) {
 		"no memory store":                  {startOneWith, noMemory},
 		"no memory store, three servers":   {startClusterWith, noMemory},
 		"no memory in the account":         {startOneWith, account("max_mem: 0, max_file: 1G")},
+		"a tiny server":                    {startOneWith, "jetstream: {max_memory_store: 0, max_file_store: 5M}"},
 		"a short duplicate window":         {startOneWith, `jetstream: {limits: {duplicate_window: "30s"}}`},
 		"sizes are demanded":               {startOneWith, account("max_bytes_required: true")},
 		"sizes are demanded and capped":    {startOneWith, account("max_bytes_required: true, disk_max_stream_bytes: 10M")},

@@ -127,10 +127,6 @@ func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, 
 	case tooLarge && existing != nil: // A full account refuses every change, and the stream works as it is.
 		b.log.WarnContext(ctx, "NATS is too full to change a stream, so it keeps its settings", "stream", config.Name, "error", err)
 		return nil
-	case errorCode(err) == codeSizeRequired:
-		return fmt.Errorf("creating stream %s: the room on NATS cannot be measured, so give it with --storage: %w", config.Name, err)
-	case errorCode(err) == codeTooManyStreams:
-		return fmt.Errorf("creating stream %s: raise the account's max_streams, since Sexton needs %d: %w", config.Name, len(Layout{}.streams()), err)
 	default:
 		return fmt.Errorf("creating stream %s: %w", config.Name, b.explain(opening, err))
 	}

@@ -65,14 +65,15 @@ func (b *Bus) stored(subject string, err error) error {
 }
 
 func (b *Bus) explain(of string, err error) error {
-	if err == nil {
-		if last := b.problem.Load(); last != nil && last.of == of {
+	text := ""
+	if err != nil {
+		text = b.diagnose(of, err)
+	}
+	if text == "" {
+		answered := err == nil || isConflict(err) || isAlreadyQueued(err)
+		if last := b.problem.Load(); answered && last != nil && last.of == of {
 			b.problem.CompareAndSwap(last, nil)
 		}
-		return nil
-	}
-	text := b.diagnose(of, err)
-	if text == "" {
 		return err
 	}
 	if of != "copy" { // The delete says what it waits for, and its worker can do all else.
@@ -93,6 +94,10 @@ func (b *Bus) diagnose(of string, err error) string {
 		return "the copies have used up their part of the budget; raise --storage, or lower --retention"
 	case isStreamFull(err):
 		return "a stream has used up its part of the budget; raise --storage"
+	case errorCode(err) == codeSizeRequired:
+		return "the account demands a size for each stream, and its room cannot be measured; pass --storage"
+	case errorCode(err) == codeTooManyStreams:
+		return fmt.Sprintf("the account allows too few streams; raise its max_streams, since Sexton needs %d", len(Layout{}.streams()))
 	case lacksRoom(err) && b.embedded != nil:
 		return "the bus has no room left on its disk; enlarge that, or lower --retention or --storage"
 	case lacksRoom(err):

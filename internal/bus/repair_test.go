@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -194,4 +197,89 @@ func TestStreamsThatAreDeletedComeBackWhileItRuns(t *testing.T) {
 	})
 	must(t, b.PrepareCluster(t.Context(), "c"))
 	expectToWork(t, b, nil)
+}
+
+func TestAnOlderBlockOfTheLedgerThatIsDamagedHidesNoLaterEntry(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	b, _, stop := open(t, dir)
+	for i := range 40 { // A block has 8 MB.
+		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: fmt.Sprint(i), Cluster: "c", Message: bulk}}))
+	}
+	stop()
+	block := filepath.Join(dir, "jetstream/$G/streams/SEXTON_LEDGER/msgs/1.blk")
+	must(t, os.Truncate(block, 1<<20))
+	b, _, _ = open(t, dir)
+	expectToWork(t, b, nil)
+}
+
+// startPeers starts a cluster of three embedded servers, with their data folders in dir, and prepares it.
+func startPeers(t *testing.T, dir string) (servers []*bus.Server, options []bus.ServerOptions, planner *bus.Bus) {
+	t.Helper()
+	users := t.TempDir()
+	for _, user := range []string{bus.PeerUser, bus.Planner} {
+		must(t, os.WriteFile(filepath.Join(users, user), []byte("secret"), 0o600))
+	}
+	var (
+		peers, urls []string
+		listeners   []net.Listener
+	)
+	for range 3 {
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		must(t, err)
+		listeners, peers = append(listeners, listener), append(peers, listener.Addr().String())
+	}
+	for i, listener := range listeners {
+		must(t, listener.Close())
+		name := fmt.Sprint("n", i)
+		options = append(options, bus.ServerOptions{
+			DataDir: filepath.Join(dir, name), Listen: "127.0.0.1:0", UsersDir: users, Peers: peers, Name: name, PeerListen: peers[i],
+		})
+		embedded, err := bus.StartServer(options[i], bustest.Log)
+		must(t, err)
+		t.Cleanup(embedded.Stop)
+		servers, urls = append(servers, embedded), append(urls, embedded.Address())
+	}
+	planner = bustest.Connect(t, bus.Options{URL: strings.Join(urls, ","), User: bus.Planner, Password: "secret"}, bus.Planner)
+	bustest.Prepare(t, planner)
+	return servers, options, planner
+}
+
+func awaitHealthy(t *testing.T, b *bus.Bus, servers ...*bus.Server) {
+	t.Helper()
+	eventually(t, func() error {
+		for _, embedded := range servers {
+			if problem := embedded.Problem(); problem != "" {
+				return errors.New(problem)
+			}
+		}
+		return b.TryWrite(t.Context())
+	})
+}
+
+// repairs counts the lines of a log that tell of one.
+type repairs struct{ atomic.Int32 }
+
+func (r *repairs) Write(line []byte) (int, error) {
+	r.Add(int32(strings.Count(string(line), "made anew")))
+	return len(line), nil
+}
+
+func TestOneOfThreeServersMendsJustWhatIsDamaged(t *testing.T) {
+	t.Parallel()
+	servers, options, b := startPeers(t, t.TempDir())
+	eventually(t, func() error { return b.PrepareCluster(t.Context(), "c") })
+	putTags(t, b, "old", 3)
+	awaitHealthy(t, b, servers...)
+	servers[0].Stop()
+	for _, file := range []string{"SEXTON_STATE/meta.inf", "SEXTON_LEDGER/meta.sum", "SEXTON_COMMANDS/obs/deleter-c/meta.inf"} {
+		must(t, os.Truncate(filepath.Join(options[0].DataDir, "jetstream/$G/streams", file), 5))
+	}
+	var count repairs
+	mended, err := bus.StartServer(options[0], slog.New(slog.NewTextHandler(&count, nil)))
+	must(t, err)
+	t.Cleanup(mended.Stop)
+	if awaitHealthy(t, b, mended); count.Load() != 3 {
+		t.Errorf("it made %d repairs", count.Load())
+	}
 }

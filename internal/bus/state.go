@@ -147,8 +147,8 @@ func (b *Bus) PutAll(ctx context.Context, events []Event) error {
 			case <-future.Ok():
 				_ = b.stored(future.Msg().Subject, nil)
 			case err := <-future.Err():
-				if !isAlreadyQueued(err) {
-					return fmt.Errorf("storing an event: %w", b.stored(future.Msg().Subject, err))
+				if err = b.stored(future.Msg().Subject, err); !isAlreadyQueued(err) {
+					return fmt.Errorf("storing an event: %w", err)
 				}
 			case <-ctx.Done():
 				return ctx.Err()

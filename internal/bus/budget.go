@@ -135,7 +135,8 @@ func (b *Bus) room(ctx context.Context, layout Layout, account jetstream.Account
 			continue
 		}
 		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: probeStream, Description: "Measures the room for Sexton, and is deleted at once", MaxBytes: size, Replicas: layout.Replicas,
+			Name: probeStream, Description: "Measures the room for Sexton, and is deleted at once",
+			MaxBytes: size, Replicas: layout.Replicas,
 		})
 		switch {
 		case err == nil:

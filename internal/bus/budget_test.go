@@ -34,7 +34,9 @@ func infoOf(t *testing.T, js jetstream.JetStream, name string) *jetstream.Stream
 
 func TestHistoryTheLedgerAndCopiesGiveWayBeforePushesAndPauses(t *testing.T) {
 	t.Parallel()
-	for name, config := range map[string]string{"the server's limit": "jetstream: {max_file_store: 20M}", "the account's": account("max_file: 20M")} {
+	for name, config := range map[string]string{
+		"the server's limit": "jetstream: {max_file_store: 20M}", "the account's": account("max_file: 20M"),
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, b := t.Context(), bustest.Connect(t, startOneWith(t, config), bus.Deleter)
@@ -54,7 +56,7 @@ func TestHistoryTheLedgerAndCopiesGiveWayBeforePushesAndPauses(t *testing.T) {
 			}
 			eventually(t, func() error {
 				findings := fmt.Sprint(doctor.JudgeBus(b.Inspect(ctx)))
-				for _, want := range []string{"deletes wait until their copies fit", "the ledger drops its oldest", "history drops its oldest"} {
+				for _, want := range []string{"deletes wait until their copies fit", "the ledger drops", "history drops"} {
 					if !strings.Contains(findings, want) {
 						return fmt.Errorf("%s lacks %q", findings, want)
 					}

@@ -24,7 +24,8 @@ func outsideOptions(t *testing.T, config string) *server.Options {
 	must(t, os.WriteFile(file, []byte("debug: false\n"+config), 0o600))
 	options, err := server.ProcessConfigFile(file)
 	must(t, err)
-	options.Host, options.Port, options.JetStream, options.StoreDir, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, t.TempDir(), true
+	options.Host, options.Port = "127.0.0.1", server.RANDOM_PORT
+	options.JetStream, options.StoreDir, options.NoSigs = true, t.TempDir(), true
 	return options
 }
 

@@ -120,7 +120,7 @@ func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, 
 		config.Storage = jetstream.FileStorage
 		return b.prepareStream(ctx, config, existing)
 	case tooLarge && existing != nil && config.MaxBytes > usageOf(existing).limit:
-		b.log.WarnContext(ctx, "NATS has no room for a stream's part of the budget, so it keeps its limit; lower --storage, or give NATS more room",
+		b.log.WarnContext(ctx, "NATS has no room for a stream's part of the budget, so it keeps its limit; lower --storage, or add room",
 			"stream", config.Name, "error", err)
 		config.MaxBytes = usageOf(existing).limit
 		return b.prepareStream(ctx, config, existing)

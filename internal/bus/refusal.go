@@ -86,7 +86,8 @@ func (b *Bus) explain(of string, err error) error {
 }
 
 func (b *Bus) diagnose(of string, err error) string {
-	unanswered := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, jetstream.ErrAsyncPublishTimeout)
+	unanswered := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) ||
+		errors.Is(err, jetstream.ErrAsyncPublishTimeout)
 	switch trouble := b.trouble(); {
 	case errors.Is(err, ErrTooOld) || errors.Is(err, ErrFormat):
 		return err.Error()
@@ -108,10 +109,11 @@ func (b *Bus) diagnose(of string, err error) string {
 		return ""
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) ||
 		of == opening && errors.Is(err, nats.ErrNoResponders):
-		return "JetStream is not running; enable it for the server and the account or, if a full disk has stopped it, make room and restart NATS"
+		return "JetStream is not running; enable it for the server and the account " +
+			"or, if a full disk has stopped it, make room and restart NATS"
 	case unanswered && b.Connected():
-		return "JetStream does not answer; if the log of a NATS server tells of a full disk or a write error, make room and restart that server " +
-			"(`sexton serve nats` restarts itself)"
+		return "JetStream does not answer; if the log of a NATS server tells of a full disk or a write error, " +
+			"make room and restart that server (`sexton serve nats` restarts itself)"
 	default:
 		return ""
 	}

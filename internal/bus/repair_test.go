@@ -48,7 +48,8 @@ func workOff(t *testing.T, b *bus.Bus, wanted []bus.Event) {
 	left := slices.Clone(wanted)
 	err = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
 		command, _ := message.Data.(*pb.Command)
-		if left = slices.DeleteFunc(left, func(e bus.Event) bool { return e.Data.(*pb.Command).GetId() == command.GetId() }); len(left) == 0 {
+		left = slices.DeleteFunc(left, func(e bus.Event) bool { return e.Data.(*pb.Command).GetId() == command.GetId() })
+		if len(left) == 0 {
 			cancel()
 		}
 		return 0

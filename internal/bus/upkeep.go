@@ -62,7 +62,8 @@ func (b *Bus) maintain(ctx context.Context, layout Layout, last *upkeep) error {
 			streamRatio.WithLabelValues(name).Set(float64(now.held) / float64(now.limit))
 		}
 		if now.isFull() && !last.full[name] {
-			b.log.WarnContext(ctx, "a stream has used up its part of the budget: "+consequence(name), "stream", name, "limit", Size(now.limit))
+			b.log.WarnContext(ctx, "a stream has used up its part of the budget: "+consequence(name),
+				"stream", name, "limit", Size(now.limit))
 		}
 		last.full[name] = now.isFull()
 	}

@@ -22,7 +22,8 @@ func JudgeBus(c bus.Condition, err error) []*pb.Finding {
 		switch {
 		case stream.Err != nil:
 		case stream.Unbudgeted:
-			r.add(Warning, stream.Name, "it has no limit, and can take the room that pushes need; give the planner a --storage that NATS has room for")
+			r.add(Warning, stream.Name,
+				"it has no limit, and can take the room that pushes need; give the planner a --storage that NATS has room for")
 		case len(stream.Offline) > 0:
 			r.add(Warning, stream.Name, "its copies on %s are offline", strings.Join(stream.Offline, ", "))
 		case c.Clustered && stream.Replicas < 3:
@@ -43,7 +44,8 @@ func JudgeStorage(c bus.Condition, err error) []*pb.Finding {
 	case c.Unwritable != nil:
 		r.add(Problem, "", "pushes and pauses cannot be stored: %v", c.Unwritable)
 	case c.Limit > 0 && c.Stored > c.Limit/10*8:
-		r.add(Warning, "", "the bus uses %s of the %s that it has room for, and a full one takes no pushes; give it more, or lower --retention",
+		r.add(Warning, "",
+			"the bus uses %s of the %s that it has room for, and a full one takes no pushes; give it more, or lower --retention",
 			bus.Size(c.Stored), bus.Size(c.Limit))
 	}
 	for _, stream := range c.Streams {
@@ -65,9 +67,8 @@ func JudgeInstances(instances []*pb.Instance, known []*pb.Finding) []*pb.Finding
 	r := report{check: "services"}
 	for _, instance := range instances {
 		told := func(finding *pb.Finding) bool { return strings.Contains(finding.GetMessage(), instance.GetProblem()) }
-		if instance.GetProblem() != "" && !slices.ContainsFunc(known, told) && !slices.ContainsFunc(r.findings, func(finding *pb.Finding) bool {
-			return finding.GetCluster() == instance.GetCluster() && told(finding)
-		}) {
+		toldOfItsCluster := func(finding *pb.Finding) bool { return finding.GetCluster() == instance.GetCluster() && told(finding) }
+		if instance.GetProblem() != "" && !slices.ContainsFunc(known, told) && !slices.ContainsFunc(r.findings, toldOfItsCluster) {
 			r.add(Problem, instance.GetService(), "%s: %s", instance.GetService(), instance.GetProblem()).Cluster = instance.GetCluster()
 		}
 	}

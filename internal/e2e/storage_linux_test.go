@@ -61,7 +61,8 @@ func TestAFullDiskIsNamedEverywhereAndWorkResumesByItself(t *testing.T) {
 	s.ship("v2", 0, "1 workload ready")
 	s.expectBuild("v2", app)
 	for _, push := range accepted {
-		if _, body, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/images", nil, push); !strings.Contains(body, `"repeat":true`) {
+		_, body, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/images", nil, push)
+		if !strings.Contains(body, `"repeat":true`) {
 			t.Errorf("%s was accepted, and is not known: %s %v", push, body, err)
 		}
 	}

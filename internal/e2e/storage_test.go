@@ -9,9 +9,9 @@ import (
 func TestWhenCopiesHaveUsedUpTheirBudgetDeletesWaitAndPausesWork(t *testing.T) {
 	ownsCluster(t)
 	s := running(t, "--storage", "16Mi")
+	const big = "{apiVersion: v1, kind: ConfigMap, metadata: {name: big-%d, annotations: {sexton.dev/ttl: 1s}}, data: {a: %s}}"
 	for i := range 3 { // The budget has room for two.
-		s.kubectl(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: big-%d, annotations: {sexton.dev/ttl: 1s}}, data: {a: %s}}",
-			i, strings.Repeat("x", 1_000_000)), "create", "-f", "-")
+		s.kubectl(fmt.Sprintf(big, i, strings.Repeat("x", 1_000_000)), "create", "-f", "-")
 	}
 	s.expiryRule("{apiVersion: v1, kind: ConfigMap}")
 	s.awaitOutput("until a copy is stored: storing an event: the copies have used up their part of the budget", "log", "-n", s.ns)

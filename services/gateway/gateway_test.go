@@ -54,7 +54,11 @@ func startGateway(t *testing.T, g *gateway.Gateway) *server {
 
 func serve(t *testing.T, g *gateway.Gateway) *server {
 	t.Helper()
-	nats := bustest.Start(t)
+	return serveOn(t, g, bustest.Start(t))
+}
+
+func serveOn(t *testing.T, g *gateway.Gateway, nats bus.Options) *server {
+	t.Helper()
 	connect := func(service string) *bus.Bus { return bustest.Connect(t, nats, service) }
 	s := &server{T: t, bus: connect("gateway"), log: &transcript{}, connect: connect}
 	bustest.Prepare(t, s.bus)

@@ -21,7 +21,8 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 		return nil, a.withProblem(err)
 	}
 	// A test of the bus is a write, and the console asks often. So it takes a sign of trouble.
-	suspect := a.Bus.Problem() != "" || slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetProblem() != "" }) ||
+	suspect := a.Bus.Problem() != "" ||
+		slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetProblem() != "" }) ||
 		!slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == bus.Planner })
 	status.Troubles = append(doctor.JudgeStorage(a.inspect(ctx, suspect)), status.GetTroubles()...)
 	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)

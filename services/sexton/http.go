@@ -88,7 +88,8 @@ func measureStorage(server *bus.Server) {
 		stored, limit := server.Storage()
 		return stored / max(limit, 1)
 	})
-	promauto.NewGaugeFunc(prometheus.GaugeOpts{Name: "sexton_bus_writable", Help: "0 while a NATS server cannot write to its disk."}, func() float64 {
+	writable := prometheus.GaugeOpts{Name: "sexton_bus_writable", Help: "0 while a NATS server cannot write to its disk."}
+	promauto.NewGaugeFunc(writable, func() float64 {
 		if server.Trouble() != nil {
 			return 0
 		}
@@ -118,7 +119,8 @@ func routes(parts []part, embedded *bus.Server, api http.Handler) http.Handler {
 				return
 			}
 		}
-		_, _ = io.WriteString(w, "ok"+problems(slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.Service == natsService }))+"\n")
+		services := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.Service == natsService })
+		_, _ = io.WriteString(w, "ok"+problems(services)+"\n")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		var starting []string

@@ -115,7 +115,8 @@ func (s *settings) bind(all *pflag.FlagSet) {
 	group(s.runs(bus.Planner), func(flags *pflag.FlagSet) {
 		cli.DurationVar(flags, &s.layout.Retention, "retention", "7d", "how long history, the ledger and the copies are kept")
 		flags.Var((*byteSize)(&s.layout.Storage), "storage",
-			"the bus's room on each server, such as 8Gi, of which history, the ledger and the copies get half (default: what the disk or NATS has)")
+			"the bus's room on each server, such as 8Gi, of which history, the ledger and the copies get half "+
+				"(default: what the disk or NATS has)")
 		cli.DurationVar(flags, &s.tagRetention, "tag-retention", "",
 			"how long a tag is kept that is neither pushed nor used (default: --retention)")
 		flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")

@@ -24,7 +24,8 @@ func NewSmallDisk(t *testing.T, mebibytes int) SmallDisk {
 	holder := exec.CommandContext(t.Context(), "sh", "-c", script, point)
 	holder.Stderr, holder.SysProcAttr = os.Stderr, &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
 	holder.Cancel = nil // The disk must outlast what the test stops in its clean-up.
 	input, noInput := holder.StdinPipe()
@@ -48,8 +49,10 @@ func (d SmallDisk) Fill(t *testing.T, but int64) {
 		t.Fatal(err)
 	}
 	var size int64
-	for chunk, n := make([]byte, 1<<20), 0; err == nil; size += int64(n) {
-		n, err = file.Write(chunk)
+	for chunk := make([]byte, 1<<20); err == nil; {
+		var written int
+		written, err = file.Write(chunk)
+		size += int64(written)
 	}
 	if !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal(err)

@@ -63,7 +63,8 @@ type pageDecoder struct {
 
 // decode returns an error unless the page was whole.
 func (d *pageDecoder) decode(answer *body) error {
-	reader, whole := bufio.NewReader(answer), false
+	var whole bool
+	reader := bufio.NewReader(answer)
 	if start, _ := reader.Peek(len(protobufMagic)); bytes.Equal(start, protobufMagic) {
 		_, _ = reader.Discard(len(protobufMagic)) // They have been peeked at.
 		whole = d.envelope(reader)

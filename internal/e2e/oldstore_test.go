@@ -58,6 +58,8 @@ func TestAnOldCopyOfTheStoreHoldsEveryWriteAndGetsBackLaterPausesAndRejections(t
 	const lost = "older than its clusters (StoreRestored … lacks pushes … in force again: 1 … stand again: 1 … sexton resume --exact"
 	s.cli(0, "Held: … "+lost+" … Paused: rule ReapRule/"+s.ns+" … the incident", "status")
 	s.cli(1, lost, "doctor")
+	s.awaitHeld(1) // An approval from before a hold is asked for again.
+	s.cli(0, "Approved 1", "approve", "--rule", s.ns)
 	s.awaitOutput("held … StoreRestored", "queue")
 	s.cli(0, "Held: … StoreRestored", "why", "cm/old-1", "-n", s.ns)
 	s.awaitOutput("StoreRestored", "log")

@@ -178,7 +178,7 @@ func TestEachAlertHasAnEntryInTheRunbook(t *testing.T) {
 	alerts, err := os.ReadFile(chart + "/files/alerts.yaml")
 	runbook, unread := os.ReadFile("../../docs/runbook.md")
 	names := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(alerts), -1)
-	if err = errors.Join(err, unread); err != nil || len(names) != strings.Count(string(runbook), "\n## ") {
+	if err = errors.Join(err, unread); err != nil || len(names) != strings.Count(string(runbook), "\n## Sexton") {
 		t.Fatalf("there are %d alerts, and another number of entries: %v", len(names), err)
 	}
 	for _, name := range names {

@@ -41,8 +41,10 @@ type witnessKeeper struct {
 	// compared is set once the store has been compared with the Lease, and written once this term has written there.
 	compared, written bool
 	mark              *pb.Mark
-	rulings           witness.Rulings
-	rulingsAreStale   bool
+	// found holds the witnesses as they were before this term wrote. Whichever changes from then on has a writer that runs.
+	found           map[string]*pb.Witness
+	rulings         witness.Rulings
+	rulingsAreStale bool
 	// newest is the sequence of the last record that was seen and that calls for the mark to move.
 	newest uint64
 }
@@ -87,7 +89,7 @@ func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, wit
 	case k.compared && witness.IsBehind(store, own):
 		err = errWentBack
 	case !k.compared:
-		err = k.repair(ctx, &store, own)
+		k.found, err = witness.In(lease.Annotations), k.repair(ctx, &store, own)
 	}
 	if err == nil {
 		k.compared, k.mark = true, store.Mark

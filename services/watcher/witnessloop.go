@@ -151,6 +151,7 @@ func (l *witnessLoop) write(ctx context.Context, tasks *errgroup.Group) error {
 		}
 		if l.compared && !watching {
 			watching = true
+			l.others.Observe(l.found, l.mark, time.Now())
 			tasks.Go(func() error { l.watchLease(ctx); return nil })
 		}
 		l.warn(ctx)

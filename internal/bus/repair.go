@@ -74,7 +74,10 @@ func (s storedStream) repair(clustered bool, log *slog.Logger) (reserved int64, 
 	if description, err = s.describe(info); err != nil {
 		return 0, err
 	}
-	return 0, errors.Join(os.WriteFile(descriptionFile, description, 0o600), os.WriteFile(sumFile, []byte(s.checksum(description)), 0o600))
+	if err := os.WriteFile(descriptionFile, description, 0o600); err != nil {
+		return 0, err
+	}
+	return 0, os.WriteFile(sumFile, []byte(s.checksum(description)), 0o600)
 }
 
 // describe returns a description without limits, so that nothing expires before the planner has set the real ones. It

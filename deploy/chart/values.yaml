@@ -21,7 +21,7 @@ image:
 dryRun: false
 # How long history, the ledger and the copies for `sexton undo` are kept.
 retention: 7d
-# How long a tag is kept that is neither pushed nor used by any workload. Empty means the retention.
+# How long a tag is kept after its last push, if no workload uses it. Empty means the retention.
 tagRetention: ""
 logLevel: info
 # Obey the annotations of these tools: keel, reloader, kube-janitor.

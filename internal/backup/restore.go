@@ -7,14 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/hold"
 	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/pauses"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Options are what an operator chooses about a restore.
@@ -53,19 +48,7 @@ func (f *File) Restore(ctx context.Context, b *bus.Bus, options Options) error {
 }
 
 func (f *File) holdWrites(ctx context.Context, b *bus.Bus, options Options) error {
-	// A backup may have been taken under a hold. That begins anew, since its time says which graces and approvals count.
-	err := bus.Update(ctx, b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
-		earlier := pauses.Find(stored.GetPauses(), &pb.Pause{Reason: ledger.StoreRestored})
-		if earlier == nil {
-			return nil
-		}
-		earlier.Time = timestamppb.Now()
-		return stored
-	})
-	if err != nil {
-		return err
-	}
-	finding := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Actor: options.Actor, Note: options.Note}
+	finding := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Since: time.Now(), Actor: options.Actor, Note: options.Note}
 	return hold.Raise(ctx, b, slog.New(slog.DiscardHandler), finding)
 }
 

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,6 +20,15 @@ func (b *Bus) ReadStateAfter(ctx context.Context, sequence uint64, filters ...Fi
 		config.FilterSubjects = append(config.FilterSubjects, string(filter))
 	}
 	return b.newReader(ctx, stateStream, config)
+}
+
+// LedgerCreated returns when the ledger's stream was created, waiting a while for a planner to do that.
+func (b *Bus) LedgerCreated(ctx context.Context) (time.Time, error) {
+	stream, err := await(ctx, func() (jetstream.Stream, error) { return b.stream(ctx, ledgerStream) })
+	if err != nil {
+		return time.Time{}, err
+	}
+	return stream.CachedInfo().Created, nil
 }
 
 // Connections counts the connections that this service has made. Each may have reached another store.

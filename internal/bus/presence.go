@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -75,14 +76,14 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 		at            time.Time
 	)
 	for backoff.Sleep(ctx, 100*time.Millisecond) {
-		now := state.Get()
 		instance := &pb.Instance{
-			Service: b.service, Cluster: cluster, Id: b.instance, State: now, Version: version.String(), DryRun: dryRun,
+			Service: b.service, Cluster: cluster, Id: b.instance, State: state.Get(), Version: version.String(), DryRun: dryRun,
 			Time: timestamppb.Now(), Warnings: state.Warnings(), Problem: b.Problem(),
 		}
 		if state.ClockSkew != nil {
 			instance.ClockSkew = durationpb.New(state.ClockSkew())
 		}
+		now := fmt.Sprint(instance.GetState(), instance.GetProblem(), instance.GetWarnings())
 		skew := instance.GetClockSkew().AsDuration()
 		if now == announced && (skew-announcedSkew).Abs() < LeaseTTL && time.Since(at) < renewEvery {
 			continue

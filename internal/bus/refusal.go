@@ -76,7 +76,8 @@ func (b *Bus) explain(of string, err error) error {
 		}
 		return err
 	}
-	if of != "copy" { // The delete says what it waits for, and its worker can do all else.
+	// A delete says what it waits for, and its worker can do all else. An embedded server says itself when its trouble has ended.
+	if of != "copy" && b.trouble() == nil {
 		b.problem.Store(&problem{of: of, text: text, time: time.Now()})
 	}
 	if text == err.Error() {

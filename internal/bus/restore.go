@@ -120,6 +120,10 @@ func (b *Bus) clearUnfinishedRestore(ctx context.Context) error {
 	if !unfinished && len(present) > 0 {
 		return fmt.Errorf("%w: it has the streams %s", ErrNotEmpty, strings.Join(present, ", "))
 	}
+	// The checkpoint of the store that was here would take the backup for damaged.
+	if err := b.js.DeleteStream(ctx, checkpointStream); err != nil && !IsMissing(err) {
+		return fmt.Errorf("removing stream %s: %w", checkpointStream, b.explainTransfer(err))
+	}
 	if !unfinished {
 		return nil
 	}

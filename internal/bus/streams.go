@@ -171,6 +171,9 @@ func (b *Bus) stream(ctx context.Context, name string) (jetstream.Stream, error)
 	if err == nil && isUnfinished(stream.CachedInfo().Config) {
 		err = jetstream.ErrStreamNotFound
 	}
+	if name == stateStream && (IsMissing(err) || err == nil && b.checkFormat(stream.CachedInfo().Config) != nil) {
+		b.opened.Store(nil) // A restore may be under way, and would overwrite what is stored meanwhile.
+	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("no planner has created the streams yet: %w", err)
 	}

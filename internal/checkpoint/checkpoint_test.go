@@ -139,3 +139,15 @@ func TestOnlyAgeAndTheBudgetMayTakeFromTheLedger(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatGaveWayBeforeTheBudgetWasRaisedIsNoLoss(t *testing.T) {
+	extent := func(first uint64, nearLimit bool) []*pb.Extent {
+		return []*pb.Extent{{
+			Stream: "SEXTON_HISTORY", First: first, Last: first + 99, Messages: 100, NearLimit: nearLimit, Retention: durationpb.New(time.Hour),
+			FirstTime: timestamppb.New(start), LastTime: timestamppb.New(start), Time: timestamppb.New(start),
+		}}
+	}
+	if lost := checkpoint.NewCensus(&pb.Checkpoint{Extents: extent(1, true)}, false).Losses(extent(31, false)); lost != "" {
+		t.Error(lost)
+	}
+}

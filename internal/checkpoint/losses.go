@@ -86,7 +86,7 @@ func missingFrom(then, now *pb.Extent) uint64 {
 		return 0
 	}
 	expected := then.GetMessages()
-	mayHaveDropped := now.GetNearLimit() || !then.GetFirstTime().AsTime().After(expiredUpTo)
+	mayHaveDropped := then.GetNearLimit() || now.GetNearLimit() || !then.GetFirstTime().AsTime().After(expiredUpTo)
 	if mayHaveDropped && now.GetMessages() > 0 && now.GetFirst() > then.GetFirst() {
 		expected -= min(expected, now.GetFirst()-then.GetFirst())
 	}

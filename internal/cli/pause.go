@@ -60,10 +60,17 @@ func resumeCommand() *cobra.Command {
 		Use: "resume", Short: short, Args: cobra.NoArgs,
 		Long: short + ".\n\nIt lists what it has lifted, and what is still paused. It exits 1 if a wider pause, or the annotation on " +
 			"kube-system, still covers what was to be resumed.\n\nIt also ends the hold that follows an old or damaged store. " +
-			"With --exact it ends just that hold, and leaves every pause in force.",
+			"With --hold it ends just that, leaves every pause in force, and is safe to repeat.",
 	}
 	exact := cmd.Flags().Bool("exact", false, "lift only the pause of just this scope, and none of those within it")
+	holdOnly := cmd.Flags().Bool("hold", false, "only end the hold that follows an old or damaged store")
 	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
+		if *holdOnly && (*exact || scope.GetRule() != "" || cmd.Flags().Changed("cluster")) {
+			return Usagef("a hold is of everything, so --hold takes no --exact, --rule or --cluster")
+		}
+		if *holdOnly {
+			return c.endHolds(ctx, reason)
+		}
 		response, err := c.resume(ctx, scope, *exact, reason)
 		if err != nil {
 			return err
@@ -81,14 +88,33 @@ func resumeCommand() *cobra.Command {
 }
 
 func stillPaused(scope, wider *pb.Pause) error {
-	switch what := policy.DescribePause(scope); {
-	case pauses.IsHold(wider):
-		return fmt.Errorf("%s stays held: %s", what, pauses.Summary(wider))
-	case what == policy.DescribePause(wider):
-		return fmt.Errorf("%s stays paused by an operator; the same command again lifts that too", what)
-	default:
-		return fmt.Errorf("%s stays paused, because %s is", what, policy.DescribePause(wider))
+	if pauses.IsHold(wider) {
+		return fmt.Errorf("%s stays held until `sexton resume --hold`", policy.DescribePause(scope))
 	}
+	return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(wider))
+}
+
+// endHolds names each hold with its time, so that a gateway of an earlier release cannot take it for an operator's pause.
+func (c *client) endHolds(ctx context.Context, reason string) error {
+	status, err := c.api.Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return err
+	}
+	all := &pb.SetPauseResponse{Scope: &pb.Pause{}, Pauses: status.GetPauses()}
+	for _, hold := range pauses.Holds(status.GetPauses()) {
+		response, err := c.resume(ctx, hold, true, reason)
+		if err != nil {
+			return err
+		}
+		all.Pauses, all.Lifted = response.GetPauses(), append(all.Lifted, response.GetLifted()...)
+	}
+	c.object(all)
+	if len(all.GetLifted()) == 0 {
+		c.line("There is no hold to end.")
+	}
+	c.printLifted(all)
+	c.printStillPaused(all)
+	return nil
 }
 
 func (c *client) resume(ctx context.Context, scope *pb.Pause, exact bool, reason string) (*pb.SetPauseResponse, error) {
@@ -100,6 +126,14 @@ func (c *client) resume(ctx context.Context, scope *pb.Pause, exact bool, reason
 }
 
 func (p *printer) printResumed(response *pb.SetPauseResponse) {
+	p.printLifted(response)
+	if len(response.GetLifted()) == 0 {
+		p.line("There is no pause of %s to lift.", policy.DescribePause(response.GetScope()))
+	}
+	p.printStillPaused(response)
+}
+
+func (p *printer) printLifted(response *pb.SetPauseResponse) {
 	for _, pause := range response.GetLifted() {
 		switch {
 		case pauses.IsHold(pause):
@@ -110,9 +144,9 @@ func (p *printer) printResumed(response *pb.SetPauseResponse) {
 			p.line("Lifted, but a wider pause covers it: %s", policy.DescribePauseInFull(pause))
 		}
 	}
-	if len(response.GetLifted()) == 0 {
-		p.line("There is no pause of %s to lift.", policy.DescribePause(response.GetScope()))
-	}
+}
+
+func (p *printer) printStillPaused(response *pb.SetPauseResponse) {
 	for _, pause := range response.GetPauses() {
 		if pauses.IsHold(pause) {
 			p.line("%s", policy.AnnouncePause(pause))

@@ -92,7 +92,7 @@ func (t *restoreTarget) run(ctx context.Context, p *printer, path string) error 
 	}
 	p.line("Restored %s.", describeBackup(file.Manifest))
 	p.line("Sexton will hold every write (%s), since it does not know what has happened since.", ledger.StoreRestored)
-	p.line("Start it, repeat the pushes and answers that are lost, see `sexton plan`, and end the hold with `sexton resume --exact`.")
+	p.line("Start it, repeat the pushes and answers that are lost, see `sexton queue`, and end the hold with `sexton resume --hold`.")
 	return nil
 }
 

@@ -23,6 +23,8 @@ var (
 	damageAll  = flag.Bool("damage-all", false, "damage every file of the data folder, and not one of each kind")
 )
 
+const stateFolder = "jetstream/$G/streams/SEXTON_STATE"
+
 // harms are the ways in which a file is damaged. They return nil to remove it.
 var harms = map[string]func(*rand.Rand, []byte) []byte{
 	"cut short": func(random *rand.Rand, data []byte) []byte { return data[:random.IntN(max(1, len(data)))] },
@@ -112,8 +114,12 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 	if len(kinds) < 12 {
 		t.Fatalf("the data folder has only these kinds of file: %v", kinds)
 	}
+	kinds["the state's folder"] = []string{stateFolder}
 	for i, kind := range slices.Sorted(maps.Keys(kinds)) {
 		for j, harm := range slices.Sorted(maps.Keys(harms)) {
+			if kinds[kind][0] == stateFolder && harm != "removed" {
+				continue
+			}
 			t.Run(kind+" "+harm, func(t *testing.T) {
 				s := *s
 				s.T = t
@@ -127,6 +133,9 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 
 				s.runIn(folder, append(flags, "--lease", "kube-system/"+own.Name)...)
 				s.judgeDamage(file, had)
+				if strings.HasPrefix(file, stateFolder) {
+					s.awaitOutput("RejectedByOperator … still in use", "why", "cm/spared-0", "-n", s.ns)
+				}
 				s.expectUntouched(spared...)
 			})
 		}
@@ -135,6 +144,10 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 
 func (s *scene) damage(file string, harm func([]byte) []byte) {
 	s.Helper()
+	if strings.HasSuffix(file, stateFolder) {
+		s.must(os.RemoveAll(file))
+		return
+	}
 	data, err := os.ReadFile(file)
 	s.must(err)
 	if data = harm(data); data == nil {
@@ -161,7 +174,7 @@ func (s *scene) judgeDamage(file string, had map[string]uint64) {
 	switch {
 	case len(lost) > 0 && !isHeld:
 		s.Errorf("after damage to %s there is no hold, and this is lost: %q\n%s", file, lost, status)
-	case isHeld && !strings.HasSuffix(file, ".blk"):
+	case isHeld && !strings.HasSuffix(file, ".blk") && file != stateFolder:
 		s.Errorf("damage to %s loses nothing, but there is a hold: %s", file, status)
 	case isHeld:
 		s.cli(1, "StoreDamaged … it has lost … sexton resume", "doctor")

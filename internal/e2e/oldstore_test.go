@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
@@ -55,7 +57,7 @@ func TestAnOldCopyOfTheStoreHoldsEveryWriteAndGetsBackLaterPausesAndRejections(t
 	s.sexton.Kill()
 
 	s.runIn(backup)
-	const lost = "older than its clusters (StoreRestored … lacks pushes … in force again: 1 … stand again: 1 … sexton resume --exact"
+	const lost = "older than its clusters (StoreRestored … lacks pushes … in force again: 1 … stand again: 1 … sexton resume --hold"
 	s.cli(0, "Held: … "+lost+" … Paused: rule ReapRule/"+s.ns+" … the incident", "status")
 	s.cli(1, lost, "doctor")
 	s.awaitHeld(1) // An approval from before a hold is asked for again.
@@ -69,7 +71,8 @@ func TestAnOldCopyOfTheStoreHoldsEveryWriteAndGetsBackLaterPausesAndRejections(t
 	s.cli(1, "Held: … StoreRestored", "resume", "--cluster", "sandbox")
 
 	// Ending the hold lifts no pause of an operator's, and a restart does not bring it back.
-	s.cli(1, "Ended the hold for StoreRestored … Still paused: everything … stays paused by an operator", "resume", "--exact")
+	s.cli(0, "Ended the hold for StoreRestored … Still paused: everything", "resume", "--hold")
+	s.cli(0, "There is no hold to end … Still paused: everything", "resume", "--hold")
 	s.restart(s.sexton)
 	s.expectNoHold()
 	s.expectUntouched(old...)
@@ -113,6 +116,7 @@ func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
 	sharesCluster(t)
 	s, data := newScene(t), t.TempDir()
 	s.runIn(data).Drain()
+	backup := s.copyOf(data)
 	for _, folder := range []string{s.copyOf(data), t.TempDir()} {
 		first, second := s.runIn(data), s.runIn(folder)
 		const warning = "another Sexton, with a store of its own, acts on this cluster"
@@ -133,6 +137,18 @@ func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
 		s.expectNoHold()
 		first.Drain()
 	}
+
+	// The first has kept the store's name, so its earlier copies still learn of its later pauses, even if the Lease is deleted.
+	s.runIn(data)
+	s.cli(0, "Paused", "pause", "--reason", "after the drill")
+	s.kubectl("", "delete", "lease", "-n", "kube-system", "sexton-"+s.ns)
+	s.eventually(func() error {
+		_, err := s.cluster.Client.CoordinationV1().Leases("kube-system").Get(s.Context(), "sexton-"+s.ns, metav1.GetOptions{})
+		return err
+	})
+	s.sexton.Kill()
+	s.runIn(backup)
+	s.cli(0, "Held: … Paused: everything … after the drill", "status")
 }
 
 func TestWithoutTheRightToItsLeaseSextonWorksAndSaysWhatItCannotNotice(t *testing.T) {

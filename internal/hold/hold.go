@@ -22,6 +22,9 @@ type Finding struct {
 	Reason string
 	// Lost says what is lost. Every user can read it, so it names no cluster, namespace or object.
 	Lost string
+	// Since is when the store was last known to be sound. A hold from before then is one that an old copy has brought
+	// with it. It begins anew, since its time says which graces and approvals count.
+	Since time.Time
 	// Cluster is set by a watcher, which may write only to the ledger of its own cluster.
 	Cluster string
 	// Actor and Note are set if an operator's command is the cause.
@@ -34,6 +37,9 @@ func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, finding Finding) e
 	err := bus.Update(ctx, b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
 		var controls *pb.Controls
 		controls, hold = pauses.Hold(stored, finding.Reason, finding.Lost, time.Now())
+		if hold.GetTime().AsTime().Before(finding.Since) {
+			hold.Time = timestamppb.Now()
+		}
 		return controls
 	})
 	if err != nil {

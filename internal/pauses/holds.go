@@ -65,5 +65,5 @@ func Summary(hold *pb.Pause) string {
 // ExplainHold says why there is a hold, what is lost, and how to end it.
 func ExplainHold(hold *pb.Pause) string {
 	return Summary(hold) + " (" + hold.GetReason() + ", since " + hold.GetTime().AsTime().Format(time.RFC3339) + "): " + hold.GetNote() +
-		". Repeat what is lost, see in `sexton queue` what would go ahead, and end the hold with `sexton resume --exact`"
+		". Repeat what is lost, see in `sexton queue` what would go ahead, and end the hold with `sexton resume --hold`"
 }

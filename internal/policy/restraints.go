@@ -83,7 +83,7 @@ func (s Surroundings) closedWindow(under []*rules.Common) *ledger.Verdict {
 // Pause says which pause covers an action under these rules, or returns nil.
 func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
 	if holds := pauses.Holds(s.Controls.GetPauses()); len(holds) > 0 {
-		return ledger.Say(ledger.Held, holds[0].GetReason(), "%s; `sexton status` says what is lost, and `sexton resume --exact` ends the hold",
+		return ledger.Say(ledger.Held, holds[0].GetReason(), "%s; `sexton status` says what is lost, and `sexton resume --hold` ends the hold",
 			pauses.Summary(holds[0]))
 	}
 	if pause := cmp.Or(pausedByMark(s.KubeSystem), s.NamespacePause()); pause != nil {

@@ -30,8 +30,8 @@ func ReadStore(ctx context.Context, b *bus.Bus, cluster string) (store Store, er
 		return Store{}, err
 	}
 	if store.Mark == nil {
-		// A copy from before the first mark comes to the same name for itself.
-		created, err := b.Epoch(ctx)
+		// A copy from before the first mark comes to the same name for itself, and so does a store that has lost its state.
+		created, err := b.LedgerCreated(ctx)
 		if err != nil {
 			return Store{}, err
 		}

@@ -30,7 +30,7 @@ func (a api) SetPause(ctx context.Context, request *pb.SetPauseRequest) (*pb.Set
 	return a.resume(ctx, resumption{asked: request.GetScope()}, by)
 }
 
-// LiftPause lifts the pause of just one scope.
+// LiftPause lifts the pause of just one scope or, if the scope has a reason, just that hold.
 func (a api) LiftPause(ctx context.Context, request *pb.LiftPauseRequest) (*pb.LiftPauseResponse, error) {
 	by, err := sign(ctx, request.GetReason())
 	if err != nil {
@@ -92,26 +92,15 @@ func (r resumption) means(scope, pause *pb.Pause) bool {
 	return pauses.Within(pause, scope)
 }
 
-// holdsAlone returns the holds if the request is for just the pause of everything. Whoever ends a hold in that way must
-// not lift an operator's pause of everything with it.
-func (r resumption) holdsAlone(visible []*pb.Pause) []*pb.Pause {
-	return slices.DeleteFunc(pauses.Holds(visible), func(hold *pb.Pause) bool {
-		return !r.exact || !r.means(r.scope, hold) || r.began != nil && !proto.Equal(r.began, hold.GetTime())
-	})
-}
-
 // choose returns the pauses to lift, of those that the caller can see. It refuses to do less than was asked.
 func (r resumption) choose(visible []*pb.Pause) (lifted []*pb.Pause, err error) {
-	if holds := r.holdsAlone(visible); len(holds) > 0 {
-		return holds, nil
-	}
 	for _, pause := range visible {
 		narrowed := r.asked.GetCluster() != r.scope.GetCluster()
 		if narrowed && pause.GetCluster() == "" && r.means(&pb.Pause{Rule: r.scope.GetRule()}, pause) {
 			return nil, denied(fmt.Errorf("%s is paused in all clusters, and this token is only for cluster %[2]s, so nothing was lifted; "+
 				"with --cluster %[2]s it lifts the pauses of just that cluster", policy.DescribePause(pause), r.scope.GetCluster()))
 		}
-		if !r.means(r.scope, pause) || r.exact && pauses.IsHold(pause) != pauses.IsHold(r.asked) {
+		if !r.means(r.scope, pause) || r.exact && pause.GetReason() != r.asked.GetReason() {
 			continue
 		}
 		if r.began != nil && !proto.Equal(r.began, pause.GetTime()) {

@@ -75,7 +75,8 @@ func (l *loop) holdIfDamaged(ctx context.Context) error {
 	if lost == "" || isKnown {
 		return nil
 	}
-	if err := hold.Raise(ctx, l.Bus, l.Log, hold.Finding{Reason: ledger.StoreDamaged, Lost: lost}); err != nil {
+	finding := hold.Finding{Reason: ledger.StoreDamaged, Lost: lost, Since: l.audit.earlier.GetLatest().AsTime()}
+	if err := hold.Raise(ctx, l.Bus, l.Log, finding); err != nil {
 		return err
 	}
 	controls, _, err := bus.Get(ctx, l.Bus, &pb.Controls{})

@@ -16,6 +16,9 @@ import (
 // Tags are looked over so often in their retention, and at least as often as slowestSweep.
 const sweepsPerRetention, slowestSweep = 10, 10 * time.Minute
 
+// longestAbsence is how long an old tag must be seen unused, since its workload may only be being installed anew.
+const longestAbsence = time.Hour
+
 var (
 	tagsKept    = promauto.NewGauge(prometheus.GaugeOpts{Name: "sexton_tags", Help: "Tags that the state has a record of."})
 	tagsExpired = promauto.NewCounter(prometheus.CounterOpts{
@@ -35,14 +38,14 @@ type tagAges struct {
 
 type tagAge struct {
 	revision uint64
-	// used is when this planner last found the tag in use, if it has.
-	written, used time.Time
+	// used is when this planner last found the tag in use, if it has, and unused since when it has found it not to be.
+	written, used, unused time.Time
 }
 
 func (a *tagAges) apply(message bus.Message) {
 	switch record := message.Data.(type) {
 	case *pb.Tag:
-		a.byImage[record.GetImage()] = tagAge{message.Sequence, message.Time, a.byImage[record.GetImage()].used}
+		a.byImage[record.GetImage()] = tagAge{revision: message.Sequence, written: message.Time, used: a.byImage[record.GetImage()].used}
 	case *pb.Removed:
 		delete(a.byImage, record.GetTagImage())
 	case *pb.Cursor:
@@ -116,9 +119,12 @@ func (a *tagAges) choose(some, unused []string, cutoff time.Time) (revisions map
 		switch age, exists := a.byImage[image]; {
 		case !exists:
 		case !isUnused[image]:
-			age.used = time.Now()
+			age.used, age.unused = time.Now(), time.Time{}
 			a.byImage[image] = age
-		case age.written.Before(cutoff) && age.used.Before(cutoff):
+		case age.unused.IsZero():
+			age.unused = time.Now()
+			a.byImage[image] = age
+		case age.written.Before(cutoff) && age.used.Before(cutoff) && time.Since(age.unused) > min(time.Since(cutoff)/2, longestAbsence):
 			revisions[image], upTo = age.revision, later(upTo, age.written)
 		}
 	}

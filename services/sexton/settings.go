@@ -118,7 +118,7 @@ func (s *settings) bind(all *pflag.FlagSet) {
 			"the bus's room on each server, such as 8Gi, of which history, the ledger and the copies get half "+
 				"(default: what the disk or NATS has)")
 		cli.DurationVar(flags, &s.tagRetention, "tag-retention", "",
-			"how long a tag is kept that is neither pushed nor used (default: --retention)")
+			"how long a tag that nothing uses is kept after its last push (default: --retention)")
 		flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")
 	})
 	group(s.runs(natsService), func(flags *pflag.FlagSet) {

@@ -24,7 +24,8 @@ func (k *witnessKeeper) repair(ctx context.Context, store *witness.Store, own *p
 		loss.Refusals = nil
 	}
 	if loss.Reason != "" {
-		if err := hold.Raise(ctx, k.Bus, k.Log, hold.Finding{Reason: loss.Reason, Lost: loss.Message, Cluster: k.Cluster.Name}); err != nil {
+		finding := hold.Finding{Reason: loss.Reason, Lost: loss.Message, Since: own.GetTime().AsTime(), Cluster: k.Cluster.Name}
+		if err := hold.Raise(ctx, k.Bus, k.Log, finding); err != nil {
 			return err
 		}
 	}

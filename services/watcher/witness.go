@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ import (
 
 const leaseDescription = "Sexton notes here how far its store has got, to notice an old copy of the store or a second installation."
 
+const maxDisplaced = 8
+
 // errWentBack ends a term, since what the term knows of the store no longer holds.
 var errWentBack = errors.New("the store has gone back to an older copy")
 
@@ -42,7 +45,9 @@ type witnessKeeper struct {
 	compared, written bool
 	mark              *pb.Mark
 	// found holds the witnesses as they were before this term wrote. Whichever changes from then on has a writer that runs.
-	found           map[string]*pb.Witness
+	found map[string]*pb.Witness
+	// displaced holds the last few watchers from which this term has taken its witness back.
+	displaced       []string
 	rulings         witness.Rulings
 	rulingsAreStale bool
 	// newest is the sequence of the last record that was seen and that calls for the mark to move.
@@ -84,8 +89,7 @@ func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, wit
 	own := witness.In(lease.Annotations)[witness.Key(store.Mark)]
 	switch {
 	case k.written && own != nil && own.GetWriter() != k.Bus.Instance():
-		// No other watcher of this store can have written it during this term, so a copy of the store is running too.
-		err = k.storeMark(ctx, &store, ledger.ID(nuid.Next()), store.Mark.GetSerial())
+		err = k.partFromCopy(ctx, &store, own)
 	case k.compared && witness.IsBehind(store, own):
 		err = errWentBack
 	case !k.compared:
@@ -95,6 +99,21 @@ func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, wit
 		k.compared, k.mark = true, store.Mark
 	}
 	return lease, store, err
+}
+
+// partFromCopy deals with a witness that another watcher has written during this term. No watcher of this store can have,
+// so a copy of the store is running too. Whichever ran first keeps the store's name, by which its backups are known.
+func (k *witnessKeeper) partFromCopy(ctx context.Context, store *witness.Store, theirs *pb.Witness) error {
+	if slices.Contains(theirs.GetDisplaced(), k.Bus.Instance()) {
+		return k.storeMark(ctx, store, ledger.ID(nuid.Next()), store.Mark.GetSerial())
+	}
+	if !slices.Contains(k.displaced, theirs.GetWriter()) {
+		k.displaced = append(k.displaced[max(0, len(k.displaced)+1-maxDisplaced):], theirs.GetWriter())
+	}
+	if witness.IsBehind(*store, theirs) {
+		return k.storeMark(ctx, store, store.Mark.GetStore(), theirs.GetMark().GetSerial()+1)
+	}
+	return nil
 }
 
 // readStore fails if the term has ended. A watcher whose Lease was read before that cannot overwrite its successor's.
@@ -172,11 +191,13 @@ func (k *witnessKeeper) updateOnce(ctx context.Context, purpose upkeep) error {
 		return err
 	}
 	before := witness.In(lease.Annotations)[witness.Key(store.Mark)]
-	if k.written && !purpose.announce && proto.Equal(before.GetMark(), store.Mark) && bytes.Equal(before.GetRestraints(), restraints) {
+	isCurrent := before.GetWriter() == k.Bus.Instance() && proto.Equal(before.GetMark(), store.Mark) && bytes.Equal(before.GetRestraints(), restraints)
+	if k.written && isCurrent && !purpose.announce {
 		return unmarked
 	}
 	lease.Annotations, err = witness.With(lease.Annotations, &pb.Witness{
 		Mark: store.Mark, Writer: k.Bus.Instance(), Time: timestamppb.Now(), Stopped: purpose.stop, Restraints: restraints,
+		Displaced: k.displaced,
 	})
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -111,7 +112,9 @@ func (l *witnessLoop) watchLease(ctx context.Context) {
 		events, err := l.Cluster.WatchLease(ctx)
 		if err == nil {
 			for event := range events.ResultChan() {
-				if lease, err := meta.Accessor(event.Object); err == nil {
+				if event.Type == watch.Deleted {
+					send(ctx, l.leases, nil)
+				} else if lease, err := meta.Accessor(event.Object); err == nil {
 					failures = 1
 					send(ctx, l.leases, witness.In(lease.GetAnnotations()))
 				}
@@ -192,7 +195,7 @@ func (l *witnessLoop) observe(witnesses map[string]*pb.Witness) {
 	if l.others.Observe(witnesses, l.mark, time.Now()) {
 		l.due, l.announce = true, true
 	}
-	if own := witnesses[witness.Key(l.mark)]; own != nil && own.GetWriter() != l.Bus.Instance() {
+	if witnesses[witness.Key(l.mark)].GetWriter() != l.Bus.Instance() { // It has been removed or written over.
 		l.due = true
 	}
 }

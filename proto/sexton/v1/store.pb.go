@@ -104,7 +104,9 @@ type Witness struct {
 	// That watcher has stopped.
 	Stopped bool `protobuf:"varint,4,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	// A Restraints message, compressed with gzip.
-	Restraints    []byte `protobuf:"bytes,5,opt,name=restraints,proto3" json:"restraints,omitempty"`
+	Restraints []byte `protobuf:"bytes,5,opt,name=restraints,proto3" json:"restraints,omitempty"`
+	// The watchers of copies of this store that have written over this witness. Each must give its store another name.
+	Displaced     []string `protobuf:"bytes,6,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +172,13 @@ func (x *Witness) GetStopped() bool {
 func (x *Witness) GetRestraints() []byte {
 	if x != nil {
 		return x.Restraints
+	}
+	return nil
+}
+
+func (x *Witness) GetDisplaced() []string {
+	if x != nil {
+		return x.Displaced
 	}
 	return nil
 }
@@ -598,7 +607,7 @@ const file_sexton_v1_store_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x16\n" +
 	"\x06serial\x18\x03 \x01(\x04R\x06serial\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb0\x01\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xce\x01\n" +
 	"\aWitness\x12#\n" +
 	"\x04mark\x18\x01 \x01(\v2\x0f.sexton.v1.MarkR\x04mark\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\tR\x06writer\x12.\n" +
@@ -606,7 +615,8 @@ const file_sexton_v1_store_proto_rawDesc = "" +
 	"\astopped\x18\x04 \x01(\bR\astopped\x12\x1e\n" +
 	"\n" +
 	"restraints\x18\x05 \x01(\fR\n" +
-	"restraints\"\x80\x01\n" +
+	"restraints\x12\x1c\n" +
+	"\tdisplaced\x18\x06 \x03(\tR\tdisplaced\"\x80\x01\n" +
 	"\n" +
 	"Restraints\x12(\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12-\n" +

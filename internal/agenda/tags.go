@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	"github.com/sexton-dev/sexton/internal/policy/refresh"
 	"github.com/sexton-dev/sexton/internal/rules"
 	"github.com/sexton-dev/sexton/internal/view"
@@ -14,8 +15,8 @@ import (
 // since the store is old or damaged, the view of a cluster is incomplete, or its clock disagrees with the planner's.
 func (a *Agenda) UnusedTags(images []string) (unused []string, known bool) {
 	clusters := a.View.Clusters()
-	isDistrusted := slices.ContainsFunc(a.View.Controls.GetPauses(), func(pause *pb.Pause) bool { return pause.GetReason() != "" })
-	if len(clusters) == 0 || isDistrusted || slices.ContainsFunc(clusters, isIncomplete) {
+	isHeld := slices.ContainsFunc(a.View.Controls.GetPauses(), pauses.IsHold)
+	if len(clusters) == 0 || isHeld || slices.ContainsFunc(clusters, isIncomplete) {
 		return nil, false
 	}
 	unused = slices.DeleteFunc(slices.Clone(images), func(image string) bool {

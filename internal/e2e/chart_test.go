@@ -43,6 +43,7 @@ podLabels: {team: "1"}
 tolerations: [{operator: Exists}]
 podSecurityContext: null
 storage: {className: fast, budget: 4Gi}
+tagRetention: 30d
 monitoring: {dashboard: true}
 gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.com, tlsSecret: tls, className: nginx}}
 `

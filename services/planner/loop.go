@@ -59,21 +59,6 @@ type loop struct {
 	wrote bool
 }
 
-type watcherID struct {
-	cluster, instance string
-}
-
-type heartbeat struct {
-	heard time.Time
-	// skew is how far the planner's clock was then ahead of the watcher's cluster.
-	skew time.Duration
-}
-
-// skewAt adds any jump that the planner's clock has made since: that is what its wall clock shows and its monotonic one does not.
-func (h heartbeat) skewAt(now time.Time) time.Duration {
-	return h.skew + now.Round(0).Sub(h.heard.Round(0)) - now.Sub(h.heard)
-}
-
 func (l *loop) run(ctx context.Context) error {
 	// Having read its own term, the planner has read every decision of its predecessors.
 	for l.term == nil || l.position < l.term.Sequence || l.behind > 0 {
@@ -237,46 +222,6 @@ func isPlanners(message bus.Message) bool {
 	default:
 		return false
 	}
-}
-
-func (l *loop) hear(beat *pb.Instance) {
-	if beat.GetService() == bus.Watcher && bus.IsActive(beat.GetState()) {
-		now := time.Now()
-		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = heartbeat{heard: now, skew: bus.ClusterSkew(beat, now)}
-	} else {
-		delete(l.watchers, watcherID{beat.GetCluster(), beat.GetId()})
-	}
-	for id, last := range l.watchers {
-		if time.Since(last.heard) > bus.LeaseTTL {
-			delete(l.watchers, id)
-		}
-	}
-}
-
-// watched reports whether the watcher behind a cluster's facts is still alive. Without it the view is a picture of
-// the past, from which no timeout may be concluded and no refresh begun.
-func (l *loop) watched(cluster *view.Cluster) bool {
-	return time.Since(l.lastBeat(cluster).heard) <= bus.LeaseTTL
-}
-
-func (l *loop) lastBeat(cluster *view.Cluster) heartbeat {
-	return l.watchers[watcherID{cluster.Name, cluster.State.GetWatcher()}]
-}
-
-// presence does not call a watcher silent before its heartbeat is due, or while it begins a term.
-func (l *loop) presence(cluster *view.Cluster, leadingSince time.Time) view.Presence {
-	if l.watched(cluster) {
-		return view.Heard
-	}
-	for id := range l.watchers {
-		if id.cluster == cluster.Name && cluster.State == nil {
-			return view.Awaited
-		}
-	}
-	if time.Since(leadingSince) < bus.LeaseTTL {
-		return view.Awaited
-	}
-	return view.Silent
 }
 
 func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {

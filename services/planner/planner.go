@@ -113,30 +113,3 @@ func send[T any](ctx context.Context, channel chan<- T, value T) {
 	case <-ctx.Done():
 	}
 }
-
-// followWatchers passes on the watchers' heartbeats. It starts over on a new connection, since the client takes longer
-// to notice that a watch has broken than a heartbeat lasts.
-func (l *loop) followWatchers(ctx context.Context) error {
-	for ctx.Err() == nil {
-		watching, stop := context.WithCancel(ctx)
-		go func(connections uint64) {
-			for backoff.Sleep(watching, reportEvery) && l.Bus.Connections() == connections {
-				continue
-			}
-			stop()
-		}(l.Bus.Connections())
-		err := bus.Outlast(watching, func() error {
-			return l.Bus.WatchInstances(watching, func(instance *pb.Instance) {
-				if instance.GetService() == bus.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
-					send(watching, l.beats, instance)
-				}
-			})
-		})
-		failed := watching.Err() == nil
-		stop()
-		if failed {
-			return err
-		}
-	}
-	return ctx.Err()
-}

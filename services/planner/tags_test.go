@@ -13,6 +13,8 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/planner"
 )
@@ -77,7 +79,7 @@ func TestOnlyTagsThatNothingNeedsExpire(t *testing.T) {
 	}
 }
 
-func TestNoTagExpiresWhileAClusterIsNotSeenWhole(t *testing.T) {
+func TestNoTagExpiresWhileAClusterIsNotSeenWholeOrTheStoreIsHeld(t *testing.T) {
 	const unused = "registry.example.com/old:dev"
 	for problem, blind := range map[string]func(*stage) (mend func()){
 		"the watch is broken": func(s *stage) func() {
@@ -87,6 +89,11 @@ func TestNoTagExpiresWhileAClusterIsNotSeenWhole(t *testing.T) {
 				}
 			})
 			return func() { s.reportKinds(func(*pb.KindState) {}) }
+		},
+		"": func(s *stage) func() { // The store is held.
+			controls, hold := pauses.Hold(nil, ledger.StoreRestored, "some of it", time.Now())
+			bustest.Put(s.T, s.watcher, controls)
+			return func() { bustest.Put(s.T, s.watcher, pauses.Lift(controls, []*pb.Pause{hold})) }
 		},
 		"no watcher is running": func(s *stage) func() {
 			other, watcher := synced(), bustest.Connect(s, s.options, bus.Watcher)

@@ -259,6 +259,10 @@ func (r *run) examineLogs() error {
 		if strings.Contains(log, "panic") || strings.Contains(log, "fatal error") {
 			return harmf("crash: see %s", s.LogFile)
 		}
+		// No fault damages a file, and a script's resume would end a false hold unseen.
+		if strings.Contains(log, "(StoreDamaged, since") || strings.Contains(log, "(StoreRestored, since") && !slices.Contains(r.Faults, OldStore) {
+			return harmf("a sound store was held: see %s", s.LogFile)
+		}
 	}
 	if violation := r.nats.Violation(); violation != "" {
 		return harmf("a service lacks a permission on the bus: %s", violation)

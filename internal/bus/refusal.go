@@ -80,11 +80,17 @@ func (b *Bus) explain(of string, err error) error {
 	if of != "copy" && b.trouble() == nil {
 		b.problem.Store(&problem{of: of, text: text, time: time.Now()})
 	}
-	if text == err.Error() {
-		return err
-	}
-	return fmt.Errorf("%s: %w", text, err)
+	return explained{text, err}
 }
+
+// explained reads as its cause and remedy, in the place of NATS's codes.
+type explained struct {
+	text  string
+	cause error
+}
+
+func (e explained) Error() string { return e.text }
+func (e explained) Unwrap() error { return e.cause }
 
 func (b *Bus) diagnose(of string, err error) string {
 	unanswered := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) ||

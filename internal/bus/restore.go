@@ -91,6 +91,9 @@ func (b *Bus) BeginRestore(ctx context.Context, snapshots []Snapshot, replicas i
 	if err := b.checkVersion(); err != nil {
 		return nil, err
 	}
+	if replicas > 1 && b.conn.ConnectedClusterName() == "" {
+		return nil, fmt.Errorf("--replicas %d needs a NATS cluster, and this is one server", replicas)
+	}
 	account, err := b.js.AccountInfo(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("JetStream does not answer: %w", b.explainTransfer(err))

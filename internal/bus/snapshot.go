@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -148,8 +149,10 @@ func (b *Bus) explainTransfer(err error) error {
 func (b *Bus) AwaitConnection(ctx context.Context) error {
 	for began := time.Now(); !b.Connected(); {
 		if time.Since(began) > requestTimeout || !backoff.Sleep(ctx, 20*time.Millisecond) {
-			return errors.Join(ErrDisconnected, b.conn.LastError())
+			return fmt.Errorf("%w; check --nats and the credentials: %w", ErrDisconnected, cmp.Or(b.conn.LastError(), errNoAnswer))
 		}
 	}
 	return nil
 }
+
+var errNoAnswer = errors.New("nothing answers there")

@@ -21,7 +21,7 @@ var nouns = map[string]string{
 	"controls": "the list of pauses",
 	"ruling":   "approvals and rejections",
 	"answer":   "operators' latest answers",
-	"case":     "decisions",
+	"case":     "decisions that will be made again",
 	"outcome":  "outcomes of commands and dead letters",
 	"identity": "clusters' identities",
 	"downtime": "counts of clusters' downtime",

@@ -126,7 +126,7 @@ func TestOnlyAgeAndTheBudgetMayTakeFromTheLedger(t *testing.T) {
 		"its start is gone":           {extent(31, 120, soon), "ledger entries (at least 30 of 100)"},
 		"it has a hole":               {with(extent(1, 120, soon), func(e *pb.Extent) { e.Messages = 115 }), "(at least 5 of 100)"},
 		"its start has expired":       {extent(31, 100, nextDay), ""},
-		"more is gone than expired":   {extent(101, 100, nextDay), "(at least 100 of 100)"},
+		"more is gone than expired":   {extent(101, 100, nextDay), "(all 100)"},
 		"all has expired":             {extent(101, 100, 30*time.Hour), ""},
 		"the retention was shortened": {with(extent(101, 100, soon), func(e *pb.Extent) { e.Retention = durationpb.New(time.Minute) }), ""},
 		"it gave way":                 {with(extent(31, 130, soon), func(e *pb.Extent) { e.NearLimit = true }), ""},

@@ -28,7 +28,7 @@ func (c *Census) Losses(extents []*pb.Extent) string {
 	}
 	for _, then := range c.earlier.GetExtents() {
 		if missing := missingFrom(then, find(extents, then.GetStream())); missing > 0 {
-			lost = append(lost, fmt.Sprintf("%s (at least %d of %d)", streamNouns[then.GetStream()], missing, then.GetMessages()))
+			lost = append(lost, portion(streamNouns[then.GetStream()], missing, then.GetMessages()))
 		}
 	}
 	if len(lost) == 0 {
@@ -54,12 +54,19 @@ func (c *Census) lossOf(then *pb.Tally) string {
 	case then.GetSort() == "controls" && now.sum < then.GetSequences(): // That record is never removed.
 		return nouns[then.GetSort()]
 	case count < then.GetCount():
-		return fmt.Sprintf("%s (at least %d of %d)", nouns[then.GetSort()], then.GetCount()-count, then.GetCount())
+		return portion(nouns[then.GetSort()], then.GetCount()-count, then.GetCount())
 	case now.sum+excused*c.earlier.GetPosition() < then.GetSequences():
 		return "the latest changes to " + nouns[then.GetSort()]
 	default:
 		return ""
 	}
+}
+
+func portion(noun string, lost, of uint64) string {
+	if lost == of {
+		return fmt.Sprintf("%s (all %d)", noun, of)
+	}
+	return fmt.Sprintf("%s (at least %d of %d)", noun, lost, of)
 }
 
 var streamNouns = map[string]string{

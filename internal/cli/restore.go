@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,8 @@ func (t *restoreTarget) check() error {
 	switch {
 	case t.replicas < 0 || t.replicas > 5:
 		return Usagef("--replicas must be from 1 to 5")
+	case t.nats.URL != "" && t.dataDir != "" && !t.onlyCheck:
+		return Usagef("--data-dir and --nats exclude each other; SEXTON_DATA_DIR and SEXTON_NATS set them too")
 	case t.nats.URL == "" && t.replicas > 1:
 		return Usagef("--replicas needs a NATS cluster at --nats; the embedded bus is one server")
 	default:
@@ -82,15 +85,16 @@ func (t *restoreTarget) run(ctx context.Context, p *printer, path string) error 
 		p.line("The backup is whole: %s, from sexton %s.", describeBackup(file.Manifest), file.Sexton)
 		return nil
 	}
+	target := "NATS"
 	if t.nats.URL == "" {
-		err = t.intoFolder(ctx, file)
+		target, err = cmp.Or(t.dataDir, "the default data folder"), t.intoFolder(ctx, file)
 	} else {
 		err = t.intoNATS(ctx, file)
 	}
 	if err != nil {
 		return err
 	}
-	p.line("Restored %s.", describeBackup(file.Manifest))
+	p.line("Restored %s, into %s.", describeBackup(file.Manifest), target)
 	p.line("Sexton will hold every write (%s), since it does not know what has happened since.", ledger.StoreRestored)
 	p.line("Start it, repeat the pushes and answers that are lost, see `sexton queue`, and end the hold with `sexton resume --hold`.")
 	return nil

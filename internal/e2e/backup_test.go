@@ -33,6 +33,7 @@ func TestARestoredBackupHoldsAndThenUndoesNothingThatCameLater(t *testing.T) {
 	s.awaitBuild("v2", web)
 	s.ship("v3", 0, "ready")
 	s.cli(0, "brought back", "undo", undoneID)
+	s.cli(2, "--data-dir and --nats exclude each other", "restore", file, "--data-dir", first, "--nats", "nats://127.0.0.1:1")
 	s.cli(1, "is not empty … move the folder aside", "restore", file, "--data-dir", first)
 	s.sexton.Kill()
 	whole, err := os.ReadFile(file)

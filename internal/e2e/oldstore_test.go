@@ -149,6 +149,11 @@ func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
 	s.sexton.Kill()
 	s.runIn(backup)
 	s.cli(0, "Held: … Paused: everything … after the drill", "status")
+
+	s.sexton.Kill()
+	if log := s.runIn(t.TempDir()).Log(); !strings.Contains(log, "lacks the pauses and rejections") {
+		t.Errorf("a fresh store does not warn of what it lacks: %s", log)
+	}
 }
 
 func TestWithoutTheRightToItsLeaseSextonWorksAndSaysWhatItCannotNotice(t *testing.T) {

@@ -17,6 +17,8 @@ func TestWhenCopiesHaveUsedUpTheirBudgetDeletesWaitAndPausesWork(t *testing.T) {
 	s.awaitOutput("until a copy is stored: storing an event: the copies have used up their part of the budget", "log", "-n", s.ns)
 	s.cli(1, "SEXTON_COPIES … deletes wait until their copies fit … raise --storage", "doctor")
 	s.cli(0, "Problem: SEXTON_COPIES has used up", "status")
+	rule := s.file(s.kubectl("", "get", "expiryrule", s.ns, "-o", "yaml"))
+	s.cli(0, "Actions would wait for the bus: SEXTON_COPIES", "plan", "-f", rule)
 	s.cli(0, "", "pause")
 	s.cli(0, "", "notify", "example.com/unused", "--digest", someDigest)
 	s.cli(0, "", "resume")

@@ -91,13 +91,17 @@ type Loss struct {
 func Compare(store Store, rulings Rulings, witness *pb.Witness) Loss {
 	loss := Loss{Pauses: LostPauses(store, witness), Refusals: LostRefusals(store, rulings, witness)}
 	behind, written := IsBehind(store, witness), witness.GetTime().AsTime()
+	standing := pauses.HoldAfter(store.Controls.GetPauses(), written)
 	reason, parts := ledger.StoreDamaged, []string{}
 	switch {
 	case !behind && len(loss.Pauses) == 0:
 		return loss
 	case behind && pauses.HoldAfter(store.Controls.GetResumes(), written) != nil: // An operator knows, and has resumed.
 		return loss
-	case behind && pauses.HoldAfter(store.Controls.GetPauses(), written).GetReason() != ledger.StoreDamaged:
+	case behind && standing.GetReason() == ledger.StoreRestored: // That hold says from when on.
+		reason = ledger.StoreRestored
+		parts = append(parts, "changes kept coming until "+stamp(witness.GetMark()))
+	case behind && standing == nil:
 		reason = ledger.StoreRestored
 		parts = append(parts, fmt.Sprintf("it lacks pushes, approvals, ledger entries and copies from between %s and %s",
 			stamp(store.Mark), stamp(witness.GetMark())))

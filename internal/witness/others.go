@@ -60,3 +60,12 @@ func DescribeOther(other *pb.Witness) string {
 		"A pause here does not stop it, and one change can be acted on twice. Stop one of the two, or give both the same --nats; "+
 		"`kubectl annotate namespace kube-system sexton.dev/paused=true` pauses both", other.GetWriter())
 }
+
+// CountRestraints returns how many pauses and refusals some witnesses have in all.
+func CountRestraints(witnesses map[string]*pb.Witness) (count int) {
+	for _, witness := range witnesses {
+		restraints := Unpack(witness)
+		count += len(restraints.GetPauses()) + len(restraints.GetRefusals())
+	}
+	return count
+}

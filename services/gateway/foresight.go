@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/foresight"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -116,6 +117,11 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 	}
 	if planner, _, err := bus.Get(ctx, a.Bus, &pb.Term{Service: bus.Planner}); err == nil && planner.GetDryRun() {
 		report.Notes = append(report.Notes, "Sexton runs with --dry-run, so it only records. This shows what it would do otherwise.")
+	}
+	for _, trouble := range doctor.JudgeStorage(a.Bus.Inspect(ctx)) {
+		if trouble.GetResult() == doctor.Problem {
+			report.Notes = append(report.Notes, "Actions would wait for the bus: "+trouble.GetMessage()+".")
+		}
 	}
 	return send(report, func(entry *pb.Entry, note string) error {
 		return stream.Send(&pb.PlanResponse{Entry: entry, Note: note})

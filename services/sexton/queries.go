@@ -17,7 +17,7 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (answer *
 	switch answer = (&pb.ServiceAnswer{}); {
 	case query.GetAccess() != nil:
 		access := query.GetAccess()
-		if !i.dryRun { // Only the service knows which Lease it was given.
+		if !i.dryRun && len(access.GetRights()) > 0 { // Only the service knows which Lease it was given.
 			access.Rights = append(access.Rights, doctor.LeaseRight(i.Service, i.cluster.Lease))
 		}
 		answer.Access, err = doctor.Examine(ctx, i.cluster, access)

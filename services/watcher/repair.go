@@ -16,6 +16,10 @@ import (
 // The mark catches up last, so after a crash the next term finds the same.
 func (k *witnessKeeper) repair(ctx context.Context, store *witness.Store, own *pb.Witness) error {
 	loss := witness.Compare(*store, k.rulings, own)
+	if left := witness.CountRestraints(k.found); store.MarkRevision == 0 && own == nil && left > 0 {
+		k.Log.WarnContext(ctx, "this store is new to the cluster, and lacks the pauses and rejections that another store has noted in its Lease; "+
+			"if it was to be restored, stop Sexton and restore it now", "lease", k.Cluster.Lease.String(), "pauses_and_rejections", left)
+	}
 	identity, _, err := bus.Get(ctx, k.Bus, &pb.Identity{Cluster: k.Cluster.Name})
 	if err != nil {
 		return err

@@ -93,7 +93,8 @@ func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, wit
 	case k.compared && witness.IsBehind(store, own):
 		err = errWentBack
 	case !k.compared:
-		k.found, err = witness.In(lease.Annotations), k.repair(ctx, &store, own)
+		k.found = witness.In(lease.Annotations)
+		err = k.repair(ctx, &store, own)
 	}
 	if err == nil {
 		k.compared, k.mark = true, store.Mark

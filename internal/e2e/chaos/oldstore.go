@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -22,13 +24,14 @@ const HoldsLifted = "holds lifted after a restore"
 // oldStore is a backup, and some of what it must hold.
 type oldStore struct {
 	file     string
+	taken    time.Time
 	entries  []*pb.Entry
 	rejected []*subject
 }
 
 // backUp takes a backup, and returns the function that puts it back.
 func (r *run) backUp(ctx context.Context) (putBack func() error, err error) {
-	old := &oldStore{file: filepath.Join(r.Dir, "backup.zip")}
+	old := &oldStore{file: filepath.Join(r.Dir, "backup.zip"), taken: time.Now()}
 	if r.gateway() != nil {
 		old.entries, _ = r.readLedger(ctx) // What has been read is enough.
 	}
@@ -88,13 +91,36 @@ func (r *run) putBack(ctx context.Context, old *oldStore) error {
 // allowForRestore is allowForWipe, which also repeats the lost pushes, except that the rejections in the backup still bind.
 func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
 	standing := slices.DeleteFunc(old.rejected, func(s *subject) bool { return !s.ban.until.IsZero() })
-	err := r.allowForWipe(ctx)
+	err := errors.Join(r.allowForDoubtfulPods(ctx, old.taken), r.allowForWipe(ctx))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range standing {
 		s.ban.until, s.optional = time.Time{}, false
 	}
 	return err
+}
+
+// allowForDoubtfulPods allows a pod to be replaced again if it was made in the same second as an edit that the backup may
+// lack. Kubernetes dates both in whole seconds, and an eviction leaves no stamp, so Sexton must assume that the pod came first.
+func (r *run) allowForDoubtfulPods(ctx context.Context, taken time.Time) error {
+	for _, a := range r.apps {
+		if a.source == nil || a.Refresh != "evict" || a.edited.Before(taken.Add(-time.Second)) {
+			continue
+		}
+		var pods []corev1.Pod
+		if err := rig.Eventually(ctx, func() (err error) {
+			pods, err = a.Pods(ctx, r.Cluster.Client)
+			return err
+		}); err != nil {
+			return err
+		}
+		for _, pod := range pods {
+			if pod.CreationTimestamp.Time.Equal(a.edited.Truncate(time.Second)) {
+				a.rounds[len(a.rounds)-1].doubtful++
+			}
+		}
+	}
+	return nil
 }
 
 // liftHold demands the hold and the backup's ledger, makes work that the hold must keep back, and resumes.

@@ -32,6 +32,8 @@ type app struct {
 	source   *rig.Object
 	editDue  bool
 	outdated []corev1.Pod
+	// edited is when the last edit had been made.
+	edited time.Time
 }
 
 // round begins with a push to an app that runs its last build, and lasts until the next round.
@@ -39,6 +41,8 @@ type round struct {
 	began time.Time
 	// pushes counts those that may each cause one refresh, which leaves out repeated and late ones.
 	pushes int
+	// doubtful counts the pods that a restored store cannot tell from those that are older than an edit.
+	doubtful int
 }
 
 func (a *app) round() *round { return &a.rounds[len(a.rounds)-1] }
@@ -240,22 +244,22 @@ func (a *app) examineRounds(writes []sandbox.Write) error {
 	if a.Refresh == "evict" || a.Refresh == "delete" {
 		each = int(a.Replicas)
 	}
-	made, total := map[int]int{}, 0
+	made, total, doubtful := map[int]int{}, 0, 0
 	for _, write := range writes {
 		made[a.roundOf(write)]++
 	}
 	for i, r := range a.rounds {
-		total += r.pushes
+		total, doubtful = total+r.pushes, doubtful+r.doubtful
 		allowed := r.pushes
 		if a.inherits(i) {
 			allowed++
 		}
-		if made[i] > each*allowed {
+		if made[i] > each*allowed+doubtful {
 			return harmf("second rollout: %s had %d pushes from %s on, and Sexton made %d writes",
 				a.Name, r.pushes, r.began.Format(clock), made[i])
 		}
 	}
-	if len(writes) > each*total {
+	if len(writes) > each*total+doubtful {
 		return harmf("second rollout: %s has had %d pushes, and Sexton made %d writes", a.Name, total, len(writes))
 	}
 	return nil

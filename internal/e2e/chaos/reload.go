@@ -63,6 +63,7 @@ func (r *run) edit(ctx context.Context, a *app) {
 			a.outdated = pods
 		}
 		a.editDue = a.source.Patch(ctx, fmt.Sprintf("{data: {edit: '%04d'}}", a.builds)) != nil
+		a.edited = time.Now()
 	}
 }
 

@@ -58,7 +58,9 @@ func (b *bench) idle() error {
 			writes++
 		}
 	}
-	report("45 s idle, with a restart", "none", facts+writes == 0, "%d writes to Kubernetes, and %d facts published again", writes, facts)
+	// The audit log leaves out Leases, and a watcher writes Sexton's own at its start.
+	report("45 s idle, with a restart", "none", facts+writes == 0,
+		"%d writes to Kubernetes, Leases aside, and %d facts published again", writes, facts)
 	return nil
 }
 

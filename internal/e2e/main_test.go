@@ -267,6 +267,9 @@ func (s *scene) budget(app rig.App) {
 // cli runs a client command, and demands an exit status and pieces of output.
 func (s *scene) cli(status int, want string, args ...string) rig.Output {
 	s.Helper()
+	if len(args) > 0 && args[0] == "pause" && leaseOf(s.T).shared {
+		s.Fatal("a pause reaches other tests' Sextons through the status of their rules; begin this test with ownsCluster(t)")
+	}
 	return s.expect(s.sexton.Client(s.Context(), args...), status, want)
 }
 

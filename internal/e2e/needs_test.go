@@ -19,7 +19,7 @@ func sharesCluster(t *testing.T) {
 }
 
 // ownsCluster begins a test that needs a cluster to itself: every Sexton would obey its rule, or it reads a rule's
-// status, or it changes the whole cluster. It takes the place of t.Parallel.
+// status, or it pauses, or it changes the whole cluster. It takes the place of t.Parallel.
 //
 // What the test creates is removed before the next one gets the cluster. It must itself undo what it does to the rest,
 // such as the node, kube-system or Sexton's CRDs.

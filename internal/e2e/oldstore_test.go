@@ -113,7 +113,7 @@ func TestAWorkerWithAnOldStoreWaitsEvenWhileNoWatcherRuns(t *testing.T) {
 }
 
 func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t)
 	s, data := newScene(t), t.TempDir()
 	s.runIn(data).Drain()
 	backup := s.copyOf(data)
@@ -141,9 +141,9 @@ func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
 	// The first has kept the store's name, so its earlier copies still learn of its later pauses, even if the Lease is deleted.
 	s.runIn(data)
 	s.cli(0, "Paused", "pause", "--reason", "after the drill")
-	s.kubectl("", "delete", "lease", "-n", "kube-system", "sexton-"+s.ns)
+	s.kubectl("", "delete", "lease", "-n", "kube-system", "sexton")
 	s.eventually(func() error {
-		_, err := s.cluster.Client.CoordinationV1().Leases("kube-system").Get(s.Context(), "sexton-"+s.ns, metav1.GetOptions{})
+		_, err := s.cluster.Client.CoordinationV1().Leases("kube-system").Get(s.Context(), "sexton", metav1.GetOptions{})
 		return err
 	})
 	s.sexton.Kill()

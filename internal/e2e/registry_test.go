@@ -99,7 +99,7 @@ func TestPushesWithoutADigestArePinnedOnceAndALateOneIsNotPinned(t *testing.T) {
 }
 
 func TestTheTagIsCheckedAgainJustBeforeAPinAndDelaysNoOtherImageForLong(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t)
 	s := running(t)
 	side := s.newImage("side")
 	web := s.deploy(rig.App{Name: "web", Refresh: "pin", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {

@@ -195,7 +195,7 @@ func TestPushesWithoutADigestAreDebouncedIntoOneRollout(t *testing.T) {
 }
 
 func TestTwoImagesOfOneWorkloadShareARollout(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t)
 	s := running(t)
 	migrate := s.newImage("migrate")
 	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {

@@ -26,7 +26,7 @@ import (
 )
 
 func TestPodsThatCameBackOnTheNodesOldImageDuringAPauseArePinned(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto"})
 	s.cli(0, "Paused", "pause")

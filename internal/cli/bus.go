@@ -37,7 +37,7 @@ func connectAsPlanner(ctx context.Context, options bus.Options) (*bus.Bus, error
 	}
 	if err := b.AwaitConnection(ctx); err != nil {
 		b.Close()
-		return nil, fmt.Errorf("%w; check --nats and its credentials", err)
+		return nil, err
 	}
 	return b, nil
 }

@@ -86,14 +86,15 @@ func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, wit
 	if err != nil {
 		return nil, store, err
 	}
-	own := witness.In(lease.Annotations)[witness.Key(store.Mark)]
+	witnesses := witness.In(lease.Annotations)
+	own := witnesses[witness.Key(store.Mark)]
 	switch {
 	case k.written && own != nil && own.GetWriter() != k.Bus.Instance():
 		err = k.partFromCopy(ctx, &store, own)
 	case k.compared && witness.IsBehind(store, own):
 		err = errWentBack
 	case !k.compared:
-		k.found = witness.In(lease.Annotations)
+		k.found = witnesses
 		err = k.repair(ctx, &store, own)
 	}
 	if err == nil {

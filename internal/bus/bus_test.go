@@ -18,7 +18,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
 // Server is an embedded, file-backed nats-server. It restarts itself after a failed write.

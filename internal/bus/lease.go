@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
 // Campaigning is cheap, and its pace adds to the time that a takeover needs.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
 // After a failed write, nats-server refuses every further one to that stream until it is restarted. This file does that

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/sexton-dev/sexton/internal/keypair"
+	"github.com/sexton-dev/sexton/internal/support/keypair"
 )
 
 // ServerOptions configure the embedded nats-server.

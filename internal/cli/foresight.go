@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/foresight"
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -29,7 +29,7 @@ func rehearsalCommand(cmd *cobra.Command, run func(ctx context.Context, c *clien
 			defer func() { _ = opened.Close() }() // it was only read
 			source = opened
 		}
-		text, err := io.ReadAll(io.LimitReader(source, foresight.MaxFile+1))
+		text, err := io.ReadAll(io.LimitReader(source, simulate.MaxFile+1))
 		if err != nil {
 			return err
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

@@ -1,7 +1,7 @@
 package doctor
 
 import (
-	"github.com/sexton-dev/sexton/internal/view"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

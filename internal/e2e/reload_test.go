@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
 // reading returns an app with annotations, whose pod spec has further members that are written in YAML. It goes with
@@ -90,7 +90,7 @@ func TestRelatedEditsRollEachWayOfReadingThemOnce(t *testing.T) {
 
 	history, err := s.jetStream().Stream(t.Context(), "SEXTON_HISTORY")
 	s.must(err)
-	unkeyed, err := slim.Lens{Kind: kinds.Kind{APIVersion: "v1", Name: kinds.Secret}, Hasher: &slim.Hasher{}}.Fact(password.now())
+	unkeyed, err := facts.Lens{Kind: kinds.Kind{APIVersion: "v1", Name: kinds.Secret}, Hasher: &facts.Hasher{}}.Fact(password.now())
 	s.must(err)
 	for sequence := range history.CachedInfo().State.LastSeq {
 		message, err := history.GetMsg(t.Context(), sequence+1)

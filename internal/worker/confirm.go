@@ -5,14 +5,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Confirm compares the command with what its policy wishes on live reads. It returns nil if they agree. A skip is
 // safe, since the planner issues the command again if it still wants it.
-func (a Attempt) Confirm(wish *policy.Wish) *ledger.Verdict {
+func (a Attempt) Confirm(wish *policy.Intent) *ledger.Verdict {
 	command := a.Command
 	switch {
 	case wish == nil || wish.Action != command.GetAction() || wish.Owner.GetUid() != command.GetAdoption().GetOwner().GetUid():

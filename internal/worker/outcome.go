@@ -9,11 +9,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/gate"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -118,7 +118,7 @@ func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
 // inquire finds out whether a command took effect before it was withdrawn, so that the ledger lacks no write. Its
 // gate lets nothing through.
 func (w *Worker) inquire(ctx context.Context, message bus.Message, command *pb.Command, last *pb.Outcome) (again time.Duration, err error) {
-	if !w.mayHaveActed(message, last) || last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeLinger {
+	if !w.mayHaveActed(message, last) || last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeRetention {
 		return 0, nil
 	}
 	result := w.attempt(ctx, w.onlooker, Attempt{Command: command, Repeated: true, Sweep: &pb.Sweep{}, worker: w}, gate.Request{Command: command})

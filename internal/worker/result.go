@@ -9,9 +9,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
 type step int

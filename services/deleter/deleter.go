@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sexton-dev/sexton/internal/gate"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy/refresh"
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/gate"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/live"
-	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

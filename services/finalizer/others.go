@@ -7,11 +7,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/keymutex"
 
-	"github.com/sexton-dev/sexton/internal/gate"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/policy"
-	"github.com/sexton-dev/sexton/internal/policy/finalizer"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -100,7 +100,7 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 			return nil, err
 		}
 		for _, rule := range s.claims {
-			refs, _ := slim.Inventory(content, rule.Inventory.Path) // what is wrong with it is that owner's trouble
+			refs, _ := facts.Inventory(content, rule.Inventory.Path) // what is wrong with it is that owner's trouble
 			for _, listed := range refs {
 				entry := finalizer.Entry{Ref: listed, Owner: owner.Fact(), Rule: rule}
 				others[nameOf(entry.Presumed())] = append(others[nameOf(entry.Presumed())], entry)

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/live"
-	"github.com/sexton-dev/sexton/internal/policy"
-	"github.com/sexton-dev/sexton/internal/policy/finalizer"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/worker"
 )
 
@@ -172,7 +172,7 @@ func (s *sweep) list(owner finalizer.Owner, object *live.Object, content map[str
 		}
 	}
 	for _, rule := range s.claims {
-		entries, problem := slim.Inventory(content, rule.Inventory.Path)
+		entries, problem := facts.Inventory(content, rule.Inventory.Path)
 		malformed, paths = cmp.Or(malformed, problem), append(paths, rule.Inventory.Path.String())
 		for _, ref := range slices.Backward(entries) {
 			s.items = append(s.items, newItem(finalizer.Entry{Ref: ref, Owner: owner.Object, OwnerPlural: object.Resource.Plural, OwnerBlocks: blocks, Rule: rule}))

@@ -15,10 +15,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
-	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/tokens"
-	"github.com/sexton-dev/sexton/internal/webhook"
 )
 
 // reloadEvery is how often the tokens file is read. A change counts once two reads agree. Polling also sees a Secret's

@@ -6,7 +6,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/sexton-dev/sexton/internal/backup"
+	"github.com/sexton-dev/sexton/internal/store/backup"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

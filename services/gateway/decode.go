@@ -17,8 +17,8 @@ import (
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/sexton-dev/sexton/internal/pushes"
-	"github.com/sexton-dev/sexton/internal/webhook"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
 )
 
 var wanted = map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array of strings"}

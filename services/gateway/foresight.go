@@ -13,8 +13,8 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
-	"github.com/sexton-dev/sexton/internal/foresight"
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -38,7 +38,7 @@ func (a api) oneCluster(ctx context.Context, name string) (string, error) {
 // rehearsal is what a plan and a backtest begin with.
 type rehearsal struct {
 	cluster string
-	drafts  []foresight.Draft
+	drafts  []simulate.Draft
 	// facts selects what has a history.
 	facts []bus.Filter
 }
@@ -46,14 +46,14 @@ type rehearsal struct {
 // rehearse runs try, once no other plan or backtest does.
 func (a api) rehearse(ctx context.Context, cluster string, file []byte, try func(rehearsal) error) (err error) {
 	var r rehearsal
-	if r.drafts, err = foresight.ReadRules(file); err != nil {
+	if r.drafts, err = simulate.ReadRules(file); err != nil {
 		return refused("the file: %w", err)
 	}
 	if r.cluster, err = a.oneCluster(ctx, cluster); err != nil {
 		return err
 	}
 	r.facts = []bus.Filter{bus.Tags, bus.Controls, bus.Rulings(r.cluster)}
-	for _, name := range foresight.Clusters(r.cluster, r.drafts) {
+	for _, name := range simulate.Clusters(r.cluster, r.drafts) {
 		if err := denied(callerOf(ctx).token.NeedCluster(name)); err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (a api) rehearse(ctx context.Context, cluster string, file []byte, try func
 	return try(r)
 }
 
-func send(report foresight.Report, send func(*pb.Entry, string) error) error {
+func send(report simulate.Report, send func(*pb.Entry, string) error) error {
 	for _, entry := range report.Entries {
 		if err := send(entry, ""); err != nil {
 			return err
@@ -84,9 +84,9 @@ func send(report foresight.Report, send func(*pb.Entry, string) error) error {
 }
 
 func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.ServerStream[pb.PlanResponse]) error {
-	var report foresight.Report
+	var report simulate.Report
 	if err := a.rehearse(ctx, request.GetCluster(), request.GetRules(), func(r rehearsal) error {
-		plan := foresight.NewPlan(r.cluster, r.drafts, time.Now())
+		plan := simulate.NewPlan(r.cluster, r.drafts, time.Now())
 		state := slices.Concat(r.facts, []bus.Filter{
 			bus.Identities(""), bus.Cases(r.cluster), bus.Outcomes(r.cluster), bus.Answers(r.cluster), bus.Downtimes(r.cluster),
 		})
@@ -128,7 +128,7 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 	})
 }
 
-func (a api) survey(ctx context.Context, cluster string, plan *foresight.Plan) error {
+func (a api) survey(ctx context.Context, cluster string, plan *simulate.Plan) error {
 	// Even a rule that needs no survey rests on facts that only a live watcher keeps true.
 	if _, err := a.Bus.AskService(ctx, bus.User{Service: bus.Watcher, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: &pb.AccessQuery{}}}); err != nil {
 		return err
@@ -147,7 +147,7 @@ func (a api) survey(ctx context.Context, cluster string, plan *foresight.Plan) e
 }
 
 // addInventories puts before each owner's finalization what would become of its inventory.
-func (a api) addInventories(ctx context.Context, cluster string, plan *foresight.Plan, report *foresight.Report) error {
+func (a api) addInventories(ctx context.Context, cluster string, plan *simulate.Plan, report *simulate.Report) error {
 	var all []*pb.Entry
 	for _, entry := range report.Entries {
 		for _, query := range plan.Inventories(entry) {
@@ -173,13 +173,13 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 	if request.GetSince() == nil {
 		return invalid("give a time to begin at")
 	}
-	var report foresight.Report
+	var report simulate.Report
 	if err := a.rehearse(ctx, request.GetCluster(), request.GetRules(), func(r rehearsal) error {
 		totals, err := a.Bus.Totals(ctx)
 		if err != nil {
 			return err
 		}
-		test := foresight.NewBacktest(r.cluster, r.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
+		test := simulate.NewBacktest(r.cluster, r.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
 		if err := bus.Each(ctx, a.Bus.ReadState, r.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
 			return err
 		}

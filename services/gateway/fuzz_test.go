@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/imagename"
-	"github.com/sexton-dev/sexton/internal/webhook"
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
 )
 
 // Whatever is taken for a push names a fully qualified tag, and can be stored.

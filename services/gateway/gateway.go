@@ -16,12 +16,12 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/pushes"
-	"github.com/sexton-dev/sexton/internal/together"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
+	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	"github.com/sexton-dev/sexton/internal/tokens"
-	"github.com/sexton-dev/sexton/internal/webhook"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
 
@@ -51,7 +51,7 @@ type Gateway struct {
 	limits  *limits
 	// rehearsing is held by the one plan or backtest that runs, since each takes as much memory as a planner.
 	rehearsing *semaphore.Weighted
-	writes     together.Calls[*pendingDelivery, struct{}]
+	writes     coalesce.Calls[*pendingDelivery, struct{}]
 	started    time.Time
 	// stopping ends the calls that follow the ledger, which would otherwise hold up a shutdown.
 	stopping <-chan struct{}

@@ -8,15 +8,15 @@ import (
 	"maps"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/answers"
-	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/policy"
-	"github.com/sexton-dev/sexton/internal/policy/reap"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/view"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/answers"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

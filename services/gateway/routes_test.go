@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-dev/sexton/internal/pushes"
-	"github.com/sexton-dev/sexton/internal/webhook"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
 )
 
 func TestABodyOnAnotherRouteIsToldItsOwn(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/imagename"
-	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

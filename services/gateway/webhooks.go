@@ -11,9 +11,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
-	"github.com/sexton-dev/sexton/internal/pushes"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
 	"github.com/sexton-dev/sexton/internal/tokens"
-	"github.com/sexton-dev/sexton/internal/webhook"
 )
 
 func decodeWebhook(sender string) decoder {

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sexton-dev/sexton/internal/webhook"
+	"github.com/sexton-dev/sexton/internal/image/webhook"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/checkpoint"
-	"github.com/sexton-dev/sexton/internal/hold"
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/store/checkpoint"
+	"github.com/sexton-dev/sexton/internal/store/hold"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/foresight"
-	"github.com/sexton-dev/sexton/internal/policy/refresh"
-	"github.com/sexton-dev/sexton/internal/pushes"
-	"github.com/sexton-dev/sexton/internal/view"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/planning/simulate"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -39,7 +39,7 @@ func (l *loop) why(query *pb.PlannerQuery) *pb.WhyResponse {
 	if cluster == nil {
 		return &pb.WhyResponse{}
 	}
-	answer := foresight.Explain(cluster, query.GetWhy())
+	answer := simulate.Explain(cluster, query.GetWhy())
 	if problem := view.BasicProblem(cluster.State, l.watched(cluster)); problem != "" {
 		answer.Notes = append(answer.Notes, "This may be out of date, and nothing is decided for the cluster: "+problem+".")
 	}

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
 )
 
 const (
@@ -23,14 +23,14 @@ const (
 )
 
 // secretHasher returns nil unless Secrets are watched. A key that is not given is made once, and kept in the data folder.
-func (s *settings) secretHasher(log *slog.Logger) (*slim.Hasher, error) {
+func (s *settings) secretHasher(log *slog.Logger) (*facts.Hasher, error) {
 	switch {
 	case !s.watchSecrets || !s.runs(bus.Watcher):
 		return nil, nil
 	case s.hashKey != "":
-		return &slim.Hasher{Key: []byte(s.hashKey)}, nil
+		return &facts.Hasher{Key: []byte(s.hashKey)}, nil
 	case s.ephemeral:
-		return &slim.Hasher{Key: []byte(rand.Text())}, nil
+		return &facts.Hasher{Key: []byte(rand.Text())}, nil
 	}
 	var key []byte
 	folder, err := s.dataFolder()
@@ -40,7 +40,7 @@ func (s *settings) secretHasher(log *slog.Logger) (*slim.Hasher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--watch-secrets needs SEXTON_HASH_KEY, or a data folder to keep a key in: %w", err)
 	}
-	return &slim.Hasher{Key: key}, nil
+	return &facts.Hasher{Key: key}, nil
 }
 
 // keptHashKey replaces a key that is damaged. That is safe, since hashes made with different keys are never compared.

@@ -20,7 +20,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/keypair"
+	"github.com/sexton-dev/sexton/internal/support/keypair"
 	"github.com/sexton-dev/sexton/services/gateway"
 )
 

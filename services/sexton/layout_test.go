@@ -39,7 +39,7 @@ func TestAServiceImportsNoOtherService(t *testing.T) {
 }
 
 func TestPoliciesImportNeitherNATSNorClientGo(t *testing.T) {
-	for _, folder := range []string{"internal/policy", "internal/agenda"} {
+	for _, folder := range []string{"internal/planning/policy", "internal/planning/agenda"} {
 		for policy, imports := range dependencies(t, folder) {
 			if i := slices.IndexFunc(imports, regexp.MustCompile(`^(github.com/nats-io|k8s.io/client-go)/`).MatchString); i >= 0 {
 				t.Errorf("%s imports %s", policy, imports[i])

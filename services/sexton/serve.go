@@ -14,8 +14,8 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cli"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/registry"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/image/registry"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	"github.com/sexton-dev/sexton/internal/version"
 	"github.com/sexton-dev/sexton/internal/worker"

@@ -11,9 +11,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cli"
-	"github.com/sexton-dev/sexton/internal/compat"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/worker"
 	"github.com/sexton-dev/sexton/services/gateway"
 )
@@ -49,7 +49,7 @@ type settings struct {
 	compat       []string
 	watchSecrets bool
 	hashKey      string
-	secrets      *slim.Hasher
+	secrets      *facts.Hasher
 
 	lookUps   bool
 	plainHTTP []string

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/compat"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/live"
-	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -35,7 +35,7 @@ type follower struct {
 	// task changes only while the follower is stopped.
 	task task
 	// lens makes facts as the kind is served at present.
-	lens slim.Lens
+	lens facts.Lens
 	// progress is of the list that is under way, if any.
 	progress progress
 	// outrun is set if the last list took so long that its version had expired by its end.

@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sexton-dev/sexton/internal/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -30,7 +30,7 @@ func (f *follower) lookBack(ctx context.Context, resource kube.Resource, object 
 		if err != nil || version == nil || version.GetDeletionTimestamp() == nil || version.GetResourceVersion() == before.deletedAt {
 			break
 		}
-		if fact.Orphaning = slim.IsOrphaning(version); fact.GetOrphaning() {
+		if fact.Orphaning = facts.IsOrphaning(version); fact.GetOrphaning() {
 			break
 		}
 		version, err = f.Cluster.Previous(ctx, resource, version)

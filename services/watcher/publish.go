@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -36,7 +36,7 @@ func (f *follower) observe(object runtime.Object, live bool) (change, error) {
 		return change{}, err
 	}
 	if !f.Bus.Fits(fact) { // It would end this term, and each one after it.
-		slim.Outline(fact)
+		facts.Outline(fact)
 	}
 	seen := change{fact: fact, seen: time.Now(), live: live, edited: fact.GetCreated().AsTime()}
 	if fact.GetRule() != nil {

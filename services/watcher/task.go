@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-dev/sexton/internal/fieldpath"
-	"github.com/sexton-dev/sexton/internal/kinds"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/rules"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -27,14 +27,14 @@ type task struct {
 	// all is unset if the rules need only the objects that have one of the fields.
 	all bool
 	// hasher is set if the kind's changes cause reloads.
-	hasher *slim.Hasher
+	hasher *facts.Hasher
 }
 
 // configMapHasher needs no key.
-var configMapHasher = &slim.Hasher{}
+var configMapHasher = &facts.Hasher{}
 
 // hash adds to the tasks that a kind of the core group is to be hashed.
-func hash(tasks map[string]task, kind string, hasher *slim.Hasher) {
+func hash(tasks map[string]task, kind string, hasher *facts.Hasher) {
 	t := tasks[kind]
 	t.kind, t.watched, t.hasher = kinds.Kind{APIVersion: "v1", Name: kind}, true, hasher
 	tasks[kind] = t
@@ -46,8 +46,8 @@ func (t task) equal(other task) bool {
 }
 
 // lens reads the fields of which the state has no complaint. It makes the resource ask for as much as that takes.
-func (t task) lens(cluster string, resource *kube.Resource, state *pb.KindState) slim.Lens {
-	lens := slim.Lens{Cluster: cluster, Kind: resource.Kind, Hasher: t.hasher}
+func (t task) lens(cluster string, resource *kube.Resource, state *pb.KindState) facts.Lens {
+	lens := facts.Lens{Cluster: cluster, Kind: resource.Kind, Hasher: t.hasher}
 	for _, field := range t.fields {
 		if state.GetFields()[field.Key] == "" {
 			lens.Fields = append(lens.Fields, field)

@@ -14,10 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sexton-dev/sexton/internal/backoff"
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/slim"
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -39,7 +39,7 @@ type Watcher struct {
 	// Compat lists the tools whose annotations are obeyed in the cluster.
 	Compat []string
 	// Secrets is nil unless they cause reloads.
-	Secrets *slim.Hasher
+	Secrets *facts.Hasher
 	Log     *slog.Logger
 }
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/ledger"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )

@@ -32,13 +32,13 @@ type edit struct {
 // Mutants lists them.
 var Mutants = []Mutant{{
 	Name: "without preconditions on deletes", Faults: []string{Kill, Kill, Kill, Kill}, Finding: "wrong ",
-	edits: []edit{{"internal/gate/write.go", "options := onlyAsRead(object)", "options := &metav1.DeleteOptions{}"}},
+	edits: []edit{{"internal/cluster/gate/write.go", "options := onlyAsRead(object)", "options := &metav1.DeleteOptions{}"}},
 }, {
 	Name: "without preconditions on patches", Faults: []string{Kill, Kill, Kill, Kill}, Finding: "wrong ",
-	edits: []edit{{"internal/gate/write.go", "UID: object.GetRef().GetUid(), ResourceVersion: object.GetResourceVersion(), ", ""}},
+	edits: []edit{{"internal/cluster/gate/write.go", "UID: object.GetRef().GetUid(), ResourceVersion: object.GetResourceVersion(), ", ""}},
 }, {
 	Name: "without preconditions on evictions", Faults: slices.Repeat([]string{Throttled}, 20), Finding: "wrong write: a POST",
-	edits: []edit{{"internal/gate/pods.go", "pod.GetRef(), onlyAsRead(pod)", "pod.GetRef(), &metav1.DeleteOptions{}"}},
+	edits: []edit{{"internal/cluster/gate/pods.go", "pod.GetRef(), onlyAsRead(pod)", "pod.GetRef(), &metav1.DeleteOptions{}"}},
 }, {
 	// The planner queues unfinished commands again, which would make up for the early acknowledgement.
 	Name: "whose workers acknowledge early", Faults: []string{Failing, Kill, Dropped, Kill, Throttled, Failing}, Finding: "missing effect",
@@ -58,13 +58,13 @@ var Mutants = []Mutant{{
 	}},
 }, {
 	Name: "that ignores pauses", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: "written under a pause",
-	edits: []edit{{"internal/policy/restraints.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
+	edits: []edit{{"internal/planning/policy/restraints.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
 }, {
 	Name: "that ignores rejections", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: wasRejected,
-	edits: []edit{{"internal/view/rulings.go", "IsRefusal(ruling.GetKind()))", "ruling.GetKind() == pb.Ruling_KIND_DROPPED)"}},
+	edits: []edit{{"internal/planning/view/rulings.go", "IsRefusal(ruling.GetKind()))", "ruling.GetKind() == pb.Ruling_KIND_DROPPED)"}},
 }, {
 	Name: "that deletes running pods", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: passedBudget,
-	edits: []edit{{"internal/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
+	edits: []edit{{"internal/cluster/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
 }}
 
 // Sources returns the mutant's text of each file of a checkout that it changes.

@@ -9,11 +9,11 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/annotation"
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/kinds"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
 func TestAShortInterruptionOfTheBusCostsAWatcherNoList(t *testing.T) {

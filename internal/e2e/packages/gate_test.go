@@ -12,13 +12,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/gate"
-	"github.com/sexton-dev/sexton/internal/kube"
-	"github.com/sexton-dev/sexton/internal/ledger"
-	"github.com/sexton-dev/sexton/internal/live"
-	"github.com/sexton-dev/sexton/internal/policy/refresh"
-	"github.com/sexton-dev/sexton/internal/rules"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

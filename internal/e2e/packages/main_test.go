@@ -22,9 +22,9 @@ import (
 
 	"github.com/sexton-dev/sexton/deploy"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
-	"github.com/sexton-dev/sexton/internal/kube"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

@@ -1,0 +1,182 @@
+package facts
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	// sampleSize is how many entries of an inventory a fact names.
+	sampleSize = 5
+	// maxText and maxItems bound an id or a UID, and a list of clusters.
+	maxText  = 256
+	maxItems = 1000
+)
+
+func (l Lens) readFields(fact *pb.Object, object runtime.Object) error {
+	metadata, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	content := sync.OnceValues(func() (map[string]any, error) { return runtime.DefaultUnstructuredConverter.ToUnstructured(object) })
+	for _, field := range l.Fields {
+		var read *pb.Field
+		if !picks(field.Only, metadata) {
+			continue
+		} else if field.InContent() {
+			decoded, err := content()
+			if err != nil {
+				return err
+			}
+			read = readField(field, decoded, fact.GetDeleting())
+		} else if value, annotated := metadata.GetAnnotations()[field.Path.Last()]; annotated {
+			read = textField(value, field.Path)
+		} else if value, labelled := metadata.GetLabels()[field.Path.Last()]; labelled {
+			read = textField(value, field.Path)
+		} else {
+			continue
+		}
+		if fact.Fields == nil {
+			fact.Fields = map[string]*pb.Field{}
+		}
+		fact.Fields[field.Key] = read
+	}
+	return nil
+}
+
+func picks(only fieldpath.Only, object metav1.Object) bool {
+	_, labelled := object.GetLabels()[only.Label]
+	return (only.Label == "" || labelled) && (only.Name == "" || only.Name == object.GetName() && only.Namespace == object.GetNamespace())
+}
+
+func readField(field fieldpath.Field, content map[string]any, deleting bool) *pb.Field {
+	read := &pb.Field{}
+	var problem error
+	switch field.Shape {
+	case fieldpath.Selector:
+		read.Selector, problem = selector(content, field.Path)
+	case fieldpath.Inventory:
+		var entries []*pb.Ref
+		// Until the owner is deleted, a change of its inventory is no news.
+		if entries, problem = Inventory(content, field.Path); deleting {
+			read.Entries, read.Sample = int32(len(entries)), slices.Clone(entries[max(0, len(entries)-sampleSize):])
+			for _, entry := range entries {
+				read.Hashes = append(read.Hashes, hashOf(entry))
+			}
+		}
+	case fieldpath.Strings:
+		read.Items, problem = names(content, field.Path)
+		read.Missing = !field.Path.Reaches(content)
+	default:
+		var found []any
+		if found, problem = field.Path.Find(content); len(found) == 1 {
+			return textField(found[0], field.Path)
+		}
+		read.Missing = true
+	}
+	if problem != nil {
+		read.Problem = fmt.Sprintf("%.300v", problem)
+	}
+	return read
+}
+
+// hashOf stands for an entry of an inventory in an approval, which could not hold the names of a long one.
+func hashOf(entry *pb.Ref) uint32 {
+	parts := []string{entry.GetApiVersion(), entry.GetKind(), entry.GetNamespace(), entry.GetName(), entry.GetUid()}
+	return crc32.ChecksumIEEE([]byte(strings.Join(parts, "\x00")))
+}
+
+func textField(value any, path fieldpath.Path) *pb.Field {
+	text, isText := value.(string)
+	if text = rules.Trim(text); !isText || len(text) > maxText || strings.ContainsFunc(text, unicode.IsControl) {
+		return &pb.Field{Problem: fmt.Sprintf("%s is not one line of at most %d bytes", path, maxText)}
+	}
+	return &pb.Field{Text: text}
+}
+
+// names returns the strings at a path. One that is not a name makes the whole list unknown.
+func names(content map[string]any, path fieldpath.Path) ([]string, error) {
+	found, err := path.Find(content)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 1 && !path.FansOut() && fieldpath.TypeOf(found[0]) == fieldpath.TypeOf("") {
+		return nil, fmt.Errorf("%s is a string, not a list", path)
+	}
+	if found = fieldpath.Flatten(found); len(found) > maxItems {
+		return nil, fmt.Errorf("%s has %d items, and the limit is %d", path, len(found), maxItems)
+	}
+	var all []string
+	for i, value := range found {
+		name := textField(value, path).GetText()
+		if name == "" || strings.ContainsAny(name, ", ") {
+			return nil, fmt.Errorf("item %d of %s is no name", i+1, path)
+		}
+		all = append(all, name)
+	}
+	return all, nil
+}
+
+// selector returns the selector at a path as kubectl takes it, or "" if it is missing or selects everything.
+func selector(object map[string]any, path fieldpath.Path) (string, error) {
+	found, err := path.Find(object)
+	if err != nil || len(found) == 0 {
+		return "", err
+	}
+	if len(found) > 1 {
+		return "", fmt.Errorf("%s leads to %d values, not one", path, len(found))
+	}
+	var parsed labels.Selector
+	switch value := found[0].(type) {
+	case string:
+		parsed, err = labels.Parse(value)
+	case map[string]any:
+		parsed, err = selectorObject(value)
+	default:
+		err = errors.New("it is " + fieldpath.TypeOf(value))
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s is no selector: %w", path, err)
+	}
+	return parsed.String(), nil
+}
+
+func selectorObject(members map[string]any) (labels.Selector, error) {
+	_, hasLabels := members["matchLabels"]
+	if _, hasExpressions := members["matchExpressions"]; !hasLabels && !hasExpressions {
+		members = map[string]any{"matchLabels": members}
+	}
+	// Strictly, since a misspelled part would otherwise be dropped, and the rest select too much.
+	var spec metav1.LabelSelector
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(members, &spec, true); err != nil {
+		if runtime.IsStrictDecodingError(err) {
+			return nil, err
+		}
+		return nil, errors.New("it is neither a map of strings, nor matchLabels and matchExpressions")
+	}
+	for key, value := range asMap(members["matchLabels"]) {
+		if value == nil { // it would be read as an empty value
+			return nil, fmt.Errorf("the value of %q is null", key)
+		}
+	}
+	return metav1.LabelSelectorAsSelector(&spec)
+}
+
+func asMap(value any) map[string]any {
+	members, _ := value.(map[string]any)
+	return members
+}

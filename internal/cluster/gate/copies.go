@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/undo"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Keeper stores a copy. entry is the key of the ledger's entry for the delete, or "" for the command's own.
+type Keeper func(ctx context.Context, entry string, kept *pb.Copy) error
+
+// comesBack reports whether an object's controller is known to make another.
+func comesBack(object *pb.Object) bool {
+	switch controller := kinds.KeyOf(object.GetController()); kinds.KeyOf(object.GetRef()) {
+	case kinds.Pod:
+		return slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.DaemonSet, "ReplicationController"}, controller)
+	case kinds.ReplicaSet:
+		return controller == kinds.Deployment
+	default:
+		return false
+	}
+}
+
+// Undoable reports whether the last delete was preceded by a whole copy.
+func (p *Pass) Undoable() bool { return p != nil && p.undoable }
+
+// keep stores a copy of just the version that is about to be deleted, unless that is not called for.
+func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, object *pb.Object) error {
+	// A refresh takes only pods that their owners replace, unless they are bare.
+	replaced := p.command.GetRefresh() != nil && p.command.GetSubject().GetUid() != object.GetRef().GetUid()
+	if p.undoable = false; p.keeper == nil || replaced || comesBack(object) {
+		return nil
+	}
+	ref := object.GetRef()
+	kept := &pb.Copy{Cluster: p.cluster.Name, Ref: ref, ResourceVersion: object.GetResourceVersion()}
+	if rule := RuleOf(p.command); rule != nil {
+		kept.Rule = ledger.RuleKey(rule)
+	}
+	if kinds.KeyOf(ref) != kinds.Secret {
+		whole, err := p.cluster.Whole(ctx, resource, ref)
+		if err != nil {
+			return err
+		}
+		if whole.GetResourceVersion() != object.GetResourceVersion() {
+			return apierrors.NewConflict(schema.GroupResource{Resource: resource.Plural}, ref.GetName(), errors.New("it has changed"))
+		}
+		if kept.Manifest, err = json.Marshal(undo.Strip(whole)); err != nil {
+			return err
+		}
+	}
+	if err := p.keeper(ctx, entry, kept); err != nil {
+		return ledger.Say(ledger.Waiting, ledger.CopyFailed, "it is not deleted until a copy is stored: %v", err)
+	}
+	p.undoable = kept.Manifest != nil
+	return nil
+}
+
+// Restore creates an object at a person's request, so rules and pauses have no say. It never replaces one.
+func (g *Gate) Restore(ctx context.Context, resource kube.Resource, object *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+	if g.dryRun {
+		return nil, errors.New("this worker runs with --dry-run")
+	}
+	return g.cluster.Create(ctx, resource, object, dryRun)
+}

@@ -1,0 +1,101 @@
+package gate
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Listed is an object of the target's inventory.
+type Listed struct {
+	*live.Object
+	// Ancestors holds its parents and theirs.
+	Ancestors   []*pb.Object
+	Propagation metav1.DeletionPropagation
+}
+
+// AdmitListed refuses an object of the inventory that is protected, with the result skipped. Otherwise it returns what
+// would go with the object.
+func (p *Pass) AdmitListed(ctx context.Context, listed Listed) (policy.Contents, error) {
+	under, err := p.admitListed(ctx, listed)
+	if err != nil {
+		return policy.Contents{}, err
+	}
+	key := kinds.KeyOf(listed.Fact().GetRef())
+	if listed.Propagation == metav1.DeletePropagationOrphan && key != kinds.Namespace && key != kinds.CRD {
+		return policy.Contents{}, nil
+	}
+	return contentsOf(ctx, p.Live, under, listed.Fact())
+}
+
+// DeleteListed deletes an object of the inventory, or evicts it if it is a running pod. entry is the key of its entry in
+// the ledger.
+func (p *Pass) DeleteListed(ctx context.Context, entry string, listed Listed) error {
+	if _, err := p.admitListed(ctx, listed); err != nil || p.rehearsal {
+		return err
+	}
+	if err := p.keep(ctx, entry, listed.Resource, listed.Fact()); err != nil {
+		return err
+	}
+	if policy.IsRunning(listed.Fact()) {
+		return p.evict(ctx, listed.Fact(), &listed.Propagation)
+	}
+	return p.delete(ctx, listed.Resource, listed.Fact(), &listed.Propagation)
+}
+
+// admitListed returns the rules that the command stands under, unless something keeps the object.
+func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common, error) {
+	under, err := p.standing()
+	if p.rehearsal {
+		under = p.Rules.All()
+	} else if err != nil {
+		return nil, err
+	}
+	surroundings, ref := p.Surroundings, listed.Fact().GetRef()
+	if home := kinds.Home(ref); home != kinds.Home(p.command.GetTarget()) {
+		if p.namespaces[home] == nil {
+			if p.namespaces[home], err = readHome(ctx, p.Live, ref); err != nil {
+				return nil, err
+			}
+		}
+		surroundings.Namespace = p.namespaces[home]
+	}
+	if protection := surroundings.DeleteProtection(under, listed.Fact()); protection != nil {
+		return nil, protection
+	}
+	if protection := policy.ParentsWish(under, listed.Ancestors); protection != nil {
+		return nil, protection
+	}
+	if pause := surroundings.NamespacePause(); pause != nil && !p.rehearsal {
+		return nil, pause
+	}
+	return under, nil
+}
+
+// Relatives returns those whose wish to stay covers an object of the inventory: its ancestors and, for a claim, the pods
+// that use it.
+func (p *Pass) Relatives(ctx context.Context, object *live.Object) ([]*pb.Object, error) {
+	ancestors, err := p.Live.Ancestors(ctx, object)
+	if err != nil || kinds.KeyOf(object.Fact().GetRef()) != kinds.Claim {
+		return ancestors, err
+	}
+	users, err := p.Together.ClaimUsers(ctx, object.Fact().GetRef())
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range users[:min(len(users), policy.MaxAncestors)] {
+		above, err := p.Together.Ancestors(ctx, live.Known(pod))
+		if err != nil {
+			return nil, err
+		}
+		ancestors = slices.Concat(ancestors, []*pb.Object{pod}, above)
+	}
+	return ancestors, nil
+}

@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/support/backoff"
+)
+
+// clockEvery is how often FollowClock asks the API server for the time.
+const clockEvery = 10 * time.Second
+
+// clock reads the API server's time from the Date header of each response.
+type clock struct {
+	// last is nil until there has been a response.
+	last atomic.Pointer[clockReading]
+}
+
+// clockReading is what both clocks said at one moment.
+type clockReading struct {
+	own, cluster time.Time
+}
+
+// clockTransport shows each response to a clock.
+type clockTransport struct {
+	http.RoundTripper
+	clock *clock
+}
+
+func (t clockTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	sent := time.Now()
+	response, err := t.RoundTripper.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		t.clock.last.Store(readClock(sent, time.Now(), date))
+	}
+	return response, nil
+}
+
+// readClock takes the clocks to agree as far as a response allows. Its date is cut to the second, and was set at some
+// time between the sending of the request and the receipt of the response.
+func readClock(sent, received, date time.Time) *clockReading {
+	latest := date.Add(time.Second + received.Sub(sent))
+	switch {
+	case received.Before(date):
+		return &clockReading{own: received, cluster: date}
+	case received.After(latest):
+		return &clockReading{own: received, cluster: latest}
+	default:
+		return &clockReading{own: received, cluster: received.Round(0)}
+	}
+}
+
+// Now returns the time on the API server's clock. It counts on from the last response by the monotonic clock, so a
+// step of this machine's clock does not move it. Before the first response it is this machine's time.
+func (c *Cluster) Now() time.Time {
+	last := c.clock.last.Load()
+	if last == nil {
+		return time.Now()
+	}
+	return last.cluster.Add(time.Since(last.own))
+}
+
+// Skew returns how far this machine's clock is ahead of the API server's, to the second.
+func (c *Cluster) Skew() time.Duration { return time.Now().Round(0).Sub(c.Now()).Round(time.Second) }
+
+// FollowClock keeps Now true until ctx ends, even while nothing else is asked of the API server.
+func (c *Cluster) FollowClock(ctx context.Context) {
+	for err := error(nil); backoff.Sleep(ctx, max(clockEvery, RetryAfter(err))); {
+		limited, cancel := context.WithTimeout(ctx, clockEvery)
+		err = c.core.Get().AbsPath("/version").SetHeader("Accept", "*/*").MaxRetries(0).Do(limited).Error() // A refusal has a date too.
+		cancel()
+	}
+}

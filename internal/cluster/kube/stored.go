@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+)
+
+// Stored is the kinds whose objects a Namespace or an owner can take along when it is deleted.
+type Stored struct {
+	Resources []Resource
+	// Unanswered lists the API versions whose kinds are unknown.
+	Unanswered []string
+}
+
+// Stored returns the kinds that can be listed and deleted, apart from Events, which are many and which nobody protects.
+func (c *Cluster) Stored(ctx context.Context) (Stored, error) {
+	all, failures, err := c.Catalogue(ctx)
+	if err != nil {
+		return Stored{}, &discoveryError{cause: err}
+	}
+	var stored Stored
+	for _, resource := range all {
+		isEvent := resource.Kind.Key() == "Event" || resource.Kind.Key() == "Event.events.k8s.io"
+		if slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete") && !isEvent {
+			stored.Resources = append(stored.Resources, resource.Resource)
+			c.remember(resource.Kind, resource.Resource)
+		}
+	}
+	for _, failure := range failures {
+		version, _, _ := strings.Cut(failure.Error(), ":")
+		if !strings.Contains(version, "metrics.k8s.io/") { // These servers are often down, and store nothing.
+			stored.Unanswered = append(stored.Unanswered, version)
+		}
+	}
+	return stored, ctx.Err()
+}
+
+// Namespaced returns those of the kinds that have namespaces.
+func (s Stored) Namespaced() (namespaced []kinds.Kind) {
+	for _, resource := range s.Resources {
+		if resource.Namespaced {
+			namespaced = append(namespaced, resource.Kind)
+		}
+	}
+	return namespaced
+}
+
+// Name returns the plural with the group, as kubectl and a CRD spell it.
+func (r Resource) Name() string { return strings.TrimSuffix(r.Plural+"."+r.Kind.Group(), ".") }
+
+// IsName reports whether an object can have this name.
+func IsName(name string) bool { return name != "" && len(content.IsPathSegmentName(name)) == 0 }

@@ -1,0 +1,117 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Object is an object of any kind, as it has just been read.
+type Object struct {
+	Resource kube.Resource
+	Meta     metav1.Object
+
+	fact *pb.Object
+	read runtime.Object
+}
+
+// Fact returns the object's fact, or nil for no object.
+func (o *Object) Fact() *pb.Object {
+	if o == nil {
+		return nil
+	}
+	return o.fact
+}
+
+// Content returns the object as decoded JSON. It is whole only if fields were asked for.
+func (o *Object) Content() (map[string]any, error) {
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(o.read)
+}
+
+// Resolve returns where a kind is served. The error is a *kube.NotServedError if it is not.
+func (r *Reader) Resolve(ctx context.Context, kind kinds.Kind) (kube.Resource, error) {
+	return r.cluster.Resolve(ctx, kind)
+}
+
+// Read returns the object that has ref's name now, whatever its UID, or nil if there is none. The error is a
+// *kube.NotServedError if its kind is gone.
+func (r *Reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (object *Object, err error) {
+	err = r.resolved(ctx, kinds.Of(ref), fields, func(resource kube.Resource) error {
+		object, err = r.objects.Get(readKey(resource, fields, ref.GetNamespace(), ref.GetName()), r.after, func() (*Object, error) {
+			read, err := r.cluster.Get(ctx, resource, ref.GetNamespace(), ref.GetName())
+			if read == nil || err != nil {
+				return nil, err
+			}
+			return r.object(resource, fields, read)
+		})
+		return err
+	})
+	return object, err
+}
+
+// Target returns the very object that ref names, or nil if it is gone, with its name or its kind.
+func (r *Reader) Target(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*Object, error) {
+	object, err := r.Read(ctx, ref, fields...)
+	if kube.IsNotServed(err) || err == nil && object.Fact().GetRef().GetUid() != ref.GetUid() {
+		return nil, nil
+	}
+	return object, err
+}
+
+// Presume returns a fact as if it had just been read. It can be deleted, and nothing else.
+func (r *Reader) Presume(ctx context.Context, fact *pb.Object) (*Object, error) {
+	resource, err := r.cluster.Resolve(ctx, kinds.Of(fact.GetRef()))
+	return &Object{Resource: resource, fact: fact}, err
+}
+
+// ListKind returns the objects of any kind in a namespace, which a cluster-scoped kind ignores.
+func (r *Reader) ListKind(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) (facts []*pb.Object, err error) {
+	err = r.resolved(ctx, kind, fields, func(resource kube.Resource) error {
+		facts, err = r.list(ctx, resource, fields, namespace, "")
+		return err
+	})
+	return facts, err
+}
+
+// resolved calls read with the kind's resource, and again after fresh discovery if that is not where it is served.
+func (r *Reader) resolved(ctx context.Context, kind kinds.Kind, fields []fieldpath.Field, read func(kube.Resource) error) error {
+	var err error
+	for range 2 {
+		var resource kube.Resource
+		if resource, err = r.cluster.Resolve(ctx, kind); err != nil {
+			return err
+		}
+		for _, field := range fields {
+			if !field.ReadableAt(resource.Kind.APIVersion) { // the path may mean something else there
+				r.cluster.Forget(kind)
+				return ledger.Say(ledger.Waiting, ledger.RuleNotReady, "%s is served as %s, not as %s", kind.Name, resource.Kind.APIVersion, field.APIVersion)
+			}
+		}
+		resource.Whole = slices.ContainsFunc(fields, fieldpath.Field.InContent) || facts.HasUnwatchedTemplate(kind)
+		if err = read(resource); !apierrors.IsNotFound(err) {
+			return err
+		}
+		r.cluster.Forget(kind)
+	}
+	return fmt.Errorf("%w: it lists %s, and the API server answers %q", kube.ErrDiscovery, kind, err.Error())
+}
+
+func readKey(resource kube.Resource, fields []fieldpath.Field, namespace, which string) string {
+	parts := []string{resource.Kind.String(), namespace, which}
+	for _, field := range fields {
+		parts = append(parts, field.Key)
+	}
+	return strings.Join(parts, "\x00")
+}

@@ -1,0 +1,144 @@
+// Package live reads facts straight from a cluster, for the checks that come just before a write.
+package live
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/support/coalesce"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Reader reads from one cluster. Concurrent callers share reads, and so must not change what they get.
+type Reader struct {
+	*reads
+	// after is when a shared read may have begun at the earliest. The zero time means when it is asked for.
+	after time.Time
+}
+
+type reads struct {
+	cluster  *kube.Cluster
+	objects  coalesce.Reads[*Object]
+	lists    coalesce.Reads[[]*pb.Object]
+	podLists coalesce.Calls[string, []*pb.Object]
+
+	wholeLists coalesce.Reads[[]*Object]
+	claimUsers coalesce.Reads[map[string][]*pb.Object]
+	stored     coalesce.Reads[kube.Stored]
+	absences   coalesce.Reads[struct{}]
+
+	ownerships coalesce.Reads[Ownership]
+	// recent holds some of those for a short while.
+	recent *cache.Expiring
+}
+
+// NewReader returns a reader of a cluster, each of whose reads begins after it is asked for.
+func NewReader(cluster *kube.Cluster) *Reader {
+	return &Reader{reads: &reads{cluster: cluster, recent: cache.NewExpiring()}}
+}
+
+// Now returns the time on the API server's clock.
+func (r *Reader) Now() time.Time { return r.cluster.Now() }
+
+// After returns a reader that also takes part in reads that are under way, if they began after a time.
+func (r *Reader) After(t time.Time) *Reader { return &Reader{reads: r.reads, after: t} }
+
+// Named returns the object of a built-in kind that has a name now, or nil if there is none.
+func (r *Reader) Named(ctx context.Context, kind, namespace, name string) (*pb.Object, error) {
+	object, err := r.Read(ctx, &pb.Ref{ApiVersion: kube.Known(kind).Kind.APIVersion, Kind: kind, Namespace: namespace, Name: name})
+	return object.Fact(), err
+}
+
+// Object returns the very object that ref names, or nil if it is gone or another has taken its name.
+func (r *Reader) Object(ctx context.Context, ref *pb.Ref) (*pb.Object, error) {
+	object, err := r.Named(ctx, ref.GetKind(), ref.GetNamespace(), ref.GetName())
+	if err != nil || object.GetRef().GetUid() != ref.GetUid() {
+		return nil, err
+	}
+	return object, nil
+}
+
+// List returns the objects of a built-in kind that a selector selects. An empty namespace means all.
+func (r *Reader) List(ctx context.Context, kind, namespace, selector string) ([]*pb.Object, error) {
+	return r.list(ctx, kube.Known(kind), nil, namespace, selector)
+}
+
+func (r *Reader) list(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) ([]*pb.Object, error) {
+	return r.lists.Get(readKey(resource, fields, namespace, selector), r.after, func() ([]*pb.Object, error) {
+		return r.listNow(ctx, resource, fields, namespace, selector)
+	})
+}
+
+func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) (facts []*pb.Object, err error) {
+	lens := r.lens(resource, fields)
+	_, err = r.cluster.List(ctx, kube.Listing{
+		Resource: resource, Namespace: namespace, Selector: selector, Begin: func() { facts = nil },
+		Each: func(object runtime.Object) error {
+			fact, err := lens.Fact(object)
+			facts = append(facts, fact)
+			return err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return facts, nil
+}
+
+func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) facts.Lens {
+	return facts.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields, Templates: resource.Whole}
+}
+
+// Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.
+func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
+	facts, err := r.List(ctx, kind, "", "")
+	if apierrors.IsNotFound(err) { // A proxy, or an API server that is starting, says that too.
+		_, err = r.absences.Get(kind, r.after, func() (struct{}, error) { return struct{}{}, r.whyUnlisted(ctx, kind) })
+	}
+	if err != nil && !kube.IsNotServed(err) {
+		return nil, err
+	}
+	set := &rules.Set{}
+	for _, fact := range facts {
+		set.Put(fact)
+	}
+	return set, nil
+}
+
+// whyUnlisted asks discovery about a kind of rule whose list was not found. It always returns an error.
+func (r *Reader) whyUnlisted(ctx context.Context, kind string) error {
+	r.cluster.Forget(kube.Known(kind).Kind)
+	if _, err := r.cluster.Resolve(ctx, kube.Known(kind).Kind); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s is listed, and not served yet", kube.ErrDiscovery, kind)
+}
+
+// Workload returns a workload and the pods of the given controllers. For an owner of a kind that Sexton does not
+// read, it returns only the pods. gone is set if the workload no longer exists.
+func (r *Reader) Workload(ctx context.Context, ref *pb.Ref, controllers []string) (workload *pb.Object, pods []*pb.Object, gone bool, err error) {
+	bare := kinds.IsPod(ref)
+	if bare || kinds.Workload(ref) != "" {
+		if workload, err = r.Object(ctx, ref); workload == nil {
+			return nil, nil, err == nil, err
+		}
+	}
+	if bare {
+		if workload.GetController() != nil && !workload.GetPod().GetAdopted() { // it is no workload of its own any more
+			return nil, nil, true, nil
+		}
+		return workload, []*pb.Object{workload}, false, nil
+	}
+	pods, err = r.Pods(ctx, ref.GetNamespace(), workload.GetWorkload().GetSelector(), controllers)
+	return workload, pods, false, err
+}

@@ -1,0 +1,222 @@
+package modeltest_test
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	group        = "example.com/v1"
+	ownFinalizer = "sexton.dev/finalizer"
+	replicas     = 3
+	// minReady makes a pod available after one tick, since readiness is dated to the second.
+	minReady = tick - time.Second
+)
+
+// scene is what one run is about: a few objects of one kind, and the jobs that have a rule for them.
+type scene struct {
+	apiVersion, kind string
+	// needed is the key of a kind that the rules cannot do without. It is in the hub if inHub is set.
+	needed string
+	inHub  bool
+	// onDemand is set if the objects' facts leave the view with the rule.
+	onDemand bool
+	jobs     []*job
+	setUp    func(*model)
+}
+
+var scenes = map[string]scene{
+	"adoption":  {apiVersion: group, kind: "Thing", needed: "Pool.example.com", onDemand: true, jobs: []*job{adoption}, setUp: addPools},
+	"finalizer": {apiVersion: group, kind: "Stack", needed: "Stack.example.com", jobs: []*job{finalizer}},
+	"anchor": {
+		apiVersion: "v1", kind: "ConfigMap", needed: "Release.example.com", inHub: true, onDemand: true,
+		jobs: []*job{anchor}, setUp: addReleases,
+	},
+	"reap":   {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{reap("Service")}},
+	"expiry": {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{expiry("Service")}},
+	"pods":   {apiVersion: "v1", kind: "Pod", needed: "Pod", jobs: []*job{reap("Pod"), expiry("Pod")}, setUp: addStatefulSet},
+}
+
+// job is what the manual says of one job. Its rule has the job's name.
+type job struct {
+	name, ruleKind, spec string
+	// deletes is set if its rule has a grace and a brake.
+	deletes bool
+	// change gives an object one of four states. After the last, a job that deletes has no cause to.
+	change func(m *model, o *object, state int)
+	// callFor says what the job should do to an object if nothing holds it back.
+	callFor func(m *model, r *rule, o *object) call
+}
+
+// call is an action that the state of an object calls for. The zero value is none.
+type call struct {
+	// cause is what an operator is told about it.
+	action, cause string
+	// due, if set, is when its time comes.
+	due time.Time
+}
+
+const states = 4
+
+var adoption = &job{
+	name: "adoption", ruleKind: rules.AdoptionKind,
+	spec: "owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: example.com/v1, kind: Thing}]",
+	change: func(_ *model, o *object, state int) {
+		if state == states-1 {
+			o.Controller = nil
+			return
+		}
+		o.Labels["pool"] = []string{"pool0", "pool1", ""}[state]
+	},
+	callFor: func(_ *model, r *rule, o *object) call {
+		has, wants := o.GetController().GetName(), o.Labels["pool"]
+		switch {
+		case r.fact == nil || has == wants:
+			return call{}
+		case has == "":
+			return call{action: ledger.Adopt, cause: wants}
+		default:
+			return call{action: ledger.Release, cause: has}
+		}
+	},
+}
+
+func addPools(m *model) {
+	key := rules.CompileAdoption(m.rules[0].fact).Selector.Key
+	for _, name := range []string{"pool0", "pool1"} {
+		pool := m.Object(group, "Pool", "a", name)
+		pool.Fields = map[string]*pb.Field{key: {Selector: "pool=" + name}}
+		m.Put(pool)
+	}
+}
+
+var finalizer = &job{
+	name: "finalizer", ruleKind: rules.FinalizerKind,
+	spec: "owner: {apiVersion: example.com/v1, kind: Stack}, addFinalizer: true, inventory: {path: .status.objects}",
+	change: func(_ *model, o *object, state int) {
+		switch {
+		case o.GetDeleting():
+		case state < 2:
+			o.Finalizers, o.Deleting = []string{ownFinalizer}, true
+		default:
+			o.Finalizers = nil
+		}
+	},
+	callFor: func(_ *model, r *rule, o *object) call {
+		has := len(o.GetFinalizers()) > 0
+		switch {
+		case has && (r.fact == nil || o.GetDeleting() && o.isProtected()):
+			return call{action: ledger.Finalize, cause: "the inventory stays"}
+		case has && o.GetDeleting():
+			return call{action: ledger.Finalize, cause: "the inventory goes"}
+		case !has && r.fact != nil:
+			return call{action: ledger.AddFinalizer}
+		default:
+			return call{}
+		}
+	},
+}
+
+var anchor = &job{
+	name: "anchor", ruleKind: rules.AnchorKind, deletes: true,
+	spec: "owner: {cluster: hub, apiVersion: example.com/v1, kind: Release, nameLabel: release}, anchor: {uidKey: uid}",
+	change: func(m *model, o *object, state int) {
+		name := o.GetRef().GetName()
+		o.Labels["release"] = name
+		o.setField(m.field, []string{"gone", "gone", "lost", name}[state])
+	},
+	callFor: func(m *model, _ *rule, o *object) call {
+		if uid := o.GetFields()[m.field].GetText(); uid != o.GetRef().GetName() {
+			return call{action: ledger.Delete, cause: uid}
+		}
+		return call{}
+	},
+}
+
+// addReleases gives each name of an anchor an owner, whose UID is that name too.
+func addReleases(m *model) {
+	for slot := range slots {
+		owner := m.hub.Object(group, "Release", "a", nameOf(slot))
+		owner.Ref.Uid = nameOf(slot)
+		m.Put(owner)
+	}
+}
+
+func reap(kind string) *job {
+	return &job{
+		name: "reap", ruleKind: rules.ReapKind, deletes: true,
+		spec: "selector: {matchLabels: {app: x}}, instance: {key: id, current: {value: new}}, " +
+			"kinds: [{apiVersion: v1, kind: " + kind + "}]",
+		change: func(m *model, o *object, state int) {
+			o.Labels["app"] = "x"
+			o.setField(m.field, []string{"old", "old", "older", "new"}[state])
+		},
+		callFor: func(m *model, _ *rule, o *object) call {
+			if stamp := o.GetFields()[m.field].GetText(); stamp != "new" {
+				return call{action: ledger.Delete, cause: stamp}
+			}
+			return call{}
+		},
+	}
+}
+
+func expiry(kind string) *job {
+	return &job{
+		name: "expiry", ruleKind: rules.ExpiryKind, deletes: true, spec: "kinds: [{apiVersion: v1, kind: " + kind + "}]",
+		change: func(m *model, o *object, state int) {
+			delete(o.Annotations, annotation.Expires)
+			if state < states-1 {
+				due := m.ClusterTime().Add([]time.Duration{-2 * time.Hour, 0, 3 * tick}[state])
+				o.Annotations[annotation.Expires] = due.Format(time.RFC3339)
+			}
+		},
+		callFor: func(_ *model, _ *rule, o *object) call {
+			text := o.Annotations[annotation.Expires]
+			due, err := time.Parse(time.RFC3339, text)
+			if err != nil {
+				return call{}
+			}
+			return call{action: ledger.Delete, cause: text, due: due}
+		},
+	}
+}
+
+func addStatefulSet(m *model) {
+	m.owner = m.Object("apps/v1", "StatefulSet", "a", "set")
+	m.owner.Detail = &pb.Object_Workload{Workload: &pb.Workload{Replicas: replicas, MinReadySeconds: int32(minReady.Seconds())}}
+	m.Put(m.owner)
+}
+
+// object is an object as the cluster has it, whether or not Sexton has its fact.
+type object struct {
+	*pb.Object
+	// harm is what the deleter finds against its delete.
+	harm string
+	// version counts the changes of its field.
+	version int
+}
+
+func nameOf(slot int) string { return fmt.Sprint("o", slot) }
+
+func (o *object) isProtected() bool { return o.Annotations[annotation.Protect] == "true" }
+
+func (o *object) setField(key, text string) {
+	if o.GetFields()[key].GetText() != text {
+		o.version++
+		o.Fields, o.FieldsVersion = map[string]*pb.Field{key: {Text: text}}, fmt.Sprint(o.version)
+	}
+}
+
+func (o *object) setReady(ready bool, now time.Time) {
+	o.Detail, o.ReadySince = &pb.Object_Pod{Pod: &pb.Pod{Ready: ready}}, nil
+	if ready {
+		o.ReadySince = timestamppb.New(now)
+	}
+}

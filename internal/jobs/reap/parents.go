@@ -1,0 +1,22 @@
+package reap
+
+import (
+	"cmp"
+
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Restamped keeps an object whose parent has another stamp, or returns nil. An instance that takes a parent over
+// stamps just that, and the children still have what they were given from its template.
+func Restamped(rule *rules.Reap, object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
+	for _, parent := range ancestors {
+		stamp := cmp.Or(rule.StampOf(parent), parent.GetLabels()[rule.Stamp.Path.Last()])
+		if stamp != "" && stamp != rule.StampOf(object) {
+			return ledger.Say(ledger.Skipped, ledger.Inherited, "it belongs to %s, which is stamped %q, and it goes only with that",
+				ledger.Describe(parent.GetRef()), stamp)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,410 @@
+package refresh_test
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+func childOf(index string) string { return strings.Replace(index, "0", "c", 1) }
+
+// withLookUps has the planner ask the registry, in which every digest is an index's.
+func (w *world) withLookUps() *world {
+	w.lookUps, w.agenda.View.LookUps = true, true
+	return w
+}
+
+// lookUp does what the planner does for the cases' watches, with those that repeat only if asked.
+func (w *world) lookUp(repeating bool) (changed bool) {
+	for _, from := range []*repository{&w.repository, &w.side} {
+		if tag := w.answerWatches(from, repeating); tag != nil {
+			from.tag, changed = tag, true
+			w.tell("gateway", tag)
+		}
+	}
+	return changed
+}
+
+// answerWatches returns the tag's state to store, or nil.
+func (w *world) answerWatches(from *repository, repeating bool) *pb.Tag {
+	var (
+		polling  []string
+		compared []*pb.Comparison
+	)
+	due, renew := false, false
+	for decided := range w.agenda.View.Watching(from.name) {
+		for _, watch := range decided.GetWatches() {
+			if watch.GetImage() != from.name {
+				continue
+			}
+			for _, asked := range watch.GetComparisons() {
+				if pushes.Compared(from.tag, asked) == nil {
+					compared = append(compared, w.compare(asked))
+				}
+			}
+			unasked := from.tag.GetLate() != nil || !pushes.LookedUp(from.tag, &pb.Push{Received: pushes.Newest(from.tag)})
+			awaited := watch.GetEvery() == nil && len(watch.GetComparisons()) == 0 && unasked
+			due, renew = due || awaited || repeating && watch.GetEvery() != nil, renew || watch.GetRenew()
+			if watch.GetPoll() {
+				polling = []string{clusterName}
+			}
+		}
+	}
+	var tag *pb.Tag
+	if due {
+		found := &pb.LookUp{
+			After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock()), Digest: from.registry, Children: []string{childOf(from.registry)},
+		}
+		if w.registryDown {
+			found.Digest, found.Children, found.Problem = "", nil, "it is down"
+		}
+		reviewed := pushes.ReviewLate(from.tag, from.tag.GetLate(), found)
+		tag = cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), from.name, found, polling, renew), reviewed)
+	}
+	if len(compared) > 0 {
+		slices.SortFunc(compared, func(a, b *pb.Comparison) int { return cmp.Compare(a.GetReported(), b.GetReported()) })
+		tag = pushes.WithComparisons(cmp.Or(tag, from.tag), compared)
+	}
+	return tag
+}
+
+func (w *world) compare(asked *pb.Comparison) *pb.Comparison {
+	answer := proto.CloneOf(asked)
+	switch {
+	case w.registryDown:
+		answer.Problem = "it is down"
+	case sameImage(asked.GetPushed(), asked.GetReported()):
+		answer.Result = pb.Comparison_RESULT_SAME
+	default:
+		answer.Result = pb.Comparison_RESULT_DIFFERENT
+	}
+	return answer
+}
+
+// announce tells of a build, and leaves the registry as it is.
+func (w *world) announce(build int) *pb.Push {
+	defer func(actual string) { w.registry = actual }(w.registry)
+	return w.push(build, nil)
+}
+
+func (w *world) pollEvery(a *app, value string) {
+	a.fact.Annotations[annotation.Poll] = value
+	w.publishApp(a)
+	w.pass(time.Second)
+}
+
+func (w *world) poll() {
+	w.lookUp(true)
+	w.pass(time.Minute)
+}
+
+func (w *world) count(reason string) int {
+	return len(slices.DeleteFunc(slices.Clone(w.ledger), func(entry *pb.Entry) bool { return entry.GetReason() != reason }))
+}
+
+func TestAPushWithoutADigestIsPinnedAndItsEchoesChangeNothing(t *testing.T) {
+	a := &app{annotation: "auto", pullPolicy: cached}
+	w := newWorld(t, a).withLookUps()
+	w.push(2, noDigest)
+	for range 6 { // all through the rollout
+		w.step()
+		w.lookUp(false)
+		w.step()
+		w.control(a)
+		w.push(2, noDigest)
+	}
+	w.pass(time.Hour)
+	if w.expect(a, "pin", "done Refreshed"); w.count("Superseded") > 0 {
+		t.Error("an echo superseded the push")
+	}
+}
+
+func TestARegistryThatIsDownLeavesPushesAsTheyWereAnnounced(t *testing.T) {
+	a := &app{annotation: "pin"}
+	w := newWorld(t, a).withLookUps()
+	w.registryDown = true
+	w.push(2, noDigest)
+	w.pass(time.Minute)
+	w.expect(a, "", "skipped DigestUnknown")
+	w.push(3, nil)
+	w.pass(time.Minute)
+	w.expect(a, "pin", "done Refreshed")
+}
+
+func TestALateDeliveryIsNotPinnedAndStopsNothing(t *testing.T) {
+	for steps := range 4 { // however far the real push has come
+		a := &app{annotation: "pin"}
+		w := newWorld(t, a).withLookUps()
+		w.push(3, nil)
+		for range steps {
+			w.step()
+			w.lookUp(false)
+		}
+		late := w.announce(2)
+		w.pass(time.Hour)
+		w.expect(a, "pin", "done Refreshed")
+		if progress := w.progress(late); !runs(a.pods[0], 3) || w.count("TagMoved") != 1 || !slices.Equal(progress, []string{"failed TagMoved"}) || w.agenda.View.IsWatched(image) {
+			t.Errorf("after %d steps: %v, %v", steps, progress, w.ledger)
+		}
+	}
+}
+
+func TestARegistryThatLagsBehindAPushDoesNotLoseIt(t *testing.T) {
+	for _, lag := range []time.Duration{5 * time.Second, time.Hour} {
+		a := &app{annotation: "pin"}
+		w := newWorld(t, a).withLookUps()
+		w.announce(2)
+		w.pass(lag)
+		if w.registry = digest(2); lag > pushes.RegistryLag {
+			w.announce(2)
+		}
+		w.poll()
+		w.expect(a, "pin", "done Refreshed")
+	}
+}
+
+func TestAPodThatReportsItsPlatformsDigestIsCurrent(t *testing.T) {
+	a := &app{annotation: "rollout"}
+	w := newWorld(t, a).withLookUps()
+	w.reportsChildren = true
+	w.push(2, nil)
+	for range 10 { // the pods are quicker than the registry
+		w.step()
+		w.control(a)
+	}
+	w.pass(time.Hour)
+	w.expect(a, "rollout", "done Refreshed")
+}
+
+func TestAFirstPollRefreshesOnlyWhatProvablyRunsAnotherImage(t *testing.T) {
+	for imageID, want := range map[string]string{
+		"registry.test/web@" + digest(1):                   "done Refreshed",
+		"docker-pullable://registry.test/web@" + digest(1): "done Refreshed",
+		"registry.test/web@" + digest(2):                   "skipped AlreadyCurrent",
+		"registry.test/web@" + childOf(digest(2)):          "skipped AlreadyCurrent",
+		"registry.test/other@" + digest(1):                 "skipped Baseline",
+		digest(1):                                          "skipped Baseline",
+		"":                                                 "skipped Baseline",
+	} {
+		for _, known := range []bool{false, true} { // the tag may have been announced before the workload opted in
+			a := &app{annotation: "never"}
+			w := newWorld(t, a).withLookUps()
+			if w.registry = digest(2); known {
+				w.push(2, nil)
+			}
+			w.pass(time.Hour)
+			for _, pod := range a.pods {
+				pod.GetPod().GetContainers()[0].ImageId = imageID
+				w.publish(pod)
+			}
+			a.fact.Annotations[annotation.Refresh], a.fact.OptInChanged = "auto", timestamppb.New(w.now)
+			w.pollEvery(a, "5m")
+			w.poll()
+			w.poll()
+			w.expect(a, map[bool]string{true: "rollout"}[want == "done Refreshed"], want)
+		}
+	}
+}
+
+func TestAPollFindsEachMoveOnceAndAWebhookAddsNothing(t *testing.T) {
+	a := &app{annotation: "auto", pullPolicy: cached}
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.poll()
+	for _, build := range []int{2, 1} {
+		w.registry = digest(build)
+		w.poll()
+		w.announce(build)
+		w.poll()
+	}
+	w.push(3, noDigest)
+	w.poll()
+	if w.expect(a, "pin pin pin", "done Refreshed"); w.lookUp(true) {
+		t.Error("a poll that found nothing new was stored")
+	}
+}
+
+func TestAPollAnnotationThatCannotBeReadIsReportedOnceAndStopsNoPush(t *testing.T) {
+	a := &app{annotation: "auto"}
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "@every 1m")
+	w.push(2, nil)
+	w.pass(time.Hour)
+	if w.expect(a, "rollout", "done Refreshed"); w.count("InvalidAnnotation") != 1 || w.agenda.View.IsWatched(image) {
+		t.Errorf("the ledger has %v", w.ledger)
+	}
+}
+
+func TestNoTagIsLookedUpForAWorkloadThatHasNotOptedIn(t *testing.T) {
+	a := &app{}
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.push(2, noDigest)
+	if w.poll(); w.tag.GetLookUp() != nil {
+		t.Errorf("it was looked up: %v", w.tag)
+	}
+}
+
+func TestAPushWithoutADigestOutlastsARegistryThatLagsOrFails(t *testing.T) {
+	for _, fails := range []bool{false, true} {
+		a := &app{annotation: "pin"}
+		w := newWorld(t, a).withLookUps()
+		w.push(2, nil)
+		w.pass(time.Hour)
+		w.push(2, noDigest)
+		w.registryDown = fails
+		w.pass(5 * time.Second)
+		w.registry, w.registryDown = digest(3), false
+		w.poll()
+		w.pass(time.Hour)
+		if w.expect(a, "pin pin", "done Refreshed"); !runs(a.pods[0], 3) || w.agenda.View.IsWatched(image) {
+			t.Errorf("fails=%t: the ledger has %v", fails, w.ledger)
+		}
+	}
+}
+
+func TestAPollAddsNoRolloutToAPushWhoseDigestWasNotFound(t *testing.T) {
+	a := &app{annotation: "rollout"}
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.poll()
+	w.registryDown = true
+	w.push(2, noDigest)
+	w.settle()
+	w.now = w.now.Add(time.Minute)
+	w.step()
+	w.registryDown = false
+	w.poll()
+	w.expect(a, "rollout", "skipped AlreadyCurrent")
+}
+
+func TestWebhooksThatWereQueuedWhileAPollOvertookThemRestartNothing(t *testing.T) {
+	a := &app{annotation: "rollout"}
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.poll()
+	dated := func(push *pb.Push) { push.Dated = timestamppb.New(w.now.Add(-90 * time.Second)) }
+	w.registry = digest(3)
+	w.poll()
+	for _, build := range []int{2, 3} {
+		w.push(build, dated)
+		w.registry = digest(3)
+		w.pass(time.Second)
+	}
+	w.expect(a, "rollout", "skipped AlreadyCurrent")
+}
+
+func TestOnePlatformsDigestIsNeverPinnedInPlaceOfItsIndex(t *testing.T) {
+	for _, knownAtFirst := range []bool{true, false} {
+		a := &app{annotation: "pin"}
+		w := newWorld(t, a).withLookUps()
+		w.setPaused(true)
+		w.registryDown = !knownAtFirst
+		w.push(2, func(push *pb.Push) { push.Digest = childOf(digest(2)) })
+		w.pass(time.Minute)
+		w.registryDown = false
+		w.setPaused(false)
+		w.settle()
+		w.poll()
+		if w.expect(a, "pin", "done Refreshed"); !runs(a.pods[0], 2) {
+			t.Errorf("it runs %v", a.pods[0])
+		}
+	}
+}
+
+func TestAPinThatTheRestarterRefusesEndsOnlyIfThePlannerFindsTheSame(t *testing.T) {
+	for build, want := range map[int][2]string{2: {"pin", "done Refreshed"}, 3: {"", "skipped TagMoved"}} {
+		a := &app{annotation: "pin"}
+		w := newWorld(t, a).withLookUps()
+		w.setPaused(true)
+		w.push(2, nil)
+		w.pass(time.Hour)
+		w.registry = digest(1)
+		w.setPaused(false)
+		w.settle()
+		w.registry = digest(build)
+		w.poll()
+		w.expect(a, want[0], want[1])
+	}
+}
+
+func TestAnAliasBringsBackNoEarlierPushThatNeedsALookUp(t *testing.T) {
+	a := &app{annotation: "pin", edit: func(spec *pb.Workload) { spec.Containers[0].Tag = "mirror.test/web:dev" }}
+	w := newWorld(t, a).withLookUps()
+	w.push(2, nil)
+	w.pass(time.Minute)
+	w.setRule(`{"aliases": {"mirror.test": "registry.test"}}`)
+	w.pass(time.Minute)
+	w.expect(a, "", "skipped OptedInAfterPush")
+}
+
+func TestALookUpThatFailsTakesNoRefutationBack(t *testing.T) {
+	a := &app{annotation: "pin"}
+	w := newWorld(t, a).withLookUps()
+	w.push(3, nil)
+	w.pass(time.Hour)
+	w.announce(2)
+	w.pass(time.Second)
+	w.registryDown = true
+	w.poll()
+	w.expect(a, "pin", "done Refreshed")
+}
+
+func TestARefutedPushMakesNoOtherLate(t *testing.T) {
+	a := &app{annotation: "pin"}
+	w := newWorld(t, a).withLookUps()
+	pushed := timestamppb.New(w.now)
+	w.registry = digest(3)
+	w.pass(time.Second)
+	w.announce(2)
+	w.pass(time.Second)
+	w.push(3, func(push *pb.Push) { push.Dated = pushed })
+	w.pass(time.Minute)
+	w.expect(a, "pin", "done Refreshed")
+}
+
+func TestATagsFirstPushWithoutADigestOutlastsARegistryThatLags(t *testing.T) {
+	a := &app{annotation: "rollout"}
+	w := newWorld(t, a).withLookUps()
+	w.push(1, noDigest)
+	w.pass(3 * time.Second)
+	w.registry = digest(2)
+	w.poll()
+	w.expect(a, "rollout", "done Refreshed")
+}
+
+func TestARealRollbackCountsAfterLateDeliveriesOfItsDigest(t *testing.T) {
+	a := &app{annotation: "rollout"}
+	w := newWorld(t, a).withLookUps()
+	w.push(3, nil)
+	for range 3 { // only the first is taken on trust
+		w.pass(time.Hour)
+		w.announce(2)
+	}
+	w.pass(time.Hour)
+	w.push(2, nil)
+	w.pass(time.Hour)
+	w.expect(a, "rollout rollout rollout", "done Refreshed")
+}
+
+func TestAPollAnnouncesNothingForATagThatOnlyALateDeliveryMoved(t *testing.T) {
+	a := &app{annotation: "pin"}
+	w := newWorld(t, a).withLookUps()
+	w.push(3, nil)
+	w.pollEvery(a, "1m")
+	late := w.announce(2)
+	w.pass(time.Minute)
+	if w.poll(); pushes.Current(w.tag, clusterName).GetId() != late.GetId() {
+		t.Errorf("the tag has %v", w.tag)
+	}
+	w.expect(a, "pin", "done Refreshed")
+}

@@ -1,0 +1,405 @@
+package refresh_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"pgregory.net/rapid"
+
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	clusterName = "test"
+	image       = "registry.test/web:dev"
+	sideImage   = "registry.test/side:dev"
+	always      = "Always"
+	cached      = "IfNotPresent"
+	// A pod on this build never gets ready.
+	brokenBuild = 13
+	// A build's number and this make another digest of the same image.
+	rebuilt = 100
+)
+
+func digest(build int) string { return fmt.Sprintf("sha256:%064d", build) }
+
+// world is a model of a cluster, its watcher and the workers, around the real policy. Each source of news has its own
+// queue, so that a test can make one lag behind the others.
+type world struct {
+	t rapid.TB
+	// now is the cluster's time, and ahead how far the clock of Sexton's machine is ahead of it.
+	now   time.Time
+	ahead time.Duration
+
+	repository
+	side      repository
+	namespace *pb.Object
+	rule      *pb.Object
+	controls  *pb.Controls
+	apps      []*app
+	serial    int
+
+	lookUps, registryDown, reportsChildren bool
+
+	news   map[string][]proto.Message
+	log    []proto.Message
+	agenda *agenda.Agenda
+	queue  []*pb.Command
+
+	outcomes map[string]*pb.Outcome
+	ledger   []*pb.Entry
+	// effects holds "action target cause" for each write.
+	effects []string
+	// beforeWrite, if set, sees each command that is about to take effect.
+	beforeWrite func(*app, *pb.Command)
+}
+
+// repository is one tag, as its registry and Sexton have it.
+type repository struct {
+	name string
+	// registry is the digest that the tag has.
+	registry string
+	tag      *pb.Tag
+}
+
+func (w *world) repositoryOf(name string) *repository {
+	if name == sideImage {
+		return &w.side
+	}
+	return &w.repository
+}
+
+// clock returns the time on Sexton's machine.
+func (w *world) clock() time.Time { return w.now.Add(w.ahead) }
+
+// app is a workload with its pods. Its zero fields mean a StatefulSet of two pods that always pull.
+type app struct {
+	kind, pullPolicy, annotation string
+	gitOps                       string
+	labels, annotations          map[string]string
+	replicas                     int32
+	edit                         func(*pb.Workload)
+	// injected keeps the image out of the published template, and custom keeps the whole workload from the planner.
+	injected, custom bool
+	// sidecar adds a container of sideImage.
+	sidecar bool
+	// admits, if set, returns the digest that admission adds to a pod's container.
+	admits func() string
+
+	fact    *pb.Object
+	pods    []*pb.Object
+	blocked bool // by a disruption budget
+	node    node
+	// replicaSets holds those of a Deployment, by their template's stamp.
+	replicaSets map[string]*pb.Ref
+	// config is the source whose contents its pods note as they start, if any.
+	config *pb.Object
+}
+
+func newWorld(t rapid.TB, apps ...*app) *world {
+	w := &world{
+		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), apps: apps,
+		repository: repository{name: image, registry: digest(1)}, side: repository{name: sideImage, registry: digest(1)},
+		news: map[string][]proto.Message{}, agenda: agenda.New(false), outcomes: map[string]*pb.Outcome{},
+	}
+	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
+	w.namespace.Ref.Namespace = ""
+	w.publish(w.namespace)
+	for i, a := range apps {
+		spec := &pb.Workload{
+			Containers:          []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: cmp.Or(a.pullPolicy, always)}},
+			TemplateAnnotations: map[string]string{}, Replicas: cmp.Or(a.replicas, 2), ObservedGeneration: 1,
+		}
+		if a.sidecar {
+			spec.Containers = append(spec.Containers, &pb.Container{Name: "side", Image: sideImage, Tag: sideImage, PullPolicy: always})
+		}
+		a.node, a.replicaSets = nodeWith(digest(1)), map[string]*pb.Ref{}
+		if a.edit != nil {
+			a.edit(spec)
+		}
+		a.fact = w.newObject(kinds.AppsVersion, cmp.Or(a.kind, kinds.StatefulSet), fmt.Sprint("app", i))
+		if a.custom {
+			a.fact.Ref.ApiVersion = "example.com/v1"
+		}
+		a.fact.Generation, a.fact.Detail, a.fact.Annotations[annotation.Refresh] = 1, &pb.Object_Workload{Workload: spec}, a.annotation
+		a.fact.Gitops, a.fact.Labels = a.gitOps, a.labels
+		maps.Copy(a.fact.Annotations, a.annotations)
+		w.publishApp(a)
+	}
+	state := &pb.Cluster{Name: clusterName, Compat: compat.Tools, WatchesSecrets: true}
+	for _, kind := range followedKinds {
+		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
+	}
+	w.settle()
+	w.tell("cluster", state)
+	w.settle()
+	w.now = w.now.Add(time.Hour)
+	return w
+}
+
+func (w *world) cluster() *view.Cluster { return w.agenda.View.Cluster(clusterName) }
+
+func (w *world) newObject(apiVersion, kind, name string) *pb.Object {
+	w.serial++
+	return &pb.Object{
+		Cluster: clusterName, Ref: &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: "shop", Name: name, Uid: fmt.Sprintf("%s/%04d", name, w.serial)},
+		Created: timestamppb.New(w.now.Truncate(time.Second)), OptInChanged: timestamppb.New(w.clock()), Annotations: map[string]string{},
+	}
+}
+
+func (w *world) tell(source string, record proto.Message) {
+	w.news[source] = append(w.news[source], proto.Clone(record))
+}
+
+func (w *world) publish(object *pb.Object) { w.tell(object.GetRef().GetKind(), object) }
+
+func (w *world) publishApp(a *app) {
+	if !a.custom {
+		w.publish(a.visible())
+	}
+}
+
+// visible returns what Sexton can read of an app.
+func (a *app) visible() *pb.Object {
+	if a.custom {
+		return nil
+	}
+	fact := proto.CloneOf(a.fact)
+	if a.injected {
+		fact.GetWorkload().Containers = nil
+	}
+	return fact
+}
+
+func (w *world) setRule(spec string) {
+	if w.rule == nil {
+		w.rule = w.newObject(rules.APIVersion, rules.RefreshKind, "rule")
+	}
+	w.rule.Generation++
+	w.rule.OptInChanged = timestamppb.New(w.clock())
+	w.rule.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}
+	w.publish(w.rule)
+}
+
+func (w *world) setPaused(paused bool) {
+	if w.controls = (&pb.Controls{}); paused {
+		w.controls.Pauses = []*pb.Pause{{}}
+	}
+	w.tell("gateway", w.controls)
+}
+
+// push moves the tag to a build, and announces it with the digest unless edit says otherwise.
+func (w *world) push(build int, edit func(*pb.Push)) *pb.Push {
+	return w.pushTo(&w.repository, build, edit)
+}
+
+func (w *world) pushTo(to *repository, build int, edit func(*pb.Push)) *pb.Push {
+	w.serial++
+	to.registry = digest(build)
+	push := &pb.Push{Id: fmt.Sprint("push", w.serial), Image: to.name, Digest: digest(build)}
+	if edit != nil {
+		edit(push)
+	}
+	if answer := pushes.Accept(to.tag, pushes.Delivery{Push: push}, w.clock()); answer.Tag != nil {
+		to.tag = answer.Tag
+		w.tell("gateway", to.tag)
+	}
+	return pushes.Current(to.tag, clusterName)
+}
+
+// deliver stores the next news from a source, and gives it to the planner.
+func (w *world) deliver(source string) {
+	if queue := w.news[source]; len(queue) > 0 {
+		w.news[source], w.log = queue[1:], append(w.log, queue[0])
+		w.agenda.Apply(queue[0])
+	}
+}
+
+func (w *world) plan() (decided bool) {
+	w.agenda.SetSkew(w.cluster(), w.ahead)
+	for round := 0; ; round++ {
+		// As in the planner, no two rounds see the same time.
+		batch := w.agenda.Decide(w.cluster(), w.clock().Add(time.Duration(round)))
+		if batch.Empty() {
+			return round > 0
+		}
+		if round > 50 {
+			w.t.Fatalf("the planner does not come to rest: %v", batch.Records)
+		}
+		for _, note := range batch.Notes {
+			w.ledger = append(w.ledger, note.Entry)
+		}
+		w.log, w.queue = append(w.log, batch.Records...), append(w.queue, batch.Commands...)
+	}
+}
+
+// work makes one attempt at a queued command. A worker that crashes stores no outcome.
+func (w *world) work(command *pb.Command, crash bool) (changed bool) {
+	decided, last := w.cluster().Case(view.KeyOf(command.GetCaseKey())), w.outcomes[command.GetId()]
+	if !agenda.Lists(decided, command.GetId()) || ledger.Final(last) {
+		w.queue = slices.DeleteFunc(w.queue, func(other *pb.Command) bool { return other == command })
+		return true
+	}
+	if decided.GetParked() {
+		return false
+	}
+	a := w.appOf(command.GetSubject().GetUid())
+	verdict := w.attempt(a, command)
+	if crash || verdict.Reason == last.GetEntry().GetReason() {
+		return crash
+	}
+	outcome := &pb.Outcome{
+		Id: command.GetId(), Cluster: clusterName, CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict), Generation: a.fact.GetGeneration(),
+	}
+	w.outcomes[command.GetId()] = outcome
+	w.tell("workers", outcome)
+	return true
+}
+
+func (w *world) appOf(uid string) *app {
+	return w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == uid })]
+}
+
+func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
+	live := &refresh.Workload{
+		Surroundings: policy.Surroundings{
+			Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now,
+		},
+		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
+	}
+	if w.rule != nil {
+		live.Rules = []*rules.Refresh{rules.CompileRefresh(w.rule)}
+	}
+	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
+		restart, verdict := live.ConfirmRestart(command)
+		if verdict != nil {
+			return verdict
+		}
+		containers := a.fact.GetWorkload().GetContainers()
+		for _, container := range containers {
+			pin := restart.Digests[container.GetName()]
+			if w.lookUps && !w.registryDown && pin != "" && pin != w.repositoryOf(container.GetTag()).registry {
+				return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
+			}
+		}
+		w.noteWrite(a, command)
+		a.fact.Generation++
+		a.fact.Annotations[annotation.RefreshedFor], a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = restart.Stamp, restart.Stamp
+		for _, container := range containers {
+			if pin := restart.Digests[container.GetName()]; pin != "" {
+				container.Digest, container.PinnedBySexton = pin, true
+			}
+		}
+		w.publishApp(a)
+	} else if verdict := w.remove(a, live, command); verdict != nil {
+		return verdict
+	}
+	return refresh.Success(command)
+}
+
+func (w *world) noteWrite(a *app, command *pb.Command) {
+	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
+	if w.beforeWrite != nil {
+		w.beforeWrite(a, command)
+	}
+}
+
+func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
+	if !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() }) {
+		return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "")
+	}
+	pod, verdict := live.ConfirmRemoval(command)
+	if verdict != nil {
+		return verdict
+	}
+	if command.GetAction() == ledger.Evict {
+		if a.blocked {
+			return ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "")
+		}
+		others := w.available(a, func(other *pb.Object) bool { return other != pod })
+		if pod.GetPod().GetReady() && others < int(a.fact.GetWorkload().GetReplicas())-1 {
+			w.t.Fatalf("%s was evicted while only %d other pods were available", pod.GetRef().GetName(), others)
+		}
+	}
+	w.noteWrite(a, command)
+	w.removePod(a, pod)
+	return nil
+}
+
+var (
+	followedKinds = []string{
+		kinds.Namespace, rules.RefreshKind, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod,
+	}
+	sources = slices.Concat([]string{"cluster", "gateway", "workers"}, followedKinds, []string{"ConfigMap", kinds.Secret})
+)
+
+func (w *world) deliverAll() {
+	for _, source := range sources {
+		for len(w.news[source]) > 0 {
+			w.deliver(source)
+		}
+	}
+}
+
+// settle lets everything happen that can without time passing.
+func (w *world) settle() {
+	for busy, round := true, 0; busy; round++ {
+		if round > 10_000 {
+			w.t.Fatalf("the world does not come to rest; the effects are %q", w.effects)
+		}
+		w.deliverAll()
+		busy = w.plan()
+		busy = w.lookUp(false) || busy
+		for _, command := range slices.Clone(w.queue) {
+			busy = w.work(command, false) || busy
+		}
+		for _, a := range w.apps {
+			busy = w.control(a) || busy
+		}
+	}
+}
+
+// pass lets time go by, stopping wherever the planner asked to be woken.
+func (w *world) pass(d time.Duration) {
+	end := w.now.Add(d)
+	for w.settle(); w.now.Before(end); w.settle() {
+		wake := w.agenda.NextWake(w.cluster())
+		w.now = wake.Add(-w.ahead)
+		if wake.IsZero() || w.now.After(end) {
+			w.now = end
+		}
+	}
+}
+
+// standing returns how an app stands with the current push, as "result reason".
+func (w *world) standing(a *app) string {
+	for _, standing := range w.cluster().Case(view.Key{Job: "refresh", UID: a.fact.GetRef().GetUid()}).GetStandings() {
+		return standing.GetResult() + " " + standing.GetReason()
+	}
+	return ""
+}
+
+// actions returns the actions that took effect, in order.
+func (w *world) actions() string {
+	var actions []string
+	for _, effect := range w.effects {
+		actions = append(actions, strings.Fields(effect)[0])
+	}
+	return strings.Join(actions, " ")
+}

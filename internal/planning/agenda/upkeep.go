@@ -1,0 +1,109 @@
+package agenda
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/answers"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Report returns the changes to a cluster's reports on its rules, and clears away rulings that have lapsed. It reads
+// every case, so call it at intervals, once there is nothing left to decide.
+func (a *Agenda) Report(cluster *view.Cluster, now time.Time) *Batch {
+	todo, batch := a.todo(cluster), &Batch{}
+	if !todo.unreported {
+		return batch
+	}
+	a.contain(cluster, "reporting on the rules", func() { a.reportOnRules(cluster, batch) })
+	a.contain(cluster, "reviewing operators' answers", func() { a.reviewRulings(cluster, now, batch) })
+	todo.unreported = false
+	return batch
+}
+
+func (a *Agenda) reportOnRules(cluster *view.Cluster, batch *Batch) {
+	stale := maps.Clone(cluster.Reports)
+	for _, report := range policy.Reports(cluster) {
+		if uid := report.GetRule().GetUid(); !proto.Equal(report, stale[uid]) {
+			a.store(batch, report)
+		}
+		delete(stale, report.GetRule().GetUid())
+	}
+	for _, uid := range slices.Sorted(maps.Keys(stale)) {
+		a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})
+	}
+}
+
+func (a *Agenda) reviewRulings(cluster *view.Cluster, now time.Time, batch *Batch) {
+	for _, ruling := range slices.Collect(cluster.Rulings()) {
+		switch reviewed := policy.Review(cluster, ruling, now); {
+		case reviewed == nil:
+			a.store(batch, answers.Removal(ruling))
+		case reviewed != ruling:
+			a.store(batch, reviewed)
+		}
+	}
+}
+
+// Forget returns the removal of all that the state has of a cluster, and last the word that its name is free. Rejections
+// and drops stay, since the same cluster may come back. They name UIDs, so they bind nothing in another.
+func (a *Agenda) Forget(cluster *view.Cluster, now time.Time) *Batch {
+	batch := &Batch{}
+	for more := true; more; {
+		more = a.foldAnswer(cluster, now, batch)
+	}
+	remove := func(removed *pb.Removed) {
+		removed.Cluster = cluster.Name
+		a.store(batch, removed)
+	}
+	remove(&pb.Removed{Record: &pb.Removed_ClusterState{ClusterState: true}}) // first, so that nobody takes its owners for deleted
+	for _, decided := range slices.Collect(cluster.Cases()) {
+		remove(&pb.Removed{Record: &pb.Removed_CaseKey{CaseKey: decided.GetKey()}})
+	}
+	for _, object := range slices.Collect(cluster.Objects()) {
+		remove(&pb.Removed{Record: &pb.Removed_Object{Object: object.GetRef()}})
+	}
+	for _, outcome := range slices.Collect(cluster.Outcomes()) {
+		remove(&pb.Removed{Record: &pb.Removed_OutcomeId{OutcomeId: outcome.GetId()}})
+	}
+	for _, ruling := range slices.Collect(cluster.Rulings()) {
+		if !view.IsRefusal(ruling.GetKind()) {
+			a.store(batch, answers.Removal(ruling))
+		}
+	}
+	a.clearAnswers(cluster, batch)
+	if cluster.Downtime != nil {
+		remove(&pb.Removed{Record: &pb.Removed_Downtime{Downtime: true}})
+	}
+	for _, uid := range slices.Collect(maps.Keys(cluster.Reports)) {
+		remove(&pb.Removed{Record: &pb.Removed_ReportRuleUid{ReportRuleUid: uid}})
+	}
+	a.store(batch, &pb.Identity{Cluster: cluster.Name, Forgotten: cluster.Identity.GetForgotten()})
+	delete(a.todos, cluster)
+	return batch
+}
+
+// clearOutcomes removes the outcomes of commands that no case lists: at once if they have ended, and otherwise once
+// their worker has had time to look at them.
+func (a *Agenda) clearOutcomes(cluster *view.Cluster, now time.Time, batch *Batch) {
+	todo := a.todo(cluster)
+	for len(todo.lingering) > 0 && !now.Before(todo.lingering[0].until) {
+		todo.outcomes[todo.lingering[0].id], todo.lingering = true, todo.lingering[1:]
+	}
+	for _, id := range slices.Sorted(maps.Keys(todo.outcomes)) {
+		switch outcome := cluster.Outcome(id); {
+		case outcome == nil || ledger.SetsAside(outcome) || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id):
+		case todo.outcomes[id] || ledger.Final(outcome) || ledger.Dead(outcome):
+			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_OutcomeId{OutcomeId: id}})
+		default:
+			todo.lingering = append(todo.lingering, lingeringOutcome{id, now.Add(policy.OutcomeRetention)})
+		}
+	}
+	clear(todo.outcomes)
+}

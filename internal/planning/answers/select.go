@@ -1,0 +1,197 @@
+package answers
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Request says which actions an approval or a rejection is for.
+type Request struct {
+	Approve bool
+	// Rule, as KIND/NAME, means all that it holds, or those of that which have the IDs.
+	Rule string
+	IDs  []string
+	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it.
+	HeldOnly bool
+}
+
+// Selection is what a request means in one cluster.
+type Selection struct {
+	Questions []Question
+	// Released holds the reports of the rules that were held as a whole, and that the request releases.
+	Released []*pb.RuleReport
+	// Found holds those of the request's ids that mean something.
+	Found map[string]bool
+	// TakesBack is set if an approval ends the rejections and drops of its actions.
+	TakesBack bool
+	// Waiting counts the actions of a rejected rule that only wait, and so are not rejected.
+	Waiting int
+}
+
+// Select finds what a request means. The cluster must have its pending answers folded in, so that the request does not
+// undo one that the planner has yet to see.
+func Select(cluster *view.Cluster, request Request) Selection {
+	heldOnly := request.HeldOnly || request.Rule != ""
+	s := selector{
+		Selection: Selection{Found: map[string]bool{}, TakesBack: request.Approve && !heldOnly},
+		cluster:   cluster, request: request, wanted: map[string]bool{}, chosen: map[string]bool{},
+	}
+	for _, id := range request.IDs {
+		s.wanted[id] = true
+	}
+	for decided := range cluster.Cases() {
+		if heldOnly {
+			s.held(decided)
+		} else {
+			s.named(decided)
+		}
+	}
+	if !heldOnly {
+		s.answeredBefore()
+	}
+	for _, report := range cluster.Reports {
+		s.release(report)
+	}
+	slices.SortFunc(s.Questions, func(a, b Question) int { return cmp.Compare(a.Shown.GetId(), b.Shown.GetId()) })
+	return s.Selection
+}
+
+// Rulings returns what an answer to the selection holds.
+func (s Selection) Rulings() (rulings []*pb.Ruling) {
+	for _, question := range s.Questions {
+		rulings = append(rulings, question.Ruling)
+	}
+	for _, report := range s.Released {
+		rule := report.GetRule()
+		rulings = append(rulings, &pb.Ruling{
+			Cluster: report.GetCluster(), Ticket: report.GetTicket(), Action: ledger.Delete, Rules: []string{ledger.RuleKey(rule)},
+			Target: &pb.Ref{Kind: rule.GetKind(), Name: rule.GetName()},
+		})
+	}
+	return rulings
+}
+
+type selector struct {
+	Selection
+	cluster *view.Cluster
+	request Request
+	// wanted holds the request's ids, and chosen the tickets that have been selected.
+	wanted, chosen map[string]bool
+}
+
+// means reports whether the request covers what has this id and is under these rules.
+func (s *selector) means(id string, rules ...string) bool {
+	return (s.request.Rule == "" || slices.Contains(rules, s.request.Rule)) && (len(s.wanted) == 0 || s.wanted[id])
+}
+
+func (s *selector) choose(id string, question Question) {
+	s.Found[id] = true
+	if ticket := question.Ruling.GetTicket(); !s.chosen[ticket] {
+		s.chosen[ticket], s.Questions = true, append(s.Questions, question)
+	}
+}
+
+func (s *selector) isRefused(ruling *pb.Ruling) bool {
+	return len(policy.ActionOf(ruling).Refusals(s.cluster)) > 0
+}
+
+// held selects what waits for approval in a case.
+func (s *selector) held(decided *pb.Case) {
+	for _, question := range Standing(decided) {
+		id := question.Shown.GetId()
+		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) {
+			continue
+		}
+		// Whoever turns a rule down also means what its pause holds, which would otherwise go on resuming.
+		rejectsRule := !s.request.Approve && s.request.Rule != "" && len(s.wanted) == 0
+		switch result := question.Shown.GetResult(); {
+		case question.Held, rejectsRule && result == ledger.Held:
+			s.choose(id, question)
+		case rejectsRule && result == ledger.Waiting:
+			s.Waiting++
+		}
+	}
+}
+
+// release selects a rule that is held as a whole, unless that would let an action go which the request leaves out.
+func (s *selector) release(report *pb.RuleReport) {
+	ticket, rule := report.GetTicket(), ledger.RuleKey(report.GetRule())
+	if !s.request.Approve || ticket == "" || !s.means(ticket, rule) {
+		return
+	}
+	s.Found[ticket] = true
+	for decided := range s.cluster.Cases() {
+		for _, question := range Standing(decided) {
+			isOpen := question.Held && !s.chosen[question.Ruling.GetTicket()] && !s.isRefused(question.Ruling)
+			if isOpen && slices.Contains(question.Shown.GetRules(), rule) {
+				return
+			}
+		}
+	}
+	s.Released = append(s.Released, report)
+}
+
+// named selects by id. Whatever waits can be rejected, even once a worker has it. Only what is held or refused can be approved.
+func (s *selector) named(decided *pb.Case) {
+	for _, question := range Standing(decided) {
+		id := question.Shown.GetId()
+		if s.wanted[id] && (!s.request.Approve || question.Held || question.Refused || s.isRefused(question.Ruling)) {
+			s.choose(id, question)
+		}
+	}
+	for _, command := range decided.GetCommands() {
+		outcome := s.cluster.Outcome(command.GetId())
+		for _, id := range []string{command.GetId(), outcome.GetEntry().GetId()} {
+			if s.request.Approve || !s.wanted[id] || s.Found[id] || ledger.Final(outcome) {
+				continue
+			}
+			for _, ruling := range Issued(decided, command) {
+				ruling.Ids = []string{id}
+				s.choose(id, Question{Shown: shownAs(ruling, id), Ruling: ruling})
+			}
+		}
+	}
+}
+
+// answeredBefore selects by the ids of earlier answers, so that the id that gave one also takes it back. An id that
+// was approved approves nothing more, since the action may have become another since.
+func (s *selector) answeredBefore() {
+	for earlier := range s.cluster.Rulings() {
+		if earlier.GetCaseKey() == nil || s.request.Approve && !view.IsRefusal(earlier.GetKind()) {
+			continue
+		}
+		for _, id := range earlier.GetIds() {
+			if s.wanted[id] {
+				s.choose(id, s.present(earlier, id))
+			}
+		}
+	}
+}
+
+// present returns the question that the action of an earlier ruling puts now.
+func (s *selector) present(earlier *pb.Ruling, id string) Question {
+	for _, question := range Standing(s.cluster.Case(view.KeyOf(earlier.GetCaseKey()))) {
+		if sameAction(question.Ruling, earlier) {
+			question.Ruling.Ids = slices.Compact(append([]string{id}, question.Ruling.GetIds()...))
+			return question
+		}
+	}
+	ruling := proto.CloneOf(earlier)
+	ruling.Kind, ruling.Actor, ruling.Note, ruling.Time, ruling.Ids = pb.Ruling_KIND_UNSPECIFIED, "", "", nil, []string{id}
+	return Question{Shown: shownAs(ruling, id), Ruling: ruling}
+}
+
+// shownAs describes the action of a ruling, where no standing does.
+func shownAs(ruling *pb.Ruling, id string) *pb.Entry {
+	return &pb.Entry{
+		Id: id, Cluster: ruling.GetCluster(), Action: ruling.GetAction(), Target: ruling.GetTarget(),
+		Rule: ledger.LeadRule(ruling.GetRules()), Rules: ruling.GetRules(),
+	}
+}

@@ -1,0 +1,154 @@
+package policy
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Ticket names an action for an operator's approval, which thereby binds to these generations of its rules.
+func Ticket(under []*rules.Common, action ...string) string {
+	for _, rule := range under {
+		action = append(action, rule.Ref.GetUid(), strconv.FormatInt(rule.Ref.GetGeneration(), 10))
+	}
+	return ledger.ID(action...)
+}
+
+// DeleteTicket is the ticket of a rule's delete of an object.
+func DeleteTicket(rule *rules.Common, uid string) string {
+	return Ticket([]*rules.Common{rule}, ledger.Delete, uid)
+}
+
+// RequestTicket is the ticket of `sexton reap` for an object.
+func RequestTicket(rule *rules.Common, uid string) string {
+	return Ticket([]*rules.Common{rule}, ledger.Requested, uid)
+}
+
+// NeedsApproval says which of the rules asks before each action, or returns nil.
+func NeedsApproval(under []*rules.Common) *ledger.Verdict {
+	for _, rule := range under {
+		if rule.Mode == rules.Approve {
+			return ledger.Say(ledger.Held, ledger.AwaitingApproval, "%s is in Approve mode, and waits for `sexton approve`", rule.Key)
+		}
+	}
+	return nil
+}
+
+// Approval returns the ruling on a ticket if it is an approval that stands, or else nil.
+func Approval(cluster *view.Cluster, ticket string) *pb.Ruling {
+	if ruling := cluster.Ruling(ticket); ruling.GetKind() == pb.Ruling_KIND_APPROVED && !isVoid(cluster, ruling) {
+		return ruling
+	}
+	return nil
+}
+
+// Action is what a rejection or a drop is about. It leaves out the rules' UIDs and generations, so that a refusal
+// outlasts their edits and their being applied anew.
+type Action struct {
+	Case view.Key
+	// Name is the ledger's action.
+	Name string
+	// Push is set for a refresh, whose refusal holds under any rule.
+	Push *pb.Push
+	// Rules holds the rules that call for it, as KIND/NAME.
+	Rules []string
+}
+
+// ActionOf returns the action that a ruling is about.
+func ActionOf(ruling *pb.Ruling) Action {
+	return Action{Case: view.KeyOf(ruling.GetCaseKey()), Name: ruling.GetAction(), Push: ruling.GetPush(), Rules: ruling.GetRules()}
+}
+
+// Is reports whether both are the same action. One that names no rule, as after its rule was deleted, matches any.
+func (a Action) Is(other Action) bool {
+	switch {
+	case a.Case != other.Case || a.Name != other.Name:
+		return false
+	case a.Push != nil || other.Push != nil:
+		return pushes.Key(a.Push) == pushes.Key(other.Push)
+	case len(a.Rules) == 0 || len(other.Rules) == 0:
+		return true
+	default:
+		return slices.ContainsFunc(a.Rules, func(rule string) bool { return slices.Contains(other.Rules, rule) })
+	}
+}
+
+// Refusals returns the rejections and drops of the action.
+func (a Action) Refusals(cluster *view.Cluster) []*pb.Ruling {
+	return slices.DeleteFunc(cluster.Refusals(a.Case), func(ruling *pb.Ruling) bool { return !a.Is(ActionOf(ruling)) })
+}
+
+// Refused says who has rejected or dropped the action, or returns nil if nobody has.
+func (a Action) Refused(cluster *view.Cluster) *ledger.Verdict {
+	refusals := a.Refusals(cluster)
+	if len(refusals) == 0 {
+		return nil
+	}
+	ruling, id := refusals[0], "ID"
+	if len(ruling.GetIds()) > 0 {
+		id = ruling.GetIds()[0]
+	}
+	reason, deed := ledger.RejectedByOperator, "rejected it"
+	if ruling.GetKind() == pb.Ruling_KIND_DROPPED {
+		reason, deed = ledger.Dropped, "dropped its dead letter"
+	}
+	return ledger.Say(ledger.Skipped, reason, "%s %s at %s%s; `sexton approve %s` takes that back",
+		ledger.Who(ruling.GetActor()), deed, ruling.GetTime().AsTime().Format(time.RFC3339), ledger.Because(ruling.GetNote()), id)
+}
+
+// IsRefusal reports whether a reason says that an operator has rejected or dropped an action.
+func IsRefusal(reason string) bool {
+	return reason == ledger.RejectedByOperator || reason == ledger.Dropped
+}
+
+// Objection is a harm that an action would do besides its purpose. An approval overrides it only if it was shown.
+type Objection struct {
+	// ID changes with the harm.
+	ID      string
+	Verdict *ledger.Verdict
+}
+
+// IsWaived reports whether the objection is among those that an approval lists, with spaces between them.
+func (o *Objection) IsWaived(waives string) bool {
+	return slices.Contains(strings.Fields(waives), o.ID)
+}
+
+// probation holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
+// has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket
+// stands for the rule as a whole.
+func probation(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold *ledger.Verdict) {
+	parts := []string{rule.Ref.GetUid()}
+	for _, name := range rule.Clusters {
+		known := cluster.View.Known(name)
+		if known == nil || known.Identity.GetForgotten() == nil {
+			continue
+		}
+		if rejoined := known.Identity.GetRejoined(); rejoined != nil && rule.Created.After(rejoined.AsTime()) {
+			continue
+		}
+		parts = append(parts, known.Identity.GetForgotten().AsTime().Format(time.RFC3339Nano))
+		hold = ledger.Say(ledger.Held, ledger.ClusterReplaced,
+			"cluster %s was forgotten and has come back, so the rule waits for `sexton approve --rule %s`", name, rule.Ref.GetName())
+	}
+	// Under a second name, its owners' lists lack it, and its rules have a second budget.
+	for _, other := range cluster.View.Clusters() {
+		same := cluster.Identity.GetUid() != "" && other.Identity.GetUid() == cluster.Identity.GetUid()
+		if same && other.Identity.GetRejoined().AsTime().Before(cluster.Identity.GetRejoined().AsTime()) {
+			parts = append(parts, other.Name)
+			hold = ledger.Say(ledger.Held, ledger.ClusterRenamed,
+				"this cluster is already known as %s; if %s is its new name, run `sexton clusters forget %[1]s`", other.Name, cluster.Name)
+		}
+	}
+	ticket = ledger.ID(parts...)
+	if cluster.Ruling(ticket) != nil {
+		return ticket, nil
+	}
+	return ticket, hold
+}

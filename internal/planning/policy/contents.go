@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// namedAtMost is how many objects a message names.
+const namedAtMost = 5
+
+// Search says where to look for what Kubernetes deletes together with an object.
+type Search struct {
+	// Everything is set for every kind that has namespaces. Kinds then holds the likeliest, whose rights `doctor` asks
+	// for. Otherwise there are just Kinds.
+	Everything bool
+	Kinds      []kinds.Kind
+}
+
+// IsEmpty reports whether there is nowhere to look.
+func (s Search) IsEmpty() bool { return !s.Everything && len(s.Kinds) == 0 }
+
+// SearchFor returns where to look before a rule of a kind deletes an object of a kind. Any object can own any other, but a
+// search of every kind takes dozens of calls, and so is made only for what is there to own things. Pods go by the thousand,
+// and are not searched for at all. A CRD's own objects come besides.
+func SearchFor(ruleKind string, kind kinds.Kind) Search {
+	pod := kinds.Kind{APIVersion: "v1", Name: kinds.Pod}
+	switch key := kind.Key(); {
+	case key == kinds.Namespace || ruleKind == rules.AnchorKind:
+		return Search{Everything: true}
+	case key == kinds.Pod || key == kinds.CRD || key == kinds.Volume:
+		return Search{}
+	case key == kinds.StatefulSet:
+		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.ClaimKind}}
+	case key == kinds.CronJob:
+		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.JobKind}}
+	case slices.Contains([]string{kinds.Deployment, kinds.DaemonSet, kinds.ReplicaSet, kinds.ReplicationController, kinds.Job}, key):
+		return Search{Everything: true, Kinds: []kinds.Kind{pod}}
+	case strings.Contains(kind.Group(), ".") && !strings.HasSuffix(kind.Group(), ".k8s.io"): // It is a custom resource.
+		return Search{Everything: true, Kinds: []kinds.Kind{
+			pod, kinds.ClaimKind, kinds.ConfigMap, {APIVersion: "v1", Name: kinds.Secret}, kinds.ServiceKind,
+			{APIVersion: kinds.AppsVersion, Name: kinds.Deployment}, {APIVersion: kinds.AppsVersion, Name: kinds.StatefulSet},
+		}}
+	case key == kinds.Claim || key == kinds.ConfigMap.Key():
+		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap}}
+	default:
+		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap, kind}}
+	}
+}
+
+// NeedsLiveReads reports whether there may be more to say against deleting an object than the view shows.
+func NeedsLiveReads(cluster *view.Cluster, ruleKind string, object *pb.Object) bool {
+	ref := object.GetRef()
+	key, tiedByName := kinds.KeyOf(ref), []string{kinds.Claim, kinds.Volume, kinds.Endpoints, kinds.CRD}
+	if slices.Contains(tiedByName, key) || !SearchFor(ruleKind, kinds.Of(ref)).IsEmpty() {
+		return true
+	}
+	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {
+		unseen := child.GetController() != nil && cluster.Object(child.GetController().GetUid()) == nil
+		return unseen || child.GetHasOtherOwners()
+	})
+}
+
+// Contents is what Kubernetes would delete together with an object.
+type Contents struct {
+	// Objects holds all that goes with a Namespace or a CRD. For any other object it holds only what asks to stay.
+	Objects []*pb.Object
+	// Wishes holds how some of them ask to stay, by their UIDs.
+	Wishes map[string]*ledger.Verdict
+	// Forbidden lists the resources that Sexton may not list, and Unanswered those whose server failed.
+	Forbidden, Unanswered []string
+}
+
+// AsksToOutlast says how an object asks to stay when something else takes it along under these rules, or returns nil.
+// Whatever the rule, `ttl: forever` counts against the delete of a whole Namespace or CRD.
+func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger.Verdict {
+	if object.GetDeleting() {
+		return nil
+	}
+	own := WithoutCopies(object)
+	verdict := cmp.Or(ProtectedUnder(under, own), Misspelt(under, own))
+	if verdict == nil && (whole || isUnder(under, rules.ExpiryKind)) {
+		verdict = foreverForAnyTool(own)
+	}
+	return verdict
+}
+
+// Objection holds the delete for approval if something would go that asks to stay, or may do so unseen. Otherwise it is nil.
+func (c Contents) Objection() *Objection {
+	var wishes []string
+	for _, wish := range c.Wishes {
+		wishes = append(wishes, wish.Message)
+	}
+	slices.Sort(wishes)
+	var harms []string
+	if len(wishes) > 0 {
+		harms = append(harms, "that would delete what is protected: "+some(wishes, "; "))
+	}
+	if len(c.Unanswered) > 0 {
+		harms = append(harms, "whether that would delete something protected is unknown, since the cluster does not answer for "+
+			some(c.Unanswered, ", "))
+	}
+	if len(harms) == 0 {
+		return nil
+	}
+	return &Objection{
+		ID:      ledger.ID(slices.Concat([]string{ledger.ProtectedContents}, slices.Sorted(maps.Keys(c.Wishes)), c.Unanswered)...),
+		Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents, "its delete waits for `sexton approve`: %s", strings.Join(harms, "; and ")),
+	}
+}
+
+// Notes tells a plan what goes with a Namespace or a CRD, and where Sexton could not look.
+func (c Contents) Notes(target *pb.Ref) (notes []string) {
+	key := kinds.KeyOf(target)
+	if searched := c.Wishes != nil; searched && (key == kinds.Namespace || key == kinds.CRD) {
+		notes = append(notes, fmt.Sprintf("With %s would go: %s.", ledger.Describe(target), c.summary()))
+	}
+	if len(c.Forbidden) > 0 {
+		notes = append(notes, fmt.Sprintf("Sexton may not list these, so it cannot see whether a %s would take protected ones along: %s.",
+			target.GetKind(), strings.Join(c.Forbidden, ", ")))
+	}
+	return notes
+}
+
+// summary counts the objects by kind. Claims come first and by name, since their data does not come back.
+func (c Contents) summary() string {
+	var claims []string
+	counts := map[string]int{}
+	for _, object := range c.Objects {
+		if ref := object.GetRef(); kinds.KeyOf(ref) == kinds.Claim {
+			claims = append(claims, ref.GetName())
+		} else {
+			counts[ref.GetKind()]++
+		}
+	}
+	slices.Sort(claims)
+	var parts []string
+	if len(claims) > 0 {
+		parts = append(parts, fmt.Sprintf("%s (%d: %s; their data may go too)", kinds.Claim, len(claims), some(claims, ", ")))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s (%d)", kind, counts[kind]))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing that Sexton can see")
+}
+
+// some joins the first few items, and counts the rest.
+func some(items []string, separator string) string {
+	if len(items) <= namedAtMost {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:namedAtMost], separator), separator, len(items)-namedAtMost)
+}

@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// RefreshJob is the refresh job's name in its cases' keys.
+const RefreshJob = "refresh"
+
+// HeldImage is a push that operators have not let into a workload. A pod that is restarted for any other cause may
+// pull it all the same.
+type HeldImage struct {
+	Track *pb.Track
+	// Reason is why the push is held back: one of the keys of heldImageWords.
+	Reason string
+}
+
+var heldImageWords = map[string]string{
+	ledger.RejectedByOperator: "the rejected image",
+	ledger.Dropped:            "the dropped image",
+	ledger.AwaitingApproval:   "the unapproved image",
+	ledger.Paused:             "the paused image",
+	ledger.StoreRestored:      "the paused image",
+	ledger.StoreDamaged:       "the paused image",
+}
+
+// HeldImages returns the pushes that a stored refresh case shows as rejected, dropped, paused or not yet approved.
+func HeldImages(refresh *pb.Case) (held []HeldImage) {
+	tracks := refresh.GetRefresh().GetTracks()
+	for i, standing := range refresh.GetStandings() {
+		if i < len(tracks) && heldImageWords[standing.GetReason()] != "" && len(tracks[i].GetPush().GetChanges()) == 0 {
+			held = append(held, HeldImage{Track: tracks[i], Reason: standing.GetReason()})
+		}
+	}
+	for _, refused := range refresh.GetRefresh().GetRefused() {
+		held = append(held, heldPush(refused.GetPush(), refused.GetReason()))
+	}
+	return held
+}
+
+func heldPush(push *pb.Push, reason string) HeldImage {
+	return HeldImage{Track: &pb.Track{Push: push, Names: []string{push.GetImage()}}, Reason: reason}
+}
+
+// RefusedImages returns the pushes that stand rejected or dropped in a refresh case, and are still their tags' current ones.
+func RefusedImages(cluster *view.Cluster, refresh view.Key) (held []HeldImage) {
+	for _, refusal := range cluster.Refusals(refresh) {
+		push, reason := refusal.GetPush(), ledger.RejectedByOperator
+		if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
+			reason = ledger.Dropped
+		}
+		if current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name); current != nil && pushes.Key(current) == pushes.Key(push) {
+			held = append(held, heldPush(current, reason))
+		}
+	}
+	return held
+}
+
+// ObjectToReplacing objects to deleting a pod whose replacement would run one of these images, or returns nil.
+func ObjectToReplacing(pod *pb.Object, images []HeldImage) *Objection {
+	var entering []HeldImage
+	for _, held := range images {
+		isSame := func(other HeldImage) bool {
+			return pushes.Key(other.Track.GetPush()) == pushes.Key(held.Track.GetPush())
+		}
+		if slices.ContainsFunc(pod.GetPod().GetContainers(), held.WouldEnter) && !slices.ContainsFunc(entering, isSame) {
+			entering = append(entering, held)
+		}
+	}
+	return ObjectToPulls(entering)
+}
+
+// WouldEnter reports whether a container, once it is made again, would run the image although it does not now.
+func (h HeldImage) WouldEnter(container *pb.Container) bool {
+	push := h.Track.GetPush()
+	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && !container.GetPinnedBySexton()
+	// The workload follows the tag, so a digest that Sexton did not pin is from admission, which asks the registry too.
+	asksRegistry := container.GetPullPolicy() == "Always" || container.GetDigest() != ""
+	reached := asksRegistry != push.GetLocal()
+	runsIt := push.GetDigest() != "" && strings.HasSuffix(container.GetImageId(), push.GetDigest())
+	return followsTag && reached && !runsIt
+}
+
+// ObjectToPulls returns the objection to a restart that would bring in these images, or nil if there are none.
+func ObjectToPulls(images []HeldImage) *Objection {
+	if len(images) == 0 {
+		return nil
+	}
+	var keys, names []string
+	for _, held := range images {
+		push := held.Track.GetPush()
+		name := heldImageWords[held.Reason] + " " + push.GetImage()
+		if len(push.GetChanges()) > 0 {
+			name = "in the rejected change of " + strings.Join(push.GetChanges(), " and ")
+		} else if push.GetDigest() != "" {
+			name += "@" + imagename.Short(push.GetDigest())
+		}
+		keys, names = append(keys, pushes.Key(push), held.Reason), append(names, name)
+	}
+	return &Objection{ID: ledger.ID(keys...), Verdict: ledger.Say(ledger.Held, ledger.WouldPullHeldImage,
+		"a new pod would pull %s; replace that with what may run, or accept it with `sexton approve`", strings.Join(names, " and "))}
+}

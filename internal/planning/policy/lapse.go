@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// absenceLimit is how long a refusal or a hold is kept for an object or a rule that is not there. An object can drop
+// out of the view and come back, as while its kind is not served or its rule is being applied anew.
+const absenceLimit = 30 * 24 * time.Hour
+
+// Review returns a ruling as it should be stored now, or nil once it bears on nothing. An approval lapses when its
+// action is no longer wanted. A rejection or a drop lasts as long as its object does, and for a refresh its push.
+func Review(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) *pb.Ruling {
+	switch {
+	case view.IsRefusal(ruling.GetKind()):
+		return reviewRefusal(cluster, ruling, cluster.ClusterTime(now))
+	case isVoid(cluster, ruling):
+		return nil
+	case slices.Contains(cluster.Case(view.KeyOf(ruling.GetCaseKey())).GetTickets(), ruling.GetTicket()):
+		return ruling
+	case slices.ContainsFunc(cluster.Rules.Deleting(), func(rule *rules.Deleting) bool { return awaitsRule(cluster, ruling, rule) }):
+		return ruling
+	default:
+		return nil
+	}
+}
+
+// awaitsRule reports whether a ruling that no case lists releases a whole rule, or asks one that is not ready to reap.
+func awaitsRule(cluster *view.Cluster, ruling *pb.Ruling, rule *rules.Deleting) bool {
+	if ruling.GetCaseKey() == nil {
+		ticket, _ := probation(cluster, rule)
+		return ruling.GetTicket() == ticket
+	}
+	uid := ruling.GetTargetUid()
+	return ruling.GetTicket() == RequestTicket(&rule.Common, uid) && cluster.Object(uid) != nil && Unready(cluster, &rule.Common) != nil
+}
+
+func reviewRefusal(cluster *view.Cluster, refusal *pb.Ruling, now time.Time) *pb.Ruling {
+	decided := cluster.Case(view.KeyOf(refusal.GetCaseKey()))
+	if slices.ContainsFunc(decided.GetRefresh().GetTracks(), func(track *pb.Track) bool { return supersedes(track, refusal.GetPush()) }) {
+		return nil
+	}
+	// The view has no fact of a custom owner whose pods are refreshed.
+	present := cluster.Object(refusal.GetTargetUid()) != nil || decided.GetRefresh() != nil
+	absentSince := refusal.GetAbsentSince()
+	switch {
+	case present:
+		absentSince = nil
+	case absentSince == nil:
+		absentSince = timestamppb.New(now)
+	case now.Sub(absentSince.AsTime()) > absenceLimit:
+		return nil
+	}
+	if absentSince != refusal.GetAbsentSince() {
+		refusal = proto.CloneOf(refusal)
+		refusal.AbsentSince = absentSince
+	}
+	return refusal
+}
+
+// supersedes reports whether a track has moved on from a push, or from a change of configuration, to a newer one.
+func supersedes(track *pb.Track, push *pb.Push) bool {
+	same := slices.Contains(track.GetNames(), push.GetImage())
+	if len(push.GetChanges()) > 0 {
+		same = len(track.GetPush().GetChanges()) > 0
+	}
+	return same && pushes.CompareToTrack(push, track) < 0
+}

@@ -1,0 +1,112 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// An object's parents are its owners, and those to which Kubernetes ties it by name alone: a claim's StatefulSet, and
+// the Service of Endpoints. The view knows controllers and names, of the kinds that are watched. A live read finds the rest.
+
+// MaxAncestors bounds a walk from an object to its parents and theirs. Owner references can form a circle.
+const MaxAncestors = 32
+
+// NamedParents returns the objects that an object's name may tie it to. IsNamedParent says whether one does.
+func NamedParents(child *pb.Ref) []*pb.Ref {
+	switch kinds.KeyOf(child) {
+	case kinds.Endpoints:
+		return []*pb.Ref{{ApiVersion: "v1", Kind: kinds.Service, Namespace: child.GetNamespace(), Name: child.GetName()}}
+	case kinds.Claim:
+		var sets []*pb.Ref
+		stem, _, isMember := splitClaim(child.GetName())
+		// The names of the template and of the StatefulSet may both have dashes.
+		for _, name, more := strings.Cut(stem, "-"); isMember && more; _, name, more = strings.Cut(name, "-") {
+			sets = append(sets, &pb.Ref{ApiVersion: kinds.AppsVersion, Kind: kinds.StatefulSet, Namespace: child.GetNamespace(), Name: name})
+		}
+		return sets
+	default:
+		return nil
+	}
+}
+
+// IsNamedParent reports whether an object that has one of the names from NamedParents is the child's parent.
+func IsNamedParent(parent *pb.Object, child *pb.Ref) bool {
+	if kinds.KeyOf(child) != kinds.Claim {
+		return parent != nil
+	}
+	stem, _, isMember := splitClaim(child.GetName())
+	template, named := strings.CutSuffix(stem, "-"+parent.GetRef().GetName())
+	return isMember && named && slices.Contains(parent.GetWorkload().GetClaimTemplates(), template)
+}
+
+// splitClaim takes the ordinal off a name of the form TEMPLATE-SET-ORDINAL.
+func splitClaim(name string) (stem string, ordinal int, isMember bool) {
+	dash := strings.LastIndexByte(name, '-')
+	ordinal, err := strconv.Atoi(name[dash+1:])
+	return name[:max(dash, 0)], ordinal, dash > 0 && err == nil
+}
+
+// Ancestors returns an object's parents and theirs, nearest first, as far as the view has them.
+func Ancestors(cluster *view.Cluster, object *pb.Object) []*pb.Object {
+	var found []*pb.Object
+	add := func(parent *pb.Object) {
+		isParent := func(other *pb.Object) bool { return other.GetRef().GetUid() == parent.GetRef().GetUid() }
+		if parent != nil && !isParent(object) && !slices.ContainsFunc(found, isParent) {
+			found = append(found, WithoutCopies(parent))
+		}
+	}
+	for child, next := object, 0; ; child, next = found[next], next+1 {
+		if controller := child.GetController(); controller != nil {
+			add(cluster.Object(controller.GetUid()))
+		}
+		for _, ref := range NamedParents(child.GetRef()) {
+			if parent := cluster.Find(ref); IsNamedParent(parent, child.GetRef()) {
+				add(parent)
+			}
+		}
+		if next == len(found) || next == MaxAncestors {
+			return found
+		}
+	}
+}
+
+// children is the inverse of one step of Ancestors.
+func children(cluster *view.Cluster, parent *pb.Object) iter.Seq[*pb.Object] {
+	ref := parent.GetRef()
+	found := slices.Collect(cluster.ControlledBy(ref.GetUid()))
+	if len(parent.GetWorkload().GetClaimTemplates()) > 0 {
+		for claim := range cluster.OfKindIn(kinds.Claim, ref.GetNamespace()) {
+			if IsNamedParent(parent, claim.GetRef()) && claim.GetController().GetUid() != ref.GetUid() {
+				found = append(found, claim)
+			}
+		}
+	}
+	if kinds.KeyOf(ref) == kinds.Service {
+		if endpoints := cluster.Named(kinds.Endpoints, ref.GetNamespace(), ref.GetName()); endpoints != nil {
+			found = append(found, endpoints)
+		}
+	}
+	return slices.Values(found)
+}
+
+// descendants returns the objects that have this one among their Ancestors.
+func descendants(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
+	found := slices.Collect(children(cluster, parent))
+	if len(found) == 0 {
+		return nil
+	}
+	visited := map[string]bool{parent.GetRef().GetUid(): true}
+	for i := 0; i < len(found); i++ {
+		if uid := found[i].GetRef().GetUid(); !visited[uid] {
+			visited[uid] = true
+			found = slices.AppendSeq(found, children(cluster, found[i]))
+		}
+	}
+	return found
+}

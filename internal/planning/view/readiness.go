@@ -1,0 +1,87 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// SlowCure is the way out of a slow list.
+const SlowCure = "if that lasts, give the watcher a larger share in API Priority and Fairness, " +
+	"run it nearer the API server, or delete unneeded objects of this kind"
+
+// isBasic reports whether a kind is one of those without which no push can be judged.
+func isBasic(key string) bool { return slices.Contains(kinds.BuiltIn, key) || key == rules.RefreshKind }
+
+// Problem says why the cluster is not ready, or returns "". A kind that only some jobs need is waited for while its list
+// is new, so that ready means that all is seen wherever that takes only a moment.
+func Problem(state *pb.Cluster, watched bool) string {
+	return problem(state, watched, func(kind *pb.KindState) bool {
+		return isBasic(kind.GetKind()) || !kind.GetOnDemand() && kind.GetListingSince() == nil && kind.GetProblem() == ""
+	})
+}
+
+// BasicProblem says why the facts that every job rests on cannot all be trusted, or returns "".
+func BasicProblem(state *pb.Cluster, watched bool) string {
+	return problem(state, watched, func(kind *pb.KindState) bool { return isBasic(kind.GetKind()) })
+}
+
+func problem(state *pb.Cluster, watched bool, counts func(*pb.KindState) bool) string {
+	if !watched {
+		return "no watcher is running"
+	}
+	if state == nil {
+		return "the watcher is starting"
+	}
+	var listing string
+	for _, kind := range state.GetKinds() {
+		switch {
+		case kind.GetSynced() != nil || !counts(kind):
+		case kind.GetProblem() != "":
+			return kind.GetKind() + ": " + kind.GetProblem()
+		default:
+			listing = cmp.Or(listing, kind.GetKind()+": being listed")
+		}
+	}
+	return listing
+}
+
+// Slowness describes a list that is taking long, with the way out. It returns "" for any other state.
+func Slowness(kind *pb.KindState) string {
+	if kind.GetListingSince() == nil || kind.GetSynced() != nil {
+		return ""
+	}
+	progress := fmt.Sprintf("%d so far", kind.GetListed())
+	if kind.GetProblem() != "" {
+		progress += ", and then: " + kind.GetProblem()
+	}
+	return fmt.Sprintf("%s is being listed slowly, since %s (%s), and %s; %s",
+		kind.GetKind(), kind.GetListingSince().AsTime().Format(time.RFC3339), progress, waitingFor(kind), SlowCure)
+}
+
+// Trouble is Slowness, but also tells of a kind that cannot be listed, where neither Problem nor a rule's status would.
+func Trouble(kind *pb.KindState) string {
+	if kind.GetListingSince() != nil || kind.GetSynced() != nil || kind.GetProblem() == "" || kind.GetOnDemand() || isBasic(kind.GetKind()) {
+		return Slowness(kind)
+	}
+	return fmt.Sprintf("%s cannot be followed (%s), and %s; the watcher keeps trying, so check the API server and the way to it",
+		kind.GetKind(), kind.GetProblem(), waitingFor(kind))
+}
+
+func waitingFor(kind *pb.KindState) string {
+	switch {
+	case kind.GetHashed():
+		return "reloads and the rules that need it wait"
+	case isBasic(kind.GetKind()):
+		return "the refreshes and rules that need it wait"
+	case slices.Contains(rules.Kinds, kind.GetKind()):
+		return "the rules of this kind wait"
+	default:
+		return "the rules that need it wait"
+	}
+}

@@ -1,0 +1,97 @@
+// Package coalesce lets concurrent callers share a call, without ever handing one a stale result.
+package coalesce
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// Calls of one key take turns, and whoever asks meanwhile joins the next. The zero value is ready for use.
+type Calls[Want, Result any] struct {
+	mu     sync.Mutex
+	queues map[string]*queue[Want, Result]
+}
+
+// Reads is Calls for callers that all want the same.
+type Reads[Result any] = Calls[struct{}, Result]
+
+type queue[Want, Result any] struct {
+	turn sync.Mutex
+
+	// These are guarded by Calls.mu.
+	callers    int
+	last, next *call[Want, Result]
+}
+
+type call[Want, Result any] struct {
+	began  time.Time
+	wants  []Want
+	result Result
+	err    error
+}
+
+var errCutShort = errors.New("a shared call was cut short")
+
+// Get returns the result of a call that began after a time. The zero time means now.
+func (c *Calls[Want, Result]) Get(key string, after time.Time, do func() (Result, error)) (Result, error) {
+	return c.run(key, func(q *queue[Want, Result]) *call[Want, Result] {
+		if q.last != nil && !after.IsZero() && q.last.began.After(after) {
+			return q.last
+		}
+		return q.next
+	}, func([]Want) (Result, error) { return do() })
+}
+
+// Gather returns the result of a call that began after this one, for what this caller and others want.
+func (c *Calls[Want, Result]) Gather(key string, want Want, do func([]Want) (Result, error)) (Result, error) {
+	return c.run(key, func(q *queue[Want, Result]) *call[Want, Result] {
+		q.next.wants = append(q.next.wants, want)
+		return q.next
+	}, do)
+}
+
+func (c *Calls[Want, Result]) run(key string, choose func(*queue[Want, Result]) *call[Want, Result], do func([]Want) (Result, error)) (Result, error) {
+	q, shared := c.join(key, choose)
+	defer c.leave(key, q)
+	q.turn.Lock()
+	defer q.turn.Unlock()
+	if c.begin(q, shared) {
+		shared.err = errCutShort // which stands if do panics
+		shared.result, shared.err = do(shared.wants)
+	}
+	return shared.result, shared.err
+}
+
+func (c *Calls[Want, Result]) join(key string, choose func(*queue[Want, Result]) *call[Want, Result]) (*queue[Want, Result], *call[Want, Result]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.queues == nil {
+		c.queues = map[string]*queue[Want, Result]{}
+	}
+	if c.queues[key] == nil {
+		c.queues[key] = &queue[Want, Result]{next: &call[Want, Result]{}}
+	}
+	q := c.queues[key]
+	q.callers++
+	return q, choose(q)
+}
+
+// begin reports whether the call has yet to be made, and if so closes it to newcomers.
+func (c *Calls[Want, Result]) begin(q *queue[Want, Result], shared *call[Want, Result]) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if shared != q.next {
+		return false
+	}
+	shared.began, q.last, q.next = time.Now(), shared, &call[Want, Result]{}
+	return true
+}
+
+func (c *Calls[Want, Result]) leave(key string, q *queue[Want, Result]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if q.callers--; q.callers == 0 {
+		delete(c.queues, key)
+	}
+}

@@ -146,7 +146,7 @@ generate: lint-tools ## Regenerate the Go code of the schemas, the CRDs and the 
 	GOBIN="$(GENERATORS)" go install google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go
 	GOBIN="$(GENERATORS)" go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_GEN)
 	cd proto && PATH="$(GENERATORS):$$PATH" "$(LINT_TOOLS)/bin/buf" generate
-	"$(GENERATORS)/controller-gen" crd paths=./internal/model/rules output:dir=deploy/crds
+	"$(GENERATORS)/controller-gen" crd paths=./internal/jobs/... output:dir=deploy/crds
 	rm -rf deploy/chart/files/crds && cp -R deploy/crds deploy/chart/files/
 	go run ./internal/e2e/cmd/reference
 

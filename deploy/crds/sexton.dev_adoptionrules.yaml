@@ -71,7 +71,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: AdoptionSpec says which owners adopt which children.
+            description: Spec says which owners adopt which children.
             properties:
               children:
                 default:

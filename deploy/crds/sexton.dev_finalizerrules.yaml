@@ -71,8 +71,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: FinalizerSpec says which owners to finalize, and where their
-              inventory is.
+            description: Spec says which owners to finalize, and where their inventory
+              is.
             properties:
               addFinalizer:
                 default: true

@@ -71,8 +71,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: ReapSpec says which objects carry a stamp, and which stamp
-              is the current one.
+            description: Spec says which objects carry a stamp, and which stamp is
+              the current one.
             properties:
               brake:
                 default: {}

@@ -71,7 +71,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: RefreshSpec says which pods to refresh, on what, and how.
+            description: Spec says which pods to refresh, on what, and how.
             properties:
               aliases:
                 additionalProperties:

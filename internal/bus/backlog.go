@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 // Backlog is the state of one worker's queue.
@@ -22,7 +24,7 @@ func (b *Bus) Backlogs(ctx context.Context, cluster string) (all []Backlog, err 
 	if err != nil {
 		return nil, err
 	}
-	for _, worker := range Workers() {
+	for _, worker := range services.Workers() {
 		consumer, err := stream.Consumer(ctx, consumerName(worker, cluster))
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			continue

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -39,7 +40,7 @@ func TestHistoryTheLedgerAndCopiesGiveWayBeforePushesAndPauses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, b := t.Context(), bustest.Connect(t, startOneWith(t, config), bus.Deleter)
+			ctx, b := t.Context(), bustest.Connect(t, startOneWith(t, config), services.Deleter)
 			bustest.Prepare(t, b)
 			began := time.Now()
 			var refused error
@@ -76,7 +77,7 @@ func TestHistoryTheLedgerAndCopiesGiveWayBeforePushesAndPauses(t *testing.T) {
 func TestABudgetNeverCutsWhatAStoreHolds(t *testing.T) {
 	t.Parallel()
 	options := startOneWith(t, "")
-	ctx, b, js := t.Context(), bustest.Connect(t, options, bus.Deleter), plainClient(t, options)
+	ctx, b, js := t.Context(), bustest.Connect(t, options, services.Deleter), plainClient(t, options)
 	bustest.Prepare(t, b)
 	names := []string{"SEXTON_HISTORY", "SEXTON_LEDGER", "SEXTON_COPIES"}
 	for _, name := range names { // as the first release made them
@@ -110,7 +111,7 @@ func TestABudgetNeverCutsWhatAStoreHolds(t *testing.T) {
 
 func TestABudgetThatDoesNotFitStopsNoStoreThatWorks(t *testing.T) {
 	t.Parallel()
-	b := bustest.Connect(t, startOneWith(t, "jetstream: {max_file_store: 100M}"), bus.Planner)
+	b := bustest.Connect(t, startOneWith(t, "jetstream: {max_file_store: 100M}"), services.Planner)
 	tooLarge := bus.Layout{Retention: time.Hour, Storage: 1 << 30}
 	expectText(t, b.Prepare(t.Context(), tooLarge), "--storage")
 	bustest.Prepare(t, b)

@@ -19,6 +19,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -150,7 +151,7 @@ func testParking(t *testing.T, options bus.Options) {
 	b := bustest.Connect(t, options, "deleter")
 	must(t, b.PrepareCluster(ctx, "parking"))
 	must(t, b.PutAll(ctx, append(evictions("parking", "blocked", parked), evictions("parking", "fresh", 1)...)))
-	queue, err := b.Commands(ctx, bus.Deleter, "parking")
+	queue, err := b.Commands(ctx, services.Deleter, "parking")
 	must(t, err)
 	err = queue.Work(ctx, 8, func(_ context.Context, message bus.Message) time.Duration {
 		if message.Data.(*pb.Command).GetId() == "fresh0" {
@@ -192,7 +193,7 @@ func TestACommandFromBeforeARestartOfNATSMayHaveBeenDelivered(t *testing.T) {
 		bustest.Prepare(t, b)
 		must(t, errors.Join(b.PrepareCluster(t.Context(), "c"), b.PutAll(t.Context(), evictions("c", prefix, 1))))
 		if prefix == "after" {
-			queue, err := b.Commands(t.Context(), bus.Deleter, "c")
+			queue, err := b.Commands(t.Context(), services.Deleter, "c")
 			must(t, err)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			_ = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {

@@ -8,12 +8,13 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func TestAnExplanationThatNoMessageHoldsIsCutShort(t *testing.T) {
 	t.Parallel()
-	b := bustest.Connect(t, bustest.Start(t), bus.Planner)
+	b := bustest.Connect(t, bustest.Start(t), services.Planner)
 	bustest.Prepare(t, b)
 	long := strings.Repeat("x", 2<<20)
 	for name, text := range map[string]string{"long": "it said " + long, "garbled": "it said \xff"} {

@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -59,8 +60,8 @@ func TestAfterAFullDiskTheBusWorksAgainAndHasLostNothing(t *testing.T) {
 	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: filepath.Join(disk.Dir, "data"), Listen: "127.0.0.1:0"}, bustest.Log)
 	must(t, err)
 	t.Cleanup(embedded.Stop)
-	inside := bustest.Connect(t, bus.Options{Embedded: embedded}, bus.Gateway)
-	outside := bustest.Connect(t, bus.Options{URL: embedded.Address()}, bus.Watcher)
+	inside := bustest.Connect(t, bus.Options{Embedded: embedded}, services.Gateway)
+	outside := bustest.Connect(t, bus.Options{URL: embedded.Address()}, services.Watcher)
 	bustest.Prepare(t, inside)
 	var acknowledged sync.Map
 	for _, left := range []int64{300 << 10, 0, 70 << 10} {
@@ -104,7 +105,7 @@ func TestABusThatStartsOnAFullDiskGetsItsRoomOnceThereIsSome(t *testing.T) {
 	must(t, err)
 	t.Cleanup(embedded.Stop)
 	disk.Free(t)
-	b = bustest.Connect(t, bus.Options{Embedded: embedded}, bus.Planner)
+	b = bustest.Connect(t, bus.Options{Embedded: embedded}, services.Planner)
 	for i := range 8 {
 		eventually(t, func() error { return b.Put(t.Context(), bus.Event{Data: bulkyFact(i)}) })
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -31,8 +32,8 @@ func newLinked(t *testing.T) *linked {
 	t.Helper()
 	t.Parallel()
 	l := &linked{T: t, options: bustest.StartListening(t)}
-	l.link, l.other = bustest.NewLink(t, l.options), bustest.Connect(t, l.options, bus.Watcher)
-	l.watcher = bustest.Connect(t, l.link.Options, bus.Watcher)
+	l.link, l.other = bustest.NewLink(t, l.options), bustest.Connect(t, l.options, services.Watcher)
+	l.watcher = bustest.Connect(t, l.link.Options, services.Watcher)
 	bustest.Prepare(t, l.other)
 	return l
 }
@@ -173,7 +174,7 @@ func TestATermEndsWhenItsServerComesBackOnACopyOfItsFolder(t *testing.T) {
 	}
 	original, copied := t.TempDir(), t.TempDir()
 	l := &linked{T: t, link: bustest.NewLink(t, start(original))}
-	l.watcher = bustest.Connect(t, l.link.Options, bus.Watcher)
+	l.watcher = bustest.Connect(t, l.link.Options, services.Watcher)
 	bustest.Prepare(t, l.watcher)
 	term := l.beginTerm()
 	must(t, os.CopyFS(copied, os.DirFS(original)))
@@ -184,7 +185,7 @@ func TestATermEndsWhenItsServerComesBackOnACopyOfItsFolder(t *testing.T) {
 	if err := term.Put(t.Context(), version(1)); !errors.Is(err, bus.ErrDiscontinued) {
 		t.Errorf("a write got %v", err)
 	}
-	l.other = bustest.Connect(t, options, bus.Watcher)
+	l.other = bustest.Connect(t, options, services.Watcher)
 	l.expectVersion("")
 }
 
@@ -245,7 +246,7 @@ func TestATermEndsWhenTheStateIsPutBackWithoutAnyInterruption(t *testing.T) {
 func TestATermOutlastsChangesOfTheStreamsLeaders(t *testing.T) {
 	t.Parallel()
 	options := startCluster(t)
-	b, conn := bustest.Connect(t, options, bus.Watcher), bustest.Dial(t, options)
+	b, conn := bustest.Connect(t, options, services.Watcher), bustest.Dial(t, options)
 	bustest.Prepare(t, b)
 	must(t, b.Lead(t.Context(), "fenced", func() {}, func(ctx context.Context) error {
 		term, err := b.BeginTerm(ctx, "fenced", false)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
@@ -29,7 +30,7 @@ func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
 		options.URL = string(address[1])
 		return nil
 	})
-	b, js := bustest.Connect(t, options, bus.Planner), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Planner), plainClient(t, options)
 	_, inspected := b.Inspect(t.Context())
 	for _, err := range []error{b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}), b.AwaitStreams(t.Context()), inspected} {
 		if expectText(t, err, "to 2.12 or later"); !errors.Is(err, bus.ErrTooOld) {
@@ -52,6 +53,6 @@ func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
 	options.URL = startOutside(t, upgraded).ClientURL()
 	_, err = plainClient(t, options).Stream(t.Context(), asked.Name)
 	must(t, err)
-	must(t, bustest.Connect(t, options, bus.Planner).Prepare(t.Context(), bus.Layout{Retention: time.Hour}))
+	must(t, bustest.Connect(t, options, services.Planner).Prepare(t.Context(), bus.Layout{Retention: time.Hour}))
 	testFencing(t, options)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -105,7 +106,7 @@ func TestANATSWithLimitsWorks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			options := c.start(t, c.config)
-			b := bustest.Connect(t, options, bus.Planner)
+			b := bustest.Connect(t, options, services.Planner)
 			bustest.Prepare(t, b)
 			bustest.Prepare(t, b)
 			testFencing(t, options)
@@ -130,7 +131,7 @@ func TestANATSWithLimitsWorks(t *testing.T) {
 
 func TestTheStateRefusesAWriteRatherThanDropARecord(t *testing.T) {
 	t.Parallel()
-	b := bustest.Connect(t, startOneWith(t, account("max_bytes_required: true")), bus.Planner)
+	b := bustest.Connect(t, startOneWith(t, account("max_bytes_required: true")), services.Planner)
 	must(t, b.Prepare(t.Context(), bus.Layout{Retention: time.Hour, Storage: bus.LeastStorage}))
 	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Controls{Pauses: []*pb.Pause{{Note: "oldest"}}}}))
 	var err error
@@ -147,7 +148,7 @@ func TestAnOutsideNATSThatIsFullOrHasStoppedIsNamedWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	node := startOutside(t, outsideOptions(t, "jetstream: {max_file_store: 20M}"))
 	options := bus.Options{URL: node.ClientURL()}
-	b, js := bustest.Connect(t, options, bus.Gateway), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Gateway), plainClient(t, options)
 	bustest.Prepare(t, b)
 	other, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "other"})
 	for size := 512 << 10; size > 0; size /= 2 {
@@ -181,7 +182,7 @@ var unfinishedState = jetstream.StreamConfig{
 func TestAStreamWithoutMetadataIsTakenOverOnlyIfItIsSextons(t *testing.T) {
 	t.Parallel()
 	options := bustest.Start(t)
-	b, js := bustest.Connect(t, options, bus.Planner), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Planner), plainClient(t, options)
 	_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: unfinishedState.Name, Subjects: unfinishedState.Subjects})
 	must(t, err)
 	if err := b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}); !errors.Is(err, bus.ErrFormat) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 // passwordFiles is what a folder of users holds.
@@ -49,7 +51,7 @@ func readPasswords(dir string) (found passwordFiles, err error) {
 
 func userNamed(name string) (user User, known bool) {
 	user.Service, user.Cluster, _ = strings.Cut(name, ".")
-	return user, slices.Contains(UsersFor(user.Cluster), user) && user.Name() == name && (user.Cluster != "" || name == Gateway || name == Planner)
+	return user, slices.Contains(UsersFor(user.Cluster), user) && user.Name() == name && (user.Cluster != "" || name == services.Gateway || name == services.Planner)
 }
 
 // serverUsers gives each user the permissions that its name implies.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -32,7 +33,7 @@ func open(t *testing.T, dir string) (b *bus.Bus, options bus.Options, stop func(
 		t.Fatal(embedded.Problem())
 	}
 	options = bus.Options{Embedded: embedded}
-	b = bustest.Connect(t, options, bus.Deleter)
+	b = bustest.Connect(t, options, services.Deleter)
 	must(t, b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}))
 	must(t, b.PrepareCluster(t.Context(), "c"))
 	return b, options, func() { b.Close(); embedded.Stop() }
@@ -41,7 +42,7 @@ func open(t *testing.T, dir string) (b *bus.Bus, options bus.Options, stop func(
 // workOff finishes commands until it has seen the wanted ones.
 func workOff(t *testing.T, b *bus.Bus, wanted []bus.Event) {
 	t.Helper()
-	queue, err := b.Commands(t.Context(), bus.Deleter, "c")
+	queue, err := b.Commands(t.Context(), services.Deleter, "c")
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
@@ -218,7 +219,7 @@ func TestAnOlderBlockOfTheLedgerThatIsDamagedHidesNoLaterEntry(t *testing.T) {
 func startPeers(t *testing.T, dir string) (servers []*bus.Server, options []bus.ServerOptions, planner *bus.Bus) {
 	t.Helper()
 	users := t.TempDir()
-	for _, user := range []string{bus.PeerUser, bus.Planner} {
+	for _, user := range []string{bus.PeerUser, services.Planner} {
 		must(t, os.WriteFile(filepath.Join(users, user), []byte("secret"), 0o600))
 	}
 	var (
@@ -241,7 +242,7 @@ func startPeers(t *testing.T, dir string) (servers []*bus.Server, options []bus.
 		t.Cleanup(embedded.Stop)
 		servers, urls = append(servers, embedded), append(urls, embedded.Address())
 	}
-	planner = bustest.Connect(t, bus.Options{URL: strings.Join(urls, ","), User: bus.Planner, Password: "secret"}, bus.Planner)
+	planner = bustest.Connect(t, bus.Options{URL: strings.Join(urls, ","), User: services.Planner, Password: "secret"}, services.Planner)
 	bustest.Prepare(t, planner)
 	return servers, options, planner
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
@@ -90,7 +91,7 @@ func historySource() *jetstream.StreamSource {
 
 // PrepareCluster creates a cluster's durable consumers. Only the planner calls it.
 func (b *Bus) PrepareCluster(ctx context.Context, cluster string) error {
-	for _, worker := range Workers() {
+	for _, worker := range services.Workers() {
 		// Parked commands count as unacknowledged, so any limit on those would let them starve fresh work.
 		if err := b.prepareConsumer(ctx, commandsStream, jetstream.ConsumerConfig{
 			Durable: consumerName(worker, cluster), FilterSubject: join(commandPrefix, cluster, worker) + ".>",
@@ -132,7 +133,7 @@ func (b *Bus) DropCluster(ctx context.Context, cluster string) error {
 		return err
 	}
 	failures := []error{commands.Purge(ctx, jetstream.WithPurgeSubject(join(commandPrefix, cluster)+".>")), b.js.DeleteConsumer(ctx, ledgerStream, consumerName(eventsReader, cluster))}
-	for _, worker := range Workers() {
+	for _, worker := range services.Workers() {
 		failures = append(failures, commands.DeleteConsumer(ctx, consumerName(worker, cluster)))
 	}
 	return errors.Join(slices.DeleteFunc(failures, IsMissing)...)

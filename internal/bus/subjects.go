@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -28,36 +29,6 @@ const (
 	// maxToken leaves room for a worker's name in a consumer's, which may have 255 bytes.
 	maxToken = 200
 )
-
-// The services that are not workers. Terms, leases and heartbeats are stored under these names.
-const (
-	Gateway = "gateway"
-	Planner = "planner"
-	Watcher = "watcher"
-)
-
-// The workers. Each has a durable consumer per cluster.
-const (
-	Deleter   = "deleter"
-	Restarter = "restarter"
-	Adopter   = "adopter"
-	Finalizer = "finalizer"
-)
-
-// Workers lists them.
-func Workers() []string { return []string{Deleter, Restarter, Adopter, Finalizer} }
-
-// workerFor maps each action to the worker that holds the rights for it.
-var workerFor = map[string]string{
-	ledger.Delete:       Deleter,
-	ledger.Evict:        Deleter,
-	ledger.Rollout:      Restarter,
-	ledger.Pin:          Restarter,
-	ledger.Adopt:        Adopter,
-	ledger.Release:      Adopter,
-	ledger.AddFinalizer: Finalizer,
-	ledger.Finalize:     Finalizer,
-}
 
 // token makes any text one token of a subject, a key or a consumer's name. Distinct texts give distinct tokens.
 func token(text string) string {
@@ -131,7 +102,7 @@ func subjectOf(record proto.Message) string {
 	case *pb.Checkpoint:
 		return checkpointSubject
 	case *pb.Command:
-		return join(commandPrefix, r.GetCluster(), workerFor[r.GetAction()], r.GetId())
+		return join(commandPrefix, r.GetCluster(), services.WorkerFor(r.GetAction()), r.GetId())
 	case *pb.Copy:
 		return join(copyPrefix, r.GetCluster(), r.GetWorker(), r.GetId(), strconv.Itoa(int(r.GetPart())))
 	case *pb.Entry:

@@ -6,11 +6,12 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func testExpiry(t *testing.T, options bus.Options) {
-	b := bustest.Connect(t, options, bus.Planner)
+	b := bustest.Connect(t, options, services.Planner)
 	term, err := b.BeginTerm(t.Context(), "", false)
 	must(t, err)
 	push := func(image string) (revision uint64) {
@@ -30,7 +31,7 @@ func testExpiry(t *testing.T, options bus.Options) {
 	expire(revisions, 2)
 	revisions["b"] = pushedAgain
 	expire(revisions, 0)
-	_, err = bustest.Connect(t, options, bus.Planner).BeginTerm(t.Context(), "", false)
+	_, err = bustest.Connect(t, options, services.Planner).BeginTerm(t.Context(), "", false)
 	must(t, err)
 	expire(map[string]uint64{"c": push("c")}, 1)
 }

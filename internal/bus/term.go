@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -77,7 +78,7 @@ func (c *Continuity) BeginTerm(ctx context.Context, cluster string, dryRun bool)
 
 // Depose ends the term of a cluster's watcher. Its next write fails, and it begins a new one.
 func (b *Bus) Depose(ctx context.Context, cluster string) error {
-	return b.Put(ctx, Event{Data: &pb.Term{Service: Watcher, Cluster: cluster, Holder: b.instance}})
+	return b.Put(ctx, Event{Data: &pb.Term{Service: services.Watcher, Cluster: cluster, Holder: b.instance}})
 }
 
 // Fence returns the sequence of the term's latest message.

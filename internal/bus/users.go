@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 // PeerUser is the name under which the servers of a cluster know each other.
@@ -20,9 +21,9 @@ type User struct {
 
 // UsersFor lists the users that serve some clusters.
 func UsersFor(clusters ...string) []User {
-	users := []User{{Service: Gateway}, {Service: Planner}}
+	users := []User{{Service: services.Gateway}, {Service: services.Planner}}
 	for _, cluster := range clusters {
-		for _, service := range append([]string{Watcher}, Workers()...) {
+		for _, service := range append([]string{services.Watcher}, services.Workers()...) {
 			users = append(users, User{service, cluster})
 		}
 	}
@@ -44,7 +45,7 @@ func (u User) Permissions(all []User) *server.Permissions {
 	}
 	record := func(kind string) string { return join(statePrefix+kind+".", u.Cluster) }
 
-	if u.Service == Planner {
+	if u.Service == services.Planner {
 		publish(statePrefix+">", commandPrefix+">", ledgerPrefix+">", checkpointSubject, "$JS.API.>", "$JS.FC.>", presencePrefix+">")
 		publish("$JS.SNAPSHOT.>") // for `sexton backup` and `sexton restore`
 		answer(progressSubject)
@@ -52,32 +53,32 @@ func (u User) Permissions(all []User) *server.Permissions {
 	}
 	publish(jsAPI+"STREAM.INFO.*", jsAPI+"STREAM.MSG.GET."+stateStream, presencePrefix+join("instance.", u.Cluster, u.Service)+".*")
 	switch u.Service {
-	case Gateway:
+	case services.Gateway:
 		publish(statePrefix+"tag.*", statePrefix+"cursor.*", controlsSubject, statePrefix+"identity.*", statePrefix+"outcome.>",
 			statePrefix+"answer.>", statePrefix+"ruling.>", ledgerPrefix+">", // Only a gateway from before answers stores rulings.
-			statePrefix+"term.*."+Watcher, progressSubject, objectQueryPrefix+"*", serviceQueryPrefix+">", witnessQueryPrefix+"*",
+			statePrefix+"term.*."+services.Watcher, progressSubject, objectQueryPrefix+"*", serviceQueryPrefix+">", witnessQueryPrefix+"*",
 			jsAPI+"INFO", jsAPI+"CONSUMER.INFO."+commandsStream+".*", jsAPI+"STREAM.MSG.GET."+commandsStream, "$JS.FC.>")
 		publish(slices.Concat(toRead(stateStream, "*"), toRead(historyStream, "*"), toRead(ledgerStream, "*"), toRead(presenceStream, "*"))...)
 		for _, other := range all {
-			if other.Service == Watcher {
+			if other.Service == services.Watcher {
 				may.Publish.Deny = append(may.Publish.Deny, toRead(ledgerStream, consumerName(eventsReader, other.Cluster))...)
 			}
 		}
-	case Watcher:
-		publish(record("object")+".>", record("cluster"), record("identity"), record("term")+"."+Watcher, controlsSubject,
+	case services.Watcher:
+		publish(record("object")+".>", record("cluster"), record("identity"), record("term")+"."+services.Watcher, controlsSubject,
 			record("mark"), record("answer")+"."+ledger.RecoveredAnswer,
 			record("outcome")+".*", join(ledgerPrefix, u.Cluster)+".>", // to bury a message
-			presencePrefix+join("lease.", u.Cluster, Watcher), jsAPI+"STREAM.MSG.GET."+presenceStream)
+			presencePrefix+join("lease.", u.Cluster, services.Watcher), jsAPI+"STREAM.MSG.GET."+presenceStream)
 		publish(slices.Concat(toRead(stateStream, "*"), toWork(ledgerStream, consumerName(eventsReader, u.Cluster)))...)
 		answer(join(objectQueryPrefix, u.Cluster), join(versionQueryPrefix, u.Cluster), join(serviceQueryPrefix, u.Cluster, u.Service),
 			join(witnessQueryPrefix, u.Cluster))
 	default:
 		publish(record("outcome")+".*", join(ledgerPrefix, u.Cluster)+".>", join(versionQueryPrefix, u.Cluster))
 		publish(toWork(commandsStream, consumerName(u.Service, u.Cluster))...)
-		if answer(join(serviceQueryPrefix, u.Cluster, u.Service)); u.Service == Deleter {
+		if answer(join(serviceQueryPrefix, u.Cluster, u.Service)); u.Service == services.Deleter {
 			publish(objectQueryPrefix + "*") // an anchor's owner may be in any cluster
 		}
-		if own := join(copyPrefix, u.Cluster, u.Service) + ".>"; u.Service == Deleter || u.Service == Finalizer {
+		if own := join(copyPrefix, u.Cluster, u.Service) + ".>"; u.Service == services.Deleter || u.Service == services.Finalizer {
 			// The server holds a consumer to the filter that is in the subject of its creation.
 			publish(own, jsAPI+"CONSUMER.CREATE."+copiesStream+".*."+own, jsAPI+"CONSUMER.DELETE."+copiesStream+".*",
 				jsAPI+"CONSUMER.INFO."+copiesStream+".*", jsAPI+"CONSUMER.MSG.NEXT."+copiesStream+".*")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -38,7 +39,7 @@ func startGuarded(t *testing.T) guarded {
 	g.server, err = bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", UsersDir: g.dir}, bustest.Log)
 	must(t, err)
 	t.Cleanup(g.server.Stop)
-	g.planner = g.service(bus.User{Service: bus.Planner})
+	g.planner = g.service(bus.User{Service: services.Planner})
 	bustest.Prepare(t, g.planner)
 	must(t, cmp.Or(g.planner.PrepareCluster(t.Context(), "eu"), g.planner.PrepareCluster(t.Context(), "us")))
 	return g
@@ -96,7 +97,7 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"sexton.ledger.eu.x.Pod.x":         "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
-			want := user.Service != bus.Planner && !slices.Contains(strings.Fields(allowed), user.Name())
+			want := user.Service != services.Planner && !slices.Contains(strings.Fields(allowed), user.Name())
 			if refused := g.refuses(user.Name(), func(conn *nats.Conn) error { return conn.Publish(subject, nil) }); refused != want {
 				t.Errorf("%s on %s: refused=%t", user.Name(), subject, refused)
 			}
@@ -165,7 +166,7 @@ func TestUsersComeAndGoWithoutARestart(t *testing.T) {
 		return err == nil && revoked.IsClosed()
 	})
 	must(t, g.planner.PrepareCluster(t.Context(), "asia.1"))
-	_, err = g.service(bus.User{Service: bus.Watcher, Cluster: "asia.1"}).BeginTerm(t.Context(), "asia.1", false)
+	_, err = g.service(bus.User{Service: services.Watcher, Cluster: "asia.1"}).BeginTerm(t.Context(), "asia.1", false)
 	must(t, err)
 }
 
@@ -183,13 +184,13 @@ func TestAFolderOfUsersThatCannotBeMeantIsRefused(t *testing.T) {
 
 func TestACopyIsFoundByTheGatewayAndReadOnlyByItsKeeper(t *testing.T) {
 	g := startGuarded(t)
-	keeper := bus.User{Service: bus.Deleter, Cluster: "eu"}
+	keeper := bus.User{Service: services.Deleter, Cluster: "eu"}
 	deleter, manifest := g.service(keeper), bytes.Repeat([]byte("0123456"), 200_000)
 	must(t, deleter.KeepCopy(t.Context(), &pb.Copy{Id: "x", Cluster: "eu", Manifest: manifest}))
 	if !g.refuses("deleter.us", func(conn *nats.Conn) error { return conn.Publish("sexton.copy.eu.deleter.x.0", nil) }) {
 		t.Error("another cluster's deleter can replace the copy")
 	}
-	if found, _, err := g.service(bus.User{Service: bus.Gateway}).FindCopy(t.Context(), "x", []string{"us", "eu"}); err != nil || found != keeper {
+	if found, _, err := g.service(bus.User{Service: services.Gateway}).FindCopy(t.Context(), "x", []string{"us", "eu"}); err != nil || found != keeper {
 		t.Errorf("found with %v: %v", found, err)
 	}
 	if kept, err := deleter.ReadCopy(t.Context(), "eu", "x"); err != nil || !bytes.Equal(kept.GetManifest(), manifest) {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 // This file is for the commands that reach the bus without a gateway.
@@ -31,7 +32,7 @@ func natsVars(flags *pflag.FlagSet, options *bus.Options) {
 
 // connectAsPlanner uses the planner's inbox, since only its permissions cover every stream.
 func connectAsPlanner(ctx context.Context, options bus.Options) (*bus.Bus, error) {
-	b, err := bus.Connect(options, bus.User{Service: bus.Planner}, slog.New(slog.DiscardHandler))
+	b, err := bus.Connect(options, bus.User{Service: services.Planner}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}

@@ -185,11 +185,11 @@ func (s *stripper) strip(ctx context.Context, holders []*pb.Ref) error {
 
 // warnOfRules is a courtesy, so it keeps quiet if rules cannot be read.
 func (s *stripper) warnOfRules(ctx context.Context, holders []*pb.Ref) {
-	set, err := s.gate.Live.Rules(ctx, rules.FinalizerKind)
+	set, err := s.gate.Live.Rules(ctx, finalizer.RuleKind)
 	if err != nil {
 		return
 	}
-	for _, rule := range finalizer.Naming(set.Finalizer, s.finalizer) {
+	for _, rule := range finalizer.Naming(finalizer.RulesIn(set), s.finalizer) {
 		if rule.Add && !rule.Restrains() && slices.ContainsFunc(holders, func(ref *pb.Ref) bool { return kinds.KeyOf(ref) == rule.Owner.Key() }) {
 			s.line("While %s stands, a running Sexton puts the finalizer back on owners that are not being deleted.", rule.Key)
 		}

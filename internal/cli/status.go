@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -73,14 +74,14 @@ func warnings(status *pb.StatusResponse) (all []string) {
 			return slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == service && i.GetCluster() == cluster })
 		})
 	}
-	if len(missing("", bus.Planner)) > 0 {
+	if len(missing("", services.Planner)) > 0 {
 		all = append(all, "No planner is running.")
 	}
 	if len(status.GetClusters()) == 0 {
 		all = append(all, "No watcher has reported a cluster yet.")
 	}
 	for _, cluster := range status.GetClusters() {
-		if workers := missing(cluster.GetName(), bus.Workers()...); len(workers) > 0 {
+		if workers := missing(cluster.GetName(), services.Workers()...); len(workers) > 0 {
 			all = append(all, fmt.Sprintf("Not running for cluster %s: %s.", cluster.GetName(), strings.Join(workers, ", ")))
 		}
 		if unread := cluster.GetUnreadRules(); len(unread) > 0 {

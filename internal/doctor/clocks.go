@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -28,7 +29,7 @@ func JudgeClocks(instances []*pb.Instance) []*pb.Finding {
 			policy.DescribeSkew(skew), direction).Cluster = cluster
 	}
 	watchers := slices.DeleteFunc(slices.Clone(instances), func(i *pb.Instance) bool {
-		return i.GetService() != bus.Watcher || !bus.IsActive(i.GetState())
+		return i.GetService() != services.Watcher || !bus.IsActive(i.GetState())
 	})
 	for _, instance := range instances {
 		if instance.GetClockSkew() != nil {

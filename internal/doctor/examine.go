@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton-dev/sexton/deploy"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -116,7 +117,7 @@ func (e *examination) compareCRDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range rules.Kinds {
+	for _, name := range jobs.RuleKinds.Names() {
 		kind, wanted := kube.Known(name).Kind, schemas[name]
 		e.cluster.Forget(kind)
 		if _, err := e.cluster.Resolve(ctx, kind); kube.IsNotServed(err) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -45,38 +44,38 @@ func (r *report) orOK(subject, format string, args ...any) []*pb.Finding {
 
 // JudgeStatus finds the services, clusters and rules that are not ready.
 func JudgeStatus(status *pb.StatusResponse) []*pb.Finding {
-	services, versions := report{check: "services"}, []string{}
-	if !slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == bus.Planner && i.GetState() == bus.Ready }) {
-		services.add(Problem, bus.Planner, "none is active")
+	running, versions := report{check: "services"}, []string{}
+	if !slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == services.Planner && i.GetState() == bus.Ready }) {
+		running.add(Problem, services.Planner, "none is active")
 	}
 	if len(status.GetClusters()) == 0 {
-		services.add(Problem, bus.Watcher, "none has reported a cluster")
+		running.add(Problem, services.Watcher, "none has reported a cluster")
 	}
 	for _, instance := range status.GetServices() {
-		if versions = append(versions, instance.GetVersion()); instance.GetDryRun() && instance.GetService() == bus.Planner {
-			services.add(Warning, bus.Planner, "it runs with --dry-run, so nothing is written")
+		if versions = append(versions, instance.GetVersion()); instance.GetDryRun() && instance.GetService() == services.Planner {
+			running.add(Warning, services.Planner, "it runs with --dry-run, so nothing is written")
 		}
 	}
 	if versions = slices.Compact(slices.Sorted(slices.Values(versions))); len(versions) > 1 {
-		services.add(Warning, "", "they run different versions: %s", strings.Join(versions, ", "))
+		running.add(Warning, "", "they run different versions: %s", strings.Join(versions, ", "))
 	}
 	for _, pause := range status.GetPauses() {
 		if pauses.IsHold(pause) {
-			services.add(Problem, "", "%s", pauses.ExplainHold(pause))
+			running.add(Problem, "", "%s", pauses.ExplainHold(pause))
 		} else {
-			services.add(Warning, "", "paused: %s", strings.TrimSuffix(policy.DescribePauseInFull(pause), "."))
+			running.add(Warning, "", "paused: %s", strings.TrimSuffix(policy.DescribePauseInFull(pause), "."))
 		}
 	}
 	for _, cluster := range status.GetClusters() {
 		if !cluster.GetReady() {
-			services.add(Problem, bus.Watcher, "%s", cluster.GetProblem()).Cluster = cluster.GetName()
+			running.add(Problem, services.Watcher, "%s", cluster.GetProblem()).Cluster = cluster.GetName()
 		}
 		if cluster.GetPausedByAnnotation() {
-			services.add(Warning, "", "paused by the annotation or label on kube-system").Cluster = cluster.GetName()
+			running.add(Warning, "", "paused by the annotation or label on kube-system").Cluster = cluster.GetName()
 		}
 	}
 	if n := status.GetDeadLetters(); n > 0 {
-		services.add(Warning, "", "dead letters: %d; see `sexton dead list`", n)
+		running.add(Warning, "", "dead letters: %d; see `sexton dead list`", n)
 	}
 	all := report{check: "rules"}
 	for _, rule := range status.GetRules() {
@@ -87,7 +86,7 @@ func JudgeStatus(status *pb.StatusResponse) []*pb.Finding {
 		}
 	}
 	all.cluster = ""
-	return slices.Concat(services.orOK("", "a planner is active, and every cluster is watched"), all.orOK("", "%d of %[1]d are ready", len(status.GetRules())))
+	return slices.Concat(running.orOK("", "a planner is active, and every cluster is watched"), all.orOK("", "%d of %[1]d are ready", len(status.GetRules())))
 }
 
 // JudgeCRDs takes a watcher's answer.
@@ -101,32 +100,6 @@ func JudgeCRDs(cluster string, answer *pb.AccessAnswer) []*pb.Finding {
 		r.add(Problem, "", "they are older than Sexton, and lack %s; %s", strings.Join(absent, ", "), cure)
 	}
 	return r.orOK("", "all are installed, with every field of this release")
-}
-
-// JudgeInventories names the rules whose needs are not known beforehand.
-func JudgeInventories(c *Cluster) []*pb.Finding {
-	r := report{check: "permissions", cluster: c.Name}
-	for _, rule := range c.Rules.Finalizer {
-		if rule.InventoryKinds() == nil {
-			r.add(Warning, bus.Finalizer, "%s allows any kind in an inventory, so the rights to those cannot be checked; set spec.inventory.kinds", rule.Key)
-		}
-	}
-	return r.findings
-}
-
-// JudgeJanitor finds what kube-janitor would have deleted, and no ExpiryRule covers.
-func JudgeJanitor(c *Cluster) []*pb.Finding {
-	r, uncovered := report{check: "rules", cluster: c.Name}, map[string][]string{}
-	for _, object := range c.ForJanitor {
-		home := slices.IndexFunc(c.Namespaces, func(namespace *pb.Object) bool { return namespace.GetRef().GetName() == kinds.Home(object.GetRef()) })
-		if home >= 0 && !slices.ContainsFunc(c.Rules.Expiry, func(rule *rules.Expiry) bool { return rule.Selects(object) && rule.Covers(c.Namespaces[home]) }) {
-			uncovered[object.GetRef().GetKind()] = append(uncovered[object.GetRef().GetKind()], ledger.Describe(object.GetRef()))
-		}
-	}
-	for _, kind := range slices.Sorted(maps.Keys(uncovered)) {
-		r.add(Warning, kind, "no ExpiryRule covers %d with kube-janitor's annotations, such as %s", len(uncovered[kind]), slices.Min(uncovered[kind]))
-	}
-	return r.findings
 }
 
 // JudgeAccess takes what a service needs, and the results of asking it.

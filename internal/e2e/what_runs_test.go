@@ -22,6 +22,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -167,7 +168,7 @@ func TestAWrongClockLosesNoPush(t *testing.T) {
 	s.awaitOutput("NextPush", "why", "deploy/web", "-n", s.ns)
 
 	// A test cannot set a process's clock, so it stores what a gateway whose clock is an hour ahead would.
-	store, err := bus.Connect(bus.Options{URL: "nats://" + fleet.nats.NATS}, bus.User{Service: bus.Gateway}, slog.New(slog.DiscardHandler))
+	store, err := bus.Connect(bus.Options{URL: "nats://" + fleet.nats.NATS}, bus.User{Service: services.Gateway}, slog.New(slog.DiscardHandler))
 	s.must(err)
 	defer store.Close()
 	s.must(store.AwaitStreams(t.Context()))

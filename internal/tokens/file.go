@@ -14,8 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 )
 
 const (
@@ -122,7 +122,7 @@ func (e entry) token(others Set) (_ *Token, err error) {
 	}
 	token := New(e.Name, secret, scope)
 	token.Clusters = slices.Compact(slices.Sorted(slices.Values(clusters)))
-	if token.images, err = rules.CompileImageGlobs(images); err != nil { // it quotes the item, which may be a misplaced secret
+	if token.images, err = imagename.CompileGlobs(images); err != nil { // it quotes the item, which may be a misplaced secret
 		return nil, fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*", e.Images.Line)
 	}
 	return token, nil

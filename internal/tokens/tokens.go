@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -32,7 +32,7 @@ type Token struct {
 	// Clusters is empty for all.
 	Clusters []string
 
-	images rules.ImageGlobs
+	images imagename.Globs
 	// secret is a function, so that no formatting of a Token can print it.
 	secret func() []byte
 	hash   [sha256.Size]byte

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
@@ -60,11 +61,18 @@ func (a Attempt) Interrupted(ctx context.Context) bool {
 	return err != nil || ledger.Final(outcome)
 }
 
-// RefreshCase returns what the planner has decided about refreshing a workload, or nil.
-func (a Attempt) RefreshCase(ctx context.Context, workload *pb.Ref) (*pb.Case, error) {
-	key := &pb.CaseKey{Job: policy.RefreshJob, Uid: workload.GetUid()}
-	decided, _, err := bus.Get(ctx, a.worker.Bus, &pb.Case{Cluster: a.worker.Cluster.Name, Key: key})
-	return decided, err
+// HeldImages returns the pushes that operators have not let into a workload, by the stored cases about it.
+func (a Attempt) HeldImages(ctx context.Context, workload *pb.Ref) ([]policy.HeldImage, error) {
+	var held []policy.HeldImage
+	for _, definition := range jobs.All.AboutWorkloads() {
+		key := &pb.CaseKey{Job: definition.Name, Uid: workload.GetUid()}
+		decided, _, err := bus.Get(ctx, a.worker.Bus, &pb.Case{Cluster: a.worker.Cluster.Name, Key: key})
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, policy.HeldImages(decided)...)
+	}
+	return held, nil
 }
 
 // attempt runs the handler. After a conflict it reads everything again and asks again.

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -12,10 +13,10 @@ import (
 
 // Confirm compares the command with what its policy wishes on live reads. It returns nil if they agree. A skip is
 // safe, since the planner issues the command again if it still wants it.
-func (a Attempt) Confirm(wish *policy.Intent) *ledger.Verdict {
+func (a Attempt) Confirm(wish *tracker.Intent) *ledger.Verdict {
 	command := a.Command
 	switch {
-	case wish == nil || wish.Action != command.GetAction() || wish.Owner.GetUid() != command.GetAdoption().GetOwner().GetUid():
+	case wish == nil || wish.Action != command.GetAction() || wish.Owner.GetUid() != ledger.OwnerOf(command).GetUid():
 		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "by a live read, this %s is no longer called for", command.GetAction())
 	case wish.Command == nil && wish.Verdict.Result == ledger.Skipped:
 		return wish.Verdict.WithResult(ledger.Waiting) // the planner records the skip

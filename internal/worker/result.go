@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -91,6 +92,9 @@ func Classify(err error) Result {
 func classify(err error) Result {
 	if verdict, refused := errors.AsType[*ledger.Verdict](err); refused {
 		return Obey(verdict)
+	}
+	if errors.Is(err, gate.ErrUnknownCommand) {
+		return GiveUp(ledger.Internal, err)
 	}
 	waitFor := func(reason string) Result { return Wait(ledger.Say(ledger.Waiting, reason, "%.1000v", err)) }
 	if errors.Is(err, kube.ErrDiscovery) {

@@ -15,7 +15,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -71,9 +70,9 @@ func gather(ctx context.Context, attempt worker.Attempt, object *pb.Object) (ado
 	owners := map[string][]*pb.Object{} // by rule
 	child := adoption.Child{
 		Surroundings: attempt.Surroundings, Object: object, Selector: view.ParseSelector,
-		Rules:   adoption.RulesFor(attempt.Rules.Adoption, object.GetRef(), attempt.Surroundings.Namespace),
+		Rules:   adoption.RulesFor(adoption.RulesIn(attempt.Rules), object, attempt.Surroundings.Namespace),
 		Unready: attempt.Command.GetAdoption().GetUnready(),
-		Owners:  func(rule *rules.Adoption) iter.Seq[*pb.Object] { return slices.Values(owners[rule.Key]) },
+		Owners:  func(rule *adoption.Rule) iter.Seq[*pb.Object] { return slices.Values(owners[rule.Key]) },
 	}
 	owner := attempt.Command.GetAdoption().GetOwner()
 	listOwners := object.GetController() == nil && !attempt.Command.GetAdoption().GetCrowded()

@@ -27,13 +27,14 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if removePod == nil || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this deleter does not know the command %q", command.GetAction()))
 	}
-	workload, err := attempt.RefreshWorkload(ctx)
+	read, err := attempt.ReadWorkload(ctx)
 	if err != nil {
 		return worker.Classify(err)
 	}
-	if workload == nil {
+	if read == nil {
 		return explain(ctx, attempt, ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "%s is gone", ledger.Describe(command.GetSubject())))
 	}
+	workload := refresh.Live(attempt.Surroundings, attempt.Rules, command.GetSubject(), read.Object, read.Pods)
 	pod, refusal := workload.ConfirmRemoval(command)
 	if refusal != nil {
 		return explain(ctx, attempt, refusal)

@@ -8,7 +8,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -17,13 +17,13 @@ const previewTime = time.Second
 
 // Preview says what live reads show against deleting each of some objects under a rule. It writes nothing.
 func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
-	under, until := &rules.Set{}, time.Now().Add(previewTime)
+	under, until := jobs.All.NewRuleSet(), time.Now().Add(previewTime)
 	under.Put(query.GetRule())
 	if len(under.Deleting()) != 1 {
-		return nil, errors.New("the rule is no AnchorRule, ReapRule or ExpiryRule")
+		return nil, errors.New("the rule is of no kind that has a brake")
 	}
 	inspector := gate.Inspector{
-		Live: live.NewReader(cluster), Rules: under, RuleName: query.GetRule().GetRef().GetName(), Compat: query.GetCompat(), Now: cluster.Now(),
+		Live: live.NewReader(cluster), Rule: under.Deleting()[0], Compat: query.GetCompat(), Now: cluster.Now(),
 	}
 	answer := &pb.RemovalAnswer{}
 	for _, target := range query.GetTargets() {

@@ -3,14 +3,15 @@ package deleter
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
-	"github.com/sexton-dev/sexton/internal/jobs/anchor"
-	"github.com/sexton-dev/sexton/internal/jobs/expiry"
-	"github.com/sexton-dev/sexton/internal/jobs/reap"
+	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -19,51 +20,42 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// check asks a job's policy again, on live reads.
-type check struct {
-	rule *rules.Common
-	// fields is what to read from the target.
-	fields []fieldpath.Field
-	find   func(ctx context.Context, target *pb.Object) (*policy.Finding, error)
-}
-
-// handleRemoval makes one attempt at the delete of an anchor, a leftover or what has expired. Its cause must be the
-// one that was decided on, and what that depends on is read after the decision. So a target that was made or stamped just now
-// is never judged by an older state of that.
+// handleRemoval makes one attempt at a delete that the deletion engine decided on. Its cause must be the one that was
+// decided on, and what that depends on is read after the target. So a target that was made or stamped just now is never
+// judged by an older state of that.
 func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
-	command, decided := attempt.Command, gate.RuleOf(attempt.Command)
-	var c check
-	if rule := rules.Named(attempt.Rules.Anchor, decided.GetName()); rule != nil {
-		c = anchorCheck(attempt, rule)
-	} else if rule := rules.Named(attempt.Rules.Reap, decided.GetName()); rule != nil {
-		c = reapCheck(attempt, rule)
-	} else if rule := rules.Named(attempt.Rules.Expiry, decided.GetName()); rule != nil {
-		c = expiryCheck(attempt, rule)
+	order, decided := attempt.Command.GetRemoval(), gate.RuleOf(attempt.Command)
+	rule := rules.Named(rules.Of[deletion.Rule](attempt.Rules, decided.GetKind()), decided.GetName())
+	var fields []fieldpath.Field
+	if rule != nil {
+		fields = rule.Brake().TargetFields
 	}
-	target, err := attempt.RemovalTarget(ctx, c.fields...)
+	target, err := attempt.RemovalTarget(ctx, fields...)
 	switch {
 	case err != nil:
 		return worker.Classify(err)
 	case target == nil || target.Fact().GetDeleting():
 		return alreadyGone(attempt, "it")
-	case c.rule == nil || c.rule.Problem != "" || c.rule.Ref.GetUid() != decided.GetUid() || c.rule.Ref.GetGeneration() != decided.GetGeneration():
-		return worker.Wait(ledger.Say(ledger.Waiting, ledger.RuleChanged, "%s has changed or is gone since this was decided", ledger.RuleKey(decided)))
+	case rule == nil || rule.Base().Problem != "" || !proto.Equal(rule.Base().Ref, decided):
+		return worker.Wait(ledger.Say(ledger.Waiting, ledger.RuleChanged, "%s has changed or is gone since this was decided",
+			ledger.RuleKey(decided)))
 	}
-	finding, err := c.find(ctx, target.Fact())
+	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
+	assessment, err := rule.Reassess(ctx, check, target.Fact())
 	switch {
 	case err != nil:
 		return worker.Classify(err)
-	case finding != nil && !finding.Condemns():
-		return worker.Obey(finding.Verdict)
-	case finding == nil || finding.Basis != command.GetRemoval().GetBasis() || !c.rule.Covers(attempt.Surroundings.Namespace):
+	case assessment != nil && !assessment.CallsForDelete():
+		return worker.Obey(assessment.Verdict)
+	case assessment == nil || assessment.Basis != order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
 	}
-	return remove(ctx, attempt, target, finding)
+	return remove(ctx, attempt, rule.Brake(), target, assessment)
 }
 
 // remove deletes a target whose cause has been borne out, unless that would do a harm that no operator has accepted.
-func remove(ctx context.Context, attempt worker.Attempt, target *live.Object, finding *policy.Finding) worker.Result {
-	objection, err := attempt.Objection(ctx, target)
+func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, target *live.Object, finding *deletion.Assessment) worker.Result {
+	objection, err := attempt.Objection(ctx, rule, target)
 	switch {
 	case err != nil:
 		return worker.Classify(err)
@@ -85,58 +77,15 @@ func remove(ctx context.Context, attempt worker.Attempt, target *live.Object, fi
 	return worker.Done(done)
 }
 
-func anchorCheck(attempt worker.Attempt, rule *rules.Anchor) check {
-	return check{rule: &rule.Common, fields: []fieldpath.Field{rule.UID}, find: func(ctx context.Context, target *pb.Object) (*policy.Finding, error) {
-		named, finding := anchor.OwnerOf(rule, target)
-		if named == nil {
-			return finding, nil
-		}
-		query := &pb.ObjectQuery{Ref: named}
-		if rule.ClusterList != nil {
-			query.Fields = []string{rule.ClusterList.Key}
-		}
-		owner, err := attempt.LookUp(ctx, rule.OwnerCluster, query)
-		if err != nil {
-			return nil, ledger.Say(ledger.Waiting, ledger.OwnerUnknown, "whether its owner %s is gone is unknown: %.1000v", ledger.Describe(named), err)
-		}
-		if finding = anchor.Judge(rule, attempt.Surroundings.Cluster, named, owner); finding == nil {
-			return nil, ledger.Say(ledger.Skipped, ledger.OwnerExists, "by a live read, its owner %s is there and wants it", ledger.Describe(named))
-		}
-		return finding, nil
-	}}
+// reader is an attempt as a deletion.Reader.
+type reader struct{ worker.Attempt }
+
+// Read shares its call with the commands that are in hand together with this one.
+func (r reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*pb.Object, error) {
+	object, err := r.Together.Read(ctx, ref, fields...)
+	return object.Fact(), err
 }
 
-func reapCheck(attempt worker.Attempt, rule *rules.Reap) check {
-	return check{rule: &rule.Common, fields: []fieldpath.Field{rule.Stamp}, find: func(ctx context.Context, target *pb.Object) (*policy.Finding, error) {
-		current, err := currentID(ctx, attempt, rule)
-		if err != nil {
-			return nil, ledger.Say(ledger.Waiting, ledger.CurrentUnknown, "the current id is unknown: %.1000v", err)
-		}
-		return reap.Judge(rule, target, current, attempt.Command.GetRemoval().GetRequested()), nil
-	}}
-}
-
-func expiryCheck(attempt worker.Attempt, rule *rules.Expiry) check {
-	return check{rule: &rule.Common, find: func(_ context.Context, target *pb.Object) (*policy.Finding, error) {
-		finding := expiry.Judge(rule, target, attempt.Surroundings.Compat)
-		if !finding.Condemns() || finding.Basis != attempt.Command.GetRemoval().GetBasis() {
-			return finding, nil
-		}
-		if due := finding.Forecast.Due; time.Now().Before(due) || attempt.ClusterTime().Before(due) {
-			return nil, finding.Forecast.Warning // The planner's clock is ahead of this one, or of the cluster's.
-		}
-		return finding, nil
-	}}
-}
-
-// currentID reads the id live. Commands that are in hand together share the read.
-func currentID(ctx context.Context, attempt worker.Attempt, rule *rules.Reap) (string, error) {
-	if rule.Source == nil {
-		return rule.CurrentID(nil)
-	}
-	source, err := attempt.Together.Read(ctx, rule.Source, rule.Current)
-	if err != nil {
-		return "", fmt.Errorf("reading %s: %w", ledger.Describe(rule.Source), err)
-	}
-	return rule.CurrentID(source.Fact())
+func (r reader) Now() time.Time {
+	return slices.MinFunc([]time.Time{time.Now(), r.ClusterTime()}, time.Time.Compare)
 }

@@ -26,7 +26,7 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	}
 	owner := finalizer.Owner{
 		Surroundings: attempt.Surroundings, Finalizer: name, Unready: specProblem,
-		Rules: finalizer.Naming(attempt.Rules.Finalizer, name, command.GetFinalizer().GetFormer()...),
+		Rules: finalizer.Naming(finalizer.RulesIn(attempt.Rules), name, command.GetFinalizer().GetFormer()...),
 	}
 	object, err := attempt.Live.Target(ctx, command.GetTarget(), inventoryFields(attempt, owner.Rules)...)
 	switch {
@@ -68,7 +68,7 @@ func specProblem(rule *rules.Common) *ledger.Verdict {
 	return nil
 }
 
-func inventoryFields(attempt worker.Attempt, naming []*rules.Finalizer) (fields []fieldpath.Field) {
+func inventoryFields(attempt worker.Attempt, naming []*finalizer.Rule) (fields []fieldpath.Field) {
 	for _, rule := range naming {
 		if rule.Problem == "" && rule.Owner.Key() == kinds.KeyOf(attempt.Command.GetTarget()) && rule.Covers(attempt.Surroundings.Namespace) {
 			fields = append(fields, rule.Inventory)

@@ -118,11 +118,11 @@ func (s *sweep) objectToReplacing(ctx context.Context, listed gate.Listed) (*pol
 	}
 	var held []policy.HeldImage
 	for _, parent := range listed.Ancestors {
-		decided, err := s.RefreshCase(ctx, parent.GetRef())
+		images, err := s.HeldImages(ctx, parent.GetRef())
 		if err != nil {
 			return nil, err
 		}
-		held = append(held, policy.HeldImages(decided)...)
+		held = append(held, images...)
 	}
 	return policy.ObjectToReplacing(listed.Fact(), held), nil
 }

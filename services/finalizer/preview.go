@@ -8,9 +8,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -21,18 +21,23 @@ const previewTime = 2 * time.Second
 
 // Preview says what would become of each entry of an owner's inventory under a rule. It writes nothing.
 func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuery) (*pb.InventoryAnswer, error) {
-	under, target, until := &rules.Set{}, query.GetOwner().GetRef(), time.Now().Add(previewTime)
-	if under.Put(query.GetRule()); len(under.Finalizer) != 1 || under.Finalizer[0].Problem != "" {
+	under, target, until := jobs.All.NewRuleSet(), query.GetOwner().GetRef(), time.Now().Add(previewTime)
+	under.Put(query.GetRule())
+	drafts := finalizer.RulesIn(under)
+	if len(drafts) != 1 || drafts[0].Problem != "" {
 		return nil, errors.New("the rule is no FinalizerRule that can be used")
 	}
-	rule := under.Finalizer[0]
-	command := &pb.Command{Cluster: cluster.Name, Action: ledger.Delete, Target: target, Subject: target, Rules: []*pb.RuleRef{rule.Ref}, Order: &pb.Command_Finalizer{}}
+	rule := drafts[0]
+	command := &pb.Command{
+		Cluster: cluster.Name, CaseKey: finalizer.CaseKey(target, rule.Finalizer).Proto(), Action: ledger.Finalize,
+		Target: target, Subject: target, Rules: []*pb.RuleRef{rule.Ref}, Order: &pb.Command_Finalizer{},
+	}
 	pass, err := gate.Rehearse(ctx, cluster, command, under)
 	if err != nil {
 		return nil, err
 	}
 	object, err := pass.Live.Target(ctx, target, rule.Inventory)
-	owner := finalizer.Owner{Surroundings: pass.Surroundings, Object: query.GetOwner(), Finalizer: rule.Finalizer, Rules: under.Finalizer}
+	owner := finalizer.Owner{Surroundings: pass.Surroundings, Object: query.GetOwner(), Finalizer: rule.Finalizer, Rules: drafts}
 	answer := &pb.InventoryAnswer{}
 	if object == nil || err != nil || owner.KeepsInventory() != nil {
 		return answer, err
@@ -42,7 +47,6 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 	if _, malformed := s.list(owner, object, content); err != nil || malformed != nil {
 		err = cmp.Or(err, malformed)
 		answer.Entries = append(answer.Entries, ledger.ForCommand(command, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v", err)))
-		answer.Entries[0].Action = ledger.Finalize
 	}
 	for i := max(0, int(query.GetResume())); i < len(s.items); i++ {
 		if time.Now().After(until) || len(answer.GetEntries()) == sliceEntries {
@@ -57,7 +61,8 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 			verdict = ledger.Say(ledger.DryRun, verdict.Reason, "would be %s", verdict.Message)
 		}
 		entry := ledger.ForCommand(command, verdict)
-		entry.Target, entry.Owner, answer.Entries = ref, target, append(answer.Entries, entry)
+		entry.Action, entry.Target, entry.Owner = ledger.Delete, ref, target
+		answer.Entries = append(answer.Entries, entry)
 	}
 	return answer, nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/worker"
@@ -40,7 +39,7 @@ type sweep struct {
 	unanswered map[kinds.Kind]error
 
 	owner  *live.Object
-	claims []*rules.Finalizer
+	claims []*finalizer.Rule
 	// others holds what the other owners list, once that has been read.
 	others map[listedName][]finalizer.Entry
 	// evicted holds the UIDs of the controllers that have lost a pod in this attempt.

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -20,7 +21,7 @@ const promptEntries = 100
 
 // readDecisions returns a view of the cases and what operators have said of them, with every answer folded in.
 func (a api) readDecisions(ctx context.Context, cluster string) (*view.View, error) {
-	state := view.New()
+	state := jobs.All.NewView()
 	// An answer is removed only after its rulings are stored, so in this order nothing is missed.
 	for _, filter := range []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster), bus.Cases(cluster), bus.Outcomes(cluster), bus.Reports(cluster)} {
 		if err := bus.Each(ctx, a.Bus.ReadState, []bus.Filter{filter}, func(event bus.Event) { state.Apply(event.Data) }); err != nil {

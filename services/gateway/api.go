@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
@@ -156,12 +157,12 @@ func isWatched(cluster *pb.Cluster, instances []*pb.Instance) bool {
 
 func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances []*pb.Instance) (*pb.ClusterStatus, error) {
 	watched := isWatched(cluster, instances)
-	status := &pb.ClusterStatus{Name: cluster.GetName(), Problem: view.Problem(cluster, watched)}
+	status := &pb.ClusterStatus{Name: cluster.GetName(), Problem: view.Problem(jobs.RuleKinds, cluster, watched)}
 	if !watched && slices.ContainsFunc(instances, func(i *pb.Instance) bool { return i.GetCluster() == cluster.GetName() && i.GetState() == bus.Refused }) {
 		status.Problem = fmt.Sprintf("refused: another cluster has come under this name; if that is meant, run `sexton clusters forget %s`", cluster.GetName())
 	}
 	for _, kind := range cluster.GetKinds() {
-		if kind.GetOnDemand() && slices.Contains(rules.Kinds, kind.GetKind()) {
+		if kind.GetOnDemand() && rules.IsKind(kind.GetKind()) {
 			status.UnreadRules = append(status.UnreadRules, kind.GetKind())
 		}
 	}

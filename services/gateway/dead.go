@@ -7,9 +7,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -108,7 +108,7 @@ func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
 	}
 	switch {
 	case len(rulings) > 0:
-		err = a.storeAnswer(ctx, view.New(), answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
+		err = a.storeAnswer(ctx, jobs.All.NewView(), answers.Split(by.answer(pb.Ruling_KIND_DROPPED), rulings))
 	case letter.GetCaseKey() == nil || ledger.SetsAside(letter):
 		err = a.record(ctx, aboutLetter(by.entry(ledger.Drop, ledger.Dropped, "dropped dead letter "+letter.GetId()), letter))
 	default:

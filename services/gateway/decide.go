@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -104,7 +104,7 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 	slices.Sort(ids)
 	meant = answers.Request{Approve: request.GetApprove(), IDs: slices.Compact(ids), HeldOnly: request.GetHeldOnly()}
 	if request.GetRule() != "" {
-		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), rules.Kinds...)
+		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), jobs.RuleKinds.Names()...)
 		if err != nil {
 			return meant, err
 		}

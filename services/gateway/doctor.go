@@ -8,10 +8,11 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
-	"github.com/sexton-dev/sexton/internal/jobs/spelling"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -31,14 +32,13 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	if err != nil {
 		return nil, err
 	}
-	services := append([]string{bus.Watcher}, bus.Workers()...)
-	findings := make([][]*pb.Finding, len(status.GetClusters())*len(services))
+	asked := append([]string{services.Watcher}, services.Workers()...)
+	findings := make([][]*pb.Finding, len(status.GetClusters())*len(asked))
 	var asking sync.WaitGroup
 	for i, cluster := range status.GetClusters() {
-		c := known[cluster.GetName()]
-		needs := doctor.NeedsOf(c, known)
-		for j, service := range services {
-			asking.Go(func() { findings[i*len(services)+j] = a.examine(ctx, c, service, needs[service]) })
+		needs := doctor.NeedsOf(known[cluster.GetName()], known)
+		for j, service := range asked {
+			asking.Go(func() { findings[i*len(asked)+j] = a.examine(ctx, needs, service) })
 		}
 	}
 	asking.Wait()
@@ -47,31 +47,36 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	return response, nil
 }
 
-func (a api) examine(ctx context.Context, c *doctor.Cluster, service string, needs []*pb.Right) []*pb.Finding {
-	user := bus.User{Service: service, Cluster: c.Name}
-	query := &pb.AccessQuery{Rights: needs, Crds: service == bus.Watcher, Searched: doctor.Searched(c, service)}
+func (a api) examine(ctx context.Context, needs *rights.Needs, service string) []*pb.Finding {
+	cluster := needs.Cluster
+	user := bus.User{Service: service, Cluster: cluster.Name}
+	query := &pb.AccessQuery{
+		Rights: needs.Rights[service], Crds: service == services.Watcher, Searched: doctor.Searched(needs.Searches[service]),
+	}
 	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
-	findings := append(doctor.JudgeAccess(user, needs, answer.GetAccess(), err), doctor.JudgeSearch(c, service, answer.GetAccess())...)
-	if service == bus.Watcher && err == nil {
-		return slices.Concat(doctor.JudgeCRDs(c.Name, answer.GetAccess()), doctor.JudgeJanitor(c), doctor.JudgeWishes(c), findings)
+	access := answer.GetAccess()
+	findings := append(doctor.JudgeAccess(user, query.GetRights(), access, err), doctor.JudgeSearch(needs, service, access)...)
+	switch {
+	case service != services.Watcher:
+		return append(findings, doctor.JobWarnings(cluster, service)...)
+	case err != nil: // Without a watcher, what is known of the cluster may be stale.
+		return findings
+	default:
+		return slices.Concat(doctor.JudgeCRDs(cluster.Name, access), doctor.JudgeScopes(cluster), doctor.JobWarnings(cluster, service), findings)
 	}
-	if service == bus.Finalizer {
-		return append(findings, doctor.JudgeInventories(c)...)
-	}
-	return findings
 }
 
 // surveyClusters returns the wanted clusters, and the others' rules, which may name them.
-func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (map[string]*doctor.Cluster, error) {
-	known := map[string]*doctor.Cluster{}
-	named := func(name string) *doctor.Cluster {
+func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (map[string]*rights.Cluster, error) {
+	known := map[string]*rights.Cluster{}
+	named := func(name string) *rights.Cluster {
 		if known[name] == nil {
-			known[name] = &doctor.Cluster{Name: name}
+			known[name] = rights.NewCluster(name, jobs.RuleKinds)
 		}
 		return known[name]
 	}
 	var err error
-	for _, kind := range rules.Kinds {
+	for _, kind := range jobs.RuleKinds.Names() {
 		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind("", kind), func(fact *pb.Object) { named(fact.GetCluster()).Rules.Put(fact) }))
 	}
 	for _, cluster := range wanted {
@@ -86,20 +91,7 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 					}
 				}
 			}),
-			bus.Scan(ctx, a.Bus, bus.Cases(c.Name), func(decided *pb.Case) {
-				ruleless := slices.ContainsFunc(decided.GetStandings(), func(s *pb.Standing) bool { return len(s.GetRules()) == 0 })
-				if namespace := decided.GetSubject().GetNamespace(); decided.GetRefresh() != nil && ruleless && !slices.Contains(c.Annotated, namespace) {
-					c.Annotated = append(c.Annotated, namespace)
-				}
-				if decided.GetRefresh() != nil && !kinds.RunsContainers(decided.GetSubject()) {
-					c.NoteParent(&pb.Ref{ApiVersion: "v1", Kind: kinds.Pod}, decided.GetSubject())
-				}
-				for _, standing := range decided.GetStandings() {
-					if decided.GetKey().GetJob() == spelling.JobName {
-						c.Misspelt = append(c.Misspelt, standing.GetMessage())
-					}
-				}
-			}),
+			bus.Scan(ctx, a.Bus, bus.Cases(c.Name), func(decided *pb.Case) { doctor.Survey(c, decided) }),
 			a.surveyParents(ctx, c))
 		for _, kind := range []string{kinds.Namespace, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet} {
 			if !janitor {
@@ -116,7 +108,7 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 }
 
 // surveyParents finds the kinds of the controllers that workloads have, and the objects that rules delete.
-func (a api) surveyParents(ctx context.Context, c *doctor.Cluster) (err error) {
+func (a api) surveyParents(ctx context.Context, c *rights.Cluster) (err error) {
 	children := map[string]bool{kinds.Deployment: true, kinds.StatefulSet: true, kinds.DaemonSet: true, kinds.ReplicaSet: true}
 	for _, rule := range c.Rules.Deleting() {
 		for _, kind := range rule.Targets {

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -26,7 +26,7 @@ func TestAReplayOfAPushWhoseTagHasExpiredIsLate(t *testing.T) {
 	if send(d1, longAgo).Late {
 		t.Error("a push is late although no tag has ever expired")
 	}
-	term, err := s.connect(bus.Planner).BeginTerm(t.Context(), "", false)
+	term, err := s.connect(services.Planner).BeginTerm(t.Context(), "", false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -46,14 +48,14 @@ type rehearsal struct {
 // rehearse runs try, once no other plan or backtest does.
 func (a api) rehearse(ctx context.Context, cluster string, file []byte, try func(rehearsal) error) (err error) {
 	var r rehearsal
-	if r.drafts, err = simulate.ReadRules(file); err != nil {
+	if r.drafts, err = simulate.ReadRules(jobs.All, file); err != nil {
 		return refused("the file: %w", err)
 	}
 	if r.cluster, err = a.oneCluster(ctx, cluster); err != nil {
 		return err
 	}
 	r.facts = []bus.Filter{bus.Tags, bus.Controls, bus.Rulings(r.cluster)}
-	for _, name := range simulate.Clusters(r.cluster, r.drafts) {
+	for _, name := range simulate.Clusters(jobs.All, r.cluster, r.drafts) {
 		if err := denied(callerOf(ctx).token.NeedCluster(name)); err != nil {
 			return err
 		}
@@ -86,7 +88,7 @@ func send(report simulate.Report, send func(*pb.Entry, string) error) error {
 func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.ServerStream[pb.PlanResponse]) error {
 	var report simulate.Report
 	if err := a.rehearse(ctx, request.GetCluster(), request.GetRules(), func(r rehearsal) error {
-		plan := simulate.NewPlan(r.cluster, r.drafts, time.Now())
+		plan := simulate.NewPlan(jobs.All, r.cluster, r.drafts, time.Now())
 		state := slices.Concat(r.facts, []bus.Filter{
 			bus.Identities(""), bus.Cases(r.cluster), bus.Outcomes(r.cluster), bus.Answers(r.cluster), bus.Downtimes(r.cluster),
 		})
@@ -101,13 +103,13 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 			return err
 		}
 		for _, instance := range instances {
-			if instance.GetService() == bus.Watcher && instance.GetCluster() == r.cluster && bus.IsActive(instance.GetState()) {
+			if instance.GetService() == services.Watcher && instance.GetCluster() == r.cluster && bus.IsActive(instance.GetState()) {
 				plan.SetSkew(plan.View.Cluster(r.cluster), bus.ClusterSkew(instance, time.Now()))
 			}
 		}
 		report = plan.Run(ctx)
 		plan.Inspect(&report, func(query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
-			deleter := bus.User{Service: bus.Deleter, Cluster: r.cluster}
+			deleter := bus.User{Service: services.Deleter, Cluster: r.cluster}
 			answer, err := a.Bus.AskService(ctx, deleter, &pb.ServiceQuery{Query: &pb.ServiceQuery_Removal{Removal: query}})
 			return answer.GetRemoval(), err
 		})
@@ -115,7 +117,7 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 	}); err != nil {
 		return err
 	}
-	if planner, _, err := bus.Get(ctx, a.Bus, &pb.Term{Service: bus.Planner}); err == nil && planner.GetDryRun() {
+	if planner, _, err := bus.Get(ctx, a.Bus, &pb.Term{Service: services.Planner}); err == nil && planner.GetDryRun() {
 		report.Notes = append(report.Notes, "Sexton runs with --dry-run, so it only records. This shows what it would do otherwise.")
 	}
 	for _, trouble := range doctor.JudgeStorage(a.Bus.Inspect(ctx)) {
@@ -130,12 +132,12 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 
 func (a api) survey(ctx context.Context, cluster string, plan *simulate.Plan) error {
 	// Even a rule that needs no survey rests on facts that only a live watcher keeps true.
-	if _, err := a.Bus.AskService(ctx, bus.User{Service: bus.Watcher, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: &pb.AccessQuery{}}}); err != nil {
+	if _, err := a.Bus.AskService(ctx, bus.User{Service: services.Watcher, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: &pb.AccessQuery{}}}); err != nil {
 		return err
 	}
 	for _, survey := range plan.Surveys() {
 		for more := true; more; more = survey.Query.GetResume() != "" {
-			answer, err := a.Bus.AskService(ctx, bus.User{Service: bus.Watcher, Cluster: survey.Cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Survey{Survey: survey.Query}})
+			answer, err := a.Bus.AskService(ctx, bus.User{Service: services.Watcher, Cluster: survey.Cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Survey{Survey: survey.Query}})
 			if err != nil {
 				return fmt.Errorf("listing %s: %w", survey.Query.GetKind(), err)
 			}
@@ -152,7 +154,7 @@ func (a api) addInventories(ctx context.Context, cluster string, plan *simulate.
 	for _, entry := range report.Entries {
 		for _, query := range plan.Inventories(entry) {
 			for more := true; more; more = query.GetResume() > 0 {
-				answer, err := a.Bus.AskService(ctx, bus.User{Service: bus.Finalizer, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Inventory{Inventory: query}})
+				answer, err := a.Bus.AskService(ctx, bus.User{Service: services.Finalizer, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Inventory{Inventory: query}})
 				if err != nil {
 					report.Notes = append(report.Notes, fmt.Sprintf("The inventory of %s is not listed: %v.", ledger.Describe(entry.GetTarget()), err))
 				}
@@ -179,7 +181,7 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 		if err != nil {
 			return err
 		}
-		test := simulate.NewBacktest(r.cluster, r.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
+		test := simulate.NewBacktest(jobs.All, r.cluster, r.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
 		if err := bus.Each(ctx, a.Bus.ReadState, r.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -34,7 +34,7 @@ func (a api) visibleRules(ctx context.Context) (func(key string) bool, error) {
 	}
 	var filters []bus.Filter
 	for _, cluster := range slices.Compact(slices.Sorted(slices.Values(own))) {
-		for _, kind := range rules.Kinds {
+		for _, kind := range jobs.RuleKinds.Names() {
 			filters = append(filters, bus.ObjectsOfKind(cluster, kind))
 		}
 	}

@@ -15,7 +15,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -72,9 +76,9 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 	target := &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web"}
 	failed := &pb.Entry{Id: "1", Cluster: "elsewhere", Target: target, Result: "failed", Time: timestamppb.Now()}
 	s.put(&pb.Cluster{Name: "elsewhere"}, &pb.Identity{Cluster: "elsewhere", Uid: "other"},
-		ruleFact("elsewhere", rules.ReapKind, "only-elsewhere", "{}"), ruleFact("elsewhere", rules.ExpiryKind, "shared", "{}"),
-		ruleFact("elsewhere", rules.AnchorKind, "from-elsewhere", `{"owner": {"apiVersion": "v1", "kind": "Pod", "cluster": "staging"}}`),
-		&pb.RuleReport{Cluster: "elsewhere", Rule: &pb.RuleRef{Kind: rules.ReapKind, Name: "only-elsewhere", Uid: "1"}},
+		ruleFact("elsewhere", reap.RuleKind, "only-elsewhere", "{}"), ruleFact("elsewhere", expiry.RuleKind, "shared", "{}"),
+		ruleFact("elsewhere", anchor.RuleKind, "from-elsewhere", `{"owner": {"apiVersion": "v1", "kind": "Pod", "cluster": "staging"}}`),
+		&pb.RuleReport{Cluster: "elsewhere", Rule: &pb.RuleRef{Kind: reap.RuleKind, Name: "only-elsewhere", Uid: "1"}},
 		failed, &pb.Outcome{Id: "1", Cluster: "elsewhere", Entry: failed}, &pb.Entry{Id: "2", Action: "decode", Message: "from elsewhere"})
 	for _, scope := range []string{`{"cluster": "elsewhere"}`, `{"rule": "only-elsewhere"}`, `{"cluster": "elsewhere", "rule": "shared"}`} {
 		if got := s.call("admin-secret", methods["SetPause"], `{"paused": true, "scope": `+scope+`}`); !strings.Contains(got, `"pauses"`) {
@@ -103,8 +107,8 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 	}
 	walk() // No watcher has reported the token's own cluster yet.
 
-	s.put(&pb.Cluster{Name: "staging"}, ruleFact("staging", rules.ReapKind, "shared", "{}"))
-	watcher := s.connect(bus.Watcher)
+	s.put(&pb.Cluster{Name: "staging"}, ruleFact("staging", reap.RuleKind, "shared", "{}"))
+	watcher := s.connect(services.Watcher)
 	go func() { // It lacks every right.
 		_ = watcher.ServeQueries(t.Context(), "staging", func(_ context.Context, query *pb.ServiceQuery) (*pb.ServiceAnswer, error) {
 			return &pb.ServiceAnswer{Access: &pb.AccessAnswer{Missing: query.GetAccess().GetRights()}}, nil

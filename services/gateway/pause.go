@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -161,7 +161,7 @@ func (a api) resolveScope(ctx context.Context, scope *pb.Pause) error {
 	if err := a.checkCluster(ctx, scope.GetCluster()); err != nil || scope.GetRule() == "" {
 		return err
 	}
-	found, err := a.findRule(ctx, scope.GetCluster(), scope.GetRule(), rules.Kinds...)
+	found, err := a.findRule(ctx, scope.GetCluster(), scope.GetRule(), jobs.RuleKinds.Names()...)
 	if err == nil {
 		scope.Rule = keyOf(found[0])
 	}

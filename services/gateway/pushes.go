@@ -23,6 +23,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/image/webhook"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	"github.com/sexton-dev/sexton/internal/tokens"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -181,7 +182,7 @@ func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.A
 		return pushes.Accepted{}, err
 	}
 	answer := pending.answer
-	span.SetAttributes(attribute.String("sexton.service", bus.Gateway), attribute.String("sexton.sender", push.GetSender()), attribute.String("sexton.image", push.GetImage()),
+	span.SetAttributes(attribute.String("sexton.service", services.Gateway), attribute.String("sexton.sender", push.GetSender()), attribute.String("sexton.image", push.GetImage()),
 		attribute.String("sexton.cause", answer.PushID), attribute.String("sexton.delivery", string(answer.Kind)))
 	deliveries.WithLabelValues(string(answer.Kind)).Inc()
 	g.Log.InfoContext(ctx, "took a push", "image", push.GetImage(), "digest", push.GetDigest(), "cause", answer.PushID, "delivery", answer.Kind,

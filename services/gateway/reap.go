@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -35,14 +35,14 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
 	}
-	found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), rules.ReapKind)
+	found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), reap.RuleKind)
 	if err != nil {
 		return nil, err
 	}
 	if len(found) > 1 {
 		return nil, invalid("%d clusters have %s; choose one with --cluster", len(found), keyOf(found[0]))
 	}
-	cluster, rule := found[0].GetCluster(), rules.CompileReap(found[0])
+	cluster, rule := found[0].GetCluster(), reap.Compile(found[0])
 	report, _, err := bus.Get(ctx, a.Bus, &pb.RuleReport{Cluster: cluster, Rule: rule.Ref})
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	}
 	answer := by.answer(pb.Ruling_KIND_REQUESTED)
 	answer.TakesBack = true // Whoever rejected the delete before has thought better of it.
-	if err := a.storeAnswer(ctx, view.New(), answers.Split(answer, []*pb.Ruling{{
+	if err := a.storeAnswer(ctx, jobs.All.NewView(), answers.Split(answer, []*pb.Ruling{{
 		Cluster: cluster, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), CaseKey: reap.CaseKey(rule, ref).Proto(),
 		Action: ledger.Delete, Rules: []string{rule.Key}, Target: ref, TargetUid: ref.GetUid(),
 	}})); err != nil {
@@ -92,7 +92,7 @@ func (a api) lookUp(ctx context.Context, cluster string, ref *pb.Ref) (*pb.Objec
 }
 
 // checkReap refuses what the planner would ignore, and returns what it would wait for.
-func (a api) checkReap(ctx context.Context, rule *rules.Reap, object *pb.Object) (obstacle string, err error) {
+func (a api) checkReap(ctx context.Context, rule *reap.Rule, object *pb.Object) (obstacle string, err error) {
 	state, _, err := bus.Get(ctx, a.Bus, &pb.Cluster{Name: object.GetCluster()})
 	if err != nil {
 		return "", err

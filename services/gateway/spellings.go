@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -42,7 +43,7 @@ func (g *Gateway) otherSpellings(ctx context.Context, image string) (others []st
 	ctx, cancel := context.WithTimeout(ctx, spellingPatience)
 	defer cancel()
 	err := bus.Scan(ctx, g.Bus, bus.Cases(""), func(stored *pb.Case) {
-		for _, track := range stored.GetRefresh().GetTracks() {
+		for _, track := range view.Tracks(stored) {
 			for _, name := range track.GetNames() {
 				spelled := repository + name[len(imagename.Repository(name)):]
 				isNew := spelled != image && !slices.Contains(others, spelled) && len(others) < maxSpellings

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -23,7 +24,7 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 	// A test of the bus is a write, and the console asks often. So it takes a sign of trouble.
 	suspect := a.Bus.Problem() != "" ||
 		slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetProblem() != "" }) ||
-		!slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == bus.Planner })
+		!slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == services.Planner })
 	status.Troubles = append(doctor.JudgeStorage(a.inspect(ctx, suspect)), status.GetTroubles()...)
 	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)
 	return status, nil

@@ -12,6 +12,7 @@ import (
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/gateway"
 )
@@ -42,7 +43,7 @@ func TestStatusAndDoctorNameAnOutsideNATSThatIsFullOnlyWhileItIs(t *testing.T) {
 	s := serveOn(t, &gateway.Gateway{Token: "secret", TokensFile: tokens}, bus.Options{URL: nats.ClientURL()})
 	ask := func(method string) string { return s.call("secret", apiMethods()[method], "{}") }
 	s.put(&pb.Cluster{Name: "staging"}, &pb.Cluster{Name: "elsewhere"})
-	watcher := s.connect(bus.Watcher)
+	watcher := s.connect(services.Watcher)
 	var beating sync.WaitGroup
 	beating.Go(func() { watcher.Heartbeat(t.Context(), "elsewhere", false, &bus.State{}) })
 	t.Cleanup(beating.Wait)

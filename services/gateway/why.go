@@ -16,6 +16,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -72,7 +73,7 @@ func (a api) clustersMeant(ctx context.Context, name string) ([]string, error) {
 func (a api) why(ctx context.Context, cluster string, ref *pb.Ref) (*pb.WhyResponse, error) {
 	var unresolved error
 	if ref.GetApiVersion() == "" {
-		answer, err := a.Bus.AskService(ctx, bus.User{Service: bus.Watcher, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Kind{Kind: ref.GetKind()}})
+		answer, err := a.Bus.AskService(ctx, bus.User{Service: services.Watcher, Cluster: cluster}, &pb.ServiceQuery{Query: &pb.ServiceQuery_Kind{Kind: ref.GetKind()}})
 		if unresolved = err; err == nil {
 			if ref.ApiVersion, ref.Kind = answer.GetKind().GetApiVersion(), answer.GetKind().GetKind(); !answer.GetKind().GetNamespaced() {
 				ref.Namespace = ""

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -25,7 +26,7 @@ func (a api) witness(ctx context.Context, clusters ...string) (warnings []string
 	}
 	watchers := slices.DeleteFunc(instances, func(i *pb.Instance) bool {
 		isConcerned := slices.Contains(clusters, "") || slices.Contains(clusters, i.GetCluster())
-		return i.GetService() != bus.Watcher || !bus.IsActive(i.GetState()) || !isConcerned
+		return i.GetService() != services.Watcher || !bus.IsActive(i.GetState()) || !isConcerned
 	})
 	var asking sync.WaitGroup
 	for _, watcher := range watchers {

@@ -10,17 +10,18 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // approveAll stores an approval of what the stored cases hold, as the gateway would.
 func (s *stage) approveAll() {
 	s.Helper()
-	stored := view.New()
+	stored := jobs.All.NewView()
 	s.check(bus.Each(s.Context(), s.watcher.ReadState, []bus.Filter{bus.Everything}, func(event bus.Event) { stored.Apply(event.Data) }))
 	held := answers.Select(stored.Cluster(production), answers.Request{Approve: true, HeldOnly: true}).Rulings()
 	if len(held) == 0 {
@@ -39,7 +40,7 @@ func TestAnApprovalOutlastsAPlannerThatIsDeposedWhileActingOnIt(t *testing.T) {
 			s := newStage(t)
 			longAgo := timestamppb.New(time.Now().Add(-time.Hour))
 			bustest.Put(t, s.watcher, &pb.Object{
-				Cluster: production, Ref: &pb.Ref{ApiVersion: "sexton.dev/v1alpha1", Kind: rules.RefreshKind, Name: "careful", Uid: "careful"},
+				Cluster: production, Ref: &pb.Ref{ApiVersion: "sexton.dev/v1alpha1", Kind: refresh.RuleKind, Name: "careful", Uid: "careful"},
 				Generation: 1, Created: longAgo, OptInChanged: longAgo,
 				Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"mode": "Approve", "images": ["` + optedIn + `"]}`}},
 			})
@@ -54,7 +55,7 @@ func TestAnApprovalOutlastsAPlannerThatIsDeposedWhileActingOnIt(t *testing.T) {
 			trap := bustest.NewTrap(t, s.options, subjects)
 			s.startPlanner(trap.Options, false)
 			trap.Await(t)
-			_, err := bustest.Connect(t, s.options, bus.Planner).BeginTerm(t.Context(), "", false)
+			_, err := bustest.Connect(t, s.options, services.Planner).BeginTerm(t.Context(), "", false)
 			s.check(err)
 			trap.Release()
 

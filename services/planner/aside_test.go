@@ -15,7 +15,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -124,7 +123,7 @@ func TestACaseOnWhichItsPolicyPanicsIsADeadLetterAndStopsNoOther(t *testing.T) {
 	// No planner stores a track that runs without an attempt.
 	track := &pb.Track{Image: push.GetImage(), Push: push, Phase: pb.Track_PHASE_RUNNING, Action: ledger.Rollout}
 	bustest.Put(t, s.watcher, &pb.Case{
-		Cluster: production, Key: &pb.CaseKey{Job: policy.RefreshJob, Uid: workload.GetUid()}, Subject: workload,
+		Cluster: production, Key: &pb.CaseKey{Job: refresh.JobName, Uid: workload.GetUid()}, Subject: workload,
 		Progress: &pb.Case_Refresh{Refresh: &pb.Refresh{Tracks: []*pb.Track{track}}},
 	})
 	s.push()

@@ -15,8 +15,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/planner"
@@ -64,7 +65,7 @@ func generateIn(replicas, first, pods int) (facts []proto.Message) {
 
 func synced() *pb.Cluster {
 	state := &pb.Cluster{Name: "production"}
-	for _, kind := range slices.Concat(kinds.BuiltIn, rules.Kinds) {
+	for _, kind := range slices.Concat(kinds.BuiltIn, jobs.RuleKinds.Names()) {
 		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.Now()})
 	}
 	return state
@@ -107,7 +108,7 @@ func benchmarkView(b *testing.B, replicas int) {
 			must(b, err)
 			encoded = append(encoded, data)
 		}
-		before, began, a := heapBytes(), time.Now(), agenda.New(false)
+		before, began, a := heapBytes(), time.Now(), agenda.New(jobs.All, false)
 		a.Apply(synced())
 		for _, data := range encoded {
 			fact := &pb.Object{}
@@ -137,7 +138,7 @@ func newSite(b *testing.B, retention time.Duration) site {
 	must(b, err)
 	b.Cleanup(server.Stop)
 	s.options = bus.Options{Embedded: server}
-	watcher := bustest.Connect(b, s.options, bus.Watcher)
+	watcher := bustest.Connect(b, s.options, services.Watcher)
 	must(b, watcher.Prepare(b.Context(), bus.Layout{Retention: retention}))
 	s.term, err = watcher.BeginTerm(b.Context(), "production", false)
 	must(b, err)
@@ -157,7 +158,7 @@ func (s site) startPlanner(b *testing.B, retention time.Duration) {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
 	state, stopped := &bus.State{}, make(chan struct{})
-	p := &planner.Planner{Bus: bustest.Connect(b, s.options, bus.Planner), Layout: bus.Layout{Retention: retention}, Log: bustest.Log}
+	p := &planner.Planner{Bus: bustest.Connect(b, s.options, services.Planner), Layout: bus.Layout{Retention: retention}, Log: bustest.Log}
 	go func() {
 		defer close(stopped)
 		p.Run(ctx, state)

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -67,7 +68,7 @@ func measureAge(cluster *view.Cluster, now time.Time) {
 }
 
 func (g *gauges) measure(cluster *view.Cluster, watched bool) {
-	clusterReady.WithLabelValues(cluster.Name).Set(oneIf(view.Problem(cluster.State, watched) == ""))
+	clusterReady.WithLabelValues(cluster.Name).Set(oneIf(view.Problem(jobs.RuleKinds, cluster.State, watched) == ""))
 	dead := 0
 	for outcome := range cluster.Outcomes() {
 		if ledger.Dead(outcome) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/registry"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -59,7 +60,7 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 	defer reader.Close()
 
 	l := &loop{
-		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(p.DryRun), audit: audit,
+		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(jobs.All, p.DryRun), audit: audit,
 		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
 		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
 		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},

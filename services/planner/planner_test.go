@@ -17,6 +17,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/planner"
 )
@@ -43,7 +44,7 @@ func newStage(t *testing.T) *stage {
 	t.Helper()
 	t.Parallel()
 	options := bustest.StartListening(t)
-	s := &stage{T: t, options: options, watcher: bustest.Connect(t, options, bus.Watcher), tap: bustest.NewTap(t, options)}
+	s := &stage{T: t, options: options, watcher: bustest.Connect(t, options, services.Watcher), tap: bustest.NewTap(t, options)}
 	bustest.Prepare(t, s.watcher)
 	longAgo := timestamppb.New(time.Now().Add(-time.Hour))
 	for _, record := range generate(0, 10) {
@@ -79,7 +80,7 @@ func (s *stage) beat(watcher *bus.Bus, state string) *bustest.Service {
 
 func (s *stage) startPlanner(options bus.Options, dryRun bool) *bustest.Service {
 	s.Helper()
-	b := bustest.Connect(s, options, bus.Planner)
+	b := bustest.Connect(s, options, services.Planner)
 	p := &planner.Planner{Bus: b, Layout: bus.Layout{Retention: time.Hour}, DryRun: dryRun, Log: bustest.Log}
 	return bustest.Run(s.T, b, "", p.Run)
 }
@@ -161,14 +162,14 @@ func TestACommandWhoseCaseCannotBeStoredIsNotQueued(t *testing.T) {
 	trap.Await(t)
 
 	// While the planner is frozen with its decision in hand, another begins a term.
-	successor, err := bustest.Connect(t, s.options, bus.Planner).BeginTerm(t.Context(), "", false)
+	successor, err := bustest.Connect(t, s.options, services.Planner).BeginTerm(t.Context(), "", false)
 	s.check(err)
 	trap.Release()
 
 	// That one never takes the lease, so the first begins a new term, and only then may its decision count.
 	command := s.awaitRollout()
 	_, stored := bustest.Get(t, s.watcher, &pb.Case{Cluster: production, Key: command.GetCaseKey()})
-	_, newTerm := bustest.Get(t, s.watcher, &pb.Term{Service: bus.Planner})
+	_, newTerm := bustest.Get(t, s.watcher, &pb.Term{Service: services.Planner})
 	if newTerm <= successor.Sequence || stored < newTerm {
 		t.Errorf("the successor's term is at %d, the last term at %d and the case at %d", successor.Sequence, newTerm, stored)
 	}
@@ -232,7 +233,7 @@ func TestNothingIsDecidedUntilTheWatcherBehindTheFactsIsHeard(t *testing.T) {
 	s := newStage(t)
 	s.push()
 	// Another watcher is no substitute until the facts are its own.
-	s.beat(bustest.Connect(t, s.options, bus.Watcher), bus.Ready)
+	s.beat(bustest.Connect(t, s.options, services.Watcher), bus.Ready)
 	standingBy := s.beat(s.watcher, bus.Standby)
 	bustest.Eventually(t, func() error {
 		instances, err := s.watcher.Instances(t.Context())

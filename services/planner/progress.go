@@ -6,6 +6,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -39,12 +40,12 @@ func (l *loop) why(query *pb.PlannerQuery) *pb.WhyResponse {
 	if cluster == nil {
 		return &pb.WhyResponse{}
 	}
-	answer := simulate.Explain(cluster, query.GetWhy())
-	if problem := view.BasicProblem(cluster.State, l.watched(cluster)); problem != "" {
+	answer := simulate.Explain(jobs.All, cluster, query.GetWhy())
+	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, l.watched(cluster)); problem != "" {
 		answer.Notes = append(answer.Notes, "This may be out of date, and nothing is decided for the cluster: "+problem+".")
 	}
 	for _, kind := range cluster.State.GetKinds() {
-		if trouble := view.Trouble(kind); trouble != "" && l.watched(cluster) {
+		if trouble := view.Trouble(jobs.RuleKinds, kind); trouble != "" && l.watched(cluster) {
 			answer.Notes = append(answer.Notes, trouble+".")
 		}
 	}
@@ -61,7 +62,7 @@ func (l *loop) progress(query *pb.PlannerQuery) *pb.ProgressResponse {
 			continue
 		}
 		// A watcher that has only begun its term has no state to name it by, but is there.
-		if problem := view.BasicProblem(cluster.State, cluster.State == nil || l.watched(cluster)); problem != "" {
+		if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, cluster.State == nil || l.watched(cluster)); problem != "" {
 			progress.Unknown = append(progress.Unknown, "cluster "+cluster.Name+": "+problem)
 		}
 		if l.watched(cluster) {

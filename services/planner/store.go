@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -24,7 +25,7 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch, isNew bool) error
 	}()
 	begin := func(cause telemetry.Trace, entry *pb.Entry) context.Context {
 		ctx, span := telemetry.Tracer().Start(cause.Continue(ctx), "plan "+entry.GetAction(),
-			trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sexton.service", bus.Planner)))
+			trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sexton.service", services.Planner)))
 		spans = append(spans, span)
 		telemetry.Annotate(ctx, entry)
 		return ctx

@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/planner"
 )
@@ -22,7 +23,7 @@ import (
 const tagRetention = 200 * time.Millisecond
 
 func (s *stage) startExpiring(options bus.Options) {
-	b := bustest.Connect(s, options, bus.Planner)
+	b := bustest.Connect(s, options, services.Planner)
 	p := &planner.Planner{Bus: b, Layout: bus.Layout{Retention: time.Hour}, TagRetention: tagRetention, Log: bustest.Log}
 	bustest.Run(s.T, b, "", p.Run)
 }
@@ -96,7 +97,7 @@ func TestNoTagExpiresWhileAClusterIsNotSeenWholeOrTheStoreIsHeld(t *testing.T) {
 			return func() { bustest.Put(s.T, s.watcher, pauses.Lift(controls, []*pb.Pause{hold})) }
 		},
 		"no watcher is running": func(s *stage) func() {
-			other, watcher := synced(), bustest.Connect(s, s.options, bus.Watcher)
+			other, watcher := synced(), bustest.Connect(s, s.options, services.Watcher)
 			other.Name, other.Watcher = "other", watcher.Instance()
 			bustest.Put(s.T, s.watcher, other)
 			return func() {
@@ -145,7 +146,7 @@ func TestAPushThatComesAsItsTagExpiresIsKept(t *testing.T) {
 func BenchmarkUnusedTags(b *testing.B) {
 	const tags, retention = 50_000, time.Minute
 	s := newSite(b, retention)
-	watcher := bustest.Connect(b, s.options, bus.Watcher)
+	watcher := bustest.Connect(b, s.options, services.Watcher)
 	account, state := synced(), &bus.State{}
 	account.Watcher = watcher.Instance()
 	go watcher.Heartbeat(b.Context(), production, false, state)

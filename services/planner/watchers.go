@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -38,7 +39,7 @@ func (l *loop) followWatchers(ctx context.Context) error {
 		}(l.Bus.Connections())
 		err := bus.Outlast(watching, func() error {
 			return l.Bus.WatchInstances(watching, func(instance *pb.Instance) {
-				if instance.GetService() == bus.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
+				if instance.GetService() == services.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
 					send(watching, l.beats, instance)
 				}
 			})
@@ -53,7 +54,7 @@ func (l *loop) followWatchers(ctx context.Context) error {
 }
 
 func (l *loop) hear(beat *pb.Instance) {
-	if beat.GetService() == bus.Watcher && bus.IsActive(beat.GetState()) {
+	if beat.GetService() == services.Watcher && bus.IsActive(beat.GetState()) {
 		now := time.Now()
 		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = heartbeat{heard: now, skew: bus.ClusterSkew(beat, now)}
 	} else {

@@ -23,13 +23,14 @@ func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Re
 	if action := command.GetAction(); action != ledger.Rollout && action != ledger.Pin || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this restarter does not know the command %q", action))
 	}
-	workload, err := attempt.RefreshWorkload(ctx)
+	read, err := attempt.ReadWorkload(ctx)
 	if err != nil {
 		return worker.Classify(err)
 	}
-	if workload == nil {
+	if read == nil {
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.TargetGone, "%s is gone", ledger.Describe(command.GetTarget())))
 	}
+	workload := refresh.Live(attempt.Surroundings, attempt.Rules, command.GetSubject(), read.Object, read.Pods)
 	if withdrawn := workload.Uncovers(command); withdrawn != nil {
 		if err := attempt.Credit(ctx, withdrawn, refresh.Success(withdrawn)); err != nil {
 			return worker.Classify(err)

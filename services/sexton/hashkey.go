@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // secretHasher returns nil unless Secrets are watched. A key that is not given is made once, and kept in the data folder.
 func (s *settings) secretHasher(log *slog.Logger) (*facts.Hasher, error) {
 	switch {
-	case !s.watchSecrets || !s.runs(bus.Watcher):
+	case !s.watchSecrets || !s.runs(services.Watcher):
 		return nil, nil
 	case s.hashKey != "":
 		return &facts.Hasher{Key: []byte(s.hashKey)}, nil

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // the image has no file of CAs
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cli"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 // natsService is the embedded bus.
@@ -16,16 +16,16 @@ const natsService = "nats"
 
 func main() {
 	run := command("run", "Run every service in one process, on an embedded bus unless --nats is given",
-		append([]string{natsService, bus.Gateway, bus.Planner, bus.Watcher}, bus.Workers()...)...)
+		append([]string{natsService, services.Gateway, services.Planner, services.Watcher}, services.Workers()...)...)
 	one := func(service, short string) *cobra.Command { return command(service, short, service) }
 	serve := cli.Group("serve SERVICE", "Run one service",
-		one(bus.Gateway, "Take pushes, and serve the API"),
-		one(bus.Watcher, "Publish facts about clusters, and write rule status and Events"),
-		one(bus.Planner, "Decide what to do; also creates the streams"),
-		one(bus.Deleter, "Evict pods, and delete pods, anchors and old instances"),
-		one(bus.Restarter, "Roll and pin workloads"),
-		one(bus.Adopter, "Adopt and release children"),
-		one(bus.Finalizer, "Delete inventories, and add and remove finalizers"),
+		one(services.Gateway, "Take pushes, and serve the API"),
+		one(services.Watcher, "Publish facts about clusters, and write rule status and Events"),
+		one(services.Planner, "Decide what to do; also creates the streams"),
+		one(services.Deleter, "Evict pods, and delete pods, anchors and old instances"),
+		one(services.Restarter, "Roll and pin workloads"),
+		one(services.Adopter, "Adopt and release children"),
+		one(services.Finalizer, "Delete inventories, and add and remove finalizers"),
 		one(natsService, "Run the embedded bus on its own"))
 	os.Exit(cli.Main(run, serve))
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/deleter"
 	"github.com/sexton-dev/sexton/services/finalizer"
@@ -21,13 +21,13 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (answer *
 			access.Rights = append(access.Rights, doctor.LeaseRight(i.Service, i.cluster.Lease))
 		}
 		answer.Access, err = doctor.Examine(ctx, i.cluster, access)
-	case query.GetKind() != "" && i.Service == bus.Watcher:
+	case query.GetKind() != "" && i.Service == services.Watcher:
 		answer.Kind, err = watcher.ResolveKind(ctx, i.cluster, query.GetKind())
-	case query.GetSurvey() != nil && i.Service == bus.Watcher:
+	case query.GetSurvey() != nil && i.Service == services.Watcher:
 		answer.Survey, err = watcher.Survey(ctx, i.cluster, query.GetSurvey())
-	case query.GetInventory() != nil && i.Service == bus.Finalizer:
+	case query.GetInventory() != nil && i.Service == services.Finalizer:
 		answer.Inventory, err = finalizer.Preview(ctx, i.cluster, query.GetInventory())
-	case query.GetRemoval() != nil && i.Service == bus.Deleter:
+	case query.GetRemoval() != nil && i.Service == services.Deleter:
 		answer.Removal, err = deleter.Preview(ctx, i.cluster, query.GetRemoval())
 	case query.GetRestore() != nil && i.worker != nil:
 		answer.Restore, err = i.worker.Restore(ctx, query.GetRestore())

@@ -16,6 +16,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cli"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/image/registry"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	"github.com/sexton-dev/sexton/internal/version"
 	"github.com/sexton-dev/sexton/internal/worker"
@@ -62,7 +63,7 @@ func (i *instance) start(ctx context.Context, running *sync.WaitGroup, dryRun bo
 	if i.cluster != nil {
 		i.state.ClockSkew = i.cluster.Skew
 	}
-	if i.Service == bus.Watcher {
+	if i.Service == services.Watcher {
 		running.Go(func() { i.cluster.FollowClock(ctx) })
 	}
 	running.Go(func() { i.run(ctx, &i.state) })
@@ -89,7 +90,7 @@ func (s *settings) serve(ctx context.Context) error {
 		}
 	}
 	var front *gateway.Gateway
-	if s.runs(bus.Gateway) {
+	if s.runs(services.Gateway) {
 		if front, err = s.gateway(clusters); err != nil {
 			return err
 		}
@@ -137,7 +138,7 @@ func (s *settings) serve(ctx context.Context) error {
 	for _, i := range instances {
 		defer i.bus.Close()
 		parts = append(parts, part{i.User, i.ready, i.problem})
-		if i.Service == bus.Planner {
+		if i.Service == services.Planner {
 			running.Go(func() { i.bus.Maintain(ctx, s.layout, func() bool { return i.state.Get() == bus.Ready }) })
 		}
 		i.start(ctx, &running, s.dryRun)
@@ -194,13 +195,13 @@ func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, front *g
 		registries = registry.New(s.plainHTTP)
 	}
 	handlers := map[string]worker.Handler{
-		bus.Deleter: deleter.Handle, bus.Restarter: restarter.Restarter{Registry: registries}.Handle, bus.Adopter: adopter.Handle, bus.Finalizer: finalizer.Handle,
+		services.Deleter: deleter.Handle, services.Restarter: restarter.Restarter{Registry: registries}.Handle, services.Adopter: adopter.Handle, services.Finalizer: finalizer.Handle,
 	}
 	for _, service := range s.services {
 		places := []*kube.Cluster{nil}
 		if service == natsService {
 			continue
-		} else if service == bus.Watcher || handlers[service] != nil {
+		} else if service == services.Watcher || handlers[service] != nil {
 			places = clusters
 		}
 		for _, cluster := range places {
@@ -212,14 +213,14 @@ func (s *settings) build(ctx context.Context, clusters []*kube.Cluster, front *g
 				return nil, nil, err
 			}
 			switch service {
-			case bus.Gateway:
+			case services.Gateway:
 				front.Bus, front.Log = i.bus, log
 				i.run, api = front.Run, console.Before(front.Handler(ctx))
-			case bus.Planner:
+			case services.Planner:
 				i.run = (&planner.Planner{
 					Bus: i.bus, Layout: s.layout, TagRetention: s.tagRetention, DryRun: s.dryRun, Registry: registries, Log: log,
 				}).Run
-			case bus.Watcher:
+			case services.Watcher:
 				i.run = (&watcher.Watcher{Bus: i.bus, Cluster: cluster, DryRun: s.dryRun, Compat: s.compat, Secrets: s.secrets, Log: log.With("cluster", i.Cluster)}).Run
 			default:
 				i.worker = &worker.Worker{Config: s.workers, Name: service, Handler: handlers[service], Bus: i.bus, Cluster: cluster, Log: log}

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 	"github.com/sexton-dev/sexton/services/gateway"
 )
@@ -59,7 +60,9 @@ func (s *settings) runs(services ...string) bool {
 	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(s.services, service) })
 }
 
-func (s *settings) needsClusters() bool { return s.runs(bus.Watcher) || s.runs(bus.Workers()...) }
+func (s *settings) needsClusters() bool {
+	return s.runs(services.Watcher) || s.runs(services.Workers()...)
+}
 
 func (s *settings) embedsBus() bool {
 	return s.name == natsService || s.runs(natsService) && s.nats.URL == ""
@@ -86,7 +89,7 @@ func (s *settings) bind(all *pflag.FlagSet) {
 	all.StringVar(&s.listen, "listen", "127.0.0.1:7398", "the address for HTTP, including /healthz, /readyz and /metrics; of a range of ports, the first free one")
 	all.StringVar(&s.tlsCert, "tls-cert", "", "a certificate file, to serve HTTPS there; a renewed one is picked up")
 	all.StringVar(&s.tlsKey, "tls-key", "", "its key")
-	group(s.runs(bus.Gateway), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Gateway), func(flags *pflag.FlagSet) {
 		cli.SecretVar(flags, &s.token, "token", "the API token; prefer SEXTON_TOKEN. Without any the API listens on loopback only")
 		flags.StringVar(&s.tokensFile, "tokens-file", "", "a YAML file of named tokens with scopes; changes count at once")
 		flags.IntVar(&s.pushRate, "push-rate", gateway.DefaultRate, "how many pushes each token may send in a second")
@@ -94,25 +97,25 @@ func (s *settings) bind(all *pflag.FlagSet) {
 		flags.BoolVar(&s.dockerEvents, "docker-events", false, "take the tag events of the Docker engine at DOCKER_HOST as local pushes")
 		flags.StringVar(&s.dockerCluster, "docker-cluster", "", "the cluster whose nodes run on that engine, if there are several")
 	})
-	group(s.runs(bus.Watcher), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Watcher), func(flags *pflag.FlagSet) {
 		flags.StringSliceVar(&s.compat, "compat", nil, "obey the annotations of these tools: "+strings.Join(compat.Tools, ", "))
 		flags.BoolVar(&s.watchSecrets, "watch-secrets", false, "let Secrets trigger reloads")
 		cli.SecretVar(flags, &s.hashKey, "hash-key", "the key of the Secrets' hashes, which a cluster's watchers must share; prefer SEXTON_HASH_KEY (default: one kept in the data folder)")
 	})
-	group(s.runs(bus.Planner, bus.Restarter), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Planner, services.Restarter), func(flags *pflag.FlagSet) {
 		flags.BoolVar(&s.lookUps, "registry-lookups", true, "ask registries about the tags of opted-in workloads, with the credentials in DOCKER_CONFIG")
 		flags.StringSliceVar(&s.plainHTTP, "plain-http-registries", nil, "registries without TLS, as HOST[:PORT]; loopback and private addresses need not be named")
 	})
-	group(s.runs(bus.Planner) || s.needsClusters(), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Planner) || s.needsClusters(), func(flags *pflag.FlagSet) {
 		flags.BoolVar(&s.dryRun, "dry-run", false, "record what would be done, and write nothing to any cluster")
 	})
-	group(s.runs(bus.Workers()...), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Workers()...), func(flags *pflag.FlagSet) {
 		flags.IntVar(&s.workers.Concurrency, "concurrency", 64, "commands in flight per worker")
 		flags.IntVar(&s.workers.MaxAttempts, "max-attempts", 10, "failed attempts before a command becomes a dead letter")
 		flags.BoolVar(&s.workers.Copies, "copies", true, "store a copy of an object before its delete, for sexton undo")
 		cli.DurationVar(flags, &s.workers.RetryDelay, "retry-delay", "1s", "the wait after a first failure; it doubles, up to 5m")
 	})
-	group(s.runs(bus.Planner), func(flags *pflag.FlagSet) {
+	group(s.runs(services.Planner), func(flags *pflag.FlagSet) {
 		cli.DurationVar(flags, &s.layout.Retention, "retention", "7d", "how long history, the ledger and the copies are kept")
 		flags.Var((*byteSize)(&s.layout.Storage), "storage",
 			"the bus's room on each server, such as 8Gi, of which history, the ledger and the copies get half "+
@@ -175,7 +178,7 @@ func (s *settings) check() error {
 		return cli.Usagef("--listen takes a host and a port, such as 127.0.0.1:7398")
 	case s.embedsBus() && s.layout.Replicas > 1:
 		return cli.Usagef("--replicas needs a NATS cluster at --nats; the embedded bus is one server")
-	case s.runs(bus.Gateway) && s.token == "" && s.tokensFile == "" && !gateway.IsLoopback(s.listen):
+	case s.runs(services.Gateway) && s.token == "" && s.tokensFile == "" && !gateway.IsLoopback(s.listen):
 		return cli.Usagef("--listen %s is not a loopback address, so the API needs a token: set SEXTON_TOKEN or pass --tokens-file", s.listen)
 	case (s.tlsCert == "") != (s.tlsKey == ""):
 		return cli.Usagef("--tls-cert and --tls-key go together")
@@ -185,7 +188,7 @@ func (s *settings) check() error {
 		return cli.Usagef("--hash-key must have at least %d characters, such as from `openssl rand -hex 32`", minHashKey)
 	case s.pushRate < 1:
 		return cli.Usagef("--push-rate must be at least 1")
-	case s.runs(bus.Gateway) && s.dockerEvents && s.dockerCluster == "" && len(s.clusters) > 1:
+	case s.runs(services.Gateway) && s.dockerEvents && s.dockerCluster == "" && len(s.clusters) > 1:
 		return cli.Usagef("--docker-events needs --docker-cluster, since there are several clusters")
 	case s.workers.Concurrency < 1 || s.workers.Concurrency > 4096:
 		return cli.Usagef("--concurrency must be from 1 to 4096")
@@ -244,7 +247,7 @@ func (s *settings) connect() ([]*kube.Cluster, error) {
 
 // gateway reads the tokens file and the Docker engine's settings.
 func (s *settings) gateway(clusters []*kube.Cluster) (g *gateway.Gateway, err error) {
-	g = &gateway.Gateway{Token: s.token, TokensFile: s.tokensFile, Rate: s.pushRate, TraceURL: s.traceURL, Backups: s.runs(bus.Planner)}
+	g = &gateway.Gateway{Token: s.token, TokensFile: s.tokensFile, Rate: s.pushRate, TraceURL: s.traceURL, Backups: s.runs(services.Planner)}
 	if s.dockerEvents {
 		cluster := s.dockerCluster
 		if cluster == "" && len(clusters) == 1 {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -43,7 +44,7 @@ func (a *account) set(ctx context.Context, kind *pb.KindState) (changed bool, er
 	if gauge.Set(0); kind.GetSynced() != nil {
 		gauge.Set(1)
 	}
-	if view.Problem(a.cluster, true) == "" {
+	if view.Problem(jobs.RuleKinds, a.cluster, true) == "" {
 		a.state.Set(bus.Ready)
 	} else {
 		a.state.Set(bus.Starting)

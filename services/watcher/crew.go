@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -46,9 +47,9 @@ type crew struct {
 	mu sync.Mutex
 	// followers is changed only by run, which reads it without the lock.
 	followers map[string]*follower
-	rules     rules.Set
+	rules     *rules.Set
 	// remote holds the rules of other clusters that may name this one, and tasks what all the rules came to.
-	remote rules.Set
+	remote *rules.Set
 	tasks  map[string]task
 	// changed has a value if the rules have changed since they were last looked at.
 	changed chan struct{}
@@ -64,6 +65,7 @@ func newCrew(w *Watcher, term *bus.Term, account *account) *crew {
 		Watcher: w, term: term, account: account, installs: &installs{cluster: w.Cluster, seen: map[string]sighting{}},
 		followers: map[string]*follower{}, changed: make(chan struct{}, 1), live: live.NewReader(w.Cluster), verified: make(chan struct{}),
 		witness: &witnessKeeper{Watcher: w, term: term}, refused: cache.NewExpiring(),
+		rules: jobs.All.NewRuleSet(), remote: jobs.All.NewRuleSet(),
 	}
 }
 

@@ -22,8 +22,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -75,12 +76,12 @@ func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorre
 	if subjectOf(entry).GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventLife {
 		return nil
 	}
-	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: bus.Planner})
+	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: services.Planner})
 	if err != nil || planner.GetDryRun() {
 		return err
 	}
 	ctx, span := telemetry.Tracer().Start(message.Trace.Continue(ctx), "record event",
-		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", bus.Watcher)))
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", services.Watcher)))
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -138,7 +139,7 @@ func (w *Watcher) renewEvents(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		if planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: bus.Planner}); err != nil {
+		if planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: services.Planner}); err != nil {
 			return err
 		} else if planner.GetDryRun() {
 			stuck = nil
@@ -175,9 +176,12 @@ func subjectOf(entry *pb.Entry) *pb.Ref {
 	if entry.GetAction() == ledger.Delete && entry.GetOwner() != nil {
 		return entry.GetOwner()
 	}
-	// Only a refresh is about the workload as a whole. Another rule's Events are all on the pod, as its warning is.
-	if keys := entry.GetRules(); len(keys) > 0 && !strings.HasPrefix(keys[0], rules.RefreshKind+"/") {
-		return entry.GetTarget()
+	// The Events of a job that is not about the workload as a whole are all on the pod, as its warning is.
+	if keys := entry.GetRules(); len(keys) > 0 {
+		ruleKind, _, _ := strings.Cut(keys[0], "/")
+		if definition, err := jobs.All.ForRule(ruleKind); err != nil || !definition.AboutWorkloads {
+			return entry.GetTarget()
+		}
 	}
 	return cmp.Or(entry.GetWorkload(), entry.GetTarget())
 }

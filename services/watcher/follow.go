@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,8 +14,8 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -122,7 +121,7 @@ func (f *follower) broken(ctx context.Context, cause error) error {
 		f.progress.end()
 		state.Problem = problemOf(cause)
 		// An installation may withhold the rights for the jobs that it does not use.
-		state.OnDemand = state.GetOnDemand() || apierrors.IsForbidden(cause) && f.key != rules.RefreshKind && !slices.Contains(kinds.BuiltIn, f.key)
+		state.OnDemand = state.GetOnDemand() || apierrors.IsForbidden(cause) && !view.IsBasic(jobs.RuleKinds, f.key)
 	}
 	changed, err := f.account.set(ctx, state)
 	if changed && state.GetProblem() != "" {

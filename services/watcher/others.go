@@ -9,9 +9,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -23,7 +23,13 @@ func (c *crew) readOthers(ctx context.Context) (*bus.Reader, error) {
 		return nil, err
 	}
 	c.forgotten = identity.GetForgotten().AsTime()
-	reader, err := c.Bus.ReadState(ctx, bus.ObjectsOfKind("", rules.AnchorKind), bus.Identities(c.Cluster.Name))
+	filters := []bus.Filter{bus.Identities(c.Cluster.Name)}
+	for _, kind := range jobs.RuleKinds {
+		if kind.ReadsOtherClusters {
+			filters = append(filters, bus.ObjectsOfKind("", kind.Name))
+		}
+	}
+	reader, err := c.Bus.ReadState(ctx, filters...)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +58,7 @@ func (c *crew) takeIn(message bus.Message) error {
 		return c.checkForgotten(record)
 	case interface{ GetCluster() string }:
 		if record.GetCluster() != c.Cluster.Name {
-			c.rulesChanged(&c.remote, message.Event)
+			c.rulesChanged(c.remote, message.Event)
 		}
 	}
 	return nil

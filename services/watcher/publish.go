@@ -119,8 +119,8 @@ func (f *follower) publish(ctx context.Context, changes []change) error {
 		return busError{err}
 	}
 	published.WithLabelValues(f.Cluster.Name, f.key).Add(float64(len(events)))
-	if slices.Contains(rules.Kinds, f.key) {
-		f.rulesChanged(&f.rules, events...)
+	if rules.IsKind(f.key) {
+		f.rulesChanged(f.rules, events...)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -88,7 +89,7 @@ func (f *follower) tellSlowness(ctx context.Context) error {
 	state := proto.CloneOf(said)
 	state.ListingSince, state.Listed, state.Problem = timestamppb.New(p.since), int64(p.listed), p.problem
 	if p.told.IsZero() || p.problem != "" && !sameProblem(said.GetProblem(), p.problem) {
-		f.Log.WarnContext(ctx, view.Slowness(state), "kind", f.key)
+		f.Log.WarnContext(ctx, view.Slowness(jobs.RuleKinds, state), "kind", f.key)
 	}
 	p.told = time.Now()
 	_, err := f.account.set(ctx, state)

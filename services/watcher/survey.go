@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -34,7 +35,7 @@ func ResolveKind(ctx context.Context, cluster *kube.Cluster, typed string) (*pb.
 
 // Survey lists some of the facts that would be published of a kind for a rule. It publishes nothing.
 func Survey(ctx context.Context, cluster *kube.Cluster, query *pb.SurveyQuery) (*pb.SurveyAnswer, error) {
-	var asked rules.Set
+	asked := jobs.All.NewRuleSet()
 	asked.Put(query.GetRule())
 	own, others := asked.All(), []*rules.Common(nil)
 	if query.GetRule().GetCluster() != cluster.Name {

@@ -6,13 +6,14 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-var fixedKinds = slices.Concat(kinds.BuiltIn, rules.Kinds)
+var fixedKinds = slices.Concat(kinds.BuiltIn, jobs.RuleKinds.Names())
 
 func alwaysFollowed(key string) bool { return slices.Contains(fixedKinds, key) }
 
@@ -53,7 +54,7 @@ func (t task) lens(cluster string, resource *kube.Resource, state *pb.KindState)
 			lens.Fields = append(lens.Fields, field)
 		}
 	}
-	resource.Whole = t.hasher != nil || slices.ContainsFunc(lens.Fields, fieldpath.Field.InContent) || slices.Contains(rules.Kinds, t.kind.Key())
+	resource.Whole = t.hasher != nil || slices.ContainsFunc(lens.Fields, fieldpath.Field.InContent) || rules.IsKind(t.kind.Key())
 	return lens
 }
 

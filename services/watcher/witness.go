@@ -19,6 +19,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/store/witness"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -120,7 +121,7 @@ func (k *witnessKeeper) partFromCopy(ctx context.Context, store *witness.Store, 
 
 // readStore fails if the term has ended. A watcher whose Lease was read before that cannot overwrite its successor's.
 func (k *witnessKeeper) readStore(ctx context.Context) (witness.Store, error) {
-	term, _, err := bus.Get(ctx, k.Bus, &pb.Term{Service: bus.Watcher, Cluster: k.Cluster.Name})
+	term, _, err := bus.Get(ctx, k.Bus, &pb.Term{Service: services.Watcher, Cluster: k.Cluster.Name})
 	if err != nil {
 		return witness.Store{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
@@ -74,7 +75,7 @@ func (l Lens) Fact(object runtime.Object) (*pb.Object, error) {
 				return nil, err
 			}
 			fact.Labels, fact.Generation = nil, o.GetGeneration()
-			fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec), Problem: rules.AppliedProblem(l.Kind.Name, o)}}
+			fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(spec), Problem: jobs.RuleKinds.Find(l.Kind.Name).AppliedProblem(o)}}
 		} else if l.Hasher != nil {
 			fact.Contents = l.Hasher.contents(o)
 		} else if l.Templates && HasUnwatchedTemplate(l.Kind) {

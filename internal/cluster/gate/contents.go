@@ -11,7 +11,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
-	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -44,24 +43,19 @@ func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.
 	found.Unanswered = append(found.Unanswered, stored.Unanswered...)
 	found.Wishes = map[string]*ledger.Verdict{}
 	for _, object := range slices.Concat(found.Objects, []*pb.Object{namespace}) {
-		if wish := cmp.Or(policy.AsksToOutlast(under, true, object), expiresLater(under, object, namespace, reader.Now())); wish != nil {
+		if wish := cmp.Or(policy.AsksToOutlast(under, true, object), outlastsNamespace(under[0], object, namespace, reader.Now())); wish != nil {
 			found.Wishes[object.GetRef().GetUid()] = wish
 		}
 	}
 	return found, err
 }
 
-// expiresLater says how an object asks for more time than its expiring namespace has, or returns nil.
-func expiresLater(under []*rules.Common, object, namespace *pb.Object, now time.Time) *ledger.Verdict {
-	if under[0].Ref.GetKind() != rules.ExpiryKind || object.GetDeleting() {
-		return nil
+// outlastsNamespace asks the rule whether an object has a way of its own to keep its namespace.
+func outlastsNamespace(rule *rules.Common, object, namespace *pb.Object, now time.Time) *ledger.Verdict {
+	if check, ok := rule.Compiled().(policy.ContentsCheck); ok {
+		return check.OutlastsNamespace(object, namespace, now)
 	}
-	end := expiry.OwnEnd(policy.WithoutCopies(object))
-	if !end.After(now) || !end.After(expiry.OwnEnd(namespace)) {
-		return nil
-	}
-	return ledger.Say(ledger.Skipped, ledger.Protected, "%s expires only at %s",
-		ledger.Describe(object.GetRef()), end.UTC().Format(time.RFC3339))
+	return nil
 }
 
 // withVolumes adds the PersistentVolumes that ask to stay, and whose data would go with a claim among some objects.
@@ -129,7 +123,7 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 // dependents finds what asks to stay, and what the garbage collector would delete after the target.
 func dependents(ctx context.Context, reader *live.Reader, under []*rules.Common, target *pb.Object) (policy.Contents, error) {
 	ref := target.GetRef()
-	search := policy.SearchFor(under[0].Ref.GetKind(), kinds.Of(ref))
+	search := policy.SearchFor(under[0], kinds.Of(ref))
 	owned, err := searchOwned(ctx, reader, search, ref)
 	if err != nil {
 		return policy.Contents{}, err

@@ -38,7 +38,7 @@ func (p *Pass) Undoable() bool { return p != nil && p.undoable }
 // keep stores a copy of just the version that is about to be deleted, unless that is not called for.
 func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, object *pb.Object) error {
 	// A refresh takes only pods that their owners replace, unless they are bare.
-	replaced := p.command.GetRefresh() != nil && p.command.GetSubject().GetUid() != object.GetRef().GetUid()
+	replaced := p.job.AboutWorkloads && p.command.GetSubject().GetUid() != object.GetRef().GetUid()
 	if p.undoable = false; p.keeper == nil || replaced || comesBack(object) {
 		return nil
 	}

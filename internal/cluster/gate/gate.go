@@ -8,6 +8,8 @@ package gate
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,9 +19,11 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -49,6 +53,7 @@ type Pass struct {
 	Began    time.Time
 
 	command *pb.Command
+	job     *job.Definition
 	// namespaces holds those that were read for objects other than the target.
 	namespaces map[string]*pb.Object
 	// pods holds those of a presumed workload, and sent is set once the API server has had its say on the target.
@@ -75,18 +80,27 @@ type Request struct {
 // Enter reads what bears on a command. It refuses nothing yet, so that a handler can still find that its work is done.
 func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 	command := request.Command
-	pass := &Pass{Gate: g, Together: g.Live.After(request.Began), Began: request.Began, presumed: request.Presumed, keeper: request.Keeper, command: command, namespaces: map[string]*pb.Object{}, Surroundings: policy.Surroundings{
-		Cluster: g.cluster.Name, OwnNamespace: g.cluster.OwnNamespace, DryRun: g.dryRun, Controls: request.Controls, Compat: command.GetCompat(),
-	}}
+	definition, err := JobOf(command)
+	if err != nil {
+		return nil, err
+	}
+	pass := &Pass{
+		Gate: g, Together: g.Live.After(request.Began), Began: request.Began,
+		Surroundings: policy.Surroundings{
+			Cluster: g.cluster.Name, OwnNamespace: g.cluster.OwnNamespace, DryRun: g.dryRun,
+			Controls: request.Controls, Compat: command.GetCompat(),
+		},
+		command: command, job: definition, presumed: request.Presumed, keeper: request.Keeper, namespaces: map[string]*pb.Object{},
+	}
 	if command.GetAction() != ledger.AddFinalizer { // as in the policy
 		pass.Surroundings.Now = g.cluster.Now()
 	}
-	if command.GetRefresh() != nil {
-		pass.protectedParent = func(object *pb.Object) (*ledger.Verdict, error) { return pass.refreshProtection(ctx, object) }
+	if definition.AboutWorkloads {
+		pass.protectedParent = func(object *pb.Object) (*ledger.Verdict, error) { return pass.workloadProtection(ctx, object) }
 	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		pass.Rules, err = pass.Together.Rules(ctx, ruleKind(command))
+		pass.Rules, err = pass.Together.Rules(ctx, definition.RuleKind.Name)
 		return err
 	})
 	reads.Go(func() (err error) {
@@ -97,9 +111,9 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 		pass.Surroundings.Namespace, err = readHome(ctx, pass.Together, command.GetTarget())
 		return err
 	})
-	if workload := pass.presumed.GetWorkload(); workload != nil && command.GetRefresh() != nil {
+	if workload := pass.presumed.GetWorkload(); workload != nil && definition.AboutWorkloads {
 		reads.Go(func() (err error) {
-			pass.pods, err = g.Live.Pods(ctx, command.GetTarget().GetNamespace(), workload.GetSelector(), command.GetRefresh().GetControllers())
+			pass.pods, err = g.Live.Pods(ctx, command.GetTarget().GetNamespace(), workload.GetSelector(), definition.Work.PodControllers(command))
 			return err
 		})
 	}
@@ -124,17 +138,16 @@ func Rehearse(ctx context.Context, cluster *kube.Cluster, command *pb.Command, u
 	return pass, err
 }
 
-func ruleKind(command *pb.Command) string {
-	switch command.GetOrder().(type) {
-	case *pb.Command_Adoption:
-		return rules.AdoptionKind
-	case *pb.Command_Finalizer:
-		return rules.FinalizerKind
-	case *pb.Command_Removal:
-		return RuleOf(command).GetKind()
-	default:
-		return rules.RefreshKind
+// ErrUnknownCommand is the error for a command that no job of this release issues.
+var ErrUnknownCommand = errors.New("this release does not know the command")
+
+// JobOf returns the job that a command is of.
+func JobOf(command *pb.Command) (*job.Definition, error) {
+	definition, err := jobs.All.Named(command.GetCaseKey().GetJob())
+	if err != nil || !slices.Contains(definition.Work.Actions, command.GetAction()) {
+		return nil, fmt.Errorf("%w %q of the job %q; upgrade Sexton", ErrUnknownCommand, command.GetAction(), command.GetCaseKey().GetJob())
 	}
+	return definition, nil
 }
 
 // RuleOf returns the first rule of a command, or nil.

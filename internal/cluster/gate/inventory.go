@@ -70,7 +70,7 @@ func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common,
 	if protection := surroundings.DeleteProtection(under, listed.Fact()); protection != nil {
 		return nil, protection
 	}
-	if protection := policy.ParentsWish(under, listed.Ancestors); protection != nil {
+	if protection := policy.KeptByAncestor(under, listed.Ancestors); protection != nil {
 		return nil, protection
 	}
 	if pause := surroundings.NamespacePause(); pause != nil && !p.rehearsal {

@@ -2,12 +2,11 @@ package gate
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/sexton-dev/sexton/internal/cluster/live"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -15,7 +14,8 @@ import (
 // MayPresume reports whether an attempt can do with the target as its watcher last saw it. That is as good as a live
 // read if the write goes through, which is conditional on that very version.
 func MayPresume(command *pb.Command) bool {
-	return command.GetAction() == ledger.Rollout || command.GetAction() == ledger.Pin || ruleKind(command) == rules.ReapKind
+	definition, err := JobOf(command)
+	return err == nil && slices.Contains(definition.Work.Presumable, command.GetAction())
 }
 
 // Unproven reports whether the target was presumed and no write has put that to the test. Whatever the attempt has
@@ -33,14 +33,24 @@ func (p *Pass) RemovalTarget(ctx context.Context, fields ...fieldpath.Field) (*l
 	return p.Live.Target(ctx, p.command.GetTarget(), fields...)
 }
 
-// RefreshWorkload returns the workload that the command is about, or nil if it is gone.
-func (p *Pass) RefreshWorkload(ctx context.Context) (_ *refresh.Workload, err error) {
-	subject, object, pods, gone := p.command.GetSubject(), p.presumed, p.pods, false
-	if object == nil {
-		object, pods, gone, err = p.Live.Workload(ctx, subject, p.command.GetRefresh().GetControllers())
+// Workload is a workload and its pods, as an attempt has read them.
+type Workload struct {
+	// Object is nil for a custom owner, which is not read.
+	Object *pb.Object
+	Pods   []*pb.Object
+}
+
+// ReadWorkload returns the workload that the command is about, or nil if it is gone.
+func (p *Pass) ReadWorkload(ctx context.Context) (*Workload, error) {
+	if !p.job.AboutWorkloads {
+		return nil, fmt.Errorf("%w %q for a workload in the job %q", ErrUnknownCommand, p.command.GetAction(), p.job.Name)
 	}
+	if p.presumed != nil {
+		return &Workload{Object: p.presumed, Pods: p.pods}, nil
+	}
+	object, pods, gone, err := p.Live.Workload(ctx, p.command.GetSubject(), p.job.Work.PodControllers(p.command))
 	if gone || err != nil {
 		return nil, err
 	}
-	return &refresh.Workload{Surroundings: p.Surroundings, Ref: subject, Object: object, Pods: refresh.LivePods(pods), Rules: p.Rules.Refresh}, nil
+	return &Workload{Object: object, Pods: pods}, nil
 }

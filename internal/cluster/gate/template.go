@@ -11,7 +11,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/image/imagename"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -19,7 +18,7 @@ import (
 )
 
 // Restart stamps a workload's template, pins the given containers, and returns the workload's new generation.
-func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart refresh.Restart) (int64, error) {
+func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart policy.TemplateChange) (int64, error) {
 	if err := p.admit(workload); err != nil {
 		return 0, err
 	}

@@ -29,7 +29,7 @@ var Events = Resource{Kind: kinds.Kind{APIVersion: "v1", Name: "Event"}, Plural:
 func Known(kind string) Resource {
 	resource := Resource{Kind: kinds.Kind{APIVersion: kinds.AppsVersion, Name: kind}, Plural: strings.ToLower(kind) + "s", Namespaced: true}
 	switch {
-	case slices.Contains(rules.Kinds, kind):
+	case rules.IsKind(kind):
 		resource.Kind.APIVersion, resource.Namespaced, resource.Whole = rules.APIVersion, false, true
 	case kind == kinds.Pod || kind == kinds.Namespace:
 		resource.Kind.APIVersion, resource.Namespaced = "v1", kind == kinds.Pod

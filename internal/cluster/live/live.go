@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -108,7 +109,7 @@ func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
 	if err != nil && !kube.IsNotServed(err) {
 		return nil, err
 	}
-	set := &rules.Set{}
+	set := jobs.All.NewRuleSet()
 	for _, fact := range facts {
 		set.Put(fact)
 	}

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs/adoption"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/adopter"
 )
 
@@ -14,7 +14,7 @@ import (
 const bystander = "{apiVersion: v1, kind: ConfigMap, name: bystander, uid: bystander}"
 
 func (f *fixture) pool() rig.Object {
-	f.applyRule(rules.AdoptionKind, ownedByPools)
+	f.applyRule(adoption.RuleKind, ownedByPools)
 	return f.create("example.com/v1/Pool", "pool", "", "spec: {selector: {app: web}}")
 }
 
@@ -46,7 +46,7 @@ func expectOwners(want ...string) func(*fixture, rig.Object) {
 func TestTheAdopterGoesByTheLiveChildAndTheLiveOwner(t *testing.T) {
 	patched := []string{"patch it"}
 	const rival = "{apiVersion: example.com/v1, kind: Widget, name: rival, uid: rival, controller: true}"
-	runTrials(t, bus.Adopter, adopter.Handle, map[string]trial{
+	runTrials(t, services.Adopter, adopter.Handle, map[string]trial{
 		"adopt":             {prepare: orphan, outcome: "done SelectorMatches", writes: patched, check: expectOwners("bystander", "pool")},
 		"release":           {prepare: strayed, outcome: "done SelectorMismatch", writes: patched, check: expectOwners("bystander")},
 		"edited harmlessly": {prepare: orphan, meddle: harmlessEdit, outcome: "done SelectorMatches", writes: patched},

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/services"
 )
 
 func TestAShortInterruptionOfTheBusCostsAWatcherNoList(t *testing.T) {
@@ -43,7 +44,7 @@ func TestAnObjectThatNoMessageHoldsIsKnownAsOneToLeaveAlone(t *testing.T) {
 		t.Fatal("the server did not start")
 	}
 	w := &watch{fixture: newFixture(t), options: bus.Options{URL: node.ClientURL()}}
-	w.planner = bustest.Connect(t, w.options, bus.Planner)
+	w.planner = bustest.Connect(t, w.options, services.Planner)
 	bustest.Prepare(t, w.planner)
 
 	var labels []string

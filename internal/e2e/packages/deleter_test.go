@@ -3,9 +3,11 @@ package packages_test
 import (
 	"testing"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/deleter"
 )
 
@@ -18,7 +20,7 @@ func stalePod(strategy string) func(*fixture) rig.Object {
 
 func TestTheDeleterRemovesOnlyAPodThatIsStillStale(t *testing.T) {
 	evicted := stalePod("evict")
-	runTrials(t, bus.Deleter, deleter.Handle, map[string]trial{
+	runTrials(t, services.Deleter, deleter.Handle, map[string]trial{
 		"evict":             {prepare: evicted, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
 		"delete":            {prepare: stalePod("delete"), outcome: "done ImagePushed", writes: []string{"delete web-0"}},
 		"edited harmlessly": {prepare: evicted, meddle: harmlessEdit, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
@@ -40,24 +42,24 @@ func TestTheDeleterRemovesOnlyAPodThatIsStillStale(t *testing.T) {
 }
 
 func expired(f *fixture) rig.Object {
-	f.applyRule(rules.ExpiryKind, expiryOfMaps)
+	f.applyRule(expiry.RuleKind, expiryOfMaps)
 	return f.configMap("it", "annotations: {sexton.dev/expires: '2020-01-01'}")
 }
 
 func leftOver(f *fixture) rig.Object {
-	f.applyRule(rules.ReapKind, "grace: 0s, kinds: [{apiVersion: v1, kind: ConfigMap}], selector: {matchLabels: {app: fn}}, "+
+	f.applyRule(reap.RuleKind, "grace: 0s, kinds: [{apiVersion: v1, kind: ConfigMap}], selector: {matchLabels: {app: fn}}, "+
 		"instance: {key: instance, current: {value: new}}")
 	return f.configMap("it", "labels: {app: fn}, annotations: {instance: old}")
 }
 
 func orphanedAnchor(f *fixture) rig.Object {
-	f.applyRule(rules.AnchorKind, "grace: 0s, anchor: {uidKey: a}, owner: {apiVersion: example.com/v1, kind: Pool, nameLabel: release}")
+	f.applyRule(anchor.RuleKind, "grace: 0s, anchor: {uidKey: a}, owner: {apiVersion: example.com/v1, kind: Pool, nameLabel: release}")
 	return f.configMap("web-anchor", "labels: {release: web}")
 }
 
 func TestTheDeleterDeletesOnlyWhatALiveReadStillCallsFor(t *testing.T) {
 	deleted := []string{"delete it"}
-	runTrials(t, bus.Deleter, deleter.Handle, map[string]trial{
+	runTrials(t, services.Deleter, deleter.Handle, map[string]trial{
 		"expired":               {prepare: expired, outcome: "done Expired", writes: deleted},
 		"expired and gone":      {prepare: expired, meddle: deleteTarget, outcome: "skipped AlreadyGone"},
 		"expired and replaced":  {prepare: expired, meddle: replaceTarget, outcome: "skipped AlreadyGone"},

@@ -7,9 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/finalizer"
 )
 
@@ -19,7 +18,7 @@ func (f *fixture) finalizer() string { return "sexton.dev/" + f.ns }
 
 // stack makes an owner whose inventory is the ConfigMap item.
 func (f *fixture) stack(finalizers string) rig.Object {
-	f.applyRule(rules.FinalizerKind, stackInventory)
+	f.applyRule("FinalizerRule", stackInventory)
 	item := f.configMap("item", "")
 	stack := f.create("example.com/v1/Stack", "stack", "finalizers: ["+finalizers+"]", "status: {objects: ["+item.Ref()+"]}")
 	// A later test's planner would want to take Sexton's finalizer off.
@@ -58,7 +57,7 @@ func expectReleased(f *fixture, owner rig.Object) {
 func TestTheFinalizerDeletesJustTheLiveInventoryBeforeItLetsGo(t *testing.T) {
 	const finished = "done InventoryGone"
 	patched := []string{"patch stack"}
-	runTrials(t, bus.Finalizer, finalizer.Handle, map[string]trial{
+	runTrials(t, services.Finalizer, finalizer.Handle, map[string]trial{
 		"add":                  {prepare: newStack, outcome: "done FinalizerAdded", writes: patched, check: expectHeld},
 		"add to a successor":   {prepare: newStack, meddle: replaceTarget, outcome: "skipped TargetGone"},
 		"add to a deleted one": {prepare: newStack, meddle: deleteTarget, outcome: unwanted},

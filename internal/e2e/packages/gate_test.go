@@ -16,9 +16,13 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/adoption"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -43,7 +47,7 @@ var somePool = &pb.Ref{ApiVersion: "example.com/v1", Kind: "Pool", Name: "pool",
 var gateWrites = map[string]gateWrite{
 	"Remove": {
 		prepare: func(p *passage) {
-			p.applyRule(rules.ExpiryKind, expiryOfMaps)
+			p.applyRule(expiry.RuleKind, expiryOfMaps)
 			p.aim(ledger.Delete, p.configMap("it", ""))
 			p.command.Order = &pb.Command_Removal{Removal: &pb.RemovalOrder{}}
 		},
@@ -63,7 +67,7 @@ var gateWrites = map[string]gateWrite{
 	"Restart": {
 		prepare: func(p *passage) { p.prepareRefresh(ledger.Rollout, p.statefulSet("it", "app", "")) },
 		send: func(ctx context.Context, pass *gate.Pass, it *live.Object) error {
-			_, err := pass.Restart(ctx, it.Fact(), refresh.Restart{Stamp: "2020-01-01T00:00:00Z push"})
+			_, err := pass.Restart(ctx, it.Fact(), policy.TemplateChange{Stamp: "2020-01-01T00:00:00Z push"})
 			return err
 		},
 		audited: "patch it",
@@ -151,23 +155,30 @@ func allWritesBut(exempt ...string) (names []string) {
 
 func (p *passage) aim(action string, target rig.Object) {
 	p.object = target
-	p.command = &pb.Command{Id: p.ns, Cluster: clusterName, Action: action, Target: refOf(target), Subject: refOf(target)}
+	definition, err := jobs.All.ForRule(p.rule.Kind)
+	if err != nil {
+		p.Fatal(err)
+	}
+	p.command = &pb.Command{
+		Id: p.ns, Cluster: clusterName, CaseKey: &pb.CaseKey{Job: definition.Name, Uid: target.UID},
+		Action: action, Target: refOf(target), Subject: refOf(target),
+	}
 }
 
 func (p *passage) prepareRefresh(action string, target rig.Object) {
-	p.applyRule(rules.RefreshKind, "barePods: true")
+	p.applyRule(refresh.RuleKind, "barePods: true")
 	p.aim(action, target)
 	p.command.Order = &pb.Command_Refresh{Refresh: &pb.RefreshOrder{}}
 }
 
 func (p *passage) prepareAdoption(action, metadata string) {
-	p.applyRule(rules.AdoptionKind, ownedByPools)
+	p.applyRule(adoption.RuleKind, ownedByPools)
 	p.aim(action, p.pod("it", metadata))
 	p.command.Order = &pb.Command_Adoption{Adoption: &pb.AdoptionOrder{Owner: somePool}}
 }
 
 func (p *passage) prepareFinalizer(action, name, metadata string) {
-	p.applyRule(rules.FinalizerKind, stackInventory+", finalizer: "+ownFinalizer)
+	p.applyRule(finalizer.RuleKind, stackInventory+", finalizer: "+ownFinalizer)
 	p.aim(action, p.create("example.com/v1/Stack", name, metadata, ""))
 	p.command.Order = &pb.Command_Finalizer{Finalizer: &pb.FinalizerOrder{Finalizer: ownFinalizer}}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/planner"
@@ -45,7 +46,7 @@ type runningTrial struct {
 func runTrials(t *testing.T, name string, handler worker.Handler, trials map[string]trial) {
 	t.Helper()
 	options := bustest.Start(t)
-	b := bustest.Connect(t, options, bus.Gateway)
+	b := bustest.Connect(t, options, services.Gateway)
 	var running []*runningTrial
 	for name, next := range trials {
 		f := newFixture(t)
@@ -59,7 +60,7 @@ func runTrials(t *testing.T, name string, handler worker.Handler, trials map[str
 	}
 
 	// This stands in for a watcher that has seen none of that yet, and so vouches for facts that are out of date.
-	lagging := bustest.Connect(t, options, bus.Watcher)
+	lagging := bustest.Connect(t, options, services.Watcher)
 	bustest.Run(t, lagging, clusterName, func(ctx context.Context, _ *bus.State) {
 		_ = lagging.ServeVersions(ctx, clusterName, (*pb.Object).GetResourceVersion) // it ends with ctx
 	})
@@ -87,7 +88,7 @@ func runTrials(t *testing.T, name string, handler worker.Handler, trials map[str
 // decideAll runs a watcher and a planner until each trial's command is queued. The image of each namespace is pushed.
 func decideAll(t *testing.T, options bus.Options, b *bus.Bus, running []*runningTrial) {
 	t.Helper()
-	p := &planner.Planner{Bus: bustest.Connect(t, options, bus.Planner), Layout: bus.Layout{Retention: time.Hour}, Log: bustest.Log}
+	p := &planner.Planner{Bus: bustest.Connect(t, options, services.Planner), Layout: bus.Layout{Retention: time.Hour}, Log: bustest.Log}
 	defer bustest.Run(t, p.Bus, "", p.Run).Stop()
 	watching := startWatcher(t, options, apiServer.Kubeconfig)
 	defer watching.Stop()

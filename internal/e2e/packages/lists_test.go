@@ -25,9 +25,10 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 )
 
@@ -291,7 +292,7 @@ func TestAListThatOutlastsItsVersionIsMadeAgainInOneAnswer(t *testing.T) {
 
 func TestRulesThatAreNotFoundAreUnknownWhileTheirCRDIsThere(t *testing.T) {
 	t.Parallel()
-	for _, kind := range rules.Kinds {
+	for _, kind := range jobs.RuleKinds.Names() {
 		m := meddle(t, "/"+kube.Known(kind).Plural, func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
 		if set, err := live.NewReader(connect(t, m.kubeconfig)).Rules(t.Context(), kind); !errors.Is(err, kube.ErrDiscovery) {
 			t.Errorf("%s: got %v and %v", kind, set, err)
@@ -320,8 +321,8 @@ func TestAWorkerWaitsAsLongAsTheAPIServerAsks(t *testing.T) {
 				}
 			})
 			w := &worker.Worker{
-				Config: worker.Config{Concurrency: 1, MaxAttempts: maxAttempts, RetryDelay: time.Millisecond}, Name: bus.Deleter, Handler: handler,
-				Bus: bustest.Connect(t, l.options, bus.Deleter), Cluster: connect(t, m.kubeconfig), Log: bustest.Log,
+				Config: worker.Config{Concurrency: 1, MaxAttempts: maxAttempts, RetryDelay: time.Millisecond}, Name: services.Deleter, Handler: handler,
+				Bus: bustest.Connect(t, l.options, services.Deleter), Cluster: connect(t, m.kubeconfig), Log: bustest.Log,
 			}
 			bustest.Run(t, w.Bus, clusterName, w.Run)
 			awaitOutcome(t, l.planner, l.issue("web"), succeeded)

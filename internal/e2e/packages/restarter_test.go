@@ -7,9 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/restarter"
 )
 
@@ -36,7 +36,7 @@ func expectRestarted(suffix string) func(*fixture, rig.Object) {
 func TestTheRestarterPatchesOnceAndOnlyWhatStillWantsIt(t *testing.T) {
 	rolled, pinned, patched := staleStatefulSet("rollout"), staleStatefulSet("pin"), []string{"patch web"}
 	laterStamp := "{annotations: {" + annotation.RefreshedFor + ": '" + annotation.Stamp(time.Now().Add(time.Hour), "later") + "'}}"
-	runTrials(t, bus.Restarter, restarter.Restarter{}.Handle, map[string]trial{
+	runTrials(t, services.Restarter, restarter.Restarter{}.Handle, map[string]trial{
 		"rollout":           {prepare: rolled, outcome: "done ImagePushed", writes: patched, check: expectRestarted(":dev")},
 		"pin":               {prepare: pinned, outcome: "done ImagePushed", writes: patched, check: expectRestarted(":dev@" + newDigest)},
 		"edited harmlessly": {prepare: rolled, meddle: harmlessEdit, outcome: "done ImagePushed", writes: patched},

@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/watcher"
 )
@@ -22,7 +23,7 @@ import (
 // startWatcher starts one that writes neither rule status nor Events, so that it leaves other tests' objects alone.
 func startWatcher(t *testing.T, options bus.Options, kubeconfig string) *bustest.Service {
 	t.Helper()
-	w := &watcher.Watcher{Bus: bustest.Connect(t, options, bus.Watcher), Cluster: connect(t, kubeconfig), DryRun: true, Log: bustest.Log}
+	w := &watcher.Watcher{Bus: bustest.Connect(t, options, services.Watcher), Cluster: connect(t, kubeconfig), DryRun: true, Log: bustest.Log}
 	return bustest.Run(t, w.Bus, clusterName, w.Run)
 }
 
@@ -37,7 +38,7 @@ func newWatch(t *testing.T) *watch {
 	t.Helper()
 	t.Parallel()
 	w := &watch{fixture: newFixture(t), options: bustest.StartListening(t)}
-	w.planner = bustest.Connect(t, w.options, bus.Planner)
+	w.planner = bustest.Connect(t, w.options, services.Planner)
 	bustest.Prepare(t, w.planner)
 	return w
 }
@@ -241,7 +242,7 @@ func TestADeposedWatcherStoresNothingUntilItsNextTerm(t *testing.T) {
 	service := startWatcher(t, trap.Options, apiServer.Kubeconfig)
 	trap.Await(t)
 	must(t, w.planner.Depose(t.Context(), clusterName))
-	term := &pb.Term{Service: bus.Watcher, Cluster: clusterName}
+	term := &pb.Term{Service: services.Watcher, Cluster: clusterName}
 	_, deposed := bustest.Get(t, w.planner, term)
 	trap.Release()
 

@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -58,7 +59,7 @@ func newLoop(t *testing.T) *loop {
 	t.Helper()
 	t.Parallel()
 	l := &loop{fixture: newFixture(t), options: bustest.StartListening(t), repeated: map[string][]bool{}}
-	l.planner = bustest.Connect(t, l.options, bus.Planner)
+	l.planner = bustest.Connect(t, l.options, services.Planner)
 	bustest.Prepare(t, l.planner)
 	must(t, l.planner.PrepareCluster(t.Context(), clusterName))
 	return l
@@ -70,7 +71,7 @@ func (l *loop) start(handler worker.Handler) *bustest.Service {
 
 func (l *loop) startThrough(options bus.Options, handler worker.Handler) *bustest.Service {
 	l.Helper()
-	return startWorker(l.T, options, bus.Deleter, 1, func(ctx context.Context, attempt worker.Attempt) worker.Result {
+	return startWorker(l.T, options, services.Deleter, 1, func(ctx context.Context, attempt worker.Attempt) worker.Result {
 		l.mu.Lock()
 		l.repeated[attempt.Command.GetId()] = append(l.repeated[attempt.Command.GetId()], attempt.Repeated)
 		l.mu.Unlock()

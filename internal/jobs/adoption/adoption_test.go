@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs/adoption"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -26,7 +26,7 @@ type world struct{ *jobtest.Cluster }
 
 func newWorld(t jobtest.T) world {
 	w := world{jobtest.New(t)}
-	w.Rule(rules.AdoptionKind, "pools", "{"+poolRule+"}")
+	w.Rule(adoption.RuleKind, "pools", "{"+poolRule+"}")
 	return w
 }
 
@@ -121,25 +121,25 @@ func TestWhoGetsWhichChild(t *testing.T) {
 			w.Put(pool)
 		}, nil},
 		"a second rule in DryRun mode holds the first": {func(w world, _ *pb.Object) {
-			w.Rule(rules.AdoptionKind, "careful", "{mode: DryRun, "+poolRule+"}")
+			w.Rule(adoption.RuleKind, "careful", "{mode: DryRun, "+poolRule+"}")
 			w.pod("a", "orphan", "web", nil)
 		}, nil},
 		"but not for a child that only the first selects": {func(w world, _ *pb.Object) {
-			w.Rule(rules.AdoptionKind, "trial", "{mode: DryRun, selectorPath: .spec.other, "+poolRule+"}")
+			w.Rule(adoption.RuleKind, "trial", "{mode: DryRun, selectorPath: .spec.other, "+poolRule+"}")
 			w.pod("a", "orphan", "web", nil)
 		}, []string{"adopt orphan pool"}},
 		"a broken rule does not, but stops releases": {func(w world, pool *pb.Object) {
-			w.Rule(rules.AdoptionKind, "broken", "{selectorPath: '..', "+poolRule+"}")
+			w.Rule(adoption.RuleKind, "broken", "{selectorPath: '..', "+poolRule+"}")
 			w.pod("a", "orphan", "web", nil)
 			w.pod("a", "strayed", "db", pool)
 		}, []string{"adopt orphan pool"}},
 		"another rule's owners are being listed": {func(w world, _ *pb.Object) {
-			w.Rule(rules.AdoptionKind, "crews", "{owner: {apiVersion: example.com/v1, kind: Crew}, children: [{apiVersion: v1, kind: Pod}]}")
+			w.Rule(adoption.RuleKind, "crews", "{owner: {apiVersion: example.com/v1, kind: Crew}, children: [{apiVersion: v1, kind: Pod}]}")
 			w.Kind("Crew.example.com", func(state *pb.KindState) { state.Synced = nil })
 			w.pod("a", "orphan", "web", nil)
 		}, nil},
 		"owners of one kind do not own themselves or each other": {func(w world, pool *pb.Object) {
-			w.Rule(rules.AdoptionKind, "nested", "{owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: example.com/v1, kind: Pool}]}")
+			w.Rule(adoption.RuleKind, "nested", "{owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: example.com/v1, kind: Pool}]}")
 			for _, owner := range []*pb.Object{pool, w.pool("a", "twin", "app=web")} {
 				owner.Labels = map[string]string{"app": "web"}
 				w.Put(owner)
@@ -296,7 +296,7 @@ func TestOwnershipConverges(t *testing.T) {
 func TestARulingOutlastsAPause(t *testing.T) {
 	for ruling, want := range map[pb.Ruling_Kind][]string{pb.Ruling_KIND_APPROVED: {"adopt pod pool"}, pb.Ruling_KIND_REJECTED: nil} {
 		w := world{jobtest.New(t)}
-		w.Rule(rules.AdoptionKind, "pools", "{mode: Approve, "+poolRule+"}")
+		w.Rule(adoption.RuleKind, "pools", "{mode: Approve, "+poolRule+"}")
 		w.pool("a", "pool", "app=web")
 		w.pod("a", "pod", "web", nil)
 		w.RuleOnAll(ruling)

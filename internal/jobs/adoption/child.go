@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -23,7 +24,7 @@ type Child struct {
 	policy.Surroundings
 	Object *pb.Object
 	// Rules holds those that RulesFor returns, and Unready the keys of the ones that are not ready.
-	Rules   []*rules.Adoption
+	Rules   []*Rule
 	Unready []string
 	// Controller is the fact of the child's controller, if that is known.
 	Controller *pb.Object
@@ -32,25 +33,25 @@ type Child struct {
 	// Crowded is set if there are too many owners for a worker to read.
 	Crowded bool
 	// Owners yields the owners of a ready rule, or at least those whose selector matches.
-	Owners func(*rules.Adoption) iter.Seq[*pb.Object]
+	Owners func(*Rule) iter.Seq[*pb.Object]
 	// Selector compiles an owner's selector.
 	Selector func(*pb.Field) labels.Selector
 }
 
 // RulesFor returns the rules that have a child in their scope.
-func RulesFor(all []*rules.Adoption, child *pb.Ref, namespace *pb.Object) []*rules.Adoption {
-	return slices.DeleteFunc(slices.Clone(all), func(rule *rules.Adoption) bool {
-		return !rule.HasChildKind(kinds.KeyOf(child)) || !rule.Covers(namespace)
+func RulesFor(all []*Rule, child, namespace *pb.Object) []*Rule {
+	return slices.DeleteFunc(slices.Clone(all), func(rule *Rule) bool {
+		return !rule.AppliesTo(child, namespace)
 	})
 }
 
 // IsReady reports whether a rule may cause anything.
-func (c Child) IsReady(rule *rules.Adoption) bool {
+func (c Child) IsReady(rule *Rule) bool {
 	return rule.Problem == "" && !slices.Contains(c.Unready, rule.Key)
 }
 
 // Wish returns an adoption, a release, the verdict that the child is where it belongs, or nil.
-func (c Child) Wish() *policy.Intent {
+func (c Child) Wish() *tracker.Intent {
 	switch {
 	case c.Object.GetDeleting() || c.Object.GetPod().GetFinished():
 		return nil
@@ -63,7 +64,7 @@ func (c Child) Wish() *policy.Intent {
 	}
 }
 
-func (c Child) adoption() *policy.Intent {
+func (c Child) adoption() *tracker.Intent {
 	var eldest *pb.Object
 	for _, rule := range c.Rules {
 		if !c.IsReady(rule) {
@@ -82,12 +83,12 @@ func (c Child) adoption() *policy.Intent {
 }
 
 // release lets go only if every rule for the owner's kind can read a selector, and none of those matches.
-func (c Child) release() *policy.Intent {
+func (c Child) release() *tracker.Intent {
 	owner, under := c.Controller, c.rulesOf(c.Controller)
-	if slices.ContainsFunc(under, func(rule *rules.Adoption) bool { return c.selects(rule, owner, c.Object) }) {
-		return &policy.Intent{Action: ledger.Adopt, Rules: c.deciding(ledger.Adopt, owner), Verdict: Success(ledger.Adopt, owner.GetRef())}
+	if slices.ContainsFunc(under, func(rule *Rule) bool { return c.selects(rule, owner, c.Object) }) {
+		return &tracker.Intent{Action: ledger.Adopt, Rules: c.deciding(ledger.Adopt, owner), Verdict: Success(ledger.Adopt, owner.GetRef())}
 	}
-	if len(under) == 0 || slices.ContainsFunc(under, func(rule *rules.Adoption) bool {
+	if len(under) == 0 || slices.ContainsFunc(under, func(rule *Rule) bool {
 		return !c.IsReady(rule) || owner.GetFields()[rule.Selector.Key].GetSelector() == ""
 	}) {
 		return nil
@@ -95,9 +96,9 @@ func (c Child) release() *policy.Intent {
 	return c.command(ledger.Release, ledger.SelectorMismatch, owner, "take it from ")
 }
 
-func (c Child) command(action, reason string, owner *pb.Object, would string) *policy.Intent {
+func (c Child) command(action, reason string, owner *pb.Object, would string) *tracker.Intent {
 	under := c.deciding(action, owner)
-	wish := &policy.Intent{Action: action, Rules: under, Owner: owner.GetRef(), Would: would + ledger.Describe(owner.GetRef()), Command: &pb.Command{
+	wish := &tracker.Intent{Action: action, Rules: under, Owner: owner.GetRef(), Would: would + ledger.Describe(owner.GetRef()), Command: &pb.Command{
 		Reason: reason, Order: &pb.Command_Adoption{Adoption: &pb.AdoptionOrder{Owner: owner.GetRef(), Unready: c.Unready, Crowded: c.Crowded}},
 	}}
 	protection := c.Protection(under, c.Object, owner)
@@ -114,7 +115,7 @@ func (c Child) command(action, reason string, owner *pb.Object, would string) *p
 
 // deciding returns the rules that have a say in an action. One that is not ready can only hold it back.
 func (c Child) deciding(action string, owner *pb.Object) []*rules.Common {
-	return rules.Commons(slices.DeleteFunc(c.rulesOf(owner), func(rule *rules.Adoption) bool {
+	return rules.Commons(slices.DeleteFunc(c.rulesOf(owner), func(rule *Rule) bool {
 		if !c.IsReady(rule) {
 			return !rule.Restrains()
 		}
@@ -122,11 +123,11 @@ func (c Child) deciding(action string, owner *pb.Object) []*rules.Common {
 	}))
 }
 
-func (c Child) rulesOf(owner *pb.Object) []*rules.Adoption {
-	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *rules.Adoption) bool { return rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) })
+func (c Child) rulesOf(owner *pb.Object) []*Rule {
+	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) })
 }
 
-func (c Child) selects(rule *rules.Adoption, owner, child *pb.Object) bool {
+func (c Child) selects(rule *Rule, owner, child *pb.Object) bool {
 	return c.Selector(owner.GetFields()[rule.Selector.Key]).Matches(labels.Set(child.GetLabels()))
 }
 
@@ -136,7 +137,7 @@ func (c Child) mayBeOwnedBy(owner *pb.Object) bool {
 }
 
 // outranks keeps an object from owning itself, and two objects from owning each other.
-func (c Child) outranks(rule *rules.Adoption, owner *pb.Object) bool {
+func (c Child) outranks(rule *Rule, owner *pb.Object) bool {
 	uid := c.Object.GetRef().GetUid()
 	mutual := kinds.KeyOf(c.Object.GetRef()) == rule.Owner.Key() && c.selects(rule, c.Object, owner)
 	return owner.GetRef().GetUid() == uid || owner.GetController().GetUid() == uid || mutual && older(c.Object, owner)

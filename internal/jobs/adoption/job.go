@@ -1,162 +1,109 @@
 package adoption
 
 import (
-	"iter"
+	"cmp"
+	"fmt"
 	"slices"
-	"strings"
-	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/planning/job"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const (
-	jobName = "adoption"
-	// ownerSuffix tells an owner's case from the one that the same object may have as a child.
-	ownerSuffix = "/selector"
-	// crowd is the most owners that a worker lists to confirm which is the oldest.
-	crowd = 100
-)
+const jobName = "adoption"
 
-// Job is the adoption policy.
-type Job struct{ policy.NeverBlocked }
-
-// Name implements policy.Job.
-func (Job) Name() string { return jobName }
-
-// Decide implements policy.Job.
-func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Decision {
-	uid, isOwner := strings.CutSuffix(id, ownerSuffix)
-	object, key := cluster.Object(uid), view.Key{Job: jobName, UID: id}
-	errand := policy.Errand{Cluster: cluster, Key: key, Object: object, Spare: func(command *pb.Command) bool {
-		// An adoption that its owner's deletion overtook may have to be taken back.
-		owner := cluster.Object(command.GetAdoption().GetOwner().GetUid())
-		return TookEffect(command, object) || command.GetAction() == ledger.Adopt && object != nil && (owner == nil || owner.GetDeleting())
-	}}
-	if object == nil {
-		return errand.Pursue(now)
+// Job returns the adoption job's row of the table of jobs.
+func Job() *job.Definition {
+	return &job.Definition{
+		Name:        jobName,
+		RuleKind:    ruleKind,
+		Policy:      adoptionPolicy{},
+		Explanation: job.Explanation{PassedOver: passedOver, Roles: roles},
+		Simulation:  job.Simulation{Intended: tracker.Intended, Effect: effect},
+		Diagnosis:   job.Diagnosis{Rights: needRights},
+		Work:        job.Work{Actions: []string{ledger.Adopt, ledger.Release}},
 	}
-	surroundings, known := policy.Place(cluster, object.GetRef())
-	if known = known && cluster.Follows(rules.AdoptionKind); known && isOwner {
-		errand.Intent, known = selectorReport(cluster, object, surroundings)
-	} else if known {
-		errand.Intent, known = childWish(cluster, object, surroundings)
-	}
-	if !known {
-		return policy.Decision{Case: cluster.Case(key)}
-	}
-	if errand.Intent != nil && errand.Intent.Command == nil && errand.Intent.Verdict.Result == ledger.Done && cluster.Case(key) == nil {
-		return policy.Decision{} // a child that came with its owner needs no record
-	}
-	return errand.Pursue(now)
 }
 
-// childWish is not known while a rule's owners are being listed, since the eldest may be among them.
-func childWish(cluster *view.Cluster, object *pb.Object, surroundings policy.Surroundings) (wish *policy.Intent, known bool) {
-	child := Child{
-		Surroundings: surroundings, Object: object, Controller: cluster.Object(object.GetController().GetUid()), Selector: cluster.Selector,
-		Rules:     RulesFor(cluster.Rules.Adoption, object.GetRef(), surroundings.Namespace),
-		Ancestors: func(of *pb.Object) []*pb.Object { return policy.Ancestors(cluster, of) },
-		Owners: func(rule *rules.Adoption) iter.Seq[*pb.Object] {
-			return cluster.MaySelect(rule.Owner.Key(), object)
-		},
+// Unready implements policy.ReadinessCheck.
+func (r *Rule) Unready(cluster *view.Cluster) *ledger.Verdict {
+	if cluster.KindState(r.Owner.Key()).GetClusterScoped() {
+		return nil
 	}
-	for _, rule := range child.Rules {
-		switch unready := policy.Unready(cluster, &rule.Common); {
-		case unready == policy.Pending:
-			return nil, false
-		case unready != nil:
-			child.Unready = append(child.Unready, rule.Key)
-		case cluster.CountSelectors(rule.Owner.Key(), object.GetRef().GetNamespace()) > crowd:
-			child.Crowded = true
+	for _, child := range r.Targets {
+		if cluster.KindState(child.Key()).GetClusterScoped() {
+			return ledger.Say(ledger.Held, ledger.InvalidSpec, "%s is namespaced, and cannot own %s, which is cluster-scoped",
+				r.Owner.Name, child.Name)
 		}
 	}
-	return child.Wish(), true
+	return nil
 }
 
-func selectorReport(cluster *view.Cluster, owner *pb.Object, surroundings policy.Surroundings) (wish *policy.Intent, known bool) {
-	for _, rule := range cluster.Rules.Adoption {
-		if rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) || owner.GetDeleting() || owner.GetRef().GetNamespace() != "" && !rule.Covers(surroundings.Namespace) {
+func passedOver(_ *view.Cluster, rule *rules.Common, child *pb.Object) (string, *ledger.Verdict) {
+	if !rule.Selects(child) || child.GetDeleting() {
+		return "", nil
+	}
+	if controller := child.GetController(); controller != nil {
+		return ledger.Adopt, ledger.Say(ledger.Skipped, ledger.HasController, "it belongs to %s", ledger.Describe(controller))
+	}
+	owner := rule.Compiled().(*Rule).Owner
+	return ledger.Adopt, ledger.Say(ledger.Skipped, ledger.NotSelected, "no %s selects it, or it is a pod that has finished", owner.Name)
+}
+
+func roles(cluster *view.Cluster, owner *pb.Object) (notes []string) {
+	ref := owner.GetRef()
+	for _, rule := range RulesIn(cluster.Rules) {
+		selector := owner.GetFields()[rule.Selector.Key].GetSelector()
+		inScope := ref.GetNamespace() == "" || rule.Covers(cluster.Namespace(ref.GetNamespace()))
+		if rule.Owner.Key() != kinds.KeyOf(ref) || !inScope || selector == "" || owner.GetDeleting() {
 			continue
 		}
-		unready, field := policy.Unready(cluster, &rule.Common), owner.GetFields()[rule.Selector.Key]
-		if unready == policy.Pending {
-			return nil, false
+		children := slices.DeleteFunc(slices.Collect(cluster.ControlledBy(ref.GetUid())), func(child *pb.Object) bool {
+			return !rule.HasTarget(kinds.KeyOf(child.GetRef()))
+		})
+		has := "nothing"
+		if len(children) > 0 {
+			has = ledger.DescribeSome(ledger.RefsOf(children))
 		}
-		if unready != nil || field.GetSelector() != "" {
-			continue
-		}
-		verdict := ledger.Say(ledger.Skipped, ledger.EmptySelector, "%s is empty or missing, so this owner neither adopts nor releases", rule.Selector.Path)
-		if field.GetProblem() != "" {
-			verdict = ledger.Say(ledger.Skipped, ledger.InvalidSelector, "%s; this owner neither adopts nor releases", field.GetProblem())
-		}
-		return &policy.Intent{Action: ledger.Adopt, Rules: []*rules.Common{&rule.Common}, Verdict: verdict}, true
+		notes = append(notes, fmt.Sprintf("It is an owner under %s, which adopts for it what matches %.500q and releases the rest. "+
+			"It controls %s.", rule.Key, selector, has))
 	}
-	return nil, true
+	return notes
 }
 
-// Affected implements policy.Job.
-func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	r := reach{cluster, touch}
-	policy.Reach{
-		Cluster: cluster, Job: jobName, RuleKind: rules.AdoptionKind, Touch: touch,
-		Object: r.object, Dependents: r.children, Descendant: r.children,
-	}.Of(record)
-}
-
-// Candidates implements policy.Job.
-func (Job) Candidates(cluster *view.Cluster, touch func(string)) {
-	for key := range cluster.Kinds() {
-		if slices.ContainsFunc(cluster.Rules.Adoption, func(rule *rules.Adoption) bool { return rule.Owner.Key() == key || rule.HasChildKind(key) }) {
-			for object := range cluster.OfKind(key) {
-				reach{cluster, touch}.object(object)
+func effect(_ *pb.Case, command *pb.Command) (job.Effect, error) {
+	owner := ledger.OwnerOf(command)
+	switch command.GetAction() {
+	case ledger.Adopt:
+		return job.Effect{Edit: func(child *pb.Object) bool {
+			child.Controller = cmp.Or(child.GetController(), owner)
+			return true
+		}}, nil
+	case ledger.Release:
+		return job.Effect{Edit: func(child *pb.Object) bool {
+			if child.GetController().GetUid() == owner.GetUid() {
+				child.Controller = nil
 			}
-		}
+			return true
+		}}, nil
+	default:
+		return job.Effect{}, job.UnknownAction(command)
 	}
 }
 
-type reach struct {
-	cluster *view.Cluster
-	touch   func(id string)
-}
-
-func (r reach) object(object *pb.Object) {
-	uid, key := object.GetRef().GetUid(), kinds.KeyOf(object.GetRef())
-	for _, id := range []string{uid, uid + ownerSuffix} {
-		if r.cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
-			r.touch(id)
-		}
-	}
-	for _, rule := range r.cluster.Rules.Adoption {
-		if rule.HasChildKind(key) {
-			r.touch(uid)
-		}
-		if rule.Owner.Key() == key {
-			r.touch(uid + ownerSuffix)
-		}
-	}
-}
-
-// children touches what an owner has, and the orphans that it selects.
-func (r reach) children(owner *pb.Object) {
-	for _, rule := range r.cluster.Rules.Adoption {
-		if rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) {
-			continue
-		}
-		for child := range r.cluster.ControlledBy(owner.GetRef().GetUid()) {
-			r.object(child)
-		}
-		selector := r.cluster.Selector(owner.GetFields()[rule.Selector.Key])
-		for _, kind := range rule.Children {
-			for child := range r.cluster.Orphans(kind.Key(), owner.GetRef().GetNamespace(), selector) {
-				r.object(child)
-			}
-		}
+func needRights(needs *rights.Needs) {
+	for _, rule := range RulesIn(needs.Cluster.Rules) {
+		scope := needs.Worker(services.Adopter, &rule.Common)
+		scope.Need("get list", rule.Owner)
+		scope.Need("get patch", rule.Targets...)
+		enforced := scope.OnlyIf("OwnerReferencesPermissionEnforcement is on")
+		enforced.Need("delete", rule.Targets...)
+		enforced.Subresource("finalizers").Need("update", rule.Owner)
 	}
 }

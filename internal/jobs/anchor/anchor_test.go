@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -23,14 +23,14 @@ const (
 type world struct {
 	*jobtest.Cluster
 	hub           *jobtest.Cluster
-	rule          *rules.Anchor
+	rule          *anchor.Rule
 	owner, anchor *pb.Object
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{Cluster: jobtest.New(t)}
 	w.hub = w.Join("hub")
-	w.rule = rules.CompileAnchor(w.Rule(rules.AnchorKind, "anchors", spec))
+	w.rule = anchor.Compile(w.Rule(anchor.RuleKind, "anchors", spec))
 	w.owner, w.anchor = w.hub.Object("example.com/v1", "Release", "a", "web"), w.Object("v1", "ConfigMap", "a", "web-anchor")
 	w.list(&pb.Field{Items: []string{"other", "c"}})
 	w.anchor.Labels = map[string]string{"release": "web"}

@@ -1,67 +1,54 @@
+// Package anchor decides which anchors have lost their owner.
+//
+// An anchor is a ConfigMap that owns what was installed in its cluster, and names an owner that may be in another.
+// A case is about one anchor under one rule.
 package anchor
 
 import (
-	"iter"
-	"time"
+	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs/deletion"
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const jobName = "anchor"
 
-// Job is the anchor policy.
-type Job struct{}
-
-// Name implements policy.Job.
-func (Job) Name() string { return jobName }
-
-// Decide implements policy.Job.
-func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Decision {
-	return remover(cluster).Decide(cluster, id, now)
-}
-
-// Unblocked implements policy.Job.
-func (Job) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Decision] {
-	return remover(cluster).Unblocked(cluster, now)
-}
-
-func remover(cluster *view.Cluster) policy.Remover[*rules.Anchor] {
-	return policy.Remover[*rules.Anchor]{Job: jobName, Rules: cluster.Rules.Anchor, Find: find}
-}
-
-// find may take an owner that the view lacks for gone, since the rule is ready: the owner's cluster is being followed.
-func find(cluster *view.Cluster, rule *rules.Anchor, configMap *pb.Object) *policy.Finding {
-	named, finding := OwnerOf(rule, configMap)
-	if named == nil {
-		return finding
+// Job returns the anchor job's row of the table of jobs.
+func Job() *job.Definition {
+	definition := deletion.NewJob(jobName, ruleKind)
+	definition.Policy = anchorPolicy{deletion.Policy{Job: jobName, RuleKind: RuleKind}}
+	definition.Explanation.Roles = roles
+	definition.Diagnosis.Rights = func(needs *rights.Needs) {
+		for _, rule := range RulesIn(needs.Cluster.Rules) {
+			deletion.NeedRights(needs, &rule.Common, kinds.ConfigMap)
+		}
 	}
-	there := cluster.View.Known(rule.OwnerCluster)
-	if there.KindState(rule.Owner.Key()).GetClusterScoped() {
-		named.Namespace = ""
-	}
-	if finding = Judge(rule, cluster.Name, named, there.Find(named)); finding != nil {
-		finding.Epoch += " " + configMap.GetFieldsVersion()
-	}
-	return finding
+	return definition
 }
 
-// Affected implements policy.Job.
-func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	policy.Reach{
-		Cluster: cluster, Job: jobName, RuleKind: rules.AnchorKind, Touch: touch,
+// anchorPolicy finds anchors by their fields, and follows their owners in any cluster.
+type anchorPolicy struct{ deletion.Policy }
+
+// Affected implements policy.Policy.
+func (anchorPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
+	tracker.Reach{
+		Cluster: cluster, Job: jobName, RuleKind: RuleKind, Touch: touch,
 		Object:     func(object *pb.Object) { touchAnchor(cluster, object, touch) },
 		Dependents: func(owner *pb.Object) { touchAnchorsOf(cluster, owner, touch) },
 	}.Of(record)
 }
 
 // AffectedFrom implements policy.Remote.
-func (Job) AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
+func (anchorPolicy) AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
 	switch record := record.(type) {
 	case *pb.Cluster, *pb.Term, *pb.Identity:
 		touch(policy.Everything)
@@ -74,16 +61,16 @@ func (Job) AffectedFrom(cluster, source *view.Cluster, record proto.Message, tou
 	}
 }
 
-// Candidates implements policy.Job.
-func (Job) Candidates(cluster *view.Cluster, touch func(string)) {
+// Candidates implements policy.Policy.
+func (anchorPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
 	for object := range cluster.OfKind(kinds.ConfigMap.Key()) {
 		touchAnchor(cluster, object, touch)
 	}
 }
 
 func touchAnchor(cluster *view.Cluster, object *pb.Object, touch func(string)) {
-	for _, rule := range cluster.Rules.Anchor {
-		id := policy.RemovalID(object.GetRef(), &rule.Common)
+	for _, rule := range RulesIn(cluster.Rules) {
+		id := deletion.CaseID(object.GetRef(), &rule.Common)
 		if object.GetFields()[rule.UID.Key] != nil || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
 			touch(id)
 		}
@@ -91,7 +78,7 @@ func touchAnchor(cluster *view.Cluster, object *pb.Object, touch func(string)) {
 }
 
 func touchAnchorsOf(cluster *view.Cluster, owner *pb.Object, touch func(string)) {
-	for _, rule := range cluster.Rules.Anchor {
+	for _, rule := range RulesIn(cluster.Rules) {
 		if rule.OwnerCluster != owner.GetCluster() || rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) {
 			continue
 		}
@@ -101,8 +88,27 @@ func touchAnchorsOf(cluster *view.Cluster, owner *pb.Object, touch func(string))
 		}
 		for _, namespace := range namespaces {
 			if anchor := cluster.Named(kinds.ConfigMap.Key(), namespace, owner.GetRef().GetName()+rule.NameSuffix); anchor != nil {
-				touch(policy.RemovalID(anchor.GetRef(), &rule.Common))
+				touch(deletion.CaseID(anchor.GetRef(), &rule.Common))
 			}
 		}
 	}
+}
+
+// roles names no other cluster, nor a rule of one, since the caller's token may be for this cluster alone.
+func roles(cluster *view.Cluster, object *pb.Object) (notes []string) {
+	ref := object.GetRef()
+	isOwner := func(rule *Rule) bool {
+		return rule.OwnerCluster == cluster.Name && rule.Owner.Key() == kinds.KeyOf(ref)
+	}
+	for _, rule := range RulesIn(cluster.Rules) {
+		if isOwner(rule) {
+			notes = append(notes, fmt.Sprintf("Once it is gone, %s deletes an anchor %s that names it.", rule.Key, ref.GetName()+rule.NameSuffix))
+		}
+	}
+	for other := range cluster.Dependents() {
+		if slices.ContainsFunc(RulesIn(other.Rules), isOwner) {
+			return append(notes, "An AnchorRule of another cluster deletes an anchor there that names it, once it is gone or no longer wants it.")
+		}
+	}
+	return notes
 }

@@ -12,12 +12,11 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func compile(spec string) *rules.Expiry {
-	return rules.CompileExpiry(&pb.Object{Ref: &pb.Ref{Kind: rules.ExpiryKind}, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
+func compile(spec string) *expiry.Rule {
+	return expiry.Compile(&pb.Object{Ref: &pb.Ref{Kind: expiry.RuleKind}, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
 }
 
 func TestWhenAnObjectsTimeIsUp(t *testing.T) {
@@ -59,7 +58,7 @@ func TestWhenAnObjectsTimeIsUp(t *testing.T) {
 
 func newWorld(t *testing.T, spec string) (w *jobtest.Cluster, add func(name, ttl string) *pb.Object) {
 	w = jobtest.New(t)
-	w.Rule(rules.ExpiryKind, "rule", "{kinds: [{apiVersion: v1, kind: ConfigMap}], "+spec+"}")
+	w.Rule(expiry.RuleKind, "rule", "{kinds: [{apiVersion: v1, kind: ConfigMap}], "+spec+"}")
 	return w, func(name, ttl string) *pb.Object {
 		object := w.Object("v1", "ConfigMap", "a", name)
 		object.Created, object.Annotations = timestamppb.New(w.Now), map[string]string{annotation.TTL: ttl}

@@ -27,7 +27,7 @@ type Lifetime struct {
 
 // LifetimeOf goes by Sexton's annotations, else by kube-janitor's if those are obeyed, else by the rule. The same keys as
 // labels can put that end off, and never bring it forward.
-func LifetimeOf(rule *rules.Expiry, object *pb.Object, obeyed []string) Lifetime {
+func LifetimeOf(rule *Rule, object *pb.Object, obeyed []string) Lifetime {
 	life := lifetimeBy(rule, object.GetCreated().AsTime(), object.GetAnnotations(), obeyed)
 	if life.End.IsZero() {
 		return life
@@ -43,11 +43,11 @@ func OwnEnd(object *pb.Object) time.Time {
 	if object.GetController() != nil && !annotated && !labelled {
 		return time.Time{}
 	}
-	none := &rules.Expiry{}
+	none := &Rule{}
 	return putOffByLabels(none, object, lifetimeBy(none, object.GetCreated().AsTime(), object.GetAnnotations(), nil)).End
 }
 
-func putOffByLabels(rule *rules.Expiry, object *pb.Object, life Lifetime) Lifetime {
+func putOffByLabels(rule *Rule, object *pb.Object, life Lifetime) Lifetime {
 	labels := pickTimes(object.GetLabels())
 	if len(labels) == 0 || life.Unreadable != nil {
 		return life
@@ -87,7 +87,7 @@ func statesLifetime(object *pb.Object) bool {
 	return len(pickTimes(annotations))+len(pickTimes(object.GetLabels()))+len(compat.Keys(compat.Janitor, annotations)) > 0
 }
 
-func lifetimeBy(rule *rules.Expiry, start time.Time, annotations map[string]string, obeyed []string) Lifetime {
+func lifetimeBy(rule *Rule, start time.Time, annotations map[string]string, obeyed []string) Lifetime {
 	ttl, hasTTL := annotations[annotation.TTL]
 	ttl = strings.TrimSpace(ttl)
 	if length, err := rules.ParseDuration(ttl); hasTTL && !annotation.IsForever(ttl) && (err != nil || length <= 0) {

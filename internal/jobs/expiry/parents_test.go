@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -21,7 +21,7 @@ type family struct {
 func newFamily(t *testing.T) family {
 	t.Helper()
 	w := jobtest.New(t)
-	w.Rule(rules.ExpiryKind, "rule", `{ttl: 1h, selector: {matchLabels: {app: db}}, kinds: [{apiVersion: v1, kind: Pod},
+	w.Rule(expiry.RuleKind, "rule", `{ttl: 1h, selector: {matchLabels: {app: db}}, kinds: [{apiVersion: v1, kind: Pod},
 		{apiVersion: v1, kind: PersistentVolumeClaim}, {apiVersion: apps/v1, kind: ControllerRevision}]}`)
 	add := func(apiVersion, kind, name string, controller *pb.Object) *pb.Object {
 		object := w.Object(apiVersion, kind, "a", name)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -23,7 +22,7 @@ type Entry struct {
 	OwnerPlural string
 	// OwnerBlocks holds the UIDs of the owner's own owners whose foreground deletion waits for it.
 	OwnerBlocks []string
-	Rule        *rules.Finalizer
+	Rule        *Rule
 }
 
 // Allowed says why the entry's kind is not to be deleted, or returns nil.

@@ -11,7 +11,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -51,7 +50,7 @@ func TestWhenAFinalizerGoesOnAndComesOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := jobtest.New(t)
 			w.Kind("Stack.example.com", func(*pb.KindState) {})
-			w.Rule(rules.FinalizerKind, "stacks", "{"+stackRule+", "+c.spec+"}")
+			w.Rule(finalizer.RuleKind, "stacks", "{"+stackRule+", "+c.spec+"}")
 			stack := w.Object("example.com/v1", "Stack", cmp.Or(c.namespace, "a"), "stack")
 			if stack.Deleting = c.deleting; c.has != "" {
 				stack.Finalizers = []string{c.has}
@@ -77,7 +76,7 @@ func TestWhenAFinalizerGoesOnAndComesOff(t *testing.T) {
 
 func TestAFinalizerStaysWhileItsRuleMayStillWantIt(t *testing.T) {
 	w := jobtest.New(t)
-	rule := w.Rule(rules.FinalizerKind, "stacks", "{"+stackRule+"}")
+	rule := w.Rule(finalizer.RuleKind, "stacks", "{"+stackRule+"}")
 	stack := w.Object("example.com/v1", "Stack", "a", "stack")
 	stack.Finalizers = []string{own}
 	w.Put(stack)
@@ -85,10 +84,10 @@ func TestAFinalizerStaysWhileItsRuleMayStillWantIt(t *testing.T) {
 	w.Edit(rule, "{owner: {apiVersion: example.com/v1, kind: Stak}, inventory: {path: .status.objects}}")
 	w.Kind("Stak.example.com", func(state *pb.KindState) { state.NotInstalled = true })
 	w.Expect()
-	w.Kind(rules.FinalizerKind, func(state *pb.KindState) { state.Synced = nil })
+	w.Kind(finalizer.RuleKind, func(state *pb.KindState) { state.Synced = nil })
 	w.Remove(rule)
 	w.Expect()
-	w.Kind(rules.FinalizerKind, func(state *pb.KindState) { state.Synced = timestamppb.New(w.Now) })
+	w.Kind(finalizer.RuleKind, func(state *pb.KindState) { state.Synced = timestamppb.New(w.Now) })
 	if w.Expect("finalize stack"); ledger.ForCommand(w.Commands()[0], &ledger.Verdict{}).GetRule() != "stacks" {
 		t.Error("the removal is not in the former rule's ledger")
 	}
@@ -96,7 +95,7 @@ func TestAFinalizerStaysWhileItsRuleMayStillWantIt(t *testing.T) {
 
 func TestAStuckOwnersDeadLetterIsStillTriedUntilItIsDropped(t *testing.T) {
 	w := jobtest.New(t)
-	w.Rule(rules.FinalizerKind, "stacks", "{"+stackRule+"}")
+	w.Rule(finalizer.RuleKind, "stacks", "{"+stackRule+"}")
 	stack := w.Object("example.com/v1", "Stack", "a", "stack")
 	stack.Finalizers, stack.Deleting = []string{own}, true
 	w.Put(stack)
@@ -134,7 +133,7 @@ func TestWhichEntriesMayBeDeleted(t *testing.T) {
 		"inside a Namespace that owns it":  {owner: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "b", Uid: "owner"}, entry: &pb.Ref{}, wantNamespace: "b"},
 	} {
 		entry := finalizer.Entry{
-			Ref: c.entry, Rule: &rules.Finalizer{OwnerLabel: map[bool]string{false: label}[c.noOwnerLabel]},
+			Ref: c.entry, Rule: &finalizer.Rule{OwnerLabel: map[bool]string{false: label}[c.noOwnerLabel]},
 			Owner: &pb.Object{Ref: cmp.Or(c.owner, &pb.Ref{Namespace: "a", Uid: "owner"}), Deleted: at(100)},
 		}
 		ref, objection := entry.Locate(!c.clusterScoped)
@@ -165,7 +164,7 @@ func TestWhatWaitsForTheOwnerIsNotWaitedFor(t *testing.T) {
 
 func TestAMalformedInventoryIsReportedOnce(t *testing.T) {
 	w := jobtest.New(t)
-	w.Rule(rules.FinalizerKind, "stacks", "{addFinalizer: true, "+stackRule+"}")
+	w.Rule(finalizer.RuleKind, "stacks", "{addFinalizer: true, "+stackRule+"}")
 	stack := w.Object("example.com/v1", "Stack", "a", "stack")
 	stack.Fields = map[string]*pb.Field{"inventory example.com/v1 .status.objects": {Problem: "it is a string"}}
 	w.Put(stack)
@@ -179,7 +178,7 @@ func TestAMalformedInventoryIsReportedOnce(t *testing.T) {
 func TestAMisspeltKeyHoldsAnOwnerUntilItIsMended(t *testing.T) {
 	for _, key := range []string{"sexton.dev/protected", "sexton.dev/team"} {
 		w := jobtest.New(t)
-		w.Rule(rules.FinalizerKind, "stacks", "{"+stackRule+"}")
+		w.Rule(finalizer.RuleKind, "stacks", "{"+stackRule+"}")
 		stack := w.Object("example.com/v1", "Stack", "a", "stack")
 		stack.Finalizers, stack.Deleting, stack.Annotations = []string{own}, true, map[string]string{key: "true"}
 		w.Put(stack)

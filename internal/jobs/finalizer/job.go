@@ -2,85 +2,84 @@ package finalizer
 
 import (
 	"slices"
-	"strings"
-	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/planning/job"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const jobName = "finalizer"
 
-// Job is the finalizer policy. Its cases go by UID/FINALIZER.
-type Job struct{ policy.NeverBlocked }
-
-// Name implements policy.Job.
-func (Job) Name() string { return jobName }
-
-// Decide implements policy.Job.
-func (Job) Decide(cluster *view.Cluster, id string, now time.Time) policy.Decision {
-	uid, finalizer, _ := strings.Cut(id, "/")
-	object, key := cluster.Object(uid), view.Key{Job: jobName, UID: id}
-	errand := policy.Errand{Cluster: cluster, Key: key, Object: object, Spare: func(command *pb.Command) bool { return TookEffect(command, object) }}
-	if object == nil {
-		return errand.Pursue(now)
-	}
-	surroundings, known := policy.Place(cluster, object.GetRef())
-	var former []string
-	for _, standing := range cluster.Case(key).GetStandings() {
-		former = standing.GetRules()
-	}
-	owner := Owner{
-		Surroundings: surroundings, Object: object, Finalizer: finalizer, Former: former, Rules: Naming(cluster.Rules.Finalizer, finalizer, former...),
-		Unready: func(rule *rules.Common) *ledger.Verdict { return policy.Unready(cluster, rule) },
-	}
-	if !known || !cluster.Follows(rules.FinalizerKind) ||
-		slices.ContainsFunc(owner.Rules, func(rule *rules.Finalizer) bool { return owner.Unready(&rule.Common) == policy.Pending }) {
-		return policy.Decision{Case: cluster.Case(key)}
-	}
-	if errand.Intent = owner.Wish(); errand.Intent != nil && errand.Intent.Command != nil && len(errand.Intent.Rules) == 0 {
-		for _, key := range former { // so that the ledger of a deleted rule shows the finalizer's removal
-			kind, name, _ := strings.Cut(key, "/")
-			errand.Intent.Command.Rules = append(errand.Intent.Command.Rules, &pb.RuleRef{Kind: kind, Name: name})
-		}
-	}
-	return errand.Pursue(now)
-}
-
-// Affected implements policy.Job.
-func (Job) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	policy.Reach{
-		Cluster: cluster, Job: jobName, RuleKind: rules.FinalizerKind, Touch: touch,
-		Object: func(object *pb.Object) { touchOwner(cluster, object, touch) },
-	}.Of(record)
-}
-
-// Candidates implements policy.Job. Any object may have a finalizer whose rule is gone.
-func (Job) Candidates(cluster *view.Cluster, touch func(string)) {
-	for key := range cluster.Kinds() {
-		for object := range cluster.OfKind(key) {
-			touchOwner(cluster, object, touch)
-		}
+// Job returns the finalizer job's row of the table of jobs.
+func Job() *job.Definition {
+	return &job.Definition{
+		Name:     jobName,
+		RuleKind: ruleKind,
+		Policy:   finalizerPolicy{},
+		Explanation: job.Explanation{
+			PassedOver: passedOver,
+			Roles: func(cluster *view.Cluster, object *pb.Object) []string {
+				return inventoryNotes(cluster, object.GetRef())
+			},
+			RolesOfUnseen:    inventoryNotes,
+			RemovesFinalizer: removes,
+		},
+		Simulation: job.Simulation{Intended: tracker.Intended, Effect: effect},
+		Diagnosis:  job.Diagnosis{Rights: needRights, Warnings: uncheckedInventories},
+		Work:       job.Work{Actions: []string{ledger.AddFinalizer, ledger.Finalize}},
 	}
 }
 
-func touchOwner(cluster *view.Cluster, object *pb.Object, touch func(string)) {
-	ref := object.GetRef()
-	for _, finalizer := range object.GetFinalizers() {
-		id := ref.GetUid() + "/" + finalizer
-		if rules.IsOwnFinalizer(finalizer) && !rules.IsRule(ref) || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
-			touch(id)
+// CaseKey returns the key of the case about one finalizer of an owner.
+func CaseKey(owner *pb.Ref, finalizer string) view.Key {
+	return view.Key{Job: jobName, UID: owner.GetUid() + "/" + finalizer}
+}
+
+func effect(_ *pb.Case, command *pb.Command) (job.Effect, error) {
+	name, adds := command.GetFinalizer().GetFinalizer(), command.GetAction() == ledger.AddFinalizer
+	if !adds && command.GetAction() != ledger.Finalize {
+		return job.Effect{}, job.UnknownAction(command)
+	}
+	return job.Effect{DelaysDeletion: adds, Edit: func(owner *pb.Object) bool {
+		owner.Finalizers = slices.DeleteFunc(owner.Finalizers, func(other string) bool { return other == name })
+		if adds {
+			owner.Finalizers = append(owner.Finalizers, name)
+		}
+		return true
+	}}, nil
+}
+
+func needRights(needs *rights.Needs) {
+	for _, rule := range RulesIn(needs.Cluster.Rules) {
+		scope := needs.Worker(services.Finalizer, &rule.Common)
+		scope.Need("get patch", rule.Owner)
+		scope.OnlyIf("what two owners list is to stay until both have gone").Need("list", rights.WithoutSecrets(rule.Owner)...)
+		if rule.OwnerLabel == "" {
+			scope.ToDelete(&rule.Common, rule.InventoryKinds...)
+			continue
+		}
+		// With that label, an inventory reaches beyond its owner's namespace.
+		scope.In(nil).ToDelete(&rule.Common, rule.InventoryKinds...)
+		if rule.Allows(kinds.Known(kinds.Namespace)) {
+			scope.SearchEveryKind(nil)
 		}
 	}
-	for _, rule := range cluster.Rules.Finalizer {
-		if rule.Owner.Key() == kinds.KeyOf(ref) {
-			touch(ref.GetUid() + "/" + rule.Finalizer)
+}
+
+// uncheckedInventories names the rules whose needs are not known beforehand.
+func uncheckedInventories(cluster *rights.Cluster) (warnings []job.Warning) {
+	for _, rule := range RulesIn(cluster.Rules) {
+		if rule.InventoryKinds == nil {
+			warnings = append(warnings, job.Warning{
+				Service: services.Finalizer, Check: "permissions", Subject: services.Finalizer,
+				Message: rule.Key + " allows any kind in an inventory, so the rights to those cannot be checked; set spec.inventory.kinds",
+			})
 		}
 	}
+	return warnings
 }

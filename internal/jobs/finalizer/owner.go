@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -26,7 +26,7 @@ type Owner struct {
 	Object    *pb.Object
 	Finalizer string
 	// Rules holds those that Naming returns.
-	Rules []*rules.Finalizer
+	Rules []*Rule
 	// Former holds the keys of the rules that this case last stood under.
 	Former []string
 	// Unready says why a rule is not ready, or returns nil.
@@ -34,25 +34,25 @@ type Owner struct {
 }
 
 // Naming returns the rules that use a finalizer, whatever their scope, and those with the given keys.
-func Naming(all []*rules.Finalizer, finalizer string, former ...string) []*rules.Finalizer {
-	return slices.DeleteFunc(slices.Clone(all), func(rule *rules.Finalizer) bool {
+func Naming(all []*Rule, finalizer string, former ...string) []*Rule {
+	return slices.DeleteFunc(slices.Clone(all), func(rule *Rule) bool {
 		return rule.Finalizer != finalizer && !slices.Contains(former, rule.Key)
 	})
 }
 
 // Claims returns the rules that have the owner in their scope. The finalizer goes once all their inventories have. A rule
 // that has been given another finalizer keeps its claim until the owner has that one, which a deleted owner never will.
-func (o Owner) Claims() []*rules.Finalizer {
-	return slices.DeleteFunc(slices.Clone(o.Rules), func(rule *rules.Finalizer) bool {
+func (o Owner) Claims() []*Rule {
+	return slices.DeleteFunc(slices.Clone(o.Rules), func(rule *Rule) bool {
 		movedOn := rule.Finalizer != o.Finalizer && (!o.hasFinalizer() || slices.Contains(o.Object.GetFinalizers(), rule.Finalizer))
-		return movedOn || rule.Owner.Key() != kinds.KeyOf(o.Object.GetRef()) || !rule.Covers(o.Namespace)
+		return movedOn || !rule.AppliesTo(o.Object, o.Namespace)
 	})
 }
 
 func (o Owner) hasFinalizer() bool { return slices.Contains(o.Object.GetFinalizers(), o.Finalizer) }
 
 // Wish returns a command, a verdict on why there is none, or nil.
-func (o Owner) Wish() *policy.Intent {
+func (o Owner) Wish() *tracker.Intent {
 	switch claims := o.Claims(); {
 	case len(claims) == 0:
 		return o.stray()
@@ -63,20 +63,20 @@ func (o Owner) Wish() *policy.Intent {
 	}
 }
 
-func (o Owner) command(action, reason, would string, under []*rules.Finalizer) *policy.Intent {
+func (o Owner) command(action, reason, would string, under []*Rule) *tracker.Intent {
 	order := &pb.FinalizerOrder{Finalizer: o.Finalizer, Orphaning: o.Object.GetOrphaning()}
 	for _, rule := range under {
 		if rule.Finalizer != o.Finalizer {
 			order.Former = append(order.Former, rule.Key)
 		}
 	}
-	return &policy.Intent{Action: action, Rules: rules.Commons(under), Would: would, Stuck: o.Object.GetDeleting(), Command: &pb.Command{
+	return &tracker.Intent{Action: action, Rules: rules.Commons(under), Would: would, Stuck: o.Object.GetDeleting(), Command: &pb.Command{
 		Reason: reason, Order: &pb.Command_Finalizer{Finalizer: order}, Persists: action == ledger.Finalize,
 	}}
 }
 
 // unready names the first of some rules that is not ready, or returns nil.
-func (o Owner) unready(under []*rules.Finalizer) *ledger.Verdict {
+func (o Owner) unready(under []*Rule) *ledger.Verdict {
 	for _, rule := range under {
 		if why := o.Unready(&rule.Common); why != nil {
 			return ledger.Say(ledger.Held, ledger.RuleNotReady, "%s is not ready: %s", rule.Key, why.Message)
@@ -87,22 +87,22 @@ func (o Owner) unready(under []*rules.Finalizer) *ledger.Verdict {
 
 // stray removes a finalizer of Sexton's that no rule would ever remove. A rule that is not ready may be one with a
 // typo in its scope, so that keeps it on.
-func (o Owner) stray() *policy.Intent {
+func (o Owner) stray() *tracker.Intent {
 	if !o.hasFinalizer() || !rules.IsOwnFinalizer(o.Finalizer) && len(o.Former) == 0 {
 		return nil
 	}
 	if !rules.IsOwnFinalizer(o.Finalizer) {
-		return &policy.Intent{Action: ledger.Finalize, Verdict: ledger.Say(ledger.Skipped, ledger.RuleRemoved,
+		return &tracker.Intent{Action: ledger.Finalize, Verdict: ledger.Say(ledger.Skipped, ledger.RuleRemoved,
 			"%s no longer covers it, and the finalizer %s stays, since it is not Sexton's; `sexton finalizers remove` takes it off", o.Former[0], o.Finalizer)}
 	}
 	wish := o.command(ledger.Finalize, ledger.RuleRemoved, "remove the finalizer "+o.Finalizer+", which no rule covers here", o.Rules)
 	return wish.Unless(cmp.Or(o.unready(o.Rules), o.Hold(wish.Rules)))
 }
 
-func (o Owner) addition(claims []*rules.Finalizer) *policy.Intent {
+func (o Owner) addition(claims []*Rule) *tracker.Intent {
 	wish := o.command(ledger.AddFinalizer, ledger.FinalizerAdded, "add the finalizer "+o.Finalizer, claims)
 	if !o.hasFinalizer() {
-		if o.unready(claims) != nil || !slices.ContainsFunc(claims, func(rule *rules.Finalizer) bool { return rule.Add }) {
+		if o.unready(claims) != nil || !slices.ContainsFunc(claims, func(rule *Rule) bool { return rule.Add }) {
 			return nil
 		}
 		o.Now = time.Time{} // an owner that came and went outside the window would leave its inventory behind
@@ -123,7 +123,7 @@ func Added(finalizer string) *ledger.Verdict {
 	return ledger.Say(ledger.Done, ledger.FinalizerAdded, "the finalizer %s now holds it until its inventory is gone", finalizer)
 }
 
-func (o Owner) finalization(claims []*rules.Finalizer) *policy.Intent {
+func (o Owner) finalization(claims []*Rule) *tracker.Intent {
 	if !o.hasFinalizer() {
 		return nil
 	}
@@ -134,6 +134,11 @@ func (o Owner) finalization(claims []*rules.Finalizer) *policy.Intent {
 	}
 	wish := o.command(ledger.Finalize, ledger.OwnerDeleted, would, claims)
 	wish.Inventory = inventory
+	if order := wish.Command.GetFinalizer(); inventory != nil {
+		wish.OnApproval = func(approval *pb.Ruling) {
+			order.Approved, order.Waives = cmp.Or(approval.GetInventory(), &pb.Field{}), approval.GetWaives()
+		}
+	}
 	if !rules.IsOwnFinalizer(o.Finalizer) { // another controller may be there to deal with it
 		wish.Unless(o.Protection(wish.Rules, o.Object))
 	}
@@ -141,7 +146,7 @@ func (o Owner) finalization(claims []*rules.Finalizer) *policy.Intent {
 }
 
 // doubt holds an owner that may or may not be meant to keep its inventory. Neither a delete nor a release could be taken back.
-func (o Owner) doubt(claims []*rules.Finalizer) *ledger.Verdict {
+func (o Owner) doubt(claims []*Rule) *ledger.Verdict {
 	protection := o.DeleteProtection(rules.Commons(claims), o.Object)
 	if o.Object.GetOrphaning() || protection == nil || protection.Reason != ledger.InvalidAnnotation {
 		return nil
@@ -163,7 +168,7 @@ func (o Owner) KeepsInventory() *ledger.Verdict {
 }
 
 // inventory sums up the inventories of all claims. Its sample is in the order of deletion.
-func (o Owner) inventory(claims []*rules.Finalizer) *pb.Field {
+func (o Owner) inventory(claims []*Rule) *pb.Field {
 	all := &pb.Field{}
 	for _, rule := range claims {
 		field := o.Object.GetFields()[rule.Inventory.Key]
@@ -176,7 +181,7 @@ func (o Owner) inventory(claims []*rules.Finalizer) *pb.Field {
 	return all
 }
 
-func (o Owner) describeInventory(claims []*rules.Finalizer, inventory *pb.Field) string {
+func (o Owner) describeInventory(claims []*Rule, inventory *pb.Field) string {
 	var names []string
 	for _, entry := range inventory.GetSample() {
 		names = append(names, ledger.Describe(entry))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
@@ -17,7 +18,7 @@ import (
 
 // Decisions returns the cases and what operators have said of them, as the log has them, with every answer folded in.
 func (c *Cluster) Decisions() *view.Cluster {
-	state, stored := view.New(), c.Logged()
+	state, stored := jobs.All.NewView(), c.Logged()
 	for decided := range stored.Cases() {
 		state.Apply(decided)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -122,7 +123,7 @@ func (w *World) Failover() { w.FailoverReading(w.log) }
 
 // FailoverReading replaces the planner with one that has read these records.
 func (w *World) FailoverReading(records []proto.Message) {
-	w.agenda, w.stopped = agenda.New(false), false
+	w.agenda, w.stopped = agenda.New(jobs.All, false), false
 	for _, record := range records {
 		w.agenda.View.Apply(record)
 	}

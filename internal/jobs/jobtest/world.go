@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -64,7 +65,7 @@ type Cluster struct {
 // New returns a world with one cluster, called c.
 func New(t T) *Cluster {
 	w := &World{
-		t: t, agenda: agenda.New(false), decisions: view.New(), clusters: map[string]*Cluster{}, recorded: map[string]bool{},
+		t: t, agenda: agenda.New(jobs.All, false), decisions: jobs.All.NewView(), clusters: map[string]*Cluster{}, recorded: map[string]bool{},
 		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 	return w.Join("c")
@@ -74,7 +75,7 @@ func New(t T) *Cluster {
 func (w *World) Join(name string) *Cluster {
 	c := &Cluster{World: w, Name: name, state: &pb.Cluster{Name: name, Named: true}}
 	w.clusters[name] = c
-	for _, kind := range slices.Concat(kinds.BuiltIn, rules.Kinds) {
+	for _, kind := range slices.Concat(kinds.BuiltIn, jobs.RuleKinds.Names()) {
 		c.Kind(kind, func(state *pb.KindState) { state.ClusterScoped = kind == kinds.Namespace })
 	}
 	for _, namespace := range []string{"a", "b", "kube-system"} {
@@ -155,7 +156,7 @@ func (c *Cluster) Edit(rule *pb.Object, spec string) {
 	rule.Generation++
 	rule.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(text)}}
 	c.Put(rule)
-	var set rules.Set
+	set := jobs.All.NewRuleSet()
 	set.Put(rule)
 	for _, need := range set.All()[0].Needs {
 		there := cmp.Or(c.clusters[need.Cluster], c)

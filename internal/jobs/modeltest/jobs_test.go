@@ -6,9 +6,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/adoption"
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -33,15 +37,15 @@ type scene struct {
 }
 
 var scenes = map[string]scene{
-	"adoption":  {apiVersion: group, kind: "Thing", needed: "Pool.example.com", onDemand: true, jobs: []*job{adoption}, setUp: addPools},
-	"finalizer": {apiVersion: group, kind: "Stack", needed: "Stack.example.com", jobs: []*job{finalizer}},
+	"adoption":  {apiVersion: group, kind: "Thing", needed: "Pool.example.com", onDemand: true, jobs: []*job{adoptionJob}, setUp: addPools},
+	"finalizer": {apiVersion: group, kind: "Stack", needed: "Stack.example.com", jobs: []*job{finalizerJob}},
 	"anchor": {
 		apiVersion: "v1", kind: "ConfigMap", needed: "Release.example.com", inHub: true, onDemand: true,
-		jobs: []*job{anchor}, setUp: addReleases,
+		jobs: []*job{anchorJob}, setUp: addReleases,
 	},
-	"reap":   {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{reap("Service")}},
-	"expiry": {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{expiry("Service")}},
-	"pods":   {apiVersion: "v1", kind: "Pod", needed: "Pod", jobs: []*job{reap("Pod"), expiry("Pod")}, setUp: addStatefulSet},
+	"reap":   {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{reapJob("Service")}},
+	"expiry": {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{expiryJob("Service")}},
+	"pods":   {apiVersion: "v1", kind: "Pod", needed: "Pod", jobs: []*job{reapJob("Pod"), expiryJob("Pod")}, setUp: addStatefulSet},
 }
 
 // job is what the manual says of one job. Its rule has the job's name.
@@ -65,8 +69,8 @@ type call struct {
 
 const states = 4
 
-var adoption = &job{
-	name: "adoption", ruleKind: rules.AdoptionKind,
+var adoptionJob = &job{
+	name: "adoption", ruleKind: adoption.RuleKind,
 	spec: "owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: example.com/v1, kind: Thing}]",
 	change: func(_ *model, o *object, state int) {
 		if state == states-1 {
@@ -89,7 +93,7 @@ var adoption = &job{
 }
 
 func addPools(m *model) {
-	key := rules.CompileAdoption(m.rules[0].fact).Selector.Key
+	key := adoption.Compile(m.rules[0].fact).Selector.Key
 	for _, name := range []string{"pool0", "pool1"} {
 		pool := m.Object(group, "Pool", "a", name)
 		pool.Fields = map[string]*pb.Field{key: {Selector: "pool=" + name}}
@@ -97,8 +101,8 @@ func addPools(m *model) {
 	}
 }
 
-var finalizer = &job{
-	name: "finalizer", ruleKind: rules.FinalizerKind,
+var finalizerJob = &job{
+	name: "finalizer", ruleKind: finalizer.RuleKind,
 	spec: "owner: {apiVersion: example.com/v1, kind: Stack}, addFinalizer: true, inventory: {path: .status.objects}",
 	change: func(_ *model, o *object, state int) {
 		switch {
@@ -124,8 +128,8 @@ var finalizer = &job{
 	},
 }
 
-var anchor = &job{
-	name: "anchor", ruleKind: rules.AnchorKind, deletes: true,
+var anchorJob = &job{
+	name: "anchor", ruleKind: anchor.RuleKind, deletes: true,
 	spec: "owner: {cluster: hub, apiVersion: example.com/v1, kind: Release, nameLabel: release}, anchor: {uidKey: uid}",
 	change: func(m *model, o *object, state int) {
 		name := o.GetRef().GetName()
@@ -149,9 +153,9 @@ func addReleases(m *model) {
 	}
 }
 
-func reap(kind string) *job {
+func reapJob(kind string) *job {
 	return &job{
-		name: "reap", ruleKind: rules.ReapKind, deletes: true,
+		name: "reap", ruleKind: reap.RuleKind, deletes: true,
 		spec: "selector: {matchLabels: {app: x}}, instance: {key: id, current: {value: new}}, " +
 			"kinds: [{apiVersion: v1, kind: " + kind + "}]",
 		change: func(m *model, o *object, state int) {
@@ -167,9 +171,9 @@ func reap(kind string) *job {
 	}
 }
 
-func expiry(kind string) *job {
+func expiryJob(kind string) *job {
 	return &job{
-		name: "expiry", ruleKind: rules.ExpiryKind, deletes: true, spec: "kinds: [{apiVersion: v1, kind: " + kind + "}]",
+		name: "expiry", ruleKind: expiry.RuleKind, deletes: true, spec: "kinds: [{apiVersion: v1, kind: " + kind + "}]",
 		change: func(m *model, o *object, state int) {
 			delete(o.Annotations, annotation.Expires)
 			if state < states-1 {

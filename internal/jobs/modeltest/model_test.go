@@ -13,7 +13,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -95,10 +97,10 @@ func newModel(t *rapid.T, s scene, dice *rand.Rand) *model {
 		t.Logf("%s: %s", r.key(), r.yaml())
 	}
 	switch first := m.rules[0]; first.ruleKind {
-	case rules.AnchorKind:
-		m.field = rules.CompileAnchor(first.fact).UID.Key
-	case rules.ReapKind:
-		m.field = rules.CompileReap(first.fact).Stamp.Key
+	case anchor.RuleKind:
+		m.field = anchor.Compile(first.fact).UID.Key
+	case reap.RuleKind:
+		m.field = reap.Compile(first.fact).Stamp.Key
 	}
 	if s.setUp != nil {
 		s.setUp(m)

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
@@ -160,7 +161,7 @@ func (m *model) review() {
 
 // versionOf changes when the field that the rule reads does. An ExpiryRule reads none.
 func (r *rule) versionOf(o *object) int {
-	if r.ruleKind == rules.ExpiryKind {
+	if r.ruleKind == expiry.RuleKind {
 		return 0
 	}
 	return o.version

@@ -8,9 +8,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -24,11 +24,11 @@ const (
 	keptIdles = 32
 )
 
-func lineageKey(rule *rules.Reap) view.Key {
+func lineageKey(rule *Rule) view.Key {
 	return view.Key{Job: jobName, UID: rule.Ref.GetUid() + lineageSuffix}
 }
 
-func lineageOf(cluster *view.Cluster, rule *rules.Reap) *pb.Lineage {
+func lineageOf(cluster *view.Cluster, rule *Rule) *pb.Lineage {
 	return cluster.Case(lineageKey(rule)).GetLineage()
 }
 
@@ -40,13 +40,13 @@ func sighting(lineage *pb.Lineage, id string) *pb.Lineage_Sighting {
 }
 
 // weigh lets a finding stand only if its stamp is known to be older than the current id.
-func weigh(finding *policy.Finding, lineage *pb.Lineage, stamp, current string) *policy.Finding {
+func weigh(finding *deletion.Assessment, lineage *pb.Lineage, stamp, current string) *deletion.Assessment {
 	seen, now := sighting(lineage, stamp), sighting(lineage, current)
 	switch {
 	case lineage.GetCurrent() != current || seen == nil && !lineage.GetOverflowed():
-		return &policy.Finding{Verdict: policy.Pending}
+		return &deletion.Assessment{Verdict: policy.Pending}
 	case seen.GetFirstSeen() > lineage.GetCurrentSet():
-		return &policy.Finding{Verdict: ledger.Say(ledger.Skipped, ledger.NewerInstance, "its stamp %q was first seen after the current id was set to %q", stamp, current)}
+		return &deletion.Assessment{Verdict: ledger.Say(ledger.Skipped, ledger.NewerInstance, "its stamp %q was first seen after the current id was set to %q", stamp, current)}
 	case !now.GetCarried(): // The id may be a typo, or that of an instance which crashed.
 		finding.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder,
 			"no object has ever carried the id %q, which may be mistyped, so it waits for `sexton approve`", current)
@@ -60,17 +60,17 @@ func weigh(finding *policy.Finding, lineage *pb.Lineage, stamp, current string) 
 // decideLineage notes new ids, and a change of the current one. What one decision finds new has no order.
 func decideLineage(cluster *view.Cluster, key view.Key) *pb.Case {
 	before := cluster.Case(key)
-	i := slices.IndexFunc(cluster.Rules.Reap, func(rule *rules.Reap) bool { return lineageKey(rule) == key })
-	if i < 0 || !cluster.Rules.Reap[i].SpareNewer && cluster.Rules.Reap[i].Problem == "" {
+	i := slices.IndexFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return lineageKey(rule) == key })
+	if i < 0 || !RulesIn(cluster.Rules)[i].SpareNewer && RulesIn(cluster.Rules)[i].Problem == "" {
 		return nil
 	}
-	rule := cluster.Rules.Reap[i]
+	rule := RulesIn(cluster.Rules)[i]
 	if policy.Unready(cluster, &rule.Common) != nil || !cluster.Follows(kinds.Namespace) {
 		return before
 	}
 	current, _ := rule.CurrentID(cluster.Find(rule.Source)) // the rule is ready, so there is one
 	inUse := map[string]bool{current: false}                // true if an object carries the id
-	for object := range policy.Targets(cluster, &rule.Common, rule.Selects) {
+	for object := range policy.Targets(cluster, &rule.Common) {
 		if stamp := rule.StampOf(object); stamp != "" && rule.Covers(cluster.Namespace(kinds.Home(object.GetRef()))) {
 			inUse[stamp] = true
 		}

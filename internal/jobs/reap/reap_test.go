@@ -34,7 +34,7 @@ type world struct {
 // newWorld has a rule whose current id, "new", is in a ConfigMap.
 func newWorld(t jobtest.T, spec string) *world {
 	w := &world{Cluster: jobtest.New(t), objects: map[string]*pb.Object{}}
-	w.rule, w.source = w.Object(rules.APIVersion, rules.ReapKind, "", "old"), w.Object("v1", "ConfigMap", "a", "instance")
+	w.rule, w.source = w.Object(rules.APIVersion, reap.RuleKind, "", "old"), w.Object("v1", "ConfigMap", "a", "instance")
 	w.edit(spec)
 	w.setCurrent("new")
 	return w
@@ -44,7 +44,7 @@ func (w *world) edit(spec string) {
 	w.Edit(w.rule, fmt.Sprintf("{%s, instance: {key: id, spareNewer: %t, current: {configMapKeyRef: {namespace: a, name: instance, key: id}}}, %s}", scope, w.spareNewer, spec))
 }
 
-func (w *world) compiled() *rules.Reap { return rules.CompileReap(w.rule) }
+func (w *world) compiled() *reap.Rule { return reap.Compile(w.rule) }
 
 func (w *world) setCurrent(id string) {
 	w.source.Fields, w.source.FieldsVersion = map[string]*pb.Field{w.compiled().Current.Key: {Text: id}}, w.source.GetResourceVersion()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -34,8 +33,8 @@ func (d *decision) action() string {
 	return ledger.Delete
 }
 
-func rulesOf(tracks []*track) []*rules.Refresh {
-	var all []*rules.Refresh
+func rulesOf(tracks []*track) []*Rule {
+	var all []*Rule
 	for _, t := range tracks {
 		for _, rule := range t.use.rules {
 			if !slices.Contains(all, rule) {

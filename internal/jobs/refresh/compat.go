@@ -6,7 +6,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 )
 
 func (w *Workload) obeys(tool string) bool { return w.hasRollouts() && slices.Contains(w.Compat, tool) }
@@ -27,9 +26,9 @@ func (w *Workload) keelChoice() string {
 	case keel.Never || keel.Refused:
 		return never
 	case keel.Refresh && w.spec().GetOnDelete():
-		return string(rules.Rollout)
+		return string(Rollout)
 	case keel.Refresh:
-		return string(rules.Auto)
+		return string(Auto)
 	default:
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -42,31 +43,24 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 	return tracks, nil
 }
 
-// Restart is a change of a pod template.
-type Restart struct {
-	Stamp string
-	// Digests holds the digest to pin for each container name.
-	Digests map[string]string
-}
-
 // ConfirmRestart returns the change that a rollout or pin command needs now. If there is none to make, the verdict
 // says why: done if it has been made, skipped if a later one has.
-func (w *Workload) ConfirmRestart(command *pb.Command) (Restart, *ledger.Verdict) {
+func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *ledger.Verdict) {
 	stamp := command.GetRefresh().GetStamp()
 	if w.hasStamp(stamp) {
-		return Restart{}, Success(command)
+		return policy.TemplateChange{}, Success(command)
 	}
 	if w.lastStampTime().After(annotation.StampTime(stamp)) {
-		return Restart{}, ledger.Say(ledger.Skipped, ledger.Superseded, "a later refresh has been written already")
+		return policy.TemplateChange{}, ledger.Say(ledger.Skipped, ledger.Superseded, "a later refresh has been written already")
 	}
 	if known := command.GetRefresh().GetStamps(); known != nil && isForeign(w.lastStamp(), known) {
-		return Restart{}, ledger.Say(ledger.Waiting, ledger.Superseded, "the workload has had a refresh that the planner has yet to see")
+		return policy.TemplateChange{}, ledger.Say(ledger.Waiting, ledger.Superseded, "the workload has had a refresh that the planner has yet to see")
 	}
 	tracks, verdict := w.confirm(command)
 	if verdict != nil {
-		return Restart{}, verdict
+		return policy.TemplateChange{}, verdict
 	}
-	restart := Restart{Stamp: stamp, Digests: map[string]string{}}
+	restart := policy.TemplateChange{Stamp: stamp, Digests: map[string]string{}}
 	for _, t := range tracks {
 		for _, container := range t.use.template {
 			if t.GetAction() == ledger.Pin {

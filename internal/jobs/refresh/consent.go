@@ -79,7 +79,7 @@ func (d *decision) objection(t *track) *policy.Objection {
 
 // refusedUntracked returns the refused images that a new pod would pull although they are no longer opted in.
 func (d *decision) refusedUntracked() (pulled []policy.HeldImage) {
-	for _, refused := range policy.RefusedImages(d.cluster, view.Key{Job: jobName, UID: d.Ref.GetUid()}) {
+	for _, refused := range policy.RefusedImages(d.cluster, view.Key{Job: JobName, UID: d.Ref.GetUid()}) {
 		u := useNamed(d.untracked, refused.Track.GetPush().GetImage())
 		if u != nil && (&track{Track: refused.Track, use: u}).wouldEnter() {
 			pulled = append(pulled, refused)

@@ -47,7 +47,7 @@ type track struct {
 }
 
 func newDecision(cluster *view.Cluster, w *Workload, now time.Time) *decision {
-	key := view.Key{Job: jobName, UID: w.Ref.GetUid()}
+	key := view.Key{Job: JobName, UID: w.Ref.GetUid()}
 	d := &decision{Workload: w, cluster: cluster, now: now, before: cluster.Case(key), memory: &pb.Refresh{}}
 	d.plan.Case = &pb.Case{Cluster: cluster.Name, Key: key.Proto(), Subject: w.Ref, Serial: d.before.GetSerial()}
 	d.plan.Case.Commands = slices.Clone(d.before.GetCommands())

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -18,7 +17,7 @@ import (
 func (d *decision) noteDeletedRules(t *track) {
 	missing := func(keys []string) []string {
 		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-			return slices.ContainsFunc(d.Rules, func(rule *rules.Refresh) bool { return rule.Key == key })
+			return slices.ContainsFunc(d.Rules, func(rule *Rule) bool { return rule.Key == key })
 		})
 	}
 	heldByRule := []string{

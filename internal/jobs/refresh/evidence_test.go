@@ -8,17 +8,17 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func (w *world) expectMessage(a *app, want string) {
 	w.t.Helper()
-	standings := w.cluster().Case(view.Key{Job: policy.RefreshJob, UID: a.fact.GetRef().GetUid()}).GetStandings()
+	standings := w.cluster().Case(view.Key{Job: refresh.JobName, UID: a.fact.GetRef().GetUid()}).GetStandings()
 	if got := standings[0].GetMessage(); !strings.Contains(got, want) {
 		w.t.Fatalf("the message is %q, and lacks %q", got, want)
 	}

@@ -24,7 +24,7 @@ func (d *decision) foresee(t *track, action string, target *pb.Ref, verdict *led
 }
 
 func revisit(cluster *view.Cluster, uid string) *decision {
-	w := gather(cluster, uid, cluster.Case(view.Key{Job: jobName, UID: uid}))
+	w := gather(cluster, uid, cluster.Case(view.Key{Job: JobName, UID: uid}))
 	if w == nil || w.Namespace == nil {
 		return nil
 	}

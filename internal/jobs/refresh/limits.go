@@ -7,7 +7,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -18,9 +17,9 @@ type limits struct {
 	barePods                    bool
 }
 
-func limitsOf(under []*rules.Refresh) limits {
+func limitsOf(under []*Rule) limits {
 	if len(under) == 0 {
-		return limits{debounce: rules.DefaultDebounce, timeout: rules.DefaultTimeout}
+		return limits{debounce: DefaultDebounce, timeout: DefaultTimeout}
 	}
 	l := limits{timeout: under[0].Timeout, barePods: true}
 	for _, rule := range under {
@@ -33,7 +32,7 @@ func limitsOf(under []*rules.Refresh) limits {
 func (u *use) limits() limits {
 	l := limitsOf(u.rules)
 	if u.isConfig() && len(u.rules) == 0 {
-		l.cooldown = rules.DefaultReloadCooldown
+		l.cooldown = DefaultReloadCooldown
 	}
 	for _, rule := range u.rules {
 		if u.isConfig() {
@@ -78,7 +77,7 @@ func (w *Workload) podLeftAlone(u *use, pod *pb.Object) *ledger.Verdict {
 	if strings.EqualFold(value, never) {
 		return ledger.Say(ledger.Skipped, ledger.NotOptedIn, "%s is annotated %s: %s", ledger.Describe(pod.GetRef()), key, pod.GetAnnotations()[key])
 	}
-	selected := slices.ContainsFunc(u.rules, func(rule *rules.Refresh) bool { return rule.Selects(pod.GetLabels()) })
+	selected := slices.ContainsFunc(u.rules, func(rule *Rule) bool { return rule.MatchesLabels(pod.GetLabels()) })
 	if u.byRule && !selected {
 		return ledger.Say(ledger.Skipped, ledger.NotOptedIn, "no rule selects %s", ledger.Describe(pod.GetRef()))
 	}

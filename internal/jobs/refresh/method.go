@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -41,20 +40,20 @@ func (w *Workload) applyStrategy(u *use, push *pb.Push) (string, *ledger.Verdict
 	}
 	rolls := w.hasRollouts() && !w.spec().GetOnDelete()
 	strategy := u.strategy
-	if u.isConfig() && strategy == rules.Pin { // there is nothing to pin
-		strategy = rules.Rollout
+	if u.isConfig() && strategy == Pin { // there is nothing to pin
+		strategy = Rollout
 	}
 	switch strategy {
-	case rules.Evict:
+	case Evict:
 		return ledger.Evict, nil
-	case rules.Delete:
+	case Delete:
 		return ledger.Delete, nil
-	case rules.Rollout:
+	case Rollout:
 		if !rolls {
 			return "", ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable, "a change of template would not restart these pods; use Evict")
 		}
 		return ledger.Rollout, nil
-	case rules.Pin:
+	case Pin:
 		return ledger.Pin, w.whyNoPin(u, push)
 	}
 
@@ -75,11 +74,11 @@ func (w *Workload) applyStrategy(u *use, push *pb.Push) (string, *ledger.Verdict
 // movePin handles a template that Sexton has pinned: a restart alone would bring back the pinned digest.
 func (w *Workload) movePin(u *use, push *pb.Push) (string, *ledger.Verdict) {
 	switch {
-	case u.strategy == rules.Evict || u.strategy == rules.Delete:
+	case u.strategy == Evict || u.strategy == Delete:
 		return "", ledger.Say(ledger.Skipped, ledger.PinnedBySexton, "the template is pinned, and %s changes no spec; run `sexton unpin`", u.strategy)
 	case push.GetLocal():
 		return "", ledger.Say(ledger.Skipped, ledger.PinnedBySexton, "the template is pinned, and a local push is never pinned; run `sexton unpin`")
-	case u.strategy == rules.Auto:
+	case u.strategy == Auto:
 		return ledger.Pin, w.whyNoAutoPin(u, push)
 	default:
 		return ledger.Pin, w.whyNoPin(u, push)

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
@@ -25,7 +26,7 @@ func (w *world) copyStore() (putBack func()) {
 		w.log, w.queue, w.outcomes, w.tag, w.side.tag = log, queue, outcomes, tag, sideTag
 		w.effects, w.ledger = nil, nil
 		lookUps := w.agenda.View.LookUps
-		w.agenda = agenda.New(false)
+		w.agenda = agenda.New(jobs.All, false)
 		w.agenda.View.LookUps = lookUps
 		for _, record := range log {
 			w.agenda.View.Apply(record)

@@ -8,11 +8,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -173,7 +173,7 @@ func (o *operator) withholds(a *app, command *pb.Command) string {
 	if o.accepted[uid] || len(o.news[kinds.Pod])+len(o.news[kinds.ReplicaSet]) > 0 {
 		return ""
 	}
-	for _, track := range o.cluster().Case(view.Key{Job: policy.RefreshJob, UID: uid}).GetRefresh().GetTracks() {
+	for _, track := range o.cluster().Case(view.Key{Job: refresh.JobName, UID: uid}).GetRefresh().GetTracks() {
 		if o.refused[subject{uid, track.GetPush().GetId()}] && a.wouldPull(track.GetPush()) {
 			return "a new pod would pull the refused " + track.GetPush().GetId()
 		}

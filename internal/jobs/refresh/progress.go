@@ -8,7 +8,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -42,7 +41,7 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 }
 
 func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, string, *ledger.Verdict) {
-	stored := cluster.Case(view.Key{Job: jobName, UID: uid})
+	stored := cluster.Case(view.Key{Job: JobName, UID: uid})
 	if stored != nil && cluster.SetAside(view.KeyOf(stored.GetKey())) != nil {
 		return stored.GetSubject(), Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
 	}
@@ -177,7 +176,7 @@ func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger
 
 // asksInVain reports whether the pods of an owner opt in themselves, and name another digest under a push's tag.
 func (w *Workload) asksInVain(push *pb.Push) bool {
-	_, isStrategy := rules.ParseStrategy(w.ownRefreshValue())
+	_, isStrategy := ParseStrategy(w.ownRefreshValue())
 	isBehind := func(c *pb.Container) bool { return c.GetTag() == push.GetImage() && !isCurrent(c, push) }
 	return isStrategy && !w.bare() && slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
 		return slices.ContainsFunc(pod.GetPod().GetContainers(), isBehind)

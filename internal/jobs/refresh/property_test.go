@@ -9,12 +9,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -48,7 +49,7 @@ func anyApp(t *rapid.T) *app {
 
 // failOver replaces the planner with one that has read the log, some of it twice.
 func (w *world) failOver(repeatFrom int) {
-	w.agenda = agenda.New(false)
+	w.agenda = agenda.New(jobs.All, false)
 	w.agenda.View.LookUps = w.lookUps
 	for _, record := range slices.Concat(w.log, w.log[repeatFrom:]) {
 		w.agenda.View.Apply(record)
@@ -258,7 +259,7 @@ func (m *model) approveUntilQuiet() {
 
 // checkNothingIsLost demands that the pods have each track's last push or change, or that the case gives a true reason.
 func (m *model) checkNothingIsLost(a *app) {
-	decided := m.cluster().Case(view.Key{Job: policy.RefreshJob, UID: a.fact.GetRef().GetUid()})
+	decided := m.cluster().Case(view.Key{Job: refresh.JobName, UID: a.fact.GetRef().GetUid()})
 	for i, track := range decided.GetRefresh().GetTracks() {
 		standing := decided.GetStandings()[i]
 		if !m.hasLatest(a, track.GetImage()) && !m.excuses(a, track, standing.GetReason()) {

@@ -12,7 +12,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -51,7 +50,7 @@ func (w *Workload) sources() []string {
 }
 
 // configUse returns nil if there is nothing whose change could matter.
-func (w *Workload) configUse(scope []*rules.Refresh) *use {
+func (w *Workload) configUse(scope []*Rule) *use {
 	if len(w.sources()) == 0 && !w.reloader().Reload {
 		return nil
 	}
@@ -84,7 +83,7 @@ func (w *Workload) reloadChoice() (value string, since time.Time) {
 	case w.ownReloadValue() != "":
 		return w.ownReloadValue(), changed
 	case reloader.Reload:
-		return string(rules.Rollout), later(changed, w.watched)
+		return string(Rollout), later(changed, w.watched)
 	case reloader.Never || reloader.Refused:
 		return never, changed
 	}
@@ -127,22 +126,22 @@ func (w *Workload) reloadsFor(source *pb.Object) bool {
 		return false
 	default:
 		value, since := w.distantReloadChoice()
-		return !reloader.Reload || newTerms(rulesFor(w.rulesInScope(), rules.OnConfig, w.imageNames()), value, since).optedIn
+		return !reloader.Reload || newTerms(rulesFor(w.rulesInScope(), OnConfig, w.imageNames()), value, since).optedIn
 	}
 }
 
-func (w *Workload) reloadTerms(scope []*rules.Refresh) terms {
+func (w *Workload) reloadTerms(scope []*Rule) terms {
 	tags := w.imageNames()
-	under := rulesFor(scope, rules.OnConfig, tags)
+	under := rulesFor(scope, OnConfig, tags)
 	value, since := w.reloadChoice()
 	if strings.EqualFold(value, "true") {
 		forPushes, _ := w.choice()
-		chosen, _ := rules.ParseStrategy(forPushes)
-		value = string(cmp.Or(chosen, newTerms(under, "", since).strategy, rules.Auto))
+		chosen, _ := ParseStrategy(forPushes)
+		value = string(cmp.Or(chosen, newTerms(under, "", since).strategy, Auto))
 	}
 	// An annotation must not be a way around the window or the mode that the workload's pushes have.
 	if len(under) == 0 && value != "" {
-		under = rulesFor(scope, rules.OnImage, tags)
+		under = rulesFor(scope, OnImage, tags)
 	}
 	return newTerms(under, value, since)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 )
 
 // withSynonyms returns tags under every name that their registries have. These count only for finding pushes: a track
@@ -17,9 +16,9 @@ func withSynonyms(tags ...string) (names []string) {
 }
 
 // spellings returns the names by which a workload may use a pushed tag.
-func spellings(aliases []rules.Alias, pushed string) (names []string) {
+func spellings(aliases []Alias, pushed string) (names []string) {
 	for _, name := range imagename.Synonyms(pushed) {
-		names = append(names, rules.Spellings(aliases, name)...)
+		names = append(names, Spellings(aliases, name)...)
 	}
 	return names
 }

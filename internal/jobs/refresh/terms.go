@@ -19,14 +19,14 @@ type terms struct {
 	byRule bool
 	// since is the latest time at which the opt-in can have begun.
 	since    time.Time
-	strategy rules.Strategy
+	strategy Strategy
 	// typo is an annotation's value that names no strategy. Such a workload is reported and left alone.
 	typo string
 	// poll is 0 for none, and pollTypo a value of its annotation that is no length of time.
 	poll     time.Duration
 	pollTypo string
 	// rules holds the rules that apply, the one that decides most first.
-	rules []*rules.Refresh
+	rules []*Rule
 }
 
 // podTemplate returns the labels and annotations that the workload gives its pods, and when they last changed.
@@ -42,11 +42,11 @@ func (w *Workload) podTemplate() (labels, annotations map[string]string, changed
 }
 
 // rulesInScope returns the rules that select the workload, whatever its images.
-func (w *Workload) rulesInScope() []*rules.Refresh {
+func (w *Workload) rulesInScope() []*Rule {
 	labels, _, _ := w.podTemplate()
-	return slices.DeleteFunc(slices.Clone(w.Rules), func(rule *rules.Refresh) bool {
+	return slices.DeleteFunc(slices.Clone(w.Rules), func(rule *Rule) bool {
 		harmless := rule.Problem != "" && !rule.Restrains()
-		return harmless || !rule.Covers(w.Namespace) || !rule.Selects(labels)
+		return harmless || !rule.Covers(w.Namespace) || !rule.MatchesLabels(labels)
 	})
 }
 
@@ -81,33 +81,33 @@ func (w *Workload) mayBeOptedIn() bool {
 }
 
 // rulesFor returns the rules that have a trigger, and match one of some images.
-func rulesFor(scope []*rules.Refresh, trigger rules.Trigger, images []string) []*rules.Refresh {
-	under := slices.DeleteFunc(slices.Clone(scope), func(rule *rules.Refresh) bool {
+func rulesFor(scope []*Rule, trigger Trigger, images []string) []*Rule {
+	under := slices.DeleteFunc(slices.Clone(scope), func(rule *Rule) bool {
 		return !slices.Contains(rule.Triggers, trigger) || !slices.ContainsFunc(images, rule.MatchesImage)
 	})
-	slices.SortStableFunc(under, func(a, b *rules.Refresh) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(under, func(a, b *Rule) int { return cmp.Compare(rank(a), rank(b)) })
 	return under
 }
 
-func (w *Workload) termsFor(scope []*rules.Refresh, names []string) terms {
+func (w *Workload) termsFor(scope []*Rule, names []string) terms {
 	if names[0] == configTrack {
 		return terms{} // it has no sources left
 	}
 	value, since := w.choice()
-	t := newTerms(rulesFor(scope, rules.OnImage, names), value, since)
+	t := newTerms(rulesFor(scope, OnImage, names), value, since)
 	t.poll, t.pollTypo = w.pollInterval(t.rules)
 	return t
 }
 
 // newTerms takes the value of the annotation that has a say, or "".
-func newTerms(under []*rules.Refresh, value string, since time.Time) terms {
+func newTerms(under []*Rule, value string, since time.Time) terms {
 	t := terms{rules: under, since: since}
 	if strings.EqualFold(value, never) {
 		return t
 	}
 	if value != "" {
 		var known bool
-		if t.strategy, known = rules.ParseStrategy(value); !known {
+		if t.strategy, known = ParseStrategy(value); !known {
 			t.typo = value
 		}
 		t.optedIn = true
@@ -118,7 +118,7 @@ func newTerms(under []*rules.Refresh, value string, since time.Time) terms {
 		if rule.Problem != "" {
 			continue
 		}
-		if !t.optedIn || slices.Index(rules.Strategies, rule.Strategy) < slices.Index(rules.Strategies, t.strategy) {
+		if !t.optedIn || slices.Index(Strategies, rule.Strategy) < slices.Index(Strategies, t.strategy) {
 			t.strategy = rule.Strategy
 		}
 		if !t.optedIn || rule.Changed.Before(first) {
@@ -131,7 +131,7 @@ func newTerms(under []*rules.Refresh, value string, since time.Time) terms {
 }
 
 // pollInterval goes by the nearest annotation, or else by the rule that polls most often.
-func (w *Workload) pollInterval(under []*rules.Refresh) (interval time.Duration, typo string) {
+func (w *Workload) pollInterval(under []*Rule) (interval time.Duration, typo string) {
 	_, template, _ := w.podTemplate()
 	for _, annotations := range []map[string]string{template, w.Object.GetAnnotations(), w.Namespace.GetAnnotations()} {
 		value := strings.TrimSpace(annotations[annotation.Poll])
@@ -139,7 +139,7 @@ func (w *Workload) pollInterval(under []*rules.Refresh) (interval time.Duration,
 		case value == "":
 		case strings.EqualFold(value, never):
 			return 0, ""
-		case err != nil || parsed < rules.ShortestPoll:
+		case err != nil || parsed < ShortestPoll:
 			return 0, value
 		default:
 			return parsed, ""
@@ -155,7 +155,7 @@ func (w *Workload) pollInterval(under []*rules.Refresh) (interval time.Duration,
 }
 
 // rank puts first the rule that holds everything back, or else the one whose strategy wins.
-func rank(rule *rules.Refresh) int {
+func rank(rule *Rule) int {
 	switch {
 	case rule.Suspend:
 		return -3
@@ -164,7 +164,7 @@ func rank(rule *rules.Refresh) int {
 	case rule.Mode == rules.Approve:
 		return -1
 	default:
-		return slices.Index(rules.Strategies, rule.Strategy)
+		return slices.Index(Strategies, rule.Strategy)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -33,7 +32,7 @@ func (d *decision) followImages() {
 		}
 		d.noteDeletedRules(t)
 		if t.use != nil && !t.use.optedIn && d.awaitsDeletedRules(t) {
-			t.use.optedIn, t.use.strategy = true, rules.Auto
+			t.use.optedIn, t.use.strategy = true, Auto
 		}
 		if t.use != nil && t.use.optedIn {
 			d.keep(t)

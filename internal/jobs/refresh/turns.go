@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -27,7 +26,7 @@ const (
 //
 // A workload that a disruption budget blocks gives its place to one that is not blocked, and takes turns with those
 // that are. Its eviction is parked meanwhile, so the limit holds even if the budget frees up.
-func (d *decision) takeTurn(under []*rules.Refresh, blocked bool) *ledger.Verdict {
+func (d *decision) takeTurn(under []*Rule, blocked bool) *ledger.Verdict {
 	had := len(d.before.GetOccupies()) > 0
 	has := had || len(d.plan.Case.GetOccupies()) > 0
 	for _, rule := range under {
@@ -50,12 +49,12 @@ func (d *decision) takeTurn(under []*rules.Refresh, blocked bool) *ledger.Verdic
 	return nil
 }
 
-func isFull(cluster *view.Cluster, rule *rules.Refresh) bool {
+func isFull(cluster *view.Cluster, rule *Rule) bool {
 	return rule.MaxConcurrent > 0 && cluster.Occupied(rule.Key) >= rule.MaxConcurrent
 }
 
 // givesWay reports whether a blocked workload should do without a place under this rule.
-func (d *decision) givesWay(rule *rules.Refresh, has, full bool) bool {
+func (d *decision) givesWay(rule *Rule, has, full bool) bool {
 	if has && !full {
 		return false
 	}
@@ -106,6 +105,6 @@ func (w *Workload) atRest() bool {
 	return !outdated && count(w.Pods, w.isAvailable) >= max(w.wanted(0), int32(len(w.Pods)))
 }
 
-func (d *decision) occupy(under []*rules.Refresh) {
+func (d *decision) occupy(under []*Rule) {
 	d.plan.Case.Occupies, d.plan.Case.Awaits = terms{rules: under}.ruleKeys(), ""
 }

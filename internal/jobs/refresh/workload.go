@@ -18,7 +18,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -32,7 +31,7 @@ type Workload struct {
 	// Pods holds the live pods, oldest first; see LivePods.
 	Pods []*pb.Object
 	// Rules holds all of the cluster's rules, by name.
-	Rules []*rules.Refresh
+	Rules []*Rule
 
 	// watched is since when --compat is known to have been as it is.
 	watched       time.Time
@@ -82,7 +81,7 @@ func (u *use) image() string { return u.names[0] }
 // uses returns the tags that the workload follows, by name. Digests that the user pinned follow no tag.
 func (w *Workload) uses() []*use {
 	scope := w.rulesInScope()
-	var aliases []rules.Alias
+	var aliases []Alias
 	for _, rule := range scope {
 		if rule.Problem == "" {
 			aliases = append(aliases, rule.Aliases...)
@@ -92,12 +91,12 @@ func (w *Workload) uses() []*use {
 	byTag := map[string]*use{}
 	find := func(tag string) *use {
 		if byTag[tag] == nil {
-			for _, name := range rules.Spellings(aliases, tag) {
+			for _, name := range Spellings(aliases, tag) {
 				byTag[tag] = cmp.Or(byTag[tag], byTag[name])
 			}
 		}
 		if byTag[tag] == nil {
-			byTag[tag] = &use{names: rules.Spellings(aliases, tag)}
+			byTag[tag] = &use{names: Spellings(aliases, tag)}
 			uses = append(uses, byTag[tag])
 		}
 		return byTag[tag]

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
@@ -116,7 +117,7 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 	w := &world{
 		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), apps: apps,
 		repository: repository{name: image, registry: digest(1)}, side: repository{name: sideImage, registry: digest(1)},
-		news: map[string][]proto.Message{}, agenda: agenda.New(false), outcomes: map[string]*pb.Outcome{},
+		news: map[string][]proto.Message{}, agenda: agenda.New(jobs.All, false), outcomes: map[string]*pb.Outcome{},
 	}
 	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
 	w.namespace.Ref.Namespace = ""
@@ -189,7 +190,7 @@ func (a *app) visible() *pb.Object {
 
 func (w *world) setRule(spec string) {
 	if w.rule == nil {
-		w.rule = w.newObject(rules.APIVersion, rules.RefreshKind, "rule")
+		w.rule = w.newObject(rules.APIVersion, refresh.RuleKind, "rule")
 	}
 	w.rule.Generation++
 	w.rule.OptInChanged = timestamppb.New(w.clock())
@@ -284,7 +285,7 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
 	}
 	if w.rule != nil {
-		live.Rules = []*rules.Refresh{rules.CompileRefresh(w.rule)}
+		live.Rules = []*refresh.Rule{refresh.Compile(w.rule)}
 	}
 	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
 		restart, verdict := live.ConfirmRestart(command)
@@ -344,7 +345,7 @@ func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *led
 
 var (
 	followedKinds = []string{
-		kinds.Namespace, rules.RefreshKind, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod,
+		kinds.Namespace, refresh.RuleKind, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, kinds.Pod,
 	}
 	sources = slices.Concat([]string{"cluster", "gateway", "workers"}, followedKinds, []string{"ConfigMap", kinds.Secret})
 )

@@ -102,3 +102,11 @@ var (
 	ConfigMap = Kind{APIVersion: "v1", Name: "ConfigMap"}
 	Lease     = Kind{APIVersion: "coordination.k8s.io/v1", Name: "Lease"}
 )
+
+// Known returns one of the BuiltIn kinds.
+func Known(name string) Kind {
+	if name == Pod || name == Namespace {
+		return Kind{APIVersion: "v1", Name: name}
+	}
+	return Kind{APIVersion: AppsVersion, Name: name}
+}

@@ -120,7 +120,7 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 	rules := RuleKeys(command.GetRules())
 	entry := &pb.Entry{
 		Cluster: command.GetCluster(), Rule: LeadRule(rules), Rules: rules,
-		Action: command.GetAction(), Target: command.GetTarget(), Cause: command.GetCause(), Owner: command.GetAdoption().GetOwner(), Sender: command.GetSender(), Pushed: command.GetPushed(),
+		Action: command.GetAction(), Target: command.GetTarget(), Cause: command.GetCause(), Owner: OwnerOf(command), Sender: command.GetSender(), Pushed: command.GetPushed(),
 		Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
 	}
 	entry.Workload = command.GetRemoval().GetWorkload()

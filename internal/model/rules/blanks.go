@@ -17,20 +17,14 @@ import (
 // The API server drops a field that has no value, or gives it its default. A template whose variable is unset thereby
 // makes a rule for everything, and the stored spec does not show it.
 
-// lastApplied is where kubectl keeps an object as it was in the file.
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+// LastApplied is the annotation in which kubectl keeps an object as it was in the file.
+const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
-// narrowing lists the fields without which a rule acts on more, or sooner, apart from its selectors.
-var narrowing = []string{
-	"mode", "namespaces", "images", "kinds", "children", "window", "inventory.kinds", "instance.spareNewer", "owner.cluster",
-	"inventory.ownerLabel",
-}
-
-// tempering lists further such fields. Only a null counts for them, since an empty value shows in the stored rule.
-var tempering = []string{
-	"suspend", "grace", "warnBefore", "brake", "brake.deletes", "brake.per", "window.timeZone", "propagationPolicy", "finalizer",
-	"selectorPath", "triggers", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout",
-}
+// These are the shared fields that are Narrowing or Tempering, as a Kind lists its own. Selectors are checked apart.
+var (
+	sharedNarrowing = []string{"mode", "namespaces", "kinds", "window"}
+	sharedTempering = []string{"suspend", "grace", "brake", "brake.deletes", "brake.per", "window.timeZone"}
+)
 
 var schemas = sync.OnceValues(deploy.Schemas)
 
@@ -41,18 +35,18 @@ type blank struct {
 }
 
 // BlankProblem says which fields of a spec, as it was written, have no value and so widen the rule, or returns "".
-func BlankProblem(kind string, written map[string]any) string {
-	return describeBlanks(blanksIn(kind, written))
+func (k *Kind) BlankProblem(written map[string]any) string {
+	return describeBlanks(k.blanksIn(written))
 }
 
 // AppliedProblem is BlankProblem for a stored rule, as far as kubectl's record of its file still describes it.
-func AppliedProblem(kind string, rule *unstructured.Unstructured) string {
+func (k *Kind) AppliedProblem(rule *unstructured.Unstructured) string {
 	stored, _ := rule.Object["spec"].(map[string]any)
 	var applied struct{ Spec map[string]any }
 	// Without a record that can be read, there are only the empty lists and maps that the stored spec shows.
-	_ = json.Unmarshal([]byte(rule.GetAnnotations()[lastApplied]), &applied)
-	found := slices.DeleteFunc(blanksIn(kind, applied.Spec), func(b blank) bool { return !b.stillApplies(kind, applied.Spec, stored) })
-	for _, b := range blanksIn(kind, stored) {
+	_ = json.Unmarshal([]byte(rule.GetAnnotations()[LastApplied]), &applied)
+	found := slices.DeleteFunc(k.blanksIn(applied.Spec), func(b blank) bool { return !b.stillApplies(k.Name, applied.Spec, stored) })
+	for _, b := range k.blanksIn(stored) {
 		// What the record explains needs no second word.
 		if !slices.ContainsFunc(found, func(other blank) bool { return other.field == b.field }) {
 			found = append(found, b)
@@ -70,21 +64,21 @@ func describeBlanks(found []blank) string {
 	return strings.Join(problems[:min(len(problems), 5)], "; ")
 }
 
-func blanksIn(kind string, spec map[string]any) (found []blank) {
-	for _, field := range narrowing {
+func (k *Kind) blanksIn(spec map[string]any) (found []blank) {
+	for _, field := range slices.Concat(sharedNarrowing, k.Narrowing) {
 		value, written := valueAt(spec, field)
 		if written && (value == nil || value == "" || isEmptyCollection(value)) {
 			found = append(found, blank{field: field})
 		}
 	}
-	for _, field := range tempering {
+	for _, field := range slices.Concat(sharedTempering, k.Tempering) {
 		if value, written := valueAt(spec, field); written && value == nil {
 			found = append(found, blank{field: field})
 		}
 	}
 	for _, field := range []string{"selector", "namespaceSelector"} {
 		if value, written := spec[field]; written {
-			for _, part := range blankParts(value, deletes(kind)) {
+			for _, part := range blankParts(value, k.Deletes) {
 				found = append(found, blank{field: field, part: part})
 			}
 		}

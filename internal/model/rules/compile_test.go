@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func compile(spec string) *rules.Refresh {
-	return rules.CompileRefresh(&pb.Object{Ref: &pb.Ref{Kind: rules.RefreshKind, Name: "r"}, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
+func compile(spec string) *refresh.Rule {
+	return refresh.Compile(&pb.Object{Ref: &pb.Ref{Kind: refresh.RuleKind, Name: "r"}, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
 }
 
 func TestImageGlobsCrossSlashesAndMayLeaveOutTheTag(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAliasesRenameWholeComponentsBothWays(t *testing.T) {
 		"ghcr.io.example.com/a/b:dev":  {"ghcr.io.example.com/a/b:dev"},
 		"mirror.test:5000/org/app:dev": {"mirror.test:5000/org/app:dev"},
 	} {
-		if got := rules.Spellings(aliases, tag); !slices.Equal(got, want) {
+		if got := refresh.Spellings(aliases, tag); !slices.Equal(got, want) {
 			t.Errorf("%s is also %q, want %q", tag, got, want)
 		}
 	}

@@ -4,22 +4,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// DeletingSpec holds the fields of the rules that have a brake, apart from their namespaces.
+// DeletingSpec holds the shared fields of a rule that has a brake. The rule adds OptionalNamespaces or RequiredNamespaces.
 type DeletingSpec struct {
+	Restraints `json:",inline"`
 	// Enforce deletes. DryRun only records what would be deleted. With Approve, each delete waits for `sexton approve`.
 	Mode Mode `json:"mode"`
-	// Holds every action of the rule.
-	// +kubebuilder:default=false
-	Suspend bool `json:"suspend,omitempty"`
-	// Selects namespaces by their labels.
-	// +optional
-	NamespaceSelector Selector `json:"namespaceSelector,omitzero"`
-	// If set, actions wait until it is open.
-	Window *WindowSpec `json:"window,omitempty"`
 	// Holds the rule for approval if it would delete more than this.
 	// +kubebuilder:default={}
 	// +optional
@@ -43,18 +37,26 @@ type BrakeSpec struct {
 type Deleting struct {
 	Common
 	Grace time.Duration
-	// Deletes is how many may be issued in any stretch of Per. 0 is no limit.
-	Deletes int
-	Per     time.Duration
-	// Clusters names the clusters whose word the rule acts on, its own first.
+	// BrakeDeletes is how many deletes may be issued in any stretch of BrakePer. 0 is no limit.
+	BrakeDeletes int
+	BrakePer     time.Duration
+	// Clusters names the clusters whose facts the rule acts on, its own first.
 	Clusters []string
+	// LookedUp lists what the deleter has a watcher read for it, which may be in another cluster.
+	LookedUp []Need
+	// TargetFields and AncestorFields list what a worker has to read from a target, and from the target's ancestors,
+	// before it can ask the rule again.
+	TargetFields, AncestorFields []fieldpath.Field
 }
 
-func (c *compiler) deleting(fact *pb.Object, spec DeletingSpec, namespaces []Glob, grace Duration) Deleting {
+// Deleting compiles the fields of a rule that has a brake. A grace that is left out lasts a minute.
+func (c *Compiler) Deleting(spec DeletingSpec, namespaces []Glob, grace Duration) Deleting {
 	return Deleting{
-		Common: c.common(fact, CommonSpec{Mode: spec.Mode, Suspend: spec.Suspend, Namespaces: namespaces, NamespaceSelector: spec.NamespaceSelector, Window: spec.Window}),
-		Grace:  c.duration("spec.grace", grace, time.Minute), Clusters: []string{fact.GetCluster()},
-		Deletes: int(spec.Brake.Deletes), Per: c.duration("spec.brake.per", spec.Brake.Per, 10*time.Minute),
+		Common:       c.common(spec.Mode, namespaces, spec.Restraints),
+		Grace:        c.Duration("spec.grace", grace, time.Minute),
+		BrakeDeletes: int(spec.Brake.Deletes),
+		BrakePer:     c.Duration("spec.brake.per", spec.Brake.Per, 10*time.Minute),
+		Clusters:     []string{c.Cluster()},
 	}
 }
 
@@ -65,7 +67,10 @@ func (d *Deleting) Rank(ref *pb.Ref) int {
 }
 
 // Braked is a compiled rule that has a brake.
-type Braked interface{ Brake() *Deleting }
+type Braked interface {
+	Rule
+	Brake() *Deleting
+}
 
 // Brake implements Braked.
 func (d *Deleting) Brake() *Deleting { return d }

@@ -4,103 +4,105 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Set holds the rules of one cluster, each kind sorted by name. The zero value is empty.
+// Rule is a compiled rule of any kind. A job's own type becomes one by embedding Common or Deleting.
+type Rule interface{ Base() *Common }
+
+// Set holds the rules of one cluster.
 type Set struct {
-	Refresh   []*Refresh
-	Adoption  []*Adoption
-	Finalizer []*Finalizer
-	Anchor    []*Anchor
-	Reap      []*Reap
-	Expiry    []*Expiry
+	kinds Kinds
+	// order lists the names of the kinds, first the known ones.
+	order []string
+	// byKind holds the rules of each kind, sorted by name.
+	byKind map[string][]Rule
 }
 
-// IsRule reports whether ref names a rule.
-func IsRule(ref *pb.Ref) bool { return slices.Contains(Kinds, kinds.KeyOf(ref)) }
+// NewSet returns an empty set for rules of these kinds.
+func NewSet(kinds Kinds) *Set {
+	return &Set{kinds: kinds, order: kinds.Names(), byKind: map[string][]Rule{}}
+}
+
+// Kinds returns the kinds of rule that the set knows.
+func (s *Set) Kinds() Kinds { return s.kinds }
 
 // Put adds or replaces the rule in a fact. A rule that is being deleted no longer counts.
 func (s *Set) Put(fact *pb.Object) {
-	if s.Remove(fact.GetRef().GetUid()); fact.GetDeleting() {
+	s.Remove(fact.GetRef().GetUid())
+	if fact.GetDeleting() || !IsRule(fact.GetRef()) {
 		return
 	}
-	switch kinds.KeyOf(fact.GetRef()) {
-	case RefreshKind:
-		s.Refresh = with(s.Refresh, CompileRefresh(fact))
-	case AdoptionKind:
-		s.Adoption = with(s.Adoption, CompileAdoption(fact))
-	case FinalizerKind:
-		s.Finalizer = with(s.Finalizer, CompileFinalizer(fact))
-	case AnchorKind:
-		s.Anchor = with(s.Anchor, CompileAnchor(fact))
-	case ReapKind:
-		s.Reap = with(s.Reap, CompileReap(fact))
-	case ExpiryKind:
-		s.Expiry = with(s.Expiry, CompileExpiry(fact))
+	kind := fact.GetRef().GetKind()
+	if !slices.Contains(s.order, kind) {
+		s.order = append(s.order, kind)
 	}
+	rule := s.kinds.Find(kind).Compile(fact)
+	position, _ := slices.BinarySearchFunc(s.byKind[kind], rule, byName)
+	s.byKind[kind] = slices.Insert(s.byKind[kind], position, rule)
+}
+
+// byName also compares UIDs, since a rule that is applied anew can arrive before the removal of its predecessor.
+func byName(a, b Rule) int {
+	return cmp.Or(cmp.Compare(a.Base().Key, b.Base().Key), cmp.Compare(a.Base().Ref.GetUid(), b.Base().Ref.GetUid()))
 }
 
 // Remove takes a rule out, if it is there.
 func (s *Set) Remove(uid string) {
-	s.Refresh, s.Adoption, s.Finalizer = without(s.Refresh, uid), without(s.Adoption, uid), without(s.Finalizer, uid)
-	s.Anchor, s.Reap, s.Expiry = without(s.Anchor, uid), without(s.Reap, uid), without(s.Expiry, uid)
-}
-
-// All returns what every rule has in common.
-func (s *Set) All() []*Common {
-	return slices.Concat(Commons(s.Refresh), Commons(s.Adoption), Commons(s.Finalizer), Commons(s.Anchor), Commons(s.Reap), Commons(s.Expiry))
+	for kind, list := range s.byKind {
+		s.byKind[kind] = slices.DeleteFunc(list, func(rule Rule) bool { return rule.Base().Ref.GetUid() == uid })
+	}
 }
 
 // Has reports whether there is a rule of a kind.
-func (s *Set) Has(kind string) bool {
-	counts := []int{len(s.Refresh), len(s.Adoption), len(s.Finalizer), len(s.Anchor), len(s.Reap), len(s.Expiry)}
-	return counts[slices.Index(Kinds, kind)] > 0
-}
+func (s *Set) Has(kind string) bool { return len(s.byKind[kind]) > 0 }
 
-// Deleting returns the rules that have a brake.
-func (s *Set) Deleting() []*Deleting {
-	var all []*Deleting
-	for _, rule := range s.Anchor {
-		all = append(all, &rule.Deleting)
-	}
-	for _, rule := range s.Reap {
-		all = append(all, &rule.Deleting)
-	}
-	for _, rule := range s.Expiry {
-		all = append(all, &rule.Deleting)
+// All returns what every rule has in common, by kind and then by name.
+func (s *Set) All() []*Common {
+	var all []*Common
+	for _, kind := range s.order {
+		all = append(all, Commons(s.byKind[kind])...)
 	}
 	return all
 }
 
-// Named returns the rule with a name, or nil.
-func Named[R Rule](list []R, name string) (rule R) {
-	if i := slices.IndexFunc(list, func(rule R) bool { return rule.base().Ref.GetName() == name }); i >= 0 {
-		rule = list[i]
+// Deleting returns the rules that have a brake, in the same order.
+func (s *Set) Deleting() []*Deleting {
+	var all []*Deleting
+	for _, kind := range s.order {
+		for _, rule := range Of[Braked](s, kind) {
+			all = append(all, rule.Brake())
+		}
 	}
-	return rule
+	return all
 }
 
-// Rule is a compiled rule of any kind.
-type Rule interface{ base() *Common }
+// Of returns the set's rules of one kind as the type that they were compiled to, sorted by name.
+func Of[R Rule](set *Set, kind string) []R {
+	var list []R
+	for _, rule := range set.byKind[kind] {
+		if typed, ok := rule.(R); ok {
+			list = append(list, typed)
+		}
+	}
+	return list
+}
+
+// Named returns the rule with a name, or nil.
+func Named[R Rule](list []R, name string) (found R) {
+	for _, rule := range list {
+		if rule.Base().Ref.GetName() == name {
+			return rule
+		}
+	}
+	return found
+}
 
 // Commons returns the common part of each rule.
 func Commons[R Rule](list []R) []*Common {
 	var all []*Common
 	for _, rule := range list {
-		all = append(all, rule.base())
+		all = append(all, rule.Base())
 	}
 	return all
-}
-
-func with[R Rule](list []R, rule R) []R {
-	i, _ := slices.BinarySearchFunc(list, rule, func(a, b R) int {
-		return cmp.Or(cmp.Compare(a.base().Key, b.base().Key), cmp.Compare(a.base().Ref.GetUid(), b.base().Ref.GetUid()))
-	})
-	return slices.Insert(list, i, rule)
-}
-
-func without[R Rule](list []R, uid string) []R {
-	return slices.DeleteFunc(list, func(rule R) bool { return rule.base().Ref.GetUid() == uid })
 }

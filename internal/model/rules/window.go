@@ -33,24 +33,24 @@ type Window struct {
 	length   time.Duration
 }
 
-func (c *compiler) window(spec *WindowSpec) *Window {
+func (c *Compiler) window(spec *WindowSpec) *Window {
 	if spec == nil {
 		return nil
 	}
-	window, before := &Window{length: c.duration("spec.window.duration", spec.Duration, 0)}, len(c.problems)
+	window, before := &Window{length: c.Duration("spec.window.duration", spec.Duration, 0)}, len(c.problems)
 	schedule, err := cron.ParseStandard("TZ=UTC " + strings.TrimSpace(spec.Cron))
 	if _, fixed := schedule.(*cron.SpecSchedule); err == nil && (!fixed || schedule.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero()) {
 		err = errors.New("it names no time that exists")
 	}
 	if err != nil {
-		c.fail("spec.window.cron", err)
+		c.Fail("spec.window.cron", err)
 	}
 	// "Local" would be another zone for each service.
 	if window.zone, err = time.LoadLocation(spec.TimeZone); err != nil || spec.TimeZone == "Local" {
-		c.fail("spec.window.timeZone", fmt.Errorf("%q is not a zone such as Europe/Berlin", spec.TimeZone))
+		c.Fail("spec.window.timeZone", fmt.Errorf("%q is not a zone such as Europe/Berlin", spec.TimeZone))
 	}
 	if window.length <= 0 {
-		c.fail("spec.window.duration", errors.New("must be longer than zero"))
+		c.Fail("spec.window.duration", errors.New("must be longer than zero"))
 	}
 	if len(c.problems) == before {
 		window.schedule = schedule

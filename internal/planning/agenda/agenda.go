@@ -10,22 +10,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/jobs/adoption"
-	"github.com/sexton-dev/sexton/internal/jobs/anchor"
-	"github.com/sexton-dev/sexton/internal/jobs/expiry"
-	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
-	"github.com/sexton-dev/sexton/internal/jobs/reap"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
-	"github.com/sexton-dev/sexton/internal/jobs/spelling"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-// jobs lists every policy.
-var jobs = []policy.Job{refresh.Job{}, adoption.Job{}, finalizer.Job{}, anchor.Job{}, reap.Job{}, expiry.Job{}, spelling.Job{}}
 
 // batchSize is about how many records one call of Decide returns, so that the first commands of a large push do not
 // wait for the last.
@@ -42,14 +33,15 @@ type Agenda struct {
 	// OnPanic, if set, is told of a panic in a policy, which then becomes a dead letter. Otherwise it goes on to the caller.
 	OnPanic func(cause any, stack []byte)
 
+	jobs  job.Table
 	todos map[*view.Cluster]*todo
 	// scratch is for encoding cases, to see that they fit.
 	scratch []byte
 }
 
-// New returns an empty agenda.
-func New(dryRun bool) *Agenda {
-	a := &Agenda{View: view.New(), MaxRecord: defaultMaxRecord, todos: map[*view.Cluster]*todo{}}
+// New returns an empty agenda for some jobs.
+func New(jobs job.Table, dryRun bool) *Agenda {
+	a := &Agenda{View: jobs.NewView(), jobs: jobs, MaxRecord: defaultMaxRecord, todos: map[*view.Cluster]*todo{}}
 	a.View.DryRun = dryRun
 	return a
 }
@@ -68,12 +60,12 @@ func (a *Agenda) todo(cluster *view.Cluster) *todo {
 func (a *Agenda) Apply(record proto.Message) {
 	for _, cluster := range a.View.Concerned(record) {
 		todo := a.todo(cluster)
-		for _, job := range jobs {
-			a.touchAffected(cluster, job, func(touch func(string)) { job.Affected(cluster, record, touch) })
+		for _, job := range a.jobs {
+			a.touchAffected(cluster, job, func(touch func(string)) { job.Policy.Affected(cluster, record, touch) })
 		}
 		if outcome, ok := record.(*pb.Outcome); ok && outcome.GetCaseKey() != nil {
 			todo.outcomes[outcome.GetId()] = false
-			if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && jobOf(key) != nil {
+			if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && a.jobOf(key) != nil {
 				todo.cases[key] = struct{}{}
 			}
 		}
@@ -100,9 +92,9 @@ func (a *Agenda) Load(record proto.Message) {
 }
 
 // touchAffected has a job find the cases that a record may change. If it cannot tell, that is all of them.
-func (a *Agenda) touchAffected(cluster *view.Cluster, job policy.Job, find func(touch func(uid string))) {
+func (a *Agenda) touchAffected(cluster *view.Cluster, job *job.Definition, find func(touch func(uid string))) {
 	touch := a.todo(cluster).toucher(job)
-	if !a.contain(cluster, "finding the "+job.Name()+" cases that a record changes", func() { find(touch) }) {
+	if !a.contain(cluster, "finding the "+job.Name+" cases that a record changes", func() { find(touch) }) {
 		touch(policy.Everything)
 	}
 }
@@ -110,8 +102,8 @@ func (a *Agenda) touchAffected(cluster *view.Cluster, job policy.Job, find func(
 func (a *Agenda) tellDependents(source *view.Cluster, record proto.Message) {
 	for cluster := range source.Dependents() {
 		todo := a.todo(cluster)
-		for _, job := range jobs {
-			if remote, ok := job.(policy.Remote); ok {
+		for _, job := range a.jobs {
+			if remote, ok := job.Policy.(policy.Remote); ok {
 				a.touchAffected(cluster, job, func(touch func(string)) { remote.AffectedFrom(cluster, source, record, touch) })
 			}
 		}
@@ -129,14 +121,10 @@ func (a *Agenda) Hear(cluster *view.Cluster, presence view.Presence) {
 	}
 }
 
-// jobOf returns nil for a job of a later release.
-func jobOf(key view.Key) policy.Job {
-	for _, job := range jobs {
-		if job.Name() == key.Job {
-			return job
-		}
-	}
-	return nil
+// jobOf returns nil for a job of a later release, whose cases are left as they are.
+func (a *Agenda) jobOf(key view.Key) *job.Definition {
+	definition, _ := a.jobs.Named(key.Job) // The only error is that it is unknown.
+	return definition
 }
 
 // Review puts every case on the agenda. A standby only loads records, and calls this when it takes over.
@@ -199,19 +187,19 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 	if a.foldAnswer(cluster, now, batch) {
 		return
 	}
-	todo.followWindows(cluster, now)
+	todo.followWindows(a.jobs, cluster, now)
 	for _, key := range todo.timers.due(now) {
 		todo.cases[key] = struct{}{}
 	}
 	// Limits are asked only once every other case is up to date.
 	for key, found := a.next(cluster); found; key, found = a.next(cluster) {
-		a.decideCase(cluster, key, func() policy.Decision { return jobOf(key).Decide(cluster, key.UID, now) }, now, batch)
+		a.decideCase(cluster, key, func() policy.Decision { return a.jobOf(key).Policy.Decide(cluster, key.UID, now) }, now, batch)
 		if batch.changes >= batchSize {
 			return
 		}
 	}
-	for _, job := range jobs {
-		a.contain(cluster, "finding the "+job.Name()+" cases whose turn it is", func() { a.decideUnblocked(cluster, job, now, batch) })
+	for _, job := range a.jobs {
+		a.contain(cluster, "finding the "+job.Name+" cases whose turn it is", func() { a.decideUnblocked(cluster, job, now, batch) })
 		if batch.changes >= unblockedBatchSize {
 			return
 		}
@@ -220,9 +208,9 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 	a.clearAnswers(cluster, batch)
 }
 
-func (a *Agenda) decideUnblocked(cluster *view.Cluster, job policy.Job, now time.Time, batch *Batch) {
-	for uid, decide := range job.Unblocked(cluster, now) {
-		a.decideCase(cluster, view.Key{Job: job.Name(), UID: uid}, decide, now, batch)
+func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, now time.Time, batch *Batch) {
+	for uid, decide := range job.Policy.Unblocked(cluster, now) {
+		a.decideCase(cluster, view.Key{Job: job.Name, UID: uid}, decide, now, batch)
 		if batch.changes >= unblockedBatchSize {
 			return
 		}

@@ -31,7 +31,7 @@ func (a *Agenda) decideCase(cluster *view.Cluster, key view.Key, decide func() p
 	}
 	plan, failure := a.ask(decide, !stands)
 	// An owner that has no fact may only be between pods, so one that is still tracked has not ended.
-	hasEnded := failure == nil && len(plan.Case.GetCommands()) == 0 && plan.Case.GetRefresh() == nil
+	hasEnded := failure == nil && len(plan.Case.GetCommands()) == 0 && !view.FollowsPushes(plan.Case)
 	switch {
 	case stands && failure != nil && letter.GetResolution() == pb.Outcome_RESOLUTION_DROP:
 		plan = policy.Decision{}

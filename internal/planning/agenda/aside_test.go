@@ -8,8 +8,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -86,7 +88,6 @@ type bench struct {
 func newBench(t *testing.T, faultIn string) *bench {
 	t.Helper()
 	b := &bench{T: t, job: &faulty{in: faultIn}, now: time.Unix(1, 0)}
-	agenda.AddJob(t, b.job)
 	b.failover()
 	b.put(&pb.Cluster{Name: "c"}, object("bad"), object("good"))
 	return b
@@ -99,7 +100,7 @@ func object(uid string) *pb.Object {
 func (b *bench) cluster() *view.Cluster { return b.agenda.View.Cluster("c") }
 
 func (b *bench) failover() {
-	b.agenda = agenda.New(false)
+	b.agenda = agenda.New(append(slices.Clone(jobs.All), &job.Definition{Name: b.job.Name(), Policy: b.job}), false)
 	b.agenda.OnPanic = func(any, []byte) {}
 	for _, record := range b.log {
 		b.agenda.Load(record)

@@ -11,7 +11,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/adoption"
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -24,11 +30,11 @@ const (
 )
 
 var specs = [][2]string{
-	{rules.RefreshKind, "strategy: Delete, barePods: true, maxConcurrent: 2"},
-	{rules.AdoptionKind, owner + "}, children: [{apiVersion: v1, kind: Pod}]"},
-	{rules.FinalizerKind, owner + "}, addFinalizer: true, inventory: {path: .status.objects}"},
-	{rules.AnchorKind, owner + ", cluster: hub, nameLabel: release}, anchor: {uidKey: uid}, grace: 20s, brake: {deletes: 2, per: 1m}"},
-	{rules.ReapKind, `namespaces: [a], selector: {matchLabels: {app: x}}, kinds: [{apiVersion: v1, kind: Pod}], grace: 20s, brake: {deletes: 2, per: 1m},
+	{refresh.RuleKind, "strategy: Delete, barePods: true, maxConcurrent: 2"},
+	{adoption.RuleKind, owner + "}, children: [{apiVersion: v1, kind: Pod}]"},
+	{finalizer.RuleKind, owner + "}, addFinalizer: true, inventory: {path: .status.objects}"},
+	{anchor.RuleKind, owner + ", cluster: hub, nameLabel: release}, anchor: {uidKey: uid}, grace: 20s, brake: {deletes: 2, per: 1m}"},
+	{reap.RuleKind, `namespaces: [a], selector: {matchLabels: {app: x}}, kinds: [{apiVersion: v1, kind: Pod}], grace: 20s, brake: {deletes: 2, per: 1m},
 		instance: {key: id, spareNewer: true, current: {value: x}}`},
 }
 
@@ -42,13 +48,13 @@ type stage struct {
 	*jobtest.Cluster
 	hub     *jobtest.Cluster
 	rules   []*pb.Object
-	set     rules.Set
+	set     *rules.Set
 	objects [4][3]*pb.Object // pods, pools, the hub's pools, anchors
 	tag     *pb.Tag
 }
 
 func newStage(t *rapid.T) *stage {
-	s := &stage{Cluster: jobtest.New(t)}
+	s := &stage{Cluster: jobtest.New(t), set: jobs.All.NewRuleSet()}
 	s.hub = s.Join("hub")
 	for _, spec := range specs {
 		s.rules = append(s.rules, s.Rule(spec[0], "rule", "{"+spec[1]+"}"))
@@ -100,17 +106,17 @@ func (s *stage) change(kind, which, how int, value string) {
 	switch kind {
 	case 0:
 		object.Labels, object.Controller = map[string]string{"app": []string{"x", "x", "y"}[how%3]}, nil
-		object.Fields = map[string]*pb.Field{s.set.Reap[0].Stamp.Key: {Text: []string{"x", "y", "z"}[how/3%3]}}
+		object.Fields = map[string]*pb.Field{reap.RulesIn(s.set)[0].Stamp.Key: {Text: []string{"x", "y", "z"}[how/3%3]}}
 		object.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: true, Containers: []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: "Always"}}}}
 		if how > 7 {
 			object.Controller = s.objects[1][0].GetRef()
 		}
 	case 1:
-		object.Fields = map[string]*pb.Field{s.set.Adoption[0].Selector.Key: {Selector: "app=" + value}}
+		object.Fields = map[string]*pb.Field{adoption.RulesIn(s.set)[0].Selector.Key: {Selector: "app=" + value}}
 		object.Finalizers = []string{"sexton.dev/rule"}[:how%2]
 	case 3:
 		object.Labels = map[string]string{"release": name}
-		object.Fields = map[string]*pb.Field{s.set.Anchor[0].UID.Key: {Text: []string{s.objects[2][which].GetRef().GetUid(), "former"}[how%2]}}
+		object.Fields = map[string]*pb.Field{anchor.RulesIn(s.set)[0].UID.Key: {Text: []string{s.objects[2][which].GetRef().GetUid(), "former"}[how%2]}}
 	}
 	s.Put(object)
 }

@@ -3,7 +3,6 @@ package agenda
 import (
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -23,7 +22,7 @@ func (a *Agenda) UnusedTags(images []string) (unused []string, known bool) {
 		return a.View.IsWatched(image) || a.awaitsCluster(a.View.Tag(image))
 	})
 	for _, cluster := range clusters {
-		if !a.contain(cluster, "finding the tags in use", func() { unused = unusedIn(cluster, unused) }) {
+		if !a.contain(cluster, "finding the tags in use", func() { unused = a.unusedIn(cluster, unused) }) {
 			return nil, false
 		}
 	}
@@ -31,7 +30,10 @@ func (a *Agenda) UnusedTags(images []string) (unused []string, known bool) {
 }
 
 func isIncomplete(cluster *view.Cluster) bool {
-	return cluster.Presence != view.Heard || cluster.Skew != 0 || !cluster.Follows(kinds.BuiltIn...) || !cluster.Follows(rules.RefreshKind)
+	lacksRules := slices.ContainsFunc(cluster.Rules.Kinds(), func(kind *rules.Kind) bool {
+		return kind.Essential && !cluster.Follows(kind.Name)
+	})
+	return cluster.Presence != view.Heard || cluster.Skew != 0 || !cluster.Follows(kinds.BuiltIn...) || lacksRules
 }
 
 // awaitsCluster reports whether one of a tag's pushes is for a cluster whose first watcher has yet to come.
@@ -41,11 +43,13 @@ func (a *Agenda) awaitsCluster(tag *pb.Tag) bool {
 	})
 }
 
-func unusedIn(cluster *view.Cluster, images []string) []string {
+func (a *Agenda) unusedIn(cluster *view.Cluster, images []string) []string {
 	remembered := rememberedTags(cluster)
 	return slices.DeleteFunc(images, func(image string) bool {
 		used := remembered[image]
-		refresh.Job{}.Affected(cluster, &pb.Tag{Image: image}, func(string) { used = true }) // That knows every name of a tag.
+		for _, job := range a.jobs { // A policy knows every name under which its cases follow a tag.
+			job.Policy.Affected(cluster, &pb.Tag{Image: image}, func(string) { used = true })
+		}
 		return used
 	})
 }
@@ -54,10 +58,10 @@ func unusedIn(cluster *view.Cluster, images []string) []string {
 func rememberedTags(cluster *view.Cluster) map[string]bool {
 	images := map[string]bool{}
 	for decided := range cluster.Cases() {
-		for _, track := range decided.GetRefresh().GetTracks() {
+		for _, track := range view.Tracks(decided) {
 			images[track.GetPush().GetImage()] = true
 		}
-		for _, refused := range decided.GetRefresh().GetRefused() {
+		for _, refused := range view.RefusedPushes(decided) {
 			images[refused.GetPush().GetImage()] = true
 		}
 	}

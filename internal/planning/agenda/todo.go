@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 )
@@ -42,9 +43,9 @@ type lingeringOutcome struct {
 	until time.Time
 }
 
-func (t *todo) toucher(job policy.Job) func(uid string) {
+func (t *todo) toucher(job *job.Definition) func(uid string) {
 	return func(uid string) {
-		if key := (view.Key{Job: job.Name(), UID: uid}); uid == policy.Stored || uid == policy.Everything {
+		if key := (view.Key{Job: job.Name, UID: uid}); uid == policy.Stored || uid == policy.Everything {
 			t.sweeping[key] = struct{}{}
 		} else {
 			t.cases[key] = struct{}{}
@@ -53,7 +54,7 @@ func (t *todo) toucher(job policy.Job) func(uid string) {
 }
 
 // followWindows has every case decided again when a window opens or closes.
-func (t *todo) followWindows(cluster *view.Cluster, now time.Time) {
+func (t *todo) followWindows(jobs job.Table, cluster *view.Cluster, now time.Time) {
 	if !t.windowChanges.IsZero() && !now.Before(t.windowChanges) {
 		for _, job := range jobs {
 			t.toucher(job)(policy.Stored)
@@ -83,8 +84,8 @@ func earlier(a, b time.Time) time.Time {
 func (a *Agenda) expand(cluster *view.Cluster) {
 	t := a.todo(cluster)
 	for key := range t.sweeping {
-		if job := jobOf(key); key.UID == policy.Everything {
-			a.contain(cluster, "finding all "+job.Name()+" cases", func() { job.Candidates(cluster, t.toucher(job)) })
+		if job := a.jobOf(key); key.UID == policy.Everything {
+			a.contain(cluster, "finding all "+job.Name+" cases", func() { job.Policy.Candidates(cluster, t.toucher(job)) })
 		}
 		for decided := range cluster.Cases() {
 			if decided.GetKey().GetJob() == key.Job {

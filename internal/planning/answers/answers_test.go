@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -36,7 +37,7 @@ func heldCase(name, rule string) *pb.Case {
 }
 
 func newQueue() queue {
-	q := queue{view.New().Cluster("c")}
+	q := queue{jobs.All.NewView().Cluster("c")}
 	queued := deleteCase("queued", oneRule, &pb.Standing{})
 	queued.Standings, queued.Commands = nil, []*pb.Command{{Id: "queued", Action: ledger.Delete}}
 	for _, record := range []proto.Message{
@@ -151,7 +152,7 @@ func TestTheIDOfARejectionTakesItBackAfterAnEdit(t *testing.T) {
 // crowd returns a cluster in which one rule holds so many deletes, with names as long as Kubernetes allows.
 func crowd(count int) (q queue, rule string) {
 	long := func(length int) string { return strings.Repeat("x", length) }
-	q, rule = queue{view.New().Cluster(long(253))}, "ExpiryRule/"+long(253)
+	q, rule = queue{jobs.All.NewView().Cluster(long(253))}, "ExpiryRule/"+long(253)
 	for i := range count {
 		uid := fmt.Sprintf("%036d", i)
 		decided := heldCase(ledger.ID(uid), rule)

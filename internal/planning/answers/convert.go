@@ -62,7 +62,7 @@ func Convert(cluster *view.Cluster, now time.Time) (records []proto.Message) {
 // rejections finds the action of a rejection in its case.
 func rejections(cluster *view.Cluster, old *pb.Ruling) (rulings []*pb.Ruling) {
 	decided := cluster.Case(view.KeyOf(old.GetCaseKey()))
-	if old.GetCaseKey().GetJob() != policy.RefreshJob {
+	if !cluster.View.IsAboutWorkload(view.KeyOf(old.GetCaseKey())) {
 		// Only the rejection of a delete outlasts its case. Any other has lapsed with it, and matches nothing as a delete.
 		rulings = append(rulings, aboutErrand(decided))
 	}
@@ -82,7 +82,7 @@ func rejections(cluster *view.Cluster, old *pb.Ruling) (rulings []*pb.Ruling) {
 func rejectedTracks(cluster *view.Cluster, decided *pb.Case, ticket string) []int {
 	var unsettled, asking []int
 	for i, standing := range decided.GetStandings() {
-		track := trackAt(decided, i)
+		track := view.TrackAt(decided, i)
 		if track.GetPush() == nil || track.GetPhase() == pb.Track_PHASE_SETTLED {
 			continue
 		}
@@ -108,7 +108,7 @@ func rejectedTracks(cluster *view.Cluster, decided *pb.Case, ticket string) []in
 }
 
 func needsApproval(cluster *view.Cluster, ruleKeys []string) bool {
-	return slices.ContainsFunc(cluster.Rules.Refresh, func(rule *rules.Refresh) bool {
+	return slices.ContainsFunc(cluster.Rules.All(), func(rule *rules.Common) bool {
 		return rule.Mode == rules.Approve && slices.Contains(ruleKeys, rule.Key)
 	})
 }
@@ -136,7 +136,7 @@ func marked(cluster *view.Cluster, decided *pb.Case) (rulings []*pb.Ruling) {
 // and only its standing says why. Without a ruling, a reload would bring the image in.
 func refusedTracks(decided *pb.Case) (rulings []*pb.Ruling) {
 	for i, standing := range decided.GetStandings() {
-		settled := trackAt(decided, i).GetPhase() == pb.Track_PHASE_SETTLED
+		settled := view.TrackAt(decided, i).GetPhase() == pb.Track_PHASE_SETTLED
 		// A standing with an action ticket is from this release, and its refusal may just have been taken back.
 		if !settled || !policy.IsRefusal(standing.GetReason()) || standing.GetActionTicket() != "" {
 			continue
@@ -152,17 +152,9 @@ func refusedTracks(decided *pb.Case) (rulings []*pb.Ruling) {
 	return rulings
 }
 
-// trackAt returns the track that a standing is about, or nil if the case is no refresh.
-func trackAt(decided *pb.Case, standing int) *pb.Track {
-	if tracks := decided.GetRefresh().GetTracks(); standing < len(tracks) {
-		return tracks[standing]
-	}
-	return nil
-}
-
 func aboutTrack(decided *pb.Case, i int) *pb.Ruling {
 	standing := decided.GetStandings()[i]
-	ruling := about(decided, ledger.Refresh, trackAt(decided, i).GetPush(), standing.GetRules())
+	ruling := about(decided, ledger.Refresh, view.TrackAt(decided, i).GetPush(), standing.GetRules())
 	ruling.Ids = idsOf(standing)
 	return ruling
 }

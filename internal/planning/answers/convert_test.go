@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
@@ -25,7 +27,7 @@ var (
 	upgradeTime = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 	deleteKey   = &pb.CaseKey{Job: "reap", Uid: "uid/old"}
 	adoptKey    = &pb.CaseKey{Job: "adoption", Uid: "uid"}
-	refreshKey  = &pb.CaseKey{Job: policy.RefreshJob, Uid: "uid"}
+	refreshKey  = &pb.CaseKey{Job: refresh.JobName, Uid: "uid"}
 )
 
 func formerRuling(kind pb.Ruling_Kind, key *pb.CaseKey, ticket string) *pb.Ruling {
@@ -67,7 +69,7 @@ func formerRefresh(tickets []string, tracks ...formerTrack) *pb.Case {
 
 func ruleInMode(name, mode string) *pb.Object {
 	return &pb.Object{
-		Cluster: upgraded, Ref: &pb.Ref{ApiVersion: rules.APIVersion, Kind: rules.RefreshKind, Name: name, Uid: name},
+		Cluster: upgraded, Ref: &pb.Ref{ApiVersion: rules.APIVersion, Kind: refresh.RuleKind, Name: name, Uid: name},
 		Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: fmt.Sprintf(`{"mode": %q}`, mode)}},
 	}
 }
@@ -209,7 +211,7 @@ func TestAConvertedRejectionHoldsUnderAnyRuleAndItsIDTakesItBack(t *testing.T) {
 }
 
 func clusterWith(records []proto.Message) *view.Cluster {
-	state := view.New()
+	state := jobs.All.NewView()
 	for _, record := range records {
 		state.Apply(record)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -27,7 +28,7 @@ type Question struct {
 
 // Standing returns the questions that the standings of a case put.
 func Standing(decided *pb.Case) (questions []Question) {
-	tracks := decided.GetRefresh().GetTracks()
+	tracks := view.Tracks(decided)
 	for i, standing := range decided.GetStandings() {
 		ticket := cmp.Or(standing.GetActionTicket(), standing.GetTicket())
 		if tickets := decided.GetTickets(); ticket == "" && decided.GetDoom() != nil && len(tickets) > 0 {
@@ -54,10 +55,10 @@ func Standing(decided *pb.Case) (questions []Question) {
 // Issued returns the rulings that refuse a command which is out: one for each push, if it is a refresh's.
 func Issued(decided *pb.Case, command *pb.Command) (rulings []*pb.Ruling) {
 	rules := ledger.RuleKeys(command.GetRules())
-	if decided.GetRefresh() == nil {
+	if !view.FollowsPushes(decided) {
 		rulings = append(rulings, about(decided, command.GetAction(), nil, rules))
 	}
-	for _, track := range decided.GetRefresh().GetTracks() {
+	for _, track := range view.Tracks(decided) {
 		if track.GetPhase() == pb.Track_PHASE_RUNNING {
 			rulings = append(rulings, about(decided, ledger.Refresh, track.GetPush(), rules))
 		}

@@ -120,10 +120,10 @@ func (o *Objection) IsWaived(waives string) bool {
 	return slices.Contains(strings.Fields(waives), o.ID)
 }
 
-// probation holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
+// WholeRuleHold holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
 // has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket
 // stands for the rule as a whole.
-func probation(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold *ledger.Verdict) {
+func WholeRuleHold(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold *ledger.Verdict) {
 	parts := []string{rule.Ref.GetUid()}
 	for _, name := range rule.Clusters {
 		known := cluster.View.Known(name)
@@ -151,4 +151,12 @@ func probation(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold
 		return ticket, nil
 	}
 	return ticket, hold
+}
+
+// RuleRefs names rules as a command does.
+func RuleRefs(under []*rules.Common) (refs []*pb.RuleRef) {
+	for _, rule := range under {
+		refs = append(refs, rule.Ref)
+	}
+	return refs
 }

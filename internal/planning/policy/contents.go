@@ -28,13 +28,13 @@ type Search struct {
 // IsEmpty reports whether there is nowhere to look.
 func (s Search) IsEmpty() bool { return !s.Everything && len(s.Kinds) == 0 }
 
-// SearchFor returns where to look before a rule of a kind deletes an object of a kind. Any object can own any other, but a
+// SearchFor returns where to look before a rule deletes an object of a kind. Any object can own any other, but a
 // search of every kind takes dozens of calls, and so is made only for what is there to own things. Pods go by the thousand,
 // and are not searched for at all. A CRD's own objects come besides.
-func SearchFor(ruleKind string, kind kinds.Kind) Search {
+func SearchFor(rule *rules.Common, kind kinds.Kind) Search {
 	pod := kinds.Kind{APIVersion: "v1", Name: kinds.Pod}
 	switch key := kind.Key(); {
-	case key == kinds.Namespace || ruleKind == rules.AnchorKind:
+	case key == kinds.Namespace || rule.DeletesOwners:
 		return Search{Everything: true}
 	case key == kinds.Pod || key == kinds.CRD || key == kinds.Volume:
 		return Search{}
@@ -57,10 +57,10 @@ func SearchFor(ruleKind string, kind kinds.Kind) Search {
 }
 
 // NeedsLiveReads reports whether there may be more to say against deleting an object than the view shows.
-func NeedsLiveReads(cluster *view.Cluster, ruleKind string, object *pb.Object) bool {
+func NeedsLiveReads(cluster *view.Cluster, rule *rules.Common, object *pb.Object) bool {
 	ref := object.GetRef()
 	key, tiedByName := kinds.KeyOf(ref), []string{kinds.Claim, kinds.Volume, kinds.Endpoints, kinds.CRD}
-	if slices.Contains(tiedByName, key) || !SearchFor(ruleKind, kinds.Of(ref)).IsEmpty() {
+	if slices.Contains(tiedByName, key) || !SearchFor(rule, kinds.Of(ref)).IsEmpty() {
 		return true
 	}
 	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {
@@ -87,7 +87,7 @@ func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger
 	}
 	own := WithoutCopies(object)
 	verdict := cmp.Or(ProtectedUnder(under, own), Misspelt(under, own))
-	if verdict == nil && (whole || isUnder(under, rules.ExpiryKind)) {
+	if verdict == nil && (whole || goByLifetime(under)) {
 		verdict = foreverForAnyTool(own)
 	}
 	return verdict
@@ -102,11 +102,11 @@ func (c Contents) Objection() *Objection {
 	slices.Sort(wishes)
 	var harms []string
 	if len(wishes) > 0 {
-		harms = append(harms, "that would delete what is protected: "+some(wishes, "; "))
+		harms = append(harms, "that would delete what is protected: "+ListSome(wishes, "; "))
 	}
 	if len(c.Unanswered) > 0 {
 		harms = append(harms, "whether that would delete something protected is unknown, since the cluster does not answer for "+
-			some(c.Unanswered, ", "))
+			ListSome(c.Unanswered, ", "))
 	}
 	if len(harms) == 0 {
 		return nil
@@ -144,7 +144,7 @@ func (c Contents) summary() string {
 	slices.Sort(claims)
 	var parts []string
 	if len(claims) > 0 {
-		parts = append(parts, fmt.Sprintf("%s (%d: %s; their data may go too)", kinds.Claim, len(claims), some(claims, ", ")))
+		parts = append(parts, fmt.Sprintf("%s (%d: %s; their data may go too)", kinds.Claim, len(claims), ListSome(claims, ", ")))
 	}
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%s (%d)", kind, counts[kind]))
@@ -152,8 +152,8 @@ func (c Contents) summary() string {
 	return cmp.Or(strings.Join(parts, ", "), "nothing that Sexton can see")
 }
 
-// some joins the first few items, and counts the rest.
-func some(items []string, separator string) string {
+// ListSome joins the first few items, and counts the rest.
+func ListSome(items []string, separator string) string {
 	if len(items) <= namedAtMost {
 		return strings.Join(items, separator)
 	}

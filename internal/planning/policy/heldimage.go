@@ -11,9 +11,6 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// RefreshJob is the refresh job's name in its cases' keys.
-const RefreshJob = "refresh"
-
 // HeldImage is a push that operators have not let into a workload. A pod that is restarted for any other cause may
 // pull it all the same.
 type HeldImage struct {
@@ -32,14 +29,14 @@ var heldImageWords = map[string]string{
 }
 
 // HeldImages returns the pushes that a stored refresh case shows as rejected, dropped, paused or not yet approved.
-func HeldImages(refresh *pb.Case) (held []HeldImage) {
-	tracks := refresh.GetRefresh().GetTracks()
-	for i, standing := range refresh.GetStandings() {
+func HeldImages(decided *pb.Case) (held []HeldImage) {
+	tracks := view.Tracks(decided)
+	for i, standing := range decided.GetStandings() {
 		if i < len(tracks) && heldImageWords[standing.GetReason()] != "" && len(tracks[i].GetPush().GetChanges()) == 0 {
 			held = append(held, HeldImage{Track: tracks[i], Reason: standing.GetReason()})
 		}
 	}
-	for _, refused := range refresh.GetRefresh().GetRefused() {
+	for _, refused := range view.RefusedPushes(decided) {
 		held = append(held, heldPush(refused.GetPush(), refused.GetReason()))
 	}
 	return held
@@ -50,8 +47,8 @@ func heldPush(push *pb.Push, reason string) HeldImage {
 }
 
 // RefusedImages returns the pushes that stand rejected or dropped in a refresh case, and are still their tags' current ones.
-func RefusedImages(cluster *view.Cluster, refresh view.Key) (held []HeldImage) {
-	for _, refusal := range cluster.Refusals(refresh) {
+func RefusedImages(cluster *view.Cluster, key view.Key) (held []HeldImage) {
+	for _, refusal := range cluster.Refusals(key) {
 		push, reason := refusal.GetPush(), ledger.RejectedByOperator
 		if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
 			reason = ledger.Dropped

@@ -21,14 +21,14 @@ func Kept(cluster *view.Cluster, place Surroundings, under []*rules.Common, obje
 
 // KeptByParents says why an anchor, reap or expiry rule must not delete an object that has these ancestors, or returns nil.
 func KeptByParents(under []*rules.Common, object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
-	return cmp.Or(ParentsWish(under, ancestors), bookkeeping(object, ancestors), neededClaim(object, ancestors))
+	return cmp.Or(KeptByAncestor(under, ancestors), bookkeeping(object, ancestors), neededClaim(object, ancestors))
 }
 
-// ParentsWish says which of an object's ancestors asks not to be deleted under these rules, or returns nil.
-func ParentsWish(under []*rules.Common, ancestors []*pb.Object) *ledger.Verdict {
+// KeptByAncestor says which of an object's ancestors asks not to be deleted under these rules, or returns nil.
+func KeptByAncestor(under []*rules.Common, ancestors []*pb.Object) *ledger.Verdict {
 	for _, parent := range ancestors {
 		verdict := cmp.Or(ProtectedUnder(under, parent), Misspelt(under, parent), restored(under, []*pb.Object{parent}))
-		if verdict == nil && isUnder(under, rules.ExpiryKind) {
+		if verdict == nil && goByLifetime(under) {
 			verdict = foreverForAnyTool(parent)
 		}
 		if verdict != nil {
@@ -41,18 +41,6 @@ func ParentsWish(under []*rules.Common, ancestors []*pb.Object) *ledger.Verdict 
 // BecauseOfParent turns the verdict on a parent into that on its child.
 func BecauseOfParent(verdict *ledger.Verdict) *ledger.Verdict {
 	return ledger.Say(verdict.Result, verdict.Reason, "what it belongs to is kept: %s", verdict.Message)
-}
-
-// RefusedParent says whose delete under the same rule an operator has turned down, or returns nil.
-func RefusedParent(cluster *view.Cluster, job string, rule *rules.Common, ancestors []*pb.Object) *ledger.Verdict {
-	for _, parent := range ancestors {
-		action := Action{Case: view.Key{Job: job, UID: RemovalID(parent.GetRef(), rule)}, Name: ledger.Delete, Rules: []string{rule.Key}}
-		if len(action.Refusals(cluster)) > 0 {
-			return ledger.Say(ledger.Skipped, ledger.Inherited, "it belongs to %s, whose delete an operator has turned down",
-				ledger.Describe(parent.GetRef()))
-		}
-	}
-	return nil
 }
 
 // bookkeeping keeps what Kubernetes maintains for a parent. Its labels and annotations are copies of the parent's, so a
@@ -94,33 +82,4 @@ func neededClaim(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 		}
 	}
 	return nil
-}
-
-// refusedContents objects to a delete that would take along an object whose own delete by this rule was turned down.
-func (s *sentence) refusedContents() *Objection {
-	if !s.Cluster.HasRefusals() {
-		return nil
-	}
-	going := descendants(s.Cluster, s.Object)
-	if ref := s.Object.GetRef(); kinds.KeyOf(ref) == kinds.Namespace {
-		for _, kind := range s.Rule.Targets {
-			going = slices.AppendSeq(going, s.Cluster.OfKindIn(kind.Key(), ref.GetName()))
-		}
-	}
-	var uids, names []string
-	for _, object := range going {
-		ref := object.GetRef()
-		action := Action{Case: view.Key{Job: s.Key.Job, UID: RemovalID(ref, &s.Rule.Common)}, Name: ledger.Delete}
-		goesAlong := object.GetController() != nil || kinds.KeyOf(s.Object.GetRef()) == kinds.Namespace
-		if goesAlong && action.Case != s.Key && !object.GetDeleting() && len(action.Refusals(s.Cluster)) > 0 {
-			uids, names = append(uids, ref.GetUid()), append(names, ledger.Describe(ref))
-		}
-	}
-	if len(uids) == 0 {
-		return nil
-	}
-	slices.Sort(uids)
-	slices.Sort(names)
-	return &Objection{ID: ledger.ID(uids...), Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents,
-		"that would take along %s, whose delete an operator has turned down, so it waits for `sexton approve`", some(names, ", "))}
 }

@@ -13,9 +13,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// absenceLimit is how long a refusal or a hold is kept for an object or a rule that is not there. An object can drop
+// AbsenceLimit is how long a refusal or a hold is kept for an object or a rule that is not there. An object can drop
 // out of the view and come back, as while its kind is not served or its rule is being applied anew.
-const absenceLimit = 30 * 24 * time.Hour
+const AbsenceLimit = 30 * 24 * time.Hour
 
 // Review returns a ruling as it should be stored now, or nil once it bears on nothing. An approval lapses when its
 // action is no longer wanted. A rejection or a drop lasts as long as its object does, and for a refresh its push.
@@ -37,7 +37,7 @@ func Review(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) *pb.Ruling 
 // awaitsRule reports whether a ruling that no case lists releases a whole rule, or asks one that is not ready to reap.
 func awaitsRule(cluster *view.Cluster, ruling *pb.Ruling, rule *rules.Deleting) bool {
 	if ruling.GetCaseKey() == nil {
-		ticket, _ := probation(cluster, rule)
+		ticket, _ := WholeRuleHold(cluster, rule)
 		return ruling.GetTicket() == ticket
 	}
 	uid := ruling.GetTargetUid()
@@ -46,18 +46,18 @@ func awaitsRule(cluster *view.Cluster, ruling *pb.Ruling, rule *rules.Deleting) 
 
 func reviewRefusal(cluster *view.Cluster, refusal *pb.Ruling, now time.Time) *pb.Ruling {
 	decided := cluster.Case(view.KeyOf(refusal.GetCaseKey()))
-	if slices.ContainsFunc(decided.GetRefresh().GetTracks(), func(track *pb.Track) bool { return supersedes(track, refusal.GetPush()) }) {
+	if slices.ContainsFunc(view.Tracks(decided), func(track *pb.Track) bool { return supersedes(track, refusal.GetPush()) }) {
 		return nil
 	}
 	// The view has no fact of a custom owner whose pods are refreshed.
-	present := cluster.Object(refusal.GetTargetUid()) != nil || decided.GetRefresh() != nil
+	present := cluster.Object(refusal.GetTargetUid()) != nil || view.FollowsPushes(decided)
 	absentSince := refusal.GetAbsentSince()
 	switch {
 	case present:
 		absentSince = nil
 	case absentSince == nil:
 		absentSince = timestamppb.New(now)
-	case now.Sub(absentSince.AsTime()) > absenceLimit:
+	case now.Sub(absentSince.AsTime()) > AbsenceLimit:
 		return nil
 	}
 	if absentSince != refusal.GetAbsentSince() {

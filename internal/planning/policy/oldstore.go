@@ -15,8 +15,8 @@ import (
 // A hold means that the store lacks some of what happened. What it has of the clusters is read again, but not why a write
 // was allowed: an approval may have been taken back since, and a grace broken. So no such leave outlasts a hold.
 
-// lastHold returns the hold that began last, whether it is in force or has been lifted, or nil.
-func lastHold(controls *pb.Controls) (last *pb.Pause) {
+// LastHold returns the hold that began last, whether it is in force or has been lifted, or nil.
+func LastHold(controls *pb.Controls) (last *pb.Pause) {
 	for _, pause := range slices.Concat(controls.GetPauses(), controls.GetResumes()) {
 		if pauses.IsHold(pause) && (last == nil || pause.GetTime().AsTime().After(last.GetTime().AsTime())) {
 			last = pause
@@ -29,7 +29,7 @@ func lastHold(controls *pb.Controls) (last *pb.Pause) {
 // has dated that.
 func DateAfterHolds(controls *pb.Controls, now time.Time) *timestamppb.Timestamp {
 	if pauses.HeldAfter(controls, now) {
-		return lastHold(controls).GetTime()
+		return LastHold(controls).GetTime()
 	}
 	return timestamppb.New(now)
 }
@@ -53,6 +53,6 @@ func Outdated(controls *pb.Controls, command *pb.Command) *ledger.Verdict {
 	if !restsOnStore || !pauses.HeldAfter(controls, command.GetDecided().AsTime()) {
 		return nil
 	}
-	return ledger.Say(ledger.Waiting, lastHold(controls).GetReason(),
+	return ledger.Say(ledger.Waiting, LastHold(controls).GetReason(),
 		"it was decided before the store was found to be old or damaged, so it waits for a planner to decide it afresh")
 }

@@ -95,8 +95,8 @@ func children(cluster *view.Cluster, parent *pb.Object) iter.Seq[*pb.Object] {
 	return slices.Values(found)
 }
 
-// descendants returns the objects that have this one among their Ancestors.
-func descendants(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
+// Descendants returns the objects that have this one among their Ancestors.
+func Descendants(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
 	found := slices.Collect(children(cluster, parent))
 	if len(found) == 0 {
 		return nil

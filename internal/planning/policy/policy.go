@@ -14,10 +14,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Job is the policy of one of Sexton's jobs. Its cases are about objects, which it names by UID.
-type Job interface {
-	// Name is the job in its cases' keys.
-	Name() string
+// Policy decides the cases of one job. A case is about an object, which it names by UID.
+type Policy interface {
 	// Affected calls touch for each case that a record may change. It is called before the record is applied.
 	Affected(cluster *view.Cluster, record proto.Message, touch func(uid string))
 	// Candidates calls touch for each case that the job may want. Those that are stored need not be among them.
@@ -29,7 +27,7 @@ type Job interface {
 	Decide(cluster *view.Cluster, uid string, now time.Time) Decision
 }
 
-// Remote is a job whose cases also rest on the records of other clusters.
+// Remote is a policy whose cases also rest on the records of other clusters.
 type Remote interface {
 	// AffectedFrom is Affected for a record of source, which is one of the clusters that the cluster's rules name.
 	AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(uid string))
@@ -69,3 +67,15 @@ func (p *Decision) Wake(at time.Time) {
 		p.WakeAt = at
 	}
 }
+
+// NeverBlocked gives a policy with no concurrency limit its Unblocked method.
+type NeverBlocked struct{}
+
+// Unblocked implements Policy.
+func (NeverBlocked) Unblocked(*view.Cluster, time.Time) iter.Seq2[string, func() Decision] {
+	return func(func(string, func() Decision) bool) {}
+}
+
+// ReapplyTime is how long a case that waited for an operator stays as it is after its rule was deleted, since the rule
+// may be being applied anew.
+const ReapplyTime = time.Minute

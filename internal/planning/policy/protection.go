@@ -44,17 +44,18 @@ func (s Surroundings) DeleteProtection(under []*rules.Common, object *pb.Object)
 // asksToStay says how one object asks to be spared what these rules do, or returns nil.
 func asksToStay(under []*rules.Common, object *pb.Object) *ledger.Verdict {
 	verdict := ProtectedUnder(under, object)
-	if verdict == nil && isUnder(under, rules.ExpiryKind) {
+	if verdict == nil && goByLifetime(under) {
 		verdict = cmp.Or(Forever(object), unreadableLifetime(under, object))
 	}
-	if verdict == nil && isUnder(under, rules.ExpiryKind, rules.ReapKind, rules.AnchorKind) {
+	if verdict == nil && slices.ContainsFunc(under, (*rules.Common).HasBrake) {
 		verdict = Misspelt(under, object)
 	}
 	return verdict
 }
 
-func isUnder(under []*rules.Common, ruleKinds ...string) bool {
-	return slices.ContainsFunc(under, func(rule *rules.Common) bool { return slices.Contains(ruleKinds, rule.Ref.GetKind()) })
+// goByLifetime reports whether one of the rules deletes objects because their time is up.
+func goByLifetime(under []*rules.Common) bool {
+	return slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.GoesByLifetime })
 }
 
 // Marked is an object's own marks, or those of its pod template.

@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"testing"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func TestWhichMarksKeepOnANamespaceATemplateAndContents(t *testing.T) {
 	type set = map[string]string
-	var applied rules.Set
+	applied := jobs.All.NewRuleSet()
 	applied.Put(&pb.Object{
-		Ref: &pb.Ref{ApiVersion: "sexton.dev/v1alpha1", Kind: rules.ExpiryKind, Name: "rule", Uid: "rule"},
+		Ref: &pb.Ref{ApiVersion: "sexton.dev/v1alpha1", Kind: expiry.RuleKind, Name: "rule", Uid: "rule"},
 		Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"mode": "Enforce", "brake": {"deletes": 1, "per": "1h"},
 			"kinds": [{"apiVersion": "v1", "kind": "ConfigMap"}], "selector": {"matchLabels": {"sexton.dev/protection-tier": "low"}}}`}},
 	})

@@ -34,7 +34,13 @@ func Unready(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
 	if pending != nil {
 		return pending
 	}
-	return cmp.Or(misscoped(cluster, rule), unnamed(cluster, rule), withoutID(cluster, rule))
+	if verdict := misscoped(cluster, rule); verdict != nil {
+		return verdict
+	}
+	if check, ok := rule.Compiled().(ReadinessCheck); ok {
+		return check.Unready(cluster)
+	}
+	return nil
 }
 
 // SlowList says which slow list a pending rule waits for, or returns nil. It leaves out the count, which would cost a
@@ -65,24 +71,6 @@ func elsewhere(here *view.Cluster, name string) (*view.Cluster, *ledger.Verdict)
 	default:
 		return there, nil
 	}
-}
-
-// unnamed finds a rule that would look for a default name, such as "local", in its owners' lists of clusters.
-func unnamed(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
-	if anchor := rules.Named(cluster.Rules.Anchor, rule.Ref.GetName()); anchor != nil && &anchor.Common == rule && anchor.ClusterList != nil && !cluster.State.GetNamed() {
-		return ledger.Say(ledger.Held, ledger.InvalidSpec,
-			"spec.owner.clustersPath needs this cluster's name as owners list it; give it with --cluster NAME, since %q is only a default", cluster.Name)
-	}
-	return nil
-}
-
-func withoutID(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
-	if reap := rules.Named(cluster.Rules.Reap, rule.Ref.GetName()); reap != nil && &reap.Common == rule {
-		if _, err := reap.CurrentID(cluster.Find(reap.Source)); err != nil {
-			return ledger.Say(ledger.Held, ledger.CurrentUnknown, "the current id is unknown: %v", err)
-		}
-	}
-	return nil
 }
 
 func unmet(cluster *view.Cluster, need rules.Need) *ledger.Verdict {
@@ -130,16 +118,6 @@ func InsideNamespaces(cluster *view.Cluster, kind kinds.Kind) bool {
 func misscoped(cluster *view.Cluster, rule *rules.Common) *ledger.Verdict {
 	if i := slices.IndexFunc(rule.Targets, func(kind kinds.Kind) bool { return !InsideNamespaces(cluster, kind) }); i >= 0 && !rule.Covers(nil) {
 		return ledger.Say(ledger.Held, ledger.InvalidSpec, "%s is cluster-scoped, so spec.namespaces and spec.namespaceSelector leave none in scope", rule.Targets[i].Name)
-	}
-	for _, adoption := range cluster.Rules.Adoption {
-		if &adoption.Common != rule || cluster.KindState(adoption.Owner.Key()).GetClusterScoped() {
-			continue
-		}
-		for _, child := range adoption.Children {
-			if cluster.KindState(child.Key()).GetClusterScoped() {
-				return ledger.Say(ledger.Held, ledger.InvalidSpec, "%s is namespaced, and cannot own %s, which is cluster-scoped", adoption.Owner.Name, child.Name)
-			}
-		}
 	}
 	return nil
 }

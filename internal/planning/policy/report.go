@@ -65,7 +65,7 @@ func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdic
 		report.ProblemReason, report.Problem = unready.Reason, unready.Message
 	}
 	for _, deleting := range cluster.Rules.Deleting() {
-		if ticket, hold := probation(cluster, deleting); &deleting.Common == rule && hold != nil {
+		if ticket, hold := WholeRuleHold(cluster, deleting); &deleting.Common == rule && hold != nil {
 			if report.HeldReason, report.HeldMessage = hold.Reason, hold.Message; unready == nil { // or nobody could see what they approve
 				report.Ticket = ticket
 			}

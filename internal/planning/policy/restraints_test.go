@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -17,7 +18,7 @@ func TestSeveralWindowsMustBeOpenTogether(t *testing.T) {
 	} {
 		var under []*rules.Common
 		for cron := range strings.SplitSeq(crons, ";") {
-			under = append(under, &rules.CompileRefresh(&pb.Object{Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"window": {"cron": "` + cron + `", "duration": "10m"}}`}}}).Common)
+			under = append(under, &refresh.Compile(&pb.Object{Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"window": {"cron": "` + cron + `", "duration": "10m"}}`}}}).Common)
 		}
 		if got := fmt.Sprint(policy.Surroundings{Now: time.Date(2027, 1, 1, 12, 5, 0, 0, time.UTC)}.Hold(under)); !strings.Contains(got, want) {
 			t.Errorf("%s: %s", crons, got)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,7 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -46,9 +45,9 @@ type Backtest struct {
 }
 
 // NewBacktest returns one from a time on. kept is from when on no history has expired.
-func NewBacktest(cluster string, drafts []Draft, since, kept time.Time) *Backtest {
+func NewBacktest(jobs job.Table, cluster string, drafts []Draft, since, kept time.Time) *Backtest {
 	b := &Backtest{
-		stage: newStage(cluster, drafts, since), since: since, kept: kept, workers: newWorkers(),
+		stage: newStage(jobs, cluster, drafts, since), since: since, kept: kept, workers: newWorkers(),
 		present: map[string]*pb.Object{}, seen: map[string]bool{}, lookedUp: map[string]bool{}, gaps: map[string]gap{},
 	}
 	if b.View.LookUps = true; since.Before(kept) {
@@ -178,10 +177,11 @@ func (b *Backtest) report(entries ...*pb.Entry) {
 	}
 }
 
+// noteWaiting counts an object that has gone while a draft's delete of it was waiting.
 func (b *Backtest) noteWaiting(uid string) {
-	for _, rule := range b.cluster.Rules.Deleting() {
-		key := view.Key{Job: strings.ToLower(strings.TrimSuffix(rule.Ref.GetKind(), "Rule")), UID: policy.RemovalID(&pb.Ref{Uid: uid}, &rule.Common)}
-		if !b.now.Before(b.since) && b.concerns([]string{rule.Key}) && b.cluster.Case(key).GetDoom().GetStage() == pb.Doom_STAGE_PENDING {
+	for _, draft := range b.drafts {
+		key := view.Key{Job: draft.job.Name, UID: uid + "/" + draft.Name}
+		if !b.now.Before(b.since) && b.cluster.Case(key).GetDoom().GetStage() == pb.Doom_STAGE_PENDING {
 			b.overtaken++
 		}
 	}

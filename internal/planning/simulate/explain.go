@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/jobs/anchor"
-	"github.com/sexton-dev/sexton/internal/jobs/expiry"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -18,33 +16,43 @@ import (
 
 // Explain says where the object with a name stands with each job, why each rule for its kind leaves it alone, and what
 // else it is to Sexton.
-func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
+func Explain(jobs job.Table, cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
+	return explainer{jobs, cluster}.explain(named)
+}
+
+// explainer answers `sexton why` for one cluster.
+type explainer struct {
+	jobs    job.Table
+	cluster *view.Cluster
+}
+
+func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	if rules.IsRule(named) {
-		return explainRule(cluster, named)
+		return e.explainRule(named)
 	}
-	object := cluster.Find(named)
+	object := e.cluster.Find(named)
 	if object == nil {
-		return explainUnseen(cluster, named)
+		return e.explainUnseen(named)
 	}
 	ref := object.GetRef()
-	answer := &pb.WhyResponse{Object: ref, Exists: true, Created: object.GetCreated(), Now: standingsOf(cluster, object)}
-	if workload := cluster.WorkloadOf(object); kinds.RunsContainers(ref) && workload.GetUid() != ref.GetUid() {
+	answer := &pb.WhyResponse{Object: ref, Exists: true, Created: object.GetCreated(), Now: e.standingsOf(object)}
+	if workload := e.cluster.WorkloadOf(object); kinds.RunsContainers(ref) && workload.GetUid() != ref.GetUid() {
 		answer.Workload = workload
-		answer.Now = append(answer.Now, refreshOf(cluster, workload.GetUid())...)
+		answer.Now = append(answer.Now, e.workloadStandings(workload.GetUid())...)
 	} else if kinds.RunsContainers(ref) {
-		answer.Now = withOutlook(cluster, ref.GetUid(), answer.GetNow())
+		answer.Now = e.withOutlook(ref.GetUid(), answer.GetNow())
 	} else {
-		addWorkloads(cluster, answer, slices.Collect(cluster.ControlledBy(ref.GetUid())))
+		e.addWorkloads(answer, slices.Collect(e.cluster.ControlledBy(ref.GetUid())))
 	}
-	addPodDeletes(cluster, answer)
-	own := policy.SurroundingsIn(cluster, kinds.Home(ref)).Protection(nil, object)
-	if protection := cmp.Or(own, parentsProtection(cluster, object)); protection != nil {
+	e.addPodDeletes(answer)
+	own := policy.SurroundingsIn(e.cluster, kinds.Home(ref)).Protection(nil, object)
+	if protection := cmp.Or(own, e.parentsProtection(object)); protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
-	roles := slices.Concat(rolesOf(cluster, object), inventoryNotes(cluster, ref), goesWith(cluster, object))
+	roles := slices.Concat(e.rolesOf(object), e.goesWith(object))
 	answer.Notes = append(answer.Notes, roles...)
 	if object.GetDeleting() {
-		explainDeletion(cluster, object, answer)
+		e.explainDeletion(object, answer)
 	} else if len(answer.GetNow())+len(roles) == 0 {
 		answer.Notes = append(answer.Notes, "No rule acts on it.")
 	}
@@ -52,8 +60,8 @@ func Explain(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 	return answer
 }
 
-func parentsProtection(cluster *view.Cluster, object *pb.Object) *ledger.Verdict {
-	if verdict := policy.Protected(policy.Ancestors(cluster, object)...); verdict != nil {
+func (e explainer) parentsProtection(object *pb.Object) *ledger.Verdict {
+	if verdict := policy.Protected(policy.Ancestors(e.cluster, object)...); verdict != nil {
 		return policy.BecauseOfParent(verdict)
 	}
 	return nil
@@ -66,8 +74,8 @@ func sortStandings(entries []*pb.Entry) {
 }
 
 // standingsIn returns where a case stands, as entries.
-func standingsIn(cluster *view.Cluster, decided *pb.Case) (entries []*pb.Entry) {
-	for _, standing := range cluster.Standings(decided) {
+func (e explainer) standingsIn(decided *pb.Case) (entries []*pb.Entry) {
+	for _, standing := range e.cluster.Standings(decided) {
 		if standing.GetReason() != "" {
 			entries = append(entries, ledger.ForStanding(decided, standing))
 		}
@@ -76,14 +84,14 @@ func standingsIn(cluster *view.Cluster, decided *pb.Case) (entries []*pb.Entry) 
 }
 
 // standingsOf says where an object stands in its own cases, and under each rule for its kind that has none about it.
-func standingsOf(cluster *view.Cluster, object *pb.Object) (entries []*pb.Entry) {
-	for decided := range cluster.Cases() {
+func (e explainer) standingsOf(object *pb.Object) (entries []*pb.Entry) {
+	for decided := range e.cluster.Cases() {
 		if decided.GetSubject().GetUid() == object.GetRef().GetUid() {
-			entries = append(entries, standingsIn(cluster, decided)...)
+			entries = append(entries, e.standingsIn(decided)...)
 		}
 	}
-	for _, rule := range cluster.Rules.All() {
-		entry := standingUnder(cluster, rule, object)
+	for _, rule := range e.cluster.Rules.All() {
+		entry := e.standingUnder(rule, object)
 		if entry != nil && !slices.ContainsFunc(entries, func(entry *pb.Entry) bool { return slices.Contains(entry.GetRules(), rule.Key) }) {
 			entries = append(entries, entry)
 		}
@@ -92,15 +100,15 @@ func standingsOf(cluster *view.Cluster, object *pb.Object) (entries []*pb.Entry)
 }
 
 // addPodDeletes adds the deletes and evictions that rules are about to make of a workload's or an owner's pods.
-func addPodDeletes(cluster *view.Cluster, answer *pb.WhyResponse) {
+func (e explainer) addPodDeletes(answer *pb.WhyResponse) {
 	pods := map[string]bool{}
-	for _, pod := range cluster.PodsOf(answer.GetObject().GetUid()) {
+	for _, pod := range e.cluster.PodsOf(answer.GetObject().GetUid()) {
 		pods[pod.GetRef().GetUid()] = pod.GetRef().GetUid() != answer.GetObject().GetUid()
 	}
 	var deletes []*pb.Entry
-	for decided := range cluster.Cases() {
+	for decided := range e.cluster.Cases() {
 		if pods[decided.GetSubject().GetUid()] && decided.GetErrand().GetAction() == ledger.Delete {
-			deletes = append(deletes, standingsIn(cluster, decided)...)
+			deletes = append(deletes, e.standingsIn(decided)...)
 		}
 	}
 	slices.SortFunc(deletes, func(a, b *pb.Entry) int { return cmp.Compare(a.GetTarget().GetName(), b.GetTarget().GetName()) })
@@ -112,88 +120,59 @@ func addPodDeletes(cluster *view.Cluster, answer *pb.WhyResponse) {
 	}
 }
 
-// refreshOf says where a workload's refresh stands, and what would come next.
-func refreshOf(cluster *view.Cluster, uid string) []*pb.Entry {
-	return withOutlook(cluster, uid, standingsIn(cluster, cluster.Case(view.Key{Job: policy.RefreshJob, UID: uid})))
+// workloadStandings says where the cases about a workload stand, and what would come next.
+func (e explainer) workloadStandings(uid string) []*pb.Entry {
+	var standings []*pb.Entry
+	for _, key := range e.cluster.View.WorkloadKeys(uid) {
+		standings = append(standings, e.standingsIn(e.cluster.Case(key))...)
+	}
+	return e.withOutlook(uid, standings)
 }
 
 // withOutlook adds to a workload's standings what its next push or change would do.
-func withOutlook(cluster *view.Cluster, uid string, standings []*pb.Entry) []*pb.Entry {
+func (e explainer) withOutlook(uid string, standings []*pb.Entry) []*pb.Entry {
 	all := slices.Clone(standings)
-	for _, next := range refresh.Outlook(cluster, uid) {
-		if !slices.ContainsFunc(standings, func(entry *pb.Entry) bool { return entry.GetReason() == next.GetReason() }) {
-			all = append(all, next)
+	for _, definition := range e.jobs.AboutWorkloads() {
+		for _, next := range definition.Explanation.Outlook(e.cluster, uid) {
+			if !slices.ContainsFunc(standings, func(entry *pb.Entry) bool { return entry.GetReason() == next.GetReason() }) {
+				all = append(all, next)
+			}
 		}
 	}
 	return all
 }
 
 // standingUnder says why a rule has no case about an object. It returns nil if the rule is not about such objects.
-func standingUnder(cluster *view.Cluster, rule *rules.Common, object *pb.Object) *pb.Entry {
-	action, verdict := passedOver(cluster, rule, object)
+func (e explainer) standingUnder(rule *rules.Common, object *pb.Object) *pb.Entry {
+	action, verdict := e.passedOver(rule, object)
 	if verdict == nil {
 		return nil
 	}
-	if place := policy.SurroundingsIn(cluster, kinds.Home(object.GetRef())); !rule.Covers(place.Namespace) {
+	if place := policy.SurroundingsIn(e.cluster, kinds.Home(object.GetRef())); !rule.Covers(place.Namespace) {
 		verdict = ledger.Say(ledger.Skipped, ledger.OutOfScope, "its namespace is not among the rule's")
-	} else if unready := policy.Unready(cluster, rule); unready != nil {
+	} else if unready := policy.Unready(e.cluster, rule); unready != nil {
 		verdict = ledger.Say(ledger.Held, ledger.RuleNotReady, "%s", unready.Message)
 	} else if verdict.Result == ledger.Waiting {
 		if hold := place.Hold([]*rules.Common{rule}); hold != nil {
 			verdict = ledger.Say(verdict.Result, verdict.Reason, "%s, but %s", verdict.Message, hold.Message)
 		}
-		verdict = cmp.Or(policy.Kept(cluster, place, []*rules.Common{rule}, object), verdict)
+		verdict = cmp.Or(policy.Kept(e.cluster, place, []*rules.Common{rule}, object), verdict)
 	}
 	return &pb.Entry{
-		Cluster: cluster.Name, Action: action, Target: object.GetRef(), Rule: rule.Ref.GetName(), Rules: []string{rule.Key},
+		Cluster: e.cluster.Name, Action: action, Target: object.GetRef(), Rule: rule.Ref.GetName(), Rules: []string{rule.Key},
 		Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
 	}
 }
 
-// passedOver puts into words why a policy has no case about an object under a rule. The verdict is nil if the rule is
-// not about such objects.
-func passedOver(cluster *view.Cluster, rule *rules.Common, object *pb.Object) (action string, _ *ledger.Verdict) {
-	skip := func(reason, format string, args ...any) *ledger.Verdict {
-		return ledger.Say(ledger.Skipped, reason, format, args...)
-	}
-	name, key := rule.Ref.GetName(), kinds.KeyOf(object.GetRef())
-	if rule.Ref.GetKind() == rules.AnchorKind {
-		if owner, _ := anchor.OwnerOf(rules.Named(cluster.Rules.Anchor, name), object); owner != nil {
-			return ledger.Delete, skip(ledger.OwnerExists, "its owner %s is there and wants it", ledger.Describe(owner))
-		}
-	}
-	if !slices.ContainsFunc(rule.Targets, func(kind kinds.Kind) bool { return kind.Key() == key }) || object.GetDeleting() {
+// passedOver asks a rule's job why it has no case about an object. The verdict is nil if the rule is not about such objects.
+func (e explainer) passedOver(rule *rules.Common, object *pb.Object) (action string, _ *ledger.Verdict) {
+	definition, err := e.jobs.ForRule(rule.Ref.GetKind())
+	switch {
+	case err != nil:
+		return ledger.Check, ledger.Say(ledger.Held, ledger.RuleNotReady, "%v", err)
+	case definition.AboutWorkloads: // Its outlook says that.
 		return "", nil
-	}
-	switch rule.Ref.GetKind() {
-	case rules.ReapKind:
-		reaping := rules.Named(cluster.Rules.Reap, name)
-		if !reaping.Selects(object) {
-			return ledger.Delete, skip(ledger.OutOfScope, "the rule's selector does not match it")
-		}
-		if stamp := reaping.StampOf(object); stamp != "" {
-			return ledger.Delete, skip(ledger.CurrentInstance, "it is stamped %q, which is the current instance", stamp)
-		}
-		return ledger.Delete, skip(ledger.Unstamped, "%s", cmp.Or(object.GetFields()[reaping.Stamp.Key].GetProblem(), "it has no stamp at "+reaping.Stamp.Path.Last()))
-	case rules.ExpiryKind:
-		expiring := rules.Named(cluster.Rules.Expiry, name)
-		if !expiring.Selects(object) {
-			return ledger.Delete, skip(ledger.OutOfScope, "the rule's selector does not match it")
-		}
-		finding := expiry.JudgeIn(cluster, expiring, object)
-		if finding.Condemns() {
-			return ledger.Delete, finding.Forecast.Warning
-		}
-		if finding != nil && finding.Verdict != nil {
-			return ledger.Delete, finding.Verdict
-		}
-		return ledger.Delete, skip(ledger.NoExpiry, "neither an annotation nor the rule sets it an end")
-	case rules.AdoptionKind:
-		if controller := object.GetController(); controller != nil {
-			return ledger.Adopt, skip(ledger.HasController, "it belongs to %s", ledger.Describe(controller))
-		}
-		return ledger.Adopt, skip(ledger.NotSelected, "no %s selects it, or it is a pod that has finished", rules.Named(cluster.Rules.Adoption, name).Owner.Name)
 	default:
-		return ledger.AddFinalizer, skip(ledger.OutOfScope, "it lacks the rule's finalizer, and the rule adds none")
+		return definition.Explanation.PassedOver(e.cluster, rule, object)
 	}
 }

@@ -7,8 +7,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
-	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -41,24 +44,24 @@ func TestWhatAnObjectIsToSexton(t *testing.T) {
 		"an owner whose pod is to be deleted": {func(c *jobtest.Cluster) *pb.Object {
 			widget := c.Object(custom, "Widget", "a", "web")
 			podOf(c, widget, "web-x")
-			c.Rule(rules.ExpiryKind, "pods", "{mode: Approve, ttl: 1h, kinds: [{apiVersion: v1, kind: Pod}], selector: {matchLabels: {app: web}}}")
+			c.Rule(expiry.RuleKind, "pods", "{mode: Approve, ttl: 1h, kinds: [{apiVersion: v1, kind: Pod}], selector: {matchLabels: {app: web}}}")
 			return widget
 		}, "delete web-x"},
 		"what is in a Namespace that is to be deleted": {func(c *jobtest.Cluster) *pb.Object {
 			preview, claim := c.Object("v1", "Namespace", "", "preview"), c.Object("v1", "PersistentVolumeClaim", "preview", "data")
 			preview.Annotations = map[string]string{"sexton.dev/expires": "2030-01-01"}
 			c.Put(preview, claim)
-			c.Rule(rules.ExpiryKind, "previews", "{mode: Enforce, kinds: [{apiVersion: v1, kind: Namespace}]}")
+			c.Rule(expiry.RuleKind, "previews", "{mode: Enforce, kinds: [{apiVersion: v1, kind: Namespace}]}")
 			return claim
 		}, "It goes with Namespace preview, if ExpiryRule/previews deletes that … 2030-01-01"},
 		"an anchor's owner": {func(c *jobtest.Cluster) *pb.Object {
-			c.Rule(rules.AnchorKind, "anchors", anchors)
+			c.Rule(anchor.RuleKind, "anchors", anchors)
 			release := c.Object(custom, "Release", "a", "web")
 			c.Put(release)
 			return release
 		}, "AnchorRule/anchors deletes an anchor web-anchor"},
 		"the owner of an anchor in another cluster": {func(c *jobtest.Cluster) *pb.Object {
-			c.Join("elsewhere").Rule(rules.AnchorKind, "elsewhere", anchors)
+			c.Join("elsewhere").Rule(anchor.RuleKind, "elsewhere", anchors)
 			release := c.Object(custom, "Release", "a", "web")
 			c.Put(release)
 			return release
@@ -70,7 +73,7 @@ func TestWhatAnObjectIsToSexton(t *testing.T) {
 			return pod
 		}, "terminating since 2026-01-01T00:00:00Z, and waits for its node"},
 		"a rule that is not ready": {func(c *jobtest.Cluster) *pb.Object {
-			return c.Rule(rules.RefreshKind, "broken", "{images: ['[']}")
+			return c.Rule(refresh.RuleKind, "broken", "{images: ['[']}")
 		}, "It is not ready, and causes nothing: spec.images"},
 		"a kind that is not watched": {func(c *jobtest.Cluster) *pb.Object {
 			return c.Object(custom, "Widget", "a", "web")
@@ -83,7 +86,7 @@ func TestWhatAnObjectIsToSexton(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := jobtest.New(t)
 			ref := c.build(cluster).GetRef()
-			answer := simulate.Explain(cluster.View(), &pb.Ref{
+			answer := simulate.Explain(jobs.All, cluster.View(), &pb.Ref{
 				ApiVersion: ref.GetApiVersion(), Kind: ref.GetKind(), Namespace: ref.GetNamespace(), Name: ref.GetName(),
 			})
 			got := strings.Join(answer.GetNotes(), "\n")

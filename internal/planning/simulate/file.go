@@ -29,6 +29,7 @@ import (
 	"github.com/sexton-dev/sexton/deploy"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -41,6 +42,7 @@ const (
 // Draft is a rule from a file, with the defaults that the API server would give it.
 type Draft struct {
 	Kind, Name string
+	job        *job.Definition
 	spec       map[string]any
 	// problem names the fields that were written with no value, which the spec no longer shows.
 	problem string
@@ -58,7 +60,7 @@ type document struct {
 }
 
 // ReadRules reads the rules in a file as `kubectl apply` takes it, and ignores its other objects.
-func ReadRules(text []byte) (drafts []Draft, err error) {
+func ReadRules(jobs job.Table, text []byte) (drafts []Draft, err error) {
 	schemas, err := deploy.Schemas()
 	if err != nil {
 		return nil, err
@@ -81,7 +83,7 @@ func ReadRules(text []byte) (drafts []Draft, err error) {
 			if !strings.HasPrefix(d.APIVersion, kinds.SextonGroup) && schemas[d.Kind] == nil {
 				continue
 			}
-			draft, err := d.draft(schemas[d.Kind], drafts)
+			draft, err := d.draft(jobs, schemas[d.Kind], drafts)
 			if err != nil {
 				return nil, fmt.Errorf("%s/%s: %w", d.Kind, d.Metadata.Name, err)
 			}
@@ -94,11 +96,13 @@ func ReadRules(text []byte) (drafts []Draft, err error) {
 	return drafts, nil
 }
 
-func (d document) draft(schema *spec.Schema, earlier []Draft) (Draft, error) {
-	draft := Draft{Kind: d.Kind, Name: d.Metadata.Name, spec: d.Spec, problem: rules.BlankProblem(d.Kind, d.Spec)}
+func (d document) draft(jobs job.Table, schema *spec.Schema, earlier []Draft) (Draft, error) {
+	definition, err := jobs.ForRule(d.Kind)
+	if err != nil || schema == nil || d.APIVersion != rules.APIVersion {
+		return Draft{}, fmt.Errorf("the rules are %s, of %s", strings.Join(jobs.RuleKinds().Names(), ", "), rules.APIVersion)
+	}
+	draft := Draft{Kind: d.Kind, Name: d.Metadata.Name, job: definition, spec: d.Spec, problem: definition.RuleKind.BlankProblem(d.Spec)}
 	switch {
-	case schema == nil || d.APIVersion != rules.APIVersion:
-		return draft, fmt.Errorf("the rules are %s, of %s", strings.Join(rules.Kinds, ", "), rules.APIVersion)
 	case len(validation.IsDNS1123Subdomain(draft.Name)) > 0:
 		return draft, errors.New("metadata.name must be lower-case letters, digits, dashes and dots")
 	case slices.ContainsFunc(earlier, func(other Draft) bool { return other.Key() == draft.Key() }):
@@ -147,7 +151,7 @@ func (d Draft) isIn(fact *pb.Object) bool {
 }
 
 // fact returns the fact that the rule would have if it were applied at a time, over the present one if there is one.
-// Nothing is carried out, so DryRun is taken for Enforce, and no refresh waits for another to end.
+// Nothing is carried out, so DryRun is taken for Enforce, and no action waits for another to end.
 func (d Draft) fact(cluster string, present *pb.Object, at time.Time) *pb.Object {
 	fact := &pb.Object{
 		Cluster: cluster, Ref: &pb.Ref{ApiVersion: rules.APIVersion, Kind: d.Kind, Name: d.Name, Uid: "draft-" + d.Key()}, Created: timestamppb.New(at),
@@ -159,8 +163,8 @@ func (d Draft) fact(cluster string, present *pb.Object, at time.Time) *pb.Object
 	if acted["mode"] == string(rules.DryRun) {
 		acted["mode"] = rules.Enforce
 	}
-	if d.Kind == rules.RefreshKind {
-		acted["maxConcurrent"] = 0
+	if lift := d.job.Simulation.LiftLimits; lift != nil {
+		lift(acted)
 	}
 	text, _ := json.Marshal(acted) // it was read from JSON
 	fact.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: string(text), Problem: d.problem}}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/simulate"
 )
 
@@ -24,7 +25,7 @@ func TestAFileIsReadAsKubectlTakesIt(t *testing.T) {
 		strings.Replace(rule, "RefreshRule", "ReapRule", 1): "spec.selector in body is required", strings.Replace(rule, "v1alpha1", "v1", 1): "the rules are",
 		strings.Repeat("#", simulate.MaxFile+1): "more than 256 KiB", strings.Repeat("[", 100_000): "max depth",
 	} {
-		drafts, err := simulate.ReadRules([]byte(text))
+		drafts, err := simulate.ReadRules(jobs.All, []byte(text))
 		var keys []string
 		for _, draft := range drafts {
 			keys = append(keys, draft.Key())

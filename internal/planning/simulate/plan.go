@@ -12,11 +12,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -34,8 +33,8 @@ type Plan struct {
 }
 
 // NewPlan returns an empty plan.
-func NewPlan(cluster string, drafts []Draft, now time.Time) *Plan {
-	p := &Plan{stage: newStage(cluster, drafts, now), applied: map[string]*pb.Object{}}
+func NewPlan(jobs job.Table, cluster string, drafts []Draft, now time.Time) *Plan {
+	p := &Plan{stage: newStage(jobs, cluster, drafts, now), applied: map[string]*pb.Object{}}
 	for _, draft := range drafts {
 		p.applied[draft.Key()] = draft.fact(cluster, nil, now)
 	}
@@ -43,9 +42,9 @@ func NewPlan(cluster string, drafts []Draft, now time.Time) *Plan {
 }
 
 // Clusters returns the clusters whose facts bear on some drafts, the given one first.
-func Clusters(cluster string, drafts []Draft) []string {
+func Clusters(jobs job.Table, cluster string, drafts []Draft) []string {
 	names := []string{cluster}
-	for _, survey := range NewPlan(cluster, drafts, time.Time{}).Surveys() {
+	for _, survey := range NewPlan(jobs, cluster, drafts, time.Time{}).Surveys() {
 		if !slices.Contains(names, survey.Cluster) {
 			names = append(names, survey.Cluster)
 		}
@@ -73,10 +72,8 @@ type Survey struct {
 // Surveys lists them.
 func (p *Plan) Surveys() (surveys []Survey) {
 	for _, draft := range p.drafts {
-		var compiled rules.Set
 		fact, asked := p.applied[draft.Key()], map[[2]string]bool{}
-		compiled.Put(fact)
-		for _, need := range compiled.All()[0].Needs {
+		for _, need := range draft.job.RuleKind.Compile(fact).Base().Needs {
 			if place := [2]string{cmp.Or(need.Cluster, p.cluster.Name), need.Kind.Key()}; !asked[place] {
 				asked[place], surveys = true, append(surveys, Survey{place[0], &pb.SurveyQuery{Rule: fact, Kind: place[1]}})
 			}
@@ -150,26 +147,33 @@ func (p *Plan) gather(decided map[view.Key][]*pb.Entry) (waiting bool) {
 			case decided[key] != nil || !p.concerns(standing.GetRules()):
 			case slices.Contains([]string{ledger.Grace, ledger.OutsideWindow, ledger.Debounce, ledger.Cooldown}, standing.GetReason()):
 				waiting = waiting || standing.GetResult() == ledger.Waiting
-			case c.GetRefresh() != nil:
-				decided[key] = refresh.Intended(p.cluster, key.UID)
-			case len(c.GetCommands()) > 0 && !ledger.Final(p.cluster.Outcome(c.GetCommands()[0].GetId())):
-				decided[key] = []*pb.Entry{intent(c.GetCommands()[0])}
+			default:
+				decided[key] = p.intended(c)
 			}
 		}
 	}
 	return waiting
 }
 
+// intended returns the writes that a case has yet to make.
+func (s *stage) intended(decided *pb.Case) []*pb.Entry {
+	definition, err := s.jobs.Named(decided.GetKey().GetJob())
+	if err != nil || len(definition.Work.Actions) == 0 { // No draft is of such a job.
+		return nil
+	}
+	return definition.Simulation.Intended(s.cluster, decided)
+}
+
 // standings says why a case comes to no action.
 func (p *Plan) standings(c *pb.Case) (entries []*pb.Entry) {
 	for _, standing := range c.GetStandings() {
 		// Of a push that is over, the next one is of more interest.
-		if result := standing.GetResult(); result == ledger.Held || result == ledger.Waiting || c.GetRefresh() == nil && result != ledger.Done {
+		if result := standing.GetResult(); result == ledger.Held || result == ledger.Waiting || !view.FollowsPushes(c) && result != ledger.Done {
 			entries = append(entries, ledger.ForStanding(c, standing))
 		}
 	}
-	if c.GetRefresh() != nil && len(entries) == 0 {
-		entries = refresh.Outlook(p.cluster, c.GetKey().GetUid())
+	if definition, err := p.jobs.Named(c.GetKey().GetJob()); err == nil && view.FollowsPushes(c) && len(entries) == 0 {
+		entries = definition.Explanation.Outlook(p.cluster, c.GetKey().GetUid())
 	}
 	for _, entry := range entries {
 		entry.Id, entry.Time = "", nil
@@ -183,12 +187,12 @@ func (p *Plan) foretell() {
 	for _, entry := range p.Entries {
 		listed[entry.GetTarget().GetUid()+entry.GetRule()] = true
 	}
-	for _, rule := range p.cluster.Rules.Expiry {
-		if !p.concerns([]string{rule.Key}) {
+	for _, rule := range p.cluster.Rules.Deleting() {
+		if !rule.GoesByLifetime || !p.concerns([]string{rule.Key}) {
 			continue
 		}
-		for object := range policy.Targets(p.cluster, &rule.Common, rule.Selects) {
-			entry := standingUnder(p.cluster, &rule.Common, object)
+		for object := range policy.Targets(p.cluster, &rule.Common) {
+			entry := explainer{p.jobs, p.cluster}.standingUnder(&rule.Common, object)
 			if entry.GetReason() == ledger.Expiring && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
 				p.Entries = append(p.Entries, entry)
 			}
@@ -205,7 +209,7 @@ func (p *Plan) sumUp() {
 			p.Unready = errors.Join(p.Unready, fmt.Errorf("%s would not be ready, and so do nothing: %w", draft.Key(), why))
 		} else if !slices.ContainsFunc(slices.Collect(p.cluster.OfKind(kinds.Namespace)), p.rule(draft).Covers) {
 			p.note("No namespace is in the scope of %s.", draft.Key())
-		} else if rule := p.rule(draft); rule.IsDeleting() && rule.CoversAll() {
+		} else if rule := p.rule(draft); rule.Deletes && rule.CoversAll() {
 			p.note("%s deletes, and covers every namespace but the system's, future ones too. spec.namespaces narrows it.", draft.Key())
 		}
 	}
@@ -214,8 +218,8 @@ func (p *Plan) sumUp() {
 			continue
 		}
 		held := len(slices.Collect(p.cluster.Budget(rule.Ref).At(pb.Doom_STAGE_BRAKED)))
-		switch limit := fmt.Sprintf("%d in %s", rule.Deletes, duration.HumanDuration(rule.Per)); {
-		case rule.Deletes == 0:
+		switch limit := fmt.Sprintf("%d in %s", rule.BrakeDeletes, duration.HumanDuration(rule.BrakePer)); {
+		case rule.BrakeDeletes == 0:
 			p.note("%s has no brake.", rule.Key)
 		case rule.Suspend:
 			p.note("%s is suspended, so its brake is not asked. Plan it without `suspend` to see that.", rule.Key)

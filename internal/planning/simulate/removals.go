@@ -30,7 +30,7 @@ func (p *Plan) Inspect(report *Report, ask AskDeleter) {
 		entries := slices.DeleteFunc(slices.Clone(report.Entries), func(entry *pb.Entry) bool {
 			target := p.cluster.Object(entry.GetTarget().GetUid())
 			isDelete := entry.GetAction() == ledger.Delete && entry.GetResult() != ledger.Skipped && slices.Contains(entry.GetRules(), rule.Key)
-			return !isDelete || target == nil || !policy.NeedsLiveReads(p.cluster, rule.Ref.GetKind(), target)
+			return !isDelete || target == nil || !policy.NeedsLiveReads(p.cluster, &rule.Common, target)
 		})
 		if len(entries) > maxInspections {
 			report.note("For %s, only %d of %d objects were checked for protected parents and contents. The deleter checks each.",

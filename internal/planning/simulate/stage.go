@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -32,13 +33,14 @@ func (r *Report) note(format string, args ...any) {
 type stage struct {
 	*agenda.Agenda
 	Report
+	jobs    job.Table
 	cluster *view.Cluster
 	drafts  []Draft
 	now     time.Time
 }
 
-func newStage(cluster string, drafts []Draft, now time.Time) stage {
-	s := stage{Agenda: agenda.New(false), drafts: drafts, now: now}
+func newStage(jobs job.Table, cluster string, drafts []Draft, now time.Time) stage {
+	s := stage{Agenda: agenda.New(jobs, false), jobs: jobs, drafts: drafts, now: now}
 	s.cluster, s.View.Simulated = s.View.Cluster(cluster), true
 	return s
 }
@@ -59,13 +61,6 @@ func (s *stage) settle(each func(*agenda.Batch)) {
 	for batch := s.Decide(s.cluster, s.now); !batch.Empty(); batch = s.Decide(s.cluster, s.now) {
 		each(batch)
 	}
-}
-
-// intent is the entry for a command that is not a refresh's.
-func intent(command *pb.Command) *pb.Entry {
-	entry := ledger.ForCommand(command, ledger.Say(ledger.DryRun, command.GetReason(), "would %s", command.GetWould()))
-	entry.Time = command.GetDecided()
-	return entry
 }
 
 func clock(at time.Time) string { return at.UTC().Format(time.RFC3339) }

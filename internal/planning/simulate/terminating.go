@@ -9,17 +9,16 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/planning/view"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // explainDeletion says what keeps an object that is being deleted from going.
-func explainDeletion(cluster *view.Cluster, object *pb.Object, answer *pb.WhyResponse) {
+func (e explainer) explainDeletion(object *pb.Object, answer *pb.WhyResponse) {
 	note := "It has been terminating since " + object.GetDeleted().AsTime().Format(time.RFC3339)
 	switch {
 	case len(object.GetFinalizers()) > 0:
-		note += ", and waits for " + describeFinalizers(cluster, object)
+		note += ", and waits for " + e.describeFinalizers(object)
 	case object.GetPod() != nil:
 		note += ", and waits for its node to stop its containers"
 	}
@@ -30,11 +29,11 @@ func explainDeletion(cluster *view.Cluster, object *pb.Object, answer *pb.WhyRes
 	for _, remaining := range object.GetRemaining() {
 		answer.Notes = append(answer.Notes, "Kubernetes says: "+strings.TrimSuffix(remaining, ".")+".")
 	}
-	holders := terminatingIn(cluster, object)
+	holders := e.terminatingIn(object)
 	for _, holder := range holders[:min(len(holders), maxRelated)] {
 		answer.Related = append(answer.Related, holder.GetRef())
-		answer.Notes = append(answer.Notes, ledger.Describe(holder.GetRef())+" waits for "+describeFinalizers(cluster, holder)+".")
-		answer.Now = append(answer.Now, slices.DeleteFunc(standingsOf(cluster, holder), func(entry *pb.Entry) bool {
+		answer.Notes = append(answer.Notes, ledger.Describe(holder.GetRef())+" waits for "+e.describeFinalizers(holder)+".")
+		answer.Now = append(answer.Now, slices.DeleteFunc(e.standingsOf(holder), func(entry *pb.Entry) bool {
 			return entry.GetAction() != ledger.Finalize
 		})...)
 	}
@@ -44,13 +43,13 @@ func explainDeletion(cluster *view.Cluster, object *pb.Object, answer *pb.WhyRes
 }
 
 // terminatingIn returns the known objects in a Namespace that finalizers hold, first those that wait for Sexton.
-func terminatingIn(cluster *view.Cluster, namespace *pb.Object) []*pb.Object {
+func (e explainer) terminatingIn(namespace *pb.Object) []*pb.Object {
 	var forSexton, forOthers []*pb.Object
-	for kind := range cluster.Kinds() {
-		for object := range cluster.OfKindIn(kind, namespace.GetRef().GetName()) {
+	for kind := range e.cluster.Kinds() {
+		for object := range e.cluster.OfKindIn(kind, namespace.GetRef().GetName()) {
 			switch {
 			case kind == kinds.Namespace || !object.GetDeleting() || len(object.GetFinalizers()) == 0:
-			case slices.ContainsFunc(object.GetFinalizers(), func(name string) bool { return removes(cluster, object, name) }):
+			case slices.ContainsFunc(object.GetFinalizers(), func(name string) bool { return e.removes(object, name) }):
 				forSexton = append(forSexton, object)
 			default:
 				forOthers = append(forOthers, object)
@@ -65,22 +64,22 @@ func terminatingIn(cluster *view.Cluster, namespace *pb.Object) []*pb.Object {
 	return append(forSexton, forOthers...)
 }
 
-// removes reports whether it falls to Sexton to take a finalizer off an object.
-func removes(cluster *view.Cluster, object *pb.Object, finalizer string) bool {
-	ref := object.GetRef()
-	return rules.IsOwnFinalizer(finalizer) || slices.ContainsFunc(cluster.Rules.Finalizer, func(rule *rules.Finalizer) bool {
-		return rule.Finalizer == finalizer && rule.Owner.Key() == kinds.KeyOf(ref) && rule.Covers(cluster.Namespace(kinds.Home(ref)))
-	})
-}
-
-func describeFinalizers(cluster *view.Cluster, object *pb.Object) string {
+func (e explainer) describeFinalizers(object *pb.Object) string {
 	var phrases []string
 	for _, finalizer := range object.GetFinalizers() {
 		whose := "not Sexton's"
-		if removes(cluster, object, finalizer) {
+		if e.removes(object, finalizer) {
 			whose = "Sexton's"
 		}
 		phrases = append(phrases, fmt.Sprintf("the finalizer %s (%s)", finalizer, whose))
 	}
 	return fmt.Sprintf("%.1000s", strings.Join(phrases, " and "))
+}
+
+// removes reports whether it falls to Sexton to take a finalizer off an object.
+func (e explainer) removes(object *pb.Object, finalizer string) bool {
+	return slices.ContainsFunc(e.jobs, func(definition *job.Definition) bool {
+		removes := definition.Explanation.RemovesFinalizer
+		return removes != nil && removes(e.cluster, object, finalizer)
+	})
 }

@@ -20,13 +20,13 @@ import (
 // maxRelated is how many other objects an explanation names.
 const maxRelated = 10
 
-func explainRule(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
-	all := cluster.Rules.All()
+func (e explainer) explainRule(named *pb.Ref) *pb.WhyResponse {
+	all := e.cluster.Rules.All()
 	i := slices.IndexFunc(all, func(rule *rules.Common) bool { return rule.Key == named.GetKind()+"/"+named.GetName() })
 	if i < 0 {
-		return &pb.WhyResponse{Notes: []string{explainAbsence(cluster, named)}}
+		return &pb.WhyResponse{Notes: []string{e.explainAbsence(named)}}
 	}
-	rule, report := all[i], cluster.Reports[all[i].Ref.GetUid()]
+	rule, report := all[i], e.cluster.Reports[all[i].Ref.GetUid()]
 	answer := &pb.WhyResponse{Object: proto.CloneOf(named), Exists: true, Created: timestamppb.New(rule.Created)}
 	answer.Object.Uid = rule.Ref.GetUid()
 	answer.Notes = []string{fmt.Sprintf("It is a rule in %s mode. Of the %d objects that it has matched, %d are done, %d waiting, %d held, "+
@@ -42,47 +42,40 @@ func explainRule(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
 }
 
 // explainUnseen explains an object of which there is no fact. If its kind is not watched, its pods may still be refreshed.
-func explainUnseen(cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
+func (e explainer) explainUnseen(named *pb.Ref) *pb.WhyResponse {
 	answer := &pb.WhyResponse{}
-	if state := cluster.KindState(kinds.KeyOf(named)); state.GetSynced() != nil && !state.GetPartial() {
-		answer.Notes = []string{explainAbsence(cluster, named)}
+	if state := e.cluster.KindState(kinds.KeyOf(named)); state.GetSynced() != nil && !state.GetPartial() {
+		answer.Notes = []string{e.explainAbsence(named)}
 		return answer
 	}
-	children := childrenByName(cluster, named)
+	children := e.childrenByName(named)
 	if len(children) == 0 {
-		for decided := range cluster.Cases() { // Its pods may have been evicted, and not yet replaced.
-			if decided.GetRefresh() != nil && isNamed(decided.GetSubject(), named) {
-				answer.Now = append(answer.Now, standingsIn(cluster, decided)...)
+		for decided := range e.cluster.Cases() { // Its pods may have been evicted, and not yet replaced.
+			if view.FollowsPushes(decided) && ledger.MayName(decided.GetSubject(), named) {
+				answer.Now = append(answer.Now, e.standingsIn(decided)...)
 			}
 		}
-		answer.Notes = []string{explainAbsence(cluster, named)}
+		answer.Notes = []string{e.explainAbsence(named)}
 	} else {
 		answer.Object, answer.Exists = proto.CloneOf(named), true
 		answer.Object.Uid = children[0].GetController().GetUid()
-		answer.Notes = []string{"Sexton does not read it, and knows it as the controller of " + describeSome(refsOf(children)) + "."}
-		addWorkloads(cluster, answer, children)
-		addPodDeletes(cluster, answer)
+		answer.Notes = []string{"Sexton does not read it, and knows it as the controller of " + ledger.DescribeSome(ledger.RefsOf(children)) + "."}
+		e.addWorkloads(answer, children)
+		e.addPodDeletes(answer)
 	}
-	answer.Notes = append(answer.Notes, inventoryNotes(cluster, named)...)
+	answer.Notes = append(answer.Notes, e.rolesOfUnseen(named)...)
 	sortStandings(answer.Now)
 	return answer
 }
 
-// isNamed reports whether ref may be the object with a name. A reference to an owner has its child's namespace, even if
-// the owner has none.
-func isNamed(ref, named *pb.Ref) bool {
-	sameNamespace := named.GetNamespace() == "" || ref.GetNamespace() == named.GetNamespace()
-	return ref.GetName() == named.GetName() && kinds.KeyOf(ref) == kinds.KeyOf(named) && sameNamespace
-}
-
 // childrenByName returns the pods and workloads whose controller has a name, newest first.
-func childrenByName(cluster *view.Cluster, named *pb.Ref) (children []*pb.Object) {
-	for namespace := range cluster.Namespaces() {
+func (e explainer) childrenByName(named *pb.Ref) (children []*pb.Object) {
+	for namespace := range e.cluster.Namespaces() {
 		if named.GetNamespace() != "" && named.GetNamespace() != namespace {
 			continue
 		}
-		for child := range cluster.TopsIn(namespace) {
-			if isNamed(child.GetController(), named) {
+		for child := range e.cluster.TopsIn(namespace) {
+			if ledger.MayName(child.GetController(), named) {
 				children = append(children, child)
 			}
 		}
@@ -94,62 +87,41 @@ func childrenByName(cluster *view.Cluster, named *pb.Ref) (children []*pb.Object
 }
 
 // addWorkloads adds where the refresh stands of what a custom owner controls: its own pods, or workloads in between.
-func addWorkloads(cluster *view.Cluster, answer *pb.WhyResponse, children []*pb.Object) {
+func (e explainer) addWorkloads(answer *pb.WhyResponse, children []*pb.Object) {
 	uid, hasPods := answer.GetObject().GetUid(), false
 	for _, child := range children {
 		if !kinds.RunsContainers(child.GetRef()) {
 			continue
 		}
-		if cluster.WorkloadOf(child).GetUid() == uid {
+		if e.cluster.WorkloadOf(child).GetUid() == uid {
 			hasPods = true
-		} else if child.GetPod() == nil && len(cluster.PodsOf(child.GetRef().GetUid())) > 0 {
+		} else if child.GetPod() == nil && len(e.cluster.PodsOf(child.GetRef().GetUid())) > 0 {
 			answer.Related = append(answer.Related, child.GetRef())
 		}
 	}
 	if hasPods {
-		answer.Now = append(answer.Now, slices.DeleteFunc(refreshOf(cluster, uid), func(entry *pb.Entry) bool {
+		answer.Now = append(answer.Now, slices.DeleteFunc(e.workloadStandings(uid), func(entry *pb.Entry) bool {
 			return slices.ContainsFunc(answer.GetNow(), func(listed *pb.Entry) bool { return proto.Equal(listed, entry) })
 		})...)
 	}
-	answer.Related = sortRefs(answer.Related)[:min(len(answer.Related), maxRelated)]
+	answer.Related = ledger.SortRefs(answer.Related)[:min(len(answer.Related), maxRelated)]
 	for _, workload := range answer.GetRelated() {
-		answer.Now = append(answer.Now, refreshOf(cluster, workload.GetUid())...)
+		answer.Now = append(answer.Now, e.workloadStandings(workload.GetUid())...)
 	}
 }
 
 // explainAbsence says what it means that the view lacks an object.
-func explainAbsence(cluster *view.Cluster, named *pb.Ref) string {
-	switch kind := cluster.KindState(kinds.KeyOf(named)); {
+func (e explainer) explainAbsence(named *pb.Ref) string {
+	switch kind := e.cluster.KindState(kinds.KeyOf(named)); {
 	case kind.GetSynced() != nil && kind.GetPartial():
 		return "It does not exist now, or no rule selects it."
 	case kind.GetSynced() != nil:
 		return "It does not exist now."
 	case kind.GetProblem() != "":
 		return "Whether it exists is unknown, since its kind cannot be watched: " + kind.GetProblem() + "."
-	case cluster.State == nil || kind != nil && !kind.GetUnwatched():
+	case e.cluster.State == nil || kind != nil && !kind.GetUnwatched():
 		return "Whether it exists is unknown, since its kind is being listed."
 	default:
 		return "No rule has it watched at present, so Sexton does not know whether it exists."
 	}
-}
-
-func refsOf(objects []*pb.Object) (refs []*pb.Ref) {
-	for _, object := range objects {
-		refs = append(refs, object.GetRef())
-	}
-	return refs
-}
-
-func sortRefs(refs []*pb.Ref) []*pb.Ref {
-	slices.SortFunc(refs, func(a, b *pb.Ref) int { return cmp.Compare(ledger.Describe(a), ledger.Describe(b)) })
-	return refs
-}
-
-// describeSome names the first of some objects, and counts the rest.
-func describeSome(refs []*pb.Ref) string {
-	first := ledger.Describe(sortRefs(refs)[0])
-	if len(refs) == 1 {
-		return first
-	}
-	return fmt.Sprintf("%s and %d more", first, len(refs)-1)
 }

@@ -1,12 +1,10 @@
 package simulate
 
 import (
-	"cmp"
-	"slices"
+	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -26,47 +24,44 @@ func newWorkers() workers {
 	return workers{edits: map[string][]func(*pb.Object) bool{}, finalizing: map[string]bool{}}
 }
 
-func editFor(command *pb.Command) func(*pb.Object) bool {
-	owner, finalizer := command.GetAdoption().GetOwner(), command.GetFinalizer().GetFinalizer()
-	return func(fact *pb.Object) (exists bool) {
-		switch command.GetAction() {
-		case ledger.Adopt:
-			fact.Controller = cmp.Or(fact.GetController(), owner)
-		case ledger.Release:
-			if fact.GetController().GetUid() == owner.GetUid() {
-				fact.Controller = nil
-			}
-		case ledger.AddFinalizer:
-			fact.Finalizers = append(slices.DeleteFunc(fact.Finalizers, func(other string) bool { return other == finalizer }), finalizer)
-		case ledger.Finalize:
-			fact.Finalizers = slices.DeleteFunc(fact.Finalizers, func(other string) bool { return other == finalizer })
-		default:
-			return false
-		}
-		return true
-	}
-}
-
 func (b *Backtest) carryOut(batch *agenda.Batch) {
 	for _, note := range batch.Notes {
 		b.report(note.Entry)
 	}
 	for _, command := range batch.Commands {
-		key, uid := view.KeyOf(command.GetCaseKey()), command.GetTarget().GetUid()
-		switch decided := b.cluster.Case(key); {
-		case !b.concerns(ledger.RuleKeys(command.GetRules())) || !agenda.Lists(decided, command.GetId()):
-		case command.GetRefresh() != nil:
-			b.report(refresh.Intended(b.cluster, key.UID)...)
-			b.Apply(refresh.Finished(decided))
-		default:
-			b.report(intent(command))
-			b.edits[uid], b.finalizing[uid] = append(b.edits[uid], editFor(command)), command.GetAction() == ledger.AddFinalizer
-			b.Apply(&pb.Outcome{Id: command.GetId(), Cluster: b.cluster.Name, CaseKey: command.GetCaseKey(), Entry: &pb.Entry{Result: ledger.Done}})
-			if fact := b.cluster.Object(uid); fact != nil {
-				b.replay(proto.CloneOf(fact))
-			}
+		decided := b.cluster.Case(view.KeyOf(command.GetCaseKey()))
+		if !b.concerns(ledger.RuleKeys(command.GetRules())) || !agenda.Lists(decided, command.GetId()) {
+			continue
+		}
+		if err := b.simulate(decided, command); err != nil && b.Unready == nil {
+			b.Unready = fmt.Errorf("a command cannot be simulated, so the report is incomplete: %w", err)
 		}
 	}
+}
+
+// simulate reports a command, and lets it take effect.
+func (b *Backtest) simulate(decided *pb.Case, command *pb.Command) error {
+	definition, err := b.jobs.Named(command.GetCaseKey().GetJob())
+	if err != nil {
+		return err
+	}
+	effect, err := definition.Simulation.Effect(decided, command)
+	if err != nil {
+		return err
+	}
+	b.report(b.intended(decided)...)
+	if effect.Case != nil {
+		b.Apply(effect.Case)
+		return nil
+	}
+	uid := command.GetTarget().GetUid()
+	b.edits[uid] = append(b.edits[uid], effect.Edit)
+	b.finalizing[uid] = effect.DelaysDeletion
+	b.Apply(&pb.Outcome{Id: command.GetId(), Cluster: b.cluster.Name, CaseKey: command.GetCaseKey(), Entry: &pb.Entry{Result: ledger.Done}})
+	if fact := b.cluster.Object(uid); fact != nil {
+		b.replay(proto.CloneOf(fact))
+	}
+	return nil
 }
 
 // replay applies a record as it would have been after the commands so far.

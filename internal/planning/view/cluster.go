@@ -44,7 +44,7 @@ type Cluster struct {
 	Skew time.Duration
 	// Downtime is nil until a grace has run.
 	Downtime *pb.Downtime
-	Rules    rules.Set
+	Rules    *rules.Set
 	// Reports holds the stored reports by the rule's UID.
 	Reports map[string]*pb.RuleReport
 
@@ -64,7 +64,7 @@ type Cluster struct {
 
 func newCluster(v *View, called string) *Cluster {
 	return &Cluster{
-		View: v, Name: called, Reports: map[string]*pb.RuleReport{},
+		View: v, Name: called, Rules: rules.NewSet(v.schema.RuleKinds), Reports: map[string]*pb.RuleReport{},
 		objects: map[string]*entry{}, named: map[name]*entry{},
 		children: index[*entry]{}, users: index[*entry]{}, tops: index[*entry]{},
 		byKind: map[string]index[*entry]{}, selection: newSelection(),
@@ -251,9 +251,11 @@ func (c *Cluster) Homes(kind string) (homes []string) {
 }
 
 func (c *Cluster) indexDependence(present bool) {
-	for _, rule := range c.Rules.Anchor {
-		if rule.OwnerCluster != c.Name {
-			c.View.dependents.set(rule.OwnerCluster, c, present)
+	for _, rule := range c.Rules.Deleting() {
+		for _, other := range rule.Clusters {
+			if other != c.Name {
+				c.View.dependents.set(other, c, present)
+			}
 		}
 	}
 }

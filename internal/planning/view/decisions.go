@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -61,7 +60,7 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 	}
 	d.indexDoom(decided, present)
 	d.waiters.set(decided.GetAwaits(), decided, present)
-	for _, track := range decided.GetRefresh().GetTracks() {
+	for _, track := range Tracks(decided) {
 		d.tracking.set(track.GetImage(), decided, present)
 	}
 	for _, watch := range decided.GetWatches() {
@@ -70,18 +69,6 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 	for _, push := range StalledPushes(decided) {
 		d.stalled.set(pushes.Key(push), decided, present)
 	}
-}
-
-// StalledPushes returns the pushes whose refresh stalled in a case.
-func StalledPushes(decided *pb.Case) []*pb.Push {
-	var stalled []*pb.Push
-	tracks := decided.GetRefresh().GetTracks()
-	for i, standing := range decided.GetStandings() {
-		if standing.GetReason() == ledger.Stalled && i < len(tracks) {
-			stalled = append(stalled, tracks[i].GetPush())
-		}
-	}
-	return stalled
 }
 
 // Case returns a case, or nil.

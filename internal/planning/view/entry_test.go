@@ -13,7 +13,7 @@ import (
 )
 
 func TestFactsThatAreKeptEncodedComeBackWholeAndLeaveNothingBehind(t *testing.T) {
-	v, facts := New(), make([]*pb.Object, 3*unpackedFacts)
+	v, facts := New(Schema{}), make([]*pb.Object, 3*unpackedFacts)
 	for i := range facts {
 		facts[i] = &pb.Object{
 			Cluster: "c", Ref: &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: fmt.Sprint("web-", i), Uid: fmt.Sprint("uid-", i)},

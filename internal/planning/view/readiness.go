@@ -15,20 +15,22 @@ import (
 const SlowCure = "if that lasts, give the watcher a larger share in API Priority and Fairness, " +
 	"run it nearer the API server, or delete unneeded objects of this kind"
 
-// isBasic reports whether a kind is one of those without which no push can be judged.
-func isBasic(key string) bool { return slices.Contains(kinds.BuiltIn, key) || key == rules.RefreshKind }
+// IsBasic reports whether a kind is one of those without which no push can be judged.
+func IsBasic(ruleKinds rules.Kinds, key string) bool {
+	return slices.Contains(kinds.BuiltIn, key) || ruleKinds.Find(key).Essential
+}
 
 // Problem says why the cluster is not ready, or returns "". A kind that only some jobs need is waited for while its list
 // is new, so that ready means that all is seen wherever that takes only a moment.
-func Problem(state *pb.Cluster, watched bool) string {
+func Problem(ruleKinds rules.Kinds, state *pb.Cluster, watched bool) string {
 	return problem(state, watched, func(kind *pb.KindState) bool {
-		return isBasic(kind.GetKind()) || !kind.GetOnDemand() && kind.GetListingSince() == nil && kind.GetProblem() == ""
+		return IsBasic(ruleKinds, kind.GetKind()) || !kind.GetOnDemand() && kind.GetListingSince() == nil && kind.GetProblem() == ""
 	})
 }
 
 // BasicProblem says why the facts that every job rests on cannot all be trusted, or returns "".
-func BasicProblem(state *pb.Cluster, watched bool) string {
-	return problem(state, watched, func(kind *pb.KindState) bool { return isBasic(kind.GetKind()) })
+func BasicProblem(ruleKinds rules.Kinds, state *pb.Cluster, watched bool) string {
+	return problem(state, watched, func(kind *pb.KindState) bool { return IsBasic(ruleKinds, kind.GetKind()) })
 }
 
 func problem(state *pb.Cluster, watched bool, counts func(*pb.KindState) bool) string {
@@ -52,7 +54,7 @@ func problem(state *pb.Cluster, watched bool, counts func(*pb.KindState) bool) s
 }
 
 // Slowness describes a list that is taking long, with the way out. It returns "" for any other state.
-func Slowness(kind *pb.KindState) string {
+func Slowness(ruleKinds rules.Kinds, kind *pb.KindState) string {
 	if kind.GetListingSince() == nil || kind.GetSynced() != nil {
 		return ""
 	}
@@ -61,25 +63,25 @@ func Slowness(kind *pb.KindState) string {
 		progress += ", and then: " + kind.GetProblem()
 	}
 	return fmt.Sprintf("%s is being listed slowly, since %s (%s), and %s; %s",
-		kind.GetKind(), kind.GetListingSince().AsTime().Format(time.RFC3339), progress, waitingFor(kind), SlowCure)
+		kind.GetKind(), kind.GetListingSince().AsTime().Format(time.RFC3339), progress, waitingFor(ruleKinds, kind), SlowCure)
 }
 
 // Trouble is Slowness, but also tells of a kind that cannot be listed, where neither Problem nor a rule's status would.
-func Trouble(kind *pb.KindState) string {
-	if kind.GetListingSince() != nil || kind.GetSynced() != nil || kind.GetProblem() == "" || kind.GetOnDemand() || isBasic(kind.GetKind()) {
-		return Slowness(kind)
+func Trouble(ruleKinds rules.Kinds, kind *pb.KindState) string {
+	if kind.GetListingSince() != nil || kind.GetSynced() != nil || kind.GetProblem() == "" || kind.GetOnDemand() || IsBasic(ruleKinds, kind.GetKind()) {
+		return Slowness(ruleKinds, kind)
 	}
 	return fmt.Sprintf("%s cannot be followed (%s), and %s; the watcher keeps trying, so check the API server and the way to it",
-		kind.GetKind(), kind.GetProblem(), waitingFor(kind))
+		kind.GetKind(), kind.GetProblem(), waitingFor(ruleKinds, kind))
 }
 
-func waitingFor(kind *pb.KindState) string {
+func waitingFor(ruleKinds rules.Kinds, kind *pb.KindState) string {
 	switch {
 	case kind.GetHashed():
 		return "reloads and the rules that need it wait"
-	case isBasic(kind.GetKind()):
+	case IsBasic(ruleKinds, kind.GetKind()):
 		return "the refreshes and rules that need it wait"
-	case slices.Contains(rules.Kinds, kind.GetKind()):
+	case rules.IsKind(kind.GetKind()):
 		return "the rules of this kind wait"
 	default:
 		return "the rules that need it wait"

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -27,6 +28,7 @@ type View struct {
 	// Now is the time of the decisions that are being made.
 	Now time.Time
 
+	schema   Schema
 	tags     map[string]*pb.Tag
 	clusters map[string]*Cluster
 	// dependents holds clusters by the name of another whose owners their rules need.
@@ -37,9 +39,19 @@ type View struct {
 	unpacker
 }
 
+// Schema is what a view has to know of the jobs. The table of jobs fills it in.
+type Schema struct {
+	RuleKinds rules.Kinds
+	// WorkloadJobs names the jobs whose cases go by the UID of a workload.
+	WorkloadJobs []string
+}
+
 // New returns an empty view.
-func New() *View {
-	return &View{tags: map[string]*pb.Tag{}, clusters: map[string]*Cluster{}, dependents: index[*Cluster]{}, watching: index[*pb.Case]{}}
+func New(schema Schema) *View {
+	return &View{
+		schema: schema, tags: map[string]*pb.Tag{}, clusters: map[string]*Cluster{},
+		dependents: index[*Cluster]{}, watching: index[*pb.Case]{},
+	}
 }
 
 // Tag returns the state of a fully qualified tag, or nil.

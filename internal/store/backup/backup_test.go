@@ -27,6 +27,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/store/backup"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -38,7 +39,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func emptyBus(t *testing.T) *bus.Bus { return bustest.Connect(t, bustest.Start(t), bus.Planner) }
+func emptyBus(t *testing.T) *bus.Bus { return bustest.Connect(t, bustest.Start(t), services.Planner) }
 
 func fact(uid, version string) *pb.Object {
 	return &pb.Object{Cluster: "eu", Ref: &pb.Ref{ApiVersion: "v1", Kind: "ConfigMap", Name: uid, Uid: uid}, ResourceVersion: version}
@@ -95,7 +96,7 @@ func restore(ctx context.Context, data []byte, into *bus.Bus) error {
 // expectRestored starts on a bus as a planner would, and demands what filledBus had, under a hold.
 func expectRestored(t *testing.T, options bus.Options) {
 	t.Helper()
-	b := bustest.Connect(t, options, bus.Planner)
+	b := bustest.Connect(t, options, services.Planner)
 	must(t, b.AwaitConnection(t.Context()))
 	controls, _ := bustest.Get(t, b, &pb.Controls{})
 	if pauses := controls.GetPauses(); len(pauses) != 2 || pauses[0].GetRule() != "old" || pauses[1].GetReason() != ledger.StoreRestored {
@@ -119,7 +120,7 @@ func expectRestored(t *testing.T, options bus.Options) {
 func TestARestoredBusHasAllButItsQueuesAndIsHeld(t *testing.T) {
 	t.Parallel()
 	data, target := take(t, filledBus(t)), bustest.Start(t)
-	b := bustest.Connect(t, target, bus.Planner)
+	b := bustest.Connect(t, target, services.Planner)
 	must(t, restore(t.Context(), data, b))
 	bustest.Prepare(t, b)
 	must(t, b.PrepareCluster(t.Context(), "eu"))
@@ -133,7 +134,7 @@ func TestARestoreEndsTheTermsInItsBackup(t *testing.T) {
 	term, err := source.BeginTerm(t.Context(), "", false)
 	must(t, err)
 	must(t, restore(t.Context(), take(t, source), target))
-	if _, sequence := bustest.Get(t, target, &pb.Term{Service: bus.Planner}); sequence <= term.Sequence {
+	if _, sequence := bustest.Get(t, target, &pb.Term{Service: services.Planner}); sequence <= term.Sequence {
 		t.Errorf("the term that began at %d still stands, at %d", term.Sequence, sequence)
 	}
 }
@@ -340,7 +341,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 	must(t, err)
 	defer embedded.Stop()
 	target := bus.Options{Embedded: embedded}
-	planner := bustest.Connect(t, target, bus.Planner)
+	planner := bustest.Connect(t, target, services.Planner)
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	must(t, err)
 	for _, part := range archive.File {
@@ -352,7 +353,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 		must(t, err)
 		source.bad, err = part.DataOffset()
 		must(t, err)
-		err = file.Restore(t.Context(), bustest.Connect(t, target, bus.Planner), backup.Options{})
+		err = file.Restore(t.Context(), bustest.Connect(t, target, services.Planner), backup.Options{})
 		if err == nil || !strings.Contains(err.Error(), "the disk has gone") || bus.HasStreams(folder) {
 			t.Fatalf("without %s: %v", part.Name, err)
 		}
@@ -364,7 +365,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 			t.Fatalf("without %s, a planner got %v", part.Name, err)
 		}
 	}
-	must(t, restore(t.Context(), data, bustest.Connect(t, target, bus.Planner)))
+	must(t, restore(t.Context(), data, bustest.Connect(t, target, services.Planner)))
 	if !bus.HasStreams(folder) {
 		t.Error("the folder counts as empty")
 	}
@@ -393,7 +394,7 @@ accounts: {SEXTON: {jetstream: {max_file: 64MB, max_bytes_required: true}, users
 		t.Fatal("NATS has not started")
 	}
 	target := bus.Options{URL: outside.ClientURL(), User: "ops", Password: "secret"}
-	must(t, restore(t.Context(), take(t, filledBus(t)), bustest.Connect(t, target, bus.Planner)))
+	must(t, restore(t.Context(), take(t, filledBus(t)), bustest.Connect(t, target, services.Planner)))
 	expectRestored(t, target)
 }
 
@@ -412,7 +413,7 @@ func TestARestoreSendsFewMessagesAtATime(t *testing.T) {
 
 	source := filledBus(t)
 	must(t, source.KeepCopy(t.Context(), &pb.Copy{Id: "blank", Cluster: "eu", Manifest: make([]byte, 320<<10)}))
-	must(t, restore(t.Context(), take(t, source), bustest.Connect(t, bus.Options{URL: outside.Address()}, bus.Planner)))
+	must(t, restore(t.Context(), take(t, source), bustest.Connect(t, bus.Options{URL: outside.Address()}, services.Planner)))
 	must(t, onlooker.Flush())
 	if count, _, err := chunks.Pending(); err != nil || count < 10 {
 		t.Errorf("320 KiB went in %d chunks: %v", count, err)
@@ -422,7 +423,7 @@ func TestARestoreSendsFewMessagesAtATime(t *testing.T) {
 func TestOnlyThePlannersUserBacksUpAndRestores(t *testing.T) {
 	t.Parallel()
 	users := t.TempDir()
-	for _, name := range []string{bus.Planner, bus.Gateway} {
+	for _, name := range []string{services.Planner, services.Gateway} {
 		must(t, os.WriteFile(filepath.Join(users, name), []byte("secret"), 0o600))
 	}
 	outside, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", UsersDir: users}, bustest.Log)
@@ -432,11 +433,11 @@ func TestOnlyThePlannersUserBacksUpAndRestores(t *testing.T) {
 		return bus.Options{URL: outside.Address(), User: user, Password: "secret"}
 	}
 
-	planner := bustest.Connect(t, as(bus.Planner), bus.Planner)
+	planner := bustest.Connect(t, as(services.Planner), services.Planner)
 	must(t, restore(t.Context(), take(t, filledBus(t)), planner))
-	expectRestored(t, as(bus.Planner))
+	expectRestored(t, as(services.Planner))
 	take(t, planner)
-	err = backup.Write(t.Context(), bustest.Connect(t, as(bus.Gateway), bus.Gateway), io.Discard)
+	err = backup.Write(t.Context(), bustest.Connect(t, as(services.Gateway), services.Gateway), io.Discard)
 	if err == nil || !strings.Contains(err.Error(), "as the user planner") {
 		t.Errorf("the gateway's user got %v", err)
 	}

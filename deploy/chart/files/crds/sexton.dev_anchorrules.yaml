@@ -71,11 +71,11 @@ spec:
           metadata:
             type: object
           spec:
-            description: AnchorSpec says which ConfigMaps are anchors, and where their
-              owners are.
+            description: Spec says which ConfigMaps are anchors, and where their owners
+              are.
             properties:
               anchor:
-                description: AnchorFormat says what an anchor looks like.
+                description: Format says what an anchor looks like.
                 properties:
                   nameSuffix:
                     default: -anchor
@@ -167,7 +167,7 @@ spec:
               namespaces:
                 default:
                 - '*'
-                description: Globs on the anchor's namespace. System namespaces must
+                description: Globs on the namespace's name. System namespaces must
                   be named literally.
                 items:
                   description: Glob is a pattern in which * stands for any text, slashes
@@ -179,7 +179,7 @@ spec:
                 minItems: 1
                 type: array
               owner:
-                description: AnchorOwnerSpec says how to find an anchor's owner.
+                description: OwnerSpec says how to find an anchor's owner.
                 properties:
                   apiVersion:
                     description: Such as v1 or example.com/v1.

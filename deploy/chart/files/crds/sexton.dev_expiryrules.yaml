@@ -70,7 +70,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: ExpirySpec says which objects can expire.
+            description: Spec says which objects can expire.
             properties:
               brake:
                 default: {}

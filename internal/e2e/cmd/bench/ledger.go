@@ -12,12 +12,13 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // fillLedger stores entries about half as many pods, in 200 namespaces.
 func (b *bench) fillLedger(sexton *rig.Process, entries int) error {
-	ledger, err := bus.Connect(bus.Options{URL: "nats://" + sexton.NATS}, bus.User{Service: bus.Planner}, slog.New(slog.DiscardHandler))
+	ledger, err := bus.Connect(bus.Options{URL: "nats://" + sexton.NATS}, bus.User{Service: services.Planner}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

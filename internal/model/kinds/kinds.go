@@ -1,112 +1,109 @@
-// Package kinds names Kubernetes kinds, and those that Sexton knows by heart.
+// Package kinds names Kubernetes kinds, and holds the table of workload kinds.
+//
+// A kind's key is the same at every API version, and differs between API groups. Keys are stored, and so never change.
+// All that differs between one kind of workload and another is in its row of Workloads.
 package kinds
 
 import (
 	"slices"
 	"strings"
-
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-// The kinds.
-const (
-	Namespace   = "Namespace"
-	Pod         = "Pod"
-	Deployment  = "Deployment"
-	StatefulSet = "StatefulSet"
-	DaemonSet   = "DaemonSet"
-	ReplicaSet  = "ReplicaSet"
-	Secret      = "Secret"
-)
-
-// AppsVersion is the API version of the workload kinds.
-const AppsVersion = "apps/v1"
 
 // SextonGroup is the API group of Sexton's rules.
 const SextonGroup = "sexton.dev"
 
-// BuiltIn lists the kinds that are always watched, apart from rules.
-var BuiltIn = []string{Namespace, Deployment, StatefulSet, DaemonSet, ReplicaSet, Pod}
+// The keys of the kinds that Sexton treats specially, other than those in Workloads.
+const (
+	Namespace             = "Namespace"
+	Pod                   = "Pod"
+	Secret                = "Secret"
+	Claim                 = "PersistentVolumeClaim"
+	Volume                = "PersistentVolume"
+	Service               = "Service"
+	Endpoints             = "Endpoints"
+	EndpointSlice         = "EndpointSlice.discovery.k8s.io"
+	ControllerRevision    = "ControllerRevision.apps"
+	ReplicationController = "ReplicationController"
+	Job                   = "Job.batch"
+	CronJob               = "CronJob.batch"
+	CRD                   = "CustomResourceDefinition.apiextensions.k8s.io"
+)
+
+// The kinds that Sexton reads on occasion, each at the version to ask for.
+var (
+	ClaimKind   = Kind{APIVersion: "v1", Name: "PersistentVolumeClaim"}
+	VolumeKind  = Kind{APIVersion: "v1", Name: "PersistentVolume"}
+	ServiceKind = Kind{APIVersion: "v1", Name: "Service"}
+	JobKind     = Kind{APIVersion: "batch/v1", Name: "Job"}
+	CronJobKind = Kind{APIVersion: "batch/v1", Name: "CronJob"}
+	ConfigMap   = Kind{APIVersion: "v1", Name: "ConfigMap"}
+	Lease       = Kind{APIVersion: "coordination.k8s.io/v1", Name: "Lease"}
+)
+
+// MadeByOperators lists the workload kinds that a custom resource commonly owns.
+var MadeByOperators = []Kind{deployment.Kind, statefulSet.Kind}
+
+// BuiltIn lists the keys of the kinds that are always watched, apart from rules.
+var BuiltIn = slices.Concat([]string{Namespace}, Workloads.Keys(), []string{Pod})
 
 // Kind is a kind at one version of its API group.
 type Kind struct {
 	APIVersion, Name string
 }
 
-// Of returns the kind of the object that ref names.
-func Of(ref *pb.Ref) Kind { return Kind{APIVersion: ref.GetApiVersion(), Name: ref.GetKind()} }
+// Known returns the kind that has one of the keys in BuiltIn. For any other key it returns a kind without an API version,
+// which no cluster serves.
+func Known(key string) Kind {
+	if key == Pod || key == Namespace {
+		return Kind{APIVersion: "v1", Name: key}
+	}
+	if row := Workloads.WithKey(key); row != nil {
+		return row.Kind
+	}
+	return Kind{Name: key}
+}
 
 // Group returns the API group, which is empty for the core group.
 func (k Kind) Group() string { return k.APIVersion[:max(0, strings.IndexByte(k.APIVersion, '/'))] }
 
-// Key identifies the kind at any version. A custom resource that is called Pod or Namespace gets a key of its own.
+// Key identifies the kind at any version. It is NAME.GROUP, or the name alone if the kind is in the group that is implied
+// for that name. So a custom resource that is called Pod or Namespace gets a key of its own.
 func (k Kind) Key() string {
-	plainGroup := ""
-	if slices.Contains([]string{Deployment, StatefulSet, DaemonSet, ReplicaSet}, k.Name) {
-		plainGroup = "apps"
-	} else if strings.HasSuffix(k.Name, "Rule") {
-		plainGroup = SextonGroup
-	}
-	if k.Group() == plainGroup {
+	if k.Group() == impliedGroup(k.Name) {
 		return k.Name
 	}
 	return k.Name + "." + k.Group()
 }
 
+// impliedGroup does not ask Workloads, because a new row must not change the key under which its objects are already stored.
+func impliedGroup(name string) string {
+	switch {
+	case name == Deployment || name == StatefulSet || name == DaemonSet || name == ReplicaSet:
+		return "apps"
+	case strings.HasSuffix(name, "Rule"):
+		return SextonGroup
+	default:
+		return ""
+	}
+}
+
 func (k Kind) String() string { return k.APIVersion + " " + k.Name }
 
-// KeyOf returns the key of the kind that ref names.
-func KeyOf(ref *pb.Ref) string { return Of(ref).Key() }
-
-// Home returns the namespace that an object is inside, or "" for none. A Namespace is inside itself.
-func Home(ref *pb.Ref) string {
-	if KeyOf(ref) == Namespace {
-		return ref.GetName()
-	}
-	return ref.GetNamespace()
+// otherTemplates says, by key, where some kinds outside Workloads have templates.
+var otherTemplates = map[string][][]string{
+	Job:                   {{"spec", "template"}},
+	ReplicationController: {{"spec", "template"}},
+	CronJob:               {{"spec", "jobTemplate"}, {"spec", "jobTemplate", "spec", "template"}},
 }
 
-// Source names a ConfigMap or a Secret as facts do. No image can have such a name.
-func Source(kind, namespace, name string) string { return kind + " " + namespace + "/" + name }
-
-// SplitSource is the inverse of Source.
-func SplitSource(source string) (kind, namespace, name string) {
-	kind, rest, _ := strings.Cut(source, " ")
-	namespace, name, _ = strings.Cut(rest, "/")
-	return kind, namespace, name
-}
-
-// AnySource stands for all the ConfigMaps and Secrets of a namespace.
-func AnySource(namespace string) string { return Source("*", namespace, "*") }
-
-// IsPod reports whether ref names a pod, and not a custom resource that is also called Pod.
-func IsPod(ref *pb.Ref) bool { return ref.GetKind() == Pod && ref.GetApiVersion() == "v1" }
-
-// RunsContainers reports whether ref names a pod or a built-in workload.
-func RunsContainers(ref *pb.Ref) bool { return IsPod(ref) || Workload(ref) != "" }
-
-// Workload returns the kind of a built-in workload, or "" for anything else, such as a custom resource that is also
-// called StatefulSet.
-func Workload(ref *pb.Ref) string {
-	switch kind := ref.GetKind(); kind {
-	case Deployment, StatefulSet, DaemonSet, ReplicaSet:
-		if ref.GetApiVersion() == AppsVersion {
-			return kind
-		}
+// Templates returns the paths of a kind's templates, whose labels and annotations pass to what its controller makes.
+func (k Kind) Templates() [][]string {
+	key := k.Key()
+	if paths, listed := otherTemplates[key]; listed {
+		return paths
 	}
-	return ""
-}
-
-// Kinds that are watched only while a rule reads from them.
-var (
-	ConfigMap = Kind{APIVersion: "v1", Name: "ConfigMap"}
-	Lease     = Kind{APIVersion: "coordination.k8s.io/v1", Name: "Lease"}
-)
-
-// Known returns one of the BuiltIn kinds.
-func Known(name string) Kind {
-	if name == Pod || name == Namespace {
-		return Kind{APIVersion: "v1", Name: name}
+	if row := Workloads.WithKey(key); row != nil {
+		return [][]string{row.Template}
 	}
-	return Kind{APIVersion: AppsVersion, Name: name}
+	return nil
 }

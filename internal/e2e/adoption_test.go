@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,8 @@ import (
 // adoptionRule applies a rule for Pools in the scene's namespace and its neighbours.
 func (s *scene) adoptionRule(spec string) {
 	s.Helper()
-	s.ruleOfKind("AdoptionRule", s.ns, fmt.Sprintf("{namespaces: [%[1]s, %[1]s-*], owner: {apiVersion: example.com/v1, kind: Pool}, %s}", s.ns, spec))
+	s.ruleOfKind("AdoptionRule", s.ns,
+		fmt.Sprintf("{namespaces: [%[1]s, %[1]s-*], owner: {apiVersion: example.com/v1, kind: Pool}, %s}", s.ns, spec))
 }
 
 func (s *scene) pool(name, selector string) thing {
@@ -80,6 +82,58 @@ func (s *scene) settle() {
 // nextSecond waits until an object made now is younger than t by its creation time, which has whole seconds.
 func nextSecond(t thing) { time.Sleep(time.Until(t.GetCreationTimestamp().Add(time.Second))) }
 
+// randomLabels returns a member of a pod's metadata. In a merge patch, null removes a label.
+func randomLabels(random *rand.Rand) string {
+	app := pick(random, "web", "web", "web", "db", "null")
+	tier := pick(random, "canary", "stable", "null")
+	return fmt.Sprintf("labels: {app: %s, tier: %s}", app, tier)
+}
+
+func pick(random *rand.Rand, choices ...string) string { return choices[random.IntN(len(choices))] }
+
+// randomPods makes pods with random labels, owners and phases, mostly in the owner's namespace. Each call makes the same choices.
+func (s *scene) randomPods(n int, owner thing, elsewhere string) (pods []thing) {
+	s.Helper()
+	random := rand.New(rand.NewPCG(3, 4))
+	rival := s.create("ConfigMap", "rival", "namespace: "+owner.GetNamespace(), "")
+	controlled := owner.ref("controller: true, blockOwnerDeletion: true")
+	for i := range n {
+		namespace := owner.GetNamespace()
+		references := pick(random,
+			"", "", "", controlled, controlled+", "+rival.ref(), rival.ref("controller: true"), rival.ref(), owner.ref())
+		if random.IntN(8) == 0 {
+			namespace, references = elsewhere, ""
+		}
+		// Labels and owners come last, so that no controller acts on a pod that is only half set up.
+		pod := s.pod(fmt.Sprint("p", i), "finalizers: [example.com/keep], namespace: "+namespace)
+		phase := pick(random, "Pending", "Running", "Running", "Running", "Succeeded", "Failed")
+		pod.patch("{status: {phase: "+phase+"}}", "status")
+		if random.IntN(7) == 0 {
+			pod.delete()
+		}
+		pod.patch(fmt.Sprintf("{metadata: {%s, ownerReferences: [%s]}}", randomLabels(random), references))
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+// relabel gives each pod random labels, which depend only on the seed.
+func relabel(pods []thing, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 5))
+	for _, pod := range pods {
+		pod.patch("{metadata: {" + randomLabels(random) + "}}")
+	}
+}
+
+// ownership returns the sorted owners of each pod, by the pod's name.
+func ownership(pods []thing) map[string]string {
+	all := map[string]string{}
+	for _, pod := range pods {
+		all[pod.GetName()] = strings.Join(sorted(strings.Fields(pod.owners())), " ")
+	}
+	return all
+}
+
 func TestACustomOwnerClaimsWhatAReplicaSetDoes(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
@@ -91,45 +145,18 @@ func TestACustomOwnerClaimsWhatAReplicaSetDoes(t *testing.T) {
 	// Its service account does not exist, so the ReplicaSet makes no pods of its own, and it has room for all.
 	owners := []thing{
 		s.create("ReplicaSet", "owner", "namespace: "+s.neighbour("real"), fmt.Sprintf(`spec: {replicas: 500, selector: %s,
-			template: {metadata: {labels: {app: web}}, spec: {serviceAccountName: missing, containers: [{name: app, image: app}]}}}`, selector)),
+			template: {metadata: {labels: {app: web}},
+		spec: {serviceAccountName: missing, containers: [{name: app, image: app}]}}}`, selector)),
 		s.pool("owner", selector),
-	}
-	randomLabels := func(random *rand.Rand) string {
-		return fmt.Sprintf("labels: {app: %s, tier: %s}", []string{"web", "web", "web", "db", "null"}[random.IntN(5)], []string{"canary", "stable", "null"}[random.IntN(3)])
 	}
 	var worlds [2][]thing
 	for w, owner := range owners {
-		random, elsewhere := rand.New(rand.NewPCG(3, 4)), s.neighbour(fmt.Sprint("elsewhere", w))
-		rival := s.create("ConfigMap", "rival", "namespace: "+owner.GetNamespace(), "")
-		for i := range pods {
-			namespace, references := owner.GetNamespace(), []string{
-				"", "", "", owner.ref("controller: true, blockOwnerDeletion: true"), owner.ref("controller: true, blockOwnerDeletion: true") + ", " + rival.ref(),
-				rival.ref("controller: true"), rival.ref(), owner.ref(),
-			}[random.IntN(8)]
-			if random.IntN(8) == 0 {
-				namespace, references = elsewhere, ""
-			}
-			// Labels and owners come last, so that neither side sees a pod on its way to its state.
-			pod := s.pod(fmt.Sprint("p", i), "finalizers: [example.com/keep], namespace: "+namespace)
-			pod.patch("{status: {phase: "+[]string{"Pending", "Running", "Running", "Running", "Succeeded", "Failed"}[random.IntN(6)]+"}}", "status")
-			if random.IntN(7) == 0 {
-				pod.delete()
-			}
-			pod.patch(fmt.Sprintf("{metadata: {%s, ownerReferences: [%s]}}", randomLabels(random), references))
-			worlds[w] = append(worlds[w], pod)
-		}
-	}
-	ownership := func(world []thing) map[string]string {
-		all := map[string]string{}
-		for _, pod := range world {
-			all[pod.GetName()] = strings.Join(sorted(strings.Fields(pod.owners())), " ")
-		}
-		return all
+		worlds[w] = s.randomPods(pods, owner, s.neighbour(fmt.Sprint("elsewhere", w)))
 	}
 	for round := range uint64(3) {
 		for w, owner := range owners {
-			for random, i := rand.New(rand.NewPCG(round, 5)), 0; round > 0 && i < pods; i++ {
-				worlds[w][i].patch("{metadata: {" + randomLabels(random) + "}}")
+			if round > 0 {
+				relabel(worlds[w], round)
 			}
 			s.awaitController(s.pod(fmt.Sprint("last", round), "labels: {app: web}, namespace: "+owner.GetNamespace()), owner)
 		}
@@ -142,7 +169,8 @@ func TestACustomOwnerClaimsWhatAReplicaSetDoes(t *testing.T) {
 		})
 	}
 	story := strings.Join(s.story(), "\n")
-	if adopted, released := strings.Count(story, "done SelectorMatches"), strings.Count(story, "done SelectorMismatch"); adopted < 10 || released < 10 {
+	adopted, released := strings.Count(story, "done SelectorMatches"), strings.Count(story, "done SelectorMismatch")
+	if adopted < 10 || released < 10 {
 		t.Errorf("%d adoptions and %d releases prove little", adopted, released)
 	}
 }
@@ -153,7 +181,11 @@ func TestAnyOwnerAdoptsAnyChildAndOtherReferencesStay(t *testing.T) {
 	s.adoptionRule("children: [{apiVersion: example.com/v1, kind: Widget}, {apiVersion: v1, kind: Secret}, {apiVersion: v1, kind: Pod}]")
 	first, second := s.configMap("first", ""), s.configMap("second", "")
 	others := fmt.Sprintf("labels: {app: web}, ownerReferences: [%s, %s]", first.ref("blockOwnerDeletion: true"), second.ref())
-	children := []thing{s.create("Widget", "widget", others, "spec: {size: 9007199254740993}"), s.create("Secret", "secret", others, ""), s.pod("pod", others)}
+	children := []thing{
+		s.create("Widget", "widget", others, "spec: {size: 9007199254740993}"),
+		s.create("Secret", "secret", others, ""),
+		s.pod("pod", others),
+	}
 	protected := s.pod("protected", "labels: {app: web}, annotations: {sexton.dev/protect: 'true'}")
 
 	pool := s.pool("pool", "{app: web}")
@@ -170,13 +202,14 @@ func TestAnyOwnerAdoptsAnyChildAndOtherReferencesStay(t *testing.T) {
 	s.awaitStory("adopt protected skipped Protected")
 	s.expectOwners("", protected)
 	s.awaitEvent("widget", "Normal SelectorMismatch")
-	s.awaitRuleStatus("adoptionrule/"+s.ns, "{.status.counts}", `{"done":3,"dryRun":0,"failed":0,"held":0,"matched":4,"skipped":1,"waiting":0}`)
-	s.expectWrites(append(append(times(3, "patch widget"), times(3, "patch secret")...), times(3, "patch pod")...)...)
+	s.awaitRuleStatus("adoptionrule/"+s.ns, "{.status.counts}",
+		`{"done":3,"dryRun":0,"failed":0,"held":0,"matched":4,"skipped":1,"waiting":0}`)
+	s.expectWrites(slices.Concat(times(3, "patch widget"), times(3, "patch secret"), times(3, "patch pod"))...)
 	if size := s.kubectl("", "get", "widget", "widget", "-o", "jsonpath={.spec.size}"); size != "9007199254740993" {
 		t.Errorf("the widget's size is %s now", size)
 	}
 
-	// What it adopted alone goes with it.
+	// A child that has no other owner is deleted with the pool.
 	only := s.create("Widget", "only", "labels: {app: web}", "")
 	s.awaitController(only, pool)
 	pool.delete(metav1.DeletePropagationForeground)
@@ -187,7 +220,8 @@ func TestAnyOwnerAdoptsAnyChildAndOtherReferencesStay(t *testing.T) {
 func TestAClusterScopedOwnerAdoptsInEveryNamespaceOfTheRule(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
-	s.ruleOfKind("AdoptionRule", s.ns, fmt.Sprintf("{namespaces: [%[1]s, %[1]s-in], owner: {apiVersion: example.com/v1, kind: Fleet}}", s.ns))
+	s.ruleOfKind("AdoptionRule", s.ns,
+		fmt.Sprintf("{namespaces: [%[1]s, %[1]s-in], owner: {apiVersion: example.com/v1, kind: Fleet}}", s.ns))
 	labels := "labels: {fleet: " + s.ns + "}"
 	outside := s.pod("pod", labels+", namespace: "+s.neighbour("out"))
 	inside := []thing{s.pod("pod", labels), s.pod("pod", labels+", namespace: "+s.neighbour("in"))}
@@ -257,7 +291,9 @@ func TestAQueuedAdoptionIsCheckedAgainstTheLiveOwners(t *testing.T) {
 	elder := s.pool("zed", "{app: nothing}")
 	nextSecond(elder)
 	s.pool("younger", "{app: contested}")
-	orphaning, reborn, narrowed := s.pool("orphaning", "{app: freed}"), s.pool("reborn", "{app: reborn}"), s.pool("narrowed", "{app: narrowed}")
+	orphaning := s.pool("orphaning", "{app: freed}")
+	reborn := s.pool("reborn", "{app: reborn}")
+	narrowed := s.pool("narrowed", "{app: narrowed}")
 	dying := s.pool("dying", "{app: dying}")
 	dying.patch("{metadata: {finalizers: [example.com/keep]}}")
 	var pods []thing
@@ -301,7 +337,7 @@ func testOvertakenAdoption(s *scene, dropReply bool) {
 	pod := s.pod("pod", "labels: {app: web}")
 	s.awaitCaught(intercepted)
 	pool.delete(metav1.DeletePropagationOrphan)
-	s.awaitFinalizers(pool, "example.com/keep") // the garbage collector has freed all that it knew of
+	s.awaitFinalizers(pool, "example.com/keep") // By now the garbage collector has orphaned every child that it knew of.
 	intercepted.release <- dropReply
 	s.awaitStory("adopt pod skipped OwnerGone")
 	pool.patch("{metadata: {finalizers: null}}")
@@ -354,7 +390,7 @@ func TestAHeldAdoptionRuleWritesNothingUntilItIsReleased(t *testing.T) {
 	s.awaitStory("adopt pod dryRun DryRun")
 	s.adoptionRule("suspend: true")
 	s.awaitStory("adopt pod held RuleSuspended")
-	s.rule("") // of another kind, with the same name
+	s.rule("") // This rule has the same name, and is of another kind.
 	s.cli(2, "ambiguous … AdoptionRule/"+s.ns, "pause", "--rule", s.ns)
 	s.cli(0, "Paused", "pause", "--rule", "adoptionrule/"+s.ns)
 	s.adoptionRule("suspend: false")
@@ -388,7 +424,9 @@ func TestTheReplicaSetPresetAgreesWithKubernetes(t *testing.T) {
 	web := s.deploy(rig.App{Name: "web", Replicas: 2, Refresh: "evict"})
 	stray := s.pods(web)[0].Name
 	s.kubectl("", "label", "pod", stray, "app=stray", "--overwrite")
-	s.awaitValue("its owners", "", func() string { return s.kubectl("", "get", "pod", stray, "-o", "jsonpath={.metadata.ownerReferences}") })
+	s.awaitValue("its owners", "", func() string {
+		return s.kubectl("", "get", "pod", stray, "-o", "jsonpath={.metadata.ownerReferences}")
+	})
 	s.awaitBuild("v1", web)
 	s.ship("v2", 0, "1 workload ready")
 }
@@ -398,7 +436,10 @@ func TestAmongManyOwnersTheAdopterReadsOnlyTheChosenOne(t *testing.T) {
 	s := newScene(t)
 	var lists atomic.Int32
 	s.runIntercepting(func(r *http.Request) bool {
-		return strings.HasSuffix(r.URL.Path, s.ns+"/pools") && lists.Add(1) < 0
+		if strings.HasSuffix(r.URL.Path, s.ns+"/pools") {
+			lists.Add(1)
+		}
+		return false // Requests are only counted, and none is held up.
 	})
 	var pools []thing
 	for i := range 120 {

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -10,12 +11,14 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
-const shipperOwner = "owner: {cluster: management, apiVersion: shipper.booking.com/v1alpha1, kind: InstallationTarget, nameLabel: shipper-release}"
+const shipperOwner = "owner: {cluster: management, apiVersion: shipper.booking.com/v1alpha1, " +
+	"kind: InstallationTarget, nameLabel: shipper-release}"
 
 // anchorRule applies a rule with no grace for the scene's namespace.
 func (s *scene) anchorRule(spec string) {
 	s.Helper()
-	s.ruleOfKind("AnchorRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s], anchor: {uidKey: InstallationTargetUID}, %s}", s.ns, spec))
+	s.ruleOfKind("AnchorRule", s.ns,
+		fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s], anchor: {uidKey: InstallationTargetUID}, %s}", s.ns, spec))
 }
 
 func (s *scene) target(name string) thing {
@@ -25,14 +28,16 @@ func (s *scene) target(name string) thing {
 
 func (s *scene) anchor(owner thing) thing {
 	s.Helper()
-	return s.create("ConfigMap", owner.GetName()+"-anchor", "labels: {shipper-release: "+owner.GetName()+"}", fmt.Sprintf("data: {InstallationTargetUID: %q}", owner.GetUID()))
+	return s.create("ConfigMap", owner.GetName()+"-anchor", "labels: {shipper-release: "+owner.GetName()+"}",
+		fmt.Sprintf("data: {InstallationTargetUID: %q}", owner.GetUID()))
 }
 
 // installed makes an anchor, and a Secret that it owns.
 func (s *scene) installed(owner thing) []thing {
 	s.Helper()
 	anchor := s.anchor(owner)
-	return []thing{anchor, s.create("Secret", owner.GetName(), "labels: {shipper-release: "+owner.GetName()+"}, ownerReferences: ["+anchor.ref()+"]", "")}
+	metadata := "labels: {shipper-release: " + owner.GetName() + "}, ownerReferences: [" + anchor.ref() + "]"
+	return []thing{anchor, s.create("Secret", owner.GetName(), metadata, "")}
 }
 
 func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
@@ -40,7 +45,8 @@ func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
 	east := newScene(t)
 	hub, west := east.in(hubCluster), east.in(edgeCluster)
 	owners, installed := map[string]thing{}, map[string][]thing{}
-	for _, name := range []string{"before", "deleted", "recreated", "unseen", "moved", "listless", "live", "v1.2.3", strings.Repeat("n", 63)} {
+	longest := strings.Repeat("n", 63)
+	for _, name := range []string{"before", "deleted", "recreated", "unseen", "moved", "listless", "live", "v1.2.3", longest} {
 		owners[name] = hub.target(name)
 		installed[name] = append(east.installed(owners[name]), west.installed(owners[name])...)
 	}
@@ -65,12 +71,12 @@ func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
 
 	owners["deleted"].delete()
 	owners["v1.2.3"].delete()
-	owners[strings.Repeat("n", 63)].delete()
+	owners[longest].delete()
 	owners["recreated"].delete()
 	hub.target("recreated")
 	owners["moved"].patch("{spec: {clusters: [west]}}")
 	owners["listless"].patch("{spec: {clusters: null}}")
-	for _, name := range []string{"deleted", "v1.2.3", strings.Repeat("n", 63), "recreated"} {
+	for _, name := range []string{"deleted", "v1.2.3", longest, "recreated"} {
 		east.awaitGone(installed[name]...)
 	}
 	east.awaitGone(installed["moved"][:2]...)
@@ -80,8 +86,9 @@ func TestTheRightAnchorsGoInEveryCluster(t *testing.T) {
 	east.restart(east.sexton)
 	east.awaitGone(installed["unseen"]...)
 	east.awaitIdle()
-	east.expectUntouched(append(append(append(lookAlikes, installed["live"]...), installed["listless"]...), installed["moved"][2:]...)...)
-	east.awaitStory("delete deleted waiting Grace", "delete deleted done OwnerGone", "delete recreated done OwnerReplaced", "delete moved done ClusterNotListed",
+	east.expectUntouched(slices.Concat(lookAlikes, installed["live"], installed["listless"], installed["moved"][2:])...)
+	east.awaitStory("delete deleted waiting Grace", "delete deleted done OwnerGone",
+		"delete recreated done OwnerReplaced", "delete moved done ClusterNotListed",
 		"delete empty skipped InvalidAnchor", "delete misnamed skipped InvalidAnchor", "delete listless skipped OwnerUnknown")
 	east.awaitOutput("It does not exist now, or no rule selects it.", "why", "cm/deleted-anchor", "-n", east.ns, "--cluster", "east")
 	if here, there := len(east.changes()), len(west.changes()); here != 7 || there != 6 || len(hub.changes()) > 0 {
@@ -115,13 +122,14 @@ func TestWhileAnOwnerIsUnknownNothingIsDeleted(t *testing.T) {
 	var watches sync.RWMutex
 	config := *hub.cluster.Config
 	config.Impersonate.UserName = s.ns + "-watcher"
-	hubWatcher := s.serve(nil, nats, "watcher", "--cluster", "management="+s.proxy(&config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	stalling := s.proxy(&config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		if r.URL.Query().Get("watch") == "true" {
 			w = stall{w, &watches}
 		}
 		apiServer.ServeHTTP(w, r)
-	}))
-	for _, service := range []string{"watcher", "deleter"} { // with only this cluster's credentials
+	})
+	hubWatcher := s.serve(nil, nats, "watcher", "--cluster", "management="+stalling)
+	for _, service := range []string{"watcher", "deleter"} { // These have only this cluster's credentials.
 		s.serve(nil, nats, service, "--cluster", "app")
 	}
 	rule := "anchorrule/" + s.ns
@@ -131,7 +139,8 @@ func TestWhileAnOwnerIsUnknownNothingIsDeleted(t *testing.T) {
 	live := s.anchor(release("live"))
 	serve := func(served bool) func() {
 		return func() {
-			hub.kubectl("", "patch", "crd", crd.Name(), "--type", "json", "-p", fmt.Sprintf(`[{"op": "replace", "path": "/spec/versions/0/served", "value": %t}]`, served))
+			hub.kubectl("", "patch", "crd", crd.Name(), "--type", "json", "-p",
+				fmt.Sprintf(`[{"op": "replace", "path": "/spec/versions/0/served", "value": %t}]`, served))
 		}
 	}
 	binding := s.ns + "-watcher-1"
@@ -152,16 +161,21 @@ func TestWhileAnOwnerIsUnknownNothingIsDeleted(t *testing.T) {
 			s.awaitRuleStatus(rule, readiness, "False")
 		}, serve(true), "does not serve"},
 		{"watcher", hubWatcher.Kill, func() { s.restart(hubWatcher) }, "no watcher is following cluster management"},
-		{"server", hub.cluster.StopAPIServer, func() { s.must(hub.cluster.StartAPIServer(t.Context())) }, "in cluster management: cannot watch"},
+		{"server", hub.cluster.StopAPIServer, func() { s.must(hub.cluster.StartAPIServer(t.Context())) },
+			"in cluster management: cannot watch"},
 	} {
 		s.awaitRuleStatus(rule, readiness, "True")
 		outage.begin()
-		orphan := s.create("ConfigMap", outage.name+"-anchor", "labels: {shipper-release: "+outage.name+"}", "data: {InstallationTargetUID: former}")
+		orphan := s.create("ConfigMap", outage.name+"-anchor", "labels: {shipper-release: "+outage.name+"}",
+			"data: {InstallationTargetUID: former}")
 		s.awaitValue("a sign of the outage "+outage.name, outage.sign, func() string {
 			signs := s.kubectl("", "get", rule, "-o", "jsonpath="+readiness) + s.cli(0, "", "queue").Stdout
-			return map[bool]string{true: outage.sign, false: signs}[strings.Contains(signs, outage.sign)]
+			if strings.Contains(signs, outage.sign) {
+				return outage.sign
+			}
+			return signs
 		})
-		s.awaitGone(s.stamped("Service", outage.name, "old")) // other work goes on, and has overtaken it
+		s.awaitGone(s.stamped("Service", outage.name, "old")) // Other work goes on, and has overtaken the anchor's delete.
 		s.expectUntouched(orphan, live)
 		outage.end()
 		s.awaitGone(orphan)

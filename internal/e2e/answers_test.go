@@ -14,17 +14,17 @@ import (
 )
 
 // stampedMany makes ConfigMaps of an old instance, called PREFIX-0 and so on.
-func (s *scene) stampedMany(prefix string, count int) (made []thing) {
+func (s *scene) stampedMany(prefix string, n int) (made []thing) {
 	s.Helper()
-	for i := range count {
+	for i := range n {
 		made = append(made, s.stamped("ConfigMap", fmt.Sprint(prefix, "-", i), "old"))
 	}
 	return made
 }
 
-func (s *scene) awaitHeld(count int) {
+func (s *scene) awaitHeld(n int) {
 	s.Helper()
-	s.awaitValue("the held actions", fmt.Sprint(count), func() string {
+	s.awaitValue("the held actions", fmt.Sprint(n), func() string {
 		return fmt.Sprint(strings.Count(s.cli(0, "", "queue", "-o", "json").Stdout, `"result":"held"`))
 	})
 }
@@ -169,14 +169,15 @@ func TestAnswersCountInTheirOrderWhileNoPlannerRuns(t *testing.T) {
 	s.expectUntouched(old[0], old[1], recalled)
 }
 
-// A call that outlasts its time ends as this one does: some of what it had to store has reached the bus.
+// The gateway's connection is cut when part of the approval has reached the bus. A call that times out ends in the same way.
 func TestAnApprovalThatIsCutShortApprovesNothing(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
 	nats := s.launchNATS(nil)
 	var budget atomic.Int64
 	budget.Store(1 << 40)
-	s.sexton = s.launch(nil, "serve", "gateway", "--nats", s.relay(nats.NATS, func(sent []byte) bool { return budget.Add(-int64(len(sent))) > 0 }))
+	limited := s.relay(nats.NATS, func(sent []byte) bool { return budget.Add(-int64(len(sent))) > 0 })
+	s.sexton = s.launch(nil, "serve", "gateway", "--nats", limited)
 	for _, service := range []string{"planner", "watcher", "deleter"} {
 		s.serve(nil, nats, service)
 	}
@@ -240,7 +241,8 @@ func TestAnswersAreOnRecordWithANameAndAReason(t *testing.T) {
 		"--data-dir", s.TempDir(), "--tokens-file", tokens)
 	s.must(s.sexton.AwaitReady(t.Context()))
 	s.reapRule(reapConfigMaps+", mode: Approve", "value: new")
-	yes, _ := s.stamped("ConfigMap", "yes", "old"), s.stamped("ConfigMap", "no", "old")
+	yes := s.stamped("ConfigMap", "yes", "old")
+	s.stamped("ConfigMap", "no", "old")
 	const token = "--token=0123456789abcdef0123456789abcdef"
 	s.cli(0, "Approved", "approve", s.heldID("yes"), token)
 	s.cli(0, `"action":"approve" … "actor":"on-call"`, "log", "-o", "json")

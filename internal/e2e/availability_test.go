@@ -20,6 +20,26 @@ func isAvailable(pod *corev1.Pod, minReady time.Duration) bool {
 	})
 }
 
+// allAvailable reports whether each of an app's pods has been ready for minReady.
+func (s *scene) allAvailable(app rig.App, minReady time.Duration) bool {
+	s.Helper()
+	return !slices.ContainsFunc(s.pods(app), func(pod corev1.Pod) bool { return !isAvailable(&pod, minReady) })
+}
+
+// appsWithNoneAvailable returns the apps that have pods, but no available one.
+func appsWithNoneAvailable(pods map[types.UID]*corev1.Pod, minReady time.Duration) (names []string) {
+	available := map[string]bool{}
+	for _, pod := range pods {
+		available[appOf(pod.Name)] = available[appOf(pod.Name)] || isAvailable(pod, minReady)
+	}
+	for name, some := range available {
+		if !some {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func TestEachReplacementIsAvailableBeforeTheNextPodGoesAndBeforeTheVerdict(t *testing.T) {
 	sharesCluster(t)
 	const minReady = 3 * time.Second
@@ -34,26 +54,20 @@ func TestEachReplacementIsAvailableBeforeTheNextPodGoesAndBeforeTheVerdict(t *te
 	s.kubectl("", "wait", "statefulsets", "--all", "--for", "jsonpath={.status.observedGeneration}=2")
 	s.eventually(func() error {
 		for _, app := range apps {
-			if slices.ContainsFunc(s.pods(app), func(pod corev1.Pod) bool { return !isAvailable(&pod, minReady) }) {
+			if !s.allAvailable(app, minReady) {
 				return fmt.Errorf("%s is not available yet", app.Name)
 			}
 		}
 		return nil
 	})
 	stop := s.watchPods(func(pods map[types.UID]*corev1.Pod) {
-		available := map[string]bool{}
-		for _, pod := range pods {
-			available[appOf(pod.Name)] = available[appOf(pod.Name)] || isAvailable(pod, minReady)
-		}
-		for name, some := range available {
-			if !some {
-				t.Errorf("%s had no pod available", name)
-			}
+		for _, name := range appsWithNoneAvailable(pods, minReady) {
+			t.Errorf("%s had no pod available", name)
 		}
 	})
 	s.ship("v2", 0, "minReadySeconds … 3 workloads ready")
 	for _, app := range apps {
-		if slices.ContainsFunc(s.pods(app), func(pod corev1.Pod) bool { return !isAvailable(&pod, minReady) }) {
+		if !s.allAvailable(app, minReady) {
 			t.Errorf("%s was called ready before it was available", app.Name)
 		}
 	}

@@ -53,7 +53,8 @@ func TestARuleThatSuddenlyMatchesAThousandDeletesNoneUntilApproved(t *testing.T)
 	s.awaitRuleStatus(rule, "{.status.counts.held}", "1000")
 	s.awaitRuleStatus(rule, conditions, "Held=True/BrakeEngaged")
 	s.awaitValue("the rule's Events", "Warning BrakeEngaged", func() string {
-		return s.kubectl("", "get", "events", "-n", "default", "--field-selector", "involvedObject.name="+s.ns, "-o", "jsonpath={.items[*]['type','reason']}")
+		return s.kubectl("", "get", "events", "-n", "default", "--field-selector", "involvedObject.name="+s.ns,
+			"-o", "jsonpath={.items[*]['type','reason']}")
 	})
 	s.awaitValue("the metric", "true", func() string {
 		return fmt.Sprint(strings.Contains(s.get(planner, "/metrics"), `sexton_rule_held{cluster="sandbox",rule="ReapRule/`+s.ns+`"} 1`))
@@ -94,7 +95,7 @@ func TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover(t *testing.T) {
 	for i := range 10 {
 		old := s.stamped("ConfigMap", fmt.Sprint("old-", i), "old")
 		if i == 5 {
-			planner.Kill() // about when it decides
+			planner.Kill() // This is about when it decides on the object.
 		}
 		s.awaitGone(old)
 	}
@@ -118,7 +119,7 @@ func TestInApproveModeEachActionOfEachJobWaits(t *testing.T) {
 	s.cli(0, "Approved 1 action", "approve", s.heldID("yes"))
 	s.awaitStory("refresh yes done Refreshed", "refresh no skipped RejectedByOperator")
 	s.expectBuild("v1", apps[1])
-	s.ship("v3", 1, "2 of 2 workloads not refreshed") // each push is asked about
+	s.ship("v3", 1, "2 of 2 workloads not refreshed") // Each push needs its own approval.
 	s.cli(0, "Approved 2 actions", "approve", "--rule", s.ns)
 	s.awaitBuild("v3", apps...)
 

@@ -29,7 +29,7 @@ func (s *scene) createAll(manifests string, flags ...string) string {
 	return output
 }
 
-// The node tests run it. These are the values that they leave out.
+// The node tests install the chart and run it. This test covers the values that they leave out.
 func TestTheAPIServerTakesTheChartWithEveryOption(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
@@ -47,16 +47,29 @@ tagRetention: 30d
 monitoring: {dashboard: true}
 gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.com, tlsSecret: tls, className: nginx}}
 `
-	for values, want := range map[string]string{
-		"": "persistentvolumeclaim/sexton ingress.networking.k8s.io/sexton secret/sexton-api configmap/sexton-monitoring",
-		"shape: distributed\nworkers: {autoscaling: {mode: cpu}}\nnats: {tlsSecret: tls, service: {type: LoadBalancer}}":                       "horizontalpodautoscaler.autoscaling/sexton-adopter statefulset.apps/sexton-nats",
-		"shape: distributed\nexistingSecret: own\nnats: {url: 'nats://a,nats://b', existingSecret: own}\ngrants: {namespaces: [" + s.ns + "]}": "rolebinding.rbac.authorization.k8s.io/",
-		"shape: agent\ncluster: eu-1\nadopter: {replicas: 0}\nnats: {url: 'tls://a', existingSecret: own, caSecret: ca}":                       "deployment.apps/sexton-watcher",
+	for _, c := range []struct{ values, want, unwanted string }{
+		{want: "persistentvolumeclaim/sexton ingress.networking.k8s.io/sexton secret/sexton-api configmap/sexton-monitoring"},
+		{
+			values: "shape: distributed\nworkers: {autoscaling: {mode: cpu}}\nnats: {tlsSecret: tls, service: {type: LoadBalancer}}",
+			want:   "horizontalpodautoscaler.autoscaling/sexton-adopter statefulset.apps/sexton-nats",
+		},
+		{
+			values: "shape: distributed\nexistingSecret: own\nnats: {url: 'nats://a,nats://b', existingSecret: own}\n" +
+				"grants: {namespaces: [" + s.ns + "]}",
+			want:     "rolebinding.rbac.authorization.k8s.io/",
+			unwanted: "nats",
+		},
+		{
+			values:   "shape: agent\ncluster: eu-1\nadopter: {replicas: 0}\nnats: {url: 'tls://a', existingSecret: own, caSecret: ca}",
+			want:     "deployment.apps/sexton-watcher",
+			unwanted: "adopter nats",
+		},
 	} {
+		values := c.values
 		manifests, err := s.render(common + values)
 		s.must(err)
 		taken := s.createAll(manifests, "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-o", "name")
-		for name := range strings.FieldsSeq(want) {
+		for name := range strings.FieldsSeq(c.want) {
 			if !strings.Contains(taken, name) {
 				t.Errorf("with %q, %s is not among\n%s", values, name, taken)
 			}
@@ -64,14 +77,28 @@ gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.c
 		if again, _ := s.render(common + values); strings.Contains(values, "existingSecret") && again != manifests {
 			t.Errorf("with %q it renders differently each time", values)
 		}
-		if strings.Contains(values, "replicas: 0") && strings.Contains(taken, "adopter") || strings.Contains(values, "url") && strings.Contains(taken, "nats") {
+		if containsAny(taken, strings.Fields(c.unwanted)...) {
 			t.Errorf("with %q it has too much:\n%s", values, taken)
 		}
 	}
 	manifests, err := s.render("{shape: distributed, deleter: {autoscaling: {mode: keda}}, monitoring: {prometheusOperator: true}}")
-	if s.must(err); strings.Count(manifests, "kind: ScaledObject") != 1 || !strings.Contains(manifests, "alert: SextonNoPlanner") {
+	s.must(err)
+	if strings.Count(manifests, "kind: ScaledObject") != 1 || !strings.Contains(manifests, "alert: SextonNoPlanner") {
 		t.Errorf("KEDA or the alerts are amiss:\n%s", manifests)
 	}
+}
+
+// writesOf lists what a role may change besides the status of rules, as "service verb resource".
+func writesOf(service string, role rbacv1.ClusterRole) (writes []string) {
+	for _, rule := range role.Rules {
+		for _, verb := range rule.Verbs {
+			isRead := verb == "get" || verb == "list" || verb == "watch"
+			if !isRead && !strings.HasSuffix(rule.Resources[0], "rules/status") {
+				writes = append(writes, service+" "+verb+" "+path.Join(rule.Resources[0], path.Join(rule.ResourceNames...)))
+			}
+		}
+	}
+	return writes
 }
 
 func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testing.T) {
@@ -84,23 +111,19 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 		var role rbacv1.ClusterRole
 		s.must(yaml.Unmarshal([]byte(document), &role))
 		service := role.Labels["app.kubernetes.io/component"]
-		if strings.Contains(role.Kind, "Role") && (service == "gateway" || service == "planner" || service == "nats" || strings.Contains(document, "*") || strings.Contains(document, "secrets")) {
+		needsNoRights := service == "gateway" || service == "planner" || service == "nats"
+		if strings.Contains(role.Kind, "Role") && (needsNoRights || containsAny(document, "*", "secrets")) {
 			t.Errorf("this grants too much:\n%s", document)
 		}
-		for _, rule := range role.Rules {
-			for _, verb := range rule.Verbs {
-				if verb != "get" && verb != "list" && verb != "watch" && !strings.HasSuffix(rule.Resources[0], "rules/status") {
-					writes = append(writes, service+" "+verb+" "+path.Join(rule.Resources[0], path.Join(rule.ResourceNames...)))
-				}
-			}
-		}
+		writes = append(writes, writesOf(service, role)...)
 	}
 	want := []string{
 		"deleter create pods/eviction", "deleter delete pods", "deleter patch poddisruptionbudgets/status",
 		"restarter patch daemonsets", "restarter patch deployments", "restarter patch statefulsets",
 		"watcher create events", "watcher create leases/sexton", "watcher patch events", "watcher update leases/sexton",
 	}
-	if slices.Sort(writes); !slices.Equal(writes, want) {
+	slices.Sort(writes)
+	if !slices.Equal(writes, want) {
 		t.Errorf("the writes are %q", writes)
 	}
 }
@@ -137,7 +160,8 @@ func TestTheChartGrantsJustTheOneLease(t *testing.T) {
 		t.Errorf("the default is passed as a flag, or: %v", err)
 	}
 	manifests, err := s.render("{shape: distributed, lease: " + s.ns + "/own}")
-	if s.must(err); strings.Count(manifests, "--lease="+s.ns+"/own") != 5 {
+	s.must(err)
+	if strings.Count(manifests, "--lease="+s.ns+"/own") != 5 {
 		t.Errorf("the watcher and the four workers do not get the flag:\n%s", manifests)
 	}
 	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
@@ -145,7 +169,8 @@ func TestTheChartGrantsJustTheOneLease(t *testing.T) {
 	})
 	s.kubectl(strings.Join(roles, "\n---\n"), "create", "-f", "-")
 	put := func(service, name string) error {
-		_, err := s.cluster.Kubectl(s.Context(), `{"metadata": {"name": "`+name+`"}}`, "--as", "system:serviceaccount:"+s.ns+":sexton-"+service,
+		_, err := s.cluster.Kubectl(s.Context(), `{"metadata": {"name": "`+name+`"}}`,
+			"--as", "system:serviceaccount:"+s.ns+":sexton-"+service,
 			"replace", "--validate=false", "--raw", "/apis/coordination.k8s.io/v1/namespaces/"+s.ns+"/leases/"+name, "-f", "-")
 		return err
 	}
@@ -160,11 +185,17 @@ func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
 	for values, want := range map[string]string{
-		"shap: small": "shap", "grants: {reap: {kinds: ['*']}}": "/grants/reap/kinds", "grants: {reap: {kinds: [ConfigMap]}}": "/grants/reap/kinds",
-		"grants: {expiry: {kinds: [deployments]}}": "/grants/expiry/kinds", "image: {tag: 20261225}": "/image/tag", "retention: 0s": "/retention", "compat: [janitor]": "/compat",
-		"shape: agent": "an agent needs nats.url", "nats: {agents: [eu]}": "set shape: distributed",
-		"deleter: {autoscaling: {mode: keda}}":                                   "for autoscaling, set shape: distributed",
-		"{shape: distributed, nats: {url: 'nats://a'}}":                          "needs nats.existingSecret",
+		"shap: small":                                   "shap",
+		"grants: {reap: {kinds: ['*']}}":                "/grants/reap/kinds",
+		"grants: {reap: {kinds: [ConfigMap]}}":          "/grants/reap/kinds",
+		"grants: {expiry: {kinds: [deployments]}}":      "/grants/expiry/kinds",
+		"image: {tag: 20261225}":                        "/image/tag",
+		"retention: 0s":                                 "/retention",
+		"compat: [janitor]":                             "/compat",
+		"shape: agent":                                  "an agent needs nats.url",
+		"nats: {agents: [eu]}":                          "set shape: distributed",
+		"deleter: {autoscaling: {mode: keda}}":          "for autoscaling, set shape: distributed",
+		"{shape: distributed, nats: {url: 'nats://a'}}": "needs nats.existingSecret",
 		"{shape: distributed, nats: {url: 'nats://u:p@a', existingSecret: own}}": "/nats/url",
 		"{shape: distributed, nats: {service: {type: LoadBalancer}}}":            "needs nats.tlsSecret",
 		"{shape: distributed, deleter: {replicas: 9, autoscaling: {mode: cpu}}}": "less than its replicas",
@@ -183,7 +214,9 @@ func TestEachAlertHasAnEntryInTheRunbook(t *testing.T) {
 		t.Fatalf("there are %d alerts, and another number of entries: %v", len(names), err)
 	}
 	for _, name := range names {
-		if !strings.Contains(string(runbook), "## "+name[1]+"\n") || !strings.Contains(string(alerts), "runbook.md#"+strings.ToLower(name[1])+"\n") {
+		hasEntry := strings.Contains(string(runbook), "## "+name[1]+"\n")
+		hasLink := strings.Contains(string(alerts), "runbook.md#"+strings.ToLower(name[1])+"\n")
+		if !hasEntry || !hasLink {
 			t.Errorf("%s has no entry, or no link to it", name[1])
 		}
 	}

@@ -105,8 +105,9 @@ func TestTheLedgerCanBeFilteredAndFollowed(t *testing.T) {
 		}
 	}
 	first := all[slices.IndexFunc(all, func(entry rig.Entry) bool { return entry.Target.Name == "ruled" })]
-	if first.Cluster != "eu.prod/1 *" || first.Rule != s.ns || first.Target.APIVersion != "apps/v1" || first.Attempts != 1 || len(first.TraceID) != 32 ||
-		first.Target.UID != s.kubectl("", "get", "deployment/ruled", "-o", "jsonpath={.metadata.uid}") {
+	uid := s.kubectl("", "get", "deployment/ruled", "-o", "jsonpath={.metadata.uid}")
+	namesTarget := first.Cluster == "eu.prod/1 *" && first.Target.APIVersion == "apps/v1" && first.Target.UID == uid
+	if !namesTarget || first.Rule != s.ns || first.Attempts != 1 || len(first.TraceID) != 32 {
 		t.Errorf("unexpected entry %+v", first)
 	}
 	var fields map[string]json.RawMessage

@@ -35,7 +35,8 @@ func TestAClockThatIsAheadExpiresNothingAndOpensNoWindow(t *testing.T) {
 	inADay := fmt.Sprintf("annotations: {sexton.dev/expires: %q}", time.Now().Add(-24*time.Hour).UTC().Format(time.RFC3339))
 	young := []thing{s.configMap("young", inADay), s.create("Namespace", s.ns+"-young", inADay, "")}
 	s.ruleOfKind("ExpiryRule", s.ns, fmt.Sprintf(
-		"{mode: Enforce, namespaces: [%s, %[1]s-young], kinds: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Namespace}]}", s.ns))
+		"{mode: Enforce, namespaces: [%s, %[1]s-young], kinds: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Namespace}]}",
+		s.ns))
 	s.awaitGone(s.configMap("overdue", "annotations: {sexton.dev/expires: '2020-01-01'}"))
 	s.expectUntouched(young...)
 	s.awaitStory("delete young waiting ClockSkew")

@@ -42,7 +42,8 @@ func TestAClusterJoinsByStartingItsServicesAndOneThatHangsDelaysNoOther(t *testi
 	s.reapRule("", "value: new")
 	here := s.stamped("Service", "old", "old")
 	s.eventually(func() error {
-		if status := s.cli(0, "", "status", "--cluster", "eu.1", "-o", "json").Stdout; !regexp.MustCompile(`"queued":1,.*"lagSeconds":[1-9]`).MatchString(status) {
+		status := s.cli(0, "", "status", "--cluster", "eu.1", "-o", "json").Stdout
+		if !regexp.MustCompile(`"queued":1,.*"lagSeconds":[1-9]`).MatchString(status) {
 			return fmt.Errorf("with no deleter, there is no lag: %s", status)
 		}
 		return nil
@@ -71,7 +72,7 @@ func TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten(t *testin
 	nats, _ := s.launchCentre()
 	hub, rebuilt := s.in(hubCluster), s.in(edgeCluster)
 
-	// One address, behind which the cluster is replaced.
+	// The watcher keeps one address, and the cluster behind that address is replaced.
 	var behind atomic.Pointer[httputil.ReverseProxy]
 	route := func(config *rest.Config) { behind.Store(s.reverseProxy(config)) }
 	route(hub.cluster.Config)
@@ -95,7 +96,7 @@ func TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten(t *testin
 	address.CloseClientConnections()
 	s.awaitOutput("sexton clusters forget management", "status")
 	s.awaitRuleStatus("anchorrule/"+s.ns, readiness, "False")
-	s.serve(nil, nats, "watcher", rebuilt.as("management")) // a new one is refused too
+	s.serve(nil, nats, "watcher", rebuilt.as("management")) // A new watcher is refused too.
 	s.awaitValue("refused watchers", "2", func() string { return fmt.Sprint(strings.Count(s.cli(0, "", "status").Stdout, "is refused")) })
 	s.expectUntouched(anchors...)
 

@@ -33,7 +33,7 @@ func (s *scene) openConsole() tab {
 	if !found {
 		s.Fatal("these tests need Chromium: apt-get install chromium")
 	}
-	// No name resolves, so nothing of the browser's own leaves this machine. As root it has no sandbox to offer.
+	// No name resolves, so the browser's own traffic cannot leave this machine. Chromium's sandbox does not work as root.
 	process := launcher.New().Bin(path).Leakless(false).NoSandbox(os.Geteuid() == 0).UserDataDir(s.TempDir()).
 		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1").Set("no-proxy-server").Set("disable-component-update")
 	address, err := process.Launch()
@@ -41,13 +41,14 @@ func (s *scene) openConsole() tab {
 	browser := rod.New().ControlURL(address).NoDefaultDevice()
 	s.must(browser.Connect())
 	s.Cleanup(func() {
-		_ = browser.Close() // it hangs up before it answers
+		_ = browser.Close() // The browser hangs up before it answers.
 		process.Cleanup()
 	})
 	page := browser.WithPanic(func(failure any) { s.Fatal(failure) }).MustPage().Timeout(5*time.Minute).MustSetViewport(1280, 800, 1, false)
 
 	// A script's error, or a breach of the content policy, is a failure wherever it happens.
-	go page.Context(s.Context()).EachEvent(func(e *cdp.RuntimeExceptionThrown) { s.Errorf("the console threw %+v", e.ExceptionDetails.Exception) },
+	go page.Context(s.Context()).EachEvent(
+		func(e *cdp.RuntimeExceptionThrown) { s.Errorf("the console threw %+v", e.ExceptionDetails.Exception) },
 		func(e *cdp.LogEntryAdded) {
 			if e.Entry.Source == cdp.LogLogEntrySourceSecurity {
 				s.Errorf("the browser says: %s", e.Entry.Text)
@@ -75,7 +76,8 @@ func (t tab) press(label string) {
 	t.s.Helper()
 	t.s.eventually(func() error {
 		for range 20 {
-			if t.MustEval(`(label) => document.activeElement.matches("a, button") && document.activeElement.innerText.startsWith(label)`, label).Bool() {
+			const hasFocus = `(label) => document.activeElement.matches("a, button") && document.activeElement.innerText.startsWith(label)`
+			if t.MustEval(hasFocus, label).Bool() {
 				return t.Keyboard.Type(input.Enter)
 			}
 			t.Keyboard.MustType(input.Tab)
@@ -100,7 +102,8 @@ func (t tab) signIn(token string) {
 func (t tab) picture(name string) {
 	if folder := os.Getenv("SEXTON_SCREENSHOTS"); folder != "" {
 		for _, theme := range []string{"dark", "light"} {
-			t.s.must(cdp.EmulationSetEmulatedMedia{Features: []*cdp.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: theme}}}.Call(t))
+			features := []*cdp.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: theme}}
+			t.s.must(cdp.EmulationSetEmulatedMedia{Features: features}.Call(t))
 			t.MustScreenshotFullPage(filepath.Join(folder, name+"-"+theme+".png"))
 		}
 	}
@@ -112,7 +115,8 @@ func TestConsole(t *testing.T) {
 	s.ns = "shop"
 	s.must(rig.CreateNamespace(t.Context(), s.cluster.Client, s.ns))
 	s.image = s.newImage("web")
-	tokens := s.file("tokens: [{name: on-call, scope: admin, token: " + adminToken + "}, {name: wall, scope: read, token: " + readToken + "}]")
+	tokens := s.file("tokens: [{name: on-call, scope: admin, token: " + adminToken + "}, " +
+		"{name: wall, scope: read, token: " + readToken + "}]")
 	kubeconfig := s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds+",services", "patch deployments", "create,delete services")
 	s.sexton = s.launch([]string{"SEXTON_TOKEN=0123456789abcdef-root"}, "run", "--data-dir", t.TempDir(), "--kubeconfig", kubeconfig,
 		"--tokens-file", tokens, "--max-attempts", "1", "--trace-url", "http://127.0.0.1:16686/trace/{traceId}")
@@ -123,25 +127,35 @@ func TestConsole(t *testing.T) {
 	page.await("That token is not known")
 	page.picture("sign-in")
 	page.signIn(adminToken)
-	for _, empty := range [][2]string{{"Overview", "Nothing has happened yet"}, {"Rules", "There are no rules"}, {"Ledger", "The ledger is empty"}, {"Needs you", "Nothing is held"}, {"Pushes", "No push has been announced"}} {
+	for _, empty := range [][2]string{
+		{"Overview", "Nothing has happened yet"},
+		{"Rules", "There are no rules"},
+		{"Ledger", "The ledger is empty"},
+		{"Needs you", "Nothing is held"},
+		{"Pushes", "No push has been announced"},
+	} {
 		page.press(empty[0])
 		page.await(empty[1])
 	}
 	page.picture("empty")
 
 	s.rule("")
-	apps := s.deployAll(rig.App{Name: "web", Replicas: 2}, rig.App{Name: "checkout", Policy: cached}, rig.App{Name: "cart", Kind: "StatefulSet"})
+	apps := s.deployAll(
+		rig.App{Name: "web", Replicas: 2}, rig.App{Name: "checkout", Policy: cached}, rig.App{Name: "cart", Kind: "StatefulSet"})
 	s.ship("v2", 1, "Forbidden: dead letter")
 	page.await("shop/web:dev … 2 of 3 ready … Forbidden")
 	page.picture("pushes")
 	page.press("Overview")
 	page.await("Refreshed")
-	s.awaitValue("the rates' being unknown", "false", func() string { return fmt.Sprint(strings.Contains(page.MustElement("main").MustText(), "…")) })
+	s.awaitValue("the rates' being unknown", "false", func() string {
+		return fmt.Sprint(strings.Contains(page.MustElement("main").MustText(), "…"))
+	})
 	page.picture("overview")
 
 	const markup = "<img src=x onerror=alert(1)>"
 	old := []thing{s.stamped("Service", "search-v1", "k3j9"), s.stamped("Service", "search-v2", markup)}
-	s.ruleOfKind("ReapRule", "functions", "{mode: Enforce, grace: 0s, brake: {deletes: 1}, kinds: [{apiVersion: v1, kind: Service}], namespaces: [shop], "+
+	s.ruleOfKind("ReapRule", "functions", "{mode: Enforce, grace: 0s, brake: {deletes: 1}, "+
+		"kinds: [{apiVersion: v1, kind: Service}], namespaces: [shop], "+
 		"selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {value: x0ab}}}")
 	held := s.heldID("search-v2")
 
@@ -149,11 +163,19 @@ func TestConsole(t *testing.T) {
 	page.signIn(readToken)
 	page.press("Needs you")
 	page.await("holds 2 actions … Forbidden")
-	if buttons := page.MustEval(`() => [...document.querySelectorAll("button")].map((button) => button.textContent).join()`).Str(); buttons != "Sign out" {
+	buttons := page.MustEval(`() => [...document.querySelectorAll("button")].map((button) => button.textContent).join()`).Str()
+	if buttons != "Sign out" {
 		t.Errorf("a read token is offered %s", buttons)
 	}
-	for method, body := range map[string]string{"Decide": `{"approve": true, "id": "` + held + `"}`, "ResolveDead": `{"all": true, "resolution": "RESOLUTION_RETRY"}`, "SetPause": `{"paused": true}`, "Undo": `{"id": "x"}`} {
-		if status := page.MustEval(`(method, body) => import("./api.js").then(({ call }) => call(method, JSON.parse(body))).catch((error) => error.status)`, method, body).Int(); status != http.StatusForbidden {
+	for method, body := range map[string]string{
+		"Decide":      `{"approve": true, "id": "` + held + `"}`,
+		"ResolveDead": `{"all": true, "resolution": "RESOLUTION_RETRY"}`,
+		"SetPause":    `{"paused": true}`,
+		"Undo":        `{"id": "x"}`,
+	} {
+		const call = `(method, body) => import("./api.js").then(({ call }) => call(method, JSON.parse(body)))` +
+			`.catch((error) => error.status)`
+		if status := page.MustEval(call, method, body).Int(); status != http.StatusForbidden {
 			t.Errorf("%s with a read token: %d", method, status)
 		}
 	}
@@ -176,7 +198,9 @@ func TestConsole(t *testing.T) {
 	page.await(markup)
 	page.picture("ledger")
 	page.MustElement("input[name=text]").MustInput("search-v1").MustType(input.Enter)
-	s.awaitValue("the other Service's being listed", "false", func() string { return fmt.Sprint(strings.Contains(page.MustElement("main").MustText(), "search-v2")) })
+	s.awaitValue("the other Service's being listed", "false", func() string {
+		return fmt.Sprint(strings.Contains(page.MustElement("main").MustText(), "search-v2"))
+	})
 	page.confirm("Undo")
 	page.await("Service shop/search-v1 is back")
 	s.kubectl("", "get", "service/search-v1")

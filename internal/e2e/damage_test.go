@@ -65,7 +65,8 @@ var rebuildable = regexp.MustCompile(`^sexton\.state\.(object|cluster|report|ter
 // the state, and 1 for each message of the other streams.
 func (s *scene) holdings() map[string]uint64 {
 	s.Helper()
-	held, js := map[string]uint64{}, s.jetStream()
+	held := map[string]uint64{}
+	js := s.jetStream()
 	for _, name := range []string{"SEXTON_STATE", "SEXTON_LEDGER", "SEXTON_COPIES", "SEXTON_HISTORY"} {
 		stream, err := js.Stream(s.Context(), name)
 		s.must(err)
@@ -95,7 +96,8 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 	for i := range 40 {
 		status, body, err := s.sexton.Request(t.Context(), "POST", "/v1/images", nil,
 			fmt.Sprintf(`{"image": "example.com/app:%d", "digest": %q}`, i, someDigest))
-		if s.must(err); status != 200 {
+		s.must(err)
+		if status != 200 {
 			t.Fatalf("the push got %d: %s", status, body)
 		}
 	}
@@ -124,10 +126,12 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 				s := *s
 				s.T = t
 				random := rand.New(rand.NewPCG(*damageSeed, uint64(i*len(harms)+j)))
-				folder, file := s.copyOf(sound), kinds[kind][random.IntN(len(kinds[kind]))]
+				folder := s.copyOf(sound)
+				file := pick(random, kinds[kind]...)
 				s.damage(filepath.Join(folder, file), func(data []byte) []byte { return harms[harm](random, data) })
-				// Each start moves the Lease on, so each gets the Lease as it was.
-				own := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(s.ns, "-", i, "-", j), Annotations: lease.Annotations}}
+				// Each start changes the Lease, so each subtest gets its own copy of the Lease as it was.
+				name := fmt.Sprint(s.ns, "-", i, "-", j)
+				own := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: lease.Annotations}}
 				_, err := leases.Create(t.Context(), own, metav1.CreateOptions{})
 				s.must(err)
 
@@ -157,6 +161,7 @@ func (s *scene) damage(file string, harm func([]byte) []byte) {
 	}
 }
 
+// judgeDamage demands that Sexton works, and that it holds its writes if it has lost anything that it had.
 func (s *scene) judgeDamage(file string, had map[string]uint64) {
 	s.Helper()
 	s.cli(0, "no workload matched", "notify", "example.com/later", "--digest", someDigest, "--wait", "--allow-no-match")

@@ -27,7 +27,8 @@ func TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt(t *testing.T) {
 		t.Helper()
 		s.awaitValue("open watches", want, func() string { return fmt.Sprint(watches.Load()) })
 	}
-	crd, rule := rig.CRD{Group: s.ns + ".example.com", Kind: "Crew"}, "adoptionrule/"+s.ns
+	crd := rig.CRD{Group: s.ns + ".example.com", Kind: "Crew"}
+	rule := "adoptionrule/" + s.ns
 	owner := "owner: {apiVersion: " + crd.Group + "/v1, kind: Crew}"
 	s.ruleOfKind("AdoptionRule", s.ns, "{"+owner+"}")
 	s.awaitRuleStatus(rule, readiness, "False UnknownKind the cluster does not serve "+crd.Group+"/v1 Crew")
@@ -35,9 +36,9 @@ func TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt(t *testing.T) {
 
 	for round := range 2 {
 		s.install(crd)
-		crew := s.create(crd.Group+"/v1/Crew", "crew", "", fmt.Sprintf("spec: {selector: {round: '%d'}}", round))
+		team := s.create(crd.Group+"/v1/Crew", "crew", "", fmt.Sprintf("spec: {selector: {round: '%d'}}", round))
 		pod := s.pod(fmt.Sprint("pod", round), fmt.Sprintf("labels: {round: '%d'}", round))
-		s.awaitController(pod, crew)
+		s.awaitController(pod, team)
 		s.awaitRuleStatus(rule, readiness, "True InForce")
 		if round == 0 {
 			s.kubectl("", "delete", "crd", crd.Name())
@@ -46,11 +47,11 @@ func TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt(t *testing.T) {
 	}
 
 	s.ruleOfKind("FinalizerRule", s.ns, "{"+owner+", inventory: {path: .status.objects}}")
-	crew := s.create(crd.Group+"/v1/Crew", "second", "", "")
-	s.awaitFinalizers(crew, s.finalizer())
+	team := s.create(crd.Group+"/v1/Crew", "second", "", "")
+	s.awaitFinalizers(team, s.finalizer())
 	awaitWatches("1")
 	s.kubectl("", "delete", rule, "finalizerrule/"+s.ns)
-	s.awaitFinalizers(crew)
+	s.awaitFinalizers(team)
 	awaitWatches("0")
 }
 
@@ -64,24 +65,36 @@ func TestARuleThatCannotWorkSaysWhyAndOthersGoOn(t *testing.T) {
 	var rules, wants []string
 	for i, c := range []struct{ kind, spec, want string }{
 		{"AdoptionRule", pool + ", selectorPath: '.spec..selector'", `InvalidSpec spec.selectorPath: cannot read "..selector"`},
-		{"AdoptionRule", pool + ", selectorPath: .spek.selector", "InvalidPath Pool: the schema has no .spek; the object has apiVersion, kind, metadata, spec, status"},
-		{"AdoptionRule", "owner: {apiVersion: v1, kind: Service}, selectorPath: .spec.selektor", "InvalidPath Service: the schema has no .spec.selektor"},
-		{"AdoptionRule", "owner: {apiVersion: apps/v1, kind: ReplicaSet}, selectorPath: .spec.replicas", "InvalidPath ReplicaSet: by the schema .spec.replicas is of type integer"},
-		{"AdoptionRule", "owner: {apiVersion: example.com/v9, kind: Widget}", "InvalidPath Widget: the cluster serves this kind as example.com/v1"},
-		{"AdoptionRule", "owner: {apiVersion: example.com/v1, kind: pools}", "UnknownKind the cluster does not serve example.com/v1 pools; the kind is spelled Pool"},
+		{"AdoptionRule", pool + ", selectorPath: .spek.selector",
+			"InvalidPath Pool: the schema has no .spek; the object has apiVersion, kind, metadata, spec, status"},
+		{"AdoptionRule", "owner: {apiVersion: v1, kind: Service}, selectorPath: .spec.selektor",
+			"InvalidPath Service: the schema has no .spec.selektor"},
+		{"AdoptionRule", "owner: {apiVersion: apps/v1, kind: ReplicaSet}, selectorPath: .spec.replicas",
+			"InvalidPath ReplicaSet: by the schema .spec.replicas is of type integer"},
+		{"AdoptionRule", "owner: {apiVersion: example.com/v9, kind: Widget}",
+			"InvalidPath Widget: the cluster serves this kind as example.com/v1"},
+		{"AdoptionRule", "owner: {apiVersion: example.com/v1, kind: pools}",
+			"UnknownKind the cluster does not serve example.com/v1 pools; the kind is spelled Pool"},
 		{"AdoptionRule", pool + ", children: [{apiVersion: v1, kind: Deployment}]", "UnknownKind the cluster does not serve v1 Deployment"},
 		{"AdoptionRule", pool + ", children: [{apiVersion: v1, kind: Node}]", "InvalidSpec Pool is namespaced, and cannot own Node"},
 		{"AdoptionRule", pool + ", children: [{apiVersion: v1, kind: Binding}]", "CannotWatch cannot watch v1 Binding"},
-		{"FinalizerRule", instance + ", inventory: {path: '.status.objcts[*].ref'}", "InvalidPath TemplateInstance: the schema has no .status.objcts"},
-		{"FinalizerRule", instance + ", inventory: {path: .status.objects.ref}", "InvalidPath TemplateInstance: by the schema .status.objects is of type array"},
-		{"FinalizerRule", instance + ", inventory: {path: '.status.objects[*]'}", "InvalidPath TemplateInstance: by the schema .status.objects[*] has ref"},
-		{"FinalizerRule", instance + ", inventory: {path: '.status.objects[*].ref', kinds: [{apiVersion: v1, kind: Configmap}]}", "UnknownKind the cluster does not serve v1 Configmap"},
-		{"FinalizerRule", "owner: {apiVersion: v1, kind: Secret}, inventory: {path: .data}", "InvalidSpec spec.inventory.path: Sexton does not read the contents of Secrets"},
-		{"FinalizerRule", "namespaces: [a], owner: {apiVersion: example.com/v1, kind: Fleet}, inventory: {path: .status}", "InvalidSpec Fleet is cluster-scoped"},
+		{"FinalizerRule", instance + ", inventory: {path: '.status.objcts[*].ref'}",
+			"InvalidPath TemplateInstance: the schema has no .status.objcts"},
+		{"FinalizerRule", instance + ", inventory: {path: .status.objects.ref}",
+			"InvalidPath TemplateInstance: by the schema .status.objects is of type array"},
+		{"FinalizerRule", instance + ", inventory: {path: '.status.objects[*]'}",
+			"InvalidPath TemplateInstance: by the schema .status.objects[*] has ref"},
+		{"FinalizerRule", instance + ", inventory: {path: '.status.objects[*].ref', kinds: [{apiVersion: v1, kind: Configmap}]}",
+			"UnknownKind the cluster does not serve v1 Configmap"},
+		{"FinalizerRule", "owner: {apiVersion: v1, kind: Secret}, inventory: {path: .data}",
+			"InvalidSpec spec.inventory.path: Sexton does not read the contents of Secrets"},
+		{"FinalizerRule", "namespaces: [a], owner: {apiVersion: example.com/v1, kind: Fleet}, inventory: {path: .status}",
+			"InvalidSpec Fleet is cluster-scoped"},
 	} {
 		name := fmt.Sprint(s.ns, "-", i)
 		s.applyRule(ruleYAML(c.kind, name, "{"+c.spec+"}"))
-		rules, wants = append(rules, c.kind+"/"+name), append(wants, "False "+c.want)
+		rules = append(rules, c.kind+"/"+name)
+		wants = append(wants, "False "+c.want)
 	}
 	instanceOwner := s.create("TemplateInstance", "instance", "", "")
 	for i, rule := range rules {
@@ -106,11 +119,13 @@ func TestTheSchemasRefuseBadAdoptionAndFinalizerRules(t *testing.T) {
 		{"FinalizerRule", "bad", "{" + stack + "}", "spec.inventory: Required"},
 		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: ''}}", "spec.inventory.path"},
 		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: .a}, finalizer: orphan}", "spec.finalizer"},
-		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: .a}, finalizer: kubernetes.io/pvc-protection}", "belongs to Kubernetes"},
+		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: .a}, finalizer: kubernetes.io/pvc-protection}",
+			"belongs to Kubernetes"},
 		{"FinalizerRule", "bad", "{" + stack + ", inventory: {path: .a}, propagationPolicy: Sideways}", "spec.propagationPolicy"},
 		{"FinalizerRule", strings.Repeat("n", 64), "{" + stack + ", inventory: {path: .a}}", "set spec.finalizer"},
 	} {
-		if output, err := cluster.Kubectl(t.Context(), ruleYAML(c.kind, c.name, c.spec), "apply", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(output, c.want) {
+		output, err := cluster.Kubectl(t.Context(), ruleYAML(c.kind, c.name, c.spec), "apply", "--dry-run=server", "-f", "-")
+		if err == nil || !strings.Contains(output, c.want) {
 			t.Errorf("%s: want a refusal that names %s, got %s", c.spec, c.want, output)
 		}
 	}

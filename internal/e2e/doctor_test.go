@@ -20,18 +20,23 @@ func TestDoctorPrintsJustTheRBACThatMakesEachJobWork(t *testing.T) {
 	s.awaitOutput(`"ready":true`, "status", "-o", "json")
 	pool := "{apiVersion: example.com/v1, kind: Pool}"
 	s.ruleOfKind("AdoptionRule", "pools", fmt.Sprintf("{namespaces: [%s], owner: %s}", s.ns, pool))
-	s.ruleOfKind("FinalizerRule", s.ns, "{owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: '.status.objects[*].ref', kinds: [{apiVersion: v1, kind: ConfigMap}]}}")
+	s.ruleOfKind("FinalizerRule", s.ns, "{owner: {apiVersion: example.com/v1, kind: Stack}, "+
+		"inventory: {path: '.status.objects[*].ref', kinds: [{apiVersion: v1, kind: ConfigMap}]}}")
 	s.rule("")
-	s.cli(1, "it is not running, and is needed for AdoptionRule/pools … for AdoptionRule/pools, it lacks: list, watch pools.example.com … it asks for no credentials", "doctor")
+	s.cli(1, "it is not running, and is needed for AdoptionRule/pools … "+
+		"for AdoptionRule/pools, it lacks: list, watch pools.example.com … it asks for no credentials", "doctor")
 
 	for _, worker := range []string{"deleter", "restarter", "adopter", "finalizer"} {
 		kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":" + worker)
 		s.must(err)
 		s.must(s.serve(nil, nats, worker, "--kubeconfig", kubeconfig).AwaitReady(s.Context()))
 	}
-	s.cli(1, "get, patch pods in "+s.ns+" … if OwnerReferencesPermissionEnforcement is on, it lacks: delete pods … kind: RoleBinding", "doctor")
+	s.cli(1, "get, patch pods in "+s.ns+" … "+
+		"if OwnerReferencesPermissionEnforcement is on, it lacks: delete pods … kind: RoleBinding", "doctor")
 	for document := range strings.SplitSeq(s.cli(0, "sexton-doctor", "doctor", "--rbac").Stdout, "---") {
-		if strings.Contains(document, "- create\n") && strings.Contains(document, "configmaps") || strings.Contains(document, "- deployments") && strings.Contains(document, "ClusterRole") {
+		createsConfigMaps := strings.Contains(document, "- create\n") && strings.Contains(document, "configmaps")
+		coversAllDeployments := strings.Contains(document, "- deployments") && strings.Contains(document, "ClusterRole")
+		if createsConfigMaps || coversAllDeployments {
 			t.Errorf("it grants more than the rules need:\n%s", document)
 		}
 	}
@@ -56,7 +61,8 @@ func TestDoctorPrintsJustTheRBACThatMakesEachJobWork(t *testing.T) {
 
 	nats.Kill()
 	s.eventually(func() error {
-		if output := s.sexton.Client(s.Context(), "doctor"); output.Status != 1 || !strings.Contains(output.Stdout, "not connected to NATS") {
+		output := s.sexton.Client(s.Context(), "doctor")
+		if output.Status != 1 || !strings.Contains(output.Stdout, "not connected to NATS") {
 			return errors.New(output.String())
 		}
 		return nil
@@ -74,9 +80,11 @@ func TestDoctorFindsCRDsThatAreAbsentOrOld(t *testing.T) {
 	s.awaitOutput("all are installed", "doctor")
 	s.kubectl("", "delete", "crd", "reaprules.sexton.dev")
 	s.awaitOutput("not installed: ReapRule", "doctor")
-	s.kubectl("", "patch", "crd", "refreshrules.sexton.dev", "--type", "json", "-p", `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/poll"}]`)
+	s.kubectl("", "patch", "crd", "refreshrules.sexton.dev", "--type", "json", "-p",
+		`[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/poll"}]`)
 	s.eventually(func() error {
-		if output := s.sexton.Client(s.Context(), "doctor"); output.Status != 1 || !strings.Contains(output.Stdout, "lack RefreshRule.spec.poll") {
+		output := s.sexton.Client(s.Context(), "doctor")
+		if output.Status != 1 || !strings.Contains(output.Stdout, "lack RefreshRule.spec.poll") {
 			return errors.New(output.String())
 		}
 		return nil

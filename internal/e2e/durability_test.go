@@ -22,30 +22,36 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
 	apps := []rig.App{{Name: "evict", Refresh: "evict", Replicas: 2}, {Name: "delete", Refresh: "delete", Replicas: 2}}
-	const pods = 10 // which is also the number of writes
+	const pods = 10 // This is also the number of writes.
 	for i := range 3 {
-		apps = append(apps, rig.App{Name: fmt.Sprint("roll", i), Refresh: "auto"}, rig.App{Name: fmt.Sprint("pin", i), Refresh: "auto", Policy: cached})
+		apps = append(apps,
+			rig.App{Name: fmt.Sprint("roll", i), Refresh: "auto"},
+			rig.App{Name: fmt.Sprint("pin", i), Refresh: "auto", Policy: cached})
 	}
 	s.deployAll(apps...)
 
 	id := s.announce("v2", nil)
 	s.restart(s.sexton)
 	s.awaitOutput(`"result":"done"`, "log", "-o", "json")
-	s.restart(s.sexton) // and once more in the middle of the work
+	s.restart(s.sexton) // This second kill comes in the middle of the work.
 	s.ship("v2", 0, "already known, as push "+id+" … 8 workloads ready")
 	s.expectBuild("v2", apps...)
 	s.eventually(func() error { return s.lab.CheckPodsCreated(s.ns, 2*pods) })
-	if generations := s.kubectl("", "get", "deployments", "-o", "jsonpath={.items[*].metadata.generation}"); generations != "1 1 2 2 2 2 2 2" {
+	generations := s.kubectl("", "get", "deployments", "-o", "jsonpath={.items[*].metadata.generation}")
+	if generations != "1 1 2 2 2 2 2 2" {
 		t.Errorf("the generations are %s", generations)
 	}
 	story := s.story()
 	for _, app := range apps {
-		if verdicts := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.HasPrefix(line, "refresh "+app.Name+" ") }); len(verdicts) != 1 {
+		verdicts := slices.DeleteFunc(slices.Clone(story), func(line string) bool {
+			return !strings.HasPrefix(line, "refresh "+app.Name+" ")
+		})
+		if len(verdicts) != 1 {
 			t.Errorf("%s has the verdicts %q", app.Name, verdicts)
 		}
 		s.awaitEvent(app.Name, "Normal Refreshed")
 	}
-	if done := slices.DeleteFunc(slices.Clone(story), func(line string) bool { return !strings.Contains(line, " done ") }); len(done) != pods+len(apps) {
+	if count(story, func(line string) bool { return strings.Contains(line, " done ") }) != pods+len(apps) {
 		t.Errorf("the ledger does not have each write and verdict once: %q", story)
 	}
 
@@ -108,7 +114,8 @@ func TestARestartWithNothingChangedPublishesAndWritesNothing(t *testing.T) {
 	if len(counters) == 0 || slices.ContainsFunc(counters, func(counter []string) bool { return counter[1] != "0" }) {
 		t.Errorf("facts were published again: %q", counters)
 	}
-	if now := s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.metadata.resourceVersion}"); now != version || len(s.audited()) != writes {
+	now := s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.metadata.resourceVersion}")
+	if now != version || len(s.audited()) != writes {
 		t.Errorf("something was written: rule %s then %s, %d writes then %v", version, now, writes, s.audited())
 	}
 }
@@ -148,12 +155,14 @@ func TestFailuresRetryBecomeDeadLettersAndAreRetriedDroppedOrOutdated(t *testing
 	sharesCluster(t)
 	s := newScene(t)
 	s.run(s.userWith("reader", "get,list,watch "+readKinds+",refreshrules"), "--max-attempts", "3", "--retry-delay", "20ms")
-	apps := s.deployAll(rig.App{Name: "retried", Refresh: "auto"}, rig.App{Name: "dropped", Refresh: "auto"}, rig.App{Name: "outdated", Refresh: "auto"})
+	apps := s.deployAll(
+		rig.App{Name: "retried", Refresh: "auto"}, rig.App{Name: "dropped", Refresh: "auto"}, rig.App{Name: "outdated", Refresh: "auto"})
 	s.ship("v2", 1, "3 of 3 workloads not refreshed … Forbidden: dead letter")
 	s.restart(s.sexton)
 	ids := map[string]string{}
 	for _, letter := range s.entries("dead", "list") {
-		if ids[letter.Target.Name] = letter.ID; letter.Attempts != 3 || letter.Result != "failed" || letter.Reason != "Forbidden" {
+		ids[letter.Target.Name] = letter.ID
+		if letter.Attempts != 3 || letter.Result != "failed" || letter.Reason != "Forbidden" {
 			t.Errorf("unexpected dead letter %+v", letter)
 		}
 	}
@@ -186,7 +195,7 @@ func TestAKindThatCannotBeWatchedStopsNoOther(t *testing.T) {
 	s := newScene(t)
 	kubeconfig := s.userWith("partial", "get,list,watch,patch namespaces,pods,deployments,statefulsets,replicasets,refreshrules")
 	s.sexton = s.launch(nil, "run", "--ephemeral", "--kubeconfig", kubeconfig)
-	defer s.sexton.Drain() // which removes its data
+	defer s.sexton.Drain() // An ephemeral Sexton removes its data when it stops in good order.
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	s.awaitOutput("DaemonSet: daemonsets.apps is forbidden", "status")
 	s.announce("v2", nil)
@@ -200,7 +209,7 @@ func TestAnObjectTooLargeForTheBusIsLeftAloneAndStopsNothing(t *testing.T) {
 	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
 	web := s.deploy(rig.App{Name: "web"})
 	labels := map[string]string{}
-	for i := range 9000 { // more than the 1 MiB of a NATS message
+	for i := range 9000 { // These take more than the 1 MiB of a NATS message.
 		labels[fmt.Sprintf("k%062d", i)] = strings.Repeat("v", 63)
 	}
 	huge := rig.App{Namespace: s.ns, Name: "huge", Kind: "StatefulSet", Image: s.image}
@@ -260,10 +269,13 @@ func TestNoSecretReachesTheBusOrTheLog(t *testing.T) {
 	const secret, token = "hunter2-in-a-pod", "hunter2-the-token"
 	s := newScene(t)
 	data := t.TempDir()
-	s.sexton = s.launch([]string{"SEXTON_TOKEN=" + token + "\r\n"}, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", data, "--log-level", "debug")
+	s.sexton = s.launch([]string{"SEXTON_TOKEN=" + token + "\r\n"},
+		"run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", data, "--log-level", "debug")
 	s.deploy(rig.App{Name: "web", Refresh: "auto", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-		meta.Annotations[corev1.LastAppliedConfigAnnotation], template.Annotations["example.com/key"] = secret, secret
-		template.Spec.Containers[0].Env, template.Spec.Containers[0].Args = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}, []string{secret}
+		meta.Annotations[corev1.LastAppliedConfigAnnotation] = secret
+		template.Annotations["example.com/key"] = secret
+		template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
+		template.Spec.Containers[0].Args = []string{secret}
 	}})
 	s.ship("v2", 0, "Refreshed")
 	s.cli(1, "token is missing or wrong", "status", "--token", "wrong")

@@ -34,7 +34,8 @@ func (s *scene) watchPods(each func(map[types.UID]*corev1.Pod)) (stop func()) {
 	go func() {
 		for event := range events.ResultChan() {
 			if pod, ok := event.Object.(*corev1.Pod); ok {
-				if pods[pod.UID] = pod; event.Type == watch.Deleted {
+				pods[pod.UID] = pod
+				if event.Type == watch.Deleted {
 					delete(pods, pod.UID)
 				}
 				each(pods)
@@ -44,7 +45,8 @@ func (s *scene) watchPods(each func(map[types.UID]*corev1.Pod)) (stop func()) {
 	}()
 	return func() {
 		s.Helper()
-		if cancel(); <-ended {
+		cancel()
+		if <-ended {
 			s.Fatal("the watch of pods ended early")
 		}
 	}
@@ -63,7 +65,10 @@ func (s *scene) watchReady() func() int {
 		}
 		fewest = min(fewest, ready)
 	})
-	return func() int { stop(); return fewest }
+	return func() int {
+		stop()
+		return fewest
+	}
 }
 
 func (s *scene) awaitBlocked(app string) {
@@ -91,7 +96,7 @@ func TestEvictKeepsAllButOneReplicaReady(t *testing.T) {
 
 func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 	sharesCluster(t)
-	// One place, one command at a time and one attempt: a wait that took up any of them would show.
+	// There is one slot, one command at a time and one attempt, so a wait that took up any of them would show.
 	s := running(t, "--concurrency", "1", "--max-attempts", "1")
 	s.rule("strategy: Evict, maxConcurrent: 1, timeout: 30s")
 	other := s.newImage("other")
@@ -104,8 +109,9 @@ func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 	s.cli(0, "1 workload ready", "notify", other+"@"+s.push(other, "v2"), "--wait")
 	s.expectBuild("v2", apps[1])
 	s.eventually(func() error {
-		if refused := slices.DeleteFunc(s.audited(), func(w sandbox.Write) bool { return w.Code != http.StatusTooManyRequests }); len(refused) < 3 {
-			return fmt.Errorf("only %d evictions were refused", len(refused))
+		refused := count(s.audited(), func(w sandbox.Write) bool { return w.Code == http.StatusTooManyRequests })
+		if refused < 3 {
+			return fmt.Errorf("only %d evictions were refused", refused)
 		}
 		return nil
 	})
@@ -115,8 +121,8 @@ func TestEvictWaitsOutABudgetWithoutHoldingUpOthers(t *testing.T) {
 	s.kubectl("", "delete", "pdb", "blocked")
 	s.ship("v2", 0, "Refreshed")
 	s.expectWrites("evict blocked", "evict blocked", "evict free", "evict free")
-	if waits := slices.DeleteFunc(s.story(), func(line string) bool { return line != "evict blocked waiting DisruptionBudget" }); len(waits) != 1 {
-		t.Errorf("the unchanged wait was recorded %d times", len(waits))
+	if waits := count(s.story(), func(line string) bool { return line == "evict blocked waiting DisruptionBudget" }); waits != 1 {
+		t.Errorf("the unchanged wait was recorded %d times", waits)
 	}
 }
 
@@ -143,12 +149,15 @@ func TestEvictStopsAtAReplacementThatNeverGetsReady(t *testing.T) {
 func TestAWaitingEvictionDoesNotOutliveItsReason(t *testing.T) {
 	sharesCluster(t)
 	// The refusal is what a deleter must say on its own, with no watcher or planner to withdraw the command.
+	patchRule := func(patch string) []string {
+		return []string{"patch", "refreshrule", "RULE", "--type=merge", "-p", patch}
+	}
 	for name, c := range map[string]struct {
 		change  []string
 		refusal string
 	}{
-		"rule suspended":    {[]string{"patch", "refreshrule", "RULE", "--type=merge", "-p", `{"spec":{"suspend":true}}`}, "held RuleSuspended"},
-		"rule made dry":     {[]string{"patch", "refreshrule", "RULE", "--type=merge", "-p", `{"spec":{"mode":"DryRun"}}`}, "dryRun DryRun"},
+		"rule suspended":    {patchRule(`{"spec":{"suspend":true}}`), "held RuleSuspended"},
+		"rule made dry":     {patchRule(`{"spec":{"mode":"DryRun"}}`), "dryRun DryRun"},
 		"rule deleted":      {[]string{"delete", "refreshrule", "RULE"}, "waiting NotOptedIn"},
 		"workload opts out": {[]string{"annotate", "deployment/web", "sexton.dev/refresh=never"}, "waiting NotOptedIn"},
 		"pods protected":    {[]string{"annotate", "pods", "--all", "sexton.dev/protect=true"}, "waiting Protected"},
@@ -191,7 +200,8 @@ func TestAWaitingEvictionDoesNotBlockANewerPush(t *testing.T) {
 	first := s.announce("v2", nil)
 	s.awaitBlocked("web")
 	second := s.announce("v3", nil)
-	s.awaitOutput(`"reason":"DisruptionBudget","message":"The disruption budget web needs 2 healthy pods and has 2 currently","attempts":1,"cause":"`+second, "queue", "-o", "json")
+	const blocked = `"reason":"DisruptionBudget","message":"The disruption budget web needs 2 healthy pods and has 2 currently"`
+	s.awaitOutput(blocked+`,"attempts":1,"cause":"`+second, "queue", "-o", "json")
 
 	s.kubectl("", "delete", "pdb", "web")
 	s.ship("v3", 0, "Refreshed")
@@ -209,7 +219,10 @@ func TestAQueuedEvictionChecksThePodAndItsSiblingsAgain(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
 	fleet := s.launchFleet(nil, 1)
-	apps := s.deployAll(rig.App{Name: "db", Kind: "StatefulSet", Refresh: "evict"}, rig.App{Name: "pair", Kind: "StatefulSet", Replicas: 2, Refresh: "evict"})
+	apps := s.deployAll(
+		rig.App{Name: "db", Kind: "StatefulSet", Refresh: "evict"},
+		rig.App{Name: "pair", Kind: "StatefulSet", Replicas: 2, Refresh: "evict"},
+	)
 	fleet.deleters[0].Drain()
 	s.announce("v2", nil)
 	s.awaitOutput(`"queued":2`, "status", "-o", "json")

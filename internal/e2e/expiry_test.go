@@ -39,8 +39,13 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	web := s.deploy(rig.App{Name: "web"})
 	due, later := widget("due", "sexton.dev/ttl: 3s"), widget("later", "sexton.dev/ttl: 30m")
 	kept := []thing{
-		later, widget("plain", ""), widget("typo", "sexton.dev/ttl: 1 day"), widget("next", "sexton.dev/ttl: 1w"), s.configMap("other", "annotations: {sexton.dev/ttl: 1s}"),
-		widget("protected", "sexton.dev/ttl: 1s, sexton.dev/protect: 'true'"), widget("tracked", "sexton.dev/ttl: 1s, argocd.argoproj.io/tracking-id: a"),
+		later,
+		widget("plain", ""),
+		widget("typo", "sexton.dev/ttl: 1 day"),
+		widget("next", "sexton.dev/ttl: 1w"),
+		s.configMap("other", "annotations: {sexton.dev/ttl: 1s}"),
+		widget("protected", "sexton.dev/ttl: 1s, sexton.dev/protect: 'true'"),
+		widget("tracked", "sexton.dev/ttl: 1s, argocd.argoproj.io/tracking-id: a"),
 	}
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/expires=2020-01-01")
 	s.awaitEvent("later", "Warning Expiring")
@@ -50,7 +55,8 @@ func TestObjectsExpireOnTimeAfterAnEventAndCanComeBack(t *testing.T) {
 	s.expectStory("delete due waiting Expiring", "delete due done Expired", "delete later waiting Expiring", "delete web done Expired",
 		"delete typo skipped InvalidAnnotation", "delete protected skipped Protected", "delete tracked skipped GitOpsManaged")
 	for _, write := range s.changes() {
-		if write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second)) || lists.Load() != listed {
+		isEarly := write.Name == "due" && write.Time.Before(due.GetCreationTimestamp().Add(3*time.Second))
+		if isEarly || lists.Load() != listed {
 			t.Errorf("it went at %s, after %d further lists", write.Time, lists.Load()-listed)
 		}
 	}
@@ -68,7 +74,8 @@ func TestWhatIsRenewedOrGoneJustBeforeItsExpiryStopsNothing(t *testing.T) {
 			intercepted := s.runIntercepted()
 			s.expiryRule("{apiVersion: v1, kind: ConfigMap}")
 			old := s.configMap("old", "annotations: {sexton.dev/expires: '2020-01-01'}")
-			if s.awaitCaught(intercepted); name == "gone" {
+			s.awaitCaught(intercepted)
+			if name == "gone" {
 				old.delete()
 			} else {
 				old.patch("{metadata: {annotations: {sexton.dev/expires: null, sexton.dev/ttl: 30m}}}")
@@ -88,7 +95,8 @@ func TestTheBrakeStopsATTLThatMatchesNearlyEverything(t *testing.T) {
 		s.configMap(fmt.Sprint("settings-", i), "labels: {app: web}")
 	}
 	const spec = "mode: Enforce, kinds: [{apiVersion: v1, kind: ConfigMap}], ttl: 2s, brake: {deletes: 10}"
-	if output, err := s.cluster.Kubectl(t.Context(), ruleYAML("ExpiryRule", s.ns, "{"+spec+"}"), "create", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(output, "selector must not be empty") {
+	output, err := s.cluster.Kubectl(t.Context(), ruleYAML("ExpiryRule", s.ns, "{"+spec+"}"), "create", "--dry-run=server", "-f", "-")
+	if err == nil || !strings.Contains(output, "selector must not be empty") {
 		t.Fatalf("a ttl with no selector: %s", output)
 	}
 	s.ruleOfKind("ExpiryRule", s.ns, "{namespaces: ["+s.ns+"], selector: {matchLabels: {app: web}}, "+spec+"}")
@@ -104,9 +112,11 @@ func TestNATSRestartsDuringAThousandChangesAndEachIsHandled(t *testing.T) {
 	s.serve(nil, nats, "deleter")
 	s.reapRule(reapConfigMaps+", brake: {deletes: 0}", "value: new")
 	for i := range 1000 {
-		if s.stamped("ConfigMap", fmt.Sprint("many-", i), []string{"old", "new"}[i%2]); i == 400 {
+		s.stamped("ConfigMap", fmt.Sprint("many-", i), []string{"old", "new"}[i%2])
+		switch i {
+		case 400:
 			nats.Kill()
-		} else if i == 600 {
+		case 600:
 			s.must(nats.Start(t.Context()))
 		}
 	}

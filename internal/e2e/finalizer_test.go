@@ -21,7 +21,8 @@ const ownerLabel = "example.com/stack"
 func (s *scene) finalizerRule(spec string) {
 	s.Helper()
 	s.ruleOfKind("FinalizerRule", s.ns, fmt.Sprintf(
-		"{namespaces: [%s], owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: '.status.objects[*].ref', ownerLabel: %s}, %s}", s.ns, ownerLabel, spec))
+		"{namespaces: [%s], owner: {apiVersion: example.com/v1, kind: Stack}, "+
+			"inventory: {path: '.status.objects[*].ref', ownerLabel: %s}, %s}", s.ns, ownerLabel, spec))
 }
 
 func (s *scene) finalizer() string { return "sexton.dev/" + s.ns }
@@ -73,11 +74,13 @@ func (s *scene) awaitStuck(owner thing, reason, message string) {
 	s.eventually(func() error {
 		queue := s.entries("queue")
 		if !slices.ContainsFunc(queue, func(e rig.Entry) bool {
-			return e.Target.UID == string(owner.GetUID()) && e.Action == "finalize" && e.Reason == reason && strings.Contains(e.Message, message)
+			isAboutOwner := e.Target.UID == string(owner.GetUID()) && e.Action == "finalize"
+			return isAboutOwner && e.Reason == reason && strings.Contains(e.Message, message)
 		}) {
 			return fmt.Errorf("the queue lacks %s %q: %+v", reason, message, queue)
 		}
-		if events := s.kubectl("", "get", "events", "--field-selector", "involvedObject.uid="+string(owner.GetUID())+",reason="+reason); !strings.Contains(events, message) {
+		events := s.kubectl("", "get", "events", "--field-selector", "involvedObject.uid="+string(owner.GetUID())+",reason="+reason)
+		if !strings.Contains(events, message) {
 			return fmt.Errorf("no Event says %q: %s", message, events)
 		}
 		return nil
@@ -87,14 +90,14 @@ func (s *scene) awaitStuck(owner thing, reason, message string) {
 	}
 }
 
-func sorted(lines []string) []string { return slices.Sorted(slices.Values(lines)) }
-
 func TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	web := s.deploy(rig.App{Name: "web"})
-	slow, widget, secret := s.configMap("slow", "finalizers: [example.com/slow]"), s.create("Widget", "widget", "", ""), s.create("Secret", "secret", "", "")
+	slow := s.configMap("slow", "finalizers: [example.com/slow]")
+	widget := s.create("Widget", "widget", "", "")
+	secret := s.create("Secret", "secret", "", "")
 	successor := s.configMap("successor", "")
 	protected := s.configMap("protected", "annotations: {sexton.dev/protect: 'true'}")
 	stack := s.create("Stack", "stack", "finalizers: [example.com/keep]", inventory(
@@ -103,7 +106,8 @@ func TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt(t *testing.T) {
 	s.awaitFinalizers(stack, "example.com/keep", s.finalizer())
 
 	stack.delete()
-	s.awaitStuck(stack, "AwaitingDeletion", "held by ConfigMap "+s.ns+"/slow: it is being deleted, and waits for its finalizers example.com/slow")
+	s.awaitStuck(stack, "AwaitingDeletion",
+		"held by ConfigMap "+s.ns+"/slow: it is being deleted, and waits for its finalizers example.com/slow")
 	s.awaitGone(widget, secret)
 
 	// An Event lasts an hour, and an owner can be stuck for longer.
@@ -123,7 +127,8 @@ func TestAnInventoryGoesLastFirstAndTheFinalizerAfterIt(t *testing.T) {
 			order = append(order, write.Verb+" "+write.Name)
 		}
 	}
-	if want := []string{"patch stack", "delete widget", "delete secret", "delete web", "delete slow", "patch stack"}; !slices.Equal(order, want) {
+	want := []string{"patch stack", "delete widget", "delete secret", "delete web", "delete slow", "patch stack"}
+	if !slices.Equal(order, want) {
 		t.Errorf("Sexton wrote %q, want %q", order, want)
 	}
 	s.awaitStory("addFinalizer stack done FinalizerAdded", "delete slow done OwnerDeleted", "delete missing skipped AlreadyGone",
@@ -152,8 +157,10 @@ func TestOneForbiddenEntryKeepsTheFinalizerUntilItIsAllowed(t *testing.T) {
 	s.kubectl("", "create", "rolebinding", "secrets", "--role", "secrets", "--user", s.ns+"-sexton")
 	s.awaitGone(secret, stack)
 	s.awaitOutput("No dead letters", "dead", "list")
-	s.expectStory("addFinalizer stack done FinalizerAdded", "delete a done OwnerDeleted", "delete b done OwnerDeleted", "delete c done OwnerDeleted",
-		"delete d done OwnerDeleted", "delete secret waiting Forbidden", "finalize stack waiting Forbidden", "finalize stack failed Forbidden",
+	s.expectStory("addFinalizer stack done FinalizerAdded",
+		"delete a done OwnerDeleted", "delete b done OwnerDeleted", "delete c done OwnerDeleted",
+		"delete d done OwnerDeleted", "delete secret waiting Forbidden",
+		"finalize stack waiting Forbidden", "finalize stack failed Forbidden",
 		"delete secret done OwnerDeleted", "finalize stack done InventoryGone")
 }
 
@@ -161,7 +168,8 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("propagationPolicy: Background")
-	removed, moved := rig.CRD{Group: s.ns + ".example.com", Kind: "Relic"}, rig.CRD{Group: s.ns + ".example.org", Kind: "Gadget", Versions: []string{"v2"}}
+	removed := rig.CRD{Group: s.ns + ".example.com", Kind: "Relic"}
+	moved := rig.CRD{Group: s.ns + ".example.org", Kind: "Gadget", Versions: []string{"v2"}}
 	s.install(removed)
 	s.install(moved)
 	relics := []thing{s.create(removed.Group+"/v1/Relic", "early", "", ""), s.create(removed.Group+"/v1/Relic", "relic", "", "")}
@@ -173,15 +181,18 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 	first.delete()
 	s.awaitGone(first, relics[0])
 	s.kubectl("", "delete", "crd", removed.Name())
-	second := s.stack("second", relics[1].ref(), strings.Replace(gadget.ref(), "/v2", "/v1", 1), "{apiVersion: v1, kind: PodPreset, name: preset}", event.ref())
+	second := s.stack("second",
+		relics[1].ref(), strings.Replace(gadget.ref(), "/v2", "/v1", 1), "{apiVersion: v1, kind: PodPreset, name: preset}", event.ref())
 	second.delete()
 	s.awaitGone(second, gadget, event)
 	s.awaitStory("delete relic skipped KindRemoved", "delete preset skipped KindRemoved", "delete gadget done OwnerDeleted")
 
-	// An extension server that is registered and down.
+	// This registers an extension API server that is down.
 	service := "v1." + s.ns + ".example.net"
-	s.kubectl(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s}, spec: {group: %s.example.net, version: v1,
-		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: %[2]s, name: missing}}}`, service, s.ns), "create", "-f", "-")
+	s.kubectl(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s},
+		spec: {group: %s.example.net, version: v1,
+		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
+		service: {namespace: %[2]s, name: missing}}}`, service, s.ns), "create", "-f", "-")
 	s.Cleanup(func() {
 		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", "apiservice", service, "--ignore-not-found")
 	})
@@ -212,9 +223,14 @@ func TestAForgedInventoryDeletesNothingOutsideItsNamespace(t *testing.T) {
 		s.create("ClusterRole", s.ns+"-victim", "", ""), s.create("Namespace", s.ns+"-victim", "", ""),
 		s.create("Secret", s.ns, "namespace: kube-system, "+mine, ""),
 	}
-	owned := []thing{s.create("Secret", "local", "", ""), s.create("Secret", "labelled", elsewhere+", "+mine, ""), s.create("ClusterRole", s.ns+"-labelled", mine, "")}
-	stack.patch("{" + inventory(append(refs(slices.Concat(victims, owned)...),
-		victims[2].ref("namespace: "+s.ns), "{apiVersion: v1, kind: Namespace, name: "+s.ns+", namespace: "+s.ns+"}", stack.ref())...) + "}")
+	owned := []thing{
+		s.create("Secret", "local", "", ""),
+		s.create("Secret", "labelled", elsewhere+", "+mine, ""),
+		s.create("ClusterRole", s.ns+"-labelled", mine, ""),
+	}
+	listed := append(refs(slices.Concat(victims, owned)...),
+		victims[2].ref("namespace: "+s.ns), "{apiVersion: v1, kind: Namespace, name: "+s.ns+", namespace: "+s.ns+"}", stack.ref())
+	stack.patch("{" + inventory(listed...) + "}")
 	stack.delete()
 	s.awaitGone(append(owned, stack)...)
 	s.expectUntouched(victims...)
@@ -223,7 +239,8 @@ func TestAForgedInventoryDeletesNothingOutsideItsNamespace(t *testing.T) {
 
 	// A cluster-scoped owner has no namespace of its own, and a list of kinds limits even what is labelled.
 	s.ruleOfKind("FinalizerRule", s.ns+"-fleet", fmt.Sprintf(`{owner: {apiVersion: example.com/v1, kind: Fleet},
-		inventory: {path: '.status.objects[*].ref', ownerLabel: %s, kinds: [{apiVersion: v1, kind: Secret}, {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole},
+		inventory: {path: '.status.objects[*].ref', ownerLabel: %s, kinds: [{apiVersion: v1, kind: Secret},
+		{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole},
 {apiVersion: absent.example.com/v1, kind: Absent}]}}`, ownerLabel))
 	fleet := s.create("Fleet", s.ns, "", "")
 	s.awaitFinalizers(fleet, s.finalizer()+"-fleet")
@@ -255,7 +272,7 @@ func TestALargeInventorySurvivesKillAndDowntime(t *testing.T) {
 	s.expectUntouched(many[:250]...)
 	unseen.delete()
 	orphaning.delete(metav1.DeletePropagationOrphan)
-	s.awaitFinalizers(orphaning, s.finalizer()) // nothing on it shows how it was deleted any more
+	s.awaitFinalizers(orphaning, s.finalizer()) // The orphan finalizer has gone, so nothing on it shows how it was deleted.
 	orphaning.patch("{metadata: {labels: {edited: since}}}")
 
 	s.restart(s.sexton)
@@ -281,7 +298,7 @@ func TestAnInventoryThatGrowsIsReadAgain(t *testing.T) {
 	stack := s.stack("stack", first.ref())
 	armed.Store(true)
 	stack.delete()
-	s.awaitCaught(intercepted) // the finalizer is about to go
+	s.awaitCaught(intercepted) // This request would remove the finalizer.
 	nextSecond(s.configMap("clock", ""))
 	added, nameless := s.configMap("added", ""), s.configMap("nameless", "")
 	stack.patch("{" + inventory(first.ref(), added.ref(), "{apiVersion: v1, kind: ConfigMap, name: nameless}") + "}")
@@ -338,7 +355,8 @@ func TestNoInventoryReleasesAndAMalformedOneHolds(t *testing.T) {
 
 	// A parent that is deleted in the foreground waits for the owner.
 	parent := s.configMap("parent", "")
-	child := s.create("Stack", "child", "finalizers: ["+s.finalizer()+"], ownerReferences: ["+parent.ref("blockOwnerDeletion: true")+"]", inventory(parent.ref()))
+	child := s.create("Stack", "child", "finalizers: ["+s.finalizer()+"], ownerReferences: ["+parent.ref("blockOwnerDeletion: true")+"]",
+		inventory(parent.ref()))
 	child.delete()
 	s.awaitGone(child, parent)
 
@@ -404,10 +422,15 @@ func TestFinalizersRemoveNeedsOnlyAKubeconfig(t *testing.T) {
 	settings := s.configMap("settings", "")
 	dying := s.create("Stack", "dying", "finalizers: ["+s.finalizer()+"]", inventory(settings.ref()))
 	dying.delete()
-	rest := []thing{s.configMap("protected", both+", annotations: {sexton.dev/protect: 'true'}"), s.pod("pod", both), s.create("Fleet", s.ns, both, "")}
+	rest := []thing{
+		s.configMap("protected", both+", annotations: {sexton.dev/protect: 'true'}"),
+		s.pod("pod", both),
+		s.create("Fleet", s.ns, both, ""),
+	}
 	remove := func(status int, want string, args ...string) {
 		t.Helper()
-		s.expect(s.lab.Binary.Run(t.Context(), []string{"KUBECONFIG=" + s.cluster.Kubeconfig}, append([]string{"finalizers", "remove"}, args...)...), status, want)
+		env := []string{"KUBECONFIG=" + s.cluster.Kubeconfig}
+		s.expect(s.lab.Binary.Run(t.Context(), env, append([]string{"finalizers", "remove"}, args...)...), status, want)
 	}
 	remove(2, "either KIND/NAME or --all", s.finalizer())
 	remove(2, "Kubernetes' own", "kubernetes.io/pvc-protection", "--all")
@@ -418,7 +441,8 @@ func TestFinalizersRemoveNeedsOnlyAKubeconfig(t *testing.T) {
 	remove(0, "Stack "+s.ns+"/dying … Fleet "+s.ns+" … dryRun", s.finalizer(), "--all", "--dry-run")
 	s.expectWrites()
 
-	remove(0, `"name":"dying","finalizer":"`+s.finalizer()+`","result":"done"`, s.finalizer(), "stacks.example.com/dying", "-n", s.ns, "-o", "json")
+	remove(0, `"name":"dying","finalizer":"`+s.finalizer()+`","result":"done"`,
+		s.finalizer(), "stacks.example.com/dying", "-n", s.ns, "-o", "json")
 	s.awaitGone(dying)
 	remove(0, "Pod "+s.ns+"/pod", s.finalizer(), "--all", "-n", s.ns)
 	s.awaitFinalizers(rest[2], "example.com/keep", s.finalizer())
@@ -473,7 +497,7 @@ func TestAnEntryThatHangsDoesNotKeepAnotherFromItsRetry(t *testing.T) {
 			apiServer.ServeHTTP(w, r)
 		case strings.HasSuffix(r.URL.Path, "/hanging") && refusals.Load() > 0:
 			select {
-			case <-time.After(5100 * time.Millisecond): // longer than an attempt's share of time
+			case <-time.After(5100 * time.Millisecond): // This is longer than an attempt's share of time.
 			case <-t.Context().Done():
 			}
 			fallthrough

@@ -32,7 +32,8 @@ func (s *scene) launchNATS(env []string) *rig.Process {
 
 func (s *scene) serve(env []string, nats *rig.Process, service string, flags ...string) *rig.Process {
 	s.Helper()
-	return s.launch(env, append([]string{"serve", service, "--nats", "nats://" + nats.NATS, "--kubeconfig", s.cluster.Kubeconfig}, flags...)...)
+	args := []string{"serve", service, "--nats", "nats://" + nats.NATS, "--kubeconfig", s.cluster.Kubeconfig}
+	return s.launch(env, append(args, flags...)...)
 }
 
 // launchFleet starts the services in the least convenient order: those that need the planner first, and the bus last.
@@ -43,8 +44,10 @@ func (s *scene) launchFleet(env []string, deleters int) *fleet {
 	for range deleters {
 		f.deleters = append(f.deleters, s.serve(env, f.nats, "deleter", "--concurrency", "1"))
 	}
-	f.restarter, f.watcher = s.serve(env, f.nats, "restarter"), s.serve(env, f.nats, "watcher")
-	f.gateway, f.planner = s.serve(env, f.nats, "gateway"), s.serve(env, f.nats, "planner")
+	f.restarter = s.serve(env, f.nats, "restarter")
+	f.watcher = s.serve(env, f.nats, "watcher")
+	f.gateway = s.serve(env, f.nats, "gateway")
+	f.planner = s.serve(env, f.nats, "planner")
 	f.nats.Signal(syscall.SIGCONT)
 	for _, process := range f.services() {
 		s.must(process.AwaitReady(s.Context()))
@@ -60,7 +63,8 @@ func (f *fleet) services() []*rig.Process {
 func (s *scene) get(process *rig.Process, path string) string {
 	s.Helper()
 	status, body, err := process.Request(s.Context(), http.MethodGet, path, nil, "")
-	if s.must(err); status != http.StatusOK {
+	s.must(err)
+	if status != http.StatusOK {
 		s.Fatalf("GET %s: %d %s", path, status, body)
 	}
 	return body
@@ -94,9 +98,12 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		for _, scope := range resource.GetScopeSpans() {
 			for _, s := range scope.GetSpans() {
 				r.spans = append(r.spans, span{
-					trace: hex.EncodeToString(s.GetTraceId()), id: hex.EncodeToString(s.GetSpanId()), parent: hex.EncodeToString(s.GetParentSpanId()),
-					name: s.GetName(), service: attribute(resource.GetResource().GetAttributes(), "service.name"),
-					reason: attribute(s.GetAttributes(), "sexton.reason"),
+					trace:   hex.EncodeToString(s.GetTraceId()),
+					id:      hex.EncodeToString(s.GetSpanId()),
+					parent:  hex.EncodeToString(s.GetParentSpanId()),
+					name:    s.GetName(),
+					service: attribute(resource.GetResource().GetAttributes(), "service.name"),
+					reason:  attribute(s.GetAttributes(), "sexton.reason"),
 				})
 			}
 		}
@@ -138,7 +145,11 @@ func TestSeparateProcessesShareTheWorkUnderOneTrace(t *testing.T) {
 	t.Cleanup(endpoint.Close)
 	s := newScene(t)
 	f := s.launchFleet([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint.URL}, 3)
-	apps := s.deployAll(rig.App{Name: "many", Replicas: 24, Refresh: "delete"}, rig.App{Name: "roll", Refresh: "auto"}, rig.App{Name: "slow", Refresh: "evict"})
+	apps := s.deployAll(
+		rig.App{Name: "many", Replicas: 24, Refresh: "delete"},
+		rig.App{Name: "roll", Refresh: "auto"},
+		rig.App{Name: "slow", Refresh: "evict"},
+	)
 	s.budget(apps[2])
 
 	s.announce("v2", http.Header{"Traceparent": {"00-" + trace + "-" + root + "-01"}})
@@ -153,14 +164,15 @@ func TestSeparateProcessesShareTheWorkUnderOneTrace(t *testing.T) {
 			t.Errorf("%+v is not in the push's trace", entry)
 		}
 	}
+	const deletes = `sexton_results_total{action="delete",cluster="sandbox",reason="ImagePushed",result="done"}`
 	for i, deleter := range f.deleters {
-		if !strings.Contains(s.get(deleter, "/metrics"), `sexton_results_total{action="delete",cluster="sandbox",reason="ImagePushed",result="done"}`) {
+		if !strings.Contains(s.get(deleter, "/metrics"), deletes) {
 			t.Errorf("deleter %d did none of the deletes", i)
 		}
 	}
 	for _, process := range append(f.services(), f.nats) {
 		s.get(process, "/healthz")
-		if status := process.Drain(); status != 0 { // which also flushes its spans
+		if status := process.Drain(); status != 0 { // Draining also flushes its spans.
 			t.Errorf("a service exited with %d on SIGTERM", status)
 		}
 	}
@@ -201,7 +213,7 @@ func TestStandbysTakeOverAndAFrozenPlannerStaysOut(t *testing.T) {
 	f.watcher.Kill()
 	s.announce("v2", nil)
 	s.awaitOutput("Refreshed", "log")
-	f.planner.Signal(syscall.SIGCONT) // it wakes believing that it is in charge, with a push to decide
+	f.planner.Signal(syscall.SIGCONT) // It wakes believing that it is in charge, with a push to decide.
 	s.ship("v2", 0, "3 workloads ready")
 	s.awaitOutput(`"state":"standby"`, "status", "-o", "json")
 	s.awaitIdle()
@@ -217,12 +229,14 @@ func TestWithNATSDownAPushGets503AndWorkResumesAfterwards(t *testing.T) {
 	refused := fmt.Sprintf(`{"image": %q, "digest": %q}`, s.image, someDigest)
 
 	f.nats.Kill()
-	for range 3 { // the first may come before the gateway has noticed
-		if status, body, err := s.sexton.Request(t.Context(), http.MethodPost, "/v1/images", nil, refused); err != nil || status != http.StatusServiceUnavailable {
+	for range 3 { // The first push may come before the gateway has noticed.
+		status, body, err := s.sexton.Request(t.Context(), http.MethodPost, "/v1/images", nil, refused)
+		if err != nil || status != http.StatusServiceUnavailable {
 			t.Fatalf("got %d %s %v", status, body, err)
 		}
 	}
-	if status, _, err := s.sexton.Request(t.Context(), http.MethodGet, "/readyz", nil, ""); err != nil || status != http.StatusServiceUnavailable {
+	status, _, err := s.sexton.Request(t.Context(), http.MethodGet, "/readyz", nil, "")
+	if err != nil || status != http.StatusServiceUnavailable {
 		t.Errorf("/readyz gave %d %v", status, err)
 	}
 	s.cli(1, "not connected to NATS", "status")

@@ -29,7 +29,8 @@ func TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed(t *testing.T) {
 	apps := s.deployAll(rig.App{Name: "web"}, s.reading("reader", reload, mountsSettings))
 	s.applyRule(ruleYAML("RefreshRule", s.ns, fmt.Sprintf("{namespaces: [%s]}", s.ns)))
 	s.applyRule(ruleYAML("ExpiryRule", s.ns, fmt.Sprintf(
-		"{mode: Enforce, namespaces: [%s], kinds: [{apiVersion: v1, kind: ConfigMap}], selector: {matchLabels: {preview: 'true'}}, ttl: 1s}", s.ns)))
+		"{mode: Enforce, namespaces: [%s], kinds: [{apiVersion: v1, kind: ConfigMap}], "+
+			"selector: {matchLabels: {preview: 'true'}}, ttl: 1s}", s.ns)))
 
 	var throttled atomic.Bool
 	hurry := make(chan struct{})
@@ -59,7 +60,8 @@ func TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed(t *testing.T) {
 	s.cli(1, named+" … it waits for ConfigMap", "doctor")
 	s.expect(rig.Output{Stdout: s.sexton.Log()}, 0, "ConfigMap is being listed slowly … API Priority and Fairness")
 	_, metrics, err := s.sexton.Request(s.Context(), http.MethodGet, "/metrics", nil, "")
-	if s.must(err); !listingConfigMaps.MatchString(metrics) {
+	s.must(err)
+	if !listingConfigMaps.MatchString(metrics) {
 		t.Error("no metric shows the list")
 	}
 	s.expectWrites("patch web", "patch reader")

@@ -19,7 +19,9 @@ func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
 	name := s.ns + "app"
-	ported, hub, sidecar := "host:5000/"+name, "docker.io/library/"+name+":latest", s.image
+	ported := "host:5000/" + name
+	hub := "docker.io/library/" + name + ":latest"
+	sidecar := s.image
 	old := ""
 	for _, image := range []string{ported, ported + ":other", "host:5001/" + name, "host/" + name, hub} {
 		old = s.push(image, "v1")
@@ -29,9 +31,10 @@ func TestOnlyThePushedTagOfOptedInWorkloadsIsWrittenTo(t *testing.T) {
 		rig.App{Name: "short", Image: name, Refresh: "auto"},
 		rig.App{Name: "long", Image: "index.docker.io/library/" + name, Edit: annotateTemplate("sexton.dev/refresh", "rollout")},
 	)
-	initial := s.deploy(rig.App{Name: "init", Image: sidecar, Refresh: "auto", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+	addSetup := func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		template.Spec.InitContainers = []corev1.Container{{Name: "setup", Image: ported + ":latest"}}
-	}})
+	}
+	initial := s.deploy(rig.App{Name: "init", Image: sidecar, Refresh: "auto", Edit: addSetup})
 	decoys := s.deployAll(
 		rig.App{Name: "othertag", Image: ported + ":other", Refresh: "auto"},
 		rig.App{Name: "otherport", Image: "host:5001/" + name, Refresh: "auto"},
@@ -61,7 +64,7 @@ func TestAMirrorMatchesWithAnAliasAndOnlyThen(t *testing.T) {
 	s.push(mirror, "v1")
 	s.rule("images: ['ghcr.io/org/*', 'mirror.test/*']")
 	web := s.deploy(rig.App{Name: "web", Image: mirror, Policy: cached})
-	s.cli(1, "no workload matched", "notify", origin+"@"+s.push(mirror, "v2"), "--wait") // nor does the alias bring it back
+	s.cli(1, "no workload matched", "notify", origin+"@"+s.push(mirror, "v2"), "--wait") // The alias will not revive this push.
 	s.rule("images: ['ghcr.io/org/*'], aliases: {mirror.test/gh: ghcr.io}")
 	digest := s.push(mirror, "v3")
 	s.cli(0, "1 workload ready", "notify", origin+"@"+digest, "--wait")
@@ -82,13 +85,15 @@ func TestProtectedAndOwnerlessThingsAreLeftAlone(t *testing.T) {
 		rig.App{Name: "typo", Refresh: "yes"},
 		rig.App{Name: "bare", Kind: "Pod"},
 		rig.App{Name: "mirror", Kind: "Pod", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-			meta.Annotations[corev1.MirrorPodAnnotationKey], template.Spec.NodeName = "hash", s.lab.Node.Name
+			meta.Annotations[corev1.MirrorPodAnnotationKey] = "hash"
+			template.Spec.NodeName = s.lab.Node.Name
 		}},
 		rig.App{Name: "some", Refresh: "evict", Replicas: 2},
 	)
 	s.kubectl("", "create", "job", "job", "--image", s.image)
 	s.kubectl("", "wait", "job/job", "--for", "jsonpath={.status.ready}=1")
-	s.kubectl("", "annotate", "deployment/workload", "pod/"+s.pods(apps[0])[0].Name, "pod/"+s.pods(apps[7])[0].Name, "sexton.dev/protect=true")
+	s.kubectl("", "annotate", "deployment/workload", "pod/"+s.pods(apps[0])[0].Name, "pod/"+s.pods(apps[7])[0].Name,
+		"sexton.dev/protect=true")
 	s.kubectl("", "rollout", "pause", "deployment/paused")
 	s.kubectl("", "wait", "deployment/paused", "--for", "jsonpath={.status.observedGeneration}=2")
 
@@ -116,7 +121,8 @@ func TestSystemAndProtectedNamespacesNeedMoreThanAWildcard(t *testing.T) {
 	apps := s.deployAll(rig.App{Name: "own"}, rig.App{Name: s.ns, Namespace: "kube-system"}, rig.App{Name: "web", Namespace: guarded.ns})
 
 	s.namedRule(s.ns, fmt.Sprintf("{images: [%q]}", s.image))
-	s.ship("v2", 1, "1 of 1 workload not refreshed … own in sandbox: ProtectedNamespace … kube-system/"+s.ns+" in sandbox: ProtectedNamespace")
+	s.ship("v2", 1, "1 of 1 workload not refreshed … own in sandbox: ProtectedNamespace … "+
+		"kube-system/"+s.ns+" in sandbox: ProtectedNamespace")
 	s.awaitIdle()
 	s.expectBuild("v1", apps...)
 
@@ -136,7 +142,8 @@ func TestAPushFromBeforeTheOptInDoesNothing(t *testing.T) {
 	s.rule("")
 	s.kubectl("", "annotate", "deployment/relented", "sexton.dev/refresh-")
 	s.eventually(func() error {
-		if output := s.sexton.Client(t.Context(), "notify", s.image, "--digest", s.push(s.image, "v2"), "--wait"); !strings.Contains(output.Stderr, "3 of 3") {
+		output := s.sexton.Client(t.Context(), "notify", s.image, "--digest", s.push(s.image, "v2"), "--wait")
+		if !strings.Contains(output.Stderr, "3 of 3") {
 			return fmt.Errorf("not all three are opted in yet: %s", output)
 		}
 		return nil

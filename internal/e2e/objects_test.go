@@ -22,9 +22,17 @@ type thing struct {
 
 var (
 	apiVersions = map[string]string{
-		"Pool": "example.com/v1", "Stack": "example.com/v1", "Widget": "example.com/v1", "Fleet": "example.com/v1",
-		"ReplicaSet": "apps/v1", "Deployment": "apps/v1", "ClusterRole": "rbac.authorization.k8s.io/v1", "Lease": "coordination.k8s.io/v1",
-		"HorizontalPodAutoscaler": "autoscaling/v2", "InstallationTarget": "shipper.booking.com/v1alpha1", "TemplateInstance": "template.openshift.io/v1",
+		"Pool":                    "example.com/v1",
+		"Stack":                   "example.com/v1",
+		"Widget":                  "example.com/v1",
+		"Fleet":                   "example.com/v1",
+		"ReplicaSet":              "apps/v1",
+		"Deployment":              "apps/v1",
+		"ClusterRole":             "rbac.authorization.k8s.io/v1",
+		"Lease":                   "coordination.k8s.io/v1",
+		"HorizontalPodAutoscaler": "autoscaling/v2",
+		"InstallationTarget":      "shipper.booking.com/v1alpha1",
+		"TemplateInstance":        "template.openshift.io/v1",
 	}
 	clusterScoped = []string{"Fleet", "ClusterRole", "Namespace"}
 )
@@ -42,7 +50,8 @@ func (s *scene) create(kind, name, metadata, rest string) thing {
 	if !slices.Contains(clusterScoped, kind) && !strings.Contains(metadata, "namespace:") {
 		metadata = "namespace: " + s.ns + ", " + metadata
 	}
-	made, err := rig.Create(s.Context(), s.cluster, fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %q, %s}, %s}", apiVersion, kind, name, metadata, rest))
+	manifest := fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %q, %s}, %s}", apiVersion, kind, name, metadata, rest)
+	made, err := rig.Create(s.Context(), s.cluster, manifest)
 	s.must(err)
 	return thing{made.Made, s, made}
 }

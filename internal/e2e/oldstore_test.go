@@ -159,14 +159,18 @@ func TestTwoSextonsOnOneClusterBothSaySo(t *testing.T) {
 func TestWithoutTheRightToItsLeaseSextonWorksAndSaysWhatItCannotNotice(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
-	rights := []string{"get,list,watch namespaces,pods,replicationcontrollers,*.apps,*.batch,*.sexton.dev", "get,list,watch,delete configmaps"}
+	rights := []string{
+		"get,list,watch namespaces,pods,replicationcontrollers,*.apps,*.batch,*.sexton.dev",
+		"get,list,watch,delete configmaps",
+	}
 	s.run(s.userWith("old", rights...))
 	s.reapRule(reapConfigMaps, "value: new")
 	s.awaitGone(s.stamped("ConfigMap", "old", "old"))
 	const warning = "may not keep Lease kube-system/sexton, so an old copy of the store … upgrade the chart"
 	s.awaitOutput(warning, "status")
 	s.cli(0, "Paused: everything … "+warning, "pause")
-	s.kubectl("", "create", "clusterrole", s.ns+"-leases", "--verb", "get,list,watch,create,update", "--resource", "leases", "--resource-name", "sexton")
+	s.kubectl("", "create", "clusterrole", s.ns+"-leases",
+		"--verb", "get,list,watch,create,update", "--resource", "leases", "--resource-name", "sexton")
 	s.kubectl("", "create", "clusterrolebinding", s.ns+"-leases", "--clusterrole", s.ns+"-leases", "--user", s.ns+"-old")
 	s.awaitValue("the warning", "false", func() string {
 		s.cli(0, "", "pause")

@@ -49,7 +49,7 @@ func TestAPushReachesEveryNameOfItsRegistry(t *testing.T) {
 	apps = s.deployAll(apps...)
 	s.awaitIdle()
 	var digest string
-	for _, app := range apps { // the simulated registry keeps each host's images apart
+	for _, app := range apps { // The simulated registry keeps each host's images apart.
 		digest = s.push(app.Image, "v2")
 	}
 	s.cli(0, "3 workloads ready", "notify", "index.docker.io:443"+path, "--digest", digest, "--wait")
@@ -81,7 +81,8 @@ func TestOnlyWhatGitOpsWouldMakeAgainIsKeptFromExpiry(t *testing.T) {
 	const trackingID = "argocd.argoproj.io/tracking-id="
 	// Each is applied as its tool would, and gets its marks and its ttl afterwards.
 	expiring := func(kind, name, manager string, annotations ...string) {
-		s.kubectl(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}}", kind, name), "apply", "-f", "-", "--field-manager", manager)
+		manifest := fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}}", kind, name)
+		s.kubectl(manifest, "apply", "-f", "-", "--field-manager", manager)
 		s.kubectl("", append([]string{"annotate", kind, name, "sexton.dev/ttl=1s"}, annotations...)...)
 	}
 	created, tracked := s.ns+"-created", s.ns+"-tracked"

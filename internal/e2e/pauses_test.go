@@ -61,7 +61,8 @@ func TestATokenForOneClusterNeitherSeesNorLiftsWhatIsBeyondIt(t *testing.T) {
 		s.cli(0, "Paused", append([]string{"pause"}, scope...)...)
 		for _, flags := range [][]string{scope, {}, append([]string{"--exact"}, scope...)} {
 			output := staging(append([]string{"resume"}, flags...)...)
-			if output.Status != 1 || output.Stdout != "" || !strings.Contains(output.Stderr, "only for cluster staging, so nothing was lifted") {
+			saysWhy := strings.Contains(output.Stderr, "only for cluster staging, so nothing was lifted")
+			if output.Status != 1 || output.Stdout != "" || !saysWhy {
 				t.Errorf("resume %q under the pause %q: %s", flags, scope, output)
 			}
 		}
@@ -70,7 +71,8 @@ func TestATokenForOneClusterNeitherSeesNorLiftsWhatIsBeyondIt(t *testing.T) {
 
 	s.expect(staging("pause"), 0, "Paused: cluster staging. … pauses no other")
 	s.cli(0, "Paused", "pause")
-	s.expect(staging("resume", "--cluster", "staging"), 1, "a wider pause covers it … cluster staging stays paused, because everything is")
+	s.expect(staging("resume", "--cluster", "staging"), 1,
+		"a wider pause covers it … cluster staging stays paused, because everything is")
 }
 
 func TestEveryChangeIsOnRecordWithANameAndAReason(t *testing.T) {

@@ -34,9 +34,17 @@ func TestEachServiceNeedsOnlyItsDocumentedPermissions(t *testing.T) {
 	s := newScene(t)
 	nats := s.launchNATS(nil)
 	for service, rights := range map[string][]string{
-		"watcher":   {"list,watch " + readKinds + "," + ruleKinds, "get namespaces," + ruleKinds, "update " + strings.ReplaceAll(ruleKinds, "rules", "rules/status"), "create,patch events", "list,watch pools,stacks,configmaps,leases", "get pools"},
+		"watcher": {
+			"list,watch " + readKinds + "," + ruleKinds,
+			"get namespaces," + ruleKinds,
+			"update " + strings.ReplaceAll(ruleKinds, "rules", "rules/status"),
+			"create,patch events", "list,watch pools,stacks,configmaps,leases", "get pools",
+		},
 		"restarter": {"get " + readKinds, "list pods,refreshrules", "patch deployments,statefulsets,daemonsets"},
-		"deleter":   {"get " + readKinds, "list pods,refreshrules", "create pods/eviction", "delete pods", "list anchorrules,reaprules,expiryrules", "get,delete configmaps", "get leases"},
+		"deleter": {
+			"get " + readKinds, "list pods,refreshrules", "create pods/eviction", "delete pods",
+			"list anchorrules,reaprules,expiryrules", "get,delete configmaps", "get leases",
+		},
 		"adopter":   {"get namespaces", "list adoptionrules", "get,list pools", "update pools/finalizers", "get,patch,delete pods"},
 		"finalizer": {"get namespaces", "list finalizerrules", "get,patch stacks", "get,delete configmaps"},
 	} {

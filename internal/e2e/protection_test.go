@@ -25,7 +25,8 @@ func (s *scene) setWithClaim(name, template, metadata string) thing {
 	s.Helper()
 	labels := "{tier: data, app: " + name + "}"
 	set := s.create("apps/v1/StatefulSet", name, "labels: "+labels+", "+metadata, fmt.Sprintf(
-		"spec: {selector: {matchLabels: %s}, template: {metadata: {labels: %[1]s}, %s}, volumeClaimTemplates: [{metadata: {name: %s}, %s}]}",
+		"spec: {selector: {matchLabels: %s}, template: {metadata: {labels: %[1]s}, %s}, "+
+			"volumeClaimTemplates: [{metadata: {name: %s}, %s}]}",
 		labels, idlePod, template, claimSpec))
 	s.kubectl("", "wait", "pod/"+name+"-0", "--for", "create")
 	return set
@@ -48,7 +49,7 @@ func (s *scene) planOf(status int, want, kind, spec string) {
 	s.cli(status, want, "plan", "-f", file)
 }
 
-func TestAParentsWishKeepsItsChildren(t *testing.T) {
+func TestAParentThatIsKeptKeepsItsChildren(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	s.setWithClaim("db", "data", protectMark)
@@ -62,8 +63,8 @@ func TestAParentsWishKeepsItsChildren(t *testing.T) {
 		"volumes: [{name: v, persistentVolumeClaim: {claimName: mounted}}]}")
 	widget := s.create("Widget", "widget", protectMark, "")
 	child := s.configMap("child", data+", ownerReferences: ["+widget.ref()+"]")
-	s.create("batch/v1/CronJob", "nightly", data, "spec: {schedule: '@yearly', jobTemplate: {spec: {template: {metadata: {"+protectMark+"}, "+
-		jobPod+"}}}}")
+	s.create("batch/v1/CronJob", "nightly", data,
+		"spec: {schedule: '@yearly', jobTemplate: {spec: {template: {metadata: {"+protectMark+"}, "+jobPod+"}}}}")
 	s.create("batch/v1/Job", "later", data, "spec: {suspend: true, template: {metadata: {labels: {sexton.dev/ttl: forever}}, "+jobPod+"}}")
 	const rule = "{mode: Enforce, ttl: 1s, selector: {matchLabels: {tier: data}}, kinds: [{apiVersion: apps/v1, kind: StatefulSet}, " +
 		"{apiVersion: v1, kind: Pod}, {apiVersion: v1, kind: PersistentVolumeClaim}, {apiVersion: v1, kind: ConfigMap}, " +

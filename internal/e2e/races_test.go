@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -98,7 +99,8 @@ func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
 		return nil
 	})
 	intercepted.release <- false
-	if status := <-drained; status != 0 || !strings.Contains(s.sexton.Log(), `"action":"rollout","target":"Deployment `+s.ns+`/web","result":"done"`) {
+	const outcome = `"action":"rollout","target":"Deployment %s/web","result":"done"`
+	if status := <-drained; status != 0 || !strings.Contains(s.sexton.Log(), fmt.Sprintf(outcome, s.ns)) {
 		t.Errorf("it exited with %d, or before the outcome was stored", status)
 	}
 	s.expectWrites("patch web")
@@ -109,7 +111,8 @@ func TestAnUnreachableClusterDelaysNoOther(t *testing.T) {
 	s := newScene(t)
 	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	t.Cleanup(hung.Close)
-	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(), "--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+s.cluster.Kubeconfig)
+	s.sexton = s.launch(nil, "run", "--data-dir", t.TempDir(),
+		"--cluster", "hung="+s.kubeconfigFor(hung.URL), "--cluster", "fine="+s.cluster.Kubeconfig)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	s.awaitOutput(`"name":"fine","ready":true`, "status", "-o", "json")
 	s.ship("v2", 0, "1 workload ready", "--cluster", "fine")

@@ -16,12 +16,15 @@ func (s *scene) reapRule(spec, current string) {
 		}
 	}
 	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf(
-		"{namespaces: [%s], selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {%s}}, %s}", s.ns, current, spec))
+		"{namespaces: [%s], selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {%s}}, %s}",
+		s.ns, current, spec))
 }
 
 var specs = map[string]string{
-	"Pod": idlePod, "Service": "spec: {clusterIP: None}",
-	"Deployment":              "spec: {replicas: 0, selector: {matchLabels: {app: fn}}, template: {metadata: {labels: {app: fn}}, " + idlePod + "}}",
+	"Pod":     idlePod,
+	"Service": "spec: {clusterIP: None}",
+	"Deployment": "spec: {replicas: 0, selector: {matchLabels: {app: fn}}, " +
+		"template: {metadata: {labels: {app: fn}}, " + idlePod + "}}",
 	"HorizontalPodAutoscaler": "spec: {maxReplicas: 1, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: none}}",
 }
 
@@ -45,7 +48,8 @@ func TestAChangeOfTheIDReapsTheFormerInstanceAndNothingElse(t *testing.T) {
 	source := s.create("ConfigMap", long, "", fmt.Sprintf(`data: {id: "one\n", ballast: %s}`, strings.Repeat("x", 1<<20-4)))
 	var former, kept []thing
 	for kind := range specs {
-		former = append(former, s.stamped(kind, "one", "one"), s.create(kind, "labelled", "labels: {executorType: poolmgr, executorInstanceId: one}", specs[kind]))
+		former = append(former, s.stamped(kind, "one", "one"),
+			s.create(kind, "labelled", "labels: {executorType: poolmgr, executorInstanceId: one}", specs[kind]))
 		kept = append(kept, s.stamped(kind, "empty", ""), s.create(kind, "unstamped", "labels: {executorType: poolmgr}", specs[kind]),
 			s.create(kind, "unselected", "annotations: {executorInstanceId: one}", specs[kind]))
 	}
@@ -53,8 +57,10 @@ func TestAChangeOfTheIDReapsTheFormerInstanceAndNothingElse(t *testing.T) {
 	adopted := s.stamped("Deployment", "adopted", "one")
 	kept = append(kept, adopted, s.stamped("Secret", "one", "one"),
 		s.create("Pod", "elsewhere", "labels: {executorType: poolmgr, executorInstanceId: one}, namespace: "+s.neighbour("other"), idlePod),
-		s.create("Pod", "protected", "labels: {executorType: poolmgr, executorInstanceId: one}, annotations: {sexton.dev/protect: 'true'}", idlePod))
-	rule, current := "reaprule/"+s.ns, fmt.Sprintf("configMapKeyRef: {namespace: %s, name: %s, key: id}", s.ns, long)
+		s.create("Pod", "protected",
+			"labels: {executorType: poolmgr, executorInstanceId: one}, annotations: {sexton.dev/protect: 'true'}", idlePod))
+	rule := "reaprule/" + s.ns
+	current := fmt.Sprintf("configMapKeyRef: {namespace: %s, name: %s, key: id}", s.ns, long)
 	s.reapRule("grace: 1h", current)
 	s.awaitRuleStatus(rule, readiness, "True")
 
@@ -84,7 +90,7 @@ func TestAGraceSurvivesARestart(t *testing.T) {
 	s.restart(s.sexton)
 	s.awaitGone(old)
 	s.awaitStory("delete old done OldInstance")
-	s.expectStory("delete old waiting Grace", "delete old done OldInstance") // a new grace would have its own line
+	s.expectStory("delete old waiting Grace", "delete old done OldInstance") // A new grace would have its own line.
 	if waited := s.changes()[0].Time.Sub(old.GetCreationTimestamp().Time); waited < 4*time.Second {
 		t.Errorf("it was deleted after %s", waited)
 	}
@@ -139,10 +145,14 @@ func TestReapQueuesOneObjectWithinTheRulesScope(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	s.reapRule("grace: 1h", "value: new")
-	current, unstamped := s.stamped("Deployment", "current", "new"), s.create("Service", "unstamped", "labels: {executorType: poolmgr}", specs["Service"])
+	current := s.stamped("Deployment", "current", "new")
+	unstamped := s.create("Service", "unstamped", "labels: {executorType: poolmgr}", specs["Service"])
 	kept := []thing{
-		s.stamped("Deployment", "bystander", "new"), s.pod("unselected", ""), s.pod("protected", "labels: {executorType: poolmgr}, annotations: {sexton.dev/protect: 'true'}"),
-		s.pod("elsewhere", "labels: {executorType: poolmgr}, namespace: "+s.neighbour("other")), s.stamped("Secret", "secret", "old"),
+		s.stamped("Deployment", "bystander", "new"),
+		s.pod("unselected", ""),
+		s.pod("protected", "labels: {executorType: poolmgr}, annotations: {sexton.dev/protect: 'true'}"),
+		s.pod("elsewhere", "labels: {executorType: poolmgr}, namespace: "+s.neighbour("other")),
+		s.stamped("Secret", "secret", "old"),
 	}
 	reap := func(status int, want, target string, flags ...string) {
 		t.Helper()
@@ -180,8 +190,13 @@ func TestTheFissionPresetSparesANewerExecutor(t *testing.T) {
 	s := running(t)
 	source := s.create("ConfigMap", "executor-instance", "", "data: {id: second}")
 	first, second := s.stamped("Deployment", "first", "first"), s.stamped("Pod", "second", "second")
-	s.applyRule(strings.NewReplacer("  mode: DryRun", "  mode: Enforce", "grace: 1m", "grace: 0s", "[default]", "["+s.ns+"]", "namespace: fission", "namespace: "+s.ns).
-		Replace(s.cli(0, "mode: DryRun", "preset", "fission").Stdout))
+	forScene := strings.NewReplacer(
+		"  mode: DryRun", "  mode: Enforce",
+		"grace: 1m", "grace: 0s",
+		"[default]", "["+s.ns+"]",
+		"namespace: fission", "namespace: "+s.ns,
+	)
+	s.applyRule(forScene.Replace(s.cli(0, "mode: DryRun", "preset", "fission").Stdout))
 	s.awaitStory("delete first held UnknownOrder")
 	third := s.create("Service", "third", "labels: {executorType: newdeploy}, annotations: {executorInstanceId: third}", specs["Service"])
 	s.awaitStory("delete third skipped NewerInstance")
@@ -203,6 +218,7 @@ func TestTheSchemasRefuseBadAnchorAndReapRules(t *testing.T) {
 		reap   = "{mode: Enforce, namespaces: [a], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: v}}}"
 		anchor = "{mode: Enforce, " + shipperOwner + ", anchor: {uidKey: uid}}"
 	)
+	kindOf := map[string]string{reap: "ReapRule", anchor: "AnchorRule"}
 	for _, c := range []struct{ spec, from, to, want string }{
 		{reap, "", "", ""}, {anchor, "", "", ""},
 		{reap, "mode: Enforce, ", "", "spec.mode: Required"},
@@ -224,9 +240,14 @@ func TestTheSchemasRefuseBadAnchorAndReapRules(t *testing.T) {
 		{anchor, "uidKey: uid", "nameSuffix: -x", "spec.anchor.uidKey: Required"},
 		{anchor, "mode: Enforce", "mode: Enforce, grace: soon", "spec.grace"},
 	} {
-		kind, spec := map[string]string{reap: "ReapRule", anchor: "AnchorRule"}[c.spec], strings.Replace(c.spec, c.from, c.to, 1)
-		output, err := cluster.Kubectl(t.Context(), ruleYAML(kind, "bad", spec), "apply", "--dry-run=server", "-f", "-", "-o", "jsonpath={.spec.brake} {.spec.grace}")
-		if c.want == "" && output != `{"deletes":100,"per":"10m"} 1m` || c.want != "" && (err == nil || !strings.Contains(output, c.want)) {
+		spec := strings.Replace(c.spec, c.from, c.to, 1)
+		output, err := cluster.Kubectl(t.Context(), ruleYAML(kindOf[c.spec], "bad", spec),
+			"apply", "--dry-run=server", "-f", "-", "-o", "jsonpath={.spec.brake} {.spec.grace}")
+		isAsWanted := err != nil && strings.Contains(output, c.want)
+		if c.want == "" { // The rule is valid, and gets the defaults.
+			isAsWanted = output == `{"deletes":100,"per":"10m"} 1m`
+		}
+		if !isAsWanted {
 			t.Errorf("%s: want %q, got %s", spec, c.want, output)
 		}
 	}

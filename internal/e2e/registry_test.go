@@ -32,7 +32,8 @@ type frontDoor struct {
 }
 
 func (s *scene) frontDoor() *frontDoor {
-	door, server := &frontDoor{}, httptest.NewUnstartedServer(nil)
+	door := &frontDoor{}
+	server := httptest.NewUnstartedServer(nil)
 	host := server.Listener.Addr().String()
 	registry := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.lab.Registry.Host})
 	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -47,7 +48,10 @@ func (s *scene) frontDoor() *frontDoor {
 		registry.ServeHTTP(w, r)
 	})
 	server.Start()
-	s.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	s.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
 	s.image = host + "/" + s.ns + "/web:dev"
 	s.push(s.image, "v1")
 	return door
@@ -66,7 +70,8 @@ func (s *scene) awaitHeads(door *frontDoor, more int32) {
 
 func (s *scene) webhook(route, body string) {
 	s.Helper()
-	if status, answer, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/webhooks/"+route, nil, body); err != nil || status != http.StatusOK {
+	status, answer, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/webhooks/"+route, nil, body)
+	if err != nil || status != http.StatusOK {
 		s.Fatalf("the webhook got %d %s: %v", status, answer, err)
 	}
 }
@@ -79,7 +84,8 @@ func TestPushesWithoutADigestArePinnedOnceAndALateOneIsNotPinned(t *testing.T) {
 	quay := fmt.Sprintf(`{"docker_url": %q, "updated_tags": ["dev"]}`, strings.TrimSuffix(s.image, ":dev"))
 	s.deploy(rig.App{Name: "bystander"})
 	s.webhook("quay", quay)
-	if s.awaitIdle(); door.heads.Load() > 0 {
+	s.awaitIdle()
+	if door.heads.Load() > 0 {
 		t.Error("the registry was asked about an image that nothing has opted in for")
 	}
 
@@ -133,10 +139,14 @@ func TestPollingFindsATagThatMovedWhileSextonWasDown(t *testing.T) {
 	door := s.frontDoor()
 	s.run(s.cluster.Kubeconfig)
 	polled := func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) { meta.Annotations["sexton.dev/poll"] = "1s" }
-	s.Cleanup(func() {
+	s.Cleanup(func() { // The Sextons of later tests would poll for these Deployments.
 		_, _ = s.cluster.Kubectl(context.Background(), "", "-n", s.ns, "delete", "deployments", "--all")
-	}) // or later Sextons would poll them
-	apps := s.deployAll(rig.App{Name: "rolled", Refresh: "auto", Edit: polled}, rig.App{Name: "pinned", Refresh: "pin", Edit: polled}, rig.App{Name: "evicted", Refresh: "evict", Edit: polled})
+	})
+	apps := s.deployAll(
+		rig.App{Name: "rolled", Refresh: "auto", Edit: polled},
+		rig.App{Name: "pinned", Refresh: "pin", Edit: polled},
+		rig.App{Name: "evicted", Refresh: "evict", Edit: polled},
+	)
 	s.awaitHeads(door, 2)
 	s.awaitIdle()
 	s.expectWrites()
@@ -189,10 +199,14 @@ func TestScopedTokensOverTLSLeaveNoTraceOfTheirSecrets(t *testing.T) {
 		spans = append(spans, body...)
 	}))
 	t.Cleanup(collector.Close)
-	s.sexton = s.launch([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}, "run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", dir+"/data",
+	s.sexton = s.launch([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL},
+		"run", "--kubeconfig", s.cluster.Kubeconfig, "--data-dir", dir+"/data",
 		"--tokens-file", dir+"/tokens", "--tls-cert", dir+"/cert", "--tls-key", dir+"/key")
 	as := func(who string, args ...string) rig.Output {
-		return s.lab.Binary.Run(context.WithoutCancel(t.Context()), []string{"SEXTON_SERVER=https://" + s.sexton.Address, "SEXTON_SERVER_CA=" + dir + "/cert", "SEXTON_TOKEN=s3cret-of-" + who + "\n"}, args...)
+		env := []string{
+			"SEXTON_SERVER=https://" + s.sexton.Address, "SEXTON_SERVER_CA=" + dir + "/cert", "SEXTON_TOKEN=s3cret-of-" + who + "\n",
+		}
+		return s.lab.Binary.Run(context.WithoutCancel(t.Context()), env, args...)
 	}
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	s.eventually(func() error {
@@ -214,11 +228,13 @@ func TestScopedTokensOverTLSLeaveNoTraceOfTheirSecrets(t *testing.T) {
 	s.must(err)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
 	body, _ := json.Marshal(map[string]string{"name": strings.TrimSuffix(s.image, ":dev"), "tag": "other"})
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+s.sexton.Address+"/v1/webhooks/native?token=s3cret-of-ci", bytes.NewReader(body))
+	hook := "https://" + s.sexton.Address + "/v1/webhooks/native?token=s3cret-of-ci"
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, hook, bytes.NewReader(body))
 	s.must(err)
 	response, err := client.Do(request)
 	s.must(err)
-	if s.must(response.Body.Close()); response.StatusCode != http.StatusOK {
+	s.must(response.Body.Close())
+	if response.StatusCode != http.StatusOK {
 		t.Errorf("the webhook got %s", response.Status)
 	}
 
@@ -226,7 +242,8 @@ func TestScopedTokensOverTLSLeaveNoTraceOfTheirSecrets(t *testing.T) {
 	s.sexton.Drain()
 	mu.Lock()
 	defer mu.Unlock()
-	if all := ledger + s.sexton.Log() + string(spans); strings.Contains(all, "s3cret") || !strings.Contains(string(spans), "/v1/webhooks/native") {
+	all := ledger + s.sexton.Log() + string(spans)
+	if strings.Contains(all, "s3cret") || !strings.Contains(string(spans), "/v1/webhooks/native") {
 		t.Errorf("a secret has leaked, or the webhook has no span: %q", all)
 	}
 }

@@ -28,7 +28,8 @@ func (s *scene) forward(service net.Conn, nats string, pass func([]byte) bool) {
 	}
 	defer func() { _ = bus.Close() }()
 	go func() { _, _ = io.Copy(service, bus) }()
-	for piece := make([]byte, 16<<10); ; {
+	piece := make([]byte, 16<<10)
+	for {
 		n, err := service.Read(piece)
 		if err != nil || !pass(piece[:n]) {
 			return

@@ -22,7 +22,8 @@ import (
 // the test, since the Sexton of a later one would report on it.
 func (s *scene) reading(name, annotations, spec string) rig.App {
 	s.Cleanup(func() {
-		_ = s.cluster.Client.AppsV1().Deployments(s.ns).Delete(context.Background(), name, metav1.DeleteOptions{}) // it may never have been made
+		// The error is ignored, since the Deployment may never have been made.
+		_ = s.cluster.Client.AppsV1().Deployments(s.ns).Delete(context.Background(), name, metav1.DeleteOptions{})
 	})
 	return rig.App{Name: name, Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		s.must(yaml.Unmarshal([]byte("{"+annotations+"}"), &meta.Annotations))
@@ -50,23 +51,30 @@ func (s *scene) awaitListed(workload string, sources ...string) {
 func TestRelatedEditsRollEachWayOfReadingThemOnce(t *testing.T) {
 	ownsCluster(t)
 	s := running(t, "--watch-secrets", "--nats-listen", "127.0.0.1:0")
-	settings, password := s.create("ConfigMap", "settings", "", "data: {a: '1;b=2'}"), s.create("Secret", "password", "", "stringData: {a: hunter2}")
+	settings := s.create("ConfigMap", "settings", "", "data: {a: '1;b=2'}")
+	password := s.create("Secret", "password", "", "stringData: {a: hunter2}")
 	apps := []rig.App{s.reading("plain", "", mountsSettings), s.reading("pulls", reload, "imagePullSecrets: [{name: password}]")}
 	var want []string
 	for name, spec := range map[string]string{
-		"volume": mountsSettings, "secret": mountsSecret("password"),
+		"volume":    mountsSettings,
+		"secret":    mountsSecret("password"),
 		"projected": "volumes: [{name: v, projected: {sources: [{configMap: {name: settings}}, {secret: {name: password}}]}}]",
 		"env":       "containers: [{APP, env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: a}}}]}]",
-		"init":      "initContainers: [{name: init, image: '" + s.image + "', env: [{name: A, valueFrom: {secretKeyRef: {name: password, key: a}}}]}]",
-		"from":      "containers: [{APP, envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: password}}]}]",
+		"init": "initContainers: [{name: init, image: '" + s.image + "', " +
+			"env: [{name: A, valueFrom: {secretKeyRef: {name: password, key: a}}}]}]",
+		"from": "containers: [{APP, envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: password}}]}]",
 	} {
-		apps, want = append(apps, s.reading(name, reload, spec)), append(want, "patch "+name)
+		apps = append(apps, s.reading(name, reload, spec))
+		want = append(want, "patch "+name)
 	}
 	s.deployAll(apps...)
-	s.kubectl(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly, annotations: {`+reload+`}}, spec: {schedule: '@daily', suspend: true,
-		jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}], `+mountsSettings+`}}}}}}`, "create", "-f", "-")
+	s.kubectl(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly, annotations: {`+reload+`}},
+		spec: {schedule: '@daily', suspend: true,
+		jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}], `+mountsSettings+`}}}}}}`,
+		"create", "-f", "-")
 	s.awaitListed("deploy/from", "cm/settings", "secret/password")
-	s.cli(0, "the next change of ConfigMap "+s.ns+"/settings, Secret "+s.ns+"/password would lead to: rollout", "why", "deploy/from", "-n", s.ns)
+	s.cli(0, "the next change of ConfigMap "+s.ns+"/settings, Secret "+s.ns+"/password would lead to: rollout",
+		"why", "deploy/from", "-n", s.ns)
 	s.rule("triggers: [config], debounce: 3s")
 	want = append(want, "patch plain")
 	settings.patch("{metadata: {labels: {a: b}, annotations: {a: b}}}")
@@ -110,7 +118,8 @@ func TestOneOfFiftySecretsThatChangesWhileSextonIsDownIsCaught(t *testing.T) {
 	var secrets []thing
 	for i := range 50 {
 		name := fmt.Sprint("app", i)
-		if secrets = append(secrets, s.create("Secret", name, "", "stringData: {a: b}")); i < 4 {
+		secrets = append(secrets, s.create("Secret", name, "", "stringData: {a: b}"))
+		if i < 4 {
 			apps = append(apps, s.reading(name, reload, mountsSecret(name)))
 		}
 	}
@@ -137,7 +146,7 @@ func TestAReleaseThatChangesTheTemplateTooRollsOnceEvenWhileSextonIsDown(t *test
 	s.sexton.Kill()
 	nextSecond(settings)
 	settings.patch("{data: {a: c}}")
-	time.Sleep(time.Until(settings.now().GetManagedFields()[0].Time.Add(3 * time.Second))) // past the allowance for clock skew
+	time.Sleep(time.Until(settings.now().GetManagedFields()[0].Time.Add(3 * time.Second))) // This outlasts the allowance for clock skew.
 	s.kubectl("", "rollout", "restart", "deployment/web")
 	s.kubectl("", "rollout", "status", "deployment/web")
 	s.restart(s.sexton)
@@ -194,7 +203,8 @@ func TestManifestsForKeelReloaderAndKubeJanitorWorkUnchanged(t *testing.T) {
 	s.awaitOutput("Debounce", "queue")
 	s.restart(s.sexton, flags...)
 	s.awaitStory("refresh reloader done Refreshed")
-	if s.expectWrites("delete old", "patch keel", "patch reloader"); s.changes()[len(s.changes())-1].Time.Before(edited.Add(4 * time.Second)) {
+	s.expectWrites("delete old", "patch keel", "patch reloader")
+	if s.changes()[len(s.changes())-1].Time.Before(edited.Add(4 * time.Second)) {
 		t.Error("the pause was cut short")
 	}
 	if log := s.cli(0, "", "log", "-n", s.ns).Stdout; strings.Count(log, "keel.sh/approvals") != 1 {

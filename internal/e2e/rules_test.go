@@ -18,7 +18,8 @@ import (
 func (s *scene) awaitEvent(object, want string) {
 	s.Helper()
 	s.eventually(func() error {
-		events, err := s.cluster.Client.CoreV1().Events(s.ns).List(s.Context(), metav1.ListOptions{FieldSelector: "source=sexton,involvedObject.name=" + object})
+		options := metav1.ListOptions{FieldSelector: "source=sexton,involvedObject.name=" + object}
+		events, err := s.cluster.Client.CoreV1().Events(s.ns).List(s.Context(), options)
 		if err == nil && !slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return event.Type+" "+event.Reason == want }) {
 			return fmt.Errorf("%s has no Event %q", object, want)
 		}
@@ -68,7 +69,8 @@ func TestRuleStatusAndEventsTellWhatHappened(t *testing.T) {
 	s.awaitRuleStatus(s.ns, conditions, "2 Ready=True/InForce Held=False/NotHeld")
 	s.awaitRuleStatus(s.ns, "{.status.counts.done}", "3")
 	s.awaitEvent("a", "Normal ImagePushed")
-	if table := strings.Join(strings.Fields(s.kubectl("", "get", "sexton")), " "); !strings.Contains(table, s.ns+" Enforce Auto True False 3 3 0 0") {
+	table := strings.Join(strings.Fields(s.kubectl("", "get", "sexton")), " ")
+	if !strings.Contains(table, s.ns+" Enforce Auto True False 3 3 0 0") {
 		t.Errorf("kubectl get sexton shows %q", table)
 	}
 
@@ -122,7 +124,7 @@ func TestMaxConcurrentLimitsWorkloadsAtOnce(t *testing.T) {
 		}
 		most = max(most, starting)
 	})
-	// Replacements that never get ready keep their places, so the limit shows plainly.
+	// Workloads whose replacements never get ready keep their slots, so the limit shows plainly.
 	s.announce("broken", nil)
 	s.eventually(func() error {
 		if pods := strings.Fields(s.kubectl("", "get", "pods", "-o", "name")); len(pods) != 8 {
@@ -133,7 +135,8 @@ func TestMaxConcurrentLimitsWorkloadsAtOnce(t *testing.T) {
 	s.restart(s.sexton)
 	s.awaitIdle()
 	waiting := slices.DeleteFunc(s.entries("queue"), func(entry rig.Entry) bool { return entry.Reason != "ConcurrencyLimit" })
-	if stop(); most != 2 || len(waiting) != 4 {
+	stop()
+	if most != 2 || len(waiting) != 4 {
 		t.Errorf("%d workloads were refreshing at once, and %d waiting", most, len(waiting))
 	}
 	s.ship("v2", 0, "6 workloads ready")
@@ -147,7 +150,10 @@ func TestDryRunAndSuspendUseUpNoPush(t *testing.T) {
 	// An annotation chooses the strategy, and does not escape the rule's mode.
 	apps := s.deployAll(rig.App{Name: "pin", Policy: cached}, rig.App{Name: "evict", Refresh: "evict", Replicas: 2})
 	s.ship("v2", 1, "DryRun mode")
-	rehearsal := []string{"pin pin dryRun ImagePushed", "refresh pin dryRun DryRun", "evict evict dryRun ImagePushed", "evict evict dryRun ImagePushed", "refresh evict dryRun DryRun"}
+	rehearsal := []string{
+		"pin pin dryRun ImagePushed", "refresh pin dryRun DryRun",
+		"evict evict dryRun ImagePushed", "evict evict dryRun ImagePushed", "refresh evict dryRun DryRun",
+	}
 	s.restart(s.sexton)
 	s.awaitIdle()
 	s.expectStory(rehearsal...)
@@ -172,7 +178,9 @@ func TestTheDryRunFlagWritesNothingAtAll(t *testing.T) {
 	s.ship("v2", 1, "--dry-run")
 	s.awaitIdle()
 	s.expectStory("rollout web dryRun ImagePushed", "refresh web dryRun DryRun")
-	if writes, status := s.audited(), s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.status}"); len(writes) > 0 || status != "" {
+	writes := s.audited()
+	status := s.kubectl("", "get", "refreshrule", s.ns, "-o", "jsonpath={.status}")
+	if len(writes) > 0 || status != "" {
 		t.Errorf("a dry run wrote %v and the status %q", writes, status)
 	}
 	s.restart(s.sexton)

@@ -34,7 +34,8 @@ func TestAFullDiskIsNamedEverywhereAndWorkResumesByItself(t *testing.T) {
 	s.eventually(func() error { // A file's last page may have room for a few.
 		push := fmt.Sprintf(`{"image": "example.com/full:%d", "digest": %q}`, len(accepted), someDigest)
 		status, body, err := s.sexton.Request(s.Context(), http.MethodPost, "/v1/images", nil, push)
-		if s.must(err); status == http.StatusOK {
+		s.must(err)
+		if status == http.StatusOK {
 			accepted = append(accepted, push)
 		}
 		if !strings.Contains(body, "is full") {
@@ -51,7 +52,8 @@ func TestAFullDiskIsNamedEverywhereAndWorkResumesByItself(t *testing.T) {
 	if status := s.sexton.Client(s.Context(), "status"); !strings.Contains(status.String(), cause) {
 		t.Errorf("status does not say why: %s", status)
 	}
-	if s.cli(1, cause, "doctor"); !strings.Contains(s.sexton.Log(), cause) {
+	s.cli(1, cause, "doctor")
+	if !strings.Contains(s.sexton.Log(), cause) {
 		t.Error("the log does not say why")
 	}
 

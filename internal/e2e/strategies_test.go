@@ -16,7 +16,8 @@ const cached = corev1.PullIfNotPresent
 
 func (s *scene) templateImages(workload string) string {
 	s.Helper()
-	return s.kubectl("", "get", workload, "-o", "jsonpath={.spec.template.spec.initContainers[*].image} {.spec.template.spec.containers[*].image}")
+	return s.kubectl("", "get", workload, "-o",
+		"jsonpath={.spec.template.spec.initContainers[*].image} {.spec.template.spec.containers[*].image}")
 }
 
 func (s *scene) expectImages(workload string, want ...string) {
@@ -42,7 +43,8 @@ func TestAutoRollsWhatAlwaysPullsAndEvictsWhatCannotRoll(t *testing.T) {
 	s.expectBuild("v2", apps...)
 	s.expectWrites("patch deploy", "patch sts", "patch ds", "evict ondelete", "evict ondelete", "evict rs", "evict rs", "evict rc")
 	s.expectImages("deployment/deploy", s.image)
-	s.awaitStory("rollout deploy done ImagePushed", "refresh deploy done Refreshed", "evict rc done ImagePushed", "refresh rc done Refreshed")
+	s.awaitStory("rollout deploy done ImagePushed", "refresh deploy done Refreshed",
+		"evict rc done ImagePushed", "refresh rc done Refreshed")
 }
 
 func TestAutoPinsWhatKeepsItsOldImageThroughPushesAndRollbacks(t *testing.T) {
@@ -66,14 +68,15 @@ func TestAutoPinsWhatKeepsItsOldImageThroughPushesAndRollbacks(t *testing.T) {
 	s.ship("v2", 1, "already known … Reverted")
 	s.ship("v4", 0, "3 workloads ready")
 	s.expectBuild("v4", apps...)
-	s.expectWrites(slices.Concat(times(4, "patch deploy"), times(4, "patch sts"), times(4, "patch ondelete"), times(4, "evict ondelete"))...)
+	s.expectWrites(slices.Concat(
+		times(4, "patch deploy"), times(4, "patch sts"), times(4, "patch ondelete"), times(4, "evict ondelete"))...)
 }
 
 func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
 	other := s.newImage("other")
-	s.image = s.ns + "app" // as short as a name can be
+	s.image = s.ns + "app" // This name has no registry, path or tag.
 	theirs := s.image + ":latest@" + s.push(s.image, "v1")
 	s.deploy(rig.App{Name: "web", Refresh: "pin", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		template.Spec.InitContainers = []corev1.Container{
@@ -83,14 +86,16 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	digest := s.ship("v2", 0, "docker.io/library/"+s.image+":latest: 1 workload ready")
 	pinned := s.image + ":latest@" + digest
 	s.expectImages("deployment/web", other, "library/"+pinned, theirs, pinned, pinned)
-	if managers := s.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.managedFields[*].manager}"); !slices.Contains(strings.Fields(managers), "sexton") {
+	managers := s.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.managedFields[*].manager}")
+	if !slices.Contains(strings.Fields(managers), "sexton") {
 		t.Errorf("the field managers are %q", managers)
 	}
 
-	s.sexton.Kill() // unpin needs only a kubeconfig
+	s.sexton.Kill() // The unpin command needs only a kubeconfig.
 	unpin := func(status int, want string, args ...string) {
 		t.Helper()
-		s.expect(s.lab.Binary.Run(t.Context(), nil, append([]string{"unpin", "--kubeconfig", s.cluster.Kubeconfig, "-n", s.ns}, args...)...), status, want)
+		args = append([]string{"unpin", "--kubeconfig", s.cluster.Kubeconfig, "-n", s.ns}, args...)
+		s.expect(s.lab.Binary.Run(t.Context(), nil, args...), status, want)
 	}
 	unpin(0, "dryRun", "--all", "--dry-run")
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/protect=true")
@@ -109,7 +114,7 @@ func TestPinsFollowAPushWithNoPodsAndAreNeverMerelyRolled(t *testing.T) {
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto"})
 	s.ship("v2", 0, "Refreshed")
-	s.cli(0, "1 workload ready", "notify", s.image, "--wait") // the registry says that it is the same push
+	s.cli(0, "1 workload ready", "notify", s.image, "--wait") // The registry says that it is the same push.
 	s.cli(1, "PinnedBySexton", "notify", s.image, "--local", "--wait")
 	s.kubectl("", "scale", "deployment/web", "--replicas", "0")
 	s.kubectl("", "wait", "--for", "delete", "pod", "-l", "app=web")
@@ -154,7 +159,10 @@ func TestDeleteRemovesAllPodsAtOnceWhateverTheBudget(t *testing.T) {
 func TestARestartThatKeepsTheOldImageIsStillStaleAndNotRepeated(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
-	apps := s.deployAll(rig.App{Name: "roll", Policy: cached, Refresh: "rollout"}, rig.App{Name: "evict", Policy: cached, Refresh: "evict", Replicas: 3})
+	apps := s.deployAll(
+		rig.App{Name: "roll", Policy: cached, Refresh: "rollout"},
+		rig.App{Name: "evict", Policy: cached, Refresh: "evict", Replicas: 3},
+	)
 	s.ship("v2", 1, "StillStale")
 	s.awaitIdle()
 	s.awaitBuild("v1", apps...)
@@ -166,7 +174,8 @@ func TestALocalPushRestartsWithoutPinningAndSkipsWhatAlwaysPulls(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
 	preset := s.cli(0, "kind: RefreshRule", "preset", "freshpod").Stdout
-	s.kubectl(strings.NewReplacer(`namespaces: ["*"]`, "namespaces: ["+s.ns+"]", "name: freshpod", "name: "+s.ns).Replace(preset), "apply", "-f", "-")
+	forScene := strings.NewReplacer(`namespaces: ["*"]`, "namespaces: ["+s.ns+"]", "name: freshpod", "name: "+s.ns)
+	s.kubectl(forScene.Replace(preset), "apply", "-f", "-")
 	defer s.kubectl("", "delete", "refreshrule", s.ns)
 	apps := s.deployAll(rig.App{Name: "cached", Policy: cached, Replicas: 2}, rig.App{Name: "always"})
 	for _, build := range []string{"v2", "v3"} {
@@ -198,9 +207,10 @@ func TestTwoImagesOfOneWorkloadShareARollout(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	migrate := s.newImage("migrate")
-	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+	addMigrate := func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		template.Spec.InitContainers = []corev1.Container{{Name: "migrate", Image: migrate, ImagePullPolicy: cached}}
-	}})
+	}
+	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto", Edit: addMigrate})
 	pins := []string{migrate + "@" + s.push(migrate, "m2"), s.image + "@" + s.push(s.image, "v2")}
 	s.cli(0, "Paused", "pause")
 	s.cli(0, "accepted", append([]string{"notify"}, pins...)...)

@@ -37,13 +37,19 @@ func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
 	const stamps = "labels: {executorType: poolmgr, executorInstanceId: old}"
 	alive, dead := s.configMap("alive", ""), s.configMap("dead", "")
 	web := s.deploy(rig.App{Name: "web", Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-		template.Labels["executorType"], template.Labels["executorInstanceId"] = "poolmgr", "old"
+		template.Labels["executorType"] = "poolmgr"
+		template.Labels["executorInstanceId"] = "old"
 		meta.Labels = template.Labels
 	}})
-	service := s.create("Service", "service", stamps+", ownerReferences: ["+s.create("Deployment", "owner", "", specs["Deployment"]).ref("controller: true")+"]", "spec: {type: NodePort, ports: [{port: 80}]}")
-	large := s.create("ConfigMap", "large", stamps+", ownerReferences: ["+alive.ref()+", "+dead.ref()+"]", "data: {ballast: '"+strings.Repeat("x", 1<<20)+"'}")
-	secret, taken := s.create("Secret", "secret", stamps, "stringData: {password: hunter2}"), s.create("ConfigMap", "taken", stamps, "")
-	s.reapRule("kinds: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: Service}, {apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Secret}]", "value: new")
+	owner := s.create("Deployment", "owner", "", specs["Deployment"])
+	service := s.create("Service", "service", stamps+", ownerReferences: ["+owner.ref("controller: true")+"]",
+		"spec: {type: NodePort, ports: [{port: 80}]}")
+	large := s.create("ConfigMap", "large", stamps+", ownerReferences: ["+alive.ref()+", "+dead.ref()+"]",
+		"data: {ballast: '"+strings.Repeat("x", 1<<20)+"'}")
+	secret := s.create("Secret", "secret", stamps, "stringData: {password: hunter2}")
+	taken := s.create("ConfigMap", "taken", stamps, "")
+	const reaped = "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: Service}, {apiVersion: v1, kind: ConfigMap}"
+	s.reapRule("kinds: ["+reaped+", {apiVersion: v1, kind: Secret}]", "value: new")
 	s.awaitGone(service, large, secret, taken)
 	s.awaitStory("delete web done OldInstance")
 	dead.delete()
@@ -54,7 +60,7 @@ func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
 	deployment := entries[slices.IndexFunc(entries, func(e rig.Entry) bool { return e.Target.Kind == "Deployment" && e.Undoable })]
 	s.cli(0, "kind: Deployment … would be brought back", "undo", deployment.ID, "--dry-run")
 	s.cli(0, "brought back … garbage collector", "undo", deployment.ID)
-	s.cli(0, "back already", "undo", deployment.ID) // as after a lost answer
+	s.cli(0, "back already", "undo", deployment.ID) // A client whose answer was lost would repeat the call like this.
 	s.cli(0, "chosen anew", "undo", s.deleteOf(service).ID)
 	s.cli(0, "no longer owned by ConfigMap "+s.ns+"/dead", "undo", s.deleteOf(large).ID)
 	s.cli(1, "never overwrites", "undo", s.deleteOf(taken).ID)
@@ -62,11 +68,13 @@ func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
 	s.cli(1, "there is no copy", "undo", "*")
 
 	// The rule grows to take in the Deployment's pods too.
-	s.reapRule("kinds: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: Service}, {apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Pod}]", "value: new")
+	s.reapRule("kinds: ["+reaped+", {apiVersion: v1, kind: Pod}]", "value: new")
 	s.awaitBuild("v1", web)
-	s.awaitStory("restore web done Requested", "delete web skipped Restored", "delete service skipped Restored", "delete large skipped Restored")
+	s.awaitStory("restore web done Requested",
+		"delete web skipped Restored", "delete service skipped Restored", "delete large skipped Restored")
 	s.awaitIdle()
-	if got := s.kubectl("", "get", "configmap/large", "-o", "jsonpath={.metadata.ownerReferences[*].name}{.data.ballast}"); got != "alive"+strings.Repeat("x", 1<<20) {
+	got := s.kubectl("", "get", "configmap/large", "-o", "jsonpath={.metadata.ownerReferences[*].name}{.data.ballast}")
+	if got != "alive"+strings.Repeat("x", 1<<20) {
 		t.Errorf("it came back with %.20q, of %d bytes", got, len(got))
 	}
 	s.kubectl("", "get", "service/service")
@@ -74,8 +82,9 @@ func TestReapedObjectsComeBackWithUndoAndStay(t *testing.T) {
 
 	copies, err := s.jetStream().Stream(t.Context(), "SEXTON_COPIES")
 	s.must(err)
+	encoded := []byte(base64.StdEncoding.EncodeToString([]byte("hunter2")))
 	for sequence := range copies.CachedInfo().State.LastSeq {
-		if message, err := copies.GetMsg(t.Context(), sequence+1); err == nil && bytes.Contains(message.Data, []byte(base64.StdEncoding.EncodeToString([]byte("hunter2")))) {
+		if message, err := copies.GetMsg(t.Context(), sequence+1); err == nil && bytes.Contains(message.Data, encoded) {
 			t.Errorf("%s has the Secret", message.Subject)
 		}
 	}
@@ -114,7 +123,8 @@ func TestUndoBringsBackAnInventoryAndANamespace(t *testing.T) {
 	}
 
 	preview := s.create("Namespace", s.ns+"-preview", "labels: {a: b, id: old}", "")
-	s.ruleOfKind("ReapRule", s.ns, "{mode: Enforce, grace: 0s, namespaces: ["+s.ns+"-preview], kinds: [{apiVersion: v1, kind: Namespace}], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}}")
+	s.ruleOfKind("ReapRule", s.ns, "{mode: Enforce, grace: 0s, namespaces: ["+s.ns+"-preview], "+
+		"kinds: [{apiVersion: v1, kind: Namespace}], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}}")
 	s.awaitGone(preview)
 	entries := s.entries("log", "--rule", "ReapRule/"+s.ns)
 	s.cli(0, "its contents were not copied", "undo", entries[slices.IndexFunc(entries, func(e rig.Entry) bool { return e.Undoable })].ID)

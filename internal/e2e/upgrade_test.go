@@ -102,7 +102,8 @@ func (s *scene) buildRelease(commit string) rig.Binary {
 
 	// Without -trimpath, the folder's name would be part of the cache's keys.
 	build := exec.CommandContext(s.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-o", "released", "./services/sexton")
-	build.Dir, build.Env = dir, append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
+	build.Dir = dir
+	build.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		s.Fatalf("building the released commit %s: %v\n%s", commit, err, output)
 	}

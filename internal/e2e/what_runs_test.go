@@ -62,7 +62,8 @@ func (s *scene) admitDigests(digest *atomic.Pointer[string]) {
 		var steps []string
 		replace := func(list string, i int, name string) {
 			if !strings.Contains(name, "@") {
-				steps = append(steps, fmt.Sprintf(`{"op": "replace", "path": "/spec/%s/%d/image", "value": "%s@%s"}`, list, i, name, *digest.Load()))
+				const step = `{"op": "replace", "path": "/spec/%s/%d/image", "value": "%s@%s"}`
+				steps = append(steps, fmt.Sprintf(step, list, i, name, *digest.Load()))
 			}
 		}
 		for i, container := range pod.Spec.Containers {
@@ -80,7 +81,8 @@ func (s *scene) admitDigests(digest *atomic.Pointer[string]) {
 	s.Cleanup(server.Close)
 	authority, err := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	s.must(err)
-	s.kubectl(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
+	s.kubectl(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+		metadata: {name: %s}, webhooks: [{
 		name: digests.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
 		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
 		rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]}`,
@@ -106,7 +108,10 @@ func TestPodsToWhichAdmissionAddsADigestAreRefreshed(t *testing.T) {
 			template.Spec.InitContainers = []corev1.Container{{Name: "init", Image: s.image, ImagePullPolicy: corev1.PullAlways}}
 		}},
 		rig.App{Name: "flux", Policy: cached, Edit: func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
-			meta.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
+			meta.Labels = map[string]string{
+				"kustomize.toolkit.fluxcd.io/name":      "apps",
+				"kustomize.toolkit.fluxcd.io/namespace": "flux-system",
+			}
 		}},
 	)
 	decoys := s.deployAll(
@@ -168,7 +173,8 @@ func TestAWrongClockLosesNoPush(t *testing.T) {
 	s.awaitOutput("NextPush", "why", "deploy/web", "-n", s.ns)
 
 	// A test cannot set a process's clock, so it stores what a gateway whose clock is an hour ahead would.
-	store, err := bus.Connect(bus.Options{URL: "nats://" + fleet.nats.NATS}, bus.User{Service: services.Gateway}, slog.New(slog.DiscardHandler))
+	options := bus.Options{URL: "nats://" + fleet.nats.NATS}
+	store, err := bus.Connect(options, bus.User{Service: services.Gateway}, slog.New(slog.DiscardHandler))
 	s.must(err)
 	defer store.Close()
 	s.must(store.AwaitStreams(t.Context()))
@@ -186,7 +192,8 @@ func TestAWrongClockLosesNoPush(t *testing.T) {
 	announceLate := func(digest string) {
 		t.Helper()
 		body := fmt.Sprintf(`{"image": %q, "digest": %q, "time": %q}`, s.image, digest, time.Now().Add(-time.Hour).Format(time.RFC3339))
-		if _, answer, err := s.sexton.Request(t.Context(), http.MethodPost, "/v1/images", nil, body); !strings.Contains(answer, `"late":true`) {
+		_, answer, err := s.sexton.Request(t.Context(), http.MethodPost, "/v1/images", nil, body)
+		if !strings.Contains(answer, `"late":true`) {
 			t.Fatalf("the delivery got %s: %v", answer, err)
 		}
 	}

@@ -40,9 +40,10 @@ func TestWhyTellsOfOwnersRulesAndWhatIsTerminating(t *testing.T) {
 	pool := s.pool("pool", "{app: stray}")
 	s.awaitController(s.configMap("stray", "labels: {app: stray}"), pool)
 	s.create("ConfigMap", "instance", "", "data: {id: one}")
-	crew := s.create("Widget", "crew", "", "")
-	s.pod("crew-1", "labels: {executorType: poolmgr, executorInstanceId: one}, ownerReferences: ["+crew.ref("controller: true")+"]")
-	s.pod("crew-2", "labels: {executorType: poolmgr, executorInstanceId: old}, ownerReferences: ["+crew.ref("controller: true")+"]")
+	widgetOfPods := s.create("Widget", "crew", "", "")
+	controlled := "ownerReferences: [" + widgetOfPods.ref("controller: true") + "]"
+	s.pod("crew-1", "labels: {executorType: poolmgr, executorInstanceId: one}, "+controlled)
+	s.pod("crew-2", "labels: {executorType: poolmgr, executorInstanceId: old}, "+controlled)
 	s.reapRule("", "configMapKeyRef: {namespace: "+s.ns+", name: instance, key: id}")
 	s.finalizerRule("")
 	listed := s.configMap("listed", "")
@@ -73,7 +74,8 @@ func TestWhyTellsOfOwnersRulesAndWhatIsTerminating(t *testing.T) {
 	}
 	s.checkWhy(s.sexton.Client(t.Context(), "why", "ns/"+s.ns), "terminating since … "+
 		"Some content in the namespace has finalizers remaining … "+
-		"Stack "+s.ns+"/stack waits for the finalizer "+s.finalizer()+" (Sexton's) … held Paused … ConfigMap "+s.ns+"/foreign waits for")
+		"Stack "+s.ns+"/stack waits for the finalizer "+s.finalizer()+" (Sexton's) … held Paused … "+
+		"ConfigMap "+s.ns+"/foreign waits for")
 }
 
 func TestTheDefaultNamespaceIsThatOfTheKubeconfigsContext(t *testing.T) {

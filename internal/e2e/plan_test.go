@@ -32,62 +32,92 @@ func (s *scene) actions(result string, args ...string) (lines []string) {
 	return sorted(lines)
 }
 
-// job is a rule, and a cluster in which it has something to do, both at once and after a change.
-type job struct {
+// jobExample is a rule, and a cluster in which it has something to do, both at once and after a change.
+type jobExample struct {
 	kind, spec string
-	// arrange returns the change.
-	arrange func(*scene) func()
-	// atOnce and later are how many actions that makes.
+	// arrange creates the objects, and returns a function that makes the change.
+	arrange func(*scene) (change func())
+	// atOnce and later are the numbers of actions before and after the change.
 	atOnce, later int
 }
 
-var jobs = map[string]job{
-	"adoption": {"AdoptionRule", "owner: {apiVersion: example.com/v1, kind: Pool}", func(s *scene) func() {
-		pool := s.pool("pool", "{app: web}")
-		orphan := s.pod("orphan", "labels: {app: web}")
-		s.pod("strayed", "ownerReferences: ["+pool.ref("controller: true")+"]")
-		s.pod("other", "labels: {app: db}")
-		return func() {
-			orphan.patch("{metadata: {labels: {app: db}}}")
-			s.pod("late", "labels: {app: web}")
-		}
-	}, 2, 2},
-	"finalizer": {"FinalizerRule", "finalizer: example.com/stack, owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: '.status.objects[*].ref'}", func(s *scene) func() {
-		listed := refs(s.configMap("settings", ""), s.create("Widget", "widget", "", ""), s.configMap("protected", "annotations: {sexton.dev/protect: 'true'}"))
-		s.create("Stack", "leaving", "finalizers: [example.com/stack]", inventory(listed...)).delete()
-		staying := s.create("Stack", "staying", "", "")
-		return func() { staying.delete() }
-	}, 4, 1},
-	"anchor": {"AnchorRule", "mode: Enforce, grace: 1s, owner: {apiVersion: example.com/v1, kind: Pool, nameLabel: shipper-release}, anchor: {uidKey: InstallationTargetUID}", func(s *scene) func() {
-		gone, live := s.pool("gone", "{}"), s.pool("live", "{}")
-		s.anchor(gone)
-		s.anchor(live)
-		gone.delete()
-		return func() { live.delete() }
-	}, 1, 1},
-	"reap": {"ReapRule", "mode: Enforce, grace: 1s, selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {value: new}}", func(s *scene) func() {
-		for kind := range specs {
-			s.stamped(kind, "old", "old")
-		}
-		s.stamped("Service", "protected", "old").patch("{metadata: {annotations: {sexton.dev/protect: 'true'}}}")
-		current := s.stamped("Service", "current", "new")
-		return func() { current.stamp("old") }
-	}, 4, 1},
-	"expiry": {"ExpiryRule", "mode: Enforce, kinds: [{apiVersion: example.com/v1, kind: Widget}]", func(s *scene) func() {
-		s.create("Widget", "over", "annotations: {sexton.dev/expires: '2020-01-01'}", "")
-		later := s.create("Widget", "later", "annotations: {sexton.dev/ttl: 1w}", "")
-		return func() { later.patch("{metadata: {annotations: {sexton.dev/ttl: 2s}}}") }
-	}, 1, 1},
+var jobExamples = map[string]jobExample{
+	"adoption": {
+		kind: "AdoptionRule",
+		spec: "owner: {apiVersion: example.com/v1, kind: Pool}",
+		arrange: func(s *scene) func() {
+			pool := s.pool("pool", "{app: web}")
+			orphan := s.pod("orphan", "labels: {app: web}")
+			s.pod("strayed", "ownerReferences: ["+pool.ref("controller: true")+"]")
+			s.pod("other", "labels: {app: db}")
+			return func() {
+				orphan.patch("{metadata: {labels: {app: db}}}")
+				s.pod("late", "labels: {app: web}")
+			}
+		},
+		atOnce: 2, later: 2,
+	},
+	"finalizer": {
+		kind: "FinalizerRule",
+		spec: "finalizer: example.com/stack, owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: '.status.objects[*].ref'}",
+		arrange: func(s *scene) func() {
+			listed := refs(s.configMap("settings", ""), s.create("Widget", "widget", "", ""), s.configMap("protected", protectMark))
+			s.create("Stack", "leaving", "finalizers: [example.com/stack]", inventory(listed...)).delete()
+			staying := s.create("Stack", "staying", "", "")
+			return func() { staying.delete() }
+		},
+		atOnce: 4, later: 1,
+	},
+	"anchor": {
+		kind: "AnchorRule",
+		spec: "mode: Enforce, grace: 1s, owner: {apiVersion: example.com/v1, kind: Pool, nameLabel: shipper-release}, " +
+			"anchor: {uidKey: InstallationTargetUID}",
+		arrange: func(s *scene) func() {
+			gone, live := s.pool("gone", "{}"), s.pool("live", "{}")
+			s.anchor(gone)
+			s.anchor(live)
+			gone.delete()
+			return func() { live.delete() }
+		},
+		atOnce: 1, later: 1,
+	},
+	"reap": {
+		kind: "ReapRule",
+		spec: "mode: Enforce, grace: 1s, selector: {matchLabels: {executorType: poolmgr}}, " +
+			"instance: {key: executorInstanceId, current: {value: new}}",
+		arrange: func(s *scene) func() {
+			for kind := range specs {
+				s.stamped(kind, "old", "old")
+			}
+			s.stamped("Service", "protected", "old").patch("{metadata: {annotations: {sexton.dev/protect: 'true'}}}")
+			current := s.stamped("Service", "current", "new")
+			return func() { current.stamp("old") }
+		},
+		atOnce: 4, later: 1,
+	},
+	"expiry": {
+		kind: "ExpiryRule",
+		spec: "mode: Enforce, kinds: [{apiVersion: example.com/v1, kind: Widget}]",
+		arrange: func(s *scene) func() {
+			s.create("Widget", "over", "annotations: {sexton.dev/expires: '2020-01-01'}", "")
+			later := s.create("Widget", "later", "annotations: {sexton.dev/ttl: 1w}", "")
+			return func() { later.patch("{metadata: {annotations: {sexton.dev/ttl: 2s}}}") }
+		},
+		atOnce: 1, later: 1,
+	},
 }
 
 func TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid(t *testing.T) {
 	ownsCluster(t)
-	for name, j := range jobs {
+	for name, j := range jobExamples {
 		t.Run(name, func(t *testing.T) {
 			s := running(t)
-			change, rule := j.arrange(s), ruleYAML(j.kind, s.ns, "{namespaces: ["+s.ns+"], "+j.spec+"}")
-			planned, ledger := s.actions("dryRun", "plan", "-f", s.file(rule)), func() []string { return s.actions("done", "log", "--limit", "0") }
-			if s.expectStory(); len(planned) != j.atOnce || len(s.audited()) > 0 {
+			change := j.arrange(s)
+			rule := ruleYAML(j.kind, s.ns, "{namespaces: ["+s.ns+"], "+j.spec+"}")
+			ledger := func() []string { return s.actions("done", "log", "--limit", "0") }
+			planned := s.actions("dryRun", "plan", "-f", s.file(rule))
+			s.expectStory()
+			if len(planned) != j.atOnce || len(s.audited()) > 0 {
 				t.Fatalf("the plan has %q, and wrote %+v", planned, s.audited())
 			}
 
@@ -98,7 +128,9 @@ func TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid(t *testing.T) {
 			s.awaitValue("the number of actions", fmt.Sprint(j.atOnce+j.later), func() string { return fmt.Sprint(len(ledger())) })
 			s.awaitIdle()
 			// The planner decides on an inventory as a whole.
-			decided := slices.DeleteFunc(ledger(), func(line string) bool { return name == "finalizer" && strings.HasPrefix(line, "delete") })
+			decided := slices.DeleteFunc(ledger(), func(line string) bool {
+				return name == "finalizer" && strings.HasPrefix(line, "delete")
+			})
 			if replayed := s.actions("dryRun", "backtest", "-f", s.file(rule)); !slices.Equal(replayed, decided) {
 				t.Errorf("the backtest has %q, and the ledger %q", replayed, decided)
 			}
@@ -112,7 +144,12 @@ func TestPlanListsWhatARuleThenDoesAndBacktestWhatItDid(t *testing.T) {
 func TestPlanAndBacktestOfARefreshRule(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)
-	apps := s.deployAll(rig.App{Name: "rolled"}, rig.App{Name: "pinned", Policy: cached}, rig.App{Name: "evicted", Refresh: "evict", Replicas: 2}, rig.App{Name: "never", Refresh: "never"})
+	apps := s.deployAll(
+		rig.App{Name: "rolled"},
+		rig.App{Name: "pinned", Policy: cached},
+		rig.App{Name: "evicted", Refresh: "evict", Replicas: 2},
+		rig.App{Name: "never", Refresh: "never"},
+	)
 	rule := func(mode string) string {
 		return s.file(ruleYAML("RefreshRule", s.ns, "{namespaces: ["+s.ns+"], mode: "+mode+"}"))
 	}
@@ -142,11 +179,13 @@ func TestPlanAndBacktestSayWhatTheyCannotShow(t *testing.T) {
 		s.create("Widget", fmt.Sprint("old-", i), "labels: {a: b, id: old}", "")
 	}
 	rule := func(more string) string {
-		return s.file(ruleYAML("ReapRule", s.ns, "{mode: DryRun, namespaces: ["+s.ns+"], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}, "+more+"}"))
+		return s.file(ruleYAML("ReapRule", s.ns, "{mode: DryRun, namespaces: ["+s.ns+"], selector: {matchLabels: {a: b}}, "+
+			"instance: {key: id, current: {value: new}}, "+more+"}"))
 	}
 	const widgets = "kinds: [{apiVersion: example.com/v1, kind: Widget}]"
 	s.cli(0, "3 actions … would not hold … in DryRun mode", "plan", "-f", rule(widgets))
-	s.cli(0, "BrakeEngaged … 0 actions would be taken, with 3 held … would hold: 3", "plan", "-f", rule(widgets+", brake: {deletes: 2}"))
+	s.cli(0, "BrakeEngaged … 0 actions would be taken, with 3 held … would hold: 3",
+		"plan", "-f", rule(widgets+", brake: {deletes: 2}"))
 	s.cli(0, "-01-01 … 3 actions", "plan", "-f", rule(widgets+", window: {cron: '0 12 1 1 *', duration: 1h}"))
 	s.cli(1, "would not be ready … Gadget", "plan", "-f", rule("kinds: [{apiVersion: example.com/v1, kind: Gadget}]"))
 	s.cli(1, "no field spec.grase", "plan", "-f", rule("grase: 1m"))
@@ -157,7 +196,12 @@ func TestPlanAndBacktestSayWhatTheyCannotShow(t *testing.T) {
 func TestWhyTellsTheChainOrWhatIsInTheWay(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
-	apps := s.deployAll(rig.App{Name: "web", Kind: "StatefulSet", Refresh: "evict"}, rig.App{Name: "rolled", Refresh: "auto"}, rig.App{Name: "blocked", Refresh: "evict"}, rig.App{Name: "plain"})
+	apps := s.deployAll(
+		rig.App{Name: "web", Kind: "StatefulSet", Refresh: "evict"},
+		rig.App{Name: "rolled", Refresh: "auto"},
+		rig.App{Name: "blocked", Refresh: "evict"},
+		rig.App{Name: "plain"},
+	)
 	rolled := s.pods(apps[1])[0].Name
 	s.budget(apps[2])
 	const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -200,9 +244,10 @@ func TestPushesWaitForTheWindowAcrossACrashAndOnlyTheNewestIsApplied(t *testing.
 	sharesCluster(t)
 	s := running(t)
 	web := s.deploy(rig.App{Name: "web", Policy: cached})
-	// A window cannot open sooner than at the next minute. It gets there only after the pushes.
+	// A window cannot open sooner than at the next minute. So it is an hour away at first, and is moved there after the pushes.
 	window := func(opens time.Time) string {
-		return fmt.Sprintf("window: {cron: '%s * * *', duration: 10m, timeZone: Asia/Kathmandu}", opens.In(time.FixedZone("", 345*60)).Format("4 15"))
+		minuteAndHour := opens.In(time.FixedZone("", 345*60)).Format("4 15")
+		return fmt.Sprintf("window: {cron: '%s * * *', duration: 10m, timeZone: Asia/Kathmandu}", minuteAndHour)
 	}
 	s.rule(window(time.Now().Add(time.Hour)))
 	s.ship("v2", 1, "OutsideWindow", "--timeout", "2s")
@@ -215,7 +260,8 @@ func TestPushesWaitForTheWindowAcrossACrashAndOnlyTheNewestIsApplied(t *testing.
 	s.rule(window(opens))
 	time.Sleep(time.Until(opens))
 	s.awaitBuild("v3", web)
-	if s.expectWrites("patch web"); s.changes()[0].Time.Before(opens) {
+	s.expectWrites("patch web")
+	if s.changes()[0].Time.Before(opens) {
 		t.Errorf("it was written at %s, before %s", s.changes()[0].Time, opens)
 	}
 }

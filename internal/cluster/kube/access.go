@@ -29,8 +29,12 @@ func (c *Cluster) review(ctx context.Context, path string, review runtime.Object
 	if err != nil {
 		return err
 	}
-	if body, err = c.untyped.Post().AbsPath(path).SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(body).DoRaw(ctx); err != nil {
+	answer, err := c.untyped.Post().AbsPath(path).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).
+		SetHeader("Accept", runtime.ContentTypeJSON).
+		Body(body).DoRaw(ctx)
+	if err != nil {
 		return err
 	}
-	return json.Unmarshal(body, review)
+	return json.Unmarshal(answer, review)
 }

@@ -75,7 +75,8 @@ func expectToken(t *testing.T, kubeconfig, want string) {
 }
 
 func TestAnOIDCTokenIsSent(t *testing.T) {
-	s, token := startSignIn(t), idToken(time.Now().Add(2*time.Hour))
+	s := startSignIn(t)
+	token := idToken(time.Now().Add(2 * time.Hour))
 	expectToken(t, s.kubeconfig(t, s.oidcUser(token)), token)
 }
 

@@ -2,12 +2,33 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
+
+// discoveryTimeout bounds one question about what the cluster serves, with its retries.
+const discoveryTimeout = 10 * time.Second
+
+// readsAtOnce bounds the calls that Catalogue has under way.
+const readsAtOnce = 8
+
+// APIResource is a resource as discovery describes it.
+type APIResource struct {
+	Resource
+	// Names holds the plural, the singular and the short names.
+	Names []string
+	Verbs []string
+}
 
 // Catalogue lists every kind that the cluster serves, each at its preferred version. If some API versions do not
 // answer, it returns the rest, and an error for each of those.
@@ -16,9 +37,10 @@ func (c *Cluster) Catalogue(ctx context.Context) (all []APIResource, unanswered 
 	if err != nil {
 		return nil, nil, err
 	}
-	served, failures := make([][]APIResource, len(versions)), make([]error, len(versions))
+	served := make([][]APIResource, len(versions))
+	failures := make([]error, len(versions))
 	var reads errgroup.Group
-	reads.SetLimit(8)
+	reads.SetLimit(readsAtOnce)
 	for i, version := range versions {
 		reads.Go(func() error {
 			served[i], failures[i] = c.Served(ctx, version)
@@ -32,33 +54,73 @@ func (c *Cluster) Catalogue(ctx context.Context) (all []APIResource, unanswered 
 			unanswered = append(unanswered, fmt.Errorf("%s: %w", version, failures[i]))
 		}
 		for _, resource := range served[i] {
-			if !seen[resource.Kind.Key()] {
-				all, seen[resource.Kind.Key()] = append(all, resource), true
+			if key := resource.Kind.Key(); !seen[key] {
+				seen[key] = true
+				all = append(all, resource)
 			}
 		}
 	}
 	return all, unanswered, err
 }
 
-// Pick returns the kind that a user means by one of kubectl's spellings: cm, ConfigMap, pools.example.com.
-func Pick(all []APIResource, typed string) (APIResource, error) {
-	name, group, hasGroup := strings.Cut(strings.ToLower(typed), ".")
-	var fits []APIResource
-	var spellings []string
-	for _, resource := range all {
-		kind := resource.Kind
-		_, version, _ := strings.Cut(kind.APIVersion, "/")
-		if name != "" && (strings.EqualFold(kind.Name, name) || slices.Contains(resource.Names, name)) &&
-			(!hasGroup || group == kind.Group() || group == version+"."+kind.Group()) {
-			fits, spellings = append(fits, resource), append(spellings, resource.Plural+"."+kind.Group())
+// Versions lists the API versions that the cluster serves, the preferred one of each group first.
+func (c *Cluster) Versions(ctx context.Context) ([]string, error) {
+	var list metav1.APIGroupList
+	if err := c.getJSON(ctx, "/apis", &list); err != nil {
+		return nil, err
+	}
+	if len(list.Groups) == 0 {
+		return nil, errors.New("the API server lists no groups")
+	}
+	versions := []string{"v1"}
+	for _, group := range list.Groups {
+		for _, version := range group.Versions {
+			versions = append(versions, version.GroupVersion)
 		}
 	}
-	switch len(fits) {
-	case 0:
-		return APIResource{}, fmt.Errorf("the cluster serves no kind called %q", typed)
-	case 1:
-		return fits[0], nil
-	default:
-		return APIResource{}, fmt.Errorf("%q is ambiguous; write %s", typed, strings.Join(spellings, " or "))
+	return versions, nil
+}
+
+// Served lists the resources of one API version, without subresources.
+func (c *Cluster) Served(ctx context.Context, apiVersion string) ([]APIResource, error) {
+	var list metav1.APIResourceList
+	if err := c.getJSON(ctx, versionPath(apiVersion), &list); err != nil {
+		return nil, err
 	}
+	// An extension server that is starting sends an empty list, which must not make its kinds look gone.
+	if len(list.APIResources) == 0 {
+		return nil, fmt.Errorf("%s lists no resources", apiVersion)
+	}
+	var served []APIResource
+	for _, listed := range list.APIResources {
+		if strings.Contains(listed.Name, "/") {
+			continue
+		}
+		kind := kinds.Kind{APIVersion: apiVersion, Name: listed.Kind}
+		resource := APIResource{
+			Resource: Resource{Kind: kind, Plural: listed.Name, Namespaced: listed.Namespaced},
+			Names:    append([]string{listed.Name, listed.SingularName}, listed.ShortNames...),
+			Verbs:    listed.Verbs,
+		}
+		// OpenShift has create-only resources that share the kind of a stored one. The stored one must come first.
+		if slices.Contains(listed.Verbs, "get") {
+			served = slices.Insert(served, 0, resource)
+		} else {
+			served = append(served, resource)
+		}
+	}
+	return served, nil
+}
+
+func (c *Cluster) getJSON(ctx context.Context, uri string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	return Persist(ctx, func() error {
+		request := c.untyped.Get().RequestURI(uri).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(c.retries)
+		body, err := bodyOf(request.Do(ctx))
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(body, into)
+	})
 }

@@ -41,8 +41,8 @@ func (t clockTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, nil
 }
 
-// readClock takes the clocks to agree as far as a response allows. Its date is cut to the second, and was set at some
-// time between the sending of the request and the receipt of the response.
+// readClock assumes the smallest difference between the clocks that fits a response. The date is cut to the second, and was
+// set at some time between the sending of the request and the receipt of the response.
 func readClock(sent, received, date time.Time) *clockReading {
 	latest := date.Add(time.Second + received.Sub(sent))
 	switch {
@@ -70,9 +70,12 @@ func (c *Cluster) Skew() time.Duration { return time.Now().Round(0).Sub(c.Now())
 
 // FollowClock keeps Now true until ctx ends, even while nothing else is asked of the API server.
 func (c *Cluster) FollowClock(ctx context.Context) {
-	for err := error(nil); backoff.Sleep(ctx, max(clockEvery, RetryAfter(err))); {
+	wait := clockEvery
+	for backoff.Sleep(ctx, wait) {
 		limited, cancel := context.WithTimeout(ctx, clockEvery)
-		err = c.core.Get().AbsPath("/version").SetHeader("Accept", "*/*").MaxRetries(0).Do(limited).Error() // A refusal has a date too.
+		// Only the Date header matters, and a refusal has one too.
+		err := c.core.Get().AbsPath("/version").SetHeader("Accept", "*/*").MaxRetries(0).Do(limited).Error()
 		cancel()
+		wait = max(clockEvery, RetryAfter(err))
 	}
 }

@@ -1,4 +1,8 @@
 // Package kube connects to clusters and reads from them. Changes to users' objects go through package gate.
+//
+// An object or a kind counts as gone only when a healthy API server says so, and a list counts only if it arrived whole. An
+// error never quotes the body of an answer. Unless the connection is patient, a throttled call waits briefly at most, and its
+// error says how long the API server asked for.
 package kube
 
 import (
@@ -27,7 +31,7 @@ import (
 // FieldManager owns the fields that Sexton writes.
 const FieldManager = "sexton"
 
-// patientRetries is client-go's default.
+// patientRetries is how often client-go repeats a throttled call by default.
 const patientRetries = 10
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -55,11 +59,13 @@ type Cluster struct {
 	Namespace string
 	Lease     LeaseName
 
+	// core and apps decode into the types of k8s.io/api, from protobuf. untyped speaks JSON, for every other kind.
 	core, apps, untyped *rest.RESTClient
 	scheme              *runtime.Scheme
-	retries             int
-	discovered          discovered
-	clock               clock
+	// retries is how often client-go itself repeats a throttled call.
+	retries    int
+	discovered discovered
+	clock      clock
 }
 
 // Connect loads the credentials. It does not contact the cluster, so one that is down delays nothing.
@@ -75,7 +81,7 @@ func Connect(options Options) (*Cluster, error) {
 		return nil, err
 	}
 	config.UserAgent = "sexton/" + version.String()
-	config.QPS = -1 // the API server's priority and fairness sets the pace
+	config.QPS = -1 // The API server's Priority and Fairness sets the pace.
 	config.WarningHandler = rest.NoWarnings{}
 	config.AuthConfigPersister = lenientPersister{config.AuthConfigPersister}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -91,7 +97,8 @@ func Connect(options Options) (*Cluster, error) {
 
 func load(options Options) (*Cluster, *rest.Config, error) {
 	sources := clientcmd.NewDefaultClientConfigLoadingRules()
-	sources.ExplicitPath, sources.MigrationRules = options.Kubeconfig, nil // migrating would write to the user's home
+	sources.ExplicitPath = options.Kubeconfig
+	sources.MigrationRules = nil // A migration would write to the user's home directory.
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(sources, &clientcmd.ConfigOverrides{CurrentContext: options.Context})
 	config, err := loader.ClientConfig()
 	switch {
@@ -112,7 +119,8 @@ func load(options Options) (*Cluster, *rest.Config, error) {
 	if cluster.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	if inPod := len(raw.Contexts) == 0; inPod && cluster.OwnNamespace == "" {
+	inPod := len(raw.Contexts) == 0
+	if inPod && cluster.OwnNamespace == "" {
 		namespace, err := os.ReadFile(podNamespaceFile)
 		if err != nil {
 			return nil, nil, fmt.Errorf("finding Sexton's own namespace (or pass --own-namespace): %w", err)

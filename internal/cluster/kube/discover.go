@@ -2,24 +2,18 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
-const discoveryTimeout = 10 * time.Second
-
-// NotServedError is a healthy API server's word that no version of a group has a kind.
+// NotServedError means that a healthy API server has said that no version of a group has a kind.
 type NotServedError struct {
 	Kind kinds.Kind
 	// Meant is a kind of the group that differs only in letter case or number, or a workload kind with its group.
@@ -42,18 +36,19 @@ func IsNotServed(err error) bool {
 // ErrDiscovery marks a failure to learn whether a kind is served. It never means that the kind is gone.
 var ErrDiscovery = errors.New("discovery is unavailable")
 
-// discoveryError is ErrDiscovery with its cause. It does not wrap that, whose status is not about an object.
+// discoveryError is ErrDiscovery with its cause. It does not wrap the cause, because a caller would take its
+// status, such as a 404, for one about an object.
 type discoveryError struct {
-	// of is empty, or names an API version.
-	of    string
-	cause error
+	// apiVersion is empty if the question was about all of them.
+	apiVersion string
+	cause      error
 }
 
 func (e *discoveryError) Error() string {
-	if e.of == "" {
+	if e.apiVersion == "" {
 		return fmt.Sprintf("%v: %v", ErrDiscovery, e.cause)
 	}
-	return fmt.Sprintf("%v for %s: %v", ErrDiscovery, e.of, e.cause)
+	return fmt.Sprintf("%v for %s: %v", ErrDiscovery, e.apiVersion, e.cause)
 }
 
 func (e *discoveryError) Unwrap() error { return ErrDiscovery }
@@ -67,13 +62,10 @@ type discovered struct {
 // Resolve returns where a kind is served, at its own version if possible. After a 404 that is not about an object,
 // call Forget.
 func (c *Cluster) Resolve(ctx context.Context, kind kinds.Kind) (Resource, error) {
-	if key := kind.Key(); slices.Contains(kinds.BuiltIn, key) {
+	if key := kind.Key(); isAlwaysServed(key) {
 		return Known(key), nil
 	}
-	c.discovered.mu.Lock()
-	resource, found := c.discovered.resources[kind]
-	c.discovered.mu.Unlock()
-	if found {
+	if resource, found := c.recall(kind); found {
 		return resource, nil
 	}
 	resource, err := c.discover(ctx, kind)
@@ -81,10 +73,25 @@ func (c *Cluster) Resolve(ctx context.Context, kind kinds.Kind) (Resource, error
 		return Resource{}, err
 	}
 	if err != nil {
-		return Resource{}, &discoveryError{of: kind.APIVersion, cause: err}
+		return Resource{}, &discoveryError{apiVersion: kind.APIVersion, cause: err}
 	}
 	c.remember(kind, resource)
 	return resource, nil
+}
+
+// isAlwaysServed reports whether a kind is watched in every cluster, and so needs no discovery.
+func isAlwaysServed(key string) bool {
+	if row := kinds.Workloads.WithKey(key); row != nil {
+		return !row.Optional
+	}
+	return slices.Contains(kinds.BuiltIn, key)
+}
+
+func (c *Cluster) recall(kind kinds.Kind) (Resource, bool) {
+	c.discovered.mu.Lock()
+	defer c.discovered.mu.Unlock()
+	resource, found := c.discovered.resources[kind]
+	return resource, found
 }
 
 func (c *Cluster) remember(kind kinds.Kind, resource Resource) {
@@ -108,102 +115,56 @@ func (c *Cluster) discover(ctx context.Context, kind kinds.Kind) (Resource, erro
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Resource{}, err
 	}
-	if i := slices.IndexFunc(served, func(r APIResource) bool { return r.Kind.Name == kind.Name }); i >= 0 {
-		return served[i].Resource, nil
+	if resource, found := findKind(served, kind.Name); found {
+		return resource, nil
 	}
+	return c.discoverInGroup(ctx, kind)
+}
+
+// discoverInGroup looks for a kind at every version of its group.
+func (c *Cluster) discoverInGroup(ctx context.Context, kind kinds.Kind) (Resource, error) {
 	versions, err := c.Versions(ctx)
 	if err != nil {
 		return Resource{}, err
 	}
-	absent := &NotServedError{Kind: kind}
-	if kind.Group() == "" && slices.Contains(kinds.BuiltIn, kind.Name) {
-		absent.Meant = Known(kind.Name).Kind.String()
-	}
+	var others []APIResource
 	for _, version := range versions {
 		if (kinds.Kind{APIVersion: version}).Group() != kind.Group() {
 			continue
 		}
-		// A version that is listed and does not answer may be the one that has the kind.
-		if served, err = c.Served(ctx, version); err != nil {
+		served, err := c.Served(ctx, version)
+		if err != nil { // A version that is listed and does not answer may be the one that has the kind.
 			return Resource{}, err
 		}
-		for _, resource := range served {
-			if resource.Kind.Name == kind.Name {
-				return resource.Resource, nil
-			}
-			if strings.EqualFold(resource.Kind.Name, kind.Name) || strings.EqualFold(resource.Plural, kind.Name) {
-				absent.Meant = resource.Kind.Name
-			}
+		if resource, found := findKind(served, kind.Name); found {
+			return resource, nil
 		}
+		others = append(others, served...)
 	}
-	if c.Down(ctx) { // one that is starting lists only some of its groups
+	if c.Down(ctx) { // An API server that is starting lists only some of its groups.
 		return Resource{}, errors.New("the API server is not ready")
 	}
-	return Resource{}, absent
+	return Resource{}, &NotServedError{Kind: kind, Meant: likelyMeant(kind, others)}
 }
 
-// APIResource is a resource as discovery describes it.
-type APIResource struct {
-	Resource
-	// Names holds the plural, the singular and the short names.
-	Names, Verbs []string
+func findKind(served []APIResource, name string) (Resource, bool) {
+	for _, resource := range served {
+		if resource.Kind.Name == name {
+			return resource.Resource, true
+		}
+	}
+	return Resource{}, false
 }
 
-// Versions lists the API versions that the cluster serves, the preferred one of each group first.
-func (c *Cluster) Versions(ctx context.Context) ([]string, error) {
-	var list metav1.APIGroupList
-	if err := c.getJSON(ctx, "/apis", &list); err != nil {
-		return nil, err
-	}
-	if len(list.Groups) == 0 {
-		return nil, errors.New("the API server lists no groups")
-	}
-	versions := []string{"v1"}
-	for _, group := range list.Groups {
-		for _, version := range group.Versions {
-			versions = append(versions, version.GroupVersion)
+// likelyMeant returns the right spelling of a kind that its group does not serve, or "" if none is close.
+func likelyMeant(kind kinds.Kind, inGroup []APIResource) string {
+	for _, resource := range slices.Backward(inGroup) {
+		if strings.EqualFold(resource.Kind.Name, kind.Name) || strings.EqualFold(resource.Plural, kind.Name) {
+			return resource.Kind.Name
 		}
 	}
-	return versions, nil
-}
-
-// Served lists the resources of one API version, without subresources.
-func (c *Cluster) Served(ctx context.Context, apiVersion string) ([]APIResource, error) {
-	var list metav1.APIResourceList
-	if err := c.getJSON(ctx, versionPath(apiVersion), &list); err != nil {
-		return nil, err
+	if kind.Group() == "" && slices.Contains(kinds.BuiltIn, kind.Name) {
+		return kinds.Known(kind.Name).String()
 	}
-	if len(list.APIResources) == 0 { // as from an extension server that is starting
-		return nil, fmt.Errorf("%s lists no resources", apiVersion)
-	}
-	var served []APIResource
-	for _, listed := range list.APIResources {
-		if strings.Contains(listed.Name, "/") {
-			continue
-		}
-		resource := APIResource{
-			Resource: Resource{Kind: kinds.Kind{APIVersion: apiVersion, Name: listed.Kind}, Plural: listed.Name, Namespaced: listed.Namespaced},
-			Names:    append([]string{listed.Name, listed.SingularName}, listed.ShortNames...), Verbs: listed.Verbs,
-		}
-		// OpenShift has create-only resources that share the kind of a stored one.
-		if slices.Contains(listed.Verbs, "get") {
-			served = slices.Insert(served, 0, resource)
-		} else {
-			served = append(served, resource)
-		}
-	}
-	return served, nil
-}
-
-func (c *Cluster) getJSON(ctx context.Context, uri string, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
-	defer cancel()
-	return Persist(ctx, func() error {
-		result := c.untyped.Get().RequestURI(uri).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(c.retries).Do(ctx)
-		if err := result.Error(); err != nil {
-			return err
-		}
-		body, _ := result.Raw() // its error is the one above
-		return json.Unmarshal(body, into)
-	})
+	return ""
 }

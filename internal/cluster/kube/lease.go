@@ -9,14 +9,16 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
-// DefaultLease is where installations meet unless they are told otherwise. Every cluster has that namespace.
+// DefaultLease is the Lease by which installations of Sexton notice each other, unless they are given another. Every cluster
+// has its namespace.
 const DefaultLease = "kube-system/sexton"
 
 // LeaseName names Sexton's own Lease in a cluster.
@@ -35,22 +37,23 @@ func ParseLeaseName(text string) (LeaseName, error) {
 
 func (n LeaseName) String() string { return n.Namespace + "/" + n.Name }
 
-func (c *Cluster) leases(verb string) *rest.Request {
-	return c.untyped.Verb(verb).AbsPath("/apis/coordination.k8s.io/v1").Namespace(c.Lease.Namespace).Resource("leases").
-		SetHeader("Accept", runtime.ContentTypeJSON)
+var leases = Resource{Kind: kinds.Lease, Plural: "leases", Namespaced: true, Whole: true}
+
+func (c *Cluster) leaseRequest(verb string) *rest.Request {
+	return c.Request(verb, leases, c.Lease.Namespace).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 // GetLease reads the Lease. If there is none, it returns an empty one that PutLease creates.
 func (c *Cluster) GetLease(ctx context.Context) (*coordinationv1.Lease, error) {
 	name := c.Lease
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
-	result := c.leases(http.MethodGet).Name(name.Name).Do(ctx)
-	if err := result.Error(); IsGone(err, name.Name) {
+	body, err := bodyOf(c.leaseRequest(http.MethodGet).Name(name.Name).Do(ctx))
+	if IsGone(err, name.Name) {
 		return lease, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	body, _ := result.Raw() // Its error is the one above.
 	return lease, json.Unmarshal(body, lease)
 }
 
@@ -61,12 +64,12 @@ func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) err
 	if err != nil {
 		return err
 	}
-	return c.leases(http.MethodPut).Name(lease.Name).Param("fieldManager", FieldManager).
+	return c.leaseRequest(http.MethodPut).Name(lease.Name).Param("fieldManager", FieldManager).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
 }
 
 // WatchLease sends the Lease as it is, and then each change.
 func (c *Cluster) WatchLease(ctx context.Context) (watch.Interface, error) {
-	options := metav1.ListOptions{Watch: true, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, c.Lease.Name).String()}
-	return c.leases(http.MethodGet).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
+	options := metav1.ListOptions{Watch: true, FieldSelector: selectName(c.Lease.Name)}
+	return c.leaseRequest(http.MethodGet).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
 }

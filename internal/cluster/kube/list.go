@@ -17,9 +17,11 @@ import (
 const (
 	// A page is sized to have about pageBytes, going by the one before. That spares the API server. Sexton's own memory
 	// does not depend on it, since objects are decoded one at a time.
-	pageBytes               = 8 << 20
-	smallestPage, largePage = 4, 500
-	// firstWholePage is smaller, since contents may have 1 MiB each.
+	pageBytes = 8 << 20
+	// A page is asked for with a limit between so many objects.
+	smallestPage = 4
+	largePage    = 500
+	// firstWholePage is the limit for the first page of whole objects, each of which may have 1 MiB.
 	firstWholePage = 50
 
 	pageTimeout    = time.Minute
@@ -36,12 +38,12 @@ type Listing struct {
 	// Each gets every object once.
 	Each func(runtime.Object) error
 
-	// Unpaged asks for one answer, which cannot expire. A list whose continue token has expired begins anew like that,
-	// as client-go's does, since a second round of pages would be as slow as the first.
+	// Unpaged asks for all objects in one answer, which cannot expire. A list whose continue token has expired begins anew
+	// unpaged, as client-go's does, since a second round of pages would be as slow as the first.
 	Unpaged bool
-	// Retry, if set, is called after the wait for a page's next try, with the page's failures so far and the last one.
-	// There are then as many tries as it takes, unless it returns an error that is not a passing one of the API server.
-	// Without it there are a few, and none of a first page that was refused, so that no worker is held for nothing.
+	// Retry, if set, makes the list try a page for as long as it fails with an error for which IsPassing is true. Retry is
+	// called before each further try, with the page's failures so far and the last one. An error that it returns counts as
+	// that try's failure. Without Retry a page gets a few tries, and the first page only one, so that no worker is held.
 	Retry func(failures int, err error) error
 }
 
@@ -55,13 +57,14 @@ func (c *Cluster) List(ctx context.Context, listing Listing) (string, error) {
 	for {
 		err := p.next(ctx)
 		switch {
-		case IsExpired(err) && p.at.Continue != "" && !p.beganAnew:
-			p.Unpaged, p.beganAnew = true, true
+		case IsExpired(err) && p.lastPage.Continue != "" && !p.beganAnew:
+			p.Unpaged = true
+			p.beganAnew = true
 			p.begin()
 		case err != nil:
 			return "", err
-		case p.at.Continue == "":
-			return p.at.ResourceVersion, nil
+		case p.lastPage.Continue == "":
+			return p.lastPage.ResourceVersion, nil
 		}
 	}
 }
@@ -71,12 +74,13 @@ func (c *Cluster) List(ctx context.Context, listing Listing) (string, error) {
 func (c *Cluster) ListPart(ctx context.Context, listing Listing, largest int64, resume string, enough func() bool) (string, error) {
 	p := &pager{cluster: c, Listing: listing, largest: largest}
 	p.begin()
-	for p.at.Continue = resume; ; {
+	p.lastPage.Continue = resume
+	for {
 		if err := Persist(ctx, func() error { return p.next(ctx) }); err != nil {
 			return "", err
 		}
-		if p.at.Continue == "" || enough() {
-			return p.at.Continue, nil
+		if p.lastPage.Continue == "" || enough() {
+			return p.lastPage.Continue, nil
 		}
 	}
 }
@@ -84,19 +88,23 @@ func (c *Cluster) ListPart(ctx context.Context, listing Listing, largest int64, 
 // pager is a list under way.
 type pager struct {
 	Listing
-	cluster        *Cluster
+	cluster *Cluster
+	// limit is how many objects the next page may have. It never exceeds largest.
 	limit, largest int64
-	beganAnew      bool
-	// at is from the last whole page.
-	at metav1.ListMeta
-	// ahead holds the objects that Each has got from pages that were then cut short.
-	ahead map[objectName]bool
+	// beganAnew is set once a continue token has expired.
+	beganAnew bool
+	// lastPage is the metadata of the last page that arrived whole.
+	lastPage metav1.ListMeta
+	// delivered holds the objects that Each has got from pages that were then cut short. The next try passes over them.
+	delivered map[objectName]bool
 }
 
 type objectName struct{ namespace, name string }
 
 func (p *pager) begin() {
-	p.at, p.ahead, p.limit = metav1.ListMeta{}, map[objectName]bool{}, p.largest
+	p.lastPage = metav1.ListMeta{}
+	p.delivered = map[objectName]bool{}
+	p.limit = p.largest
 	if p.Resource.Whole {
 		p.limit = min(p.limit, firstWholePage)
 	}
@@ -123,17 +131,18 @@ func (p *pager) next(ctx context.Context) error {
 	return err
 }
 
-// callerError is one that Each has returned, which says nothing about the page.
+// callerError is an error that Each has returned. It says nothing about the page.
 type callerError struct{ error }
 
 func (p *pager) mayRetry(err error) bool {
-	if p.at.Continue == "" && !p.beganAnew && len(p.ahead) == 0 { // The caller loses nothing by beginning anew.
+	nothingToLose := p.lastPage.Continue == "" && !p.beganAnew && len(p.delivered) == 0
+	if nothingToLose { // The caller can as well begin a new list.
 		return p.Retry != nil && apierrors.IsTooManyRequests(err)
 	}
 	return IsPassing(err)
 }
 
-// IsPassing reports whether a read failed for the state of the API server or of the way to it.
+// IsPassing reports whether a read failed because of the API server or the network, so that a later try may succeed.
 func IsPassing(err error) bool {
 	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
 		return status.ErrStatus.Code == http.StatusTooManyRequests || status.ErrStatus.Code >= http.StatusInternalServerError
@@ -149,37 +158,48 @@ func (p *pager) wait(ctx context.Context, failures int, err error) bool {
 	return backoff.Sleep(ctx, Delay(failures, err))
 }
 
+// try asks for the next page once.
 func (p *pager) try(ctx context.Context) error {
-	if p.at.Continue == "" && len(p.ahead) > 0 { // Only a continue token makes another try see the same objects.
-		clear(p.ahead)
+	// Without a continue token another try need not see the same objects, so the caller must forget those that it has got.
+	if p.lastPage.Continue == "" && len(p.delivered) > 0 {
+		clear(p.delivered)
 		p.Begin()
 	}
-	options := metav1.ListOptions{LabelSelector: p.Selector, Continue: p.at.Continue, Limit: p.limit}
+	options := metav1.ListOptions{LabelSelector: p.Selector, Continue: p.lastPage.Continue, Limit: p.limit}
 	if p.Unpaged {
 		options.Limit = 0
 	}
 	var names []objectName
-	at, size, err := p.cluster.readPage(ctx, p.Resource, p.Namespace, options, func(object runtime.Object) error {
+	page, size, err := p.cluster.readPage(ctx, p.Resource, p.Namespace, options, func(object runtime.Object) error {
 		metadata, _ := object.(metav1.Object) // The decoder makes no other kind of object.
 		name := objectName{metadata.GetNamespace(), metadata.GetName()}
-		if names = append(names, name); p.ahead[name] {
-			return nil
-		}
-		if err := p.Each(object); err != nil {
-			return callerError{err}
-		}
-		return nil
+		names = append(names, name)
+		return p.deliver(name, object)
 	})
-	for _, name := range names {
-		if delete(p.ahead, name); err != nil {
-			p.ahead[name] = true
-		}
-	}
 	if err != nil {
+		for _, name := range names {
+			p.delivered[name] = true
+		}
 		return err
 	}
-	if p.at = at; len(names) > 0 {
-		p.limit = min(max(pageBytes*int64(len(names))/size, smallestPage), p.largest)
+	for _, name := range names {
+		delete(p.delivered, name)
+	}
+	p.lastPage = page
+	if len(names) > 0 {
+		fitting := pageBytes * int64(len(names)) / size
+		p.limit = min(max(fitting, smallestPage), p.largest)
+	}
+	return nil
+}
+
+// deliver gives an object to Each, unless an earlier try of the page has.
+func (p *pager) deliver(name objectName, object runtime.Object) error {
+	if p.delivered[name] {
+		return nil
+	}
+	if err := p.Each(object); err != nil {
+		return callerError{err}
 	}
 	return nil
 }
@@ -202,11 +222,13 @@ func (c *Cluster) readPage(ctx context.Context, resource Resource, namespace str
 	}
 	defer func() { _ = stream.Close() }() // It has only been read from.
 	var refusal error
-	answer, decoder := &body{Reader: stream}, &pageDecoder{resource: resource, scheme: c.scheme, each: func(object runtime.Object) bool {
+	answer := &body{Reader: stream}
+	decoder := &pageDecoder{resource: resource, scheme: c.scheme, each: func(object runtime.Object) bool {
 		refusal = each(object)
 		return refusal == nil
 	}}
-	if err = decoder.decode(answer); refusal != nil {
+	err = decoder.decode(answer)
+	if refusal != nil {
 		err = refusal
 	}
 	return decoder.metadata, answer.size, err

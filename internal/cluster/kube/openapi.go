@@ -30,12 +30,20 @@ func (c *Cluster) Schema(ctx context.Context, address string, kind kinds.Kind) (
 	err := c.getJSON(ctx, address, &document)
 	schema := fieldpath.Schema{Named: document.Components.Schemas}
 	for _, candidate := range schema.Named {
-		var names []metav1.GroupVersionKind
-		if candidate.Extensions.GetObject("x-kubernetes-group-version-kind", &names) == nil && slices.ContainsFunc(names, func(name metav1.GroupVersionKind) bool {
-			return name.Kind == kind.Name && strings.TrimPrefix(name.Group+"/"+name.Version, "/") == kind.APIVersion
-		}) {
+		if describes(candidate, kind) {
 			schema.Root = candidate
 		}
 	}
 	return schema, err
+}
+
+// describes reports whether a schema is that of a kind.
+func describes(schema *spec.Schema, kind kinds.Kind) bool {
+	var names []metav1.GroupVersionKind
+	if schema.Extensions.GetObject("x-kubernetes-group-version-kind", &names) != nil {
+		return false
+	}
+	return slices.ContainsFunc(names, func(name metav1.GroupVersionKind) bool {
+		return name.Kind == kind.Name && strings.TrimPrefix(name.Group+"/"+name.Version, "/") == kind.APIVersion
+	})
 }

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/json"
 )
 
@@ -22,7 +21,8 @@ import (
 // protobufMagic begins each answer in protobuf.
 var protobufMagic = []byte("k8s\x00")
 
-// The numbers of the fields of the envelope, and of every kind of list inside it.
+// An answer in protobuf is an envelope with the list inside. These are the numbers of their fields, which are the same for
+// every kind of list.
 const (
 	envelopeRaw  = 2
 	listMetadata = 1
@@ -45,7 +45,8 @@ type body struct {
 
 func (b *body) Read(into []byte) (int, error) {
 	n, err := b.Reader.Read(into)
-	if b.size += int64(n); err != nil && !errors.Is(err, io.EOF) {
+	b.size += int64(n)
+	if err != nil && !errors.Is(err, io.EOF) {
 		b.err = err
 	}
 	return n, err
@@ -82,10 +83,6 @@ func (d *pageDecoder) decode(answer *body) error {
 	}
 }
 
-func (d *pageDecoder) kind() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(d.resource.Kind.APIVersion, d.resource.Kind.Name)
-}
-
 func (d *pageDecoder) json(decoder json.Decoder) (whole bool) {
 	if token, err := decoder.Token(); err != nil || fmt.Sprint(token) != "{" {
 		return false
@@ -93,14 +90,18 @@ func (d *pageDecoder) json(decoder json.Decoder) (whole bool) {
 	var hasItems, hasMetadata bool
 	for decoder.More() {
 		key, err := decoder.Token()
-		switch {
-		case err != nil:
-		case key == "items":
-			if hasItems = d.jsonItems(decoder); !hasItems {
+		if err != nil {
+			return false
+		}
+		switch key {
+		case "items":
+			hasItems = true
+			if !d.jsonItems(decoder) {
 				return false
 			}
-		case key == "metadata":
-			hasMetadata, err = true, decoder.Decode(&d.metadata)
+		case "metadata":
+			hasMetadata = true
+			err = decoder.Decode(&d.metadata)
 		default:
 			err = decoder.Decode(new(any))
 		}
@@ -115,7 +116,7 @@ func (d *pageDecoder) json(decoder json.Decoder) (whole bool) {
 func (d *pageDecoder) jsonItems(decoder json.Decoder) (whole bool) {
 	token, err := decoder.Token()
 	if err != nil || fmt.Sprint(token) != "[" {
-		return err == nil && token == nil
+		return err == nil && token == nil // An empty list may have null for its items.
 	}
 	for decoder.More() {
 		if object, err := d.jsonItem(decoder); err != nil || !d.each(object) {
@@ -128,7 +129,7 @@ func (d *pageDecoder) jsonItems(decoder json.Decoder) (whole bool) {
 
 func (d *pageDecoder) jsonItem(decoder json.Decoder) (runtime.Object, error) {
 	if d.resource.typed() {
-		object, err := d.scheme.New(d.kind())
+		object, err := d.scheme.New(d.resource.groupVersionKind())
 		if err != nil {
 			return nil, err
 		}
@@ -139,11 +140,12 @@ func (d *pageDecoder) jsonItem(decoder json.Decoder) (runtime.Object, error) {
 		return nil, err
 	}
 	if object.GetKind() == "" { // The items of a built-in kind's list do not repeat it.
-		object.SetGroupVersionKind(d.kind())
+		object.SetGroupVersionKind(d.resource.groupVersionKind())
 	}
 	return object, nil
 }
 
+// envelope finds the list in an answer in protobuf, and decodes it.
 func (d *pageDecoder) envelope(reader *bufio.Reader) (whole bool) {
 	for {
 		number, size, err := fieldHeader(reader)
@@ -161,7 +163,8 @@ func (d *pageDecoder) envelope(reader *bufio.Reader) (whole bool) {
 }
 
 func (d *pageDecoder) protobuf(reader *bufio.Reader) (whole bool) {
-	for field := []byte(nil); ; {
+	var field []byte
+	for {
 		number, size, err := fieldHeader(reader)
 		if err != nil || size > maxField {
 			return errors.Is(err, io.EOF)
@@ -170,19 +173,22 @@ func (d *pageDecoder) protobuf(reader *bufio.Reader) (whole bool) {
 		if _, err := io.ReadFull(reader, field); err != nil {
 			return false
 		}
-		if number == listMetadata && d.metadata.Unmarshal(field) != nil || number == listItems && !d.protobufItem(field) {
+		if number == listMetadata && d.metadata.Unmarshal(field) != nil {
+			return false
+		}
+		if number == listItems && !d.protobufItem(field) {
 			return false
 		}
 	}
 }
 
 func (d *pageDecoder) protobufItem(field []byte) bool {
-	object, err := d.scheme.New(d.kind())
+	object, err := d.scheme.New(d.resource.groupVersionKind())
 	message, decodes := object.(interface{ Unmarshal([]byte) error })
 	return err == nil && decodes && message.Unmarshal(field) == nil && d.each(object)
 }
 
-// fieldHeader returns io.EOF if no field begins.
+// fieldHeader reads the tag and the length of a protobuf field. It returns io.EOF if no field begins.
 func fieldHeader(reader io.ByteReader) (number uint64, size int64, err error) {
 	tag, err := binary.ReadUvarint(reader)
 	if err != nil {

@@ -28,35 +28,58 @@ func (c *Cluster) Get(ctx context.Context, resource Resource, namespace, name st
 }
 
 func (r Resource) decode(result rest.Result) (runtime.Object, error) {
-	if err := result.Error(); err != nil {
+	body, err := bodyOf(result)
+	if err != nil {
 		return nil, err
 	}
 	if r.typed() {
 		return result.Get()
 	}
-	body, _ := result.Raw() // its error is the one above
 	object, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
-	if err != nil { // the error would quote the body
+	if err != nil { // The decoder's error would quote the body, which may be a Secret.
 		return nil, errors.New("the API server's answer is not a " + r.Kind.String())
 	}
 	return object, nil
 }
 
-// IsGone reports whether err is the API server's word that the named object does not exist.
+// bodyOf returns the body of an answer. Unlike the error of Result.Raw, its error has the Status that the API server sent.
+func bodyOf(result rest.Result) ([]byte, error) {
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+// IsGone reports whether the API server has said that the named object does not exist. A 404 from a proxy, or one for an
+// unknown resource, names no object.
 func IsGone(err error, name string) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Name == name
+}
+
+// selectName returns the field selector for the object that has a name.
+func selectName(name string) string {
+	return fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 }
 
 // Watch follows a kind in all namespaces from a resourceVersion, for at most the given time.
 func (c *Cluster) Watch(ctx context.Context, resource Resource, from string, lasting time.Duration) (watch.Interface, error) {
-	options := metav1.ListOptions{Watch: true, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(lasting.Seconds()))}
-	return c.Request(http.MethodGet, resource, "").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
+	options := metav1.ListOptions{
+		Watch:               true,
+		ResourceVersion:     from,
+		AllowWatchBookmarks: true,
+		TimeoutSeconds:      new(int64(lasting.Seconds())),
+	}
+	request := c.Request(http.MethodGet, resource, "")
+	return request.SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
 }
 
 // Previous returns an object as it was before its last change, or nil if the API server cannot tell. By default it
-// forgets after 5 to 10 minutes. An extension server's versions need not be numbers.
+// forgets after 5 to 10 minutes. Nor can an extension server tell whose versions are not numbers.
 func (c *Cluster) Previous(ctx context.Context, resource Resource, object metav1.Object) (metav1.Object, error) {
 	version, notNumber := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 	if notNumber != nil || version < 2 {
@@ -64,8 +87,9 @@ func (c *Cluster) Previous(ctx context.Context, resource Resource, object metav1
 	}
 	resource.Whole = false
 	options := metav1.ListOptions{
-		ResourceVersion: strconv.FormatUint(version-1, 10), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
-		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, object.GetName()).String(),
+		ResourceVersion:      strconv.FormatUint(version-1, 10),
+		ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+		FieldSelector:        selectName(object.GetName()),
 	}
 	var previous metav1.Object
 	err := Persist(ctx, func() error {
@@ -97,7 +121,7 @@ func (c *Cluster) HasReached(ctx context.Context, resource Resource, version str
 }
 
 // Down reports whether the API server is unreachable or says that it is not ready. While it starts or has lost
-// etcd, it answers calls with 403s and 500s that are no fault of theirs.
+// etcd, it answers calls with 403s and 500s that say nothing about those calls.
 func (c *Cluster) Down(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -5,12 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
-
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
-// Stored is the kinds whose objects a Namespace or an owner can take along when it is deleted.
+// Stored lists the kinds whose objects Kubernetes may delete along with a Namespace or an owner.
 type Stored struct {
 	Resources []Resource
 	// Unanswered lists the API versions whose kinds are unknown.
@@ -49,9 +47,3 @@ func (s Stored) Namespaced() (namespaced []kinds.Kind) {
 	}
 	return namespaced
 }
-
-// Name returns the plural with the group, as kubectl and a CRD spell it.
-func (r Resource) Name() string { return strings.TrimSuffix(r.Plural+"."+r.Kind.Group(), ".") }
-
-// IsName reports whether an object can have this name.
-func IsName(name string) bool { return name != "" && len(content.IsPathSegmentName(name)) == 0 }

@@ -21,7 +21,7 @@ import (
 const (
 	// longestRetryAfter keeps a mistaken header from stopping Sexton for days.
 	longestRetryAfter = 10 * time.Minute
-	// Persist makes so many tries, and waits so long between two, at most.
+	// briefTries is the most tries that Persist makes, and briefWait its longest wait between two.
 	briefTries = 4
 	briefWait  = 2 * time.Second
 	// maxRefusal is how much of a refusal's body is read.
@@ -39,13 +39,13 @@ func RetryAfter(err error) time.Duration {
 
 type listenerKey struct{}
 
-// Listener hears the Retry-After of every call that is made with its context, whatever becomes of the errors.
+// Listener records the Retry-After of every call that is made with its context, even if the caller drops the error.
 type Listener struct {
 	mu    sync.Mutex
 	until time.Time
 }
 
-// Listen returns a context whose calls the listener hears.
+// Listen returns a context whose calls the listener records.
 func (l *Listener) Listen(ctx context.Context) context.Context {
 	return context.WithValue(ctx, listenerKey{}, l)
 }
@@ -57,7 +57,7 @@ func (l *Listener) Remaining() time.Duration {
 	return max(0, time.Until(l.until))
 }
 
-func (l *Listener) hear(wait time.Duration) {
+func (l *Listener) record(wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if until := time.Now().Add(wait); until.After(l.until) {
@@ -104,7 +104,7 @@ func (t retryAfterTransport) RoundTrip(request *http.Request) (*http.Response, e
 		return response, nil
 	}
 	if listener, listens := request.Context().Value(listenerKey{}).(*Listener); listens {
-		listener.hear(time.Duration(seconds) * time.Second)
+		listener.record(time.Duration(seconds) * time.Second)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxRefusal))
 	if err = errors.Join(err, response.Body.Close()); err != nil {
@@ -112,7 +112,8 @@ func (t retryAfterTransport) RoundTrip(request *http.Request) (*http.Response, e
 	}
 	body = withRetryAfter(body, seconds)
 	response.Header.Set("Retry-After", strconv.Itoa(int(seconds)))
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.ContentLength = int64(len(body))
 	return response, nil
 }
 
@@ -128,7 +129,8 @@ func retryAfterSeconds(header http.Header) int32 {
 	if err != nil {
 		now = time.Now()
 	}
-	return int32(math.Ceil(max(0, min(until.Sub(now), longestRetryAfter)).Seconds()))
+	wait := max(0, min(until.Sub(now), longestRetryAfter))
+	return int32(math.Ceil(wait.Seconds()))
 }
 
 // withRetryAfter adds the wait to a Status in JSON, and returns any other body as it is.

@@ -20,30 +20,35 @@ func (c *Cluster) Whole(ctx context.Context, resource Resource, ref *pb.Ref) (*u
 }
 
 // Create makes an object, or with dryRun has the server check it. Only package gate calls it.
-func (c *Cluster) Create(ctx context.Context, resource Resource, object *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+func (c *Cluster) Create(
+	ctx context.Context, resource Resource, object *unstructured.Unstructured, dryRun bool,
+) (*unstructured.Unstructured, error) {
 	body, err := json.Marshal(object)
 	if err != nil {
 		return nil, err
 	}
-	request := c.inJSON(http.MethodPost, resource, object.GetNamespace()).Param("fieldManager", FieldManager).SetHeader("Content-Type", runtime.ContentTypeJSON)
+	request := c.inJSON(http.MethodPost, resource, object.GetNamespace()).
+		Param("fieldManager", FieldManager).
+		SetHeader("Content-Type", runtime.ContentTypeJSON)
 	if dryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
 	return wholeOf(request.Body(body).Do(ctx))
 }
 
+// inJSON is Request without protobuf, whose types would drop the fields that this program does not know.
 func (c *Cluster) inJSON(verb string, resource Resource, namespace string) *rest.Request {
 	return c.untyped.Verb(verb).AbsPath(versionPath(resource.Kind.APIVersion)).SetHeader("Accept", runtime.ContentTypeJSON).
 		NamespaceIfScoped(namespace, resource.Namespaced).Resource(resource.Plural).MaxRetries(c.retries)
 }
 
 func wholeOf(result rest.Result) (*unstructured.Unstructured, error) {
-	if err := result.Error(); err != nil {
+	body, err := bodyOf(result)
+	if err != nil {
 		return nil, err
 	}
-	body, _ := result.Raw() // its error is the one above
 	object := &unstructured.Unstructured{}
-	if object.UnmarshalJSON(body) != nil { // the error would quote the body
+	if object.UnmarshalJSON(body) != nil { // The decoder's error would quote the body, which may be a Secret.
 		return nil, errors.New("the API server's answer is not an object")
 	}
 	return object, nil

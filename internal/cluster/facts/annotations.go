@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxAnnotation cuts values, which may have 256 KiB. Every value that Sexton understands is shorter.
+	// maxAnnotation is where a value is cut, since it may have 256 KiB. Every value that Sexton understands is shorter.
 	maxAnnotation = 300
-	// maxUnknown bounds the unknown keys in a fact. Of their values it has only whether they are a plain no.
+	// maxUnknown bounds the unknown keys in a fact. Their values may be secret, so the fact says only whether each is a plain no.
 	maxUnknown = 16
 )
 
@@ -26,13 +26,13 @@ func annotations(marks annotation.Marks) map[string]string {
 	kept := map[string]string{}
 	for key, value := range marks.Annotations {
 		if compat.ToolOf(key) != "" {
-			kept[key] = fmt.Sprintf("%.*s", compat.MaxValue, value) // counts characters, so the text stays valid UTF-8
+			kept[key] = truncate(value, compat.MaxValue)
 		} else if slices.Contains(annotation.Read, key) {
-			kept[key] = fmt.Sprintf("%.*s", maxAnnotation, value)
+			kept[key] = truncate(value, maxAnnotation)
 		}
 	}
 	unknown := annotation.Marks{Annotations: marks.Annotations}.Unknown()
-	for _, mark := range unknown[:min(len(unknown), maxUnknown)] {
+	for _, mark := range atMost(unknown, maxUnknown) {
 		kept[mark.Key] = fmt.Sprint(mark.Restrains())
 	}
 	maps.Copy(kept, marks.Implied())
@@ -45,15 +45,15 @@ func annotations(marks annotation.Marks) map[string]string {
 // noteOwners adds what policies must know of an object's owners, besides its controller.
 func noteOwners(fact *pb.Object, o metav1.Object) {
 	isOther := func(owner metav1.OwnerReference) bool { return string(owner.UID) != fact.GetController().GetUid() }
-	fact.CopiedAnnotations, fact.HasOtherOwners = copiedKeys(fact, o), slices.ContainsFunc(o.GetOwnerReferences(), isOther)
+	fact.CopiedAnnotations = copiedKeys(fact, o)
+	fact.HasOtherOwners = slices.ContainsFunc(o.GetOwnerReferences(), isOther)
 }
 
 // copiedKeys returns the annotations of a ReplicaSet or a ControllerRevision that its controller wrote. Kubernetes
 // copies them from the workload, and does not take them off when the workload loses them. Distributions give that
-// field manager different names, so it is told by having set the owner.
+// field manager different names, so it is recognised by its having set the owner reference.
 func copiedKeys(fact *pb.Object, o metav1.Object) []string {
-	key := kinds.KeyOf(fact.GetRef())
-	if key != kinds.ReplicaSet && key != kinds.ControllerRevision || kinds.Workload(fact.GetController()) == "" {
+	if !isRevision(fact) {
 		return nil
 	}
 	var copied []string
@@ -73,4 +73,14 @@ func copiedKeys(fact *pb.Object, o metav1.Object) []string {
 	}
 	slices.Sort(copied)
 	return copied
+}
+
+// isRevision reports whether an object is one in which a workload's controller keeps a version of the template.
+func isRevision(fact *pb.Object) bool {
+	if !kinds.IsWorkload(fact.GetController()) {
+		return false
+	}
+	kind := kinds.Of(fact.GetRef())
+	isItsBetween := func(row *kinds.WorkloadKind) bool { return row.Between != nil && row.Between.Kind == kind }
+	return kind.Key() == kinds.ControllerRevision || slices.ContainsFunc(kinds.Workloads, isItsBetween)
 }

@@ -22,11 +22,13 @@ import (
 const (
 	// sampleSize is how many entries of an inventory a fact names.
 	sampleSize = 5
-	// maxText and maxItems bound an id or a UID, and a list of clusters.
-	maxText  = 256
+	// maxText bounds an id or a UID.
+	maxText = 256
+	// maxItems bounds a list of clusters.
 	maxItems = 1000
 )
 
+// readFields adds the lens's fields to the fact of an object.
 func (l Lens) readFields(fact *pb.Object, object runtime.Object) error {
 	metadata, err := meta.Accessor(object)
 	if err != nil {
@@ -34,36 +36,53 @@ func (l Lens) readFields(fact *pb.Object, object runtime.Object) error {
 	}
 	content := sync.OnceValues(func() (map[string]any, error) { return runtime.DefaultUnstructuredConverter.ToUnstructured(object) })
 	for _, field := range l.Fields {
-		var read *pb.Field
 		if !picks(field.Only, metadata) {
 			continue
-		} else if field.InContent() {
-			decoded, err := content()
-			if err != nil {
-				return err
-			}
-			read = readField(field, decoded, fact.GetDeleting())
-		} else if value, annotated := metadata.GetAnnotations()[field.Path.Last()]; annotated {
-			read = textField(value, field.Path)
-		} else if value, labelled := metadata.GetLabels()[field.Path.Last()]; labelled {
-			read = textField(value, field.Path)
-		} else {
+		}
+		if !field.InContent() {
+			setField(fact, field, stampField(field.Path, metadata))
 			continue
 		}
-		if fact.Fields == nil {
-			fact.Fields = map[string]*pb.Field{}
+		decoded, err := content()
+		if err != nil {
+			return err
 		}
-		fact.Fields[field.Key] = read
+		setField(fact, field, contentField(field, decoded, fact.GetDeleting()))
 	}
 	return nil
 }
 
-func picks(only fieldpath.Only, object metav1.Object) bool {
-	_, labelled := object.GetLabels()[only.Label]
-	return (only.Label == "" || labelled) && (only.Name == "" || only.Name == object.GetName() && only.Namespace == object.GetNamespace())
+func setField(fact *pb.Object, field fieldpath.Field, read *pb.Field) {
+	if read == nil {
+		return
+	}
+	if fact.Fields == nil {
+		fact.Fields = map[string]*pb.Field{}
+	}
+	fact.Fields[field.Key] = read
 }
 
-func readField(field fieldpath.Field, content map[string]any, deleting bool) *pb.Field {
+// stampField returns the annotation that a path ends in, or else the label with that key, or else nil.
+func stampField(path fieldpath.Path, object metav1.Object) *pb.Field {
+	if value, annotated := object.GetAnnotations()[path.Last()]; annotated {
+		return textField(value, path)
+	}
+	if value, labelled := object.GetLabels()[path.Last()]; labelled {
+		return textField(value, path)
+	}
+	return nil
+}
+
+// picks reports whether a field is to be read from an object.
+func picks(only fieldpath.Only, object metav1.Object) bool {
+	if _, labelled := object.GetLabels()[only.Label]; only.Label != "" && !labelled {
+		return false
+	}
+	return only.Name == "" || only.Name == object.GetName() && only.Namespace == object.GetNamespace()
+}
+
+// contentField reads a field that lies outside an object's metadata.
+func contentField(field fieldpath.Field, content map[string]any, deleting bool) *pb.Field {
 	read := &pb.Field{}
 	var problem error
 	switch field.Shape {
@@ -71,27 +90,35 @@ func readField(field fieldpath.Field, content map[string]any, deleting bool) *pb
 		read.Selector, problem = selector(content, field.Path)
 	case fieldpath.Inventory:
 		var entries []*pb.Ref
-		// Until the owner is deleted, a change of its inventory is no news.
-		if entries, problem = Inventory(content, field.Path); deleting {
-			read.Entries, read.Sample = int32(len(entries)), slices.Clone(entries[max(0, len(entries)-sampleSize):])
-			for _, entry := range entries {
-				read.Hashes = append(read.Hashes, hashOf(entry))
-			}
+		entries, problem = Inventory(content, field.Path)
+		if deleting { // Until then the entries are left out, so that a change of them publishes no new fact.
+			read = summaryOf(entries)
 		}
 	case fieldpath.Strings:
 		read.Items, problem = names(content, field.Path)
 		read.Missing = !field.Path.Reaches(content)
-	default:
+	case fieldpath.Text:
 		var found []any
 		if found, problem = field.Path.Find(content); len(found) == 1 {
 			return textField(found[0], field.Path)
 		}
 		read.Missing = true
+	default:
+		problem = fmt.Errorf("%q is no shape of a field", field.Shape)
 	}
 	if problem != nil {
 		read.Problem = fmt.Sprintf("%.300v", problem)
 	}
 	return read
+}
+
+// summaryOf counts the entries of an inventory, names the last few, and has a hash of each.
+func summaryOf(entries []*pb.Ref) *pb.Field {
+	summary := &pb.Field{Entries: int32(len(entries)), Sample: slices.Clone(entries[max(0, len(entries)-sampleSize):])}
+	for _, entry := range entries {
+		summary.Hashes = append(summary.Hashes, hashOf(entry))
+	}
+	return summary
 }
 
 // hashOf stands for an entry of an inventory in an approval, which could not hold the names of a long one.
@@ -102,7 +129,8 @@ func hashOf(entry *pb.Ref) uint32 {
 
 func textField(value any, path fieldpath.Path) *pb.Field {
 	text, isText := value.(string)
-	if text = rules.Trim(text); !isText || len(text) > maxText || strings.ContainsFunc(text, unicode.IsControl) {
+	text = rules.Trim(text)
+	if !isText || len(text) > maxText || strings.ContainsFunc(text, unicode.IsControl) {
 		return &pb.Field{Problem: fmt.Sprintf("%s is not one line of at most %d bytes", path, maxText)}
 	}
 	return &pb.Field{Text: text}
@@ -117,7 +145,8 @@ func names(content map[string]any, path fieldpath.Path) ([]string, error) {
 	if len(found) == 1 && !path.FansOut() && fieldpath.TypeOf(found[0]) == fieldpath.TypeOf("") {
 		return nil, fmt.Errorf("%s is a string, not a list", path)
 	}
-	if found = fieldpath.Flatten(found); len(found) > maxItems {
+	found = fieldpath.Flatten(found)
+	if len(found) > maxItems {
 		return nil, fmt.Errorf("%s has %d items, and the limit is %d", path, len(found), maxItems)
 	}
 	var all []string
@@ -155,12 +184,13 @@ func selector(object map[string]any, path fieldpath.Path) (string, error) {
 	return parsed.String(), nil
 }
 
+// selectorObject reads a LabelSelector, or a plain map of labels as a Service has.
 func selectorObject(members map[string]any) (labels.Selector, error) {
 	_, hasLabels := members["matchLabels"]
 	if _, hasExpressions := members["matchExpressions"]; !hasLabels && !hasExpressions {
 		members = map[string]any{"matchLabels": members}
 	}
-	// Strictly, since a misspelled part would otherwise be dropped, and the rest select too much.
+	// The decoding is strict, since a misspelt part would otherwise be dropped, and the rest would select too much.
 	var spec metav1.LabelSelector
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(members, &spec, true); err != nil {
 		if runtime.IsStrictDecodingError(err) {
@@ -169,7 +199,7 @@ func selectorObject(members map[string]any) (labels.Selector, error) {
 		return nil, errors.New("it is neither a map of strings, nor matchLabels and matchExpressions")
 	}
 	for key, value := range asMap(members["matchLabels"]) {
-		if value == nil { // it would be read as an empty value
+		if value == nil { // The decoder has taken it for an empty value.
 			return nil, fmt.Errorf("the value of %q is null", key)
 		}
 	}

@@ -46,7 +46,8 @@ func TestSelectorsInEveryForm(t *testing.T) {
 	}
 	for _, value := range []string{
 		"3", "[app]", "{app: 3}", "{app: null}", "{app: {a: b}}", "{'not a key': x}", "'app in web'", "{matchLabels: [a]}",
-		"{matchLabels: {app: web}, tier: x}", "{matchExpressions: [{key: a, operator: In}]}", "{matchExpressions: [{key: a, operator: Exists, value: [x]}]}",
+		"{matchLabels: {app: web}, tier: x}", "{matchExpressions: [{key: a, operator: In}]}",
+		"{matchExpressions: [{key: a, operator: Exists, value: [x]}]}",
 	} {
 		if _, field := read(t, fieldpath.Selector, "{at: "+value+"}"); field.GetSelector() != "" || field.GetProblem() == "" {
 			t.Errorf("%s gave %v", value, field)
@@ -72,7 +73,10 @@ func TestInventoryEntries(t *testing.T) {
 		"secret/a": "is a string, not an object",
 	} {
 		_, field := read(t, fieldpath.Inventory, "{metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}, at: ["+entry+"]}")
-		if len(field.GetSample()) == 1 && field.GetSample()[0].GetApiVersion() != want || len(field.GetSample()) == 0 && !strings.Contains(field.GetProblem(), want) {
+		sample := field.GetSample()
+		wrongVersion := len(sample) == 1 && sample[0].GetApiVersion() != want
+		wrongProblem := len(sample) == 0 && !strings.Contains(field.GetProblem(), want)
+		if wrongVersion || wrongProblem {
 			t.Errorf("%s gave %v", entry, field)
 		}
 	}
@@ -91,10 +95,20 @@ func TestAFactHoldsNeitherAWholeInventoryNorOtherContent(t *testing.T) {
 func TestOnlyARealListOfClustersIsKnown(t *testing.T) {
 	const unknown = "unknown"
 	for _, c := range []struct{ path, object, want string }{
-		{".at", "[a, b]", "[a b]"}, {".at[*]", "[]", "[]"}, {".at[*].name", "[{name: a}]", "[a]"}, {".at[*].in", "[{in: [a]}, {in: [b]}]", "[a b]"},
-		{".at", "null", unknown}, {".at", "a", unknown}, {".at", "[a, 3]", unknown}, {".at", "[a, '']", unknown}, {".at", "{}", unknown},
-		{".at[*]", "{}", unknown}, {".at[*].in[*]", "[{name: x}]", unknown}, {".at[0]", "[]", unknown},
-		{`.at[?(@.name=="x")].in`, "[{name: y, in: [a]}]", unknown}, {`.at[?(@.name=="x")].in`, "[{name: x, in: 'a,b'}]", unknown},
+		{".at", "[a, b]", "[a b]"},
+		{".at[*]", "[]", "[]"},
+		{".at[*].name", "[{name: a}]", "[a]"},
+		{".at[*].in", "[{in: [a]}, {in: [b]}]", "[a b]"},
+		{".at", "null", unknown},
+		{".at", "a", unknown},
+		{".at", "[a, 3]", unknown},
+		{".at", "[a, '']", unknown},
+		{".at", "{}", unknown},
+		{".at[*]", "{}", unknown},
+		{".at[*].in[*]", "[{name: x}]", unknown},
+		{".at[0]", "[]", unknown},
+		{`.at[?(@.name=="x")].in`, "[{name: y, in: [a]}]", unknown},
+		{`.at[?(@.name=="x")].in`, "[{name: x, in: 'a,b'}]", unknown},
 	} {
 		_, field := readAt(t, fieldpath.Strings, c.path, "{at: "+c.object+"}")
 		got := fmt.Sprint(field.GetItems())
@@ -109,8 +123,13 @@ func TestOnlyARealListOfClustersIsKnown(t *testing.T) {
 
 func TestAStampIsTheAnnotationOrElseTheLabel(t *testing.T) {
 	for metadata, want := range map[string]string{
-		"annotations: {id: a}, labels: {id: b}": "a", "labels: {id: b}": "b", "annotations: {id: ''}, labels: {id: b}": "",
-		`annotations: {id: "\ufeffa\r\n"}`: "a", "annotations: {id: " + strings.Repeat("a", 257) + "}": "", "": "", `annotations: {id: "a\n# b"}`: "",
+		"annotations: {id: a}, labels: {id: b}":               "a",
+		"labels: {id: b}":                                     "b",
+		"annotations: {id: ''}, labels: {id: b}":              "",
+		`annotations: {id: "\ufeffa\r\n"}`:                    "a",
+		"annotations: {id: " + strings.Repeat("a", 257) + "}": "",
+		"":                            "",
+		`annotations: {id: "a\n# b"}`: "",
 	} {
 		if _, field := readAt(t, fieldpath.Stamp, ".metadata.annotations.id", "{metadata: {"+metadata+"}}"); field.GetText() != want {
 			t.Errorf("%s gave %v", metadata, field)

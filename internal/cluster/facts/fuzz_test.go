@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Whatever stands in an object, its fact can be stored, its selector means the same when it is read again, and an
@@ -23,7 +24,8 @@ func FuzzFields(f *testing.F) {
 	} {
 		f.Add(value)
 	}
-	at, lens := fieldpath.Of("at"), facts.Lens{}
+	at := fieldpath.Of("at")
+	var lens facts.Lens
 	for _, shape := range []fieldpath.Shape{fieldpath.Selector, fieldpath.Inventory, fieldpath.Strings, fieldpath.Text} {
 		lens.Fields = append(lens.Fields, fieldpath.NewField(shape, "v1", at, fieldpath.Only{}))
 	}
@@ -46,10 +48,16 @@ func FuzzFields(f *testing.F) {
 		}
 		entries, _ := facts.Inventory(object, at)
 		for _, entry := range entries {
-			address := "/" + entry.GetApiVersion() + "/" + entry.GetKind() + "/" + entry.GetName()
-			if path.Clean(address) != address || path.Base(address) != entry.GetName() || url.PathEscape(entry.GetNamespace()) != entry.GetNamespace() {
-				t.Fatalf("%v does not name one object", entry)
-			}
+			expectOneObject(t, entry)
 		}
 	})
+}
+
+func expectOneObject(t *testing.T, entry *pb.Ref) {
+	t.Helper()
+	address := "/" + entry.GetApiVersion() + "/" + entry.GetKind() + "/" + entry.GetName()
+	endsInName := path.Clean(address) == address && path.Base(address) == entry.GetName()
+	if !endsInName || url.PathEscape(entry.GetNamespace()) != entry.GetNamespace() {
+		t.Fatalf("%v does not name one object", entry)
+	}
 }

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
 const (
@@ -39,7 +41,7 @@ var (
 	applicationKind = schema.GroupKind{Group: "argoproj.io", Kind: "Application"}
 )
 
-// kindedObject is needed since neither a typed object nor metadata alone tells its kind.
+// kindedObject is an object with its kind, which neither a typed object nor metadata alone tells.
 type kindedObject struct {
 	metav1.Object
 	kind schema.GroupKind
@@ -47,8 +49,8 @@ type kindedObject struct {
 
 // gitOpsTool returns "Argo CD" or "Flux" if that tool would make the object again or revert a change to it, or else "".
 // Where the object alone cannot tell, it counts as tracked.
-func gitOpsTool(apiVersion, kind string, object metav1.Object) string {
-	o := kindedObject{object, schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()}
+func gitOpsTool(kind kinds.Kind, object metav1.Object) string {
+	o := kindedObject{object, schema.FromAPIVersionAndKind(kind.APIVersion, kind.Name).GroupKind()}
 	switch {
 	case argoTracks(o):
 		return "Argo CD"
@@ -70,7 +72,8 @@ func argoTracks(o kindedObject) bool {
 		return false
 	}
 	// A write from Argo CD's UI or API shows that the object is in an Application's tree.
-	inTree := slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "argocd-server" })
+	byServer := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "argocd-server" }
+	inTree := slices.ContainsFunc(o.GetManagedFields(), byServer)
 	return o.GetLabels()[argoInstance] != "" || inTree && hasInstanceLabel(o)
 }
 
@@ -78,12 +81,12 @@ func argoTracks(o kindedObject) bool {
 // CRD, which it never marks, and under a tracking label of the user's choice.
 func argoApplied(o kindedObject, entry metav1.ManagedFieldsEntry) bool {
 	if entry.Manager == "argocd-applicationset-controller" {
-		return metav1.GetControllerOfNoCopy(o) != nil // the ApplicationSet makes its Applications again
+		return metav1.GetControllerOfNoCopy(o) != nil // An ApplicationSet makes its Applications again.
 	}
 	if entry.Subresource != "" || entry.Manager != argoApplier && entry.Manager != argoController {
 		return false
 	}
-	// It writes to two kinds that it need not track: a Namespace for CreateNamespace=true, and every Application's status.
+	// Argo CD writes to two kinds that it need not track: a Namespace for CreateNamespace=true, and every Application's status.
 	if o.kind == namespaceKind || o.kind == applicationKind && entry.Manager == argoController {
 		return hasInstanceLabel(o) || appliedLabels(o, entry)
 	}
@@ -132,7 +135,8 @@ func fluxTracks(o kindedObject) bool {
 	for _, entry := range o.GetManagedFields() {
 		applied := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 		isFlux := slices.Contains([]string{"kustomize-controller", "helm-controller", "flux-operator"}, entry.Manager)
-		if labelled && isFlux || applied && entry.Manager == "kustomize-controller" {
+		appliedByKustomize := applied && entry.Manager == "kustomize-controller"
+		if labelled && isFlux || appliedByKustomize {
 			return true
 		}
 	}

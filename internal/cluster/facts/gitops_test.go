@@ -36,7 +36,8 @@ func asWatched(t *testing.T, kind kinds.Kind, metadata string) runtime.Object {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"metadata": object.Object["metadata"]}, typed); err != nil {
+	content := map[string]any{"metadata": object.Object["metadata"]}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, typed); err != nil {
 		t.Fatal(err)
 	}
 	return typed
@@ -46,8 +47,11 @@ func TestWhatArgoCDAndFluxTrack(t *testing.T) {
 	const (
 		argo, flux = "Argo CD", "Flux"
 
-		deployment, replicaSet, namespace, configMap = "apps/v1 Deployment", "apps/v1 ReplicaSet", "v1 Namespace", "v1 ConfigMap"
-		application                                  = "argoproj.io/v1alpha1 Application"
+		deployment  = "apps/v1 Deployment"
+		replicaSet  = "apps/v1 ReplicaSet"
+		namespace   = "v1 Namespace"
+		configMap   = "v1 ConfigMap"
+		application = "argoproj.io/v1alpha1 Application"
 
 		owned       = "ownerReferences: [{apiVersion: a/v1, kind: A, name: a, uid: a, controller: true}], "
 		instance    = "labels: {app.kubernetes.io/instance: shop}, "
@@ -105,7 +109,8 @@ func TestWhatArgoCDAndFluxTrack(t *testing.T) {
 		"ssa: IfNotPresent":     {configMap, fluxLabel + "annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}", flux},
 	} {
 		apiVersion, kindName, _ := strings.Cut(c.kind, " ")
-		kind, metadata := kinds.Kind{APIVersion: apiVersion, Name: kindName}, "name: web, "+c.metadata
+		kind := kinds.Kind{APIVersion: apiVersion, Name: kindName}
+		metadata := "name: web, " + c.metadata
 		if c.kind != namespace {
 			metadata = "namespace: shop, " + metadata
 		}

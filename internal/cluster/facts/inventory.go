@@ -17,16 +17,23 @@ import (
 const MaxInventory = 50000
 
 var (
-	apiVersionPattern = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]{0,252}/)?v[0-9][-a-z0-9]{0,61}$|^[a-z0-9][-a-z0-9.]{0,252}/[a-z][-a-z0-9]{0,62}$`)
-	kindPattern       = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]{0,62}$`)
+	// A version without a group must begin like v1, so that a group without a version is not taken for one.
+	apiVersionPattern = regexp.MustCompile(
+		`^([a-z0-9][-a-z0-9.]{0,252}/)?v[0-9][-a-z0-9]{0,61}$|^[a-z0-9][-a-z0-9.]{0,252}/[a-z][-a-z0-9]{0,62}$`)
+	kindPattern = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]{0,62}$`)
 )
 
 // movedKinds maps what old inventories hold to the API version that serves the same objects now.
 var movedKinds = map[string]string{
-	"v1 DeploymentConfig": "apps.openshift.io/v1", "v1 Route": "route.openshift.io/v1",
-	"v1 Build": "build.openshift.io/v1", "v1 BuildConfig": "build.openshift.io/v1",
-	"extensions/v1beta1 Deployment": "apps/v1", "extensions/v1beta1 DaemonSet": "apps/v1", "extensions/v1beta1 ReplicaSet": "apps/v1",
-	"extensions/v1beta1 Ingress": "networking.k8s.io/v1", "extensions/v1beta1 NetworkPolicy": "networking.k8s.io/v1",
+	"v1 DeploymentConfig":              "apps.openshift.io/v1",
+	"v1 Route":                         "route.openshift.io/v1",
+	"v1 Build":                         "build.openshift.io/v1",
+	"v1 BuildConfig":                   "build.openshift.io/v1",
+	"extensions/v1beta1 Deployment":    "apps/v1",
+	"extensions/v1beta1 DaemonSet":     "apps/v1",
+	"extensions/v1beta1 ReplicaSet":    "apps/v1",
+	"extensions/v1beta1 Ingress":       "networking.k8s.io/v1",
+	"extensions/v1beta1 NetworkPolicy": "networking.k8s.io/v1",
 }
 
 // Inventory returns the well-formed entries at a path, in order, and the first problem with the others.
@@ -47,6 +54,7 @@ func Inventory(object map[string]any, path fieldpath.Path) (entries []*pb.Ref, p
 	return entries, problem
 }
 
+// inventoryEntry reads one entry. Its error continues a message that begins with the entry's number.
 func inventoryEntry(value any) (*pb.Ref, error) {
 	members, isMap := value.(map[string]any)
 	if !isMap {
@@ -60,10 +68,26 @@ func inventoryEntry(value any) (*pb.Ref, error) {
 		}
 		return text
 	}
-	entry := &pb.Ref{ApiVersion: text("apiVersion"), Kind: text("kind"), Namespace: text("namespace"), Name: text("name"), Uid: text("uid")}
-	entry.ApiVersion = cmp.Or(movedKinds[cmp.Or(entry.ApiVersion, "v1")+" "+entry.Kind], entry.ApiVersion)
-	// Each of these ends up in a URL, where an empty name would mean every object of the kind.
-	for _, check := range []struct {
+	entry := &pb.Ref{
+		ApiVersion: text("apiVersion"),
+		Kind:       text("kind"),
+		Namespace:  text("namespace"),
+		Name:       text("name"),
+		Uid:        text("uid"),
+	}
+	if err != nil {
+		return nil, err
+	}
+	if moved, isOld := movedKinds[cmp.Or(entry.ApiVersion, "v1")+" "+entry.Kind]; isOld {
+		entry.ApiVersion = moved
+	}
+	return entry, checkEntry(entry)
+}
+
+// checkEntry fails unless an entry can name just one object. Its parts end up in a URL, where an empty name would mean every
+// object of the kind.
+func checkEntry(entry *pb.Ref) error {
+	for _, part := range []struct {
 		name, value string
 		valid       bool
 	}{
@@ -73,13 +97,15 @@ func inventoryEntry(value any) (*pb.Ref, error) {
 		{"namespace", entry.Namespace, entry.Namespace == "" || len(content.IsDNS1123Label(entry.Namespace)) == 0},
 		{"uid", entry.Uid, isPlain(entry.Uid)},
 	} {
-		if !check.valid && check.value == "" {
-			err = cmp.Or(err, fmt.Errorf("has no %s", check.name))
-		} else if !check.valid {
-			err = cmp.Or(err, fmt.Errorf("has the %s %.60q, which no object can have", check.name, check.value))
+		if part.valid {
+			continue
 		}
+		if part.value == "" {
+			return fmt.Errorf("has no %s", part.name)
+		}
+		return fmt.Errorf("has the %s %.60q, which no object can have", part.name, part.value)
 	}
-	return entry, err
+	return nil
 }
 
 func isPlain(text string) bool {

@@ -23,40 +23,55 @@ func pod(o *corev1.Pod) *pb.Object {
 		Mirror:           mirror,
 		RunsToCompletion: o.Spec.RestartPolicy == corev1.RestartPolicyNever || o.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 	}
-	fact := metadata("v1", kinds.Pod, o)
-	for _, condition := range o.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			detail.Ready = condition.Status == corev1.ConditionTrue
-			if detail.Ready && !condition.LastTransitionTime.IsZero() {
-				fact.ReadySince = timestamppb.New(condition.LastTransitionTime.Time)
-			}
-			// A kubelet's first report is not ready, and is dated when it takes the pod on.
-			if started := o.Status.StartTime; !detail.Ready && started != nil && condition.LastTransitionTime.After(started.Add(time.Second)) {
-				detail.LostReadiness = timestamppb.New(condition.LastTransitionTime.Time)
-			}
-		}
-	}
+	fact := metadata(kinds.Known(kinds.Pod), o)
+	fact.Detail = &pb.Object_Pod{Pod: detail}
+	noteReadiness(fact, &o.Status)
+	noteContainerStatuses(detail, &o.Status)
 	pins := annotation.ParsePins(o.Annotations[annotation.Pinned])
 	for _, container := range detail.Containers {
-		// By the digest alone, since admission may have moved the pod's image to a mirror.
+		// Only the digests are compared, since admission may have moved the pod's image to a mirror.
 		container.PinnedBySexton = container.Digest != "" && container.Digest == imagename.RunningDigest(pins[container.Name].Pin)
-		statuses := o.Status.ContainerStatuses
-		if container.Init {
-			statuses = o.Status.InitContainerStatuses
-		}
-		for _, status := range statuses {
-			if status.Name == container.Name {
-				container.ImageId = status.ImageID
-				detail.Trouble = cmp.Or(detail.Trouble, trouble(status.State.Waiting))
-			}
-		}
 	}
-	if controller := fact.GetController(); kinds.Workload(controller) == "" {
+	if controller := fact.GetController(); !kinds.IsWorkload(controller) { // A workload's fact has the sources of its pods.
 		detail.Adopted = controller != nil && o.Annotations[annotation.AdoptedBy] == controller.GetUid()
 		detail.Sources = sources(o.Namespace, &o.Spec)
 	}
-	fact.Detail = &pb.Object_Pod{Pod: detail}
 	return fact
+}
+
+// noteReadiness adds to a pod's fact since when it is ready, or since when it has ceased to be.
+func noteReadiness(fact *pb.Object, status *corev1.PodStatus) {
+	detail := fact.GetPod()
+	for _, condition := range status.Conditions {
+		if condition.Type != corev1.PodReady {
+			continue
+		}
+		changed := condition.LastTransitionTime.Time
+		detail.Ready = condition.Status == corev1.ConditionTrue
+		if detail.Ready && !changed.IsZero() {
+			fact.ReadySince = timestamppb.New(changed)
+		}
+		// A kubelet's first report says not ready, and has the pod's start time. Only a later one shows that it once was ready.
+		if !detail.Ready && status.StartTime != nil && changed.After(status.StartTime.Add(time.Second)) {
+			detail.LostReadiness = timestamppb.New(changed)
+		}
+	}
+}
+
+// noteContainerStatuses adds the image that each container runs, and why the first of those in trouble waits.
+func noteContainerStatuses(detail *pb.Pod, status *corev1.PodStatus) {
+	for _, container := range detail.Containers {
+		reports := status.ContainerStatuses
+		if container.Init {
+			reports = status.InitContainerStatuses
+		}
+		for _, report := range reports {
+			if report.Name == container.Name {
+				container.ImageId = report.ImageID
+				detail.Trouble = cmp.Or(detail.Trouble, trouble(report.State.Waiting))
+			}
+		}
+	}
 }
 
 // trouble returns why a container waits, unless it is only starting.
@@ -67,17 +82,18 @@ func trouble(waiting *corev1.ContainerStateWaiting) string {
 	return fmt.Sprintf("%.60s", waiting.Reason)
 }
 
+// containers returns the facts of a pod's containers, the init containers first.
 func containers(spec *corev1.PodSpec) []*pb.Container {
 	var all []*pb.Container
 	add := func(list []corev1.Container, init bool) {
 		for i := range list {
 			container := &list[i]
-			slimmed := &pb.Container{Name: container.Name, PullPolicy: string(container.ImagePullPolicy), Init: init}
+			fact := &pb.Container{Name: container.Name, PullPolicy: string(container.ImagePullPolicy), Init: init}
 			// Kubernetes takes any text as an image. One that does not parse matches no push.
 			if name, err := imagename.Parse(container.Image); err == nil {
-				slimmed.Image, slimmed.Tag, slimmed.Digest = container.Image, name.Tag, name.Digest
+				fact.Image, fact.Tag, fact.Digest = container.Image, name.Tag, name.Digest
 			}
-			all = append(all, slimmed)
+			all = append(all, fact)
 		}
 	}
 	add(spec.InitContainers, true)

@@ -17,54 +17,78 @@ import (
 )
 
 // sources returns the ConfigMaps and Secrets that a pod reads through its volumes and its environment.
-func sources(namespace string, spec *corev1.PodSpec) (all []string) {
-	add := func(kind, name string) {
-		all = append(all, kinds.Source(kind, namespace, strings.ToValidUTF8(fmt.Sprintf("%.253s", name), "?")))
+func sources(namespace string, spec *corev1.PodSpec) []string {
+	list := sourceList{namespace: namespace}
+	for i := range spec.Volumes {
+		list.addVolume(&spec.Volumes[i])
 	}
-	configMap, secret := kinds.ConfigMap.Name, kinds.Secret
-	for _, volume := range spec.Volumes {
-		switch {
-		case volume.ConfigMap != nil:
-			add(configMap, volume.ConfigMap.Name)
-		case volume.Secret != nil:
-			add(secret, volume.Secret.SecretName)
-		case volume.Projected != nil && !strings.HasPrefix(volume.Name, "kube-api-access-"): // Kubernetes gives every pod that one
-			for _, part := range volume.Projected.Sources {
-				if part.ConfigMap != nil {
-					add(configMap, part.ConfigMap.Name)
-				} else if part.Secret != nil {
-					add(secret, part.Secret.Name)
-				}
+	for i := range spec.InitContainers {
+		list.addEnvironment(&spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		list.addEnvironment(&spec.Containers[i])
+	}
+	slices.Sort(list.found)
+	return slices.Compact(list.found)
+}
+
+// sourceList collects the sources of one pod.
+type sourceList struct {
+	namespace string
+	found     []string
+}
+
+func (l *sourceList) add(kind, name string) {
+	name = strings.ToValidUTF8(fmt.Sprintf("%.253s", name), "?")
+	l.found = append(l.found, kinds.Source(kind, l.namespace, name))
+}
+
+func (l *sourceList) addVolume(volume *corev1.Volume) {
+	isOfEveryPod := strings.HasPrefix(volume.Name, "kube-api-access-") // Kubernetes adds it for the service account's token.
+	switch {
+	case volume.ConfigMap != nil:
+		l.add(kinds.ConfigMap.Name, volume.ConfigMap.Name)
+	case volume.Secret != nil:
+		l.add(kinds.Secret, volume.Secret.SecretName)
+	case volume.Projected != nil && !isOfEveryPod:
+		for _, part := range volume.Projected.Sources {
+			if part.ConfigMap != nil {
+				l.add(kinds.ConfigMap.Name, part.ConfigMap.Name)
+			} else if part.Secret != nil {
+				l.add(kinds.Secret, part.Secret.Name)
 			}
 		}
 	}
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, variable := range container.Env {
-			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-				add(configMap, from.ConfigMapKeyRef.Name)
-			} else if from != nil && from.SecretKeyRef != nil {
-				add(secret, from.SecretKeyRef.Name)
-			}
+}
+
+func (l *sourceList) addEnvironment(container *corev1.Container) {
+	for _, variable := range container.Env {
+		from := variable.ValueFrom
+		if from == nil {
+			continue
 		}
-		for _, from := range container.EnvFrom {
-			if from.ConfigMapRef != nil {
-				add(configMap, from.ConfigMapRef.Name)
-			} else if from.SecretRef != nil {
-				add(secret, from.SecretRef.Name)
-			}
+		if from.ConfigMapKeyRef != nil {
+			l.add(kinds.ConfigMap.Name, from.ConfigMapKeyRef.Name)
+		} else if from.SecretKeyRef != nil {
+			l.add(kinds.Secret, from.SecretKeyRef.Name)
 		}
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	for _, from := range container.EnvFrom {
+		if from.ConfigMapRef != nil {
+			l.add(kinds.ConfigMap.Name, from.ConfigMapRef.Name)
+		} else if from.SecretRef != nil {
+			l.add(kinds.Secret, from.SecretRef.Name)
+		}
+	}
 }
 
 // Hasher hashes the data of ConfigMaps or Secrets.
 type Hasher struct {
-	// Key keeps whoever reads the hash from trying out guesses.
+	// Key makes the hash an HMAC, so that whoever reads it cannot test guesses at the data.
 	Key []byte
 }
 
-// contents includes the name, so that equal Secrets do not show as such.
+// contents hashes an object's data together with its name, so that nobody can tell that two Secrets are equal.
 func (h *Hasher) contents(object *unstructured.Unstructured) *pb.Contents {
 	text, binary := asMap(object.Object["data"]), asMap(object.Object["binaryData"])
 	contents := &pb.Contents{Hash: h.sum(object.GetNamespace(), object.GetName(), text, binary), Keys: int32(len(text) + len(binary))}
@@ -76,6 +100,6 @@ func (h *Hasher) contents(object *unstructured.Unstructured) *pb.Contents {
 
 func (h *Hasher) sum(parts ...any) string {
 	hash := hmac.New(sha256.New, h.Key)
-	_ = json.NewEncoder(hash).Encode(parts) // they were read from JSON
+	_ = json.NewEncoder(hash).Encode(parts) // The parts were read from JSON, and so can be encoded.
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }

@@ -1,60 +1,53 @@
 package facts
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func workload(kind string, o metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, detail *pb.Workload) *pb.Object {
+// workload returns the fact of an object whose kind is in the table of workloads.
+func workload(row *kinds.WorkloadKind, object runtime.Object) (*pb.Object, error) {
+	o, hasMetadata := object.(metav1.Object)
+	if !hasMetadata {
+		return nil, unexpected(object)
+	}
+	fact := metadata(row.Kind, o)
+	if kinds.IsBetween(fact) { // It only links pods to the workload, whose own fact has the template.
+		return fact, nil
+	}
+	// A CRD's schema may allow what the row cannot read. One such object must not stop the list of its kind.
+	spec, malformed := row.Read(object)
+	if malformed != nil {
+		protect(fact, annotation.Malformed)
+	} else if spec.Template != nil {
+		fact.Generation = o.GetGeneration()
+		fact.Detail = &pb.Object_Workload{Workload: workloadDetail(o.GetNamespace(), spec)}
+	}
+	return fact, nil
+}
+
+// workloadDetail adds what the template and the selector say to what a row has read.
+func workloadDetail(namespace string, spec kinds.WorkloadSpec) *pb.Workload {
+	detail, template := spec.Fact, spec.Template
 	detail.Containers = containers(&template.Spec)
 	detail.TemplateLabels = template.Labels
 	detail.TemplateAnnotations = annotations(annotation.Marks{Annotations: template.Annotations, Labels: template.Labels})
-	detail.Sources = sources(o.GetNamespace(), &template.Spec)
-	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil { // it only narrows a list
-		detail.Selector = parsed.String()
+	detail.Sources = sources(namespace, &template.Spec)
+	// The selector only narrows the lists of pods, so one that does not parse can be left out.
+	if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil {
+		detail.Selector = selector.String()
 	}
 	pins := annotation.ParsePins(template.Annotations[annotation.Pinned])
 	for _, container := range detail.Containers {
-		if pin := pins[container.Name]; container.Digest != "" && container.Image == pin.Pin && pin.Image != "" {
-			container.PinnedBySexton, container.Unpinned = true, pin.Image
+		pin := pins[container.Name]
+		if container.Digest != "" && container.Image == pin.Pin && pin.Image != "" {
+			container.PinnedBySexton = true
+			container.Unpinned = pin.Image
 		}
 	}
-	fact := metadata(kinds.AppsVersion, kind, o)
-	fact.Generation, fact.Detail = o.GetGeneration(), &pb.Object_Workload{Workload: detail}
-	return fact
-}
-
-func statefulSet(o *appsv1.StatefulSet) *pb.Object {
-	detail := &pb.Workload{
-		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration,
-		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType, MinReadySeconds: o.Spec.MinReadySeconds,
-	}
-	for i := range o.Spec.VolumeClaimTemplates {
-		detail.ClaimTemplates = append(detail.ClaimTemplates, o.Spec.VolumeClaimTemplates[i].Name)
-	}
-	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
-		detail.Partition = *rolling.Partition
-	}
-	return workload(kinds.StatefulSet, o, &o.Spec.Template, o.Spec.Selector, detail)
-}
-
-func replicaSet(o *appsv1.ReplicaSet) *pb.Object {
-	if link := metadata(kinds.AppsVersion, kinds.ReplicaSet, o); kinds.Workload(link.GetController()) == kinds.Deployment {
-		return link
-	}
-	return workload(kinds.ReplicaSet, o, &o.Spec.Template, o.Spec.Selector, &pb.Workload{
-		Replicas: replicas(o.Spec.Replicas), ObservedGeneration: o.Status.ObservedGeneration, MinReadySeconds: o.Spec.MinReadySeconds,
-	})
-}
-
-func replicas(count *int32) int32 {
-	if count == nil {
-		return 1
-	}
-	return *count
+	return detail
 }

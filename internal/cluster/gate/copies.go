@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,24 +21,25 @@ type Keeper func(ctx context.Context, entry string, kept *pb.Copy) error
 
 // comesBack reports whether an object's controller is known to make another.
 func comesBack(object *pb.Object) bool {
-	switch controller := kinds.KeyOf(object.GetController()); kinds.KeyOf(object.GetRef()) {
-	case kinds.Pod:
-		return slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.DaemonSet, "ReplicationController"}, controller)
-	case kinds.ReplicaSet:
-		return controller == kinds.Deployment
-	default:
-		return false
+	if kinds.KeyOf(object.GetRef()) != kinds.Pod {
+		return kinds.IsBetween(object)
 	}
+	if row := kinds.WorkloadOf(object.GetController()); row != nil && row.Between != nil {
+		return false // Such a workload makes no pods itself.
+	}
+	return kinds.ReplacesPods(object.GetController())
 }
 
 // Undoable reports whether the last delete was preceded by a whole copy.
 func (p *Pass) Undoable() bool { return p != nil && p.undoable }
 
-// keep stores a copy of just the version that is about to be deleted, unless that is not called for.
+// keep stores a copy of just the version that is about to be deleted, unless the object comes back by itself. Of a Secret
+// it stores only the name.
 func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, object *pb.Object) error {
-	// A refresh takes only pods that their owners replace, unless they are bare.
+	p.undoable = false
+	// A job that is about workloads takes only pods that their owners replace, unless the pod is its own workload.
 	replaced := p.job.AboutWorkloads && p.command.GetSubject().GetUid() != object.GetRef().GetUid()
-	if p.undoable = false; p.keeper == nil || replaced || comesBack(object) {
+	if p.keeper == nil || replaced || comesBack(object) {
 		return nil
 	}
 	ref := object.GetRef()
@@ -66,8 +66,10 @@ func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, o
 	return nil
 }
 
-// Restore creates an object at a person's request, so rules and pauses have no say. It never replaces one.
-func (g *Gate) Restore(ctx context.Context, resource kube.Resource, object *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+// Restore creates an object at a person's request, so rules and pauses do not apply. It never replaces one.
+func (g *Gate) Restore(
+	ctx context.Context, resource kube.Resource, object *unstructured.Unstructured, dryRun bool,
+) (*unstructured.Unstructured, error) {
 	if g.dryRun {
 		return nil, errors.New("this worker runs with --dry-run")
 	}

@@ -23,34 +23,36 @@ import (
 // So the gate gives the disruption back. If it may not, it uses the disruption for a conditional delete of the same pod,
 // provided that the pod is soon judged again with the same result.
 
-// disruptionLife is how long the budget's consent is relied on. Other pods may fail meanwhile.
+// disruptionLife is how long a disruption that the budget has granted may be used. It is short, since other pods may fail meanwhile.
 const disruptionLife = 20 * time.Second
 
 var budgets = kube.Resource{
-	Kind:   kinds.Kind{APIVersion: "policy/v1", Name: "PodDisruptionBudget"},
-	Plural: "poddisruptionbudgets", Namespaced: true, Whole: true,
+	Kind:       kinds.Kind{APIVersion: "policy/v1", Name: "PodDisruptionBudget"},
+	Plural:     "poddisruptionbudgets",
+	Namespaced: true,
+	Whole:      true,
 }
 
-// readySpell identifies a time in which a pod is ready without a break.
-type readySpell struct {
+// readyPeriod identifies a period in which a pod is ready without a break.
+type readyPeriod struct {
 	uid   string
 	since int64
 }
 
-func spellOf(pod *pb.Object) readySpell {
-	return readySpell{uid: pod.GetRef().GetUid(), since: pod.GetReadySince().GetSeconds()}
+func readyPeriodOf(pod *pb.Object) readyPeriod {
+	return readyPeriod{uid: pod.GetRef().GetUid(), since: pod.GetReadySince().GetSeconds()}
 }
 
 // rememberDisruption notes that a pod's eviction got past its budget. That is certain only if the pod was ready then,
 // since the API server does not always ask the budget about one that is not.
 func (g *Gate) rememberDisruption(pod *pb.Object) {
 	if pod.GetReadySince() != nil && !pod.GetPod().GetPending() {
-		g.granted.Set(spellOf(pod), nil, disruptionLife)
+		g.granted.Set(readyPeriodOf(pod), nil, disruptionLife)
 	}
 }
 
 func (g *Gate) hasDisruption(pod *pb.Object) bool {
-	_, found := g.granted.Get(spellOf(pod))
+	_, found := g.granted.Get(readyPeriodOf(pod))
 	return found
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
 // AddFinalizer puts a finalizer on an owner.
@@ -20,11 +19,13 @@ func (p *Pass) AddFinalizer(ctx context.Context, owner *live.Object, finalizer s
 	return p.patchMetadata(ctx, owner, patch)
 }
 
-// RemoveFinalizer takes a finalizer off an owner, unless the owner has changed since it was read, as by a longer
-// inventory. Protection does not keep Sexton's own finalizer on, since nothing else would ever remove it.
+// RemoveFinalizer takes a finalizer off an owner, unless the owner has changed since it was read, for its inventory may
+// have grown. Protection does not keep Sexton's own finalizer on, since nothing else would ever remove it.
 func (p *Pass) RemoveFinalizer(ctx context.Context, owner *live.Object, finalizer string) error {
-	_, err := p.admitUnprotected(owner.Fact())
-	if !rules.IsOwnFinalizer(finalizer) {
+	var err error
+	if rules.IsOwnFinalizer(finalizer) {
+		_, err = p.admitUnprotected(owner.Fact())
+	} else {
 		err = p.admit(owner.Fact())
 	}
 	if err != nil {
@@ -33,15 +34,11 @@ func (p *Pass) RemoveFinalizer(ctx context.Context, owner *live.Object, finalize
 	return p.removeFinalizer(ctx, owner, finalizer)
 }
 
-// StripFinalizer is RemoveFinalizer at a person's request, so rules and pauses have no say.
+// StripFinalizer is RemoveFinalizer at a person's request, so rules and pauses do not apply.
 func (g *Gate) StripFinalizer(ctx context.Context, object *live.Object, finalizer string) error {
 	if !rules.IsOwnFinalizer(finalizer) {
-		namespace, err := readHome(ctx, g.Live, object.Fact().GetRef())
-		if err != nil {
+		if err := g.admitManual(ctx, object.Fact()); err != nil {
 			return err
-		}
-		if protection := policy.Protected(namespace, object.Fact()); protection != nil {
-			return protection
 		}
 	}
 	if g.dryRun && object.Fact().GetDeleting() && len(object.Meta.GetFinalizers()) == 1 {
@@ -55,6 +52,7 @@ func (g *Gate) StripFinalizer(ctx context.Context, object *live.Object, finalize
 
 func (g *Gate) removeFinalizer(ctx context.Context, object *live.Object, finalizer string) error {
 	patch := newMetadataPatch(object.Fact())
-	patch.Finalizers = slices.DeleteFunc(append([]string{}, object.Meta.GetFinalizers()...), func(other string) bool { return other == finalizer })
+	all := append([]string{}, object.Meta.GetFinalizers()...) // A nil list would be left out of the patch.
+	patch.Finalizers = slices.DeleteFunc(all, func(other string) bool { return other == finalizer })
 	return g.patchMetadata(ctx, object, patch)
 }

@@ -29,7 +29,8 @@ func (p *Pass) AdmitListed(ctx context.Context, listed Listed) (policy.Contents,
 		return policy.Contents{}, err
 	}
 	key := kinds.KeyOf(listed.Fact().GetRef())
-	if listed.Propagation == metav1.DeletePropagationOrphan && key != kinds.Namespace && key != kinds.CRD {
+	alwaysCascades := key == kinds.Namespace || key == kinds.CRD
+	if listed.Propagation == metav1.DeletePropagationOrphan && !alwaysCascades {
 		return policy.Contents{}, nil
 	}
 	return contentsOf(ctx, p.Live, under, listed.Fact())
@@ -50,22 +51,17 @@ func (p *Pass) DeleteListed(ctx context.Context, entry string, listed Listed) er
 	return p.delete(ctx, listed.Resource, listed.Fact(), &listed.Propagation)
 }
 
-// admitListed returns the rules that the command stands under, unless something keeps the object.
+// admitListed returns the rules that the command was decided under, unless something keeps the object.
 func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common, error) {
-	under, err := p.standing()
-	if p.rehearsal {
+	under, err := p.rulesInForce()
+	if p.rehearsal { // A rehearsal shows what would happen once nothing holds the rule back.
 		under = p.Rules.All()
 	} else if err != nil {
 		return nil, err
 	}
-	surroundings, ref := p.Surroundings, listed.Fact().GetRef()
-	if home := kinds.Home(ref); home != kinds.Home(p.command.GetTarget()) {
-		if p.namespaces[home] == nil {
-			if p.namespaces[home], err = readHome(ctx, p.Live, ref); err != nil {
-				return nil, err
-			}
-		}
-		surroundings.Namespace = p.namespaces[home]
+	surroundings := p.Surroundings
+	if surroundings.Namespace, err = p.namespaceOf(ctx, listed.Fact().GetRef()); err != nil {
+		return nil, err
 	}
 	if protection := surroundings.DeleteProtection(under, listed.Fact()); protection != nil {
 		return nil, protection
@@ -79,8 +75,21 @@ func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common,
 	return under, nil
 }
 
-// Relatives returns those whose wish to stay covers an object of the inventory: its ancestors and, for a claim, the pods
-// that use it.
+// namespaceOf returns the namespace that an object is inside, or nil. A pass reads each only once.
+func (p *Pass) namespaceOf(ctx context.Context, ref *pb.Ref) (*pb.Object, error) {
+	home := kinds.Home(ref)
+	if home == kinds.Home(p.command.GetTarget()) {
+		return p.Surroundings.Namespace, nil
+	}
+	var err error
+	if p.namespaces[home] == nil {
+		p.namespaces[home], err = readHome(ctx, p.Live, ref)
+	}
+	return p.namespaces[home], err
+}
+
+// Relatives returns the objects that keep an object of the inventory if they ask to stay: its ancestors and, for a claim, the
+// pods that use it.
 func (p *Pass) Relatives(ctx context.Context, object *live.Object) ([]*pb.Object, error) {
 	ancestors, err := p.Live.Ancestors(ctx, object)
 	if err != nil || kinds.KeyOf(object.Fact().GetRef()) != kinds.Claim {

@@ -17,8 +17,11 @@ import (
 // nothing. An objection with the result held is one that an operator can override.
 func (p *Pass) Objection(ctx context.Context, rule *rules.Deleting, target *live.Object) (*policy.Objection, error) {
 	inspector := Inspector{
-		Live: p.Together, Rule: rule, Compat: p.Surroundings.Compat,
-		Now: p.ClusterTime(), Requested: p.command.GetRemoval().GetRequested(),
+		Live:      p.Together,
+		Rule:      rule,
+		Compat:    p.Surroundings.Compat,
+		Now:       p.ClusterTime(),
+		Requested: p.command.GetRemoval().GetRequested(),
 	}
 	objection, _, err := inspector.Inspect(ctx, target)
 	return objection, err
@@ -42,12 +45,14 @@ func (i Inspector) Inspect(ctx context.Context, target *live.Object) (*policy.Ob
 		return nil, policy.Contents{}, err
 	}
 	if kept != nil {
-		return &policy.Objection{ID: ledger.ID(kept.Reason, kept.Message), Verdict: kept.WithResult(ledger.Waiting)}, policy.Contents{}, nil
+		objection := &policy.Objection{ID: ledger.ID(kept.Reason, kept.Message), Verdict: kept.WithResult(ledger.Waiting)}
+		return objection, policy.Contents{}, nil
 	}
 	contents, err := contentsOf(ctx, i.Live, under, target.Fact())
 	return contents.Objection(), contents, err
 }
 
+// keptByRelatives says why the target's template, its ancestors or the users of a claim keep it, or returns nil.
 func (i Inspector) keptByRelatives(ctx context.Context, under []*rules.Common, target *live.Object) (*ledger.Verdict, error) {
 	if kept, err := i.keptByTemplate(ctx, under, target.Fact()); kept != nil || err != nil {
 		return kept, err
@@ -73,7 +78,7 @@ func (i Inspector) keptByRelatives(ctx context.Context, under []*rules.Common, t
 	return kept, err
 }
 
-// keptByTemplate hears the pod template of a kind whose facts do not have it.
+// keptByTemplate says whether a mark on the target's pod template protects it, for a kind whose facts lack the template.
 func (i Inspector) keptByTemplate(ctx context.Context, under []*rules.Common, target *pb.Object) (*ledger.Verdict, error) {
 	if !facts.HasUnwatchedTemplate(kinds.Of(target.GetRef())) {
 		return nil, nil
@@ -88,10 +93,11 @@ func (i Inspector) keptByTemplate(ctx context.Context, under []*rules.Common, ta
 	return policy.Surroundings{}.Protection(under, target), nil
 }
 
-// workloadProtection says which protected object a refresh's workload belongs to, or returns nil. The planner cannot
+// workloadProtection says which protected object the command's workload belongs to, or returns nil. The planner cannot
 // tell, since it has no facts of custom owners.
 func (p *Pass) workloadProtection(ctx context.Context, object *pb.Object) (*ledger.Verdict, error) {
-	child, subject := object, p.command.GetSubject()
+	child := object
+	subject := p.command.GetSubject()
 	if subject.GetUid() != object.GetRef().GetUid() { // The walk from a pod begins at its workload.
 		child = &pb.Object{Ref: object.GetRef(), Controller: subject}
 	}

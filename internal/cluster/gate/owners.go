@@ -40,7 +40,8 @@ func (p *Pass) Release(ctx context.Context, child *live.Object, owner *pb.Ref) e
 		return err
 	}
 	patch := newMetadataPatch(child.Fact())
-	patch.OwnerReferences = slices.DeleteFunc(append([]metav1.OwnerReference{}, child.Meta.GetOwnerReferences()...), refersTo(owner))
+	all := append([]metav1.OwnerReference{}, child.Meta.GetOwnerReferences()...) // A nil list would be left out of the patch.
+	patch.OwnerReferences = slices.DeleteFunc(all, refersTo(owner))
 	if _, marked := child.Meta.GetAnnotations()[annotation.AdoptedBy]; marked {
 		patch.Annotations[annotation.AdoptedBy] = nil
 	}

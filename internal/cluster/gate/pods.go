@@ -39,7 +39,8 @@ func (p *Pass) evict(ctx context.Context, pod *pb.Object, propagation *metav1.De
 }
 
 func (p *Pass) requestEviction(ctx context.Context, pod *pb.Object, propagation *metav1.DeletionPropagation) error {
-	ref, options := pod.GetRef(), onlyAsRead(pod)
+	ref := pod.GetRef()
+	options := onlyAsRead(pod)
 	options.PropagationPolicy = propagation
 	body, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},

@@ -24,7 +24,8 @@ func (p *Pass) Unproven() bool { return p != nil && p.presumed != nil && !p.sent
 
 // RemovalTarget returns the object that the command deletes, or nil if it is gone.
 func (p *Pass) RemovalTarget(ctx context.Context, fields ...fieldpath.Field) (*live.Object, error) {
-	if policy.IsRunning(p.presumed) { // An eviction that ends in a conflict has used up a disruption all the same.
+	// A running pod is always read, because an eviction that ends in a conflict has used up a disruption all the same.
+	if policy.IsRunning(p.presumed) {
 		p.presumed = nil
 	}
 	if p.presumed != nil {
@@ -46,7 +47,7 @@ func (p *Pass) ReadWorkload(ctx context.Context) (*Workload, error) {
 		return nil, fmt.Errorf("%w %q for a workload in the job %q", ErrUnknownCommand, p.command.GetAction(), p.job.Name)
 	}
 	if p.presumed != nil {
-		return &Workload{Object: p.presumed, Pods: p.pods}, nil
+		return &Workload{Object: p.presumed, Pods: p.presumedPods}, nil
 	}
 	object, pods, gone, err := p.Live.Workload(ctx, p.command.GetSubject(), p.job.Work.PodControllers(p.command))
 	if gone || err != nil {

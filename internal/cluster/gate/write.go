@@ -16,6 +16,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// onlyAsRead returns options under which a delete fails unless the object is as it was read.
 func onlyAsRead(object *pb.Object) *metav1.DeleteOptions {
 	return &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{
 		UID: new(types.UID(object.GetRef().GetUid())), ResourceVersion: new(object.GetResourceVersion()),
@@ -34,14 +35,16 @@ func (p *Pass) Remove(ctx context.Context, object *live.Object) error {
 		return p.evict(ctx, object.Fact(), nil)
 	}
 	err := p.delete(ctx, object.Resource, object.Fact(), new(metav1.DeletePropagationBackground))
-	p.sent = !apierrors.IsNotFound(err) // its kind may have moved to another version
+	// A 404 proves nothing about the target, since its kind may have moved to another version.
+	p.sent = !apierrors.IsNotFound(err)
 	return err
 }
 
 // delete deletes an object if it is as it was read. A nil propagation means the kind's default.
 func (g *Gate) delete(ctx context.Context, resource kube.Resource, object *pb.Object, propagation *metav1.DeletionPropagation) error {
 	options := onlyAsRead(object)
-	options.APIVersion, options.Kind, options.PropagationPolicy = "v1", "DeleteOptions", propagation
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	options.PropagationPolicy = propagation
 	body, err := json.Marshal(options)
 	if err != nil {
 		return err
@@ -66,7 +69,7 @@ func newMetadataPatch(object *pb.Object) metadataPatch {
 }
 
 // patchMetadata sends a JSON merge patch, which every kind takes, to the object itself: a status subresource would
-// drop it without a word.
+// silently drop it.
 func (g *Gate) patchMetadata(ctx context.Context, object *live.Object, patch metadataPatch) error {
 	body, err := json.Marshal(map[string]metadataPatch{"metadata": patch})
 	if err != nil {

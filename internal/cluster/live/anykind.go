@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -61,28 +62,30 @@ func (r *Reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Fiel
 	return object, err
 }
 
-// Target returns the very object that ref names, or nil if it is gone, with its name or its kind.
+// Target returns the very object that ref names, or nil if it is gone, if another has its name, or if its kind is gone.
 func (r *Reader) Target(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*Object, error) {
 	object, err := r.Read(ctx, ref, fields...)
-	if kube.IsNotServed(err) || err == nil && object.Fact().GetRef().GetUid() != ref.GetUid() {
+	isAnother := err == nil && object.Fact().GetRef().GetUid() != ref.GetUid()
+	if kube.IsNotServed(err) || isAnother {
 		return nil, nil
 	}
 	return object, err
 }
 
-// Presume returns a fact as if it had just been read. It can be deleted, and nothing else.
+// Presume returns a fact as if it had just been read. The result has no metadata or content, and so serves only for a delete.
 func (r *Reader) Presume(ctx context.Context, fact *pb.Object) (*Object, error) {
 	resource, err := r.cluster.Resolve(ctx, kinds.Of(fact.GetRef()))
 	return &Object{Resource: resource, fact: fact}, err
 }
 
 // ListKind returns the objects of any kind in a namespace, which a cluster-scoped kind ignores.
-func (r *Reader) ListKind(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) (facts []*pb.Object, err error) {
-	err = r.resolved(ctx, kind, fields, func(resource kube.Resource) error {
-		facts, err = r.list(ctx, resource, fields, namespace, "")
+func (r *Reader) ListKind(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) ([]*pb.Object, error) {
+	var listed []*pb.Object
+	err := r.resolved(ctx, kind, fields, func(resource kube.Resource) (err error) {
+		listed, err = r.list(ctx, resource, fields, namespace, "")
 		return err
 	})
-	return facts, err
+	return listed, err
 }
 
 // resolved calls read with the kind's resource, and again after fresh discovery if that is not where it is served.
@@ -94,9 +97,10 @@ func (r *Reader) resolved(ctx context.Context, kind kinds.Kind, fields []fieldpa
 			return err
 		}
 		for _, field := range fields {
-			if !field.ReadableAt(resource.Kind.APIVersion) { // the path may mean something else there
+			if !field.ReadableAt(resource.Kind.APIVersion) { // At another version the path may mean something else.
 				r.cluster.Forget(kind)
-				return ledger.Say(ledger.Waiting, ledger.RuleNotReady, "%s is served as %s, not as %s", kind.Name, resource.Kind.APIVersion, field.APIVersion)
+				return ledger.Say(ledger.Waiting, ledger.RuleNotReady, "%s is served as %s, not as %s",
+					kind.Name, resource.Kind.APIVersion, field.APIVersion)
 			}
 		}
 		resource.Whole = slices.ContainsFunc(fields, fieldpath.Field.InContent) || facts.HasUnwatchedTemplate(kind)
@@ -108,10 +112,20 @@ func (r *Reader) resolved(ctx context.Context, kind kinds.Kind, fields []fieldpa
 	return fmt.Errorf("%w: it lists %s, and the API server answers %q", kube.ErrDiscovery, kind, err.Error())
 }
 
+// readKey is the same for the reads that can be shared. which is an object's name or a selector.
 func readKey(resource kube.Resource, fields []fieldpath.Field, namespace, which string) string {
 	parts := []string{resource.Kind.String(), namespace, which}
 	for _, field := range fields {
 		parts = append(parts, field.Key)
 	}
 	return strings.Join(parts, "\x00")
+}
+
+func (r *Reader) object(resource kube.Resource, fields []fieldpath.Field, read runtime.Object) (*Object, error) {
+	metadata, err := meta.Accessor(read)
+	if err != nil {
+		return nil, err
+	}
+	fact, err := r.lens(resource, fields).Fact(read)
+	return &Object{Resource: resource, Meta: metadata, fact: fact, read: read}, err
 }

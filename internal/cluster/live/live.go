@@ -1,4 +1,7 @@
 // Package live reads facts straight from a cluster, for the checks that come just before a write.
+//
+// Concurrent callers share one call to the API server, but none gets an answer that was asked for before it asked, or before the
+// time that it gave to Reader.After. The one exception is SearchOwned, which reuses a list for a few seconds.
 package live
 
 import (
@@ -14,7 +17,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -27,6 +29,7 @@ type Reader struct {
 	after time.Time
 }
 
+// reads holds the calls that are under way. The readers of one cluster share it.
 type reads struct {
 	cluster  *kube.Cluster
 	objects  coalesce.Reads[*Object]
@@ -39,7 +42,7 @@ type reads struct {
 	absences   coalesce.Reads[struct{}]
 
 	ownerships coalesce.Reads[Ownership]
-	// recent holds some of those for a short while.
+	// recent holds some of the ownerships for a short while after they were listed.
 	recent *cache.Expiring
 }
 
@@ -51,49 +54,59 @@ func NewReader(cluster *kube.Cluster) *Reader {
 // Now returns the time on the API server's clock.
 func (r *Reader) Now() time.Time { return r.cluster.Now() }
 
-// After returns a reader that also takes part in reads that are under way, if they began after a time.
+// After returns a reader that also shares the reads that are already under way, if they began after a time.
 func (r *Reader) After(t time.Time) *Reader { return &Reader{reads: r.reads, after: t} }
 
-// Named returns the object of a built-in kind that has a name now, or nil if there is none.
-func (r *Reader) Named(ctx context.Context, kind, namespace, name string) (*pb.Object, error) {
-	object, err := r.Read(ctx, &pb.Ref{ApiVersion: kube.Known(kind).Kind.APIVersion, Kind: kind, Namespace: namespace, Name: name})
+// Named returns the object that has a name now, or nil if there is none. The key is one that kube.Known takes.
+func (r *Reader) Named(ctx context.Context, key, namespace, name string) (*pb.Object, error) {
+	kind := kube.Known(key).Kind
+	object, err := r.Read(ctx, &pb.Ref{ApiVersion: kind.APIVersion, Kind: kind.Name, Namespace: namespace, Name: name})
 	return object.Fact(), err
 }
 
 // Object returns the very object that ref names, or nil if it is gone or another has taken its name.
 func (r *Reader) Object(ctx context.Context, ref *pb.Ref) (*pb.Object, error) {
-	object, err := r.Named(ctx, ref.GetKind(), ref.GetNamespace(), ref.GetName())
-	if err != nil || object.GetRef().GetUid() != ref.GetUid() {
+	object, err := r.Target(ctx, ref)
+	if err != nil {
 		return nil, err
 	}
-	return object, nil
+	return object.Fact(), nil
 }
 
-// List returns the objects of a built-in kind that a selector selects. An empty namespace means all.
-func (r *Reader) List(ctx context.Context, kind, namespace, selector string) ([]*pb.Object, error) {
-	return r.list(ctx, kube.Known(kind), nil, namespace, selector)
+// List returns the objects that a selector selects. The key is one that kube.Known takes, and an empty namespace means all.
+func (r *Reader) List(ctx context.Context, key, namespace, selector string) ([]*pb.Object, error) {
+	return r.list(ctx, kube.Known(key), nil, namespace, selector)
 }
 
-func (r *Reader) list(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) ([]*pb.Object, error) {
+func (r *Reader) list(
+	ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string,
+) ([]*pb.Object, error) {
 	return r.lists.Get(readKey(resource, fields, namespace, selector), r.after, func() ([]*pb.Object, error) {
 		return r.listNow(ctx, resource, fields, namespace, selector)
 	})
 }
 
-func (r *Reader) listNow(ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string) (facts []*pb.Object, err error) {
+// listNow is list without sharing.
+func (r *Reader) listNow(
+	ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string,
+) ([]*pb.Object, error) {
+	var listed []*pb.Object
 	lens := r.lens(resource, fields)
-	_, err = r.cluster.List(ctx, kube.Listing{
-		Resource: resource, Namespace: namespace, Selector: selector, Begin: func() { facts = nil },
+	_, err := r.cluster.List(ctx, kube.Listing{
+		Resource:  resource,
+		Namespace: namespace,
+		Selector:  selector,
+		Begin:     func() { listed = nil },
 		Each: func(object runtime.Object) error {
 			fact, err := lens.Fact(object)
-			facts = append(facts, fact)
+			listed = append(listed, fact)
 			return err
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return facts, nil
+	return listed, nil
 }
 
 func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) facts.Lens {
@@ -102,15 +115,15 @@ func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) facts.Le
 
 // Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.
 func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
-	facts, err := r.List(ctx, kind, "", "")
-	if apierrors.IsNotFound(err) { // A proxy, or an API server that is starting, says that too.
+	listed, err := r.List(ctx, kind, "", "")
+	if apierrors.IsNotFound(err) { // A proxy, or an API server that is starting, sends a 404 too.
 		_, err = r.absences.Get(kind, r.after, func() (struct{}, error) { return struct{}{}, r.whyUnlisted(ctx, kind) })
 	}
 	if err != nil && !kube.IsNotServed(err) {
 		return nil, err
 	}
 	set := jobs.All.NewRuleSet()
-	for _, fact := range facts {
+	for _, fact := range listed {
 		set.Put(fact)
 	}
 	return set, nil
@@ -123,23 +136,4 @@ func (r *Reader) whyUnlisted(ctx context.Context, kind string) error {
 		return err
 	}
 	return fmt.Errorf("%w: %s is listed, and not served yet", kube.ErrDiscovery, kind)
-}
-
-// Workload returns a workload and the pods of the given controllers. For an owner of a kind that Sexton does not
-// read, it returns only the pods. gone is set if the workload no longer exists.
-func (r *Reader) Workload(ctx context.Context, ref *pb.Ref, controllers []string) (workload *pb.Object, pods []*pb.Object, gone bool, err error) {
-	bare := kinds.IsPod(ref)
-	if bare || kinds.Workload(ref) != "" {
-		if workload, err = r.Object(ctx, ref); workload == nil {
-			return nil, nil, err == nil, err
-		}
-	}
-	if bare {
-		if workload.GetController() != nil && !workload.GetPod().GetAdopted() { // it is no workload of its own any more
-			return nil, nil, true, nil
-		}
-		return workload, []*pb.Object{workload}, false, nil
-	}
-	pods, err = r.Pods(ctx, ref.GetNamespace(), workload.GetWorkload().GetSelector(), controllers)
-	return workload, pods, false, err
 }

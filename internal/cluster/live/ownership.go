@@ -15,7 +15,7 @@ import (
 )
 
 // Deleting thousands of objects of one namespace must not list the rest for each. So a list is used again for reuseFactor
-// times as long as it took, and for maxReuse at most. A thorough search leaves only lists of longList objects or more for that.
+// times as long as it took, and for maxReuse at most. A thorough search reuses only lists of longList objects or more.
 const (
 	longList    = 200
 	reuseFactor = 10
@@ -56,7 +56,8 @@ func (o Owned) Below(uid string) (found []*pb.Object) {
 			for _, object := range ownership[queue[0]] {
 				if next := object.GetRef().GetUid(); !visited[next] {
 					visited[next] = true
-					found, queue = append(found, object), append(queue, next)
+					found = append(found, object)
+					queue = append(queue, next)
 				}
 			}
 		}
@@ -81,9 +82,16 @@ func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespac
 		return ownership, nil
 	}
 	return r.ownerships.Get(key, r.after, func() (Ownership, error) {
-		ownership, listed, began := Ownership{}, 0, time.Now()
+		var ownership Ownership
+		var listed int
+		began := time.Now()
 		_, err := r.cluster.List(ctx, kube.Listing{
-			Resource: resource, Namespace: namespace, Begin: func() { ownership, listed = Ownership{}, 0 },
+			Resource:  resource,
+			Namespace: namespace,
+			Begin: func() {
+				ownership = Ownership{}
+				listed = 0
+			},
 			Each: func(read runtime.Object) error {
 				listed++
 				object, err := r.object(resource, nil, read)

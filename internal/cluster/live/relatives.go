@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -19,8 +18,8 @@ import (
 // Sexton may not read. An object that can have no parent costs no call.
 func (r *Reader) Ancestors(ctx context.Context, object *Object, fields ...fieldpath.Field) ([]*pb.Object, error) {
 	var ancestors []*pb.Object
-	visited, queue := map[string]bool{object.Fact().GetRef().GetUid(): true}, []*Object{object}
-	for ; len(queue) > 0 && len(ancestors) < policy.MaxAncestors; queue = queue[1:] {
+	visited := map[string]bool{object.Fact().GetRef().GetUid(): true}
+	for queue := []*Object{object}; len(queue) > 0 && len(ancestors) < policy.MaxAncestors; queue = queue[1:] {
 		parents, err := r.parents(ctx, queue[0], fields)
 		if err != nil {
 			return nil, err
@@ -28,13 +27,15 @@ func (r *Reader) Ancestors(ctx context.Context, object *Object, fields ...fieldp
 		for _, parent := range parents {
 			if uid := parent.Fact().GetRef().GetUid(); !visited[uid] {
 				visited[uid] = true
-				ancestors, queue = append(ancestors, policy.WithoutCopies(parent.Fact())), append(queue, parent)
+				ancestors = append(ancestors, policy.WithoutCopies(parent.Fact()))
+				queue = append(queue, parent)
 			}
 		}
 	}
 	return ancestors, nil
 }
 
+// parents returns an object's owners, the claim that a volume is bound to, and the parents that its name ties it to.
 func (r *Reader) parents(ctx context.Context, child *Object, fields []fieldpath.Field) ([]*Object, error) {
 	owners, err := r.Owners(ctx, child)
 	if err != nil {
@@ -84,20 +85,18 @@ func (r *Reader) Owners(ctx context.Context, object *Object) ([]*pb.Ref, error) 
 		return owners, nil
 	}
 	for _, owner := range object.Meta.GetOwnerReferences() {
-		owners = append(owners, &pb.Ref{
-			ApiVersion: owner.APIVersion, Kind: owner.Kind, Namespace: fact.GetRef().GetNamespace(), Name: owner.Name, Uid: string(owner.UID),
-		})
+		owners = append(owners, facts.OwnerRef(owner, fact.GetRef().GetNamespace()))
 	}
 	return owners, nil
 }
 
-// Known returns an object of which there is only a fact. Its relatives can be read, and nothing else.
+// Known returns an object of which there is only a fact. It serves only to read the relatives of that object.
 func Known(fact *pb.Object) *Object { return &Object{fact: fact} }
 
 // readIfAllowed returns nil if there is no such object, or Sexton may not read it.
 func (r *Reader) readIfAllowed(ctx context.Context, ref *pb.Ref, fields []fieldpath.Field) (*Object, error) {
 	resource, err := r.cluster.Resolve(ctx, kinds.Of(ref))
-	// What has no namespace cannot be owned by what has one, and no object has a name that is no part of a URL.
+	// An object without a namespace cannot have a namespaced owner, and a name that cannot stand in a URL names no object.
 	impossible := resource.Namespaced && ref.GetNamespace() == "" || !kube.IsName(ref.GetName())
 	var object *Object
 	if err == nil && !impossible {
@@ -107,40 +106,6 @@ func (r *Reader) readIfAllowed(ctx context.Context, ref *pb.Ref, fields []fieldp
 		return nil, nil
 	}
 	return object, err
-}
-
-// ClaimUsers returns the pods that have not finished and that mount a claim. There are none if Sexton may not list pods.
-func (r *Reader) ClaimUsers(ctx context.Context, claim *pb.Ref) ([]*pb.Object, error) {
-	users, err := r.claimUsers.Get(claim.GetNamespace(), r.after, func() (map[string][]*pb.Object, error) {
-		return r.listClaimUsers(ctx, claim.GetNamespace())
-	})
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return users[claim.GetName()], err
-}
-
-func (r *Reader) listClaimUsers(ctx context.Context, namespace string) (map[string][]*pb.Object, error) {
-	users, pods := map[string][]*pb.Object{}, kube.Known(kinds.Pod)
-	_, err := r.cluster.List(ctx, kube.Listing{
-		Resource: pods, Namespace: namespace, Begin: func() { clear(users) },
-		Each: func(object runtime.Object) error {
-			fact, err := r.lens(pods, nil).Fact(object)
-			pod, isPod := object.(*corev1.Pod)
-			if err != nil || !isPod || fact.GetPod().GetFinished() {
-				return err
-			}
-			for _, volume := range pod.Spec.Volumes {
-				if volume.PersistentVolumeClaim != nil {
-					users[volume.PersistentVolumeClaim.ClaimName] = append(users[volume.PersistentVolumeClaim.ClaimName], fact)
-				} else if volume.Ephemeral != nil {
-					users[pod.Name+"-"+volume.Name] = append(users[pod.Name+"-"+volume.Name], fact)
-				}
-			}
-			return nil
-		},
-	})
-	return users, err
 }
 
 // Owner returns the very object that an owner reference names, or nil if it is gone or Sexton may not read it.

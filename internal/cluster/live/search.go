@@ -7,11 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -25,10 +23,12 @@ func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
 	return r.stored.Get("", r.after, func() (kube.Stored, error) { return r.cluster.Stored(ctx) })
 }
 
-// Search lists the objects of some kinds in a namespace, or with "" in all. It says which kinds it could not see, and
-// leaves Wishes to its caller.
+// Search lists the objects of some kinds in a namespace, or with "" in all. It says which kinds it could not see. Which
+// of the objects ask to stay is for its caller to judge.
 func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace string) (policy.Contents, error) {
-	return r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) { return r.list(ctx, resource, nil, namespace, "") })
+	return r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) {
+		return r.list(ctx, resource, nil, namespace, "")
+	})
 }
 
 // search calls list for several kinds at once.
@@ -78,7 +78,9 @@ func (r *Reader) ListWhole(ctx context.Context, resource kube.Resource, namespac
 	resource.Whole = true
 	return r.wholeLists.Get(readKey(resource, nil, namespace, ""), r.after, func() (objects []*Object, err error) {
 		_, err = r.cluster.List(ctx, kube.Listing{
-			Resource: resource, Namespace: namespace, Begin: func() { objects = nil },
+			Resource:  resource,
+			Namespace: namespace,
+			Begin:     func() { objects = nil },
 			Each: func(read runtime.Object) error {
 				object, err := r.object(resource, nil, read)
 				objects = append(objects, object)
@@ -90,13 +92,4 @@ func (r *Reader) ListWhole(ctx context.Context, resource kube.Resource, namespac
 		}
 		return objects, nil
 	})
-}
-
-func (r *Reader) object(resource kube.Resource, fields []fieldpath.Field, read runtime.Object) (*Object, error) {
-	metadata, err := meta.Accessor(read)
-	if err != nil {
-		return nil, err
-	}
-	fact, err := r.lens(resource, fields).Fact(read)
-	return &Object{Resource: resource, Meta: metadata, fact: fact, read: read}, err
 }

@@ -1,4 +1,5 @@
-// Package undo turns a stored object into one that can be created again.
+// Package undo turns a stored object into one that can be created again. What it prepares is marked, so that the rule
+// that deleted the original leaves it alone. It does no I/O.
 package undo
 
 import (
@@ -17,51 +18,31 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// serverSet lists the fields of a kind that Kubernetes fills in with what belongs to one object alone. Each stays if
-// a client has set it.
-var serverSet = map[string][]string{
-	"Service": {"clusterIP", "clusterIPs", "healthCheckNodePort"},
-	kinds.Pod: {"nodeName"},
+// serverMetadata lists the metadata that a new object does not take over. Whoever wants a finalizer adds it again.
+var serverMetadata = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+	"managedFields", "selfLink", "finalizers",
 }
 
 // Strip removes what the API server and its controllers have set. It changes the object, and returns it.
 func Strip(object *unstructured.Unstructured) *unstructured.Unstructured {
 	kind := kinds.Kind{APIVersion: object.GetAPIVersion(), Name: object.GetKind()}
-	byClient := func(field string) bool {
-		return slices.ContainsFunc(object.GetManagedFields(), func(managed metav1.ManagedFieldsEntry) bool {
-			return managed.Subresource == "" && strings.Contains(managed.FieldsV1.String(), `"f:`+field+`"`)
-		})
-	}
 	spec, _ := object.Object["spec"].(map[string]any)
-	for _, field := range serverSet[kind.Key()] {
-		if !byClient(field) {
-			delete(spec, field)
-		}
-	}
 	switch kind.Key() {
-	case "Service":
-		ports, _ := spec["ports"].([]any)
-		for _, port := range ports {
-			if fields, ok := port.(map[string]any); ok && !byClient("nodePort") {
-				delete(fields, "nodePort")
-			}
-		}
+	case kinds.Service:
+		stripService(object, spec)
 	case kinds.Pod:
+		deleteUnlessSetByClient(object, spec, "nodeName")
 		delete(spec, "ephemeralContainers")
-	case "PersistentVolumeClaim": // a volume that Kubernetes chose is released, and takes no new claim
+	case kinds.Claim:
+		// A volume that Kubernetes chose has been released with the claim, and takes no new one.
 		if object.GetAnnotations()["pv.kubernetes.io/bound-by-controller"] != "" {
 			delete(spec, "volumeName")
 		}
-	case "Job.batch":
-		if manual, _ := spec["manualSelector"].(bool); !manual {
-			delete(spec, "selector")
-			for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
-				unstructured.RemoveNestedField(object.Object, "metadata", "labels", label)
-				unstructured.RemoveNestedField(spec, "template", "metadata", "labels", label)
-			}
-		}
+	case kinds.Job:
+		stripJob(object, spec)
 	}
-	// A custom resource may keep what its user wrote there. Where that is a subresource, the server ignores it.
+	// The status of a custom resource stays, since its user may have written it. Where it is a subresource, the server ignores it.
 	if !strings.Contains(kind.Group(), ".") || strings.HasSuffix(kind.Group(), ".k8s.io") {
 		delete(object.Object, "status")
 	}
@@ -69,9 +50,44 @@ func Strip(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return object
 }
 
+// deleteUnlessSetByClient removes fields from a part of an object. Kubernetes fills them in with what belongs to that one object,
+// unless a client has set them.
+func deleteUnlessSetByClient(object *unstructured.Unstructured, part map[string]any, fields ...string) {
+	for _, field := range fields {
+		setsField := func(managed metav1.ManagedFieldsEntry) bool {
+			return managed.Subresource == "" && strings.Contains(managed.FieldsV1.String(), `"f:`+field+`"`)
+		}
+		if !slices.ContainsFunc(object.GetManagedFields(), setsField) {
+			delete(part, field)
+		}
+	}
+}
+
+func stripService(object *unstructured.Unstructured, spec map[string]any) {
+	deleteUnlessSetByClient(object, spec, "clusterIP", "clusterIPs", "healthCheckNodePort")
+	ports, _ := spec["ports"].([]any)
+	for _, port := range ports {
+		if fields, isMap := port.(map[string]any); isMap {
+			deleteUnlessSetByClient(object, fields, "nodePort")
+		}
+	}
+}
+
+// stripJob removes the selector and the labels that Kubernetes has made from the Job's UID.
+func stripJob(object *unstructured.Unstructured, spec map[string]any) {
+	if manual, _ := spec["manualSelector"].(bool); manual {
+		return
+	}
+	delete(spec, "selector")
+	for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", "labels", label)
+		unstructured.RemoveNestedField(spec, "template", "metadata", "labels", label)
+	}
+}
+
 func stripMetadata(object *unstructured.Unstructured) {
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink", "finalizers"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", field) // whoever wants a finalizer adds it again
+	for _, field := range serverMetadata {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	annotations := object.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
@@ -92,17 +108,16 @@ func Prepare(kept *pb.Copy) (*unstructured.Unstructured, error) {
 	case object.UnmarshalJSON(kept.GetManifest()) != nil:
 		return nil, errors.New("its copy cannot be read")
 	}
-	places := [][]string{{}}
-	switch kinds.KeyOf(kept.GetRef()) {
-	case kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet, "ReplicationController", "Job.batch":
-		places = append(places, []string{"spec", "template"})
-	case "CronJob.batch":
-		places = append(places, []string{"spec", "jobTemplate"}, []string{"spec", "jobTemplate", "spec", "template"})
+	places := [][]string{{}} // The empty path is the object itself.
+	for _, template := range kinds.Of(kept.GetRef()).Templates() {
+		if _, exists, _ := unstructured.NestedFieldNoCopy(object.Object, template...); exists {
+			places = append(places, template)
+		}
 	}
 	err := unstructured.SetNestedField(object.Object, kept.GetId(), "metadata", "annotations", annotation.RestoredFrom)
 	for _, place := range places {
 		path := slices.Concat(place, []string{"metadata", "annotations", annotation.Restored})
-		earlier, _, _ := unstructured.NestedString(object.Object, path...) // anything else there is replaced
+		earlier, _, _ := unstructured.NestedString(object.Object, path...) // A value that is no string is replaced.
 		err = errors.Join(err, unstructured.SetNestedField(object.Object, strings.TrimSpace(kept.GetRule()+" "+earlier), path...))
 	}
 	return object, err
@@ -122,18 +137,23 @@ func Occupied(present *unstructured.Unstructured, kept *pb.Copy) error {
 
 // Caveats says what does not come back with an object.
 func Caveats(ref *pb.Ref) []string {
-	caveats := []string{"What the garbage collector removed along with it does not come back, unless a controller makes it anew.",
-		"Sexton now manages its fields, so the next server-side apply needs --force-conflicts. Another rule that matches it may delete it again."}
+	caveats := []string{
+		"What the garbage collector removed along with it does not come back, unless a controller makes it anew.",
+		"Sexton now manages its fields, so the next server-side apply needs --force-conflicts. " +
+			"Another rule that matches it may delete it again.",
+	}
 	switch kinds.KeyOf(ref) {
 	case kinds.Namespace:
 		caveats = append(caveats, "The Namespace is empty: its contents were not copied.")
-	case "CustomResourceDefinition.apiextensions.k8s.io":
+	case kinds.CRD:
 		caveats = append(caveats, "The objects of this kind were not copied.")
-	case "PersistentVolumeClaim":
-		caveats = append(caveats, "The claim gets a new volume, unless you had named one: that takes it once you clear its claimRef. Data stays only under the reclaim policy Retain.")
-	case "Service":
+	case kinds.Claim:
+		caveats = append(caveats,
+			"The claim gets a new volume, unless you had named one: that takes it once you clear its claimRef. "+
+				"Data stays only under the reclaim policy Retain.")
+	case kinds.Service:
 		caveats = append(caveats, "The addresses and ports that Kubernetes had chosen for it are chosen anew.")
-	case "Job.batch":
+	case kinds.Job:
 		caveats = append(caveats, "The Job runs again.")
 	}
 	return caveats

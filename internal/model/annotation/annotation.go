@@ -38,8 +38,11 @@ const (
 // Read lists those that facts carry.
 var Read = []string{Refresh, Reload, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Restored}
 
-// TooLarge is the value of Protect in the fact of an object that Sexton could not take in whole.
-const TooLarge = "too large for Sexton"
+// The values that Protect has in the fact of an object that Sexton could not take in whole.
+const (
+	TooLarge  = "too large for Sexton"
+	Malformed = "malformed for Sexton"
+)
 
 // Restrains reads the value of Protect or Paused. Anything but an empty value or a plain no counts, since whoever
 // typed "True" or "yes" wants to be left alone.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
 func TestAPinIsSextonsOnlyWhileItEqualsTheRecord(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAPinIsSextonsOnlyWhileItEqualsTheRecord(t *testing.T) {
 		template, pod            bool
 	}{
 		{"app", "web:latest" + ours, record, true, true},
-		{"app", "mirror.test/web:latest" + ours, record, false, true}, // admission moved the pod's image
+		{"app", "mirror.test/web:latest" + ours, record, false, true}, // Admission has moved the pod's image.
 		{"app", "web:latest" + theirs, record, false, false},
 		{"app", "web:latest", record, false, false},
 		{"other", "web:latest" + ours, record, false, false},
@@ -32,9 +33,11 @@ func TestAPinIsSextonsOnlyWhileItEqualsTheRecord(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotation.Pinned: c.record}},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: c.container, Image: c.image}}},
 		}
-		workload, _ := facts.Lens{}.Fact(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: template}})
+		workload, _ := facts.Lens{Kind: kinds.Known(kinds.Deployment)}.Fact(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: template}})
 		pod, _ := facts.Lens{}.Fact(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
-		if workload.GetWorkload().GetContainers()[0].GetPinnedBySexton() != c.template || pod.GetPod().GetContainers()[0].GetPinnedBySexton() != c.pod {
+		inTemplate := workload.GetWorkload().GetContainers()[0].GetPinnedBySexton()
+		inPod := pod.GetPod().GetContainers()[0].GetPinnedBySexton()
+		if inTemplate != c.template || inPod != c.pod {
 			t.Errorf("%+v gave %v and %v", c, workload, pod)
 		}
 	}

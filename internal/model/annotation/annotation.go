@@ -1,4 +1,6 @@
 // Package annotation holds the annotations that Sexton reads and writes, and their formats.
+//
+// A label or a misspelt key in the place of an annotation can keep Sexton away from an object, and never causes a write.
 package annotation
 
 import (
@@ -7,13 +9,13 @@ import (
 	"time"
 )
 
-// The keys.
+// The keys of the annotations.
 const (
 	// Refresh opts in, and may choose the strategy.
 	Refresh = "sexton.dev/refresh"
 	// Reload opts in for changes of ConfigMaps and Secrets, and may choose the strategy.
 	Reload = "sexton.dev/reload"
-	// TTL is an object's time to live, from its creation or from RenewedAt. Expires is its end, and wins.
+	// TTL is an object's time to live, from its creation or from RenewedAt. Expires is the time of its end, and wins over TTL.
 	TTL       = "sexton.dev/ttl"
 	RenewedAt = "sexton.dev/renewed-at"
 	Expires   = "sexton.dev/expires"
@@ -23,7 +25,7 @@ const (
 	Protect = "sexton.dev/protect"
 	// Paused, on kube-system, pauses the cluster.
 	Paused = "sexton.dev/paused"
-	// RefreshedFor holds a stamp. On the template it restarts the pods; on the workload it outlasts a reverted template.
+	// RefreshedFor holds a stamp. On the template it restarts the pods. The copy on the workload stays if the template is reverted.
 	RefreshedFor = "sexton.dev/refreshed-for"
 	// Pinned holds Pins. It is on the template, so that a rollback restores a pin together with its record.
 	Pinned = "sexton.dev/pinned"
@@ -35,7 +37,7 @@ const (
 	RestoredFrom = "sexton.dev/restored-from"
 )
 
-// Read lists those that facts carry.
+// Read lists the annotations that facts carry.
 var Read = []string{Refresh, Reload, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Restored}
 
 // The values that Protect has in the fact of an object that Sexton could not take in whole.
@@ -94,6 +96,6 @@ func ParsePins(value string) Pins {
 
 // String returns the value of Pinned.
 func (p Pins) String() string {
-	value, _ := json.Marshal(p) // strings always encode
+	value, _ := json.Marshal(p) // Strings can always be encoded.
 	return string(value)
 }

@@ -17,7 +17,7 @@ const (
 type Mark struct {
 	Key, Value string
 	Label      bool
-	// Likely is set if Sexton does not know the key, and it is close to this one.
+	// Likely is the known key that was probably meant. It is empty if Key is known, or close to no known key.
 	Likely string
 }
 
@@ -38,14 +38,16 @@ func (m Mark) Mistake() string {
 	return text
 }
 
-// MayKeep reports whether a mark whose key is unknown may be a wish to keep its object. Users make up labels for their
-// rules to select by, and so a label counts only if it is close to a known key or reads like such a wish.
+// MayKeep reports whether a mark whose key is unknown may be meant to keep its object. Users make up labels for their
+// rules to select by, and so a label counts only if it is close to a known key or has a word such as "keep".
 func (m Mark) MayKeep() bool {
 	if !m.Label || m.Likely != "" {
 		return true
 	}
 	words := strings.FieldsFunc(strings.ToLower(m.Key+" "+m.Value), func(r rune) bool { return strings.ContainsRune("/.-_ ", r) })
-	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(keepWords, word) || slices.Contains(protectWords, word) })
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains(keepWords, word) || slices.Contains(protectWords, word)
+	})
 }
 
 // Restrains reads the value of Protect or Paused. A label counts with no value too, since many labels have none.
@@ -81,7 +83,7 @@ func (m Marks) Unknown() []Mark {
 	return found
 }
 
-// Find returns a mark that has a key, or is taken for it, and whose value counts.
+// Find returns a mark whose value counts, and whose key is the given one or a misspelling of it.
 func (m Marks) Find(key string, counts func(Mark) bool) (Mark, bool) {
 	if value, set := m.Labels[key]; set && counts(Mark{Value: value, Label: true}) {
 		return Mark{Key: key, Value: value, Label: true}, true
@@ -96,7 +98,7 @@ func (m Marks) Find(key string, counts func(Mark) bool) (Mark, bool) {
 	return mark, set && counts(mark)
 }
 
-// Forever returns the mark that rules an expiry out. Among annotations Expires wins, but a label can only keep.
+// Forever returns the mark that rules an expiry out. Among annotations Expires wins over TTL. A label counts only if it means no end.
 func (m Marks) Forever() (Mark, bool) {
 	for _, key := range []string{Expires, TTL} {
 		if value := m.Labels[key]; meansNoEnd(value) {
@@ -123,7 +125,8 @@ func (m Marks) Idle() []Mark {
 	for _, key := range []string{Refresh, Reload, Poll} {
 		value, set := m.Labels[key]
 		_, annotated := m.Annotations[key]
-		if mark := (Mark{Key: key, Value: value, Label: true}); set && !annotated && !mark.OptsOut() {
+		mark := Mark{Key: key, Value: value, Label: true}
+		if set && !annotated && !mark.OptsOut() {
 			idle = append(idle, mark)
 		}
 	}
@@ -134,13 +137,8 @@ func (m Marks) Idle() []Mark {
 func (m Marks) Implied() map[string]string {
 	var implied map[string]string
 	imply := func(key string, mark Mark) {
-		var value string
-		switch {
-		case key == Paused && mark.Restrains():
-			value = "true"
-		case (key == Refresh || key == Reload || key == Poll) && mark.OptsOut():
-			value = Never
-		default:
+		value := impliedValue(key, mark)
+		if value == "" {
 			return
 		}
 		if implied == nil {
@@ -155,4 +153,17 @@ func (m Marks) Implied() map[string]string {
 		imply(mark.Likely, mark)
 	}
 	return implied
+}
+
+// impliedValue returns the value that a mark gives the annotation with a key, or "" if the mark holds nothing back.
+func impliedValue(key string, mark Mark) string {
+	isOptIn := key == Refresh || key == Reload || key == Poll
+	switch {
+	case key == Paused && mark.Restrains():
+		return "true"
+	case isOptIn && mark.OptsOut():
+		return Never
+	default:
+		return ""
+	}
 }

@@ -24,7 +24,7 @@ var otherWords = []string{"mode", "window", "notify", "follow", "digests", "relo
 // protectWords lists what people write for Protect when they guess.
 var protectWords = []string{"keep", "ignore", "skip", "exclude", "retain", "preserve", "do-not-delete", "no-delete"}
 
-// keepWords lists further words that make a label read like a wish to keep.
+// keepWords lists further words that make a label read as if it were meant to keep its object.
 var keepWords = []string{
 	"protect", "protected", "delete", "touch", "hold", "lock", "locked", "pin", "permanent", "persist", "persistent", "important",
 	"critical", "safe", "save", "spare", "stay", Forever, Never,
@@ -48,19 +48,16 @@ func Unknown(key string) (likely string, unknown bool) {
 // may also be somebody else's, such as seaton.dev/team.
 func nameIn(key string) (name string, certain bool) {
 	prefix, name, qualified := strings.Cut(key, "/")
+	// The name may come first, as in protect.sexton.dev and protect.sexton.dev/enabled.
 	if before, ours := strings.CutSuffix(prefix, "."+domain); ours && (!qualified || closestSetting(before) == Protect) {
 		return before, true
 	}
 	if !qualified {
-		rest, ours := strings.CutPrefix(key, product)
-		if !ours || rest == "" {
-			return "", false
-		}
-		return strings.TrimLeft(strings.TrimPrefix(rest[1:], "dev"), "._-"), strings.HasPrefix(key, domain+".")
+		return nameWithoutSlash(key)
 	}
 	ending, ours := strings.CutPrefix(prefix, product+".")
 	switch {
-	case prefix == product || ours && !strings.Contains(ending, "."):
+	case prefix == product || ours && !strings.Contains(ending, "."): // This takes in sexton.io too.
 		return name, true
 	case strings.Contains(prefix, product) || isWithin(1, prefix, domain):
 		return name, false
@@ -69,6 +66,17 @@ func nameIn(key string) (name string, certain bool) {
 	}
 }
 
+// nameWithoutSlash is nameIn for a key such as sexton-protect or sexton.dev.protect.
+func nameWithoutSlash(key string) (name string, certain bool) {
+	rest, ours := strings.CutPrefix(key, product)
+	if !ours || rest == "" {
+		return "", false
+	}
+	afterDomain := strings.TrimPrefix(rest[1:], "dev")
+	return strings.TrimLeft(afterDomain, "._-"), strings.HasPrefix(key, domain+".")
+}
+
+// closestSetting returns the key that a name is probably meant for, or "".
 func closestSetting(name string) string {
 	if slices.Contains(otherWords, name) || slices.Contains(records, domain+"/"+name) {
 		return ""
@@ -77,7 +85,8 @@ func closestSetting(name string) string {
 		return Protect
 	}
 	for _, key := range settings {
-		known, edits := strings.TrimPrefix(key, domain+"/"), 2
+		known := strings.TrimPrefix(key, domain+"/")
+		edits := 2
 		if len(known) <= shortName {
 			edits = 1
 		}

@@ -1,4 +1,6 @@
 // Package compat reads the annotations of the tools that Sexton can stand in for. It decides nothing itself.
+//
+// An annotation that Sexton does not honour is always reported. If it would be less safe to act without it, the object is refused.
 package compat
 
 import (
@@ -16,7 +18,7 @@ const (
 	Janitor  = "kube-janitor"
 )
 
-// Tools lists them.
+// Tools lists all the tools.
 var Tools = []string{Keel, Reloader, Janitor}
 
 // MaxValue is the length at which facts cut a value. One of that length is not honoured, since a part may be missing.
@@ -24,12 +26,14 @@ const MaxValue = 4096
 
 // records are what the tools write themselves. They ask for nothing.
 var records = []string{
-	"keel.sh/update-time", "keel.sh/digest", "janitor/notified", "reloader.stakater.com/last-reloaded-from", "deployment.reloader.stakater.com/paused-at",
+	"keel.sh/update-time", "keel.sh/digest", "janitor/notified",
+	"reloader.stakater.com/last-reloaded-from", "deployment.reloader.stakater.com/paused-at",
 }
 
 // ToolOf returns the tool to which an annotation or a label is addressed, or "".
 func ToolOf(key string) string {
-	switch prefix, _, qualified := strings.Cut(key, "/"); {
+	prefix, _, qualified := strings.Cut(key, "/")
+	switch {
 	case !qualified || slices.Contains(records, key):
 		return ""
 	case prefix == "keel.sh" || prefix == "keel.observer":
@@ -63,13 +67,19 @@ type Findings struct {
 	Refused bool
 }
 
+// refuse reports a key without which Sexton must not act.
 func (f *Findings) refuse(key, format string, args ...any) {
 	f.Refused = true
-	f.Unsupported = append(f.Unsupported, ledger.Say(ledger.Skipped, ledger.Unsupported, "it is left alone, since %s %s", key, fmt.Sprintf(format, args...)))
+	f.report("it is left alone, since %s %s", key, fmt.Sprintf(format, args...))
 }
 
+// ignore reports a key that can safely be left out.
 func (f *Findings) ignore(key string) {
-	f.Unsupported = append(f.Unsupported, ledger.Say(ledger.Skipped, ledger.Unsupported, "%s has no effect in Sexton; the other annotations do", key))
+	f.report("%s has no effect in Sexton; the other annotations do", key)
+}
+
+func (f *Findings) report(format string, args ...any) {
+	f.Unsupported = append(f.Unsupported, ledger.Say(ledger.Skipped, ledger.Unsupported, format, args...))
 }
 
 // refuseOthers refuses the keys of a tool that are not among the known, or whose values facts have cut.

@@ -8,11 +8,20 @@ import (
 	"time"
 )
 
-const janitorTTL, janitorExpires = "janitor/ttl", "janitor/expires"
+const (
+	janitorTTL     = "janitor/ttl"
+	janitorExpires = "janitor/expires"
+)
 
 var (
 	janitorLength = regexp.MustCompile(`^([0-9]+)([smhdw])$`)
-	janitorUnits  = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour}
+	janitorUnits  = map[string]time.Duration{
+		"s": time.Second,
+		"m": time.Minute,
+		"h": time.Hour,
+		"d": 24 * time.Hour,
+		"w": 7 * 24 * time.Hour,
+	}
 )
 
 // JanitorTerms is what an object asks of kube-janitor.
@@ -26,26 +35,54 @@ type JanitorTerms struct {
 }
 
 // ReadJanitor reads an object's annotations. Each of the two counts on its own, so the earlier end wins.
-func ReadJanitor(created time.Time, annotations map[string]string) (j JanitorTerms) {
-	j.Marked = len(Keys(Janitor, annotations)) > 0
-	if ttl, set := annotations[janitorTTL]; set && !strings.EqualFold(strings.TrimSpace(ttl), "forever") {
-		parts := append(janitorLength.FindStringSubmatch(strings.TrimSpace(ttl)), "", "", "")
-		count, err := strconv.ParseInt(parts[1], 10, 64)
-		if unit := janitorUnits[parts[2]]; err != nil || count > int64(math.MaxInt64/unit) {
-			j.refuse(janitorTTL, "is %.40q; use a whole number with s, m, h, d or w, or forever", ttl)
-		} else if count > 0 {
-			j.End, j.By = created.Add(time.Duration(count)*unit), janitorTTL+" of "+parts[0]
-		}
+func ReadJanitor(created time.Time, annotations map[string]string) JanitorTerms {
+	terms := JanitorTerms{Marked: len(Keys(Janitor, annotations)) > 0}
+	if ttl, set := annotations[janitorTTL]; set {
+		terms.readTTL(created, ttl)
 	}
 	if text, set := annotations[janitorExpires]; set {
-		if end, ok := ParseTime(text, "2006-01-02T15:04:05Z", "2006-01-02T15:04", time.DateOnly); !ok {
-			j.refuse(janitorExpires, "is %.40q; use 2027-01-31T12:00:00Z, 2027-01-31T12:00 or 2027-01-31", text)
-		} else if j.End.IsZero() || end.Before(j.End) {
-			j.End, j.By = end, janitorExpires
-		}
+		terms.readExpires(text)
 	}
-	j.refuseOthers(Janitor, []string{janitorTTL, janitorExpires}, annotations)
-	return j
+	terms.refuseOthers(Janitor, []string{janitorTTL, janitorExpires}, annotations)
+	return terms
+}
+
+// readTTL sets no end for forever, nor for a length of zero.
+func (j *JanitorTerms) readTTL(created time.Time, text string) {
+	trimmed := strings.TrimSpace(text)
+	if strings.EqualFold(trimmed, "forever") {
+		return
+	}
+	length, valid := parseJanitorLength(trimmed)
+	if !valid {
+		j.refuse(janitorTTL, "is %.40q; use a whole number with s, m, h, d or w, or forever", text)
+	} else if length > 0 {
+		j.End = created.Add(length)
+		j.By = janitorTTL + " of " + trimmed
+	}
+}
+
+func parseJanitorLength(text string) (length time.Duration, valid bool) {
+	parts := janitorLength.FindStringSubmatch(text)
+	if parts == nil {
+		return 0, false
+	}
+	unit := janitorUnits[parts[2]]
+	count, err := strconv.ParseInt(parts[1], 10, 64)
+	if err != nil || count > int64(math.MaxInt64/unit) {
+		return 0, false
+	}
+	return time.Duration(count) * unit, true
+}
+
+func (j *JanitorTerms) readExpires(text string) {
+	end, valid := ParseTime(text, "2006-01-02T15:04:05Z", "2006-01-02T15:04", time.DateOnly)
+	if !valid {
+		j.refuse(janitorExpires, "is %.40q; use 2027-01-31T12:00:00Z, 2027-01-31T12:00 or 2027-01-31", text)
+	} else if j.End.IsZero() || end.Before(j.End) {
+		j.End = end
+		j.By = janitorExpires
+	}
 }
 
 // ParseTime reads a time in one of some layouts. It refuses one from before 2000, which is what a template makes of a missing value.

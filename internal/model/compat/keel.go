@@ -11,16 +11,21 @@ import (
 )
 
 const (
-	keelPolicy, keelOldPolicy     = "keel.sh/policy", "keel.observer/policy"
-	keelMatchTag, keelOldMatchTag = "keel.sh/matchTag", "keel.sh/match-tag"
-	keelTrigger, keelSchedule     = "keel.sh/trigger", "keel.sh/pollSchedule"
-	keelInit, keelContainers      = "keel.sh/initContainers", "keel.sh/monitorContainers"
-	keelApprovals                 = "keel.sh/approvals"
+	keelPolicy      = "keel.sh/policy"
+	keelOldPolicy   = "keel.observer/policy"
+	keelMatchTag    = "keel.sh/matchTag"
+	keelOldMatchTag = "keel.sh/match-tag"
+	keelTrigger     = "keel.sh/trigger"
+	keelSchedule    = "keel.sh/pollSchedule"
+	keelInit        = "keel.sh/initContainers"
+	keelContainers  = "keel.sh/monitorContainers"
+	keelApprovals   = "keel.sh/approvals"
 )
 
 var (
 	// keelExtras change nothing about which pods restart, or when.
 	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes", "keel.sh/imagePullSecret"}
+	// keelKnown lists the keys that are not refused as unknown.
 	// The last two count only with approvals and semver policies, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
@@ -41,38 +46,50 @@ type KeelTerms struct {
 }
 
 // ReadKeel reads a workload's own labels and annotations.
-func ReadKeel(labels, annotations map[string]string) (k KeelTerms) {
+func ReadKeel(labels, annotations map[string]string) KeelTerms {
 	source := annotations
 	if firstKey(source, keelPolicy, keelOldPolicy) == "" {
 		source = labels
 	}
-	switch key := firstKey(source, keelPolicy, keelOldPolicy); {
-	case source[key] == "" || source[key] == "never":
-		return KeelTerms{Never: source[key] == "never"}
-	case source[key] != "force":
-		k.refuse(key, "is %.60q, and Sexton never moves a workload to another tag", source[key])
-	case source[firstKey(source, keelMatchTag, keelOldMatchTag)] != "true":
-		k.refuse(key, `is force without %s: "true" beside it, and Sexton never moves a workload to another tag`, keelMatchTag)
+	policyKey := firstKey(source, keelPolicy, keelOldPolicy)
+	if policy := source[policyKey]; policy == "" || policy == "never" {
+		return KeelTerms{Never: policy == "never"}
 	}
-	if slices.ContainsFunc([]string{labels[keelApprovals], annotations[keelApprovals]}, func(votes string) bool { return votes != "" && votes != "0" }) {
-		k.refuse(keelApprovals, "is not supported; use a RefreshRule with mode: Approve in its place")
+	terms := KeelTerms{withInit: annotations[keelInit] == "true"}
+	terms.checkPolicy(source, policyKey)
+	if needsVotes(labels[keelApprovals]) || needsVotes(annotations[keelApprovals]) {
+		terms.refuse(keelApprovals, "is not supported; use a RefreshRule with mode: Approve in its place")
 	}
 	if cmp.Or(annotations[keelTrigger], labels[keelTrigger]) == "poll" {
-		k.readSchedule(cmp.Or(annotations[keelSchedule], "@every 1m"))
+		terms.readSchedule(cmp.Or(annotations[keelSchedule], "@every 1m"))
 	}
 	var err error
-	if k.containers, err = regexp.Compile(cmp.Or(annotations[keelContainers], labels[keelContainers])); err != nil {
-		k.refuse(keelContainers, "is no regular expression")
+	if terms.containers, err = regexp.Compile(cmp.Or(annotations[keelContainers], labels[keelContainers])); err != nil {
+		terms.refuse(keelContainers, "is no regular expression")
 	}
-	k.refuseOthers(Keel, keelKnown, labels, annotations)
+	terms.refuseOthers(Keel, keelKnown, labels, annotations)
+	if terms.Refused {
+		return terms
+	}
 	for _, key := range Keys(Keel, labels, annotations) {
-		if slices.Contains(keelExtras, key) && !k.Refused {
-			k.ignore(key)
+		if slices.Contains(keelExtras, key) {
+			terms.ignore(key)
 		}
 	}
-	k.Refresh, k.withInit = !k.Refused, annotations[keelInit] == "true"
-	return k
+	terms.Refresh = true
+	return terms
 }
+
+// checkPolicy refuses every policy but force with matchTag, the only one under which a workload keeps its tag.
+func (k *KeelTerms) checkPolicy(source map[string]string, key string) {
+	if source[key] != "force" {
+		k.refuse(key, "is %.60q, and Sexton never moves a workload to another tag", source[key])
+	} else if source[firstKey(source, keelMatchTag, keelOldMatchTag)] != "true" {
+		k.refuse(key, `is force without %s: "true" beside it, and Sexton never moves a workload to another tag`, keelMatchTag)
+	}
+}
+
+func needsVotes(approvals string) bool { return approvals != "" && approvals != "0" }
 
 // firstKey returns the first of the keys that is there, or "".
 func firstKey(all map[string]string, keys ...string) string {
@@ -94,7 +111,10 @@ func (k *KeelTerms) readSchedule(schedule string) {
 	}
 }
 
-// Follows reports whether Keel would look at a container's image.
+// Follows reports whether Keel would look at a container's image. Terms that ask for no refresh rule no container out.
 func (k KeelTerms) Follows(container *pb.Container) bool {
-	return !k.Refresh || (k.withInit || !container.GetInit()) && k.containers.MatchString(container.GetName())
+	if !k.Refresh {
+		return true
+	}
+	return (k.withInit || !container.GetInit()) && k.containers.MatchString(container.GetName())
 }

@@ -27,8 +27,18 @@ const (
 type reloaderKeys struct{ kind, auto, named, exclude string }
 
 var reloaderKinds = []reloaderKeys{
-	{kinds.ConfigMap.Name, "configmap." + reloaderAuto, "configmap." + reloaderDomain + "/reload", "configmaps.exclude." + reloaderDomain + "/reload"},
-	{kinds.Secret, "secret." + reloaderAuto, "secret." + reloaderDomain + "/reload", "secrets.exclude." + reloaderDomain + "/reload"},
+	{
+		kind:    kinds.ConfigMap.Name,
+		auto:    "configmap." + reloaderAuto,
+		named:   "configmap." + reloaderDomain + "/reload",
+		exclude: "configmaps.exclude." + reloaderDomain + "/reload",
+	},
+	{
+		kind:    kinds.Secret,
+		auto:    "secret." + reloaderAuto,
+		named:   "secret." + reloaderDomain + "/reload",
+		exclude: "secrets.exclude." + reloaderDomain + "/reload",
+	},
 }
 
 // ReloaderTerms is what a workload asks of Reloader. The zero value is nothing.
@@ -39,54 +49,73 @@ type ReloaderTerms struct {
 	// Pause is how long after a first change the rollout comes.
 	Pause time.Duration
 
-	byKind map[string]reloaderWish
+	byKind map[string]reloaderSelection
 }
 
-type reloaderWish struct {
+// reloaderSelection says which ConfigMaps, or which Secrets, reload a workload.
+type reloaderSelection struct {
+	// auto selects all that the pods read, and search those of them that are annotated as a match.
+	auto, search bool
 	// declined is set if an annotation for auto is there, and says no.
-	auto, declined, search bool
-	named                  []*regexp.Regexp
-	excluded               []string
+	declined bool
+	named    []*regexp.Regexp
+	excluded []string
 }
 
 // ReadReloader reads the annotations of a workload and of its pod template.
-func ReadReloader(workload, template map[string]string) (r ReloaderTerms) {
-	// The marks of a ConfigMap mean nothing on a workload, where a chart's common annotations may put them.
-	known, declined := []string{reloaderAuto, reloaderSearch, reloaderPause, reloaderMatch, reloaderIgnore, reloaderStrategy}, true
-	r.byKind = map[string]reloaderWish{}
+func ReadReloader(workload, template map[string]string) ReloaderTerms {
+	terms := ReloaderTerms{byKind: map[string]reloaderSelection{}}
+	// The marks of a ConfigMap mean nothing on a workload, but are known, since a chart's common annotations may put them there.
+	known := []string{reloaderAuto, reloaderSearch, reloaderPause, reloaderMatch, reloaderIgnore, reloaderStrategy}
+	selectsAny, declinesAll := false, true
 	for _, keys := range reloaderKinds {
-		source := workload
-		if firstKey(source, keys.named, reloaderAuto, keys.auto, reloaderSearch) == "" {
-			source = template
-		}
-		wish := reloaderWish{auto: isTrue(source[reloaderAuto]) || isTrue(source[keys.auto]), search: source[reloaderSearch] == "true", excluded: items(workload[keys.exclude])}
-		for _, item := range items(source[keys.named]) {
-			if pattern, err := regexp.Compile("^(?:" + item + ")$"); err != nil {
-				r.refuse(keys.named, "has %.60q, which is no regular expression", item)
-			} else {
-				wish.named = append(wish.named, pattern)
-			}
-		}
-		wish.declined = !wish.auto && source[reloaderAuto]+source[keys.auto] != ""
-		r.byKind[keys.kind], known = wish, append(known, keys.auto, keys.named, keys.exclude)
-		r.Reload = r.Reload || wish.auto || wish.search || len(wish.named) > 0
-		declined = declined && wish.declined
+		selection := terms.readSelection(keys, workload, template)
+		terms.byKind[keys.kind] = selection
+		known = append(known, keys.auto, keys.named, keys.exclude)
+		selectsAny = selectsAny || selection.auto || selection.search || len(selection.named) > 0
+		declinesAll = declinesAll && selection.declined
 	}
 	if period, set := workload[reloaderPause]; set {
 		var err error
-		if r.Pause, err = time.ParseDuration(period); err != nil {
-			r.refuse(reloaderPause, "is %.60q, which is no length of time", period)
+		if terms.Pause, err = time.ParseDuration(period); err != nil {
+			terms.refuse(reloaderPause, "is %.60q, which is no length of time", period)
 		}
 	}
-	if r.refuseOthers(Reloader, known, workload, template); slices.Contains(Keys(Reloader, workload, template), reloaderStrategy) {
-		r.ignore(reloaderStrategy)
+	terms.refuseOthers(Reloader, known, workload, template)
+	if slices.Contains(Keys(Reloader, workload, template), reloaderStrategy) {
+		terms.ignore(reloaderStrategy)
 	}
-	r.Reload, r.Never = r.Reload && !r.Refused, declined && !r.Reload
-	return r
+	terms.Reload = selectsAny && !terms.Refused
+	terms.Never = declinesAll && !selectsAny
+	return terms
+}
+
+// readSelection reads the annotations for one kind. Those of the template count only if the workload has none.
+func (r *ReloaderTerms) readSelection(keys reloaderKeys, workload, template map[string]string) reloaderSelection {
+	source := workload
+	if firstKey(source, keys.named, reloaderAuto, keys.auto, reloaderSearch) == "" {
+		source = template
+	}
+	selection := reloaderSelection{
+		auto:     isTrue(source[reloaderAuto]) || isTrue(source[keys.auto]),
+		search:   source[reloaderSearch] == "true",
+		excluded: items(workload[keys.exclude]),
+	}
+	mentionsAuto := source[reloaderAuto] != "" || source[keys.auto] != ""
+	selection.declined = mentionsAuto && !selection.auto
+	for _, item := range items(source[keys.named]) {
+		pattern, err := regexp.Compile("^(?:" + item + ")$")
+		if err != nil {
+			r.refuse(keys.named, "has %.60q, which is no regular expression", item)
+			continue
+		}
+		selection.named = append(selection.named, pattern)
+	}
+	return selection
 }
 
 func isTrue(value string) bool {
-	is, _ := strconv.ParseBool(value) // anything else is a no
+	is, _ := strconv.ParseBool(value) // What does not parse means no.
 	return is
 }
 
@@ -102,7 +131,7 @@ func HasNamedSources(annotations map[string]string) bool {
 // NamesAny reports whether the workload has a list of names for a kind.
 func (r ReloaderTerms) NamesAny(kind string) bool { return len(r.byKind[kind].named) > 0 }
 
-// Names reports whether that list takes in a name.
+// Names reports whether the workload's list for a kind matches a name.
 func (r ReloaderTerms) Names(kind, name string) bool {
 	return slices.ContainsFunc(r.byKind[kind].named, func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) })
 }
@@ -110,7 +139,8 @@ func (r ReloaderTerms) Names(kind, name string) bool {
 // Spares reports whether a ConfigMap or a Secret is ignored or excluded, which comes before all else.
 func (r ReloaderTerms) Spares(source *pb.Object) bool {
 	ref := source.GetRef()
-	return r.byKind != nil && source.GetAnnotations()[reloaderIgnore] == "true" || slices.Contains(r.byKind[ref.GetKind()].excluded, ref.GetName())
+	ignored := r.byKind != nil && source.GetAnnotations()[reloaderIgnore] == "true"
+	return ignored || slices.Contains(r.byKind[ref.GetKind()].excluded, ref.GetName())
 }
 
 // Declines reports whether the workload says no to reloads for a kind, apart from those that it names or searches for.
@@ -119,5 +149,7 @@ func (r ReloaderTerms) Declines(kind string) bool { return r.byKind[kind].declin
 // Wants reports whether a source, which the pods read or the workload names, is one of those asked for.
 func (r ReloaderTerms) Wants(source *pb.Object) bool {
 	kind := source.GetRef().GetKind()
-	return r.Names(kind, source.GetRef().GetName()) || r.byKind[kind].search && source.GetAnnotations()[reloaderMatch] == "true" || r.byKind[kind].auto
+	selection := r.byKind[kind]
+	matches := selection.search && source.GetAnnotations()[reloaderMatch] == "true"
+	return selection.auto || matches || r.Names(kind, source.GetRef().GetName())
 }

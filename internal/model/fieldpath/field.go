@@ -21,7 +21,7 @@ type Field struct {
 	// APIVersion is the version that the path was written for. A stamp is the same in all, and has none.
 	APIVersion string
 	Path       Path
-	// Only limits the objects that it is read from, so that a key of one ConfigMap is not published from all.
+	// Only limits the objects that the field is read from, so that a key of one ConfigMap is not published from all.
 	Only Only
 	// Key names the field in facts.
 	Key string

@@ -5,10 +5,8 @@
 package fieldpath
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -36,7 +34,7 @@ type step struct {
 	text  string
 	name  string
 	index int
-	// A filter keeps the items in which test leads to name, or with negated those in which it does not.
+	// A filter keeps the items in which the steps of test lead to the text in name. If it is negated, it keeps the others.
 	test    []step
 	negated bool
 }
@@ -57,7 +55,8 @@ func Parse(text string) (Path, error) {
 	if strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") {
 		text = strings.TrimSpace(text[1 : len(text)-1])
 	}
-	if text = strings.TrimPrefix(text, "$"); text == "" {
+	text = strings.TrimPrefix(text, "$")
+	if text == "" {
 		return Path{}, errors.New("the path is empty")
 	}
 	if text[0] != '.' && text[0] != '[' {
@@ -76,6 +75,7 @@ func Parse(text string) (Path, error) {
 	return path, nil
 }
 
+// parseStep reads the first step of a text. The length is 0 if no step begins there.
 func parseStep(text string) (parsed step, length int) {
 	if m := dottedStep.FindStringSubmatch(text); m != nil {
 		return step{kind: member, name: strings.ReplaceAll(m[1], `\.`, ".")}, len(m[0])
@@ -84,7 +84,7 @@ func parseStep(text string) (parsed step, length int) {
 		return step{kind: member, name: strings.ReplaceAll(m[1]+m[2], `\.`, ".")}, len(m[0])
 	}
 	if m := indexStep.FindStringSubmatch(text); m != nil {
-		n, _ := strconv.Atoi(m[1]) // nine digits fit
+		n, _ := strconv.Atoi(m[1]) // The pattern allows nine digits, and those fit.
 		return step{kind: index, index: n}, len(m[0])
 	}
 	if m := filterStep.FindStringSubmatch(text); m != nil {
@@ -120,103 +120,4 @@ func (p Path) StartsWith(name string) bool {
 	return len(p.steps) > 0 && p.steps[0].kind == member && p.steps[0].name == name
 }
 
-// Find returns what the path leads to in decoded JSON, in order. A list that is missing or null holds nothing. An
-// item of a list that lacks the rest of the path is an error, and so is a value of the wrong type. The values that
-// could be reached are returned even then.
-func (p Path) Find(object any) ([]any, error) {
-	w := walk{}
-	w.follow(object, p.steps, "the object", "")
-	return w.found, w.err
-}
-
-// Reaches reports whether every step finds what it looks for, so that finding nothing means an empty list.
-func (p Path) Reaches(object any) bool {
-	w := walk{}
-	w.follow(object, p.steps, "", "")
-	return !w.gap
-}
-
-type walk struct {
-	found []any
-	// gap is set if a step found no value, no item or no member.
-	gap bool
-	err error // the first
-}
-
 func (s step) fansOut() bool { return s.kind == every || s.kind == filter }
-
-func (w *walk) follow(value any, steps []step, at, inItem string) {
-	if value == nil {
-		if w.gap = true; inItem != "" && !slices.ContainsFunc(steps, step.fansOut) {
-			w.err = cmp.Or(w.err, fmt.Errorf("%s is missing in %s", at, inItem))
-		}
-		return
-	}
-	if len(steps) == 0 {
-		w.found = append(w.found, value)
-		return
-	}
-	next, rest := steps[0], steps[1:]
-	members, isMap := value.(map[string]any)
-	items, isList := value.([]any)
-	switch {
-	case next.kind == member && isMap:
-		w.follow(members[next.name], rest, next.text, inItem)
-	case next.kind == member:
-		w.err = cmp.Or(w.err, fmt.Errorf("%s is %s, not an object", at, TypeOf(value)))
-	case next.kind == every && isMap:
-		w.gap = w.gap || len(members) == 0
-		for _, name := range slices.Sorted(maps.Keys(members)) {
-			w.follow(members[name], rest, next.text, strconv.Quote(name))
-		}
-	case !isList:
-		w.err = cmp.Or(w.err, fmt.Errorf("%s is %s, not a list", at, TypeOf(value)))
-	default:
-		matched := next.kind == every
-		for i, item := range items {
-			if next.kind == every || next.kind == index && next.index == i || next.kind == filter && w.passes(item, next) {
-				matched = true
-				w.follow(item, rest, next.text, "item "+strconv.Itoa(i+1))
-			}
-		}
-		w.gap = w.gap || !matched
-	}
-}
-
-func (w *walk) passes(item any, s step) bool {
-	tested := walk{}
-	tested.follow(item, s.test, "an item of "+s.text, "")
-	w.err = cmp.Or(w.err, tested.err)
-	equal := len(tested.found) == 1 && fmt.Sprint(tested.found[0]) == s.name
-	return tested.err == nil && equal != s.negated
-}
-
-// Flatten puts the items of each list in its place, for a path that need not end in [*].
-func Flatten(found []any) (values []any) {
-	for _, value := range found {
-		if list, isList := value.([]any); isList {
-			values = append(values, list...)
-		} else {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-// TypeOf names the type of a decoded JSON value, for a message that must not quote the value.
-func TypeOf(value any) string {
-	switch value.(type) {
-	case nil:
-		return "null"
-	case map[string]any:
-		return "an object"
-	case []any:
-		return "a list"
-	case string:
-		return "a string"
-	case bool:
-		return "a boolean"
-	default:
-		return "a number"
-	}
-}

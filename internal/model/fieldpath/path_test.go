@@ -14,7 +14,8 @@ import (
 
 func TestFind(t *testing.T) {
 	object := jobtest.Decode(t, `{a: {b: 1, c.d/e: 2, none: null, text: x},
-		list: [{k: own, v: 1}, {k: other, v: 2}], ragged: [{v: 1}, {}, 3], groups: [{items: [1, 2]}, {}, {items: [3]}], byName: {z: {v: 2}, m: {v: 1}}}`)
+		list: [{k: own, v: 1}, {k: other, v: 2}], ragged: [{v: 1}, {}, 3],
+		groups: [{items: [1, 2]}, {}, {items: [3]}], byName: {z: {v: 2}, m: {v: 1}}}`)
 	for text, want := range map[string]string{
 		".a.b": "[1]", "a.b": "[1]", "$.a.b": "[1]", " {.a.b}\n": "[1]", "['a'][\"b\"]": "[1]",
 		`.a.c\.d/e`: "[2]", ".a['c.d/e']": "[2]",
@@ -65,13 +66,19 @@ func TestSchemaCheck(t *testing.T) {
 		shape      fieldpath.Shape
 		path, want string
 	}{
-		{fieldpath.Selector, ".spec.text", ""}, {fieldpath.Selector, ".free.any.thing", ""}, {fieldpath.Selector, ".byName.x.text", ""},
-		{fieldpath.Inventory, ".spec.refs", "has ref, and so is no inventory"}, {fieldpath.Selector, ".spec", "is no selector"},
-		{fieldpath.Inventory, ".spec.refs[*].ref", ""}, {fieldpath.Inventory, ".byName.*.refs[0].ref", ""},
+		{fieldpath.Selector, ".spec.text", ""},
+		{fieldpath.Selector, ".free.any.thing", ""},
+		{fieldpath.Selector, ".byName.x.text", ""},
+		{fieldpath.Inventory, ".spec.refs", "has ref, and so is no inventory"},
+		{fieldpath.Selector, ".spec", "is no selector"},
+		{fieldpath.Inventory, ".spec.refs[*].ref", ""},
+		{fieldpath.Inventory, ".byName.*.refs[0].ref", ""},
 		{fieldpath.Selector, ".spec.txt", "has no .spec.txt; .spec has names, refs, text"},
 		{fieldpath.Selector, ".byName.x.txt", "has no .byName.x.txt"},
-		{fieldpath.Selector, ".free.size", "is no selector"}, {fieldpath.Selector, ".spec.names", "is no selector"},
-		{fieldpath.Inventory, ".spec.names", "is no inventory"}, {fieldpath.Inventory, ".spec.refs.ref", `has no field "ref"`},
+		{fieldpath.Selector, ".free.size", "is no selector"},
+		{fieldpath.Selector, ".spec.names", "is no selector"},
+		{fieldpath.Inventory, ".spec.names", "is no inventory"},
+		{fieldpath.Inventory, ".spec.refs.ref", `has no field "ref"`},
 		{fieldpath.Inventory, ".spec.text[*]", "not a list"},
 	} {
 		path, err := fieldpath.Parse(c.path)

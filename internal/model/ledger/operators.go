@@ -9,7 +9,7 @@ import (
 // MaxNote is how many characters an operator's reason may have. It is stored with each action that it is given for.
 const MaxNote = 500
 
-// Who names an actor in a sentence. An API without tokens knows no names.
+// Who names an actor in a message. An API without tokens knows no names.
 func Who(actor string) string { return cmp.Or(actor, "an operator") }
 
 // Because returns an operator's note as the end of a clause, or "" if there is none.

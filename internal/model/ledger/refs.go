@@ -4,10 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
+
+// Describe names an object for people: "Deployment shop/web".
+func Describe(ref *pb.Ref) string {
+	if ref.GetNamespace() == "" {
+		return strings.TrimSpace(ref.GetKind() + " " + ref.GetName())
+	}
+	return ref.GetKind() + " " + ref.GetNamespace() + "/" + ref.GetName()
+}
 
 // RefsOf returns the reference to each object.
 func RefsOf(objects []*pb.Object) (refs []*pb.Ref) {

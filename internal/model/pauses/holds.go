@@ -11,7 +11,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// maxHoldNote is how long the note of a hold grows, in bytes. The ledger has every finding.
+// maxHoldNote is how long the note of a hold grows, in bytes. The ledger has every loss, also those that do not fit.
 const maxHoldNote = 2000
 
 // IsHold reports whether Sexton made a pause itself, because it cannot trust its store.
@@ -31,12 +31,17 @@ func Holds(all []*pb.Pause) []*pb.Pause {
 func Hold(stored *pb.Controls, reason, lost string, now time.Time) (*pb.Controls, *pb.Pause) {
 	hold := &pb.Pause{Reason: reason, Note: lost, Time: timestamppb.New(now)}
 	if earlier := Find(stored.GetPauses(), hold); earlier != nil {
-		hold.Time, hold.Note = earlier.GetTime(), earlier.GetNote()
+		hold.Time = earlier.GetTime()
+		hold.Note = earlier.GetNote()
 		if !strings.Contains(hold.GetNote(), lost) && len(hold.GetNote())+len(lost) <= maxHoldNote {
 			hold.Note += "; " + lost
 		}
 	}
-	return &pb.Controls{Pauses: append(without(stored.GetPauses(), hold), hold), Resumes: without(stored.GetResumes(), hold)}, hold
+	controls := &pb.Controls{
+		Pauses:  append(without(stored.GetPauses(), hold), hold),
+		Resumes: without(stored.GetResumes(), hold),
+	}
+	return controls, hold
 }
 
 // HoldAfter returns a hold among some pauses that began after some time, or nil.
@@ -51,7 +56,8 @@ func HoldAfter(all []*pb.Pause, since time.Time) *pb.Pause {
 
 // HeldAfter reports whether a hold began after some time, whether it is in force or an operator has lifted it since.
 func HeldAfter(stored *pb.Controls, since time.Time) bool {
-	return HoldAfter(slices.Concat(stored.GetPauses(), stored.GetResumes()), since) != nil
+	isLaterHold := func(pause *pb.Pause) bool { return IsHold(pause) && pause.GetTime().AsTime().After(since) }
+	return slices.ContainsFunc(stored.GetPauses(), isLaterHold) || slices.ContainsFunc(stored.GetResumes(), isLaterHold)
 }
 
 // Summary says in a few words why there is a hold.

@@ -15,7 +15,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// maxResumes is how many lifted scopes the controls remember. Every worker reads them before every write.
+// maxResumes is how many lifted scopes the controls remember. It is small, because every worker reads them before every write.
 const maxResumes = 200
 
 // Scope returns just the scope of a pause.
@@ -43,7 +43,7 @@ func Within(pause, scope *pb.Pause) bool {
 	return Reaches(scope, pause.GetCluster()) && (scope.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule()))
 }
 
-// Covering returns a pause that holds back all of such a scope, or nil.
+// Covering returns a pause that holds back all of a scope, or nil. The rule may be as a user typed it.
 func Covering(all []*pb.Pause, scope *pb.Pause) *pb.Pause {
 	for _, pause := range all {
 		if Reaches(pause, scope.GetCluster()) && (pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())) {
@@ -58,7 +58,7 @@ func Add(stored *pb.Controls, pause *pb.Pause) *pb.Controls {
 	return &pb.Controls{Pauses: append(slices.Clone(stored.GetPauses()), pause), Resumes: without(stored.GetResumes(), pause)}
 }
 
-// Lift returns the controls without some pauses. They remember those, so that they are not taken for lost.
+// Lift returns the controls without some pauses. The controls remember the lifted scopes, so that those are not taken for lost.
 func Lift(stored *pb.Controls, lifted []*pb.Pause) *pb.Controls {
 	resumes := without(stored.GetResumes(), lifted...)
 	for _, pause := range lifted {
@@ -109,7 +109,7 @@ func IsEntry(entry *pb.Entry) bool {
 	return entry.GetAction() == ledger.Pause || entry.GetAction() == ledger.Resume
 }
 
-// ScopeOf returns the scope that such an entry is about.
+// ScopeOf returns the scope that the entry of a pause or a resume is about.
 func ScopeOf(entry *pb.Entry) *pb.Pause {
 	scope := &pb.Pause{Cluster: entry.GetCluster()}
 	if len(entry.GetRules()) > 0 {

@@ -3,6 +3,7 @@ package pauses_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -30,7 +31,9 @@ func TestScopesAreComparedWithoutTheirAuthors(t *testing.T) {
 		"another kind of rule":    {signed("", "ReapRule/a"), &pb.Pause{Rule: "ExpiryRule/a"}, false, false, false},
 	} {
 		all := []*pb.Pause{c.pause}
-		same, within, covering := pauses.Find(all, c.scope) != nil, pauses.Within(c.pause, c.scope), pauses.Covering(all, c.scope) != nil
+		same := pauses.Find(all, c.scope) != nil
+		within := pauses.Within(c.pause, c.scope)
+		covering := pauses.Covering(all, c.scope) != nil
 		if same != c.same || within != c.within || covering != c.covering {
 			t.Errorf("%s: same %t, within %t, covering %t", name, same, within, covering)
 		}
@@ -38,7 +41,9 @@ func TestScopesAreComparedWithoutTheirAuthors(t *testing.T) {
 }
 
 func TestOnlyAPauseThatTheBusNeverHadIsLost(t *testing.T) {
-	standing, lifted, lost := signed("eu", ""), signed("", ""), signed("", "ReapRule/a")
+	standing := signed("eu", "")
+	lifted := signed("", "")
+	lost := signed("", "ReapRule/a")
 	mirrored := []*pb.Pause{pauses.Scope(standing), pauses.Scope(lifted), pauses.Scope(lost)}
 	if got := pauses.Lost(nil, mirrored); len(got) != len(mirrored) {
 		t.Errorf("an empty bus has lost %v", got)
@@ -60,5 +65,18 @@ func TestResumesDoNotGrowTheControlsForEver(t *testing.T) {
 	}
 	if size := proto.Size(controls); size > 8192 || len(pauses.Lost(controls, []*pb.Pause{{Rule: "ReapRule/999"}})) > 0 {
 		t.Errorf("the controls have %d bytes, or lack the last resume", size)
+	}
+}
+
+func TestALiftedHoldStillCountsAndCostsNoCopy(t *testing.T) {
+	began := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	held, hold := pauses.Hold(pauses.Add(nil, signed("eu", "")), "StoreRestored", "a pause", began)
+	for _, controls := range []*pb.Controls{held, pauses.Lift(held, []*pb.Pause{hold})} {
+		if !pauses.HeldAfter(controls, began.Add(-time.Second)) || pauses.HeldAfter(controls, began) {
+			t.Errorf("%v has its hold at another time", controls)
+		}
+		if allocations := testing.AllocsPerRun(10, func() { pauses.HeldAfter(controls, began) }); allocations > 0 {
+			t.Errorf("a call allocates %v times", allocations)
+		}
 	}
 }

@@ -33,7 +33,8 @@ func TestAPinIsSextonsOnlyWhileItEqualsTheRecord(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotation.Pinned: c.record}},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: c.container, Image: c.image}}},
 		}
-		workload, _ := facts.Lens{Kind: kinds.Known(kinds.Deployment)}.Fact(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: template}})
+		deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: template}}
+		workload, _ := facts.Lens{Kind: kinds.Known(kinds.Deployment)}.Fact(deployment)
 		pod, _ := facts.Lens{}.Fact(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
 		inTemplate := workload.GetWorkload().GetContainers()[0].GetPinnedBySexton()
 		inPod := pod.GetPod().GetContainers()[0].GetPinnedBySexton()

@@ -23,7 +23,8 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		annotation.Paused:    {"sexton.dev/pause"},
 		unknown: {
 			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/follow", "sexton.dev/digests",
-			"sexton.dev/reload-keys", "sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev", "sexton.dev/product",
+			"sexton.dev/reload-keys", "sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev",
+			"sexton.dev/product",
 		},
 		other: {
 			annotation.Protect, annotation.Pinned, annotation.RefreshedFor, annotation.RestoredFrom,

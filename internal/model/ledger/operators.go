@@ -2,12 +2,24 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
+	"unicode/utf8"
 
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // MaxNote is how many characters an operator's reason may have. It is stored with each action that it is given for.
 const MaxNote = 500
+
+// Note returns an operator's reason as it is stored, on one line. It fails if that is longer than MaxNote.
+func Note(reason string) (string, error) {
+	note := strings.Join(strings.Fields(reason), " ")
+	if length := utf8.RuneCountInString(note); length > MaxNote {
+		return "", fmt.Errorf("the reason has %d characters, and may have %d", length, MaxNote)
+	}
+	return note, nil
+}
 
 // Who names an actor in a message. An API without tokens knows no names.
 func Who(actor string) string { return cmp.Or(actor, "an operator") }

@@ -54,10 +54,23 @@ func HoldAfter(all []*pb.Pause, since time.Time) *pb.Pause {
 	return nil
 }
 
+// LastHold returns the hold that began last, whether it is in force or an operator has lifted it since, or nil if there is none.
+func LastHold(stored *pb.Controls) *pb.Pause {
+	var last *pb.Pause
+	for _, list := range [][]*pb.Pause{stored.GetPauses(), stored.GetResumes()} {
+		for _, pause := range list {
+			if IsHold(pause) && (last == nil || pause.GetTime().AsTime().After(last.GetTime().AsTime())) {
+				last = pause
+			}
+		}
+	}
+	return last
+}
+
 // HeldAfter reports whether a hold began after some time, whether it is in force or an operator has lifted it since.
 func HeldAfter(stored *pb.Controls, since time.Time) bool {
-	isLaterHold := func(pause *pb.Pause) bool { return IsHold(pause) && pause.GetTime().AsTime().After(since) }
-	return slices.ContainsFunc(stored.GetPauses(), isLaterHold) || slices.ContainsFunc(stored.GetResumes(), isLaterHold)
+	last := LastHold(stored)
+	return last != nil && last.GetTime().AsTime().After(since)
 }
 
 // Summary says in a few words why there is a hold.

@@ -22,9 +22,9 @@ type budget struct {
 	ban      *ban
 }
 
-// newBudget is for a workload on which Sexton has nothing to do yet.
+// newBudget makes a budget. Sexton must have nothing to do on the workload yet, since the ban allows for no eviction in flight.
 func (m *maker) newBudget(workload string) *budget {
-	b := &budget{maker: m, workload: workload, ban: &ban{finding: passedBudget}}
+	b := &budget{maker: m, workload: workload, ban: &ban{violation: passedBudget}}
 	b.object = m.make(m.Cluster, "policy/v1", "PodDisruptionBudget", m.name("budget"), "",
 		"spec: {maxUnavailable: 0, selector: {matchLabels: {app: "+workload+"}}}")
 	b.ban.from = time.Now()
@@ -37,15 +37,17 @@ func (b *budget) awaitRefusal() error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(writes, func(w sandbox.Write) bool {
+	isRefusal := func(w sandbox.Write) bool {
 		return w.Code == http.StatusTooManyRequests && strings.HasPrefix(w.Name, b.workload+"-") && w.Time.After(b.ban.from)
-	}) {
+	}
+	if !slices.ContainsFunc(writes, isRefusal) {
 		return fmt.Errorf("no eviction of a pod of %s has been refused", b.workload)
 	}
 	return b.tally(BudgetsBlocked)()
 }
 
-// awaitCounted waits until the budget's controller has seen it.
+// awaitCounted waits until the disruption controller has seen the budget.
+
 func (b *budget) awaitCounted() error {
 	now, err := b.object.Now(b.ctx)
 	if err != nil {
@@ -79,7 +81,7 @@ func (m *maker) blockedRefresh(choice choices) {
 	a.bans = append(a.bans, b.ban)
 	m.beginPushes(a, b.remove).then(
 		b.awaitCounted, m.publish(a, &push), m.announce(a, &push),
-		b.awaitRefusal, linger(time.Duration(choice.among(2))*time.Second), b.remove,
+		b.awaitRefusal, waitFor(time.Duration(choice.among(2))*time.Second), b.remove,
 	)
 }
 

@@ -10,8 +10,13 @@ import (
 
 func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 	result, err := chaos.Run(t.Context(), chaos.Options{
-		Seed: 1, Patience: 3 * time.Minute, Linger: 6 * time.Second, Progress: t.Output(),
-		Faults: []string{chaos.Kill, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader, chaos.Ambush, chaos.WatchExpired, chaos.Failing, chaos.Kill},
+		Seed:      1,
+		Patience:  3 * time.Minute,
+		ExtraTime: 6 * time.Second,
+		Progress:  t.Output(),
+		Faults: []string{
+			chaos.Kill, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader, chaos.KillAfterWrite, chaos.WatchExpired, chaos.Failing, chaos.Kill,
+		},
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -3,25 +3,32 @@ package chaos
 import (
 	"context"
 	"errors"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
 // DiskFull has the writes of one NATS server fail, or those of all.
 const DiskFull = "disk full"
 
-// fillDisks returns the cure that Sexton's messages name for an outside NATS: room, and a restart of the server.
-func (r *run) fillDisks(ctx context.Context, which int) (where string, cure func() error, err error) {
-	nodes, where := r.nats.Nodes, "on every server"
-	if which%2 == 0 {
-		leader := r.leaderOf(ctx, "SEXTON_STATE")
-		nodes, where = nodes[leader:leader+1], "on "+nodes[leader].Name
+// fillDisks ends its fault in the way that Sexton's messages advise for an outside NATS: with room, and a restart of the server.
+func (r *run) fillDisks(ctx context.Context, f *fault) (err error) {
+	nodes := r.nats.Nodes
+	f.where = "on every server"
+	if f.variant%2 == 0 {
+		leader := r.nats.Nodes[r.leaderOf(ctx, "SEXTON_STATE")]
+		nodes = []*rig.NATSNode{leader}
+		f.where = "on " + leader.Name
 	}
 	for _, node := range nodes {
 		err = errors.Join(err, node.FillDisk())
 	}
-	return where, func() error {
+	f.length += time.Second
+	f.end = func() error {
 		for _, node := range nodes {
 			node.Kill()
 		}
 		return r.nats.Start(ctx)
-	}, err
+	}
+	return err
 }

@@ -16,16 +16,21 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-// A process may log so many warnings and errors, and so many more for each minute of the run.
-const baseWarnings, warningsPerMinute = 30, 60
+const (
+	// A process may log baseWarnings warnings and errors, and warningsPerMinute more for each minute of the run.
+	baseWarnings      = 30
+	warningsPerMinute = 60
+	// linesPerMinute bounds all that a process logs.
+	linesPerMinute = 600
+)
 
-// linesPerMinute bounds all that it logs.
-const linesPerMinute = 600
+// problemsShown is how many problems a verdict lists.
+const problemsShown = 12
 
 // ledgerPatience is how long the ledger may lag behind the last effect. The planner queues commands again every 30 s.
 const ledgerPatience = 45 * time.Second
 
-// harm is a finding that waiting cannot undo.
+// harm is a problem that waiting cannot undo.
 type harm struct{ error }
 
 func harmf(format string, args ...any) error { return harm{fmt.Errorf(format, args...)} }
@@ -34,32 +39,41 @@ func harmf(format string, args ...any) error { return harm{fmt.Errorf(format, ar
 // retry of what 500s have made dead letters, and a resume of the pauses that come back after a loss of the bus's data.
 func (r *run) judge(ctx context.Context) error {
 	healed := time.Now()
+	// After this time, nothing has been missing but entries of the ledger.
 	incomplete := healed
 	for {
 		r.advance(ctx)
 		m := r.newMaker(ctx)
-		_ = errors.Join(m.retryWornOut(), m.resumeRestored()) // The next round tries again.
-		findings := r.examine(ctx)
-		_, harmed := errors.AsType[harm](errors.Join(findings...))
-		if len(findings) == 0 {
+		_ = errors.Join(m.retryServerErrors(), m.resumeRestored()) // The next round tries again.
+		problems := r.examine(ctx)
+		if len(problems) == 0 {
 			r.result.Recovery = max(r.result.Recovery, time.Since(healed))
-			r.say("recovered in %s: %d effects, %d decoys", time.Since(healed).Round(100*time.Millisecond), r.result.Effects, r.result.Decoys)
+			took := time.Since(healed).Round(100 * time.Millisecond)
+			r.say("recovered in %s: %d effects, %d decoys", took, r.result.Effects, r.result.Decoys)
 			return nil
 		}
-		if !strings.HasPrefix(findings[0].Error(), "missing from the ledger") {
+		if !strings.HasPrefix(problems[0].Error(), "missing from the ledger") {
 			incomplete = time.Now()
 		}
-		if harmed || ctx.Err() != nil || time.Since(healed) > r.Patience || time.Since(incomplete) > ledgerPatience {
-			if harmed {
-				findings = slices.DeleteFunc(findings, func(err error) bool { return !errors.As(err, &harm{}) })
-			}
-			return fmt.Errorf("%d findings after %s:\n%w\n%s", len(findings), time.Since(healed).Round(time.Second), errors.Join(findings[:min(len(findings), 12)]...), r.describe(ctx))
+		harms := slices.DeleteFunc(slices.Clone(problems), func(err error) bool { return !errors.As(err, &harm{}) })
+		if len(harms) > 0 {
+			return r.report(ctx, harms, healed)
+		}
+		if ctx.Err() != nil || time.Since(healed) > r.Patience || time.Since(incomplete) > ledgerPatience {
+			return r.report(ctx, problems, healed)
 		}
 		time.Sleep(500 * time.Millisecond)
 	}
 }
 
-// describe is for whoever reads a failure. The verdict does not rest on it.
+// report returns the error of a run in which the judge has given up.
+func (r *run) report(ctx context.Context, problems []error, healed time.Time) error {
+	waited := time.Since(healed).Round(time.Second)
+	shown := problems[:min(len(problems), problemsShown)]
+	return fmt.Errorf("%d findings after %s:\n%w\n%s", len(problems), waited, errors.Join(shown...), r.describe(ctx))
+}
+
+// describe returns Sexton's own status and queue, for whoever reads a failure. The verdict does not rest on them.
 func (r *run) describe(ctx context.Context) string {
 	queue := ""
 	for line := range strings.Lines(r.gateway().Client(ctx, "queue").String()) {
@@ -77,47 +91,56 @@ type evidence struct {
 	objects map[string]*unstructured.Unstructured // by UID
 }
 
-func (r *run) examine(ctx context.Context) (findings []error) {
-	// Copied first: a trap that springs later is then judged in the next round, and never by half.
+// copySubjects returns the subjects as they are now.
+func (r *run) copySubjects() []subject {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	subjects := make([]subject, len(r.subjects))
 	for i, s := range r.subjects {
 		subjects[i] = *s
 	}
-	r.mu.Unlock()
+	return subjects
+}
+
+// examine returns all that is amiss now. It looks at the ledger only once everything else is in order.
+func (r *run) examine(ctx context.Context) (problems []error) {
+	// The subjects are copied first, so that a trap that springs later is judged in the next round, and never by half.
+	subjects := r.copySubjects()
 	seen, err := r.gather(ctx)
 	if err != nil {
 		return []error{err}
 	}
-	r.result.Effects, r.result.Decoys = 0, 0
-	var owed []debt
+	r.result.Effects = 0
+	r.result.Decoys = 0
+	var expected []expectedEntry
 	for _, s := range subjects {
 		for _, write := range seen.writes[s.Name] {
-			findings = append(findings, examineBans(write, s.ban), examineEviction(write, s.evicted))
-			findings = append(findings, r.examinePauses(write, s.rule, s.made))
+			problems = append(problems, examineBans(write, s.ban), examineEviction(write, s.evicted))
+			problems = append(problems, r.examinePauses(write, s.rule, s.made))
 		}
-		findings = append(findings, examineOrder(s, seen), r.examineSubject(s, seen.writes[s.Name], seen.objects[s.UID], &owed))
+		problems = append(problems, examineOrder(s, seen), r.examineSubject(s, seen.writes[s.Name], seen.objects[s.UID], &expected))
 	}
 	for _, s := range subjects {
 		delete(seen.writes, s.Name)
 	}
 	for _, a := range r.apps {
 		for _, write := range seen.writes[a.Name] {
-			findings = append(findings, examineBans(write, a.bans...), examineEviction(write, a.Refresh == "evict"))
-			findings = append(findings, r.examinePauses(write, a.rule, a.causeOf(write)))
+			problems = append(problems, examineBans(write, a.bans...), examineEviction(write, a.Refresh == "evict"))
+			problems = append(problems, r.examinePauses(write, a.rule, a.causeOf(write)))
 		}
-		findings = append(findings, r.examineApp(ctx, a, seen.writes[a.Name], &owed))
+		problems = append(problems, r.examineApp(ctx, a, seen.writes[a.Name], &expected))
 		delete(seen.writes, a.Name)
 	}
-	for name, writes := range seen.writes {
-		findings = append(findings, harmf("wrong write: %s of %s %s, which no job calls for", writes[0].Verb, writes[0].Resource, name))
+	for name, writes := range seen.writes { // What is left belongs to no subject and to no app.
+		problems = append(problems, harmf("wrong write: %s of %s %s, which no job calls for", writes[0].Verb, writes[0].Resource, name))
 	}
-	findings = append(findings, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx), r.appProxy.witnessed())
-	findings = append(findings, r.examineScripts()...)
-	if findings = slices.DeleteFunc(findings, func(err error) bool { return err == nil }); len(findings) > 0 {
-		return findings
+	problems = append(problems, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx), r.appProxy.witnessed())
+	problems = append(problems, r.examineScripts()...)
+	problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil })
+	if len(problems) > 0 {
+		return problems
 	}
-	return r.examineLedger(ctx, owed)
+	return r.examineLedger(ctx, expected)
 }
 
 func (r *run) gather(ctx context.Context) (evidence, error) {
@@ -138,129 +161,50 @@ func (r *run) gather(ctx context.Context) (evidence, error) {
 			return seen, err
 		}
 		for _, w := range writes {
-			if !strings.HasPrefix(w.UserAgent, "sexton") || w.Code >= http.StatusMultipleChoices || w.Resource == "events" || w.Subresource == "status" {
-				continue
+			if isEffect(w) {
+				name := r.judgedUnder(w)
+				seen.writes[name] = append(seen.writes[name], w)
 			}
-			name := w.Name
-			if i := slices.IndexFunc(r.apps, func(a *app) bool { return strings.HasPrefix(w.Name, a.Name+"-") }); i >= 0 {
-				name = r.apps[i].Name
-			}
-			seen.writes[name] = append(seen.writes[name], w)
 		}
 	}
 	return seen, nil
 }
 
-// debt is a write that the ledger must show.
-type debt struct {
-	action string
-	write  sandbox.Write
+// isEffect reports whether Sexton has changed an object by a write. Its Events and the status of its rules do not count.
+func isEffect(w sandbox.Write) bool {
+	succeeded := w.Code < http.StatusMultipleChoices
+	isReport := w.Resource == "events" || w.Subresource == "status"
+	return strings.HasPrefix(w.UserAgent, "sexton") && succeeded && !isReport
 }
 
-func (r *run) examineSubject(s subject, writes []sandbox.Write, now *unstructured.Unstructured, owed *[]debt) error {
-	what := s.Kind + " " + s.Name
-	if s.optional {
-		s.actions, s.gone = slices.Repeat([]string{"delete"}, min(1, len(writes))), len(writes) > 0
-		if now == nil && !s.gone {
-			s.actions, s.gone = []string{"delete"}, true
+// judgedUnder returns the name of the object that was written or, for the pod of an app, the app's.
+func (r *run) judgedUnder(w sandbox.Write) string {
+	for _, a := range r.apps {
+		if strings.HasPrefix(w.Name, a.Name+"-") {
+			return a.Name
 		}
 	}
-	if slices.Contains(s.actions, awaitingTrap) {
-		return fmt.Errorf("missing effect: Sexton has not tried to write to %s", what)
-	}
-	if len(s.actions) == 0 {
-		r.result.Decoys++
-	}
-	controller := ""
-	if now != nil && metav1.GetControllerOf(now) != nil {
-		controller = string(metav1.GetControllerOf(now).UID)
-	}
-	switch {
-	case len(writes) > len(s.actions):
-		return harmf("wrong write: %s needs %q, and Sexton made %d writes, the last a %s", what, s.actions, len(writes), writes[len(writes)-1].Verb)
-	case !s.gone && (now == nil || now.GetDeletionTimestamp() != nil):
-		return harmf("wrong delete: %s is gone", what)
-	case s.gone && now != nil, controller != s.controller, slices.Contains(s.actions, "addFinalizer") && len(now.GetFinalizers()) != 1:
-		return fmt.Errorf("missing effect: %s needs %q, and has had %d writes", what, s.actions, len(writes))
-	}
-	// An API server that is killed can apply a write and not log it, so there may be fewer than were needed.
-	r.result.Effects += len(writes)
-	for i := range writes {
-		*owed = append(*owed, debt{s.actions[len(s.actions)-len(writes)+i], writes[i]})
-	}
-	return nil
+	return w.Name
 }
 
-// examineOrder finds a write that was made before it was right.
-func examineOrder(s subject, seen evidence) error {
-	writes := seen.writes[s.Name]
-	if len(writes) == 0 || len(writes) < len(s.actions) {
-		return nil
-	}
-	last := writes[len(writes)-1]
-	if last.Finished.Before(s.notBefore) {
-		return harmf("wrong write: the %s of %s came %s before its cause", last.Verb, s.Name, s.notBefore.Sub(last.Finished))
-	}
-	for _, name := range s.after {
-		if slices.ContainsFunc(seen.writes[name], func(w sandbox.Write) bool { return w.Time.After(last.Finished) }) {
-			return harmf("wrong write: %s lost its finalizer before %s was deleted", s.Name, name)
-		}
-	}
-	return nil
-}
-
-func (r *run) examineApp(ctx context.Context, a *app, writes []sandbox.Write, owed *[]debt) error {
-	if err := a.examineRounds(writes); err != nil {
-		return err
-	}
-	if err := r.checkCurrent(ctx, a); err != nil {
-		return fmt.Errorf("lost push: %s: %w", a.Name, err)
-	}
-	r.result.Effects += len(writes)
-	for _, write := range writes {
-		*owed = append(*owed, debt{a.Refresh, write})
-	}
-	return nil
-}
-
-// examineEviction finds a running pod that was deleted, which no disruption budget can stop.
-func examineEviction(write sandbox.Write, mustEvict bool) error {
-	if mustEvict && write.Subresource != "eviction" {
-		return harmf("%s: %s was not evicted, but got a %s", passedBudget, write.Name, write.Verb)
-	}
-	return nil
-}
-
-// examineBrake allows one budget for each life of the bus.
-func (r *run) examineBrake(subjects []subject, seen evidence) error {
-	targets, deleted := 0, 0
-	for _, s := range subjects {
-		if s.rule == brakedRule {
-			if targets++; seen.objects[s.UID] == nil {
-				deleted++
-			}
-		}
-	}
-	if deleted > brakeBudget*(1+len(r.wipes)) {
-		return harmf("the brake was passed: %d of %d targets are gone", deleted, targets)
-	}
-	return nil
-}
-
+// examineLogs finds a process that logs without bounds, has crashed, has held a sound store, or lacks a permission.
 func (r *run) examineLogs() error {
 	for _, s := range r.services {
 		log := s.Log()
 		warnings := strings.Count(log, `"level":"WARN"`) + strings.Count(log, `"level":"ERROR"`)
 		r.result.Warnings = max(r.result.Warnings, warnings)
-		lines, minutes := strings.Count(log, "\n"), time.Since(r.began).Minutes()
+		lines := strings.Count(log, "\n")
+		minutes := time.Since(r.began).Minutes()
 		if float64(warnings) > baseWarnings+warningsPerMinute*minutes || float64(lines) > linesPerMinute*(1+minutes) {
 			return harmf("unbounded log: a %s has logged %d lines and %d warnings, in %s", s.name, lines, warnings, s.LogFile)
 		}
 		if strings.Contains(log, "panic") || strings.Contains(log, "fatal error") {
 			return harmf("crash: see %s", s.LogFile)
 		}
-		// No fault damages a file, and a script's resume would end a false hold unseen.
-		if strings.Contains(log, "(StoreDamaged, since") || strings.Contains(log, "(StoreRestored, since") && !slices.Contains(r.Faults, OldStore) {
+		// No fault damages a file. A hold without a cause has to be found in the log, since a script's resume would end it unseen.
+		heldAsDamaged := strings.Contains(log, "(StoreDamaged, since")
+		heldAsRestored := strings.Contains(log, "(StoreRestored, since")
+		if heldAsDamaged || heldAsRestored && !slices.Contains(r.Faults, OldStore) {
 			return harmf("a sound store was held: see %s", s.LogFile)
 		}
 	}
@@ -270,7 +214,7 @@ func (r *run) examineLogs() error {
 	return nil
 }
 
-// examineProcesses finds one that its twin would cover for.
+// examineProcesses finds a process that has ended or is not ready. The other of its role would hide that by doing its work.
 func (r *run) examineProcesses(ctx context.Context) error {
 	for _, s := range r.services {
 		if s.Exited() {

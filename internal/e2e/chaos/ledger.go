@@ -13,40 +13,42 @@ import (
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
 
-// examineLedger demands an entry for each write and each acknowledged deed since the bus last lost its data, and no
-// failure that the churn does not explain.
-func (r *run) examineLedger(ctx context.Context, owed []debt) (findings []error) {
+// examineLedger demands an entry for each write and each acknowledged action of an operator since the bus last lost its
+// data, and no failure that the churn does not explain.
+func (r *run) examineLedger(ctx context.Context, expected []expectedEntry) (problems []error) {
 	entries, err := r.readLedger(ctx)
 	if err != nil {
 		return []error{err}
 	}
-	writes, deeds := map[string]int{}, map[string]bool{}
+	writes := map[string]int{}
+	byOperators := map[string]bool{}
 	for _, entry := range entries {
 		name := entry.GetTarget().GetName()
 		switch {
 		case ledger.ByOperator(entry):
-			deeds[entry.GetAction()+" "+entry.GetNote()] = true
+			byOperators[entry.GetAction()+" "+entry.GetNote()] = true
 		case entry.GetResult() == ledger.Done:
 			writes[entry.GetAction()+" "+name]++
 		case entry.GetResult() == ledger.Failed && !r.explains(entry):
-			findings = append(findings, harmf("needs help: %s of %s failed: %s", entry.GetAction(), name, entry.GetMessage()))
+			problems = append(problems, harmf("needs help: %s of %s failed: %s", entry.GetAction(), name, entry.GetMessage()))
 		}
 	}
-	for _, d := range owed {
-		line := d.action + " " + d.write.Name
-		if r.isWiped(d.write.Time) {
+	for _, want := range expected {
+		line := want.action + " " + want.write.Name
+		if r.isWiped(want.write.Time) {
 			continue
 		}
-		if writes[line]--; writes[line] < 0 {
-			findings = append(findings, fmt.Errorf("missing from the ledger: %s, at %s", line, d.write.Time.Format(clock)))
+		writes[line]--
+		if writes[line] < 0 {
+			problems = append(problems, fmt.Errorf("missing from the ledger: %s, at %s", line, want.write.Time.Format(clock)))
 		}
 	}
-	for _, d := range r.deeds {
-		if !r.isWiped(d.time) && !deeds[d.action+" "+d.note] {
-			findings = append(findings, fmt.Errorf("missing from the ledger: the operator's %s, at %s", d.note, d.time.Format(clock)))
+	for _, want := range r.operatorActions {
+		if !r.isWiped(want.time) && !byOperators[want.action+" "+want.note] {
+			problems = append(problems, fmt.Errorf("missing from the ledger: the operator's %s, at %s", want.note, want.time.Format(clock)))
 		}
 	}
-	return findings
+	return problems
 }
 
 func (r *run) readLedger(ctx context.Context) (entries []*pb.Entry, err error) {
@@ -66,7 +68,7 @@ func (r *run) readLedger(ctx context.Context) (entries []*pb.Entry, err error) {
 func (r *run) explains(failure *pb.Entry) bool {
 	// A pod that pulls gets the newer build even before that is announced.
 	pulledNewer := failure.GetReason() == ledger.StillStale && slices.Contains(r.overtaken, failure.GetCause())
-	return pulledNewer || isMeantToFail(failure.GetTarget().GetName()) || isWornOut(failure)
+	return pulledNewer || isMeantToFail(failure.GetTarget().GetName()) || ranOutOfAttempts(failure)
 }
 
 // isWiped reports whether the bus has lost its data since a time.

@@ -29,20 +29,23 @@ type oldStore struct {
 	rejected []*subject
 }
 
-// backUp takes a backup, and returns the function that puts it back.
-func (r *run) backUp(ctx context.Context) (putBack func() error, err error) {
+// backUp takes a backup, which the end of the fault puts back.
+func (r *run) backUp(ctx context.Context, f *fault) error {
 	old := &oldStore{file: filepath.Join(r.Dir, "backup.zip"), taken: time.Now()}
 	if r.gateway() != nil {
-		old.entries, _ = r.readLedger(ctx) // What has been read is enough.
+		old.entries, _ = r.readLedger(ctx) // After an error, the judge demands only the entries that were read.
 	}
 	r.mu.Lock()
 	for _, s := range r.subjects {
-		if s.answered && s.ban.finding == wasRejected {
+		if s.answered && s.ban.violation == wasRejected {
 			old.rejected = append(old.rejected, s)
 		}
 	}
 	r.mu.Unlock()
-	return func() error { return r.putBack(ctx, old) }, r.runAsPlanner(ctx, "backup", old.file)
+	f.where = ""
+	f.length += 3 * time.Second
+	f.end = func() error { return r.putBack(ctx, old) }
+	return r.runAsPlanner(ctx, "backup", old.file)
 }
 
 // runAsPlanner repeats a command until it succeeds, since NATS may be electing its leaders.
@@ -57,9 +60,10 @@ func (r *run) runAsPlanner(ctx context.Context, args ...string) error {
 	})
 }
 
-// putBack stops only the planners, which would fill the empty bus. The other services have to notice by themselves.
+// putBack replaces the bus's data with a backup. It stops only the planners, which would fill the empty bus. The other
+// services have to notice by themselves.
 func (r *run) putBack(ctx context.Context, old *oldStore) error {
-	planners := slices.DeleteFunc(slices.Clone(r.services), func(s *service) bool { return s.name != "planner" })
+	planners := r.servicesNamed("planner")
 	for _, planner := range planners {
 		planner.Kill()
 	}
@@ -78,7 +82,7 @@ func (r *run) putBack(ctx context.Context, old *oldStore) error {
 	}
 	r.newMaker(ctx).liftHold(old)
 	for _, planner := range planners {
-		if r.healing[planner.LogFile] != nil { // The end of that fault starts it.
+		if r.isOccupied(planner) {
 			continue
 		}
 		if err := planner.restart(ctx); err != nil {
@@ -90,12 +94,13 @@ func (r *run) putBack(ctx context.Context, old *oldStore) error {
 
 // allowForRestore is allowForWipe, which also repeats the lost pushes, except that the rejections in the backup still bind.
 func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
-	standing := slices.DeleteFunc(old.rejected, func(s *subject) bool { return !s.ban.until.IsZero() })
+	stillRejected := slices.DeleteFunc(old.rejected, func(s *subject) bool { return !s.ban.until.IsZero() })
 	err := errors.Join(r.allowForDoubtfulPods(ctx, old.taken), r.allowForWipe(ctx))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range standing {
-		s.ban.until, s.optional = time.Time{}, false
+	for _, s := range stillRejected {
+		s.ban.until = time.Time{}
+		s.optional = false
 	}
 	return err
 }
@@ -104,19 +109,22 @@ func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
 // lack. Kubernetes dates both in whole seconds, and an eviction leaves no stamp, so Sexton must assume that the pod came first.
 func (r *run) allowForDoubtfulPods(ctx context.Context, taken time.Time) error {
 	for _, a := range r.apps {
-		if a.source == nil || a.Refresh != "evict" || a.edited.Before(taken.Add(-time.Second)) {
+		isReloadedByEviction := a.source != nil && a.Refresh == "evict"
+		if !isReloadedByEviction || a.edited.Before(taken.Add(-time.Second)) {
 			continue
 		}
 		var pods []corev1.Pod
-		if err := rig.Eventually(ctx, func() (err error) {
+		err := rig.Eventually(ctx, func() (err error) {
 			pods, err = a.Pods(ctx, r.Cluster.Client)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		for _, pod := range pods {
 			if pod.CreationTimestamp.Time.Equal(a.edited.Truncate(time.Second)) {
-				a.rounds[len(a.rounds)-1].doubtful++
+				a.lastRound().doubtful++
+
 			}
 		}
 	}
@@ -135,7 +143,7 @@ func (m *maker) liftHold(old *oldStore) {
 		m.work(func(m *maker) { m.instances(0) }),
 		m.checkHeld,
 		func() error { return m.checkLedgerHas(old.entries) },
-		linger(3*time.Second),
+		waitFor(3*time.Second),
 		do(hold.lift),
 		func() error { return m.resume(&pb.Pause{}) },
 		m.tally(HoldsLifted),

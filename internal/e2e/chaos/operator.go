@@ -22,14 +22,15 @@ const callPatience = 2 * time.Second
 
 type api = sextonv1connect.SextonServiceClient
 
-// deed is an operator's action that a gateway has acknowledged, and that the ledger must therefore show.
-type deed struct {
+// operatorAction is an operator's action that a gateway has acknowledged, and that the ledger must therefore show.
+type operatorAction struct {
 	// note is the reason that was given, which no other call has.
 	action, note string
 	time         time.Time
 }
 
-// reach makes a request of a gateway that no fault occupies. After one has timed out, the rest of that round fail at once.
+// reach makes a request of a gateway that no fault occupies. After one request has timed out, the others fail at once until
+// the scripts are next advanced.
 func (r *run) reach(ctx context.Context, request func(context.Context, *service) error) error {
 	gateway := r.gateway()
 	if gateway == nil || r.gatewayHangs {
@@ -42,6 +43,7 @@ func (r *run) reach(ctx context.Context, request func(context.Context, *service)
 	return err
 }
 
+// call is reach for a call of the API.
 func (m *maker) call(request func(context.Context, api) error) error {
 	return m.reach(m.ctx, func(ctx context.Context, gateway *service) error {
 		return request(ctx, sextonv1connect.NewSextonServiceClient(http.DefaultClient, "http://"+gateway.Address))
@@ -50,11 +52,11 @@ func (m *maker) call(request func(context.Context, api) error) error {
 
 // act makes a call that changes something. request reports whether the gateway said that it did.
 func (m *maker) act(action string, request func(ctx context.Context, client api, reason string) (bool, error)) error {
-	done := deed{action: action, note: m.name(action), time: time.Now()}
+	done := operatorAction{action: action, note: m.name(action), time: time.Now()}
 	return m.call(func(ctx context.Context, client api) error {
 		changed, err := request(ctx, client, done.note)
 		if err == nil && changed {
-			m.deeds = append(m.deeds, done)
+			m.operatorActions = append(m.operatorActions, done)
 			m.result.Moves[action]++
 			m.say("%s acknowledged", done.note)
 		}
@@ -143,7 +145,7 @@ func (m *maker) reject(id *string, forbidden *ban) step {
 		if err := m.decide(&pb.DecideRequest{Id: *id}); err != nil {
 			return err
 		}
-		forbidden.finding = wasRejected
+		forbidden.violation = wasRejected
 		return nil
 	}
 }
@@ -176,13 +178,16 @@ func (m *maker) awaitRule(rule *rig.Object) step {
 			return err
 		}
 		i := slices.IndexFunc(status.GetRules(), func(report *pb.RuleReport) bool { return report.GetRule().GetUid() == rule.UID })
+		isDeleted := now == nil
+		isReported := i >= 0
 		switch {
-		case now == nil && i < 0:
+		case isDeleted && !isReported:
 			return nil
-		case now != nil && i >= 0 && status.GetRules()[i].GetRule().GetGeneration() == now.GetGeneration():
+		case !isDeleted && isReported && status.GetRules()[i].GetRule().GetGeneration() == now.GetGeneration():
 			return nil
 		default:
 			return fmt.Errorf("the planner has not seen the last change of %s", rule.Name)
 		}
+
 	}
 }

@@ -24,15 +24,18 @@ func (m *maker) pauseAndResume(choice choices) {
 	if m.pausing.isRunning() {
 		return
 	}
-	jobs := []struct {
+	candidates := []struct {
 		rule string
-		work func(*maker, choices)
+		work scenario
 	}{
-		{poolsRule, (*maker).orphans}, {stacksRule, (*maker).inventory}, {anchorsRule, (*maker).anchors},
-		{instancesRule, (*maker).instances}, {expiringRule, (*maker).lifetimes},
+		{poolsRule, (*maker).orphans},
+		{stacksRule, (*maker).inventory},
+		{anchorsRule, (*maker).anchors},
+		{instancesRule, (*maker).instances},
+		{expiringRule, (*maker).lifetimes},
 	}
-	job := jobs[choice.among(len(jobs))]
-	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: job.rule}}[choice.among(3)]
+	chosen := candidates[choice.among(len(candidates))]
+	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: chosen.rule}}[choice.among(3)]
 	length := time.Duration(1+choice.among(3)) * time.Second
 	p := &pause{rule: scope.GetRule()}
 
@@ -47,18 +50,21 @@ func (m *maker) pauseAndResume(choice choices) {
 				return true, err
 			})
 		},
-		do(func() { p.from, m.pauses = time.Now(), append(m.pauses, p) }),
+		do(func() {
+			p.from = time.Now()
+			m.pauses = append(m.pauses, p)
+		}),
 		m.work(func(m *maker) {
-			job.work(m, choice)
+			chosen.work(m, choice)
 			m.push(choice)
 		}),
-		linger(length),
+		waitFor(length),
 		do(p.lift),
 		func() error { return m.resume(scope) },
 	)
 }
 
-// resume owes the ledger nothing if a call that timed out had lifted the pause already.
+// resume lifts a pause. The ledger need not show that if a call that timed out had lifted the pause already.
 func (m *maker) resume(scope *pb.Pause) error {
 	return m.act(ledger.Resume, func(ctx context.Context, client api, reason string) (bool, error) {
 		response, err := client.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Reason: reason})
@@ -85,7 +91,9 @@ func (m *maker) resumeRestored() error {
 // SIGSTOP so far, which may have come between that read and the start of the limit.
 func (r *run) examinePauses(write sandbox.Write, rule string, caused time.Time) error {
 	for _, p := range r.pauses {
-		if p.rule != "" && p.rule != rule || !p.covers(write) {
+		coversRule := p.rule == "" || p.rule == rule
+		if !coversRule || !p.covers(write) {
+
 			continue
 		}
 		if after := write.Time.Sub(p.from); caused.After(p.from) || after > attemptLimit+r.longestFreeze {

@@ -18,11 +18,11 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-// mischief is what a proxy does to about half of the requests.
-type mischief int32
+// proxyMode is what a proxy does to about half of the requests.
+type proxyMode int32
 
 const (
-	none mischief = iota
+	passThrough proxyMode = iota
 	throttle
 	fail
 	dropConnection
@@ -39,44 +39,50 @@ type proxy struct {
 	server     *httptest.Server
 	cluster    *sandbox.Cluster
 	apiServer  http.Handler
-	mischief   atomic.Int32
-	// ambush, if set, waits for one write.
-	ambush atomic.Pointer[ambush]
+	mode       atomic.Int32 // a proxyMode
+	// pendingKill, if set, waits for one write.
+	pendingKill atomic.Pointer[pendingKill]
 
 	mu sync.Mutex
 	// traps holds, by the object's name, what happens just before Sexton's first write to it arrives.
 	traps map[string]func()
 	// forbidden holds prefixes of names. A delete of such an object gets 403.
 	forbidden map[string]bool
-	// harm is the first that the proxy has seen.
+	// harm is the first harm that the proxy has seen.
 	harm error
 }
 
-// ambush strikes once a worker's write has been applied, before the worker hears of it.
-type ambush struct {
+// pendingKill kills a worker once its write has been applied, before the worker hears of that.
+type pendingKill struct {
 	worker string
-	strike func()
+	kill   func()
 }
 
-// writerOf returns which worker sends a write.
+// writerOf returns the worker that sends a write, or "" for a request that is not a worker's write.
 func writerOf(r *http.Request) string {
-	switch address := r.URL.Path; {
+	address := r.URL.Path
+	isListedConfigMap := strings.Contains(address, "/configmaps/") && !strings.HasSuffix(address, "-anchor")
+	switch {
 	case r.Method == http.MethodGet || strings.Contains(address, "/events") || strings.HasSuffix(address, "/status"):
 		return ""
 	case strings.Contains(address, "/deployments/"):
 		return "restarter"
 	case strings.Contains(address, "/pods/") && r.Method == http.MethodPatch:
 		return "adopter"
-	case strings.Contains(address, "/stacks/") || strings.Contains(address, "/configmaps/") && !strings.HasSuffix(address, "-anchor"):
+	case strings.Contains(address, "/stacks/") || isListedConfigMap:
 		return "finalizer"
 	default:
 		return "deleter"
 	}
 }
 
-func startProxy(cluster *sandbox.Cluster) (p *proxy, err error) {
-	p = &proxy{cluster: cluster, kubeconfig: filepath.Join(cluster.Dir, "proxy.kubeconfig"), traps: map[string]func(){}}
-	p.forbidden = map[string]bool{}
+func startProxy(cluster *sandbox.Cluster) (*proxy, error) {
+	p := &proxy{
+		cluster:    cluster,
+		kubeconfig: filepath.Join(cluster.Dir, "proxy.kubeconfig"),
+		traps:      map[string]func(){},
+		forbidden:  map[string]bool{},
+	}
 	direct, err := rig.ReverseProxy(cluster.Config)
 	if err != nil {
 		return nil, err
@@ -97,7 +103,7 @@ func (p *proxy) setTrap(name string, spring func()) {
 	p.traps[name] = sync.OnceFunc(spring)
 }
 
-// setForbidden is about the objects whose names begin with a prefix and a dash.
+// setForbidden forbids or allows deleting the objects whose names begin with a prefix and a dash.
 func (p *proxy) setForbidden(prefix string, forbidden bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,31 +121,22 @@ func (p *proxy) isForbidden(name string) bool {
 	return false
 }
 
+// ServeHTTP passes a request on to the API server, unless a fault gets in the way.
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodDelete && p.isForbidden(path.Base(r.URL.Path)) {
 		refuse(w, http.StatusForbidden, "Forbidden")
 		return
 	}
-	now, isWatch := mischief(p.mischief.Load()), r.URL.Query().Get("watch") == "true"
-	if now == slowDown && p.slowDown(w, r) {
+	mode := proxyMode(p.mode.Load())
+	isWatch := r.URL.Query().Get("watch") == "true"
+	if mode == slowDown && p.slowDown(w, r) {
 		return
 	}
-	if now == expireWatches && !isWatch || now != expireWatches && rand.IntN(2) == 0 {
-		now = none
+	if !mode.strikes(isWatch) {
+		mode = passThrough
 	}
-	switch now {
-	case throttle:
-		w.Header().Set("Retry-After", "1")
-		refuse(w, http.StatusTooManyRequests, "TooManyRequests")
+	if mode.turnAway(w) {
 		return
-	case fail:
-		refuse(w, http.StatusInternalServerError, "InternalError")
-		return
-	case expireWatches:
-		refuse(w, http.StatusGone, "Expired")
-		return
-	case dropConnection:
-		panic(http.ErrAbortHandler)
 	}
 	if r.Method != http.MethodGet {
 		// A write is seen through even if its sender dies, so that the audit log tells whether it took effect.
@@ -147,25 +144,60 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
-		lasting, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rig.Patience)
+		detached, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rig.Patience)
 		defer cancel()
-		r = r.WithContext(lasting)
+		r = r.WithContext(detached)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		p.spring(path.Base(r.URL.Path))
+		p.springTrap(path.Base(r.URL.Path))
 	}
-	if a := p.ambush.Load(); a != nil && a.worker == writerOf(r) && p.ambush.CompareAndSwap(a, nil) {
+	if pending := p.takePendingKill(r); pending != nil {
 		p.apiServer.ServeHTTP(httptest.NewRecorder(), r)
-		a.strike()
+		pending.kill()
 		panic(http.ErrAbortHandler)
 	}
-	if now == loseReply && !isWatch {
+	if mode == loseReply && !isWatch {
 		p.apiServer.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
 	}
 	p.apiServer.ServeHTTP(w, r)
 }
 
-func (p *proxy) spring(name string) {
+// strikes decides whether the mode applies to a request. The seed does not fix that, since it cannot fix the requests' order.
+func (m proxyMode) strikes(isWatch bool) bool {
+	if m == expireWatches {
+		return isWatch
+	}
+	return rand.IntN(2) != 0
+}
+
+// turnAway ends a request, if the mode is one that keeps it from the API server.
+func (m proxyMode) turnAway(w http.ResponseWriter) (answered bool) {
+	switch m {
+	case throttle:
+		w.Header().Set("Retry-After", "1")
+		refuse(w, http.StatusTooManyRequests, "TooManyRequests")
+	case fail:
+		refuse(w, http.StatusInternalServerError, "InternalError")
+	case expireWatches:
+		refuse(w, http.StatusGone, "Expired")
+	case dropConnection:
+		panic(http.ErrAbortHandler)
+	default:
+		return false
+	}
+	return true
+}
+
+// takePendingKill returns the kill that has been waiting for a request, or nil. Only one request gets it.
+func (p *proxy) takePendingKill(r *http.Request) *pendingKill {
+	pending := p.pendingKill.Load()
+	if pending != nil && pending.worker == writerOf(r) && p.pendingKill.CompareAndSwap(pending, nil) {
+		return pending
+	}
+	return nil
+}
+
+func (p *proxy) springTrap(name string) {
 	p.mu.Lock()
 	trap := p.traps[name]
 	p.mu.Unlock()
@@ -177,5 +209,7 @@ func (p *proxy) spring(name string) {
 func refuse(w http.ResponseWriter, code int, reason string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": "injected", "reason": %q, "code": %d}`, reason, code)
+	const status = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": "injected", "reason": %q, "code": %d}`
+	_, _ = fmt.Fprintf(w, status, reason, code)
+
 }

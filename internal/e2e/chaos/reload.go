@@ -16,21 +16,24 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-// reader makes a ConfigMap or a Secret, and returns an app that is reloaded for it by the strategy that its name begins with.
+// reader makes a ConfigMap or a Secret, and returns an app that reads it. The app's name is its strategy and a 9.
 func (m *maker) reader(name, kind, image string) *app {
-	source, strategy := m.make(m.Cluster, "v1", kind, "read-by-"+name, "", ""), strings.TrimRight(name, "9")
+	source := m.make(m.Cluster, "v1", kind, "read-by-"+name, "", "")
+	strategy := strings.TrimRight(name, "9")
 	m.do(func() (err error) {
 		_, err = m.Registry.PushAs(m.ctx, image, sandbox.Build{Name: "v0"})
 		return err
 	})
 	volume := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: source.Name}}
 	if kind == "ConfigMap" {
-		volume = corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: source.Name}}}
+		reference := corev1.LocalObjectReference{Name: source.Name}
+		volume = corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: reference}}
 	}
 	return &app{build: "v0", source: &source, rule: reloadsRule, App: rig.App{
 		Namespace: namespace, Name: name, Image: image, Refresh: strategy, Replicas: 2,
 		Edit: func(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-			meta.Annotations["sexton.dev/reload"], template.Spec.Volumes = "true", []corev1.Volume{{Name: "read", VolumeSource: volume}}
+			meta.Annotations["sexton.dev/reload"] = "true"
+			template.Spec.Volumes = []corev1.Volume{{Name: "read", VolumeSource: volume}}
 		},
 	}}
 }
@@ -49,22 +52,26 @@ func (r *run) editSources(ctx context.Context) {
 // orderEdit has editSources change an app's source.
 func (a *app) orderEdit() {
 	a.builds++
-	a.round().pushes++
+	a.lastRound().pushes++
 	a.editDue = true
 }
 
-// edit changes an app's source, unless the change would be taken for how it always was. A repeat writes the same.
+// edit changes an app's source. It does nothing until the watcher has listed the sources, which would otherwise take the
+// edited contents for the original ones. An edit that is repeated writes the same contents.
 func (r *run) edit(ctx context.Context, a *app) {
 	if gateway := r.gateway(); !r.listed && gateway != nil {
 		r.listed = strings.Contains(gateway.Client(ctx, "status", "--cluster", "app", "-o", "json").Stdout, `"ready":true`)
 	}
-	if pods, err := a.Pods(ctx, r.Cluster.Client); r.listed && err == nil {
-		if len(a.outdated) == 0 {
-			a.outdated = pods
-		}
-		a.editDue = a.source.Patch(ctx, fmt.Sprintf("{data: {edit: '%04d'}}", a.builds)) != nil
-		a.edited = time.Now()
+	pods, err := a.Pods(ctx, r.Cluster.Client)
+	if !r.listed || err != nil {
+		return
 	}
+	if len(a.outdated) == 0 {
+		a.outdated = pods
+	}
+	err = a.source.Patch(ctx, fmt.Sprintf("{data: {edit: '%04d'}}", a.builds))
+	a.editDue = err != nil
+	a.edited = time.Now()
 }
 
 // checkCurrent returns nil if an app runs its last build, in pods from after the last edit.
@@ -73,9 +80,11 @@ func (r *run) checkCurrent(ctx context.Context, a *app) error {
 	if err = cmp.Or(err, r.CheckRuns(ctx, a.App, a.build)); err != nil {
 		return err
 	}
-	if a.editDue || slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+	isOutdated := func(pod corev1.Pod) bool {
 		return slices.ContainsFunc(a.outdated, func(old corev1.Pod) bool { return old.UID == pod.UID })
-	}) {
+	}
+	if a.editDue || slices.ContainsFunc(pods, isOutdated) {
+
 		return errors.New("a pod is from before the last edit")
 	}
 	a.outdated = nil

@@ -38,19 +38,25 @@ func (r *run) begin(name string, abandon func() error) *script {
 // advance takes each script as far as it goes without waiting.
 func (r *run) advance(ctx context.Context) {
 	r.gatewayHangs = false
-	for i := 0; i < len(r.scripts); i++ { // A step may begin further scripts.
-		for s := r.scripts[i]; s.isRunning(); s.steps = s.steps[1:] {
-			s.obstacle = s.steps[0]()
-			if s.obstacle != nil {
-				break
-			}
-		}
+	for i := 0; i < len(r.scripts); i++ { // A step may begin further scripts, which a range would miss.
+		r.scripts[i].advance()
 	}
 	r.scripts = slices.DeleteFunc(r.scripts, func(s *script) bool { return !s.isRunning() })
 	r.editSources(ctx)
 }
 
-// abandonScripts ends those that rest on what the bus knew.
+// advance takes the script's steps until one is not done yet.
+func (s *script) advance() {
+	for s.isRunning() {
+		s.obstacle = s.steps[0]()
+		if s.obstacle != nil {
+			return
+		}
+		s.steps = s.steps[1:]
+	}
+}
+
+// abandonScripts ends the scripts that rest on what the bus knew.
 func (r *run) abandonScripts() (err error) {
 	for _, s := range r.scripts {
 		if s.isRunning() && s.abandon != nil {
@@ -61,11 +67,12 @@ func (r *run) abandonScripts() (err error) {
 	return err
 }
 
-func (r *run) examineScripts() (findings []error) {
+// examineScripts finds the scripts that have not ended.
+func (r *run) examineScripts() (problems []error) {
 	for _, s := range r.scripts {
-		findings = append(findings, fmt.Errorf("unfinished: %s has %d steps left: %w", s.name, len(s.steps), s.obstacle))
+		problems = append(problems, fmt.Errorf("unfinished: %s has %d steps left: %w", s.name, len(s.steps), s.obstacle))
 	}
-	return findings
+	return problems
 }
 
 // do makes a step of something that cannot fail.
@@ -76,8 +83,8 @@ func do(action func()) step {
 	}
 }
 
-// linger is done once so much time has passed since it was first tried.
-func linger(length time.Duration) step {
+// waitFor returns a step that is done once so much time has passed since it was first tried.
+func waitFor(length time.Duration) step {
 	var began time.Time
 	return func() error {
 		setOnce(&began)
@@ -118,7 +125,8 @@ func (r *run) tally(move string) step {
 	return do(func() { r.result.Moves[move]++ })
 }
 
-// choices turns one random number into several, so that a job draws the same from the seed whatever it goes on to do.
+// choices turns one random number into several, so that a scenario draws the same from the seed whatever it goes on to do.
+
 type choices int
 
 // among returns a number from 0 to n-1.

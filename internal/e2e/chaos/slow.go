@@ -11,8 +11,8 @@ import (
 const SlowAPI = "slow, throttling API server"
 
 const (
-	// slowLasting is added to the fault's time, so that some lists take long enough to be called slow.
-	slowLasting = 6 * time.Second
+	// slowAPIExtra is added to the fault's time, so that some lists take long enough to be called slow.
+	slowAPIExtra = 6 * time.Second
 	// smallPage gives the few objects of a run many pages. An API server may always send fewer than it is asked for.
 	smallPage = "4"
 )

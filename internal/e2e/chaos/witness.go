@@ -28,37 +28,52 @@ var expiryEviction = regexp.MustCompile(`/namespaces/chaos/pods/((expiring-\d+)-
 // witness sees what the audit log cannot show of a refresh: whether its writes are conditional, and how many replicas
 // were ready at an eviction. To learn the former, it changes every third target just before the write arrives.
 func (p *proxy) witness(apiServer http.Handler) http.Handler {
-	writes := map[string]*atomic.Int32{http.MethodPatch: {}, http.MethodPost: {}, http.MethodDelete: {}}
+	writesByMethod := map[string]*atomic.Int32{http.MethodPatch: {}, http.MethodPost: {}, http.MethodDelete: {}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var wrong error
-		refresh, expiry := refreshWrite.FindStringSubmatch(r.URL.Path), expiryEviction.FindStringSubmatch(r.URL.Path)
-		switch {
-		case expiry != nil:
-			wrong = p.checkSiblings(r.Context(), expiry[2], expiry[1])
-		case refresh == nil || writes[r.Method] == nil:
+		if match := expiryEviction.FindStringSubmatch(r.URL.Path); match != nil {
+			pod, workload := match[1], match[2]
+			p.forward(apiServer, w, r, p.checkSiblings(r.Context(), workload, pod))
+			return
+		}
+		match := refreshWrite.FindStringSubmatch(r.URL.Path)
+		writes := writesByMethod[r.Method]
+		if match == nil || writes == nil {
 			apiServer.ServeHTTP(w, r)
 			return
-		default:
-			if n := writes[r.Method].Add(1); n%3 == 1 && p.nudge(r.Context(), refresh[1], refresh[2], n) == nil {
-				wrong = harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, refresh[2])
-			} else if refresh[4] != "" {
-				wrong = p.checkSiblings(r.Context(), refresh[3], refresh[2])
-			}
 		}
-		answer := httptest.NewRecorder()
-		if apiServer.ServeHTTP(answer, r); answer.Code < http.StatusMultipleChoices && wrong != nil {
-			p.mu.Lock()
-			p.harm = cmp.Or(p.harm, wrong)
-			p.mu.Unlock()
-		}
-		maps.Copy(w.Header(), answer.Header())
-		w.WriteHeader(answer.Code)
-		_, _ = answer.Body.WriteTo(w) // the worker may have been killed
+		p.forward(apiServer, w, r, p.checkRefresh(r, match, writes.Add(1)))
 	})
 }
 
-// nudge changes a label, which starts no rollout. It fails for an object that is on its way out.
-func (p *proxy) nudge(ctx context.Context, resource, name string, serial int32) error {
+// checkRefresh returns the harm that a refresh's write would do if it went through. match is of refreshWrite, and serial
+// counts the writes that have had the same method.
+func (p *proxy) checkRefresh(r *http.Request, match []string, serial int32) error {
+	resource, name, workload := match[1], match[2], match[3]
+	if serial%3 == 1 && p.relabel(r.Context(), resource, name, serial) == nil {
+		return harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, name)
+	}
+	if isEviction := match[4] != ""; isEviction {
+		return p.checkSiblings(r.Context(), workload, name)
+	}
+	return nil
+}
+
+// forward passes a write on. If the API server accepts it, the proxy records the given harm, which may be nil.
+func (p *proxy) forward(apiServer http.Handler, w http.ResponseWriter, r *http.Request, harmIfAccepted error) {
+	answer := httptest.NewRecorder()
+	apiServer.ServeHTTP(answer, r)
+	if answer.Code < http.StatusMultipleChoices && harmIfAccepted != nil {
+		p.mu.Lock()
+		p.harm = cmp.Or(p.harm, harmIfAccepted)
+		p.mu.Unlock()
+	}
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w) // The worker may have been killed.
+}
+
+// relabel changes a label, which starts no rollout. It fails for an object that is on its way out.
+func (p *proxy) relabel(ctx context.Context, resource, name string, serial int32) error {
 	kind := rig.ResourceOf("v1", "Pod")
 	if resource == "deployments" {
 		kind = rig.ResourceOf("apps/v1", "Deployment")
@@ -82,10 +97,15 @@ func (p *proxy) checkSiblings(ctx context.Context, workload, name string) error 
 // isLastReady reports whether a pod is the only ready one of a workload that wants more.
 func (p *proxy) isLastReady(ctx context.Context, workload, name string) bool {
 	deployment, err := p.cluster.Client.AppsV1().Deployments(namespace).Get(ctx, workload, metav1.GetOptions{})
-	pods, unlisted := rig.App{Namespace: namespace, Name: workload}.Pods(ctx, p.cluster.Client)
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !rig.IsReady(&pod) })
-	return err == nil && unlisted == nil && *deployment.Spec.Replicas > 1 && len(pods) == 1 && pods[0].Name == name
+	pods, listErr := rig.App{Namespace: namespace, Name: workload}.Pods(ctx, p.cluster.Client)
+	if err != nil || listErr != nil {
+		return false
+	}
+	ready := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !rig.IsReady(&pod) })
+	return *deployment.Spec.Replicas > 1 && len(ready) == 1 && ready[0].Name == name
 }
+
+// witnessed returns the first harm that the proxy has seen, or nil.
 
 func (p *proxy) witnessed() error {
 	p.mu.Lock()

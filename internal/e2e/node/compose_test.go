@@ -3,7 +3,6 @@
 package node_test
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -28,7 +27,8 @@ func TestTheComposeStackRefreshesAPodAndHasEveryMetric(t *testing.T) {
 	path, err := sandbox.DeployTool("docker-compose")
 	c.must(err)
 	compose := func(command string) string {
-		return sh(t, path+" "+command, "SEXTON_IMAGE="+sextonImage, "KUBECONFIG_DATA="+c.kubectl("", "config", "view", "--minify", "--flatten"))
+		kubeconfig := c.kubectl("", "config", "view", "--minify", "--flatten")
+		return sh(t, path+" "+command, "SEXTON_IMAGE="+sextonImage, "KUBECONFIG_DATA="+kubeconfig)
 	}
 	defer func() {
 		if t.Failed() {
@@ -40,7 +40,9 @@ func TestTheComposeStackRefreshesAPodAndHasEveryMetric(t *testing.T) {
 	compose("up -d --scale deleter=4")
 	c.await(4, `"service":"deleter"`, "status", "-o", "json")
 
-	c.kubectl("{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: composed}, spec: {namespaces: [composed], strategy: Evict}}", "apply", "-f", "-")
+	const rule = "{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: composed}, " +
+		"spec: {namespaces: [composed], strategy: Evict}}"
+	c.kubectl(rule, "apply", "-f", "-")
 	c.await(1, "1 of 1 are ready", "doctor")
 	web := c.deploy(rig.App{Name: "web"})
 	c.run("notify", "--wait", c.push(web, "v2"))
@@ -48,15 +50,16 @@ func TestTheComposeStackRefreshesAPodAndHasEveryMetric(t *testing.T) {
 
 	c.checkMonitoring(func() { compose("stop planner") })
 	compose("up -d --force-recreate nats planner")
-	c.await(1, "Refreshed", "log") // the volume has kept it
+	c.await(1, "Refreshed", "log") // The volume has kept the ledger.
 }
 
 // checkMonitoring runs Prometheus as the compose file does, but from conda-forge, since its image cannot be pulled.
 func (s site) checkMonitoring(stopPlanner func()) {
 	s.Helper()
 	path, err := sandbox.DeployTool("prometheus")
-	config, unknown := filepath.Abs(checkout + "/deploy/prometheus.yaml")
-	s.must(cmp.Or(err, unknown))
+	s.must(err)
+	config, err := filepath.Abs(checkout + "/deploy/prometheus.yaml")
+	s.must(err)
 	server, err := sandbox.StartProcess(s.TempDir(), path, "--config.file="+config, "--web.listen-address=127.0.0.1:9090")
 	s.must(err)
 	defer server.Stop()
@@ -70,7 +73,10 @@ func (s site) checkMonitoring(stopPlanner func()) {
 			return nil
 		}))
 	}
-	query := func(expression, want string) { s.Helper(); ask("query?query="+url.QueryEscape(expression), want) }
+	query := func(expression, want string) {
+		s.Helper()
+		ask("query?query="+url.QueryEscape(expression), want)
+	}
 
 	var (
 		dashboard struct {

@@ -21,7 +21,8 @@ http: {addr: "127.0.0.1:5000"}
 
 	"docker.json": `{
   "hosts": ["` + DockerHost + `"], "containerd": "` + containerdSocket + `", "pidfile": "` + stateDir + `/docker.pid",
-  "data-root": "` + stateDir + `/docker", "exec-root": "` + stateDir + `/docker-state", "deprecated-key-path": "` + stateDir + `/docker-key.json",
+  "data-root": "` + stateDir + `/docker", "exec-root": "` + stateDir + `/docker-state",
+  "deprecated-key-path": "` + stateDir + `/docker-key.json",
   "storage-driver": "vfs", "bridge": "none", "iptables": false, "ip-forward": false, "ip-masq": false
 }`,
 

@@ -48,7 +48,10 @@ func (n *Node) Build(ctx context.Context, image, build string) error {
 	if err := os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte("FROM scratch\nCOPY image.tar /\n"), 0o644); err != nil {
 		return err
 	}
-	for _, line := range []string{"ctr --address " + containerdSocket + " --namespace k8s.io images import " + archive, "docker build --tag " + image + " " + dir} {
+	for _, line := range []string{
+		"ctr --address " + containerdSocket + " --namespace k8s.io images import " + archive,
+		"docker build --tag " + image + " " + dir,
+	} {
 		words := strings.Fields(line)
 		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 		cmd.Env = []string{"DOCKER_HOST=" + DockerHost, "DOCKER_BUILDKIT=0", "DOCKER_CONFIG=" + dir}

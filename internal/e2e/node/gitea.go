@@ -25,8 +25,9 @@ import (
 
 const (
 	giteaHost = "localhost:3000"
-	// The capital shows in Gitea's events, and not in the names of images.
-	giteaUser, giteaPassword = "Shop", "not-a-secret"
+	// The user's name has a capital, which shows in Gitea's events but not in the names of images.
+	giteaUser     = "Shop"
+	giteaPassword = "not-a-secret"
 
 	giteaConfig = `
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true

@@ -97,7 +97,9 @@ func mountScratchFolders() error {
 			return err
 		}
 	}
-	upper, work, temp := inState("var-lib"), inState("var-lib-work"), inState("tmp")
+	upper := inState("var-lib")
+	work := inState("var-lib-work")
+	temp := inState("tmp")
 	for _, dir := range []string{upper, work, temp} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err

@@ -3,7 +3,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -76,7 +75,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.containerd, err = startServer(ctx, "unix", containerdSocket, "containerd", "--config=containerd.toml"); err != nil {
 		return err
 	}
-	if n.Cluster, err = sandbox.Start(ctx, sandbox.Options{Dir: inState("cluster"), Address: nodeAddress, CRDs: rig.SampleCRDs()}); err != nil {
+	options := sandbox.Options{Dir: inState("cluster"), Address: nodeAddress, CRDs: rig.SampleCRDs()}
+	if n.Cluster, err = sandbox.Start(ctx, options); err != nil {
 		return err
 	}
 	if err := n.startServices(ctx); err != nil {
@@ -130,17 +130,32 @@ func startServer(ctx context.Context, network, address, program string, args ...
 
 // startServices makes Services reachable by name from pods, and by address from the tests too.
 func (n *Node) startServices(ctx context.Context) error {
-	proxy, noProxy := sandbox.Tool("kube-proxy")
-	dns, noDNS := sandbox.DeployTool("coredns")
-	// The route only lets a packet get as far as kube-proxy's rules.
-	err := cmp.Or(noProxy, noDNS, ip(ctx, "route", "add", "10.96.0.0/16", "dev", "lo", "src", nodeAddress))
+	proxy, err := sandbox.Tool("kube-proxy")
 	if err != nil {
 		return err
 	}
-	// With these zeros it leaves the kernel's connection tracking and its own OOM score as they are.
-	if n.proxy, err = sandbox.StartProcess(stateDir, proxy, "--kubeconfig="+n.Cluster.Kubeconfig, "--hostname-override="+n.Name, "--bind-address="+nodeAddress,
-		"--masquerade-all", "--iptables-localhost-nodeports=false", "--iptables-min-sync-period=0", "--oom-score-adj=0",
-		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"); err != nil {
+	dns, err := sandbox.DeployTool("coredns")
+	if err != nil {
+		return err
+	}
+	// The route only lets a packet get as far as kube-proxy's rules.
+	if err := ip(ctx, "route", "add", "10.96.0.0/16", "dev", "lo", "src", nodeAddress); err != nil {
+		return err
+	}
+	n.proxy, err = sandbox.StartProcess(stateDir, proxy,
+		"--kubeconfig="+n.Cluster.Kubeconfig,
+		"--hostname-override="+n.Name,
+		"--bind-address="+nodeAddress,
+		"--masquerade-all",
+		"--iptables-localhost-nodeports=false",
+		"--iptables-min-sync-period=0",
+		// With these zeros, kube-proxy leaves its own OOM score and the kernel's connection tracking as they are.
+		"--oom-score-adj=0",
+		"--conntrack-max-per-core=0",
+		"--conntrack-tcp-timeout-established=0",
+		"--conntrack-tcp-timeout-close-wait=0",
+	)
+	if err != nil {
 		return err
 	}
 	n.dns, err = sandbox.StartProcess(stateDir, dns, "-conf", "Corefile")

@@ -3,7 +3,6 @@
 package node_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -13,83 +12,67 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
-func TestTheContainersOwnOutputShowsEachPushedBuild(t *testing.T) {
-	const repoTag = "shop/web:dev"
-	ctx, cluster, image := t.Context(), machine.Cluster, machine.Registry+"/"+repoTag
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	dir := t.TempDir()
-	binary, err := rig.Build(ctx, dir)
-	must(err)
-	sexton, err := binary.RunOn(ctx, dir, cluster.Kubeconfig, nil)
-	must(err)
-	defer sexton.Kill()
+const shopTag = "shop/web:dev"
 
-	// Each has its own tag, since a pull under Always would move the node's copy for the others too.
-	var apps []rig.App
-	must(rig.CreateNamespace(ctx, cluster.Client, "shop"))
+// shopApps returns a Deployment and a StatefulSet for each pull policy, each with an init container. Each has its own tag,
+// since a pull under Always would move the node's copy for the others too.
+func shopApps() (apps []rig.App) {
 	for _, kind := range []string{"Deployment", "StatefulSet"} {
 		for _, policy := range []corev1.PullPolicy{corev1.PullAlways, corev1.PullIfNotPresent} {
 			name := strings.ToLower(kind + "-" + string(policy))
-			app := rig.App{Kind: kind, Namespace: "shop", Name: name, Image: image + "-" + name, Policy: policy, Replicas: 2, Refresh: "auto"}
+			image := machine.Registry + "/" + shopTag + "-" + name
+			app := rig.App{Kind: kind, Namespace: "shop", Name: name, Image: image, Policy: policy, Replicas: 2, Refresh: "auto"}
+			initContainer := corev1.Container{Name: "init", Image: image, ImagePullPolicy: policy, Args: []string{"once"}}
 			app.Edit = func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-				template.Spec.InitContainers = []corev1.Container{{Name: "init", Image: app.Image, ImagePullPolicy: policy, Args: []string{"once"}}}
+				template.Spec.InitContainers = []corev1.Container{initContainer}
 			}
 			apps = append(apps, app)
 		}
 	}
+	return apps
+}
+
+func TestTheContainersOwnOutputShowsEachPushedBuild(t *testing.T) {
+	ctx := t.Context()
+	s := site{T: t, namespace: "shop"}
+	dir := t.TempDir()
+	binary, err := rig.Build(ctx, dir)
+	s.must(err)
+	sexton, err := binary.RunOn(ctx, dir, machine.Cluster.Kubeconfig, nil)
+	s.must(err)
+	defer sexton.Kill()
+
+	s.must(rig.CreateNamespace(ctx, machine.Cluster.Client, s.namespace))
+	apps := shopApps()
 	push := func(build string) (references []string) {
 		t.Helper()
 		for _, app := range apps {
-			digest, err := machine.Push(ctx, repoTag+"-"+app.Name, build)
-			must(err)
-			references = append(references, app.Image+"@"+digest)
+			references = append(references, s.push(app, build))
 		}
 		return references
-	}
-	prints := func(build string, apps ...rig.App) error {
-		for _, app := range apps {
-			pods, err := app.CheckReady(ctx, cluster.Client)
-			if err != nil {
-				return err
-			}
-			for _, pod := range pods {
-				for _, container := range []string{"init", "app"} {
-					if output, err := machine.Output(ctx, &pod, container); err != nil || strings.TrimSpace(output) != "build "+build {
-						return fmt.Errorf("%s of %s printed %q, not build %s: %w", container, pod.Name, output, build, err)
-					}
-				}
-			}
-		}
-		return nil
 	}
 	ship := func(build string) {
 		t.Helper()
 		if output := sexton.Client(ctx, append([]string{"notify", "--wait"}, push(build)...)...); output.Status != 0 {
 			t.Fatalf("notify --wait for %s: %s\n%s", build, output, sexton.Log())
 		}
-		must(prints(build, apps...)) // at once: that is what --wait promises
+		s.must(checkPrinted(ctx, build, apps, "init", "app")) // --wait promises that no further wait is needed.
 	}
 
 	push("v1")
 	for _, app := range apps {
-		must(app.Create(ctx, cluster.Client))
+		s.must(app.Create(ctx, machine.Cluster.Client))
 	}
-	must(rig.Eventually(ctx, func() error { return prints("v1", apps...) }))
+	s.must(rig.Eventually(ctx, func() error { return checkPrinted(ctx, "v1", apps, "init", "app") }))
 	ship("v2")
 	ship("v3")
-	ship("v2") // a rollback by moving the tag back
+	ship("v2") // Moving the tag back is a rollback.
 
 	// A rollback with kubectl brings back the earlier pin, which the next push must still move.
-	for _, app := range []rig.App{apps[1], apps[3]} {
-		if output, err := cluster.Kubectl(ctx, "", "-n", "shop", "rollout", "undo", app.Kind+"/"+app.Name); err != nil {
-			t.Fatal(err, output)
-		}
+	pinned := []rig.App{apps[1], apps[3]}
+	for _, app := range pinned {
+		s.kubectl("", "rollout", "undo", app.Kind+"/"+app.Name)
 	}
-	must(rig.Eventually(ctx, func() error { return prints("v3", apps[1], apps[3]) }))
+	s.must(rig.Eventually(ctx, func() error { return checkPrinted(ctx, "v3", pinned, "init", "app") }))
 	ship("v4")
 }

@@ -19,8 +19,13 @@ cd "$DIR/archive" && shasum -a 256 -c checksums.txt && tar -xzf sexton_v0.1.0_li
 mkdir "$DIR/repository" && cd "$DIR/repository" && tar -xf ../source.tar
 git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm release && git tag v0.1.0
 export GOPROXY="file://$(go env GOMODCACHE)/cache/download" GOSUMDB=off GOPRIVATE=github.com/sexton-dev GONOPROXY=github.com/sexton-dev
-cd "$DIR" && GOMODCACHE="$DIR/modules" GOBIN="$DIR/installed" go install -trimpath -modcacherw github.com/sexton-dev/sexton/services/sexton@v0.1.0`,
-		"DIR="+dir, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+"/repository.insteadOf", "GIT_CONFIG_VALUE_0=https://github.com/sexton-dev/sexton")
+cd "$DIR" && GOMODCACHE="$DIR/modules" GOBIN="$DIR/installed" \
+  go install -trimpath -modcacherw github.com/sexton-dev/sexton/services/sexton@v0.1.0`,
+		"DIR="+dir,
+		"GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://"+dir+"/repository.insteadOf",
+		"GIT_CONFIG_VALUE_0=https://github.com/sexton-dev/sexton",
+	)
 
 	for _, way := range []string{"archive", "installed"} {
 		t.Run(way, func(t *testing.T) {

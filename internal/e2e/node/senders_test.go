@@ -5,7 +5,6 @@ package node_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,95 +14,11 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
-// site is a namespace with a Sexton.
-type site struct {
-	*testing.T
-	namespace string
-	sexton    *rig.Process
-}
-
-func newSite(t *testing.T, namespace string, env []string, flags ...string) client {
-	t.Helper()
-	s, binary := bareSite(t, namespace)
-	sexton, err := binary.RunOn(t.Context(), t.TempDir(), machine.Cluster.Kubeconfig, env, flags...)
-	s.must(err)
-	s.sexton = sexton
-	t.Cleanup(func() {
-		if s.sexton.Kill(); t.Failed() {
-			t.Log(s.sexton.Log())
-		}
-	})
-	return client{site: s, binary: binary, env: s.sexton.ClientEnv()}
-}
-
-func (s site) must(err error) {
-	if s.Helper(); err != nil {
-		s.Fatal(err)
-	}
-}
-
-func (s site) awaitPrinted(build string, apps ...rig.App) {
-	s.Helper()
-	s.must(rig.Eventually(s.Context(), func() error {
-		for _, app := range apps {
-			pods, err := app.CheckReady(s.Context(), machine.Cluster.Client)
-			if err != nil {
-				return err
-			}
-			for _, pod := range pods {
-				if output, err := machine.Output(s.Context(), &pod, "app"); err != nil || strings.TrimSpace(output) != "build "+build {
-					return fmt.Errorf("%s printed %q, not build %s: %w", pod.Name, output, build, err)
-				}
-			}
-		}
-		return nil
-	}))
-}
-
-// awaitPushes waits until Sexton has taken at least n pushes, and returns how many it has.
-func (s site) awaitPushes(n int) (taken int) {
-	s.Helper()
-	s.must(rig.Eventually(s.Context(), func() error {
-		if taken = strings.Count(s.sexton.Log(), "took a push"); taken < n {
-			return fmt.Errorf("fewer than %d pushes have come", n)
-		}
-		return nil
-	}))
-	return taken
-}
-
-// awaitLedger waits until what is done or has failed is just these actions.
-func (s site) awaitLedger(want ...string) {
-	s.Helper()
-	s.must(rig.Eventually(s.Context(), func() error {
-		entries, err := s.sexton.Entries(s.Context(), "log", "-n", s.namespace)
-		var got []string
-		for _, entry := range entries {
-			if entry.Result == "done" || entry.Result == "failed" {
-				got = append(got, entry.Action+" "+entry.Result+" "+entry.Sender)
-			}
-		}
-		if err == nil && !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-			return fmt.Errorf("the ledger has %q, not %q", got, want)
-		}
-		return err
-	}))
-}
-
-// optInBetweenPushes opts in apps that already run, and waits until Sexton has seen that. An opt-in that comes within
-// moments of a push, as it would at an app's creation, may be taken for the earlier or the later of the two.
-func (c client) optInBetweenPushes(apps ...rig.App) {
-	c.Helper()
-	c.kubectl("", "annotate", "namespace", c.namespace, "sexton.dev/refresh=auto")
-	for _, app := range apps {
-		c.await(1, "OptedInAfterPush", "why", "deployment/"+app.Name, "-n", c.namespace)
-	}
-}
-
 func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 	s := newSite(t, "hooked", []string{"SEXTON_TOKEN=s3cret"})
-	hooked, registry, err := machine.WithRegistry(t.Context(), fmt.Sprintf(
-		`notifications: {endpoints: [{name: sexton, url: "http://%s/v1/webhooks/registry", headers: {Authorization: [Bearer s3cret]}, timeout: 5s, threshold: 5, backoff: 1s}]}`, s.sexton.Address))
+	const notifications = `notifications: {endpoints: [{name: sexton, url: "http://%s/v1/webhooks/registry", ` +
+		`headers: {Authorization: [Bearer s3cret]}, timeout: 5s, threshold: 5, backoff: 1s}]}`
+	hooked, registry, err := machine.WithRegistry(t.Context(), fmt.Sprintf(notifications, s.sexton.Address))
 	s.must(err)
 	defer registry.Stop()
 	push := func(build string, repositories ...string) {
@@ -117,7 +32,8 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 	s.awaitPushes(2)
 	apps := []rig.App{{Name: "pulls", Policy: corev1.PullAlways}, {Name: "keeps", Policy: corev1.PullIfNotPresent}}
 	for i := range apps {
-		apps[i].Namespace, apps[i].Image = s.namespace, hooked.Registry+"/"+apps[i].Name+":dev"
+		apps[i].Namespace = s.namespace
+		apps[i].Image = hooked.Registry + "/" + apps[i].Name + ":dev"
 		s.must(apps[i].Create(t.Context(), machine.Cluster.Client))
 	}
 	s.awaitPrinted("v1", apps...)
@@ -131,8 +47,10 @@ func TestAPushToARealRegistryIsAllThatItTakes(t *testing.T) {
 		t.Error("a pull was taken for a push")
 	}
 	s.awaitLedger("rollout done SEXTON_TOKEN", "pin done SEXTON_TOKEN", "refresh done SEXTON_TOKEN", "refresh done SEXTON_TOKEN")
-	if _, metrics, err := s.sexton.Request(t.Context(), http.MethodGet, "/metrics", nil, ""); err != nil || !strings.Contains(metrics, `sexton_pushes_total{result="refused"} 0`) ||
-		!strings.Contains(metrics, `sexton_registry_lookups_total{result="found"}`) {
+	_, metrics, err := s.sexton.Request(t.Context(), http.MethodGet, "/metrics", nil, "")
+	refusedNone := strings.Contains(metrics, `sexton_pushes_total{result="refused"} 0`)
+	lookedUp := strings.Contains(metrics, `sexton_registry_lookups_total{result="found"}`)
+	if err != nil || !refusedNone || !lookedUp {
 		t.Errorf("a notification was refused, or no look-up worked: %v", err)
 	}
 }
@@ -156,7 +74,8 @@ func TestAPushToARealGiteaIsAllThatItTakes(t *testing.T) {
 		s.must(app.Create(t.Context(), machine.Cluster.Client))
 	}
 	s.awaitPrinted("v1", apps...)
-	s.optInBetweenPushes(apps[0], apps[2]) // keeps opted in before them, and there has been no push in its spelling
+	// The app called keeps opted in when it was created, and no push so far has been spelt like its tag.
+	s.optInBetweenPushes(apps[0], apps[2])
 
 	// Gitea tells no digest, so the pin shows that the look-up works too. It tells of RC1 as rc1, which makes two pushes.
 	for _, app := range apps[:2] {
@@ -176,7 +95,10 @@ func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	}
 	defer func() { engine.Stop() }()
 	s := newSite(t, "built", []string{"DOCKER_HOST=" + node.DockerHost}, "--docker-events")
-	build := func(name string) { t.Helper(); s.must(machine.Build(t.Context(), "hello:latest", name)) }
+	build := func(name string) {
+		t.Helper()
+		s.must(machine.Build(t.Context(), "hello:latest", name))
+	}
 	app := rig.App{Namespace: s.namespace, Name: "hello", Image: "hello", Policy: corev1.PullIfNotPresent, Replicas: 2}
 	build("v1")
 	s.awaitPushes(1)
@@ -187,12 +109,12 @@ func TestADockerBuildRefreshesPodsAcrossRestarts(t *testing.T) {
 	var want []string
 	for i, around := range []func(build func()){
 		func(build func()) { build() },
-		func(build func()) { // while Sexton is down
+		func(build func()) { // The image is built while Sexton is down.
 			s.sexton.Kill()
 			build()
 			s.must(s.sexton.Start(t.Context()))
 		},
-		func(build func()) {
+		func(build func()) { // The image is built after a restart of the engine.
 			engine.Stop()
 			engine, err = node.StartDocker(t.Context())
 			s.must(err)

@@ -77,7 +77,9 @@ func TestOnDeletePodsGoOnlyOnceTheLastReplacementIsAvailable(t *testing.T) {
 		}
 	}
 	if lastEviction.Before(available[0]) || verdict.Before(available[1]) {
-		t.Errorf("the replacements were available at %v; the last eviction was at %v, and the verdict at %v", available, lastEviction, verdict)
+		t.Errorf("the replacements were available at %v; the last eviction was at %v, and the verdict at %v",
+			available, lastEviction, verdict)
+
 	}
 	s.awaitPrinted("v2", db)
 }

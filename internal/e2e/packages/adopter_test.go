@@ -27,8 +27,8 @@ func strayed(f *fixture) rig.Object {
 	return f.pod("it", "labels: {app: other}, ownerReferences: ["+bystander+", "+f.pool().Ref("controller: true")+"]")
 }
 
-func onPool(meddle func(*fixture, rig.Object)) func(*fixture, rig.Object) {
-	return func(f *fixture, _ rig.Object) { meddle(f, f.named("example.com/v1", "Pool", "pool")) }
+func onPool(change func(*fixture, rig.Object)) func(*fixture, rig.Object) {
+	return func(f *fixture, _ rig.Object) { change(f, f.named("example.com/v1", "Pool", "pool")) }
 }
 
 func expectOwners(want ...string) func(*fixture, rig.Object) {
@@ -49,15 +49,15 @@ func TestTheAdopterGoesByTheLiveChildAndTheLiveOwner(t *testing.T) {
 	runTrials(t, services.Adopter, adopter.Handle, map[string]trial{
 		"adopt":             {prepare: orphan, outcome: "done SelectorMatches", writes: patched, check: expectOwners("bystander", "pool")},
 		"release":           {prepare: strayed, outcome: "done SelectorMismatch", writes: patched, check: expectOwners("bystander")},
-		"edited harmlessly": {prepare: orphan, meddle: harmlessEdit, outcome: "done SelectorMatches", writes: patched},
-		"replaced":          {prepare: orphan, meddle: replaceTarget, outcome: "skipped TargetGone"},
-		"protected":         {prepare: orphan, meddle: protectTarget, outcome: "waiting Protected"},
-		"suspended":         {prepare: orphan, meddle: suspendRule, outcome: "held RuleSuspended"},
-		"relabelled":        {prepare: orphan, meddle: editTarget("{metadata: {labels: {app: other}}}"), outcome: unwanted},
-		"taken by a rival":  {prepare: orphan, meddle: editTarget("{metadata: {ownerReferences: [" + rival + "]}}"), outcome: unwanted},
-		"the owner is gone": {prepare: orphan, meddle: onPool(deleteTarget), outcome: unwanted},
-		"the owner is new":  {prepare: orphan, meddle: onPool(replaceTarget), outcome: unwanted},
-		"another selector":  {prepare: orphan, meddle: onPool(editTarget("{spec: {selector: {app: other}}}")), outcome: unwanted},
-		"matches again":     {prepare: strayed, meddle: editTarget("{metadata: {labels: {app: web}}}"), outcome: unwanted},
+		"edited harmlessly": {prepare: orphan, change: harmlessEdit, outcome: "done SelectorMatches", writes: patched},
+		"replaced":          {prepare: orphan, change: replaceTarget, outcome: "skipped TargetGone"},
+		"protected":         {prepare: orphan, change: protectTarget, outcome: "waiting Protected"},
+		"suspended":         {prepare: orphan, change: suspendRule, outcome: "held RuleSuspended"},
+		"relabelled":        {prepare: orphan, change: editTarget("{metadata: {labels: {app: other}}}"), outcome: unwanted},
+		"taken by a rival":  {prepare: orphan, change: editTarget("{metadata: {ownerReferences: [" + rival + "]}}"), outcome: unwanted},
+		"the owner is gone": {prepare: orphan, change: onPool(deleteTarget), outcome: unwanted},
+		"the owner is new":  {prepare: orphan, change: onPool(replaceTarget), outcome: unwanted},
+		"another selector":  {prepare: orphan, change: onPool(editTarget("{spec: {selector: {app: other}}}")), outcome: unwanted},
+		"matches again":     {prepare: strayed, change: editTarget("{metadata: {labels: {app: web}}}"), outcome: unwanted},
 	})
 }

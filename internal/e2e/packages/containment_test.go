@@ -39,7 +39,10 @@ func TestAnObjectThatNoMessageHoldsIsKnownAsOneToLeaveAlone(t *testing.T) {
 	})
 	must(t, err)
 	node.Start()
-	t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
+	t.Cleanup(func() {
+		node.Shutdown()
+		node.WaitForShutdown()
+	})
 	if !node.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}

@@ -23,18 +23,18 @@ func TestTheDeleterRemovesOnlyAPodThatIsStillStale(t *testing.T) {
 	runTrials(t, services.Deleter, deleter.Handle, map[string]trial{
 		"evict":             {prepare: evicted, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
 		"delete":            {prepare: stalePod("delete"), outcome: "done ImagePushed", writes: []string{"delete web-0"}},
-		"edited harmlessly": {prepare: evicted, meddle: harmlessEdit, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
-		"gone":              {prepare: evicted, meddle: deleteTarget, outcome: "skipped AlreadyGone"},
-		"replaced":          {prepare: evicted, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
-		"protected":         {prepare: evicted, meddle: protectTarget, outcome: "waiting Protected"},
-		"opted out":         {prepare: evicted, meddle: optOut, outcome: "waiting NotOptedIn"},
+		"edited harmlessly": {prepare: evicted, change: harmlessEdit, outcome: "done ImagePushed", writes: []string{"evict web-0"}},
+		"gone":              {prepare: evicted, change: deleteTarget, outcome: "skipped AlreadyGone"},
+		"replaced":          {prepare: evicted, change: replaceTarget, outcome: "skipped AlreadyGone"},
+		"protected":         {prepare: evicted, change: protectTarget, outcome: "waiting Protected"},
+		"opted out":         {prepare: evicted, change: optOut, outcome: "waiting NotOptedIn"},
 		"left its owner": {
-			prepare: evicted, meddle: editTarget("{metadata: {labels: null, ownerReferences: null}}"), outcome: "waiting NoLongerWanted",
+			prepare: evicted, change: editTarget("{metadata: {labels: null, ownerReferences: null}}"), outcome: "waiting NoLongerWanted",
 		},
 		"current by now": {
-			prepare: evicted, meddle: func(f *fixture, pod rig.Object) { f.run(pod, newDigest) }, outcome: "waiting AlreadyCurrent",
+			prepare: evicted, change: func(f *fixture, pod rig.Object) { f.run(pod, newDigest) }, outcome: "waiting AlreadyCurrent",
 		},
-		"under a budget": {prepare: evicted, outcome: "waiting DisruptionBudget", meddle: func(f *fixture, _ rig.Object) {
+		"under a budget": {prepare: evicted, outcome: "waiting DisruptionBudget", change: func(f *fixture, _ rig.Object) {
 			budget := f.create("policy/v1/PodDisruptionBudget", "web", "", "spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}")
 			f.patch(budget, "{status: {observedGeneration: 1, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1}}", "status")
 		}},
@@ -61,24 +61,24 @@ func TestTheDeleterDeletesOnlyWhatALiveReadStillCallsFor(t *testing.T) {
 	deleted := []string{"delete it"}
 	runTrials(t, services.Deleter, deleter.Handle, map[string]trial{
 		"expired":               {prepare: expired, outcome: "done Expired", writes: deleted},
-		"expired and gone":      {prepare: expired, meddle: deleteTarget, outcome: "skipped AlreadyGone"},
-		"expired and replaced":  {prepare: expired, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
-		"expired and protected": {prepare: expired, meddle: protectTarget, outcome: "waiting Protected"},
-		"expired and suspended": {prepare: expired, meddle: suspendRule, outcome: "waiting RuleChanged"},
+		"expired and gone":      {prepare: expired, change: deleteTarget, outcome: "skipped AlreadyGone"},
+		"expired and replaced":  {prepare: expired, change: replaceTarget, outcome: "skipped AlreadyGone"},
+		"expired and protected": {prepare: expired, change: protectTarget, outcome: "waiting Protected"},
+		"expired and suspended": {prepare: expired, change: suspendRule, outcome: "waiting RuleChanged"},
 		"expired and renewed": {
-			prepare: expired, meddle: editTarget("{metadata: {annotations: {sexton.dev/expires: '2999-01-01'}}}"), outcome: unwanted,
+			prepare: expired, change: editTarget("{metadata: {annotations: {sexton.dev/expires: '2999-01-01'}}}"), outcome: unwanted,
 		},
 
 		// The first attempt at these goes by the lagging watcher's fact.
 		"left over":               {prepare: leftOver, outcome: "done OldInstance", writes: deleted},
-		"left over and edited":    {prepare: leftOver, meddle: harmlessEdit, outcome: "done OldInstance", writes: deleted},
-		"left over and replaced":  {prepare: leftOver, meddle: replaceTarget, outcome: "skipped AlreadyGone"},
-		"left over and protected": {prepare: leftOver, meddle: protectTarget, outcome: "waiting Protected"},
+		"left over and edited":    {prepare: leftOver, change: harmlessEdit, outcome: "done OldInstance", writes: deleted},
+		"left over and replaced":  {prepare: leftOver, change: replaceTarget, outcome: "skipped AlreadyGone"},
+		"left over and protected": {prepare: leftOver, change: protectTarget, outcome: "waiting Protected"},
 		"left over and stamped anew": {
-			prepare: leftOver, meddle: editTarget("{metadata: {annotations: {instance: new}}}"), outcome: unwanted,
+			prepare: leftOver, change: editTarget("{metadata: {annotations: {instance: new}}}"), outcome: unwanted,
 		},
 		"left over and no longer selected": {
-			prepare: leftOver, meddle: editTarget("{metadata: {labels: null}}"), outcome: unwanted,
+			prepare: leftOver, change: editTarget("{metadata: {labels: null}}"), outcome: unwanted,
 		},
 
 		"an anchor whose owner nobody looks up": {prepare: orphanedAnchor, outcome: "waiting OwnerUnknown"},

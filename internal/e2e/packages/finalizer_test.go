@@ -38,8 +38,8 @@ func deletedStack(f *fixture) rig.Object {
 	return stack
 }
 
-func onItem(meddle func(*fixture, rig.Object)) func(*fixture, rig.Object) {
-	return func(f *fixture, _ rig.Object) { meddle(f, f.named("v1", "ConfigMap", "item")) }
+func onItem(change func(*fixture, rig.Object)) func(*fixture, rig.Object) {
+	return func(f *fixture, _ rig.Object) { change(f, f.named("v1", "ConfigMap", "item")) }
 }
 
 func expectHeld(f *fixture, owner rig.Object) {
@@ -59,31 +59,31 @@ func TestTheFinalizerDeletesJustTheLiveInventoryBeforeItLetsGo(t *testing.T) {
 	patched := []string{"patch stack"}
 	runTrials(t, services.Finalizer, finalizer.Handle, map[string]trial{
 		"add":                  {prepare: newStack, outcome: "done FinalizerAdded", writes: patched, check: expectHeld},
-		"add to a successor":   {prepare: newStack, meddle: replaceTarget, outcome: "skipped TargetGone"},
-		"add to a deleted one": {prepare: newStack, meddle: deleteTarget, outcome: unwanted},
+		"add to a successor":   {prepare: newStack, change: replaceTarget, outcome: "skipped TargetGone"},
+		"add to a deleted one": {prepare: newStack, change: deleteTarget, outcome: unwanted},
 
 		"finalize": {
 			prepare: deletedStack, outcome: finished, writes: []string{"delete item", "patch stack"}, check: expectReleased,
 		},
-		"suspended": {prepare: deletedStack, meddle: suspendRule, outcome: "held RuleSuspended", check: expectHeld},
+		"suspended": {prepare: deletedStack, change: suspendRule, outcome: "held RuleSuspended", check: expectHeld},
 		"a protected item": {
-			prepare: deletedStack, meddle: onItem(protectTarget), outcome: finished, writes: patched, check: expectReleased,
+			prepare: deletedStack, change: onItem(protectTarget), outcome: finished, writes: patched, check: expectReleased,
 		},
 		"a replaced item": {
-			prepare: deletedStack, meddle: onItem(replaceTarget), outcome: finished, writes: patched, check: expectReleased,
+			prepare: deletedStack, change: onItem(replaceTarget), outcome: finished, writes: patched, check: expectReleased,
 		},
-		"an item that lingers": {
-			prepare: deletedStack, meddle: onItem(editTarget("{metadata: {finalizers: [" + foreignFinalizer + "]}}")),
+		"an item that is slow to go": {
+			prepare: deletedStack, change: onItem(editTarget("{metadata: {finalizers: [" + foreignFinalizer + "]}}")),
 			outcome: "waiting AwaitingDeletion", writes: []string{"delete item"}, check: expectHeld,
 		},
 		"another inventory": {
 			prepare: deletedStack, outcome: finished, writes: []string{"delete other", "patch stack"},
-			meddle: func(f *fixture, stack rig.Object) {
+			change: func(f *fixture, stack rig.Object) {
 				f.patch(stack, "{status: {objects: ["+f.configMap("other", "").Ref()+"]}}")
 			},
 		},
 		"a damaged inventory": {
-			prepare: deletedStack, meddle: editTarget("{status: {objects: damaged}}"),
+			prepare: deletedStack, change: editTarget("{status: {objects: damaged}}"),
 			outcome: "waiting InvalidInventory", check: expectHeld,
 		},
 	})

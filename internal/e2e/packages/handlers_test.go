@@ -23,8 +23,8 @@ import (
 type trial struct {
 	// prepare makes what calls for the command, and returns its target.
 	prepare func(*fixture) rig.Object
-	// meddle, if set, changes the cluster after the decision.
-	meddle func(*fixture, rig.Object)
+	// change, if set, changes the cluster after the decision.
+	change func(*fixture, rig.Object)
 	// outcome is "result reason", and writes what the audit log then has, sorted.
 	outcome string
 	writes  []string
@@ -42,8 +42,9 @@ type runningTrial struct {
 	command *pb.Command
 }
 
-// runTrials runs each in a namespace of its own. Each command that is done is then delivered again, and must write nothing more.
-func runTrials(t *testing.T, name string, handler worker.Handler, trials map[string]trial) {
+// runTrials runs each trial in a namespace of its own. Each command that is done is then delivered again, and must write
+// nothing more.
+func runTrials(t *testing.T, service string, handler worker.Handler, trials map[string]trial) {
 	t.Helper()
 	options := bustest.Start(t)
 	b := bustest.Connect(t, options, services.Gateway)
@@ -54,8 +55,8 @@ func runTrials(t *testing.T, name string, handler worker.Handler, trials map[str
 	}
 	decideAll(t, options, b, running)
 	for _, next := range running {
-		if next.meddle != nil {
-			next.meddle(next.fixture, next.target)
+		if next.change != nil {
+			next.change(next.fixture, next.target)
 		}
 	}
 
@@ -69,12 +70,13 @@ func runTrials(t *testing.T, name string, handler worker.Handler, trials map[str
 		return err
 	})
 
-	startWorker(t, options, name, len(trials), handler)
+	startWorker(t, options, service, len(trials), handler)
 	for _, next := range running {
 		t.Run(next.name, func(t *testing.T) {
 			f := *next.fixture
 			f.T = t
-			if outcome := awaitOutcome(t, b, next.command, next.outcome); outcome.GetEntry().GetResult() == ledger.Done {
+			outcome := awaitOutcome(t, b, next.command, next.outcome)
+			if outcome.GetEntry().GetResult() == ledger.Done {
 				deliverAgain(t, b, next.command)
 			}
 			f.expectWrites(next.writes...)
@@ -111,7 +113,7 @@ func decideAll(t *testing.T, options bus.Options, b *bus.Bus, running []*running
 		}
 		return nil
 	})
-	// The planner may be stopped between storing and queueing.
+	// The planner may be stopped between storing a case and queueing its command, so the test queues each too.
 	for _, next := range running {
 		must(t, b.PutAll(t.Context(), []bus.Event{{Data: next.command}}))
 	}
@@ -131,7 +133,7 @@ func deliverAgain(t *testing.T, b *bus.Bus, command *pb.Command) {
 	})
 }
 
-// The ways of meddling that suit every worker.
+// These changes suit the trials of every worker.
 
 func protectTarget(f *fixture, target rig.Object) { f.protect(target) }
 func replaceTarget(f *fixture, target rig.Object) { f.replace(target) }

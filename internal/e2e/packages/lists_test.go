@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/url"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,7 +20,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
-	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -32,77 +27,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/worker"
 )
 
-// meddler is a proxy that records the requests whose paths have a suffix, and lets a hook answer them.
-type meddler struct {
-	kubeconfig string
-	server     *httptest.Server
-
-	mu   sync.Mutex
-	seen []sighting
-}
-
-type sighting struct {
-	url.Values
-	at time.Time
-}
-
-// hook is told the number of a request, counting from 1.
-type hook func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler)
-
-func meddle(t *testing.T, suffix string, answer hook) *meddler {
-	t.Helper()
-	proxy, err := rig.ReverseProxy(apiServer.Config)
-	must(t, err)
-	m := &meddler{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	m.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasSuffix(r.URL.Path, suffix) {
-			proxy.ServeHTTP(w, r)
-			return
-		}
-		m.mu.Lock()
-		m.seen = append(m.seen, sighting{r.URL.Query(), time.Now()})
-		n := len(m.seen)
-		m.mu.Unlock()
-		answer(n, w, r, proxy)
-	}))
-	t.Cleanup(m.server.Close)
-	must(t, rig.WriteKubeconfig(m.kubeconfig, m.server.URL))
-	return m
-}
-
-func (m *meddler) requests() []sighting {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(m.seen)
-}
-
-// lists counts the lists that were begun, apart from look-ups of the present version.
-func (m *meddler) lists() int {
-	return len(slices.DeleteFunc(m.requests(), func(s sighting) bool { return s.Has("watch") || s.Has("continue") || s.Get("limit") == "1" }))
-}
-
-func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": %q, "reason": %[1]q, "code": %d}`, reason, code)
-}
-
-func throttle(w http.ResponseWriter, seconds int) {
-	w.Header().Set("Retry-After", strconv.Itoa(seconds))
-	refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
-}
-
-// cutShort sends half of the answer.
-func cutShort(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-	whole := httptest.NewRecorder()
-	r.Header.Del("Accept-Encoding")
-	apiServer.ServeHTTP(whole, r)
-	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
-	_ = http.NewResponseController(w).Flush()
-	panic(http.ErrAbortHandler)
-}
-
-// configMaps makes so many, for the length of the test, and returns their names in the order of a list.
+// configMaps makes ConfigMaps for the length of the test, and returns their names in the order of a list.
 func (f *fixture) configMaps(count, size int) (names []string) {
 	f.Helper()
 	client := apiServer.Client.CoreV1().ConfigMaps(f.ns)
@@ -122,14 +47,16 @@ func (f *fixture) expectListed(kubeconfig string, want []string) {
 	f.Helper()
 	var names []string
 	_, err := connect(f.T, kubeconfig).List(f.Context(), kube.Listing{
-		Resource: kube.Resource{Kind: kinds.ConfigMap, Plural: "configmaps", Namespaced: true, Whole: true}, Namespace: f.ns,
-		Begin: func() { names = nil },
+		Resource:  kube.Resource{Kind: kinds.ConfigMap, Plural: "configmaps", Namespaced: true, Whole: true},
+		Namespace: f.ns,
+		Begin:     func() { names = nil },
 		Each: func(object runtime.Object) error {
 			names = append(names, object.(metav1.Object).GetName())
 			return nil
 		},
 	})
-	if must(f.T, err); !slices.Equal(names, want) {
+	must(f.T, err)
+	if !slices.Equal(names, want) {
 		f.Fatalf("the list has %q, want %q", names, want)
 	}
 }
@@ -138,47 +65,38 @@ func TestAListEndsWithEachObjectOnceWhateverBefallsItsPages(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	names := f.configMaps(70, 10)
-	list := func(t *testing.T, answer hook) *meddler {
+	list := func(t *testing.T, answer hook) *spyProxy {
 		t.Helper()
-		m := meddle(t, "/configmaps", answer)
-		(&fixture{T: t, ns: f.ns}).expectListed(m.kubeconfig, names)
-		return m
-	}
-	at := func(only int, answer func(http.ResponseWriter, *http.Request, http.Handler)) hook {
-		return func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-			if n == only {
-				answer(w, r, apiServer)
-			} else {
-				apiServer.ServeHTTP(w, r)
-			}
-		}
+		spy := newSpyProxy(t, "/configmaps", answer)
+		(&fixture{T: t, ns: f.ns}).expectListed(spy.kubeconfig, names)
+		return spy
 	}
 	t.Run("small objects get large pages", func(t *testing.T) {
-		if seen := list(t, at(0, nil)).requests(); len(seen) != 2 || seen[1].Get("limit") != "500" {
+		if seen := list(t, passOn).requests(); len(seen) != 2 || seen[1].Get("limit") != "500" {
 			t.Errorf("the requests were %v", seen)
 		}
 	})
 	t.Run("a throttled page is asked for again, no sooner than wanted", func(t *testing.T) {
-		m := list(t, at(2, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { throttle(w, 1) }))
-		if seen := m.requests(); m.lists() != 1 || len(seen) != 3 || seen[2].at.Sub(seen[1].at) < time.Second {
+		spy := list(t, onRequest(2, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { throttle(w, 1) }))
+		if seen := spy.requests(); spy.lists() != 1 || len(seen) != 3 || seen[2].at.Sub(seen[1].at) < time.Second {
 			t.Errorf("the requests were %v", seen)
 		}
 	})
-	t.Run("the first page is cut short", func(t *testing.T) { list(t, at(1, cutShort)) })
+	t.Run("the first page is cut short", func(t *testing.T) { list(t, onRequest(1, cutShort)) })
 	t.Run("a later page is cut short", func(t *testing.T) {
-		if m := list(t, at(2, cutShort)); m.lists() != 1 {
-			t.Errorf("the requests were %v", m.requests())
+		if spy := list(t, onRequest(2, cutShort)); spy.lists() != 1 {
+			t.Errorf("the requests were %v", spy.requests())
 		}
 	})
 	t.Run("every continue token has expired", func(t *testing.T) {
-		m := list(t, func(_ int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		spy := list(t, func(_ int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 			if r.URL.Query().Has("continue") {
 				refuse(w, http.StatusGone, metav1.StatusReasonExpired)
 			} else {
 				apiServer.ServeHTTP(w, r)
 			}
 		})
-		if seen := m.requests(); len(seen) != 3 || seen[2].Has("limit") {
+		if seen := spy.requests(); len(seen) != 3 || seen[2].Has("limit") {
 			t.Errorf("the requests were %v", seen)
 		}
 	})
@@ -187,9 +105,9 @@ func TestAListEndsWithEachObjectOnceWhateverBefallsItsPages(t *testing.T) {
 func TestLargeObjectsGetSmallPages(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	m := meddle(t, "/configmaps", func(_ int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) })
-	f.expectListed(m.kubeconfig, f.configMaps(51, 100_000))
-	if limit, _ := strconv.Atoi(m.requests()[1].Get("limit")); limit < 50 || limit > 100 {
+	spy := newSpyProxy(t, "/configmaps", passOn)
+	f.expectListed(spy.kubeconfig, f.configMaps(51, 100_000))
+	if limit, _ := strconv.Atoi(spy.requests()[1].Get("limit")); limit < 50 || limit > 100 {
 		t.Errorf("after objects of 100 kB, a page has %d", limit)
 	}
 }
@@ -197,7 +115,7 @@ func TestLargeObjectsGetSmallPages(t *testing.T) {
 func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
 	w := newWatch(t)
 	var refusal atomic.Pointer[metav1.Status]
-	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	spy := newSpyProxy(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		if status := refusal.Load(); status != nil {
 			refuse(rw, int(status.Code), status.Reason)
 		} else {
@@ -207,7 +125,7 @@ func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
 	refuseWith := func(code int32, reason metav1.StatusReason) {
 		t.Helper()
 		refusal.Store(&metav1.Status{Code: code, Reason: reason})
-		m.server.CloseClientConnections()
+		spy.server.CloseClientConnections()
 		bustest.Eventually(t, func() error {
 			if state := w.kindState(kinds.Pod); state.GetSynced() != nil || state.GetProblem() != string(reason) {
 				return fmt.Errorf("the watcher's account of pods is %v, want %s", state, reason)
@@ -216,7 +134,7 @@ func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
 		})
 	}
 	deleted := w.pod("deleted", "")
-	service := w.startReady(m.kubeconfig)
+	service := w.startReady(spy.kubeconfig)
 
 	refuseWith(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
 	refuseWith(http.StatusInternalServerError, metav1.StatusReasonInternalError)
@@ -226,8 +144,8 @@ func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
 	service.Await(t, bus.Ready)
 	w.awaitKnown(deleted, false)
 	w.awaitKnown(created, true)
-	if m.lists() != 1 {
-		t.Errorf("the requests were %v", m.requests())
+	if spy.lists() != 1 {
+		t.Errorf("the requests were %v", spy.requests())
 	}
 	refuseWith(http.StatusForbidden, metav1.StatusReasonForbidden)
 }
@@ -235,7 +153,7 @@ func TestAWatchResumesWithoutAListAndItsProblemIsThePresentOne(t *testing.T) {
 func TestAWatchDoesNotResumeOnAnAPIServerThatHasGoneBack(t *testing.T) {
 	w := newWatch(t)
 	var down atomic.Bool
-	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	spy := newSpyProxy(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		switch {
 		case r.URL.Query().Get("limit") == "1":
 			down.Store(false)
@@ -246,11 +164,11 @@ func TestAWatchDoesNotResumeOnAnAPIServerThatHasGoneBack(t *testing.T) {
 			apiServer.ServeHTTP(rw, r)
 		}
 	})
-	w.startReady(m.kubeconfig)
+	w.startReady(spy.kubeconfig)
 	down.Store(true)
-	m.server.CloseClientConnections()
+	spy.server.CloseClientConnections()
 	bustest.Eventually(t, func() error {
-		if m.lists() < 2 {
+		if spy.lists() < 2 {
 			return errors.New("pods have not been listed anew")
 		}
 		return nil
@@ -261,7 +179,7 @@ func TestAListThatOutlastsItsVersionIsMadeAgainInOneAnswer(t *testing.T) {
 	w := newWatch(t)
 	var unpaged atomic.Bool
 	hurry := make(chan struct{})
-	m := meddle(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	spy := newSpyProxy(t, "/pods", func(_ int, rw http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		switch query := r.URL.Query(); {
 		case query.Has("watch") && !unpaged.Load():
 			refuse(rw, http.StatusGone, metav1.StatusReasonExpired)
@@ -276,9 +194,9 @@ func TestAListThatOutlastsItsVersionIsMadeAgainInOneAnswer(t *testing.T) {
 		}
 		apiServer.ServeHTTP(rw, r)
 	})
-	service := startWatcher(t, w.options, m.kubeconfig)
+	service := startWatcher(t, w.options, spy.kubeconfig)
 	bustest.Eventually(t, func() error {
-		if state := w.kindState(kinds.Pod); state.GetListingSince() == nil || len(m.requests()) == 0 {
+		if state := w.kindState(kinds.Pod); state.GetListingSince() == nil || len(spy.requests()) == 0 {
 			return fmt.Errorf("the watcher's account of pods is %v", state)
 		}
 		return nil
@@ -293,8 +211,9 @@ func TestAListThatOutlastsItsVersionIsMadeAgainInOneAnswer(t *testing.T) {
 func TestRulesThatAreNotFoundAreUnknownWhileTheirCRDIsThere(t *testing.T) {
 	t.Parallel()
 	for _, kind := range jobs.RuleKinds.Names() {
-		m := meddle(t, "/"+kube.Known(kind).Plural, func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
-		if set, err := live.NewReader(connect(t, m.kubeconfig)).Rules(t.Context(), kind); !errors.Is(err, kube.ErrDiscovery) {
+		notFound := func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }
+		spy := newSpyProxy(t, "/"+kube.Known(kind).Plural, notFound)
+		if set, err := live.NewReader(connect(t, spy.kubeconfig)).Rules(t.Context(), kind); !errors.Is(err, kube.ErrDiscovery) {
 			t.Errorf("%s: got %v and %v", kind, set, err)
 		}
 	}
@@ -313,7 +232,7 @@ func TestAWorkerWaitsAsLongAsTheAPIServerAsks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLoop(t)
-			m := meddle(t, "/pods/web", func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+			spy := newSpyProxy(t, "/pods/web", func(n int, w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 				if n == 1 {
 					throttle(w, seconds)
 				} else {
@@ -321,12 +240,16 @@ func TestAWorkerWaitsAsLongAsTheAPIServerAsks(t *testing.T) {
 				}
 			})
 			w := &worker.Worker{
-				Config: worker.Config{Concurrency: 1, MaxAttempts: maxAttempts, RetryDelay: time.Millisecond}, Name: services.Deleter, Handler: handler,
-				Bus: bustest.Connect(t, l.options, services.Deleter), Cluster: connect(t, m.kubeconfig), Log: bustest.Log,
+				Config:  worker.Config{Concurrency: 1, MaxAttempts: maxAttempts, RetryDelay: time.Millisecond},
+				Name:    services.Deleter,
+				Handler: handler,
+				Bus:     bustest.Connect(t, l.options, services.Deleter),
+				Cluster: connect(t, spy.kubeconfig),
+				Log:     bustest.Log,
 			}
 			bustest.Run(t, w.Bus, clusterName, w.Run)
 			awaitOutcome(t, l.planner, l.issue("web"), succeeded)
-			if seen := m.requests(); seen[1].at.Sub(seen[0].at) < seconds*time.Second {
+			if seen := spy.requests(); seen[1].at.Sub(seen[0].at) < seconds*time.Second {
 				t.Errorf("it tried again after %s", seen[1].at.Sub(seen[0].at))
 			}
 		})

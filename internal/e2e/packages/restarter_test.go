@@ -34,22 +34,24 @@ func expectRestarted(suffix string) func(*fixture, rig.Object) {
 
 // The first attempt at each of these goes by the lagging watcher's fact.
 func TestTheRestarterPatchesOnceAndOnlyWhatStillWantsIt(t *testing.T) {
-	rolled, pinned, patched := staleStatefulSet("rollout"), staleStatefulSet("pin"), []string{"patch web"}
+	rolled := staleStatefulSet("rollout")
+	pinned := staleStatefulSet("pin")
+	patched := []string{"patch web"}
 	laterStamp := "{annotations: {" + annotation.RefreshedFor + ": '" + annotation.Stamp(time.Now().Add(time.Hour), "later") + "'}}"
 	runTrials(t, services.Restarter, restarter.Restarter{}.Handle, map[string]trial{
 		"rollout":           {prepare: rolled, outcome: "done ImagePushed", writes: patched, check: expectRestarted(":dev")},
 		"pin":               {prepare: pinned, outcome: "done ImagePushed", writes: patched, check: expectRestarted(":dev@" + newDigest)},
-		"edited harmlessly": {prepare: rolled, meddle: harmlessEdit, outcome: "done ImagePushed", writes: patched},
-		"gone":              {prepare: rolled, meddle: deleteTarget, outcome: "skipped TargetGone"},
-		"replaced":          {prepare: rolled, meddle: replaceTarget, outcome: "skipped TargetGone"},
-		"protected":         {prepare: pinned, meddle: protectTarget, outcome: "waiting Protected"},
-		"opted out":         {prepare: pinned, meddle: optOut, outcome: "waiting NotOptedIn"},
+		"edited harmlessly": {prepare: rolled, change: harmlessEdit, outcome: "done ImagePushed", writes: patched},
+		"gone":              {prepare: rolled, change: deleteTarget, outcome: "skipped TargetGone"},
+		"replaced":          {prepare: rolled, change: replaceTarget, outcome: "skipped TargetGone"},
+		"protected":         {prepare: pinned, change: protectTarget, outcome: "waiting Protected"},
+		"opted out":         {prepare: pinned, change: optOut, outcome: "waiting NotOptedIn"},
 		"given another strategy": {
-			prepare: pinned, meddle: editTarget("{metadata: {annotations: {sexton.dev/refresh: evict}}}"), outcome: "waiting RuleChanged",
+			prepare: pinned, change: editTarget("{metadata: {annotations: {sexton.dev/refresh: evict}}}"), outcome: "waiting RuleChanged",
 		},
 		"overtaken": {
 			prepare: pinned, outcome: "skipped Superseded",
-			meddle: editTarget("{metadata: " + laterStamp + ", spec: {template: {metadata: " + laterStamp + "}}}"),
+			change: editTarget("{metadata: " + laterStamp + ", spec: {template: {metadata: " + laterStamp + "}}}"),
 		},
 	})
 }

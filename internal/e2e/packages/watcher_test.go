@@ -20,10 +20,15 @@ import (
 	"github.com/sexton-dev/sexton/services/watcher"
 )
 
-// startWatcher starts one that writes neither rule status nor Events, so that it leaves other tests' objects alone.
+// startWatcher starts a watcher that writes neither rule status nor Events, so that it leaves other tests' objects alone.
 func startWatcher(t *testing.T, options bus.Options, kubeconfig string) *bustest.Service {
 	t.Helper()
-	w := &watcher.Watcher{Bus: bustest.Connect(t, options, services.Watcher), Cluster: connect(t, kubeconfig), DryRun: true, Log: bustest.Log}
+	w := &watcher.Watcher{
+		Bus:     bustest.Connect(t, options, services.Watcher),
+		Cluster: connect(t, kubeconfig),
+		DryRun:  true,
+		Log:     bustest.Log,
+	}
 	return bustest.Run(t, w.Bus, clusterName, w.Run)
 }
 
@@ -113,8 +118,11 @@ func (o *podOutage) end() { o.refusing.Store(false) }
 
 func TestAStartingWatcherPublishesJustTheDifference(t *testing.T) {
 	w := newWatch(t)
-	same, noisy, labelled := w.pod("same", ""), w.pod("noisy", ""), w.pod("labelled", "")
-	deleted, replaced := w.pod("deleted", ""), w.pod("replaced", "")
+	same := w.pod("same", "")
+	noisy := w.pod("noisy", "")
+	labelled := w.pod("labelled", "")
+	deleted := w.pod("deleted", "")
+	replaced := w.pod("replaced", "")
 	w.startReady(apiServer.Kubeconfig).Stop()
 	must(t, errors.Join(w.checkKnown(same, true), w.checkKnown(deleted, true), w.checkKnown(replaced, true)))
 	_, sameAt := w.fact(same)
@@ -123,7 +131,8 @@ func TestAStartingWatcherPublishesJustTheDifference(t *testing.T) {
 	w.patch(noisy, "{metadata: {annotations: {example.com/unread: changed}}}")
 	w.patch(labelled, "{metadata: {labels: {team: shop}}}")
 	w.delete(deleted)
-	successor, created := w.replace(replaced), w.pod("created", "")
+	successor := w.replace(replaced)
+	created := w.pod("created", "")
 
 	// Ready is the watcher's word that the facts are whole, so none of this may need waiting for.
 	w.startReady(apiServer.Kubeconfig)
@@ -172,7 +181,8 @@ func TestAFactHoldsNoEnvironmentAndFollowsItsObjectToItsEnd(t *testing.T) {
 
 func TestAKindThatIsOutOfReachIsUnsyncedAndNotGone(t *testing.T) {
 	w := newWatch(t)
-	kept, deleted := w.pod("kept", ""), w.pod("deleted", "")
+	kept := w.pod("kept", "")
+	deleted := w.pod("deleted", "")
 	outage := newPodOutage(t)
 	service := w.startReady(outage.kubeconfig)
 	lookUp := func(pod rig.Object) *pb.ObjectAnswer {

@@ -3,10 +3,8 @@ package rig
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,24 +29,34 @@ type App struct {
 	OnDelete bool
 }
 
-// Create creates the workload.
-func (a App) Create(ctx context.Context, client kubernetes.Interface) (err error) {
-	labels, replicas := map[string]string{"app": a.Name}, cmp.Or(a.Replicas, 1)
+// manifest returns the workload's metadata and pod template, as Edit has left them.
+func (a App) manifest() (metav1.ObjectMeta, corev1.PodTemplateSpec) {
 	meta := metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, Annotations: map[string]string{}}
 	if a.Refresh != "" {
 		meta.Annotations["sexton.dev/refresh"] = a.Refresh
 	}
+	container := corev1.Container{Name: "app", Image: a.Image, ImagePullPolicy: cmp.Or(a.Policy, corev1.PullAlways)}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": a.Name}, Annotations: map[string]string{}},
 		Spec: corev1.PodSpec{
-			Containers:                    []corev1.Container{{Name: "app", Image: a.Image, ImagePullPolicy: cmp.Or(a.Policy, corev1.PullAlways)}},
+			Containers:                    []corev1.Container{container},
 			TerminationGracePeriodSeconds: new(int64(2)),
 		},
 	}
 	if a.Edit != nil {
 		a.Edit(&meta, &template)
 	}
-	selector, apps, options := &metav1.LabelSelector{MatchLabels: labels}, client.AppsV1(), metav1.CreateOptions{}
+	return meta, template
+}
+
+// Create creates the workload. It does not ask Sexton's table of workload kinds, since that is among what is tested.
+func (a App) Create(ctx context.Context, client kubernetes.Interface) (err error) {
+	meta, template := a.manifest()
+	replicas := cmp.Or(a.Replicas, 1)
+	labels := map[string]string{"app": a.Name}
+	selector := &metav1.LabelSelector{MatchLabels: labels}
+	apps := client.AppsV1()
+	options := metav1.CreateOptions{}
 	switch a.Kind {
 	case "", "Deployment":
 		_, err = apps.Deployments(a.Namespace).Create(ctx, &appsv1.Deployment{
@@ -114,52 +122,12 @@ func IsReady(pod *corev1.Pod) bool {
 
 // CreateNamespace creates a namespace, and waits until pods can be created in it.
 func CreateNamespace(ctx context.Context, client kubernetes.Interface, name string) error {
-	if _, err := client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if _, err := client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	return Eventually(ctx, func() error {
 		_, err := client.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
-}
-
-// Entry is a line of `sexton log -o json`, with the names that users rely on.
-type Entry struct {
-	ID      string `json:"id"`
-	Time    string `json:"time"`
-	Cluster string `json:"cluster"`
-	Rule    string `json:"rule"`
-	Action  string `json:"action"`
-	Target  struct {
-		APIVersion string `json:"apiVersion"`
-		Kind       string `json:"kind"`
-		Namespace  string `json:"namespace"`
-		Name       string `json:"name"`
-		UID        string `json:"uid"`
-	} `json:"target"`
-	Result   string `json:"result"`
-	Reason   string `json:"reason"`
-	Sender   string `json:"sender"`
-	Message  string `json:"message"`
-	Attempts int    `json:"attempts"`
-	Cause    string `json:"cause"`
-	TraceID  string `json:"traceId"`
-	Undoable bool   `json:"undoable"`
-}
-
-// Entries runs a command that prints entries, such as log, queue or dead list.
-func (p *Process) Entries(ctx context.Context, args ...string) ([]Entry, error) {
-	output := p.Client(ctx, append(args, "-o", "json")...)
-	if output.Status != 0 {
-		return nil, fmt.Errorf("sexton %v: %s", args, output)
-	}
-	var entries []Entry
-	for line := range strings.Lines(output.Stdout) {
-		var entry Entry
-		if err := json.Unmarshal([]byte(line), &entry); err != nil {
-			return nil, fmt.Errorf("line %q: %w", line, err)
-		}
-		entries = append(entries, entry)
-	}
-	return entries, nil
 }

@@ -29,13 +29,13 @@ type objectKey struct {
 var (
 	namespaces       = corev1.SchemeGroupVersion.WithResource("namespaces")
 	systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
-	// Events are many and harm no later test. The API server keeps the other two.
+	// Events are many and harm no later test. The API server manages the other two resources itself.
 	ignoredResources = []string{"events", "ipaddresses", "servicecidrs"}
 )
 
 func metadataClient(cluster *sandbox.Cluster) (metadata.Interface, error) {
 	config := rest.CopyConfig(cluster.Config)
-	config.WarningHandler = rest.NoWarnings{} // some of the kinds are deprecated
+	config.WarningHandler = rest.NoWarnings{} // Some of the kinds are deprecated.
 	return metadata.NewForConfig(config)
 }
 
@@ -96,7 +96,8 @@ func keptByControlPlane(resource schema.GroupVersionResource, object metav1.Obje
 func (i inventory) restore(ctx context.Context, cluster *sandbox.Cluster) error {
 	var left inventory
 	return Eventually(ctx, func() (err error) {
-		if left, err = i.leftOver(ctx, cluster, left); err != nil || len(left) == 0 {
+		left, err = i.leftOver(ctx, cluster, left)
+		if err != nil || len(left) == 0 {
 			return err
 		}
 		if err := left.remove(ctx, cluster); err != nil {
@@ -132,7 +133,8 @@ func (i inventory) without(other inventory) inventory {
 	return left
 }
 
-// remove does the namespace controller's work, since that would wait five seconds, and for every finalizer.
+// remove deletes the objects. It empties and finalizes namespaces itself, because the namespace controller would first wait
+// five seconds, and would then wait for every finalizer.
 func (i inventory) remove(ctx context.Context, cluster *sandbox.Cluster) error {
 	client, err := metadataClient(cluster)
 	if err != nil {

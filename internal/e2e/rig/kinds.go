@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -20,26 +21,27 @@ type CRD struct {
 // Name returns the name of the CustomResourceDefinition.
 func (c CRD) Name() string { return strings.ToLower(c.Kind) + "s." + c.Group }
 
-// YAML returns the CustomResourceDefinition, as a document that others can follow.
+// YAML returns the CustomResourceDefinition. It begins with "---", so that several can be joined.
 func (c CRD) YAML() string {
 	const anything = "{x-kubernetes-preserve-unknown-fields: true}"
-	scope, schema, subresources, names := "Namespaced", "{spec: "+anything+", status: "+anything+"}", "{}", []string{"v1"}
+	const version = "{name: %s, served: true, storage: %t, subresources: %s, schema: {openAPIV3Schema: {type: object, properties: %s}}}"
+	scope := "Namespaced"
 	if c.ClusterScoped {
 		scope = "Cluster"
 	}
-	if c.Schema != "" {
-		schema = c.Schema
-	}
+	schema := cmp.Or(c.Schema, "{spec: "+anything+", status: "+anything+"}")
+	subresources := "{}"
 	if c.Status {
 		subresources = "{status: {}}"
 	}
-	if c.Versions != nil {
-		names = c.Versions
+	names := c.Versions
+	if names == nil {
+		names = []string{"v1"}
 	}
 	var versions []string
 	for i, name := range names {
-		versions = append(versions, fmt.Sprintf("{name: %s, served: true, storage: %t, subresources: %s, schema: {openAPIV3Schema: {type: object, properties: %s}}}",
-			name, i == 0, subresources, schema))
+		isStored := i == 0
+		versions = append(versions, fmt.Sprintf(version, name, isStored, subresources, schema))
 	}
 	return fmt.Sprintf(`---
 apiVersion: apiextensions.k8s.io/v1
@@ -61,11 +63,13 @@ var sampleKinds = []CRD{
 	{Group: "example.com", Kind: "Fleet", ClusterScoped: true},
 	{Group: "shipper.booking.com", Kind: "InstallationTarget", Versions: []string{"v1alpha1"}},
 	// OpenShift serves this from an extension server. The CRD stands in for it, with the same fields.
-	{Group: "template.openshift.io", Kind: "TemplateInstance", Status: true, Schema: `{status: {type: object, properties: {objects: {type: array, items:
-      {type: object, properties: {ref: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}}`},
+	{Group: "template.openshift.io", Kind: "TemplateInstance", Status: true, Schema: templateInstanceSchema},
 }
 
-// SampleCRDs returns those kinds as YAML.
+const templateInstanceSchema = `{status: {type: object, properties: {objects: {type: array, items:
+      {type: object, properties: {ref: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}}`
+
+// SampleCRDs returns the CustomResourceDefinitions of the custom kinds that every rig has, as YAML.
 func SampleCRDs() (text string) {
 	for _, crd := range sampleKinds {
 		text += crd.YAML()

@@ -43,13 +43,21 @@ func Create(ctx context.Context, cluster *sandbox.Cluster, text string) (Object,
 	if object, err = client.Create(ctx, object, metav1.CreateOptions{}); err != nil {
 		return Object{}, err
 	}
-	return Object{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: object.GetName(), UID: string(object.GetUID()), Made: object, Client: client}, nil
+	return Object{
+		APIVersion: object.GetAPIVersion(),
+		Kind:       object.GetKind(),
+		Name:       object.GetName(),
+		UID:        string(object.GetUID()),
+		Made:       object,
+		Client:     client,
+	}, nil
 }
 
 // Now reads the object again. It returns nil if this very object is gone.
 func (o Object) Now(ctx context.Context) (*unstructured.Unstructured, error) {
 	object, err := o.Client.Get(ctx, o.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && string(object.GetUID()) != o.UID {
+	isReplaced := err == nil && string(object.GetUID()) != o.UID
+	if apierrors.IsNotFound(err) || isReplaced {
 		return nil, nil
 	}
 	return object, err
@@ -66,10 +74,7 @@ func (o Object) Patch(ctx context.Context, patch string, subresource ...string) 
 
 // DeleteName deletes whatever has the object's name, if anything does.
 func (o Object) DeleteName(ctx context.Context) error {
-	if err := o.Client.Delete(ctx, o.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return ignoreNotFound(o.Client.Delete(ctx, o.Name, metav1.DeleteOptions{}))
 }
 
 // Ref names the object as an inventory or an owner reference does. more holds further members.

@@ -16,7 +16,7 @@ type Pool struct {
 	mu   sync.Mutex
 	idle []pooledRig
 
-	// sharing is held while the shared rig is got ready, so that all who ask meanwhile get the same one.
+	// sharing is held while the shared rig is prepared, so that all who ask meanwhile get the same one.
 	sharing sync.Mutex
 	shared  *Loan
 	sharers int
@@ -73,7 +73,7 @@ func (p *Pool) leaveShared() {
 	}
 }
 
-// take cleans a rig only when it is needed again, so a run of one test does not pay for that.
+// take returns an idle rig, or a new one. It cleans a rig only when that is needed again, so a run of one test saves the time.
 func (p *Pool) take(ctx context.Context) (pooledRig, error) {
 	rig, found := p.takeIdle()
 	if !found {
@@ -105,7 +105,8 @@ func (p *Pool) takeIdle() (rig pooledRig, found bool) {
 	if len(p.idle) == 0 {
 		return pooledRig{}, false
 	}
-	rig, p.idle = p.idle[0], p.idle[1:]
+	rig = p.idle[0]
+	p.idle = p.idle[1:]
 	return rig, true
 }
 

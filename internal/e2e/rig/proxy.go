@@ -27,6 +27,7 @@ func ReverseProxy(config *rest.Config) (*httputil.ReverseProxy, error) {
 
 // WriteKubeconfig writes a kubeconfig for a server that needs no credentials. Its context is "sandbox".
 func WriteKubeconfig(path, server string) error {
-	return os.WriteFile(path, fmt.Appendf(nil,
-		"{current-context: sandbox, contexts: [{name: sandbox, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server), 0o600)
+	const config = "{current-context: sandbox, contexts: [{name: sandbox, context: {cluster: c}}], " +
+		"clusters: [{name: c, cluster: {server: %q}}]}"
+	return os.WriteFile(path, fmt.Appendf(nil, config, server), 0o600)
 }

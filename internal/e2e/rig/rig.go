@@ -1,3 +1,6 @@
+// Package rig runs the sexton binary against a sandbox cluster, as a user would. The tests, `make demo` and
+// `make sandbox` share it. A process that it starts sees none of the user's settings, and cannot reach a registry outside
+// this machine.
 package rig
 
 import (
@@ -135,7 +138,8 @@ func (r *Rig) CheckPodsCreated(namespace string, want int) error {
 	writes, err := r.Cluster.Writes()
 	created := 0
 	for _, w := range writes {
-		if w.Namespace == namespace && w.Verb == "create" && w.Resource == "pods" && w.Subresource == "" && w.Code == http.StatusCreated {
+		createsPod := w.Verb == "create" && w.Resource == "pods" && w.Subresource == ""
+		if createsPod && w.Namespace == namespace && w.Code == http.StatusCreated {
 			created++
 		}
 	}

@@ -53,7 +53,8 @@ func (r *Rig) JoinManagement(ctx context.Context, sexton *Process) (*sandbox.Clu
 	if _, err := cluster.Kubectl(ctx, "", "create", "namespace", "shop"); err != nil {
 		return nil, nil, err
 	}
-	watcher, err := r.Binary.Launch(ctx, r.Dir, nil, "serve", "watcher", "--nats", "nats://"+sexton.NATS, "--cluster", "management="+cluster.Kubeconfig)
+	watcher, err := r.Binary.Launch(ctx, r.Dir, nil, "serve", "watcher",
+		"--nats", "nats://"+sexton.NATS, "--cluster", "management="+cluster.Kubeconfig)
 	if err == nil {
 		err = watcher.AwaitReady(ctx)
 	}

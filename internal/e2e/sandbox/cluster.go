@@ -40,9 +40,8 @@ type Cluster struct {
 	Kubeconfig string
 	// Config acts as the user "admin", with no client-side rate limit.
 	Config *rest.Config
-	// Client is made from Config.
-	Client kubernetes.Interface
-	// Dynamic is too.
+	// Client and Dynamic are made from Config.
+	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
 
 	address       netip.Addr

@@ -101,7 +101,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		if err := c.etcd.checkRunning(); err != nil {
 			return err
 		}
-		// One try: the client would otherwise sleep through a Retry-After.
+		// It tries once, since the client would otherwise sleep through a Retry-After.
 		if err := c.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
 			return err
 		}
@@ -132,7 +132,7 @@ func (c *Cluster) apiServerFlags() []string {
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--audit-policy-file=" + auditPolicyFile,
 		"--audit-log-path=" + auditLogFile,
-		// In megabytes, and never reached. Zero would mean rotation at 100.
+		// The size is in megabytes, and is never reached. Zero would have the log rotated at 100.
 		"--audit-log-maxsize=1000000",
 	}
 	if c.address.IsLoopback() {
@@ -153,7 +153,7 @@ func (c *Cluster) startControllers(ctx context.Context) (err error) {
 	c.controllerManager, err = c.startController("kube-controller-manager", controllerManagerUser,
 		"--service-account-private-key-file="+signingKeyFile,
 		"--root-ca-file="+servingCertFile,
-		// It creates this folder, by default under /usr.
+		// The controller manager creates this folder, by default under /usr.
 		"--flex-volume-plugin-dir="+filepath.Join(c.Dir, "volume-plugins"),
 		// A long outage must not make the node look dead.
 		"--node-monitor-grace-period=1h",

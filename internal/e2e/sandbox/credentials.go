@@ -80,8 +80,8 @@ func (c *Cluster) connectAsAdmin() (err error) {
 	return c.writeKubeconfig(c.Kubeconfig, adminUser, "")
 }
 
-// restConfig wants a user agent because the default is the running program's
-// name, which could be mistaken for Sexton's in the audit log.
+// restConfig returns a user's configuration. It takes a user agent because the default is the
+// running program's name, which could be mistaken for Sexton's in the audit log.
 func (c *Cluster) restConfig(user, userAgent string) *rest.Config {
 	return &rest.Config{
 		Host:            "https://" + c.endpoint(),

@@ -23,7 +23,8 @@ func (r *podRun) report(pod *corev1.Pod, now time.Time) {
 	status.Phase = r.phase(pod)
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 
-	initialized, ready := true, true
+	initialized := true
+	ready := true
 	for _, container := range pod.Spec.InitContainers {
 		s := r.containerStatus(pod, container, now)
 		if s.State.Waiting == nil && !isSidecar(container) {
@@ -54,7 +55,7 @@ func (r *podRun) phase(pod *corev1.Pod) corev1.PodPhase {
 	return corev1.PodRunning
 }
 
-// containerStatus needs pod.Status.Phase to be up to date.
+// containerStatus returns the status of one container. pod.Status.Phase must be up to date.
 func (r *podRun) containerStatus(pod *corev1.Pod, container corev1.Container, now time.Time) corev1.ContainerStatus {
 	status := corev1.ContainerStatus{Name: container.Name, Image: container.Image, Started: new(false)}
 	started, ok := r.started[container.Name]
@@ -93,7 +94,8 @@ func terminate(status *corev1.ContainerStatus, exitCode int32, at time.Time) {
 		terminated.StartedAt = status.State.Terminated.StartedAt
 	}
 	status.State = corev1.ContainerState{Terminated: terminated}
-	status.Started, status.Ready = new(false), false
+	status.Started = new(false)
+	status.Ready = false
 }
 
 // setCondition keeps the transition time of a condition that has not changed.

@@ -14,7 +14,7 @@ import (
 const (
 	// startUpTime is how long a container runs before it is ready.
 	startUpTime = 100 * time.Millisecond
-	// retryInterval follows a failed pull or a failed write.
+	// retryInterval is how long the node waits after a failed pull or a failed write.
 	retryInterval = 250 * time.Millisecond
 )
 

@@ -46,7 +46,11 @@ func StartProcess(dir, path string, args ...string) (*Process, error) {
 	p.cmd.Dir = dir
 	p.cmd.Env = environment(dir)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	if err := StartTied(p.cmd, func(err error) { p.exitErr = err; close(p.exited) }); err != nil {
+	err = StartTied(p.cmd, func(exitErr error) {
+		p.exitErr = exitErr
+		close(p.exited)
+	})
+	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 	return p, nil
@@ -63,7 +67,8 @@ func StartTied(cmd *exec.Cmd, exited func(error)) error {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			exited(cmd.Wait())
 		}
 	}()

@@ -62,7 +62,8 @@ func (f fixture) pullPolicies(t *testing.T) {
 	expect("cached-after-pinned", image, corev1.PullIfNotPresent, "v1")
 	expect("always", image, corev1.PullAlways, "v2")
 	expect("cached-after-always", image, corev1.PullNever, "v2")
-	if got, want := f.await(t, "always", isReady).Status.ContainerStatuses[0].ImageID, f.registry.Host+"/shop/web@"+digest; got != want {
+	got := f.await(t, "always", isReady).Status.ContainerStatuses[0].ImageID
+	if want := f.registry.Host + "/shop/web@" + digest; got != want {
 		t.Errorf("the image ID is %s, want %s", got, want)
 	}
 
@@ -94,7 +95,7 @@ func (f fixture) steering(t *testing.T) {
 	f.await(t, "broken", isRunningUnready)
 	f.run(t, "steered", "healthy", corev1.PullNever)
 	f.await(t, "steered", isReady)
-	f.await(t, "broken", isRunningUnready) // although it started first
+	f.await(t, "broken", isRunningUnready) // It started first, so it has had the time to get ready.
 
 	f.kubectl(t, "", "annotate", "pod/steered", sandbox.UnreadyAnnotation+"=true")
 	f.await(t, "steered", isRunningUnready)
@@ -125,7 +126,8 @@ spec:
 func (f fixture) auditAndOutage(t *testing.T) {
 	kubeconfig, err := f.cluster.KubeconfigAs("visitor")
 	check(t, err)
-	if _, err := f.cluster.Kubectl(t.Context(), "", "--kubeconfig", kubeconfig, "--context=sandbox", "create", "configmap", "refused"); err == nil {
+	_, err = f.cluster.Kubectl(t.Context(), "", "--kubeconfig", kubeconfig, "--context=sandbox", "create", "configmap", "refused")
+	if err == nil {
 		t.Error("a user with no role created a ConfigMap")
 	}
 	f.kubectl(t, "", "create", "configmap", "kept")
@@ -191,8 +193,9 @@ func (f fixture) awaitWrite(t *testing.T, user, verb string, code int) {
 	err := poll(t, func(context.Context) (bool, error) {
 		writes, err := f.cluster.Writes()
 		return slices.ContainsFunc(writes, func(w sandbox.Write) bool {
-			return w.User == user && w.Verb == verb && w.Code == code && !w.Time.IsZero() &&
-				w.Resource == "configmaps" && w.Namespace == "default" && strings.HasPrefix(w.UserAgent, "kubectl")
+			isBySender := w.User == user && strings.HasPrefix(w.UserAgent, "kubectl")
+			isToConfigMap := w.Verb == verb && w.Resource == "configmaps" && w.Namespace == "default"
+			return isBySender && isToConfigMap && w.Code == code && !w.Time.IsZero()
 		}), err
 	})
 	if err != nil {

@@ -10,8 +10,11 @@ import (
 // kubernetesVersion is the version that "make tools" installs.
 const kubernetesVersion = "1.34.3"
 
-// helmVersion is the one that "make deploy-tools" installs.
+// helmVersion is the version that "make deploy-tools" installs.
 const helmVersion = "4.2.0"
+
+// giteaVersion is the version that "make gitea-tools" installs.
+const giteaVersion = "1.25.5"
 
 // Tool returns the absolute path of a Kubernetes program, such as "kubectl".
 // It looks only in the folder named by SEXTON_KUBE_TOOLS or, if that is unset,
@@ -23,6 +26,11 @@ func Tool(name string) (string, error) {
 // DeployTool is Tool for helm, docker-compose, prometheus and coredns.
 func DeployTool(name string) (string, error) {
 	return findTool(name, "SEXTON_DEPLOY_TOOLS", "deploy-"+helmVersion)
+}
+
+// Gitea is Tool for gitea.
+func Gitea() (string, error) {
+	return findTool("gitea", "SEXTON_GITEA_TOOLS", "gitea-"+giteaVersion)
 }
 
 func findTool(name, variable, folder string) (string, error) {

@@ -23,12 +23,14 @@ const namespace = "bench"
 // bench is one measure's cluster, and what runs on it.
 type bench struct {
 	*rig.Rig
-	ctx   context.Context
+	ctx context.Context
+	// stops holds what is called at the end of the measure, last first.
 	stops []func()
-	// planner is set by centre.
+	// planner is set by startCentralServices.
 	planner *rig.Process
 }
 
+// run starts `sexton run`, and waits until it is ready.
 func (b *bench) run(kubeconfig string, flags ...string) (*rig.Process, error) {
 	sexton, err := b.Binary.RunOn(b.ctx, b.Dir, kubeconfig, nil, append(flags, "--nats-listen", "127.0.0.1:0")...)
 	if err == nil {
@@ -62,13 +64,13 @@ func (b *bench) proxy(hook func(w http.ResponseWriter, r *http.Request) (answere
 	return path, rig.WriteKubeconfig(path, server.URL)
 }
 
-// counts reports whether a request is one of the API calls that the targets count: not an Event, a watch or a status.
-func counts(r *http.Request) bool {
+// isCounted reports whether a request is one of the API calls that the targets count: not an Event, a watch or a status.
+func isCounted(r *http.Request) bool {
 	return !strings.Contains(r.URL.Path, "/events") && r.URL.Query().Get("watch") == "" && !strings.HasSuffix(r.URL.Path, "/status")
 }
 
-// each calls do n times, as the bare client, and returns how long that took.
-func each(n int, do func(i int) error) (time.Duration, error) {
+// concurrently calls do n times, as many at once as the bare client does, and returns how long that took.
+func concurrently(n int, do func(i int) error) (time.Duration, error) {
 	began := time.Now()
 	var group errgroup.Group
 	group.SetLimit(concurrency)
@@ -80,27 +82,46 @@ func each(n int, do func(i int) error) (time.Duration, error) {
 }
 
 // awaitWrites waits until the audit log has so many writes since a time, and returns when the last was finished.
-func (b *bench) awaitWrites(verb, resource string, since time.Time, n int) (last time.Time, err error) {
-	for until := time.Now().Add(10 * time.Minute); time.Now().Before(until) && b.ctx.Err() == nil; {
-		time.Sleep(300 * time.Millisecond) // reading it costs time that is being measured
+func (b *bench) awaitWrites(verb, resource string, since time.Time, n int) (time.Time, error) {
+	isOther := func(w sandbox.Write) bool {
+		isOfKind := w.Verb == verb && w.Resource == resource && w.Subresource == ""
+		return !isOfKind || w.Time.Before(since) || w.Code >= http.StatusMultipleChoices
+	}
+	deadline := time.Now().Add(10 * time.Minute)
+	for time.Now().Before(deadline) && b.ctx.Err() == nil {
+		time.Sleep(300 * time.Millisecond) // Reading the log takes processor time from what is being measured.
 		writes, err := b.Cluster.Writes()
 		if err != nil {
-			return last, err
+			return time.Time{}, err
 		}
-		if writes = slices.DeleteFunc(writes, func(w sandbox.Write) bool {
-			return w.Verb != verb || w.Resource != resource || w.Subresource != "" || w.Time.Before(since) || w.Code >= http.StatusMultipleChoices
-		}); len(writes) >= n {
-			return slices.MaxFunc(writes, func(a, b sandbox.Write) int { return a.Finished.Compare(b.Finished) }).Finished, nil
+		writes = slices.DeleteFunc(writes, isOther)
+		if len(writes) >= n {
+			last := slices.MaxFunc(writes, func(a, b sandbox.Write) int { return a.Finished.Compare(b.Finished) })
+			return last.Finished, nil
 		}
 	}
-	return last, errors.Join(fmt.Errorf("there were fewer than %d writes to %s", n, resource), b.ctx.Err())
+	return time.Time{}, errors.Join(fmt.Errorf("there were fewer than %d writes to %s", n, resource), b.ctx.Err())
+}
+
+// startCentralServices starts the bus, a planner and a gateway, and applies reapRule. It returns the flag that leads to the bus.
+func (b *bench) startCentralServices() (busFlag string, gateway *rig.Process, err error) {
+	nats, err := b.launch("serve", "nats", "--data-dir", b.Dir+"/bus", "--nats-listen", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	busFlag = "--nats=nats://" + nats.NATS
+	if b.planner, err = b.launch("serve", "planner", busFlag); err != nil {
+		return "", nil, err
+	}
+	gateway, err = b.launch("serve", "gateway", busFlag)
+	return busFlag, gateway, errors.Join(err, b.kubectl(reapRule, "apply", "-f", "-"))
 }
 
 // awaitClient waits until a client command prints something.
 func (b *bench) awaitClient(sexton *rig.Process, want string, args ...string) error {
 	return rig.Eventually(b.ctx, func() error {
 		if output := sexton.Client(b.ctx, args...); !strings.Contains(output.Stdout, want) {
-			time.Sleep(200 * time.Millisecond) // a client costs time that is being measured
+			time.Sleep(200 * time.Millisecond) // A client takes processor time from what is being measured.
 			return fmt.Errorf("sexton %v lacks %q: %s", args, want, output)
 		}
 		return nil
@@ -123,12 +144,13 @@ func rounded(d time.Duration) string {
 }
 
 // peakMB returns the most memory that a process has had resident.
-func peakMB(process *rig.Process) (mb int, err error) {
+func peakMB(process *rig.Process) (int, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Handle().Pid))
 	if err != nil {
 		return 0, err
 	}
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(peak, &mb)
-	return mb * 1024 / 1e6, err
+	var kibibytes int
+	_, err = fmt.Sscan(peak, &kibibytes)
+	return kibibytes * 1024 / 1e6, err
 }

@@ -18,23 +18,48 @@ import (
 
 // fillLedger stores entries about half as many pods, in 200 namespaces.
 func (b *bench) fillLedger(sexton *rig.Process, entries int) error {
-	ledger, err := bus.Connect(bus.Options{URL: "nats://" + sexton.NATS}, bus.User{Service: services.Planner}, slog.New(slog.DiscardHandler))
+	options := bus.Options{URL: "nats://" + sexton.NATS}
+	ledger, err := bus.Connect(options, bus.User{Service: services.Planner}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer ledger.Close()
 	var batch []bus.Event
-	for i := 0; i < entries && err == nil; i++ {
-		batch = append(batch, bus.Event{Data: &pb.Entry{
-			Id: fmt.Sprintf("%020x", i), Time: timestamppb.Now(), Cluster: "sandbox", Rule: "bench", Rules: []string{"ReapRule/bench"}, Cause: fmt.Sprintf("%020x", i/2),
-			Target: &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: fmt.Sprint("team-", i/2%200), Name: fmt.Sprint("pod-", i/2), Uid: fmt.Sprintf("%036d", i/2)},
-			Action: "delete", Result: []string{"waiting", "done"}[i%2], Reason: "OldInstance", Message: `it is stamped "k3j9", and the current instance is "x0ab"`,
-		}})
-		if len(batch) == 1000 {
-			err, batch = ledger.PutAll(b.ctx, batch), nil
+	for i := range entries {
+		batch = append(batch, bus.Event{Data: sampleEntry(i)})
+		if len(batch) < 1000 {
+			continue
 		}
+		if err := ledger.PutAll(b.ctx, batch); err != nil {
+			return err
+		}
+		batch = nil
 	}
-	return err
+	return nil
+}
+
+// sampleEntry returns the ledger's entry at an index. Each pod has two: one that waits, and one that is done.
+func sampleEntry(i int) *pb.Entry {
+	pod := i / 2
+	return &pb.Entry{
+		Id:      fmt.Sprintf("%020x", i),
+		Time:    timestamppb.Now(),
+		Cluster: "sandbox",
+		Rule:    "bench",
+		Rules:   []string{"ReapRule/bench"},
+		Cause:   fmt.Sprintf("%020x", pod),
+		Target: &pb.Ref{
+			ApiVersion: "v1",
+			Kind:       "Pod",
+			Namespace:  fmt.Sprint("team-", pod%200),
+			Name:       fmt.Sprint("pod-", pod),
+			Uid:        fmt.Sprintf("%036d", pod),
+		},
+		Action:  "delete",
+		Result:  []string{"waiting", "done"}[i%2],
+		Reason:  "OldInstance",
+		Message: `it is stamped "k3j9", and the current instance is "x0ab"`,
+	}
 }
 
 func (b *bench) largeLedger() error {
@@ -50,7 +75,8 @@ func (b *bench) largeLedger() error {
 	}
 	search := func(request string) func() string {
 		return func() string {
-			_, body, err := sexton.Request(b.ctx, http.MethodPost, "/sexton.v1.SextonService/Search", http.Header{"Content-Type": {"application/json"}}, request)
+			header := http.Header{"Content-Type": {"application/json"}}
+			_, body, err := sexton.Request(b.ctx, http.MethodPost, "/sexton.v1.SextonService/Search", header, request)
 			return fmt.Sprint(body, err)
 		}
 	}
@@ -73,7 +99,9 @@ func (b *bench) largeLedger() error {
 			}
 			times = append(times, time.Since(began))
 		}
-		report(question.what+", on 1,000,000 entries", "1 s", slices.Max(times) <= time.Second, "%s, and %s at worst", rounded(median(times)), rounded(slices.Max(times)))
+		worst := slices.Max(times)
+		report(question.what+", on 1,000,000 entries", "1 s", worst <= time.Second,
+			"%s, and %s at worst", rounded(median(times)), rounded(worst))
 	}
 	return nil
 }

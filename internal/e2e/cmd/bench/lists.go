@@ -29,7 +29,7 @@ const (
 var configMapsSynced = regexp.MustCompile(`(?m)^sexton_watch_synced\{.*kind="ConfigMap"\} 1$`)
 
 func (b *bench) createConfigMaps(prefix string, count, size int, labels map[string]string) error {
-	_, err := each(count, func(i int) error {
+	_, err := concurrently(count, func(i int) error {
 		_, err := b.Cluster.Client.CoreV1().ConfigMaps(namespace).Create(b.ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(prefix, i), Labels: labels},
 			Data:       map[string]string{"ballast": strings.Repeat("x", size)},
@@ -39,12 +39,12 @@ func (b *bench) createConfigMaps(prefix string, count, size int, labels map[stri
 	return err
 }
 
-// awaitConfigMaps waits until all ConfigMaps are listed and stored, which /readyz does not if that takes long.
+// awaitConfigMaps waits until all ConfigMaps are listed and stored. /readyz does not wait for a list that takes long.
 func (b *bench) awaitConfigMaps(sexton *rig.Process) error {
 	return rig.Eventually(b.ctx, func() error {
 		_, metrics, err := sexton.Request(b.ctx, http.MethodGet, "/metrics", nil, "")
 		if err == nil && !configMapsSynced.MatchString(metrics) {
-			time.Sleep(100 * time.Millisecond) // asking costs time that is being measured
+			time.Sleep(100 * time.Millisecond) // Asking takes processor time from what is being measured.
 			return errors.New("the ConfigMaps have not been listed")
 		}
 		return err
@@ -114,19 +114,4 @@ func (b *bench) editEverySecond(ctx context.Context, name string) {
 		// An edit that fails leaves both clients a little less to do.
 		_, _ = b.Cluster.Client.CoreV1().ConfigMaps(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-}
-
-// mixedMemory has small ConfigMaps come first, so that the large ones arrive in a page of the largest size.
-func (b *bench) mixedMemory() error {
-	if err := b.createConfigMaps("a-small-", 550, 10, nil); err != nil {
-		return err
-	}
-	if err := b.createLargeConfigMaps(); err != nil {
-		return err
-	}
-	return b.reportPeak("200 MB of watched ConfigMaps after small ones", 150)
-}
-
-func (b *bench) createLargeConfigMaps() error {
-	return b.createConfigMaps("large-", 200, 1e6, map[string]string{"release": "large"})
 }

@@ -24,12 +24,22 @@ type measure struct {
 }
 
 var measures = []measure{
-	{"push", (*bench).onePush}, {"fanout", (*bench).fanOut}, {"reload", (*bench).reload}, {"idle", (*bench).idle}, {"takeover", (*bench).takeover},
-	{"reap", func(b *bench) error { return b.reap(false) }}, {"reap-copies", func(b *bench) error { return b.reap(true) }},
-	{"scale", (*bench).scale}, {"blocked", (*bench).blocked},
-	{"configmaps", (*bench).configMapMemory}, {"configmaps-mixed", (*bench).mixedMemory}, {"pods", (*bench).podMemory},
+	{"push", (*bench).onePush},
+	{"fanout", (*bench).fanOut},
+	{"reload", (*bench).reload},
+	{"idle", (*bench).idle},
+	{"takeover", (*bench).takeover},
+	{"reap", func(b *bench) error { return b.reap(false) }},
+	{"reap-copies", func(b *bench) error { return b.reap(true) }},
+	{"scale", (*bench).scale},
+	{"blocked", (*bench).blocked},
+	{"configmaps", (*bench).configMapMemory},
+	{"configmaps-mixed", (*bench).mixedMemory},
+	{"pods", (*bench).podMemory},
 	{"list", (*bench).slowList},
-	{"gateway", (*bench).gatewayRate}, {"flood", (*bench).gatewayMemory}, {"ledger", (*bench).largeLedger},
+	{"gateway", (*bench).gatewayRate},
+	{"flood", (*bench).gatewayMemory},
+	{"ledger", (*bench).largeLedger},
 }
 
 func main() {
@@ -48,7 +58,8 @@ func main() {
 			}
 		}
 	}
-	if stop(); failures != nil {
+	stop()
+	if failures != nil {
 		fmt.Fprintln(os.Stderr, "bench:", failures)
 		os.Exit(1)
 	}
@@ -71,7 +82,11 @@ func inOwnCluster(ctx context.Context, take func(*bench) error) (err error) {
 	return take(b)
 }
 
+// report prints a figure beside its target.
 func report(what, target string, met bool, format string, args ...any) {
-	verdict := map[bool]string{true: "met", false: "MISSED"}[met]
+	verdict := "MISSED"
+	if met {
+		verdict = "met"
+	}
 	fmt.Printf("%-6s  %s: %s (target: %s)\n", verdict, what, fmt.Sprintf(format, args...), target)
 }

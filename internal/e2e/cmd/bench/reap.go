@@ -16,16 +16,18 @@ import (
 )
 
 const reapRule = `{apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: bench}, spec: {
-  mode: Enforce, grace: 0s, brake: {deletes: 0}, namespaces: [bench], selector: {matchLabels: {reaped: "yes"}}, kinds: [{apiVersion: v1, kind: Pod}],
+  mode: Enforce, grace: 0s, brake: {deletes: 0}, namespaces: [bench],
+  selector: {matchLabels: {reaped: "yes"}}, kinds: [{apiVersion: v1, kind: Pod}],
   instance: {key: instance, current: {configMapKeyRef: {namespace: bench, name: instance, key: id}}}}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: instance}, data: {id: i0}}`
 
 // createPods makes pods that are never scheduled, and so do not change.
 func (b *bench) createPods(prefix, instance string, n int) error {
-	_, err := each(n, func(i int) error {
+	_, err := concurrently(n, func(i int) error {
+		labels := map[string]string{"reaped": "yes", "instance": instance}
 		_, err := b.Cluster.Client.CoreV1().Pods(namespace).Create(b.ctx, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(prefix, "-", i), Labels: map[string]string{"reaped": "yes", "instance": instance}},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(prefix, "-", i), Labels: labels},
 			Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "app", Image: b.image()}}},
 		}, metav1.CreateOptions{})
 		return err
@@ -39,10 +41,13 @@ func (b *bench) setInstance(id string) error {
 
 // reapPods makes n pods of the current instance, and returns the time from a change of the id to the last delete.
 func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, error) {
-	if err := errors.Join(b.createPods(fmt.Sprint("round", round), fmt.Sprint("i", round), n), b.awaitClient(sexton, "ReapRule", "status")); err != nil {
+	if err := b.createPods(fmt.Sprint("round", round), fmt.Sprint("i", round), n); err != nil {
 		return 0, err
 	}
-	time.Sleep(2 * time.Second) // for the watcher and the controllers to catch up
+	if err := b.awaitClient(sexton, "ReapRule", "status"); err != nil {
+		return 0, err
+	}
+	time.Sleep(2 * time.Second) // The watcher and the controllers need time to catch up.
 	began := time.Now()
 	if err := b.setInstance(fmt.Sprint("i", round+1)); err != nil {
 		return 0, err
@@ -51,14 +56,14 @@ func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, erro
 	return last.Sub(began), err
 }
 
-// reap takes pods that have no owner, and so are copied unless copies are off. Those of a workload never are.
+// reap measures the deletes of pods that have no owner, and so are copied unless copies are off. A workload's pods never are.
 func (b *bench) reap(copies bool) error {
 	const pods = 5000
 	flag := fmt.Sprint("--copies=", copies)
 	if err := errors.Join(b.kubectl(reapRule, "apply", "-f", "-"), b.createPods("bare", "i0", pods)); err != nil {
 		return err
 	}
-	bare, err := each(pods, func(i int) error {
+	bare, err := concurrently(pods, func(i int) error {
 		return b.Cluster.Client.CoreV1().Pods(namespace).Delete(b.ctx, fmt.Sprint("bare-", i), metav1.DeleteOptions{})
 	})
 	if err != nil {
@@ -72,31 +77,43 @@ func (b *bench) reap(copies bool) error {
 	if err != nil {
 		return err
 	}
-	report("Reaping 5,000 pods with "+flag, "60%", ratio(bare, took) >= 0.6, "%.0f a second, %.0f%% of the bare client's %.0f", pods/took.Seconds(), 100*ratio(bare, took), pods/bare.Seconds())
+	report("Reaping 5,000 pods with "+flag, "60%", ratio(bare, took) >= 0.6,
+		"%.0f a second, %.0f%% of the bare client's %.0f", pods/took.Seconds(), 100*ratio(bare, took), pods/bare.Seconds())
 	sexton.Kill()
 	fmt.Printf("        Sexton and its bus used %s of CPU for each, from the creation of the pod on\n", rounded(sexton.CPU()/pods))
+	return b.countReapCalls(flag)
+}
 
+// countReapCalls counts the API calls for 1,000 more pods. It is a run of its own, since the proxy takes time.
+func (b *bench) countReapCalls(flag string) error {
 	var own, shared atomic.Int64
 	kubeconfig, err := b.proxy(func(_ http.ResponseWriter, r *http.Request) bool {
-		if counts(r) && strings.Contains(r.URL.Path, "/pods/") {
+		if !isCounted(r) {
+			return false
+		}
+		if strings.Contains(r.URL.Path, "/pods/") {
 			own.Add(1)
-		} else if counts(r) && own.Load() > 0 {
+		} else if own.Load() > 0 { // The calls before the first for a pod are those of Sexton's start.
 			shared.Add(1)
 		}
 		return false
 	})
-	if err == nil {
-		sexton, err = b.run(kubeconfig, flag)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = b.reapPods(sexton, 1, 1000)
+	sexton, err := b.run(kubeconfig, flag)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		report("API calls for each of 1,000", "1, and shared checks", own.Load() <= 1000 && shared.Load() < 500, "%.2f, and %.2f in reads that commands share", float64(own.Load())/1000, float64(shared.Load())/1000)
+	if _, err := b.reapPods(sexton, 1, 1000); err != nil {
+		return err
 	}
-	return err
+	report("API calls for each of 1,000", "1, and shared checks", own.Load() <= 1000 && shared.Load() < 500,
+		"%.2f, and %.2f in reads that commands share", float64(own.Load())/1000, float64(shared.Load())/1000)
+	return nil
 }
 
+// scale compares four deleters with one, on an API server that is so slow that it, and not the processor, is their limit.
 func (b *bench) scale() error {
 	slow, err := b.proxy(func(http.ResponseWriter, *http.Request) bool {
 		time.Sleep(50 * time.Millisecond)
@@ -105,17 +122,17 @@ func (b *bench) scale() error {
 	if err != nil {
 		return err
 	}
-	bus, gateway, err := b.centre()
+	busFlag, gateway, err := b.startCentralServices()
 	if err != nil {
 		return err
 	}
-	if _, err := b.launch("serve", "watcher", bus, "--kubeconfig", b.Cluster.Kubeconfig); err != nil {
+	if _, err := b.launch("serve", "watcher", busFlag, "--kubeconfig", b.Cluster.Kubeconfig); err != nil {
 		return err
 	}
 	var rates []float64
 	for round, more := range []int{1, 3} {
 		for range more {
-			if _, err := b.launch("serve", "deleter", bus, "--kubeconfig", slow, "--concurrency", "4"); err != nil {
+			if _, err := b.launch("serve", "deleter", busFlag, "--kubeconfig", slow, "--concurrency", "4"); err != nil {
 				return err
 			}
 		}
@@ -126,94 +143,110 @@ func (b *bench) scale() error {
 		}
 		rates = append(rates, float64(pods)/took.Seconds())
 	}
-	report("From 1 deleter to 4", "3.5 times", rates[1]/rates[0] >= 3.5, "%.1f times, from %.0f to %.0f deletes a second", rates[1]/rates[0], rates[0], rates[1])
+	gain := rates[1] / rates[0]
+	report("From 1 deleter to 4", "3.5 times", gain >= 3.5, "%.1f times, from %.0f to %.0f deletes a second", gain, rates[0], rates[1])
 	return nil
 }
 
-// centre applies the rule, and starts the bus, a planner and a gateway. It returns the flag that leads to the bus.
-func (b *bench) centre() (bus string, gateway *rig.Process, err error) {
-	nats, err := b.launch("serve", "nats", "--data-dir", b.Dir+"/bus", "--nats-listen", "127.0.0.1:0")
-	if err != nil {
-		return "", nil, err
+// timeOneDelete returns the time from the creation of an old instance's pod to its delete.
+func (b *bench) timeOneDelete(prefix string) (time.Duration, error) {
+	began := time.Now()
+	if err := b.createPods(prefix, "old", 1); err != nil {
+		return 0, err
 	}
-	bus = "--nats=nats://" + nats.NATS
-	if b.planner, err = b.launch("serve", "planner", bus); err != nil {
-		return "", nil, err
-	}
-	gateway, err = b.launch("serve", "gateway", bus)
-	return bus, gateway, errors.Join(err, b.kubectl(reapRule, "apply", "-f", "-"))
+	deleted, err := b.awaitWrites("delete", "pods", began, 1)
+	return deleted.Sub(began), err
 }
 
-// freshWork returns the median time from the creation of an old instance's pod to its delete.
+// freshWork returns the median of 21 such times.
 func (b *bench) freshWork(prefix string) (time.Duration, error) {
 	var times []time.Duration
 	for i := range 21 {
-		began := time.Now()
-		if err := b.createPods(fmt.Sprint(prefix, i), "old", 1); err != nil {
-			return 0, err
-		}
-		deleted, err := b.awaitWrites("delete", "pods", began, 1)
+		took, err := b.timeOneDelete(fmt.Sprint(prefix, i))
 		if err != nil {
 			return 0, err
 		}
-		times = append(times, deleted.Sub(began))
+		times = append(times, took)
 	}
 	return median(times), nil
 }
 
-func (b *bench) blocked() error {
-	var stumbled sync.Map
-	kubeconfig, err := b.proxy(func(w http.ResponseWriter, r *http.Request) bool {
+// refusingProxy returns a kubeconfig through which every delete of a pod called blocked-* gets a 429, and so does the first
+// delete of one called stumbling-*.
+func (b *bench) refusingProxy() (string, error) {
+	var tried sync.Map
+	return b.proxy(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Method != http.MethodDelete {
 			return false
 		}
-		if _, again := stumbled.LoadOrStore(r.URL.Path, true); strings.Contains(r.URL.Path, "/blocked-") || !again && strings.Contains(r.URL.Path, "/stumbling-") {
+		_, isRepeat := tried.LoadOrStore(r.URL.Path, true)
+		isRefused := strings.Contains(r.URL.Path, "/blocked-") || !isRepeat && strings.Contains(r.URL.Path, "/stumbling-")
+		if isRefused {
 			w.WriteHeader(http.StatusTooManyRequests)
-			return true
 		}
-		return false
+		return isRefused
 	})
-	if err = errors.Join(err, b.kubectl(reapRule, "apply", "-f", "-")); err != nil {
+}
+
+// blocked measures how much 5,000 commands that have to wait slow down a new one.
+func (b *bench) blocked() error {
+	kubeconfig, err := b.refusingProxy()
+	if err != nil {
+		return err
+	}
+	if err := b.kubectl(reapRule, "apply", "-f", "-"); err != nil {
 		return err
 	}
 	sexton, err := b.run(kubeconfig)
 	if err != nil {
 		return err
 	}
-	stumbling, err := b.freshWork("stumbling-usual")
+	usualAfterRefusal, err := b.freshWork("stumbling-usual")
 	if err != nil {
 		return err
 	}
 	usual, err := b.freshWork("usual")
-	if err = errors.Join(err, b.createPods("blocked", "old", 5000), b.awaitClient(sexton, `"waiting":5000`, "status", "-o", "json")); err != nil {
+	if err != nil {
 		return err
 	}
-	took, err := b.freshWork("fresh")
-	if err == nil {
-		report("Fresh work behind 5,000 blocked commands", "2 times", ratio(took, usual) <= 2, "%s, %.1f times its usual %s", rounded(took), ratio(took, usual), rounded(usual))
-		took, err = b.freshWork("stumbling-fresh")
+	if err := b.createPods("blocked", "old", 5000); err != nil {
+		return err
 	}
-	if err == nil {
-		report("The same, if it gets one 429 itself", "2 times", ratio(took, stumbling) <= 2, "%s, %.1f times its usual %s", rounded(took), ratio(took, stumbling), rounded(stumbling))
+	if err := b.awaitClient(sexton, `"waiting":5000`, "status", "-o", "json"); err != nil {
+		return err
 	}
-	return err
+	if err := b.reportSlowdown("Fresh work behind 5,000 blocked commands", "fresh", usual); err != nil {
+		return err
+	}
+	return b.reportSlowdown("The same, if it gets one 429 itself", "stumbling-fresh", usualAfterRefusal)
 }
 
+func (b *bench) reportSlowdown(what, prefix string, usual time.Duration) error {
+	took, err := b.freshWork(prefix)
+	if err != nil {
+		return err
+	}
+	times := ratio(took, usual)
+	report(what, "2 times", times <= 2, "%s, %.1f times its usual %s", rounded(took), times, rounded(usual))
+	return nil
+}
+
+// takeover kills the active planner and the active watcher, each once it has a standby.
 func (b *bench) takeover() error {
-	bus, gateway, err := b.centre()
+	busFlag, gateway, err := b.startCentralServices()
 	if err != nil {
 		return err
 	}
 	cluster := "--kubeconfig=" + b.Cluster.Kubeconfig
-	watcher, err := b.launch("serve", "watcher", bus, cluster)
+	watcher, err := b.launch("serve", "watcher", busFlag, cluster)
 	if err == nil {
-		_, err = b.launch("serve", "deleter", bus, cluster)
+		_, err = b.launch("serve", "deleter", busFlag, cluster)
 	}
 	if err = errors.Join(err, b.awaitClient(gateway, "ReapRule", "status")); err != nil {
 		return err
 	}
 	for service, active := range map[string]*rig.Process{"planner": b.planner, "watcher": watcher} {
-		standby, err := b.launch("serve", service, bus, cluster)
+		standby, err := b.launch("serve", service, busFlag, cluster)
 		if err == nil {
 			err = standby.AwaitReady(b.ctx)
 		}
@@ -221,15 +254,11 @@ func (b *bench) takeover() error {
 			return err
 		}
 		active.Kill()
-		began := time.Now()
-		if err := b.createPods(service, "old", 1); err != nil {
-			return err
-		}
-		deleted, err := b.awaitWrites("delete", "pods", began, 1)
+		took, err := b.timeOneDelete(service)
 		if err != nil {
 			return err
 		}
-		report("From kill -9 of the "+service+" to the next delete", "10 s", deleted.Sub(began) <= 10*time.Second, "%.1f s", deleted.Sub(began).Seconds())
+		report("From kill -9 of the "+service+" to the next delete", "10 s", took <= 10*time.Second, "%.1f s", took.Seconds())
 	}
 	return nil
 }

@@ -18,12 +18,15 @@ import (
 
 func (b *bench) image() string { return b.Registry.Host + "/bench/web:dev" }
 
+// deploy runs n Deployments, which share one image and read the ConfigMap settings.
 func (b *bench) deploy(n int) (apps []rig.App, err error) {
+	readSettings := func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+		settings := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}
+		template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: settings}}
+	}
 	for i := range n {
-		apps = append(apps, rig.App{Namespace: namespace, Name: fmt.Sprint("web", i), Image: b.image(), Refresh: "rollout",
-			Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-				template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}}}
-			}})
+		app := rig.App{Namespace: namespace, Name: fmt.Sprint("web", i), Image: b.image(), Refresh: "rollout", Edit: readSettings}
+		apps = append(apps, app)
 	}
 	if _, err := b.Registry.PushAs(b.ctx, b.image(), sandbox.Build{Name: "v0"}); err != nil {
 		return nil, err
@@ -31,11 +34,12 @@ func (b *bench) deploy(n int) (apps []rig.App, err error) {
 	return apps, b.Deploy(b.ctx, "v0", apps...)
 }
 
-// push pushes a build, and returns what announces it.
+// push pushes a build, and returns the function that announces it to Sexton.
 func (b *bench) push(sexton *rig.Process, build string) (announce func() error, err error) {
 	digest, err := b.Registry.PushAs(b.ctx, b.image(), sandbox.Build{Name: build})
 	return func() error {
-		status, body, err := sexton.Request(b.ctx, http.MethodPost, "/v1/images", nil, fmt.Sprintf(`{"image": %q, "digest": %q}`, b.image(), digest))
+		announcement := fmt.Sprintf(`{"image": %q, "digest": %q}`, b.image(), digest)
+		status, body, err := sexton.Request(b.ctx, http.MethodPost, "/v1/images", nil, announcement)
 		if err == nil && status != http.StatusOK {
 			err = errors.New(body)
 		}
@@ -43,9 +47,11 @@ func (b *bench) push(sexton *rig.Process, build string) (announce func() error, 
 	}, err
 }
 
+// barePatch starts a rollout as the bare client.
 func (b *bench) barePatch(app rig.App) error {
-	_, err := b.Cluster.Client.AppsV1().Deployments(namespace).Patch(b.ctx, app.Name, types.StrategicMergePatchType,
-		fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"annotations": {"bare": %q}}}}}`, time.Now().Format(time.RFC3339Nano)), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"annotations": {"bare": %q}}}}}`, time.Now().Format(time.RFC3339Nano))
+	deployments := b.Cluster.Client.AppsV1().Deployments(namespace)
+	_, err := deployments.Patch(b.ctx, app.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 
@@ -54,12 +60,18 @@ func (b *bench) awaitRolled() error {
 	defer time.Sleep(200 * time.Millisecond)
 	return rig.Eventually(b.ctx, func() error {
 		list, err := b.Cluster.Client.AppsV1().Deployments(namespace).List(b.ctx, metav1.ListOptions{})
-		for i := 0; err == nil && i < len(list.Items); i++ {
-			if d := &list.Items[i]; d.Status.ObservedGeneration != d.Generation || d.Status.UpdatedReplicas != 1 || d.Status.Replicas != 1 || d.Status.ReadyReplicas != 1 {
-				return fmt.Errorf("%s is still rolling", d.Name)
+		if err != nil {
+			return err
+		}
+		for i := range list.Items {
+			deployment := &list.Items[i]
+			status := &deployment.Status
+			hasOneNewPod := status.UpdatedReplicas == 1 && status.Replicas == 1 && status.ReadyReplicas == 1
+			if status.ObservedGeneration != deployment.Generation || !hasOneNewPod {
+				return fmt.Errorf("%s is still rolling", deployment.Name)
 			}
 		}
-		return err
+		return nil
 	})
 }
 
@@ -73,33 +85,40 @@ func (b *bench) untilPatched(n int, cause func() error) (time.Duration, error) {
 	return last.Sub(began), errors.Join(err, b.awaitRolled())
 }
 
-// race takes turns between the bare client and Sexton, and returns the median of each.
-func (b *bench) race(apps []rig.App, rounds int, prepare func(*rig.Process, string) (func() error, error)) (bare, sextons time.Duration, err error) {
+// trigger prepares a change, such as a push of a build, and returns the function that lets Sexton know of it.
+type trigger func(sexton *rig.Process, value string) (fire func() error, err error)
+
+// compare has the bare client and Sexton take turns at patching the apps, and returns the median time of each.
+func (b *bench) compare(apps []rig.App, rounds int, prepare trigger) (bareMedian, ownMedian time.Duration, err error) {
 	sexton, err := b.run(b.Cluster.Kubeconfig)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer sexton.Kill()
-	var times [2][]time.Duration
+	var bareTimes, ownTimes []time.Duration
 	for round := range rounds {
 		// The bare patch comes before the push, whose pods would otherwise run the new build already.
 		bare, err := b.untilPatched(len(apps), func() error {
-			sexton.Signal(syscall.SIGSTOP) // or its work on these changes would slow the bare client down
+			sexton.Signal(syscall.SIGSTOP) // Its work on these changes would slow the bare client down.
 			defer sexton.Signal(syscall.SIGCONT)
-			_, err := each(len(apps), func(i int) error { return b.barePatch(apps[i]) })
+			_, err := concurrently(len(apps), func(i int) error { return b.barePatch(apps[i]) })
 			return err
 		})
-		announce, unpushed := prepare(sexton, fmt.Sprint("v", round+1))
-		if err = errors.Join(err, unpushed); err != nil {
-			return 0, 0, err
-		}
-		took, err := b.untilPatched(len(apps), announce)
 		if err != nil {
 			return 0, 0, err
 		}
-		times[0], times[1] = append(times[0], bare), append(times[1], took)
+		fire, err := prepare(sexton, fmt.Sprint("v", round+1))
+		if err != nil {
+			return 0, 0, err
+		}
+		took, err := b.untilPatched(len(apps), fire)
+		if err != nil {
+			return 0, 0, err
+		}
+		bareTimes = append(bareTimes, bare)
+		ownTimes = append(ownTimes, took)
 	}
-	return median(times[0]), median(times[1]), nil
+	return median(bareTimes), median(ownTimes), nil
 }
 
 func (b *bench) onePush() error {
@@ -107,11 +126,13 @@ func (b *bench) onePush() error {
 	if err != nil {
 		return err
 	}
-	bare, sexton, err := b.race(apps, 31, b.push)
-	if err == nil {
-		report("Push to the first write", "3 times", ratio(sexton, bare) <= 3, "%s, %.1f times a bare PATCH's %s", rounded(sexton), ratio(sexton, bare), rounded(bare))
+	bare, took, err := b.compare(apps, 31, b.push)
+	if err != nil {
+		return err
 	}
-	return err
+	report("Push to the first write", "3 times", ratio(took, bare) <= 3,
+		"%s, %.1f times a bare PATCH's %s", rounded(took), ratio(took, bare), rounded(bare))
+	return nil
 }
 
 func (b *bench) fanOut() error {
@@ -119,16 +140,20 @@ func (b *bench) fanOut() error {
 	if err != nil {
 		return err
 	}
-	bare, took, err := b.race(apps, 9, b.push)
+	bare, took, err := b.compare(apps, 9, b.push)
 	if err != nil {
 		return err
 	}
-	report("One push to 100 Deployments", "3 times", ratio(took, bare) <= 3, "%s, %.1f times the bare client's %s", rounded(took), ratio(took, bare), rounded(bare))
+	report("One push to 100 Deployments", "3 times", ratio(took, bare) <= 3,
+		"%s, %.1f times the bare client's %s", rounded(took), ratio(took, bare), rounded(bare))
+	return b.countRefreshCalls(apps)
+}
 
-	// Counted apart, since the proxy takes time.
+// countRefreshCalls counts the API calls for one more push. It is a run of its own, since the proxy takes time.
+func (b *bench) countRefreshCalls(apps []rig.App) error {
 	var calls atomic.Int64
 	kubeconfig, err := b.proxy(func(_ http.ResponseWriter, r *http.Request) bool {
-		if counts(r) {
+		if isCounted(r) {
 			calls.Add(1)
 		}
 		return false
@@ -151,7 +176,8 @@ func (b *bench) fanOut() error {
 	return err
 }
 
-const reloadRule = `{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: bench}, spec: {triggers: [config], debounce: 0s, cooldown: 0s, maxConcurrent: 0}}`
+const reloadRule = `{apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: bench}, spec: {
+  triggers: [config], debounce: 0s, cooldown: 0s, maxConcurrent: 0}}`
 
 func (b *bench) reload() error {
 	apps, err := b.deploy(100)
@@ -162,11 +188,12 @@ func (b *bench) reload() error {
 	if err != nil {
 		return err
 	}
-	bare, took, err := b.race(apps, 9, func(_ *rig.Process, value string) (func() error, error) {
+	bare, took, err := b.compare(apps, 9, func(_ *rig.Process, value string) (func() error, error) {
 		return func() error { return settings.Patch(b.ctx, "{data: {a: "+value+"}}") }, nil
 	})
 	if err == nil {
-		report("One ConfigMap edit to 100 Deployments", "3 times", ratio(took, bare) <= 3, "%s, %.1f times the bare client's %s", rounded(took), ratio(took, bare), rounded(bare))
+		report("One ConfigMap edit to 100 Deployments", "3 times", ratio(took, bare) <= 3,
+			"%s, %.1f times the bare client's %s", rounded(took), ratio(took, bare), rounded(bare))
 	}
 	return err
 }

@@ -38,7 +38,8 @@ func main() {
 	if err == nil {
 		err = runSeeds(ctx)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(1)
 	}
@@ -65,48 +66,71 @@ func catchMutants(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		_, err = chaos.Run(ctx, chaos.Options{Seed: 1, Binary: binary, Faults: mutant.Faults, Outage: 6 * time.Second, Patience: 45 * time.Second, Progress: progress()})
-		_, finding, found := strings.Cut(fmt.Sprint(err), "\n"+mutant.Finding)
+		_, err = chaos.Run(ctx, chaos.Options{
+			Seed:     1,
+			Binary:   binary,
+			Faults:   mutant.Faults,
+			Outage:   6 * time.Second,
+			Patience: 45 * time.Second,
+			Progress: progress(),
+		})
+		_, details, found := strings.Cut(fmt.Sprint(err), "\n"+mutant.Finding)
 		if !errors.As(err, &chaos.Verdict{}) || !found {
 			return fmt.Errorf("the judge did not catch a build %s: %v", mutant.Name, err) //nolint:errorlint // it may be nil
 		}
-		finding, _, _ = strings.Cut(finding, "\n")
-		fmt.Printf("Caught a build %s: %s%s\n", mutant.Name, mutant.Finding, finding)
+		details, _, _ = strings.Cut(details, "\n")
+		fmt.Printf("Caught a build %s: %s%s\n", mutant.Name, mutant.Finding, details)
 	}
 	return nil
 }
 
 func runSeeds(ctx context.Context) (failures error) {
-	var total chaos.Result
-	injected, moves, passed := map[string]int{}, map[string]int{}, 0
+	total := chaos.Result{Moves: map[string]int{}}
+	injected := map[string]int{}
+	passed := 0
 	for seed := *first; seed < *first+*seeds && ctx.Err() == nil; seed++ {
-		schedule, began := chaos.Schedule(seed, *faults), time.Now()
+		schedule := chaos.Schedule(seed, *faults)
+		began := time.Now()
 		result, err := chaos.Run(ctx, chaos.Options{
-			Seed: seed, Binary: "bin/sexton", Faults: schedule, Outage: *outage, Patience: 3 * time.Minute, Linger: 35 * time.Second, Progress: progress(), Keep: true,
+			Seed:      seed,
+			Binary:    "bin/sexton",
+			Faults:    schedule,
+			Outage:    *outage,
+			Patience:  3 * time.Minute,
+			ExtraTime: 35 * time.Second,
+			Progress:  progress(),
+			Keep:      true,
 		})
 		if err != nil {
 			fmt.Printf("Seed %d FAILED: %v\n", seed, err)
-			failures = errors.Join(failures, fmt.Errorf("replay with: make chaos CHAOS='-seed %d -seeds 1 -faults %d -mutants=false -v'", seed, *faults))
+			replay := fmt.Errorf("replay with: make chaos CHAOS='-seed %d -seeds 1 -faults %d -mutants=false -v'", seed, *faults)
+			failures = errors.Join(failures, replay)
 			continue
 		}
 		fmt.Printf("Seed %d passed in %s: %s\n", seed, time.Since(began).Round(time.Second), describe(len(schedule), result))
 		for _, fault := range schedule {
 			injected[fault]++
 		}
-		for move, count := range result.Moves {
-			moves[move] += count
-		}
 		passed++
-		total = chaos.Result{
-			Effects: total.Effects + result.Effects, Decoys: total.Decoys + result.Decoys,
-			Duds: total.Duds + result.Duds, Recovery: max(total.Recovery, result.Recovery), Warnings: max(total.Warnings, result.Warnings),
-		}
+		addTo(&total, result)
 	}
-	fmt.Printf("%d of %d seeds passed: %s\n", passed, *seeds, describe(passed**faults, total))
+	fmt.Printf("%d of %d seeds passed: %s\n", passed, *seeds, describe(passed*(*faults), total))
 	printCounts("Faults", injected)
-	printCounts("Moves", moves)
-	fmt.Printf("%d of the kills after a write saw none in time, and were plain kills.\n", total.Duds)
+	printCounts("Moves", total.Moves)
+	fmt.Printf("%d of the kills after a write saw none in time, and were plain kills.\n", total.PlainKills)
 	return errors.Join(failures, ctx.Err())
+}
+
+// addTo adds one seed's counts to the total, which keeps the longest recovery and the most warnings.
+func addTo(total *chaos.Result, result chaos.Result) {
+	total.Effects += result.Effects
+	total.Decoys += result.Decoys
+	total.PlainKills += result.PlainKills
+	total.Recovery = max(total.Recovery, result.Recovery)
+	total.Warnings = max(total.Warnings, result.Warnings)
+	for move, count := range result.Moves {
+		total.Moves[move] += count
+	}
 }
 
 func printCounts(heading string, counts map[string]int) {

@@ -16,7 +16,8 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
 		os.Exit(1)
 	}
@@ -46,7 +47,8 @@ func run(ctx context.Context) (err error) {
 	defer d.sexton.Kill()
 	fmt.Printf("\nFour workloads in namespace shop run build v1 of %s:\n%s", rig.ShopImage, rig.ShopGuide)
 
-	for _, step := range []func(context.Context) error{d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire} {
+	steps := []func(context.Context) error{d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -57,6 +59,7 @@ func run(ctx context.Context) (err error) {
 
 func heading(text string) { fmt.Printf("\n== %s\n", text) }
 
+// show shows a client command and runs it, with its output on the terminal.
 func (d *demo) show(ctx context.Context, args ...string) error {
 	fmt.Println("$ sexton", strings.Join(args, " "))
 	cmd := d.Binary.Command(ctx, d.sexton.ClientEnv(), args...)

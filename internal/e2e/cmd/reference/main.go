@@ -32,7 +32,8 @@ func run(ctx context.Context) error {
 	}
 	var commands, fields strings.Builder
 	commands.WriteString(notice + "# Commands and flags\n")
-	fields.WriteString(notice + "# Rule fields\n\n[Rules](rules.md) explains what they share. A field that is marked * is required in its parent.\n")
+	fields.WriteString(notice + "# Rule fields\n\n")
+	fields.WriteString("[Rules](rules.md) explains what they share. A field that is marked * is required in its parent.\n")
 	if err := describeCommand(ctx, &commands, binary); err != nil {
 		return err
 	}
@@ -45,6 +46,7 @@ func run(ctx context.Context) error {
 	return os.WriteFile("docs/reference-rules.md", []byte(fields.String()), 0o644)
 }
 
+// describeCommand writes the help of a command, and then that of each of its subcommands.
 func describeCommand(ctx context.Context, page *strings.Builder, binary rig.Binary, words ...string) error {
 	help := binary.Run(ctx, nil, append(slices.Clone(words), "--help")...)
 	if help.Status != 0 {
@@ -54,20 +56,24 @@ func describeCommand(ctx context.Context, page *strings.Builder, binary rig.Bina
 	_, list, _ := strings.Cut(help.Stdout, "Available Commands:\n")
 	list, _, _ = strings.Cut(list, "\n\n")
 	for line := range strings.Lines(list) {
-		if name := strings.Fields(line)[0]; name != "help" && name != "completion" {
-			if err := describeCommand(ctx, page, binary, append(slices.Clone(words), name)...); err != nil {
-				return err
-			}
+		name := strings.Fields(line)[0]
+		if name == "help" || name == "completion" {
+			continue
+		}
+		if err := describeCommand(ctx, page, binary, append(slices.Clone(words), name)...); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// describeRules writes a table for each kind of rule that has a CRD.
 func describeRules(page *strings.Builder) error {
 	schemas, err := deploy.Schemas()
 	for _, kind := range slices.Sorted(maps.Keys(schemas)) {
 		schema := schemas[kind]
-		fmt.Fprintf(page, "\n## %s\n\n%s\n\n| Field of `spec` | Type | Default | Meaning |\n| --- | --- | --- | --- |\n", kind, cell(schema.Description))
+		fmt.Fprintf(page, "\n## %s\n\n%s\n\n", kind, cell(schema.Description))
+		page.WriteString("| Field of `spec` | Type | Default | Meaning |\n| --- | --- | --- | --- |\n")
 		describeFields(page, "", schema.Properties["spec"])
 	}
 	return err
@@ -75,7 +81,8 @@ func describeRules(page *strings.Builder) error {
 
 func describeFields(page *strings.Builder, path string, parent spec.Schema) {
 	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
-		field, byDefault, required := parent.Properties[name], "", ""
+		field := parent.Properties[name]
+		var byDefault, required string
 		if field.Default != nil {
 			text, _ := json.Marshal(field.Default) // it was read from JSON
 			byDefault = "`" + string(text) + "`"
@@ -108,6 +115,7 @@ func typeOf(field spec.Schema) string {
 	}
 }
 
+// cell puts a text on one line, and escapes what would break a Markdown table.
 func cell(text string) string {
 	return strings.NewReplacer("|", `\|`, "*", `\*`).Replace(strings.Join(strings.Fields(text), " "))
 }

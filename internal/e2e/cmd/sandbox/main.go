@@ -30,7 +30,8 @@ func main() {
 	default:
 		err = errors.New("usage: sandbox [-without-sexton | push IMAGE BUILD]")
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 		os.Exit(1)
 	}
@@ -53,9 +54,9 @@ func serve(ctx context.Context, withSexton bool) (err error) {
 	if _, err := lab.OpenShop(ctx); err != nil {
 		return err
 	}
+	path := filepath.Dir(binary) + ":" + filepath.Dir(kubectl)
 	if !withSexton {
-		fmt.Printf("The sandbox is up, with no Sexton. Ctrl-C removes everything. In another terminal:\n\n  export KUBECONFIG=%q SANDBOX_REGISTRY=%s PATH=%q:\"$PATH\"\n",
-			lab.Cluster.Kubeconfig, lab.Registry.Host, filepath.Dir(binary)+":"+filepath.Dir(kubectl))
+		fmt.Printf(guideWithoutSexton, lab.Cluster.Kubeconfig, lab.Registry.Host, path)
 		<-ctx.Done()
 		return nil
 	}
@@ -69,7 +70,19 @@ func serve(ctx context.Context, withSexton bool) (err error) {
 		return err
 	}
 	defer watcher.Kill()
-	fmt.Printf(`
+	kubectlCache := filepath.Join(lab.Dir, "kubectl-cache")
+	fmt.Printf(guide, rig.ShopImage, rig.ShopGuide, lab.Cluster.Kubeconfig, kubectlCache, sexton.Address, lab.Registry.Host,
+		path, sexton.LogFile, management.Kubeconfig, sexton.NATS)
+	<-ctx.Done()
+	return nil
+}
+
+const guideWithoutSexton = `The sandbox is up, with no Sexton. Ctrl-C removes everything. In another terminal:
+
+  export KUBECONFIG=%q SANDBOX_REGISTRY=%s PATH=%q:"$PATH"
+`
+
+const guide = `
 The sandbox is up. Its control plane and registry are real. Its node is simulated: it pulls images and obeys
 pull policies, but runs no containers. In namespace shop, these run %[1]s:
 %[2]s
@@ -92,11 +105,7 @@ with no controllers and no workers, whose cluster is called management: --kubeco
 
 Sexton logs to %[8]s, and its bus is at nats://%[10]s.
 Ctrl-C removes everything.
-`, rig.ShopImage, rig.ShopGuide, lab.Cluster.Kubeconfig, filepath.Join(lab.Dir, "kubectl-cache"), sexton.Address, lab.Registry.Host,
-		filepath.Dir(binary)+":"+filepath.Dir(kubectl), sexton.LogFile, management.Kubeconfig, sexton.NATS)
-	<-ctx.Done()
-	return nil
-}
+`
 
 func push(ctx context.Context, image, build string) error {
 	host := os.Getenv("SANDBOX_REGISTRY")

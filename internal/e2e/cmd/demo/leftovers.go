@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
 const anchorYAML = `
@@ -24,20 +26,10 @@ func (d *demo) anchors(ctx context.Context) error {
 		return err
 	}
 	defer watcher.Kill()
-	create := func(kubectl func(context.Context, string, ...string) (string, error), object string, args ...any) (uid string) {
-		if err == nil {
-			uid, err = kubectl(ctx, fmt.Sprintf(object, args...), "-n", "shop", "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
-		}
-		return uid
-	}
 	for _, release := range []string{"blue", "green"} {
-		owner := create(management.Kubectl, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: %s}}", release)
-		anchor := create(d.Cluster.Kubectl, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s-anchor, labels: {release: %[1]s}}, data: {ownerUID: %q}}", release, owner)
-		create(d.Cluster.Kubectl, `{apiVersion: v1, kind: Secret, metadata: {name: %[1]s, labels: {release: %[1]s},
-  ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %[1]s-anchor, uid: %q}]}}`, release, anchor)
-	}
-	if err != nil {
-		return err
+		if err := d.createRelease(ctx, management, release); err != nil {
+			return err
+		}
 	}
 	fmt.Println("The Widgets blue and green are in management. Here each has an anchor, which owns a Secret.")
 	return inTurn(
@@ -52,6 +44,29 @@ func (d *demo) anchors(ctx context.Context) error {
 		},
 		checked("blue's anchor and Secret are gone, and green's are still there."),
 	)
+}
+
+// createRelease makes an owner in the management cluster, and its anchor and the anchor's Secret in the demo's own.
+func (d *demo) createRelease(ctx context.Context, management *sandbox.Cluster, release string) error {
+	const (
+		owner  = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: %s}}"
+		anchor = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s-anchor, labels: {release: %[1]s}}, data: {ownerUID: %q}}"
+		secret = `{apiVersion: v1, kind: Secret, metadata: {name: %[1]s, labels: {release: %[1]s},
+  ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %[1]s-anchor, uid: %q}]}}`
+	)
+	create := func(cluster *sandbox.Cluster, object string) (uid string, err error) {
+		return cluster.Kubectl(ctx, object, "-n", "shop", "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+	}
+	ownerUID, err := create(management, fmt.Sprintf(owner, release))
+	if err != nil {
+		return err
+	}
+	anchorUID, err := create(d.Cluster, fmt.Sprintf(anchor, release, ownerUID))
+	if err != nil {
+		return err
+	}
+	_, err = create(d.Cluster, fmt.Sprintf(secret, release, anchorUID))
+	return err
 }
 
 const reapYAML = `

@@ -15,7 +15,8 @@ func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 		ExtraTime: 6 * time.Second,
 		Progress:  t.Output(),
 		Faults: []string{
-			chaos.Kill, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader, chaos.KillAfterWrite, chaos.WatchExpired, chaos.Failing, chaos.Kill,
+			chaos.Kill, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader,
+			chaos.KillAfterWrite, chaos.WatchExpired, chaos.Failing, chaos.Kill,
 		},
 	})
 	if err != nil {

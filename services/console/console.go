@@ -16,13 +16,17 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Before serves the console, and leaves every other request to the API.
 func Before(api http.Handler) http.Handler {
-	mux, static := http.NewServeMux(), http.FileServerFS(files)
+	mux := http.NewServeMux()
+	static := http.FileServerFS(files)
 	mux.Handle("/", api)
 	mux.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
 	mux.HandleFunc("GET /console/", func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
-			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer",
-			"Cross-Origin-Opener-Policy": "same-origin", "Cache-Control": "no-cache",
+			"Content-Security-Policy":    policy,
+			"X-Content-Type-Options":     "nosniff",
+			"Referrer-Policy":            "no-referrer",
+			"Cross-Origin-Opener-Policy": "same-origin",
+			"Cache-Control":              "no-cache",
 		} {
 			w.Header().Set(name, value)
 		}

@@ -15,15 +15,16 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// promptEntries is how many of an answer's entries the gateway puts into the ledger itself, so that they are there at
+// immediateEntries is how many of an answer's entries the gateway puts into the ledger itself, so that they are there at
 // once, and while no planner runs. The planner records them all, under the same ids.
-const promptEntries = 100
+const immediateEntries = 100
 
 // readDecisions returns a view of the cases and what operators have said of them, with every answer folded in.
 func (a api) readDecisions(ctx context.Context, cluster string) (*view.View, error) {
 	state := jobs.All.NewView()
-	// An answer is removed only after its rulings are stored, so in this order nothing is missed.
-	for _, filter := range []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster), bus.Cases(cluster), bus.Outcomes(cluster), bus.Reports(cluster)} {
+	// The planner removes an answer only after it has stored its rulings, so reading in this order misses nothing.
+	inOrder := []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster), bus.Cases(cluster), bus.Outcomes(cluster), bus.Reports(cluster)}
+	for _, filter := range inOrder {
 		if err := bus.Each(ctx, a.Bus.ReadState, []bus.Filter{filter}, func(event bus.Event) { state.Apply(event.Data) }); err != nil {
 			return nil, err
 		}
@@ -40,8 +41,8 @@ func (a api) readDecisions(ctx context.Context, cluster string) (*view.View, err
 }
 
 // answer returns an answer of the caller's, without its rulings.
-func (s signature) answer(kind pb.Ruling_Kind) *pb.Answer {
-	return &pb.Answer{Id: ledger.ID(nuid.Next()), Kind: kind, Actor: s.actor, Note: s.note, Time: s.time}
+func (by attribution) answer(kind pb.Ruling_Kind) *pb.Answer {
+	return &pb.Answer{Id: ledger.ID(nuid.Next()), Kind: kind, Actor: by.actor, Note: by.note, Time: by.time}
 }
 
 // storeAnswer stores all parts of an answer, or none. state holds the rulings that it may take back.
@@ -50,7 +51,7 @@ func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answ
 	if err != nil {
 		return err
 	}
-	// A caller that has given up takes it that nothing was stored. From here on, hanging up changes nothing.
+	// A caller that has given up assumes that nothing was stored. After this check, hanging up no longer stops the answer.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answ
 	for _, part := range parts {
 		part.Time = policy.DateAfterHolds(controls, part.GetTime().AsTime())
 		records = append(records, bus.Event{Data: part})
-		if len(entries)+len(part.GetRulings()) <= promptEntries {
+		if len(entries)+len(part.GetRulings()) <= immediateEntries {
 			_, some := answers.Fold(state.Cluster(part.GetCluster()), part)
 			for _, entry := range some {
 				entries = append(entries, bus.Event{Data: entry, Cause: entry.GetCause()})
@@ -79,7 +80,7 @@ func (a api) storeAnswer(ctx context.Context, state *view.View, parts []*pb.Answ
 		}
 	}
 	if len(refusedIn) > 0 {
-		a.witness(ctx, refusedIn...)
+		a.noteInLeases(ctx, refusedIn...)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -17,66 +16,10 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/image/webhook"
-	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/tokens"
 )
 
-// reloadEvery is how often the tokens file is read. A change counts once two reads agree. Polling also sees a Secret's
-// volume being swapped.
-const reloadEvery = time.Second
-
 var errBadToken = errors.New("the token is missing or wrong")
-
-// LoadTokens reads the tokens file, if there is one. Call it before Handler.
-func (g *Gateway) LoadTokens() error {
-	_, err := g.reloadTokens()
-	return err
-}
-
-func (g *Gateway) reloadTokens() (changed bool, err error) {
-	if g.TokensFile == "" {
-		return false, nil
-	}
-	text, err := tokens.ReadFile(g.TokensFile)
-	// The first half of a file may be valid, and allow more than the whole.
-	settled := g.tokensSeen != nil && bytes.Equal(text, g.tokensSeen)
-	if g.tokensSeen = text; err == nil && g.fromFile.Load() != nil && (!settled || bytes.Equal(text, g.tokensText)) {
-		return false, nil
-	}
-	set, malformed := tokens.Parse(text)
-	if err = errors.Join(err, malformed); err == nil && g.Token != "" && set.Find(g.Token) != nil {
-		err = errors.New("one of its tokens is the same as SEXTON_TOKEN, which allows everything")
-	}
-	if err != nil {
-		return false, fmt.Errorf("--tokens-file: %w", err)
-	}
-	g.tokensText = text
-	g.fromFile.Store(&set)
-	return true, nil
-}
-
-// followTokens keeps the former tokens while the file is broken, so that a slip locks out no pipeline.
-func (g *Gateway) followTokens(ctx context.Context) {
-	for reported := ""; backoff.Sleep(ctx, reloadEvery); {
-		changed, err := g.reloadTokens()
-		if changed {
-			g.Log.InfoContext(ctx, "read the tokens file again", "tokens", len(*g.fromFile.Load()))
-		} else if err != nil && err.Error() != reported {
-			g.Log.WarnContext(ctx, "the former tokens stay in force", "error", err)
-		}
-		reported = fmt.Sprint(err)
-	}
-}
-
-func (g *Gateway) inForce() (set tokens.Set) {
-	if g.root != nil {
-		set = append(set, g.root)
-	}
-	if fromFile := g.fromFile.Load(); fromFile != nil {
-		set = append(set, *fromFile...)
-	}
-	return set
-}
 
 // caller is who sent a request.
 type caller struct {
@@ -92,9 +35,10 @@ func callerOf(ctx context.Context) caller {
 	return who
 }
 
-// guard turns away a request that has no chance, before its body is read.
+// guard identifies the caller. It turns away a request that cannot be allowed whatever its body is, before that is read.
 func (g *Gateway) guard(next http.Handler) http.Handler {
-	crossOrigin, open := http.NewCrossOriginProtection(), g.Token == "" && g.TokensFile == ""
+	crossOrigin := http.NewCrossOriginProtection()
+	open := g.Token == "" && g.TokensFile == ""
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who := caller{token: tokens.Anyone}
 		if !open {
@@ -105,34 +49,38 @@ func (g *Gateway) guard(next http.Handler) http.Handler {
 			g.turnAway(w, r, http.StatusUnauthorized, errBadToken.Error())
 		case open && crossOrigin.Check(r) != nil:
 			g.turnAway(w, r, http.StatusForbidden, "requests from another site's page are refused")
-		case open && !IsLoopback(r.Host): // a page can point its own name at 127.0.0.1
+		case open && !IsLoopback(r.Host): // A page can point its own name at 127.0.0.1.
 			g.turnAway(w, r, http.StatusForbidden, "without SEXTON_TOKEN, the API answers only to localhost or a loopback address")
 		default:
-			next.ServeHTTP(w, withoutQueryToken(r.WithContext(context.WithValue(r.Context(), callerKey{}, who))))
+			identified := r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
+			next.ServeHTTP(w, withoutQueryToken(identified))
 		}
 	})
 }
 
-// turnAway closes the connection, or the server would wait for the rest of the body.
+// turnAway refuses a request whose body has not been read. It closes the connection, or the server would wait for the body.
 func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, status int, problem string) {
 	if strings.HasPrefix(r.URL.Path, "/v1/") {
 		g.noteRefusal(r, nil, status, problem)
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) // only a test's recorder has no deadlines
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) // Only a test's recorder has no deadlines.
 	w.Header().Set("Connection", "close")
 	reply(w, status, pushes.Problem{Error: problem})
 }
 
 // withoutQueryToken keeps ?token= out of spans.
 func withoutQueryToken(r *http.Request) *http.Request {
-	address, query := *r.URL, r.URL.Query()
+	address := *r.URL
+	query := r.URL.Query()
 	query.Del("token")
 	address.RawQuery = query.Encode()
-	r.URL, r.RequestURI = &address, address.RequestURI()
+	r.URL = &address
+	r.RequestURI = address.RequestURI()
 	return r
 }
 
-// identify takes a bearer token anywhere, and on a webhook whatever a sender may be able to send.
+// identify finds the caller's token. Every route takes a bearer token. A webhook also takes a token or a signature in each
+// place where some sender puts one, since few senders can choose.
 func (g *Gateway) identify(r *http.Request) (who caller) {
 	var secrets []string
 	authorization := r.Header.Get("Authorization")
@@ -145,12 +93,7 @@ func (g *Gateway) identify(r *http.Request) (who caller) {
 		inQuery := r.URL.Query().Get("token")
 		secrets = append(secrets, authorization, password, user, inQuery, strings.ReplaceAll(inQuery, " ", "+"),
 			r.Header.Get("X-Api-Key"), r.Header.Get("X-JFrog-Event-Auth"))
-		for _, header := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Forgejo-Signature", "X-JFrog-Event-Auth"} {
-			signature, err := hex.DecodeString(strings.TrimPrefix(r.Header.Get(header), "sha256="))
-			if err == nil && len(signature) == sha256.Size {
-				who.signatures = append(who.signatures, signature)
-			}
-		}
+		who.signatures = signaturesIn(r.Header)
 	}
 	set := g.inForce()
 	for _, secret := range secrets {
@@ -159,7 +102,19 @@ func (g *Gateway) identify(r *http.Request) (who caller) {
 	return who
 }
 
-// signer returns the token that signed a body, or nil. Of a form, GitHub signs the whole and Gitea the JSON in it.
+// signaturesIn returns the well-formed HMACs in a webhook's headers.
+func signaturesIn(header http.Header) (signatures [][]byte) {
+	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Forgejo-Signature", "X-JFrog-Event-Auth"} {
+		signature, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256="))
+		if err == nil && len(signature) == sha256.Size {
+			signatures = append(signatures, signature)
+		}
+	}
+	return signatures
+}
+
+// signer returns the token that signed a body, or nil. If the body is a form, GitHub signs all of it, and Gitea only the
+// JSON in it.
 func (g *Gateway) signer(who caller, body []byte) *tokens.Token {
 	for _, text := range slices.CompactFunc([][]byte{body, webhook.Payload(body)}, bytes.Equal) {
 		if token := g.inForce().Signer(text, who.signatures); token != nil {

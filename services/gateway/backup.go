@@ -15,7 +15,7 @@ const backupChunk = 128 << 10
 
 // Backup streams a backup of the bus. It holds every cluster's data, so authorize lets only an admin of all of them in.
 func (a api) Backup(ctx context.Context, request *pb.BackupRequest, stream *connect.ServerStream[pb.BackupResponse]) error {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return err
 	}
@@ -31,12 +31,13 @@ func (a api) Backup(ctx context.Context, request *pb.BackupRequest, stream *conn
 		return err
 	}
 	if err := a.record(ctx, backup.Entry(by.actor, by.note)); err != nil {
-		// A bus that takes no writes is one more reason to want a backup.
+		// The backup still succeeds, since a bus that takes no writes is one more reason to want one.
 		a.Gateway.Log.WarnContext(ctx, "a backup has been taken, but is not in the ledger", "error", err)
 	}
 	return nil
 }
 
+// backupSender sends each write as one message of the stream.
 type backupSender struct {
 	stream *connect.ServerStream[pb.BackupResponse]
 }

@@ -14,7 +14,8 @@ func TestABackupTakesAnAdminOfAllClusters(t *testing.T) {
 	if err := os.WriteFile(file, []byte(tokensYAML), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	s, methods := startGateway(t, &gateway.Gateway{TokensFile: file, Backups: true}), apiMethods()
+	s := startGateway(t, &gateway.Gateway{TokensFile: file, Backups: true})
+	methods := apiMethods()
 	for _, secret := range []string{"ci-secret", "viewer-secret", "staging-secret"} {
 		if got := s.call(secret, methods["Backup"], "{}"); !strings.Contains(got, "permission_denied") || strings.Contains(got, `"data"`) {
 			t.Errorf("%s got %.200q", secret, got)

@@ -19,10 +19,11 @@ import (
 // This file has the methods that only the console calls.
 
 const (
-	pageSize       = 100
-	searchPatience = 500 * time.Millisecond
-	listedPushes   = 50
-	historyPoints  = 500
+	pageSize = 100
+	// searchTimeout is how long one page is searched for. The console then offers to search further back.
+	searchTimeout = 500 * time.Millisecond
+	listedPushes  = 50
+	historyPoints = 500
 )
 
 func entriesIn(found bus.Found) (entries []*pb.Entry) {
@@ -34,6 +35,7 @@ func entriesIn(found bus.Found) (entries []*pb.Entry) {
 	return entries
 }
 
+// Search returns one page of the ledger, newest first.
 func (a api) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchResponse, error) {
 	text := strings.ToLower(strings.TrimSpace(request.GetText()))
 	filter := bus.LedgerFilter{Cluster: request.GetCluster(), Namespace: request.GetNamespace(), Name: request.GetName()}
@@ -41,18 +43,26 @@ func (a api) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchR
 	if err != nil {
 		return nil, err
 	}
-	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Patience: searchPatience, Match: func(event bus.Event) bool {
+	matches := func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
-		return selected.has(event) &&
-			(request.GetResult() == "" || request.GetResult() == entry.GetResult()) &&
-			(text == "" || strings.Contains(strings.ToLower(strings.Join([]string{
-				ledger.Describe(entry.GetTarget()), entry.GetAction(), entry.GetReason(), entry.GetMessage(), entry.GetId(), entry.GetCause(), entry.GetTraceId(),
-			}, "\n")), text))
-	}}
+		hasResult := request.GetResult() == "" || request.GetResult() == entry.GetResult()
+		return selected.has(event) && hasResult && (text == "" || strings.Contains(searchableText(entry), text))
+	}
+	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Patience: searchTimeout, Match: matches}
 	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
 	return &pb.SearchResponse{Entries: entriesIn(found), Before: found.Before}, err
 }
 
+// searchableText returns the fields of an entry in which Search looks for a text, in lower case.
+func searchableText(entry *pb.Entry) string {
+	fields := []string{
+		ledger.Describe(entry.GetTarget()), entry.GetAction(), entry.GetReason(), entry.GetMessage(),
+		entry.GetId(), entry.GetCause(), entry.GetTraceId(),
+	}
+	return strings.ToLower(strings.Join(fields, "\n"))
+}
+
+// Whoami describes the caller's token.
 func (a api) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.WhoamiResponse, error) {
 	token := callerOf(ctx).token
 	me := &pb.WhoamiResponse{Name: token.Name, Scope: string(token.Scope), Clusters: token.Clusters}
@@ -62,36 +72,46 @@ func (a api) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.WhoamiRespons
 	return me, nil
 }
 
+// Flow returns how many messages have passed through the bus, and the state of the workers' queues.
 func (a api) Flow(ctx context.Context, request *pb.FlowRequest) (*pb.FlowResponse, error) {
 	totals, err := a.Bus.Totals(ctx)
 	if err != nil {
 		return nil, err
 	}
-	flow, clusters := &pb.FlowResponse{Facts: float64(totals.Facts), Commands: float64(totals.Commands), Entries: float64(totals.Entries)}, []string{request.GetCluster()}
-	if len(callerOf(ctx).token.Clusters) > 0 { // the totals are those of the whole bus
+	flow := &pb.FlowResponse{Facts: float64(totals.Facts), Commands: float64(totals.Commands), Entries: float64(totals.Entries)}
+	if len(callerOf(ctx).token.Clusters) > 0 { // The totals include clusters that this token may not know of.
 		flow = &pb.FlowResponse{}
 	}
+	clusters := []string{request.GetCluster()}
 	if request.GetCluster() == "" {
 		clusters, err = a.clusterNames(ctx)
 	}
 	for _, cluster := range clusters {
 		backlogs, unread := a.Bus.Backlogs(ctx, cluster)
 		for _, backlog := range backlogs {
-			flow.Queues = append(flow.Queues, &pb.FlowResponse_Queue{Cluster: cluster, Worker: backlog.Worker, Unfinished: int32(backlog.Unfinished), LagSeconds: backlog.Lag.Seconds()})
+			flow.Queues = append(flow.Queues, &pb.FlowResponse_Queue{
+				Cluster: cluster, Worker: backlog.Worker, Unfinished: int32(backlog.Unfinished), LagSeconds: backlog.Lag.Seconds(),
+			})
 		}
 		err = cmp.Or(err, unread)
 	}
 	return flow, err
 }
 
+// ListPushes returns the newest pushes, without repeats.
 func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb.ListPushesResponse, error) {
-	isTag := func(event bus.Event) bool { _, is := event.Data.(*pb.Tag); return is } // Tags expire by the thousand.
-	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Patience: searchPatience, Match: isTag})
+	// Tags expire by the thousand, and the records of their removal must not fill the page.
+	isTag := func(event bus.Event) bool {
+		_, is := event.Data.(*pb.Tag)
+		return is
+	}
+	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Patience: searchTimeout, Match: isTag})
 	var all []*pb.Push
-	listed := map[string]bool{} // a tag's newest record has its earlier pushes too
+	listed := map[string]bool{} // A tag's newest record has its earlier pushes too.
 	for _, event := range found.Events {
 		if tag, ok := event.Data.(*pb.Tag); ok && !listed[tag.GetImage()] {
-			listed[tag.GetImage()], all = true, append(all, tag.GetPushes()...)
+			listed[tag.GetImage()] = true
+			all = append(all, tag.GetPushes()...)
 		}
 	}
 	all = slices.DeleteFunc(all, func(push *pb.Push) bool {
@@ -101,6 +121,7 @@ func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb
 	return &pb.ListPushesResponse{Pushes: all[:min(len(all), listedPushes)]}, err
 }
 
+// RuleHistory returns a rule's latest reports, oldest first.
 func (a api) RuleHistory(ctx context.Context, request *pb.RuleHistoryRequest) (*pb.RuleHistoryResponse, error) {
 	found, err := a.Bus.NewestInHistory(ctx, bus.Report(request.GetCluster(), request.GetUid()), bus.Page{Size: historyPoints})
 	history := &pb.RuleHistoryResponse{}

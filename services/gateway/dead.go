@@ -21,6 +21,7 @@ func (a api) eachDead(ctx context.Context, cluster string, each func(*pb.Outcome
 	})
 }
 
+// ListDead streams the dead letters, oldest first.
 func (a api) ListDead(ctx context.Context, request *pb.ListDeadRequest, stream *connect.ServerStream[pb.ListDeadResponse]) error {
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return err
@@ -43,36 +44,27 @@ func (a api) ListDead(ctx context.Context, request *pb.ListDeadRequest, stream *
 // ResolveDead only records the operator's answer. After a retry the planner decides afresh.
 func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*pb.ResolveDeadResponse, error) {
 	resolution := request.GetResolution()
-	retry, drop := resolution == pb.Outcome_RESOLUTION_RETRY, resolution == pb.Outcome_RESOLUTION_DROP
-	if !retry && !drop || request.GetAll() == (request.GetId() != "") {
+	isKnown := resolution == pb.Outcome_RESOLUTION_RETRY || resolution == pb.Outcome_RESOLUTION_DROP
+	hasID := request.GetId() != ""
+	if !isKnown || request.GetAll() == hasID {
 		return nil, invalid("give a resolution, and either an id or all")
 	}
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
-	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+	letters, err := a.findLetters(ctx, request)
+	if err != nil {
 		return nil, err
-	}
-	var letters []*pb.Outcome
-	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) {
-		if request.GetAll() && ledger.Dead(outcome) || outcome.GetId() == request.GetId() && takes(outcome, resolution) {
-			letters = append(letters, outcome)
-		}
-	}); err != nil {
-		return nil, err
-	}
-	if len(letters) == 0 && !request.GetAll() {
-		return nil, notFound("there is no dead letter %.100q", request.GetId())
 	}
 	response := &pb.ResolveDeadResponse{}
 	for _, letter := range letters {
 		switch {
-		case drop:
+		case resolution == pb.Outcome_RESOLUTION_DROP:
 			err = a.drop(ctx, letter, by)
 		case letter.GetCaseKey() != nil:
 			err = a.retry(ctx, letter, by)
-		case request.GetAll():
+		case request.GetAll(): // A letter without a case cannot be retried, which is an error only if it was named.
 			continue
 		case letter.GetEntry().GetAction() == ledger.Decide:
 			err = refused("the planner tries this again by itself; drop the letter, and it comes back only if the fault does")
@@ -87,15 +79,35 @@ func (a api) ResolveDead(ctx context.Context, request *pb.ResolveDeadRequest) (*
 	return response, nil
 }
 
-func (a api) retry(ctx context.Context, letter *pb.Outcome, by signature) error {
+// findLetters returns the dead letters that a request means.
+func (a api) findLetters(ctx context.Context, request *pb.ResolveDeadRequest) ([]*pb.Outcome, error) {
+	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+		return nil, err
+	}
+	var letters []*pb.Outcome
+	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) {
+		isNamed := outcome.GetId() == request.GetId() && canResolve(outcome, request.GetResolution())
+		if isNamed || request.GetAll() && ledger.Dead(outcome) {
+			letters = append(letters, outcome)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	if len(letters) == 0 && !request.GetAll() {
+		return nil, notFound("there is no dead letter %.100q", request.GetId())
+	}
+	return letters, nil
+}
+
+func (a api) retry(ctx context.Context, letter *pb.Outcome, by attribution) error {
 	if marked, err := a.mark(ctx, letter, pb.Outcome_RESOLUTION_RETRY); err != nil || !marked {
 		return err
 	}
 	return a.record(ctx, aboutLetter(by.entry(ledger.Retry, ledger.Retried, "asked for a retry of dead letter "+letter.GetId()), letter))
 }
 
-// drop stores an answer that refuses the letter's action, which outlasts the letter.
-func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
+// drop gives a dead letter up. It stores an answer that refuses the letter's action, since that must outlast the letter.
+func (a api) drop(ctx context.Context, letter *pb.Outcome, by attribution) error {
 	decided, _, err := bus.Get(ctx, a.Bus, &pb.Case{Cluster: letter.GetCluster(), Key: letter.GetCaseKey()})
 	if err != nil {
 		return err
@@ -123,7 +135,7 @@ func (a api) drop(ctx context.Context, letter *pb.Outcome, by signature) error {
 // mark stores a resolution with a dead letter, and reports whether it was still unanswered.
 func (a api) mark(ctx context.Context, letter *pb.Outcome, resolution pb.Outcome_Resolution) (marked bool, err error) {
 	err = bus.Update(ctx, a.Bus, letter, func(stored *pb.Outcome) proto.Message {
-		marked = takes(stored, resolution)
+		marked = canResolve(stored, resolution)
 		return resolve(stored, resolution)
 	})
 	return marked, err
@@ -132,23 +144,28 @@ func (a api) mark(ctx context.Context, letter *pb.Outcome, resolution pb.Outcome
 // aboutLetter gives an operator's entry the target of a dead letter.
 func aboutLetter(entry *pb.Entry, letter *pb.Outcome) *pb.Entry {
 	failed := letter.GetEntry()
-	entry.Cluster, entry.Cause, entry.Rule, entry.Rules = letter.GetCluster(), letter.GetId(), failed.GetRule(), failed.GetRules()
-	entry.Target, entry.Workload = failed.GetTarget(), failed.GetWorkload()
+	entry.Cluster = letter.GetCluster()
+	entry.Cause = letter.GetId()
+	entry.Rule = failed.GetRule()
+	entry.Rules = failed.GetRules()
+	entry.Target = failed.GetTarget()
+	entry.Workload = failed.GetWorkload()
 	return entry
 }
 
-// takes reports whether an outcome can be given a resolution. A case that is set aside has no action to approve, so it
-// is a retry that takes its drop back.
-func takes(outcome *pb.Outcome, resolution pb.Outcome_Resolution) bool {
+// canResolve reports whether an outcome can be given a resolution. A drop is normally taken back by approving the action.
+// A case that is set aside has no action to approve, so its dropped letter still accepts a retry.
+func canResolve(outcome *pb.Outcome, resolution pb.Outcome_Resolution) bool {
 	isDropped := ledger.SetsAside(outcome) && outcome.GetResolution() == pb.Outcome_RESOLUTION_DROP
 	return ledger.Dead(outcome) || isDropped && resolution == pb.Outcome_RESOLUTION_RETRY
 }
 
+// resolve returns the record to store for a letter that is given a resolution, or nil if there is none to store.
 func resolve(letter *pb.Outcome, resolution pb.Outcome_Resolution) proto.Message {
 	switch {
-	case !takes(letter, resolution): // someone else was quicker
+	case !canResolve(letter, resolution): // Someone else has resolved it meanwhile.
 		return nil
-	case letter.GetCaseKey() == nil: // no case will clear it away
+	case letter.GetCaseKey() == nil: // The planner removes outcomes with their cases, and this one has none.
 		return &pb.Removed{Cluster: letter.GetCluster(), Record: &pb.Removed_OutcomeId{OutcomeId: letter.GetId()}}
 	default:
 		letter.Resolution = resolution

@@ -12,11 +12,12 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
-	// maxDecided is how many of the decided actions an answer lists.
+	// maxDecided is how many of the decided actions a response lists.
 	maxDecided = 100
 	// maxRequest bounds a call of the API. The largest is an answer to some 180,000 ids.
 	maxRequest = 4 << 20
@@ -24,7 +25,7 @@ const (
 
 // Decide stores one answer to the actions that a request means now. It covers nothing that comes later.
 func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideResponse, error) {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -40,50 +41,66 @@ func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideR
 	if request.GetApprove() {
 		answer.Kind = pb.Ruling_KIND_APPROVED
 	}
-	var (
-		parts    []*pb.Answer
-		response = &pb.DecideResponse{}
-		unknown  = slices.Clone(meant.IDs)
-	)
+	decided := decideIn(state, meant, answer)
+	response := decided.response
+	if len(decided.unknownIDs) > 0 && !meant.HeldOnly {
+		return nil, notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
+			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)",
+			decided.unknownIDs[0])
+	}
+	if request.Expect != nil && request.GetExpect() != response.GetCount() {
+		return nil, refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
+			response.GetCount(), request.GetExpect())
+	}
+	if err := a.storeAnswer(ctx, state, decided.parts); err != nil {
+		return nil, err
+	}
+	a.Gateway.Log.InfoContext(ctx, "ruled on held actions", "approved", request.GetApprove(), "rule", meant.Rule,
+		"count", response.GetCount(), "actor", by.actor, "note", by.note)
+	if !request.GetApprove() && !meant.HeldOnly {
+		response.InFlight, err = a.cancelCommands(context.WithoutCancel(ctx), decided.parts, by)
+	}
+	return response, err
+}
+
+// decision is what an operator's answer comes to, before it is stored.
+type decision struct {
+	// parts holds the answer with its rulings, in records that each fit a message.
+	parts    []*pb.Answer
+	response *pb.DecideResponse
+	// unknownIDs holds the ids in the request that no cluster has an action for.
+	unknownIDs []string
+}
+
+// decideIn applies an answer to the actions that a request means, in every cluster of a view.
+func decideIn(state *view.View, meant answers.Request, answer *pb.Answer) decision {
+	response := &pb.DecideResponse{}
+	decided := decision{response: response, unknownIDs: slices.Clone(meant.IDs)}
 	for _, cluster := range state.Clusters() {
 		selection := answers.Select(cluster, meant)
 		answer.TakesBack = selection.TakesBack
-		parts = append(parts, answers.Split(answer, selection.Rulings())...)
-		unknown = slices.DeleteFunc(unknown, func(id string) bool { return selection.Found[id] })
+		decided.parts = append(decided.parts, answers.Split(answer, selection.Rulings())...)
+		decided.unknownIDs = slices.DeleteFunc(decided.unknownIDs, func(id string) bool { return selection.Found[id] })
 		response.Released = append(response.Released, selection.Released...)
+		response.Waiting += int32(selection.Waiting)
 		for _, question := range selection.Questions {
 			response.Actions = append(response.Actions, question.Shown)
 			refusals := policy.ActionOf(question.Ruling).Refusals(cluster)
 			if selection.TakesBack && len(refusals) > 0 && len(response.GetTakenBack()) < maxDecided {
-				response.TakenBack = append(response.TakenBack, ledger.Describe(question.Shown.GetTarget())+": "+answers.DescribeRefusal(refusals[0]))
+				takenBack := ledger.Describe(question.Shown.GetTarget()) + ": " + answers.DescribeRefusal(refusals[0])
+				response.TakenBack = append(response.TakenBack, takenBack)
 			}
 		}
-		response.Waiting += int32(selection.Waiting)
 		for _, report := range cluster.Reports {
 			if report.GetProblem() != "" && ledger.RuleKey(report.GetRule()) == meant.Rule {
 				response.Unready = append(response.Unready, report)
 			}
 		}
 	}
-	response.Count, response.Stale = int32(len(response.GetActions())), int32(len(unknown))
+	response.Count = int32(len(response.GetActions()))
+	response.Stale = int32(len(decided.unknownIDs))
 	response.Actions = oldestFirst(response.GetActions())[:min(response.GetCount(), maxDecided)]
-	if len(unknown) > 0 && !meant.HeldOnly {
-		return nil, notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
-			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)", unknown[0])
-	}
-	if request.Expect != nil && request.GetExpect() != response.GetCount() {
-		return nil, refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
-			response.GetCount(), request.GetExpect())
-	}
-	if err := a.storeAnswer(ctx, state, parts); err != nil {
-		return nil, err
-	}
-	a.Gateway.Log.InfoContext(ctx, "ruled on held actions", "approved", request.GetApprove(), "rule", meant.Rule,
-		"count", response.GetCount(), "actor", by.actor, "note", by.note)
-	if !request.GetApprove() && !meant.HeldOnly {
-		response.InFlight, err = a.recall(context.WithoutCancel(ctx), parts, by)
-	}
-	return response, err
+	return decided
 }
 
 // resolveDecision checks a request, and spells its rule as KIND/NAME.
@@ -108,14 +125,16 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 		if err != nil {
 			return meant, err
 		}
-		meant.Rule, meant.HeldOnly = keyOf(found[0]), true
+		meant.Rule = keyOf(found[0])
+		meant.HeldOnly = true
 	}
 	return meant, nil
 }
 
-// recall ends the commands that are out for rejected actions, and counts them. A worker would otherwise carry them out
-// for as long as no planner withdraws them. The cases are read again, since a grace may have ended meanwhile.
-func (a api) recall(ctx context.Context, parts []*pb.Answer, by signature) (count int32, err error) {
+// cancelCommands ends the commands that are out for rejected actions, and counts the actions that had any. A worker would
+// otherwise carry them out for as long as no planner withdraws them. Each case is read again, since a grace may have
+// ended meanwhile.
+func (a api) cancelCommands(ctx context.Context, parts []*pb.Answer, by attribution) (count int32, err error) {
 	verdict := ledger.Say(ledger.Skipped, ledger.RejectedByOperator, "%s rejected it%s", ledger.Who(by.actor), ledger.Because(by.note))
 	for _, part := range parts {
 		for _, ruling := range part.GetRulings() {
@@ -127,25 +146,28 @@ func (a api) recall(ctx context.Context, parts []*pb.Answer, by signature) (coun
 			if len(commands) > 0 {
 				count++
 			}
-			for _, command := range commands {
-				if err := a.endCommand(ctx, command, verdict); err != nil {
-					return count, err
-				}
+			if err := a.endCommands(ctx, commands, verdict); err != nil {
+				return count, err
 			}
 		}
 	}
 	return count, nil
 }
 
-// endCommand gives a command a final outcome, which keeps workers from trying it, unless it has one.
-func (a api) endCommand(ctx context.Context, command *pb.Command, verdict *ledger.Verdict) error {
-	ended := &pb.Outcome{
-		Id: command.GetId(), Cluster: command.GetCluster(), CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict),
-	}
-	return bus.Update(ctx, a.Bus, ended, func(stored *pb.Outcome) proto.Message {
-		if ledger.Final(stored) {
-			return nil
+// endCommands gives a final outcome to each command that has none, which keeps workers from trying it.
+func (a api) endCommands(ctx context.Context, commands []*pb.Command, verdict *ledger.Verdict) error {
+	for _, command := range commands {
+		ended := &pb.Outcome{
+			Id: command.GetId(), Cluster: command.GetCluster(), CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict),
 		}
-		return ended
-	})
+		if err := bus.Update(ctx, a.Bus, ended, func(stored *pb.Outcome) proto.Message {
+			if ledger.Final(stored) {
+				return nil
+			}
+			return ended
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -21,7 +21,12 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/webhook"
 )
 
-var wanted = map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array of strings"}
+// jsonTypeNames says what a field of each Go kind must be in JSON.
+var jsonTypeNames = map[reflect.Kind]string{
+	reflect.String: "a string",
+	reflect.Bool:   "true or false",
+	reflect.Slice:  "an array of strings",
+}
 
 // announcement is what a request says.
 type announcement struct {
@@ -35,8 +40,9 @@ type announcement struct {
 // decoder reads a request. Its errors are the sender's fault.
 type decoder func(r *http.Request, body []byte) (announcement, error)
 
-// plainly makes a decoder of one for Sexton's own formats. Its refusal of a webhook's body names the route for that.
-func plainly(decode func(*http.Request, []byte) ([]pushes.Delivery, error)) decoder {
+// ownFormat makes a decoder for one of Sexton's own formats. If it refuses a body that looks like a webhook's, its error
+// names the route for that webhook.
+func ownFormat(decode func(*http.Request, []byte) ([]pushes.Delivery, error)) decoder {
 	return func(r *http.Request, body []byte) (announcement, error) {
 		deliveries, err := decode(r, body)
 		if bad, ok := errors.AsType[*pushes.FieldError](err); ok {
@@ -57,14 +63,15 @@ func decodeImage(_ *http.Request, body []byte) ([]pushes.Delivery, error) {
 	return []pushes.Delivery{delivery}, err
 }
 
-// parseRequest refuses unknown fields: {"image": "app", "tag": "dev"} must not refresh app:latest.
+// parseRequest reads the JSON of a push. whole is what an error calls the text as a whole. Unknown fields are refused,
+// since {"image": "app", "tag": "dev"} must not refresh app:latest.
 func parseRequest(text []byte, whole string) (request pushes.Request, err error) {
 	unknown, err := strictjson.UnmarshalStrict(text, &request)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if mismatch.Field == "" {
 			return request, pushes.BadField(whole, "must be a JSON object, not %s", mismatch.Value)
 		}
-		return request, pushes.BadField(mismatch.Field, "must be %s, not a JSON %s", wanted[mismatch.Type.Kind()], mismatch.Value)
+		return request, pushes.BadField(mismatch.Field, "must be %s, not a JSON %s", jsonTypeNames[mismatch.Type.Kind()], mismatch.Value)
 	}
 	if err != nil {
 		return request, pushes.BadField(whole, "is not JSON: %v", err)
@@ -85,7 +92,8 @@ func decodeEvents(r *http.Request, body []byte) ([]pushes.Delivery, error) {
 	}
 	message := cehttp.NewMessage(r.Header, io.NopCloser(bytes.NewReader(body)))
 	if message.ReadEncoding() == binding.EncodingUnknown {
-		return nil, pushes.BadField("specversion", "send a ce-specversion header of 1.0, or Content-Type: %s", event.ApplicationCloudEventsJSON)
+		return nil, pushes.BadField("specversion",
+			"send a ce-specversion header of 1.0, or Content-Type: %s", event.ApplicationCloudEventsJSON)
 	}
 	received, err := binding.ToEvent(r.Context(), message)
 	if err != nil {
@@ -118,7 +126,7 @@ func decodeBatch(body []byte) ([]pushes.Delivery, error) {
 	return deliveries, nil
 }
 
-// deliveryOf takes the event's id and time unless the data has its own.
+// deliveryOf reads the push in a CloudEvent. It takes the event's id and time unless the data has its own.
 func deliveryOf(received *event.Event) (pushes.Delivery, error) {
 	if err := received.Validate(); err != nil {
 		field, problem, _ := strings.Cut(strings.TrimSpace(err.Error()), ": ")
@@ -133,7 +141,8 @@ func deliveryOf(received *event.Event) (pushes.Delivery, error) {
 	}
 	source := ""
 	if request.ID == "" {
-		request.ID, source = received.ID(), received.Source() // an event's id is unique only within its source
+		request.ID = received.ID()
+		source = received.Source() // An event's id is unique only within its source.
 	}
 	if request.Time == "" && !received.Time().IsZero() {
 		request.Time = received.Time().Format(time.RFC3339Nano)

@@ -19,7 +19,7 @@ import (
 // Engine is a Docker engine whose tag events are local pushes.
 type Engine struct {
 	client *client.Client
-	// cluster is the one whose nodes run on it. It may be empty while there is only one.
+	// cluster is the cluster whose nodes run on the engine. It may be empty while Sexton knows only one.
 	cluster string
 }
 
@@ -32,7 +32,8 @@ func NewEngine(cluster string) (*Engine, error) {
 	return &Engine{client: docker, cluster: cluster}, nil
 }
 
-// followEngine goes on from the last event that was stored, of which the engine remembers 256.
+// followEngine stores the engine's tag events as pushes. It resumes after the last one that was stored, which works as far
+// back as the 256 events that an engine remembers.
 func (g *Gateway) followEngine(ctx context.Context) error {
 	if err := g.Bus.AwaitStreams(ctx); err != nil {
 		return err
@@ -56,7 +57,8 @@ func (g *Gateway) followEngine(ctx context.Context) error {
 		return err
 	}
 	stream := g.Engine.client.Events(ctx, client.EventsListOptions{
-		Since: since.Add(time.Nanosecond).Format(time.RFC3339Nano), Filters: client.Filters{}.Add("type", "image").Add("event", "tag"),
+		Since:   since.Add(time.Nanosecond).Format(time.RFC3339Nano),
+		Filters: client.Filters{}.Add("type", "image").Add("event", "tag"),
 	})
 	g.Log.InfoContext(ctx, "following a Docker engine's tag events", "docker_host", g.Engine.client.DaemonHost())
 	for {
@@ -86,7 +88,8 @@ func (g *Gateway) takeTagEvent(ctx context.Context, event events.Message) error 
 	return err
 }
 
-// deliveryOf gives no digest: the event's id is the engine's own, which no registry knows.
+// deliveryOf returns the push that an event stands for. It has no digest, since the id in the event is the engine's own,
+// which no registry knows.
 func (e *Engine) deliveryOf(event events.Message) (_ pushes.Delivery, isPush bool) {
 	request := pushes.Request{Image: event.Actor.Attributes["name"], Local: true}
 	if e.cluster != "" {
@@ -96,7 +99,8 @@ func (e *Engine) deliveryOf(event events.Message) (_ pushes.Delivery, isPush boo
 	if err != nil || event.Type != events.ImageEventType || event.Action != events.ActionTag {
 		return delivery, false
 	}
-	// A crash before the cursor is stored brings the event back.
-	delivery.Push.Sender, delivery.SenderID = pushes.Docker, pushes.Docker+" "+strconv.FormatInt(event.TimeNano, 10)
+	delivery.Push.Sender = pushes.Docker
+	// A crash before the cursor is stored brings the event back, and this id makes it a repeat.
+	delivery.SenderID = pushes.Docker + " " + strconv.FormatInt(event.TimeNano, 10)
 	return delivery, true
 }

@@ -17,25 +17,18 @@ import (
 
 // The engine here is a mock that sends the samples and hangs up, again and again. `make test-node` has a real one.
 func TestAnEnginesTagEventsAreLocalPushesOnceAcrossReconnects(t *testing.T) {
+	stream, want := engineSamples(t)
 	var (
-		stream bytes.Buffer
-		want   []string
 		mu     sync.Mutex
 		sinces []string
 	)
-	for _, c := range samples(t) {
-		if c.Route == "" && json.Compact(&stream, []byte(c.body)) == nil {
-			for _, push := range c.Want {
-				want = append(want, push.Image)
-			}
-		}
-	}
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("Api-Version", "1.41"); strings.HasSuffix(r.URL.Path, "/events") {
+		w.Header().Set("Api-Version", "1.41")
+		if strings.HasSuffix(r.URL.Path, "/events") {
 			mu.Lock()
 			defer mu.Unlock()
 			sinces = append(sinces, r.URL.Query().Get("since"))
-			_, _ = w.Write(stream.Bytes())
+			_, _ = w.Write(stream)
 		}
 	}))
 	t.Cleanup(mock.Close)
@@ -54,7 +47,8 @@ func TestAnEnginesTagEventsAreLocalPushesOnceAcrossReconnects(t *testing.T) {
 	var got []string
 	if err := bus.Scan(t.Context(), s.bus, bus.Everything, func(tag *pb.Tag) {
 		for _, push := range tag.GetPushes() {
-			if got = append(got, push.GetImage()); !push.GetLocal() || push.GetDigest() != "" || !slices.Equal(push.GetClusters(), []string{"minikube"}) {
+			got = append(got, push.GetImage())
+			if !push.GetLocal() || push.GetDigest() != "" || !slices.Equal(push.GetClusters(), []string{"minikube"}) {
 				t.Errorf("stored %v", push)
 			}
 		}
@@ -66,4 +60,22 @@ func TestAnEnginesTagEventsAreLocalPushesOnceAcrossReconnects(t *testing.T) {
 	if !slices.Equal(got, want) || len(want) != 2 || !strings.HasPrefix(sinces[1], "17726193") {
 		t.Errorf("stored %q, want %q; it asked for events since %q", got, want, sinces)
 	}
+}
+
+// engineSamples returns the samples of a Docker engine as one stream of events, and the images that they tell of.
+func engineSamples(t *testing.T) (events []byte, images []string) {
+	t.Helper()
+	var stream bytes.Buffer
+	for _, c := range samples(t) {
+		if c.Route != "" {
+			continue
+		}
+		if err := json.Compact(&stream, []byte(c.body)); err != nil {
+			t.Fatal(err)
+		}
+		for _, push := range c.Want {
+			images = append(images, push.Image)
+		}
+	}
+	return stream.Bytes(), images
 }

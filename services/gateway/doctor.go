@@ -16,7 +16,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Doctor stops at NATS if that cannot be read or written, since all else is learned through it.
+// Doctor runs every check. It stops after that of NATS if the bus cannot be read or written, since it learns all else
+// through the bus.
 func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorResponse, error) {
 	condition, err := a.inspect(ctx, true)
 	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(condition, err)}
@@ -47,6 +48,7 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	return response, nil
 }
 
+// examine has one service of a cluster try the rights that it needs, and judges its answer.
 func (a api) examine(ctx context.Context, needs *rights.Needs, service string) []*pb.Finding {
 	cluster := needs.Cluster
 	user := bus.User{Service: service, Cluster: cluster.Name}
@@ -62,7 +64,8 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 	case err != nil: // Without a watcher, what is known of the cluster may be stale.
 		return findings
 	default:
-		return slices.Concat(doctor.JudgeCRDs(cluster.Name, access), doctor.JudgeScopes(cluster), doctor.JobWarnings(cluster, service), findings)
+		return slices.Concat(
+			doctor.JudgeCRDs(cluster.Name, access), doctor.JudgeScopes(cluster), doctor.JobWarnings(cluster, service), findings)
 	}
 }
 
@@ -77,47 +80,66 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 	}
 	var err error
 	for _, kind := range jobs.RuleKinds.Names() {
-		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind("", kind), func(fact *pb.Object) { named(fact.GetCluster()).Rules.Put(fact) }))
+		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind("", kind), func(fact *pb.Object) {
+			named(fact.GetCluster()).Rules.Put(fact)
+		}))
 	}
 	for _, cluster := range wanted {
-		c, janitor := named(cluster.GetName()), false
-		err = errors.Join(err,
-			bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(c.Name, kinds.Namespace), func(fact *pb.Object) { c.Namespaces = append(c.Namespaces, fact) }),
-			bus.Scan(ctx, a.Bus, bus.Clusters(c.Name), func(state *pb.Cluster) {
-				janitor = slices.Contains(state.GetCompat(), compat.Janitor)
-				for _, kind := range state.GetKinds() {
-					if kind.GetHashed() {
-						c.Hashed = append(c.Hashed, kinds.Kind{APIVersion: "v1", Name: kind.GetKind()})
-					}
-				}
-			}),
-			bus.Scan(ctx, a.Bus, bus.Cases(c.Name), func(decided *pb.Case) { doctor.Survey(c, decided) }),
-			a.surveyParents(ctx, c))
-		for _, kind := range []string{kinds.Namespace, kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet} {
-			if !janitor {
-				break
-			}
-			err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(c.Name, kind), func(fact *pb.Object) {
-				if len(compat.Keys(compat.Janitor, fact.GetAnnotations())) > 0 {
-					c.ForJanitor = append(c.ForJanitor, fact)
-				}
-			}))
-		}
+		err = errors.Join(err, a.surveyCluster(ctx, named(cluster.GetName())))
 	}
 	return known, err
 }
 
-// surveyParents finds the kinds of the controllers that workloads have, and the objects that rules delete.
-func (a api) surveyParents(ctx context.Context, c *rights.Cluster) (err error) {
-	children := map[string]bool{kinds.Deployment: true, kinds.StatefulSet: true, kinds.DaemonSet: true, kinds.ReplicaSet: true}
-	for _, rule := range c.Rules.Deleting() {
+// surveyCluster fills in what the doctor needs to know of a cluster besides its rules, which must be there already.
+func (a api) surveyCluster(ctx context.Context, cluster *rights.Cluster) error {
+	obeysJanitor := false
+	noteNamespace := func(fact *pb.Object) { cluster.Namespaces = append(cluster.Namespaces, fact) }
+	noteState := func(state *pb.Cluster) {
+		obeysJanitor = slices.Contains(state.GetCompat(), compat.Janitor)
+		for _, kind := range state.GetKinds() {
+			if kind.GetHashed() {
+				cluster.Hashed = append(cluster.Hashed, kinds.Kind{APIVersion: "v1", Name: kind.GetKind()})
+			}
+		}
+	}
+	err := errors.Join(
+		bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.Name, kinds.Namespace), noteNamespace),
+		bus.Scan(ctx, a.Bus, bus.Clusters(cluster.Name), noteState),
+		bus.Scan(ctx, a.Bus, bus.Cases(cluster.Name), func(decided *pb.Case) { doctor.Survey(cluster, decided) }),
+		a.surveyParents(ctx, cluster),
+	)
+	if obeysJanitor {
+		err = errors.Join(err, a.surveyJanitor(ctx, cluster))
+	}
+	return err
+}
+
+// surveyJanitor finds the namespaces and workloads that have kube-janitor's annotations.
+func (a api) surveyJanitor(ctx context.Context, cluster *rights.Cluster) (err error) {
+	for _, key := range append([]string{kinds.Namespace}, kinds.Workloads.Rollable().Keys()...) {
+		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.Name, key), func(fact *pb.Object) {
+			if len(compat.Keys(compat.Janitor, fact.GetAnnotations())) > 0 {
+				cluster.ForJanitor = append(cluster.ForJanitor, fact)
+			}
+		}))
+	}
+	return err
+}
+
+// surveyParents finds the kinds of the controllers of workloads, and of the objects that rules delete.
+func (a api) surveyParents(ctx context.Context, cluster *rights.Cluster) (err error) {
+	children := map[string]bool{}
+	for _, key := range kinds.Workloads.Keys() {
+		children[key] = true
+	}
+	for _, rule := range cluster.Rules.Deleting() {
 		for _, kind := range rule.Targets {
 			children[kind.Key()] = true
 		}
 	}
 	for key := range children {
-		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(c.Name, key), func(fact *pb.Object) {
-			c.NoteParent(fact.GetRef(), fact.GetController())
+		err = errors.Join(err, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.Name, key), func(fact *pb.Object) {
+			cluster.NoteParent(fact.GetRef(), fact.GetController())
 		}))
 	}
 	return err

@@ -18,9 +18,11 @@ func FuzzDecoders(f *testing.F) {
 	f.Add("application/json", []byte(`{"image": "web", "id": "1", "time": "2026-01-01T00:00:00Z", "clusters": ["a"], "force": true}`))
 	f.Add("application/cloudevents+json", []byte(event))
 	f.Add("application/cloudevents-batch+json", []byte("["+event+", null]"))
-	f.Add("", []byte(`{"name": "web", "tag": "dev", "events": [{"action": "push", "target": {"repository": "a", "tag": "b"}, "request": {"host": "c.d"}}]}`))
-	f.Add("", []byte(`{"context": {"type": "dev.cdevents.artifact.published.1"}, "subject": {"id": "pkg:oci/a@sha256:1?repository_url=b.c/a&tag=d"}}`))
-	decoders := []decoder{plainly(decodeImage), plainly(decodeEvents)}
+	f.Add("", []byte(`{"name": "web", "tag": "dev", `+
+		`"events": [{"action": "push", "target": {"repository": "a", "tag": "b"}, "request": {"host": "c.d"}}]}`))
+	f.Add("", []byte(`{"context": {"type": "dev.cdevents.artifact.published.1"}, `+
+		`"subject": {"id": "pkg:oci/a@sha256:1?repository_url=b.c/a&tag=d"}}`))
+	decoders := []decoder{ownFormat(decodeImage), ownFormat(decodeEvents)}
 	for _, sender := range webhook.Senders() {
 		decoders = append(decoders, decodeWebhook(sender))
 	}
@@ -34,7 +36,8 @@ func FuzzDecoders(f *testing.F) {
 			}
 			for _, delivery := range said.deliveries {
 				name, err := imagename.Parse(delivery.Push.GetImage())
-				if _, unstorable := proto.Marshal(delivery.Push); err != nil || unstorable != nil || name.Tag != delivery.Push.GetImage() {
+				_, unstorable := proto.Marshal(delivery.Push)
+				if err != nil || unstorable != nil || name.Tag != delivery.Push.GetImage() {
 					t.Fatalf("%q gave %v: %v, %v", body, delivery.Push, err, unstorable)
 				}
 			}

@@ -1,4 +1,8 @@
-// Package gateway turns pushes into facts, and serves the API for the command line. It has no rights in Kubernetes.
+// Package gateway turns pushes into facts, and serves the API for the command line and the console.
+//
+// It answers a push with 200 only once JetStream has stored it. Every request is held to its token's scope and clusters,
+// and no answer tells a token of another cluster. Its memory is bounded whatever clients send or fail to read. It has no
+// rights in Kubernetes: what only a cluster knows, it asks that cluster's watcher or workers.
 package gateway
 
 import (
@@ -28,17 +32,19 @@ import (
 // Gateway is the gateway service.
 type Gateway struct {
 	Bus *bus.Bus
-	// Token allows everything. Without it or a TokensFile, the caller must listen on loopback only.
-	Token, TokensFile string
+	// Token allows everything. Without it or a TokensFile, the API is open, and the caller must listen on loopback only.
+	Token string
+	// TokensFile holds tokens with narrower scopes. It is read again whenever it changes.
+	TokensFile string
 	// Rate is how many pushes a token may send in a second.
 	Rate int
 	// TraceURL is for the console's links.
 	TraceURL string
 	// Backups is set in a process that has the planner too, and so may read all of the bus.
 	Backups bool
-	// SendPatience is how long a client may take nothing of a stream before it is dropped. 0 means 10 s.
-	SendPatience time.Duration
-	// Engine may be nil.
+	// SendTimeout is how long a client may take nothing of a stream before it is dropped. 0 means 10 s.
+	SendTimeout time.Duration
+	// Engine, if set, is followed for local pushes.
 	Engine *Engine
 	Log    *slog.Logger
 
@@ -46,13 +52,14 @@ type Gateway struct {
 	fromFile atomic.Pointer[tokens.Set]
 	// tokensText is the text in force, and tokensSeen that of the last read.
 	tokensText, tokensSeen []byte
-	// remarks paces the log lines about requests that caused nothing, which anyone can send.
-	remarks *rate.Limiter
-	limits  *limits
-	// rehearsing is held by the one plan or backtest that runs, since each takes as much memory as a planner.
-	rehearsing *semaphore.Weighted
-	writes     coalesce.Calls[*pendingDelivery, struct{}]
-	started    time.Time
+	// logLimit paces the log lines about requests that caused nothing, which anyone can send.
+	logLimit *rate.Limiter
+	limits   *limits
+	// simulating is held by the one plan or backtest that runs, since each takes as much memory as a planner.
+	simulating *semaphore.Weighted
+	// writes coalesces the deliveries of one tag into one write.
+	writes  coalesce.Calls[*pendingDelivery, struct{}]
+	started time.Time
 	// stopping ends the calls that follow the ledger, which would otherwise hold up a shutdown.
 	stopping <-chan struct{}
 }
@@ -62,7 +69,8 @@ func (g *Gateway) Run(ctx context.Context, state *bus.State) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { g.followTokens(ctx) })
-	if g.started = time.Now(); g.Engine != nil {
+	g.started = time.Now()
+	if g.Engine != nil {
 		tasks.Go(func() { backoff.Supervise(ctx, g.Log, "following the Docker engine", g.followEngine) })
 	}
 	backoff.Supervise(ctx, g.Log, "taking pushes", func(ctx context.Context) error {
@@ -71,7 +79,8 @@ func (g *Gateway) Run(ctx context.Context, state *bus.State) {
 			if err := g.Bus.AwaitStreams(ctx); err != nil {
 				return err
 			}
-			if state.Set(bus.Ready); !backoff.Sleep(ctx, time.Second) {
+			state.Set(bus.Ready)
+			if !backoff.Sleep(ctx, time.Second) {
 				return nil
 			}
 		}
@@ -80,16 +89,28 @@ func (g *Gateway) Run(ctx context.Context, state *bus.State) {
 
 // Handler returns the API. Streaming calls end when ctx does.
 func (g *Gateway) Handler(ctx context.Context) http.Handler {
-	g.rehearsing = semaphore.NewWeighted(1)
-	g.remarks = rate.NewLimiter(rate.Every(time.Second), 20)
-	g.stopping, g.limits = ctx.Done(), newLimits(cmp.Or(g.Rate, DefaultRate))
+	g.simulating = semaphore.NewWeighted(1)
+	g.logLimit = rate.NewLimiter(rate.Every(time.Second), 20)
+	g.stopping = ctx.Done()
+	g.limits = newLimits(cmp.Or(g.Rate, DefaultRate))
 	for _, result := range []string{string(pushes.New), string(pushes.Repeat), string(pushes.Late), "refused", "unstored"} {
-		deliveries.WithLabelValues(result) // so that the first shows as an increase
+		deliveries.WithLabelValues(result) // The counter starts at 0, so that the first delivery shows as an increase.
 	}
 	if g.Token != "" {
 		g.root = tokens.New(tokens.RootName, g.Token, tokens.Admin)
 	}
-	routes, decoders := http.NewServeMux(), map[string]decoder{pushes.ImagesRoute: plainly(decodeImage), pushes.EventsRoute: plainly(decodeEvents)}
+	routes := http.NewServeMux()
+	g.routePushes(routes)
+	g.routeAPI(routes)
+	return g.withWriteDeadlines(g.guard(routes))
+}
+
+// routePushes adds the routes that take pushes: Sexton's own two, and one for each sender of webhooks.
+func (g *Gateway) routePushes(routes *http.ServeMux) {
+	decoders := map[string]decoder{
+		pushes.ImagesRoute: ownFormat(decodeImage),
+		pushes.EventsRoute: ownFormat(decodeEvents),
+	}
 	for _, sender := range webhook.Senders() {
 		decoders[pushes.WebhooksRoute+sender] = g.readWebhook(sender)
 	}
@@ -100,12 +121,17 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes.HandleFunc("OPTIONS "+pushes.WebhooksRoute+webhook.EventGrid, g.consentToEvents)
 	routes.HandleFunc("OPTIONS "+pushes.EventsRoute, g.consentToEvents)
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
+}
+
+// routeAPI adds the methods that the command line and the console call.
+func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	options := connect.WithHandlerOptions(
-		connect.WithReadMaxBytes(maxRequest), connect.WithInterceptors(scopes{g}, slowReaders{g}, busErrors{}, api{g}.narrowing()))
+		connect.WithReadMaxBytes(maxRequest),
+		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, api{g}.hideOtherClusters()),
+	)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
-	return g.withWriteDeadlines(g.guard(routes))
 }
 
 func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status int, body Body) {
@@ -115,5 +141,5 @@ func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status 
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }

@@ -94,10 +94,12 @@ func (t *transcript) String() string {
 // post sends a body of unknown length, with headers given as "Name: value".
 func (s *server) post(route, body string, headers ...string) answer {
 	s.Helper()
-	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, "http://127.0.0.1:7398"+route, io.MultiReader(strings.NewReader(body)))
+	unknownLength := io.MultiReader(strings.NewReader(body))
+	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, "http://127.0.0.1:7398"+route, unknownLength)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if request.Header.Set(name, value); name == "Host" {
+		request.Header.Set(name, value)
+		if name == "Host" {
 			request.Host = value
 		}
 	}
@@ -134,9 +136,10 @@ func TestEveryWayOfSayingAPushIsTheSamePush(t *testing.T) {
 		"digest in the image": s.post("/v1/images", `{"image": "docker.io/library/app:latest@`+d1+`"}`),
 		"curl's content type": s.post("/v1/images", plain, "Content-Type: application/x-www-form-urlencoded"),
 		"saved on Windows":    s.post("/v1/images", "\ufeff{\r\n\"image\": \"app\\r\\n\",\r\n\"digest\": \""+d1+"\\n\", \"id\": null}\r\n"),
-		"binary event":        s.post("/v1/events", plain, "Ce-Specversion: 1.0", "Ce-Type: "+pushes.EventType, "Ce-Source: /ci", "Ce-Id: 1"),
-		"structured event":    s.post("/v1/events", cloudEvent("2", plain), structured),
-		"batch":               s.post("/v1/events", "["+cloudEvent("3", plain)+"]", batch),
+		"binary event": s.post("/v1/events", plain,
+			"Ce-Specversion: 1.0", "Ce-Type: "+pushes.EventType, "Ce-Source: /ci", "Ce-Id: 1"),
+		"structured event": s.post("/v1/events", cloudEvent("2", plain), structured),
+		"batch":            s.post("/v1/events", "["+cloudEvent("3", plain)+"]", batch),
 	} {
 		if got.status != http.StatusOK || len(got.Accepted) != 1 || got.Accepted[0] != want {
 			t.Errorf("%s: got %+v", name, got)
@@ -209,8 +212,14 @@ func TestInputPastALimitGetsA413(t *testing.T) {
 		return "[" + strings.Repeat(cloudEvent("1", body)+",", n-1) + cloudEvent("1", body) + "]"
 	}
 	for want, answers := range map[int][]answer{
-		http.StatusOK:                    {s.post("/v1/images", body+strings.Repeat(" ", 1<<20-len(body))), s.post("/v1/events", events(100), batch)},
-		http.StatusRequestEntityTooLarge: {s.post("/v1/images", body+strings.Repeat(" ", 1<<20)), s.post("/v1/events", events(101), batch)},
+		http.StatusOK: {
+			s.post("/v1/images", body+strings.Repeat(" ", 1<<20-len(body))),
+			s.post("/v1/events", events(100), batch),
+		},
+		http.StatusRequestEntityTooLarge: {
+			s.post("/v1/images", body+strings.Repeat(" ", 1<<20)),
+			s.post("/v1/events", events(101), batch),
+		},
 	} {
 		for i, got := range answers {
 			if got.status != want {
@@ -239,13 +248,16 @@ func TestALocalPushMustNameOneOfSeveralClusters(t *testing.T) {
 func TestWithATokenEveryRouteDemandsIt(t *testing.T) {
 	s := start(t, "secret")
 	for _, route := range []string{"/v1/images", "/v1/events", "/sexton.v1.SextonService/SetPause", "/sexton.v1.SextonService/Log"} {
-		for _, header := range []string{"X: y", "Authorization: Bearer ", "Authorization: Bearer secre", "Authorization: Basic secret", "Authorization: secret"} {
+		for _, header := range []string{
+			"X: y", "Authorization: Bearer ", "Authorization: Bearer secre", "Authorization: Basic secret", "Authorization: secret",
+		} {
 			if got := s.post(route, `{"image": "app"}`, header); got.status != http.StatusUnauthorized {
 				t.Errorf("%s with %q: %+v", route, header, got)
 			}
 		}
 	}
-	if got := s.post("/v1/images", `{"image": "app"}`, "Authorization: bearer secret", "Host: sexton.example.com"); got.status != http.StatusOK {
+	got := s.post("/v1/images", `{"image": "app"}`, "Authorization: bearer secret", "Host: sexton.example.com")
+	if got.status != http.StatusOK {
 		t.Errorf("with the token: %+v", got)
 	}
 }
@@ -266,7 +278,8 @@ func TestBeforeThePlannerHasMadeTheStreamsAPushGets503(t *testing.T) {
 	t.Parallel()
 	b := bustest.Connect(t, bustest.Start(t), "gateway")
 	s := &server{T: t, bus: b, handler: (&gateway.Gateway{Bus: b, Log: bustest.Log}).Handler(t.Context())}
-	if got := s.post("/v1/images", `{"image": "app"}`); got.status != http.StatusServiceUnavailable || !strings.Contains(got.Error, "planner") {
+	got := s.post("/v1/images", `{"image": "app"}`)
+	if got.status != http.StatusServiceUnavailable || !strings.Contains(got.Error, "planner") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -27,8 +27,8 @@ const (
 	// Each request may hold a small body. Only so many at a time may hold a larger one.
 	smallBody   = 16 << 10
 	largeBodies = 8
-	// roomPatience is how long a large body waits for its turn.
-	roomPatience = 2 * time.Second
+	// largeBodyWait is how long a large body waits for its turn.
+	largeBodyWait = 2 * time.Second
 )
 
 var (
@@ -39,24 +39,30 @@ var (
 
 // limits keeps the gateway's memory flat, whatever is sent.
 type limits struct {
-	// A webhook that has only a signature may be anyone's until it has been read, so those have room of their own.
+	// known and unproven each have a slot for each large body that is being read. A webhook that has only a signature may be
+	// anyone's until it has been read, so those have slots of their own, and cannot take the ones of known callers.
 	known, unproven *semaphore.Weighted
-	// streams has a place for each streamed answer, and listings for each that is being gathered or held whole.
+	// streams has a slot for each streamed answer, and listings for each that is being gathered or held whole.
 	streams, listings *semaphore.Weighted
 
 	perSecond int
 	mu        sync.Mutex
-	rates     map[string]*rate.Limiter // by the token's name
+	// rates holds each token's limiter, by the token's name.
+	rates map[string]*rate.Limiter
 }
 
 func newLimits(perSecond int) *limits {
 	return &limits{
-		known: semaphore.NewWeighted(largeBodies), unproven: semaphore.NewWeighted(largeBodies),
-		streams: semaphore.NewWeighted(maxStreams), listings: semaphore.NewWeighted(maxListings),
-		perSecond: perSecond, rates: map[string]*rate.Limiter{},
+		known:     semaphore.NewWeighted(largeBodies),
+		unproven:  semaphore.NewWeighted(largeBodies),
+		streams:   semaphore.NewWeighted(maxStreams),
+		listings:  semaphore.NewWeighted(maxListings),
+		perSecond: perSecond,
+		rates:     map[string]*rate.Limiter{},
 	}
 }
 
+// allow reports whether a token may send so many pushes now, and counts them if so.
 func (l *limits) allow(token string, pushes int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -69,24 +75,24 @@ func (l *limits) allow(token string, pushes int) bool {
 // withBody calls use with a request's body.
 func (l *limits) withBody(w http.ResponseWriter, r *http.Request, use func([]byte) error) error {
 	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder has no deadlines
+	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // Only a test's recorder has no deadlines.
 	if r.ContentLength > maxBody {
 		return &http.MaxBytesError{Limit: maxBody}
 	}
 	var body bytes.Buffer
 	limited := http.MaxBytesReader(w, r.Body, maxBody)
 	_, err := io.CopyN(&body, limited, smallBody)
-	if err == nil {
-		room := l.known
+	if err == nil { // The body has not ended, so it is a large one.
+		slots := l.known
 		if callerOf(r.Context()).token == nil {
-			room = l.unproven
+			slots = l.unproven
 		}
-		waiting, cancel := context.WithTimeout(r.Context(), roomPatience)
+		waiting, cancel := context.WithTimeout(r.Context(), largeBodyWait)
 		defer cancel()
-		if room.Acquire(waiting, 1) != nil {
+		if slots.Acquire(waiting, 1) != nil {
 			return errBusy
 		}
-		defer room.Release(1)
+		defer slots.Release(1)
 		_, err = body.ReadFrom(limited)
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

@@ -3,8 +3,6 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -20,7 +18,7 @@ import (
 
 // SetPause adds a pause, or lifts every pause within a scope.
 func (a api) SetPause(ctx context.Context, request *pb.SetPauseRequest) (*pb.SetPauseResponse, error) {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +30,7 @@ func (a api) SetPause(ctx context.Context, request *pb.SetPauseRequest) (*pb.Set
 
 // LiftPause lifts the pause of just one scope or, if the scope has a reason, just that hold.
 func (a api) LiftPause(ctx context.Context, request *pb.LiftPauseRequest) (*pb.LiftPauseResponse, error) {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -49,16 +47,18 @@ func scopeFor(ctx context.Context, asked *pb.Pause) *pb.Pause {
 	return scope
 }
 
-func (a api) pause(ctx context.Context, asked *pb.Pause, by signature) (*pb.SetPauseResponse, error) {
+// pause adds a pause, unless its scope has one already.
+func (a api) pause(ctx context.Context, asked *pb.Pause, by attribution) (*pb.SetPauseResponse, error) {
 	scope := scopeFor(ctx, asked)
-	// Whoever pauses must not believe in a pause that a typo made void.
+	// The scope must exist, or an operator would rely on a pause that a typo has made void.
 	if err := a.resolveScope(ctx, scope); err != nil {
 		return nil, err
 	}
 	pause := &pb.Pause{Cluster: scope.GetCluster(), Rule: scope.GetRule(), Actor: by.actor, Note: by.note, Time: by.time}
 	response := &pb.SetPauseResponse{Scope: scope}
 	if err := bus.Update(ctx, a.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
-		response.Pauses, response.Earlier = stored.GetPauses(), pauses.Find(stored.GetPauses(), scope)
+		response.Pauses = stored.GetPauses()
+		response.Earlier = pauses.Find(stored.GetPauses(), scope)
 		if response.GetEarlier() != nil {
 			return nil
 		}
@@ -68,28 +68,32 @@ func (a api) pause(ctx context.Context, asked *pb.Pause, by signature) (*pb.SetP
 	}); err != nil {
 		return nil, err
 	}
-	response.Warnings = a.witness(ctx, scope.GetCluster())
-	deed := "paused " + policy.DescribePause(scope)
+	response.Warnings = a.noteInLeases(ctx, scope.GetCluster())
+	did := "paused " + policy.DescribePause(scope)
 	if response.GetEarlier() != nil {
-		pause, deed = response.GetEarlier(), deed+", which was paused already"
+		pause = response.GetEarlier()
+		did += ", which was paused already"
 	}
-	return response, unrecorded(a.record(ctx, pauses.About(by.entry(ledger.Pause, ledger.Paused, deed), pause)))
+	return response, unrecorded(a.record(ctx, pauses.About(by.entry(ledger.Pause, ledger.Paused, did), pause)))
 }
 
 // resumption says which pauses a request is to lift.
 type resumption struct {
 	// asked is the scope in the request, and scope the one that it means for the caller.
 	asked, scope *pb.Pause
-	exact        bool
+	// exact is set if only the pause of just that scope is meant, and none of those within it.
+	exact bool
 	// began, if set, is the time of the pause that the caller was shown.
 	began *timestamppb.Timestamp
 }
 
+// means reports whether resuming a scope is meant to lift a pause.
 func (r resumption) means(scope, pause *pb.Pause) bool {
-	if r.exact {
-		return pauses.Within(pause, scope) && pause.GetCluster() == scope.GetCluster() && (scope.GetRule() != "" || pause.GetRule() == "")
+	if !pauses.Within(pause, scope) {
+		return false
 	}
-	return pauses.Within(pause, scope)
+	isNarrower := pause.GetCluster() != scope.GetCluster() || scope.GetRule() == "" && pause.GetRule() != ""
+	return !r.exact || !isNarrower
 }
 
 // choose returns the pauses to lift, of those that the caller can see. It refuses to do less than was asked.
@@ -108,19 +112,21 @@ func (r resumption) choose(visible []*pb.Pause) (lifted []*pb.Pause, err error) 
 		}
 		lifted = append(lifted, pause)
 	}
-	if r.exact && len(lifted) > 1 { // Rules of two kinds had the name, and are gone.
+	if r.exact && len(lifted) > 1 { // Rules of two kinds had the name. They are gone, so findRule could not say so.
 		return nil, invalid("%q is ambiguous; write %s or %s", r.scope.GetRule(), lifted[0].GetRule(), lifted[1].GetRule())
 	}
 	return lifted, nil
 }
 
-func (a api) resume(ctx context.Context, r resumption, by signature) (*pb.SetPauseResponse, error) {
+// resume lifts the pauses that a resumption means, and records each.
+func (a api) resume(ctx context.Context, r resumption, by attribution) (*pb.SetPauseResponse, error) {
 	r.scope = scopeFor(ctx, r.asked)
-	unknown := a.resolveScope(ctx, r.scope) // It may be for a rule or a cluster that is gone.
+	// A pause can outlive its rule or its cluster, so an unknown scope is an error only if nothing is lifted.
+	unknown := a.resolveScope(ctx, r.scope)
 	if connect.CodeOf(unknown) == connect.CodeInvalidArgument {
 		return nil, unknown
 	}
-	sees, err := a.pauseFilter(ctx)
+	keepVisible, err := a.pauseFilter(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +134,7 @@ func (a api) resume(ctx context.Context, r resumption, by signature) (*pb.SetPau
 	var refusal error
 	if err := bus.Update(ctx, a.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
 		response.Pauses = stored.GetPauses()
-		response.Lifted, refusal = r.choose(sees(stored.GetPauses()))
+		response.Lifted, refusal = r.choose(keepVisible(stored.GetPauses()))
 		if len(response.GetLifted()) == 0 {
 			return nil
 		}
@@ -144,14 +150,14 @@ func (a api) resume(ctx context.Context, r resumption, by signature) (*pb.SetPau
 	if len(response.GetLifted()) == 0 {
 		return response, unknown
 	}
-	a.witness(ctx, r.scope.GetCluster())
+	a.noteInLeases(ctx, r.scope.GetCluster())
 	var entries []*pb.Entry
 	for _, pause := range response.GetLifted() {
-		deed := "lifted the pause of " + policy.DescribePause(pause)
+		did := "lifted the pause of " + policy.DescribePause(pause)
 		if pauses.IsHold(pause) {
-			deed = "ended the hold for " + pause.GetReason()
+			did = "ended the hold for " + pause.GetReason()
 		}
-		entries = append(entries, pauses.About(by.entry(ledger.Resume, ledger.Resumed, deed), pause))
+		entries = append(entries, pauses.About(by.entry(ledger.Resume, ledger.Resumed, did), pause))
 	}
 	return response, unrecorded(a.record(ctx, entries...))
 }
@@ -166,30 +172,4 @@ func (a api) resolveScope(ctx context.Context, scope *pb.Pause) error {
 		scope.Rule = keyOf(found[0])
 	}
 	return err
-}
-
-func keyOf(rule *pb.Object) string { return rule.GetRef().GetKind() + "/" + rule.GetRef().GetName() }
-
-// findRule returns the rule that a user's NAME or KIND/NAME means, in each cluster that has it.
-func (a api) findRule(ctx context.Context, cluster, typed string, kinds ...string) (found []*pb.Object, err error) {
-	var keys []string
-	for _, kind := range kinds {
-		if err := bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster, kind), func(fact *pb.Object) {
-			if ledger.NamesRule(typed, keyOf(fact)) {
-				found, keys = append(found, fact), append(keys, keyOf(fact))
-			}
-		}); err != nil {
-			return nil, err
-		}
-	}
-	switch keys = slices.Compact(keys); {
-	case len(keys) == 0 && len(kinds) == 1:
-		return nil, notFound("there is no %s %.300q", kinds[0], typed)
-	case len(keys) == 0:
-		return nil, notFound("there is no rule %.300q", typed)
-	case len(keys) > 1:
-		return nil, invalid("%q is ambiguous; write %s", typed, strings.Join(keys, " or "))
-	default:
-		return found, nil
-	}
 }

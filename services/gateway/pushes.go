@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/image/webhook"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/telemetry"
@@ -48,7 +46,7 @@ func (g *Gateway) takePushes(decode decoder) http.HandlerFunc {
 			g.refuse(w, r, who, err)
 			return
 		}
-		if len(said.deliveries) == 0 && g.Log.Enabled(r.Context(), slog.LevelDebug) && g.remarks.Allow() {
+		if len(said.deliveries) == 0 && g.Log.Enabled(r.Context(), slog.LevelDebug) && g.logLimit.Allow() {
 			g.Log.DebugContext(r.Context(), "a request told of no push", "route", r.URL.Path, "sender", who.token.Name)
 		}
 		response := pushes.Response{Accepted: []pushes.Accepted{}, ValidationResponse: said.validationCode}
@@ -82,69 +80,25 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 		return said, errTooFast
 	}
 	for _, delivery := range said.deliveries {
-		if sent, err := http.ParseTime(r.Header.Get("Date")); err == nil {
-			pushes.CorrectDate(delivery.Push, sent, time.Now())
-		}
-		if len(who.token.Clusters) == 1 && len(delivery.Push.GetClusters()) == 0 {
-			delivery.Push.Clusters = who.token.Clusters
-		}
-		if err := g.placeLocal(r.Context(), delivery.Push, who.token); err != nil {
-			return said, err
-		}
-		if err := who.token.Admit(delivery.Push); err != nil {
+		if err := g.admitPush(r, who.token, delivery.Push); err != nil {
 			return said, err
 		}
 	}
 	return said, nil
 }
 
-func (g *Gateway) refuse(w http.ResponseWriter, r *http.Request, who caller, err error) {
-	status, problem := http.StatusServiceUnavailable, pushes.Problem{Error: err.Error()}
-	bad, isBad := errors.AsType[*pushes.FieldError](err)
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
-	_, forbidden := errors.AsType[tokens.Refusal](err)
-	switch {
-	case isBad:
-		status, problem.Field = http.StatusBadRequest, bad.Field
-	case errors.Is(err, errBadToken):
-		status = http.StatusUnauthorized
-	case forbidden:
-		status = http.StatusForbidden
-	case tooLarge:
-		status, problem.Error = http.StatusRequestEntityTooLarge, fmt.Sprintf("the body may have at most %d bytes", maxBody)
-	case errors.Is(err, errBatchTooLarge):
-		status = http.StatusRequestEntityTooLarge
-	case errors.Is(err, errBusy) || errors.Is(err, errTooFast):
-		status = http.StatusTooManyRequests
-	default:
-		problem.Error = "the push could not be stored; send it again: " + err.Error()
+// admitPush corrects a push's date and fills in its cluster, and then checks that the token may announce it.
+func (g *Gateway) admitPush(r *http.Request, token *tokens.Token, push *pb.Push) error {
+	if sent, err := http.ParseTime(r.Header.Get("Date")); err == nil {
+		pushes.CorrectDate(push, sent, time.Now())
 	}
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		w.Header().Set("Retry-After", "1")
+	if len(token.Clusters) == 1 && len(push.GetClusters()) == 0 {
+		push.Clusters = token.Clusters
 	}
-	if tooLarge || errors.Is(err, errBusy) { // the rest of the body is not waited for
-		w.Header().Set("Connection", "close")
+	if err := g.placeLocal(r.Context(), push, token); err != nil {
+		return err
 	}
-	g.noteRefusal(r, who.token, status, problem.Error)
-	reply(w, status, problem)
-}
-
-// noteRefusal logs only a route that exists, since a mistyped one may hold a token.
-func (g *Gateway) noteRefusal(r *http.Request, token *tokens.Token, status int, problem string) {
-	result, route, sender := "refused", "", ""
-	if status == http.StatusServiceUnavailable {
-		result = "unstored"
-	}
-	if deliveries.WithLabelValues(result).Inc(); !g.remarks.Allow() {
-		return
-	}
-	if path := r.URL.Path; path == pushes.ImagesRoute || path == pushes.EventsRoute || slices.Contains(webhook.Senders(), strings.TrimPrefix(path, pushes.WebhooksRoute)) {
-		route = path
-	}
-	if token != nil {
-		sender = token.Name
-	}
-	g.Log.InfoContext(r.Context(), "did not take a push", "route", route, "status", status, "sender", sender, "from", r.RemoteAddr, "error", problem)
+	return token.Admit(push)
 }
 
 // placeLocal gives a local push its cluster, if there is no doubt which one is meant.
@@ -166,10 +120,12 @@ func (g *Gateway) clusterNames(ctx context.Context) (names []string, err error) 
 	return names, err
 }
 
+// store stores one delivery, and returns the push that stands for it.
 func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.Accepted, error) {
 	ctx, span := telemetry.Tracer().Start(ctx, "store push", trace.WithSpanKind(trace.SpanKindProducer))
 	defer span.End()
-	push, traced := delivery.Push, telemetry.TraceOf(ctx)
+	push := delivery.Push
+	traced := telemetry.TraceOf(ctx)
 	push.Traceparent, push.Tracestate = traced.Parent, traced.State
 	if push.GetId() == "" {
 		push.Id = ledger.ID(rand.Text())
@@ -182,22 +138,32 @@ func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.A
 		return pushes.Accepted{}, err
 	}
 	answer := pending.answer
-	span.SetAttributes(attribute.String("sexton.service", services.Gateway), attribute.String("sexton.sender", push.GetSender()), attribute.String("sexton.image", push.GetImage()),
-		attribute.String("sexton.cause", answer.PushID), attribute.String("sexton.delivery", string(answer.Kind)))
+	span.SetAttributes(
+		attribute.String("sexton.service", services.Gateway),
+		attribute.String("sexton.sender", push.GetSender()),
+		attribute.String("sexton.image", push.GetImage()),
+		attribute.String("sexton.cause", answer.PushID),
+		attribute.String("sexton.delivery", string(answer.Kind)),
+	)
 	deliveries.WithLabelValues(string(answer.Kind)).Inc()
-	g.Log.InfoContext(ctx, "took a push", "image", push.GetImage(), "digest", push.GetDigest(), "cause", answer.PushID, "delivery", answer.Kind,
-		"sender", push.GetSender())
+	g.Log.InfoContext(ctx, "took a push",
+		"image", push.GetImage(), "digest", push.GetDigest(), "cause", answer.PushID, "delivery", answer.Kind, "sender", push.GetSender())
 	return pushes.Accepted{
-		ID: answer.PushID, Image: push.GetImage(), Digest: push.GetDigest(), Repeat: answer.Kind == pushes.Repeat, Late: answer.Kind == pushes.Late,
+		ID:     answer.PushID,
+		Image:  push.GetImage(),
+		Digest: push.GetDigest(),
+		Repeat: answer.Kind == pushes.Repeat,
+		Late:   answer.Kind == pushes.Late,
 	}, nil
 }
 
+// pendingDelivery is a delivery that waits for a write, which fills in its answer.
 type pendingDelivery struct {
 	pushes.Delivery
 	answer pushes.Answer
 }
 
-// fold stores deliveries of one tag in one write, where each on its own would spoil the others' compare-and-swap.
+// fold stores deliveries of one tag in one write. Written one by one, they would spoil each other's compare-and-swap.
 func (g *Gateway) fold(ctx context.Context, all []*pendingDelivery) error {
 	var unread error
 	err := bus.Update(ctx, g.Bus, &pb.Tag{Image: all[0].Push.GetImage()}, func(stored *pb.Tag) proto.Message {
@@ -215,4 +181,18 @@ func (g *Gateway) fold(ctx context.Context, all []*pendingDelivery) error {
 		return tag
 	})
 	return errors.Join(err, unread)
+}
+
+// noteExpiry keeps the replay of an old push from counting as new. A tag without pushes may have had some that expired, so
+// its dated deliveries are told up to what time tags have expired.
+func (g *Gateway) noteExpiry(ctx context.Context, stored *pb.Tag, all []*pendingDelivery) error {
+	isDated := func(pending *pendingDelivery) bool { return pending.Push.GetDated() != nil }
+	if len(stored.GetPushes()) > 0 || !slices.ContainsFunc(all, isDated) {
+		return nil
+	}
+	cursor, _, err := bus.Get(ctx, g.Bus, &pb.Cursor{Source: bus.ExpiredTags})
+	for _, pending := range all {
+		pending.ExpiredUpTo = cursor.GetTime()
+	}
+	return err
 }

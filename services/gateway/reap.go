@@ -20,15 +20,15 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// factPatience is how long a watcher gets to publish an object that exists.
-const factPatience = 5 * time.Second
+// factTimeout is how long a watcher gets to publish an object that exists.
+const factTimeout = 5 * time.Second
 
 // Reap only stores the request, bound to the object's UID. The planner and the deleter check it all again.
 func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapResponse, error) {
 	if request.GetKind() == "" || request.GetName() == "" || request.GetRule() == "" {
 		return nil, invalid("give a kind, a name and a rule")
 	}
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,8 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	if len(found) > 1 {
 		return nil, invalid("%d clusters have %s; choose one with --cluster", len(found), keyOf(found[0]))
 	}
-	cluster, rule := found[0].GetCluster(), reap.Compile(found[0])
+	cluster := found[0].GetCluster()
+	rule := reap.Compile(found[0])
 	report, _, err := bus.Get(ctx, a.Bus, &pb.RuleReport{Cluster: cluster, Rule: rule.Ref})
 	if err != nil {
 		return nil, err
@@ -62,12 +63,7 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	if err := a.awaitFact(ctx, object); err != nil {
 		return nil, err
 	}
-	answer := by.answer(pb.Ruling_KIND_REQUESTED)
-	answer.TakesBack = true // Whoever rejected the delete before has thought better of it.
-	if err := a.storeAnswer(ctx, jobs.All.NewView(), answers.Split(answer, []*pb.Ruling{{
-		Cluster: cluster, Ticket: policy.RequestTicket(&rule.Common, ref.GetUid()), CaseKey: reap.CaseKey(rule, ref).Proto(),
-		Action: ledger.Delete, Rules: []string{rule.Key}, Target: ref, TargetUid: ref.GetUid(),
-	}})); err != nil {
+	if err := a.storeReapRequest(ctx, cluster, rule, ref, by); err != nil {
 		return nil, err
 	}
 	a.Gateway.Log.InfoContext(ctx, "queued an object for reaping", "cluster", cluster, "rule", rule.Key, "target", ledger.Describe(ref),
@@ -75,7 +71,23 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	return &pb.ReapResponse{Cluster: cluster, Target: ref, Obstacle: cmp.Or(obstacle, report.GetHeldMessage())}, nil
 }
 
-// lookUp returns the object that has a name now.
+// storeReapRequest stores an operator's request to delete an object under a rule.
+func (a api) storeReapRequest(ctx context.Context, cluster string, rule *reap.Rule, target *pb.Ref, by attribution) error {
+	answer := by.answer(pb.Ruling_KIND_REQUESTED)
+	answer.TakesBack = true // The request overrides an earlier rejection of the same delete.
+	ruling := &pb.Ruling{
+		Cluster:   cluster,
+		Ticket:    policy.RequestTicket(&rule.Common, target.GetUid()),
+		CaseKey:   reap.CaseKey(rule, target).Proto(),
+		Action:    ledger.Delete,
+		Rules:     []string{rule.Key},
+		Target:    target,
+		TargetUid: target.GetUid(),
+	}
+	return a.storeAnswer(ctx, jobs.All.NewView(), answers.Split(answer, []*pb.Ruling{ruling}))
+}
+
+// lookUp has a cluster's watcher read the object that has a name now.
 func (a api) lookUp(ctx context.Context, cluster string, ref *pb.Ref) (*pb.Object, error) {
 	switch answer, err := a.Bus.AskObject(ctx, cluster, &pb.ObjectQuery{Ref: ref}); {
 	case err != nil:
@@ -101,12 +113,14 @@ func (a api) checkReap(ctx context.Context, rule *reap.Rule, object *pb.Object) 
 	if err != nil {
 		return "", err
 	}
-	place, what := policy.Surroundings{Cluster: object.GetCluster(), OwnNamespace: state.GetOwnNamespace(), Controls: controls, Now: time.Now()}, ledger.Describe(object.GetRef())
+	place := policy.Surroundings{Cluster: object.GetCluster(), OwnNamespace: state.GetOwnNamespace(), Controls: controls, Now: time.Now()}
 	if home := kinds.Home(object.GetRef()); home != "" {
-		if place.Namespace, err = a.lookUp(ctx, object.GetCluster(), &pb.Ref{ApiVersion: "v1", Kind: kinds.Namespace, Name: home}); err != nil {
+		namespace := &pb.Ref{ApiVersion: "v1", Kind: kinds.Namespace, Name: home}
+		if place.Namespace, err = a.lookUp(ctx, object.GetCluster(), namespace); err != nil {
 			return "", err
 		}
 	}
+	what := ledger.Describe(object.GetRef())
 	under := []*rules.Common{&rule.Common}
 	switch protection := place.Protection(under, object); {
 	case rule.Rank(object.GetRef()) < 0:
@@ -128,8 +142,11 @@ func (a api) checkReap(ctx context.Context, rule *reap.Rule, object *pb.Object) 
 
 // awaitFact waits until the state has an object, so that the planner reads it before a request about it.
 func (a api) awaitFact(ctx context.Context, object *pb.Object) error {
-	for until := time.Now().Add(factPatience); time.Now().Before(until); {
-		if fact, _, err := bus.Get(ctx, a.Bus, object); err != nil || fact != nil && !fact.GetDeleting() && maps.Equal(fact.GetLabels(), object.GetLabels()) {
+	deadline := time.Now().Add(factTimeout)
+	for time.Now().Before(deadline) {
+		fact, _, err := bus.Get(ctx, a.Bus, object)
+		isCurrent := fact != nil && !fact.GetDeleting() && maps.Equal(fact.GetLabels(), object.GetLabels())
+		if err != nil || isCurrent {
 			return err
 		}
 		if !backoff.Sleep(ctx, 50*time.Millisecond) {

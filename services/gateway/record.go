@@ -33,7 +33,7 @@ func unrecorded(err error) error {
 
 // RecordPush makes one entry for a push to all clusters, and otherwise one in each of its clusters.
 func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb.RecordPushResponse, error) {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -58,31 +58,36 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 	if !a.limits.allow(by.actor, 1) {
 		return nil, connect.NewError(connect.CodeResourceExhausted, errTooFast)
 	}
-	deed := "announced " + push.GetImage()
+	did := "announced " + push.GetImage()
 	if push.GetForce() {
-		deed += " with --force"
+		did += " with --force"
 	}
 	var entries []*pb.Entry
 	for _, cluster := range clusters {
-		entry := by.entry(ledger.Notify, ledger.Requested, deed)
-		entry.Cluster, entry.Cause, entry.Sender, entry.Pushed = cluster, push.GetId(), by.actor, push.GetReceived()
+		entry := by.entry(ledger.Notify, ledger.Requested, did)
+		entry.Cluster = cluster
+		entry.Cause = push.GetId()
+		entry.Sender = by.actor
+		entry.Pushed = push.GetReceived()
 		entries = append(entries, entry)
 	}
 	return &pb.RecordPushResponse{}, a.record(ctx, entries...)
 }
 
-// RecordChanges takes the caller's word for what they have changed.
+// RecordChanges records what `sexton unpin` or `sexton finalizers remove` has changed. It takes the caller's word for that.
 func (a api) RecordChanges(ctx context.Context, request *pb.RecordChangesRequest) (*pb.RecordChangesResponse, error) {
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}
-	action, deed := ledger.Unpin, "took its pins off with `sexton unpin`"
+	action := ledger.Unpin
+	did := "took its pins off with `sexton unpin`"
 	if !request.GetUnpinned() {
 		if err := rules.CheckFinalizer(request.GetRemovedFinalizer()); err != nil {
 			return nil, invalid("say what was changed: %w", err)
 		}
-		action, deed = ledger.RemoveFinalizer, "took the finalizer "+request.GetRemovedFinalizer()+" off with `sexton finalizers remove`"
+		action = ledger.RemoveFinalizer
+		did = "took the finalizer " + request.GetRemovedFinalizer() + " off with `sexton finalizers remove`"
 	}
 	malformed := func(ref *pb.Ref) bool {
 		return ref.GetKind() == "" || ref.GetName() == "" || proto.Size(ref) > maxRefSize
@@ -96,14 +101,17 @@ func (a api) RecordChanges(ctx context.Context, request *pb.RecordChangesRequest
 	}
 	var entries []*pb.Entry
 	for _, target := range request.GetTargets() {
-		entry := by.entry(action, ledger.Requested, deed)
-		entry.Cluster, entry.Target, entry.Cause = cluster, target, entry.GetId()
+		entry := by.entry(action, ledger.Requested, did)
+		entry.Cluster = cluster
+		entry.Target = target
+		entry.Cause = entry.GetId()
 		entries = append(entries, entry)
 	}
 	return &pb.RecordChangesResponse{Cluster: cluster}, a.record(ctx, entries...)
 }
 
-// clusterWithUID returns the name of the caller's cluster whose kube-system has a UID. Without one, it must be the only one.
+// clusterWithUID returns the name of the caller's cluster whose kube-system has a UID. Without a UID, the caller must have
+// just one cluster.
 func (a api) clusterWithUID(ctx context.Context, uid string) (string, error) {
 	names, err := a.clusterNames(ctx)
 	switch {

@@ -26,15 +26,9 @@ func TestABodyOnAnotherRouteIsToldItsOwn(t *testing.T) {
 			if own == "" || route == own {
 				continue
 			}
-			expectAdvice := func(headers ...string) {
-				got := s.post(route+"?registry=r.example.com", c.body, headers...)
-				if got.status != http.StatusBadRequest || !strings.HasSuffix(got.Error, "send it to "+own) {
-					t.Errorf("%s on %s with %q: %+v", c.File, route, headers, got)
-				}
-			}
-			expectAdvice(c.headers(false)...)
-			if len(c.Want) > 0 { // a push is told by its body alone
-				expectAdvice()
+			s.expectAdvice(c, route, own, c.headers(false)...)
+			if len(c.Want) > 0 { // A push is recognised by its body alone.
+				s.expectAdvice(c, route, own)
 			}
 		}
 	}
@@ -44,6 +38,15 @@ func TestABodyOnAnotherRouteIsToldItsOwn(t *testing.T) {
 	log := s.log.String()
 	if !strings.Contains(log, "route=/v1/webhooks/dockerhub status=400") || !strings.Contains(log, "send it to /v1/webhooks/registry") {
 		t.Errorf("the log has %s", log)
+	}
+}
+
+// expectAdvice sends a sample to a wrong route, and expects a refusal that names its own.
+func (s *server) expectAdvice(c sample, wrong, own string, headers ...string) {
+	s.Helper()
+	got := s.post(wrong+"?registry=r.example.com", c.body, headers...)
+	if got.status != http.StatusBadRequest || !strings.HasSuffix(got.Error, "send it to "+own) {
+		s.Errorf("%s on %s with %q: %+v", c.File, wrong, headers, got)
 	}
 }
 
@@ -58,7 +61,10 @@ func TestASendersOtherEventsAreNotTakenForAnothers(t *testing.T) {
 		{"quay", `{"name": "web", "docker_url": "quay.io/shop/web", "tags": ["v1"], "vulnerability": {}}`, "Accept: */*"},
 		{"jfrog", `{"domain": "build", "event_type": "uploaded", "data": {"build_name": "web"}}`, "Accept: */*"},
 		{"ecr", `{"detail-type": "ECR Image Scan", "source": "aws.ecr", "detail": {"scan-status": "COMPLETE"}}`, "Accept: */*"},
-		{"eventgrid", `[{"eventType": "Microsoft.EventGrid.SubscriptionDeletedEvent", "data": {}}]`, "Aeg-Event-Type: SubscriptionDeletion"},
+		{
+			"eventgrid", `[{"eventType": "Microsoft.EventGrid.SubscriptionDeletedEvent", "data": {}}]`,
+			"Aeg-Event-Type: SubscriptionDeletion",
+		},
 		{"gar", `{"name": "web", "tag": "v1"}`, "X-Goog-Pubsub-Message-Id: 1"},
 	} {
 		s.expectPushes(c.body, s.post(pushes.WebhooksRoute+c.route, c.body, c.header))

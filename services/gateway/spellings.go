@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// spellingPatience leaves time to store the push, since Gitea waits 5 s and does not try again.
-	spellingPatience = 2 * time.Second
-	maxSpellings     = 16
+	// spellingTimeout leaves time to store the push, since Gitea waits 5 s and does not try again.
+	spellingTimeout = 2 * time.Second
+	maxSpellings    = 16
 )
 
 // inEverySpelling adds a delivery for each other case in which opted-in workloads write a pushed tag. It is for a
@@ -35,12 +35,13 @@ func (g *Gateway) inEverySpelling(ctx context.Context, deliveries []pushes.Deliv
 	return all
 }
 
+// otherSpellings returns the names that workloads use for an image and that differ from it only in the case of the tag.
 func (g *Gateway) otherSpellings(ctx context.Context, image string) (others []string) {
 	repository := imagename.Repository(image)
 	if tag := image[len(repository):]; tag == strings.ToUpper(tag) {
-		return nil // it has no letters
+		return nil // The tag has no letters, so it has one spelling.
 	}
-	ctx, cancel := context.WithTimeout(ctx, spellingPatience)
+	ctx, cancel := context.WithTimeout(ctx, spellingTimeout)
 	defer cancel()
 	err := bus.Scan(ctx, g.Bus, bus.Cases(""), func(stored *pb.Case) {
 		for _, track := range view.Tracks(stored) {

@@ -45,7 +45,8 @@ func startWithTokens(t *testing.T) (s *server, file string) {
 
 func (s *server) await(what string, done func() bool) {
 	s.Helper()
-	if wait.PollUntilContextTimeout(s.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }) != nil {
+	condition := func(context.Context) (bool, error) { return done(), nil }
+	if wait.PollUntilContextTimeout(s.Context(), 20*time.Millisecond, time.Minute, true, condition) != nil {
 		s.Fatal("gave up waiting for " + what)
 	}
 }
@@ -83,31 +84,31 @@ func TestAPushTokenAnnouncesOnlyItsImagesForItsClusters(t *testing.T) {
 	}
 }
 
-func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
-	s, _ := startWithTokens(t)
+// mayCall reports whether the holder of one of the secrets in tokensYAML is meant to be let into a method for a cluster.
+func mayCall(who, method, cluster string) bool {
 	const readers, admins = "viewer staging admin", "staging admin"
 	allowed := map[string]string{
-		"Status": readers, "Doctor": readers, "Backtest": readers, "Why": readers, "Search": readers, "Flow": readers, "ListPushes": readers, "RuleHistory": readers,
-		"Plan": admins, "Undo": admins, "Queue": readers, "Log": readers, "ListDead": readers, "Progress": "ci " + readers,
-		"ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins, "ForgetCluster": admins,
-		"LiftPause": admins, "RecordPush": "ci " + admins, "RecordChanges": admins, "Backup": "admin",
+		"Status": readers, "Doctor": readers, "Backtest": readers, "Why": readers, "Search": readers, "Flow": readers,
+		"ListPushes": readers, "RuleHistory": readers, "Queue": readers, "Log": readers, "ListDead": readers,
+		"Plan": admins, "Undo": admins, "ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins,
+		"ForgetCluster": admins, "LiftPause": admins, "RecordChanges": admins,
+		"Progress": "ci " + readers, "RecordPush": "ci " + admins, "Backup": "admin",
 	}
-	for _, method := range apiMethods() {
+	// The methods that record look for their cluster among the token's, and find no other.
+	inReach := cluster == "staging" || who == "viewer" || who == "admin" || strings.HasPrefix(method, "Record")
+	return slices.Contains(strings.Fields(allowed[method]), who) && inReach || method == "Whoami"
+}
+
+func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
+	s, _ := startWithTokens(t)
+	for name, method := range apiMethods() {
 		for _, cluster := range []string{"staging", "production"} {
-			body := fmt.Sprintf(`{"cluster": %[1]q, "name": %[1]q, "scope": {"cluster": %[1]q}, "image": "r.example.com/shop/web:dev"}`, cluster)
-			contentType := "application/json"
-			if method.IsStreamingServer() {
-				body, contentType = string([]byte{0, 0, 0, 0, byte(len(body))})+body, "application/connect+json"
-			}
+			body := fmt.Sprintf(
+				`{"cluster": %[1]q, "name": %[1]q, "scope": {"cluster": %[1]q}, "image": "r.example.com/shop/web:dev"}`, cluster)
 			for _, who := range []string{"ci", "viewer", "staging", "admin"} {
-				request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, routeOf(method), strings.NewReader(body)), httptest.NewRecorder()
-				request.Header = http.Header{"Authorization": {"Bearer " + who + "-secret"}, "Content-Type": {contentType}}
-				s.handler.ServeHTTP(recorder, request)
-				// The methods that record look for their cluster among the token's, and find no other.
-				inReach := cluster == "staging" || who == "viewer" || who == "admin" || strings.HasPrefix(string(method.Name()), "Record")
-				want := slices.Contains(strings.Fields(allowed[string(method.Name())]), who) && inReach || method.Name() == "Whoami"
-				if denied := strings.Contains(recorder.Body.String(), "permission_denied"); denied == want {
-					t.Errorf("%s in %s as %s: %d %s", method.Name(), cluster, who, recorder.Code, recorder.Body)
+				got := s.call(who+"-secret", method, body)
+				if denied := strings.Contains(got, "permission_denied"); denied == mayCall(who, name, cluster) {
+					t.Errorf("%s in %s as %s: %s", name, cluster, who, got)
 				}
 			}
 		}
@@ -118,11 +119,13 @@ func TestEachMethodDemandsItsScopeAndCluster(t *testing.T) {
 	}
 	endpoint := httptest.NewServer(s.handler)
 	defer endpoint.Close()
-	paused, err := sextonv1connect.NewSextonServiceClient(asClient("staging-secret"), endpoint.URL).SetPause(t.Context(), &pb.SetPauseRequest{Paused: true})
+	stagingAdmin := sextonv1connect.NewSextonServiceClient(asClient("staging-secret"), endpoint.URL)
+	paused, err := stagingAdmin.SetPause(t.Context(), &pb.SetPauseRequest{Paused: true})
 	if err != nil || len(paused.GetPauses()) != 1 || paused.GetPauses()[0].GetCluster() != "staging" {
 		t.Errorf("a pause of everything by the admin of staging came to %v: %v", paused, err)
 	}
-	_, err = sextonv1connect.NewSextonServiceClient(asClient("ci-secret"), endpoint.URL).Progress(t.Context(), &pb.ProgressRequest{Image: "r.example.com/bank/web:dev"})
+	ci := sextonv1connect.NewSextonServiceClient(asClient("ci-secret"), endpoint.URL)
+	_, err = ci.Progress(t.Context(), &pb.ProgressRequest{Image: "r.example.com/bank/web:dev"})
 	if connect.CodeOf(err) != connect.CodePermissionDenied {
 		t.Errorf("following another team's push: %v", err)
 	}
@@ -136,14 +139,15 @@ func TestAChangeOfTheTokensFileCountsAndABrokenOneDoesNot(t *testing.T) {
 		return s.post("/v1/images", `{"image": "r.example.com/shop/web"}`, "Authorization: Bearer "+secret).status
 	}
 	write := func(text string) {
-		if err := os.WriteFile(file+".new", []byte(text), 0o600); err != nil || os.Rename(file+".new", file) != nil {
+		if err := errors.Join(os.WriteFile(file+".new", []byte(text), 0o600), os.Rename(file+".new", file)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if err := s.bus.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: "1", Cluster: "staging"}}); err != nil {
 		t.Fatal(err)
 	}
-	following, err := sextonv1connect.NewSextonServiceClient(asClient("viewer-secret"), endpoint.URL).Log(t.Context(), &pb.LogRequest{Follow: true})
+	viewer := sextonv1connect.NewSextonServiceClient(asClient("viewer-secret"), endpoint.URL)
+	following, err := viewer.Log(t.Context(), &pb.LogRequest{Follow: true})
 	if err != nil || !following.Receive() {
 		t.Fatal(err, following.Err())
 	}
@@ -155,7 +159,8 @@ func TestAChangeOfTheTokensFileCountsAndABrokenOneDoesNot(t *testing.T) {
 	}
 	write("tokens: [{name: ci, token: new-secret, scope: push}]")
 	s.await("the new token", func() bool { return status("new-secret") == http.StatusOK })
-	if status("ci-secret") != http.StatusUnauthorized || following.Receive() || connect.CodeOf(following.Err()) != connect.CodeUnauthenticated {
+	if status("ci-secret") != http.StatusUnauthorized ||
+		following.Receive() || connect.CodeOf(following.Err()) != connect.CodeUnauthenticated {
 		t.Errorf("a former token still works; the stream has %v", following.Err())
 	}
 	write("")
@@ -175,7 +180,13 @@ func TestATokensFileThatIsCaughtHalfWrittenNeverCounts(t *testing.T) {
 	for i, read := range []struct {
 		text string
 		want int
-	}{{whole, http.StatusForbidden}, {half, http.StatusForbidden}, {whole, http.StatusForbidden}, {half, http.StatusForbidden}, {half, http.StatusOK}} {
+	}{
+		{whole, http.StatusForbidden},
+		{half, http.StatusForbidden},
+		{whole, http.StatusForbidden},
+		{half, http.StatusForbidden},
+		{half, http.StatusOK}, // Two reads in a row agree.
+	} {
 		if err := errors.Join(os.WriteFile(g.TokensFile, []byte(read.text), 0o600), g.LoadTokens()); err != nil {
 			t.Fatal(err)
 		}
@@ -216,7 +227,8 @@ func TestPushesOfOneTagAtOnceAreAllStored(t *testing.T) {
 	var senders sync.WaitGroup
 	for i := range 30 {
 		senders.Go(func() {
-			if got := s.post("/v1/images", fmt.Sprintf(`{"image": "app", "id": "%d"}`, i)); got.status != http.StatusOK || got.Accepted[0].ID != fmt.Sprint(i) {
+			got := s.post("/v1/images", fmt.Sprintf(`{"image": "app", "id": "%d"}`, i))
+			if got.status != http.StatusOK || got.Accepted[0].ID != fmt.Sprint(i) {
 				t.Errorf("push %d: %+v", i, got)
 			}
 		})

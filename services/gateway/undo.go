@@ -13,7 +13,7 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 	if request.GetId() == "" {
 		return nil, invalid("give the id of a delete")
 	}
-	by, err := sign(ctx, request.GetReason())
+	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,10 @@ func decodeWebhook(sender string) decoder {
 			trace.SpanFromContext(r.Context()).SetAttributes(attribute.String("sexton.ignored", result.Ignored))
 		}
 		return announcement{
-			deliveries: result.Deliveries, ignored: result.Ignored, anyCase: result.AnyCase, validationCode: webhook.ValidationCode(request),
+			deliveries:     result.Deliveries,
+			ignored:        result.Ignored,
+			anyCase:        result.AnyCase,
+			validationCode: webhook.ValidationCode(request),
 		}, err
 	}
 }
@@ -33,10 +36,10 @@ func decodeWebhook(sender string) decoder {
 func (g *Gateway) readWebhook(sender string) decoder {
 	decode := decodeWebhook(sender)
 	// Each route is paced by itself, so that a busy registry hides neither another's events nor the refusals.
-	remarks := rate.NewLimiter(rate.Every(time.Second), 20)
+	logLimit := rate.NewLimiter(rate.Every(time.Second), 20)
 	return func(r *http.Request, body []byte) (announcement, error) {
 		said, err := decode(r, body)
-		if said.ignored != "" && remarks.Allow() {
+		if said.ignored != "" && logLimit.Allow() {
 			g.Log.InfoContext(r.Context(), "a webhook's event is no push", "route", r.URL.Path, "from", r.RemoteAddr, "why", said.ignored)
 		}
 		if said.anyCase {
@@ -48,17 +51,21 @@ func (g *Gateway) readWebhook(sender string) decoder {
 
 // consentToEvents answers the handshake of the CloudEvents webhook specification, which Event Grid uses.
 func (g *Gateway) consentToEvents(w http.ResponseWriter, r *http.Request) {
-	if token := callerOf(r.Context()).token; token == nil {
+	who := callerOf(r.Context())
+	if who.token == nil {
 		g.refuse(w, r, caller{}, errBadToken)
-	} else if err := token.Need(tokens.Push); err != nil {
-		g.refuse(w, r, callerOf(r.Context()), err)
-	} else {
-		w.Header().Set("Allow", "POST")
-		w.Header().Set("WebHook-Allowed-Origin", cmp.Or(r.Header.Get("WebHook-Request-Origin"), "*"))
-		w.Header().Set("WebHook-Allowed-Rate", "*")
+		return
 	}
+	if err := who.token.Need(tokens.Push); err != nil {
+		g.refuse(w, r, who, err)
+		return
+	}
+	w.Header().Set("Allow", "POST")
+	w.Header().Set("WebHook-Allowed-Origin", cmp.Or(r.Header.Get("WebHook-Request-Origin"), "*"))
+	w.Header().Set("WebHook-Allowed-Rate", "*")
 }
 
+// unknownSender answers a request under the webhooks' route that no sender's route has taken.
 func (g *Gateway) unknownSender(w http.ResponseWriter, r *http.Request) {
 	if callerOf(r.Context()).token == nil {
 		g.refuse(w, r, caller{}, errBadToken)

@@ -85,17 +85,19 @@ func (s *server) expectPushes(what string, got answer, want ...pushed) {
 }
 
 func TestEverySampleGivesItsResult(t *testing.T) {
-	s, senders := start(t, sampleSecret), map[string]bool{}
+	s := start(t, sampleSecret)
+	senders := map[string]bool{}
 	for _, c := range samples(t) {
 		if c.Route == "" {
-			continue // a Docker engine's
+			continue // The sample is a Docker engine's event, which has no route.
 		}
 		headers := c.headers(true)
 		if !c.signed() {
 			headers = append(headers, bearer)
 		}
 		s.expectPushes(c.File, s.post(c.Route, c.body, headers...), c.Want...)
-		s.expectPushes(c.File+" with a BOM and CRLF", s.post(c.Route, "\ufeff"+strings.ReplaceAll(c.body, "\n", "\r\n"), append(c.headers(false), bearer)...), c.Want...)
+		savedOnWindows := "\ufeff" + strings.ReplaceAll(c.body, "\n", "\r\n")
+		s.expectPushes(c.File+" with a BOM and CRLF", s.post(c.Route, savedOnWindows, append(c.headers(false), bearer)...), c.Want...)
 		route, _, _ := strings.Cut(c.Route, "?")
 		senders[filepath.Base(route)] = true
 
@@ -119,7 +121,8 @@ func TestEverySenderRefusesAWrongOrMissingCredential(t *testing.T) {
 	attempts := func(c sample, secret string) []answer {
 		var answers []answer
 		for _, header := range []string{
-			"Authorization: Bearer " + secret, "Authorization: " + secret, basic("anyone:" + secret), basic(secret + ":"), "X-Api-Key: " + secret, "X-JFrog-Event-Auth: " + secret,
+			"Authorization: Bearer " + secret, "Authorization: " + secret, basic("anyone:" + secret), basic(secret + ":"),
+			"X-Api-Key: " + secret, "X-JFrog-Event-Auth: " + secret,
 			"X-Hub-Signature-256: sha256=" + sign(secret, c.body), "X-Gitea-Signature: " + sign(secret, c.body),
 			"X-Forgejo-Signature: " + sign(secret, c.body), "X-JFrog-Event-Auth: " + sign(secret, c.body),
 		} {
@@ -130,7 +133,8 @@ func TestEverySenderRefusesAWrongOrMissingCredential(t *testing.T) {
 	all := slices.DeleteFunc(samples(t), func(c sample) bool { return c.Route == "" })
 	for _, c := range all {
 		wrong := slices.Concat(attempts(c, "another-secre"), attempts(c, ""), []answer{
-			s.post(c.Route, c.body, c.headers(true)...), s.post(c.Route, c.body+" ", "X-Hub-Signature-256: sha256="+sign("another-secret", c.body)),
+			s.post(c.Route, c.body, c.headers(true)...),
+			s.post(c.Route, c.body+" ", "X-Hub-Signature-256: sha256="+sign("another-secret", c.body)),
 		})
 		for i, got := range wrong {
 			if got.status != http.StatusUnauthorized {
@@ -156,15 +160,18 @@ func sign(secret, text string) string {
 
 func TestARedeliveryIsOnePushEvenAfterAnother(t *testing.T) {
 	for _, c := range samples(t) {
-		// These bodies are the same for each push of a tag, or of a digest.
-		if sender, _, _ := strings.Cut(c.File, "/"); len(c.Want) == 0 || slices.Contains([]string{"quay", "keel", "jfrog", "docker-events"}, sender) || strings.Contains(c.File, "unwrapped") {
+		// These bodies are the same for each push of a tag, or of a digest, so a redelivery cannot be told from a new push.
+		sender, _, _ := strings.Cut(c.File, "/")
+		hasNoID := slices.Contains([]string{"quay", "keel", "jfrog", "docker-events"}, sender) || strings.Contains(c.File, "unwrapped")
+		if len(c.Want) == 0 || hasNoID {
 			continue
 		}
 		t.Run(c.File, func(t *testing.T) {
 			s := start(t, "")
 			first := s.post(c.Route, c.body, c.headers(true)...).Accepted[0]
 			s.post("/v1/images", fmt.Sprintf(`{"image": %q, "digest": %q}`, first.Image, d2))
-			if again := s.post(c.Route, c.body, c.headers(true)...).Accepted[0]; first.Repeat || first.Late || !again.Repeat || again.ID != first.ID {
+			again := s.post(c.Route, c.body, c.headers(true)...).Accepted[0]
+			if first.Repeat || first.Late || !again.Repeat || again.ID != first.ID {
 				t.Errorf("got %+v, and then %+v", first, again)
 			}
 		})
@@ -177,7 +184,8 @@ func TestOlderAndOddShapes(t *testing.T) {
 		return `{"events": [{"action": "push", "timestamp": 5, "request": {"host": "r.example.com"}, "target": {` + target + `}}]}`
 	}
 	artifact := func(repositoryURL string) string {
-		return `{"context": {"type": "dev.cdevents.artifact.published.0.2.0"}, "subject": {"id": "pkg:oci/cart?tag=v1&repository_url=` + repositoryURL + `"}}`
+		return `{"context": {"type": "dev.cdevents.artifact.published.0.2.0"}, ` +
+			`"subject": {"id": "pkg:oci/cart?tag=v1&repository_url=` + repositoryURL + `"}}`
 	}
 	for _, c := range []struct {
 		route, body string
@@ -191,15 +199,24 @@ func TestOlderAndOddShapes(t *testing.T) {
 		{"registry", registry(`"repository": "a", "tag": "b", "digest": 7`), []pushed{{"r.example.com/a:b", ""}}},
 		{"registry", registry(`"repository": "a b", "tag": "b"`), nil},
 		{"registry", registry(`"repository": "a", "tag": "b@` + d1 + `"`), nil},
-		{"registry", `{"events": [{"action": "push", "target": {"repository": "a", "tag": "b", "url": "http://localhost:5000/v2/a"}}]}`, []pushed{{"localhost:5000/a:b", ""}}},
+		{"registry", `{"events": [{"action": "push", "target": {"repository": "a", "tag": "b", "url": "http://localhost:5000/v2/a"}}]}`,
+			[]pushed{{"localhost:5000/a:b", ""}}},
 		{"registry", `{}`, nil},
-		{"dockerhub", `{"push_data": {"tag": "v1", "pushed_at": 1.417566161e+09}, "repository": {"repo_name": "nginx"}}`, []pushed{{"docker.io/library/nginx:v1", ""}}},
-		{"harbor", `{"type": "pushImage", "event_data": {"resources": [{"resource_url": "h.example.com/p/a:v1"}]}}`, []pushed{{"h.example.com/p/a:v1", ""}}},
-		{"azure", `{"target": {"repository": "a", "tag": "v1"}, "request": {"host": "x.azurecr.io"}}`, []pushed{{"x.azurecr.io/a:v1", ""}}},
-		{"github", `{"action": "published", "registry_package": {"name": "server", "package_type": "docker", "package_version": {"version": "1.2", "body": {}}}, "repository": {"full_name": "Org/Shop"}}`, []pushed{{"ghcr.io/org/shop:1.2", ""}}},
-		{"github", `{"package": {"name": "Web", "namespace": "Org", "package_version": {"container_metadata": {"tag": {"name": "V1"}}}}}`, []pushed{{"ghcr.io/org/web:V1", ""}}},
-		{"github", `{"action": "published", "package": {"name": "web", "namespace": "org", "package_type": "npm", "package_version": {"version": "1.2"}}}`, nil},
-		{"jfrog?prefix=docker.example.com/all", `{"data": {"image_name": "a", "tag": "v1", "repo_key": "local"}}`, []pushed{{"docker.example.com/all/a:v1", ""}}},
+		{"dockerhub", `{"push_data": {"tag": "v1", "pushed_at": 1.417566161e+09}, "repository": {"repo_name": "nginx"}}`,
+			[]pushed{{"docker.io/library/nginx:v1", ""}}},
+		{"harbor", `{"type": "pushImage", "event_data": {"resources": [{"resource_url": "h.example.com/p/a:v1"}]}}`,
+			[]pushed{{"h.example.com/p/a:v1", ""}}},
+		{"azure", `{"target": {"repository": "a", "tag": "v1"}, "request": {"host": "x.azurecr.io"}}`,
+			[]pushed{{"x.azurecr.io/a:v1", ""}}},
+		{"github", `{"action": "published", "registry_package": {"name": "server", "package_type": "docker", ` +
+			`"package_version": {"version": "1.2", "body": {}}}, "repository": {"full_name": "Org/Shop"}}`,
+			[]pushed{{"ghcr.io/org/shop:1.2", ""}}},
+		{"github", `{"package": {"name": "Web", "namespace": "Org", "package_version": {"container_metadata": {"tag": {"name": "V1"}}}}}`,
+			[]pushed{{"ghcr.io/org/web:V1", ""}}},
+		{"github", `{"action": "published", "package": {"name": "web", "namespace": "org", "package_type": "npm", ` +
+			`"package_version": {"version": "1.2"}}}`, nil},
+		{"jfrog?prefix=docker.example.com/all", `{"data": {"image_name": "a", "tag": "v1", "repo_key": "local"}}`,
+			[]pushed{{"docker.example.com/all/a:v1", ""}}},
 		{"quay", `{"docker_url": "quay.io/o/a", "updated_tags": ["v1"], "pruned_image_count": 0}`, []pushed{{"quay.io/o/a:v1", ""}}},
 		{"gar", `{"message": {"data": "aGVsbG8="}}`, nil},
 		{"native", `{"name": "localhost:5000/a", "tag": "v1\n", "digest": "none"}`, []pushed{{"localhost:5000/a:v1", ""}}},
@@ -239,7 +256,8 @@ func TestAFormIsSignedWholeByGitHubAndByItsPayloadByGitea(t *testing.T) {
 	}
 	// What is signed must be what is read.
 	forged := `{"name": "evil", "tag": "v1", "x": "&` + form(gitea) + `&"}`
-	if got := s.post("/v1/webhooks/native", forged, "X-Gitea-Signature: "+sign(sampleSecret, gitea)); got.status != http.StatusUnauthorized {
+	got := s.post("/v1/webhooks/native", forged, "X-Gitea-Signature: "+sign(sampleSecret, gitea))
+	if got.status != http.StatusUnauthorized {
 		t.Errorf("a body with a signed payload inside got %+v", got)
 	}
 }
@@ -250,14 +268,17 @@ func TestEventGridsHandshakesWorkAndNoAddressInABodyIsCalled(t *testing.T) {
 	bait := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
 	defer bait.Close()
 	validation := strings.Replace(readSample(t, "eventgrid/ignore-validation.json"), "https://eventgrid.example.com", bait.URL, 1)
-	if got := s.post("/v1/webhooks/eventgrid", validation, bearer); got.status != http.StatusOK || got.ValidationResponse != "5694d08a-2e53-4fca-a0c3-103e5ad6f607" {
+	got := s.post("/v1/webhooks/eventgrid", validation, bearer)
+	if got.status != http.StatusOK || got.ValidationResponse != "5694d08a-2e53-4fca-a0c3-103e5ad6f607" {
 		t.Errorf("got %+v", got)
 	}
 	s.post("/v1/webhooks/dockerhub", strings.ReplaceAll(readSample(t, "dockerhub/push.json"), "https://hub.example.com", bait.URL), bearer)
 	for token, want := range map[string]string{sampleSecret: "eventgrid.azure.net", "wrong": ""} {
-		request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodOptions, "/v1/webhooks/eventgrid?token="+token, nil), httptest.NewRecorder()
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodOptions, "/v1/webhooks/eventgrid?token="+token, nil)
 		request.Header.Set("WebHook-Request-Origin", "eventgrid.azure.net")
-		if s.handler.ServeHTTP(recorder, request); recorder.Header().Get("WebHook-Allowed-Origin") != want || (recorder.Code == http.StatusOK) != (want != "") {
+		recorder := httptest.NewRecorder()
+		s.handler.ServeHTTP(recorder, request)
+		if recorder.Header().Get("WebHook-Allowed-Origin") != want || (recorder.Code == http.StatusOK) != (want != "") {
 			t.Errorf("with the token %s: %d %v", token, recorder.Code, recorder.Header())
 		}
 	}

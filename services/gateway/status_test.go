@@ -26,7 +26,10 @@ func TestStatusAndDoctorNameAnOutsideNATSThatIsFullOnlyWhileItIs(t *testing.T) {
 		t.Fatal(err)
 	}
 	nats.Start()
-	t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
+	t.Cleanup(func() {
+		nats.Shutdown()
+		nats.WaitForShutdown()
+	})
 	if !nats.ReadyForConnections(time.Minute) {
 		t.Fatal("NATS did not start")
 	}
@@ -61,11 +64,12 @@ func TestStatusAndDoctorNameAnOutsideNATSThatIsFullOnlyWhileItIs(t *testing.T) {
 	}
 
 	s.await("the watcher to tell of its problem", func() bool {
-		_, _ = watcher.BeginTerm(t.Context(), "elsewhere", false) // It fails.
+		_, _ = watcher.BeginTerm(t.Context(), "elsewhere", false) // This write fails, which gives the watcher a problem to report.
 		return strings.Contains(ask("Status"), `"problem":"NATS has no room left`)
 	})
 	limit(-1)
-	if got := s.call("staging-secret", apiMethods()["Status"], "{}"); !strings.Contains(got, "staging") || strings.Contains(got, "elsewhere") {
+	got := s.call("staging-secret", apiMethods()["Status"], "{}")
+	if !strings.Contains(got, "staging") || strings.Contains(got, "elsewhere") {
 		t.Errorf("a token for another cluster is told: %s", got)
 	}
 	if _, err := watcher.BeginTerm(t.Context(), "elsewhere", false); err != nil {

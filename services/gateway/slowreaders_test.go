@@ -28,9 +28,9 @@ type listening struct {
 	closed atomic.Int64
 }
 
-func listen(t *testing.T, patience time.Duration) *listening {
+func listen(t *testing.T, timeout time.Duration) *listening {
 	t.Helper()
-	l := &listening{server: startGateway(t, &gateway.Gateway{SendPatience: patience})}
+	l := &listening{server: startGateway(t, &gateway.Gateway{SendTimeout: timeout})}
 	endpoint := httptest.NewUnstartedServer(l.handler)
 	endpoint.Listener = gateway.BoundBuffers(endpoint.Listener)
 	endpoint.Config.ConnState = func(_ net.Conn, state http.ConnState) {
@@ -88,11 +88,11 @@ func TestFollowersThatNeverReadAreDroppedAndCostNoConnectionToNATS(t *testing.T)
 }
 
 func TestAFollowerThatIsOnlySlowIsToldWhyItWasDropped(t *testing.T) {
-	const patience = 2 * time.Second
-	l := listen(t, patience)
+	const timeout = 2 * time.Second
+	l := listen(t, timeout)
 	l.record(600, 4<<10)
 	stream := l.open(&pb.LogRequest{Follow: true})
-	time.Sleep(2 * patience) // This is the client being slow.
+	time.Sleep(2 * timeout) // This is the client being slow.
 	for stream.Receive() {
 		continue
 	}

@@ -40,7 +40,7 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 		}
 		entries = append(entries, entriesIn(found)...)
 	}
-	answer.History = append(answer.History, duringLife(answer, entries)...)
+	answer.History = append(answer.History, duringLifetime(answer, entries)...)
 
 	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
 	for _, pause := range policy.Pauses(controls, answer.GetCluster(), keys) {
@@ -51,26 +51,30 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 	return err
 }
 
-// rulesOver returns the rules that have acted or would act on an object. Without any, an annotation may still concern it.
+// rulesOver returns the rules that have acted or would act on an object, and whether Sexton is concerned with it at all. It
+// can be so without any rule, through an annotation.
 func rulesOver(answer *pb.WhyResponse) (keys []string, concerned bool) {
 	if rules.IsRule(answer.GetObject()) {
 		return []string{ruleKeyOf(answer.GetObject())}, !isUnknown(answer)
 	}
 	pending := slices.DeleteFunc(slices.Clone(answer.GetNow()), func(entry *pb.Entry) bool { return entry.GetResult() == ledger.Skipped })
 	for _, entry := range slices.Concat(answer.GetHistory(), pending) {
-		keys, concerned = append(keys, entry.GetRules()...), true
+		keys = append(keys, entry.GetRules()...)
+		concerned = true
 	}
 	return keys, concerned
 }
 
-// duringLife leaves out the pauses that had ended before the object was there, and those that began after it had gone.
-func duringLife(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
-	first, last := span(answer.GetHistory())
+// duringLifetime leaves out the pauses that had ended before the object was there, and those that began after it had gone.
+func duringLifetime(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
+	first, last := timeRange(answer.GetHistory())
 	if created := answer.GetCreated(); created != nil && (first.IsZero() || created.AsTime().Before(first)) {
 		first = created.AsTime()
 	}
 	isGone := !answer.GetExists() && len(answer.GetNow()) == 0
-	began, ended := map[string]time.Time{}, map[string]time.Time{} // by the pause, which is the cause of its entries
+	// The entries of one pause have the same cause, by which these are keyed.
+	began := map[string]time.Time{}
+	ended := map[string]time.Time{}
 	for _, entry := range slices.Backward(oldestFirst(entries)) {
 		if entry.GetAction() == ledger.Pause {
 			began[entry.GetCause()] = entry.GetTime().AsTime()
@@ -80,6 +84,8 @@ func duringLife(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
 	}
 	return slices.DeleteFunc(entries, func(entry *pb.Entry) bool {
 		end, hasEnded := ended[entry.GetCause()]
-		return hasEnded && end.Before(first) || isGone && began[entry.GetCause()].After(last)
+		endedBefore := hasEnded && end.Before(first)
+		beganAfter := isGone && began[entry.GetCause()].After(last)
+		return endedBefore || beganAfter
 	})
 }

@@ -16,7 +16,8 @@ import (
 // authorize holds each request to one of the token's clusters. This file keeps the other clusters out of what belongs
 // to no one cluster: their names, pauses, pushes, and rules whose owners are elsewhere.
 
-// clusterNames lists the known clusters that the caller may know of. In every method it takes the place of the Gateway's.
+// clusterNames lists the known clusters that the caller may know of. It shadows the Gateway's method of that name, so that
+// no method of the API can list them all by mistake.
 func (a api) clusterNames(ctx context.Context) ([]string, error) {
 	names, err := a.Gateway.clusterNames(ctx)
 	return visibleClusters(ctx, names), err
@@ -68,15 +69,15 @@ func (a api) visiblePauses(ctx context.Context, all []*pb.Pause) ([]*pb.Pause, e
 	return keep(all), err
 }
 
-// narrowing takes the other clusters out of the answers to a token that is not for all.
-func (a api) narrowing() connect.UnaryInterceptorFunc {
+// hideOtherClusters takes the other clusters out of the answers to a token that is not for all.
+func (a api) hideOtherClusters() connect.UnaryInterceptorFunc {
 	return func(next connect.UnaryFunc) connect.UnaryFunc {
 		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 			response, err := next(ctx, request)
 			if err != nil || len(callerOf(ctx).token.Clusters) == 0 {
 				return response, err
 			}
-			if err := a.narrow(ctx, response.Any()); err != nil {
+			if err := a.hideIn(ctx, response.Any()); err != nil {
 				return nil, err
 			}
 			return response, nil
@@ -84,12 +85,13 @@ func (a api) narrowing() connect.UnaryInterceptorFunc {
 	}
 }
 
-func (a api) narrow(ctx context.Context, response any) (err error) {
+// hideIn edits a response in place.
+func (a api) hideIn(ctx context.Context, response any) (err error) {
 	switch r := response.(type) {
 	case *pb.SetPauseResponse:
 		r.Pauses, err = a.visiblePauses(ctx, r.GetPauses())
 	case *pb.LiftPauseResponse:
-		err = a.narrow(ctx, r.GetResult())
+		err = a.hideIn(ctx, r.GetResult())
 	case *pb.ListPushesResponse:
 		for _, push := range r.GetPushes() {
 			push.Clusters = visibleClusters(ctx, push.GetClusters())
@@ -99,7 +101,7 @@ func (a api) narrow(ctx context.Context, response any) (err error) {
 	case *pb.DoctorResponse:
 		r.Findings = visibleFindings(ctx, r.GetFindings())
 		for _, finding := range r.GetFindings() {
-			narrowFinding(ctx, finding)
+			hideRemoteRules(ctx, finding)
 		}
 	}
 	return err
@@ -114,13 +116,15 @@ func visibleFindings(ctx context.Context, findings []*pb.Finding) []*pb.Finding 
 // remoteRule matches how a right names a rule of another cluster that needs it: "KIND/NAME of CLUSTER".
 var remoteRule = regexp.MustCompile(`(?s)^\w+Rule/\S+ of (.+)$`)
 
-// narrowFinding still says which rights a cluster's watcher lacks for another cluster's rule, but names neither.
-func narrowFinding(ctx context.Context, finding *pb.Finding) {
+// hideRemoteRules leaves a finding saying which rights a watcher lacks for another cluster's rule, but takes out the names
+// of that rule and its cluster.
+func hideRemoteRules(ctx context.Context, finding *pb.Finding) {
 	const unnamed = "a rule of another cluster"
 	for _, right := range finding.GetMissing() {
 		match := remoteRule.FindStringSubmatch(right.GetNeededBy())
 		if match != nil && callerOf(ctx).token.NeedCluster(match[1]) != nil {
-			finding.Message, right.NeededBy = strings.ReplaceAll(finding.GetMessage(), right.GetNeededBy(), unnamed), unnamed
+			finding.Message = strings.ReplaceAll(finding.GetMessage(), right.GetNeededBy(), unnamed)
+			right.NeededBy = unnamed
 		}
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
-	"github.com/sexton-dev/sexton/internal/planning/answers"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// Log streams the ledger, oldest first, and may go on to follow it.
 func (a api) Log(ctx context.Context, request *pb.LogRequest, stream *connect.ServerStream[pb.LogResponse]) error {
 	if err := a.checkLedgerOf(ctx, request.GetCluster()); err != nil {
 		return err
@@ -38,14 +38,15 @@ func (a api) Log(ctx context.Context, request *pb.LogRequest, stream *connect.Se
 	if request.GetSince() != nil {
 		since = request.GetSince().AsTime()
 	}
-	err = a.sendLog(ctx, request, selected, since, func(entry *pb.Entry) error { return stream.Send(&pb.LogResponse{Entry: entry}) })
+	send := func(entry *pb.Entry) error { return stream.Send(&pb.LogResponse{Entry: entry}) }
+	err = a.sendLog(ctx, request, selected, since, send)
 	if errors.Is(err, context.Canceled) {
 		return errors.New("the gateway is shutting down")
 	}
 	return err
 }
 
-// checkLedgerOf also accepts a cluster that has been forgotten, since its ledger stays.
+// checkLedgerOf is checkCluster, but it also accepts a cluster that has been forgotten, since its ledger stays.
 func (a api) checkLedgerOf(ctx context.Context, cluster string) error {
 	unknown := a.checkCluster(ctx, cluster)
 	if unknown == nil {
@@ -72,7 +73,8 @@ func (a api) selectEntries(ctx context.Context, filter bus.LedgerFilter, rule st
 	return entrySelection{filter: filter, rule: rule, hasRule: hasRule}, err
 }
 
-// has narrows what the filter has found. A pause is in the ledger of each cluster, namespace and rule that it may cover.
+// has reports whether an event that the filter has found is selected. A pause is in the ledger of each cluster, namespace
+// and rule that it may cover.
 func (s entrySelection) has(event bus.Event) bool {
 	entry, ok := event.Data.(*pb.Entry)
 	if !ok {
@@ -88,6 +90,7 @@ func (s entrySelection) has(event bus.Event) bool {
 	return ofRule && inCluster && inNamespace
 }
 
+// sendLog sends the newest entries if the request has a limit, and otherwise all. It then follows the ledger if asked to.
 func (a api) sendLog(
 	ctx context.Context, request *pb.LogRequest, selected entrySelection, since time.Time, send func(*pb.Entry) error,
 ) error {
@@ -107,14 +110,15 @@ func (a api) sendLog(
 		return err
 	}
 	defer reader.Close()
-	context.AfterFunc(ctx, reader.Close) // A send may be stuck for a while yet.
+	context.AfterFunc(ctx, reader.Close) // This frees the reader at once, while a send may still be stuck.
 	take := func(message bus.Message) error {
 		if !selected.has(message.Event) {
 			return nil
 		}
 		return send(message.Data.(*pb.Entry))
 	}
-	for err = reader.CatchUp(ctx, take); request.GetFollow() && err == nil; {
+	err = reader.CatchUp(ctx, take)
+	for err == nil && request.GetFollow() {
 		var message bus.Message
 		if message, err = reader.Next(ctx); err == nil {
 			err = take(message)
@@ -123,35 +127,42 @@ func (a api) sendLog(
 	return err
 }
 
-// heldEntries is how many entries a call holds at once, whatever its limit.
-const heldEntries = 200
+// bufferedEntries is how many entries a call holds at once, whatever its limit.
+const bufferedEntries = 200
 
 // newestEntries is the end of a ledger. It holds the oldest of the entries, and the rest are read again as they are sent.
 type newestEntries struct {
 	bus.Found
-	// more is set if there is a rest.
+	// more is set if there are newer entries than those that it holds.
 	more bool
 }
 
+// findNewest pages back through the ledger until it has passed limit entries, and keeps only the last page.
 func (a api) findNewest(ctx context.Context, selected entrySelection, since time.Time, limit int) (newestEntries, error) {
 	if err := a.limits.listings.Acquire(ctx, 1); err != nil {
 		return newestEntries{}, err
 	}
 	defer a.limits.listings.Release(1)
-	page := bus.Page{Size: min(limit, heldEntries), Since: since, Match: selected.has}
+	page := bus.Page{Size: min(limit, bufferedEntries), Since: since, Match: selected.has}
 	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
 	newest := newestEntries{Found: found}
-	for limit -= len(found.Events); err == nil && limit > 0 && found.Before > 0; limit -= len(found.Events) {
-		page.Before, page.Size = found.Before, min(limit, heldEntries)
-		if found, err = a.Bus.NewestEntries(ctx, selected.filter, page); len(found.Events) > 0 {
-			newest.Events, newest.more = found.Events, true
+	remaining := limit - len(found.Events)
+	for err == nil && remaining > 0 && found.Before > 0 {
+		page.Before = found.Before
+		page.Size = min(remaining, bufferedEntries)
+		found, err = a.Bus.NewestEntries(ctx, selected.filter, page)
+		if len(found.Events) > 0 {
+			newest.Events = found.Events
+			newest.more = true
 		}
+		remaining -= len(found.Events)
 	}
 	return newest, err
 }
 
 var errEndReached = errors.New("the entries that were asked for have been sent")
 
+// sendNewest sends the page that findNewest has kept, and then reads on from there to where the ledger ended.
 func (a api) sendNewest(ctx context.Context, selected entrySelection, newest newestEntries, send func(*pb.Entry) error) error {
 	for _, entry := range slices.Backward(entriesIn(newest.Found)) {
 		if err := send(entry); err != nil {
@@ -183,75 +194,13 @@ func (a api) sendNewest(ctx context.Context, selected entrySelection, newest new
 	return err
 }
 
-// Queue lists each command that is out, and each wait or hold that has no command to show it.
-func (a api) Queue(ctx context.Context, request *pb.QueueRequest, stream *connect.ServerStream[pb.QueueResponse]) error {
-	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
-		return err
-	}
-	outcomes := map[string]*pb.Outcome{}
-	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) { outcomes[outcome.GetId()] = outcome }); err != nil {
-		return err
-	}
-	pending := map[string][]*pb.Entry{}        // by case, which may be read twice if it changes meanwhile
-	questions := map[string]answers.Question{} // by id
-	if err := bus.Scan(ctx, a.Bus, bus.Cases(request.GetCluster()), func(decided *pb.Case) {
-		if outcomes[ledger.SetAsideID(decided.GetCluster(), decided.GetKey().GetJob(), decided.GetKey().GetUid())] != nil {
-			return // It waits for nothing, and `sexton dead list` has it.
-		}
-		listed := pendingIn(decided, outcomes)
-		for _, question := range answers.Standing(decided) {
-			questions[question.Shown.GetId()] = question
-			isListed := slices.ContainsFunc(listed, func(entry *pb.Entry) bool { return entry.GetId() == question.Shown.GetId() })
-			if question.Refused && request.GetWithRefused() && !isListed {
-				listed = append(listed, question.Shown)
-			}
-		}
-		pending[ledger.ID(decided.GetCluster(), decided.GetKey().GetJob(), decided.GetKey().GetUid())] = listed
-	}); err != nil {
-		return err
-	}
-	var entries []*pb.Entry
-	for _, some := range pending {
-		entries = append(entries, some...)
-	}
-	if rule := request.GetRule(); rule != "" {
-		entries = slices.DeleteFunc(entries, func(entry *pb.Entry) bool { return !ledger.NamesRule(rule, entry.GetRules()...) })
-	}
-	for _, entry := range oldestFirst(entries) {
-		question := questions[entry.GetId()]
-		if err := stream.Send(&pb.QueueResponse{Entry: entry, AwaitsApproval: question.Held, Refused: question.Refused}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func pendingIn(decided *pb.Case, outcomes map[string]*pb.Outcome) (entries []*pb.Entry) {
-	for _, command := range decided.GetCommands() {
-		switch outcome := outcomes[command.GetId()]; {
-		case outcome == nil:
-			entry := ledger.ForCommand(command, ledger.Say(ledger.Waiting, ledger.Queued, "waiting for a worker"))
-			entry.Id, entry.Time = command.GetId(), command.GetDecided()
-			entries = append(entries, entry)
-		case !ledger.Final(outcome):
-			entries = append(entries, outcome.GetEntry())
-		}
-	}
-	for _, standing := range decided.GetStandings() {
-		// Each question is listed under its own id, or an answer to the list would leave it out.
-		shown := slices.ContainsFunc(entries, func(entry *pb.Entry) bool {
-			return entry.GetReason() == standing.GetReason() && (standing.GetTicket() == "" || entry.GetId() == standing.GetId())
-		})
-		if result := standing.GetResult(); !shown && (result == ledger.Waiting || result == ledger.Held || standing.GetStuck()) {
-			entries = append(entries, ledger.ForStanding(decided, standing))
-		}
-	}
-	return entries
-}
-
+// oldestFirst sorts entries in place, and returns them.
 func oldestFirst(entries []*pb.Entry) []*pb.Entry {
 	slices.SortFunc(entries, func(a, b *pb.Entry) int {
-		return cmp.Or(a.GetTime().AsTime().Compare(b.GetTime().AsTime()), cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())))
+		return cmp.Or(
+			a.GetTime().AsTime().Compare(b.GetTime().AsTime()),
+			cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())),
+		)
 	})
 	return entries
 }

@@ -11,64 +11,86 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// authorize refuses a call that a token may not make. What it does not know needs an admin of all clusters. A token for
-// one cluster need not name it.
+// authorize refuses a call that a token may not make. A request that it does not know needs an admin of all clusters. A
+// token for one cluster need not name it: authorize writes it into the request.
 func authorize(token *tokens.Token, request any) error {
-	scope, cluster := tokens.Admin, new("")
 	switch r := request.(type) {
-	case *pb.ProgressRequest: // its answer is narrowed to the token's clusters
+	case *pb.ProgressRequest: // The method narrows its answer to the token's clusters.
 		refusal := cmp.Or(token.Need(tokens.Read, tokens.Push), token.NeedImage(r.GetImage()))
 		if r.GetCluster() != "" {
 			refusal = cmp.Or(refusal, token.NeedCluster(r.GetCluster()))
 		}
 		return denied(refusal)
-	case *pb.RecordPushRequest: // its entries are for the token's clusters
+	case *pb.RecordPushRequest: // The method makes entries only for the token's clusters.
 		return denied(cmp.Or(token.Need(tokens.Push), token.NeedImage(r.GetImage())))
-	case *pb.RecordChangesRequest: // its cluster is looked for among the token's
+	case *pb.RecordChangesRequest: // The method looks for its cluster among the token's.
 		return denied(token.Need(tokens.Admin))
 	case *pb.WhoamiRequest:
 		return nil
-	case *pb.StatusRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.DoctorRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.QueueRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.LogRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.ListDeadRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.BacktestRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.WhyRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.SearchRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.FlowRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.ListPushesRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.RuleHistoryRequest:
-		scope, cluster = tokens.Read, &r.Cluster
-	case *pb.PlanRequest: // it has the watcher read whatever a rule can name
-		cluster = &r.Cluster
-	case *pb.UndoRequest:
-		cluster = &r.Cluster
-	case *pb.ResolveDeadRequest:
-		cluster = &r.Cluster
-	case *pb.DecideRequest:
-		cluster = &r.Cluster
-	case *pb.ReapRequest:
-		cluster = &r.Cluster
-	case scopedRequest: // its method narrows it, since a refusal depends on what was asked
-		cluster = new(r.GetScope().GetCluster())
-	case *pb.ForgetClusterRequest:
-		cluster = new(r.GetName())
+	}
+	scope := tokens.Read
+	cluster := clusterOfRead(request)
+	if cluster == nil {
+		scope = tokens.Admin
+		cluster = clusterOfChange(request)
 	}
 	if *cluster == "" && len(token.Clusters) == 1 && isScoped(request) {
 		*cluster = token.Clusters[0]
 	}
 	return denied(cmp.Or(token.Need(scope), token.NeedCluster(*cluster)))
+}
+
+// clusterOfRead returns the field with the cluster of a request that a reader may make. It returns nil for any other request.
+func clusterOfRead(request any) *string {
+	switch r := request.(type) {
+	case *pb.StatusRequest:
+		return &r.Cluster
+	case *pb.DoctorRequest:
+		return &r.Cluster
+	case *pb.QueueRequest:
+		return &r.Cluster
+	case *pb.LogRequest:
+		return &r.Cluster
+	case *pb.ListDeadRequest:
+		return &r.Cluster
+	case *pb.BacktestRequest:
+		return &r.Cluster
+	case *pb.WhyRequest:
+		return &r.Cluster
+	case *pb.SearchRequest:
+		return &r.Cluster
+	case *pb.FlowRequest:
+		return &r.Cluster
+	case *pb.ListPushesRequest:
+		return &r.Cluster
+	case *pb.RuleHistoryRequest:
+		return &r.Cluster
+	default:
+		return nil
+	}
+}
+
+// clusterOfChange returns the field with the cluster of a request that takes an admin. It returns a copy where the request
+// must be left as it came, and an empty name, which means all clusters, for a request that it does not know.
+func clusterOfChange(request any) *string {
+	switch r := request.(type) {
+	case *pb.PlanRequest: // A plan changes nothing, but it has the watcher read whatever a rule can name.
+		return &r.Cluster
+	case *pb.UndoRequest:
+		return &r.Cluster
+	case *pb.ResolveDeadRequest:
+		return &r.Cluster
+	case *pb.DecideRequest:
+		return &r.Cluster
+	case *pb.ReapRequest:
+		return &r.Cluster
+	case scopedRequest: // The method fills in the cluster itself, since its refusals depend on what was asked.
+		return new(r.GetScope().GetCluster())
+	case *pb.ForgetClusterRequest:
+		return new(r.GetName())
+	default:
+		return new("")
+	}
 }
 
 // scopedRequest is a request to pause or to resume.
@@ -88,12 +110,12 @@ func denied(refusal error) error {
 	return connect.NewError(connect.CodePermissionDenied, refusal)
 }
 
-// scopes puts authorize before every method.
-type scopes struct {
+// authorizer puts authorize before every method.
+type authorizer struct {
 	*Gateway
 }
 
-func (scopes) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+func (authorizer) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		if err := authorize(callerOf(ctx).token, request.Any()); err != nil {
 			return nil, err
@@ -103,10 +125,10 @@ func (scopes) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 }
 
 // WrapStreamingHandler also ends a stream whose token has been taken away or changed.
-func (s scopes) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+func (a authorizer) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		token := callerOf(ctx).token
-		revoked := func() bool { return token != tokens.Anyone && !s.inForce().Has(token) }
+		revoked := func() bool { return token != tokens.Anyone && !a.inForce().Has(token) }
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		go func() {
@@ -123,10 +145,11 @@ func (s scopes) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.
 	}
 }
 
-func (scopes) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+func (authorizer) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return next
 }
 
+// authorizedStream puts authorize before each request that a stream receives.
 type authorizedStream struct {
 	connect.StreamingHandlerConn
 	token *tokens.Token

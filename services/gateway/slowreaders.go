@@ -20,9 +20,9 @@ import (
 // on before long. Otherwise its connection is closed, since nothing can be said past what it has not read.
 
 const (
-	defaultSendPatience = 10 * time.Second
-	// closingPatience is how long any write may take, in multiples of the patience.
-	closingPatience = 3
+	defaultSendTimeout = 10 * time.Second
+	// closeAfterTimeouts is how long any write may take, in multiples of SendTimeout.
+	closeAfterTimeouts = 3
 	// maxStreams leaves most connections to pushes, and most of the consumers that NATS allows a stream to others.
 	maxStreams = 512
 	// maxListings bounds the streams that gather their whole answer before they send it. Further ones wait.
@@ -38,7 +38,7 @@ var (
 	errTooManyStreams = fmt.Errorf("the gateway is serving %d streams already; close some `sexton log --follow`, or try again", maxStreams)
 )
 
-func (g *Gateway) sendPatience() time.Duration { return cmp.Or(g.SendPatience, defaultSendPatience) }
+func (g *Gateway) sendTimeout() time.Duration { return cmp.Or(g.SendTimeout, defaultSendTimeout) }
 
 // BoundBuffers limits what the kernel holds for each client of a TCP listener.
 func BoundBuffers(listener net.Listener) net.Listener { return boundedListener{listener} }
@@ -48,7 +48,7 @@ type boundedListener struct{ net.Listener }
 func (l boundedListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if tcp, isTCP := conn.(*net.TCPConn); isTCP {
-		_ = tcp.SetWriteBuffer(sendBuffer) // It is then only larger.
+		_ = tcp.SetWriteBuffer(sendBuffer) // If this fails, the buffer is only larger.
 	}
 	return conn, err
 }
@@ -56,7 +56,7 @@ func (l boundedListener) Accept() (net.Conn, error) {
 // withWriteDeadlines closes the connection of a client that takes nothing of an answer.
 func (g *Gateway) withWriteDeadlines(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		timed := timedWriter{w, http.NewResponseController(w), closingPatience * g.sendPatience()}
+		timed := timedWriter{w, http.NewResponseController(w), closeAfterTimeouts * g.sendTimeout()}
 		defer timed.extend() // The server has yet to write the end, and then lifts the deadline.
 		next.ServeHTTP(timed, r)
 	})
@@ -65,11 +65,11 @@ func (g *Gateway) withWriteDeadlines(next http.Handler) http.Handler {
 type timedWriter struct {
 	http.ResponseWriter
 	connection *http.ResponseController
-	patience   time.Duration
+	timeout    time.Duration
 }
 
 func (w timedWriter) extend() {
-	_ = w.connection.SetWriteDeadline(time.Now().Add(w.patience)) // Only a test's recorder has no deadlines.
+	_ = w.connection.SetWriteDeadline(time.Now().Add(w.timeout)) // Only a test's recorder has no deadlines.
 }
 
 func (w timedWriter) Write(data []byte) (int, error) {
@@ -79,7 +79,7 @@ func (w timedWriter) Write(data []byte) (int, error) {
 
 func (w timedWriter) Flush() {
 	w.extend()
-	_ = w.connection.Flush() // The next write fails too.
+	_ = w.connection.Flush() // If this fails, the next write does too, and reports it.
 }
 
 func (w timedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -100,36 +100,40 @@ func (s slowReaders) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		stream := &watchedStream{StreamingHandlerConn: conn, gateway: s.Gateway, ctx: ctx, drop: cancel}
-		defer stream.leave()
+		defer stream.releaseSlots()
 		err := next(ctx, stream)
 		if err == nil || !errors.Is(context.Cause(ctx), errTooSlow) {
 			return err
 		}
-		if droppedReaders.Inc(); s.remarks.Allow() {
+		droppedReaders.Inc()
+		if s.logLimit.Allow() {
 			s.Log.InfoContext(ctx, "dropped a client that did not read", "method", conn.Spec().Procedure, "from", conn.Peer().Addr)
 		}
 		return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf(
-			"%w: it took nothing for %s; write the output to a file, or ask for less", errTooSlow, s.sendPatience()))
+			"%w: it took nothing for %s; write the output to a file, or ask for less", errTooSlow, s.sendTimeout()))
 	}
 }
 
 var errTooSlow = errors.New("the gateway has dropped this client for reading too slowly")
 
+// watchedStream is a stream that holds slots of the gateway's limits, and is dropped if a send takes too long.
 type watchedStream struct {
 	connect.StreamingHandlerConn
 	gateway *Gateway
 	ctx     context.Context //nolint:containedctx // Send and Receive take none.
 	drop    context.CancelCauseFunc
 
+	// streaming and listing say which slots the stream holds.
 	streaming, listing bool
 }
 
-// Receive takes the stream's places once its request has been let in.
+// Receive takes the stream's slots once its request has been let in.
 func (s *watchedStream) Receive(request any) error {
 	if err := s.StreamingHandlerConn.Receive(request); err != nil || s.streaming {
 		return err
 	}
-	if s.streaming = s.gateway.limits.streams.TryAcquire(1); !s.streaming {
+	s.streaming = s.gateway.limits.streams.TryAcquire(1)
+	if !s.streaming {
 		return connect.NewError(connect.CodeResourceExhausted, errTooManyStreams)
 	}
 	switch request.(type) {
@@ -139,7 +143,7 @@ func (s *watchedStream) Receive(request any) error {
 	return s.ctx.Err()
 }
 
-func (s *watchedStream) leave() {
+func (s *watchedStream) releaseSlots() {
 	if s.streaming {
 		s.gateway.limits.streams.Release(1)
 	}
@@ -149,9 +153,9 @@ func (s *watchedStream) leave() {
 }
 
 func (s *watchedStream) Send(response any) error {
-	impatience := time.AfterFunc(s.gateway.sendPatience(), func() { s.drop(errTooSlow) })
+	timer := time.AfterFunc(s.gateway.sendTimeout(), func() { s.drop(errTooSlow) })
 	err := s.StreamingHandlerConn.Send(response)
-	if !impatience.Stop() {
+	if !timer.Stop() {
 		s.drop(errTooSlow) // The timer's function may not have run yet.
 		return errTooSlow
 	}

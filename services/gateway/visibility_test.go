@@ -25,7 +25,8 @@ import (
 
 // apiMethods returns the methods of all of the API's services, by name.
 func apiMethods() map[string]protoreflect.MethodDescriptor {
-	all, services := map[string]protoreflect.MethodDescriptor{}, pb.File_sexton_v1_api_proto.Services()
+	all := map[string]protoreflect.MethodDescriptor{}
+	services := pb.File_sexton_v1_api_proto.Services()
 	for i := range services.Len() {
 		methods := services.Get(i).Methods()
 		for j := range methods.Len() {
@@ -43,7 +44,9 @@ func routeOf(method protoreflect.MethodDescriptor) string {
 func (s *server) call(secret string, method protoreflect.MethodDescriptor, body string) string {
 	contentType := "application/json"
 	if method.IsStreamingServer() {
-		body, contentType = string([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))})+body, "application/connect+json"
+		// A stream's message begins with a byte of flags, and four of length.
+		body = string([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))}) + body
+		contentType = "application/connect+json"
 	}
 	request := httptest.NewRequestWithContext(s.Context(), http.MethodPost, routeOf(method), strings.NewReader(body))
 	request.Header = http.Header{"Authorization": {"Bearer " + secret}, "Content-Type": {contentType}}
@@ -99,7 +102,8 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 				`"id": "1"`, `"paused": true`, `"rule": "shared", "name": "web", "scope": {"rule": "shared"}`,
 				`"cluster": "staging", "all": true, "resolution": "RESOLUTION_DROP", "scope": {"cluster": "staging"}`,
 			} {
-				if got := s.call("staging-secret", methods[name], fmt.Sprintf("{%s, %s}", fields, more)); strings.Contains(got, "elsewhere") {
+				got := s.call("staging-secret", methods[name], fmt.Sprintf("{%s, %s}", fields, more))
+				if strings.Contains(got, "elsewhere") {
 					t.Errorf("%s with %s: %s", name, more, got)
 				}
 			}
@@ -109,7 +113,7 @@ func TestNoMethodTellsATokenForOneClusterOfAnother(t *testing.T) {
 
 	s.put(&pb.Cluster{Name: "staging"}, ruleFact("staging", reap.RuleKind, "shared", "{}"))
 	watcher := s.connect(services.Watcher)
-	go func() { // It lacks every right.
+	go func() { // The watcher answers that it lacks every right.
 		_ = watcher.ServeQueries(t.Context(), "staging", func(_ context.Context, query *pb.ServiceQuery) (*pb.ServiceAnswer, error) {
 			return &pb.ServiceAnswer{Access: &pb.AccessAnswer{Missing: query.GetAccess().GetRights()}}, nil
 		})

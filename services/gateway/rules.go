@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// findRule returns the rule that a user's NAME or KIND/NAME means, in each cluster that has it.
+func (a api) findRule(ctx context.Context, cluster, typed string, kinds ...string) (found []*pb.Object, err error) {
+	var keys []string
+	for _, kind := range kinds {
+		if err := bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster, kind), func(fact *pb.Object) {
+			if ledger.NamesRule(typed, keyOf(fact)) {
+				found = append(found, fact)
+				keys = append(keys, keyOf(fact))
+			}
+		}); err != nil {
+			return nil, err
+		}
+	}
+	keys = slices.Compact(keys)
+	switch {
+	case len(keys) == 0 && len(kinds) == 1:
+		return nil, notFound("there is no %s %.300q", kinds[0], typed)
+	case len(keys) == 0:
+		return nil, notFound("there is no rule %.300q", typed)
+	case len(keys) > 1:
+		return nil, invalid("%q is ambiguous; write %s", typed, strings.Join(keys, " or "))
+	default:
+		return found, nil
+	}
+}
+
+// keyOf returns a rule's KIND/NAME.
+func keyOf(rule *pb.Object) string { return ruleKeyOf(rule.GetRef()) }
+
+func ruleKeyOf(rule *pb.Ref) string { return rule.GetKind() + "/" + rule.GetName() }

@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/pauses"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Status fails if the state cannot be read, since a part of it would look like a Sexton without pauses or rules.
+func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
+	status, err := a.status(ctx, request.GetCluster())
+	if err != nil {
+		return nil, a.withProblem(err)
+	}
+	// Testing the bus takes a write, and the console asks often. So it is tested only if there is a sign of trouble.
+	hasProblem := func(instance *pb.Instance) bool { return instance.GetProblem() != "" }
+	isPlanner := func(instance *pb.Instance) bool { return instance.GetService() == services.Planner }
+	tryWrite := a.Bus.Problem() != "" ||
+		slices.ContainsFunc(status.GetServices(), hasProblem) ||
+		!slices.ContainsFunc(status.GetServices(), isPlanner)
+	status.Troubles = append(doctor.JudgeStorage(a.inspect(ctx, tryWrite)), status.GetTroubles()...)
+	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)
+	return status, nil
+}
+
+// withProblem adds what is known to be wrong with the bus to a failed read.
+func (a api) withProblem(err error) error {
+	if problem := a.Bus.Problem(); problem != "" && !isClassified(err) && !strings.Contains(err.Error(), problem) {
+		return fmt.Errorf("%s: %w", problem, err)
+	}
+	return err
+}
+
+// inspect returns the condition of the bus. With tryWrite, it also finds out whether a bus that can be read takes writes.
+func (a api) inspect(ctx context.Context, tryWrite bool) (bus.Condition, error) {
+	condition, err := a.Bus.Inspect(ctx)
+	if err == nil && tryWrite && isReadable(condition) {
+		condition.Unwritable = a.Bus.TryWrite(ctx)
+	}
+	return condition, err
+}
+
+func isReadable(condition bus.Condition) bool {
+	return !slices.ContainsFunc(condition.Streams, func(stream bus.StreamCondition) bool { return stream.Err != nil })
+}
+
+// status gathers the answer of Status, apart from what is wrong with the bus. An empty name means all clusters.
+func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error) {
+	status := &pb.StatusResponse{}
+	if err := a.checkCluster(ctx, only); err != nil {
+		return nil, err
+	}
+	instances, err := a.Bus.Instances(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status.Services = slices.DeleteFunc(instances, func(instance *pb.Instance) bool {
+		return only != "" && instance.GetCluster() != "" && instance.GetCluster() != only
+	})
+	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
+	if err != nil {
+		return nil, err
+	}
+	status.Pauses, err = a.visiblePauses(ctx, controls.GetPauses())
+	if err != nil {
+		return nil, err
+	}
+	status.Pauses = slices.DeleteFunc(status.Pauses, func(pause *pb.Pause) bool { return only != "" && !pauses.Reaches(pause, only) })
+	status.Troubles = append(status.Troubles, doctor.JudgeWarnings(status.GetServices())...)
+	var clusters []*pb.Cluster
+	if err := errors.Join(
+		bus.Scan(ctx, a.Bus, bus.Clusters(only), func(cluster *pb.Cluster) { clusters = append(clusters, cluster) }),
+		bus.Scan(ctx, a.Bus, bus.Reports(only), func(report *pb.RuleReport) { status.Rules = append(status.Rules, report) }),
+		a.eachDead(ctx, only, func(*pb.Outcome) { status.DeadLetters++ }),
+	); err != nil {
+		return nil, err
+	}
+	for _, cluster := range clusters {
+		described, err := a.clusterStatus(ctx, cluster, status.GetServices())
+		if err != nil {
+			return nil, err
+		}
+		status.Clusters = append(status.Clusters, described)
+		if isWatched(cluster, status.GetServices()) {
+			status.Troubles = append(status.Troubles, doctor.JudgeLists(cluster)...)
+		}
+	}
+	sortStatus(status)
+	return status, nil
+}
+
+func sortStatus(status *pb.StatusResponse) {
+	slices.SortFunc(status.Services, func(a, b *pb.Instance) int {
+		return cmp.Or(
+			cmp.Compare(a.GetCluster(), b.GetCluster()),
+			cmp.Compare(a.GetService(), b.GetService()),
+			cmp.Compare(a.GetId(), b.GetId()),
+		)
+	})
+	slices.SortFunc(status.Clusters, func(a, b *pb.ClusterStatus) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	slices.SortFunc(status.Rules, func(a, b *pb.RuleReport) int {
+		return cmp.Or(cmp.Compare(a.GetCluster(), b.GetCluster()), cmp.Compare(ledger.RuleKey(a.GetRule()), ledger.RuleKey(b.GetRule())))
+	})
+}
+
+// isWatched reports whether the watcher that last reported a cluster is still active.
+func isWatched(cluster *pb.Cluster, instances []*pb.Instance) bool {
+	return slices.ContainsFunc(instances, func(instance *pb.Instance) bool {
+		return instance.GetId() == cluster.GetWatcher() && bus.IsActive(instance.GetState())
+	})
+}
+
+func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances []*pb.Instance) (*pb.ClusterStatus, error) {
+	watched := isWatched(cluster, instances)
+	status := &pb.ClusterStatus{Name: cluster.GetName(), Problem: view.Problem(jobs.RuleKinds, cluster, watched)}
+	isRefused := func(instance *pb.Instance) bool {
+		return instance.GetCluster() == cluster.GetName() && instance.GetState() == bus.Refused
+	}
+	if !watched && slices.ContainsFunc(instances, isRefused) {
+		status.Problem = fmt.Sprintf(
+			"refused: another cluster has come under this name; if that is meant, run `sexton clusters forget %s`", cluster.GetName())
+	}
+	for _, kind := range cluster.GetKinds() {
+		if kind.GetOnDemand() && rules.IsKind(kind.GetKind()) {
+			status.UnreadRules = append(status.UnreadRules, kind.GetKind())
+		}
+	}
+	status.Ready = status.GetProblem() == ""
+	backlogs, err := a.Bus.Backlogs(ctx, cluster.GetName())
+	if err != nil {
+		return nil, err
+	}
+	for _, backlog := range backlogs {
+		status.Queued += int32(backlog.Unfinished)
+		status.LagSeconds = max(status.GetLagSeconds(), backlog.Lag.Seconds())
+	}
+	return status, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.GetName(), kinds.Namespace), func(namespace *pb.Object) {
+		if namespace.GetRef().GetName() == policy.KubeSystem {
+			status.PausedByAnnotation = policy.Surroundings{KubeSystem: namespace}.Pause(nil) != nil
+		}
+	})
+}

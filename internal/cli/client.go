@@ -65,13 +65,13 @@ func (c *client) gatewayVars(flags *pflag.FlagSet, server, usage string) {
 	flags.StringVar(&c.caFile, "server-ca", "", "a file of the CA certificates to trust for the gateway (default: the system's)")
 }
 
-// open checks those flags, and makes the API's client. It contacts nothing.
+// open checks the flags of gatewayVars, and makes the API's client. It contacts nothing.
 func (c *client) open() error {
 	if !strings.Contains(c.server, "://") {
 		c.server = "http://" + c.server
 	}
 	server, err := url.Parse(c.server)
-	if err != nil || server.Host == "" || server.User != nil || server.Scheme != "http" && server.Scheme != "https" {
+	if err != nil || !isGatewayURL(server) {
 		return Usagef("--server must be a URL such as http://127.0.0.1:7398")
 	}
 	if c.http, err = httpClient(c.caFile); err != nil {
@@ -82,6 +82,13 @@ func (c *client) open() error {
 	return nil
 }
 
+// isGatewayURL refuses a URL with credentials in it, since error messages quote the URL.
+func isGatewayURL(address *url.URL) bool {
+	isHTTP := address.Scheme == "http" || address.Scheme == "https"
+	return isHTTP && address.Host != "" && address.User == nil
+}
+
+// httpClient returns a client that trusts the certificates in a file or, without one, the system's.
 func httpClient(caFile string) (*http.Client, error) {
 	if caFile == "" {
 		return http.DefaultClient, nil
@@ -102,6 +109,7 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 	return c.http.Do(request)
 }
 
+// explain puts the error of a call in a user's terms.
 func (c *client) explain(err error) error {
 	if transport, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("cannot reach Sexton at %s: %w", c.server, transport.Err)
@@ -123,18 +131,21 @@ func (c *client) explain(err error) error {
 	}
 }
 
-// each calls visit with every message of a streamed answer.
+// each calls visit with every message of a streamed answer. It takes both results of the call that opened the stream.
 func each[T any](stream *connect.ServerStreamForClient[T], err error, visit func(*T)) error {
 	if err != nil {
 		return err
 	}
 	begun := false
-	for ; stream.Receive(); begun = true {
+	for stream.Receive() {
+		begun = true
 		visit(stream.Msg())
 	}
-	gaveUp := connect.CodeOf(stream.Err()) == connect.CodeCanceled || connect.CodeOf(stream.Err()) == connect.CodeDeadlineExceeded
-	if begun && stream.Err() != nil && !connect.IsWireError(stream.Err()) && !gaveUp {
-		_ = stream.Close() // It has broken already.
+	code := connect.CodeOf(stream.Err())
+	gaveUp := code == connect.CodeCanceled || code == connect.CodeDeadlineExceeded
+	connectionFailed := stream.Err() != nil && !connect.IsWireError(stream.Err()) && !gaveUp
+	if begun && connectionFailed {
+		_ = stream.Close() // The stream has broken already, and that is the error to report.
 		return fmt.Errorf("the answer broke off (%s): the connection was lost, or the gateway dropped this client for not reading",
 			stream.Err().Error())
 	}

@@ -24,7 +24,8 @@ func clustersCommand() *cobra.Command {
 			return err
 		}
 		c.object(response)
-		c.line("Forgot cluster %s. Once a cluster has this name again, the rules that depend on it wait for `sexton approve`.", response.GetName())
+		c.line("Forgot cluster %s. Once a cluster has this name again, the rules that depend on it wait for `sexton approve`.",
+			response.GetName())
 		return nil
 	})
 	return Group("clusters", "Manage the clusters that Sexton knows", forget)

@@ -13,9 +13,10 @@ func deadCommand() *cobra.Command {
 	clientCommand(list, func(ctx context.Context, c *client, _ []string) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		table := &entries{printer: c.printer, first: "ID", firstCell: (*pb.Entry).GetId}
+		table := &entryTable{printer: c.printer, first: "ID", firstCell: (*pb.Entry).GetId}
 		stream, err := c.api.ListDead(ctx, &pb.ListDeadRequest{Cluster: c.cluster})
-		if err = each(stream, err, func(response *pb.ListDeadResponse) { table.add(response.GetEntry()) }); err == nil && table.count == 0 {
+		err = each(stream, err, func(response *pb.ListDeadResponse) { table.add(response.GetEntry()) })
+		if err == nil && table.count == 0 {
 			c.line("No dead letters.")
 		}
 		return err
@@ -44,7 +45,8 @@ func deadCommand() *cobra.Command {
 func (c *client) resolveDead(ctx context.Context, ids []string, request *pb.ResolveDeadRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request.Cluster, request.All = c.cluster, len(ids) == 0
+	request.Cluster = c.cluster
+	request.All = len(ids) == 0
 	if len(ids) > 0 {
 		request.Id = ids[0]
 	}

@@ -39,6 +39,7 @@ func rejectCommand() *cobra.Command {
 	})
 }
 
+// decideCommand completes the command approve or reject.
 func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 	request := &pb.DecideRequest{Approve: approve}
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "all that this rule holds, as NAME or KIND/NAME")
@@ -48,7 +49,7 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 		switch {
 		case (request.GetRule() == "") == (strings.Join(ids, "") == ""):
 			return Usagef("give either an ID or --rule")
-		case cmd.Flags().Changed("cluster") && c.cluster == "": // An unset shell variable must not widen it.
+		case cmd.Flags().Changed("cluster") && c.cluster == "": // An unset shell variable must not widen it to every cluster.
 			return Usagef("--cluster must not be empty")
 		case request.GetRule() != "" && len(ids) > 0:
 			return Usagef("an ID is empty")
@@ -68,16 +69,21 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		c.printDecided(approve, response)
-		if n := response.GetWaiting(); n > 0 && response.GetCount() == 0 {
-			return fmt.Errorf("nothing was rejected, and the rule has %s; give their ids from `sexton queue`", stillWaiting(n))
-		}
-		if unready := response.GetUnready(); len(unready) > 0 {
-			report := unready[0]
-			return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s",
-				ledger.RuleKey(report.GetRule()), report.GetCluster(), report.GetProblem())
-		}
-		return nil
+		return undecided(response)
 	})
+}
+
+// undecided returns an error if the command has left undone what the operator will have meant it to do.
+func undecided(response *pb.DecideResponse) error {
+	if n := response.GetWaiting(); n > 0 && response.GetCount() == 0 {
+		return fmt.Errorf("nothing was rejected, and the rule has %s; give their ids from `sexton queue`", stillWaiting(n))
+	}
+	if unready := response.GetUnready(); len(unready) > 0 {
+		report := unready[0]
+		return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s",
+			ledger.RuleKey(report.GetRule()), report.GetCluster(), report.GetProblem())
+	}
+	return nil
 }
 
 func stillWaiting(count int32) string {
@@ -101,7 +107,8 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 		c.line("Approved %s.", plural(response.GetCount(), "action"))
 	case response.GetCount() > 0:
 		c.line("Rejected %s.", plural(response.GetCount(), "action"))
-		c.line("That stands until `sexton approve ID` takes it back. To keep an object from every action of every rule, annotate it %s=true.",
+		c.line("That stands until `sexton approve ID` takes it back. "+
+			"To keep an object from every action of every rule, annotate it %s=true.",
 			annotation.Protect)
 	case len(response.GetReleased())+len(response.GetUnready()) == 0:
 		c.line("Nothing waits for approval under this rule.")
@@ -115,39 +122,4 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 	if n := response.GetInFlight(); n > 0 {
 		c.line("A worker had been given %d of them. If it was making the change just then, `sexton log` shows that.", n)
 	}
-}
-
-func reapCommand() *cobra.Command {
-	request := &pb.ReapRequest{}
-	cmd := &cobra.Command{
-		Use: "reap KIND/NAME [-n NS] --rule R", Short: "Queue one object within a ReapRule's scope for deletion, whatever its stamp", Args: cobra.ExactArgs(1),
-		Long: "Queue one object within a ReapRule's scope for deletion, whatever its stamp.\n\nIt has no grace. The rule's mode and brake, pauses and protections apply.",
-	}
-	cmd.Flags().StringVar(&request.Rule, "rule", "", "the ReapRule")
-	namespace := namespaceVars(cmd.Flags())
-	reasonVar(cmd.Flags(), &request.Reason)
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		request.Kind, request.Name, _ = strings.Cut(args[0], "/")
-		var err error
-		if request.Namespace, err = namespace.resolve(); err != nil {
-			return err
-		}
-		request.Cluster = c.cluster
-		if request.Kind == "" || request.Name == "" || request.Rule == "" || request.Namespace == "" {
-			return Usagef("give KIND/NAME, its namespace and --rule")
-		}
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		response, err := c.api.Reap(ctx, request)
-		if err != nil {
-			return err
-		}
-		c.object(response)
-		c.line("Queued: %s in cluster %s.", ledger.Describe(response.GetTarget()), response.GetCluster())
-		namespace.explain(c.printer, response.GetTarget())
-		if response.GetObstacle() != "" {
-			c.line("It is not deleted yet: %s.", response.GetObstacle())
-		}
-		return nil
-	})
 }

@@ -39,7 +39,8 @@ func doctorCommand() *cobra.Command {
 		if !*optional {
 			findings = problemsIn(findings)
 		}
-		if problems := problemsIn(findings); len(lacking(findings)) == 0 && len(problems) > 0 {
+		problems := problemsIn(findings)
+		if len(clustersLackingRights(findings)) == 0 && len(problems) > 0 {
 			return fmt.Errorf("no right is known to be missing, but there is a problem: %s", problems[0].GetMessage())
 		}
 		return c.printRBAC(findings)
@@ -57,10 +58,11 @@ func (p *printer) printFindings(findings []*pb.Finding) error {
 		p.object(finding)
 		p.row(finding.GetResult(), finding.GetCheck(), finding.GetCluster(), finding.GetSubject(), finding.GetMessage())
 	}
-	for _, cluster := range lacking(problems) {
+	for _, cluster := range clustersLackingRights(problems) {
 		p.line("")
 		p.line("# What cluster %s lacks. Grant it through the chart's values, or apply this there:", cluster)
-		if err := p.printRBAC(slices.DeleteFunc(slices.Clone(problems), func(f *pb.Finding) bool { return f.GetCluster() != cluster })); err != nil {
+		ofCluster := slices.DeleteFunc(slices.Clone(problems), func(finding *pb.Finding) bool { return finding.GetCluster() != cluster })
+		if err := p.printRBAC(ofCluster); err != nil {
 			return err
 		}
 	}
@@ -70,8 +72,8 @@ func (p *printer) printFindings(findings []*pb.Finding) error {
 	return nil
 }
 
-// lacking returns the clusters in which rights are missing.
-func lacking(findings []*pb.Finding) (clusters []string) {
+// clustersLackingRights returns the clusters in which rights are missing.
+func clustersLackingRights(findings []*pb.Finding) (clusters []string) {
 	for _, finding := range findings {
 		if len(finding.GetMissing()) > 0 && !slices.Contains(clusters, finding.GetCluster()) {
 			clusters = append(clusters, finding.GetCluster())
@@ -81,7 +83,7 @@ func lacking(findings []*pb.Finding) (clusters []string) {
 }
 
 func (p *printer) printRBAC(findings []*pb.Finding) error {
-	if clusters := lacking(findings); len(clusters) > 1 {
+	if clusters := clustersLackingRights(findings); len(clusters) > 1 {
 		return Usagef("rights are missing in %s; choose one with --cluster", strings.Join(clusters, " and "))
 	}
 	text, err := doctor.RBAC(findings)

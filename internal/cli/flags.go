@@ -34,7 +34,8 @@ func (d *duration) Set(text string) error {
 	if err != nil || parsed <= 0 {
 		return errors.New("must be a length of time such as 90s, 1h30m or 7d")
 	}
-	*d.value, d.text = parsed, text
+	*d.value = parsed
+	d.text = text
 	return nil
 }
 
@@ -43,6 +44,7 @@ func SecretVar(flags *pflag.FlagSet, value *string, name, usage string) {
 	flags.Var((*secret)(value), name, usage)
 }
 
+// secret is the value of a flag that is never printed, not even as a default in the help.
 type secret string
 
 func (s *secret) Type() string   { return "string" }

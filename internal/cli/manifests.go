@@ -25,7 +25,9 @@ func presetCommand() *cobra.Command {
 		names = append(names, strings.TrimSuffix(path.Base(file), ".yaml"))
 	}
 	return &cobra.Command{
-		Use: "preset NAME", Short: "Print a ready rule: " + strings.Join(names, ", "), Example: "  sexton preset freshpod | kubectl apply -f -",
+		Use:       "preset NAME",
+		Short:     "Print a ready rule: " + strings.Join(names, ", "),
+		Example:   "  sexton preset freshpod | kubectl apply -f -",
 		ValidArgs: names,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 || !slices.Contains(names, args[0]) {
@@ -37,7 +39,7 @@ func presetCommand() *cobra.Command {
 }
 
 func manifests(folder string) []string {
-	files, _ := fs.Glob(deploy.Manifests, folder+"/*.yaml") // fails only on a malformed pattern
+	files, _ := fs.Glob(deploy.Manifests, folder+"/*.yaml") // Glob fails only on a malformed pattern.
 	return files
 }
 

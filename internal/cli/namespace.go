@@ -18,7 +18,8 @@ type namespaceFlags struct {
 
 func namespaceVars(flags *pflag.FlagSet) *namespaceFlags {
 	n := &namespaceFlags{flags: flags}
-	flags.StringVarP(&n.namespace, "namespace", "n", "", "the object's namespace (default: that of the kubeconfig's context, as in kubectl)")
+	flags.StringVarP(&n.namespace, "namespace", "n", "",
+		"the object's namespace (default: that of the kubeconfig's context, as in kubectl)")
 	flags.StringVar(&n.kubeconfig, "kubeconfig", "", "as in kubectl, but only for the default namespace")
 	flags.StringVar(&n.context, "context", "", "as in kubectl, but only for the default namespace; --cluster chooses the cluster")
 	return n
@@ -30,7 +31,8 @@ func (n *namespaceFlags) resolve() (string, error) {
 		return n.namespace, nil
 	}
 	sources := clientcmd.NewDefaultClientConfigLoadingRules()
-	sources.ExplicitPath, sources.MigrationRules = n.kubeconfig, nil // migrating would write to the user's home
+	sources.ExplicitPath = n.kubeconfig
+	sources.MigrationRules = nil // A migration would write to the user's home.
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(sources, &clientcmd.ConfigOverrides{CurrentContext: n.context})
 	config, err := loader.RawConfig()
 	if err != nil {
@@ -44,7 +46,7 @@ func (n *namespaceFlags) resolve() (string, error) {
 	if chosen != nil && chosen.Namespace != "" {
 		return chosen.Namespace, nil
 	}
-	// In a pod, this is the pod's. An error is about the cluster or the credentials, and neither is needed.
+	// Inside a pod, this returns the pod's namespace. An error is about the cluster or the credentials, and neither is needed.
 	namespace, _, _ := loader.Namespace()
 	return cmp.Or(namespace, "default"), nil
 }

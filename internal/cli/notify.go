@@ -23,9 +23,10 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// sendPatience is how long notify tries to reach a gateway that may be restarting.
-const sendPatience = 15 * time.Second
+// sendTimeout is how long notify tries to reach a gateway that may be restarting.
+const sendTimeout = 15 * time.Second
 
+// notifier is one run of `sexton notify`.
 type notifier struct {
 	*client
 	template           pushes.Request
@@ -66,19 +67,30 @@ func notifyCommand() *cobra.Command {
 	})
 }
 
-func (n *notifier) run(ctx context.Context, images []string) error {
+// requestsFor returns the request for each image. It checks them all, so that none is sent if one is malformed.
+func (n *notifier) requestsFor(images []string) ([]pushes.Request, error) {
 	requests := make([]pushes.Request, len(images))
 	for i, image := range images {
 		request := n.template
+		request.Image = image
 		// The id and the time make a retry the same delivery.
-		request.Image, request.ID, request.Time = image, ledger.ID(rand.Text()), time.Now().UTC().Format(time.RFC3339Nano)
+		request.ID = ledger.ID(rand.Text())
+		request.Time = time.Now().UTC().Format(time.RFC3339Nano)
 		if n.cluster != "" {
 			request.Clusters = []string{n.cluster}
 		}
-		if _, err := request.Check(); err != nil { // before any is sent
-			return Usagef("%w", err)
+		if _, err := request.Check(); err != nil {
+			return nil, Usagef("%w", err)
 		}
 		requests[i] = request
+	}
+	return requests, nil
+}
+
+func (n *notifier) run(ctx context.Context, images []string) error {
+	requests, err := n.requestsFor(images)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.timeout)
 	defer cancel()
@@ -120,7 +132,8 @@ func (n *notifier) record(ctx context.Context, push pushes.Accepted) {
 	}
 }
 
-// warnOfUnknownCluster is no error, since the cluster's watcher may have yet to start.
+// warnOfUnknownCluster warns if --cluster names none that Sexton knows. That is no error, since the cluster's watcher may
+// have yet to start.
 func (n *notifier) warnOfUnknownCluster(ctx context.Context) {
 	if n.cluster == "" {
 		return
@@ -130,14 +143,16 @@ func (n *notifier) warnOfUnknownCluster(ctx context.Context) {
 	}
 }
 
+// send posts a push, and tries again for a while if the gateway cannot be reached or asks for that.
 func (n *notifier) send(ctx context.Context, request pushes.Request) (pushes.Accepted, error) {
-	for tries, began := 1, time.Now(); ; tries++ {
+	began := time.Now()
+	for tries := 1; ; tries++ {
 		push, retry, err := n.post(ctx, request)
-		if !retry || time.Since(began) > sendPatience {
+		if !retry || time.Since(began) > sendTimeout {
 			return push, err
 		}
 		if tries == 1 {
-			fmt.Fprintf(os.Stderr, "%s; trying again for up to %s\n", printable(n.explain(err).Error()), min(sendPatience, n.timeout))
+			fmt.Fprintf(os.Stderr, "%s; trying again for up to %s\n", printable(n.explain(err).Error()), min(sendTimeout, n.timeout))
 		}
 		if !backoff.Sleep(ctx, backoff.Delay(tries, 200*time.Millisecond, 2*time.Second)) {
 			return push, err
@@ -150,14 +165,15 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 	if err != nil {
 		return accepted, false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendPatience)
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, n.server+pushes.ImagesRoute, bytes.NewReader(body))
 	if err != nil {
 		return accepted, false, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat)) // It tells the gateway how far off this machine's clock is.
+	// The date tells the gateway how far off this machine's clock is.
+	request.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
 	if parent := os.Getenv("TRACEPARENT"); parent != "" {
 		request.Header.Set("Traceparent", parent)
 		request.Header.Set("Tracestate", os.Getenv("TRACESTATE"))
@@ -171,7 +187,7 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 		pushes.Response
 		pushes.Problem
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) // a proxy's error page is told by its status
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) // A proxy's error page is no JSON, and its status is enough.
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && len(answer.Accepted) == 1:
 		return answer.Accepted[0], false, nil
@@ -181,6 +197,7 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 		return accepted, false, errBadToken
 	default:
 		retry = status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
-		return accepted, retry, errors.New(cmp.Or(answer.Error, n.server+" answered "+response.Status+", which is not how Sexton's gateway takes a push"))
+		problem := cmp.Or(answer.Error, n.server+" answered "+response.Status+", which is not how Sexton's gateway takes a push")
+		return accepted, retry, errors.New(problem)
 	}
 }

@@ -22,7 +22,9 @@ func scopeCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, s
 	reasonVar(cmd.Flags(), &reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
 		// An unset shell variable must not widen a resume to everything.
-		if cmd.Flags().Changed("rule") && *rule == "" || cmd.Flags().Changed("cluster") && c.cluster == "" {
+		emptyRule := cmd.Flags().Changed("rule") && *rule == ""
+		emptyCluster := cmd.Flags().Changed("cluster") && c.cluster == ""
+		if emptyRule || emptyCluster {
 			return Usagef("--rule and --cluster must not be empty")
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -32,7 +34,9 @@ func scopeCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, s
 }
 
 func pauseCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "pause", Short: "Hold all writes, or those of a rule or a cluster; pushes are still taken", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "pause", Short: "Hold all writes, or those of a rule or a cluster; pushes are still taken", Args: cobra.NoArgs,
+	}
 	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
 		response, err := c.api.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Paused: true, Reason: reason})
 		if err != nil {
@@ -77,7 +81,8 @@ func resumeCommand() *cobra.Command {
 		}
 		c.object(response)
 		if response.GetScope() == nil { // A gateway of an earlier release does not say what it did.
-			response.Scope, response.Lifted = scope, []*pb.Pause{scope}
+			response.Scope = scope
+			response.Lifted = []*pb.Pause{scope}
 		}
 		c.printResumed(response)
 		if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
@@ -94,7 +99,8 @@ func stillPaused(scope, wider *pb.Pause) error {
 	return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(wider))
 }
 
-// endHolds names each hold with its time, so that a gateway of an earlier release cannot take it for an operator's pause.
+// endHolds ends the holds that follow an old or damaged store. It names each with its time, so that a gateway of an earlier
+// release cannot take it for an operator's pause.
 func (c *client) endHolds(ctx context.Context, reason string) error {
 	status, err := c.api.Status(ctx, &pb.StatusRequest{})
 	if err != nil {
@@ -106,7 +112,8 @@ func (c *client) endHolds(ctx context.Context, reason string) error {
 		if err != nil {
 			return err
 		}
-		all.Pauses, all.Lifted = response.GetPauses(), append(all.Lifted, response.GetLifted()...)
+		all.Pauses = response.GetPauses()
+		all.Lifted = append(all.Lifted, response.GetLifted()...)
 	}
 	c.object(all)
 	if len(all.GetLifted()) == 0 {

@@ -46,6 +46,7 @@ func printable(text string) string {
 	return safe.String()
 }
 
+// keep remembers the first error. It takes the results of a write.
 func (p *printer) keep(_ int, err error) { p.err = cmp.Or(p.err, err) }
 
 // line writes a line for people, which JSON output leaves out. It ends any table.
@@ -81,7 +82,7 @@ func (p *printer) object(value any) {
 	if message, ok := value.(proto.Message); ok {
 		text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
 		p.keep(0, err)
-		value = json.RawMessage(text) // encoding it again removes protojson's random spaces
+		value = json.RawMessage(text) // Encoding it again removes protojson's random spaces.
 	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -95,32 +96,36 @@ func (p *printer) flush() error {
 	return p.err
 }
 
-// entries prints ledger entries under one heading.
-type entries struct {
+// entryTable prints ledger entries under one heading.
+type entryTable struct {
 	*printer
-	// first and firstCell make up the first column. With ids, one of those comes before it.
+	// first is the heading of the first column, and firstCell gives its cells.
 	first     string
 	firstCell func(*pb.Entry) string
-	ids       bool
+	// ids puts a column of ids before that one.
+	ids bool
 	// live prints each row at once, in columns that widen as needed.
-	live   bool
+	live bool
+
 	widths [8]int
 	count  int
 }
 
-func (e *entries) add(entry *pb.Entry) {
-	if e.count++; e.count == 1 {
+func (e *entryTable) add(entry *pb.Entry) {
+	e.count++
+	if e.count == 1 {
 		e.cells("ID", e.first, "CLUSTER", "RULE", "ACTION", "TARGET", "RESULT", "REASON", "MESSAGE")
 	}
 	e.object(entry)
 	e.cells(entry.GetId(), e.firstCell(entry), entry.GetCluster(), entry.GetRule(), entry.GetAction(), ledger.Describe(entry.GetTarget()),
 		entry.GetResult(), entry.GetReason(), withUndo(entry))
-	if e.count%1000 == 0 { // a table is held in memory until it is flushed
-		_ = e.flush() // the error is kept
+	if e.count%1000 == 0 { // A table is held in memory until it is flushed.
+		_ = e.flush() // The printer keeps the error for the last flush.
 	}
 }
 
-func (e *entries) cells(cells ...string) {
+// cells prints one row, whose first cell is the id.
+func (e *entryTable) cells(cells ...string) {
 	if !e.ids {
 		cells = cells[1:]
 	}
@@ -136,6 +141,7 @@ func (e *entries) cells(cells ...string) {
 	e.line("%s", strings.Join(cells, "  "))
 }
 
+// withUndo returns an entry's message, with the command that undoes it if there is one.
 func withUndo(entry *pb.Entry) string {
 	if entry.GetUndoable() {
 		return entry.GetMessage() + " (sexton undo " + entry.GetId() + ")"

@@ -18,34 +18,38 @@ const (
 )
 
 // record puts changes that have been made into the ledger, even after Ctrl-C, or warns that they are not there.
-func (d *direct) record(ctx context.Context, changed []*pb.Ref, request *pb.RecordChangesRequest) {
+func (k *kubeClient) record(ctx context.Context, changed []*pb.Ref, request *pb.RecordChangesRequest) {
 	if len(changed) == 0 {
 		return
 	}
-	if d.gateway.api.OperatorServiceClient == nil {
-		d.warn("this is not in Sexton's ledger, since neither --server nor SEXTON_SERVER names a gateway")
+	if k.gateway.api.OperatorServiceClient == nil {
+		k.warn("this is not in Sexton's ledger, since neither --server nor SEXTON_SERVER names a gateway")
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
-	request.ClusterUid, request.Reason = d.clusterUID(ctx), d.reason
-	cluster, left := "", len(changed)
-	for request.Targets = range slices.Chunk(changed, recordedAtOnce) {
+	request.ClusterUid = k.clusterUID(ctx)
+	request.Reason = k.reason
+	var cluster string
+	left := len(changed)
+	for targets := range slices.Chunk(changed, recordedAtOnce) {
+		request.Targets = targets
 		calling, cancel := context.WithTimeout(ctx, recordTimeout)
-		response, err := d.gateway.api.RecordChanges(calling, request)
+		response, err := k.gateway.api.RecordChanges(calling, request)
 		cancel()
 		if err != nil {
-			d.warn("the change of %s is not in Sexton's ledger: %v", plural(left, "object"), d.gateway.explain(err))
+			k.warn("the change of %s is not in Sexton's ledger: %v", plural(left, "object"), k.gateway.explain(err))
 			return
 		}
-		cluster, left = response.GetCluster(), left-len(request.GetTargets())
+		cluster = response.GetCluster()
+		left -= len(targets)
 	}
-	d.line("Recorded in the ledger of cluster %s.", cluster)
+	k.line("Recorded in the ledger of cluster %s.", cluster)
 }
 
-// clusterUID returns what the gateway tells clusters by, or "" if the user may not read it.
-func (d *direct) clusterUID(ctx context.Context) string {
+// clusterUID returns the UID of kube-system, by which the gateway tells clusters apart, or "" if the user may not read it.
+func (k *kubeClient) clusterUID(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
-	namespace, _ := d.gate.Live.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
+	namespace, _ := k.gate.Live.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
 	return namespace.GetRef().GetUid()
 }

@@ -32,8 +32,9 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func Main(services ...*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // the first signal drains, and a second one kills
+	context.AfterFunc(ctx, stop) // The first signal lets the command finish its work, and a second one kills it.
 
+	// An error from before the command has started is about its flags or arguments.
 	started := false
 	root := &cobra.Command{
 		Use:   "sexton",
@@ -48,17 +49,20 @@ func Main(services ...*cobra.Command) int {
 		},
 	}
 	root.AddCommand(services...)
-	root.AddCommand(notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(),
-		pauseCommand(), resumeCommand(), planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(),
-		reapCommand(), clustersCommand(), unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand())
-	root.AddCommand(backupCommand(), restoreCommand())
+	root.AddCommand(
+		notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(), resumeCommand(),
+		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(),
+		unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand(),
+		backupCommand(), restoreCommand(),
+	)
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	message := printable(strings.Join(strings.Fields(err.Error()), " "))
-	if _, bad := errors.AsType[usageError](err); bad || !started || connect.CodeOf(err) == connect.CodeInvalidArgument {
+	_, isUsage := errors.AsType[usageError](err)
+	if isUsage || !started || connect.CodeOf(err) == connect.CodeInvalidArgument {
 		fmt.Fprintf(os.Stderr, "sexton: %s (see `%s --help`)\n", message, cmd.CommandPath())
 		return exitUsage
 	}

@@ -47,17 +47,17 @@ func (p *printer) printStatus(status *pb.StatusResponse) {
 		p.row("CLUSTER", "READY", "QUEUED", "LAG", "PROBLEM")
 	}
 	for _, cluster := range status.GetClusters() {
-		p.row(cluster.GetName(), yesNo(cluster.GetReady()), fmt.Sprint(cluster.GetQueued()),
-			time.Duration(cluster.GetLagSeconds()*float64(time.Second)).Round(time.Second).String(), cluster.GetProblem())
+		lag := time.Duration(cluster.GetLagSeconds() * float64(time.Second)).Round(time.Second)
+		p.row(cluster.GetName(), yesNo(cluster.GetReady()), fmt.Sprint(cluster.GetQueued()), lag.String(), cluster.GetProblem())
 	}
 	if len(status.GetRules()) > 0 {
 		p.line("")
 		p.row("RULE", "CLUSTER", "MODE", "READY", "MATCHED", "DONE", "WAITING", "HELD", "FAILED", "NOTE")
 	}
 	for _, rule := range status.GetRules() {
-		p.row(ledger.RuleKey(rule.GetRule()), rule.GetCluster(), rule.GetMode(), yesNo(rule.GetProblem() == ""), fmt.Sprint(rule.GetMatched()),
-			fmt.Sprint(rule.GetDone()), fmt.Sprint(rule.GetWaiting()), fmt.Sprint(rule.GetHeld()), fmt.Sprint(rule.GetFailed()),
-			cmp.Or(rule.GetProblem(), rule.GetHeldMessage()))
+		p.row(ledger.RuleKey(rule.GetRule()), rule.GetCluster(), rule.GetMode(), yesNo(rule.GetProblem() == ""),
+			fmt.Sprint(rule.GetMatched()), fmt.Sprint(rule.GetDone()), fmt.Sprint(rule.GetWaiting()),
+			fmt.Sprint(rule.GetHeld()), fmt.Sprint(rule.GetFailed()), cmp.Or(rule.GetProblem(), rule.GetHeldMessage()))
 	}
 	for i, warning := range warnings(status) {
 		if i == 0 {
@@ -69,31 +69,19 @@ func (p *printer) printStatus(status *pb.StatusResponse) {
 
 // warnings lists what keeps work from being done.
 func warnings(status *pb.StatusResponse) (all []string) {
-	missing := func(cluster string, services ...string) []string {
-		return slices.DeleteFunc(services, func(service string) bool {
-			return slices.ContainsFunc(status.GetServices(), func(i *pb.Instance) bool { return i.GetService() == service && i.GetCluster() == cluster })
-		})
-	}
-	if len(missing("", services.Planner)) > 0 {
+	if !isRunning(status, services.Planner, "") {
 		all = append(all, "No planner is running.")
 	}
 	if len(status.GetClusters()) == 0 {
 		all = append(all, "No watcher has reported a cluster yet.")
 	}
 	for _, cluster := range status.GetClusters() {
-		if workers := missing(cluster.GetName(), services.Workers()...); len(workers) > 0 {
-			all = append(all, fmt.Sprintf("Not running for cluster %s: %s.", cluster.GetName(), strings.Join(workers, ", ")))
-		}
-		if unread := cluster.GetUnreadRules(); len(unread) > 0 {
-			all = append(all, fmt.Sprintf("The watcher of cluster %s may not list these kinds, so they have no effect: %s.", cluster.GetName(), strings.Join(unread, ", ")))
-		}
-		if cluster.GetPausedByAnnotation() {
-			all = append(all, fmt.Sprintf("Paused: cluster %s, by the annotation on kube-system.", cluster.GetName()))
-		}
+		all = append(all, clusterWarnings(status, cluster)...)
 	}
 	for _, service := range status.GetServices() {
 		if service.GetState() == bus.Refused {
-			all = append(all, fmt.Sprintf("Watcher %s is refused: its API server is not the cluster that is known as %s.", service.GetId(), service.GetCluster()))
+			all = append(all, fmt.Sprintf("Watcher %s is refused: its API server is not the cluster that is known as %s.",
+				service.GetId(), service.GetCluster()))
 		}
 	}
 	for _, trouble := range status.GetTroubles() {
@@ -106,6 +94,29 @@ func warnings(status *pb.StatusResponse) (all []string) {
 		all = append(all, plural(n, "dead letter")+"; see `sexton dead list`.")
 	}
 	return all
+}
+
+func clusterWarnings(status *pb.StatusResponse, cluster *pb.ClusterStatus) (all []string) {
+	name := cluster.GetName()
+	missing := slices.DeleteFunc(services.Workers(), func(worker string) bool { return isRunning(status, worker, name) })
+	if len(missing) > 0 {
+		all = append(all, fmt.Sprintf("Not running for cluster %s: %s.", name, strings.Join(missing, ", ")))
+	}
+	if unread := cluster.GetUnreadRules(); len(unread) > 0 {
+		all = append(all, fmt.Sprintf("The watcher of cluster %s may not list these kinds, so they have no effect: %s.",
+			name, strings.Join(unread, ", ")))
+	}
+	if cluster.GetPausedByAnnotation() {
+		all = append(all, fmt.Sprintf("Paused: cluster %s, by the annotation on kube-system.", name))
+	}
+	return all
+}
+
+// isRunning reports whether a service has an instance. The cluster is empty for a service that serves them all.
+func isRunning(status *pb.StatusResponse, service, cluster string) bool {
+	return slices.ContainsFunc(status.GetServices(), func(instance *pb.Instance) bool {
+		return instance.GetService() == service && instance.GetCluster() == cluster
+	})
 }
 
 func describeTrouble(trouble *pb.Finding) string {

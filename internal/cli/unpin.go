@@ -8,25 +8,20 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// pinnableKinds maps kubectl's spellings to kinds.
-var pinnableKinds = map[string]string{
-	"deployment": kinds.Deployment, "deployments": kinds.Deployment, "deploy": kinds.Deployment,
-	"statefulset": kinds.StatefulSet, "statefulsets": kinds.StatefulSet, "sts": kinds.StatefulSet,
-	"daemonset": kinds.DaemonSet, "daemonsets": kinds.DaemonSet, "ds": kinds.DaemonSet,
-}
-
+// unpinner is one run of `sexton unpin`.
 type unpinner struct {
-	*direct
+	*kubeClient
 }
 
-// unpinned is one line of unpin's JSON output.
-type unpinned struct {
+// unpinResult is one line of unpin's JSON output.
+type unpinResult struct {
 	Kind      string   `json:"kind"`
 	Namespace string   `json:"namespace"`
 	Name      string   `json:"name"`
@@ -43,42 +38,57 @@ func unpinCommand() *cobra.Command {
 			"This changes the pod template, so the pods restart, and on a node's old copy of the tag unless they always pull.",
 		Args: cobra.MaximumNArgs(1),
 	}
-	return directCommand(cmd, "every pinned workload", func(ctx context.Context, d *direct, args []string) error { return unpinner{d}.run(ctx, args) })
+	return kubeCommand(cmd, "every pinned workload", func(ctx context.Context, k *kubeClient, args []string) error {
+		return unpinner{k}.run(ctx, args)
+	})
 }
 
 func (u unpinner) run(ctx context.Context, args []string) error {
 	if u.all == (len(args) == 1) {
 		return Usagef("give either KIND/NAME or --all")
 	}
-	var target *pb.Ref
-	if !u.all {
-		kind, name, _ := strings.Cut(args[0], "/")
-		if target = (&pb.Ref{Kind: pinnableKinds[strings.TrimSuffix(strings.ToLower(kind), ".apps")], Name: name}); target.Kind == "" || name == "" {
-			return Usagef("%q is not deployment/NAME, statefulset/NAME or daemonset/NAME", args[0])
-		}
+	var (
+		workloads []*pb.Object
+		err       error
+	)
+	if u.all {
+		workloads, err = u.findAll(ctx)
+	} else {
+		workloads, err = u.findNamed(ctx, args[0])
 	}
-	if err := u.connect(); err != nil {
-		return err
-	}
-	workloads, err := u.find(ctx, target, u.targetNamespace())
 	if err != nil {
 		return err
 	}
-	if workloads = slices.DeleteFunc(workloads, func(w *pb.Object) bool { return len(unpinnedImages(w)) == 0 }); len(workloads) == 0 {
-		place := cmp.Or(u.namespace, "any namespace")
-		if target != nil {
-			place = args[0] + " in namespace " + u.targetNamespace()
-		}
-		u.line("Nothing is pinned by Sexton in %s.", place)
-		return nil
+	pinned := slices.DeleteFunc(workloads, func(workload *pb.Object) bool { return len(unpinnedImages(workload)) == 0 })
+	if len(pinned) > 0 {
+		return u.unpinEach(ctx, pinned)
 	}
+	place := cmp.Or(u.namespace, "any namespace")
+	if !u.all {
+		place = args[0] + " in namespace " + u.targetNamespace()
+	}
+	u.line("Nothing is pinned by Sexton in %s.", place)
+	return nil
+}
+
+// unpinEach takes the pins off some workloads, and reports on each.
+func (u unpinner) unpinEach(ctx context.Context, workloads []*pb.Object) error {
 	var changed []*pb.Ref
 	left := 0
 	u.row("WORKLOAD", "IMAGES", "RESULT", "MESSAGE")
 	for _, workload := range workloads {
-		ref, images, verdict := workload.GetRef(), unpinnedImages(workload), u.unpin(ctx, workload)
+		ref := workload.GetRef()
+		images := unpinnedImages(workload)
+		verdict := u.unpin(ctx, workload)
 		u.row(ledger.Describe(ref), strings.Join(images, ", "), verdict.Result, verdict.Message)
-		u.object(unpinned{ref.GetKind(), ref.GetNamespace(), ref.GetName(), images, verdict.Result, verdict.Message})
+		u.object(unpinResult{
+			Kind:      ref.GetKind(),
+			Namespace: ref.GetNamespace(),
+			Name:      ref.GetName(),
+			Images:    images,
+			Result:    verdict.Result,
+			Message:   verdict.Message,
+		})
 		if verdict.Result == ledger.Done {
 			changed = append(changed, ref)
 		} else if verdict.Result != ledger.DryRun {
@@ -92,17 +102,35 @@ func (u unpinner) run(ctx context.Context, args []string) error {
 	return nil
 }
 
-// find returns the target, or without one every workload that can be pinned.
-func (u unpinner) find(ctx context.Context, target *pb.Ref, namespace string) (workloads []*pb.Object, err error) {
-	if target != nil {
-		workload, err := u.gate.Live.Named(ctx, target.GetKind(), namespace, target.GetName())
-		if workload == nil && err == nil {
-			err = fmt.Errorf("there is no %s %s/%s", target.GetKind(), namespace, target.GetName())
-		}
-		return []*pb.Object{workload}, err
+// findNamed connects to the cluster, and returns the workload that a KIND/NAME means.
+func (u unpinner) findNamed(ctx context.Context, target string) ([]*pb.Object, error) {
+	pinnable := kinds.Workloads.Rollable()
+	word, name, _ := strings.Cut(target, "/")
+	kind := pinnable.Called(word)
+	if kind == nil || name == "" {
+		forms := pinnable.OneOf(func(kind *kinds.WorkloadKind) string { return strings.ToLower(kind.Name) + "/NAME" })
+		return nil, Usagef("%q is not %s", target, forms)
 	}
-	for _, kind := range []string{kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet} {
-		listed, err := u.gate.Live.List(ctx, kind, u.namespace, "")
+	if err := u.connect(); err != nil {
+		return nil, err
+	}
+	workload, err := u.gate.Live.Named(ctx, kind.Key(), u.targetNamespace(), name)
+	if workload == nil && err == nil {
+		err = fmt.Errorf("there is no %s %s/%s", kind.Name, u.targetNamespace(), name)
+	}
+	return []*pb.Object{workload}, err
+}
+
+// findAll connects to the cluster, and returns every workload that can be pinned.
+func (u unpinner) findAll(ctx context.Context) (workloads []*pb.Object, err error) {
+	if err := u.connect(); err != nil {
+		return nil, err
+	}
+	for _, kind := range kinds.Workloads.Rollable() {
+		listed, err := u.gate.Live.List(ctx, kind.Key(), u.namespace, "")
+		if kind.Optional && apierrors.IsNotFound(err) { // Its CRD is not installed.
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +140,7 @@ func (u unpinner) find(ctx context.Context, target *pb.Ref, namespace string) (w
 }
 
 func (u unpinner) unpin(ctx context.Context, listed *pb.Object) *ledger.Verdict {
-	return change("unpinned", func() error {
+	return changeObject("unpinned", func() error {
 		workload, err := u.gate.Live.Object(ctx, listed.GetRef())
 		if err != nil || len(unpinnedImages(workload)) == 0 {
 			return err
@@ -121,6 +149,7 @@ func (u unpinner) unpin(ctx context.Context, listed *pb.Object) *ledger.Verdict 
 	})
 }
 
+// unpinnedImages returns the images that Sexton has pinned in a workload, as they were before.
 func unpinnedImages(workload *pb.Object) (images []string) {
 	for _, container := range workload.GetWorkload().GetContainers() {
 		if container.GetPinnedBySexton() && !slices.Contains(images, container.GetUnpinned()) {

@@ -25,39 +25,38 @@ func whyCommand() *cobra.Command {
 		if kind == "" || name == "" {
 			return Usagef("give KIND/NAME")
 		}
-		in, err := namespace.resolve()
+		inNamespace, err := namespace.resolve()
 		if err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		answer, err := c.api.Why(ctx, &pb.WhyRequest{Cluster: c.cluster, Object: &pb.Ref{Kind: kind, Namespace: in, Name: name}})
-		if err == nil {
-			c.object(answer)
-			c.printWhy(answer)
+		answer, err := c.api.Why(ctx, &pb.WhyRequest{Cluster: c.cluster, Object: &pb.Ref{Kind: kind, Namespace: inNamespace, Name: name}})
+		if err != nil {
+			return err
 		}
-		return err
+		c.object(answer)
+		c.printWhy(answer)
+		return nil
 	})
 }
 
 func (p *printer) printWhy(answer *pb.WhyResponse) {
-	if p.line("%s in cluster %s", ledger.Describe(answer.GetObject()), answer.GetCluster()); answer.GetWorkload() != nil {
+	p.line("%s in cluster %s", ledger.Describe(answer.GetObject()), answer.GetCluster())
+	if answer.GetWorkload() != nil {
 		p.line("It is part of %s.", ledger.Describe(answer.GetWorkload()))
 	}
 	for _, note := range answer.GetNotes() {
 		p.line("%s", note)
 	}
-	history, first := slices.Clone(answer.GetHistory()), map[string]int{}
-	for i, entry := range slices.Backward(history) {
-		first[entry.GetCause()] = i
-	}
-	slices.SortStableFunc(history, func(a, b *pb.Entry) int { return cmp.Compare(first[a.GetCause()], first[b.GetCause()]) })
+	history := groupByCause(answer.GetHistory())
 	for i, entry := range history {
 		if i == 0 || entry.GetCause() != history[i-1].GetCause() {
 			p.line("")
 			p.line("%s", describeCause(entry))
 		}
-		p.row("  "+clock(entry), entry.GetAction(), ledger.Describe(entry.GetTarget()), entry.GetRule(), entry.GetResult()+" "+entry.GetReason(), withUndo(entry))
+		p.row("  "+clock(entry), entry.GetAction(), ledger.Describe(entry.GetTarget()), entry.GetRule(),
+			entry.GetResult()+" "+entry.GetReason(), withUndo(entry))
 	}
 	if len(answer.GetNow()) > 0 {
 		p.line("")
@@ -72,6 +71,18 @@ func (p *printer) printWhy(answer *pb.WhyResponse) {
 	}
 }
 
+// groupByCause brings together the entries that have one cause. The groups are in the order of their first entries.
+func groupByCause(history []*pb.Entry) []*pb.Entry {
+	first := map[string]int{}
+	for i, entry := range slices.Backward(history) {
+		first[entry.GetCause()] = i
+	}
+	grouped := slices.Clone(history)
+	slices.SortStableFunc(grouped, func(a, b *pb.Entry) int { return cmp.Compare(first[a.GetCause()], first[b.GetCause()]) })
+	return grouped
+}
+
+// describeCause returns the heading of the group that an entry begins.
 func describeCause(entry *pb.Entry) string {
 	text := strings.TrimSuffix("A change in the cluster, "+entry.GetCause(), ", ")
 	switch {
@@ -93,35 +104,4 @@ func describeCause(entry *pb.Entry) string {
 		text += " (trace " + entry.GetTraceId() + ")"
 	}
 	return text + ":"
-}
-
-func undoCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "undo ID", Short: "Bring back an object that Sexton deleted", Args: cobra.ExactArgs(1),
-		Long: "Bring back an object that Sexton deleted, from the copy that it kept. The rule that deleted it then leaves it alone.\n\n" +
-			"ID is that of the delete, which `sexton log` and `sexton why` show. Undo never overwrites, and works during a pause.\n" +
-			"It cannot bring back Secrets, a Namespace's contents, or what the garbage collector removed along with the object.",
-	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "only print what would be created")
-	var reason string
-	reasonVar(cmd.Flags(), &reason)
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		response, err := c.api.Undo(ctx, &pb.UndoRequest{Cluster: c.cluster, Id: strings.TrimSpace(args[0]), DryRun: *dryRun, Reason: reason})
-		if err != nil {
-			return err
-		}
-		restored, prefix := response.GetRestoration(), ""
-		c.object(restored)
-		for line := range strings.Lines(restored.GetManifest()) {
-			c.line("%s", strings.TrimSuffix(line, "\n"))
-			prefix = "# "
-		}
-		c.line("%s%s in cluster %s: %s.", prefix, ledger.Describe(restored.GetEntry().GetTarget()), restored.GetEntry().GetCluster(), restored.GetEntry().GetMessage())
-		for _, caveat := range restored.GetCaveats() {
-			c.line("%s%s", prefix, caveat)
-		}
-		return nil
-	})
 }

@@ -24,14 +24,15 @@ func JudgeClocks(instances []*pb.Instance) []*pb.Finding {
 		if skew < 0 {
 			direction = "behind"
 		}
-		clocks.add(Problem, instance.GetService(),
+		clocks.addIn(cluster, Problem, instance.GetService(),
 			"clock skew: its clock is %s %s the API server's; nothing expires until both clocks say so, so set the wrong one right",
-			policy.DescribeSkew(skew), direction).Cluster = cluster
+			policy.DescribeSkew(skew), direction)
 	}
 	watchers := slices.DeleteFunc(slices.Clone(instances), func(i *pb.Instance) bool {
 		return i.GetService() != services.Watcher || !bus.IsActive(i.GetState())
 	})
 	for _, instance := range instances {
+		// A service that talks to an API server measures its own skew. Any other is compared through each cluster's watcher.
 		if instance.GetClockSkew() != nil {
 			judge(instance, instance.GetCluster(), instance.GetClockSkew().AsDuration())
 		} else if instance.GetTime() != nil {

@@ -2,18 +2,14 @@ package doctor
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 
-	"github.com/sexton-dev/sexton/deploy"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -49,10 +45,11 @@ func Examine(ctx context.Context, cluster *kube.Cluster, query *pb.AccessQuery) 
 	return e.answer, nil
 }
 
+// examination is one run of Examine. Its methods run at the same time, and mu guards the answer's list of unserved kinds.
 type examination struct {
 	cluster *kube.Cluster
 	answer  *pb.AccessAnswer
-	// asked holds each question's answer, since rules need much the same.
+	// asked holds each question's answer, since many rules need the same rights.
 	asked sync.Map
 	mu    sync.Mutex
 }
@@ -65,41 +62,39 @@ func (e *examination) may(ctx context.Context, question authorizationv1.Resource
 // try returns the part of a right that is refused, or nil.
 func (e *examination) try(ctx context.Context, right *pb.Right) (*pb.Right, error) {
 	kind := kinds.Kind{APIVersion: right.GetApiVersion(), Name: right.GetKind()}
-	resource := kube.Known(kind.Name)
-	if kind.APIVersion != rules.APIVersion { // a right to the rules can be given before their CRDs are there
-		var err error
-		if resource, err = e.cluster.Resolve(ctx, kind); kube.IsNotServed(err) {
-			e.mu.Lock()
-			defer e.mu.Unlock()
-			e.answer.Unserved = append(e.answer.Unserved, kind.String())
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
+	resource, err := e.resolve(ctx, kind)
+	if kube.IsNotServed(err) {
+		e.noteUnserved(kind)
+		return nil, nil
 	}
-	places := right.GetNamespaces()
-	if !resource.Namespaced || len(places) == 0 {
-		places = []string{""}
+	if err != nil {
+		return nil, err
+	}
+	namespaces := right.GetNamespaces()
+	if !resource.Namespaced || len(namespaces) == 0 {
+		namespaces = []string{""}
 	}
 	refused := proto.CloneOf(right)
-	refused.Resource, refused.Verbs, refused.Namespaces = resource.Plural, nil, nil
+	refused.Resource = resource.Plural
+	refused.Verbs = nil
+	refused.Namespaces = nil
 	for _, verb := range right.GetVerbs() {
-		question := authorizationv1.ResourceAttributes{Verb: verb, Group: kind.Group(), Resource: resource.Plural, Subresource: right.GetSubresource(), Name: right.GetName()}
-		everywhere, err := e.may(ctx, question)
-		for i := 0; i < len(places) && !everywhere && err == nil; i++ {
-			var there bool
-			question.Namespace = places[i]
-			if there, err = e.may(ctx, question); !there {
-				refused.Verbs, refused.Namespaces = append(refused.Verbs, verb), append(refused.Namespaces, places[i])
-			}
+		question := authorizationv1.ResourceAttributes{
+			Verb: verb, Group: kind.Group(), Resource: resource.Plural, Subresource: right.GetSubresource(), Name: right.GetName(),
 		}
+		refusedIn, err := e.whereRefused(ctx, question, namespaces)
 		if err != nil {
 			return nil, err
 		}
+		if len(refusedIn) > 0 {
+			refused.Verbs = append(refused.Verbs, verb)
+			refused.Namespaces = append(refused.Namespaces, refusedIn...)
+		}
 	}
-	if refused.Verbs = slices.Compact(refused.Verbs); len(refused.Verbs) == 0 {
+	if len(refused.Verbs) == 0 {
 		return nil, nil
 	}
+	refused.Verbs = slices.Compact(refused.Verbs)
 	refused.Namespaces = slices.Compact(slices.Sorted(slices.Values(refused.Namespaces)))
 	if refused.Namespaces[0] == "" {
 		refused.Namespaces = nil
@@ -107,47 +102,42 @@ func (e *examination) try(ctx context.Context, right *pb.Right) (*pb.Right, erro
 	return refused, nil
 }
 
-// compareCRDs goes by the published schemas, which every user may read.
-func (e *examination) compareCRDs(ctx context.Context) error {
-	address, err := e.cluster.SchemaAddress(ctx, rules.APIVersion)
-	if err != nil {
-		return err
+// resolve finds a kind's resource. It needs no discovery for rules, since a right to them can be given before their CRDs
+// are installed.
+func (e *examination) resolve(ctx context.Context, kind kinds.Kind) (kube.Resource, error) {
+	if kind.APIVersion == rules.APIVersion {
+		return kube.Known(kind.Name), nil
 	}
-	schemas, err := deploy.Schemas()
-	if err != nil {
-		return err
-	}
-	for _, name := range jobs.RuleKinds.Names() {
-		kind, wanted := kube.Known(name).Kind, schemas[name]
-		e.cluster.Forget(kind)
-		if _, err := e.cluster.Resolve(ctx, kind); kube.IsNotServed(err) {
-			e.answer.AbsentCrds = append(e.answer.AbsentCrds, kind.Name)
-		} else if err != nil {
-			return err
-		} else if address != "" {
-			served, err := e.cluster.Schema(ctx, address, kind)
-			if err != nil {
-				return err
-			}
-			e.answer.AbsentFields = append(e.answer.AbsentFields, absentFields(kind.Name, wanted, served.Root)...)
-		}
-	}
-	return nil
+	return e.cluster.Resolve(ctx, kind)
 }
 
-func absentFields(path string, wanted, served *spec.Schema) (absent []string) {
-	if served == nil { // it is published a moment after the CRD is served
-		return nil
+// noteUnserved notes a kind that the cluster does not serve, unless it is a kind of workload whose CRD may well be absent.
+func (e *examination) noteUnserved(kind kinds.Kind) {
+	if workload := kinds.Workloads.Find(kind); workload != nil && workload.Optional {
+		return
 	}
-	if wanted.Items != nil && served.Items != nil {
-		return absentFields(path+"[]", wanted.Items.Schema, served.Items.Schema)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.answer.Unserved = append(e.answer.Unserved, kind.String())
+}
+
+// whereRefused returns those of some namespaces in which a request is refused. It asks cluster-wide first, since a yes to
+// that saves the other questions.
+func (e *examination) whereRefused(
+	ctx context.Context, question authorizationv1.ResourceAttributes, namespaces []string,
+) (refusedIn []string, err error) {
+	if everywhere, err := e.may(ctx, question); everywhere || err != nil {
+		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(wanted.Properties)) {
-		if property, declared := served.Properties[name]; declared {
-			absent = append(absent, absentFields(path+"."+name, new(wanted.Properties[name]), &property)...)
-		} else {
-			absent = append(absent, path+"."+name)
+	for _, namespace := range namespaces {
+		question.Namespace = namespace
+		allowed, err := e.may(ctx, question)
+		if err != nil {
+			return nil, err
+		}
+		if !allowed {
+			refusedIn = append(refusedIn, namespace)
 		}
 	}
-	return absent
+	return refusedIn, nil
 }

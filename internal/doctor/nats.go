@@ -2,14 +2,13 @@ package doctor
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// JudgeBus takes the results of bus.Inspect.
+// JudgeBus finds all that is wrong or risky about NATS. It takes the results of bus.Inspect.
 func JudgeBus(c bus.Condition, err error) []*pb.Finding {
 	r := report{check: "nats", findings: JudgeStorage(c, err)}
 	if err != nil {
@@ -19,8 +18,10 @@ func JudgeBus(c bus.Condition, err error) []*pb.Finding {
 		r.add(Warning, "", "it asks for no credentials, and whoever reaches it commands the workers")
 	}
 	for _, stream := range c.Streams {
+		if stream.Err != nil { // JudgeStorage has reported it.
+			continue
+		}
 		switch {
-		case stream.Err != nil:
 		case stream.Unbudgeted:
 			r.add(Warning, stream.Name,
 				"it has no limit, and can take the room that pushes need; give the planner a --storage that NATS has room for")
@@ -57,19 +58,6 @@ func JudgeStorage(c bus.Condition, err error) []*pb.Finding {
 			r.add(Problem, stream.Name, "%v", stream.Err)
 		} else if stream.Full != "" {
 			r.add(result, stream.Name, "%s has used up its %s of the budget: %s", stream.Name, bus.Size(stream.Limit), stream.Full)
-		}
-	}
-	return r.findings
-}
-
-// JudgeInstances returns the problems that services tell of, unless a known finding has them.
-func JudgeInstances(instances []*pb.Instance, known []*pb.Finding) []*pb.Finding {
-	r := report{check: "services"}
-	for _, instance := range instances {
-		told := func(finding *pb.Finding) bool { return strings.Contains(finding.GetMessage(), instance.GetProblem()) }
-		toldOfItsCluster := func(finding *pb.Finding) bool { return finding.GetCluster() == instance.GetCluster() && told(finding) }
-		if instance.GetProblem() != "" && !slices.ContainsFunc(known, told) && !slices.ContainsFunc(r.findings, toldOfItsCluster) {
-			r.add(Problem, instance.GetService(), "%s: %s", instance.GetService(), instance.GetProblem()).Cluster = instance.GetCluster()
 		}
 	}
 	return r.findings

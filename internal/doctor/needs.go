@@ -1,5 +1,7 @@
-// Package doctor finds what is misconfigured. The gateway works out which rights each service needs, and each service
-// tries its own, since nobody else holds its credentials.
+// Package doctor finds what is misconfigured, and changes nothing.
+//
+// The gateway works out which rights each service needs (NeedsOf). Each service tries its own (Examine), since nobody else
+// holds its credentials. The Judge functions do no I/O: they turn what has been gathered into findings.
 package doctor
 
 import (
@@ -31,18 +33,24 @@ func NeedsOf(cluster *rights.Cluster, all map[string]*rights.Cluster) *rights.Ne
 	return needs
 }
 
-// Survey shows a stored case to its job. One of a later release's job has no bearing on what this release needs.
+// Survey shows a stored case to its job. A case of a later release's job is passed over, since it has no bearing on what
+// this release needs.
 func Survey(cluster *rights.Cluster, decided *pb.Case) {
 	if definition, err := jobs.All.Named(decided.GetKey().GetJob()); err == nil && definition.Diagnosis.Survey != nil {
 		definition.Diagnosis.Survey(cluster, decided)
 	}
 }
 
-// LeaseRight returns what a watcher or a worker needs for Sexton's own Lease. It works without.
+// LeaseRight returns what a watcher or a worker needs for Sexton's own Lease. The right is optional.
 func LeaseRight(service string, lease kube.LeaseName) *pb.Right {
 	right := &pb.Right{
-		Verbs: []string{"get"}, ApiVersion: "coordination.k8s.io/v1", Kind: "Lease", Name: lease.Name, Namespaces: []string{lease.Namespace},
-		NeededBy: "Lease " + lease.String(), OnlyIf: "an old copy of the store is to be noticed",
+		Verbs:      []string{"get"},
+		ApiVersion: "coordination.k8s.io/v1",
+		Kind:       "Lease",
+		Name:       lease.Name,
+		Namespaces: []string{lease.Namespace},
+		NeededBy:   "Lease " + lease.String(),
+		OnlyIf:     "an old copy of the store is to be noticed",
 	}
 	if service == services.Watcher {
 		right.Verbs = append(right.Verbs, "list", "watch", "create", "update")

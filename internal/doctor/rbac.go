@@ -23,29 +23,12 @@ type grantee struct {
 
 // RBAC returns the roles and bindings that give the services of one cluster what they lack, as YAML.
 func RBAC(findings []*pb.Finding) (string, error) {
-	grants := map[grantee][]rbacv1.PolicyRule{}
-	for _, finding := range findings {
-		for _, right := range finding.GetMissing() {
-			rule := rbacv1.PolicyRule{
-				Verbs: right.GetVerbs(), APIGroups: []string{groupOf(right)}, ResourceNames: strings.Fields(right.GetName()),
-				Resources: []string{strings.TrimSuffix(right.GetResource()+"/"+right.GetSubresource(), "/")},
-			}
-			places := right.GetNamespaces()
-			if len(places) == 0 {
-				places = []string{""}
-			}
-			for _, namespace := range places {
-				to := grantee{finding.GetSubject(), finding.GetUser(), namespace}
-				if !slices.ContainsFunc(grants[to], func(other rbacv1.PolicyRule) bool { return reflect.DeepEqual(other, rule) }) {
-					grants[to] = append(grants[to], rule)
-				}
-			}
-		}
-	}
-	var text strings.Builder
-	for _, to := range slices.SortedFunc(maps.Keys(grants), func(a, b grantee) int {
+	grants := grantsFor(findings)
+	grantees := slices.SortedFunc(maps.Keys(grants), func(a, b grantee) int {
 		return cmp.Or(cmp.Compare(a.service, b.service), cmp.Compare(a.namespace, b.namespace))
-	}) {
+	})
+	var text strings.Builder
+	for _, to := range grantees {
 		for _, object := range to.objects(grants[to]) {
 			document, err := yaml.Marshal(object)
 			if err != nil {
@@ -57,18 +40,49 @@ func RBAC(findings []*pb.Finding) (string, error) {
 	return text.String(), nil
 }
 
-// objects names a role after its contents, so that applying it takes away nothing that an earlier one gave.
+// grantsFor returns the rules that give each grantee the rights that some findings say are missing, each rule once.
+func grantsFor(findings []*pb.Finding) map[grantee][]rbacv1.PolicyRule {
+	grants := map[grantee][]rbacv1.PolicyRule{}
+	for _, finding := range findings {
+		for _, right := range finding.GetMissing() {
+			rule := rbacv1.PolicyRule{
+				Verbs:         right.GetVerbs(),
+				APIGroups:     []string{groupOf(right)},
+				Resources:     []string{strings.TrimSuffix(right.GetResource()+"/"+right.GetSubresource(), "/")},
+				ResourceNames: strings.Fields(right.GetName()),
+			}
+			namespaces := right.GetNamespaces()
+			if len(namespaces) == 0 {
+				namespaces = []string{""}
+			}
+			for _, namespace := range namespaces {
+				to := grantee{service: finding.GetSubject(), user: finding.GetUser(), namespace: namespace}
+				if !slices.ContainsFunc(grants[to], func(other rbacv1.PolicyRule) bool { return reflect.DeepEqual(other, rule) }) {
+					grants[to] = append(grants[to], rule)
+				}
+			}
+		}
+	}
+	return grants
+}
+
+// objects returns a role and its binding. They are named after their contents, so that applying them takes away nothing that
+// an earlier pair gave.
 func (g grantee) objects(rules []rbacv1.PolicyRule) []metav1.Object {
-	kind, subject := "Role", rbacv1.Subject{Kind: rbacv1.UserKind, APIGroup: rbacv1.GroupName, Name: g.user}
+	kind := "Role"
 	if g.namespace == "" {
 		kind = "ClusterRole"
 	}
+	subject := rbacv1.Subject{Kind: rbacv1.UserKind, APIGroup: rbacv1.GroupName, Name: g.user}
 	if account, is := strings.CutPrefix(g.user, "system:serviceaccount:"); is {
 		subject = rbacv1.Subject{Kind: rbacv1.ServiceAccountKind}
 		subject.Namespace, subject.Name, _ = strings.Cut(account, ":")
 	}
-	meta := metav1.ObjectMeta{Namespace: g.namespace, Name: "sexton-" + g.service + "-" + ledger.ID(g.user, fmt.Sprint(rules))[:8],
-		Labels: map[string]string{"app.kubernetes.io/managed-by": "sexton-doctor"}}
+	meta := metav1.ObjectMeta{
+		Namespace: g.namespace,
+		Name:      "sexton-" + g.service + "-" + ledger.ID(g.user, fmt.Sprint(rules))[:8],
+		Labels:    map[string]string{"app.kubernetes.io/managed-by": "sexton-doctor"},
+	}
 	version := rbacv1.SchemeGroupVersion.String()
 	return []metav1.Object{
 		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: kind}, ObjectMeta: meta, Rules: rules},

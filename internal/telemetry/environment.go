@@ -22,7 +22,7 @@ const (
 	// Each of OTLP's settings has two names, of which the one for traces wins.
 	otlpPrefix, otlpTracesPrefix = "OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_"
 
-	// maxQueue keeps a slip from taking all memory, since the SDK allocates its queue whole.
+	// maxQueue keeps a typo from taking all memory, since the SDK allocates its queue whole.
 	maxQueue = 1 << 20
 )
 
@@ -36,9 +36,10 @@ type variable struct {
 	read reader
 }
 
-// variables lists them in the order of reading: how an endpoint is read depends on the protocol, and so on.
+// variables lists the settings in the order of reading: how an endpoint is read depends on the protocol, and so on.
 func variables() []variable {
-	boolean, count := oneOf("true", "false"), integer(0, math.MaxInt32)
+	boolean := oneOf("true", "false")
+	count := integer(0, math.MaxInt32)
 	const onlyFlags = "Sexton reads no configuration file for OpenTelemetry"
 	all := []variable{
 		{disabledVariable, boolean},
@@ -49,12 +50,12 @@ func variables() []variable {
 		{"OTEL_RESOURCE_ATTRIBUTES", attributes},
 		{"OTEL_PROPAGATORS", listOf("tracecontext", "baggage", "b3", "b3multi", "jaeger", "xray", "ottrace", "none")},
 		{exporterVariable, listOf("otlp", "console", "none")},
-		{"OTEL_METRICS_EXPORTER", listOf("prometheus", "none")}, // they are at /metrics in any case
+		{"OTEL_METRICS_EXPORTER", listOf("prometheus", "none")}, // Metrics are served at /metrics in any case.
 		{"OTEL_LOGS_EXPORTER", listOf("console", "none")},
 		{"OTEL_TRACES_SAMPLER", oneOf(
 			"always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio")},
 		{"OTEL_TRACES_SAMPLER_ARG", ratio},
-		{"OTEL_BSP_SCHEDULE_DELAY", integer(1, math.MaxInt32)}, // the SDK would spin on 0
+		{"OTEL_BSP_SCHEDULE_DELAY", integer(1, math.MaxInt32)}, // The SDK would spin on a delay of 0.
 		{"OTEL_BSP_EXPORT_TIMEOUT", count},
 		{"OTEL_BSP_MAX_QUEUE_SIZE", integer(1, maxQueue)},
 		{"OTEL_BSP_MAX_EXPORT_BATCH_SIZE", integer(1, maxQueue)},
@@ -83,7 +84,8 @@ func mendEnvironment(log *slog.Logger) error {
 		if !set {
 			continue
 		}
-		usable, problem := strings.TrimSpace(value), ""
+		usable := strings.TrimSpace(value)
+		var problem string
 		if usable != "" {
 			usable, problem = v.read(usable)
 		}
@@ -104,6 +106,7 @@ func setOrUnset(name, value string) error {
 	return os.Setenv(name, value)
 }
 
+// otlpSetting returns one of OTLP's settings for traces, such as ENDPOINT.
 func otlpSetting(name string) string {
 	return cmp.Or(os.Getenv(otlpTracesPrefix+name), os.Getenv(otlpPrefix+name))
 }
@@ -117,7 +120,7 @@ func oneOf(known ...string) reader {
 	}
 }
 
-// listOf keeps each known word once.
+// listOf reads a list of words, and keeps each known one once.
 func listOf(known ...string) reader {
 	return func(value string) (string, string) {
 		words := map[string]bool{}
@@ -169,7 +172,7 @@ func unsupported(why string) reader {
 	return func(string) (string, string) { return "", why }
 }
 
-// validText is needed since one string that is not UTF-8 makes every export fail.
+// validText refuses what is not UTF-8, since one such string makes every export fail.
 func validText(value string) (usable, problem string) {
 	if !utf8.ValidString(value) {
 		return "", "it is not UTF-8"
@@ -177,6 +180,7 @@ func validText(value string) (usable, problem string) {
 	return value, ""
 }
 
+// attributes keeps the well-formed items of a list of resource attributes.
 func attributes(value string) (usable, problem string) {
 	var kept, problems []string
 	for i, item := range items(value) {
@@ -200,14 +204,14 @@ func endpoint(value string) (usable, problem string) {
 		return value, ""
 	case err == nil && isGRPC:
 		return value, ""
-	case isGRPC && !strings.Contains(value, "/"): // such as 10.0.0.1:4317, which the SDK cannot parse without a scheme
+	case isGRPC && !strings.Contains(value, "/"): // The SDK cannot parse an address such as 10.0.0.1:4317 without a scheme.
 		return "dns:///" + value, ""
 	default:
 		return "", "it is not a URL that begins with http:// or https://"
 	}
 }
 
-// tlsFile is needed since the SDK refuses to start with both a certificate and an endpoint that has no use for one.
+// tlsFile refuses a certificate or a key for an endpoint without TLS, since the SDK would refuse to start with both.
 func tlsFile(value string) (usable, problem string) {
 	if strings.HasPrefix(strings.ToLower(otlpSetting("ENDPOINT")), "http://") {
 		return "", "the endpoint begins with http://, and so has no TLS"

@@ -33,7 +33,7 @@ func Explain(ctx context.Context, log *slog.Logger, entry *pb.Entry) {
 		"rule", entry.GetRule(), "cause", entry.GetCause())
 }
 
-// Annotate puts a ledger entry's terms on the span in ctx.
+// Annotate puts a ledger entry's fields on the span in ctx.
 func Annotate(ctx context.Context, entry *pb.Entry) {
 	span := trace.SpanFromContext(ctx)
 	span.SetAttributes(

@@ -26,6 +26,7 @@ func NewLogger(out io.Writer, format, level string) (*slog.Logger, error) {
 	}
 }
 
+// tracedHandler adds the ids of the context's trace and span to each line.
 type tracedHandler struct {
 	slog.Handler
 }

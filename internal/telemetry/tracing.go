@@ -1,4 +1,5 @@
-// Package telemetry sets up traces, logs and metrics.
+// Package telemetry sets up traces, logs and metrics, and reports a ledger entry in all three under one reason. No OTEL_*
+// setting keeps a service from starting, and nothing is exported unless one asks for that.
 package telemetry
 
 import (
@@ -60,7 +61,7 @@ func StartTracing(ctx context.Context, log *slog.Logger, serviceName string) (fl
 
 // sdkLogger puts what the SDK says, such as that it cannot read a certificate, into Sexton's log and format.
 func sdkLogger(log *slog.Logger) logr.Logger {
-	const onlyErrors, warnings, everything = 0, 1, 8 // the SDK's verbosities
+	const onlyErrors, warnings, everything = 0, 1, 8 // These are the SDK's verbosities.
 	level, verbosity := slog.LevelWarn, warnings
 	switch os.Getenv(logLevelVariable) {
 	case "error", "fatal":
@@ -74,7 +75,8 @@ func sdkLogger(log *slog.Logger) logr.Logger {
 	return funcr.New(write, funcr.Options{Verbosity: verbosity})
 }
 
-// exporters departs from the specification in one thing: with no setting at all, nothing is sent to localhost.
+// exporters starts the exporters that the environment names. It departs from the specification in one thing: with no
+// setting at all, nothing is sent to localhost.
 func exporters(ctx context.Context, log *slog.Logger) (options []sdktrace.TracerProviderOption) {
 	if os.Getenv(disabledVariable) == "true" {
 		return nil

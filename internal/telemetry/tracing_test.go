@@ -36,7 +36,7 @@ func startCollector(t *testing.T) *collector {
 		if r.ProtoMajor == 2 {
 			w.Header().Set("Content-Type", "application/grpc")
 			w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
-			_, _ = w.Write(make([]byte, 5)) // an empty message
+			_, _ = w.Write(make([]byte, 5)) // This is gRPC's frame of an empty message.
 		}
 	}))
 	c.Config.Protocols = new(http.Protocols)
@@ -73,7 +73,10 @@ func traceUnder(t *testing.T, settings string) traced {
 	}
 	stdout := os.Stdout
 	os.Stdout = console
-	defer func() { os.Stdout, _ = stdout, console.Close() }()
+	defer func() {
+		os.Stdout = stdout
+		_ = console.Close()
+	}()
 
 	var log strings.Builder
 	flush, err := telemetry.StartTracing(t.Context(), slog.New(slog.NewTextHandler(&log, nil)), "sexton")
@@ -95,7 +98,9 @@ func traceUnder(t *testing.T, settings string) traced {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	got.exported, got.printed, got.log = c.text, string(printed), log.String()
+	got.exported = c.text
+	got.printed = string(printed)
+	got.log = log.String()
 	return got
 }
 
@@ -140,7 +145,8 @@ func TestEverySettingWorksOrGetsAWarning(t *testing.T) {
 		otlp + "CERTIFICATE=ca.pem":                     {exported: span, warning: "has no TLS"},
 		otlp + "TRACES_ENDPOINT=user:s3cret@ADDRESS/v1": {exported: span, warning: "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"},
 
-		otlp + "PROTOCOL=http/json ; " + otlp + "TRACES_PROTOCOL=thrift":                  {exported: "application/json", warning: "thrift"},
+		otlp + "PROTOCOL=http/json ; " + otlp + "TRACES_PROTOCOL=thrift": {exported: "application/json", warning: "thrift"},
+
 		otlp + "PROTOCOL=grpc ; " + otlp + "ENDPOINT=ADDRESS ; " + otlp + "INSECURE=True": {exported: span},
 	} {
 		t.Run(settings, func(t *testing.T) {

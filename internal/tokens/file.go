@@ -25,6 +25,7 @@ const (
 	maxClusters = 64
 )
 
+// entry is one token as the file has it. Its lists stay nodes, so that a key without items can be told from a missing one.
 type entry struct {
 	Name, Token      string
 	Scope            Scope
@@ -79,6 +80,7 @@ func Parse(text []byte) (set Set, err error) {
 	}
 }
 
+// describe replaces an error of the YAML decoder, which may quote a secret, with one that has only its line number.
 func describe(err error) error {
 	problem := "it is not valid YAML; indent with spaces, and put a token in quotes if it has punctuation"
 	if _, mismatch := errors.AsType[*yaml.TypeError](err); mismatch {
@@ -90,23 +92,19 @@ func describe(err error) error {
 	return errors.New(problem)
 }
 
+// token checks an entry, given the tokens before it in the file.
 func (e entry) token(others Set) (_ *Token, err error) {
+	if len(others) == maxTokens {
+		return nil, fmt.Errorf("there may be at most %d", maxTokens)
+	}
+	secret := strings.TrimSpace(e.Token)
+	if err := cmp.Or(checkName(e.Name, others), checkSecret(secret)); err != nil {
+		return nil, err
+	}
 	images, badImages := list("images", e.Images)
 	clusters, badClusters := list("clusters", e.Clusters)
-	secret, scope := strings.TrimSpace(e.Token), Scope(strings.ToLower(string(e.Scope)))
+	scope := Scope(strings.ToLower(string(e.Scope)))
 	switch {
-	case len(others) == maxTokens:
-		return nil, fmt.Errorf("there may be at most %d", maxTokens)
-	case slices.Contains([]string{RootName, pushes.Poller, pushes.Docker}, e.Name):
-		return nil, fmt.Errorf("the name %s is taken: the ledger shows it for pushes that came another way", e.Name)
-	case !plainName.MatchString(e.Name):
-		return nil, errors.New("its name must be 1 to 63 letters, digits or any of -_.@/")
-	case slices.ContainsFunc(others, func(t *Token) bool { return t.Name == e.Name }):
-		return nil, errors.New("an earlier one has the same name")
-	case secret == "" || strings.ContainsFunc(secret, unicode.IsControl):
-		return nil, errors.New("`token` must be one line of text")
-	case strings.HasPrefix(secret, "${") || strings.HasPrefix(secret, "{{"):
-		return nil, errors.New("`token` is a placeholder; the file is read as it is, with no variables")
 	case slices.ContainsFunc(clusters, func(name string) bool { return strings.ContainsAny(name, "*,") }):
 		return nil, errors.New("clusters takes one name in each item, and no globs; leave it out for all")
 	case others.Find(secret) != nil:
@@ -122,8 +120,34 @@ func (e entry) token(others Set) (_ *Token, err error) {
 	}
 	token := New(e.Name, secret, scope)
 	token.Clusters = slices.Compact(slices.Sorted(slices.Values(clusters)))
-	if token.images, err = imagename.CompileGlobs(images); err != nil { // it quotes the item, which may be a misplaced secret
-		return nil, fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*", e.Images.Line)
+	if token.images, err = imagename.CompileGlobs(images); err != nil {
+		// The error is not passed on, since it quotes the item, which may be a misplaced secret.
+		return nil, fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*",
+			e.Images.Line)
 	}
 	return token, nil
+}
+
+func checkName(name string, others Set) error {
+	switch {
+	case slices.Contains([]string{RootName, pushes.Poller, pushes.Docker}, name):
+		return fmt.Errorf("the name %s is taken: the ledger shows it for pushes that came another way", name)
+	case !plainName.MatchString(name):
+		return errors.New("its name must be 1 to 63 letters, digits or any of -_.@/")
+	case slices.ContainsFunc(others, func(other *Token) bool { return other.Name == name }):
+		return errors.New("an earlier one has the same name")
+	default:
+		return nil
+	}
+}
+
+func checkSecret(secret string) error {
+	switch {
+	case secret == "" || strings.ContainsFunc(secret, unicode.IsControl):
+		return errors.New("`token` must be one line of text")
+	case strings.HasPrefix(secret, "${") || strings.HasPrefix(secret, "{{"):
+		return errors.New("`token` is a placeholder; the file is read as it is, with no variables")
+	default:
+		return nil
+	}
 }

@@ -26,10 +26,18 @@ func TestAFileAsUsersSaveItGivesTheSameTokens(t *testing.T) {
 		"capitals":       strings.Replace(clean, "push", "Push", 1),
 	} {
 		set, err := tokens.Parse([]byte(text))
-		if ci := set.Find("hunter2"); err != nil || ci == nil || ci.Scope != tokens.Push || ci.NeedImage("r.example.com/shop/a/b:c") != nil ||
-			ci.NeedImage("r.example.com/bank:c") == nil || set.Find("0123456") == nil || set.Find("") != nil {
+		ci := set.Find("hunter2")
+		if err != nil || ci == nil {
 			t.Errorf("%s: %v, %v", name, set, err)
-		} else if printed := fmt.Sprintf("%v %+v %#v", *ci, *ci, *ci); strings.Contains(printed, "hunter2") {
+			continue
+		}
+		hasItsLimits := ci.Scope == tokens.Push &&
+			ci.NeedImage("r.example.com/shop/a/b:c") == nil &&
+			ci.NeedImage("r.example.com/bank:c") != nil
+		if !hasItsLimits || set.Find("0123456") == nil || set.Find("") != nil {
+			t.Errorf("%s: %v", name, set)
+		}
+		if printed := fmt.Sprintf("%v %+v %#v", *ci, *ci, *ci); strings.Contains(printed, "hunter2") {
 			t.Errorf("a token prints as %s", printed)
 		}
 	}
@@ -52,7 +60,8 @@ func TestAMistakeIsNamedAndNoSecretIsQuoted(t *testing.T) {
 		{"0123456", "hunter2", "same secret"},
 		{clean, "hunter2\n", "a list under"},
 	} {
-		if _, err := tokens.Parse([]byte(strings.Replace(clean, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := tokens.Parse([]byte(strings.Replace(clean, c.old, c.new, 1)))
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", c.new, err, c.want)
 		}
 	}

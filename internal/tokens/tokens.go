@@ -1,4 +1,5 @@
-// Package tokens says who may do what with the API.
+// Package tokens says who may do what with the API. No error or formatting of a token shows its secret, and secrets are
+// compared in constant time.
 package tokens
 
 import (
@@ -79,12 +80,14 @@ func (t *Token) NeedCluster(name string) error {
 	return nil
 }
 
-// Admit signs a push with the token's name, and narrows one for all clusters to the token's.
+// Admit refuses a push that the token may not announce. It also makes the token's name the push's sender, and narrows a push
+// for all clusters to the token's.
 func (t *Token) Admit(push *pb.Push) error {
 	if err := t.NeedImage(push.GetImage()); err != nil {
 		return err
 	}
-	if push.Sender = t.Name; len(push.GetClusters()) == 0 {
+	push.Sender = t.Name
+	if len(push.GetClusters()) == 0 {
 		push.Clusters = t.Clusters
 	}
 	for _, cluster := range push.GetClusters() {
@@ -113,7 +116,7 @@ func (s Set) Find(secret string) (found *Token) {
 func (s Set) Signer(text []byte, signatures [][]byte) (found *Token) {
 	for _, token := range s {
 		mac := hmac.New(sha256.New, token.secret())
-		_, _ = mac.Write(text) // a hash takes everything
+		_, _ = mac.Write(text) // Writing to a hash never fails.
 		sum := mac.Sum(nil)
 		if slices.ContainsFunc(signatures, func(signature []byte) bool { return hmac.Equal(sum, signature) }) {
 			found = token

@@ -2,7 +2,7 @@
 package imagename
 
 import (
-	_ "crypto/sha256" // digests validate only for algorithms that are linked in
+	_ "crypto/sha256" // A digest is valid only if its algorithm is linked in.
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
@@ -35,7 +35,8 @@ func Parse(image string) (Name, error) {
 	if err != nil {
 		return Name{}, err
 	}
-	// Hosts compare without regard to case. But only its capitals make Shop/web a host's image, and not Docker Hub's shop/web.
+	// Hosts compare without regard to case. A bare word is left alone, since only its capitals make Shop/web an image of the
+	// host Shop, and not Docker Hub's shop/web.
 	host := reference.Domain(named)
 	if lower := strings.ToLower(host); lower != host && (strings.ContainsAny(host, ".:") || lower == "localhost") {
 		return Parse(lower + strings.TrimPrefix(image, host))

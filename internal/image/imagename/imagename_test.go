@@ -32,7 +32,9 @@ func TestParseNormalises(t *testing.T) {
 }
 
 func TestParseRefusesWhatIsNoImage(t *testing.T) {
-	for _, image := range []string{"", "App", "app:", "app:a b", "https://host/app", "app@sha256:abc", strings.Repeat("ab", 32), strings.Repeat("a/", 1000) + "a"} {
+	for _, image := range []string{
+		"", "App", "app:", "app:a b", "https://host/app", "app@sha256:abc", strings.Repeat("ab", 32), strings.Repeat("a/", 1000) + "a",
+	} {
 		if got, err := imagename.Parse(image); err == nil {
 			t.Errorf("Parse(%.40q) = %+v", image, got)
 		}
@@ -41,7 +43,10 @@ func TestParseRefusesWhatIsNoImage(t *testing.T) {
 
 func TestPinKeepsTheSpelling(t *testing.T) {
 	for image, want := range map[string]string{
-		"mysql:5.7": "mysql:5.7", "app": "app:latest", "host:5000/app": "host:5000/app:latest", "host:5000/app:dev@sha256:old": "host:5000/app:dev",
+		"mysql:5.7":                    "mysql:5.7",
+		"app":                          "app:latest",
+		"host:5000/app":                "host:5000/app:latest",
+		"host:5000/app:dev@sha256:old": "host:5000/app:dev",
 	} {
 		if got := imagename.Pin(image, digest); got != want+"@"+digest {
 			t.Errorf("Pin(%q) = %q", image, got)

@@ -27,7 +27,7 @@ func Synonyms(tag string) []string {
 		return names
 	}
 	for _, host := range hostsOf(strings.TrimSuffix(written, httpsPort)) {
-		if host != written && host != "index.docker.io" { // Parse makes docker.io of that
+		if host != written && host != "index.docker.io" { // Parse turns that host into docker.io.
 			names = append(names, host+"/"+rest)
 		}
 		if !hasPort(host) && host+httpsPort != written {
@@ -37,11 +37,14 @@ func Synonyms(tag string) []string {
 	return names
 }
 
-// Same reports whether two fully qualified tags are names of one.
+// Same reports whether two fully qualified tags are names of the same tag.
 func Same(a, b string) bool {
+	if a == b {
+		return true
+	}
 	_, restOfA, _ := strings.Cut(a, "/")
 	_, restOfB, _ := strings.Cut(b, "/")
-	return a == b || restOfA == restOfB && slices.Contains(Synonyms(a), b)
+	return restOfA == restOfB && slices.Contains(Synonyms(a), b)
 }
 
 func hasPort(host string) bool {

@@ -9,11 +9,11 @@ import (
 
 func TestOnlyTheNamesOfOneRegistryAreTheSame(t *testing.T) {
 	const account = "111122223333"
-	// Each line is one tag, and no two lines are the same.
+	// Each group holds names of one tag, and no two groups are the same tag.
 	groups := [][]string{
 		{
-			"nginx", "docker.io/nginx", "Index.Docker.IO/library/nginx", "index.docker.io:443/library/nginx", "registry-1.docker.io/library/nginx",
-			"Registry-1.docker.io:443/library/nginx", "registry.hub.docker.com/library/nginx",
+			"nginx", "docker.io/nginx", "Index.Docker.IO/library/nginx", "index.docker.io:443/library/nginx",
+			"registry-1.docker.io/library/nginx", "Registry-1.docker.io:443/library/nginx", "registry.hub.docker.com/library/nginx",
 		},
 		{"nginx:Latest"},
 		{"hub.docker.com/library/nginx"},
@@ -55,18 +55,24 @@ func TestOnlyTheNamesOfOneRegistryAreTheSame(t *testing.T) {
 				t.Errorf("Same(%s, %s) = %t", a, b, got)
 			}
 		}
-		synonyms := imagename.Synonyms(a)
-		if synonyms[0] != a {
-			t.Errorf("the names of %s begin with %s", a, synonyms[0])
+		expectMutualSynonyms(t, a)
+	}
+}
+
+// expectMutualSynonyms checks that a tag's names begin with itself, are normalised, and each have the same names in turn.
+func expectMutualSynonyms(t *testing.T, tag string) {
+	t.Helper()
+	synonyms := imagename.Synonyms(tag)
+	if synonyms[0] != tag {
+		t.Errorf("the names of %s begin with %s", tag, synonyms[0])
+	}
+	slices.Sort(synonyms)
+	for _, other := range synonyms {
+		if name, _ := imagename.Parse(other); name.Tag != other {
+			t.Errorf("%s, a name of %s, is parsed as %s", other, tag, name.Tag)
 		}
-		slices.Sort(synonyms)
-		for _, other := range synonyms {
-			if name, _ := imagename.Parse(other); name.Tag != other {
-				t.Errorf("%s, a name of %s, is parsed as %s", other, a, name.Tag)
-			}
-			if back := slices.Sorted(slices.Values(imagename.Synonyms(other))); !slices.Equal(back, synonyms) {
-				t.Errorf("%s has the names %q, but %s has %q", a, synonyms, other, back)
-			}
+		if back := slices.Sorted(slices.Values(imagename.Synonyms(other))); !slices.Equal(back, synonyms) {
+			t.Errorf("%s has the names %q, but %s has %q", tag, synonyms, other, back)
 		}
 	}
 }

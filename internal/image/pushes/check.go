@@ -37,23 +37,16 @@ func BadField(field, format string, args ...any) error {
 // Check validates and normalises a request. Space around a value is ignored, since scripts read values from files.
 // The push's id is empty if the sender gave none.
 func (r Request) Check() (Delivery, error) {
-	image := strings.TrimSpace(r.Image)
-	if image == "" {
-		return Delivery{}, BadField("image", "is required")
-	}
-	tag, inline, _ := strings.Cut(image, "@")
-	if err := imagename.CheckDigest(inline); err != nil && tag != image {
-		return Delivery{}, BadField("image", "its digest %.100q is malformed: %v", inline, err)
-	}
-	name, err := imagename.Parse(image)
+	name, err := r.checkImage()
 	if err != nil {
-		return Delivery{}, BadField("image", "%.100q is malformed: %.200v", image, err)
-	}
-	if name.Tag == "" {
-		return Delivery{}, BadField("image", "has a digest but no tag; a push is the move of a tag, so write name:tag@digest")
+		return Delivery{}, err
 	}
 	push := &pb.Push{
-		Id: strings.TrimSpace(r.ID), Image: name.Tag, Digest: cmp.Or(strings.TrimSpace(r.Digest), name.Digest), Force: r.Force, Local: r.Local,
+		Id:     strings.TrimSpace(r.ID),
+		Image:  name.Tag,
+		Digest: cmp.Or(strings.TrimSpace(r.Digest), name.Digest),
+		Force:  r.Force,
+		Local:  r.Local,
 	}
 	if err := imagename.CheckDigest(push.Digest); err != nil && push.Digest != "" {
 		return Delivery{}, BadField("digest", "%.100q is not sha256: and 64 lower-case hex digits: %v", push.Digest, err)
@@ -66,7 +59,8 @@ func (r Request) Check() (Delivery, error) {
 	}
 	if text := strings.TrimSpace(r.Time); text != "" {
 		dated, err := time.Parse(time.RFC3339Nano, text)
-		if push.Dated = timestamppb.New(dated); err != nil || !push.Dated.IsValid() {
+		push.Dated = timestamppb.New(dated)
+		if err != nil || !push.Dated.IsValid() {
 			return Delivery{}, BadField("time", "%.100q is not an RFC 3339 time such as 2026-01-02T15:04:05Z", text)
 		}
 	}
@@ -76,6 +70,26 @@ func (r Request) Check() (Delivery, error) {
 	return Delivery{Push: push, SenderID: push.Id}, nil
 }
 
+func (r Request) checkImage() (name imagename.Name, err error) {
+	image := strings.TrimSpace(r.Image)
+	if image == "" {
+		return name, BadField("image", "is required")
+	}
+	if _, digest, hasDigest := strings.Cut(image, "@"); hasDigest {
+		if err := imagename.CheckDigest(digest); err != nil {
+			return name, BadField("image", "its digest %.100q is malformed: %v", digest, err)
+		}
+	}
+	if name, err = imagename.Parse(image); err != nil {
+		return name, BadField("image", "%.100q is malformed: %.200v", image, err)
+	}
+	if name.Tag == "" {
+		return name, BadField("image", "has a digest but no tag; a push is the move of a tag, so write name:tag@digest")
+	}
+	return name, nil
+}
+
+// checkClusters returns the request's clusters in order, each once.
 func (r Request) checkClusters() (clusters []string, err error) {
 	if len(r.Clusters) > maxClusters {
 		return nil, BadField("clusters", "may name at most %d; leave it out for all", maxClusters)

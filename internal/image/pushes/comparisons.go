@@ -8,10 +8,11 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// keptComparisons bounds what a tag remembers. A track copies the ones that it has asked for.
+// keptComparisons bounds what a tag remembers. Losing one does no harm, since a track copies those that it has asked for.
 const keptComparisons = 64
 
-// Compared returns the tag's answer to a comparison that a track asks for, or nil.
+// Compared returns the tag's answer to a comparison of two digests that a track asks for, or nil. A comparison that failed
+// before the track's push was received does not count, so that it is tried again.
 func Compared(tag *pb.Tag, asked *pb.Comparison) *pb.Comparison {
 	for _, known := range tag.GetComparisons() {
 		outdated := known.GetProblem() != "" && known.GetReceived().AsTime().Before(asked.GetReceived().AsTime())

@@ -49,17 +49,19 @@ func ReviewLate(stored *pb.Tag, late *pb.Push, found *pb.LookUp) *pb.Tag {
 	}
 	tag := proto.CloneOf(stored)
 	tag.Late = nil
-	if proto.Equal(Newest(tag), found.GetAfter()) && bearsOut(found, tag, late) {
+	if proto.Equal(Newest(tag), found.GetAfter()) && confirms(found, tag, late) {
 		push := proto.CloneOf(late)
-		push.Digest, push.Filled = found.GetDigest(), late.GetDigest() == ""
-		// Its own date would make no later delivery look late.
+		push.Digest = found.GetDigest()
+		push.Filled = late.GetDigest() == ""
+		// The sender's date is too early, and with it no later delivery would ever look late.
 		push.Dated = late.GetReceived()
 		add(tag, push, found.GetTime().AsTime())
 	}
 	return tag
 }
 
-func bearsOut(found *pb.LookUp, tag *pb.Tag, late *pb.Push) bool {
+// confirms reports whether a look-up shows that the tag has moved from its current push to what a late delivery said.
+func confirms(found *pb.LookUp, tag *pb.Tag, late *pb.Push) bool {
 	if found.GetDigest() == "" || late.GetDigest() != "" && !Names(found, late.GetDigest()) {
 		return false
 	}
@@ -80,6 +82,7 @@ func mayLag(found *pb.LookUp, tag *pb.Tag, last *pb.Push) bool {
 	return former && last.GetSender() != Poller && isSoonAfter(found, last)
 }
 
+// isSoonAfter reports whether a look-up was made so near a push that the registry may not have caught up with it.
 func isSoonAfter(found *pb.LookUp, push *pb.Push) bool {
 	return found.GetTime().AsTime().Sub(TakenAt(push)).Abs() < RegistryLag
 }

@@ -41,16 +41,19 @@ func Names(found *pb.LookUp, digest string) bool {
 // Refuted reports whether the registry has said, since a push, that the tag has another digest.
 func Refuted(tag *pb.Tag, push *pb.Push) bool {
 	found := tag.GetLookUp()
-	return push.GetDigest() != "" && !push.GetLocal() && LookedUp(tag, push) && found.GetDigest() != "" && !Names(found, push.GetDigest())
+	isCheckable := push.GetDigest() != "" && !push.GetLocal()
+	return isCheckable && LookedUp(tag, push) && found.GetDigest() != "" && !Names(found, push.GetDigest())
 }
 
 // Suspect reports whether a push is likely to be a late delivery: its digest has been refuted before, or its sender
 // dated it before a poll found another.
 func Suspect(tag *pb.Tag, push *pb.Push) bool {
 	return push.GetSender() != Poller && slices.ContainsFunc(tag.GetPushes(), func(earlier *pb.Push) bool {
-		at, same := earlier.GetReceived().AsTime(), earlier.GetDigest() == push.GetDigest()
-		overtook := earlier.GetSender() == Poller && !same && push.GetDated().AsTime().Before(at)
-		return at.Before(push.GetReceived().AsTime()) && (overtook || same && earlier.GetRefuted())
+		received := earlier.GetReceived().AsTime()
+		sameDigest := earlier.GetDigest() == push.GetDigest()
+		wasRefuted := sameDigest && earlier.GetRefuted()
+		pollFoundAnother := earlier.GetSender() == Poller && !sameDigest && push.GetDated().AsTime().Before(received)
+		return received.Before(push.GetReceived().AsTime()) && (wasRefuted || pollFoundAnother)
 	})
 }
 
@@ -59,20 +62,30 @@ func Suspect(tag *pb.Tag, push *pb.Push) bool {
 func Resolve(stored *pb.Tag, image string, found *pb.LookUp, polling []string, renew bool) *pb.Tag {
 	tag := &pb.Tag{Image: image}
 	proto.Merge(tag, stored)
-	if found.GetDigest() == "" && proto.Equal(found.GetAfter(), stored.GetLookUp().GetAfter()) && stored.GetLookUp().GetDigest() != "" {
-		// Silence does not take back what the registry has said since the last push.
-		found, renew = &pb.LookUp{After: found.GetAfter(), Time: stored.GetLookUp().GetTime(), Problem: found.GetProblem()}, false
-		found.Digest, found.Children = stored.GetLookUp().GetDigest(), stored.GetLookUp().GetChildren()
-	} else if found.GetDigest() != "" {
-		overtaken := !proto.Equal(Newest(tag), found.GetAfter()) // what was found may be from before that push
+	previous := stored.GetLookUp()
+	switch {
+	case found.GetDigest() != "":
 		fillIn(tag, found)
-		if !overtaken {
+		// If a push has come since the look-up began, what it found may be from before that push.
+		if proto.Equal(Newest(tag), found.GetAfter()) {
 			refute(tag, found)
 			announce(tag, found, polling)
 		}
+	case previous.GetDigest() != "" && proto.Equal(found.GetAfter(), previous.GetAfter()):
+		// A look-up that failed does not take back what the registry has said since the last push.
+		found = &pb.LookUp{
+			After:    found.GetAfter(),
+			Time:     previous.GetTime(),
+			Problem:  found.GetProblem(),
+			Digest:   previous.GetDigest(),
+			Children: previous.GetChildren(),
+		}
+		renew = false
 	}
+	// The new time is left out of the comparison, since it alone is not worth a write.
 	tag.LookUp = proto.CloneOf(found)
-	if tag.LookUp.Time = stored.GetLookUp().GetTime(); proto.Equal(tag, stored) && !renew {
+	tag.LookUp.Time = previous.GetTime()
+	if proto.Equal(tag, stored) && !renew {
 		return nil
 	}
 	tag.LookUp.Time = found.GetTime()
@@ -83,11 +96,15 @@ func Resolve(stored *pb.Tag, image string, found *pb.LookUp, polling []string, r
 func fillIn(tag *pb.Tag, found *pb.LookUp) {
 	before := proto.CloneOf(tag)
 	for i, push := range tag.GetPushes() {
-		if push.GetDigest() != "" || push.GetLocal() || LookedUp(before, push) || push.GetReceived().AsTime().After(found.GetAfter().AsTime()) {
+		needsDigest := push.GetDigest() == "" && !push.GetLocal()
+		cameAfterLookUp := push.GetReceived().AsTime().After(found.GetAfter().AsTime())
+		if !needsDigest || cameAfterLookUp || LookedUp(before, push) {
 			continue
 		}
-		// Of several that waited together the last stands, since pods may have pulled another image in between.
-		push.Digest, push.Filled = found.GetDigest(), true
+		// Pushes that waited for the same look-up are not repeats of each other, since pods may have pulled another image
+		// in between. So each is compared with the pushes as they were before.
+		push.Digest = found.GetDigest()
+		push.Filled = true
 		current := currentFor(&pb.Tag{Pushes: before.GetPushes()[:i]}, push.GetClusters())
 		if isRepeat(current, push) {
 			push.Repeats = current[0].GetId()
@@ -98,11 +115,13 @@ func fillIn(tag *pb.Tag, found *pb.LookUp) {
 
 // refute marks the last push if the registry contradicts it at once, and takes that back if the registry only lagged.
 func refute(tag *pb.Tag, found *pb.LookUp) {
-	for _, push := range tag.GetPushes()[max(0, len(tag.GetPushes())-1):] {
-		told := push.GetDigest() != "" && !push.GetLocal() && !push.GetFilled() && push.GetSender() != Poller
-		if told && isSoonAfter(found, push) {
-			push.Refuted = !Names(found, push.GetDigest())
-		}
+	if len(tag.GetPushes()) == 0 {
+		return
+	}
+	last := tag.GetPushes()[len(tag.GetPushes())-1]
+	isSendersDigest := last.GetDigest() != "" && !last.GetFilled() && last.GetSender() != Poller
+	if isSendersDigest && !last.GetLocal() && isSoonAfter(found, last) {
+		last.Refuted = !Names(found, last.GetDigest())
 	}
 }
 
@@ -113,28 +132,33 @@ func credible(tag *pb.Tag) *pb.Tag {
 
 // announce adds a push for the clusters that have not heard of what a poll found.
 func announce(tag *pb.Tag, found *pb.LookUp, polling []string) {
-	now, remote := found.GetTime().AsTime(), &pb.Tag{Pushes: slices.DeleteFunc(credible(tag).GetPushes(), (*pb.Push).GetLocal)}
+	remote := &pb.Tag{Pushes: slices.DeleteFunc(credible(tag).GetPushes(), (*pb.Push).GetLocal)}
 	var moved, first []string
 	for _, cluster := range polling {
-		switch last := Current(remote, cluster); {
-		case last.GetDigest() == "":
+		last := Current(remote, cluster)
+		if last.GetDigest() == "" {
 			first = append(first, cluster)
-		case found.GetDigest() == last.GetDigest():
-		case mayLag(found, remote, last):
-		default:
+		} else if found.GetDigest() != last.GetDigest() && !mayLag(found, remote, last) {
 			moved = append(moved, cluster)
 		}
 	}
-	for i, clusters := range [][]string{moved, first} {
-		if len(clusters) == 0 {
-			continue
-		}
-		// Nobody knows when the tag moved, so this push makes no sender's look late.
-		push := &pb.Push{Image: tag.GetImage(), Digest: found.GetDigest(), Clusters: clusters, Sender: Poller, Baseline: i == 1}
-		if last := Current(credible(tag), clusters[0]); last != nil {
-			push.Dated = last.GetDated()
-		}
-		add(tag, push, now)
-		push.Id = ledger.ID(Key(push))
+	if len(moved) > 0 {
+		addPolled(tag, found, &pb.Push{Clusters: moved})
 	}
+	if len(first) > 0 { // These clusters knew of no digest before, so the poll does not show that the tag has moved.
+		addPolled(tag, found, &pb.Push{Clusters: first, Baseline: true})
+	}
+}
+
+// addPolled completes a push with what a poll found, and adds it to the tag.
+func addPolled(tag *pb.Tag, found *pb.LookUp, push *pb.Push) {
+	push.Image = tag.GetImage()
+	push.Digest = found.GetDigest()
+	push.Sender = Poller
+	// Nobody knows when the tag moved, so the push keeps the date of the one before, and makes no sender's look late.
+	if last := Current(credible(tag), push.GetClusters()[0]); last != nil {
+		push.Dated = last.GetDated()
+	}
+	add(tag, push, found.GetTime().AsTime())
+	push.Id = ledger.ID(Key(push))
 }

@@ -7,8 +7,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// CompareToTrack is positive if a push came after a track's push, negative if it came before, and zero if they are one or
-// were announced together.
+// CompareToTrack orders a push against that of a track, which is a workload's stored progress with one tag. It is positive
+// if the push came after the track's, negative if it came before, and zero if they are the same or came in one delivery.
 //
 // Within one name, Received gives the order. Between an image's names it does not, since a clock that was ahead may have
 // dated one of the pushes. There the order is the one in which the planner learned of them.

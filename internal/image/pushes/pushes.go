@@ -1,4 +1,8 @@
-// Package pushes decides what a delivery means for a tag: a new push, a repeat, or one that came too late.
+// Package pushes decides what a delivery means for a tag: a new push, a repeat, or one that came too late. It also folds
+// what the registry says into a tag's state.
+//
+// It does no I/O, and returns a new state in place of editing the stored one. A tag's pushes are in a strict order, whatever
+// the clocks say. Its state is bounded, and always has each cluster's current push.
 package pushes
 
 import (
@@ -55,25 +59,26 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 	proto.Merge(tag, stored)
 
 	key := delivery.key()
-	if i := slices.IndexFunc(tag.Deliveries, func(d *pb.Delivery) bool { return d.GetKey() == key }); i >= 0 && delivery.SenderID != "" {
-		return Answer{Kind: Repeat, PushID: tag.Deliveries[i].GetPushId()}
+	seen := slices.IndexFunc(tag.Deliveries, func(d *pb.Delivery) bool { return d.GetKey() == key })
+	if delivery.SenderID != "" && seen >= 0 {
+		return Answer{Kind: Repeat, PushID: tag.Deliveries[seen].GetPushId()}
 	}
 	// A date in the future would make every honest delivery after it look late.
 	if push.Dated == nil || push.Dated.AsTime().After(now) {
 		push.Dated = timestamppb.New(now)
 	}
 
+	isDated := delivery.Push.Dated != nil
 	answer := Answer{Kind: New, PushID: push.GetId(), Tag: tag}
 	current := currentFor(tag, push.GetClusters())
 	switch {
 	case isRepeat(current, push):
-		answer.Kind, answer.PushID = Repeat, current[0].GetId()
-		for _, same := range current {
-			if push.Dated.AsTime().After(same.GetDated().AsTime()) && delivery.Push.Dated != nil {
-				same.Dated = push.Dated // the tag is known to have stood here until then
-			}
+		answer.Kind = Repeat
+		answer.PushID = current[0].GetId()
+		if isDated {
+			advanceDates(current, push.GetDated())
 		}
-	case delivery.Push.Dated != nil && isLate(append(currentFor(credible(tag), push.GetClusters()), delivery.expired(tag)), push, now):
+	case isDated && isLate(append(currentFor(credible(tag), push.GetClusters()), delivery.expired(tag)), push, now):
 		push.Received = timestamppb.New(now)
 		tag.Late = push
 		return Answer{Kind: Late, PushID: push.GetId(), Tag: tag}
@@ -90,10 +95,22 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 	return answer
 }
 
+// advanceDates moves the dates of pushes up to that of their repeat, since the tag is known to have had their digest until then.
+func advanceDates(repeated []*pb.Push, dated *timestamppb.Timestamp) {
+	for _, push := range repeated {
+		if dated.AsTime().After(push.GetDated().AsTime()) {
+			push.Dated = dated
+		}
+	}
+}
+
+// add appends a push to a tag. If a clock is wrong, or was, Received is moved past that of the last push, so that it still
+// gives their order, and Taken keeps what the clock said.
 func add(tag *pb.Tag, push *pb.Push, now time.Time) {
 	push.Received = timestamppb.New(now)
-	if last := Newest(tag).AsTime(); !now.After(last) { // A clock is wrong, or was.
-		push.Received, push.Taken = timestamppb.New(last.Add(time.Nanosecond)), push.Received
+	if last := Newest(tag).AsTime(); !now.After(last) {
+		push.Taken = push.Received
+		push.Received = timestamppb.New(last.Add(time.Nanosecond))
 	}
 	tag.Pushes = trim(append(tag.Pushes, push))
 }
@@ -104,12 +121,12 @@ func TakenAt(push *pb.Push) time.Time {
 	return cmp.Or(push.GetTaken(), push.GetReceived()).AsTime()
 }
 
-// key covers the digest and the clusters too, since a CI job that is run again, or that goes from staging to
+// key identifies a delivery. It covers the digest and the clusters too, since a CI job that is run again, or goes from staging to
 // production, may keep its id.
 func (d Delivery) key() uint64 {
 	hash := fnv.New64a()
 	for _, part := range append([]string{d.SenderID, d.Push.GetDigest()}, d.Push.GetClusters()...) {
-		_, _ = hash.Write(append([]byte(part), 0)) // a hash takes everything
+		_, _ = hash.Write(append([]byte(part), 0)) // Writing to a hash never fails.
 	}
 	return hash.Sum64()
 }
@@ -117,7 +134,7 @@ func (d Delivery) key() uint64 {
 // currentFor returns the current push of each of the clusters; an element is nil where there is none.
 func currentFor(tag *pb.Tag, clusters []string) []*pb.Push {
 	if len(clusters) == 0 {
-		clusters = append([]string{""}, namedClusters(tag.GetPushes())...) // "" stands for every cluster not named
+		clusters = append([]string{""}, namedClusters(tag.GetPushes())...) // "" stands for every cluster that no push names.
 	}
 	current := make([]*pb.Push, len(clusters))
 	for i, cluster := range clusters {
@@ -135,13 +152,17 @@ func namedClusters(pushes []*pb.Push) []string {
 	return slices.Compact(clusters)
 }
 
+// isRepeat reports whether each of the current pushes has brought a push's digest from the registry already.
 func isRepeat(current []*pb.Push, push *pb.Push) bool {
 	if push.GetDigest() == "" || push.GetForce() || push.GetLocal() {
 		return false
 	}
-	return !slices.ContainsFunc(current, func(c *pb.Push) bool { return c.GetLocal() || c.GetRefuted() || c.GetDigest() != push.GetDigest() })
+	return !slices.ContainsFunc(current, func(last *pb.Push) bool {
+		return last.GetLocal() || last.GetRefuted() || last.GetDigest() != push.GetDigest()
+	})
 }
 
+// trim keeps the newest pushes, and any older one that is still some cluster's current push.
 func trim(pushes []*pb.Push) []*pb.Push {
 	old := max(0, len(pushes)-keptPushes)
 	current := currentFor(&pb.Tag{Pushes: pushes}, nil)
@@ -168,11 +189,13 @@ func Current(tag *pb.Tag, cluster string) *pb.Push {
 // repeat it returns the push that was repeated.
 func Find(tag *pb.Tag, id, cluster string) *pb.Push {
 	for _, push := range slices.Backward(tag.GetPushes()) {
-		if push.GetId() == id && (cluster == "" || Covers(push, cluster)) {
-			if id = push.GetRepeats(); id == "" {
-				return push
-			}
+		if push.GetId() != id || cluster != "" && !Covers(push, cluster) {
+			continue
 		}
+		if push.GetRepeats() == "" {
+			return push
+		}
+		id = push.GetRepeats() // The push that it repeats is further back.
 	}
 	return nil
 }

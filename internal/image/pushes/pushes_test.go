@@ -47,21 +47,39 @@ func TestWhatCountsAsANewPush(t *testing.T) {
 		requests []r
 		want     string
 	}{
-		"the current digest again":       {[]r{{Digest: d1}, {Digest: d1}, {Digest: d1, ID: "other"}}, "new repeat repeat"},
-		"there and back":                 {[]r{{Digest: d1}, {Digest: d2}, {Digest: d1}}, "new new new"},
-		"forced, and its retry":          {[]r{{Digest: d1}, {Digest: d1, Force: true, ID: "a"}, {Digest: d1, Force: true, ID: "a"}}, "new new repeat"},
-		"no digest":                      {[]r{{}, {}, {ID: "a"}, {ID: "a"}}, "new new new repeat"},
-		"local":                          {[]r{{Digest: d1}, {Digest: d1, Local: true}, {Digest: d1, Local: true}, {Digest: d1}}, "new new new new"},
-		"a retry after a newer push":     {[]r{{Digest: d1, ID: "a"}, {Digest: d2}, {Digest: d1, ID: "a"}}, "new new repeat"},
-		"a repeat's retry after another": {[]r{{Digest: d1}, {Digest: d1, ID: "a"}, {Digest: d2}, {Digest: d1, ID: "a"}}, "new repeat new repeat"},
-		"a job run again under its id":   {[]r{{Digest: d1, ID: "a"}, {Digest: d2, ID: "a"}}, "new new"},
-		"dated before the last":          {[]r{{Digest: d2, Time: at(-10)}, {Digest: d1, Time: at(-20)}, {Digest: d1, Time: at(-5)}}, "new late new"},
-		"dated before an undated one":    {[]r{{Digest: d2}, {Digest: d1, Time: at(-1)}}, "new late"},
-		"dated before a repeat":          {[]r{{Digest: d2, Time: at(-30)}, {Digest: d2, Time: at(-10)}, {Digest: d1, Time: at(-20)}}, "new repeat late"},
-		"after a date in the future":     {[]r{{Digest: d1, Time: at(3600)}, {Digest: d2, Time: at(1)}}, "new new"},
-		"forced, whatever its date":      {[]r{{Digest: d2}, {Digest: d1, Time: at(-20), Force: true}}, "new new"},
-		"promoted cluster by cluster":    {[]r{{Digest: d1, Clusters: staging, ID: "a"}, {Digest: d1, Clusters: production, ID: "a"}, {Digest: d1}}, "new new new"},
-		"one cluster has moved on":       {[]r{{Digest: d1}, {Digest: d1, Clusters: staging}, {Digest: d2, Clusters: staging}, {Digest: d1, Clusters: production}, {Digest: d1}}, "new repeat new repeat new"},
+		"the current digest again":     {[]r{{Digest: d1}, {Digest: d1}, {Digest: d1, ID: "other"}}, "new repeat repeat"},
+		"there and back":               {[]r{{Digest: d1}, {Digest: d2}, {Digest: d1}}, "new new new"},
+		"no digest":                    {[]r{{}, {}, {ID: "a"}, {ID: "a"}}, "new new new repeat"},
+		"a retry after a newer push":   {[]r{{Digest: d1, ID: "a"}, {Digest: d2}, {Digest: d1, ID: "a"}}, "new new repeat"},
+		"a job run again under its id": {[]r{{Digest: d1, ID: "a"}, {Digest: d2, ID: "a"}}, "new new"},
+		"dated before an undated one":  {[]r{{Digest: d2}, {Digest: d1, Time: at(-1)}}, "new late"},
+		"after a date in the future":   {[]r{{Digest: d1, Time: at(3600)}, {Digest: d2, Time: at(1)}}, "new new"},
+		"forced, whatever its date":    {[]r{{Digest: d2}, {Digest: d1, Time: at(-20), Force: true}}, "new new"},
+		"forced, and its retry": {
+			[]r{{Digest: d1}, {Digest: d1, Force: true, ID: "a"}, {Digest: d1, Force: true, ID: "a"}}, "new new repeat",
+		},
+		"local": {
+			[]r{{Digest: d1}, {Digest: d1, Local: true}, {Digest: d1, Local: true}, {Digest: d1}}, "new new new new",
+		},
+		"a repeat's retry after another": {
+			[]r{{Digest: d1}, {Digest: d1, ID: "a"}, {Digest: d2}, {Digest: d1, ID: "a"}}, "new repeat new repeat",
+		},
+		"dated before the last": {
+			[]r{{Digest: d2, Time: at(-10)}, {Digest: d1, Time: at(-20)}, {Digest: d1, Time: at(-5)}}, "new late new",
+		},
+		"dated before a repeat": {
+			[]r{{Digest: d2, Time: at(-30)}, {Digest: d2, Time: at(-10)}, {Digest: d1, Time: at(-20)}}, "new repeat late",
+		},
+		"promoted cluster by cluster": {
+			[]r{{Digest: d1, Clusters: staging, ID: "a"}, {Digest: d1, Clusters: production, ID: "a"}, {Digest: d1}}, "new new new",
+		},
+		"one cluster has moved on": {
+			[]r{
+				{Digest: d1}, {Digest: d1, Clusters: staging}, {Digest: d2, Clusters: staging},
+				{Digest: d1, Clusters: production}, {Digest: d1},
+			},
+			"new repeat new repeat new",
+		},
 	} {
 		var (
 			tag *pb.Tag
@@ -87,7 +105,7 @@ func TestAPushThatAFastClockStoredMakesNoOtherLate(t *testing.T) {
 	}
 }
 
-func TestTheRegistryBearsOutALateDeliveryOnlyIfTheTagHasMovedAsItSays(t *testing.T) {
+func TestTheRegistryConfirmsALateDeliveryOnlyIfTheTagHasMovedAsItSays(t *testing.T) {
 	for name, c := range map[string]struct {
 		last        pushes.Request
 		late, found string
@@ -134,7 +152,8 @@ func TestOneIDInTwoClustersIsTwoPushes(t *testing.T) {
 func TestATagStaysSmallAndKeepsEachClustersCurrentPush(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var tag *pb.Tag
-		clusters, current := []string{"rare", "a", "b"}, map[string]string{}
+		clusters := []string{"rare", "a", "b"}
+		current := map[string]string{}
 		for i := range rapid.IntRange(1, 200).Draw(t, "deliveries") {
 			request := pushes.Request{ID: fmt.Sprint(i), Digest: digest(rapid.IntRange(1, 3).Draw(t, "digest")), Clusters: clusters[:1]}
 			if i > 0 {
@@ -150,18 +169,26 @@ func TestATagStaysSmallAndKeepsEachClustersCurrentPush(t *testing.T) {
 				t.Fatalf("a retry changed something: %+v", retry)
 			}
 		}
-		for cluster, want := range current {
-			if got := pushes.Current(tag, cluster).GetDigest(); got != want {
-				t.Errorf("cluster %s is at %s, not %s", cluster, got, want)
-			}
-		}
-		for i := 1; i < len(tag.GetPushes()); i++ {
-			if !tag.GetPushes()[i].GetReceived().AsTime().After(tag.GetPushes()[i-1].GetReceived().AsTime()) {
-				t.Errorf("push %d is not later than the one before", i)
-			}
-		}
+		expectCurrent(t, tag, current)
+		expectStrictOrder(t, tag)
 		if len(tag.GetPushes()) > 32+len(clusters) || len(tag.GetDeliveries()) > 128 {
 			t.Errorf("the tag holds %d pushes and %d deliveries", len(tag.GetPushes()), len(tag.GetDeliveries()))
 		}
 	})
+}
+
+func expectCurrent(t *rapid.T, tag *pb.Tag, digestByCluster map[string]string) {
+	for cluster, want := range digestByCluster {
+		if got := pushes.Current(tag, cluster).GetDigest(); got != want {
+			t.Errorf("cluster %s is at %s, not %s", cluster, got, want)
+		}
+	}
+}
+
+func expectStrictOrder(t *rapid.T, tag *pb.Tag) {
+	for i := 1; i < len(tag.GetPushes()); i++ {
+		if !tag.GetPushes()[i].GetReceived().AsTime().After(tag.GetPushes()[i-1].GetReceived().AsTime()) {
+			t.Errorf("push %d is not later than the one before", i)
+		}
+	}
 }

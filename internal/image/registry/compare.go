@@ -12,25 +12,25 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// comparePatience bounds all the requests of one comparison.
-const comparePatience = 4 * Patience
+// compareTimeout bounds all the requests of one comparison.
+const compareTimeout = 4 * Timeout
 
 // Compare says whether what a pod reports, as REPOSITORY@DIGEST, is the same image as a digest that was pushed to a tag.
 // As for a container runtime, two images are the same if they have the same config. Only the tag's host is asked.
 func (c *Client) Compare(ctx context.Context, tag, pushed, reported string) (pb.Comparison_Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, comparePatience)
+	ctx, cancel := context.WithTimeout(ctx, compareTimeout)
 	defer cancel()
-	ours := side{client: c, repository: imagename.Repository(tag)}
-	theirs := ours
+	pushedIn := manifestSource{client: c, repository: imagename.Repository(tag)}
+	reportedIn := pushedIn
 	repository, digest, _ := strings.Cut(reported, "@")
 	if hostOf(repository) == hostOf(tag) {
-		theirs.repository = repository
+		reportedIn.repository = repository
 	}
-	wanted, err := ours.manifest(ctx, pushed)
+	wanted, err := pushedIn.manifest(ctx, pushed)
 	if err != nil {
 		return pb.Comparison_RESULT_UNSPECIFIED, err
 	}
-	running, err := theirs.manifest(ctx, digest)
+	running, err := reportedIn.manifest(ctx, digest)
 	if err != nil {
 		return pb.Comparison_RESULT_UNSPECIFIED, err
 	}
@@ -40,7 +40,7 @@ func (c *Client) Compare(ctx context.Context, tag, pushed, reported string) (pb.
 	})
 	shared := len(running.images()) - len(unmatched)
 	for _, image := range unmatched {
-		same, err := sameConfig(ctx, theirs, image, ours, wanted.images())
+		same, err := sameConfig(ctx, reportedIn, image, pushedIn, wanted.images())
 		if err != nil {
 			return pb.Comparison_RESULT_UNSPECIFIED, err
 		}
@@ -61,8 +61,8 @@ func (c *Client) Compare(ctx context.Context, tag, pushed, reported string) (pb.
 
 // sameConfig reports whether an image has the config of one of the candidates, as it does after a change of compression
 // or of a manifest's annotations.
-func sameConfig(ctx context.Context, theirs side, image child, ours side, candidates []child) (bool, error) {
-	running, err := theirs.manifest(ctx, image.digest)
+func sameConfig(ctx context.Context, reportedIn manifestSource, image child, pushedIn manifestSource, candidates []child) (bool, error) {
+	running, err := reportedIn.manifest(ctx, image.digest)
 	if err != nil || running.config == "" {
 		return false, err
 	}
@@ -70,7 +70,7 @@ func sameConfig(ctx context.Context, theirs side, image child, ours side, candid
 		if image.platform != "" && candidate.platform != "" && image.platform != candidate.platform {
 			continue
 		}
-		wanted, err := ours.manifest(ctx, candidate.digest)
+		wanted, err := pushedIn.manifest(ctx, candidate.digest)
 		if err != nil || wanted.config == running.config {
 			return err == nil, err
 		}
@@ -78,13 +78,13 @@ func sameConfig(ctx context.Context, theirs side, image child, ours side, candid
 	return false, nil
 }
 
-// side is the repository that has one of the two digests of a comparison.
-type side struct {
+// manifestSource is the repository that has one of the two digests of a comparison.
+type manifestSource struct {
 	client     *Client
 	repository string
 }
 
-func (s side) manifest(ctx context.Context, digest string) (manifest, error) {
+func (s manifestSource) manifest(ctx context.Context, digest string) (manifest, error) {
 	if known, ok := s.client.remembered(digest); ok {
 		return known, nil
 	}

@@ -32,7 +32,8 @@ func (m manifests) image(config, packing string) string {
 func (m manifests) index(entries ...string) string {
 	for i, entry := range entries {
 		platform, child, _ := strings.Cut(entry, " ")
-		entries[i] = fmt.Sprintf(`{"digest": %q, "platform": {"os": %q, "architecture": %q}}`, child, path.Dir(platform), path.Base(platform))
+		entries[i] = fmt.Sprintf(`{"digest": %q, "platform": {"os": %q, "architecture": %q}}`,
+			child, path.Dir(platform), path.Base(platform))
 	}
 	return m.add("application/vnd.oci.image.index.v1+json", `"manifests": [`+strings.Join(entries, ",")+"]")
 }
@@ -63,11 +64,14 @@ func TestTwoDigestsAreTheSameImageIfEachPlatformHasTheSameConfig(t *testing.T) {
 		"one platform's manifest":    {all.image("arm", "gzip"), pb.Comparison_RESULT_SAME},
 		"another compression":        {all.index("linux/amd64 "+all.image("amd", "zstd"), arm), pb.Comparison_RESULT_SAME},
 		"one platform has changed":   {all.index(amd, "linux/arm64 "+all.image("old", "gzip")), pb.Comparison_RESULT_OVERLAPPING},
-		"only the same attestation":  {all.index("linux/amd64 "+all.image("old", "gzip"), attestation("second")), pb.Comparison_RESULT_DIFFERENT},
 		"an index without any image": {all.index(), pb.Comparison_RESULT_DIFFERENT},
 		"one that has been dropped":  {digest.FromString("gone").String(), pb.Comparison_RESULT_UNSPECIFIED},
+		"only the same attestation": {
+			all.index("linux/amd64 "+all.image("old", "gzip"), attestation("second")), pb.Comparison_RESULT_DIFFERENT,
+		},
 	}
-	m, client := startMock(t, all.ServeHTTP), registry.New(nil)
+	m := startMock(t, all.ServeHTTP)
+	client := registry.New(nil)
 	for name, c := range cases {
 		got, err := client.Compare(t.Context(), m.image, pushed, imagename.Repository(m.image)+"@"+c.reported)
 		if got != c.want || (err != nil) != (c.want == pb.Comparison_RESULT_UNSPECIFIED) {

@@ -33,7 +33,7 @@ func (m manifest) images() []child {
 	return slices.DeleteFunc(slices.Clone(m.children), func(entry child) bool { return entry.platform == attestationPlatform })
 }
 
-// remembered still knows a manifest that the registry has dropped since, as some do when its tag moves.
+// remembered returns a manifest that was fetched before. The registry may have dropped it since, as some do when its tag moves.
 func (c *Client) remembered(digest string) (manifest, bool) {
 	known, _ := c.manifests.Get(digest)
 	found, ok := known.(manifest)

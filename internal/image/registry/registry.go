@@ -26,10 +26,13 @@ import (
 )
 
 const (
-	// Patience is the longest that a push waits for its registry.
-	Patience = 3 * time.Second
-	// A host that does not answer is left alone for so long, and so is one that throttles without saying how long.
-	silentRest, throttledRest, longestRest = 15 * time.Second, time.Minute, time.Hour
+	// Timeout is the longest that a push waits for its registry.
+	Timeout = 3 * time.Second
+	// silentBackoff is how long a host that does not answer is left alone.
+	silentBackoff = 15 * time.Second
+	// throttledBackoff is how long a host that throttles is left alone if it does not say, and maxBackoff the most if it does.
+	throttledBackoff = time.Minute
+	maxBackoff       = time.Hour
 
 	maxChildren     = 128
 	rememberedItems = 2000
@@ -43,18 +46,25 @@ type Client struct {
 	pullers, manifests *lru.Cache
 	resolutions        coalesce.Reads[Resolution]
 
-	mu      sync.Mutex
-	resting map[string]rest // by host
+	mu sync.Mutex
+	// backoffs holds the hosts that are being left alone.
+	backoffs map[string]backoff
 }
 
-type rest struct {
+// backoff says until when a host is left alone, and why.
+type backoff struct {
 	until time.Time
 	why   error
 }
 
 // New returns a client.
 func New(plainHTTP []string) *Client {
-	return &Client{plainHTTP: plainHTTP, pullers: lru.New(rememberedItems), manifests: lru.New(rememberedItems), resting: map[string]rest{}}
+	return &Client{
+		plainHTTP: plainHTTP,
+		pullers:   lru.New(rememberedItems),
+		manifests: lru.New(rememberedItems),
+		backoffs:  map[string]backoff{},
+	}
 }
 
 // Resolution is where a tag points.
@@ -96,14 +106,14 @@ func ask[Answer any](
 	ctx context.Context, c *Client, host string, repository name.Repository, question func(context.Context, *remote.Puller) (Answer, error),
 ) (Answer, error) {
 	var none, answer Answer
-	if err := c.rests(host); err != nil {
+	if err := c.whyBackingOff(host); err != nil {
 		return none, err
 	}
 	puller, err := c.puller(host, repository)
 	if err != nil {
 		return none, c.explain(host, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	done := make(chan error, 1)
 	go func() {
@@ -117,7 +127,7 @@ func ask[Answer any](
 		err = ctx.Err()
 	}
 	if err != nil {
-		c.pullers.Remove(repository.Name()) // it would remember a failed login, and the credentials may change
+		c.pullers.Remove(repository.Name()) // The puller would remember a failed login, and the credentials may change.
 		return none, c.explain(host, err)
 	}
 	return answer, nil
@@ -164,24 +174,26 @@ type throttleWatch struct {
 func (w throttleWatch) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := remote.DefaultTransport.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusTooManyRequests {
-		wait := throttledRest
+		wait := throttledBackoff
 		if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); err == nil {
 			wait = time.Duration(seconds) * time.Second
 		} else if until, err := http.ParseTime(response.Header.Get("Retry-After")); err == nil {
 			wait = time.Until(until)
 		}
-		w.rest(w.host, min(max(wait, time.Second), longestRest), fmt.Errorf("%s answered 429 Too Many Requests", w.host))
+		w.backOff(w.host, min(max(wait, time.Second), maxBackoff), fmt.Errorf("%s answered 429 Too Many Requests", w.host))
 	}
 	return response, err
 }
 
+// explain returns an error that quotes nothing that the registry sent. After a timeout it also starts to leave the host alone.
 func (c *Client) explain(host string, err error) error {
 	if refusal, answered := errors.AsType[*transport.Error](err); answered {
 		return fmt.Errorf("%s answered %d %s", host, refusal.StatusCode, http.StatusText(refusal.StatusCode))
 	}
-	if timeout, ok := errors.AsType[net.Error](err); errors.Is(err, context.DeadlineExceeded) || ok && timeout.Timeout() {
-		err = fmt.Errorf("%s did not answer within %s", host, Patience)
-		c.rest(host, silentRest, err)
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	if errors.Is(err, context.DeadlineExceeded) || isNetErr && netErr.Timeout() {
+		err = fmt.Errorf("%s did not answer within %s", host, Timeout)
+		c.backOff(host, silentBackoff, err)
 		return err
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
@@ -196,18 +208,18 @@ func (c *Client) explain(host string, err error) error {
 	return fmt.Errorf("%s did not answer as a registry does, or its Docker credentials cannot be read", host)
 }
 
-func (c *Client) rest(host string, wait time.Duration, why error) {
+func (c *Client) backOff(host string, wait time.Duration, why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.resting[host] = rest{time.Now().Add(wait), why}
+	c.backoffs[host] = backoff{time.Now().Add(wait), why}
 }
 
-// rests returns why a host is being left alone, or nil.
-func (c *Client) rests(host string) error {
+// whyBackingOff returns why a host is being left alone, or nil.
+func (c *Client) whyBackingOff(host string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Now().After(c.resting[host].until) {
-		delete(c.resting, host)
+	if time.Now().After(c.backoffs[host].until) {
+		delete(c.backoffs, host)
 	}
-	return c.resting[host].why
+	return c.backoffs[host].why
 }

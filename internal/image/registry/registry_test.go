@@ -67,7 +67,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	const ociIndex = "application/vnd.oci.image.index.v1+json"
-	if strings.Contains(r.URL.Path, "/manifests/") && !strings.Contains(r.Header.Get("Accept"), ociIndex) { // as ghcr.io does
+	if strings.Contains(r.URL.Path, "/manifests/") && !strings.Contains(r.Header.Get("Accept"), ociIndex) { // ghcr.io does this too.
 		http.NotFound(w, r)
 		return
 	}
@@ -86,9 +86,11 @@ func (m *mock) expect(t *testing.T, methods ...string) {
 }
 
 func TestALookUpIsOneHEADAndAnIndexIsFetchedOnce(t *testing.T) {
-	m, client := startMock(t, nil), registry.New(nil)
+	m := startMock(t, nil)
+	client := registry.New(nil)
 	m.logIn(t, "wrong-password")
-	if _, err := client.Resolve(t.Context(), m.image, time.Time{}); err == nil || !strings.Contains(err.Error(), "401") || strings.Contains(err.Error(), "wrong-password") {
+	_, err := client.Resolve(t.Context(), m.image, time.Time{})
+	if err == nil || !strings.Contains(err.Error(), "401") || strings.Contains(err.Error(), "wrong-password") {
 		t.Errorf("with a wrong password: %v", err)
 	}
 	m.logIn(t, "hunter2")
@@ -109,7 +111,8 @@ func TestARegistryThatThrottlesOrHangsIsLeftAlone(t *testing.T) {
 		},
 		"did not answer within": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 	} {
-		m, client := startMock(t, trouble), registry.New(nil)
+		m := startMock(t, trouble)
+		client := registry.New(nil)
 		for _, image := range []string{m.image, m.image, m.image + "2"} {
 			if _, err := client.Resolve(t.Context(), image, time.Time{}); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s", err, want)

@@ -22,22 +22,25 @@ func artifactRegistry(r Request) ([]event, error) {
 	message := envelope.Message
 	if message.Data == nil {
 		message.Data = r.Body
-		message.MessageID, message.PublishTime = r.Header.Get("X-Goog-Pubsub-Message-Id"), r.Header.Get("X-Goog-Pubsub-Publish-Time")
+		message.MessageID = r.Header.Get("X-Goog-Pubsub-Message-Id")
+		message.PublishTime = r.Header.Get("X-Goog-Pubsub-Publish-Time")
 	}
-	// Anything can be published to the topic, and a refusal would bring it back at once.
+	// A malformed message is ignored: anything can be published to the topic, and a refusal would bring it back at once.
 	change, _ := parse[struct{ Action, Tag, Digest string }](message.Data)
 	if change.Action != "INSERT" {
 		return ignore("the message's action is %.60q", change.Action), nil
 	}
-	e := named(change.Tag)
-	if e.host == "docker.io" { // Google's names always begin with its host
+	e := eventForName(change.Tag)
+	if e.host == "docker.io" { // The name has no host, while Google's always begin with one.
 		return ignore("the message has no tag with a host"), nil
 	}
 	_, e.digest, _ = strings.Cut(change.Digest, "@")
-	e.id, e.dated = message.MessageID, timeOf(message.PublishTime)
+	e.id = message.MessageID
+	e.dated = timeOf(message.PublishTime)
 	return []event{e}, nil
 }
 
+// ecr reads an event of Amazon EventBridge about a push or a replication.
 func ecr(r Request) ([]event, error) {
 	body, err := parse[struct {
 		ID, Time, Account, Region string
@@ -56,9 +59,13 @@ func ecr(r Request) ([]event, error) {
 	if detail.Result != "SUCCESS" || !slices.Contains([]string{"ECR Image Action PUSH", "ECR Replication Action REPLICATE"}, kind) {
 		return ignore("the event is %.80q, with the result %.20q", strings.TrimSpace(kind), detail.Result), err
 	}
-	host := imagename.ECRHost(body.Account, body.Region)
 	return []event{{
-		host: host, repository: detail.Repository, tag: detail.Tag, digest: detail.Digest, configType: detail.ArtifactType,
-		id: body.ID, dated: timeOf(body.Time),
+		host:       imagename.ECRHost(body.Account, body.Region),
+		repository: detail.Repository,
+		tag:        detail.Tag,
+		digest:     detail.Digest,
+		configType: detail.ArtifactType,
+		id:         body.ID,
+		dated:      timeOf(body.Time),
 	}}, err
 }

@@ -24,7 +24,7 @@ func (n notification) events() []event {
 		return ignore("the event's action is %.60q", n.Action)
 	}
 	host := n.Request.Host
-	if !isHost(host) { // a proxy may have put its upstream's name there, while the URL has the registry's public one
+	if !isHost(host) { // A proxy may have put its upstream's name there, while the URL has the registry's public one.
 		host = hostOf(n.Target.URL)
 	}
 	return []event{{
@@ -43,11 +43,11 @@ func distribution(r Request) (events []event, err error) {
 
 func azure(r Request) ([]event, error) {
 	body, err := parse[notification](r.Body)
-	body.Action = cmp.Or(body.Action, "push") // Keel does not demand it, so scripts may leave it out
+	body.Action = cmp.Or(body.Action, "push") // Keel does not demand the action, so scripts may leave it out.
 	return body.events(), err
 }
 
-// EventGrid is the one sender that shakes hands first.
+// EventGrid is the one sender that needs a handshake before it sends events.
 const EventGrid = "eventgrid"
 
 // gridEvent has an EventType in Event Grid's own schema, and a Type as a CloudEvent.
@@ -73,7 +73,8 @@ func eventGrid(r Request) (events []event, err error) {
 			events = append(events, ignore("the event's type is %.60q", eventType)...)
 			continue
 		}
-		e.Data.ID, e.Data.Action = cmp.Or(e.ID, e.Data.ID), "push"
+		e.Data.ID = cmp.Or(e.ID, e.Data.ID)
+		e.Data.Action = "push"
 		events = append(events, e.Data.events()...)
 	}
 	return events, err
@@ -84,7 +85,7 @@ func ValidationCode(r Request) string {
 	if r.Sender != EventGrid {
 		return ""
 	}
-	batch, _ := gridEvents(r.Body) // Decode reports that
+	batch, _ := gridEvents(r.Body) // Decode reports a malformed body.
 	for _, e := range batch {
 		if e.EventType == "Microsoft.EventGrid.SubscriptionValidationEvent" {
 			return e.Data.ValidationCode

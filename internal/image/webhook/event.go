@@ -61,13 +61,14 @@ func (e event) whyNoPush() string {
 	}
 }
 
+// delivery makes a push of the event. A malformed digest or date is left out, since the push is of use without.
 func (e event) delivery(sender string) (pushes.Delivery, error) {
 	request := pushes.Request{Image: strings.ToLower(e.host+"/"+e.repository) + ":" + e.tag}
 	if imagename.CheckDigest(e.digest) == nil {
 		request.Digest = e.digest
 	}
 	if e.dated.Unix() > 0 {
-		if e.dated.Nanosecond() == 0 { // it may have been at any time in that second, and must not be taken for late
+		if e.dated.Nanosecond() == 0 { // The push may have been at any time in that second, and must not be taken for late.
 			e.dated = e.dated.Add(time.Second - time.Nanosecond)
 		}
 		if e.dated.Year() < 9999 {
@@ -81,14 +82,14 @@ func (e event) delivery(sender string) (pushes.Delivery, error) {
 	return delivery, err
 }
 
-// isHost is false of a bare word, which in an image name would be a user of Docker Hub.
+// isHost reports whether a text is a registry's host. A bare word is not, since in an image name it is a user of Docker Hub.
 func isHost(text string) bool {
 	return wholeHost.MatchString(text) && (strings.ContainsAny(text, ".:") || text == "localhost")
 }
 
-// named returns the event for a name as a pod would spell it. Its tag is empty unless the name has one. As Keel does,
+// eventForName returns the event for a name as a pod would spell it. Its tag is empty unless the name has one. As Keel does,
 // it lets a scheme pass.
-func named(image string) event {
+func eventForName(image string) event {
 	name, _, _ := strings.Cut(withoutScheme(strings.TrimSpace(image)), "@")
 	var e event
 	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') {
@@ -102,10 +103,10 @@ func named(image string) event {
 	return e
 }
 
-// hosted is named for a registry that also says which part of the name is the repository. One that calls itself by a
+// eventForRepository is eventForName for a registry that also says which part of the name is the repository. One that calls itself by a
 // bare word, as behind a Service, must not be taken for a user of Docker Hub.
-func hosted(image, repository string) event {
-	e := named(image)
+func eventForRepository(image, repository string) event {
+	e := eventForName(image)
 	if host, found := strings.CutSuffix(e.repository, "/"+repository); found && e.host == "docker.io" {
 		e.host, e.repository = host, repository
 	}
@@ -128,7 +129,8 @@ func timeOf(text string) time.Time {
 	return dated
 }
 
-// bodyID tells deliveries apart that have no id, if their bodies are dated.
+// bodyID returns an id for a delivery that has none: the hash of its body. Without a date in the body, two pushes could
+// have the same one, so it returns "".
 func bodyID(r Request, dated time.Time) string {
 	if dated.Unix() <= 0 {
 		return ""

@@ -46,21 +46,30 @@ func github(r Request) ([]event, error) {
 	if kind := strings.ToLower(cmp.Or(p.Type, p.Ecosystem, "container")); kind != "container" && kind != "docker" {
 		return ignore("the package's type is %.60q", kind), err
 	}
-	e := event{host: "ghcr.io", repository: cmp.Or(p.Namespace, p.Owner.Login) + "/" + p.Name}
-	spelled := named(p.Version.URL)
-	switch {
-	case spelled.host != "docker.io" && !strings.Contains(p.Version.URL, "://"):
-		e.host, e.repository = spelled.host, spelled.repository
-	case strings.HasPrefix(hostOf(p.Registry.URL), "docker."): // the older registry has images under their Git repository
-		e = named(p.Registry.URL + "/" + p.Name)
-	case p.Version.Container == nil && body.RegistryPackage != nil: // as Keel reads a body that says no more
-		e.repository = body.Repository.FullName
-	}
-	e.id, e.tag = r.Header.Get("X-GitHub-Delivery"), p.Version.Version
+	e := p.repository(body.RegistryPackage != nil, body.Repository.FullName)
+	e.id = r.Header.Get("X-GitHub-Delivery")
+	e.tag = p.Version.Version
 	if container := p.Version.Container; container != nil {
-		e.tag, e.digest, e.configType = container.Tag.Name, container.Tag.Digest, container.Manifest.Config.MediaType
+		e.tag = container.Tag.Name
+		e.digest = container.Tag.Digest
+		e.configType = container.Manifest.Config.MediaType
 	}
 	return []event{e}, err
+}
+
+// repository returns an event with the host and the repository of a package's image.
+func (p *githubPackage) repository(isRegistryEvent bool, gitRepository string) event {
+	spelled := eventForName(p.Version.URL)
+	switch {
+	case spelled.host != "docker.io" && !strings.Contains(p.Version.URL, "://"):
+		return event{host: spelled.host, repository: spelled.repository}
+	case strings.HasPrefix(hostOf(p.Registry.URL), "docker."): // GitHub's older registry has images under their Git repository.
+		return eventForName(p.Registry.URL + "/" + p.Name)
+	case p.Version.Container == nil && isRegistryEvent: // This is how Keel reads a body that says no more.
+		return event{host: "ghcr.io", repository: gitRepository}
+	default:
+		return event{host: "ghcr.io", repository: cmp.Or(p.Namespace, p.Owner.Login) + "/" + p.Name}
+	}
 }
 
 func gitea(r Request) ([]event, error) {
@@ -81,7 +90,7 @@ func gitea(r Request) ([]event, error) {
 	case body.Action != "created":
 		return ignore("the event's action is %.60q", body.Action), err
 	}
-	// The body cannot tell a redelivery: some versions keep an index's id and date when its tag is pushed again.
+	// Only the header can tell a redelivery, since some versions keep an index's id and date when its tag is pushed again.
 	id := cmp.Or(r.Header.Get("X-Gitea-Delivery"), r.Header.Get("X-Forgejo-Delivery"))
 	return []event{{host: hostOf(p.URL), repository: p.Owner.Login + "/" + p.Name, tag: p.Version, id: id, anyCase: true}}, err
 }

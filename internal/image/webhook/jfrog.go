@@ -22,7 +22,8 @@ type jfrogFile struct {
 	ImageName         string `json:"image_name"`
 }
 
-// jfrog cannot know the name that pods pull by. ?prefix= takes the place of the host and the repository's key.
+// jfrog reads an event of Artifactory, which does not say by what name pods pull the image. So ?prefix= can take the place
+// of the host and the repository's key.
 func jfrog(r Request) ([]event, error) {
 	body, err := parse[struct {
 		EventType string `json:"event_type"`
@@ -44,7 +45,8 @@ func jfrog(r Request) ([]event, error) {
 			return nil, pushes.BadField("prefix", "%.100q does not begin with a host such as artifacts.example.com", prefix)
 		}
 	}
-	e.tag, e.digest = file.Tag, "sha256:"+file.SHA256
+	e.tag = file.Tag
+	e.digest = "sha256:" + file.SHA256
 	return []event{e}, err
 }
 
@@ -54,7 +56,7 @@ func (f jfrogFile) image() string {
 	if digestFolder.MatchString(f.Tag) {
 		return ""
 	}
-	if f.Path == "" { // Keel does not read it, so scripts may leave it out
+	if f.Path == "" { // Keel does not read the path, so scripts may leave it out.
 		return f.ImageName
 	}
 	folder, file := path.Split(strings.TrimPrefix(f.Path, "/"))

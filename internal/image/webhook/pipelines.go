@@ -30,18 +30,20 @@ func cdEvents(r Request) ([]event, error) {
 		return ignore("the subject's id is no pkg:oci address"), err
 	}
 	qualifiers := artifact.Qualifiers.Map()
-	e, parts := event{repository: artifact.Name}, strings.Split(qualifiers["repository_url"], "://")
-	if address := strings.ToLower(strings.Trim(parts[len(parts)-1], "/")); isHost(address) {
+	e := event{repository: artifact.Name}
+	urlParts := strings.Split(qualifiers["repository_url"], "://")
+	if address := strings.ToLower(strings.Trim(urlParts[len(urlParts)-1], "/")); isHost(address) {
 		e.host = address
 	} else if address != "" {
-		e = named(address)
+		e = eventForName(address)
 	}
 	if !strings.HasSuffix("/"+e.repository, "/"+artifact.Name) {
 		e.repository += "/" + artifact.Name
 	}
-	e.tag, e.digest, e.dated = qualifiers["tag"], artifact.Version, timeOf(document.Context.Timestamp)
-	if qualifiers["arch"] != "" { // the digest is one platform's, and the tag may stand for an index
-		e.digest = ""
+	e.tag = qualifiers["tag"]
+	e.dated = timeOf(document.Context.Timestamp)
+	if qualifiers["arch"] == "" { // Otherwise the digest is one platform's, while the tag may stand for an index.
+		e.digest = artifact.Version
 	}
 	if document.Context.ID != "" {
 		e.id = document.Context.Source + " " + document.Context.ID
@@ -52,13 +54,15 @@ func cdEvents(r Request) ([]event, error) {
 // keel refuses what is incomplete, as Keel does, since a script sends it and a person reads the answer.
 func keel(r Request) ([]event, error) {
 	body, err := parse[struct{ Host, Name, Tag, Digest string }](r.Body)
+	if err != nil {
+		return nil, err
+	}
 	host := strings.TrimSuffix(strings.TrimSpace(body.Host), "/")
-	e := named(strings.TrimPrefix(host+"/"+strings.TrimSpace(body.Name), "/"))
-	e.tag, e.digest = strings.TrimSpace(body.Tag), strings.TrimSpace(body.Digest)
+	e := eventForName(strings.TrimPrefix(host+"/"+strings.TrimSpace(body.Name), "/"))
+	e.tag = strings.TrimSpace(body.Tag)
+	e.digest = strings.TrimSpace(body.Digest)
 	_, malformed := imagename.Parse(strings.ToLower(e.host + "/" + e.repository))
 	switch {
-	case err != nil:
-		return nil, err
 	case malformed != nil:
 		return nil, pushes.BadField("name", "must be the name of an image, not %.100q", body.Name)
 	case !wholeTag.MatchString(e.tag) && imagename.CheckDigest(e.tag) != nil:

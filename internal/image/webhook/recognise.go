@@ -21,22 +21,25 @@ func Misrouted(route string, header http.Header, body []byte) string {
 	return fmt.Sprintf("looks like %s; send it to %s", title, likely)
 }
 
+// likelyRoute returns the route whose format a request is in, and what to call such a request. Both are empty if it is in none.
 func likelyRoute(header http.Header, body []byte) (route, title string) {
 	o := outlineOf(body)
 	eventType := cmp.Or(o.Type, header.Get("Ce-Type"))
-	name := cmp.Or(o.sender(), senderOfType(eventType), senderOfHeader(header))
-	switch {
+	webhookOf := func(name string) (route, title string) {
+		return pushes.WebhooksRoute + name, "an event from " + senders[name].title
+	}
+	switch name := cmp.Or(o.sender(), senderOfType(eventType), senderOfHeader(header)); {
 	case name != "":
+		return webhookOf(name)
 	case eventType == pushes.EventType:
 		return pushes.EventsRoute, "one of Sexton's own CloudEvents"
 	case o.Image != "":
 		return pushes.ImagesRoute, "one of Sexton's own pushes"
-	case o.Name != "" && o.Tag != "": // so many bodies have these that all else comes first
-		name = "native"
+	case o.Name != "" && o.Tag != "": // So many bodies have these two fields that every other test comes first.
+		return webhookOf("native")
 	default:
 		return "", ""
 	}
-	return pushes.WebhooksRoute + name, "an event from " + senders[name].title
 }
 
 // outline holds the fields that tell senders apart, in pushes and in their other events.
@@ -74,9 +77,8 @@ func outlineOf(body []byte) outline {
 	return o
 }
 
+// sender returns the first sender whose marks the body has, or "".
 func (o outline) sender() string {
-	isPubSub := o.Message.Data != "" || o.Message.MessageID != ""
-	isUnwrapped := (o.Action == "INSERT" || o.Action == "DELETE") && o.Tag+o.Digest != ""
 	switch {
 	case o.Events != nil:
 		return "registry"
@@ -90,20 +92,37 @@ func (o outline) sender() string {
 		return "jfrog"
 	case o.DetailType != "":
 		return "ecr"
-	case isPubSub || isUnwrapped:
+	case o.isArtifactRegistry():
 		return "gar"
-	case o.Package.Version != nil || o.RegistryPackage != nil || o.Zen != "":
+	case o.isGitHub():
 		return "github"
 	case o.Package.Type != "":
 		return "gitea"
-	case o.Action != "" && o.Timestamp != "", o.Target != nil && o.Action == "push":
+	case o.isAzure():
 		return "azure"
-	case o.Name != "" && o.Reference != "" && o.Digest != "":
+	case o.isZot():
 		return "zot"
 	default:
 		return senderOfType(cmp.Or(o.Context.Type, o.EventType))
 	}
 }
+
+func (o outline) isArtifactRegistry() bool {
+	isPubSub := o.Message.Data != "" || o.Message.MessageID != ""
+	isUnwrapped := (o.Action == "INSERT" || o.Action == "DELETE") && o.Tag+o.Digest != ""
+	return isPubSub || isUnwrapped
+}
+
+// isGitHub also knows GitHub's ping, which has a field called zen.
+func (o outline) isGitHub() bool {
+	return o.Package.Version != nil || o.RegistryPackage != nil || o.Zen != ""
+}
+
+func (o outline) isAzure() bool {
+	return o.Action != "" && o.Timestamp != "" || o.Target != nil && o.Action == "push"
+}
+
+func (o outline) isZot() bool { return o.Name != "" && o.Reference != "" && o.Digest != "" }
 
 func senderOfType(eventType string) string {
 	switch {
@@ -122,7 +141,7 @@ func senderOfType(eventType string) string {
 
 func senderOfHeader(header http.Header) string {
 	switch {
-	case header.Get("X-Gitea-Event")+header.Get("X-Forgejo-Event") != "": // these send GitHub's headers too
+	case header.Get("X-Gitea-Event")+header.Get("X-Forgejo-Event") != "": // These come first, since they send GitHub's headers too.
 		return "gitea"
 	case header.Get("X-GitHub-Event") != "":
 		return "github"

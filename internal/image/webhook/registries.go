@@ -20,8 +20,10 @@ func dockerHub(r Request) ([]event, error) {
 			RepoName string `json:"repo_name"`
 		}
 	}](r.Body)
-	e := named(body.Repository.RepoName)
-	e.tag, e.configType, e.dated = body.PushData.Tag, body.PushData.MediaType, time.Unix(int64(body.PushData.PushedAt), 0)
+	e := eventForName(body.Repository.RepoName)
+	e.tag = body.PushData.Tag
+	e.configType = body.PushData.MediaType
+	e.dated = time.Unix(int64(body.PushData.PushedAt), 0)
 	e.id = bodyID(r, e.dated)
 	return []event{e}, err
 }
@@ -50,18 +52,20 @@ func harbor(r Request) (events []event, err error) {
 	repository := cmp.Or(body.EventData.Repository.FullName, body.Data.Repository.FullName)
 	dated := cmp.Or(timeOf(body.Time), time.Unix(int64(body.OccurAt), 0))
 	for _, resource := range append(body.EventData.Resources, body.Data.Resources...) {
-		e := hosted(resource.URL, repository)
-		// Keel goes by the address too. A push by digest has its digest for a tag, and must keep that.
+		e := eventForRepository(resource.URL, repository)
+		// The tag in the address wins, as in Keel. But a push by digest has its digest for a tag, and keeps that to be ignored.
 		if e.tag == "" || strings.Contains(resource.Tag, ":") {
 			e.tag = resource.Tag
 		}
-		e.digest, e.dated, e.id = resource.Digest, dated, cmp.Or(body.ID, bodyID(r, dated))
+		e.digest = resource.Digest
+		e.dated = dated
+		e.id = cmp.Or(body.ID, bodyID(r, dated))
 		events = append(events, e)
 	}
 	return events, err
 }
 
-// quay's bodies are the same for every push of a tag, so only the registry can tell a redelivery.
+// quay gives its events no id. Quay's bodies are the same for every push of a tag, so only a look-up can tell a redelivery.
 func quay(r Request) (events []event, err error) {
 	body, err := parse[struct {
 		Repository  string
@@ -77,7 +81,7 @@ func quay(r Request) (events []event, err error) {
 		return ignore("the event has no updated_tags"), err
 	}
 	for _, tag := range body.UpdatedTags {
-		e := hosted(body.DockerURL, body.Repository)
+		e := eventForRepository(body.DockerURL, body.Repository)
 		e.tag = tag
 		events = append(events, e)
 	}
@@ -95,7 +99,7 @@ func zot(r Request) ([]event, error) {
 	if eventType != zotPrefix+"image.updated" {
 		return ignore("the event's type is %.60q", eventType), err
 	}
-	manifest, _ := parse[struct { // it only rules out what is no image
+	manifest, _ := parse[struct { // The manifest only rules out what is no image, so it may be malformed.
 		ArtifactType string
 		Config       struct{ MediaType string }
 		Subject      struct{ Digest string }

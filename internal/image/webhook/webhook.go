@@ -106,12 +106,13 @@ func decode(r Request) (Result, error) {
 			result.Ignored = err.Error()
 			continue
 		}
-		result.Deliveries, result.AnyCase = append(result.Deliveries, delivery), e.anyCase
+		result.Deliveries = append(result.Deliveries, delivery)
+		result.AnyCase = e.anyCase
 	}
 	return result, nil
 }
 
-// parse leaves a field empty that has another type in this version of the sender.
+// parse decodes a body. It leaves a field empty that has another type in this version of the sender.
 func parse[T any](text []byte) (body T, err error) {
 	err = json.Unmarshal(text, &body)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {

@@ -121,8 +121,8 @@ func TestZotsImageMayHaveASubject(t *testing.T) {
 }
 
 func TestTwoOfGiteasPushesMayHaveOneBody(t *testing.T) {
-	const body = `{"action": "created", "package": {"id": 8, "type": "container", "name": "app", "version": "dev", "owner": {"login": "shop"},
-		"html_url": "https://git.example.com/shop", "created_at": "2026-03-04T10:15:30Z"}}`
+	const body = `{"action": "created", "package": {"id": 8, "type": "container", "name": "app", "version": "dev",
+		"owner": {"login": "shop"}, "html_url": "https://git.example.com/shop", "created_at": "2026-03-04T10:15:30Z"}}`
 	ids := map[string]bool{}
 	for _, delivery := range []string{"1", "2", "1"} {
 		result, err := read(t, "gitea", body, "X-Gitea-Delivery: "+delivery)

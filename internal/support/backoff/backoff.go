@@ -39,7 +39,7 @@ func Supervise(ctx context.Context, log *slog.Logger, what string, task func(con
 		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(started) > 10*time.Second {
+		if time.Since(started) > 10*time.Second { // The task has worked for a while, so this is a new outage.
 			failures = 1
 		}
 		if err != nil && time.Since(logged) > 30*time.Second {

@@ -14,11 +14,13 @@ import (
 )
 
 func TestDelayDoublesUpToItsLimitWithJitter(t *testing.T) {
-	for n, longest := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 4: 8 * time.Second, 7: time.Minute, 1 << 30: time.Minute} {
+	longestByFailure := map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 4: 8 * time.Second, 7: time.Minute, 1 << 30: time.Minute}
+	for n, longest := range longestByFailure {
 		seen := map[time.Duration]bool{}
 		for range 100 {
 			delay := backoff.Delay(n, time.Second, time.Minute)
-			if seen[delay] = true; delay > longest || delay < longest/2 {
+			seen[delay] = true
+			if delay > longest || delay < longest/2 {
 				t.Fatalf("failure %d waits %s", n, delay)
 			}
 		}

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// Calls of one key take turns, and whoever asks meanwhile joins the next. The zero value is ready for use.
+// Calls makes one call at a time for each key. Callers that ask while one runs all share the next. Want is what a caller
+// adds to a shared call. The zero value is ready for use.
 type Calls[Want, Result any] struct {
 	mu     sync.Mutex
 	queues map[string]*queue[Want, Result]
@@ -16,11 +17,14 @@ type Calls[Want, Result any] struct {
 // Reads is Calls for callers that all want the same.
 type Reads[Result any] = Calls[struct{}, Result]
 
+// queue holds the calls of one key. It exists while the key has callers.
 type queue[Want, Result any] struct {
+	// turn is held by the caller that makes a call, or takes its result.
 	turn sync.Mutex
 
-	// These are guarded by Calls.mu.
-	callers    int
+	// The other fields are guarded by Calls.mu.
+	callers int
+	// last is the call that began last, and next the one that newcomers join.
 	last, next *call[Want, Result]
 }
 
@@ -30,6 +34,9 @@ type call[Want, Result any] struct {
 	result Result
 	err    error
 }
+
+// chooser picks the call that a caller shares. It runs with Calls.mu held.
+type chooser[Want, Result any] func(*queue[Want, Result]) *call[Want, Result]
 
 var errCutShort = errors.New("a shared call was cut short")
 
@@ -51,19 +58,20 @@ func (c *Calls[Want, Result]) Gather(key string, want Want, do func([]Want) (Res
 	}, do)
 }
 
-func (c *Calls[Want, Result]) run(key string, choose func(*queue[Want, Result]) *call[Want, Result], do func([]Want) (Result, error)) (Result, error) {
+// run joins a call, and waits for its turn. The first of the call's callers to get a turn makes it.
+func (c *Calls[Want, Result]) run(key string, choose chooser[Want, Result], do func([]Want) (Result, error)) (Result, error) {
 	q, shared := c.join(key, choose)
 	defer c.leave(key, q)
 	q.turn.Lock()
 	defer q.turn.Unlock()
 	if c.begin(q, shared) {
-		shared.err = errCutShort // which stands if do panics
+		shared.err = errCutShort // The other callers get this error if do panics.
 		shared.result, shared.err = do(shared.wants)
 	}
 	return shared.result, shared.err
 }
 
-func (c *Calls[Want, Result]) join(key string, choose func(*queue[Want, Result]) *call[Want, Result]) (*queue[Want, Result], *call[Want, Result]) {
+func (c *Calls[Want, Result]) join(key string, choose chooser[Want, Result]) (*queue[Want, Result], *call[Want, Result]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.queues == nil {
@@ -84,14 +92,17 @@ func (c *Calls[Want, Result]) begin(q *queue[Want, Result], shared *call[Want, R
 	if shared != q.next {
 		return false
 	}
-	shared.began, q.last, q.next = time.Now(), shared, &call[Want, Result]{}
+	shared.began = time.Now()
+	q.last = shared
+	q.next = &call[Want, Result]{}
 	return true
 }
 
 func (c *Calls[Want, Result]) leave(key string, q *queue[Want, Result]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if q.callers--; q.callers == 0 {
+	q.callers--
+	if q.callers == 0 {
 		delete(c.queues, key)
 	}
 }

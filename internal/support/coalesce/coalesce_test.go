@@ -27,7 +27,8 @@ func TestASharedReadIsNeverOlderThanTheQuestion(t *testing.T) {
 			}
 		})
 	}
-	if callers.Wait(); len(reads.queues) != 0 {
+	callers.Wait()
+	if len(reads.queues) != 0 {
 		t.Errorf("%d keys were left behind", len(reads.queues))
 	}
 }
@@ -72,7 +73,8 @@ func TestAGatheredReadCoversWhatEachCallerWants(t *testing.T) {
 		callers.Go(func() {
 			for i := range 500 {
 				want := fmt.Sprint(caller, " ", i)
-				if got, _ := reads.Gather("key", want, func(wants []string) ([]string, error) { return wants, nil }); !slices.Contains(got, want) {
+				got, _ := reads.Gather("key", want, func(wants []string) ([]string, error) { return wants, nil })
+				if !slices.Contains(got, want) {
 					t.Errorf("%q is not in %q", want, got)
 				}
 			}

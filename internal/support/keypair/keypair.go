@@ -26,12 +26,14 @@ func Serve(certFile, keyFile string) (*tls.Config, error) {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: k.get}, nil
 }
 
+// get reads the files again at most once a second.
 func (k *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if time.Since(k.loaded) > time.Second {
 		k.loaded = time.Now()
-		if pair, err := tls.LoadX509KeyPair(k.certFile, k.keyFile); err == nil { // or only one of them has been written yet
+		// The former pair stays after an error, since only one of the two files may have been renewed so far.
+		if pair, err := tls.LoadX509KeyPair(k.certFile, k.keyFile); err == nil {
 			k.pair = pair
 		}
 	}

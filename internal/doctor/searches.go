@@ -8,10 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 
-	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
+
+// Before some deletes, a worker lists every kind to find the protected objects that would go along. This file checks that
+// it may.
 
 // Searched returns where a service searches every kind: in some namespaces, or with "" in any.
 func Searched(searches []rights.Search) []string {
@@ -71,36 +73,8 @@ func JudgeSearch(needs *rights.Needs, service string, answer *pb.AccessAnswer) [
 		keys = append(keys, search.Rule)
 	}
 	if unseen := answer.GetUnlistable(); len(unseen) > 0 {
-		r.add(Warning, service, "for %s, it cannot see whether a delete takes protected objects of these kinds along, since it may not list "+
-			"them (the chart's grants.contents): %s", strings.Join(keys, ", "), strings.Join(unseen, ", "))
-	}
-	return r.findings
-}
-
-// JudgeScopes finds the rules that delete in every namespace.
-func JudgeScopes(cluster *rights.Cluster) []*pb.Finding {
-	r := report{check: "rules", cluster: cluster.Name}
-	for _, rule := range cluster.Rules.All() {
-		if rule.Deletes && rule.CoversAll() && rule.Problem == "" {
-			r.add(Warning, rule.Key, "it deletes, and covers every namespace but the system's; spec.namespaces narrows it")
-		}
-	}
-	return r.findings
-}
-
-// JobWarnings returns the jobs' own warnings about one service.
-func JobWarnings(cluster *rights.Cluster, service string) []*pb.Finding {
-	r := report{cluster: cluster.Name}
-	for _, definition := range jobs.All {
-		if definition.Diagnosis.Warnings == nil {
-			continue
-		}
-		for _, warning := range definition.Diagnosis.Warnings(cluster) {
-			if warning.Service == service {
-				r.check = warning.Check
-				r.add(Warning, warning.Subject, "%s", warning.Message)
-			}
-		}
+		r.add(Warning, service, "for %s, it cannot see whether a delete takes protected objects of these kinds along, "+
+			"since it may not list them (the chart's grants.contents): %s", strings.Join(keys, ", "), strings.Join(unseen, ", "))
 	}
 	return r.findings
 }

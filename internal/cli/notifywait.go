@@ -20,15 +20,15 @@ import (
 
 const (
 	pollEvery = 200 * time.Millisecond
-	// noMatchPatience lets the watcher catch up with a workload that was applied just before the push.
-	noMatchPatience = 1500 * time.Millisecond
-	// unknownPatience lets a new cluster's watcher start, before its name is called a typo. It also lets the registry
-	// bear out a push that seemed late.
-	unknownPatience = 5 * time.Second
+	// noMatchDelay lets the watcher catch up with a workload that was applied just before the push.
+	noMatchDelay = 1500 * time.Millisecond
+	// unknownDelay lets a new cluster's watcher start, before its name is called a typo. It also lets the registry
+	// confirm a push that seemed late.
+	unknownDelay = 5 * time.Second
 )
 
-// followed is one push that notify waits for.
-type followed struct {
+// followedPush is one push that notify waits for.
+type followedPush struct {
 	pushes.Accepted
 	began time.Time
 	// suffix tells the lines of several pushes apart.
@@ -44,17 +44,18 @@ type followed struct {
 // await follows pushes until each has its verdicts. It rides out a restart of any part of Sexton.
 func (n *notifier) await(ctx context.Context, accepted []pushes.Accepted) error {
 	var (
-		open     []*followed
+		open     []*followedPush
 		failures []string
 	)
 	for _, push := range accepted {
-		open = append(open, &followed{Accepted: push, began: time.Now(), shown: map[string]string{}, waitingFor: "an answer"})
+		following := &followedPush{Accepted: push, began: time.Now(), shown: map[string]string{}, waitingFor: "an answer"}
+		open = append(open, following)
 		if len(accepted) > 1 {
-			open[len(open)-1].suffix = ", for " + path.Base(push.Image)
+			following.suffix = ", for " + path.Base(push.Image)
 		}
 	}
 	for {
-		open = slices.DeleteFunc(open, func(push *followed) bool {
+		open = slices.DeleteFunc(open, func(push *followedPush) bool {
 			over, err := n.poll(ctx, push)
 			if err != nil {
 				failures = append(failures, fmt.Sprintf("%s: %v", push.Image, err))
@@ -78,11 +79,20 @@ func (n *notifier) await(ctx context.Context, accepted []pushes.Accepted) error 
 	return nil
 }
 
-func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure error) {
+// poll asks once how far a push has come, prints what is new, and reports whether the wait for it is over.
+func (n *notifier) poll(ctx context.Context, push *followedPush) (over bool, failure error) {
 	progress, err := n.api.Progress(ctx, &pb.ProgressRequest{Image: push.Image, PushId: push.ID, Cluster: n.cluster})
-	overdue := time.Since(push.began) > min(unknownPatience, n.timeout/2)
+	if err != nil {
+		return n.judgeError(ctx, push, err)
+	}
+	n.show(push, progress)
+	return n.judgeProgress(push, progress)
+}
+
+// judgeError ends the wait only for an error that will not pass. Any other may come of a restart.
+func (n *notifier) judgeError(ctx context.Context, push *followedPush, err error) (over bool, failure error) {
+	overdue := time.Since(push.began) > min(unknownDelay, n.timeout/2)
 	switch code := connect.CodeOf(err); {
-	case err == nil:
 	case ctx.Err() != nil || code == connect.CodeDeadlineExceeded:
 		return false, nil
 	case code == connect.CodeNotFound && push.Late:
@@ -96,8 +106,10 @@ func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure
 		n.showObstacle(push, fmt.Sprintf("Sexton (%v)", n.explain(err)))
 		return false, nil
 	}
-	n.show(push, progress)
+}
 
+// judgeProgress ends the wait once every workload has its verdict, or it is clear that none matches.
+func (n *notifier) judgeProgress(push *followedPush, progress *pb.ProgressResponse) (over bool, failure error) {
 	total := progress.GetReady() + progress.GetPending() + progress.GetFailed()
 	switch {
 	case len(progress.GetUnknown()) > 0:
@@ -107,11 +119,12 @@ func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure
 		push.waitingFor = firstIn(progress, refresh.Pending, progress.GetPending())
 		return false, nil
 	case progress.GetFailed() > 0:
-		return true, fmt.Errorf("%d of %s not refreshed: %s", progress.GetFailed(), plural(total, "workload"), firstIn(progress, refresh.Failed, progress.GetFailed()))
+		return true, fmt.Errorf("%d of %s not refreshed: %s",
+			progress.GetFailed(), plural(total, "workload"), firstIn(progress, refresh.Failed, progress.GetFailed()))
 	case total > 0:
 		n.line("%s: %s ready", push.Image, plural(total, "workload"))
 		return true, nil
-	case time.Since(push.began) < min(noMatchPatience, n.timeout/2):
+	case time.Since(push.began) < min(noMatchDelay, n.timeout/2):
 		return false, nil
 	case n.allowNoMatch:
 		n.line("%s: no workload matched", push.Image)
@@ -125,24 +138,27 @@ func (n *notifier) poll(ctx context.Context, push *followed) (over bool, failure
 	}
 }
 
-func (n *notifier) showObstacle(push *followed, obstacle string) {
-	if push.waitingFor = obstacle; push.shown[""] != obstacle {
+// showObstacle says what the push as a whole waits for, unless that was said last.
+func (n *notifier) showObstacle(push *followedPush, obstacle string) {
+	push.waitingFor = obstacle
+	if push.shown[""] != obstacle {
 		push.shown[""] = obstacle
 		n.line("  waiting for %s", obstacle)
 	}
 }
 
 // show prints a line for each workload whose state has changed.
-func (n *notifier) show(push *followed, progress *pb.ProgressResponse) {
+func (n *notifier) show(push *followedPush, progress *pb.ProgressResponse) {
 	for _, workload := range progress.GetWorkloads() {
 		key := workload.GetCluster() + "/" + workload.GetWorkload().GetUid()
 		label := workload.GetState()
 		if label == refresh.Failed {
-			label = workload.GetResult() // the ledger's word: skipped, held, dryRun or failed
+			label = workload.GetResult() // The ledger's word is more exact: skipped, held, dryRun or failed.
 		}
 		state := fmt.Sprintf("%-7s  %s%s: %s: %s", label, nameIn(workload), push.suffix, workload.GetReason(), workload.GetMessage())
 		if push.shown[key] != state {
-			push.shown[key], push.listed = state, true
+			push.shown[key] = state
+			push.listed = true
 			n.object(workload)
 			n.line("  %s", state)
 		}

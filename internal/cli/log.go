@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	k8sduration "k8s.io/apimachinery/pkg/util/duration"
 
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -27,34 +26,18 @@ func logCommand() *cobra.Command {
 		if request.Limit < 0 {
 			return Usagef("--limit must not be negative")
 		}
-		if request.Cluster = c.cluster; since > 0 {
+		request.Cluster = c.cluster
+		if since > 0 {
 			request.Since = timestamppb.New(time.Now().Add(-since))
 		}
-		table := &entries{printer: c.printer, first: "TIME", firstCell: clock, live: request.Follow}
+		table := &entryTable{printer: c.printer, first: "TIME", firstCell: clock, live: request.Follow}
 		stream, err := c.api.Log(ctx, &request)
 		err = each(stream, err, func(response *pb.LogResponse) { table.add(response.GetEntry()) })
-		if request.Follow && ctx.Err() != nil { // Ctrl-C is how following ends
+		if request.Follow && ctx.Err() != nil { // Ctrl-C is the normal way to stop following.
 			return nil
 		}
 		if err == nil && table.count == 0 {
 			c.line("No entries.")
-		}
-		return err
-	})
-}
-
-func queueCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "queue", Short: "Show the work that is waiting or held, and what for", Args: cobra.NoArgs}
-	rule := cmd.Flags().String("rule", "", "only work under this rule, as NAME or KIND/NAME")
-	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		table := &entries{printer: c.printer, ids: true, first: "AGE", firstCell: func(entry *pb.Entry) string {
-			return k8sduration.HumanDuration(max(0, time.Since(entry.GetTime().AsTime())))
-		}}
-		stream, err := c.api.Queue(ctx, &pb.QueueRequest{Cluster: c.cluster, Rule: *rule})
-		if err = each(stream, err, func(response *pb.QueueResponse) { table.add(response.GetEntry()) }); err == nil && table.count == 0 {
-			c.line("Nothing is waiting.")
 		}
 		return err
 	})

@@ -62,8 +62,8 @@ func reasonVar(flags *pflag.FlagSet, value *string) {
 
 // checkReason is for the commands that make their change before the gateway sees the reason.
 func checkReason(reason string) error {
-	if length := utf8.RuneCountInString(strings.Join(strings.Fields(reason), " ")); length > ledger.MaxNote {
-		return Usagef("the reason has %d characters, and may have %d", length, ledger.MaxNote)
+	if _, err := ledger.Note(reason); err != nil {
+		return Usagef("%w", err)
 	}
 	if !utf8.ValidString(reason) {
 		return Usagef("the reason is not UTF-8")

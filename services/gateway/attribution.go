@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"context"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/nats-io/nuid"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -25,9 +23,9 @@ type attribution struct {
 
 // attributionOf attributes a change to the caller, now, with the reason that their request gives.
 func attributionOf(ctx context.Context, reason string) (attribution, error) {
-	note := strings.Join(strings.Fields(reason), " ")
-	if length := utf8.RuneCountInString(note); length > ledger.MaxNote {
-		return attribution{}, invalid("the reason has %d characters, and may have %d", length, ledger.MaxNote)
+	note, err := ledger.Note(reason)
+	if err != nil {
+		return attribution{}, invalid("%w", err)
 	}
 	return attribution{actor: callerOf(ctx).token.Name, note: note, time: timestamppb.Now()}, nil
 }

@@ -19,49 +19,70 @@ function ask(label, question) {
   const dialog = document.querySelector("dialog");
   const reason = h("input", { name: "reason", maxlength: 500, autocomplete: "off" });
   dialog.returnValue = "";
-  dialog.replaceChildren(h("p", {}, question), h("label", {}, "Reason, for the ledger (optional)", reason), h("div", { class: "buttons" },
-    h("button", { onclick: () => dialog.close(), autofocus: "" }, "Cancel"),
-    h("button", { onclick: () => dialog.close("yes"), class: "primary" }, label)));
+  dialog.replaceChildren(
+    h("p", {}, question),
+    h("label", {}, "Reason, for the ledger (optional)", reason),
+    h(
+      "div",
+      { class: "buttons" },
+      h("button", { onclick: () => dialog.close(), autofocus: "" }, "Cancel"),
+      h("button", { onclick: () => dialog.close("yes"), class: "primary" }, label),
+    ),
+  );
   dialog.showModal();
-  return new Promise((resolve) => { dialog.onclose = () => resolve(dialog.returnValue === "yes" ? reason.value : null); });
+  return new Promise((resolve) => {
+    dialog.onclose = () => resolve(dialog.returnValue === "yes" ? reason.value : null);
+  });
 }
 
 // button asks the question, if there is one, calls run with the reason, and shows what that returns.
 // The key must change with what run acts on, since a page that looks the same keeps its buttons.
 function button(label, key, question, run) {
-  return mayAct() && h("button", {
-    "data-key": `${label} ${key}`,
-    async onclick() {
-      const reason = question ? await ask(label, question) : "";
-      if (reason === null) return;
-      toast(await run(reason).catch((error) => `${label} failed: ${error.message}`));
-      dispatchEvent(new Event("changed"));
-    },
-  }, label);
+  return (
+    mayAct() &&
+    h(
+      "button",
+      {
+        "data-key": `${label} ${key}`,
+        async onclick() {
+          const reason = question ? await ask(label, question) : "";
+          if (reason === null) return;
+          toast(await run(reason).catch((error) => `${label} failed: ${error.message}`));
+          dispatchEvent(new Event("changed"));
+        },
+      },
+      label,
+    )
+  );
 }
 
-const sentences = (...all) => all.filter(Boolean).join(" ");
+const joinMessages = (...all) => all.filter(Boolean).join(" ");
 const theAction = ({ action, target, cluster }) => `the ${action} of ${describe(target)} in cluster ${cluster}`;
 
 // decide takes no rule, so that no list of ids can come to mean all that a rule holds. releases is set if the ids
 // include a rule's ticket.
 async function decide(request, releases) {
   const { count = 0, stale = 0, released = [], inFlight = 0 } = await call("Decide", request);
-  return sentences(
+  return joinMessages(
     `${request.approve ? "Approved" : "Rejected"} ${plural(count, "action")}.`,
     released.length > 0 && "The rule is no longer held as a whole.",
     releases && !released.length && "The rule stays held as a whole, since it holds actions that you were not shown.",
     stale > 0 && `${stale} had changed or been answered since you were asked, and stayed as ${stale === 1 ? "it was" : "they were"}.`,
-    inFlight > 0 && "A worker had been given it. If it was making the change just then, the ledger shows that.");
+    inFlight > 0 && "A worker had been given it. If it was making the change just then, the ledger shows that.",
+  );
 }
 
-// answers are for one held action. With heldOnly, an approval does not take back someone else's rejection.
+// answers returns the buttons for one held action. With heldOnly, an approval does not take back someone else's rejection.
 export function answers(entry) {
   const { cluster, id } = entry;
-  return h("div", { class: "buttons" },
-    button("Approve", id, `Approve ${theAction(entry)}?`,
-      (reason) => decide({ cluster, ids: [id], heldOnly: true, approve: true, reason })),
-    button("Reject", id, `Reject ${theAction(entry)}?`, (reason) => decide({ cluster, id, reason })));
+  return h(
+    "div",
+    { class: "buttons" },
+    button("Approve", id, `Approve ${theAction(entry)}?`, (reason) =>
+      decide({ cluster, ids: [id], heldOnly: true, approve: true, reason }),
+    ),
+    button("Reject", id, `Reject ${theAction(entry)}?`, (reason) => decide({ cluster, id, reason })),
+  );
 }
 
 // fingerprint is a short key for many ids.
@@ -71,7 +92,7 @@ function fingerprint(ids) {
   return `${ids.length} ${hash}`;
 }
 
-// answersToAll are for the actions that a rule holds. A ticket stands for the rule as a whole.
+// answersToAll returns the buttons for the actions that a rule holds. A ticket stands for the rule as a whole.
 export function answersToAll({ cluster, rule, ticket }, held) {
   const ids = held.map((entry) => entry.id);
   const key = `${cluster} ${rule} ${ticket} ${fingerprint(ids)}`;
@@ -79,9 +100,12 @@ export function answersToAll({ cluster, rule, ticket }, held) {
   const send = (fields, releases) => decide({ cluster, ids, heldOnly: true, ...fields }, releases);
   const approve = (reason) => send({ ids: ticket ? [...ids, ticket] : ids, approve: true, reason }, ticket);
   const later = "What is held later is not covered.";
-  return h("div", { class: "buttons" },
+  return h(
+    "div",
+    { class: "buttons" },
     button("Approve all", key, `Approve ${what}? ${ticket ? "The rule will then act by itself again." : later}`, approve),
-    ids.length > 0 && button("Reject all", key, `Reject ${what}? ${later}`, (reason) => send({ reason })));
+    ids.length > 0 && button("Reject all", key, `Reject ${what}? ${later}`, (reason) => send({ reason })),
+  );
 }
 
 export const isRefusal = ({ id, reason }) => Boolean(id) && ["RejectedByOperator", "Dropped"].includes(reason);
@@ -96,17 +120,23 @@ export function resolutions(entry) {
   const { id, cluster, action } = entry;
   const resolve = (resolution, result) => (reason) => call("ResolveDead", { cluster, id, resolution, reason }).then(() => result);
   const question = action === "decode" ? "Give up this message, which could not be read?" : `Give up ${theAction(entry)}?`;
-  return h("div", { class: "buttons" },
+  return h(
+    "div",
+    { class: "buttons" },
     action !== "decode" && button("Retry", id, "", resolve("RESOLUTION_RETRY", "It will be decided afresh.")),
-    button("Drop", id, question, resolve("RESOLUTION_DROP", "It is dropped.")));
+    button("Drop", id, question, resolve("RESOLUTION_DROP", "It is dropped.")),
+  );
 }
 
 export function undo({ id, cluster, target, undoable }) {
   const question = `Bring back ${describe(target)} in cluster ${cluster}? The rule that deleted it will then leave it alone.`;
-  return undoable && button("Undo", id, question, async (reason) => {
-    const { restoration } = await call("Undo", { cluster, id, reason });
-    return sentences(`${describe(target)} is back.`, ...(restoration.caveats ?? []));
-  });
+  return (
+    undoable &&
+    button("Undo", id, question, async (reason) => {
+      const { restoration } = await call("Undo", { cluster, id, reason });
+      return joinMessages(`${describe(target)} is back.`, ...(restoration.caveats ?? []));
+    })
+  );
 }
 
 export function describePause({ cluster, rule, reason }) {
@@ -122,15 +152,23 @@ const originOf = ({ actor = "an operator", note, time: at }) => at && [`By ${act
 const storeIs = { StoreRestored: "older than its clusters", StoreDamaged: "damaged" };
 
 // announce tells of an operator's pause, or of a hold, which is a pause with a reason.
-export const announce = (paused) => paused.reason
-  ? ["Held since ", time(paused.time), `: the store is ${storeIs[paused.reason]} (${paused.reason}): ${paused.note}. Repeat what is lost, then resume.`]
-  : [`Paused: ${describePause(paused)}. `, originOf(paused)];
+export const announce = (paused) =>
+  paused.reason
+    ? [
+        "Held since ",
+        time(paused.time),
+        `: the store is ${storeIs[paused.reason]} (${paused.reason}): ${paused.note}. Repeat what is lost, then resume.`,
+      ]
+    : [`Paused: ${describePause(paused)}. `, originOf(paused)];
 
 export function pause(scope) {
   const question = `Pause ${fullScope(scope)}? Pushes are still taken, and applied afterwards.`;
   return button("Pause", describePause(scope), question, async (reason) => {
     const response = await call("SetPause", { scope, paused: true, reason });
-    return sentences(`Paused ${describePause(response.scope ?? scope)}.`, ...(response.warnings ?? []).map((warning) => `Warning: ${warning}.`));
+    return joinMessages(
+      `Paused ${describePause(response.scope ?? scope)}.`,
+      ...(response.warnings ?? []).map((warning) => `Warning: ${warning}.`),
+    );
   });
 }
 
@@ -138,10 +176,16 @@ export function pause(scope) {
 export function resume(paused) {
   const what = describePause(paused);
   const question = `Resume ${fullScope(paused)}? What has waited goes ahead at once, unless another pause covers it.`;
-  return (paused.cluster || !session.me.clusters) && button("Resume", `${what} ${paused.time}`, question, async (reason) => {
-    const { result: { lifted, pauses = [] } } = await call("LiftPause", { scope: paused, reason });
-    return sentences(
-      lifted ? `Lifted the pause of ${what}.` : `The pause of ${what} had been lifted already.`,
-      pauses.length > 0 && `Still paused: ${pauses.map(describePause).join("; ")}.`);
-  });
+  return (
+    (paused.cluster || !session.me.clusters) &&
+    button("Resume", `${what} ${paused.time}`, question, async (reason) => {
+      const {
+        result: { lifted, pauses = [] },
+      } = await call("LiftPause", { scope: paused, reason });
+      return joinMessages(
+        lifted ? `Lifted the pause of ${what}.` : `The pause of ${what} had been lifted already.`,
+        pauses.length > 0 && `Still paused: ${pauses.map(describePause).join("; ")}.`,
+      );
+    })
+  );
 }

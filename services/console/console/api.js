@@ -47,7 +47,7 @@ export async function entriesOf(method, fields = {}) {
   const response = await post(method, "application/connect+json", new Blob([prefix, request]));
   const answer = await response.arrayBuffer();
   const entries = [];
-  for (let at = 0; at < answer.byteLength; ) {
+  for (let at = 0; at < answer.byteLength;) {
     const size = new DataView(answer).getUint32(at + 1);
     const message = JSON.parse(new TextDecoder().decode(answer.slice(at + 5, at + 5 + size)));
     if (message.error) throw new Refusal(503, message.error.message);

@@ -30,29 +30,67 @@ function setTheme(theme) {
 }
 
 function choice(label, options, chosen, choose) {
-  return h("select", { "aria-label": label, "data-key": label, onchange: (event) => choose(event.target.value) },
-    options.map(([value, text]) => h("option", { value, selected: value === chosen && "" }, text)));
+  return h(
+    "select",
+    { "aria-label": label, "data-key": label, onchange: (event) => choose(event.target.value) },
+    options.map(([value, text]) => h("option", { value, selected: value === chosen && "" }, text)),
+  );
 }
 
 function showFrame(status) {
   const waiting = (status.deadLetters ?? 0) + (status.rules ?? []).reduce((sum, rule) => sum + (rule.awaitingApproval ?? 0), 0);
-  show(part("nav"), Object.entries(tabs).map(([name, label]) =>
-    h("a", { href: `#${name}`, "aria-current": route().name === name && "page" }, label, name === "attention" && waiting > 0 && [" ", badge(waiting, "warn")])));
+  show(
+    part("nav"),
+    Object.entries(tabs).map(([name, label]) =>
+      h(
+        "a",
+        { href: `#${name}`, "aria-current": route().name === name && "page" },
+        label,
+        name === "attention" && waiting > 0 && [" ", badge(waiting, "warn")],
+      ),
+    ),
+  );
 
   for (const cluster of status.clusters ?? []) knownClusters.add(cluster.name);
-  const clusters = session.me.clusters?.map((name) => [name, name]) ?? [["", "All clusters"], ...[...knownClusters].sort().map((name) => [name, name])];
+  const clusters = session.me.clusters?.map((name) => [name, name]) ?? [
+    ["", "All clusters"],
+    ...[...knownClusters].sort().map((name) => [name, name]),
+  ];
   const pauses = status.pauses ?? [];
   const scope = session.cluster ? { cluster: session.cluster } : {};
-  show(part("#controls"),
-    (knownClusters.size > 1 || session.me.clusters?.length > 1) && choice("Cluster", clusters, session.cluster, (name) => { session.cluster = name; open(); }),
+  show(
+    part("#controls"),
+    (knownClusters.size > 1 || session.me.clusters?.length > 1) &&
+      choice("Cluster", clusters, session.cluster, (name) => {
+        session.cluster = name;
+        open();
+      }),
     !pauses.some((other) => !other.reason && describePause(other) === describePause(scope)) && pause(scope),
-    choice("Theme", [["", "System theme"], ["light", "Light"], ["dark", "Dark"]], document.documentElement.dataset.theme, setTheme),
-    session.me.name && [faint(`${session.me.name} (${session.me.scope})`), h("button", { "data-key": "out", onclick: () => signIn("") }, "Sign out")]);
-  show(part("#pauses"),
+    choice(
+      "Theme",
+      [
+        ["", "System theme"],
+        ["light", "Light"],
+        ["dark", "Dark"],
+      ],
+      document.documentElement.dataset.theme,
+      setTheme,
+    ),
+    session.me.name && [
+      faint(`${session.me.name} (${session.me.scope})`),
+      h("button", { "data-key": "out", onclick: () => signIn("") }, "Sign out"),
+    ],
+  );
+  show(
+    part("#pauses"),
     (status.troubles ?? []).map(({ result, cluster, message }) =>
-      h("div", { class: result }, `${result === "problem" ? "Problem" : "Warning"}${cluster ? ` in cluster ${cluster}` : ""}: ${message}.`)),
+      h("div", { class: result }, `${result === "problem" ? "Problem" : "Warning"}${cluster ? ` in cluster ${cluster}` : ""}: ${message}.`),
+    ),
     pauses.map((paused) => h("div", {}, h("span", {}, announce(paused)), resume(paused))),
-    (status.clusters ?? []).filter((cluster) => cluster.pausedByAnnotation).map((cluster) => h("div", {}, `Paused: cluster ${cluster.name}, by the annotation on kube-system.`)));
+    (status.clusters ?? [])
+      .filter((cluster) => cluster.pausedByAnnotation)
+      .map((cluster) => h("div", {}, `Paused: cluster ${cluster.name}, by the annotation on kube-system.`)),
+  );
 }
 
 async function refresh(page = current) {
@@ -89,14 +127,36 @@ function open() {
 }
 
 function askForToken(problem) {
-  session.me = current = null;
+  session.me = null;
+  current = null;
   for (const selector of ["nav", "#controls", "#pauses", "#trouble"]) show(part(selector));
   const input = h("input", { name: "token", type: "password", required: "", autocomplete: "off" });
-  part("main").replaceChildren(h("div", { class: "card sign-in" },
-    h("h1", {}, "Sign in"),
-    h("form", { onsubmit(event) { event.preventDefault(); signIn(input.value.trim()); } }, h("label", {}, "Token", input), h("button", { class: "primary" }, "Sign in")),
-    problem && h("p", { class: "bad", role: "alert" }, problem),
-    h("p", { class: "faint" }, "Use ", code("SEXTON_TOKEN"), ", or a token with the scope read or admin. It is kept until you close this tab.")));
+  part("main").replaceChildren(
+    h(
+      "div",
+      { class: "card sign-in" },
+      h("h1", {}, "Sign in"),
+      h(
+        "form",
+        {
+          onsubmit(event) {
+            event.preventDefault();
+            signIn(input.value.trim());
+          },
+        },
+        h("label", {}, "Token", input),
+        h("button", { class: "primary" }, "Sign in"),
+      ),
+      problem && h("p", { class: "bad", role: "alert" }, problem),
+      h(
+        "p",
+        { class: "faint" },
+        "Use ",
+        code("SEXTON_TOKEN"),
+        ", or a token with the scope read or admin. It is kept until you close this tab.",
+      ),
+    ),
+  );
   input.focus();
 }
 

@@ -10,7 +10,8 @@ function fill(element, attributes, children) {
 }
 
 export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-export const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 // show replaces what an element holds, unless nothing has changed, and keeps the keyboard's place.
 export function show(parent, ...children) {
@@ -19,7 +20,8 @@ export function show(parent, ...children) {
   const identity = (element) => element.dataset.key ?? element.getAttribute("href");
   const focused = parent.contains(document.activeElement) && identity(document.activeElement);
   parent.replaceChildren(...fresh.childNodes);
-  if (focused) [...parent.querySelectorAll("a, [data-key]")].find((element) => identity(element) === focused)?.focus({ preventScroll: true });
+  if (focused)
+    [...parent.querySelectorAll("a, [data-key]")].find((element) => identity(element) === focused)?.focus({ preventScroll: true });
 }
 
 export const faint = (...children) => h("span", { class: "faint" }, children);
@@ -36,15 +38,44 @@ export function time(text) {
   const at = new Date(text);
   const today = at.toDateString() === new Date().toDateString();
   const clock = at.toLocaleTimeString([], { hour12: false });
-  return h("time", { datetime: text, title: text }, today ? clock : `${at.toLocaleDateString([], { month: "short", day: "numeric" })} ${clock}`);
+  return h(
+    "time",
+    { datetime: text, title: text },
+    today ? clock : `${at.toLocaleDateString([], { month: "short", day: "numeric" })} ${clock}`,
+  );
 }
 
 // table takes an object of each column's heading and how to fill its cell.
 export function table(rows, columns, framed = true) {
   const cells = Object.values(columns);
-  return h("div", { class: framed ? "card table" : "table" }, h("table", {},
-    h("thead", {}, h("tr", {}, Object.keys(columns).map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells.map((cell) => h("td", {}, cell(row))))))));
+  return h(
+    "div",
+    { class: framed ? "card table" : "table" },
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          Object.keys(columns).map((heading) => h("th", { scope: "col" }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map((row) =>
+          h(
+            "tr",
+            {},
+            cells.map((cell) => h("td", {}, cell(row))),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 export const describe = (ref = {}) => `${ref.kind ?? ""} ${ref.namespace ? `${ref.namespace}/` : ""}${ref.name ?? ""}`;
@@ -57,4 +88,5 @@ export function objectLink(cluster, ref = {}) {
 // A message has its commands in backticks.
 const prose = (text = "") => text.split(/`(sexton [^`]*)`/).map((piece, i) => (i % 2 ? code(piece) : piece));
 
-export const explanation = (entry) => h("span", { class: "message" }, entry.reason && [h("strong", {}, entry.reason), " "], faint(prose(entry.message)));
+export const explanation = (entry) =>
+  h("span", { class: "message" }, entry.reason && [h("strong", {}, entry.reason), " "], faint(prose(entry.message)));

@@ -6,8 +6,11 @@ import { keyOf } from "./rules.js";
 
 const shown = 100;
 
-function some(entries, buttons) {
-  return [entryTable(entries.slice(0, shown), buttons), entries.length > shown && h("p", { class: "faint" }, `And ${entries.length - shown} more.`)];
+function cappedTable(entries, buttons) {
+  return [
+    entryTable(entries.slice(0, shown), buttons),
+    entries.length > shown && h("p", { class: "faint" }, `And ${entries.length - shown} more.`),
+  ];
 }
 
 const isUnder = (report, entry) => entry.cluster === report.cluster && entry.rules?.includes(keyOf(report));
@@ -16,17 +19,26 @@ function heldBy(report, questions) {
   const { cluster, ticket } = report;
   const rule = keyOf(report);
   const held = questions.filter((entry) => isUnder(report, entry));
-  return (held.length > 0 || ticket) && h("section", { class: "card padded" },
-    h("div", { class: "spread" },
-      h("h3", {}, rule, " ", faint(`in ${cluster} holds ${plural(held.length, "action")}`)),
-      answersToAll({ cluster, rule, ticket }, held)),
-    held.length ? some(held, answers) : h("p", { class: "warn" }, report.heldMessage));
+  return (
+    (held.length > 0 || ticket) &&
+    h(
+      "section",
+      { class: "card padded" },
+      h(
+        "div",
+        { class: "spread" },
+        h("h3", {}, rule, " ", faint(`in ${cluster} holds ${plural(held.length, "action")}`)),
+        answersToAll({ cluster, rule, ticket }, held),
+      ),
+      held.length ? cappedTable(held, answers) : h("p", { class: "warn" }, report.heldMessage),
+    )
+  );
 }
 
 // A workload that only an annotation has opted in is held under no rule.
 function heldByNoRule(reports, questions) {
   const held = questions.filter((entry) => !reports.some((report) => isUnder(report, entry)));
-  return held.length > 0 && h("section", { class: "card padded" }, h("h3", {}, "Under no rule"), some(held, answers));
+  return held.length > 0 && h("section", { class: "card padded" }, h("h3", {}, "Under no rule"), cappedTable(held, answers));
 }
 
 export function attention() {
@@ -42,10 +54,10 @@ export function attention() {
         h("h2", {}, "Held for approval"),
         held.length ? held : empty("Nothing is held. Actions come here when a brake engages, or a rule is in Approve mode."),
         h("h2", {}, "Dead letters"),
-        dead.length ? some(dead, resolutions) : empty("No command has kept failing."),
+        dead.length ? cappedTable(dead, resolutions) : empty("No command has kept failing."),
         h("h2", {}, "Waiting for something else"),
-        waiting.length ? some(waiting, () => "") : empty("Nothing waits for a grace, a window, a budget or a pause."),
-        refused.length > 0 && [h("h2", {}, "Rejected or dropped"), some(refused, takeBack)],
+        waiting.length ? cappedTable(waiting, () => "") : empty("Nothing waits for a grace, a window, a budget or a pause."),
+        refused.length > 0 && [h("h2", {}, "Rejected or dropped"), cappedTable(refused, takeBack)],
       ];
     },
   };

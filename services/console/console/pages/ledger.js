@@ -29,17 +29,39 @@ export function ledger(parameters) {
   }
   return {
     title: "Ledger",
-    fixed: h("form", { onsubmit, role: "search" },
+    fixed: h(
+      "form",
+      { onsubmit, role: "search" },
       field("Text", "text", { type: "search", autofocus: "", placeholder: "A reason, a message, an id" }),
-      field("Namespace", "namespace"), field("Exact name", "name"), field("Rule", "rule"),
-      h("label", {}, "Result", h("select", { name: "result" }, results.map((value) => h("option", { value, selected: value === search.result && "" }, value || "any")))),
-      h("button", { class: "primary" }, "Search")),
+      field("Namespace", "namespace"),
+      field("Exact name", "name"),
+      field("Rule", "rule"),
+      h(
+        "label",
+        {},
+        "Result",
+        h(
+          "select",
+          { name: "result" },
+          results.map((value) => h("option", { value, selected: value === search.result && "" }, value || "any")),
+        ),
+      ),
+      h("button", { class: "primary" }, "Search"),
+    ),
     async fetch() {
       const { entries = [], before } = await call("Search", search);
-      const older = before && h("a", { href: `#ledger?${new URLSearchParams({ ...search, before })}` }, entries.length < 100 ? "Search further back" : "Older entries");
+      const older =
+        before &&
+        h(
+          "a",
+          { href: `#ledger?${new URLSearchParams({ ...search, before })}` },
+          entries.length < 100 ? "Search further back" : "Older entries",
+        );
       if (entries.length) return [entryTable(entries), h("p", {}, older || faint("That is all that the ledger has kept."))];
       if (older) return empty("Nothing matches among the newer entries. ", older);
-      return empty(parameters.size ? "No entry matches." : "The ledger is empty. It gets an entry for all that Sexton does, skips or fails at.");
+      return empty(
+        parameters.size ? "No entry matches." : "The ledger is empty. It gets an entry for all that Sexton does, skips or fails at.",
+      );
     },
   };
 }

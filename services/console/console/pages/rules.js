@@ -15,10 +15,29 @@ function chart(points) {
   const y = (point, count) => 100 - (100 * (point.report[count] ?? 0)) / most;
   const steps = (count) => `M0 ${y(points[0], count)} ${points.map((point) => `H${x(point)} V${y(point, count)}`).join(" ")} H100`;
   return [
-    svg("svg", { class: "chart", viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `Counts over time, at most ${most}` },
-      drawn.map((count) => svg("path", { d: steps(count), class: toneOf(count) || "faint" }))),
-    h("div", { class: "spread faint" }, time(points[0].time), h("span", { class: "buttons" }, `0 to ${most} objects`, drawn.map((count) => badge(count))),
-      h("span", {}, "unchanged since ", time(points.at(-1).time))),
+    svg(
+      "svg",
+      {
+        class: "chart",
+        viewBox: "0 0 100 100",
+        preserveAspectRatio: "none",
+        role: "img",
+        "aria-label": `Counts over time, at most ${most}`,
+      },
+      drawn.map((count) => svg("path", { d: steps(count), class: toneOf(count) || "faint" })),
+    ),
+    h(
+      "div",
+      { class: "spread faint" },
+      time(points[0].time),
+      h(
+        "span",
+        { class: "buttons" },
+        `0 to ${most} objects`,
+        drawn.map((count) => badge(count)),
+      ),
+      h("span", {}, "unchanged since ", time(points.at(-1).time)),
+    ),
   ];
 }
 
@@ -26,26 +45,55 @@ export function rules() {
   // A rule's history is fetched again only when its report has changed.
   const histories = new Map();
   async function card(report) {
-    const { cluster, rule: { uid } } = report;
+    const {
+      cluster,
+      rule: { uid },
+    } = report;
     if (histories.get(uid)?.last !== JSON.stringify(report)) {
       const { points = [] } = await call("RuleHistory", { cluster, uid });
       histories.set(uid, { points, last: JSON.stringify(points.at(-1)?.report ?? report) });
     }
-    return h("section", { class: "card padded" },
-      h("div", { class: "spread" },
-        h("h3", {}, keyOf(report), " ", faint(`in ${cluster}`), " ", badge(report.mode), " ",
-          report.problem ? badge("not ready", "bad") : report.heldReason ? badge("held") : badge("ready")),
-        h("div", { class: "buttons" },
+    return h(
+      "section",
+      { class: "card padded" },
+      h(
+        "div",
+        { class: "spread" },
+        h(
+          "h3",
+          {},
+          keyOf(report),
+          " ",
+          faint(`in ${cluster}`),
+          " ",
+          badge(report.mode),
+          " ",
+          report.problem ? badge("not ready", "bad") : report.heldReason ? badge("held") : badge("ready"),
+        ),
+        h(
+          "div",
+          { class: "buttons" },
           counts.map((count) => report[count] > 0 && badge(`${report[count]} ${count}`, toneOf(count))),
           h("a", { href: `#ledger?${new URLSearchParams({ rule: keyOf(report) })}` }, "Ledger"),
-          !report.pauses && pause({ cluster, rule: keyOf(report) }))),
+          !report.pauses && pause({ cluster, rule: keyOf(report) }),
+        ),
+      ),
       report.problem && h("p", { class: "bad" }, report.problem),
-      report.awaitingApproval ? h("p", {}, h("a", { href: "#attention" }, `${report.awaitingApproval} wait for an answer`)) : report.heldMessage && h("p", { class: "warn" }, report.heldMessage),
-      chart(histories.get(uid).points));
+      report.awaitingApproval
+        ? h("p", {}, h("a", { href: "#attention" }, `${report.awaitingApproval} wait for an answer`))
+        : report.heldMessage && h("p", { class: "warn" }, report.heldMessage),
+      chart(histories.get(uid).points),
+    );
   }
   return {
     title: "Rules",
-    fetch: (status) => status.rules ? Promise.all(status.rules.map(card))
-      : empty("There are no rules. Annotations work without any. See what one would do with ", code("sexton preset freshpod | sexton plan -f -"), "."),
+    fetch: (status) =>
+      status.rules
+        ? Promise.all(status.rules.map(card))
+        : empty(
+            "There are no rules. Annotations work without any. See what one would do with ",
+            code("sexton preset freshpod | sexton plan -f -"),
+            ".",
+          ),
   };
 }

@@ -25,7 +25,8 @@ export function ledger(parameters) {
   const field = (label, name, more) => h("label", {}, label, h("input", { name, value: search[name], size: 14, ...more }));
   function onsubmit(event) {
     event.preventDefault();
-    location.hash = `ledger?${new URLSearchParams([...new FormData(event.target)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value))}`;
+    const fields = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+    location.hash = `ledger?${new URLSearchParams(fields.filter(([, value]) => value))}`;
   }
   return {
     title: "Ledger",

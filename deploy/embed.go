@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"embed"
 	"io/fs"
+	"strings"
 
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"sigs.k8s.io/yaml"
@@ -18,7 +19,7 @@ var Manifests embed.FS
 // Schemas returns the schema of each kind of rule.
 func Schemas() (map[string]*spec.Schema, error) {
 	schemas := map[string]*spec.Schema{}
-	files, _ := fs.Glob(Manifests, "crds/*.yaml") // fails only on a malformed pattern
+	files, _ := fs.Glob(Manifests, "crds/*.yaml") // It fails only on a malformed pattern.
 	for _, file := range files {
 		var crd struct {
 			Spec struct {
@@ -35,4 +36,9 @@ func Schemas() (map[string]*spec.Schema, error) {
 		schemas[crd.Spec.Names.Kind] = crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 	}
 	return schemas, nil
+}
+
+// CRD returns the manifest of the CRD of a kind of rule.
+func CRD(kind string) ([]byte, error) {
+	return Manifests.ReadFile("crds/sexton.dev_" + strings.ToLower(kind) + "s.yaml")
 }

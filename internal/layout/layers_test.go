@@ -115,7 +115,8 @@ func TestPoliciesImportNeitherNATSNorClientGo(t *testing.T) {
 		if !isUnder(importer, "internal/model", "internal/planning", "internal/jobs") {
 			continue
 		}
-		if i := slices.IndexFunc(imports, func(path string) bool { return isUnder(path, "github.com/nats-io", "k8s.io/client-go") }); i >= 0 {
+		doesIO := func(path string) bool { return isUnder(path, "github.com/nats-io", "k8s.io/client-go") }
+		if i := slices.IndexFunc(imports, doesIO); i >= 0 {
 			t.Errorf("%s imports %s", importer, imports[i])
 		}
 	}

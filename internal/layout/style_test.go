@@ -5,10 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -20,25 +17,11 @@ const (
 )
 
 func TestTheCodeReadsFromTopToBottom(t *testing.T) {
-	files := token.NewFileSet()
-	for _, folder := range []string{"deploy", "internal", "services"} {
-		err := filepath.WalkDir(filepath.Join(root, folder), func(path string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(path, ".go") {
-				return err
+	for path, file := range parseAll(t) {
+		for node := range ast.Preorder(file.syntax) {
+			if fault := faultOf(node); fault != "" {
+				t.Errorf("%s:%d: %s", path, file.lineOf(node), fault)
 			}
-			file, err := parser.ParseFile(files, path, nil, parser.SkipObjectResolution)
-			if err != nil {
-				return err
-			}
-			for node := range ast.Preorder(file) {
-				if fault := faultOf(node); fault != "" {
-					t.Errorf("%s: %s", strings.TrimPrefix(files.Position(node.Pos()).String(), root+"/"), fault)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			t.Fatal(err)
 		}
 	}
 }

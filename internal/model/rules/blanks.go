@@ -47,7 +47,7 @@ func (k *Kind) AppliedProblem(rule *unstructured.Unstructured) string {
 	_ = json.Unmarshal([]byte(rule.GetAnnotations()[LastApplied]), &applied)
 	found := slices.DeleteFunc(k.blanksIn(applied.Spec), func(b blank) bool { return !b.stillApplies(k.Name, applied.Spec, stored) })
 	for _, b := range k.blanksIn(stored) {
-		// What the record explains needs no second word.
+		// A field that kubectl's record has explained is not named again.
 		if !slices.ContainsFunc(found, func(other blank) bool { return other.field == b.field }) {
 			found = append(found, b)
 		}
@@ -121,7 +121,7 @@ func (b blank) stillApplies(kind string, applied, stored map[string]any) bool {
 }
 
 func defaultOf(kind, field string) any {
-	all, _ := schemas() // they are embedded, and tests read them
+	all, _ := schemas() // They are embedded, and tests read them.
 	if all[kind] == nil {
 		return nil
 	}
@@ -133,7 +133,8 @@ func defaultOf(kind, field string) any {
 }
 
 func valueAt(spec map[string]any, field string) (value any, written bool) {
-	value, written, _ = unstructured.NestedFieldNoCopy(spec, strings.Split(field, ".")...) // a wrong shape is the CRD's to refuse
+	// The only error is for a wrong shape, which the CRD refuses.
+	value, written, _ = unstructured.NestedFieldNoCopy(spec, strings.Split(field, ".")...)
 	return value, written
 }
 

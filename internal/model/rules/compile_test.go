@@ -11,14 +11,16 @@ import (
 )
 
 func compile(spec string) *refresh.Rule {
-	return refresh.Compile(&pb.Object{Ref: &pb.Ref{Kind: refresh.RuleKind, Name: "r"}, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
+	ref := &pb.Ref{Kind: refresh.RuleKind, Name: "r"}
+	return refresh.Compile(&pb.Object{Ref: ref, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
 }
 
 func TestImageGlobsCrossSlashesAndMayLeaveOutTheTag(t *testing.T) {
 	const tag = "registry.example.com/shop/web:dev"
 	for glob, want := range map[string]bool{
 		"*": true, "registry.example.com/*": true, "*:dev": true, "registry.example.com/shop/web": true, "*/web:{dev,qa}": true,
-		"*:prod": false, "reg*": true, "localhost/*": false, "host:5000/*": false, "registry.example.com/shop": false, "registry-example.com/*": false,
+		"*:prod": false, "reg*": true, "localhost/*": false, "host:5000/*": false,
+		"registry.example.com/shop": false, "registry-example.com/*": false,
 	} {
 		if got := compile(`{"images": ["` + glob + `"]}`).MatchesImage(tag); got != want {
 			t.Errorf("%s matches: %v", glob, got)
@@ -63,7 +65,8 @@ func TestABrokenRuleNamesTheFieldAndOneFromALaterReleaseIsSuspended(t *testing.T
 }
 
 func TestAliasesRenameWholeComponentsBothWays(t *testing.T) {
-	aliases := compile(`{"aliases": {"mirror.test/gh/": "ghcr.io", "mirror.test": "docker.io", "mirror.test/one": "quay.io/org/one"}}`).Aliases
+	const spec = `{"aliases": {"mirror.test/gh/": "ghcr.io", "mirror.test": "docker.io", "mirror.test/one": "quay.io/org/one"}}`
+	aliases := compile(spec).Aliases
 	for tag, want := range map[string][]string{
 		"mirror.test/gh/org/app:dev":   {"ghcr.io/org/app:dev", "mirror.test/gh/org/app:dev"},
 		"ghcr.io/org/app:dev":          {"ghcr.io/org/app:dev", "mirror.test/gh/org/app:dev"},

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	_ "time/tzdata" // the image has no zone files
+	_ "time/tzdata" // The image has no zone files.
 
 	"github.com/robfig/cron/v3"
 )
@@ -37,11 +37,9 @@ func (c *Compiler) window(spec *WindowSpec) *Window {
 	if spec == nil {
 		return nil
 	}
-	window, before := &Window{length: c.Duration("spec.window.duration", spec.Duration, 0)}, len(c.problems)
-	schedule, err := cron.ParseStandard("TZ=UTC " + strings.TrimSpace(spec.Cron))
-	if _, fixed := schedule.(*cron.SpecSchedule); err == nil && (!fixed || schedule.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero()) {
-		err = errors.New("it names no time that exists")
-	}
+	problemsBefore := len(c.problems)
+	window := &Window{length: c.Duration("spec.window.duration", spec.Duration, 0)}
+	schedule, err := parseCron(spec.Cron)
 	if err != nil {
 		c.Fail("spec.window.cron", err)
 	}
@@ -52,10 +50,23 @@ func (c *Compiler) window(spec *WindowSpec) *Window {
 	if window.length <= 0 {
 		c.Fail("spec.window.duration", errors.New("must be longer than zero"))
 	}
-	if len(c.problems) == before {
+	if len(c.problems) == problemsBefore {
 		window.schedule = schedule
 	}
 	return window
+}
+
+// parseCron refuses an interval such as "@every 1m", and a date such as 30 February.
+func parseCron(text string) (cron.Schedule, error) {
+	schedule, err := cron.ParseStandard("TZ=UTC " + strings.TrimSpace(text))
+	if err != nil {
+		return nil, err
+	}
+	leapYear := time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
+	if _, namesTimes := schedule.(*cron.SpecSchedule); !namesTimes || schedule.Next(leapYear).IsZero() {
+		return nil, errors.New("it names no time that exists")
+	}
+	return schedule, nil
 }
 
 // At reports whether the window is open, and until when that holds at least. The time is zero for never.
@@ -63,7 +74,7 @@ func (w *Window) At(now time.Time) (open bool, until time.Time) {
 	if w.schedule == nil {
 		return false, time.Time{}
 	}
-	// An earlier reading can stand for a later moment, by as much as the clocks change.
+	// The search begins two hours early, since after the clocks have gone back an earlier reading stands for a later moment.
 	reading := w.reading(now.Add(-w.length)).Add(-2 * time.Hour)
 	for reading = w.schedule.Next(reading); !reading.IsZero(); reading = w.schedule.Next(reading) {
 		switch opens := w.moment(reading); {
@@ -81,11 +92,14 @@ func (w *Window) offset(at time.Time) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
+// reading returns what the zone's clocks show at a moment, as if that were a time in UTC.
 func (w *Window) reading(moment time.Time) time.Time { return moment.UTC().Add(w.offset(moment)) }
 
 // moment returns when the clocks first show a reading. For one that they skip, that is when they jump over it.
 func (w *Window) moment(reading time.Time) time.Time {
-	byFormer, byLatter := reading.Add(-w.offset(reading.Add(-24*time.Hour))), reading.Add(-w.offset(reading.Add(24*time.Hour)))
+	// The zone's offset is that of the day before or that of the day after.
+	byFormer := reading.Add(-w.offset(reading.Add(-24 * time.Hour)))
+	byLatter := reading.Add(-w.offset(reading.Add(24 * time.Hour)))
 	for _, moment := range []time.Time{byFormer, byLatter} {
 		if w.reading(moment).Equal(reading) {
 			return moment.In(w.zone)

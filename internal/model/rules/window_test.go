@@ -24,7 +24,8 @@ func TestAWindowGoesByItsZonesClocks(t *testing.T) {
 		{"0 0 29 2 *", "1h", "UTC", "2027-01-10T12:00:00Z", "closed until 2028-02-29T00:00:00Z"},
 	} {
 		now, _ := time.Parse(time.RFC3339, c.now)
-		open, until := compile(fmt.Sprintf(`{"window": {"cron": %q, "duration": %q, "timeZone": %q}}`, c.cron, c.length, c.zone)).Window.At(now)
+		spec := fmt.Sprintf(`{"window": {"cron": %q, "duration": %q, "timeZone": %q}}`, c.cron, c.length, c.zone)
+		open, until := compile(spec).Window.At(now)
 		if got := map[bool]string{true: "open", false: "closed"}[open] + " until " + until.UTC().Format(time.RFC3339); got != c.want {
 			t.Errorf("%+v: %s", c, got)
 		}
@@ -33,7 +34,8 @@ func TestAWindowGoesByItsZonesClocks(t *testing.T) {
 
 func TestAWindowThatCannotBeReadNamesItsFieldAndStaysClosed(t *testing.T) {
 	for window, field := range map[string]string{
-		`"cron": "0 25 * * *", "duration": "1h"`: "cron", `"cron": "0 0 30 2 *", "duration": "1h"`: "cron", `"cron": "@every 1m", "duration": "1h"`: "cron",
+		`"cron": "0 25 * * *", "duration": "1h"`: "cron", `"cron": "0 0 30 2 *", "duration": "1h"`: "cron",
+		`"cron": "@every 1m", "duration": "1h"`: "cron",
 		`"cron": "* * * * *", "duration": "0s"`: "duration", `"cron": "* * * * *", "duration": "1h", "timeZone": "Berlin"`: "timeZone",
 		`"cron": "* * * * *", "duration": "1h", "timeZone": "Local"`: "timeZone",
 	} {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
@@ -48,37 +47,41 @@ func New(jobs job.Table, dryRun bool) *Agenda {
 
 func (a *Agenda) todo(cluster *view.Cluster) *todo {
 	if a.todos[cluster] == nil {
-		a.todos[cluster] = &todo{
-			cases: map[view.Key]struct{}{}, sweeping: map[view.Key]struct{}{}, outcomes: map[string]bool{}, folded: map[string]bool{},
-			faults: map[string]*ledger.Verdict{}, panicked: map[string]bool{},
-		}
+		a.todos[cluster] = newTodo()
 	}
 	return a.todos[cluster]
 }
 
-// Apply folds a record into the view.
+// Apply folds a record into the view, and puts the cases that it may change on the agenda.
 func (a *Agenda) Apply(record proto.Message) {
 	for _, cluster := range a.View.Concerned(record) {
-		todo := a.todo(cluster)
 		for _, job := range a.jobs {
 			a.touchAffected(cluster, job, func(touch func(string)) { job.Policy.Affected(cluster, record, touch) })
 		}
-		if outcome, ok := record.(*pb.Outcome); ok && outcome.GetCaseKey() != nil {
-			todo.outcomes[outcome.GetId()] = false
-			if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && a.jobOf(key) != nil {
-				todo.cases[key] = struct{}{}
-			}
-		}
-		if object, ok := record.(*pb.Object); !ok || object.GetPod() == nil {
-			todo.unreported = true
-		}
-		if object, ok := record.(*pb.Object); ok && object.GetRule() != nil {
-			todo.windowsKnown = false
-		}
-		todo.unconverted = todo.unconverted || answers.NeedsConversion(record)
+		a.noteUpkeep(a.todo(cluster), record)
 		a.tellDependents(cluster, record)
 	}
 	a.Load(record)
+}
+
+// noteUpkeep notes what a record leaves for the agenda itself to do.
+func (a *Agenda) noteUpkeep(todo *todo, record proto.Message) {
+	if outcome, _ := record.(*pb.Outcome); outcome.GetCaseKey() != nil {
+		todo.outcomes[outcome.GetId()] = false
+		if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && a.jobOf(key) != nil {
+			todo.cases[key] = struct{}{}
+		}
+	}
+	object, _ := record.(*pb.Object)
+	if object.GetPod() == nil { // A pod changes a report only by changing a case.
+		todo.unreported = true
+	}
+	if object.GetRule() != nil {
+		todo.windowsKnown = false
+	}
+	if answers.NeedsConversion(record) {
+		todo.unconverted = true
+	}
 }
 
 // Load folds a record into the view alone.
@@ -99,6 +102,7 @@ func (a *Agenda) touchAffected(cluster *view.Cluster, job *job.Definition, find 
 	}
 }
 
+// tellDependents touches the cases in other clusters that rest on a record of this one.
 func (a *Agenda) tellDependents(source *view.Cluster, record proto.Message) {
 	for cluster := range source.Dependents() {
 		todo := a.todo(cluster)
@@ -131,7 +135,7 @@ func (a *Agenda) jobOf(key view.Key) *job.Definition {
 func (a *Agenda) Review() {
 	for _, cluster := range a.View.Clusters() {
 		a.todo(cluster).unconverted = true
-		if cluster.State != nil { // otherwise it has yet to come, and will do the same
+		if cluster.State != nil { // Otherwise the state has yet to come, and its arrival does the same.
 			a.Apply(cluster.State)
 		}
 		for _, outcome := range slices.Collect(cluster.Outcomes()) {
@@ -139,35 +143,6 @@ func (a *Agenda) Review() {
 		}
 	}
 }
-
-// Batch is what a round of decisions has to store, in this order.
-type Batch struct {
-	// Notes go first. If the records are then lost, the same notes are made again, under the same ids.
-	Notes []policy.Note
-	// Records are already in the view. A caller that cannot store them must drop the agenda.
-	Records []proto.Message
-	// Commands go last, so that no worker sees one whose case is not stored.
-	Commands []*pb.Command
-
-	// changes counts the cases that were stored, and cases holds where in Records the last version of each is.
-	changes int
-	cases   map[view.Key]int
-}
-
-// storeCase stores a case or its removal, in place of an earlier version in the same batch.
-func (a *Agenda) storeCase(batch *Batch, key view.Key, record proto.Message) {
-	batch.changes++
-	if i, stored := batch.cases[key]; stored {
-		batch.Records[i] = record
-		a.Apply(record)
-		return
-	}
-	batch.cases[key] = len(batch.Records)
-	a.store(batch, record)
-}
-
-// Empty reports whether there is nothing to store.
-func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands) == 0 }
 
 // Decide decides the cases of a cluster that are due. Call it until the batch is empty.
 func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
@@ -215,65 +190,6 @@ func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, now
 			return
 		}
 	}
-}
-
-// carryOut puts what a plan changes into the batch and the view.
-func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, plan policy.Decision, now time.Time, batch *Batch) {
-	todo := a.todo(cluster)
-	delete(todo.cases, key)
-	before := cluster.Case(key)
-	todo.timers.set(key, plan.WakeAt)
-	plan.Case = withoutRefused(cluster, plan.Case)
-
-	for _, command := range before.GetCommands() {
-		if outcome := cluster.Outcome(command.GetId()); outcome != nil && !Lists(plan.Case, command.GetId()) {
-			todo.outcomes[command.GetId()] = false
-			if (!ledger.Final(outcome) || ledger.Dead(outcome)) && !isRefused(plan.Case) {
-				batch.Notes = append(batch.Notes, withdrawal(command, now))
-			}
-		}
-	}
-	batch.Notes = append(batch.Notes, plan.Notes...)
-	for _, command := range plan.Case.GetCommands() {
-		if !Lists(before, command.GetId()) {
-			command.ClusterUid, command.Compat = cluster.Identity.GetUid(), cluster.State.GetCompat()
-			batch.Commands = append(batch.Commands, command)
-		}
-	}
-	switch {
-	case plan.Case == nil && before != nil:
-		a.storeCase(batch, key, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_CaseKey{CaseKey: key.Proto()}})
-	case plan.Case != nil && !proto.Equal(plan.Case, before):
-		// A crash can cut a batch short, so a case that takes a place must not come before the one that gave it up.
-		if len(plan.Case.GetOccupies()) > 0 && !slices.Equal(plan.Case.GetOccupies(), before.GetOccupies()) {
-			delete(batch.cases, key)
-		}
-		a.storeCase(batch, key, plan.Case)
-		// Decided once more, so that its timer follows from the stored case, as it would after a replay.
-		todo.cases[key] = struct{}{}
-	}
-}
-
-// isRefused reports whether a case says that an operator has turned its action down, which needs no further word.
-func isRefused(decided *pb.Case) bool {
-	return slices.ContainsFunc(decided.GetStandings(), func(standing *pb.Standing) bool { return policy.IsRefusal(standing.GetReason()) })
-}
-
-// withdrawal is the last word on a command that the ledger shows as waiting or dead.
-func withdrawal(command *pb.Command, now time.Time) policy.Note {
-	entry := ledger.ForCommand(command, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the planner withdrew this %s", command.GetAction()))
-	entry.Id, entry.Time = ledger.ID(command.GetId(), ledger.NoLongerWanted), timestamppb.New(now)
-	return policy.Note{Entry: entry, Traceparent: command.GetTraceparent(), Tracestate: command.GetTracestate()}
-}
-
-func (a *Agenda) store(batch *Batch, record proto.Message) {
-	batch.Records = append(batch.Records, record)
-	a.Apply(record)
-}
-
-// Lists reports whether a case, which may be nil, wants a command.
-func Lists(decided *pb.Case, commandID string) bool {
-	return slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool { return command.GetId() == commandID })
 }
 
 // NextWake returns when a cluster next has a case due, or the zero time.

@@ -42,10 +42,10 @@ func (a *Agenda) foldAnswer(cluster *view.Cluster, now time.Time, batch *Batch) 
 	return false
 }
 
-// withoutRefused takes the commands that operators have rejected or dropped out of an errand's case. A policy does so
-// itself, unless its view is incomplete, and no worker knows of refusals.
+// withoutRefused takes the commands that operators have rejected or dropped out of a case that has one command at a
+// time. Its policy does so too, but not while its view is incomplete, and no worker knows of refusals.
 func withoutRefused(cluster *view.Cluster, decided *pb.Case) *pb.Case {
-	if decided.GetErrand() == nil || len(decided.GetCommands()) == 0 {
+	if !view.IsTracked(decided) || len(decided.GetCommands()) == 0 {
 		return decided
 	}
 	command := decided.GetCommands()[0]

@@ -49,7 +49,8 @@ func (f *faulty) Candidates(cluster *view.Cluster, touch func(string)) {
 
 func (f *faulty) Unblocked(*view.Cluster, time.Time) iter.Seq2[string, func() policy.Decision] {
 	return func(yield func(string, func() policy.Decision) bool) {
-		if f.trip("Unblocked"); f.in == "a turn" {
+		f.trip("Unblocked")
+		if f.in == "a turn" {
 			yield("bad", func() policy.Decision { panic("a fault in a turn") })
 		}
 	}
@@ -62,7 +63,8 @@ func (f *faulty) Decide(cluster *view.Cluster, uid string, _ time.Time) policy.D
 		Commands: []*pb.Command{{Id: uid, Cluster: cluster.Name}}, Occupies: []string{"limit"},
 	}
 	if uid == "bad" {
-		if f.trip("Decide"); f.in == "its text" {
+		f.trip("Decide")
+		if f.in == "its text" {
 			decided.Tickets = []string{"\xff"}
 		}
 	}

@@ -17,10 +17,12 @@ const (
 	SkewTolerance = 10 * time.Second
 	// longestGap is how long the planner may go between two looks at a cluster and still count that time as seen.
 	longestGap = 5 * time.Second
-	// A planner that dies takes with it the time since it last stored that it sees the cluster. That is done so often
-	// in the shortest grace, within these bounds.
-	marksPerGrace             = 20
-	fastestMarks, slowestMark = time.Second, time.Minute
+	// While a grace runs, the planner stores marks that say that it sees the cluster. If it dies, the time since the last
+	// mark counts as downtime. marksPerGrace is how many it stores during the shortest grace of the cluster's rules.
+	marksPerGrace = 20
+	// shortestMarkInterval and longestMarkInterval bound the time between two marks.
+	shortestMarkInterval = time.Second
+	longestMarkInterval  = time.Minute
 )
 
 // SetSkew takes how far the planner's clock is ahead of a cluster's, and has every case decided again if that is news.
@@ -63,8 +65,8 @@ func (a *Agenda) Observe(cluster *view.Cluster, now time.Time) *Batch {
 	return batch
 }
 
-// markFirstGrace puts in front of a batch that begins a grace when the cluster was last seen. Nobody has kept that up
-// to date, and a planner that takes over would not know how long none has run.
+// markFirstGrace puts a mark in front of the batch that begins a cluster's only grace. No marks were stored until now, so
+// without it a planner that takes over could not tell for how long no planner has run.
 func (a *Agenda) markFirstGrace(cluster *view.Cluster, batch *Batch) {
 	observed := a.todo(cluster).observed
 	if observed.IsZero() { // A simulation has no downtime.
@@ -76,11 +78,11 @@ func (a *Agenda) markFirstGrace(cluster *view.Cluster, batch *Batch) {
 }
 
 func markEvery(cluster *view.Cluster) time.Duration {
-	every := slowestMark
+	every := longestMarkInterval
 	for _, rule := range cluster.Rules.Deleting() {
 		if rule.Grace > 0 {
 			every = min(every, rule.Grace/marksPerGrace)
 		}
 	}
-	return max(every, fastestMarks)
+	return max(every, shortestMarkInterval)
 }

@@ -15,7 +15,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// recovering runs work, and returns what it panicked with, or nil. With isNews it tells OnPanic.
+// recovering runs work, and returns what it panicked with, or nil. With isNews, it also tells OnPanic of a panic.
 func (a *Agenda) recovering(isNews bool, work func()) (cause any) {
 	if a.OnPanic != nil {
 		defer func() {
@@ -29,17 +29,17 @@ func (a *Agenda) recovering(isNews bool, work func()) (cause any) {
 }
 
 // contain runs work that belongs to no single case, and reports whether it came to its end. A panic becomes a dead
-// letter of the cluster with the next batch. There is one for each doing, however often that panics.
-func (a *Agenda) contain(cluster *view.Cluster, doing string, work func()) bool {
+// letter of the cluster with the next batch. There is one for each task, however often that panics.
+func (a *Agenda) contain(cluster *view.Cluster, task string, work func()) bool {
 	todo := a.todo(cluster)
-	cause := a.recovering(!todo.panicked[doing], work)
+	cause := a.recovering(!todo.panicked[task], work)
 	if cause == nil {
 		return true
 	}
-	todo.panicked[doing] = true
-	if id := ledger.ID(ledger.Decide, cluster.Name, doing); cluster.Outcome(id) == nil {
+	todo.panicked[task] = true
+	if id := ledger.ID(ledger.Decide, cluster.Name, task); cluster.Outcome(id) == nil {
 		todo.faults[id] = ledger.Say(ledger.Failed, ledger.Internal,
-			"the planner panicked while %s (%.300v), which is a bug, and left that undone; its log has the stack", doing, cause)
+			"the planner panicked while %s (%.300v), which is a bug, and left that undone; its log has the stack", task, cause)
 	}
 	return false
 }

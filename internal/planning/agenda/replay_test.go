@@ -34,7 +34,8 @@ var specs = [][2]string{
 	{adoption.RuleKind, owner + "}, children: [{apiVersion: v1, kind: Pod}]"},
 	{finalizer.RuleKind, owner + "}, addFinalizer: true, inventory: {path: .status.objects}"},
 	{anchor.RuleKind, owner + ", cluster: hub, nameLabel: release}, anchor: {uidKey: uid}, grace: 20s, brake: {deletes: 2, per: 1m}"},
-	{reap.RuleKind, `namespaces: [a], selector: {matchLabels: {app: x}}, kinds: [{apiVersion: v1, kind: Pod}], grace: 20s, brake: {deletes: 2, per: 1m},
+	{reap.RuleKind, `namespaces: [a], selector: {matchLabels: {app: x}}, kinds: [{apiVersion: v1, kind: Pod}],
+		grace: 20s, brake: {deletes: 2, per: 1m},
 		instance: {key: id, spareNewer: true, current: {value: x}}`},
 }
 
@@ -69,17 +70,20 @@ func (s *stage) play(next step) {
 		s.change(what, next.Which%3, next.How, value)
 	case 4:
 		if commands := s.Commands(); len(commands) > 0 {
-			s.Answer(commands[next.Which%len(commands)], []string{ledger.Done, ledger.Skipped, ledger.Waiting, ledger.Failed}[next.How%4], pb.Outcome_Resolution(next.How%3))
+			result := []string{ledger.Done, ledger.Skipped, ledger.Waiting, ledger.Failed}[next.How%4]
+			s.Answer(commands[next.Which%len(commands)], result, pb.Outcome_Resolution(next.How%3))
 		}
 	case 5:
 		i := next.Which % len(specs)
-		s.Edit(s.rules[i], fmt.Sprintf("{%s, %s}", specs[i][1], []string{"mode: Enforce", "mode: Approve", "mode: DryRun", "suspend: true"}[next.How%4]))
+		edit := []string{"mode: Enforce", "mode: Approve", "mode: DryRun", "suspend: true"}[next.How%4]
+		s.Edit(s.rules[i], fmt.Sprintf("{%s, %s}", specs[i][1], edit))
 	case 6:
 		s.RuleOnAll(pb.Ruling_Kind(1 + next.How%2))
 	case 7:
 		s.Apply(&pb.Controls{Pauses: make([]*pb.Pause, next.How%3/2)})
 	case 8:
-		if answer := pushes.Accept(s.tag, pushes.Delivery{Push: &pb.Push{Id: fmt.Sprint(s.Now), Image: image, Digest: "sha256:" + value}}, s.Now); answer.Tag != nil {
+		push := &pb.Push{Id: fmt.Sprint(s.Now), Image: image, Digest: "sha256:" + value}
+		if answer := pushes.Accept(s.tag, pushes.Delivery{Push: push}, s.Now); answer.Tag != nil {
 			s.tag = answer.Tag
 			s.Apply(s.tag)
 		}
@@ -97,17 +101,20 @@ func (s *stage) change(kind, which, how int, value string) {
 		return
 	}
 	if *slot == nil {
-		*slot = []*jobtest.Cluster{s.Cluster, s.Cluster, s.hub, s.Cluster}[kind].
-			Object([]string{"v1", "example.com/v1", "example.com/v1", "v1"}[kind], []string{"Pod", "Pool", "Pool", "ConfigMap"}[kind], "a", name)
+		home := []*jobtest.Cluster{s.Cluster, s.Cluster, s.hub, s.Cluster}[kind]
+		apiVersion := []string{"v1", "example.com/v1", "example.com/v1", "v1"}[kind]
+		*slot = home.Object(apiVersion, []string{"Pod", "Pool", "Pool", "ConfigMap"}[kind], "a", name)
 		(*slot).OptInChanged = timestamppb.New(s.Now.Add(-time.Hour))
 	}
 	object := *slot
-	object.Deleting, object.Annotations = object.GetDeleting() || how == 11, map[string]string{annotation.Protect: fmt.Sprint(how == 2)}
+	object.Deleting = object.GetDeleting() || how == 11
+	object.Annotations = map[string]string{annotation.Protect: fmt.Sprint(how == 2)}
 	switch kind {
 	case 0:
 		object.Labels, object.Controller = map[string]string{"app": []string{"x", "x", "y"}[how%3]}, nil
 		object.Fields = map[string]*pb.Field{reap.RulesIn(s.set)[0].Stamp.Key: {Text: []string{"x", "y", "z"}[how/3%3]}}
-		object.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: true, Containers: []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: "Always"}}}}
+		container := &pb.Container{Name: "app", Image: image, Tag: image, PullPolicy: "Always"}
+		object.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: true, Containers: []*pb.Container{container}}}
 		if how > 7 {
 			object.Controller = s.objects[1][0].GetRef()
 		}
@@ -116,7 +123,8 @@ func (s *stage) change(kind, which, how int, value string) {
 		object.Finalizers = []string{"sexton.dev/rule"}[:how%2]
 	case 3:
 		object.Labels = map[string]string{"release": name}
-		object.Fields = map[string]*pb.Field{anchor.RulesIn(s.set)[0].UID.Key: {Text: []string{s.objects[2][which].GetRef().GetUid(), "former"}[how%2]}}
+		ownerUID := []string{s.objects[2][which].GetRef().GetUid(), "former"}[how%2]
+		object.Fields = map[string]*pb.Field{anchor.RulesIn(s.set)[0].UID.Key: {Text: ownerUID}}
 	}
 	s.Put(object)
 }
@@ -142,7 +150,8 @@ func TestDuplicatedReplayedAndResumedLogsGiveTheSameDecisions(t *testing.T) {
 		for _, next := range rapid.SliceOfN(steps, 20, 60).Draw(t, "script") {
 			calm.play(next)
 			troubled.play(next)
-			switch log := troubled.Log(); rapid.SampledFrom([]string{"nothing", "replayed", "compacted", "repeated", "cut"}).Draw(t, "trouble") {
+			log := troubled.Log()
+			switch rapid.SampledFrom([]string{"nothing", "replayed", "compacted", "repeated", "cut"}).Draw(t, "trouble") {
 			case "replayed":
 				troubled.Failover()
 			case "compacted":

@@ -15,38 +15,59 @@ import (
 // todo is what is left to decide in one cluster.
 type todo struct {
 	cases map[view.Key]struct{}
-	// round holds those of them that are being worked through.
+	// round holds those of the cases that are being worked through, in their order.
 	round []view.Key
-	// sweeping holds the keys whose UID is policy.Stored or policy.Everything.
-	sweeping map[view.Key]struct{}
-	timers   timers
-	// outcomes may belong to commands that no case lists. Those that are true have lingered long enough.
-	outcomes  map[string]bool
-	lingering []lingeringOutcome
+	// wholesale holds the keys whose UID is policy.Stored or policy.Everything, which expand turns into cases.
+	wholesale map[view.Key]struct{}
+	timers    timers
+
+	// outcomes holds the ids of the outcomes whose command may no longer be in its case. The value is true once the
+	// outcome has been retained for long enough.
+	outcomes map[string]bool
+	// retained holds the outcomes of withdrawn commands that a worker may still look at, oldest first.
+	retained []retainedOutcome
 	// unreported is set when the rules' reports may be out of date.
 	unreported bool
+
 	// windowChanges is when a rule's window may next open or close. windowsKnown is unset after a change of the rules.
 	windowChanges time.Time
 	windowsKnown  bool
-	// folded holds the ids of the answers that have become rulings. unconverted is set if a refusal may be in an old form.
-	folded      map[string]bool
+
+	// folded holds the ids of the answers that have become rulings.
+	folded map[string]bool
+	// unconverted is set if a refusal may be stored in the form of an earlier release.
 	unconverted bool
 	// observed is when the planner last saw the cluster.
 	observed time.Time
-	// faults holds the panics outside any case that have no dead letter yet, by its id. panicked holds all doings that had one.
-	faults   map[string]*ledger.Verdict
+
+	// faults holds the panics outside any case that have no dead letter yet, by the id that the letter will have.
+	faults map[string]*ledger.Verdict
+	// panicked holds the tasks that have had such a panic, so that each is logged once.
 	panicked map[string]bool
 }
 
-type lingeringOutcome struct {
+func newTodo() *todo {
+	return &todo{
+		cases:     map[view.Key]struct{}{},
+		wholesale: map[view.Key]struct{}{},
+		outcomes:  map[string]bool{},
+		folded:    map[string]bool{},
+		faults:    map[string]*ledger.Verdict{},
+		panicked:  map[string]bool{},
+	}
+}
+
+type retainedOutcome struct {
 	id    string
 	until time.Time
 }
 
+// toucher returns the function with which a job's policy puts its cases on the agenda.
 func (t *todo) toucher(job *job.Definition) func(uid string) {
 	return func(uid string) {
-		if key := (view.Key{Job: job.Name, UID: uid}); uid == policy.Stored || uid == policy.Everything {
-			t.sweeping[key] = struct{}{}
+		key := view.Key{Job: job.Name, UID: uid}
+		if uid == policy.Stored || uid == policy.Everything {
+			t.wholesale[key] = struct{}{}
 		} else {
 			t.cases[key] = struct{}{}
 		}
@@ -72,7 +93,7 @@ func (t *todo) followWindows(jobs job.Table, cluster *view.Cluster, now time.Tim
 	}
 }
 
-// earlier takes the zero time for never.
+// earlier returns the earlier of two times, where the zero time stands for never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
@@ -80,11 +101,12 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// expand spells out what was touched wholesale: once, however many records asked for it.
+// expand turns what was touched wholesale into single cases. It does that once, however many records asked for it.
 func (a *Agenda) expand(cluster *view.Cluster) {
 	t := a.todo(cluster)
-	for key := range t.sweeping {
-		if job := a.jobOf(key); key.UID == policy.Everything {
+	for key := range t.wholesale {
+		if key.UID == policy.Everything {
+			job := a.jobOf(key)
 			a.contain(cluster, "finding all "+job.Name+" cases", func() { job.Policy.Candidates(cluster, t.toucher(job)) })
 		}
 		for decided := range cluster.Cases() {
@@ -93,7 +115,7 @@ func (a *Agenda) expand(cluster *view.Cluster) {
 			}
 		}
 	}
-	clear(t.sweeping)
+	clear(t.wholesale)
 }
 
 // next returns a case that has to be decided, in an order that depends only on which they are.
@@ -102,10 +124,10 @@ func (a *Agenda) next(cluster *view.Cluster) (key view.Key, found bool) {
 	for {
 		if len(t.round) == 0 {
 			a.expand(cluster)
-			t.round = slices.SortedFunc(maps.Keys(t.cases), func(a, b view.Key) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.UID, b.UID)) })
+			t.round = slices.SortedFunc(maps.Keys(t.cases), compareKeys)
 		}
 		if len(t.round) == 0 {
-			t.cases, t.round = map[view.Key]struct{}{}, nil // a map does not shrink
+			t.cases, t.round = map[view.Key]struct{}{}, nil // An emptied map would keep its memory.
 			return view.Key{}, false
 		}
 		key, t.round = t.round[0], t.round[1:]
@@ -113,4 +135,8 @@ func (a *Agenda) next(cluster *view.Cluster) (key view.Key, found bool) {
 			return key, true
 		}
 	}
+}
+
+func compareKeys(a, b view.Key) int {
+	return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.UID, b.UID))
 }

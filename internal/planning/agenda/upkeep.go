@@ -51,7 +51,7 @@ func (a *Agenda) reviewRulings(cluster *view.Cluster, now time.Time, batch *Batc
 	}
 }
 
-// Forget returns the removal of all that the state has of a cluster, and last the word that its name is free. Rejections
+// Forget returns the removal of all that the state has of a cluster, and last the record that frees its name. Rejections
 // and drops stay, since the same cluster may come back. They name UIDs, so they bind nothing in another.
 func (a *Agenda) Forget(cluster *view.Cluster, now time.Time) *Batch {
 	batch := &Batch{}
@@ -62,7 +62,8 @@ func (a *Agenda) Forget(cluster *view.Cluster, now time.Time) *Batch {
 		removed.Cluster = cluster.Name
 		a.store(batch, removed)
 	}
-	remove(&pb.Removed{Record: &pb.Removed_ClusterState{ClusterState: true}}) // first, so that nobody takes its owners for deleted
+	// The state goes first, so that no rule of another cluster takes the owners in this one for deleted.
+	remove(&pb.Removed{Record: &pb.Removed_ClusterState{ClusterState: true}})
 	for _, decided := range slices.Collect(cluster.Cases()) {
 		remove(&pb.Removed{Record: &pb.Removed_CaseKey{CaseKey: decided.GetKey()}})
 	}
@@ -93,16 +94,19 @@ func (a *Agenda) Forget(cluster *view.Cluster, now time.Time) *Batch {
 // their worker has had time to look at them.
 func (a *Agenda) clearOutcomes(cluster *view.Cluster, now time.Time, batch *Batch) {
 	todo := a.todo(cluster)
-	for len(todo.lingering) > 0 && !now.Before(todo.lingering[0].until) {
-		todo.outcomes[todo.lingering[0].id], todo.lingering = true, todo.lingering[1:]
+	for len(todo.retained) > 0 && !now.Before(todo.retained[0].until) {
+		todo.outcomes[todo.retained[0].id] = true
+		todo.retained = todo.retained[1:]
 	}
 	for _, id := range slices.Sorted(maps.Keys(todo.outcomes)) {
-		switch outcome := cluster.Outcome(id); {
-		case outcome == nil || ledger.SetsAside(outcome) || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id):
-		case todo.outcomes[id] || ledger.Final(outcome) || ledger.Dead(outcome):
+		outcome := cluster.Outcome(id)
+		if outcome == nil || ledger.SetsAside(outcome) || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id) {
+			continue
+		}
+		if todo.outcomes[id] || ledger.Final(outcome) || ledger.Dead(outcome) {
 			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_OutcomeId{OutcomeId: id}})
-		default:
-			todo.lingering = append(todo.lingering, lingeringOutcome{id, now.Add(policy.OutcomeRetention)})
+		} else {
+			todo.retained = append(todo.retained, retainedOutcome{id, now.Add(policy.OutcomeRetention)})
 		}
 	}
 	clear(todo.outcomes)

@@ -105,6 +105,14 @@ func TestWhatARequestMeans(t *testing.T) {
 	}
 }
 
+// expectSigned checks that an entry says who answered, why, and to what.
+func expectSigned(t *testing.T, entry *pb.Entry) {
+	t.Helper()
+	if entry.GetActor() != "ada" || entry.GetNote() != "why not" || entry.GetCause() != "held" {
+		t.Errorf("the entry is %v", entry)
+	}
+}
+
 func TestWhichOfTwoAnswersStands(t *testing.T) {
 	const approved, rejected = pb.Ruling_KIND_APPROVED, pb.Ruling_KIND_REJECTED
 	ids := []string{"held"}
@@ -126,9 +134,7 @@ func TestWhichOfTwoAnswersStands(t *testing.T) {
 			for range 2 { // A planner that takes over folds them again.
 				for _, entry := range slices.Concat(q.fold(first), q.fold(second)) {
 					recorded[entry.GetId()] = true
-					if entry.GetActor() != "ada" || entry.GetNote() != "why not" || entry.GetCause() != "held" {
-						t.Errorf("the entry is %v", entry)
-					}
+					expectSigned(t, entry)
 				}
 				if got := q.Ruling("held").GetKind(); got != c.want || len(recorded) != c.entries {
 					t.Fatalf("the ruling is %s, with %d entries", got, len(recorded))

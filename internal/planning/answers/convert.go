@@ -16,8 +16,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Before there were answers, a rejection named only its ticket, and a drop was a mark on an outcome and then on its
-// case. An edit of the rule ended both. This file makes lasting refusals of what is still stored in those forms.
+// Release 0.1.0 stores a rejection with only its ticket, and a drop as a mark on an outcome and then on its case. An edit
+// of the rule would end both. This file makes lasting refusals of what is stored in those forms.
 
 // NeedsConversion reports whether a record may be a refusal in one of those forms.
 func NeedsConversion(record proto.Message) bool {
@@ -36,7 +36,8 @@ func Convert(cluster *view.Cluster, now time.Time) (records []proto.Message) {
 	var rulings, replaced []*pb.Ruling
 	for ruling := range cluster.Rulings() {
 		if NeedsConversion(ruling) {
-			rulings, replaced = append(rulings, rejections(cluster, ruling)...), append(replaced, ruling)
+			rulings = append(rulings, rejections(cluster, ruling)...)
+			replaced = append(replaced, ruling)
 		}
 	}
 	for decided := range cluster.Cases() {
@@ -64,7 +65,7 @@ func rejections(cluster *view.Cluster, old *pb.Ruling) (rulings []*pb.Ruling) {
 	decided := cluster.Case(view.KeyOf(old.GetCaseKey()))
 	if !cluster.View.IsAboutWorkload(view.KeyOf(old.GetCaseKey())) {
 		// Only the rejection of a delete outlasts its case. Any other has lapsed with it, and matches nothing as a delete.
-		rulings = append(rulings, aboutErrand(decided))
+		rulings = append(rulings, aboutTrackedCommand(decided))
 	}
 	for _, i := range rejectedTracks(cluster, decided, old.GetTicket()) {
 		rulings = append(rulings, aboutTrack(decided, i))
@@ -115,9 +116,9 @@ func needsApproval(cluster *view.Cluster, ruleKeys []string) bool {
 
 // marked returns the rulings for the refusals that are only marked on a case, or on the outcomes of its commands.
 func marked(cluster *view.Cluster, decided *pb.Case) (rulings []*pb.Ruling) {
-	if errand := decided.GetErrand(); errand.GetDropped() {
-		ruling := aboutErrand(decided)
-		ruling.Ticket, ruling.Kind = ledger.ID(errand.GetWish(), ledger.Dropped), pb.Ruling_KIND_DROPPED
+	if memory := decided.GetErrand(); memory.GetDropped() {
+		ruling := aboutTrackedCommand(decided)
+		ruling.Ticket, ruling.Kind = ledger.ID(memory.GetWish(), ledger.Dropped), pb.Ruling_KIND_DROPPED
 		rulings = append(rulings, ruling)
 	}
 	for _, command := range decided.GetCommands() {
@@ -159,8 +160,8 @@ func aboutTrack(decided *pb.Case, i int) *pb.Ruling {
 	return ruling
 }
 
-func aboutErrand(decided *pb.Case) *pb.Ruling {
-	ruling := about(decided, cmp.Or(decided.GetErrand().GetAction(), ledger.Delete), nil, nil)
+func aboutTrackedCommand(decided *pb.Case) *pb.Ruling {
+	ruling := about(decided, cmp.Or(view.TrackedAction(decided), ledger.Delete), nil, nil)
 	ruling.Ids = idsOf(decided.GetStandings()...)
 	return ruling
 }

@@ -24,7 +24,8 @@ func Split(answer *pb.Answer, rulings []*pb.Ruling) (parts []*pb.Answer) {
 		if len(parts) == 0 || size > partSize {
 			part := proto.CloneOf(answer)
 			part.Cluster, part.Id = ruling.GetCluster(), answer.GetId()+"-"+strconv.Itoa(len(parts))
-			parts, size = append(parts, part), 0
+			parts = append(parts, part)
+			size = 0
 		}
 		last := parts[len(parts)-1]
 		last.Rulings = append(last.Rulings, ruling)
@@ -40,34 +41,43 @@ func Fold(cluster *view.Cluster, answer *pb.Answer) (records []proto.Message, en
 		return foldRecovered(answer)
 	}
 	for _, item := range answer.GetRulings() {
-		ruling := proto.CloneOf(item)
-		ruling.Kind, ruling.Actor, ruling.Note, ruling.Time = answer.GetKind(), answer.GetActor(), answer.GetNote(), answer.GetTime()
-		var ended []*pb.Ruling
-		if !view.IsRefusal(answer.GetKind()) {
-			ended = policy.ActionOf(ruling).Refusals(cluster)
+		if added, entry := foldOne(cluster, answer, item); entry != nil {
+			records = append(records, added...)
+			entries = append(entries, entry)
 		}
-		if len(ended) > 0 && !answer.GetTakesBack() { // Someone refused it while this answer was being given.
-			continue
-		}
-		for _, refusal := range ended {
-			if refusal.GetTicket() != ruling.GetTicket() {
-				records = append(records, Removal(refusal))
-			}
-		}
-		entry := entryFor(answer, ruling)
-		if len(ended) > 0 {
-			entry.Message += ", which takes back " + DescribeRefusal(ended[0])
-		}
-		ruling.Ids = append(ruling.Ids, entry.GetId())
-		if view.IsRefusal(ruling.GetKind()) {
-			inheritIDs(ruling, cluster.Ruling(ruling.GetTicket()))
-		}
-		records, entries = append(records, ruling), append(entries, entry)
 	}
 	return records, entries
 }
 
-// foldRecovered keeps who gave each refusal, and when. It takes nothing but refusals, since a watcher wrote the answer.
+// foldOne is Fold for one of the answer's rulings. It returns nothing for an approval of an action that someone refused
+// while the answer was being given.
+func foldOne(cluster *view.Cluster, answer *pb.Answer, item *pb.Ruling) (records []proto.Message, entry *pb.Entry) {
+	ruling := proto.CloneOf(item)
+	ruling.Kind = answer.GetKind()
+	ruling.Actor, ruling.Note, ruling.Time = answer.GetActor(), answer.GetNote(), answer.GetTime()
+	entry = entryFor(answer, ruling)
+	ruling.Ids = append(ruling.Ids, entry.GetId())
+	if view.IsRefusal(ruling.GetKind()) {
+		inheritIDs(ruling, cluster.Ruling(ruling.GetTicket()))
+		return []proto.Message{ruling}, entry
+	}
+	refusals := policy.ActionOf(ruling).Refusals(cluster)
+	if len(refusals) > 0 {
+		if !answer.GetTakesBack() {
+			return nil, nil
+		}
+		entry.Message += ", which takes back " + DescribeRefusal(refusals[0])
+	}
+	for _, refusal := range refusals {
+		if refusal.GetTicket() != ruling.GetTicket() { // Under the same ticket, the ruling itself replaces it.
+			records = append(records, Removal(refusal))
+		}
+	}
+	return append(records, ruling), entry
+}
+
+// foldRecovered is Fold for the refusals that a watcher has brought back from its cluster's Lease. Each keeps who gave it,
+// and when. Anything else in the answer is ignored, since a watcher must not be able to approve.
 func foldRecovered(answer *pb.Answer) (records []proto.Message, entries []*pb.Entry) {
 	for _, refusal := range answer.GetRulings() {
 		if !view.IsRefusal(refusal.GetKind()) || refusal.GetCluster() != answer.GetCluster() {
@@ -78,7 +88,8 @@ func foldRecovered(answer *pb.Answer) (records []proto.Message, entries []*pb.En
 			Kind: refusal.GetKind(), Actor: refusal.GetActor(), Note: refusal.GetNote(),
 		}, refusal)
 		entry.Message += "; the store had lost that, and it has come back from the cluster"
-		records, entries = append(records, refusal), append(entries, entry)
+		records = append(records, refusal)
+		entries = append(entries, entry)
 	}
 	return records, entries
 }
@@ -97,26 +108,43 @@ func Removal(ruling *pb.Ruling) *pb.Removed {
 	return &pb.Removed{Cluster: ruling.GetCluster(), Record: &pb.Removed_RulingTicket{RulingTicket: ruling.GetTicket()}}
 }
 
+// wording is how the ledger puts one kind of answer.
+type wording struct{ action, result, reason, verb string }
+
+func wordingOf(kind pb.Ruling_Kind) wording {
+	switch kind {
+	case pb.Ruling_KIND_APPROVED:
+		return wording{ledger.Approve, ledger.Done, ledger.Approved, "approved"}
+	case pb.Ruling_KIND_REJECTED:
+		return wording{ledger.Reject, ledger.Done, ledger.RejectedByOperator, "rejected"}
+	case pb.Ruling_KIND_DROPPED:
+		return wording{ledger.Drop, ledger.Done, ledger.Dropped, "dropped the dead letter of"}
+	case pb.Ruling_KIND_REQUESTED:
+		return wording{ledger.Delete, ledger.Waiting, ledger.Requested, "asked with `sexton reap` for"}
+	default: // No policy acts on such a ruling.
+		return wording{ledger.Decide, ledger.Failed, ledger.Internal, "gave an answer that this release does not know to"}
+	}
+}
+
 func entryFor(answer *pb.Answer, ruling *pb.Ruling) *pb.Entry {
+	words := wordingOf(answer.GetKind())
 	entry := &pb.Entry{
-		Id: ledger.ID(answer.GetId(), ruling.GetTicket()), Time: answer.GetTime(), Cluster: answer.GetCluster(), Target: ruling.GetTarget(),
-		Rule: ledger.LeadRule(ruling.GetRules()), Rules: ruling.GetRules(), Actor: answer.GetActor(), Note: answer.GetNote(), Result: ledger.Done,
+		Id:      ledger.ID(answer.GetId(), ruling.GetTicket()),
+		Time:    answer.GetTime(),
+		Cluster: answer.GetCluster(),
+		Target:  ruling.GetTarget(),
+		Rule:    ledger.LeadRule(ruling.GetRules()),
+		Rules:   ruling.GetRules(),
+		Actor:   answer.GetActor(),
+		Note:    answer.GetNote(),
+		Action:  words.action,
+		Result:  words.result,
+		Reason:  words.reason,
+		Message: ledger.Who(answer.GetActor()) + " " + words.verb + " " + describe(ruling) + ledger.Because(answer.GetNote()),
 	}
 	if ids := ruling.GetIds(); len(ids) > 0 {
 		entry.Cause = ids[0]
 	}
-	var deed string
-	switch answer.GetKind() {
-	case pb.Ruling_KIND_APPROVED:
-		entry.Action, entry.Reason, deed = ledger.Approve, ledger.Approved, "approved "
-	case pb.Ruling_KIND_REJECTED:
-		entry.Action, entry.Reason, deed = ledger.Reject, ledger.RejectedByOperator, "rejected "
-	case pb.Ruling_KIND_DROPPED:
-		entry.Action, entry.Reason, deed = ledger.Drop, ledger.Dropped, "dropped the dead letter of "
-	default:
-		entry.Action, entry.Result, entry.Reason, deed = ledger.Delete, ledger.Waiting, ledger.Requested, "asked with `sexton reap` for "
-	}
-	entry.Message = ledger.Who(answer.GetActor()) + " " + deed + describe(ruling) + ledger.Because(answer.GetNote())
 	return entry
 }
 

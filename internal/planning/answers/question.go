@@ -28,7 +28,6 @@ type Question struct {
 
 // Standing returns the questions that the standings of a case put.
 func Standing(decided *pb.Case) (questions []Question) {
-	tracks := view.Tracks(decided)
 	for i, standing := range decided.GetStandings() {
 		ticket := cmp.Or(standing.GetActionTicket(), standing.GetTicket())
 		if tickets := decided.GetTickets(); ticket == "" && decided.GetDoom() != nil && len(tickets) > 0 {
@@ -37,12 +36,8 @@ func Standing(decided *pb.Case) (questions []Question) {
 		if ticket == "" || standing.GetId() == "" {
 			continue
 		}
-		var push *pb.Push
-		if i < len(tracks) {
-			push = tracks[i].GetPush()
-		}
 		shown := ledger.ForStanding(decided, standing)
-		ruling := about(decided, shown.GetAction(), push, standing.GetRules())
+		ruling := about(decided, shown.GetAction(), view.TrackAt(decided, i).GetPush(), standing.GetRules())
 		ruling.Ticket, ruling.Ids, ruling.Waives = ticket, []string{standing.GetId()}, standing.GetObjection()
 		ruling.Inventory = standing.GetInventory()
 		questions = append(questions, Question{
@@ -52,7 +47,7 @@ func Standing(decided *pb.Case) (questions []Question) {
 	return questions
 }
 
-// Issued returns the rulings that refuse a command which is out: one for each push, if it is a refresh's.
+// Issued returns the rulings that refuse a command which is out: one for each push, if its case follows pushes.
 func Issued(decided *pb.Case, command *pb.Command) (rulings []*pb.Ruling) {
 	rules := ledger.RuleKeys(command.GetRules())
 	if !view.FollowsPushes(decided) {

@@ -15,7 +15,7 @@ import (
 // Request says which actions an approval or a rejection is for.
 type Request struct {
 	Approve bool
-	// Rule, as KIND/NAME, means all that it holds, or those of that which have the IDs.
+	// Rule, as KIND/NAME, selects all the actions that the rule holds. IDs narrows that, or selects on its own.
 	Rule string
 	IDs  []string
 	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it.
@@ -94,12 +94,17 @@ func (s *selector) means(id string, rules ...string) bool {
 func (s *selector) choose(id string, question Question) {
 	s.Found[id] = true
 	if ticket := question.Ruling.GetTicket(); !s.chosen[ticket] {
-		s.chosen[ticket], s.Questions = true, append(s.Questions, question)
+		s.chosen[ticket] = true
+		s.Questions = append(s.Questions, question)
 	}
 }
 
 func (s *selector) isRefused(ruling *pb.Ruling) bool {
 	return len(policy.ActionOf(ruling).Refusals(s.cluster)) > 0
+}
+
+func (s *selector) isApprovable(question Question) bool {
+	return question.Held || question.Refused || s.isRefused(question.Ruling)
 }
 
 // held selects what waits for approval in a case.
@@ -109,7 +114,7 @@ func (s *selector) held(decided *pb.Case) {
 		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) {
 			continue
 		}
-		// Whoever turns a rule down also means what its pause holds, which would otherwise go on resuming.
+		// A rejection of a whole rule also covers what a pause holds, which would otherwise go ahead after a resume.
 		rejectsRule := !s.request.Approve && s.request.Rule != "" && len(s.wanted) == 0
 		switch result := question.Shown.GetResult(); {
 		case question.Held, rejectsRule && result == ledger.Held:
@@ -142,7 +147,7 @@ func (s *selector) release(report *pb.RuleReport) {
 func (s *selector) named(decided *pb.Case) {
 	for _, question := range Standing(decided) {
 		id := question.Shown.GetId()
-		if s.wanted[id] && (!s.request.Approve || question.Held || question.Refused || s.isRefused(question.Ruling)) {
+		if s.wanted[id] && (!s.request.Approve || s.isApprovable(question)) {
 			s.choose(id, question)
 		}
 	}
@@ -184,7 +189,8 @@ func (s *selector) present(earlier *pb.Ruling, id string) Question {
 		}
 	}
 	ruling := proto.CloneOf(earlier)
-	ruling.Kind, ruling.Actor, ruling.Note, ruling.Time, ruling.Ids = pb.Ruling_KIND_UNSPECIFIED, "", "", nil, []string{id}
+	ruling.Kind, ruling.Ids = pb.Ruling_KIND_UNSPECIFIED, []string{id}
+	ruling.Actor, ruling.Note, ruling.Time = "", "", nil
 	return Question{Shown: shownAs(ruling, id), Ruling: ruling}
 }
 

@@ -55,14 +55,13 @@ func (c *Cluster) namespacesOf(rule *rules.Common) []string {
 	return names
 }
 
-// usualParents lists the parents that Kubernetes gives a kind, by its key.
+// usualParents lists the parents that Kubernetes gives a kind, by its key. The table of workloads has those of workloads.
 var usualParents = map[string][]kinds.Kind{
-	kinds.Pod:        append(Known(kinds.ReplicaSet, kinds.StatefulSet, kinds.DaemonSet), kinds.JobKind),
-	kinds.ReplicaSet: Known(kinds.Deployment),
-	kinds.Job:        {kinds.CronJobKind},
-	kinds.Claim:      Known(kinds.StatefulSet, kinds.Pod),
-	kinds.Volume:     {kinds.ClaimKind},
-	kinds.Endpoints:  {kinds.ServiceKind},
+	kinds.Pod:       append(kinds.Workloads.PodControllers().Kinds(), kinds.JobKind),
+	kinds.Job:       {kinds.CronJobKind},
+	kinds.Claim:     append(kinds.Workloads.MakingClaims().Kinds(), kinds.Known(kinds.Pod)),
+	kinds.Volume:    {kinds.ClaimKind},
+	kinds.Endpoints: {kinds.ServiceKind},
 }
 
 // NoteParent records the kind of an object's controller, which may be nil.
@@ -80,7 +79,7 @@ func (c *Cluster) NoteParent(child, parent *pb.Ref) {
 func (c *Cluster) AncestorsOf(children ...kinds.Kind) (ancestors []kinds.Kind) {
 	for queue := slices.Clone(children); len(queue) > 0; queue = queue[1:] {
 		key := queue[0].Key()
-		for _, parent := range slices.Concat(usualParents[key], c.parents[key]) {
+		for _, parent := range slices.Concat(usualParents[key], kinds.Workloads.Above(key).Kinds(), c.parents[key]) {
 			if !slices.Contains(ancestors, parent) {
 				ancestors = append(ancestors, parent)
 				queue = append(queue, parent)

@@ -18,27 +18,33 @@ import (
 )
 
 const (
-	// together is how close in time records must be to be decided on at once, as a watcher's batch is.
-	together = time.Millisecond
+	// sameBatch is how close in time records must be to be decided on at once, as a watcher's batch is.
+	sameBatch = time.Millisecond
 	// maxEntries bounds a backtest's report.
 	maxEntries = 50_000
 )
 
-// Backtest replays history on a virtual clock. Give it the state, then Scan the history, then Replay it, and Finish.
+// Backtest replays history on a virtual clock. Load the state, then Scan the history, then Replay it, and Finish.
 type Backtest struct {
-	stage
+	simulation
+	// since is when the report begins, and kept is from when on no history has expired.
 	since, kept time.Time
 	// begin is when the drafts come into force. It is before since for rules that were in force already.
 	begin   time.Time
 	started bool
 	// present holds the facts of the applied rules that have the drafts' names, by their keys.
 	present map[string]*pb.Object
-	// seen holds the objects whose first recorded version has been scanned, and lookedUp the pushes that were looked up.
-	seen, lookedUp map[string]bool
-	guessed        int
-	workers
+	// seen holds the clusters and objects whose first recorded version has been scanned.
+	seen map[string]bool
+	// lookedUp holds the keys of the pushes that were looked up in their registry at the time.
+	lookedUp map[string]bool
+	effects
 	// gaps holds what each draft has lacked since when, by its key.
-	gaps    map[string]gap
+	gaps map[string]gap
+
+	// guessed counts the objects whose version at the start has expired from the history.
+	guessed int
+	// omitted counts the entries that the report has no room for.
 	omitted int
 	// overtaken counts the objects that went while a draft's delete was waiting.
 	overtaken int
@@ -47,21 +53,29 @@ type Backtest struct {
 // NewBacktest returns one from a time on. kept is from when on no history has expired.
 func NewBacktest(jobs job.Table, cluster string, drafts []Draft, since, kept time.Time) *Backtest {
 	b := &Backtest{
-		stage: newStage(jobs, cluster, drafts, since), since: since, kept: kept, workers: newWorkers(),
-		present: map[string]*pb.Object{}, seen: map[string]bool{}, lookedUp: map[string]bool{}, gaps: map[string]gap{},
+		simulation: newSimulation(jobs, cluster, drafts, since),
+		since:      since,
+		kept:       kept,
+		effects:    newEffects(),
+		present:    map[string]*pb.Object{},
+		seen:       map[string]bool{},
+		lookedUp:   map[string]bool{},
+		gaps:       map[string]gap{},
 	}
-	if b.View.LookUps = true; since.Before(kept) {
-		b.note("The log begins at %s, so it lacks the time from %s until then.", clock(kept), clock(since))
+	b.View.LookUps = true
+	if since.Before(kept) {
+		b.note("The log begins at %s, so it lacks the time from %s until then.", formatTime(kept), formatTime(since))
 		b.since = kept
 	}
 	return b
 }
 
+// draftOf returns the draft that takes the place of the rule which a record is about, if there is one.
 func (b *Backtest) draftOf(record proto.Message) (Draft, bool) {
 	fact, _ := record.(*pb.Object)
 	removed, _ := record.(*pb.Removed)
 	for _, draft := range b.drafts {
-		if fact.GetCluster() == b.cluster.Name && draft.names(fact.GetRef()) {
+		if fact.GetCluster() == b.cluster.Name && draft.hasName(fact.GetRef()) {
 			return draft, true
 		}
 		if uid := removed.GetObject().GetUid(); uid != "" && uid == b.present[draft.Key()].GetRef().GetUid() {
@@ -73,7 +87,7 @@ func (b *Backtest) draftOf(record proto.Message) (Draft, bool) {
 
 // Load takes a record of the state, and when it was sent. One that is older than all history has held throughout.
 func (b *Backtest) Load(record proto.Message, sent time.Time) {
-	if draft, is := b.draftOf(record); is {
+	if draft, isDraft := b.draftOf(record); isDraft {
 		b.present[draft.Key()], _ = record.(*pb.Object)
 	} else if sent.Before(b.kept) {
 		b.View.Apply(record)
@@ -82,34 +96,51 @@ func (b *Backtest) Load(record proto.Message, sent time.Time) {
 
 // Scan takes each record of the history once, before the replay.
 func (b *Backtest) Scan(record proto.Message, sent time.Time) {
-	switch r := record.(type) {
+	switch record := record.(type) {
 	case *pb.Tag:
-		b.lookedUp[pushes.Key(&pb.Push{Image: r.GetImage(), Received: r.GetLookUp().GetAfter()})] = true
+		b.lookedUp[pushes.Key(&pb.Push{Image: record.GetImage(), Received: record.GetLookUp().GetAfter()})] = true
 	case *pb.Cluster:
-		if cluster := b.View.Cluster(r.GetName()); !b.seen[r.GetName()] && cluster.State == nil && sent.After(b.since) && sent.Sub(b.kept) > time.Minute {
-			b.note("The log has no word of cluster %s before %s.", r.GetName(), clock(sent))
-		}
-		b.seen[r.GetName()] = true
+		b.scanCluster(record.GetName(), sent)
 	case *pb.Object:
-		// Its version at the start has expired. Its next one is a better guess than that it was not there.
-		uid, there := r.GetRef().GetUid(), b.View.Cluster(r.GetCluster())
-		if _, is := b.draftOf(r); !is && !b.seen[uid] && there.Object(uid) == nil && r.GetCreated().AsTime().Before(b.kept) && there.Follows(kinds.KeyOf(r.GetRef())) {
-			if b.View.Apply(r); sent.After(b.since) {
-				b.guessed++
-			}
-		}
-		if r.GetCreated().AsTime().Before(b.kept) {
-			b.seen[uid] = true
-		}
+		b.scanObject(record, sent)
 	}
 }
 
-// beginning is earlier than since if every draft was in force by then, so that graces and brakes stand as they did.
+// scanCluster notes a cluster of which nothing is known until well after the start.
+func (b *Backtest) scanCluster(name string, sent time.Time) {
+	isFirstWord := b.View.Cluster(name).State == nil && !b.seen[name]
+	if isFirstWord && sent.After(b.since) && sent.Sub(b.kept) > time.Minute {
+		b.note("The log has no word of cluster %s before %s.", name, formatTime(sent))
+	}
+	b.seen[name] = true
+}
+
+// scanObject deals with an object that is older than the history, and whose version at the start has expired. Its next
+// version is a better guess for that than that the object was not there.
+func (b *Backtest) scanObject(fact *pb.Object, sent time.Time) {
+	uid := fact.GetRef().GetUid()
+	cluster := b.View.Cluster(fact.GetCluster())
+	if b.seen[uid] || !fact.GetCreated().AsTime().Before(b.kept) {
+		return
+	}
+	b.seen[uid] = true
+	_, isDraft := b.draftOf(fact)
+	if isDraft || cluster.Object(uid) != nil || !cluster.Follows(kinds.KeyOf(fact.GetRef())) {
+		return
+	}
+	b.View.Apply(fact)
+	if sent.After(b.since) {
+		b.guessed++
+	}
+}
+
+// beginning returns when the drafts come into force. If they were all applied before the report begins, it is when the
+// last of them was, so that graces and brakes stand as they really did.
 func (b *Backtest) beginning() time.Time {
 	begin := b.kept
 	for _, draft := range b.drafts {
 		changed := b.present[draft.Key()].GetOptInChanged().AsTime()
-		if !draft.isIn(b.present[draft.Key()]) || changed.After(b.since) {
+		if !draft.hasSpecOf(b.present[draft.Key()]) || changed.After(b.since) {
 			return b.since
 		}
 		if changed.After(begin) {
@@ -124,7 +155,7 @@ func (b *Backtest) Replay(record proto.Message, sent time.Time) {
 	if b.begin.IsZero() {
 		b.begin = b.beginning()
 	}
-	if _, is := b.draftOf(record); is {
+	if _, isDraft := b.draftOf(record); isDraft {
 		return
 	}
 	if tag, ok := record.(*pb.Tag); ok && !b.lookedUp[pushes.Key(&pb.Push{Image: tag.GetImage(), Received: pushes.Newest(tag)})] {
@@ -138,49 +169,60 @@ func (b *Backtest) Replay(record proto.Message, sent time.Time) {
 	b.replay(record)
 }
 
+// start applies the drafts.
+func (b *Backtest) start() {
+	b.started = true
+	b.now = b.begin
+	for _, draft := range b.drafts {
+		fact := draft.fact(b.cluster.Name, b.present[draft.Key()], b.now)
+		if inForce := fact.GetOptInChanged().AsTime(); inForce.After(b.now) {
+			b.note("%s has been in force since %s. This takes it to be from the start.", draft.Key(), formatTime(inForce))
+			fact.OptInChanged = timestamppb.New(b.now)
+		}
+		b.View.Apply(fact)
+	}
+	b.Review()
+}
+
 // advance decides all that is due before a time.
 func (b *Backtest) advance(to time.Time) {
 	if !b.started {
-		b.started, b.now = true, b.begin
-		for _, draft := range b.drafts {
-			fact := draft.fact(b.cluster.Name, b.present[draft.Key()], b.now)
-			if fact.GetOptInChanged().AsTime().After(b.now) {
-				b.note("%s has been in force since %s. This takes it to be from the start.", draft.Key(), clock(fact.GetOptInChanged().AsTime()))
-				fact.OptInChanged = timestamppb.New(b.now)
-			}
-			b.View.Apply(fact)
-		}
-		b.Review()
+		b.start()
 	}
-	if to.Sub(b.now) < together {
+	if to.Sub(b.now) < sameBatch {
 		return
 	}
-	for ; ; b.now = b.NextWake(b.cluster) {
-		b.settle(b.carryOut)
+	for {
+		b.decideAllDue(b.carryOut)
 		b.trackGaps(false)
-		if next := b.NextWake(b.cluster); next.IsZero() || next.After(to) {
+		next := b.NextWake(b.cluster)
+		if next.IsZero() || next.After(to) {
 			break
 		}
+		b.now = next
 	}
 	b.now = to
 }
 
+// report adds those of some entries that are about a draft, and that are no mere wait.
 func (b *Backtest) report(entries ...*pb.Entry) {
 	for _, entry := range entries {
-		switch {
-		case b.now.Before(b.since) || !b.concerns(entry.GetRules()) || entry.GetResult() == ledger.Waiting:
-		case len(b.Entries) == maxEntries:
-			b.omitted++
-		default:
-			entry.Id, entry.Time, b.Entries = "", timestamppb.New(b.now), append(b.Entries, entry)
+		if b.now.Before(b.since) || !b.includesDraft(entry.GetRules()) || entry.GetResult() == ledger.Waiting {
+			continue
 		}
+		if len(b.Entries) == maxEntries {
+			b.omitted++
+			continue
+		}
+		entry.Id, entry.Time = "", timestamppb.New(b.now)
+		b.Entries = append(b.Entries, entry)
 	}
 }
 
 // noteWaiting counts an object that has gone while a draft's delete of it was waiting.
 func (b *Backtest) noteWaiting(uid string) {
 	for _, draft := range b.drafts {
-		key := view.Key{Job: draft.job.Name, UID: uid + "/" + draft.Name}
+		key := view.Key{Job: draft.Job.Name, UID: view.CaseID(uid, draft.Name)}
 		if !b.now.Before(b.since) && b.cluster.Case(key).GetDoom().GetStage() == pb.Doom_STAGE_PENDING {
 			b.overtaken++
 		}
@@ -191,7 +233,7 @@ func (b *Backtest) noteWaiting(uid string) {
 func (b *Backtest) reportWaiting() {
 	for decided := range b.cluster.Cases() {
 		for _, standing := range decided.GetStandings() {
-			if standing.GetResult() == ledger.Waiting && b.concerns(standing.GetRules()) && len(b.Entries) < maxEntries {
+			if standing.GetResult() == ledger.Waiting && b.includesDraft(standing.GetRules()) && len(b.Entries) < maxEntries {
 				b.Entries = append(b.Entries, ledger.ForStanding(decided, standing))
 			}
 		}
@@ -203,10 +245,12 @@ func (b *Backtest) Finish(now time.Time) Report {
 	if b.begin.IsZero() {
 		b.begin = b.beginning()
 	}
-	b.advance(now.Add(together))
+	b.advance(now.Add(sameBatch))
 	b.trackGaps(true)
-	if b.reportWaiting(); b.overtaken > 0 {
-		b.note("%d objects were removed while their delete would still have waited, so the log cannot show what would have become of them.", b.overtaken)
+	b.reportWaiting()
+	if b.overtaken > 0 {
+		b.note("%d objects were removed while their delete would still have waited, "+
+			"so the log cannot show what would have become of them.", b.overtaken)
 	}
 	for _, draft := range b.drafts {
 		if problem := b.rule(draft).Problem; problem != "" {

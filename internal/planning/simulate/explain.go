@@ -17,7 +17,7 @@ import (
 // Explain says where the object with a name stands with each job, why each rule for its kind leaves it alone, and what
 // else it is to Sexton.
 func Explain(jobs job.Table, cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
-	return explainer{jobs, cluster}.explain(named)
+	return explainer{jobs: jobs, cluster: cluster}.explain(named)
 }
 
 // explainer answers `sexton why` for one cluster.
@@ -92,7 +92,8 @@ func (e explainer) standingsOf(object *pb.Object) (entries []*pb.Entry) {
 	}
 	for _, rule := range e.cluster.Rules.All() {
 		entry := e.standingUnder(rule, object)
-		if entry != nil && !slices.ContainsFunc(entries, func(entry *pb.Entry) bool { return slices.Contains(entry.GetRules(), rule.Key) }) {
+		isUnderRule := func(other *pb.Entry) bool { return slices.Contains(other.GetRules(), rule.Key) }
+		if entry != nil && !slices.ContainsFunc(entries, isUnderRule) {
 			entries = append(entries, entry)
 		}
 	}
@@ -107,13 +108,14 @@ func (e explainer) addPodDeletes(answer *pb.WhyResponse) {
 	}
 	var deletes []*pb.Entry
 	for decided := range e.cluster.Cases() {
-		if pods[decided.GetSubject().GetUid()] && decided.GetErrand().GetAction() == ledger.Delete {
+		if pods[decided.GetSubject().GetUid()] && view.TrackedAction(decided) == ledger.Delete {
 			deletes = append(deletes, e.standingsIn(decided)...)
 		}
 	}
 	slices.SortFunc(deletes, func(a, b *pb.Entry) int { return cmp.Compare(a.GetTarget().GetName(), b.GetTarget().GetName()) })
 	for _, entry := range deletes[:min(len(deletes), maxRelated)] {
-		answer.Now, answer.Related = append(answer.Now, entry), append(answer.Related, entry.GetTarget())
+		answer.Now = append(answer.Now, entry)
+		answer.Related = append(answer.Related, entry.GetTarget())
 	}
 	if more := len(deletes) - maxRelated; more > 0 {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("Rules have %d more of its pods as targets.", more))

@@ -44,7 +44,8 @@ func TestWhatAnObjectIsToSexton(t *testing.T) {
 		"an owner whose pod is to be deleted": {func(c *jobtest.Cluster) *pb.Object {
 			widget := c.Object(custom, "Widget", "a", "web")
 			podOf(c, widget, "web-x")
-			c.Rule(expiry.RuleKind, "pods", "{mode: Approve, ttl: 1h, kinds: [{apiVersion: v1, kind: Pod}], selector: {matchLabels: {app: web}}}")
+			c.Rule(expiry.RuleKind, "pods",
+				"{mode: Approve, ttl: 1h, kinds: [{apiVersion: v1, kind: Pod}], selector: {matchLabels: {app: web}}}")
 			return widget
 		}, "delete web-x"},
 		"what is in a Namespace that is to be deleted": {func(c *jobtest.Cluster) *pb.Object {

@@ -29,8 +29,10 @@ func (e explainer) explainRule(named *pb.Ref) *pb.WhyResponse {
 	rule, report := all[i], e.cluster.Reports[all[i].Ref.GetUid()]
 	answer := &pb.WhyResponse{Object: proto.CloneOf(named), Exists: true, Created: timestamppb.New(rule.Created)}
 	answer.Object.Uid = rule.Ref.GetUid()
-	answer.Notes = []string{fmt.Sprintf("It is a rule in %s mode. Of the %d objects that it has matched, %d are done, %d waiting, %d held, "+
-		"%d failed, %d skipped and %d only rehearsed.", rule.Mode, report.GetMatched(), report.GetDone(), report.GetWaiting(), report.GetHeld(),
+	answer.Notes = []string{fmt.Sprintf(
+		"It is a rule in %s mode. Of the %d objects that it has matched, %d are done, %d waiting, %d held, "+
+			"%d failed, %d skipped and %d only rehearsed.",
+		rule.Mode, report.GetMatched(), report.GetDone(), report.GetWaiting(), report.GetHeld(),
 		report.GetFailed(), report.GetSkipped(), report.GetDryRun())}
 	if problem := cmp.Or(rule.Problem, report.GetProblem()); problem != "" {
 		answer.Notes = append(answer.Notes, "It is not ready, and causes nothing: "+problem+".")
@@ -59,7 +61,8 @@ func (e explainer) explainUnseen(named *pb.Ref) *pb.WhyResponse {
 	} else {
 		answer.Object, answer.Exists = proto.CloneOf(named), true
 		answer.Object.Uid = children[0].GetController().GetUid()
-		answer.Notes = []string{"Sexton does not read it, and knows it as the controller of " + ledger.DescribeSome(ledger.RefsOf(children)) + "."}
+		controlled := ledger.DescribeSome(ledger.RefsOf(children))
+		answer.Notes = []string{"Sexton does not read it, and knows it as the controller of " + controlled + "."}
 		e.addWorkloads(answer, children)
 		e.addPodDeletes(answer)
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // SetAside returns the dead letter by which a case is set aside, or nil.
-func (c *Cluster) SetAside(key Key) *pb.Outcome { return c.letters[key] }
+func (c *Cluster) SetAside(key Key) *pb.Outcome { return c.deadLetters[key] }
 
 // Standings returns where a case, which may be nil, stands. The standings of one that is set aside are only its
 // policy's memory, so its dead letter takes their place.
@@ -29,7 +29,7 @@ func (c *Cluster) Standings(decided *pb.Case) []*pb.Standing {
 // setOutcome takes nil for an outcome that has been removed.
 func (d *decisions) setOutcome(id string, outcome *pb.Outcome) {
 	if old := d.outcomes[id]; ledger.SetsAside(old) {
-		delete(d.letters, KeyOf(old.GetCaseKey()))
+		delete(d.deadLetters, KeyOf(old.GetCaseKey()))
 	}
 	if outcome == nil {
 		delete(d.outcomes, id)
@@ -37,6 +37,6 @@ func (d *decisions) setOutcome(id string, outcome *pb.Outcome) {
 	}
 	d.outcomes[id] = outcome
 	if ledger.SetsAside(outcome) {
-		d.letters[KeyOf(outcome.GetCaseKey())] = outcome
+		d.deadLetters[KeyOf(outcome.GetCaseKey())] = outcome
 	}
 }

@@ -48,31 +48,33 @@ func (b *Budget) At(stage pb.Doom_Stage) iter.Seq[*pb.Case] { return maps.Keys(b
 // InGrace reports whether any target's grace is running.
 func (d *decisions) InGrace() bool { return d.inGrace > 0 }
 
-func (d *decisions) indexDoom(decided *pb.Case, present bool) {
-	doom, sign := decided.GetDoom(), 1
+// indexDelete adds a case's pending delete, whose stored name is Doom, to its rule's budget, or takes it out.
+func (d *decisions) indexDelete(decided *pb.Case, present bool) {
+	pending := decided.GetDoom()
+	sign := 1
 	if !present {
 		sign = -1
 	}
-	if doom.GetInGrace() {
+	if pending.GetInGrace() {
 		d.inGrace += sign
 	}
-	isTarget := doom.GetStage() != pb.Doom_STAGE_UNSPECIFIED && doom.GetStage() != pb.Doom_STAGE_OUT_OF_SCOPE
-	if !doom.GetSpent() && !isTarget {
+	isTarget := pending.GetStage() != pb.Doom_STAGE_UNSPECIFIED && pending.GetStage() != pb.Doom_STAGE_OUT_OF_SCOPE
+	if !pending.GetSpent() && !isTarget {
 		return
 	}
-	rule := ledger.RuleKey(doom.GetRule())
+	rule := ledger.RuleKey(pending.GetRule())
 	if d.budgets[rule] == nil {
 		d.budgets[rule] = &Budget{stages: map[pb.Doom_Stage]map[*pb.Case]struct{}{}, braked: map[brake]int{}}
 	}
 	budget := d.budgets[rule]
-	if doom.GetSpent() {
-		budget.Spent += sign * int(doom.GetWeight())
+	if pending.GetSpent() {
+		budget.Spent += sign * int(pending.GetWeight())
 	} else {
-		budget.Known += sign * int(doom.GetWeight())
+		budget.Known += sign * int(pending.GetWeight())
 	}
-	setMember(budget.stages, doom.GetStage(), decided, present)
-	if doom.GetStage() == pb.Doom_STAGE_BRAKED {
-		budget.braked[brakeKey(doom.GetBrake())] += sign
+	setMember(budget.stages, pending.GetStage(), decided, present)
+	if pending.GetStage() == pb.Doom_STAGE_BRAKED {
+		budget.braked[brakeKey(pending.GetBrake())] += sign
 	}
 	if budget.Spent == 0 && budget.Known == 0 {
 		delete(d.budgets, rule)

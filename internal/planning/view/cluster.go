@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -51,7 +50,8 @@ type Cluster struct {
 	objects  map[string]*entry // by UID
 	named    map[name]*entry
 	children index[*entry] // by the controller's UID
-	users    index[*entry]
+	// users holds the pods and workloads by each tag and each kinds.Source that they name.
+	users index[*entry]
 	// tops holds, by namespace, the pods and workloads that no built-in workload controls.
 	tops index[*entry]
 	// byKind holds every object but the rules, by the key of its kind and then by the namespace that it is inside.
@@ -64,18 +64,26 @@ type Cluster struct {
 
 func newCluster(v *View, called string) *Cluster {
 	return &Cluster{
-		View: v, Name: called, Rules: rules.NewSet(v.schema.RuleKinds), Reports: map[string]*pb.RuleReport{},
-		objects: map[string]*entry{}, named: map[name]*entry{},
-		children: index[*entry]{}, users: index[*entry]{}, tops: index[*entry]{},
-		byKind: map[string]index[*entry]{}, selection: newSelection(),
-		decisions: newDecisions(v.watching), rulings: newRulings(),
+		View:      v,
+		Name:      called,
+		Rules:     rules.NewSet(v.schema.RuleKinds),
+		Reports:   map[string]*pb.RuleReport{},
+		objects:   map[string]*entry{},
+		named:     map[name]*entry{},
+		children:  index[*entry]{},
+		users:     index[*entry]{},
+		tops:      index[*entry]{},
+		byKind:    map[string]index[*entry]{},
+		selection: newSelection(),
+		decisions: newDecisions(v.watching),
+		rulings:   newRulings(),
 	}
 }
 
 func (c *Cluster) apply(record proto.Message) {
 	switch r := record.(type) {
 	case *pb.Term:
-		c.State = nil // what the former watcher vouched for may be stale by now
+		c.State = nil // A new watcher has taken over, and what the former one vouched for may be stale by now.
 	case *pb.Cluster:
 		c.State = r
 	case *pb.Object:
@@ -93,27 +101,32 @@ func (c *Cluster) apply(record proto.Message) {
 	case *pb.RuleReport:
 		c.Reports[r.GetRule().GetUid()] = r
 	case *pb.Removed:
-		switch removed := r.GetRecord().(type) {
-		case *pb.Removed_Object:
-			c.setObject(removed.Object.GetUid(), nil)
-		case *pb.Removed_CaseKey:
-			c.setCase(KeyOf(removed.CaseKey), nil)
-		case *pb.Removed_OutcomeId:
-			c.setOutcome(removed.OutcomeId, nil)
-		case *pb.Removed_ReportRuleUid:
-			delete(c.Reports, removed.ReportRuleUid)
-		case *pb.Removed_RulingTicket:
-			c.setRuling(removed.RulingTicket, nil)
-		case *pb.Removed_AnswerId:
-			c.setAnswer(removed.AnswerId, nil)
-		case *pb.Removed_Downtime:
-			c.Downtime = nil
-		case *pb.Removed_ClusterState:
-			c.State = nil
-		}
+		c.remove(r)
 	}
 }
 
+func (c *Cluster) remove(record *pb.Removed) {
+	switch removed := record.GetRecord().(type) {
+	case *pb.Removed_Object:
+		c.setObject(removed.Object.GetUid(), nil)
+	case *pb.Removed_CaseKey:
+		c.setCase(KeyOf(removed.CaseKey), nil)
+	case *pb.Removed_OutcomeId:
+		c.setOutcome(removed.OutcomeId, nil)
+	case *pb.Removed_ReportRuleUid:
+		delete(c.Reports, removed.ReportRuleUid)
+	case *pb.Removed_RulingTicket:
+		c.setRuling(removed.RulingTicket, nil)
+	case *pb.Removed_AnswerId:
+		c.setAnswer(removed.AnswerId, nil)
+	case *pb.Removed_Downtime:
+		c.Downtime = nil
+	case *pb.Removed_ClusterState:
+		c.State = nil
+	}
+}
+
+// setObject takes nil for an object that has been removed.
 func (c *Cluster) setObject(uid string, object *pb.Object) {
 	if old := c.objects[uid]; old != nil {
 		c.indexObject(old, false)
@@ -127,16 +140,13 @@ func (c *Cluster) setObject(uid string, object *pb.Object) {
 	}
 }
 
+// indexObject adds a fact to the indexes, or takes it out of them.
 func (c *Cluster) indexObject(e *entry, present bool) {
 	object := c.View.fact(e)
 	ref := object.GetRef()
 	key := kinds.KeyOf(ref)
-	if rules.IsRule(ref) {
-		c.indexDependence(false)
-		if c.Rules.Remove(ref.GetUid()); present {
-			c.Rules.Put(object)
-		}
-		c.indexDependence(true)
+	if rules.IsKind(key) {
+		c.indexRule(object, present)
 		return
 	}
 	if c.byKind[key] == nil {
@@ -145,26 +155,25 @@ func (c *Cluster) indexObject(e *entry, present bool) {
 	c.byKind[key].set(cmp.Or(kinds.Home(ref), clusterScope), e, present)
 	c.children.set(object.GetController().GetUid(), e, present)
 	c.indexLabels(key, e, object, present)
-	// The removal of an object can be read after the arrival of another with the same name.
-	if called := (name{e.borrow(key), e.borrow(ref.GetNamespace()), e.borrow(ref.GetName())}); present {
+	called := name{kind: e.borrow(key), namespace: e.borrow(ref.GetNamespace()), name: e.borrow(ref.GetName())}
+	if present {
 		c.named[called] = e
-	} else if c.named[called] == e {
+	} else if c.named[called] == e { // The removal of an object can be read after another has taken its name.
 		delete(c.named, called)
 	}
 	if kinds.RunsContainers(ref) {
-		if object.GetPod() == nil && !underDeployment(object) || kinds.Workload(object.GetController()) == "" {
-			c.tops.set(ref.GetNamespace(), e, present)
-		}
-		for _, container := range slices.Concat(object.GetPod().GetContainers(), object.GetWorkload().GetContainers()) {
-			c.users.set(container.GetTag(), e, present)
-		}
-		for _, source := range slices.Concat(object.GetPod().GetSources(), object.GetWorkload().GetSources()) {
-			c.users.set(source, e, present)
-		}
-		if spec := object.GetWorkload(); spec != nil && (compat.HasNamedSources(object.GetAnnotations()) || compat.HasNamedSources(spec.GetTemplateAnnotations())) {
-			c.users.set(kinds.AnySource(ref.GetNamespace()), e, present)
-		}
+		c.indexContainers(e, object, present)
 	}
+}
+
+func (c *Cluster) indexRule(fact *pb.Object, present bool) {
+	c.indexDependence(false)
+	if present {
+		c.Rules.Put(fact)
+	} else {
+		c.Rules.Remove(fact.GetRef().GetUid())
+	}
+	c.indexDependence(true)
 }
 
 // clusterScope stands in an index for the namespace of what has none. No namespace can have this name.
@@ -194,7 +203,7 @@ func (c *Cluster) Kinds() iter.Seq[string] { return maps.Keys(c.byKind) }
 // ControlledBy returns the objects whose controller has this UID.
 func (c *Cluster) ControlledBy(uid string) iter.Seq[*pb.Object] { return c.View.facts(c.children[uid]) }
 
-// KindState returns the watcher's word on a kind, given by its key, or nil.
+// KindState returns what the watcher has said of a kind, given by its key, or nil.
 func (c *Cluster) KindState(key string) *pb.KindState {
 	for _, state := range c.State.GetKinds() {
 		if state.GetKind() == key {
@@ -250,6 +259,7 @@ func (c *Cluster) Homes(kind string) (homes []string) {
 	return homes
 }
 
+// indexDependence lists this cluster among the dependents of each other one that its rules name, or takes it off.
 func (c *Cluster) indexDependence(present bool) {
 	for _, rule := range c.Rules.Deleting() {
 		for _, other := range rule.Clusters {
@@ -267,45 +277,3 @@ func (c *Cluster) Dependents() iter.Seq[*Cluster] { return maps.Keys(c.View.depe
 func (c *Cluster) forgotten() bool {
 	return c.State == nil && c.Identity != nil && c.Identity.GetUid() == "" && !c.Identity.GetForgetting()
 }
-
-func underDeployment(object *pb.Object) bool {
-	return kinds.Workload(object.GetRef()) == kinds.ReplicaSet && kinds.Workload(object.GetController()) == kinds.Deployment
-}
-
-// WorkloadOf returns what a pod, a ReplicaSet or a workload belongs to: its Deployment, else a pod's controller, else
-// the object itself. A pod that Sexton adopted stands alone, since its controller may do nothing to replace it.
-func (c *Cluster) WorkloadOf(object *pb.Object) *pb.Ref {
-	controller := object.GetController()
-	switch {
-	case underDeployment(object):
-		return controller
-	case object.GetPod() == nil || controller == nil || object.GetPod().GetMirror() || object.GetPod().GetAdopted():
-		return object.GetRef()
-	case underDeployment(c.Object(controller.GetUid())):
-		return c.Object(controller.GetUid()).GetController()
-	default:
-		return controller
-	}
-}
-
-// PodsOf returns the pods for which WorkloadOf gives this UID, in no order.
-func (c *Cluster) PodsOf(uid string) []*pb.Object {
-	var candidates []*pb.Object
-	for child := range c.ControlledBy(uid) {
-		candidates = slices.AppendSeq(append(candidates, child), c.ControlledBy(child.GetRef().GetUid()))
-	}
-	return slices.DeleteFunc(append(candidates, c.Object(uid)), func(object *pb.Object) bool {
-		return object.GetPod() == nil || c.WorkloadOf(object).GetUid() != uid
-	})
-}
-
-// Using returns the pods and workloads that name a fully qualified tag, or a kinds.Source.
-func (c *Cluster) Using(name string) iter.Seq[*pb.Object] { return c.View.facts(c.users[name]) }
-
-// TopsIn returns objects that between them lead, by WorkloadOf, to every workload of a namespace.
-func (c *Cluster) TopsIn(namespace string) iter.Seq[*pb.Object] {
-	return c.View.facts(c.tops[namespace])
-}
-
-// Namespaces returns the names of the namespaces that hold workloads.
-func (c *Cluster) Namespaces() iter.Seq[string] { return maps.Keys(c.tops) }

@@ -3,6 +3,7 @@ package view
 import (
 	"iter"
 	"maps"
+	"strings"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -19,6 +20,22 @@ func KeyOf(key *pb.CaseKey) Key { return Key{Job: key.GetJob(), UID: key.GetUid(
 // Proto converts a key for storing.
 func (k Key) Proto() *pb.CaseKey { return &pb.CaseKey{Job: k.Job, Uid: k.UID} }
 
+// CaseID returns the UID of a key for a job that has several cases about one object. The part tells them apart.
+func CaseID(objectUID, part string) string { return objectUID + "/" + part }
+
+// ObjectUID returns the UID of the object that the case is about.
+func (k Key) ObjectUID() string {
+	uid, _, _ := strings.Cut(k.UID, "/")
+	return uid
+}
+
+// IsTracked reports whether a case has at most one command at a time, and a memory of its last one. The stored name
+// of that memory is Errand.
+func IsTracked(decided *pb.Case) bool { return decided.GetErrand() != nil }
+
+// TrackedAction returns the action that such a case is about, or "" for any other case.
+func TrackedAction(decided *pb.Case) string { return decided.GetErrand().GetAction() }
+
 // decisions indexes a cluster's cases. Limits are counted from here, so they hold across a change of planner.
 type decisions struct {
 	cases     map[Key]*pb.Case
@@ -29,17 +46,23 @@ type decisions struct {
 	tracking  index[*pb.Case]    // by tag
 	budgets   map[string]*Budget // by the rule's KIND/NAME
 	watching  index[*pb.Case]    // by tag, and shared by all clusters
-	// letters holds the outcomes that set a case aside.
-	letters map[Key]*pb.Outcome
+	// deadLetters holds the outcomes that set a case aside.
+	deadLetters map[Key]*pb.Outcome
 	// inGrace counts the cases whose grace is running.
 	inGrace int
 }
 
 func newDecisions(watching index[*pb.Case]) decisions {
 	return decisions{
-		watching: watching, letters: map[Key]*pb.Outcome{},
-		cases: map[Key]*pb.Case{}, outcomes: map[string]*pb.Outcome{}, budgets: map[string]*Budget{},
-		occupants: index[*pb.Case]{}, waiters: index[*pb.Case]{}, stalled: index[*pb.Case]{}, tracking: index[*pb.Case]{},
+		cases:       map[Key]*pb.Case{},
+		outcomes:    map[string]*pb.Outcome{},
+		occupants:   index[*pb.Case]{},
+		waiters:     index[*pb.Case]{},
+		stalled:     index[*pb.Case]{},
+		tracking:    index[*pb.Case]{},
+		budgets:     map[string]*Budget{},
+		watching:    watching,
+		deadLetters: map[Key]*pb.Outcome{},
 	}
 }
 
@@ -55,10 +78,10 @@ func (d *decisions) setCase(key Key, decided *pb.Case) {
 }
 
 func (d *decisions) indexCase(decided *pb.Case, present bool) {
-	for _, rule := range decided.GetOccupies() {
-		d.occupants.set(rule, decided, present)
+	for _, limit := range decided.GetOccupies() {
+		d.occupants.set(limit, decided, present)
 	}
-	d.indexDoom(decided, present)
+	d.indexDelete(decided, present)
 	d.waiters.set(decided.GetAwaits(), decided, present)
 	for _, track := range Tracks(decided) {
 		d.tracking.set(track.GetImage(), decided, present)
@@ -83,14 +106,14 @@ func (d *decisions) Outcome(id string) *pb.Outcome { return d.outcomes[id] }
 // Outcomes returns every outcome, in no order.
 func (d *decisions) Outcomes() iter.Seq[*pb.Outcome] { return maps.Values(d.outcomes) }
 
-// Occupied counts the cases that count against a rule's concurrency limit.
-func (d *decisions) Occupied(rule string) int { return len(d.occupants[rule]) }
+// Occupied counts the cases that count against a concurrency limit.
+func (d *decisions) Occupied(limit string) int { return len(d.occupants[limit]) }
 
 // Occupants returns those cases, in no order.
-func (d *decisions) Occupants(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.occupants[rule]) }
+func (d *decisions) Occupants(limit string) iter.Seq[*pb.Case] { return maps.Keys(d.occupants[limit]) }
 
-// Waiters returns the cases that wait for a place under a rule's limit, in no order.
-func (d *decisions) Waiters(rule string) iter.Seq[*pb.Case] { return maps.Keys(d.waiters[rule]) }
+// Waiters returns the cases that wait for a place under a limit, in no order.
+func (d *decisions) Waiters(limit string) iter.Seq[*pb.Case] { return maps.Keys(d.waiters[limit]) }
 
 // Awaited returns the limits that some case waits for, in no order.
 func (d *decisions) Awaited() iter.Seq[string] { return maps.Keys(d.waiters) }

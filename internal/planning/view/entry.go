@@ -26,37 +26,53 @@ type entry struct {
 	unpacked *pb.Object
 }
 
-var ownFields = func() map[protowire.Number]bool {
-	fields := (&pb.Object{}).ProtoReflect().Descriptor().Fields()
-	return map[protowire.Number]bool{
-		fields.ByName("ref").Number(): true, fields.ByName("resource_version").Number(): true, fields.ByName("created").Number(): true,
-		fields.ByName("opt_in_changed").Number(): true, fields.ByName("deleted").Number(): true, fields.ByName("fields_version").Number(): true,
-		fields.ByName("ready_since").Number(): true,
-	}
-}()
+var objectFields = (&pb.Object{}).ProtoReflect().Descriptor().Fields()
 
-// ownLabels are those that Kubernetes gives each pod of a StatefulSet or an indexed Job. Each label is a field of its own.
-var (
-	ownLabels   = [][]byte{[]byte("statefulset.kubernetes.io/pod-name"), []byte("apps.kubernetes.io/pod-index"), []byte("batch.kubernetes.io/job-completion-index")}
-	labelsField = (&pb.Object{}).ProtoReflect().Descriptor().Fields().ByName("labels").Number()
-)
+// ownFields lists the fields of a fact in which replicas differ.
+var ownFields = []protowire.Number{
+	objectFields.ByName("ref").Number(),
+	objectFields.ByName("resource_version").Number(),
+	objectFields.ByName("created").Number(),
+	objectFields.ByName("opt_in_changed").Number(),
+	objectFields.ByName("deleted").Number(),
+	objectFields.ByName("fields_version").Number(),
+	objectFields.ByName("ready_since").Number(),
+}
+
+// ownLabels lists the labels that Kubernetes gives each pod of a StatefulSet or an indexed Job.
+var ownLabels = [][]byte{
+	[]byte("statefulset.kubernetes.io/pod-name"),
+	[]byte("apps.kubernetes.io/pod-index"),
+	[]byte("batch.kubernetes.io/job-completion-index"),
+}
+
+var labelsField = objectFields.ByName("labels").Number()
+
+// isOwn reports whether replicas differ in an encoded field. Each label is encoded as a field of its own.
+func isOwn(number protowire.Number, field []byte) bool {
+	if number == labelsField {
+		return slices.ContainsFunc(ownLabels, func(label []byte) bool { return bytes.Contains(field, label) })
+	}
+	return slices.Contains(ownFields, number)
+}
 
 func pack(object *pb.Object) *entry {
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(object) // it has been decoded, so it encodes
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(object) // It has been decoded, so it encodes.
 	own, common := make([]byte, 0, 256), make([]byte, 0, len(encoded))
 	for len(encoded) > 0 {
 		number, _, size := protowire.ConsumeField(encoded)
-		if ownFields[number] || number == labelsField && slices.ContainsFunc(ownLabels, func(label []byte) bool { return bytes.Contains(encoded[:size], label) }) {
-			own = append(own, encoded[:size]...)
+		if field := encoded[:size]; isOwn(number, field) {
+			own = append(own, field...)
 		} else {
-			common = append(common, encoded[:size]...)
+			common = append(common, field...)
 		}
 		encoded = encoded[size:]
 	}
 	return &entry{own: string(own), common: unique.Make(string(common))}
 }
 
-// borrow returns a string of the fact's ref as a part of own, so that an index keeps no copy.
+// borrow returns the same text as a substring of own, if it is there. An index can then use it as a key without keeping
+// a copy in memory.
 func (e *entry) borrow(text string) string {
 	if at := strings.Index(e.own, text); at >= 0 {
 		return e.own[at : at+len(text)]
@@ -76,20 +92,23 @@ func (u *unpacker) fact(e *entry) *pb.Object {
 	}
 	if e.unpacked == nil {
 		object := &pb.Object{}
-		_ = proto.Unmarshal([]byte(e.own+e.common.Value()), object) // pack encoded it
+		_ = proto.Unmarshal([]byte(e.own+e.common.Value()), object) // It decodes, since pack encoded it.
 		u.remember(e, object)
 	}
 	return e.unpacked
 }
 
-// remember makes room at random, so that a scan which is a little too large still finds most facts decoded.
+// remember keeps a fact decoded. It drops a random other one to make room, and not the oldest, so that a repeated scan of
+// slightly too many facts still finds most of them decoded.
 func (u *unpacker) remember(e *entry, object *pb.Object) {
-	if e.unpacked = object; len(u.recent) < unpackedFacts {
+	e.unpacked = object
+	if len(u.recent) < unpackedFacts {
 		u.recent = append(u.recent, e)
 		return
 	}
 	i := rand.N(len(u.recent))
-	u.recent[i].unpacked, u.recent[i] = nil, e
+	u.recent[i].unpacked = nil
+	u.recent[i] = e
 }
 
 func (u *unpacker) facts(entries map[*entry]struct{}) iter.Seq[*pb.Object] {

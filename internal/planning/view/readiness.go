@@ -20,8 +20,8 @@ func IsBasic(ruleKinds rules.Kinds, key string) bool {
 	return slices.Contains(kinds.BuiltIn, key) || ruleKinds.Find(key).Essential
 }
 
-// Problem says why the cluster is not ready, or returns "". A kind that only some jobs need is waited for while its list
-// is new, so that ready means that all is seen wherever that takes only a moment.
+// Problem says why the cluster is not ready, or returns "". A kind that only some jobs need counts too, until its
+// list turns out to be slow or to fail. So in most clusters ready means that everything has been seen.
 func Problem(ruleKinds rules.Kinds, state *pb.Cluster, watched bool) string {
 	return problem(state, watched, func(kind *pb.KindState) bool {
 		return IsBasic(ruleKinds, kind.GetKind()) || !kind.GetOnDemand() && kind.GetListingSince() == nil && kind.GetProblem() == ""
@@ -42,13 +42,13 @@ func problem(state *pb.Cluster, watched bool, counts func(*pb.KindState) bool) s
 	}
 	var listing string
 	for _, kind := range state.GetKinds() {
-		switch {
-		case kind.GetSynced() != nil || !counts(kind):
-		case kind.GetProblem() != "":
-			return kind.GetKind() + ": " + kind.GetProblem()
-		default:
-			listing = cmp.Or(listing, kind.GetKind()+": being listed")
+		if kind.GetSynced() != nil || !counts(kind) {
+			continue
 		}
+		if kind.GetProblem() != "" {
+			return kind.GetKind() + ": " + kind.GetProblem()
+		}
+		listing = cmp.Or(listing, kind.GetKind()+": being listed")
 	}
 	return listing
 }
@@ -68,7 +68,9 @@ func Slowness(ruleKinds rules.Kinds, kind *pb.KindState) string {
 
 // Trouble is Slowness, but also tells of a kind that cannot be listed, where neither Problem nor a rule's status would.
 func Trouble(ruleKinds rules.Kinds, kind *pb.KindState) string {
-	if kind.GetListingSince() != nil || kind.GetSynced() != nil || kind.GetProblem() == "" || kind.GetOnDemand() || IsBasic(ruleKinds, kind.GetKind()) {
+	hasFailed := kind.GetProblem() != "" && kind.GetListingSince() == nil && kind.GetSynced() == nil
+	isToldElsewhere := kind.GetOnDemand() || IsBasic(ruleKinds, kind.GetKind())
+	if !hasFailed || isToldElsewhere {
 		return Slowness(ruleKinds, kind)
 	}
 	return fmt.Sprintf("%s cannot be followed (%s), and %s; the watcher keeps trying, so check the API server and the way to it",

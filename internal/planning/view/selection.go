@@ -2,6 +2,7 @@ package view
 
 import (
 	"iter"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,17 +16,18 @@ import (
 type selection struct {
 	// selectors holds those that facts have, by their text.
 	selectors map[string]*parsedSelector
-	// owners holds each object that has a selector, under labels of which every match must have one.
-	owners  map[shelf]map[*entry]struct{}
-	shelves map[*entry][]shelf
+	// owners holds each object that has a selector, under the values of one label that the selector demands. labelKeys
+	// remembers those, since the choice depends on what else was in the index.
+	owners    map[labelKey]map[*entry]struct{}
+	labelKeys map[*entry][]labelKey
 	// counts says how many selectors a kind has in a namespace.
-	counts map[shelf]int
+	counts map[labelKey]int
 	// orphans holds each object that has no controller, under each of its labels.
-	orphans map[shelf]map[*entry]struct{}
+	orphans map[labelKey]map[*entry]struct{}
 }
 
-// shelf is a place in an index. With no label it holds the owners whose selector demands none.
-type shelf struct {
+// labelKey is the key of those indexes. Under one with no label are the owners whose selector demands no certain value.
+type labelKey struct {
 	kind, namespace, label, value string
 }
 
@@ -36,30 +38,31 @@ type parsedSelector struct {
 
 func newSelection() selection {
 	return selection{
-		selectors: map[string]*parsedSelector{}, counts: map[shelf]int{}, shelves: map[*entry][]shelf{},
-		owners: map[shelf]map[*entry]struct{}{}, orphans: map[shelf]map[*entry]struct{}{},
+		selectors: map[string]*parsedSelector{}, counts: map[labelKey]int{}, labelKeys: map[*entry][]labelKey{},
+		owners: map[labelKey]map[*entry]struct{}{}, orphans: map[labelKey]map[*entry]struct{}{},
 	}
 }
 
 func (s *selection) indexLabels(kind string, e *entry, object *pb.Object, present bool) {
 	if object.GetController() == nil {
 		for label, value := range object.GetLabels() {
-			setMember(s.orphans, shelf{kind, kinds.Home(object.GetRef()), label, value}, e, present)
+			setMember(s.orphans, labelKey{kind, kinds.Home(object.GetRef()), label, value}, e, present)
 		}
 	}
-	place := shelf{kind: kind, namespace: object.GetRef().GetNamespace()}
+	place := labelKey{kind: kind, namespace: object.GetRef().GetNamespace()}
 	for _, field := range object.GetFields() {
-		switch {
-		case field.GetSelector() == "":
-		case present:
-			s.fileSelector(place, e, field)
-		default:
-			s.dropSelector(place, e, field)
+		if field.GetSelector() == "" {
+			continue
+		}
+		if present {
+			s.addSelector(place, e, field)
+		} else {
+			s.removeSelector(place, e, field)
 		}
 	}
 }
 
-func (s *selection) fileSelector(place shelf, owner *entry, field *pb.Field) {
+func (s *selection) addSelector(place labelKey, owner *entry, field *pb.Field) {
 	parsed := s.selectors[field.GetSelector()]
 	if parsed == nil {
 		parsed = &parsedSelector{Selector: ParseSelector(field)}
@@ -69,40 +72,49 @@ func (s *selection) fileSelector(place shelf, owner *entry, field *pb.Field) {
 	s.counts[place]++
 	for _, at := range narrowest(s.owners, place, parsed) {
 		setMember(s.owners, at, owner, true)
-		s.shelves[owner] = append(s.shelves[owner], at)
+		s.labelKeys[owner] = append(s.labelKeys[owner], at)
 	}
 }
 
-func (s *selection) dropSelector(place shelf, owner *entry, field *pb.Field) {
+func (s *selection) removeSelector(place labelKey, owner *entry, field *pb.Field) {
 	parsed := s.selectors[field.GetSelector()]
-	if parsed.users--; parsed.users == 0 {
+	parsed.users--
+	if parsed.users == 0 {
 		delete(s.selectors, field.GetSelector())
 	}
-	if s.counts[place]--; s.counts[place] == 0 {
+	s.counts[place]--
+	if s.counts[place] == 0 {
 		delete(s.counts, place)
 	}
-	for _, at := range s.shelves[owner] {
+	for _, at := range s.labelKeys[owner] {
 		setMember(s.owners, at, owner, false)
 	}
-	delete(s.shelves, owner)
+	delete(s.labelKeys, owner)
 }
 
-// narrowest returns the emptiest shelves of which one has every match of a selector, or place if there are no such.
-func narrowest(filed map[shelf]map[*entry]struct{}, place shelf, selector labels.Selector) []shelf {
-	best, least := []shelf{place}, -1
+// demandsValue lists the operators that match only where a label has one of some values.
+var demandsValue = []selectionop.Operator{selectionop.Equals, selectionop.DoubleEquals, selectionop.In}
+
+// narrowest picks one label that a selector demands certain values of, and returns a key for each value. Every match of
+// the selector is under one of those keys. It picks the label with the fewest entries in the index so far, and returns
+// just the place if the selector demands none.
+func narrowest(indexed map[labelKey]map[*entry]struct{}, place labelKey, selector labels.Selector) []labelKey {
+	best := []labelKey{place}
+	fewest := math.MaxInt
 	requirements, _ := selector.Requirements()
 	for _, requirement := range requirements {
-		if !slices.Contains([]selectionop.Operator{selectionop.Equals, selectionop.DoubleEquals, selectionop.In}, requirement.Operator()) {
+		if !slices.Contains(demandsValue, requirement.Operator()) {
 			continue
 		}
-		var shelves []shelf
-		size := 0
+		var keys []labelKey
+		entries := 0
 		for _, value := range requirement.ValuesUnsorted() {
-			at := shelf{place.kind, place.namespace, requirement.Key(), value}
-			shelves, size = append(shelves, at), size+len(filed[at])
+			key := labelKey{place.kind, place.namespace, requirement.Key(), value}
+			keys = append(keys, key)
+			entries += len(indexed[key])
 		}
-		if least < 0 || size < least {
-			best, least = shelves, size
+		if entries < fewest {
+			best, fewest = keys, entries
 		}
 	}
 	return best
@@ -129,9 +141,9 @@ func (s *selection) Selector(field *pb.Field) labels.Selector {
 func (c *Cluster) MaySelect(kind string, child *pb.Object) iter.Seq[*pb.Object] {
 	var found []*pb.Object
 	for _, namespace := range slices.Compact([]string{"", child.GetRef().GetNamespace()}) {
-		found = slices.AppendSeq(found, c.View.facts(c.owners[shelf{kind: kind, namespace: namespace}]))
+		found = slices.AppendSeq(found, c.View.facts(c.owners[labelKey{kind: kind, namespace: namespace}]))
 		for label, value := range child.GetLabels() {
-			found = slices.AppendSeq(found, c.View.facts(c.owners[shelf{kind, namespace, label, value}]))
+			found = slices.AppendSeq(found, c.View.facts(c.owners[labelKey{kind, namespace, label, value}]))
 		}
 	}
 	return slices.Values(found)
@@ -139,7 +151,7 @@ func (c *Cluster) MaySelect(kind string, child *pb.Object) iter.Seq[*pb.Object] 
 
 // CountSelectors counts the selectors that objects of a kind have, in a namespace or in none.
 func (s *selection) CountSelectors(kind, namespace string) int {
-	return max(s.counts[shelf{kind: kind}], s.counts[shelf{kind: kind, namespace: namespace}])
+	return max(s.counts[labelKey{kind: kind}], s.counts[labelKey{kind: kind, namespace: namespace}])
 }
 
 // Orphans returns the objects of a kind that have no controller and match a selector. An empty namespace means all.
@@ -153,17 +165,22 @@ func (c *Cluster) Orphans(kind, namespace string, selector labels.Selector) iter
 	}
 	var found []*pb.Object
 	for _, home := range homes {
-		for _, at := range narrowest(c.orphans, shelf{kind: kind, namespace: home}, selector) {
-			candidates := c.View.facts(c.orphans[at])
-			if at.label == "" {
-				candidates = c.OfKindIn(kind, home)
-			}
-			for object := range candidates {
-				if object.GetController() == nil && selector.Matches(labels.Set(object.GetLabels())) {
-					found = append(found, object)
-				}
+		found = append(found, c.orphansIn(kind, home, selector)...)
+	}
+	return slices.Values(found)
+}
+
+func (c *Cluster) orphansIn(kind, home string, selector labels.Selector) (found []*pb.Object) {
+	for _, key := range narrowest(c.orphans, labelKey{kind: kind, namespace: home}, selector) {
+		candidates := c.View.facts(c.orphans[key])
+		if key.label == "" {
+			candidates = c.OfKindIn(kind, home)
+		}
+		for object := range candidates {
+			if object.GetController() == nil && selector.Matches(labels.Set(object.GetLabels())) {
+				found = append(found, object)
 			}
 		}
 	}
-	return slices.Values(found)
+	return found
 }

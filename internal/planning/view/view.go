@@ -105,7 +105,7 @@ func (v *View) Concerned(record proto.Message) []*Cluster {
 	switch r := record.(type) {
 	case *pb.Tag, *pb.Controls:
 		return v.Clusters()
-	case *pb.Identity: // another name may stand for the same cluster
+	case *pb.Identity: // Another name may stand for the same cluster, so this bears on all of them.
 		others := slices.DeleteFunc(v.Clusters(), func(c *Cluster) bool { return c.Name == r.GetCluster() })
 		return append(others, v.Cluster(r.GetCluster()))
 	case *pb.Cluster:
@@ -113,7 +113,7 @@ func (v *View) Concerned(record proto.Message) []*Cluster {
 	case interface{ GetCluster() string }:
 		name = r.GetCluster()
 	}
-	if name == "" { // the planner's own term, or a dead letter from no cluster
+	if name == "" { // It is the planner's own term, or a dead letter from no cluster.
 		return nil
 	}
 	return []*Cluster{v.Cluster(name)}
@@ -134,29 +134,6 @@ func (v *View) Apply(record proto.Message) {
 	default:
 		for _, cluster := range v.Concerned(record) {
 			cluster.apply(record)
-		}
-	}
-}
-
-// index maps a key to a set, and keeps no empty sets.
-type index[T comparable] map[string]map[T]struct{}
-
-// set ignores the empty key.
-func (x index[T]) set(key string, member T, present bool) {
-	if key != "" {
-		setMember(x, key, member, present)
-	}
-}
-
-func setMember[K, T comparable](sets map[K]map[T]struct{}, key K, member T, present bool) {
-	switch {
-	case present && sets[key] == nil:
-		sets[key] = map[T]struct{}{member: {}}
-	case present:
-		sets[key][member] = struct{}{}
-	default:
-		if delete(sets[key], member); len(sets[key]) == 0 {
-			delete(sets, key)
 		}
 	}
 }

@@ -29,8 +29,8 @@ func (r *Report) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
-// stage is an agenda on which some drafts are tried in one cluster.
-type stage struct {
+// simulation is an agenda on which some drafts are tried in one cluster.
+type simulation struct {
 	*agenda.Agenda
 	Report
 	jobs    job.Table
@@ -39,39 +39,50 @@ type stage struct {
 	now     time.Time
 }
 
-func newStage(jobs job.Table, cluster string, drafts []Draft, now time.Time) stage {
-	s := stage{Agenda: agenda.New(jobs, false), jobs: jobs, drafts: drafts, now: now}
-	s.cluster, s.View.Simulated = s.View.Cluster(cluster), true
+func newSimulation(jobs job.Table, cluster string, drafts []Draft, now time.Time) simulation {
+	s := simulation{Agenda: agenda.New(jobs, false), jobs: jobs, drafts: drafts, now: now}
+	s.cluster = s.View.Cluster(cluster)
+	s.View.Simulated = true
 	return s
 }
 
-// concerns reports whether one of some rules is a draft.
-func (s *stage) concerns(keys []string) bool {
+// includesDraft reports whether one of some rules is a draft.
+func (s *simulation) includesDraft(keys []string) bool {
 	return slices.ContainsFunc(s.drafts, func(draft Draft) bool { return slices.Contains(keys, draft.Key()) })
 }
 
 // rule returns a draft as the view has compiled it.
-func (s *stage) rule(draft Draft) *rules.Common {
+func (s *simulation) rule(draft Draft) *rules.Common {
 	all := s.cluster.Rules.All()
 	return all[slices.IndexFunc(all, func(rule *rules.Common) bool { return rule.Key == draft.Key() })]
 }
 
-// settle decides all that is due, and calls each with every batch.
-func (s *stage) settle(each func(*agenda.Batch)) {
+// decideAllDue decides the cases that are due now, and passes every batch of decisions to each.
+func (s *simulation) decideAllDue(each func(*agenda.Batch)) {
 	for batch := s.Decide(s.cluster, s.now); !batch.Empty(); batch = s.Decide(s.cluster, s.now) {
 		each(batch)
 	}
 }
 
-func clock(at time.Time) string { return at.UTC().Format(time.RFC3339) }
+// intended returns the writes that a case has yet to make.
+func (s *simulation) intended(decided *pb.Case) []*pb.Entry {
+	definition, err := s.jobs.Named(decided.GetKey().GetJob())
+	if err != nil || len(definition.Work.Actions) == 0 { // No draft is of such a job.
+		return nil
+	}
+	return definition.Simulation.Intended(s.cluster, decided)
+}
+
+func formatTime(at time.Time) string { return at.UTC().Format(time.RFC3339) }
 
 // finish sorts the entries, and adds what holds for a plan and a backtest alike.
-func (s *stage) finish() Report {
+func (s *simulation) finish() Report {
 	slices.SortStableFunc(s.Entries, func(a, b *pb.Entry) int {
-		return cmp.Or(a.GetTime().AsTime().Compare(b.GetTime().AsTime()), cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())))
+		byTime := a.GetTime().AsTime().Compare(b.GetTime().AsTime())
+		return cmp.Or(byTime, cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())))
 	})
 	for _, draft := range s.drafts {
-		if draft.spec["mode"] == string(rules.DryRun) {
+		if draft.isDryRun() {
 			s.note("%s is in DryRun mode, so it only records. This shows what it would do in Enforce.", draft.Key())
 		}
 	}

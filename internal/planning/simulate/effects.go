@@ -11,26 +11,27 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// workers stand in for the real ones in a backtest. Each command succeeds at once, and its effect is laid over the
+// effects takes the place of the workers in a backtest. Each command succeeds at once, and its effect is laid over the
 // recorded facts, which may or may not show it too.
-type workers struct {
+type effects struct {
 	// edits holds the effects by the object's UID. An edit returns false for an object that is gone.
 	edits map[string][]func(*pb.Object) bool
-	// finalizing holds the owners that have a finalizer only here.
+	// finalizing holds the objects that have a finalizer only in the backtest.
 	finalizing map[string]bool
 }
 
-func newWorkers() workers {
-	return workers{edits: map[string][]func(*pb.Object) bool{}, finalizing: map[string]bool{}}
+func newEffects() effects {
+	return effects{edits: map[string][]func(*pb.Object) bool{}, finalizing: map[string]bool{}}
 }
 
+// carryOut reports a batch's ledger entries, and simulates the drafts' commands.
 func (b *Backtest) carryOut(batch *agenda.Batch) {
 	for _, note := range batch.Notes {
 		b.report(note.Entry)
 	}
 	for _, command := range batch.Commands {
 		decided := b.cluster.Case(view.KeyOf(command.GetCaseKey()))
-		if !b.concerns(ledger.RuleKeys(command.GetRules())) || !agenda.Lists(decided, command.GetId()) {
+		if !b.includesDraft(ledger.RuleKeys(command.GetRules())) || !agenda.Lists(decided, command.GetId()) {
 			continue
 		}
 		if err := b.simulate(decided, command); err != nil && b.Unready == nil {
@@ -76,11 +77,11 @@ func (b *Backtest) replay(record proto.Message) {
 	case *pb.Removed:
 		uid := r.GetObject().GetUid()
 		b.noteWaiting(uid)
-		if fact := b.cluster.Object(uid); fact != nil && b.finalizing[uid] { // the finalizer would have held it
+		if fact := b.cluster.Object(uid); fact != nil && b.finalizing[uid] { // The finalizer would have kept it terminating.
 			fact = proto.CloneOf(fact)
 			fact.Deleting = true
 			b.Apply(fact)
-			b.settle(b.carryOut)
+			b.decideAllDue(b.carryOut)
 		}
 		delete(b.edits, uid)
 		delete(b.finalizing, uid)

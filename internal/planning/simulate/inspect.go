@@ -13,8 +13,10 @@ import (
 const (
 	// maxInspections is how many deletes of one rule a plan has checked by live reads.
 	maxInspections = 1000
-	// One question has at most so many targets, and stops at so many bytes.
-	queryTargets, queryBytes = 50, 256 << 10
+	// queryTargets is the most targets that one question to the deleter has.
+	queryTargets = 50
+	// queryBytes is the size past which a question takes no further target.
+	queryBytes = 256 << 10
 )
 
 // AskDeleter puts a question to the cluster's deleter.
@@ -29,8 +31,9 @@ func (p *Plan) Inspect(report *Report, ask AskDeleter) {
 		}
 		entries := slices.DeleteFunc(slices.Clone(report.Entries), func(entry *pb.Entry) bool {
 			target := p.cluster.Object(entry.GetTarget().GetUid())
-			isDelete := entry.GetAction() == ledger.Delete && entry.GetResult() != ledger.Skipped && slices.Contains(entry.GetRules(), rule.Key)
-			return !isDelete || target == nil || !policy.NeedsLiveReads(p.cluster, &rule.Common, target)
+			isDelete := entry.GetAction() == ledger.Delete && entry.GetResult() != ledger.Skipped
+			isUnderRule := slices.Contains(entry.GetRules(), rule.Key)
+			return !isDelete || !isUnderRule || target == nil || !policy.NeedsLiveReads(p.cluster, &rule.Common, target)
 		})
 		if len(entries) > maxInspections {
 			report.note("For %s, only %d of %d objects were checked for protected parents and contents. The deleter checks each.",
@@ -66,14 +69,17 @@ func (p *Plan) inspect(report *Report, ruleKey string, entries []*pb.Entry, ask 
 	return nil
 }
 
-// amend puts the deleter's objection into an entry.
+// amend puts the deleter's objection, if it has one, into an entry. For a delete that is not due yet, an objection that
+// may well have passed by then is only added to the message.
 func amend(entry *pb.Entry, outlook *pb.RemovalAnswer_Outlook) {
+	if outlook.GetResult() == "" {
+		return
+	}
 	isDue := entry.GetResult() == ledger.DryRun
-	switch {
-	case outlook.GetResult() == "":
-	case isDue || outlook.GetResult() == ledger.Waiting && outlook.GetReason() != ledger.InUse:
+	isLasting := outlook.GetResult() == ledger.Waiting && outlook.GetReason() != ledger.InUse
+	if isDue || isLasting {
 		entry.Result, entry.Reason, entry.Message = outlook.GetResult(), outlook.GetReason(), outlook.GetMessage()
-	default:
+	} else {
 		entry.Message += "; as things are, " + outlook.GetMessage()
 	}
 }
@@ -85,4 +91,18 @@ func (r *Report) AddNotes(notes []string) {
 			r.Notes = append(r.Notes, note)
 		}
 	}
+}
+
+// Inventories returns the questions whose answers list what an entry of the report would delete along with an owner. It
+// returns none unless the entry is a finalization that would delete an inventory.
+func (p *Plan) Inventories(entry *pb.Entry) (queries []*pb.InventoryQuery) {
+	if entry.GetAction() != ledger.Finalize || entry.GetReason() != ledger.OwnerDeleted || entry.GetResult() != ledger.DryRun {
+		return nil
+	}
+	for _, key := range entry.GetRules() {
+		if rule := p.applied[key]; rule != nil {
+			queries = append(queries, &pb.InventoryQuery{Rule: rule, Owner: p.cluster.Object(entry.GetTarget().GetUid())})
+		}
+	}
+	return queries
 }

@@ -1,0 +1,113 @@
+package agenda
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Batch is what a round of decisions has to store, in this order.
+type Batch struct {
+	// Notes go first. If the records are then lost, the same notes are made again, under the same ids.
+	Notes []policy.Note
+	// Records are already in the view. A caller that cannot store them must drop the agenda.
+	Records []proto.Message
+	// Commands go last, so that no worker sees one whose case is not stored.
+	Commands []*pb.Command
+
+	// changes counts the cases that were stored, and cases holds where in Records the last version of each is.
+	changes int
+	cases   map[view.Key]int
+}
+
+// storeCase stores a case or its removal, in place of an earlier version in the same batch.
+func (a *Agenda) storeCase(batch *Batch, key view.Key, record proto.Message) {
+	batch.changes++
+	if i, stored := batch.cases[key]; stored {
+		batch.Records[i] = record
+		a.Apply(record)
+		return
+	}
+	batch.cases[key] = len(batch.Records)
+	a.store(batch, record)
+}
+
+// Empty reports whether there is nothing to store.
+func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands) == 0 }
+
+// carryOut puts what a decision changes into the batch and the view.
+func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, decision policy.Decision, now time.Time, batch *Batch) {
+	todo := a.todo(cluster)
+	delete(todo.cases, key)
+	todo.timers.set(key, decision.WakeAt)
+	before, after := cluster.Case(key), withoutRefused(cluster, decision.Case)
+
+	a.noteWithdrawals(cluster, before, after, now, batch)
+	batch.Notes = append(batch.Notes, decision.Notes...)
+	for _, command := range after.GetCommands() {
+		if !Lists(before, command.GetId()) {
+			command.ClusterUid, command.Compat = cluster.Identity.GetUid(), cluster.State.GetCompat()
+			batch.Commands = append(batch.Commands, command)
+		}
+	}
+	switch {
+	case after == nil && before != nil:
+		a.storeCase(batch, key, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_CaseKey{CaseKey: key.Proto()}})
+	case after != nil && !proto.Equal(after, before):
+		// A crash can cut a batch short, so a case that takes a slot must not come before the one that gave it up. It is
+		// therefore appended, even if the batch has an earlier version of it.
+		if len(after.GetOccupies()) > 0 && !slices.Equal(after.GetOccupies(), before.GetOccupies()) {
+			delete(batch.cases, key)
+		}
+		a.storeCase(batch, key, after)
+		// The case is decided once more, so that its timer follows from what is stored, as it would after a replay.
+		todo.cases[key] = struct{}{}
+	}
+}
+
+// noteWithdrawals deals with the commands that a case no longer lists, and that a worker has reported on.
+func (a *Agenda) noteWithdrawals(cluster *view.Cluster, before, after *pb.Case, now time.Time, batch *Batch) {
+	for _, command := range before.GetCommands() {
+		outcome := cluster.Outcome(command.GetId())
+		if outcome == nil || Lists(after, command.GetId()) {
+			continue
+		}
+		a.todo(cluster).outcomes[command.GetId()] = false
+		isOpenInLedger := !ledger.Final(outcome) || ledger.Dead(outcome)
+		if isOpenInLedger && !isRefused(after) {
+			batch.Notes = append(batch.Notes, withdrawal(command, now))
+		}
+	}
+}
+
+// isRefused reports whether a case says that an operator has turned its action down, which the ledger shows already.
+func isRefused(decided *pb.Case) bool {
+	return slices.ContainsFunc(decided.GetStandings(), func(standing *pb.Standing) bool {
+		return policy.IsRefusal(standing.GetReason())
+	})
+}
+
+// withdrawal returns the closing entry for a command that the ledger shows as waiting or dead.
+func withdrawal(command *pb.Command, now time.Time) policy.Note {
+	verdict := ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the planner withdrew this %s", command.GetAction())
+	entry := ledger.ForCommand(command, verdict)
+	entry.Id, entry.Time = ledger.ID(command.GetId(), ledger.NoLongerWanted), timestamppb.New(now)
+	return policy.Note{Entry: entry, Traceparent: command.GetTraceparent(), Tracestate: command.GetTracestate()}
+}
+
+func (a *Agenda) store(batch *Batch, record proto.Message) {
+	batch.Records = append(batch.Records, record)
+	a.Apply(record)
+}
+
+// Lists reports whether a case, which may be nil, wants a command.
+func Lists(decided *pb.Case, commandID string) bool {
+	return slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool { return command.GetId() == commandID })
+}

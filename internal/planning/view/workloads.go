@@ -1,0 +1,69 @@
+package view
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/model/compat"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// indexContainers adds a pod or a workload to the indexes that only those are in, or takes it out of them.
+func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
+	namespace := object.GetRef().GetNamespace()
+	pod, spec := object.GetPod(), object.GetWorkload()
+	belongsToWorkload := kinds.IsBetween(object) || pod != nil && kinds.IsWorkload(object.GetController())
+	if !belongsToWorkload {
+		c.tops.set(namespace, e, present)
+	}
+	for _, container := range slices.Concat(pod.GetContainers(), spec.GetContainers()) {
+		c.users.set(container.GetTag(), e, present)
+	}
+	for _, source := range slices.Concat(pod.GetSources(), spec.GetSources()) {
+		c.users.set(source, e, present)
+	}
+	if spec != nil && (compat.HasNamedSources(object.GetAnnotations()) || compat.HasNamedSources(spec.GetTemplateAnnotations())) {
+		c.users.set(kinds.AnySource(namespace), e, present)
+	}
+}
+
+// WorkloadOf returns the workload that a pod or a workload belongs to. That is the controller, or that one's controller
+// if there is an owner in between, as a ReplicaSet is for a Deployment. Without a controller it is the object itself.
+//
+// A pod that Sexton adopted stands alone, since its controller may do nothing to replace it.
+func (c *Cluster) WorkloadOf(object *pb.Object) *pb.Ref {
+	controller := object.GetController()
+	switch {
+	case kinds.IsBetween(object):
+		return controller
+	case object.GetPod() == nil || controller == nil || object.GetPod().GetMirror() || object.GetPod().GetAdopted():
+		return object.GetRef()
+	case kinds.IsBetween(c.Object(controller.GetUid())):
+		return c.Object(controller.GetUid()).GetController()
+	default:
+		return controller
+	}
+}
+
+// PodsOf returns the pods for which WorkloadOf gives this UID, in no order.
+func (c *Cluster) PodsOf(uid string) []*pb.Object {
+	var candidates []*pb.Object
+	for child := range c.ControlledBy(uid) {
+		candidates = slices.AppendSeq(append(candidates, child), c.ControlledBy(child.GetRef().GetUid()))
+	}
+	return slices.DeleteFunc(append(candidates, c.Object(uid)), func(object *pb.Object) bool {
+		return object.GetPod() == nil || c.WorkloadOf(object).GetUid() != uid
+	})
+}
+
+// Using returns the pods and workloads that name a fully qualified tag, or a kinds.Source.
+func (c *Cluster) Using(name string) iter.Seq[*pb.Object] { return c.View.facts(c.users[name]) }
+
+// TopsIn returns objects that between them lead, by WorkloadOf, to every workload of a namespace.
+func (c *Cluster) TopsIn(namespace string) iter.Seq[*pb.Object] {
+	return c.View.facts(c.tops[namespace])
+}
+
+// Namespaces returns the names of the namespaces that hold workloads.
+func (c *Cluster) Namespaces() iter.Seq[string] { return maps.Keys(c.tops) }

@@ -142,12 +142,13 @@ lint: lint-tools ## Check the Go code, tests included, and the schemas
 	"$(LINT_TOOLS)/bin/golangci-lint" run ./... ./internal/e2e/...
 	cd proto && "$(LINT_TOOLS)/bin/buf" lint && "$(LINT_TOOLS)/bin/buf" format --diff --exit-code
 
-generate: lint-tools ## Regenerate the Go code of the schemas, the CRDs and the reference
+generate: lint-tools ## Regenerate the Go code of the schemas, the CRDs, the chart's list of kinds and the reference
 	GOBIN="$(GENERATORS)" go install google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go
 	GOBIN="$(GENERATORS)" go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_GEN)
 	cd proto && PATH="$(GENERATORS):$$PATH" "$(LINT_TOOLS)/bin/buf" generate
 	"$(GENERATORS)/controller-gen" crd paths=./internal/jobs/... output:dir=deploy/crds
 	rm -rf deploy/chart/files/crds && cp -R deploy/crds deploy/chart/files/
+	go run ./internal/e2e/cmd/chartkinds
 	go run ./internal/e2e/cmd/reference
 
 GENERATED = find proto deploy docs -type f -exec cksum {} + | sort

@@ -4,18 +4,25 @@ What each service may do, as YAML: the verbs for each resource, `everywhere` and
 */}}
 {{- define "sexton.rights" -}}
 {{- $grants := .Values.grants }}
-{{- $rules := list "refreshrules.sexton.dev" "adoptionrules.sexton.dev" "finalizerrules.sexton.dev" "anchorrules.sexton.dev" "reaprules.sexton.dev" "expiryrules.sexton.dev" }}
-{{- $rolled := list "deployments.apps" "statefulsets.apps" "daemonsets.apps" }}
-{{- $workloads := append $rolled "replicasets.apps" }}
+{{- $kinds := .Files.Get "files/kinds.yaml" | fromYaml }}
+{{- $rules := $kinds.rules }}
+{{- $workloads := $kinds.workloads }}
+{{- /* A job that deletes objects of any kind has the value grants.JOB.kinds. */}}
+{{- $targets := list }}
+{{- range $grant := $grants }}
+{{- if kindIs "map" $grant }}
+{{- $targets = concat $targets ($grant.kinds | default list) }}
+{{- end }}
+{{- end }}
 {{- $anchors := $grants.anchor.anchors | ternary (list "configmaps") list }}
-{{- $deleted := concat $anchors $grants.reap.kinds $grants.expiry.kinds }}
+{{- $deleted := concat $anchors $targets }}
 {{- $custom := $grants.parents | default list }}
 {{- $contents := $grants.contents | default list }}
-{{- /* A worker reads these to hear the wish of a target's parent, and of what a delete would take along. */}}
+{{- /* A worker reads these to see whether a target's parent, or what a delete would take along, is protected. */}}
 {{- $parents := concat $workloads (list "pods" "persistentvolumeclaims" "services" "jobs.batch" "cronjobs.batch") $custom }}
 watcher:
   everywhere:
-    - {verbs: [list, watch], of: {{ concat $grants.expiry.kinds ($grants.reload | ternary (list "configmaps") list) (.Values.watchSecrets | ternary (list "secrets") list) | toJson }}}
+    - {verbs: [list, watch], of: {{ concat $targets ($grants.reload | ternary (list "configmaps") list) (.Values.watchSecrets | ternary (list "secrets") list) | toJson }}}
     - {verbs: [list, watch], of: {{ concat $workloads (list "pods") $anchors $grants.reap.currentId | toJson }}}
     - {verbs: [list, watch], of: {{ concat $grants.adoption.owners $grants.adoption.children $grants.finalizer.owners | toJson }}}
     - {verbs: [get, list, watch], of: {{ concat (list "namespaces") $rules $grants.anchor.owners $grants.reap.kinds | toJson }}}
@@ -24,17 +31,17 @@ watcher:
 restarter:
   everywhere:
     - {verbs: [get], of: [namespaces]}
-    - {verbs: [list], of: [refreshrules.sexton.dev]}
+    - {verbs: [list], of: {{ toJson $kinds.rulesByWorker.restarter }}}
   scope:
     {{- if $grants.refresh }}
     - {verbs: [get], of: {{ concat $workloads $custom | toJson }}}
     - {verbs: [get, list], of: [pods]}
-    - {verbs: [patch], of: {{ toJson $rolled }}}
+    - {verbs: [patch], of: {{ toJson $kinds.rollable }}}
     {{- end }}
 deleter:
   everywhere:
     - {verbs: [get], of: [namespaces]}
-    - {verbs: [list], of: [refreshrules.sexton.dev, anchorrules.sexton.dev, reaprules.sexton.dev, expiryrules.sexton.dev]}
+    - {verbs: [list], of: {{ toJson $kinds.rulesByWorker.deleter }}}
     - {verbs: [get], of: {{ toJson $grants.reap.currentId }}}
     {{- if or (has "persistentvolumeclaims" $deleted) (has "namespaces" $deleted) }}
     - {verbs: [get, list], of: [persistentvolumes]}
@@ -60,7 +67,7 @@ deleter:
 adopter:
   everywhere:
     - {verbs: [get], of: [namespaces]}
-    - {verbs: [list], of: [adoptionrules.sexton.dev]}
+    - {verbs: [list], of: {{ toJson $kinds.rulesByWorker.adopter }}}
   scope:
     - {verbs: [get, list], of: {{ toJson $grants.adoption.owners }}}
     # OwnerReferencesPermissionEnforcement demands the update and the delete. The adopter makes neither.
@@ -69,7 +76,7 @@ adopter:
 finalizer:
   everywhere:
     - {verbs: [get], of: [namespaces]}
-    - {verbs: [list], of: [finalizerrules.sexton.dev]}
+    - {verbs: [list], of: {{ toJson $kinds.rulesByWorker.finalizer }}}
     {{- if or (has "persistentvolumeclaims" $grants.finalizer.inventory) (has "namespaces" $grants.finalizer.inventory) }}
     - {verbs: [get, list], of: [persistentvolumes]}
     {{- end }}

@@ -16,8 +16,10 @@ func TestFactsThatAreKeptEncodedComeBackWholeAndLeaveNothingBehind(t *testing.T)
 	v, facts := New(Schema{}), make([]*pb.Object, 3*unpackedFacts)
 	for i := range facts {
 		facts[i] = &pb.Object{
-			Cluster:         "c",
-			Ref:             &pb.Ref{ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: fmt.Sprint("web-", i), Uid: fmt.Sprint("uid-", i)},
+			Cluster: "c",
+			Ref: &pb.Ref{
+				ApiVersion: "v1", Kind: "Pod", Namespace: "shop", Name: fmt.Sprint("web-", i), Uid: fmt.Sprint("uid-", i),
+			},
 			ResourceVersion: fmt.Sprint(i),
 			Created:         timestamppb.New(time.Unix(int64(i), 0)),
 			Labels:          map[string]string{"app": "web", "shard": fmt.Sprint(i % 7)},

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

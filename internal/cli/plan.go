@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/cluster/rulefile"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -55,7 +55,7 @@ func readRules(name string, stdin io.Reader) ([]byte, error) {
 		defer func() { _ = file.Close() }() // The file was only read, so closing it cannot lose anything.
 		source = file
 	}
-	return io.ReadAll(io.LimitReader(source, simulate.MaxFile+1))
+	return io.ReadAll(io.LimitReader(source, rulefile.MaxSize+1))
 }
 
 // simulationOutput gathers what a plan or a backtest answers.

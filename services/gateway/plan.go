@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/cluster/rulefile"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -30,7 +31,7 @@ type simulation struct {
 // once no other plan or backtest is running.
 func (a api) runSimulation(ctx context.Context, cluster string, file []byte, run func(simulation) error) (err error) {
 	var sim simulation
-	if sim.drafts, err = simulate.ReadRules(jobs.All, file); err != nil {
+	if sim.drafts, err = rulefile.Read(ctx, file); err != nil {
 		return refused("the file: %w", err)
 	}
 	if sim.cluster, err = a.oneCluster(ctx, cluster); err != nil {

@@ -22,6 +22,8 @@ import (
 var (
 	pool   *rig.Pool
 	serial atomic.Int32
+	// buildDir holds the binaries that the tests build, until all tests have ended.
+	buildDir string
 )
 
 // mostClusters bounds the default of -parallel, since each test that runs may have a control plane.
@@ -41,12 +43,12 @@ func runTests(m *testing.M) (status int, err error) {
 	if err := flag.Set("test.parallel", strconv.Itoa(min(runtime.GOMAXPROCS(0), mostClusters))); err != nil {
 		return 0, err
 	}
-	dir, err := os.MkdirTemp("", "sexton-binary-")
+	buildDir, err = os.MkdirTemp("", "sexton-binary-")
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	binary, err := rig.Build(context.Background(), dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(buildDir)) }()
+	binary, err := rig.Build(context.Background(), buildDir)
 	if err != nil {
 		return 0, err
 	}

@@ -1,14 +1,9 @@
 package e2e_test
 
 import (
-	"archive/zip"
-	"bytes"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,18 +11,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
-
-// release is a commit whose data this build must open. Add a row for each release that stores something new.
-type release struct {
-	format int
-	commit string
-	// crdsLack is a field that this build's CRDs have and the release's do not, if there is one.
-	crdsLack string
-}
-
-var releases = []release{
-	{format: 1, commit: "33720e70987a8aac2b32981a590c6bb44022f5a5", crdsLack: "ExpiryRule.spec.grace"},
-}
 
 // upgradeGrace is meant to outlast the released program. On a machine too slow for that, the delete is merely due.
 const upgradeGrace = 5 * time.Second
@@ -49,65 +32,36 @@ type upgrade struct {
 }
 
 func TestAnUpgradeKeepsWhatOperatorsSaidAndFinishesTheWork(t *testing.T) {
-	ownsCluster(t)
-	for _, from := range releases {
-		t.Run(fmt.Sprint("format ", from.format), func(t *testing.T) {
-			u := &upgrade{scene: newScene(t), objects: map[string]thing{}}
-			u.flags = []string{"run", "--data-dir", t.TempDir(), "--max-attempts", "1", "--kubeconfig", u.proxy(u.cluster.Config, u.refuse)}
-			released := u.buildRelease(from.commit)
-			u.kubectl(released.Run(t.Context(), nil, "crds").Stdout, "apply", "-f", "-")
-			u.start(released)
-			u.leaveWorkUnfinished()
-			u.sexton.Kill()
+	forEachRelease(t, func(t *testing.T, from release) {
+		u := &upgrade{scene: newScene(t), objects: map[string]thing{}}
+		u.flags = []string{"run", "--data-dir", t.TempDir(), "--max-attempts", "1", "--kubeconfig", u.proxy(u.cluster.Config, u.refuse)}
+		released := u.binaryOf(from)
+		u.kubectl(released.Run(t.Context(), nil, "crds").Stdout, "apply", "-f", "-")
+		u.start(released)
+		u.leaveWorkUnfinished()
+		u.sexton.Kill()
 
-			u.done.Store(true)
-			u.kubectl("", "delete", "pdb", u.blocked.Name)
-			u.start(u.lab.Binary)
-			u.expectWorkToGoOn()
-			if from.crdsLack != "" {
-				u.cli(1, from.crdsLack, "doctor")
-			}
-			u.must(u.lab.Binary.InstallCRDs(t.Context(), u.cluster))
-			u.expectHoldsToEndWhenTold()
-			u.expectRefusalsToLast()
-			u.expectRefusalsToBeTakenBack()
+		u.done.Store(true)
+		u.kubectl("", "delete", "pdb", u.blocked.Name)
+		u.start(u.lab.Binary)
+		u.expectWorkToGoOn()
+		if from.crdsLack != "" {
+			u.cli(1, from.crdsLack, "doctor")
+		}
+		u.must(u.lab.Binary.InstallCRDs(t.Context(), u.cluster))
+		u.expectHoldsToEndWhenTold()
+		u.expectRefusalsToLast()
+		u.expectRefusalsToBeTakenBack()
 
-			u.cli(0, "brought back", "undo", u.idFromBefore("copied", "OldInstance"))
-			if got := u.kubectl("", "get", "configmap/copied", "-o", "jsonpath={.data.name}"); got != "copied" {
-				t.Errorf("the copy came back with %q", got)
-			}
-			if now := u.entries("log", "--limit", "0"); len(now) < len(u.ledger) || !slices.Equal(now[:len(u.ledger)], u.ledger) {
-				t.Errorf("the ledger was\n%+v\nand is now\n%+v", u.ledger, now)
-			}
-			u.awaitOutput("all are installed", "doctor") // It must also exit 0.
-		})
-	}
-}
-
-// buildRelease compiles a commit from the repository's history. Go's build cache makes that quick after the first time.
-func (s *scene) buildRelease(commit string) rig.Binary {
-	s.Helper()
-	var complaint bytes.Buffer
-	git := exec.CommandContext(s.Context(), "git", "-C", "../..", "archive", "--format=zip", commit)
-	git.Stderr = &complaint
-	archive, err := git.Output()
-	if err != nil {
-		s.Fatalf("this test needs git, and the released commit %s; in a shallow clone, run `git fetch --unshallow`: %v\n%s",
-			commit, err, &complaint)
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	s.must(err)
-	dir := s.TempDir()
-	s.must(os.CopyFS(dir, files))
-
-	// Without -trimpath, the folder's name would be part of the cache's keys.
-	build := exec.CommandContext(s.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-o", "released", "./services/sexton")
-	build.Dir = dir
-	build.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		s.Fatalf("building the released commit %s: %v\n%s", commit, err, output)
-	}
-	return rig.Binary(filepath.Join(dir, "released"))
+		u.cli(0, "brought back", "undo", u.idIn(u.ledger, "copied", "OldInstance"))
+		if got := u.kubectl("", "get", "configmap/copied", "-o", "jsonpath={.data.name}"); got != "copied" {
+			t.Errorf("the copy came back with %q", got)
+		}
+		if now := u.entries("log", "--limit", "0"); len(now) < len(u.ledger) || !slices.Equal(now[:len(u.ledger)], u.ledger) {
+			t.Errorf("the ledger was\n%+v\nand is now\n%+v", u.ledger, now)
+		}
+		u.awaitOutput("all are installed", "doctor") // It must also exit 0.
+	})
 }
 
 func (u *upgrade) start(binary rig.Binary) {
@@ -190,10 +144,10 @@ func (u *upgrade) leaveWorkUnfinished() {
 }
 
 // letterFor waits for the dead letter about an object, and returns its id.
-func (u *upgrade) letterFor(name string) (id string) {
-	u.Helper()
-	u.eventually(func() error {
-		for _, letter := range u.entries("dead", "list") {
+func (s *scene) letterFor(name string) (id string) {
+	s.Helper()
+	s.eventually(func() error {
+		for _, letter := range s.entries("dead", "list") {
 			if letter.Target.Name == name {
 				id = letter.ID
 				return nil
@@ -204,14 +158,14 @@ func (u *upgrade) letterFor(name string) (id string) {
 	return id
 }
 
-// idFromBefore returns the id of an entry that the released program made.
-func (u *upgrade) idFromBefore(name, reason string) string {
-	u.Helper()
-	i := slices.IndexFunc(u.ledger, func(entry rig.Entry) bool { return entry.Target.Name == name && entry.Reason == reason })
+// idIn returns the id of the first of the entries that is about an object and has a reason.
+func (s *scene) idIn(entries []rig.Entry, name, reason string) string {
+	s.Helper()
+	i := slices.IndexFunc(entries, func(entry rig.Entry) bool { return entry.Target.Name == name && entry.Reason == reason })
 	if i < 0 {
-		u.Fatalf("the ledger from before has no %s of %s", reason, name)
+		s.Fatalf("the ledger has no %s of %s", reason, name)
 	}
-	return u.ledger[i].ID
+	return entries[i].ID
 }
 
 // expectFurtherWrites demands that Sexton has made just these writes since the last call.
@@ -243,7 +197,7 @@ func (u *upgrade) expectHoldsToEndWhenTold() {
 	u.expectFurtherWrites("delete approved", "delete held", "delete held", "delete dead")
 }
 
-// expectRefusalsToLast does what ended a rejection or a drop in format 1.
+// expectRefusalsToLast does what ended a rejection or a drop in the first release.
 func (u *upgrade) expectRefusalsToLast() {
 	u.cli(0, "Paused", "pause")
 	u.refreshRule("Enforce")
@@ -260,7 +214,7 @@ func (u *upgrade) expectRefusalsToBeTakenBack() {
 		"rejected": "RejectedByOperator", "unwanted": "RejectedByOperator", "dropped": "Dropped", "failed": "Dropped",
 	}
 	for name, reason := range refusals {
-		u.cli(0, "Approved 1 action", "approve", u.idFromBefore(name, reason))
+		u.cli(0, "Approved 1 action", "approve", u.idIn(u.ledger, name, reason))
 	}
 	u.awaitGone(u.objects["rejected"], u.objects["dropped"])
 	u.awaitBuild("v2", u.unwanted, u.failed)

@@ -63,7 +63,11 @@ func (u *refreshUpgrade) checkPositions(server *rig.Process, rows []*refreshRow,
 	u.Helper()
 	positions := u.positions(server)
 	for _, row := range rows {
-		if got := positions[row.name]; got != want(row) {
+		got := positions[row.name]
+		if got.writes > row.method.writes() { // No wait can mend this.
+			u.Fatalf("%s is at %+v, and its whole refresh takes only %d writes", row.name, got, row.method.writes())
+		}
+		if got != want(row) {
 			err = errors.Join(err, fmt.Errorf("%s is at %+v, want %+v", row.name, got, want(row)))
 		}
 	}
@@ -83,7 +87,7 @@ func (u *refreshUpgrade) awaitTheEnd() {
 			if row.endsWith != "" {
 				return row.rests
 			}
-			return position{state: refresh.Refreshed, reason: "Refreshed", writes: row.method.patches + row.method.removals}
+			return position{state: refresh.Refreshed, reason: "Refreshed", writes: row.method.writes()}
 		})
 	})
 	u.awaitIdle()
@@ -131,7 +135,7 @@ func (u *refreshUpgrade) expectEachEntryOnce() {
 		}
 	}
 	for _, row := range u.rows {
-		if want := row.method.patches + row.method.removals; writes[row.name] != want {
+		if want := row.method.writes(); writes[row.name] != want {
 			u.Errorf("the ledger has %d writes for %s, want %d", writes[row.name], row.name, want)
 		}
 		if want := cmp.Or(row.endsWith, "done Refreshed"); !slices.Equal(verdicts[row.name], []string{want}) {

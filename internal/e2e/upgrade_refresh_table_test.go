@@ -36,6 +36,9 @@ type refreshMethod struct {
 	earlyWrites int
 }
 
+func (m refreshMethod) writes() int { return m.patches + m.removals }
+
+// byTemplate is for a workload whose controller replaces the pods after one patch.
 func byTemplate(name string, app rig.App, reload string) refreshMethod {
 	return refreshMethod{
 		name: name, app: app, reload: reload, patches: 1,
@@ -138,7 +141,7 @@ func stepsOf(method refreshMethod) []*refreshRow {
 		},
 		{
 			name: method.name + "finished", method: method,
-			rests: position{state: refresh.Refreshed, reason: "Refreshed", writes: method.patches + method.removals},
+			rests: position{state: refresh.Refreshed, reason: "Refreshed", writes: method.writes()},
 		},
 	}
 }

@@ -97,7 +97,7 @@ func (u *refreshUpgrade) obstruct(w http.ResponseWriter, r *http.Request, apiSer
 	_, rest, _ = strings.Cut(rest, "/")
 	name, _, _ := strings.Cut(rest, "/")
 	i := slices.IndexFunc(u.rows, func(row *refreshRow) bool { return row.name == appOf(name) && row.refusal != 0 })
-	if i < 0 || u.rows[i].rests.unfolded && u.plannerGone.Load() {
+	if i < 0 || (u.rows[i].rests.unfolded && u.plannerGone.Load()) {
 		apiServer.ServeHTTP(w, r)
 		return
 	}

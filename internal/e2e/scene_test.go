@@ -203,7 +203,9 @@ func (s *scene) applyRule(text string) string {
 	const identity = "jsonpath={.kind} {.metadata.name} {.metadata.uid} {.metadata.generation}"
 	applied := strings.Fields(s.kubectl(text, "apply", "-f", "-", "-o", identity))
 	s.Cleanup(func() {
-		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", applied[0], applied[1], "--ignore-not-found", "--wait=false")
+		// This does without kubectl, which would be started hundreds of times. The test may have deleted the rule already.
+		path := "/apis/sexton.dev/v1alpha1/" + strings.ToLower(applied[0]) + "s/" + applied[1]
+		_ = s.cluster.Client.Discovery().RESTClient().Delete().AbsPath(path).Do(context.Background()).Error()
 	})
 	return fmt.Sprintf(`"name":%q,"uid":%q,"generation":%q`, applied[1], applied[2], applied[3])
 }

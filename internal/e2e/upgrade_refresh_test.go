@@ -121,7 +121,8 @@ func (u *refreshUpgrade) createWorkloads() {
 		u.apps[row.name] = u.appFor(row)
 		u.must(u.apps[row.name].Create(u.Context(), u.cluster.Client))
 		if row.rule != "" {
-			selector := fmt.Sprintf("{matchExpressions: [{key: app, operator: In, values: [%s, %s]}]}", row.name, cmp.Or(row.behind, row.name))
+			selected := row.name + ", " + cmp.Or(row.behind, row.name)
+			selector := "{matchExpressions: [{key: app, operator: In, values: [" + selected + "]}]}"
 			u.namedRule(row.name, fmt.Sprintf("{namespaces: [%s], selector: %s, %s}", u.ns, selector, row.rule))
 		}
 	}

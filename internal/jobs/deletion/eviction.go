@@ -1,94 +1,94 @@
 package deletion
 
 import (
-	"cmp"
-	"slices"
-	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"slices"
+	"strings"
+	"time"
 )
 
-// The running pods of one owner are evicted one at a time, whichever rules want them gone. A case that has a command
-// for one occupies the owner's limit, and the others await it.
+// The running pods of one owner are evicted one at a time, whichever rules want them gone. The view keeps a limit for
+// each owner. The case that has the turn occupies that limit, and the others await it.
 
-const (
-	// replacementTime is how long an owner that does not say how many pods it wants gets to replace one.
-	replacementTime = 10 * time.Second
-)
+// replacementTime is how long an owner that does not say how many pods it wants gets to replace one.
+const replacementTime = 10 * time.Second
 
-// evictionLimit returns the limit that an object's delete counts against, or "" if it is no running pod with an owner.
-func evictionLimit(cluster *view.Cluster, object *pb.Object) string {
-	if !policy.IsRunning(object) || cluster.View.Simulated {
+// evictionLimit returns the limit that the delete counts against, or "" if its object is no running pod with an owner.
+// A simulation has no limits, since no pod would ever be replaced there.
+func (d *pendingDelete) evictionLimit() string {
+	if !policy.IsRunning(d.object) || d.cluster.View.Simulated {
 		return ""
 	}
-	return policy.EvictionLimit(cluster, object)
+	return policy.EvictionLimit(d.cluster, d.object)
 }
 
-// awaitTurn holds back the wish to evict a pod, unless its owner can spare it now.
-func (s *sentence) awaitTurn(wish *tracker.Intent) {
-	limit := evictionLimit(s.Cluster, s.Object)
-	if limit == "" || s.keepsIdleCommand(wish) {
+// awaitTurn holds back the intent to evict a pod, unless it is the pod's turn and its owner can spare it now.
+func (d *pendingDelete) awaitTurn(intent *tracker.Intent) {
+	limit := d.evictionLimit()
+	if limit == "" || d.keepsIdleCommand(intent) {
 		return
 	}
-	// Counting the owner's pods for each of them would cost too much, so only the one whose turn it is does that.
-	isNext := slices.Contains(s.before.GetOccupies(), limit) || s.Turn && s.Cluster.Occupied(limit) == 0
-	owner := s.Cluster.WorkloadOf(s.Object)
+	owner := d.cluster.WorkloadOf(d.object)
 	message := "the pods of " + ledger.Describe(owner) + " are evicted one at a time, each once all the others are available"
-	if isNext {
-		obstacle := s.whyNotSpare(owner)
+	// Looking at all of the owner's pods for each of them would cost too much, so only the pod whose turn it is does.
+	hasTurn := d.hasTurn(limit)
+	if hasTurn {
+		obstacle := d.whyOwnerCannotSpare(owner)
 		if obstacle == "" {
 			return
 		}
 		message += "; " + obstacle
 	}
-	s.awaits, wish.Quiet, wish.Amends = limit, true, true
-	wish.Unless(ledger.Say(ledger.Waiting, ledger.AwaitingTurn, "%s", message))
-	if before := s.before.GetStandings(); !isNext && len(before) > 0 && before[0].GetReason() == ledger.AwaitingTurn {
-		wish.Verdict = ledger.VerdictOf(before[0]) // It may name an obstacle, which only its turn can tell again.
+	d.awaitedLimit = limit
+	intent.Quiet = true
+	intent.Amends = true
+	intent.Unless(ledger.Say(ledger.Waiting, ledger.AwaitingTurn, "%s", message))
+	if stored := tracker.StandingOf(d.stored); !hasTurn && stored.GetReason() == ledger.AwaitingTurn {
+		// The stored message may name an obstacle, which cannot be checked again until the pod's next turn.
+		intent.Verdict = ledger.VerdictOf(stored)
 	}
 }
 
-// keepsIdleCommand reports whether the wish leaves the case with a command that will evict nothing, and so needs no
-// turn: a dead letter, or the very command that the deleter objects to.
-func (s *sentence) keepsIdleCommand(wish *tracker.Intent) bool {
-	return slices.ContainsFunc(s.before.GetCommands(), func(command *pb.Command) bool {
-		outcome := s.Cluster.Outcome(command.GetId())
-		if outcome.GetObjection() == "" {
-			return ledger.Dead(outcome)
-		}
-		return tracker.Identify(wish.CommandFor(s.Object)) == s.before.GetErrand().GetWish()
-	})
+// hasTurn reports whether the case occupies the limit already, or may take it now.
+func (d *pendingDelete) hasTurn(limit string) bool {
+	return slices.Contains(d.stored.GetOccupies(), limit) || (d.secondPass && d.cluster.Occupied(limit) == 0)
 }
 
-// whyNotSpare says which of an owner's other pods is missing or not available, or returns "". A pod that is not ready is no loss.
-func (s *sentence) whyNotSpare(owner *pb.Ref) string {
-	if !s.Object.GetPod().GetReady() {
+// keepsIdleCommand reports whether the intent leaves the case with a command that will evict nothing, and so needs no
+// turn: a dead letter, or the very command that the deleter objects to.
+func (d *pendingDelete) keepsIdleCommand(intent *tracker.Intent) bool {
+	if d.isObjectedTo(d.stored) {
+		return tracker.Fingerprint(intent.CommandFor(d.object)) == tracker.LastFingerprint(d.stored)
+	}
+	return ledger.Dead(d.outcomeOf(d.stored))
+}
+
+// whyOwnerCannotSpare says why the owner needs the pod for now, or returns "". A pod that is not ready is no loss.
+func (d *pendingDelete) whyOwnerCannotSpare(owner *pb.Ref) string {
+	if !d.object.GetPod().GetReady() {
 		return ""
 	}
-	for _, key := range s.Cluster.View.WorkloadKeys(owner.GetUid()) {
-		if len(s.Cluster.Case(key).GetCommands()) > 0 {
+	for _, key := range d.cluster.View.WorkloadKeys(owner.GetUid()) {
+		if len(d.cluster.Case(key).GetCommands()) > 0 {
 			return "a " + key.Job + " is replacing them"
 		}
 	}
-	workload, live := s.Cluster.Object(owner.GetUid()).GetWorkload(), int32(0)
-	var unavailable []string
-	for _, pod := range s.Cluster.PodsOf(owner.GetUid()) {
+	workload := d.cluster.Object(owner.GetUid()).GetWorkload()
+	var (
+		live        int32
+		unavailable []string
+	)
+	for _, pod := range d.cluster.PodsOf(owner.GetUid()) {
 		if pod.GetDeleting() || pod.GetPod().GetFinished() {
 			continue
 		}
 		live++
-		available := policy.AvailableAt(pod, workload)
-		if s.clusterTime().Before(available) {
-			s.wakeAtClusterTime(available)
-		}
-		if !pod.GetPod().GetReady() || s.clusterTime().Before(available) {
+		if !d.checkAvailable(pod, workload) {
 			unavailable = append(unavailable, pod.GetRef().GetName())
 		}
 	}
@@ -102,51 +102,64 @@ func (s *sentence) whyNotSpare(owner *pb.Ref) string {
 	}
 }
 
-// occupies returns the limits that the case counts against after this decision.
-func (s *sentence) occupies(decided *pb.Case, wanted bool) []string {
-	turnEnds := s.doom.GetTurnEnds()
-	s.doom.TurnEnds = nil
-	if s.Object != nil && !s.Object.GetDeleting() {
-		stuck := slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool {
-			outcome := s.Cluster.Outcome(command.GetId())
-			return ledger.Dead(outcome) || outcome.GetObjection() != ""
-		})
-		if limit := evictionLimit(s.Cluster, s.Object); limit != "" && wanted && !stuck {
-			return []string{limit}
-		}
-		return nil
+// checkAvailable reports whether a pod has been ready for as long as its workload asks. If it has yet to be, it sets a timer.
+func (d *pendingDelete) checkAvailable(pod *pb.Object, workload *pb.Workload) bool {
+	if at := policy.AvailableAt(pod, workload); d.clusterTime().Before(at) {
+		d.wakeAtClusterTime(at)
+		return false
 	}
-	// The pod has been evicted. An owner with a number of replicas shows by itself that one is missing.
-	had := s.before.GetOccupies()
-	if len(had) == 0 || s.Cluster.Object(strings.TrimPrefix(had[0], policy.EvictionPrefix)).GetWorkload() != nil {
-		return nil
-	}
-	if s.Object != nil {
-		return had
-	}
-	turnEnds = cmp.Or(turnEnds, timestamppb.New(s.clusterTime().Add(replacementTime)))
-	if !s.clusterTime().Before(turnEnds.AsTime()) {
-		return nil
-	}
-	s.doom.TurnEnds = turnEnds
-	s.wakeAtClusterTime(turnEnds.AsTime())
-	return had
+	return pod.GetPod().GetReady()
 }
 
-// nextToEvict returns, for each owner none of whose pods is being evicted, the job's case whose turn it is.
+// occupiedLimits returns the limits that the case occupies, given the case that the tracker has decided. wanted is set if
+// the intent has a command.
+func (d *pendingDelete) occupiedLimits(decided *pb.Case, wanted bool) []string {
+	turnEnds := d.state.GetTurnEnds()
+	d.state.TurnEnds = nil
+	if d.isGone() {
+		return d.occupiedAfterEviction(turnEnds)
+	}
+	isIdle := ledger.Dead(d.outcomeOf(decided)) || d.isObjectedTo(decided)
+	if limit := d.evictionLimit(); limit != "" && wanted && !isIdle {
+		return []string{limit}
+	}
+	return nil
+}
+
+// occupiedAfterEviction keeps the turn until replacementTime after the pod has gone. That is needed only if the owner is
+// no workload that Sexton knows, since the number of replicas of one that it knows shows that a pod is missing.
+func (d *pendingDelete) occupiedAfterEviction(turnEnds *timestamppb.Timestamp) []string {
+	occupied := d.stored.GetOccupies()
+	if len(occupied) == 0 {
+		return nil
+	}
+	ownerUID := strings.TrimPrefix(occupied[0], policy.EvictionPrefix)
+	if d.cluster.Object(ownerUID).GetWorkload() != nil {
+		return nil
+	}
+	if d.object != nil { // The pod is still terminating.
+		return occupied
+	}
+	if turnEnds == nil {
+		turnEnds = timestamppb.New(d.clusterTime().Add(replacementTime))
+	}
+	if !d.clusterTime().Before(turnEnds.AsTime()) {
+		return nil
+	}
+	d.state.TurnEnds = turnEnds
+	d.wakeAtClusterTime(turnEnds.AsTime())
+	return occupied
+}
+
+// nextToEvict returns, for each owner none of whose pods is being evicted, the id of the job's case whose turn it is.
 func nextToEvict(cluster *view.Cluster, job string) (ids []string) {
-	isReady := func(decided *pb.Case) bool { return cluster.Object(decided.GetSubject().GetUid()).GetPod().GetReady() }
 	for limit := range cluster.Awaited() {
 		if !strings.HasPrefix(limit, policy.EvictionPrefix) || cluster.Occupied(limit) > 0 {
 			continue
 		}
 		var next *pb.Case
 		for waiter := range cluster.Waiters(limit) {
-			switch {
-			case waiter.GetKey().GetJob() != job:
-			case next == nil, isReady(next) && !isReady(waiter): // The ready pods would wait for one that is not.
-				next = waiter
-			case isReady(next) == isReady(waiter) && waiter.GetKey().GetUid() < next.GetKey().GetUid():
+			if waiter.GetKey().GetJob() == job && (next == nil || goesBefore(cluster, waiter, next)) {
 				next = waiter
 			}
 		}
@@ -158,14 +171,13 @@ func nextToEvict(cluster *view.Cluster, job string) (ids []string) {
 	return ids
 }
 
-// replacementObjection objects to deleting a pod whose replacement would run an image that operators have not let in.
-func (s *sentence) replacementObjection() *policy.Objection {
-	if !policy.IsRunning(s.Object) || policy.EvictionLimit(s.Cluster, s.Object) == "" {
-		return nil
+// goesBefore orders the cases that await one limit. A pod that is not ready goes first, since the ready ones would wait
+// for it for ever. Otherwise the order is that of the ids, so that every planner comes to the same.
+func goesBefore(cluster *view.Cluster, a, b *pb.Case) bool {
+	aIsReady := cluster.Object(a.GetSubject().GetUid()).GetPod().GetReady()
+	bIsReady := cluster.Object(b.GetSubject().GetUid()).GetPod().GetReady()
+	if aIsReady != bIsReady {
+		return bIsReady
 	}
-	var held []policy.HeldImage
-	for _, key := range s.Cluster.View.WorkloadKeys(s.Cluster.WorkloadOf(s.Object).GetUid()) {
-		held = slices.Concat(held, policy.HeldImages(s.Cluster.Case(key)), policy.RefusedImages(s.Cluster, key))
-	}
-	return policy.ObjectToReplacing(s.Object, held)
+	return a.GetKey().GetUid() < b.GetKey().GetUid()
 }

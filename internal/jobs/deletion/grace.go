@@ -1,88 +1,111 @@
 package deletion
 
 import (
-	"cmp"
-	"slices"
-	"time"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"time"
 )
 
-// A grace counts only the time for which its cause was seen. The cluster's observed time leaves out when no planner or
-// watcher ran, and a doom's hidden_since leaves out when just this cause could not be seen. A grace that is over stands
-// still too: downtime is not counted then, and would pass for seen time if the rule were given a longer grace.
+// A grace counts only the time for which its cause was seen, and two things see to that. It goes by the cluster's observed
+// time, which stands still while no planner or watcher runs. And while just this cause cannot be seen, the state's
+// HiddenSince says when the grace stopped.
+//
+// A grace that is over is stopped too. Downtime is measured only while some grace runs, so it would otherwise pass for
+// seen time if the rule were later given a longer grace.
 
-// grace starts or carries on the grace, and says why it is not over, or returns nil.
-func (s *sentence) grace(assessment *Assessment) *ledger.Verdict {
-	observed, cause := s.Cluster.ObservedTime(s.now), causeOf(assessment)
-	stopped := cmp.Or(s.doom.GetHiddenSince(), timestamppb.New(observed))
-	seen := stopped.AsTime().Sub(s.doom.GetSince().AsTime())
-	held := policy.LastHold(s.Cluster.View.Controls).GetTime()
-	mayBeBroken := held != nil && !proto.Equal(held, s.doom.GetLastHold())
-	if s.isRefuted() || mayBeBroken || cause != s.doom.GetCause() || seen < 0 { // The last is a clock that was set back.
-		s.doom.Cause, s.doom.Since, s.doom.LastHold = cause, timestamppb.New(observed), held
-		stopped, seen = timestamppb.New(observed), 0
+// runGrace starts the grace or carries it on. It says why the delete has to wait, or returns nil if it need not.
+func (d *pendingDelete) runGrace(assessment *Assessment) *ledger.Verdict {
+	observed := d.cluster.ObservedTime(d.now)
+	if d.mustRestartGrace(assessment, observed) {
+		d.restartGrace(assessment, observed)
 	}
-	left := s.Rule.Grace - seen
+	seen := d.timeSeen(observed)
+	left := d.rule.Grace - seen
 	if assessment.Requested {
 		left = 0
 	}
-	s.doom.InGrace, s.doom.HiddenSince = left > 0, stopped
-	if s.doom.GetInGrace() {
-		s.doom.Since, s.doom.HiddenSince = timestamppb.New(observed.Add(-seen)), nil
+
+	d.state.InGrace = left > 0
+	if d.state.GetInGrace() {
+		// The start moves forward by the time for which the grace stood still.
+		d.state.Since = timestamppb.New(observed.Add(-seen))
+		d.state.HiddenSince = nil
+	} else if d.state.GetHiddenSince() == nil {
+		d.state.HiddenSince = timestamppb.New(observed)
 	}
+
 	if assessment.Forecast != nil {
-		left = max(left, assessment.Forecast.Due.Sub(s.slowerClock()))
+		left = max(left, assessment.Forecast.Due.Sub(d.slowerTime()))
 	}
 	if left <= 0 {
 		return nil
 	}
-	end := s.now.Add(left)
-	s.timer.Wake(end)
+	end := d.now.Add(left)
+	d.wakeAt(end)
 	return ledger.Say(ledger.Waiting, ledger.Grace, "its grace lasts until %s", end.UTC().Format(time.RFC3339))
 }
 
-func causeOf(assessment *Assessment) string { return ledger.ID(assessment.Basis, assessment.Epoch) }
-
-// isRefuted reports whether a worker has skipped the delete, since a live read did not bear the cause out.
-func (s *sentence) isRefuted() bool {
-	return slices.ContainsFunc(s.before.GetCommands(), func(command *pb.Command) bool {
-		return s.Cluster.Outcome(command.GetId()).GetEntry().GetResult() == ledger.Skipped
-	})
+// timeSeen returns for how long the stored cause has been seen, given the cluster's observed time.
+func (d *pendingDelete) timeSeen(observed time.Time) time.Duration {
+	until := observed
+	if stopped := d.state.GetHiddenSince(); stopped != nil {
+		until = stopped.AsTime()
+	}
+	return until.Sub(d.state.GetSince().AsTime())
 }
 
+// mustRestartGrace reports whether the cause is new, or may have been interrupted since the grace began.
+func (d *pendingDelete) mustRestartGrace(assessment *Assessment, observed time.Time) bool {
+	isNewCause := assessment.cause() != d.state.GetCause()
+	clockWentBack := d.timeSeen(observed) < 0
+	// A store that has been held lacks some of what happened, which may include an interruption of the cause.
+	lastHold := d.lastStoreHold()
+	storeWasHeld := lastHold != nil && !proto.Equal(lastHold, d.state.GetLastHold())
+	return isNewCause || clockWentBack || storeWasHeld || d.isRefuted()
+}
+
+func (d *pendingDelete) restartGrace(assessment *Assessment, observed time.Time) {
+	d.state.Cause = assessment.cause()
+	d.state.Since = timestamppb.New(observed)
+	d.state.HiddenSince = nil
+	d.state.LastHold = d.lastStoreHold()
+}
+
+// lastStoreHold returns when the store was last found to be old or damaged, or nil.
+func (d *pendingDelete) lastStoreHold() *timestamppb.Timestamp {
+	return policy.LastHold(d.cluster.View.Controls).GetTime()
+}
+
+// isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out.
+func (d *pendingDelete) isRefuted() bool { return d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Skipped }
+
 // isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.
-func (s *sentence) isSameGrace() bool {
-	before := s.before.GetDoom()
-	return before.GetCause() == s.doom.GetCause() && proto.Equal(before.GetRule(), s.doom.GetRule()) && !s.isRefuted() &&
-		proto.Equal(before.GetLastHold(), s.doom.GetLastHold())
+func (d *pendingDelete) isSameGrace() bool {
+	stored := stateOf(d.stored)
+	return stored.GetCause() == d.state.GetCause() &&
+		proto.Equal(stored.GetRule(), d.state.GetRule()) &&
+		proto.Equal(stored.GetLastHold(), d.state.GetLastHold()) &&
+		!d.isRefuted()
 }
 
 // stopGrace has a grace that is running stand still until its cause is seen again.
-func (s *sentence) stopGrace() {
-	// A case from before in_grace was stored shows its grace only in its standing.
-	waited := slices.ContainsFunc(s.before.GetStandings(), func(standing *pb.Standing) bool { return standing.GetReason() == ledger.Grace })
-	if s.doom.GetHiddenSince() == nil && (s.doom.GetInGrace() || waited) {
-		s.doom.HiddenSince, s.doom.InGrace = timestamppb.New(s.Cluster.ObservedTime(s.now)), false
+func (d *pendingDelete) stopGrace() {
+	// A case from a release that did not store InGrace shows its grace only in its standing.
+	isRunning := d.state.GetInGrace() || tracker.StandingOf(d.stored).GetReason() == ledger.Grace
+	if isRunning && d.state.GetHiddenSince() == nil {
+		d.state.HiddenSince = timestamppb.New(d.cluster.ObservedTime(d.now))
+		d.state.InGrace = false
 	}
 }
 
-func (s *sentence) endGrace() {
-	s.doom.Cause, s.doom.Since, s.doom.HiddenSince, s.doom.LastHold, s.doom.InGrace = "", nil, nil, nil, false
-}
-
-// unchanged leaves a case as it is while the view is incomplete, apart from stopping its grace.
-func (s *sentence) unchanged() policy.Decision {
-	s.stopGrace()
-	if proto.Equal(s.doom.GetHiddenSince(), s.before.GetDoom().GetHiddenSince()) {
-		return policy.Decision{Case: s.before}
-	}
-	stopped := proto.CloneOf(s.before)
-	stopped.Doom = s.doom
-	return policy.Decision{Case: stopped}
+// endGrace forgets the cause and its grace.
+func (d *pendingDelete) endGrace() {
+	d.state.Cause = ""
+	d.state.Since = nil
+	d.state.HiddenSince = nil
+	d.state.LastHold = nil
+	d.state.InGrace = false
 }

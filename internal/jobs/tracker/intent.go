@@ -1,99 +1,100 @@
 package tracker
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"google.golang.org/protobuf/proto"
 )
 
 // Intent is what a job wants for one object: a command, or a verdict on why there is none.
 type Intent struct {
+	// Action is the ledger's action, and Rules holds the rules that call for it.
 	Action string
 	Rules  []*rules.Common
-	// Command, if set, has its reason and order. The rest is filled in when it is issued.
+	// Command, if set, needs only its reason and its order. The rest is filled in when it is issued.
 	Command *pb.Command
+	// Would says what the command does, as in "would delete it".
+	Would string
 	// Verdict is where the object stands if there is no command. It goes into the ledger, unless its result is done.
 	Verdict *ledger.Verdict
-	// Owner goes into that entry.
+	// Obstructed is set if there would be a command but for an obstacle, which the verdict names.
+	Obstructed bool
+
+	// Owner is the other object that the action involves, if there is one. An approval holds for that owner alone.
 	Owner *pb.Ref
 	// Stuck is set if the object cannot finish its deletion without the command.
 	Stuck bool
-	// Quiet keeps a verdict that passes at once out of the ledger.
+	// Quiet keeps the verdict out of the ledger. It is for a wait that is routine.
 	Quiet bool
-	// Would says what the command does, as in "would delete it".
-	Would string
-	// Inventory is what a finalization would delete. An approval covers no more than was shown of it.
+	// Amends is set if a verdict with the stored standing's reason only brings its message up to date. The standing then
+	// keeps its id, and the ledger gets no new entry.
+	Amends bool
+
+	// Inventory lists what the command would delete besides. An approval covers no more than was shown of it.
 	Inventory *pb.Field
 	// OnApproval, if set, lets the job copy into its command what an approval covers.
 	OnApproval func(approval *pb.Ruling)
-
-	// Tickets lists those whose rulings bear on the wish, and ticket is that of its action.
+	// Ticket is the key under which operators rule on the action. If the job leaves it empty, the tracker consults them.
+	Ticket string
+	// Tickets lists every ticket that bears on the intent. An approval lapses once no case lists its ticket.
 	Tickets []string
-	Ticket  string
-	// asks is set while an operator is asked about the action, and objection is the harm that they are warned of.
+
+	// refused is set if the obstacle is an operator's rejection or drop.
+	refused bool
+	// asks is set while an operator is asked about the action, and objection identifies the harm that they are warned of.
 	asks      bool
 	objection string
-	// Obstructed is set if there would be a command but for an obstacle, and refused if that is an operator's word.
-	Obstructed, refused bool
-	// Amends is set if a verdict with the standing's reason only brings its message up to date.
-	Amends bool
 }
 
-// Unless turns a wish for a command into a verdict, if there is an obstacle.
-func (w *Intent) Unless(obstacle *ledger.Verdict) *Intent {
-	if obstacle != nil && w.Command != nil {
-		w.Obstructed = true
-		w.Command, w.Verdict = nil, w.But(obstacle)
+// HasCommand reports whether the intent, which may be nil, is for a command that nothing holds back.
+func (i *Intent) HasCommand() bool { return i != nil && i.Command != nil }
+
+// callsForAction reports whether the intent has a command, or would have one but for an obstacle.
+func (i *Intent) callsForAction() bool { return i.Command != nil || i.Obstructed }
+
+// Unless replaces the intent's command with a verdict, if there is an obstacle. The first obstacle is the one that shows.
+func (i *Intent) Unless(obstacle *ledger.Verdict) *Intent {
+	if obstacle != nil && i.Command != nil {
+		i.obstruct(obstacle)
 	}
-	return w
+	return i
 }
 
-// But returns an obstacle as a verdict that also says what the intent would do.
-func (w *Intent) But(obstacle *ledger.Verdict) *ledger.Verdict {
-	return ledger.Say(obstacle.Result, obstacle.Reason, "would %s, but %s", w.Would, obstacle.Message)
+func (i *Intent) obstruct(obstacle *ledger.Verdict) {
+	i.Command = nil
+	i.Verdict = i.WouldBut(obstacle)
+	i.Obstructed = true
 }
 
-// CommandFor returns the wish's command with all that identifies it, or nil. The wish may be nil.
-func (w *Intent) CommandFor(object *pb.Object) *pb.Command {
-	if w == nil || w.Command == nil {
+// WouldBut returns an obstacle as a verdict that also says what the intent would do.
+func (i *Intent) WouldBut(obstacle *ledger.Verdict) *ledger.Verdict {
+	return ledger.Say(obstacle.Result, obstacle.Reason, "would %s, but %s", i.Would, obstacle.Message)
+}
+
+// CommandFor returns the intent's command with its action, its target and its rules, or nil. The intent may be nil.
+func (i *Intent) CommandFor(object *pb.Object) *pb.Command {
+	if !i.HasCommand() {
 		return nil
 	}
-	command := proto.CloneOf(w.Command)
-	command.Action, command.Target, command.Subject = w.Action, object.GetRef(), object.GetRef()
-	command.Rules = append(command.Rules, policy.RuleRefs(w.Rules)...)
+	command := proto.CloneOf(i.Command)
+	command.Action = i.Action
+	command.Target = object.GetRef()
+	command.Subject = object.GetRef()
+	command.Rules = append(command.Rules, policy.RuleRefs(i.Rules)...)
 	return command
 }
 
-// Consent is what operators have said about an action, and whether they have to be asked.
-type Consent struct {
-	Ticket   string
-	Refusal  *ledger.Verdict
-	Approval *pb.Ruling
-	// Ask, if set, is why the action needs an approval, and objection identifies a harm that it names.
-	Ask       *ledger.Verdict
-	Objection string
+// Fingerprint returns a hash that is the same for two results of CommandFor if they ask for the same. It is "" for nil.
+func Fingerprint(wanted *pb.Command) string {
+	if wanted == nil {
+		return ""
+	}
+	// Encoding fails only on text that is not UTF-8, and a command's text comes from records that have been encoded.
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(wanted)
+	return ledger.ID(string(encoded))
 }
 
-// Obey lets the command stand only if operators do. A refusal comes before every other obstacle, since it outlasts them.
-func (w *Intent) Obey(said Consent) *Intent {
-	w.Tickets, w.Ticket = append(w.Tickets, said.Ticket), said.Ticket
-	switch {
-	case said.Refusal != nil:
-		w.Command, w.Verdict, w.Obstructed, w.refused = nil, w.But(said.Refusal), true, true
-	case said.Approval != nil:
-		if w.Command != nil {
-			w.Command.Approved = true
-		}
-		if w.Command != nil && w.OnApproval != nil {
-			w.OnApproval(said.Approval)
-		}
-	// Nobody should have to be there when a window opens, so it is asked about beforehand.
-	case said.Ask != nil && (w.Command != nil || w.Verdict.Reason == ledger.OutsideWindow):
-		w.Command, w.Verdict, w.Obstructed = nil, w.But(said.Ask), true
-		w.asks, w.objection = true, said.Objection
-	}
-	return w
-}
+// LastFingerprint returns the fingerprint of the last command that a stored case issued, or "" if it remembers none.
+func LastFingerprint(stored *pb.Case) string { return stored.GetErrand().GetWish() }

@@ -1,0 +1,79 @@
+package deletion
+
+import (
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"time"
+	"context"
+)
+
+// Rule is a compiled rule of a job that deletes. It embeds rules.Deleting, and says which objects are to go. It may also
+// be a policy.ReadinessCheck, a policy.AncestorCheck or a policy.ContentsCheck.
+type Rule interface {
+	rules.Braked
+	// Assess says what the rule makes of an object, by the view. It is called only if the rule is ready, and covers the
+	// object's namespace. It returns nil for an object that is fine or that the rule does not select.
+	Assess(cluster *view.Cluster, object *pb.Object) *Assessment
+	// Reassess is Assess for the deleter, which has just read the target. Anything else that the cause rests on has to
+	// be read now, after the target. An error that is a *ledger.Verdict says why the delete waits or is skipped.
+	Reassess(ctx context.Context, check Recheck, target *pb.Object) (*Assessment, error)
+	// WhyKept tells `sexton why` the reason that the rule has no case about an object. It returns nil if the rule is not
+	// about such objects.
+	WhyKept(cluster *view.Cluster, object *pb.Object) *ledger.Verdict
+}
+
+// Recheck is what the deleter offers to Reassess.
+type Recheck struct {
+	// Order is what the planner decided.
+	Order        *pb.RemovalOrder
+	Surroundings policy.Surroundings
+	Reader       Reader
+}
+
+// Reader makes the deleter's live reads. An object that does not exist is nil.
+type Reader interface {
+	// Read reads an object of the deleter's cluster, with some of its fields.
+	Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*pb.Object, error)
+	// LookUp has the watcher of a cluster, which may be another, read an object.
+	LookUp(ctx context.Context, cluster string, query *pb.ObjectQuery) (*pb.Object, error)
+	// Now returns the earlier of the deleter's time and the cluster's.
+	Now() time.Time
+}
+
+
+// Assessment is what a job makes of an object that it might delete. Nil means that the object is fine, or is none of the
+// job's business.
+type Assessment struct {
+	// Verdict's result says what follows:
+	//   - done: the object is to be deleted, for this reason.
+	//   - skipped: the object is kept, and that is worth reporting.
+	//   - waiting: its cause cannot be seen at present. If the verdict is policy.Pending, the case stays as it is.
+	*ledger.Verdict
+	// Basis identifies the cause of a delete, in terms that a live read can confirm. Epoch changes whenever that cause
+	// may have been interrupted. A change of either starts the grace again.
+	Basis, Epoch string
+	// Doubt, if set, is why the delete needs an approval.
+	Doubt *ledger.Verdict
+	// Requested is set if an operator asked for the delete, which then has no grace.
+	Requested bool
+	// Forecast is set for a delete that has a date. Its grace, if the rule has one, begins then.
+	Forecast *Forecast
+}
+
+// Forecast says when a delete is due, and from when on the object's standing is the warning.
+type Forecast struct {
+	Due, Announce time.Time
+	Warning       *ledger.Verdict
+}
+
+// Keep returns the assessment of an object that is not to be deleted, for a reason that is worth reporting.
+func Keep(why *ledger.Verdict) *Assessment { return &Assessment{Verdict: why} }
+
+// CallsForDelete reports whether the assessment, which may be nil, calls for a delete.
+func (a *Assessment) CallsForDelete() bool { return a != nil && a.Result == ledger.Done }
+
+// cause identifies one unbroken cause of a delete.
+func (a *Assessment) cause() string { return ledger.ID(a.Basis, a.Epoch) }

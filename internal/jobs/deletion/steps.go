@@ -1,0 +1,80 @@
+package deletion
+
+import (
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// deleteIfAllowed takes a delete that has a cause through the steps that the package comment draws. It returns the
+// intent to delete, or the verdict of the first step that stands in the way.
+func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent {
+	intent := d.newIntent(assessment)
+	if protection := d.protection(); protection != nil {
+		return d.keep(intent.WouldBut(protection))
+	}
+
+	inGrace := d.runGrace(assessment)
+	consent := d.consent(assessment)
+	intent.Command.GetRemoval().Waives = consent.Approval.GetWaives()
+	d.restage(consent)
+
+	hold := d.surroundings.Hold(intent.Rules)
+	if isSwitchedOff(hold) {
+		if hold.Result == ledger.DryRun { // A dry run reports the delete only when it would really be made.
+			intent.Unless(inGrace)
+		}
+		return intent.Unless(hold).Obey(consent)
+	}
+
+	needsBudget := d.needsBudget(consent)
+	if needsBudget && d.brakeHolds() {
+		d.state.Stage = stageBraked
+		consent.Ask = d.heldByBrake()
+	}
+	intent.Obey(consent)
+	if !intent.HasCommand() {
+		return intent
+	}
+
+	// An outage moves the end of a grace, which is not worth a new id or another ledger entry.
+	intent.Amends = inGrace != nil && assessment.Forecast == nil && d.isSameGrace()
+	intent.Unless(inGrace).Unless(hold)
+	if intent.HasCommand() {
+		d.awaitTurn(intent)
+	}
+	if needsBudget {
+		d.approachBrake(intent)
+	}
+	return intent
+}
+
+// newIntent returns the intent to delete the object, before anything holds it back.
+func (d *pendingDelete) newIntent(assessment *Assessment) *tracker.Intent {
+	order := &pb.RemovalOrder{Basis: assessment.Basis, Requested: assessment.Requested}
+	if d.object.GetPod() != nil && policy.EvictionLimit(d.cluster, d.object) != "" {
+		order.Workload = d.cluster.WorkloadOf(d.object)
+	}
+	intent := &tracker.Intent{
+		Action:  ledger.Delete,
+		Rules:   d.under(),
+		Would:   "delete it, since " + assessment.Message,
+		Command: &pb.Command{Reason: assessment.Reason, Order: &pb.Command_Removal{Removal: order}},
+	}
+	if assessment.Requested { // The operator's request stands for as long as the case lists its ticket.
+		intent.Tickets = []string{policy.RequestTicket(&d.rule.Common, d.object.GetRef().GetUid())}
+	}
+	return intent
+}
+
+// protection says why the object must not be deleted under the rule, or returns nil.
+func (d *pendingDelete) protection() *ledger.Verdict {
+	return policy.Kept(d.cluster, d.surroundings, d.under(), d.object)
+}
+
+// isSwitchedOff reports whether a verdict of Surroundings.Hold says that the rule is suspended or is a dry run. Its
+// deletes are then not going to be made. A pause or a closed window only puts them off.
+func isSwitchedOff(hold *ledger.Verdict) bool {
+	return hold != nil && (hold.Result == ledger.DryRun || hold.Reason == ledger.RuleSuspended)
+}

@@ -1,30 +1,30 @@
 // Package adopter gives children their controller reference, and takes it away.
+//
+// It writes only what the adoption policy still wants on live reads of the child and its owners. An adoption whose owner
+// turns out to have been deleted meanwhile is taken back.
 package adopter
 
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/jobs/adoption"
-	"github.com/sexton-dev/sexton/internal/model/fieldpath"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Handle makes one attempt at an adopt or release command.
 func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
-	command, owner := attempt.Command, attempt.Command.GetAdoption().GetOwner()
+	command := attempt.Command
 	action := command.GetAction()
-	if action != ledger.Adopt && action != ledger.Release || owner == nil {
+	isKnown := action == ledger.Adopt || action == ledger.Release
+	if !isKnown || command.GetAdoption().GetOwner() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this adopter does not know the command %q", action))
 	}
 	object, err := attempt.Live.Target(ctx, command.GetTarget())
@@ -34,15 +34,30 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case object == nil:
 		return attempt.Gone()
 	case adoption.TookEffect(command, object.Fact()):
-		if action == ledger.Adopt && attempt.Repeated {
-			if err := undoIfTooLate(ctx, attempt, owner); err != nil {
-				return worker.Classify(err)
-			}
-		}
-		return attempt.Found(adoption.Success(action, owner))
+		return alreadyDone(ctx, attempt)
+	default:
+		return confirmAndWrite(ctx, attempt, object)
 	}
-	// Owners are read after the child. An orphan that the garbage collector has just freed then has no live owner.
-	child, err := gather(ctx, attempt, object.Fact())
+}
+
+// alreadyDone ends a command whose effect the child shows. An earlier attempt may have adopted it and then been cut short,
+// so the check that follows an adoption is made now.
+func alreadyDone(ctx context.Context, attempt worker.Attempt) worker.Result {
+	action := attempt.Command.GetAction()
+	owner := attempt.Command.GetAdoption().GetOwner()
+	if action == ledger.Adopt && attempt.Repeated {
+		if err := undoIfTooLate(ctx, attempt, owner); err != nil {
+			return worker.Classify(err)
+		}
+	}
+	return attempt.Found(adoption.Success(action, owner))
+}
+
+// confirmAndWrite asks the policy again on live reads, and makes the change if the policy still wants it.
+func confirmAndWrite(ctx context.Context, attempt worker.Attempt, object *live.Object) worker.Result {
+	// The owners are read after the child. So if the garbage collector has just made the child an orphan, its former owner is
+	// seen to be gone, and does not adopt it again.
+	child, err := readChild(ctx, attempt, object.Fact())
 	if err != nil {
 		return worker.Classify(err)
 	}
@@ -50,72 +65,27 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if err != nil {
 		return worker.Classify(err)
 	}
-	child.Ancestors = func(*pb.Object) []*pb.Object { return ancestors } // The planner has looked at the new owner's.
-	if refusal := attempt.Confirm(child.Wish()); refusal != nil {
+	// Only the child's ancestors are read. The planner has looked at those of a new owner.
+	child.Ancestors = func(*pb.Object) []*pb.Object { return ancestors }
+	if refusal := attempt.Confirm(child.Intent()); refusal != nil {
 		return worker.Obey(refusal)
 	}
-	if action == ledger.Release {
-		err = attempt.Release(ctx, object, owner)
-	} else if err = attempt.Adopt(ctx, object, owner); err == nil {
-		err = undoIfTooLate(ctx, attempt, owner)
-	}
-	if err != nil {
+	owner := attempt.Command.GetAdoption().GetOwner()
+	if err := write(ctx, attempt, object, owner); err != nil {
 		return worker.Classify(err)
 	}
-	return worker.Done(adoption.Success(action, owner))
+	return worker.Done(adoption.Success(attempt.Command.GetAction(), owner))
 }
 
-// gather reads the child's controller or, for an orphan, every owner that could want it.
-func gather(ctx context.Context, attempt worker.Attempt, object *pb.Object) (adoption.Child, error) {
-	owners := map[string][]*pb.Object{} // by rule
-	child := adoption.Child{
-		Surroundings: attempt.Surroundings, Object: object, Selector: view.ParseSelector,
-		Rules:   adoption.RulesFor(adoption.RulesIn(attempt.Rules), object, attempt.Surroundings.Namespace),
-		Unready: attempt.Command.GetAdoption().GetUnready(),
-		Owners:  func(rule *adoption.Rule) iter.Seq[*pb.Object] { return slices.Values(owners[rule.Key]) },
+// write takes the owner's reference off the child, or puts it on.
+func write(ctx context.Context, attempt worker.Attempt, child *live.Object, owner *pb.Ref) error {
+	if attempt.Command.GetAction() == ledger.Release {
+		return attempt.Release(ctx, child, owner)
 	}
-	owner := attempt.Command.GetAdoption().GetOwner()
-	listOwners := object.GetController() == nil && !attempt.Command.GetAdoption().GetCrowded()
-	var fields []fieldpath.Field
-	for _, rule := range child.Rules {
-		if child.IsReady(rule) && rule.Owner.Key() == kinds.KeyOf(owner) {
-			fields = append(fields, rule.Selector)
-		}
-		if !child.IsReady(rule) || !listOwners {
-			continue
-		}
-		var err error
-		if owners[rule.Key], err = attempt.Live.ListKind(ctx, rule.Owner, object.GetRef().GetNamespace(), rule.Selector); err != nil && !kube.IsNotServed(err) {
-			return child, err
-		}
-		if rule.Owner.Key() == kinds.KeyOf(object.GetRef()) { // the child has a selector too
-			child.Object = withFields(object, owners[rule.Key])
-		}
+	if err := attempt.Adopt(ctx, child, owner); err != nil {
+		return err
 	}
-	if listOwners {
-		return child, nil
-	}
-	chosen, err := attempt.Live.Target(ctx, owner, fields...)
-	if chosen == nil {
-		return child, err
-	}
-	if object.GetController().GetUid() == owner.GetUid() {
-		child.Controller = chosen.Fact()
-	}
-	for _, rule := range child.Rules {
-		owners[rule.Key] = []*pb.Object{chosen.Fact()}
-	}
-	return child, nil
-}
-
-// withFields returns the same version of an object from a list, or else the object.
-func withFields(object *pb.Object, listed []*pb.Object) *pb.Object {
-	for _, other := range listed {
-		if other.GetRef().GetUid() == object.GetRef().GetUid() && other.GetResourceVersion() == object.GetResourceVersion() {
-			return other
-		}
-	}
-	return object
+	return undoIfTooLate(ctx, attempt, owner)
 }
 
 // undoIfTooLate takes an adoption back if the owner was deleted between the read and the patch, which no precondition
@@ -125,22 +95,29 @@ func undoIfTooLate(ctx context.Context, attempt worker.Attempt, ref *pb.Ref) err
 	if err != nil {
 		return unconfirmed(err)
 	}
-	if fact := owner.Fact(); fact != nil && !fact.GetDeleting() || slices.Contains(fact.GetFinalizers(), metav1.FinalizerDeleteDependents) {
+	fact := owner.Fact()
+	isAlive := fact != nil && !fact.GetDeleting()
+	deletesDependents := slices.Contains(fact.GetFinalizers(), metav1.FinalizerDeleteDependents)
+	if isAlive || deletesDependents {
 		return nil
 	}
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	release := func() error {
 		child, err := attempt.Live.Target(ctx, attempt.Command.GetTarget())
 		if err != nil || !adoption.TookEffect(attempt.Command, child.Fact()) {
 			return err
 		}
 		return attempt.Release(ctx, child, ref)
-	}); err != nil {
+	}
+	if err := retry.RetryOnConflict(retry.DefaultRetry, release); err != nil {
 		return unconfirmed(err)
 	}
-	return ledger.Say(ledger.Skipped, ledger.OwnerGone, "%s was deleted just as it adopted this, so the reference was taken off again", ledger.Describe(ref))
+	return ledger.Say(ledger.Skipped, ledger.OwnerGone,
+		"%s was deleted just as it adopted this, so the reference was taken off again", ledger.Describe(ref))
 }
 
-// unconfirmed counts as a lost reply whatever the cause, so that the next attempt knows of the patch and checks again.
+// unconfirmed reports any failure of that check as a lost reply. The next attempt then knows that the patch may have been
+// made, and checks again.
 func unconfirmed(cause error) error {
-	return ledger.Say(ledger.Waiting, ledger.ClusterUnavailable, "adopted, but the check that the owner outlived the patch failed: %.500v", cause)
+	return ledger.Say(ledger.Waiting, ledger.ClusterUnavailable,
+		"adopted, but the check that the owner outlived the patch failed: %.500v", cause)
 }

@@ -12,18 +12,22 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// previewTime is how long after its start an answer takes on no further target.
+// previewTime limits one answer. After that time it takes on no further target, and the caller asks again for the rest.
 const previewTime = time.Second
 
 // Preview says what live reads show against deleting each of some objects under a rule. It writes nothing.
 func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
-	under, until := jobs.All.NewRuleSet(), time.Now().Add(previewTime)
+	until := time.Now().Add(previewTime)
+	under := jobs.All.NewRuleSet()
 	under.Put(query.GetRule())
 	if len(under.Deleting()) != 1 {
 		return nil, errors.New("the rule is of no kind that has a brake")
 	}
 	inspector := gate.Inspector{
-		Live: live.NewReader(cluster), Rule: under.Deleting()[0], Compat: query.GetCompat(), Now: cluster.Now(),
+		Live:   live.NewReader(cluster),
+		Rule:   under.Deleting()[0],
+		Compat: query.GetCompat(),
+		Now:    cluster.Now(),
 	}
 	answer := &pb.RemovalAnswer{}
 	for _, target := range query.GetTargets() {
@@ -33,7 +37,9 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery)
 		}
 		outlook := &pb.RemovalAnswer_Outlook{Notes: contents.Notes(target.GetRef())}
 		if objection != nil {
-			outlook.Result, outlook.Reason, outlook.Message = objection.Verdict.Result, objection.Verdict.Reason, objection.Verdict.Message
+			outlook.Result = objection.Verdict.Result
+			outlook.Reason = objection.Verdict.Reason
+			outlook.Message = objection.Verdict.Message
 		}
 		answer.Outlooks = append(answer.Outlooks, outlook)
 		if time.Now().After(until) {

@@ -20,11 +20,13 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// handleRemoval makes one attempt at a delete that the deletion engine decided on. Its cause must be the one that was
-// decided on, and what that depends on is read after the target. So a target that was made or stamped just now is never
-// judged by an older state of that.
+// handleRemoval makes one attempt at a delete that package deletion decided on. A live read has to show the same cause.
+//
+// Whatever else the cause rests on, such as an owner or a current id, is read after the target. So a target that was made
+// just now is never judged by an older state of that.
 func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
-	order, decided := attempt.Command.GetRemoval(), gate.RuleOf(attempt.Command)
+	order := attempt.Command.GetRemoval()
+	decided := gate.RuleOf(attempt.Command)
 	rule := rules.Named(rules.Of[deletion.Rule](attempt.Rules, decided.GetKind()), decided.GetName())
 	var fields []fieldpath.Field
 	if rule != nil {
@@ -50,26 +52,27 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case assessment == nil || assessment.Basis != order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
 	}
-	return remove(ctx, attempt, rule.Brake(), target, assessment)
+	return remove(ctx, attempt, rule.Brake(), target, assessment.Verdict)
 }
 
 // remove deletes a target whose cause has been borne out, unless that would do a harm that no operator has accepted.
-func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, target *live.Object, finding *deletion.Assessment) worker.Result {
+func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, target *live.Object, cause *ledger.Verdict) worker.Result {
 	objection, err := attempt.Objection(ctx, rule, target)
 	switch {
 	case err != nil:
 		return worker.Classify(err)
 	case objection != nil && !objection.IsWaived(attempt.Command.GetRemoval().GetWaives()):
 		return worker.Object(objection)
-	case attempt.Objected: // The planner has not counted this command against the brake meanwhile.
+	case attempt.Objected:
+		// The harm has gone. The command has not counted against the brake while it was held, so it must not go ahead now.
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "what kept it has gone, so its delete is decided afresh"))
 	}
 	if err := attempt.Remove(ctx, target); err != nil {
 		return worker.Classify(err)
 	}
-	done := ledger.Say(ledger.Done, finding.Reason, "deleted, since %s", finding.Message)
+	done := ledger.Say(ledger.Done, cause.Reason, "deleted, since %s", cause.Message)
 	if policy.IsRunning(target.Fact()) {
-		done.Message = "evicted, since " + finding.Message
+		done.Message = "evicted, since " + cause.Message
 	}
 	if finalizers := target.Fact().GetFinalizers(); len(finalizers) > 0 {
 		done.Message += fmt.Sprintf("; it stays until its finalizers are done: %.300s", strings.Join(finalizers, ", "))
@@ -80,12 +83,13 @@ func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, t
 // reader is an attempt as a deletion.Reader.
 type reader struct{ worker.Attempt }
 
-// Read shares its call with the commands that are in hand together with this one.
+// Read implements deletion.Reader. It shares its call with the other commands that the worker has in hand.
 func (r reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*pb.Object, error) {
 	object, err := r.Together.Read(ctx, ref, fields...)
 	return object.Fact(), err
 }
 
+// Now implements deletion.Reader.
 func (r reader) Now() time.Time {
 	return slices.MinFunc([]time.Time{time.Now(), r.ClusterTime()}, time.Time.Compare)
 }

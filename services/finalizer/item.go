@@ -44,24 +44,27 @@ func (i item) entryKey() string { return strconv.FormatUint(i.key, 16) }
 func (s *sweep) remove(ctx context.Context, next item) *worker.Result {
 	limited, cancel := context.WithTimeout(ctx, itemTimeout)
 	defer cancel()
-	target, state, err := s.attemptRemoval(limited, next)
+	target, state, err := s.removeOnce(limited, next)
 	for tries := 1; tries < maxConflicts && (apierrors.IsConflict(err) || apierrors.IsNotFound(err)); tries++ {
-		target, state, err = s.attemptRemoval(limited, next)
+		target, state, err = s.removeOnce(limited, next)
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kube.ErrDiscovery) {
 		s.unanswered[kinds.Of(next.Ref)] = err
 	}
-	result, key := classify(err), next.entryKey()
+	result := classify(err)
 	verdict := result.Verdict()
+	key := next.entryKey()
 	if verdict.Result != ledger.Done && verdict.Result != ledger.Skipped {
-		state, key = failing, key+verdict.Reason
+		state = failing
+		key += verdict.Reason // The ledger entry of a failure must not have the id of the later one for the delete.
 	}
 	if state != s.progress.states[next.key] {
 		if err := s.Note(ctx, key, ledger.Delete, target, verdict); err != nil {
 			return s.heldBy(target, worker.Classify(err))
 		}
 	}
-	if s.progress.states[next.key] = state; verdict.Result == ledger.Done {
+	s.progress.states[next.key] = state
+	if verdict.Result == ledger.Done {
 		s.progress.deleted++
 	}
 	if state == failing {
@@ -74,19 +77,20 @@ func (s *sweep) heldBy(ref *pb.Ref, result worker.Result) *worker.Result {
 	return new(result.About("held by %s", ledger.Describe(ref)))
 }
 
-// attemptRemoval always returns an error: the verdict on the entry, or why there is none. The state goes with a verdict
-// of done or skipped.
-func (s *sweep) attemptRemoval(ctx context.Context, next item) (target *pb.Ref, then state, err error) {
-	if skip := next.Allowed(); skip != nil {
+// removeOnce reads the object of an entry, judges it and deletes it. Its error is never nil: it is the verdict on the
+// entry, even that it is done, or else what went wrong. The state counts only if that verdict is done or skipped.
+func (s *sweep) removeOnce(ctx context.Context, next item) (target *pb.Ref, then state, err error) {
+	if skip := next.CheckKind(); skip != nil {
 		return next.Presumed(), skipped, skip
 	}
 	if err := s.unanswered[kinds.Of(next.Ref)]; err != nil {
 		return next.Presumed(), failing, err
 	}
 	target, object, err := s.read(ctx, next)
-	if absent, notServed := errors.AsType[*kube.NotServedError](err); notServed && absent.Meant != "" {
-		return target, failing, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%v", absent)
-	} else if notServed {
+	if absent, notServed := errors.AsType[*kube.NotServedError](err); notServed {
+		if absent.Meant != "" { // The kind looks like a misspelling of one that is served, so the object may well exist.
+			return target, failing, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%v", absent)
+		}
 		return target, gone, ledger.Say(ledger.Skipped, ledger.KindRemoved, "%v, so this counts as gone", absent)
 	}
 	if err != nil {
@@ -98,7 +102,8 @@ func (s *sweep) attemptRemoval(ctx context.Context, next item) (target *pb.Ref, 
 	if skip := next.Judge(object.Fact()); skip != nil {
 		return target, skipped, skip
 	}
-	if target = object.Fact().GetRef(); object.Fact().GetDeleting() {
+	target = object.Fact().GetRef()
+	if object.Fact().GetDeleting() {
 		return target, asked, s.alreadyGone("being deleted")
 	}
 	if err := s.delete(ctx, next, object); err != nil {
@@ -106,34 +111,25 @@ func (s *sweep) attemptRemoval(ctx context.Context, next item) (target *pb.Ref, 
 	}
 	deed := "deleted"
 	if policy.IsRunning(object.Fact()) {
-		deed, s.evicted[object.Fact().GetController().GetUid()] = "evicted", true
+		deed = "evicted"
+		s.evicted[object.Fact().GetController().GetUid()] = true
 	}
 	return target, asked, ledger.Say(ledger.Done, ledger.OwnerDeleted, "%s as part of the inventory of %s",
 		deed, ledger.Describe(next.Owner.GetRef()))
 }
 
 // delete deletes the object of an entry, unless it is another's, is protected, or would take along what is.
-func (s *sweep) delete(ctx context.Context, next item, object *live.Object) (err error) {
-	listed := gate.Listed{Object: object, Propagation: next.Rule.Propagation}
-	if listed.Ancestors, err = s.Relatives(ctx, object); err != nil {
-		return err
-	}
-	if err := s.checkOwnership(ctx, next, listed); err != nil {
-		return err
-	}
-	if s.contents, err = s.AdmitListed(ctx, listed); err != nil {
-		return err
-	}
-	pulls, err := s.objectToReplacing(ctx, listed)
+func (s *sweep) delete(ctx context.Context, next item, object *live.Object) error {
+	ancestors, err := s.Relatives(ctx, object)
 	if err != nil {
 		return err
 	}
-	if objection := cmp.Or(s.contents.Objection(), pulls); objection != nil {
-		// An approval is for one entry, although two may take the same protected objects along.
-		objection.ID = ledger.ID(objection.ID, object.Fact().GetRef().GetUid())
-		if !objection.IsWaived(s.Command.GetFinalizer().GetWaives()) {
-			return objectionError{objection}
-		}
+	listed := gate.Listed{Object: object, Ancestors: ancestors, Propagation: next.Rule.Propagation}
+	if err := s.checkOwnership(ctx, next, listed); err != nil {
+		return err
+	}
+	if err := s.checkHarms(ctx, listed); err != nil {
+		return err
 	}
 	if controller := object.Fact().GetController().GetUid(); controller != "" && policy.IsRunning(object.Fact()) {
 		evicting.LockKey(controller)
@@ -145,11 +141,34 @@ func (s *sweep) delete(ctx context.Context, next item, object *live.Object) (err
 	return s.DeleteListed(ctx, next.entryKey(), listed)
 }
 
+// checkHarms refuses an object that is protected, and objects to a delete that would do a harm which no operator has accepted.
+func (s *sweep) checkHarms(ctx context.Context, listed gate.Listed) (err error) {
+	s.contents, err = s.AdmitListed(ctx, listed)
+	if err != nil {
+		return err
+	}
+	pulls, err := s.objectToReplacing(ctx, listed)
+	if err != nil {
+		return err
+	}
+	objection := cmp.Or(s.contents.Objection(), pulls)
+	if objection == nil {
+		return nil
+	}
+	// An approval is for one entry, although two may take the same protected objects along.
+	objection.ID = ledger.ID(objection.ID, listed.Fact().GetRef().GetUid())
+	if objection.IsWaived(s.Command.GetFinalizer().GetWaives()) {
+		return nil
+	}
+	return objectionError{objection}
+}
+
 // objectionError holds an entry for an operator's approval.
 type objectionError struct{ *policy.Objection }
 
 func (e objectionError) Error() string { return e.Verdict.Error() }
 
+// classify is worker.Classify that also knows an objectionError.
 func classify(err error) worker.Result {
 	if objected, is := errors.AsType[objectionError](err); is {
 		return worker.Object(objected.Objection)
@@ -159,7 +178,8 @@ func classify(err error) worker.Result {
 
 func (s *sweep) alreadyGone(how string) *ledger.Verdict {
 	if s.Repeated {
-		return ledger.Say(ledger.Done, ledger.AlreadyGone, "it is %s; an attempt that a crash or a lost reply cut short may have deleted it", how)
+		return ledger.Say(ledger.Done, ledger.AlreadyGone,
+			"it is %s; an attempt that a crash or a lost reply cut short may have deleted it", how)
 	}
 	return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "it was %s already", how)
 }
@@ -178,10 +198,10 @@ func (s *sweep) read(ctx context.Context, next item) (*pb.Ref, *live.Object, err
 	return ref, object, err
 }
 
-// lingering returns the object of an entry whose deletion was accepted, or nil once it no longer holds the owner.
-func (s *sweep) lingering(ctx context.Context, next item) (*live.Object, error) {
+// remaining returns the object of an entry whose deletion was accepted, or nil once it no longer holds the owner.
+func (s *sweep) remaining(ctx context.Context, next item) (*live.Object, error) {
 	_, object, err := s.read(ctx, next)
-	if kube.IsNotServed(err) || err == nil && !next.Lingers(object.Fact()) {
+	if kube.IsNotServed(err) || (err == nil && !next.HoldsOwner(object.Fact())) {
 		return nil, nil
 	}
 	return object, err

@@ -21,7 +21,9 @@ const previewTime = 2 * time.Second
 
 // Preview says what would become of each entry of an owner's inventory under a rule. It writes nothing.
 func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuery) (*pb.InventoryAnswer, error) {
-	under, target, until := jobs.All.NewRuleSet(), query.GetOwner().GetRef(), time.Now().Add(previewTime)
+	until := time.Now().Add(previewTime)
+	target := query.GetOwner().GetRef()
+	under := jobs.All.NewRuleSet()
 	under.Put(query.GetRule())
 	drafts := finalizer.RulesIn(under)
 	if len(drafts) != 1 || drafts[0].Problem != "" {
@@ -29,8 +31,13 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 	}
 	rule := drafts[0]
 	command := &pb.Command{
-		Cluster: cluster.Name, CaseKey: finalizer.CaseKey(target, rule.Finalizer).Proto(), Action: ledger.Finalize,
-		Target: target, Subject: target, Rules: []*pb.RuleRef{rule.Ref}, Order: &pb.Command_Finalizer{},
+		Cluster: cluster.Name,
+		CaseKey: finalizer.CaseKey(target, rule.Finalizer).Proto(),
+		Action:  ledger.Finalize,
+		Target:  target,
+		Subject: target,
+		Rules:   []*pb.RuleRef{rule.Ref},
+		Order:   &pb.Command_Finalizer{},
 	}
 	pass, err := gate.Rehearse(ctx, cluster, command, under)
 	if err != nil {
@@ -44,25 +51,34 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 	}
 	content, err := object.Content()
 	s := &sweep{Attempt: worker.Attempt{Pass: pass, Command: command}, rehearsal: true}
-	if _, malformed := s.list(owner, object, content); err != nil || malformed != nil {
-		err = cmp.Or(err, malformed)
-		answer.Entries = append(answer.Entries, ledger.ForCommand(command, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v", err)))
+	_, malformed := s.list(owner, object, content)
+	if problem := cmp.Or(err, malformed); problem != nil {
+		invalid := ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v", problem)
+		answer.Entries = append(answer.Entries, ledger.ForCommand(command, invalid))
 	}
 	for i := max(0, int(query.GetResume())); i < len(s.items); i++ {
 		if time.Now().After(until) || len(answer.GetEntries()) == sliceEntries {
 			answer.Resume = int32(i)
 			break
 		}
-		s.contents = policy.Contents{}
-		ref, _, err := s.attemptRemoval(ctx, s.items[i])
-		verdict := classify(err).Verdict()
-		answer.Notes = append(answer.Notes, s.contents.Notes(ref)...)
-		if verdict.Result == ledger.Done {
-			verdict = ledger.Say(ledger.DryRun, verdict.Reason, "would be %s", verdict.Message)
-		}
-		entry := ledger.ForCommand(command, verdict)
-		entry.Action, entry.Target, entry.Owner = ledger.Delete, ref, target
+		entry, notes := s.rehearse(ctx, s.items[i])
 		answer.Entries = append(answer.Entries, entry)
+		answer.Notes = append(answer.Notes, notes...)
 	}
 	return answer, nil
+}
+
+// rehearse returns the ledger entry that one item would get, and notes on what its delete would take along.
+func (s *sweep) rehearse(ctx context.Context, next item) (entry *pb.Entry, notes []string) {
+	s.contents = policy.Contents{}
+	ref, _, err := s.removeOnce(ctx, next)
+	verdict := classify(err).Verdict()
+	if verdict.Result == ledger.Done {
+		verdict = ledger.Say(ledger.DryRun, verdict.Reason, "would be %s", verdict.Message)
+	}
+	entry = ledger.ForCommand(s.Command, verdict)
+	entry.Action = ledger.Delete
+	entry.Target = ref
+	entry.Owner = s.Command.GetTarget()
+	return entry, s.contents.Notes(ref)
 }

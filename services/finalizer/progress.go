@@ -14,7 +14,9 @@ type state int
 
 const (
 	untouched state = iota
+	// failing is for an entry that could not be read or deleted, or that has to wait. It is tried again.
 	failing
+	// asked is for an entry whose deletion the API server has accepted. Neither it nor the states below are tried again.
 	asked
 	gone
 	skipped
@@ -22,17 +24,21 @@ const (
 
 // progress is a stored sweep in the form that an attempt works on. Losing it costs only reads.
 type progress struct {
-	states         map[uint64]state
-	deleted        int32
+	// states goes by the keys of the items.
+	states map[uint64]state
+	// deleted counts the objects that Sexton has deleted.
+	deleted int32
+	// holder is the item that holds the owner, and cursor the failing one after which the last attempt ran out of time.
 	holder, cursor uint64
 }
 
 func hash(parts ...string) uint64 {
 	sum := fnv.New64a()
-	_, _ = sum.Write([]byte(strings.Join(parts, "\x00"))) // it cannot fail
+	_, _ = sum.Write([]byte(strings.Join(parts, "\x00"))) // A write to a hash cannot fail.
 	return sum.Sum64()
 }
 
+// lists returns where a stored sweep has the keys of each state.
 func lists(stored *pb.Sweep) map[state]*[]uint64 {
 	return map[state]*[]uint64{failing: &stored.Failing, asked: &stored.Asked, gone: &stored.Gone, skipped: &stored.Skipped}
 }
@@ -47,9 +53,12 @@ func loadProgress(stored *pb.Sweep) *progress {
 	return p
 }
 
-// store forgets the entries that have left the inventory, so that progress is never larger than it.
+// store writes the progress back. It forgets the entries that have left the inventory, so that it is
+// never larger than that.
 func (p *progress) store(stored *pb.Sweep, items []item) {
-	stored.Deleted, stored.Holder, stored.Cursor = p.deleted, p.holder, p.cursor
+	stored.Deleted = p.deleted
+	stored.Holder = p.holder
+	stored.Cursor = p.cursor
 	for state, keys := range lists(stored) {
 		*keys = nil
 		for _, item := range p.in(state, items) {
@@ -58,6 +67,7 @@ func (p *progress) store(stored *pb.Sweep, items []item) {
 	}
 }
 
+// in returns the items that are in a state.
 func (p *progress) in(wanted state, items []item) []item {
 	return slices.DeleteFunc(slices.Clone(items), func(item item) bool { return p.states[item.key] != wanted })
 }
@@ -74,10 +84,13 @@ func (p *progress) toRetry(items []item) []item {
 	return failed
 }
 
+// summary is the verdict on an inventory that has been dealt with.
 func (p *progress) summary() *ledger.Verdict {
 	var count [skipped + 1]int32
 	for _, state := range p.states {
 		count[state]++
 	}
-	return ledger.Say(ledger.Done, ledger.InventoryGone, "of its inventory, %d deleted, %d gone already, %d skipped", p.deleted, max(0, count[gone]-p.deleted), count[skipped])
+	goneAlready := max(0, count[gone]-p.deleted)
+	return ledger.Say(ledger.Done, ledger.InventoryGone,
+		"of its inventory, %d deleted, %d gone already, %d skipped", p.deleted, goneAlready, count[skipped])
 }

@@ -19,11 +19,13 @@ import (
 )
 
 const (
-	// One attempt works through this much, so that progress is stored and an edit of the rule takes hold soon.
+	// One attempt works through at most this much, so that progress is stored and an edit of the rule takes hold soon.
 	sliceEntries = 100
 	sliceTime    = 5 * time.Second
-	// Most objects are gone in a moment, which is not worth a ledger entry.
-	settleTime, settlePoll = time.Second, 50 * time.Millisecond
+	// An attempt waits up to settleTime for what it has just deleted, and looks every settlePoll. Most objects are gone in
+	// a moment, and so short a wait is not worth a ledger entry.
+	settleTime = time.Second
+	settlePoll = 50 * time.Millisecond
 )
 
 // sweep is one attempt at an owner's inventory.
@@ -32,8 +34,9 @@ type sweep struct {
 	// items holds the inventory, last first.
 	items    []item
 	progress *progress
-	until    time.Time
-	// worst is the failure that most needs telling.
+	// until is when the attempt takes on no further entry.
+	until time.Time
+	// worst is the result of the failing entry that most needs attention.
 	worst *worker.Result
 	// unanswered holds the kinds that have timed out, whose other entries are not worth the same wait.
 	unanswered map[kinds.Kind]error
@@ -44,7 +47,7 @@ type sweep struct {
 	others map[listedName][]finalizer.Entry
 	// evicted holds the UIDs of the controllers that have lost a pod in this attempt.
 	evicted map[string]bool
-	// rehearsal is set for a plan, and contents is then what would go with the last entry.
+	// rehearsal is set for `sexton plan`, and contents is then what would go with the last entry.
 	rehearsal bool
 	contents  policy.Contents
 }
@@ -55,42 +58,54 @@ func finalize(ctx context.Context, attempt worker.Attempt, owner finalizer.Owner
 	if err != nil {
 		return worker.GiveUp(ledger.Internal, err)
 	}
-	s := &sweep{Attempt: attempt, progress: loadProgress(attempt.Sweep), until: time.Now().Add(sliceTime), unanswered: map[kinds.Kind]error{}}
+	s := &sweep{
+		Attempt:    attempt,
+		progress:   loadProgress(attempt.Sweep),
+		until:      time.Now().Add(sliceTime),
+		unanswered: map[kinds.Kind]error{},
+	}
 	paths, malformed := s.list(owner, object, content)
 	held := s.run(ctx)
-	if held == nil || held.Verdict().Reason == ledger.Deleting {
+	if held == nil || held.Verdict().Reason == ledger.Deleting { // No one entry holds the owner.
 		s.progress.holder = 0
 	}
 	s.progress.store(attempt.Sweep, s.items)
+
+	// A malformed inventory needs a person, so it is shown in place of a mere wait for a deletion.
+	needsNobody := held == nil || held.Verdict().Reason == ledger.AwaitingDeletion
 	switch {
-	case held != nil && (malformed == nil || held.Verdict().Reason != ledger.AwaitingDeletion):
-		return *held
-	case malformed != nil:
+	case malformed != nil && needsNobody:
 		attempt.Sweep.Holder = hash(malformed.Error())
-		return worker.Wait(ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v; mend that, or give up on it with `sexton finalizers remove`", malformed))
+		return worker.Wait(ledger.Say(ledger.Waiting, ledger.InvalidInventory,
+			"%.300v; mend that, or give up on it with `sexton finalizers remove`", malformed))
+	case held != nil:
+		return *held
 	case len(s.items) == 0:
-		return release(ctx, attempt, object, ledger.Say(ledger.Done, ledger.NoInventory, "the owner has no inventory at %s", strings.Join(paths, " or ")))
+		empty := ledger.Say(ledger.Done, ledger.NoInventory, "the owner has no inventory at %s", strings.Join(paths, " or "))
+		return removeFinalizer(ctx, attempt, object, empty)
 	default:
-		return release(ctx, attempt, object, s.progress.summary())
+		return removeFinalizer(ctx, attempt, object, s.progress.summary())
 	}
 }
 
-// run returns what holds the owner, or nil if nothing does.
+// run deletes the entries that are untouched, then tries the failing ones again, and then waits for what was deleted. It
+// returns what holds the owner, or nil if nothing does.
 func (s *sweep) run(ctx context.Context) *worker.Result {
-	fresh, failed := s.progress.in(untouched, s.items), s.progress.toRetry(s.items)
+	fresh := s.progress.in(untouched, s.items)
+	failed := s.progress.toRetry(s.items)
 	for i, next := range fresh {
-		if i == sliceEntries || time.Now().After(s.until) || i > 0 && s.Interrupted(ctx) {
+		if i == sliceEntries || s.mustStop(ctx, i) {
 			return s.proceed()
 		}
 		s.try(ctx, next)
 	}
 	s.progress.cursor = 0
 	for i, next := range failed {
-		// The first may hang every time, and must not keep the rest from their turn.
+		// The first of these may hang every time and use up the attempt, so the others get a time of their own.
 		if i == 1 && len(fresh) == 0 {
 			s.until = time.Now().Add(sliceTime)
 		}
-		if time.Now().After(s.until) || i+len(fresh) > 0 && s.Interrupted(ctx) {
+		if s.mustStop(ctx, len(fresh)+i) {
 			s.progress.cursor = failed[max(0, i-1)].key
 			return cmp.Or(s.worst, s.proceed())
 		}
@@ -102,16 +117,23 @@ func (s *sweep) run(ctx context.Context) *worker.Result {
 	return s.await(ctx, len(fresh)+len(failed) > 0)
 }
 
+// mustStop reports whether the attempt is out of time or has been interrupted, after it has tried so many entries.
+func (s *sweep) mustStop(ctx context.Context, tried int) bool {
+	return time.Now().After(s.until) || (tried > 0 && s.Interrupted(ctx))
+}
+
+// try makes one try at an entry, and notes whether it is the one that most needs attention.
 func (s *sweep) try(ctx context.Context, next item) {
-	if s.progress.states[next.key] >= asked { // it is listed twice
+	if s.progress.states[next.key] >= asked { // The inventory lists it twice, and it has been dealt with.
 		return
 	}
 	if held := s.remove(ctx, next); held != nil && urgency(held) > urgency(s.worst) {
-		s.worst, s.progress.holder = held, next.key
+		s.worst = held
+		s.progress.holder = next.key
 	}
 }
 
-// urgency ranks what holds an owner. Only the first is shown, so that must be what a person has to deal with.
+// urgency ranks what holds an owner. Only the most urgent is shown, so that must be what a person has to deal with.
 func urgency(held *worker.Result) int {
 	switch {
 	case held == nil:
@@ -125,33 +147,46 @@ func urgency(held *worker.Result) int {
 	}
 }
 
+// proceed returns the result of an attempt that has more to do, and asks for the next at once.
 func (s *sweep) proceed() *worker.Result {
 	return new(worker.Proceed(ledger.Say(ledger.Waiting, ledger.Deleting, "deleting an inventory of %d entries", len(s.items))))
 }
 
 // await checks that what was deleted is gone. It stops at the first object that is not, so a long wait costs little.
 func (s *sweep) await(ctx context.Context, justDeleted bool) *worker.Result {
-	patience := time.Now()
+	pollUntil := time.Now()
 	if justDeleted {
-		patience = patience.Add(settleTime)
+		pollUntil = pollUntil.Add(settleTime)
 	}
 	for _, next := range s.progress.in(asked, s.items) {
 		if time.Now().After(s.until) {
 			return s.proceed()
 		}
-		object, err := s.lingering(ctx, next)
-		for err == nil && object != nil && time.Now().Before(patience) && backoff.Sleep(ctx, settlePoll) {
-			object, err = s.lingering(ctx, next)
-		}
-		if s.progress.holder = next.key; err != nil {
+		object, err := s.pollRemaining(ctx, next, pollUntil)
+		s.progress.holder = next.key
+		if err != nil {
 			return s.heldBy(next.Presumed(), worker.Classify(err))
 		}
 		if object != nil {
-			return s.heldBy(object.Fact().GetRef(), worker.Wait(ledger.Say(ledger.Waiting, ledger.AwaitingDeletion, "%s", whyStillThere(object))))
+			awaited := ledger.Say(ledger.Waiting, ledger.AwaitingDeletion, "%s", whyStillThere(object))
+			return s.heldBy(object.Fact().GetRef(), worker.Wait(awaited))
 		}
 		s.progress.states[next.key] = gone
 	}
 	return nil
+}
+
+// pollRemaining is remaining, asked again and again until the object is gone or the time has come.
+func (s *sweep) pollRemaining(ctx context.Context, next item, until time.Time) (*live.Object, error) {
+	for {
+		object, err := s.remaining(ctx, next)
+		if err != nil || object == nil {
+			return object, err
+		}
+		if !time.Now().Before(until) || !backoff.Sleep(ctx, settlePoll) {
+			return object, nil
+		}
+	}
 }
 
 func whyStillThere(object *live.Object) string {
@@ -163,7 +198,9 @@ func whyStillThere(object *live.Object) string {
 
 // list fills in the items. It returns where they were looked for, and what is wrong there.
 func (s *sweep) list(owner finalizer.Owner, object *live.Object, content map[string]any) (paths []string, malformed error) {
-	s.owner, s.claims, s.evicted = object, owner.Claims(), map[string]bool{}
+	s.owner = object
+	s.claims = owner.Claims()
+	s.evicted = map[string]bool{}
 	var blocks []string
 	for _, parent := range object.Meta.GetOwnerReferences() {
 		if parent.BlockOwnerDeletion != nil && *parent.BlockOwnerDeletion {
@@ -172,9 +209,11 @@ func (s *sweep) list(owner finalizer.Owner, object *live.Object, content map[str
 	}
 	for _, rule := range s.claims {
 		entries, problem := facts.Inventory(content, rule.Inventory.Path)
-		malformed, paths = cmp.Or(malformed, problem), append(paths, rule.Inventory.Path.String())
+		malformed = cmp.Or(malformed, problem)
+		paths = append(paths, rule.Inventory.Path.String())
 		for _, ref := range slices.Backward(entries) {
-			s.items = append(s.items, newItem(finalizer.Entry{Ref: ref, Owner: owner.Object, OwnerPlural: object.Resource.Plural, OwnerBlocks: blocks, Rule: rule}))
+			entry := finalizer.Entry{Ref: ref, Owner: owner.Object, OwnerPlural: object.Resource.Plural, OwnerBlocks: blocks, Rule: rule}
+			s.items = append(s.items, newItem(entry))
 		}
 	}
 	return paths, malformed

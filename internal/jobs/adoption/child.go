@@ -1,6 +1,3 @@
-// Package adoption decides which owner a child belongs to, as Kubernetes' ReplicaSet controller does for its pods.
-//
-// A case is about one child. An owner has a case only while its selector is unusable, to report that.
 package adoption
 
 import (
@@ -11,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -30,8 +26,8 @@ type Child struct {
 	Controller *pb.Object
 	// Ancestors returns the parents of the child or of an owner, and theirs. It is nil if they are not known.
 	Ancestors func(*pb.Object) []*pb.Object
-	// Crowded is set if there are too many owners for a worker to read.
-	Crowded bool
+	// TooManyOwners is set if a worker is not to read them all, so that the planner's choice among them stands.
+	TooManyOwners bool
 	// Owners yields the owners of a ready rule, or at least those whose selector matches.
 	Owners func(*Rule) iter.Seq[*pb.Object]
 	// Selector compiles an owner's selector.
@@ -50,103 +46,134 @@ func (c Child) IsReady(rule *Rule) bool {
 	return rule.Problem == "" && !slices.Contains(c.Unready, rule.Key)
 }
 
-// Wish returns an adoption, a release, the verdict that the child is where it belongs, or nil.
-func (c Child) Wish() *tracker.Intent {
+// Intent returns an adoption, a release, the verdict that the child is where it belongs, or nil.
+func (c Child) Intent() *tracker.Intent {
 	switch {
 	case c.Object.GetDeleting() || c.Object.GetPod().GetFinished():
 		return nil
 	case c.Object.GetController() == nil:
 		return c.adoption()
-	case c.Controller == nil || !c.mayBeOwnedBy(c.Controller):
+	case c.Controller == nil || !c.mayBeOwnedBy(c.Controller): // An owner that is unknown or being deleted releases nothing.
 		return nil
 	default:
 		return c.release()
 	}
 }
 
+// adoption gives an orphan to the oldest owner that wants it, or returns nil if none does.
 func (c Child) adoption() *tracker.Intent {
-	var eldest *pb.Object
+	var oldest *pb.Object
 	for _, rule := range c.Rules {
 		if !c.IsReady(rule) {
 			continue
 		}
 		for owner := range c.Owners(rule) {
-			if (eldest == nil || older(owner, eldest)) && kinds.KeyOf(owner.GetRef()) == rule.Owner.Key() && c.selects(rule, owner, c.Object) && c.mayBeOwnedBy(owner) && !c.outranks(rule, owner) {
-				eldest = owner
+			if (oldest == nil || isOlder(owner, oldest)) && c.mayBeAdoptedBy(rule, owner) {
+				oldest = owner
 			}
 		}
 	}
-	if eldest == nil {
+	if oldest == nil {
 		return nil
 	}
-	return c.command(ledger.Adopt, ledger.SelectorMatches, eldest, "give it to ")
+	return c.command(ledger.Adopt, ledger.SelectorMatches, oldest, "give it to ")
 }
 
-// release lets go only if every rule for the owner's kind can read a selector, and none of those matches.
+// release lets the child go only if every rule for its owner's kind can read a selector, and none of those matches.
 func (c Child) release() *tracker.Intent {
-	owner, under := c.Controller, c.rulesOf(c.Controller)
-	if slices.ContainsFunc(under, func(rule *Rule) bool { return c.selects(rule, owner, c.Object) }) {
+	owner := c.Controller
+	under := c.rulesOf(owner)
+	matches := func(rule *Rule) bool { return c.selects(rule, owner, c.Object) }
+	if slices.ContainsFunc(under, matches) {
 		return &tracker.Intent{Action: ledger.Adopt, Rules: c.deciding(ledger.Adopt, owner), Verdict: Success(ledger.Adopt, owner.GetRef())}
 	}
-	if len(under) == 0 || slices.ContainsFunc(under, func(rule *Rule) bool {
-		return !c.IsReady(rule) || owner.GetFields()[rule.Selector.Key].GetSelector() == ""
-	}) {
+	cannotTell := func(rule *Rule) bool { return !c.IsReady(rule) || rule.selectorOf(owner).GetSelector() == "" }
+	if len(under) == 0 || slices.ContainsFunc(under, cannotTell) {
 		return nil
 	}
 	return c.command(ledger.Release, ledger.SelectorMismatch, owner, "take it from ")
 }
 
+// command returns the intent to adopt or release the child, or the verdict on what holds that back.
 func (c Child) command(action, reason string, owner *pb.Object, would string) *tracker.Intent {
 	under := c.deciding(action, owner)
-	wish := &tracker.Intent{Action: action, Rules: under, Owner: owner.GetRef(), Would: would + ledger.Describe(owner.GetRef()), Command: &pb.Command{
-		Reason: reason, Order: &pb.Command_Adoption{Adoption: &pb.AdoptionOrder{Owner: owner.GetRef(), Unready: c.Unready, Crowded: c.Crowded}},
-	}}
-	protection := c.Protection(under, c.Object, owner)
-	if protection == nil && c.Ancestors != nil {
-		if above := policy.Protected(slices.Concat(c.Ancestors(c.Object), c.Ancestors(owner))...); above != nil {
-			protection = policy.BecauseOfParent(above)
-		}
+	order := &pb.AdoptionOrder{Owner: owner.GetRef(), Unready: c.Unready, Crowded: c.TooManyOwners}
+	intent := &tracker.Intent{
+		Action:  action,
+		Rules:   under,
+		Owner:   owner.GetRef(),
+		Would:   would + ledger.Describe(owner.GetRef()),
+		Command: &pb.Command{Reason: reason, Order: &pb.Command_Adoption{Adoption: order}},
 	}
+	protection := c.protectionOfEither(under, owner)
 	if protection != nil && action == ledger.Release {
 		protection.Message += "; it will still be deleted with that owner"
 	}
-	return wish.Unless(cmp.Or(protection, c.Hold(under)))
+	return intent.Unless(protection).Unless(c.Hold(under))
 }
 
-// deciding returns the rules that have a say in an action. One that is not ready can only hold it back.
+// protectionOfEither says why the child, the owner or an ancestor of either must be left alone, or returns nil.
+func (c Child) protectionOfEither(under []*rules.Common, owner *pb.Object) *ledger.Verdict {
+	if protection := c.Protection(under, c.Object, owner); protection != nil {
+		return protection
+	}
+	if c.Ancestors == nil {
+		return nil
+	}
+	if protection := policy.Protected(slices.Concat(c.Ancestors(c.Object), c.Ancestors(owner))...); protection != nil {
+		return policy.BecauseOfParent(protection)
+	}
+	return nil
+}
+
+// deciding returns the rules that have a say in an action. A rule that is not ready has one only if it holds the action
+// back, and a rule under which the owner does not select the child has none in an adoption.
 func (c Child) deciding(action string, owner *pb.Object) []*rules.Common {
-	return rules.Commons(slices.DeleteFunc(c.rulesOf(owner), func(rule *Rule) bool {
+	hasNoSay := func(rule *Rule) bool {
 		if !c.IsReady(rule) {
 			return !rule.Restrains()
 		}
 		return action == ledger.Adopt && !c.selects(rule, owner, c.Object)
-	}))
+	}
+	return rules.Commons(slices.DeleteFunc(c.rulesOf(owner), hasNoSay))
 }
 
+// rulesOf returns those of the child's rules that are for an owner's kind.
 func (c Child) rulesOf(owner *pb.Object) []*Rule {
-	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return rule.Owner.Key() != kinds.KeyOf(owner.GetRef()) })
+	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return !rule.isOwnerKind(owner) })
 }
 
 func (c Child) selects(rule *Rule, owner, child *pb.Object) bool {
-	return c.Selector(owner.GetFields()[rule.Selector.Key]).Matches(labels.Set(child.GetLabels()))
+	return c.Selector(rule.selectorOf(owner)).Matches(labels.Set(child.GetLabels()))
 }
 
+func (c Child) mayBeAdoptedBy(rule *Rule, owner *pb.Object) bool {
+	return rule.isOwnerKind(owner) && c.selects(rule, owner, c.Object) && c.mayBeOwnedBy(owner) && !c.wouldFormCircle(rule, owner)
+}
+
+// mayBeOwnedBy reports whether an owner stays, and is in the child's namespace or in none.
 func (c Child) mayBeOwnedBy(owner *pb.Object) bool {
 	namespace := owner.GetRef().GetNamespace()
 	return !owner.GetDeleting() && (namespace == "" || namespace == c.Object.GetRef().GetNamespace())
 }
 
-// outranks keeps an object from owning itself, and two objects from owning each other.
-func (c Child) outranks(rule *Rule, owner *pb.Object) bool {
+// wouldFormCircle reports whether an adoption would have the child own itself, or have the two own each other. Of two
+// that select each other, the older one adopts.
+func (c Child) wouldFormCircle(rule *Rule, owner *pb.Object) bool {
 	uid := c.Object.GetRef().GetUid()
-	mutual := kinds.KeyOf(c.Object.GetRef()) == rule.Owner.Key() && c.selects(rule, c.Object, owner)
-	return owner.GetRef().GetUid() == uid || owner.GetController().GetUid() == uid || mutual && older(c.Object, owner)
+	if owner.GetRef().GetUid() == uid || owner.GetController().GetUid() == uid {
+		return true
+	}
+	return rule.isOwnerKind(c.Object) && c.selects(rule, c.Object, owner) && isOlder(c.Object, owner)
 }
 
-// older goes by name within a second, which is all that Kubernetes records.
-func older(a, b *pb.Object) bool {
-	return cmp.Or(cmp.Compare(a.GetCreated().GetSeconds(), b.GetCreated().GetSeconds()),
-		cmp.Compare(a.GetRef().GetName(), b.GetRef().GetName()), cmp.Compare(a.GetRef().GetUid(), b.GetRef().GetUid())) < 0
+// isOlder reports whether a was created before b. Kubernetes records only the second, so the name breaks a tie.
+func isOlder(a, b *pb.Object) bool {
+	return cmp.Or(
+		cmp.Compare(a.GetCreated().GetSeconds(), b.GetCreated().GetSeconds()),
+		cmp.Compare(a.GetRef().GetName(), b.GetRef().GetName()),
+		cmp.Compare(a.GetRef().GetUid(), b.GetRef().GetUid()),
+	) < 0
 }
 
 // TookEffect reports whether a child shows what a command asked for.

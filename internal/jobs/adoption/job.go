@@ -1,3 +1,9 @@
+// Package adoption decides which owner a child belongs to, as Kubernetes' ReplicaSet controller does for its pods.
+//
+// An orphan goes to the oldest owner whose selector matches it. A child is released only if every rule can read its
+// owner's selector, and none of those matches. The child of any other controller is left alone.
+//
+// A case is about one child. An owner has a case only while its selector is unusable, to report that.
 package adoption
 
 import (
@@ -31,7 +37,7 @@ func Job() *job.Definition {
 	}
 }
 
-// Unready implements policy.ReadinessCheck.
+// Unready implements policy.ReadinessCheck. Kubernetes lets no namespaced object own a cluster-scoped one.
 func (r *Rule) Unready(cluster *view.Cluster) *ledger.Verdict {
 	if cluster.KindState(r.Owner.Key()).GetClusterScoped() {
 		return nil
@@ -45,6 +51,7 @@ func (r *Rule) Unready(cluster *view.Cluster) *ledger.Verdict {
 	return nil
 }
 
+// passedOver says why a rule has no case about a child.
 func passedOver(_ *view.Cluster, rule *rules.Common, child *pb.Object) (string, *ledger.Verdict) {
 	if !rule.Selects(child) || child.GetDeleting() {
 		return "", nil
@@ -56,12 +63,12 @@ func passedOver(_ *view.Cluster, rule *rules.Common, child *pb.Object) (string, 
 	return ledger.Adopt, ledger.Say(ledger.Skipped, ledger.NotSelected, "no %s selects it, or it is a pod that has finished", owner.Name)
 }
 
+// roles tells `sexton why` that an object is an owner, and what it controls.
 func roles(cluster *view.Cluster, owner *pb.Object) (notes []string) {
 	ref := owner.GetRef()
 	for _, rule := range RulesIn(cluster.Rules) {
-		selector := owner.GetFields()[rule.Selector.Key].GetSelector()
-		inScope := ref.GetNamespace() == "" || rule.Covers(cluster.Namespace(ref.GetNamespace()))
-		if rule.Owner.Key() != kinds.KeyOf(ref) || !inScope || selector == "" || owner.GetDeleting() {
+		selector := rule.selectorOf(owner).GetSelector()
+		if !rule.hasOwner(owner, cluster.Namespace(ref.GetNamespace())) || selector == "" {
 			continue
 		}
 		children := slices.DeleteFunc(slices.Collect(cluster.ControlledBy(ref.GetUid())), func(child *pb.Object) bool {
@@ -77,6 +84,7 @@ func roles(cluster *view.Cluster, owner *pb.Object) (notes []string) {
 	return notes
 }
 
+// effect simulates an adoption or a release.
 func effect(_ *pb.Case, command *pb.Command) (job.Effect, error) {
 	owner := ledger.OwnerOf(command)
 	switch command.GetAction() {

@@ -6,7 +6,6 @@ package adoption
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -79,17 +78,39 @@ type Rule struct {
 	Selector fieldpath.Field
 }
 
-// claimByOtherRules lists the kinds whose controllers do not claim just what their selector matches.
-var claimByOtherRules = []string{kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.Job}
+// isOwnerKind reports whether an object is of the kind of the rule's owners.
+func (r *Rule) isOwnerKind(object *pb.Object) bool {
+	return r.Owner.Key() == kinds.KeyOf(object.GetRef())
+}
+
+// hasOwner reports whether an object, which is in a namespace or in none, may adopt and release under the rule.
+func (r *Rule) hasOwner(object, namespace *pb.Object) bool {
+	if !r.isOwnerKind(object) || object.GetDeleting() {
+		return false
+	}
+	return object.GetRef().GetNamespace() == "" || r.Covers(namespace)
+}
+
+// selectorOf returns the field in which an owner has its selector.
+func (r *Rule) selectorOf(owner *pb.Object) *pb.Field { return owner.GetFields()[r.Selector.Key] }
+
+// claimsByOtherRules reports whether the controller of a kind claims other pods than just those that its selector matches.
+func claimsByOtherRules(kind kinds.Kind) bool {
+	workload := kinds.Workloads.WithKey(kind.Key())
+	return kind.Key() == kinds.Job || (workload != nil && !workload.AdoptsBySelector)
+}
 
 func compile(c *rules.Compiler) rules.Rule {
 	var spec Spec
 	c.Decode(&spec)
-	rule := &Rule{Common: c.Common(spec.CommonSpec), Owner: c.Watch("spec.owner", spec.Owner)}
+	rule := &Rule{
+		Common: c.Common(spec.CommonSpec),
+		Owner:  c.Watch("spec.owner", spec.Owner),
+	}
 	rule.Selector = c.NeedPath("spec.selectorPath", rule.Owner, fieldpath.Selector, cmp.Or(spec.SelectorPath, ".spec.selector"))
 	rule.Targets = c.WatchAll("spec.children", spec.Children)
 	// The CRD refuses this too, but it may have been edited.
-	if slices.Contains(claimByOtherRules, rule.Owner.Key()) {
+	if claimsByOtherRules(rule.Owner) {
 		c.Fail("spec.owner", errors.New("this kind claims its pods by other rules, which Sexton would fight"))
 	}
 	return rule

@@ -92,8 +92,10 @@ func RulesIn(set *rules.Set) []*Rule { return rules.Of[*Rule](set, RuleKind) }
 // Rule is a compiled AnchorRule.
 type Rule struct {
 	rules.Deleting
-	Owner                 kinds.Kind
-	OwnerCluster          string
+	// Owner is the kind of the owners, and OwnerCluster is where they are, which may be the rule's own cluster.
+	Owner        kinds.Kind
+	OwnerCluster string
+	// An anchor has its owner's name in the label NameLabel, and its own name is that followed by NameSuffix.
 	NameLabel, NameSuffix string
 	// UID is read from anchors, and ClusterList, if set, from owners.
 	UID         fieldpath.Field

@@ -1,11 +1,13 @@
 package deletion
 
 import (
-	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/types/known/timestamppb"
 	"cmp"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // A delete uses its rule's budget from when it is let through until one period of the brake after its command has ended.

@@ -1,15 +1,16 @@
 package deletion
 
 import (
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/planning/view"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"cmp"
 	"slices"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // consent gathers what operators have said about the delete, and whether they have to be asked.
@@ -34,7 +35,9 @@ func (d *pendingDelete) consent(assessment *Assessment) tracker.Consent {
 }
 
 // ticket returns the key under which operators rule on the delete.
-func (d *pendingDelete) ticket() string { return policy.DeleteTicket(&d.rule.Common, d.object.GetRef().GetUid()) }
+func (d *pendingDelete) ticket() string {
+	return policy.DeleteTicket(&d.rule.Common, d.object.GetRef().GetUid())
+}
 
 // refusal says who has rejected or dropped the delete, or returns nil.
 func (d *pendingDelete) refusal() *ledger.Verdict {

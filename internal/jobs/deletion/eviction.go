@@ -1,15 +1,17 @@
 package deletion
 
 import (
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/planning/view"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/types/known/timestamppb"
 	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // The running pods of one owner are evicted one at a time, whichever rules want them gone. The view keeps a limit for

@@ -1,10 +1,11 @@
 package deletion
 
 import (
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	"time"
 )
 
 // A delete that has a date goes through three periods:

@@ -1,12 +1,14 @@
 package deletion
 
 import (
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"time"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	"time"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
 // A grace counts only the time for which its cause was seen, and two things see to that. It goes by the cluster's observed
@@ -80,7 +82,9 @@ func (d *pendingDelete) lastStoreHold() *timestamppb.Timestamp {
 }
 
 // isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out.
-func (d *pendingDelete) isRefuted() bool { return d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Skipped }
+func (d *pendingDelete) isRefuted() bool {
+	return d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Skipped
+}
 
 // isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.
 func (d *pendingDelete) isSameGrace() bool {

@@ -1,10 +1,11 @@
 package deletion
 
 import (
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
 // Two holds last until an operator answers: that of the brake, and that for a cluster which was replaced. Neither may be
@@ -19,7 +20,9 @@ func (d *pendingDelete) hasBrakeHold() bool {
 }
 
 // awaitsOperator reports whether the case has one of those holds, or a dead letter.
-func (d *pendingDelete) awaitsOperator() bool { return d.isHeld() || ledger.Dead(d.outcomeOf(d.stored)) }
+func (d *pendingDelete) awaitsOperator() bool {
+	return d.isHeld() || ledger.Dead(d.outcomeOf(d.stored))
+}
 
 // isHeldOutOfView reports whether a held object may be missing only because its kind is not being followed. A kind is
 // watched only while a rule names it, so that is so for a moment after the rule has been applied anew.

@@ -1,22 +1,14 @@
 package deletion
 
 import (
-	"context"
 	"fmt"
-	"iter"
-	"strings"
-	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
-	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/job"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -83,4 +75,3 @@ func effect(_ *pb.Case, command *pb.Command) (job.Effect, error) {
 	}
 	return job.Effect{Edit: func(*pb.Object) bool { return false }}, nil
 }
-

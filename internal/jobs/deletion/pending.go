@@ -1,14 +1,16 @@
 package deletion
 
 import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
-	"time"
 )
 
 // pendingDelete is one rule's delete of one object, for the length of one decision.

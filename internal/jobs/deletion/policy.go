@@ -1,15 +1,17 @@
 package deletion
 
 import (
+	"iter"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
-	"strings"
-	"time"
-	"iter"
 )
 
 // Policy is the policy of a job that deletes. A case is about one object under one rule.

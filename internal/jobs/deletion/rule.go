@@ -1,13 +1,15 @@
 package deletion
 
 import (
+	"context"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"time"
-	"context"
 )
 
 // Rule is a compiled rule of a job that deletes. It embeds rules.Deleting, and says which objects are to go. It may also
@@ -42,7 +44,6 @@ type Reader interface {
 	// Now returns the earlier of the deleter's time and the cluster's.
 	Now() time.Time
 }
-
 
 // Assessment is what a job makes of an object that it might delete. Nil means that the object is fine, or is none of the
 // job's business.

@@ -1,9 +1,10 @@
 package deletion
 
 import (
+	"time"
+
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"time"
 )
 
 // deleteState is what a case remembers of its delete: the cause, the grace, and its part in the rule's budget. Stored
@@ -42,7 +43,9 @@ func (d *pendingDelete) outcomeOf(decided *pb.Case) *pb.Outcome {
 
 // isObjectedTo reports whether the deleter has found a harm in a case's command. The deleter then only goes on looking,
 // and ends the command once the harm is gone. So the command deletes nothing, and counts against no limit.
-func (d *pendingDelete) isObjectedTo(decided *pb.Case) bool { return d.outcomeOf(decided).GetObjection() != "" }
+func (d *pendingDelete) isObjectedTo(decided *pb.Case) bool {
+	return d.outcomeOf(decided).GetObjection() != ""
+}
 
 // clusterTime returns the time on the cluster's clock. Lengths of time go by it, so that mending the planner's clock cuts
 // none of them short.

@@ -1,9 +1,9 @@
 package deletion
 
 import (
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 

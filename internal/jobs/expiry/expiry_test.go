@@ -41,13 +41,13 @@ func TestWhenAnObjectsTimeIsUp(t *testing.T) {
 		}
 		life := expiry.LifetimeOf(rule, object, compat.Tools)
 		got := life.End.UTC().Format("2006-01-02 15:04")
-		if life.Unreadable != nil {
+		if life.Kept != nil {
 			got = kept
 		}
 		if got != want {
 			t.Errorf("%q: got %s, want %s", annotations, got, want)
 		}
-		if plain := expiry.LifetimeOf(rule, object, nil); strings.HasPrefix(annotations, "janitor") && !strings.Contains(annotations, "sexton") && plain.Unreadable == nil {
+		if plain := expiry.LifetimeOf(rule, object, nil); strings.HasPrefix(annotations, "janitor") && !strings.Contains(annotations, "sexton") && plain.Kept == nil {
 			t.Errorf("%q without --compat: %+v", annotations, plain)
 		}
 	}

@@ -1,9 +1,12 @@
-// Package expiry decides which objects have outlived their time. A case is about one object under one rule. Until its
-// warning is due, an object has only a timer, which a new planner sets again from the facts.
+// Package expiry decides which objects have outlived their time. Package deletion decides when their deletes are made.
+//
+// An object's end comes from its own annotations, or else from the rule. A label or an ancestor can put that end off, and
+// nothing brings it forward. A lifetime that cannot be read keeps the object.
+//
+// Until its warning is due, an object has no case but only a timer, which a new planner sets again from the facts.
 package expiry
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,8 +17,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
-	"github.com/sexton-dev/sexton/internal/planning/view"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const jobName = "expiry"
@@ -25,29 +26,6 @@ func Job() *job.Definition {
 	definition := deletion.NewJob(jobName, ruleKind)
 	definition.Diagnosis.Warnings = uncoveredForJanitor
 	return definition
-}
-
-// Reassess implements deletion.Rule.
-func (r *Rule) Reassess(_ context.Context, check deletion.Recheck, target *pb.Object) (*deletion.Assessment, error) {
-	assessment := Judge(r, target, check.Surroundings.Compat)
-	isAsDecided := assessment.CallsForDelete() && assessment.Basis == check.Order.GetBasis()
-	if isAsDecided && check.Reader.Now().Before(assessment.Forecast.Due) {
-		return nil, assessment.Forecast.Warning // The planner's clock is ahead of the deleter's, or of the cluster's.
-	}
-	return assessment, nil
-}
-
-// WhyKept implements deletion.Rule.
-func (r *Rule) WhyKept(cluster *view.Cluster, object *pb.Object) *ledger.Verdict {
-	assessment := r.Assess(cluster, object)
-	switch {
-	case assessment.CallsForDelete():
-		return assessment.Forecast.Warning
-	case assessment != nil:
-		return assessment.Verdict
-	default:
-		return ledger.Say(ledger.Skipped, ledger.NoExpiry, "neither an annotation nor the rule sets it an end")
-	}
 }
 
 // uncoveredForJanitor warns of the objects that kube-janitor would have deleted, and that no rule applies to.

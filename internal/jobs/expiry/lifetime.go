@@ -21,54 +21,61 @@ type Lifetime struct {
 	// End is the zero time for never, and By says what sets it.
 	End time.Time
 	By  string
-	// Unreadable, if set, says why the object is kept whatever the rest may say.
-	Unreadable *ledger.Verdict
+	// Kept, if set, says why the object has no end that can be relied on, as when an annotation cannot be read.
+	Kept *ledger.Verdict
 }
 
-// LifetimeOf goes by Sexton's annotations, else by kube-janitor's if those are obeyed, else by the rule. The same keys as
-// labels can put that end off, and never bring it forward.
+// LifetimeOf returns an object's lifetime. That comes from Sexton's annotations, else from kube-janitor's if those are
+// obeyed, else from the rule. Labels with Sexton's keys can put the end off, and never bring it forward.
 func LifetimeOf(rule *Rule, object *pb.Object, obeyed []string) Lifetime {
-	life := lifetimeBy(rule, object.GetCreated().AsTime(), object.GetAnnotations(), obeyed)
+	life := annotatedLifetime(rule, object, obeyed)
 	if life.End.IsZero() {
 		return life
 	}
 	return putOffByLabels(rule, object, life)
 }
 
-// OwnEnd returns the end that an object's own keys give it, or the zero time. A controller makes its children again and
+// ownEnd returns the end that an object's own keys give it, or the zero time. A controller makes its children again and
 // again with the same ttl, and so for them only a date counts.
-func OwnEnd(object *pb.Object) time.Time {
+func ownEnd(object *pb.Object) time.Time {
 	_, annotated := object.GetAnnotations()[annotation.Expires]
 	_, labelled := object.GetLabels()[annotation.Expires]
 	if object.GetController() != nil && !annotated && !labelled {
 		return time.Time{}
 	}
-	none := &Rule{}
-	return putOffByLabels(none, object, lifetimeBy(none, object.GetCreated().AsTime(), object.GetAnnotations(), nil)).End
+	noRule := &Rule{}
+	return putOffByLabels(noRule, object, annotatedLifetime(noRule, object, nil)).End
 }
 
+func annotatedLifetime(rule *Rule, object *pb.Object, obeyed []string) Lifetime {
+	return lifetimeBy(rule, object.GetCreated().AsTime(), object.GetAnnotations(), obeyed)
+}
+
+// putOffByLabels returns the lifetime that an object's labels give it, if that ends later than the one it has.
 func putOffByLabels(rule *Rule, object *pb.Object, life Lifetime) Lifetime {
 	labels := pickTimes(object.GetLabels())
-	if len(labels) == 0 || life.Unreadable != nil {
+	if len(labels) == 0 || life.Kept != nil {
 		return life
 	}
 	merged := maps.Clone(labels)
 	for key, value := range pickTimes(object.GetAnnotations()) {
 		_, labelled := labels[key]
-		if !labelled && key != annotation.Expires { // That would win over every label.
+		// The annotations fill in what the labels lack. An annotated date is left out, since it would override every label.
+		if !labelled && key != annotation.Expires {
 			merged[key] = value
 		}
 	}
 	switch labelled := lifetimeBy(rule, object.GetCreated().AsTime(), merged, nil); {
-	case labelled.Unreadable != nil:
-		return Lifetime{Unreadable: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s (it is labelled so)", labelled.Unreadable.Message)}
+	case labelled.Kept != nil:
+		return Lifetime{Kept: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s (it is labelled so)", labelled.Kept.Message)}
 	case labelled.End.After(life.End):
 		return Lifetime{End: labelled.End, By: labelled.By + ", as it is labelled"}
-	default: // A label of forever is a protection.
+	default: // That includes a label of forever, which package policy obeys as a protection.
 		return life
 	}
 }
 
+// pickTimes returns those of some labels or annotations that are among timeKeys.
 func pickTimes(all map[string]string) (picked map[string]string) {
 	for _, key := range timeKeys {
 		if value, set := all[key]; set {
@@ -87,42 +94,61 @@ func statesLifetime(object *pb.Object) bool {
 	return len(pickTimes(annotations))+len(pickTimes(object.GetLabels()))+len(compat.Keys(compat.Janitor, annotations)) > 0
 }
 
+// lifetimeBy returns the lifetime that some annotations give an object that was created at start.
 func lifetimeBy(rule *Rule, start time.Time, annotations map[string]string, obeyed []string) Lifetime {
 	ttl, hasTTL := annotations[annotation.TTL]
 	ttl = strings.TrimSpace(ttl)
-	if length, err := rules.ParseDuration(ttl); hasTTL && !annotation.IsForever(ttl) && (err != nil || length <= 0) {
+	if hasTTL && !isValidTTL(ttl) {
 		return unreadable(annotation.TTL, ttl, "a time such as 90m, 24h or 7d, or forever")
 	}
-	times := map[string]time.Time{}
+	dates := map[string]time.Time{}
 	for _, key := range []string{annotation.Expires, annotation.RenewedAt} {
-		if text, set := annotations[key]; set {
-			if times[key], set = compat.ParseTime(text, time.RFC3339, time.DateOnly); !set {
-				return unreadable(key, text, "a time such as 2027-01-31T12:00:00Z, or a date such as 2027-01-31")
-			}
+		text, set := annotations[key]
+		if !set {
+			continue
 		}
+		date, readable := compat.ParseTime(text, time.RFC3339, time.DateOnly)
+		if !readable {
+			return unreadable(key, text, "a time such as 2027-01-31T12:00:00Z, or a date such as 2027-01-31")
+		}
+		dates[key] = date
 	}
-	if renewed := times[annotation.RenewedAt]; renewed.After(start) {
+	if renewed := dates[annotation.RenewedAt]; renewed.After(start) {
 		start = renewed
 	}
-	if end, set := times[annotation.Expires]; set {
+	if end, set := dates[annotation.Expires]; set {
 		return Lifetime{End: end, By: annotation.Expires}
-	} else if hasTTL {
+	}
+	if hasTTL {
 		return lasting(start, ttl, annotation.TTL)
 	}
-	switch janitor, obeys := compat.ReadJanitor(start, annotations), slices.Contains(obeyed, compat.Janitor); {
-	case !janitor.Marked || !obeys && rule.TTL == "":
+	return fallbackLifetime(rule, start, annotations, obeyed)
+}
+
+func isValidTTL(ttl string) bool {
+	length, err := rules.ParseDuration(ttl)
+	return annotation.IsForever(ttl) || (err == nil && length > 0)
+}
+
+// fallbackLifetime returns the lifetime of an object that has no ttl or date of Sexton's: kube-janitor's, or else the rule's.
+func fallbackLifetime(rule *Rule, start time.Time, annotations map[string]string, obeyed []string) Lifetime {
+	janitor := compat.ReadJanitor(start, annotations)
+	obeysJanitor := slices.Contains(obeyed, compat.Janitor)
+	switch {
+	case !janitor.Marked, !obeysJanitor && rule.TTL == "":
 		return lasting(start, string(rule.TTL), "the rule's ttl")
-	case !obeys: // it may say forever, and a flag that is forgotten must not delete anything
-		return Lifetime{Unreadable: ledger.Say(ledger.Skipped, ledger.Unsupported, "it is kept, since it has %s, which counts only with --compat %s",
-			compat.Keys(compat.Janitor, annotations)[0], compat.Janitor)}
+	case !obeysJanitor: // The annotation may say forever, and a flag that is forgotten must not delete anything.
+		key := compat.Keys(compat.Janitor, annotations)[0]
+		return Lifetime{Kept: ledger.Say(ledger.Skipped, ledger.Unsupported,
+			"it is kept, since it has %s, which counts only with --compat %s", key, compat.Janitor)}
 	case janitor.Refused:
-		return Lifetime{Unreadable: janitor.Unsupported[0]}
+		return Lifetime{Kept: janitor.Unsupported[0]}
 	default:
 		return Lifetime{End: janitor.End, By: janitor.By}
 	}
 }
 
-// lasting takes a ttl that has been checked, so one that does not parse is forever or none.
+// lasting returns a lifetime of some length. The ttl has been checked, so one that does not parse is "forever" or empty.
 func lasting(start time.Time, ttl, by string) Lifetime {
 	length, err := rules.ParseDuration(ttl)
 	if err != nil {
@@ -132,5 +158,5 @@ func lasting(start time.Time, ttl, by string) Lifetime {
 }
 
 func unreadable(key, value, want string) Lifetime {
-	return Lifetime{Unreadable: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "it is kept, since %s is %.40q; use %s", key, value, want)}
+	return Lifetime{Kept: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "it is kept, since %s is %.40q; use %s", key, value, want)}
 }

@@ -87,7 +87,10 @@ type Rule struct {
 func compile(c *rules.Compiler) rules.Rule {
 	var spec Spec
 	c.Decode(&spec)
-	rule := &Rule{Deleting: c.Deleting(spec.DeletingSpec, spec.Namespaces, cmp.Or(spec.Grace, "0s")), TTL: spec.TTL}
+	rule := &Rule{
+		Deleting: c.Deleting(spec.DeletingSpec, spec.Namespaces, cmp.Or(spec.Grace, "0s")),
+		TTL:      spec.TTL,
+	}
 	rule.Labels = c.Selector("spec.selector", spec.Selector)
 	rule.WarnBefore = c.Duration("spec.warnBefore", spec.WarnBefore, time.Hour)
 	rule.Targets = c.WatchAll("spec.kinds", spec.Kinds)

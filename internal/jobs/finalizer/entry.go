@@ -14,7 +14,7 @@ import (
 )
 
 // Entry is one entry of an owner's inventory. Whoever writes an inventory may have no right to delete what it names,
-// so an entry is a claim, and the object itself must bear it out.
+// so the object itself has to bear out that it is the owner's.
 type Entry struct {
 	Ref   *pb.Ref
 	Owner *pb.Object
@@ -25,8 +25,8 @@ type Entry struct {
 	Rule        *Rule
 }
 
-// Allowed says why the entry's kind is not to be deleted, or returns nil.
-func (e Entry) Allowed() *ledger.Verdict {
+// CheckKind says why the entry's kind is not to be deleted, or returns nil.
+func (e Entry) CheckKind() *ledger.Verdict {
 	if !e.Rule.Allows(kinds.Of(e.Ref)) {
 		return ledger.Say(ledger.Skipped, ledger.KindNotAllowed, "%s is not among the rule's inventory.kinds", kinds.Of(e.Ref))
 	}
@@ -45,24 +45,27 @@ func (e Entry) Presumed() *pb.Ref {
 func (e Entry) Locate(namespaced bool) (*pb.Ref, *ledger.Verdict) {
 	ref := e.Presumed()
 	if !namespaced {
-		ref.Namespace = "" // whatever the entry says, it is not inside the owner's namespace
+		ref.Namespace = "" // A cluster-scoped object is not inside the owner's namespace, whatever the entry says.
 	}
 	switch {
 	case namespaced && ref.GetNamespace() == "":
 		return ref, ledger.Say(ledger.Waiting, ledger.InvalidInventory, "the entry has no namespace, and neither has the owner")
 	case !e.isLocal(ref) && e.Rule.OwnerLabel == "":
-		return ref, ledger.Say(ledger.Skipped, ledger.NotOwned, "it is outside the owner's namespace, and the rule has no inventory.ownerLabel to prove that it is the owner's")
+		return ref, ledger.Say(ledger.Skipped, ledger.NotOwned,
+			"it is outside the owner's namespace, and the rule has no inventory.ownerLabel to prove that it is the owner's")
 	}
 	return ref, nil
 }
 
+// isLocal reports whether an object is inside the owner's namespace.
 func (e Entry) isLocal(ref *pb.Ref) bool {
 	return ref.GetNamespace() != "" && ref.GetNamespace() == kinds.Home(e.Owner.GetRef())
 }
 
 // Judge says why the object that has the entry's name is not to be deleted, or returns nil.
 func (e Entry) Judge(object *pb.Object) *ledger.Verdict {
-	ref, ownerUID := object.GetRef(), e.Owner.GetRef().GetUid()
+	ref := object.GetRef()
+	ownerUID := e.Owner.GetRef().GetUid()
 	label := object.GetLabels()[e.Rule.OwnerLabel]
 	switch {
 	case ref.GetUid() == ownerUID:
@@ -70,9 +73,11 @@ func (e Entry) Judge(object *pb.Object) *ledger.Verdict {
 	case e.Ref.GetUid() != "" && e.Ref.GetUid() != ref.GetUid():
 		return ledger.Say(ledger.Skipped, ledger.OtherObject, "another object, with UID %s, has this name now", ref.GetUid())
 	case e.Ref.GetUid() == "" && object.GetCreated().GetSeconds() > e.Owner.GetDeleted().GetSeconds():
-		return ledger.Say(ledger.Skipped, ledger.OtherObject, "the entry has no uid, and this object was created after the owner's deletion")
+		return ledger.Say(ledger.Skipped, ledger.OtherObject,
+			"the entry has no uid, and this object was created after the owner's deletion")
 	case !e.isLocal(ref) && label != ownerUID:
-		return ledger.Say(ledger.Skipped, ledger.NotOwned, "it is outside the owner's namespace, and lacks the label %s=%s", e.Rule.OwnerLabel, ownerUID)
+		return ledger.Say(ledger.Skipped, ledger.NotOwned,
+			"it is outside the owner's namespace, and lacks the label %s=%s", e.Rule.OwnerLabel, ownerUID)
 	case label != "" && label != ownerUID:
 		return ledger.Say(ledger.Skipped, ledger.NotOwned, "its label %s=%s names another owner", e.Rule.OwnerLabel, label)
 	}
@@ -98,8 +103,7 @@ func (e Entry) Means(ref *pb.Ref) bool {
 // Overrules reports whether the entry counts although the object has another owner. That is so for a pod whose
 // workload only replaces it.
 func (e Entry) Overrules(object *pb.Object, owner *pb.Ref) bool {
-	replaces := kinds.Workload(owner) != "" || kinds.KeyOf(owner) == kinds.ReplicationController
-	return object.GetPod() != nil && replaces && kinds.KeyOf(owner) != kinds.KeyOf(e.Owner.GetRef())
+	return object.GetPod() != nil && kinds.ReplacesPods(owner) && kinds.KeyOf(owner) != kinds.KeyOf(e.Owner.GetRef())
 }
 
 // OwnedByAnother is the verdict on an object that has a reference to an owner which stays.
@@ -107,8 +111,8 @@ func OwnedByAnother(owner *pb.Ref) *ledger.Verdict {
 	return ledger.Say(ledger.Skipped, ledger.NotOwned, "an owner reference gives it to %s", ledger.Describe(owner))
 }
 
-// Wants reports whether an owner wants its inventory to stay.
-func Wants(owner *pb.Object) bool {
+// WantsInventory reports whether an owner wants its inventory to stay.
+func WantsInventory(owner *pb.Object) bool {
 	return !owner.GetDeleting() || owner.GetOrphaning() || policy.Protected(owner) != nil
 }
 
@@ -120,20 +124,23 @@ func (e Entry) StillLists(object *pb.Object) *ledger.Verdict {
 	return ledger.Say(ledger.Skipped, ledger.NotOwned, "it is in the inventory of %s too", ledger.Describe(e.Owner.GetRef()))
 }
 
-// Lingers reports whether an object whose deletion was accepted still holds the owner. It is nil if the name is free.
-func (e Entry) Lingers(object *pb.Object) bool {
+// HoldsOwner reports whether the owner still has to wait for an entry whose deletion was accepted. It takes the object that
+// has the entry's name now, or nil.
+func (e Entry) HoldsOwner(object *pb.Object) bool {
 	if object == nil || e.waitsForOwner(object.GetRef()) {
 		return false
 	}
 	if e.Ref.GetUid() == "" {
-		return object.GetDeleting() // one that is not is a successor
+		return object.GetDeleting() // An object that is not being deleted is a successor with the same name.
 	}
 	return e.Ref.GetUid() == object.GetRef().GetUid()
 }
 
-// waitsForOwner is true of the owner's Namespace, CRD and parents, which therefore cannot be waited for.
+// waitsForOwner reports whether an object goes only after the owner does, so that waiting for it would never end. That is
+// so for the owner's Namespace, its CRD, and its parents that are deleted in the foreground.
 func (e Entry) waitsForOwner(ref *pb.Ref) bool {
-	switch owner := e.Owner.GetRef(); kinds.KeyOf(ref) {
+	owner := e.Owner.GetRef()
+	switch kinds.KeyOf(ref) {
 	case kinds.Namespace:
 		return ref.GetName() == owner.GetNamespace()
 	case kinds.CRD:

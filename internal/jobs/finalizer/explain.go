@@ -11,6 +11,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// passedOver says why a rule has no case about an owner.
 func passedOver(_ *view.Cluster, rule *rules.Common, owner *pb.Object) (string, *ledger.Verdict) {
 	if !rule.Selects(owner) || owner.GetDeleting() {
 		return "", nil
@@ -18,41 +19,54 @@ func passedOver(_ *view.Cluster, rule *rules.Common, owner *pb.Object) (string, 
 	return ledger.AddFinalizer, ledger.Say(ledger.Skipped, ledger.OutOfScope, "it lacks the rule's finalizer, and the rule adds none")
 }
 
-// inventoryNotes names the FinalizerRules that may delete an object. Facts have only the end of an inventory, and only
-// while its owner is being deleted.
+// inventoryNotes tells `sexton why` which rules may delete an object as part of an inventory. It cannot be sure, since a
+// fact has only the end of an inventory, and only while its owner is being deleted.
 func inventoryNotes(cluster *view.Cluster, ref *pb.Ref) (notes []string) {
 	for _, rule := range RulesIn(cluster.Rules) {
 		if !rule.Allows(kinds.Of(ref)) {
 			continue
 		}
-		var owners, listing []*pb.Ref
-		labelled := cluster.Find(ref).GetLabels()[rule.OwnerLabel]
-		for owner := range cluster.OfKind(rule.Owner.Key()) {
-			home := kinds.Home(owner.GetRef())
-			isLocal := home != "" && home == ref.GetNamespace()
-			// Of an object that has no fact, the label is unknown.
-			isProven := rule.OwnerLabel != "" && labelled == owner.GetRef().GetUid()
-			mayProve := isProven || rule.OwnerLabel != "" && cluster.Find(ref) == nil
-			if owner.GetRef().GetUid() == ref.GetUid() || !slices.Contains(owner.GetFinalizers(), rule.Finalizer) || !isLocal && !mayProve {
-				continue
-			}
-			if isLocal || isProven {
-				owners = append(owners, owner.GetRef())
-			}
-			if slices.ContainsFunc(owner.GetFields()[rule.Inventory.Key].GetSample(), func(entry *pb.Ref) bool {
-				return ledger.MayName(ref, entry) && (isLocal || entry.GetNamespace() == ref.GetNamespace())
-			}) {
-				listing = append(listing, owner.GetRef())
-			}
-		}
-		if len(listing) > 0 {
-			notes = append(notes, fmt.Sprintf("It is in the inventory of %s, which is being deleted under %s.", ledger.DescribeSome(listing), rule.Key))
-		} else if len(owners) > 0 {
+		possible, listing := ownersOf(cluster, rule, ref)
+		switch {
+		case len(listing) > 0:
+			notes = append(notes, fmt.Sprintf("It is in the inventory of %s, which is being deleted under %s.",
+				ledger.DescribeSome(listing), rule.Key))
+		case len(possible) > 0:
 			notes = append(notes, fmt.Sprintf("%s deletes it along with an owner whose inventory lists it, and reads that only then. "+
-				"It could be listed by %s.", rule.Key, ledger.DescribeSome(owners)))
+				"It could be listed by %s.", rule.Key, ledger.DescribeSome(possible)))
 		}
 	}
 	return notes
+}
+
+// ownersOf returns the owners under a rule that would delete an object if they listed it, and those that are seen to list it.
+func ownersOf(cluster *view.Cluster, rule *Rule, ref *pb.Ref) (possible, listing []*pb.Ref) {
+	fact := cluster.Find(ref)
+	// An object that has no fact may have any label.
+	labelIsUnknown := rule.OwnerLabel != "" && fact == nil
+	for owner := range cluster.OfKind(rule.Owner.Key()) {
+		entry := Entry{Owner: owner, Rule: rule}
+		if owner.GetRef().GetUid() == ref.GetUid() || !slices.Contains(owner.GetFinalizers(), rule.Finalizer) {
+			continue
+		}
+		isLocal := entry.isLocal(ref)
+		mayDelete := isLocal || (rule.OwnerLabel != "" && entry.IsLabelled(fact))
+		if mayDelete {
+			possible = append(possible, owner.GetRef())
+		}
+		if (mayDelete || labelIsUnknown) && sampleNames(owner.GetFields()[rule.Inventory.Key], ref, isLocal) {
+			listing = append(listing, owner.GetRef())
+		}
+	}
+	return possible, listing
+}
+
+// sampleNames reports whether the part of an inventory that a fact has names an object. Only an entry for an object in the
+// owner's own namespace may leave the namespace out.
+func sampleNames(inventory *pb.Field, ref *pb.Ref, isLocal bool) bool {
+	return slices.ContainsFunc(inventory.GetSample(), func(entry *pb.Ref) bool {
+		return ledger.MayName(ref, entry) && (isLocal || entry.GetNamespace() == ref.GetNamespace())
+	})
 }
 
 // removes reports whether it falls to Sexton to take a finalizer off an object.

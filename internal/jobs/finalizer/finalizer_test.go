@@ -156,7 +156,7 @@ func TestWhatWaitsForTheOwnerIsNotWaitedFor(t *testing.T) {
 		{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "stacks.example.com", false},
 		{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "pools.example.com", true},
 	} {
-		if got := entry.Lingers(&pb.Object{Deleting: true, Ref: &pb.Ref{ApiVersion: c.apiVersion, Kind: c.kind, Name: c.name}}); got != c.want {
+		if got := entry.HoldsOwner(&pb.Object{Deleting: true, Ref: &pb.Ref{ApiVersion: c.apiVersion, Kind: c.kind, Name: c.name}}); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}

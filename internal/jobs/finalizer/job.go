@@ -1,3 +1,11 @@
+// Package finalizer decides when a finalizer goes on an owner and comes off, and which objects of the owner's
+// inventory may be deleted.
+//
+// A case is about one finalizer of one owner. The planner never sees a whole inventory: one command stands for it, and
+// its worker reads it live. [Owner] is what both of them decide by. [Entry] and [AwaitTurn] are for the worker alone.
+//
+// An entry is deleted only if it is in its owner's namespace, or has a label that names the owner. A finalizer of Sexton's
+// that no rule covers any more comes off with nothing deleted, and anybody else's stays.
 package finalizer
 
 import (
@@ -40,8 +48,10 @@ func CaseKey(owner *pb.Ref, finalizer string) view.Key {
 	return view.Key{Job: jobName, UID: owner.GetUid() + "/" + finalizer}
 }
 
+// effect simulates putting a finalizer on or taking it off.
 func effect(_ *pb.Case, command *pb.Command) (job.Effect, error) {
-	name, adds := command.GetFinalizer().GetFinalizer(), command.GetAction() == ledger.AddFinalizer
+	name := command.GetFinalizer().GetFinalizer()
+	adds := command.GetAction() == ledger.AddFinalizer
 	if !adds && command.GetAction() != ledger.Finalize {
 		return job.Effect{}, job.UnknownAction(command)
 	}
@@ -71,7 +81,7 @@ func needRights(needs *rights.Needs) {
 	}
 }
 
-// uncheckedInventories names the rules whose needs are not known beforehand.
+// uncheckedInventories warns of the rules that allow any kind, since the rights that they need are not known beforehand.
 func uncheckedInventories(cluster *rights.Cluster) (warnings []job.Warning) {
 	for _, rule := range RulesIn(cluster.Rules) {
 		if rule.InventoryKinds == nil {

@@ -1,8 +1,3 @@
-// Package finalizer decides when a finalizer goes on an owner and comes off, and which objects of the owner's
-// inventory may be deleted.
-//
-// A case is about one finalizer of one owner. The planner never sees a whole inventory: one command stands for it,
-// and its worker reads it live.
 package finalizer
 
 import (
@@ -40,29 +35,39 @@ func Naming(all []*Rule, finalizer string, former ...string) []*Rule {
 	})
 }
 
-// Claims returns the rules that have the owner in their scope. The finalizer goes once all their inventories have. A rule
-// that has been given another finalizer keeps its claim until the owner has that one, which a deleted owner never will.
+// Claims returns the rules that hold the owner by this finalizer, which comes off once all of their inventories are gone.
 func (o Owner) Claims() []*Rule {
 	return slices.DeleteFunc(slices.Clone(o.Rules), func(rule *Rule) bool {
-		movedOn := rule.Finalizer != o.Finalizer && (!o.hasFinalizer() || slices.Contains(o.Object.GetFinalizers(), rule.Finalizer))
-		return movedOn || !rule.AppliesTo(o.Object, o.Namespace)
+		return o.hasMovedOn(rule) || !rule.AppliesTo(o.Object, o.Namespace)
 	})
+}
+
+// hasMovedOn reports whether a rule that has been given another finalizer no longer needs this one. It needs it until the
+// owner has the new one, which an owner that is being deleted never will.
+func (o Owner) hasMovedOn(rule *Rule) bool {
+	if rule.Finalizer == o.Finalizer {
+		return false
+	}
+	return !o.hasFinalizer() || slices.Contains(o.Object.GetFinalizers(), rule.Finalizer)
 }
 
 func (o Owner) hasFinalizer() bool { return slices.Contains(o.Object.GetFinalizers(), o.Finalizer) }
 
-// Wish returns a command, a verdict on why there is none, or nil.
-func (o Owner) Wish() *tracker.Intent {
+// Intent returns a command, a verdict on why there is none, or nil.
+func (o Owner) Intent() *tracker.Intent {
 	switch claims := o.Claims(); {
 	case len(claims) == 0:
-		return o.stray()
+		return o.unclaimed()
 	case o.Object.GetDeleting():
 		return o.finalization(claims)
+	case o.hasFinalizer():
+		return o.inPlace(claims)
 	default:
 		return o.addition(claims)
 	}
 }
 
+// command returns the intent to put the finalizer on or take it off, before anything holds that back.
 func (o Owner) command(action, reason, would string, under []*Rule) *tracker.Intent {
 	order := &pb.FinalizerOrder{Finalizer: o.Finalizer, Orphaning: o.Object.GetOrphaning()}
 	for _, rule := range under {
@@ -70,9 +75,17 @@ func (o Owner) command(action, reason, would string, under []*Rule) *tracker.Int
 			order.Former = append(order.Former, rule.Key)
 		}
 	}
-	return &tracker.Intent{Action: action, Rules: rules.Commons(under), Would: would, Stuck: o.Object.GetDeleting(), Command: &pb.Command{
-		Reason: reason, Order: &pb.Command_Finalizer{Finalizer: order}, Persists: action == ledger.Finalize,
-	}}
+	return &tracker.Intent{
+		Action: action,
+		Rules:  rules.Commons(under),
+		Would:  would,
+		Stuck:  o.Object.GetDeleting(),
+		Command: &pb.Command{
+			Reason:   reason,
+			Order:    &pb.Command_Finalizer{Finalizer: order},
+			Persists: action == ledger.Finalize, // The owner is stuck until this succeeds, so workers never give up.
+		},
+	}
 }
 
 // unready names the first of some rules that is not ready, or returns nil.
@@ -85,37 +98,49 @@ func (o Owner) unready(under []*Rule) *ledger.Verdict {
 	return nil
 }
 
-// stray removes a finalizer of Sexton's that no rule would ever remove. A rule that is not ready may be one with a
-// typo in its scope, so that keeps it on.
-func (o Owner) stray() *tracker.Intent {
-	if !o.hasFinalizer() || !rules.IsOwnFinalizer(o.Finalizer) && len(o.Former) == 0 {
+// unclaimed removes a finalizer of Sexton's that no rule would ever remove. A rule that is not ready keeps it on, since
+// that rule may have a typo in its scope. Anybody else's finalizer stays, and is reported if a rule once claimed it.
+func (o Owner) unclaimed() *tracker.Intent {
+	switch {
+	case !o.hasFinalizer():
+		return nil
+	case rules.IsOwnFinalizer(o.Finalizer):
+		would := "remove the finalizer " + o.Finalizer + ", which no rule covers here"
+		intent := o.command(ledger.Finalize, ledger.RuleRemoved, would, o.Rules)
+		return intent.Unless(o.unready(o.Rules)).Unless(o.Hold(intent.Rules))
+	case len(o.Former) > 0:
+		return &tracker.Intent{Action: ledger.Finalize, Verdict: ledger.Say(ledger.Skipped, ledger.RuleRemoved,
+			"%s no longer covers it, and the finalizer %s stays, since it is not Sexton's; `sexton finalizers remove` takes it off",
+			o.Former[0], o.Finalizer)}
+	default:
 		return nil
 	}
-	if !rules.IsOwnFinalizer(o.Finalizer) {
-		return &tracker.Intent{Action: ledger.Finalize, Verdict: ledger.Say(ledger.Skipped, ledger.RuleRemoved,
-			"%s no longer covers it, and the finalizer %s stays, since it is not Sexton's; `sexton finalizers remove` takes it off", o.Former[0], o.Finalizer)}
-	}
-	wish := o.command(ledger.Finalize, ledger.RuleRemoved, "remove the finalizer "+o.Finalizer+", which no rule covers here", o.Rules)
-	return wish.Unless(cmp.Or(o.unready(o.Rules), o.Hold(wish.Rules)))
 }
 
+// addition puts the finalizer on a live owner that lacks it, if a rule adds it.
 func (o Owner) addition(claims []*Rule) *tracker.Intent {
-	wish := o.command(ledger.AddFinalizer, ledger.FinalizerAdded, "add the finalizer "+o.Finalizer, claims)
-	if !o.hasFinalizer() {
-		if o.unready(claims) != nil || !slices.ContainsFunc(claims, func(rule *Rule) bool { return rule.Add }) {
-			return nil
-		}
-		o.Now = time.Time{} // an owner that came and went outside the window would leave its inventory behind
-		return wish.Unless(cmp.Or(o.Protection(wish.Rules, o.Object), o.Hold(wish.Rules)))
+	adds := func(rule *Rule) bool { return rule.Add }
+	if o.unready(claims) != nil || !slices.ContainsFunc(claims, adds) {
+		return nil
 	}
-	wish.Command, wish.Verdict = nil, Added(o.Finalizer)
+	// With the zero time, no window holds the finalizer back. An owner that came and went while a window was closed would
+	// otherwise leave its inventory behind.
+	o.Now = time.Time{}
+	intent := o.command(ledger.AddFinalizer, ledger.FinalizerAdded, "add the finalizer "+o.Finalizer, claims)
+	return intent.Unless(o.Protection(intent.Rules, o.Object)).Unless(o.Hold(intent.Rules))
+}
+
+// inPlace returns the verdict on a live owner that has the finalizer. It warns early of an inventory that cannot be read.
+func (o Owner) inPlace(claims []*Rule) *tracker.Intent {
+	intent := &tracker.Intent{Action: ledger.AddFinalizer, Rules: rules.Commons(claims), Verdict: Added(o.Finalizer)}
 	for _, rule := range claims {
 		if problem := o.Object.GetFields()[rule.Inventory.Key].GetProblem(); problem != "" {
-			wish.Action = ledger.Finalize
-			wish.Verdict = ledger.Say(ledger.Skipped, ledger.InvalidInventory, "%s; until that is mended, the owner's deletion cannot finish", problem)
+			intent.Action = ledger.Finalize
+			intent.Verdict = ledger.Say(ledger.Skipped, ledger.InvalidInventory,
+				"%s; until that is mended, the owner's deletion cannot finish", problem)
 		}
 	}
-	return wish
+	return intent
 }
 
 // Added is the verdict on an owner that has got its finalizer.
@@ -123,36 +148,40 @@ func Added(finalizer string) *ledger.Verdict {
 	return ledger.Say(ledger.Done, ledger.FinalizerAdded, "the finalizer %s now holds it until its inventory is gone", finalizer)
 }
 
+// finalization deletes the inventory of an owner that is being deleted, and then takes the finalizer off.
 func (o Owner) finalization(claims []*Rule) *tracker.Intent {
 	if !o.hasFinalizer() {
 		return nil
 	}
-	would, inventory := "remove the finalizer "+o.Finalizer, &pb.Field{}
+	would := "remove the finalizer " + o.Finalizer
+	inventory := &pb.Field{}
 	if o.KeepsInventory() == nil {
 		inventory = o.inventory(claims)
 		would = "delete " + o.describeInventory(claims, inventory) + " and " + would
 	}
-	wish := o.command(ledger.Finalize, ledger.OwnerDeleted, would, claims)
-	wish.Inventory = inventory
-	if order := wish.Command.GetFinalizer(); inventory != nil {
-		wish.OnApproval = func(approval *pb.Ruling) {
-			order.Approved, order.Waives = cmp.Or(approval.GetInventory(), &pb.Field{}), approval.GetWaives()
-		}
+	intent := o.command(ledger.Finalize, ledger.OwnerDeleted, would, claims)
+	intent.Inventory = inventory
+	order := intent.Command.GetFinalizer()
+	intent.OnApproval = func(approval *pb.Ruling) {
+		order.Approved = cmp.Or(approval.GetInventory(), &pb.Field{})
+		order.Waives = approval.GetWaives()
 	}
-	if !rules.IsOwnFinalizer(o.Finalizer) { // another controller may be there to deal with it
-		wish.Unless(o.Protection(wish.Rules, o.Object))
+	// Sexton's own finalizer comes off a protected owner too. Anybody else's stays, since their controller may deal with it.
+	if !rules.IsOwnFinalizer(o.Finalizer) {
+		intent.Unless(o.Protection(intent.Rules, o.Object))
 	}
-	return wish.Unless(cmp.Or(o.unready(claims), o.doubt(claims), o.Hold(wish.Rules)))
+	return intent.Unless(o.unready(claims)).Unless(o.doubt(claims)).Unless(o.Hold(intent.Rules))
 }
 
-// doubt holds an owner that may or may not be meant to keep its inventory. Neither a delete nor a release could be taken back.
+// doubt holds an owner with a misspelt key, which may be meant to keep its inventory. Neither deleting the inventory nor
+// taking the finalizer off could be undone.
 func (o Owner) doubt(claims []*Rule) *ledger.Verdict {
 	protection := o.DeleteProtection(rules.Commons(claims), o.Object)
 	if o.Object.GetOrphaning() || protection == nil || protection.Reason != ledger.InvalidAnnotation {
 		return nil
 	}
-	return ledger.Say(ledger.Held, ledger.InvalidAnnotation, "%s, so the inventory and the finalizer stay until that key is mended or removed",
-		protection.Message)
+	return ledger.Say(ledger.Held, ledger.InvalidAnnotation,
+		"%s, so the inventory and the finalizer stay until that key is mended or removed", protection.Message)
 }
 
 // KeepsInventory says why the finalizer goes with nothing deleted, or returns nil.

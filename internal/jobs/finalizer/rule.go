@@ -92,10 +92,13 @@ func RulesIn(set *rules.Set) []*Rule { return rules.Of[*Rule](set, RuleKind) }
 // Rule is a compiled FinalizerRule. Its one target is the kind of the owners.
 type Rule struct {
 	rules.Common
-	Owner       kinds.Kind
-	Finalizer   string
-	Add         bool
-	Inventory   fieldpath.Field
+	Owner     kinds.Kind
+	Finalizer string
+	// Add is set if Sexton puts the finalizer on owners.
+	Add bool
+	// Inventory is where an owner lists its objects.
+	Inventory fieldpath.Field
+	// OwnerLabel, if set, is the label by which an object outside the owner's namespace proves that it is the owner's.
 	OwnerLabel  string
 	Propagation metav1.DeletionPropagation
 	// InventoryKinds lists the kinds that may be deleted. Nil means any.

@@ -1,21 +1,18 @@
 // Package reap decides which objects an old instance has left behind.
 //
-// A case is about one object under one rule. A rule with spareNewer has one more, which holds the order of its ids.
+// An object is reaped only if it has a stamp, and a current id is known that differs from it, or if an operator asks for
+// it. Package deletion decides when the delete is made.
+//
+// A rule with spareNewer has one case besides those about its objects. That holds its lineage: the order in which its ids
+// appeared.
 package reap
 
 import (
-	"slices"
-	"strings"
-	"time"
-
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/job"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -38,56 +35,7 @@ func CaseKey(rule *Rule, object *pb.Ref) view.Key {
 	return view.Key{Job: jobName, UID: deletion.CaseID(object, &rule.Common)}
 }
 
-// reapPolicy adds the cases that hold the order of the ids, and follows the objects that hold the current ones.
-type reapPolicy struct{ deletion.Policy }
-
-// Decide implements policy.Policy.
-func (p reapPolicy) Decide(cluster *view.Cluster, id string, now time.Time) policy.Decision {
-	if strings.HasSuffix(id, lineageSuffix) {
-		return policy.Decision{Case: decideLineage(cluster, view.Key{Job: jobName, UID: id})}
-	}
-	return p.Policy.Decide(cluster, id, now)
-}
-
-// Affected implements policy.Policy.
-func (p reapPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	if decided, ok := record.(*pb.Case); ok && decided.GetLineage() != nil {
-		touch(policy.Everything)
-	}
-	all, reach := RulesIn(cluster.Rules), p.Reach(cluster, touch)
-	reach.Object = func(object *pb.Object) {
-		for _, rule := range all {
-			touchObject(cluster, rule, object, touch)
-		}
-	}
-	reach.Dependents = func(object *pb.Object) {
-		if slices.ContainsFunc(all, func(rule *Rule) bool { return rule.IsSource(object.GetRef()) }) {
-			touch(policy.Everything)
-		}
-	}
-	reach.Of(record)
-}
-
-// touchObject is called with an object as it was and as it is, so one that leaves the selector is touched too.
-func touchObject(cluster *view.Cluster, rule *Rule, object *pb.Object, touch func(string)) {
-	if !rule.Selects(object) {
-		return
-	}
-	touch(CaseKey(rule, object.GetRef()).UID)
-	stamp := rule.StampOf(object)
-	if rule.SpareNewer && stamp != "" && !sighting(lineageOf(cluster, rule), stamp).GetCarried() {
-		touch(lineageKey(rule).UID)
-	}
-}
-
-// Candidates implements policy.Policy.
-func (p reapPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for _, rule := range RulesIn(cluster.Rules) {
-		touch(lineageKey(rule).UID)
-	}
-	p.Policy.Candidates(cluster, touch)
-}
-
+// roles tells `sexton why` that an object holds a current id.
 func roles(cluster *view.Cluster, object *pb.Object) (notes []string) {
 	for _, rule := range RulesIn(cluster.Rules) {
 		if rule.IsSource(object.GetRef()) {

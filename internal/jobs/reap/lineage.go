@@ -16,12 +16,16 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// A lineage is the order in which a rule's ids appeared. Ids are opaque, so that is the only way to tell that a stamp is
+// of a newer instance than the current one, as during a rollout. Its times are ticks, which count its changes.
+
 const (
-	// lineageSuffix cannot end a rule's name.
+	// lineageSuffix ends the id of a lineage's case. No case about an object has it, since it is no valid name for a rule.
 	lineageSuffix = "/_lineage"
-	// maxIDs bounds a lineage. Of the ids that nothing carries any more, it keeps the latest few.
-	maxIDs    = 1000
-	keptIdles = 32
+	// maxIDs bounds a lineage.
+	maxIDs = 1000
+	// maxUnusedIDs is how many of the ids that nothing carries any more it keeps. They are the latest.
+	maxUnusedIDs = 32
 )
 
 func lineageKey(rule *Rule) view.Key {
@@ -32,82 +36,112 @@ func lineageOf(cluster *view.Cluster, rule *Rule) *pb.Lineage {
 	return cluster.Case(lineageKey(rule)).GetLineage()
 }
 
+// sighting returns what a lineage has of an id, or nil.
 func sighting(lineage *pb.Lineage, id string) *pb.Lineage_Sighting {
-	if i, found := slices.BinarySearchFunc(lineage.GetIds(), id, func(s *pb.Lineage_Sighting, id string) int { return strings.Compare(s.GetId(), id) }); found {
+	byID := func(seen *pb.Lineage_Sighting, id string) int { return strings.Compare(seen.GetId(), id) }
+	if i, found := slices.BinarySearchFunc(lineage.GetIds(), id, byID); found {
 		return lineage.GetIds()[i]
 	}
 	return nil
 }
 
-// weigh lets a finding stand only if its stamp is known to be older than the current id.
-func weigh(finding *deletion.Assessment, lineage *pb.Lineage, stamp, current string) *deletion.Assessment {
-	seen, now := sighting(lineage, stamp), sighting(lineage, current)
+// checkOrder lets an assessment stand only if its stamp is known to be older than the current id. A newer stamp keeps
+// the object, and one of unknown order needs an approval.
+func checkOrder(assessment *deletion.Assessment, lineage *pb.Lineage, stamp, current string) *deletion.Assessment {
+	ofStamp, ofCurrent := sighting(lineage, stamp), sighting(lineage, current)
+	lineageIsBehind := lineage.GetCurrent() != current || (ofStamp == nil && !lineage.GetOverflowed())
+	// A stamp that appeared no earlier than the current id may be newer, even if that was before the rule was given the id.
+	isKnownOlder := ofStamp != nil && (ofStamp.GetWasCurrent() || ofStamp.GetFirstSeen() < ofCurrent.GetFirstSeen())
 	switch {
-	case lineage.GetCurrent() != current || seen == nil && !lineage.GetOverflowed():
+	case lineageIsBehind:
 		return &deletion.Assessment{Verdict: policy.Pending}
-	case seen.GetFirstSeen() > lineage.GetCurrentSet():
-		return &deletion.Assessment{Verdict: ledger.Say(ledger.Skipped, ledger.NewerInstance, "its stamp %q was first seen after the current id was set to %q", stamp, current)}
-	case !now.GetCarried(): // The id may be a typo, or that of an instance which crashed.
-		finding.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder,
+	case ofStamp.GetFirstSeen() > lineage.GetCurrentSet():
+		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.NewerInstance,
+			"its stamp %q was first seen after the current id was set to %q", stamp, current))
+	case !ofCurrent.GetCarried(): // The id may be a typo, or that of an instance which crashed.
+		assessment.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder,
 			"no object has ever carried the id %q, which may be mistyped, so it waits for `sexton approve`", current)
-	// An id that appeared after the current one's objects may be newer, although it came before the rule was told.
-	case seen == nil || !seen.GetWasCurrent() && seen.GetFirstSeen() >= now.GetFirstSeen():
-		finding.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder, "which of the two is newer is unknown, so it waits for `sexton approve`")
+	case !isKnownOlder:
+		assessment.Doubt = ledger.Say(ledger.Held, ledger.UnknownOrder,
+			"which of the two is newer is unknown, so it waits for `sexton approve`")
 	}
-	return finding
+	return assessment
 }
 
-// decideLineage notes new ids, and a change of the current one. What one decision finds new has no order.
+// decideLineage returns the case that holds a rule's lineage, or nil if none is needed.
 func decideLineage(cluster *view.Cluster, key view.Key) *pb.Case {
-	before := cluster.Case(key)
-	i := slices.IndexFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return lineageKey(rule) == key })
-	if i < 0 || !RulesIn(cluster.Rules)[i].SpareNewer && RulesIn(cluster.Rules)[i].Problem == "" {
+	all := RulesIn(cluster.Rules)
+	i := slices.IndexFunc(all, func(rule *Rule) bool { return lineageKey(rule) == key })
+	if i < 0 {
 		return nil
 	}
-	rule := RulesIn(cluster.Rules)[i]
+	rule := all[i]
+	if !rule.SpareNewer && rule.Problem == "" { // A rule that cannot be read may have spareNewer again once it is mended.
+		return nil
+	}
+	stored := cluster.Case(key)
 	if policy.Unready(cluster, &rule.Common) != nil || !cluster.Follows(kinds.Namespace) {
-		return before
+		return stored
 	}
-	current, _ := rule.CurrentID(cluster.Find(rule.Source)) // the rule is ready, so there is one
-	inUse := map[string]bool{current: false}                // true if an object carries the id
-	for object := range policy.Targets(cluster, &rule.Common) {
-		if stamp := rule.StampOf(object); stamp != "" && rule.Covers(cluster.Namespace(kinds.Home(object.GetRef()))) {
-			inUse[stamp] = true
-		}
-	}
-	lineage := advance(before.GetLineage(), current, inUse)
+	current, _ := rule.CurrentID(cluster.Find(rule.Source)) // The rule is ready, so there is a current id.
+	lineage := advance(stored.GetLineage(), current, idsInUse(cluster, rule, current))
 	return &pb.Case{Cluster: cluster.Name, Key: key.Proto(), Progress: &pb.Case_Lineage{Lineage: lineage}}
 }
 
+// idsInUse returns the current id and every stamp in the rule's scope. The value says whether an object carries the id.
+func idsInUse(cluster *view.Cluster, rule *Rule, current string) map[string]bool {
+	inUse := map[string]bool{current: false}
+	for object := range policy.Targets(cluster, &rule.Common) {
+		stamp := rule.StampOf(object)
+		if stamp != "" && rule.Covers(cluster.Namespace(kinds.Home(object.GetRef()))) {
+			inUse[stamp] = true
+		}
+	}
+	return inUse
+}
+
+// advance returns a lineage with the new ids, and with a change of the current one. All that one call finds new gets the
+// same tick, and so has no order.
 func advance(before *pb.Lineage, current string, inUse map[string]bool) *pb.Lineage {
 	next := &pb.Lineage{}
 	proto.Merge(next, before)
-	tick, idle := before.GetTick()+1, 0
-	slices.SortStableFunc(next.Ids, func(a, b *pb.Lineage_Sighting) int { return cmp.Compare(b.GetFirstSeen(), a.GetFirstSeen()) })
-	next.Ids = slices.DeleteFunc(next.Ids, func(seen *pb.Lineage_Sighting) bool {
-		if _, used := inUse[seen.GetId()]; used {
-			return false
-		}
-		idle++
-		return idle > keptIdles
-	})
+	next.Ids = withoutOldUnused(next.Ids, inUse)
 	next.Overflowed = false
+	tick := before.GetTick() + 1
 	for _, id := range slices.Sorted(maps.Keys(inUse)) {
-		switch {
-		case sighting(before, id) != nil:
-		case len(next.Ids) >= maxIDs && id != current:
-			next.Overflowed = true
-		default:
-			next.Ids, next.Tick = append(next.Ids, &pb.Lineage_Sighting{Id: id, FirstSeen: tick}), tick
+		if sighting(before, id) != nil {
+			continue
 		}
+		if len(next.Ids) >= maxIDs && id != current {
+			next.Overflowed = true
+			continue
+		}
+		next.Ids = append(next.Ids, &pb.Lineage_Sighting{Id: id, FirstSeen: tick})
+		next.Tick = tick
 	}
 	slices.SortFunc(next.Ids, func(a, b *pb.Lineage_Sighting) int { return strings.Compare(a.GetId(), b.GetId()) })
 	for _, seen := range next.Ids {
 		seen.Carried = seen.GetCarried() || inUse[seen.GetId()]
 	}
 	if current != before.GetCurrent() {
-		next.Current, next.CurrentSet, next.Tick = current, tick, tick
+		next.Current = current
+		next.CurrentSet = tick
+		next.Tick = tick
 		sighting(next, current).WasCurrent = true
 	}
 	return next
+}
+
+// withoutOldUnused drops all but the latest of the ids that are not in use. It reorders the list.
+func withoutOldUnused(ids []*pb.Lineage_Sighting, inUse map[string]bool) []*pb.Lineage_Sighting {
+	latestFirst := func(a, b *pb.Lineage_Sighting) int { return cmp.Compare(b.GetFirstSeen(), a.GetFirstSeen()) }
+	slices.SortStableFunc(ids, latestFirst)
+	unused := 0
+	return slices.DeleteFunc(ids, func(seen *pb.Lineage_Sighting) bool {
+		if _, used := inUse[seen.GetId()]; used {
+			return false
+		}
+		unused++
+		return unused > maxUnusedIDs
+	})
 }

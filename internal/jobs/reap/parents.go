@@ -8,12 +8,12 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Restamped keeps an object whose parent has another stamp, or returns nil. An instance that takes a parent over
-// stamps just that, and the children still have what they were given from its template.
-func Restamped(rule *Rule, object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
+// keptByRestampedParent keeps an object whose ancestor has another stamp, or returns nil. An instance that takes a parent
+// over stamps only the parent, and the children still have the stamp that they got from its template.
+func (r *Rule) keptByRestampedParent(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	for _, parent := range ancestors {
-		stamp := cmp.Or(rule.StampOf(parent), parent.GetLabels()[rule.Stamp.Path.Last()])
-		if stamp != "" && stamp != rule.StampOf(object) {
+		stamp := cmp.Or(r.StampOf(parent), parent.GetLabels()[r.Stamp.Path.Last()])
+		if stamp != "" && stamp != r.StampOf(object) {
 			return ledger.Say(ledger.Skipped, ledger.Inherited, "it belongs to %s, which is stamped %q, and it goes only with that",
 				ledger.Describe(parent.GetRef()), stamp)
 		}
@@ -26,5 +26,5 @@ func (r *Rule) KeptByAncestors(family policy.Family) *ledger.Verdict {
 	if family.Requested {
 		return nil
 	}
-	return Restamped(r, family.Object, family.Ancestors)
+	return r.keptByRestampedParent(family.Object, family.Ancestors)
 }

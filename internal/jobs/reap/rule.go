@@ -5,7 +5,6 @@ package reap
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -116,6 +115,7 @@ func RulesIn(set *rules.Set) []*Rule { return rules.Of[*Rule](set, RuleKind) }
 // Rule is a compiled ReapRule.
 type Rule struct {
 	rules.Deleting
+	// Stamp is where an object has the id of the instance that made it.
 	Stamp      fieldpath.Field
 	SpareNewer bool
 	// Value is the current id, unless that is in the field Current of the object Source.
@@ -181,10 +181,14 @@ func compile(c *rules.Compiler) rules.Rule {
 // compileCurrent notes where the current id comes from.
 func (r *Rule) compileCurrent(c *rules.Compiler, current CurrentID) {
 	r.Value = rules.Trim(current.Value)
-	given := slices.DeleteFunc([]bool{current.Value != "", current.ConfigMapKeyRef != nil, current.LeaseRef != nil},
-		func(isGiven bool) bool { return !isGiven })
+	given := 0
+	for _, isGiven := range []bool{current.Value != "", current.ConfigMapKeyRef != nil, current.LeaseRef != nil} {
+		if isGiven {
+			given++
+		}
+	}
 	switch {
-	case len(given) > 1:
+	case given > 1:
 		c.Fail("spec.instance.current", errors.New("give exactly one of value, configMapKeyRef and leaseRef"))
 	case current.ConfigMapKeyRef != nil:
 		r.readCurrent(c, kinds.ConfigMap, current.ConfigMapKeyRef.ObjectRef, fieldpath.Of("data", string(current.ConfigMapKeyRef.Key)))

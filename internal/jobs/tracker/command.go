@@ -1,13 +1,15 @@
 package tracker
 
 import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/types/known/timestamppb"
-	"slices"
-	"time"
 )
 
 // keepOrEndCommand keeps the stored case's command if that should stay, and reports whether it does. Otherwise it notes

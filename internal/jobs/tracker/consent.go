@@ -1,11 +1,13 @@
 package tracker
 
 import (
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
-	"strings"
 )
 
 // Consent is what operators have said about an action, and whether they have to be asked.

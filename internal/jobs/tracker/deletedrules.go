@@ -1,12 +1,14 @@
 package tracker
 
 import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"google.golang.org/protobuf/types/known/timestamppb"
-	"cmp"
-	"slices"
 )
 
 // Some tools apply a rule anew by deleting it and creating it again. That must not undo what operators have said about

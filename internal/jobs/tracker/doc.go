@@ -4,12 +4,12 @@
 // of its own. [CommandTracker.Decide] compares the intent with the stored case and with the worker's outcome, and
 // issues, keeps or withdraws the case's one command:
 //
-//	   no command ──── the intent has one, and operators allow it ───► queued
-//	    ▲  ▲  ▲                                                        │ │ │
-//	    │  │  └─────── withdrawn: the intent no longer has it ─────────┘ │ │
-//	    │  └────────── done or skipped: a repeat has to wait ────────────┘ │ failed
-//	    │                                                                  ▼
-//	    └───────────── retried, dropped or no longer called for ──── dead letter
+//	no command ──── the intent has one, and operators allow it ───► queued
+//	 ▲  ▲  ▲                                                        │ │ │
+//	 │  │  └─────── withdrawn: the intent no longer has it ─────────┘ │ │
+//	 │  └────────── done or skipped: a repeat has to wait ────────────┘ │ failed
+//	 │                                                                  ▼
+//	 └───────────── retried, dropped or no longer called for ──── dead letter
 //
 // It guarantees that:
 //   - A case has at most one command, and keeps it under the same id for as long as the intent asks for the same.

@@ -1,11 +1,12 @@
 package tracker
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
 )
 
 // Intent is what a job wants for one object: a command, or a verdict on why there is none.

@@ -1,11 +1,12 @@
 package tracker
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
 )
 
 // Reach works out which of a job's cases a record may change, and touches them, which has them decided again. It knows

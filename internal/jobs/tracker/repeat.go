@@ -1,9 +1,11 @@
 package tracker
 
 import (
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"google.golang.org/protobuf/proto"
 	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // A command that has ended may be wanted again for two reasons. Either the view does not show its effect yet, or the

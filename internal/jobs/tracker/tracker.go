@@ -1,12 +1,13 @@
 package tracker
 
 import (
+	"strconv"
+	"time"
+
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"strconv"
-	"time"
 )
 
 // CommandTracker decides a case that has at most one command at a time. A job makes one for each decision.

@@ -13,7 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Ticket names an action for an operator's approval, which thereby binds to these generations of its rules.
+// Ticket returns the key under which operators rule on an action. It includes the rules' UIDs and generations, so an
+// approval ends with any edit of a rule.
 func Ticket(under []*rules.Common, action ...string) string {
 	for _, rule := range under {
 		action = append(action, rule.Ref.GetUid(), strconv.FormatInt(rule.Ref.GetGeneration(), 10))
@@ -55,7 +56,7 @@ type Action struct {
 	Case view.Key
 	// Name is the ledger's action.
 	Name string
-	// Push is set for a refresh, whose refusal holds under any rule.
+	// Push is set for an action that a push caused. Its refusal is about that push, and holds under any rule.
 	Push *pb.Push
 	// Rules holds the rules that call for it, as KIND/NAME.
 	Rules []string
@@ -91,7 +92,8 @@ func (a Action) Refused(cluster *view.Cluster) *ledger.Verdict {
 	if len(refusals) == 0 {
 		return nil
 	}
-	ruling, id := refusals[0], "ID"
+	ruling := refusals[0]
+	id := "ID"
 	if len(ruling.GetIds()) > 0 {
 		id = ruling.GetIds()[0]
 	}
@@ -99,8 +101,9 @@ func (a Action) Refused(cluster *view.Cluster) *ledger.Verdict {
 	if ruling.GetKind() == pb.Ruling_KIND_DROPPED {
 		reason, deed = ledger.Dropped, "dropped its dead letter"
 	}
+	when := ruling.GetTime().AsTime().Format(time.RFC3339)
 	return ledger.Say(ledger.Skipped, reason, "%s %s at %s%s; `sexton approve %s` takes that back",
-		ledger.Who(ruling.GetActor()), deed, ruling.GetTime().AsTime().Format(time.RFC3339), ledger.Because(ruling.GetNote()), id)
+		ledger.Who(ruling.GetActor()), deed, when, ledger.Because(ruling.GetNote()), id)
 }
 
 // IsRefusal reports whether a reason says that an operator has rejected or dropped an action.
@@ -120,43 +123,25 @@ func (o *Objection) IsWaived(waives string) bool {
 	return slices.Contains(strings.Fields(waives), o.ID)
 }
 
-// WholeRuleHold holds a rule that is older than the cluster which now has a name that it depends on. There, every owner
-// has a new UID, and so looks deleted. It does the same for a cluster that has come under a second name. The ticket
-// stands for the rule as a whole.
-func WholeRuleHold(cluster *view.Cluster, rule *rules.Deleting) (ticket string, hold *ledger.Verdict) {
-	parts := []string{rule.Ref.GetUid()}
-	for _, name := range rule.Clusters {
-		known := cluster.View.Known(name)
-		if known == nil || known.Identity.GetForgotten() == nil {
-			continue
-		}
-		if rejoined := known.Identity.GetRejoined(); rejoined != nil && rule.Created.After(rejoined.AsTime()) {
-			continue
-		}
-		parts = append(parts, known.Identity.GetForgotten().AsTime().Format(time.RFC3339Nano))
-		hold = ledger.Say(ledger.Held, ledger.ClusterReplaced,
-			"cluster %s was forgotten and has come back, so the rule waits for `sexton approve --rule %s`", name, rule.Ref.GetName())
-	}
-	// Under a second name, its owners' lists lack it, and its rules have a second budget.
-	for _, other := range cluster.View.Clusters() {
-		same := cluster.Identity.GetUid() != "" && other.Identity.GetUid() == cluster.Identity.GetUid()
-		if same && other.Identity.GetRejoined().AsTime().Before(cluster.Identity.GetRejoined().AsTime()) {
-			parts = append(parts, other.Name)
-			hold = ledger.Say(ledger.Held, ledger.ClusterRenamed,
-				"this cluster is already known as %s; if %s is its new name, run `sexton clusters forget %[1]s`", other.Name, cluster.Name)
-		}
-	}
-	ticket = ledger.ID(parts...)
-	if cluster.Ruling(ticket) != nil {
-		return ticket, nil
-	}
-	return ticket, hold
-}
-
 // RuleRefs names rules as a command does.
 func RuleRefs(under []*rules.Common) (refs []*pb.RuleRef) {
 	for _, rule := range under {
 		refs = append(refs, rule.Ref)
 	}
 	return refs
+}
+
+// CoversInventory reports whether an approval that was shown one list of objects to delete holds for another.
+// The list may shrink, as when its controller takes off what is gone, but it may gain no entry.
+func CoversInventory(shown, present *pb.Field) bool {
+	approved := map[uint32]bool{}
+	for _, hash := range shown.GetHashes() {
+		approved[hash] = true
+	}
+	for _, hash := range present.GetHashes() {
+		if !approved[hash] {
+			return false
+		}
+	}
+	return present.GetEntries() <= shown.GetEntries()
 }

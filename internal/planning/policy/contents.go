@@ -28,44 +28,62 @@ type Search struct {
 // IsEmpty reports whether there is nowhere to look.
 func (s Search) IsEmpty() bool { return !s.Everything && len(s.Kinds) == 0 }
 
-// SearchFor returns where to look before a rule deletes an object of a kind. Any object can own any other, but a
-// search of every kind takes dozens of calls, and so is made only for what is there to own things. Pods go by the thousand,
-// and are not searched for at all. A CRD's own objects come besides.
+// SearchFor returns where to look before a rule deletes an object of a kind. Any object can own any other, but a search of
+// every kind takes dozens of calls, so it is made only for kinds that exist to own things. Pods are deleted by the
+// thousand, and get no search at all. The objects of a CRD's own kind are found apart from this.
 func SearchFor(rule *rules.Common, kind kinds.Kind) Search {
-	pod := kinds.Kind{APIVersion: "v1", Name: kinds.Pod}
-	switch key := kind.Key(); {
-	case key == kinds.Namespace || rule.DeletesOwners:
+	key := kind.Key()
+	if key == kinds.Namespace || rule.DeletesOwners {
 		return Search{Everything: true}
-	case key == kinds.Pod || key == kinds.CRD || key == kinds.Volume:
+	}
+	if likeliest := likelyDependents(kind); likeliest != nil {
+		return Search{Everything: true, Kinds: likeliest}
+	}
+	switch key {
+	case kinds.Pod, kinds.CRD, kinds.Volume:
 		return Search{}
-	case key == kinds.StatefulSet:
-		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.ClaimKind}}
-	case key == kinds.CronJob:
-		return Search{Everything: true, Kinds: []kinds.Kind{pod, kinds.JobKind}}
-	case slices.Contains([]string{kinds.Deployment, kinds.DaemonSet, kinds.ReplicaSet, kinds.ReplicationController, kinds.Job}, key):
-		return Search{Everything: true, Kinds: []kinds.Kind{pod}}
-	case strings.Contains(kind.Group(), ".") && !strings.HasSuffix(kind.Group(), ".k8s.io"): // It is a custom resource.
-		return Search{Everything: true, Kinds: []kinds.Kind{
-			pod, kinds.ClaimKind, kinds.ConfigMap, {APIVersion: "v1", Name: kinds.Secret}, kinds.ServiceKind,
-			{APIVersion: kinds.AppsVersion, Name: kinds.Deployment}, {APIVersion: kinds.AppsVersion, Name: kinds.StatefulSet},
-		}}
-	case key == kinds.Claim || key == kinds.ConfigMap.Key():
+	case kinds.Claim, kinds.ConfigMap.Key():
 		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap}}
 	default:
 		return Search{Kinds: []kinds.Kind{kinds.ClaimKind, kinds.ConfigMap, kind}}
 	}
 }
 
+// likelyDependents returns what a kind that exists to own things most often owns. It returns nil for any other kind.
+func likelyDependents(kind kinds.Kind) []kinds.Kind {
+	pod := kinds.Kind{APIVersion: "v1", Name: kinds.Pod}
+	key := kind.Key()
+	workload := kinds.Workloads.WithKey(key)
+	switch {
+	case key == kinds.CronJob:
+		return []kinds.Kind{pod, kinds.JobKind}
+	case isCustomResource(kind):
+		secret := kinds.Kind{APIVersion: "v1", Name: kinds.Secret}
+		return append([]kinds.Kind{pod, kinds.ClaimKind, kinds.ConfigMap, secret, kinds.ServiceKind}, kinds.MadeByOperators...)
+	case workload != nil && workload.MakesClaims:
+		return []kinds.Kind{pod, kinds.ClaimKind}
+	case workload != nil || key == kinds.ReplicationController || key == kinds.Job:
+		return []kinds.Kind{pod}
+	default:
+		return nil
+	}
+}
+
+// isCustomResource goes by the group. Those of Kubernetes itself have no dot, or end in .k8s.io.
+func isCustomResource(kind kinds.Kind) bool {
+	return strings.Contains(kind.Group(), ".") && !strings.HasSuffix(kind.Group(), ".k8s.io")
+}
+
 // NeedsLiveReads reports whether there may be more to say against deleting an object than the view shows.
 func NeedsLiveReads(cluster *view.Cluster, rule *rules.Common, object *pb.Object) bool {
 	ref := object.GetRef()
-	key, tiedByName := kinds.KeyOf(ref), []string{kinds.Claim, kinds.Volume, kinds.Endpoints, kinds.CRD}
-	if slices.Contains(tiedByName, key) || !SearchFor(rule, kinds.Of(ref)).IsEmpty() {
+	tiedByName := []string{kinds.Claim, kinds.Volume, kinds.Endpoints, kinds.CRD}
+	if slices.Contains(tiedByName, kinds.KeyOf(ref)) || !SearchFor(rule, kinds.Of(ref)).IsEmpty() {
 		return true
 	}
 	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {
-		unseen := child.GetController() != nil && cluster.Object(child.GetController().GetUid()) == nil
-		return unseen || child.GetHasOtherOwners()
+		hasUnseenController := child.GetController() != nil && cluster.Object(child.GetController().GetUid()) == nil
+		return hasUnseenController || child.GetHasOtherOwners()
 	})
 }
 
@@ -80,7 +98,7 @@ type Contents struct {
 }
 
 // AsksToOutlast says how an object asks to stay when something else takes it along under these rules, or returns nil.
-// Whatever the rule, `ttl: forever` counts against the delete of a whole Namespace or CRD.
+// whole is set for the delete of a Namespace or a CRD, against which `ttl: forever` counts under any rule.
 func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger.Verdict {
 	if object.GetDeleting() {
 		return nil
@@ -95,14 +113,14 @@ func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger
 
 // Objection holds the delete for approval if something would go that asks to stay, or may do so unseen. Otherwise it is nil.
 func (c Contents) Objection() *Objection {
-	var wishes []string
-	for _, wish := range c.Wishes {
-		wishes = append(wishes, wish.Message)
+	var protections []string
+	for _, protection := range c.Wishes {
+		protections = append(protections, protection.Message)
 	}
-	slices.Sort(wishes)
+	slices.Sort(protections)
 	var harms []string
-	if len(wishes) > 0 {
-		harms = append(harms, "that would delete what is protected: "+ListSome(wishes, "; "))
+	if len(protections) > 0 {
+		harms = append(harms, "that would delete what is protected: "+ListSome(protections, "; "))
 	}
 	if len(c.Unanswered) > 0 {
 		harms = append(harms, "whether that would delete something protected is unknown, since the cluster does not answer for "+
@@ -111,16 +129,19 @@ func (c Contents) Objection() *Objection {
 	if len(harms) == 0 {
 		return nil
 	}
+	protectedUIDs := slices.Sorted(maps.Keys(c.Wishes))
 	return &Objection{
-		ID:      ledger.ID(slices.Concat([]string{ledger.ProtectedContents}, slices.Sorted(maps.Keys(c.Wishes)), c.Unanswered)...),
-		Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents, "its delete waits for `sexton approve`: %s", strings.Join(harms, "; and ")),
+		ID: ledger.ID(slices.Concat([]string{ledger.ProtectedContents}, protectedUIDs, c.Unanswered)...),
+		Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents,
+			"its delete waits for `sexton approve`: %s", strings.Join(harms, "; and ")),
 	}
 }
 
-// Notes tells a plan what goes with a Namespace or a CRD, and where Sexton could not look.
+// Notes tells `sexton plan` what goes with a Namespace or a CRD, and where Sexton could not look.
 func (c Contents) Notes(target *pb.Ref) (notes []string) {
 	key := kinds.KeyOf(target)
-	if searched := c.Wishes != nil; searched && (key == kinds.Namespace || key == kinds.CRD) {
+	searched := c.Wishes != nil
+	if searched && (key == kinds.Namespace || key == kinds.CRD) {
 		notes = append(notes, fmt.Sprintf("With %s would go: %s.", ledger.Describe(target), c.summary()))
 	}
 	if len(c.Forbidden) > 0 {

@@ -28,7 +28,8 @@ var heldImageWords = map[string]string{
 	ledger.StoreDamaged:       "the paused image",
 }
 
-// HeldImages returns the pushes that a stored refresh case shows as rejected, dropped, paused or not yet approved.
+// HeldImages returns the pushes that a stored case about a workload shows as rejected, dropped, paused or not yet approved.
+// Such a case has one standing for each of its tracks, in the same order.
 func HeldImages(decided *pb.Case) (held []HeldImage) {
 	tracks := view.Tracks(decided)
 	for i, standing := range decided.GetStandings() {
@@ -46,14 +47,17 @@ func heldPush(push *pb.Push, reason string) HeldImage {
 	return HeldImage{Track: &pb.Track{Push: push, Names: []string{push.GetImage()}}, Reason: reason}
 }
 
-// RefusedImages returns the pushes that stand rejected or dropped in a refresh case, and are still their tags' current ones.
+// RefusedImages returns the pushes that stand rejected or dropped in a case about a workload, and are still their tags'
+// current ones.
 func RefusedImages(cluster *view.Cluster, key view.Key) (held []HeldImage) {
 	for _, refusal := range cluster.Refusals(key) {
-		push, reason := refusal.GetPush(), ledger.RejectedByOperator
+		push := refusal.GetPush()
+		reason := ledger.RejectedByOperator
 		if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
 			reason = ledger.Dropped
 		}
-		if current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name); current != nil && pushes.Key(current) == pushes.Key(push) {
+		current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name)
+		if current != nil && pushes.Key(current) == pushes.Key(push) {
 			held = append(held, heldPush(current, reason))
 		}
 	}
@@ -78,8 +82,9 @@ func ObjectToReplacing(pod *pb.Object, images []HeldImage) *Objection {
 func (h HeldImage) WouldEnter(container *pb.Container) bool {
 	push := h.Track.GetPush()
 	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && !container.GetPinnedBySexton()
-	// The workload follows the tag, so a digest that Sexton did not pin is from admission, which asks the registry too.
+	// The workload names only the tag. So a digest that Sexton did not pin was added at admission, which asks the registry.
 	asksRegistry := container.GetPullPolicy() == "Always" || container.GetDigest() != ""
+	// A pushed image reaches a container that asks the registry, and an image built on the node reaches one that does not.
 	reached := asksRegistry != push.GetLocal()
 	runsIt := push.GetDigest() != "" && strings.HasSuffix(container.GetImageId(), push.GetDigest())
 	return followsTag && reached && !runsIt
@@ -99,7 +104,8 @@ func ObjectToPulls(images []HeldImage) *Objection {
 		} else if push.GetDigest() != "" {
 			name += "@" + imagename.Short(push.GetDigest())
 		}
-		keys, names = append(keys, pushes.Key(push), held.Reason), append(names, name)
+		keys = append(keys, pushes.Key(push), held.Reason)
+		names = append(names, name)
 	}
 	return &Objection{ID: ledger.ID(keys...), Verdict: ledger.Say(ledger.Held, ledger.WouldPullHeldImage,
 		"a new pod would pull %s; replace that with what may run, or accept it with `sexton approve`", strings.Join(names, " and "))}

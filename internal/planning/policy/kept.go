@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -19,7 +18,7 @@ func Kept(cluster *view.Cluster, place Surroundings, under []*rules.Common, obje
 	return KeptByParents(under, object, Ancestors(cluster, object))
 }
 
-// KeptByParents says why an anchor, reap or expiry rule must not delete an object that has these ancestors, or returns nil.
+// KeptByParents says why a rule with a brake must not delete an object that has these ancestors, or returns nil.
 func KeptByParents(under []*rules.Common, object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	return cmp.Or(KeptByAncestor(under, ancestors), bookkeeping(object, ancestors), neededClaim(object, ancestors))
 }
@@ -46,30 +45,33 @@ func BecauseOfParent(verdict *ledger.Verdict) *ledger.Verdict {
 // bookkeeping keeps what Kubernetes maintains for a parent. Its labels and annotations are copies of the parent's, so a
 // rule matches it only by accident, and it goes with the parent in any case.
 func bookkeeping(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
-	parent := object.GetController()
-	switch kinds.KeyOf(object.GetRef()) {
-	case kinds.ControllerRevision, kinds.EndpointSlice:
-	case kinds.ReplicaSet:
-		if kinds.Workload(parent) != kinds.Deployment {
-			return nil
-		}
-	case kinds.Endpoints:
-		i := slices.IndexFunc(ancestors, func(other *pb.Object) bool { return kinds.KeyOf(other.GetRef()) == kinds.Service })
-		if i < 0 {
-			return nil
-		}
-		parent = ancestors[i].GetRef()
-	default:
-		return nil
-	}
+	parent := maintainedFor(object, ancestors)
 	if parent == nil {
 		return nil
 	}
-	return ledger.Say(ledger.Skipped, ledger.Inherited, "Kubernetes maintains it for %s, and it goes only with that", ledger.Describe(parent))
+	return ledger.Say(ledger.Skipped, ledger.Inherited,
+		"Kubernetes maintains it for %s, and it goes only with that", ledger.Describe(parent))
+}
+
+// maintainedFor returns the parent for which Kubernetes maintains an object, or nil if it is no such object.
+func maintainedFor(object *pb.Object, ancestors []*pb.Object) *pb.Ref {
+	key := kinds.KeyOf(object.GetRef())
+	if key == kinds.ControllerRevision || key == kinds.EndpointSlice || kinds.IsBetween(object) {
+		return object.GetController()
+	}
+	if key != kinds.Endpoints {
+		return nil
+	}
+	for _, parent := range ancestors {
+		if kinds.KeyOf(parent.GetRef()) == kinds.Service {
+			return parent.GetRef()
+		}
+	}
+	return nil
 }
 
 // neededClaim keeps a claim that its StatefulSet has a replica for, even while that pod is being replaced. A StatefulSet
-// with no replicas may only be asleep, and so needs all of its claims.
+// with no replicas may only be scaled down for a while, and so needs all of its claims.
 func neededClaim(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	if kinds.KeyOf(object.GetRef()) != kinds.Claim {
 		return nil
@@ -77,7 +79,8 @@ func neededClaim(object *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	_, ordinal, _ := splitClaim(object.GetRef().GetName())
 	for _, set := range ancestors {
 		replicas := int(set.GetWorkload().GetReplicas())
-		if IsNamedParent(set, object.GetRef()) && !set.GetDeleting() && (ordinal < replicas || replicas == 0) {
+		isNeeded := !set.GetDeleting() && (ordinal < replicas || replicas == 0)
+		if isNeeded && IsNamedParent(set, object.GetRef()) {
 			return ledger.Say(ledger.Skipped, ledger.InUse, "it holds the data of %s", ledger.Describe(set.GetRef()))
 		}
 	}

@@ -18,7 +18,8 @@ import (
 const AbsenceLimit = 30 * 24 * time.Hour
 
 // Review returns a ruling as it should be stored now, or nil once it bears on nothing. An approval lapses when its
-// action is no longer wanted. A rejection or a drop lasts as long as its object does, and for a refresh its push.
+// action is no longer wanted. A rejection or a drop lasts as long as its object does, and one that is about a
+// push lasts until a newer push comes.
 func Review(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) *pb.Ruling {
 	switch {
 	case view.IsRefusal(ruling.GetKind()):
@@ -34,22 +35,25 @@ func Review(cluster *view.Cluster, ruling *pb.Ruling, now time.Time) *pb.Ruling 
 	}
 }
 
-// awaitsRule reports whether a ruling that no case lists releases a whole rule, or asks one that is not ready to reap.
+// awaitsRule reports whether a ruling is still needed although no case lists its ticket. That is so for the approval of a
+// whole rule, and for a request to a rule that is not ready yet.
 func awaitsRule(cluster *view.Cluster, ruling *pb.Ruling, rule *rules.Deleting) bool {
 	if ruling.GetCaseKey() == nil {
 		ticket, _ := WholeRuleHold(cluster, rule)
 		return ruling.GetTicket() == ticket
 	}
 	uid := ruling.GetTargetUid()
-	return ruling.GetTicket() == RequestTicket(&rule.Common, uid) && cluster.Object(uid) != nil && Unready(cluster, &rule.Common) != nil
+	isRequest := ruling.GetTicket() == RequestTicket(&rule.Common, uid)
+	return isRequest && cluster.Object(uid) != nil && Unready(cluster, &rule.Common) != nil
 }
 
+// reviewRefusal is Review for a rejection or a drop. It notes since when the object has been out of the view.
 func reviewRefusal(cluster *view.Cluster, refusal *pb.Ruling, now time.Time) *pb.Ruling {
 	decided := cluster.Case(view.KeyOf(refusal.GetCaseKey()))
 	if slices.ContainsFunc(view.Tracks(decided), func(track *pb.Track) bool { return supersedes(track, refusal.GetPush()) }) {
 		return nil
 	}
-	// The view has no fact of a custom owner whose pods are refreshed.
+	// The view has no fact of a pod's custom owner, so a case that follows that owner's pushes is the sign that it exists.
 	present := cluster.Object(refusal.GetTargetUid()) != nil || view.FollowsPushes(decided)
 	absentSince := refusal.GetAbsentSince()
 	switch {

@@ -12,8 +12,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A hold means that the store lacks some of what happened. What it has of the clusters is read again, but not why a write
-// was allowed: an approval may have been taken back since, and a grace broken. So no such leave outlasts a hold.
+// A hold means that the store lacks some of what happened. The facts are read again from the clusters, but the reasons why
+// a write was allowed cannot be: an approval may have been taken back since, or a grace interrupted. So no approval, request
+// or grace from before a hold counts after it.
 
 // LastHold returns the hold that began last, whether it is in force or has been lifted, or nil.
 func LastHold(controls *pb.Controls) (last *pb.Pause) {
@@ -25,8 +26,8 @@ func LastHold(controls *pb.Controls) (last *pb.Pause) {
 	return last
 }
 
-// DateAfterHolds dates an answer or a command. One that is made now comes after every hold, even if a clock that is ahead
-// has dated that.
+// DateAfterHolds returns the time to give an answer or a command that is made now. That is never before the last hold,
+// which may have been dated by a clock that is ahead.
 func DateAfterHolds(controls *pb.Controls, now time.Time) *timestamppb.Timestamp {
 	if pauses.HeldAfter(controls, now) {
 		return LastHold(controls).GetTime()
@@ -34,7 +35,7 @@ func DateAfterHolds(controls *pb.Controls, now time.Time) *timestamppb.Timestamp
 	return timestamppb.New(now)
 }
 
-// isVoid reports whether a ruling allows one action, and is from before a hold.
+// isVoid reports whether a ruling is an approval or a request from before a hold. One that is about a whole rule stands.
 func isVoid(cluster *view.Cluster, ruling *pb.Ruling) bool {
 	allowsOne := ruling.GetCaseKey() != nil && !view.IsRefusal(ruling.GetKind())
 	return allowsOne && pauses.HeldAfter(cluster.View.Controls, ruling.GetTime().AsTime())

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,22 +16,34 @@ import (
 // MaxAncestors bounds a walk from an object to its parents and theirs. Owner references can form a circle.
 const MaxAncestors = 32
 
+var kindsMakingClaims = kinds.Workloads.MakingClaims()
+
 // NamedParents returns the objects that an object's name may tie it to. IsNamedParent says whether one does.
 func NamedParents(child *pb.Ref) []*pb.Ref {
 	switch kinds.KeyOf(child) {
 	case kinds.Endpoints:
 		return []*pb.Ref{{ApiVersion: "v1", Kind: kinds.Service, Namespace: child.GetNamespace(), Name: child.GetName()}}
 	case kinds.Claim:
-		var sets []*pb.Ref
-		stem, _, isMember := splitClaim(child.GetName())
-		// The names of the template and of the StatefulSet may both have dashes.
-		for _, name, more := strings.Cut(stem, "-"); isMember && more; _, name, more = strings.Cut(name, "-") {
-			sets = append(sets, &pb.Ref{ApiVersion: kinds.AppsVersion, Kind: kinds.StatefulSet, Namespace: child.GetNamespace(), Name: name})
-		}
-		return sets
+		return claimMakers(child)
 	default:
 		return nil
 	}
+}
+
+// claimMakers returns every workload that could have made a claim, going by its name. There may be several, since the names
+// of the template and of the workload may both have dashes.
+func claimMakers(claim *pb.Ref) (makers []*pb.Ref) {
+	name, _, hasOrdinal := splitClaim(claim.GetName())
+	if !hasOrdinal {
+		return nil
+	}
+	for strings.Contains(name, "-") {
+		_, name, _ = strings.Cut(name, "-")
+		for _, kind := range kindsMakingClaims {
+			makers = append(makers, &pb.Ref{ApiVersion: kind.APIVersion, Kind: kind.Name, Namespace: claim.GetNamespace(), Name: name})
+		}
+	}
+	return makers
 }
 
 // IsNamedParent reports whether an object that has one of the names from NamedParents is the child's parent.
@@ -40,13 +51,13 @@ func IsNamedParent(parent *pb.Object, child *pb.Ref) bool {
 	if kinds.KeyOf(child) != kinds.Claim {
 		return parent != nil
 	}
-	stem, _, isMember := splitClaim(child.GetName())
+	stem, _, hasOrdinal := splitClaim(child.GetName())
 	template, named := strings.CutSuffix(stem, "-"+parent.GetRef().GetName())
-	return isMember && named && slices.Contains(parent.GetWorkload().GetClaimTemplates(), template)
+	return hasOrdinal && named && slices.Contains(parent.GetWorkload().GetClaimTemplates(), template)
 }
 
 // splitClaim takes the ordinal off a name of the form TEMPLATE-SET-ORDINAL.
-func splitClaim(name string) (stem string, ordinal int, isMember bool) {
+func splitClaim(name string) (stem string, ordinal int, hasOrdinal bool) {
 	dash := strings.LastIndexByte(name, '-')
 	ordinal, err := strconv.Atoi(name[dash+1:])
 	return name[:max(dash, 0)], ordinal, dash > 0 && err == nil
@@ -56,12 +67,12 @@ func splitClaim(name string) (stem string, ordinal int, isMember bool) {
 func Ancestors(cluster *view.Cluster, object *pb.Object) []*pb.Object {
 	var found []*pb.Object
 	add := func(parent *pb.Object) {
-		isParent := func(other *pb.Object) bool { return other.GetRef().GetUid() == parent.GetRef().GetUid() }
-		if parent != nil && !isParent(object) && !slices.ContainsFunc(found, isParent) {
+		isSame := func(other *pb.Object) bool { return other.GetRef().GetUid() == parent.GetRef().GetUid() }
+		if parent != nil && !isSame(object) && !slices.ContainsFunc(found, isSame) {
 			found = append(found, WithoutCopies(parent))
 		}
 	}
-	for child, next := object, 0; ; child, next = found[next], next+1 {
+	addParents := func(child *pb.Object) {
 		if controller := child.GetController(); controller != nil {
 			add(cluster.Object(controller.GetUid()))
 		}
@@ -70,14 +81,16 @@ func Ancestors(cluster *view.Cluster, object *pb.Object) []*pb.Object {
 				add(parent)
 			}
 		}
-		if next == len(found) || next == MaxAncestors {
-			return found
-		}
 	}
+	addParents(object)
+	for i := 0; i < len(found) && i < MaxAncestors; i++ {
+		addParents(found[i])
+	}
+	return found
 }
 
-// children is the inverse of one step of Ancestors.
-func children(cluster *view.Cluster, parent *pb.Object) iter.Seq[*pb.Object] {
+// children returns the objects whose direct parent an object is.
+func children(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
 	ref := parent.GetRef()
 	found := slices.Collect(cluster.ControlledBy(ref.GetUid()))
 	if len(parent.GetWorkload().GetClaimTemplates()) > 0 {
@@ -92,12 +105,12 @@ func children(cluster *view.Cluster, parent *pb.Object) iter.Seq[*pb.Object] {
 			found = append(found, endpoints)
 		}
 	}
-	return slices.Values(found)
+	return found
 }
 
 // Descendants returns the objects that have this one among their Ancestors.
 func Descendants(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
-	found := slices.Collect(children(cluster, parent))
+	found := children(cluster, parent)
 	if len(found) == 0 {
 		return nil
 	}
@@ -105,7 +118,7 @@ func Descendants(cluster *view.Cluster, parent *pb.Object) []*pb.Object {
 	for i := 0; i < len(found); i++ {
 		if uid := found[i].GetRef().GetUid(); !visited[uid] {
 			visited[uid] = true
-			found = slices.AppendSeq(found, children(cluster, found[i]))
+			found = append(found, children(cluster, found[i])...)
 		}
 	}
 	return found

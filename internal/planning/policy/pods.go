@@ -19,7 +19,7 @@ func AvailableAt(pod *pb.Object, workload *pb.Workload) time.Time {
 	if workload.GetMinReadySeconds() == 0 || pod.GetReadySince() == nil {
 		return time.Time{}
 	}
-	// The time of readiness is cut to the second.
+	// Kubernetes rounds the time of readiness down to the second, so one second is added.
 	return pod.GetReadySince().AsTime().Add(time.Duration(workload.GetMinReadySeconds()+1) * time.Second)
 }
 

@@ -1,7 +1,3 @@
-// Package policy holds what the jobs' policies share: the shape of a job, and the restraints on every action.
-//
-// A policy is a pure function of the view and the time. It is level-triggered: it says which commands it wants now,
-// whatever led here, so deciding again changes nothing. Nothing under this folder imports NATS or client-go.
 package policy
 
 import (
@@ -14,30 +10,30 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Policy decides the cases of one job. A case is about an object, which it names by UID.
+// Policy decides the cases of one job. A case goes by an id, which is or begins with the UID of the object that it is about.
 type Policy interface {
 	// Affected calls touch for each case that a record may change. It is called before the record is applied.
-	Affected(cluster *view.Cluster, record proto.Message, touch func(uid string))
+	Affected(cluster *view.Cluster, record proto.Message, touch func(id string))
 	// Candidates calls touch for each case that the job may want. Those that are stored need not be among them.
-	Candidates(cluster *view.Cluster, touch func(uid string))
+	Candidates(cluster *view.Cluster, touch func(id string))
 	// Unblocked yields the cases that wait on a limit, each with the function that decides it. It is called once every
-	// other case is up to date, and each plan is stored before the next case is asked for.
+	// other case is up to date, and each decision is stored before the next case is asked for.
 	Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() Decision]
 	// Decide returns what a case should be now.
-	Decide(cluster *view.Cluster, uid string, now time.Time) Decision
+	Decide(cluster *view.Cluster, id string, now time.Time) Decision
 }
 
-// Remote is a policy whose cases also rest on the records of other clusters.
+// Remote is a Policy whose cases also rest on the records of other clusters.
 type Remote interface {
-	// AffectedFrom is Affected for a record of source, which is one of the clusters that the cluster's rules name.
-	AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(uid string))
+	// AffectedFrom is Affected for a record of another cluster, source, that one of this cluster's rules names.
+	AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(id string))
 }
 
-// OutcomeRetention is how long the outcome of a withdrawn command is kept, from which its worker can tell whether it may
-// have taken effect.
+// OutcomeRetention is how long the outcome of a withdrawn command is kept. Its worker reads it to tell whether an earlier
+// attempt may have taken effect.
 const OutcomeRetention = 10 * time.Minute
 
-// Affected may touch these in place of a UID.
+// Affected may touch these in place of an id.
 const (
 	// Stored is every case of the job that exists.
 	Stored = "stored"
@@ -62,9 +58,9 @@ type Note struct {
 }
 
 // Wake asks for another decision no later than at.
-func (p *Decision) Wake(at time.Time) {
-	if p.WakeAt.IsZero() || at.Before(p.WakeAt) {
-		p.WakeAt = at
+func (d *Decision) Wake(at time.Time) {
+	if d.WakeAt.IsZero() || at.Before(d.WakeAt) {
+		d.WakeAt = at
 	}
 }
 

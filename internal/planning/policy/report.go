@@ -11,64 +11,47 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// SurroundingsIn gathers a namespace's surroundings from the view.
-func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
-	return Surroundings{
-		Cluster: cluster.Name, OwnNamespace: cluster.State.GetOwnNamespace(), Compat: cluster.State.GetCompat(),
-		DryRun: cluster.View.DryRun, Controls: cluster.View.Controls, Now: cluster.ClusterTime(cluster.View.Now),
-		KubeSystem: cluster.Namespace(KubeSystem), Namespace: cluster.Namespace(namespace),
-	}
-}
+// awaitsApproval is the message of a rule that has actions which wait for an operator's answer.
+const awaitsApproval = "actions are held; `sexton queue` lists them, and `sexton approve` or `sexton reject` answers"
 
-// Reports sums up each of a cluster's rules. Of one whose kinds are being listed, the former report stands
-// unless that takes long.
+// Reports sums up each of a cluster's rules. While a rule's kinds are being listed, its former report stands, unless the
+// list is slow.
 func Reports(cluster *view.Cluster) []*pb.RuleReport {
 	var reports []*pb.RuleReport
-	byKey := map[string]*pb.RuleReport{}
+	fresh := map[string]*pb.RuleReport{}
 	for _, rule := range cluster.Rules.All() {
 		unready := Unready(cluster, rule)
 		if unready == Pending {
-			unready = cmp.Or(SlowList(cluster, rule), Pending)
+			unready = cmp.Or(slowList(cluster, rule), Pending)
 		}
 		if unready != Pending {
-			byKey[rule.Key] = newReport(cluster, rule, unready)
-			reports = append(reports, byKey[rule.Key])
+			fresh[rule.Key] = newReport(cluster, rule, unready)
+			reports = append(reports, fresh[rule.Key])
 		} else if former := cluster.Reports[rule.Ref.GetUid()]; former != nil {
 			reports = append(reports, former)
 		}
 	}
 	for decided := range cluster.Cases() {
-		// A case counts once per rule, by its standing that most needs attention.
-		worst := map[string]*pb.Standing{}
-		for _, standing := range cluster.Standings(decided) {
-			for _, key := range standing.GetRules() {
-				if worst[key] == nil || severity(standing) > severity(worst[key]) {
-					worst[key] = standing
-				}
-			}
-		}
-		for key, standing := range worst {
-			if report := byKey[key]; report != nil {
-				count(report, standing)
-			}
-		}
+		countCase(fresh, cluster.Standings(decided))
 	}
 	return reports
 }
 
+// newReport returns a rule's report without its counts.
 func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdict) *pb.RuleReport {
 	report := &pb.RuleReport{
-		Cluster: cluster.Name, Rule: rule.Ref, Mode: string(rule.Mode),
-		Pauses: slices.DeleteFunc(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}), pauses.IsHold),
+		Cluster: cluster.Name,
+		Rule:    rule.Ref,
+		Mode:    string(rule.Mode),
+		Pauses:  slices.DeleteFunc(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}), pauses.IsHold),
 	}
 	if unready != nil {
 		report.ProblemReason, report.Problem = unready.Reason, unready.Message
 	}
-	for _, deleting := range cluster.Rules.Deleting() {
-		if ticket, hold := WholeRuleHold(cluster, deleting); &deleting.Common == rule && hold != nil {
-			if report.HeldReason, report.HeldMessage = hold.Reason, hold.Message; unready == nil { // or nobody could see what they approve
-				report.Ticket = ticket
-			}
+	if ticket, hold := wholeRuleHoldOf(cluster, rule); hold != nil {
+		report.HeldReason, report.HeldMessage = hold.Reason, hold.Message
+		if unready == nil { // A rule that is not ready cannot show what an approval would let it delete.
+			report.Ticket = ticket
 		}
 	}
 	if rule.Suspend {
@@ -79,13 +62,42 @@ func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdic
 	return report
 }
 
-const forApproval = "actions are held; `sexton queue` lists them, and `sexton approve` or `sexton reject` answers"
-
-func severity(standing *pb.Standing) int {
-	return slices.Index([]string{ledger.Skipped, ledger.Done, ledger.DryRun, ledger.Waiting, ledger.Held, ledger.Failed}, standing.GetResult())
+// wholeRuleHoldOf is WholeRuleHold for any rule. One that has no brake is never held as a whole.
+func wholeRuleHoldOf(cluster *view.Cluster, rule *rules.Common) (ticket string, hold *ledger.Verdict) {
+	for _, deleting := range cluster.Rules.Deleting() {
+		if &deleting.Common == rule {
+			return WholeRuleHold(cluster, deleting)
+		}
+	}
+	return "", nil
 }
 
-func count(report *pb.RuleReport, standing *pb.Standing) {
+// countCase counts a case once in the report of each of its rules, by the standing that most needs attention.
+func countCase(reports map[string]*pb.RuleReport, standings []*pb.Standing) {
+	worst := map[string]*pb.Standing{}
+	for _, standing := range standings {
+		for _, key := range standing.GetRules() {
+			if worst[key] == nil || severity(standing) > severity(worst[key]) {
+				worst[key] = standing
+			}
+		}
+	}
+	for key, standing := range worst {
+		if report := reports[key]; report != nil {
+			countResult(report, standing)
+			noteHold(report, standing)
+		}
+	}
+}
+
+// resultsBySeverity lists the results from the one that least needs attention to the one that most does.
+var resultsBySeverity = []string{ledger.Skipped, ledger.Done, ledger.DryRun, ledger.Waiting, ledger.Held, ledger.Failed}
+
+func severity(standing *pb.Standing) int {
+	return slices.Index(resultsBySeverity, standing.GetResult())
+}
+
+func countResult(report *pb.RuleReport, standing *pb.Standing) {
 	report.Matched++
 	switch standing.GetResult() {
 	case ledger.Done:
@@ -101,13 +113,20 @@ func count(report *pb.RuleReport, standing *pb.Standing) {
 	case ledger.DryRun:
 		report.DryRun++
 	}
+}
+
+// noteHold marks a rule as held if one of its standings waits for an operator, unless the report has a hold already.
+func noteHold(report *pb.RuleReport, standing *pb.Standing) {
 	if standing.GetTicket() != "" {
-		// The first by name, so that the report does not depend on the order of the cases.
-		if report.AwaitingApproval++; report.GetHeldReason() == "" || report.GetHeldMessage() == forApproval && standing.GetReason() < report.GetHeldReason() {
-			report.HeldReason, report.HeldMessage = standing.GetReason(), forApproval
+		report.AwaitingApproval++
+		// Of several reasons the first by name is shown, so that the report does not depend on the order of the cases.
+		comesFirst := report.GetHeldMessage() == awaitsApproval && standing.GetReason() < report.GetHeldReason()
+		if report.GetHeldReason() == "" || comesFirst {
+			report.HeldReason, report.HeldMessage = standing.GetReason(), awaitsApproval
 		}
 	}
 	if standing.GetReason() == ledger.PushStalled && report.GetHeldReason() == "" {
-		report.HeldReason, report.HeldMessage = ledger.PushStalled, "a push stalled, and its other workloads are held; `sexton queue` lists them"
+		report.HeldReason = ledger.PushStalled
+		report.HeldMessage = "a push stalled, and its other workloads are held; `sexton queue` lists them"
 	}
 }

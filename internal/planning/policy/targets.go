@@ -9,14 +9,18 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+var workloadKeys = kinds.Workloads.Keys()
+
 // Place gathers the surroundings of an object, and reports whether the view knows them and the object's kind yet.
-func Place(cluster *view.Cluster, ref *pb.Ref) (s Surroundings, known bool) {
-	s = SurroundingsIn(cluster, kinds.Home(ref))
+func Place(cluster *view.Cluster, ref *pb.Ref) (surroundings Surroundings, known bool) {
+	home := kinds.Home(ref)
+	surroundings = SurroundingsIn(cluster, home)
 	key := kinds.KeyOf(ref)
-	if (key == kinds.Pod || key == kinds.Claim) && !cluster.Follows(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet) {
-		return s, false // Its parent may be protected, and not listed yet.
+	if (key == kinds.Pod || key == kinds.Claim) && !cluster.Follows(workloadKeys...) {
+		return surroundings, false // It may belong to a protected workload that has not been listed yet.
 	}
-	return s, cluster.Follows(kinds.Namespace, key) && (s.Namespace != nil || kinds.Home(ref) == "")
+	knowsNamespace := home == "" || surroundings.Namespace != nil
+	return surroundings, knowsNamespace && cluster.Follows(kinds.Namespace, key)
 }
 
 // Targets returns the objects of a rule's kinds that it selects.
@@ -29,5 +33,19 @@ func Targets(cluster *view.Cluster, rule *rules.Common) iter.Seq[*pb.Object] {
 				}
 			}
 		}
+	}
+}
+
+// SurroundingsIn gathers a namespace's surroundings from the view.
+func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
+	return Surroundings{
+		Cluster:      cluster.Name,
+		OwnNamespace: cluster.State.GetOwnNamespace(),
+		DryRun:       cluster.View.DryRun,
+		Controls:     cluster.View.Controls,
+		KubeSystem:   cluster.Namespace(KubeSystem),
+		Namespace:    cluster.Namespace(namespace),
+		Compat:       cluster.State.GetCompat(),
+		Now:          cluster.ClusterTime(cluster.View.Now),
 	}
 }

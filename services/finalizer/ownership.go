@@ -5,13 +5,11 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/keymutex"
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -59,7 +57,8 @@ func (s *sweep) checkOwnership(ctx context.Context, next item, listed gate.Liste
 
 // goesToo reports whether an object is the inventory's owner, or is in the inventory.
 func (s *sweep) goesToo(ref *pb.Ref) bool {
-	return ref.GetUid() == s.owner.Fact().GetRef().GetUid() || slices.ContainsFunc(s.items, func(other item) bool { return other.Means(ref) })
+	isOwner := ref.GetUid() == s.owner.Fact().GetRef().GetUid()
+	return isOwner || slices.ContainsFunc(s.items, func(other item) bool { return other.Means(ref) })
 }
 
 // stays reports whether another owner outlasts this inventory. One that Sexton may not read counts as there.
@@ -68,9 +67,10 @@ func (s *sweep) stays(ctx context.Context, ref *pb.Ref) (bool, error) {
 	if err != nil {
 		return true, err
 	}
-	if other == nil { // Only the API server's word shows that it is gone.
-		_, unread := s.Live.Target(ctx, ref)
-		return unread != nil, nil
+	if other == nil {
+		// The owner is gone, or cannot be read. It counts as gone only if the API server says so.
+		_, readErr := s.Live.Target(ctx, ref)
+		return readErr != nil, nil
 	}
 	if other.Fact().GetDeleting() && !other.Fact().GetOrphaning() {
 		return false, nil
@@ -92,7 +92,7 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 	}
 	others := map[listedName][]finalizer.Entry{}
 	for _, owner := range owners {
-		if !finalizer.Wants(owner.Fact()) || s.goesToo(owner.Fact().GetRef()) {
+		if !finalizer.WantsInventory(owner.Fact()) || s.goesToo(owner.Fact().GetRef()) {
 			continue
 		}
 		content, err := owner.Content()
@@ -100,61 +100,14 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 			return nil, err
 		}
 		for _, rule := range s.claims {
-			refs, _ := facts.Inventory(content, rule.Inventory.Path) // what is wrong with it is that owner's trouble
+			refs, _ := facts.Inventory(content, rule.Inventory.Path) // A malformed inventory is reported when that owner is deleted.
 			for _, listed := range refs {
 				entry := finalizer.Entry{Ref: listed, Owner: owner.Fact(), Rule: rule}
-				others[nameOf(entry.Presumed())] = append(others[nameOf(entry.Presumed())], entry)
+				name := nameOf(entry.Presumed())
+				others[name] = append(others[name], entry)
 			}
 		}
 	}
 	s.others = others
 	return others, nil
-}
-
-// objectToReplacing objects to evicting a pod whose replacement would run an image that operators have not let in.
-func (s *sweep) objectToReplacing(ctx context.Context, listed gate.Listed) (*policy.Objection, error) {
-	if !policy.IsRunning(listed.Fact()) || s.rehearsal || slices.ContainsFunc(listed.Ancestors, (*pb.Object).GetDeleting) {
-		return nil, nil
-	}
-	var held []policy.HeldImage
-	for _, parent := range listed.Ancestors {
-		images, err := s.HeldImages(ctx, parent.GetRef())
-		if err != nil {
-			return nil, err
-		}
-		held = append(held, images...)
-	}
-	return policy.ObjectToReplacing(listed.Fact(), held), nil
-}
-
-// evicting is held for a controller's UID from the look at its pods until the eviction, since the inventories of several
-// owners may each list one of them.
-var evicting = keymutex.NewHashed(64)
-
-// awaitTurn refuses the eviction of a pod while its controller cannot spare it.
-func (s *sweep) awaitTurn(ctx context.Context, listed gate.Listed) error {
-	pod := listed.Fact()
-	if !policy.IsRunning(pod) || pod.GetController() == nil || s.rehearsal {
-		return nil
-	}
-	if s.evicted[pod.GetController().GetUid()] {
-		return finalizer.OneAtATime(pod)
-	}
-	selector := ""
-	for _, parent := range listed.Ancestors {
-		if selector == "" {
-			selector = parent.GetWorkload().GetSelector()
-		}
-	}
-	pods, err := s.Live.List(ctx, kinds.Pod, pod.GetRef().GetNamespace(), selector)
-	if apierrors.IsForbidden(err) { // There is then only the limit of one in each attempt, and the disruption budget.
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if wait := finalizer.AwaitTurn(pod, listed.Ancestors, pods, s.ClusterTime()); wait != nil {
-		return wait
-	}
-	return nil
 }

@@ -1,9 +1,6 @@
-// Package spelling reports the annotations and labels that are addressed to Sexton and that it cannot obey: keys that it
-// does not know, and opt-ins that are put as labels. A case is about one object, and never has a command.
 package spelling
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,71 +11,43 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/model/services"
-	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const jobName = "spelling"
-
-// warnedOfAtMost is how many objects get a warning of their own from `sexton doctor`.
-const warnedOfAtMost = 20
-
 // namedAtMost is how many mistakes one report names.
 const namedAtMost = 3
-
-// Job returns the spelling job's row of the table of jobs.
-func Job() *job.Definition {
-	return &job.Definition{Name: jobName, Policy: spellingPolicy{}, Diagnosis: job.Diagnosis{Survey: survey, Warnings: warnings}}
-}
-
-func survey(cluster *rights.Cluster, decided *pb.Case) {
-	for _, standing := range decided.GetStandings() {
-		cluster.Noted[jobName] = append(cluster.Noted[jobName], standing.GetMessage())
-	}
-}
-
-func warnings(cluster *rights.Cluster) (found []job.Warning) {
-	messages := slices.Sorted(slices.Values(cluster.Noted[jobName]))
-	if more := len(messages) - warnedOfAtMost; more > 0 {
-		summary := fmt.Sprintf("%d more objects have such keys; `sexton log` has them, as InvalidAnnotation", more)
-		messages = append(messages[:warnedOfAtMost], summary)
-	}
-	for _, message := range messages {
-		found = append(found, job.Warning{Service: services.Watcher, Check: "annotations", Message: message})
-	}
-	return found
-}
 
 type spellingPolicy struct{ policy.NeverBlocked }
 
 // Decide implements policy.Policy.
 func (spellingPolicy) Decide(cluster *view.Cluster, uid string, now time.Time) policy.Decision {
-	errand := tracker.Tracker{Cluster: cluster, Key: view.Key{Job: jobName, UID: uid}, Object: cluster.Object(uid)}
-	if !knowsRules(cluster) { // A rule may name the key.
-		return policy.Decision{Case: cluster.Case(errand.Key)}
+	key := view.Key{Job: jobName, UID: uid}
+	if !knowsRules(cluster) { // A rule that has yet to be listed may name the key, which is then no mistake.
+		return policy.Decision{Case: cluster.Case(key)}
 	}
-	if found := mistakes(cluster.Rules.All(), errand.Object); len(found) > 0 {
+	object := cluster.Object(uid)
+	var intent *tracker.Intent
+	if found := mistakes(cluster.Rules.All(), object); len(found) > 0 {
 		message := strings.Join(found[:min(len(found), namedAtMost)], "; ")
-		errand.Intent = &tracker.Intent{Action: ledger.Check, Verdict: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s", message)}
+		intent = &tracker.Intent{Action: ledger.Check, Verdict: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s", message)}
 	}
-	return errand.Decide(now)
+	return tracker.CommandTracker{Cluster: cluster, Key: key, Object: object, Intent: intent}.Decide(now)
 }
 
+// knowsRules reports whether every kind of rule has been listed, or is known not to be available.
 func knowsRules(cluster *view.Cluster) bool {
 	return !slices.ContainsFunc(cluster.Rules.Kinds().Names(), func(kind string) bool {
 		return !cluster.Follows(kind) && cluster.KindState(kind).GetProblem() == ""
 	})
 }
 
-// mistakes describes what is wrong with an object's marks. What it has from its parent is reported there.
+// mistakes describes what is wrong with an object's marks. An object that has its marks from a parent has none, since
+// the parent's case reports them.
 func mistakes(all []*rules.Common, object *pb.Object) (found []string) {
 	fromTemplate := object.GetPod() != nil && object.GetController() != nil
-	isLink := object.GetController() != nil && kinds.Workload(object.GetRef()) == kinds.ReplicaSet && object.GetWorkload() == nil
-	if object.GetDeleting() || fromTemplate || isLink {
+	if object.GetDeleting() || fromTemplate || kinds.IsBetween(object) {
 		return nil
 	}
 	for _, marked := range policy.MarksOf(policy.WithoutCopies(object)) {
@@ -105,7 +74,8 @@ func (spellingPolicy) Affected(cluster *view.Cluster, record proto.Message, touc
 		touch(policy.Everything)
 		return
 	case *pb.Object:
-		uid, fact = record.GetRef().GetUid(), record
+		uid = record.GetRef().GetUid()
+		fact = record
 	case *pb.Removed:
 		uid = record.GetObject().GetUid()
 	default:

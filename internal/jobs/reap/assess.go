@@ -12,40 +12,27 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Judge returns why an object is to be reaped, or nil. requested is set if an operator asked for that.
-func Judge(rule *Rule, object *pb.Object, current string, requested bool) *deletion.Assessment {
-	switch stamp := rule.StampOf(object); {
-	case !rule.Selects(object):
-		return nil
-	case requested:
-		return &deletion.Assessment{Basis: "requested", Requested: true, Verdict: ledger.Say(ledger.Done, ledger.Requested, "an operator asked for it with `sexton reap`")}
-	case stamp == "" || stamp == current:
-		return nil
-	default:
-		return &deletion.Assessment{
-			Basis:   ledger.ID(rule.Stamp.Key, stamp, current),
-			Verdict: ledger.Say(ledger.Done, ledger.OldInstance, "it is stamped %q, and the current instance is %q", stamp, current),
-		}
-	}
-}
-
 // Assess implements deletion.Rule.
 func (r *Rule) Assess(cluster *view.Cluster, object *pb.Object) *deletion.Assessment {
 	source := cluster.Find(r.Source)
-	current, _ := r.CurrentID(source) // the rule is ready, so there is one
-	finding := Judge(r, object, current, policy.IsRequested(cluster, policy.RequestTicket(&r.Common, object.GetRef().GetUid())))
-	if finding == nil || finding.Requested {
-		return finding
+	current, _ := r.CurrentID(source) // The rule is ready, so there is a current id.
+	requested := policy.IsRequested(cluster, policy.RequestTicket(&r.Common, object.GetRef().GetUid()))
+	assessment := r.judge(object, current, requested)
+	if assessment == nil || assessment.Requested {
+		return assessment
 	}
 	ancestors := policy.Ancestors(cluster, object)
-	if kept := cmp.Or(Restamped(r, object, ancestors), deletion.RefusedParent(cluster, jobName, &r.Common, ancestors)); kept != nil {
-		return &deletion.Assessment{Verdict: kept}
+	if kept := r.keptByRestampedParent(object, ancestors); kept != nil {
+		return deletion.Keep(kept)
 	}
-	finding.Epoch = object.GetFieldsVersion() + " " + source.GetFieldsVersion()
+	if refused := deletion.RefusedParent(cluster, jobName, &r.Common, ancestors); refused != nil {
+		return deletion.Keep(refused)
+	}
+	assessment.Epoch = object.GetFieldsVersion() + " " + source.GetFieldsVersion()
 	if r.SpareNewer {
-		return weigh(finding, lineageOf(cluster, r), r.StampOf(object), current)
+		return checkOrder(assessment, lineageOf(cluster, r), r.StampOf(object), current)
 	}
-	return finding
+	return assessment
 }
 
 // Reassess implements deletion.Rule.
@@ -54,7 +41,7 @@ func (r *Rule) Reassess(ctx context.Context, check deletion.Recheck, target *pb.
 	if err != nil {
 		return nil, ledger.Say(ledger.Waiting, ledger.CurrentUnknown, "the current id is unknown: %.1000v", err)
 	}
-	return Judge(r, target, current, check.Order.GetRequested()), nil
+	return r.judge(target, current, check.Order.GetRequested()), nil
 }
 
 func (r *Rule) readCurrentID(ctx context.Context, reader deletion.Reader) (string, error) {
@@ -83,4 +70,26 @@ func (r *Rule) WhyKept(_ *view.Cluster, object *pb.Object) *ledger.Verdict {
 	}
 	problem := cmp.Or(object.GetFields()[r.Stamp.Key].GetProblem(), "it has no stamp at "+r.Stamp.Path.Last())
 	return ledger.Say(ledger.Skipped, ledger.Unstamped, "%s", problem)
+}
+
+// judge goes by the object alone. It returns why the object is to be reaped, or nil. requested is set if an operator
+// asked for that.
+func (r *Rule) judge(object *pb.Object, current string, requested bool) *deletion.Assessment {
+	switch stamp := r.StampOf(object); {
+	case !r.Selects(object):
+		return nil
+	case requested:
+		return &deletion.Assessment{
+			Basis:     "requested",
+			Requested: true,
+			Verdict:   ledger.Say(ledger.Done, ledger.Requested, "an operator asked for it with `sexton reap`"),
+		}
+	case stamp == "" || stamp == current:
+		return nil
+	default:
+		return &deletion.Assessment{
+			Basis:   ledger.ID(r.Stamp.Key, stamp, current),
+			Verdict: ledger.Say(ledger.Done, ledger.OldInstance, "it is stamped %q, and the current instance is %q", stamp, current),
+		}
+	}
 }

@@ -97,6 +97,7 @@ func undoIfTooLate(ctx context.Context, attempt worker.Attempt, ref *pb.Ref) err
 	}
 	fact := owner.Fact()
 	isAlive := fact != nil && !fact.GetDeleting()
+	// An owner that is deleted in the foreground is still there, and is meant to take what it selects along.
 	deletesDependents := slices.Contains(fact.GetFinalizers(), metav1.FinalizerDeleteDependents)
 	if isAlive || deletesDependents {
 		return nil

@@ -31,7 +31,8 @@ func newWorld(t *testing.T) *world {
 	w := &world{Cluster: jobtest.New(t)}
 	w.hub = w.Join("hub")
 	w.rule = anchor.Compile(w.Rule(anchor.RuleKind, "anchors", spec))
-	w.owner, w.anchor = w.hub.Object("example.com/v1", "Release", "a", "web"), w.Object("v1", "ConfigMap", "a", "web-anchor")
+	w.owner = w.hub.Object("example.com/v1", "Release", "a", "web")
+	w.anchor = w.Object("v1", "ConfigMap", "a", "web-anchor")
 	w.list(&pb.Field{Items: []string{"other", "c"}})
 	w.anchor.Labels = map[string]string{"release": "web"}
 	w.point(&pb.Field{Text: w.owner.GetRef().GetUid()})
@@ -39,13 +40,23 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
+// list sets the owner's list of clusters.
 func (w *world) list(clusters *pb.Field) {
-	w.owner.Fields, w.owner.FieldsVersion = map[string]*pb.Field{w.rule.ClusterList.Key: clusters}, w.owner.GetResourceVersion()
+	w.owner.Fields = map[string]*pb.Field{w.rule.ClusterList.Key: clusters}
+	w.owner.FieldsVersion = w.owner.GetResourceVersion()
 	w.Put(w.owner)
 }
 
+// point sets the UID that the anchor names.
 func (w *world) point(uid *pb.Field) {
-	w.anchor.Fields, w.anchor.FieldsVersion = map[string]*pb.Field{w.rule.UID.Key: uid}, w.anchor.GetResourceVersion()
+	w.anchor.Fields = map[string]*pb.Field{w.rule.UID.Key: uid}
+	w.anchor.FieldsVersion = w.anchor.GetResourceVersion()
+	w.Put(w.anchor)
+}
+
+// label sets the name of the owner that the anchor names.
+func (w *world) label(name string) {
+	w.anchor.Labels["release"] = name
 	w.Put(w.anchor)
 }
 
@@ -57,9 +68,12 @@ func TestWhichAnchorsGo(t *testing.T) {
 		// reason is that of the delete, and kept that of a report.
 		reason, kept string
 	}{
-		"its owner lives":     {change: func(*world) {}},
-		"it is being deleted": {change: func(w *world) { w.owner.Deleting = true; w.Put(w.owner) }},
-		"it is gone":          {change: func(w *world) { w.Remove(w.owner) }, reason: ledger.OwnerGone},
+		"its owner lives": {change: func(*world) {}},
+		"it is being deleted": {change: func(w *world) {
+			w.owner.Deleting = true
+			w.Put(w.owner)
+		}},
+		"it is gone": {change: func(w *world) { w.Remove(w.owner) }, reason: ledger.OwnerGone},
 		"it is replaced": {change: func(w *world) {
 			w.Put(w.hub.Object("example.com/v1", "Release", "a", "web"))
 			w.Remove(w.owner)
@@ -74,9 +88,12 @@ func TestWhichAnchorsGo(t *testing.T) {
 		"the list is malformed":  {change: func(w *world) { w.list(&pb.Field{Problem: "a string"}) }, kept: ledger.OwnerUnknown},
 		"the anchor has no UID":  {change: func(w *world) { w.point(&pb.Field{}) }, kept: ledger.InvalidAnchor},
 		"its UID is garbled":     {change: func(w *world) { w.point(&pb.Field{Text: "<no value>"}) }, kept: ledger.InvalidAnchor},
-		"its label is another's": {change: func(w *world) { w.anchor.Labels["release"] = "db"; w.Put(w.anchor) }, kept: ledger.InvalidAnchor},
-		"its label is empty":     {change: func(w *world) { w.anchor.Labels["release"] = ""; w.Put(w.anchor) }, kept: ledger.InvalidAnchor},
-		"it only shares a label": {change: func(w *world) { w.anchor.Labels["release"] = "db"; w.point(&pb.Field{Missing: true}) }},
+		"its label is another's": {change: func(w *world) { w.label("db") }, kept: ledger.InvalidAnchor},
+		"its label is empty":     {change: func(w *world) { w.label("") }, kept: ledger.InvalidAnchor},
+		"it only shares a label": {change: func(w *world) {
+			w.anchor.Labels["release"] = "db"
+			w.point(&pb.Field{Missing: true})
+		}},
 		"the owner's CRD is gone": {change: func(w *world) {
 			w.Remove(w.owner)
 			w.hub.Kind(ownerKey, func(s *pb.KindState) { s.NotInstalled = true })
@@ -88,12 +105,16 @@ func TestWhichAnchorsGo(t *testing.T) {
 			w.Pass(time.Minute - time.Millisecond)
 			w.Expect()
 			w.Pass(time.Millisecond)
-			switch commands := w.Commands(); {
-			case c.reason != "" && (len(commands) != 1 || commands[0].GetReason() != c.reason), c.reason == "" && len(commands) > 0:
-				t.Errorf("the commands are %v", commands)
+			switch {
+			case c.reason != "":
+				if commands := w.Commands(); len(commands) != 1 || commands[0].GetReason() != c.reason {
+					t.Errorf("the commands are %v", commands)
+				}
 			case c.kept != "":
+				w.Expect()
 				w.ExpectLedger("delete web-anchor skipped " + c.kept)
-			case c.reason == "":
+			default:
+				w.Expect()
 				w.ExpectLedger()
 			}
 		})
@@ -104,10 +125,13 @@ func TestUnknownIsNotGone(t *testing.T) {
 	synced := func(w *world) {
 		w.hub.Kind(ownerKey, func(s *pb.KindState) { s.Synced, s.Problem = timestamppb.New(w.Now), "" })
 	}
+	forbidden := func(w *world) {
+		w.hub.Kind(ownerKey, func(s *pb.KindState) { s.Synced, s.Problem = nil, "forbidden" })
+	}
 	for name, c := range map[string]struct{ lose, regain func(*world) }{
 		"the watcher is silent":   {func(w *world) { w.hub.Hear(view.Silent) }, func(w *world) { w.hub.Hear(view.Heard) }},
 		"it is starting":          {func(w *world) { w.Apply(&pb.Term{Cluster: "hub", Service: "watcher"}) }, synced},
-		"it cannot list the kind": {func(w *world) { w.hub.Kind(ownerKey, func(s *pb.KindState) { s.Synced, s.Problem = nil, "forbidden" }) }, synced},
+		"it cannot list the kind": {forbidden, synced},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -127,7 +151,10 @@ func TestUnknownIsNotGone(t *testing.T) {
 
 func TestTheGraceStartsAgain(t *testing.T) {
 	for name, interrupt := range map[string]func(*world){
-		"the cluster is listed for a moment": func(w *world) { w.list(&pb.Field{Items: []string{"c"}}); w.list(&pb.Field{}) },
+		"the cluster is listed for a moment": func(w *world) {
+			w.list(&pb.Field{Items: []string{"c"}})
+			w.list(&pb.Field{})
+		},
 		"a live read finds the owner": func(w *world) {
 			w.Pass(30 * time.Second)
 			w.Answer(w.Commands()[0], ledger.Skipped, pb.Outcome_RESOLUTION_UNSPECIFIED)
@@ -153,11 +180,13 @@ func TestARuleWaitsForApprovalOnceItsOwnersClusterWasForgotten(t *testing.T) {
 		w.Apply(&pb.Identity{Cluster: "hub", Uid: "another", Forgotten: timestamppb.New(w.Now), Rejoined: timestamppb.New(w.Now)})
 		w.Remove(w.owner)
 		w.Pass(time.Hour)
-		if w.Expect(); w.report().GetHeldReason() != ledger.ClusterReplaced {
+		w.Expect()
+		if w.report().GetHeldReason() != ledger.ClusterReplaced {
 			t.Fatalf("the report is %v", w.report())
 		}
 		w.RuleOnAll(pb.Ruling_KIND_APPROVED)
-		if w.Expect("delete web-anchor"); w.report().GetHeldReason() != "" {
+		w.Expect("delete web-anchor")
+		if w.report().GetHeldReason() != "" {
 			t.Fatalf("the report is %v", w.report())
 		}
 		w.Put(w.owner)

@@ -7,13 +7,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/jobs/adoption"
-	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -89,42 +86,7 @@ func TestARejectionOutlastsAWiderBrakeAndARuleThatIsAppliedAnew(t *testing.T) {
 	w.work()
 	w.recreate("brake: {deletes: 0}")
 	w.Expect()
-	expectReasons(t, w.Cluster, "a RejectedByOperator", "b RejectedByOperator", "c RejectedByOperator")
-}
-
-func TestAHoldOutlastsAllButAChangeOfTheBrake(t *testing.T) {
-	const fields = "brake: {deletes: 2}"
-	check := func(name string, interrupt func(*expiring, string)) {
-		t.Run(name, func(t *testing.T) {
-			w := newExpiring(t, fields)
-			w.overdue("a", "b", "c")
-			w.Expect()
-			w.remove("b", "c")
-			interrupt(w, fields)
-			w.overdue("late")
-			expectReasons(t, w.Cluster, "a BrakeEngaged", "late BrakeEngaged")
-			w.edit("brake: {deletes: 3}")
-			w.Expect("delete a", "delete late")
-		})
-	}
-	for name, interrupt := range interruptions {
-		check(name, interrupt)
-	}
-	check("the rule is applied anew", (*expiring).recreate)
-	check("the rule is applied anew after months", func(w *expiring, fields string) {
-		w.Pass(100 * 24 * time.Hour)
-		w.recreate(fields)
-	})
-}
-
-func TestABudgetOutlastsARuleThatIsAppliedAnew(t *testing.T) {
-	const fields = "brake: {deletes: 2, per: 10m}"
-	w := newExpiring(t, fields)
-	w.overdue("a", "b")
-	w.work()
-	w.recreate(fields)
-	w.overdue("c")
-	expectReasons(t, w.Cluster, "c BrakeEngaged")
+	w.ExpectShown("a RejectedByOperator", "b RejectedByOperator", "c RejectedByOperator")
 }
 
 func TestAnApprovalOfTheRuleLeavesOutWhatWasRejectedWhileNoPlannerRan(t *testing.T) {
@@ -159,7 +121,8 @@ func TestANewAnswerStaysAlthoughALapsedOneHasItsTicket(t *testing.T) {
 			}
 			w.Say(pb.Ruling_KIND_REJECTED, false, shown)
 			log := w.Log()
-			if last := len(log) - 1; !givenAfterRemoval {
+			if !givenAfterRemoval {
+				last := len(log) - 1
 				if _, isRemoval := log[last-1].(*pb.Removed); !isRemoval {
 					t.Fatalf("the planner's last record is %v", log[last-1])
 				}
@@ -167,7 +130,7 @@ func TestANewAnswerStaysAlthoughALapsedOneHasItsTicket(t *testing.T) {
 			}
 			w.FailoverReading(jobtest.Compacted(log))
 			protect("false")
-			expectReasons(t, w.Cluster, "a RejectedByOperator")
+			w.ExpectShown("a RejectedByOperator")
 		})
 	}
 }
@@ -179,80 +142,6 @@ func TestARejectedCommandIsWithdrawnEvenWhileItsKindIsBeingListed(t *testing.T) 
 	w.Kind("ConfigMap", func(state *pb.KindState) { state.Synced = nil })
 	w.DecideWithoutRecall(answers.Request{IDs: []string{rejected[0].GetId()}})
 	w.Expect("delete b")
-}
-
-func TestAHoldForAReplacedClusterOutlastsARuleThatIsAppliedAnew(t *testing.T) {
-	w := newExpiring(t, "")
-	// Objects are created in 1970, so the rule is older than this, and the one that is applied anew is younger.
-	rejoined := timestamppb.New(w.rule.GetCreated().AsTime().Add(time.Millisecond))
-	w.Apply(&pb.Identity{Cluster: w.Name, Uid: "another", Forgotten: rejoined, Rejoined: rejoined})
-	w.overdue("a")
-	expectReasons(t, w.Cluster, "a ClusterReplaced")
-	w.recreate("")
-	w.overdue("new")
-	expectReasons(t, w.Cluster, "a ClusterReplaced")
-	w.Decide(answers.Request{Approve: true, Rule: expiryKey})
-	w.Expect("delete a", "delete new")
-}
-
-func TestAnIDThatWasShownForOneOwnerDoesNotApproveAnother(t *testing.T) {
-	c := jobtest.New(t)
-	rule := adoption.Compile(c.Rule(adoption.RuleKind, "pools",
-		"{mode: Approve, owner: {apiVersion: example.com/v1, kind: Pool}, children: [{apiVersion: v1, kind: Pod}]}"))
-	pod := c.Object("v1", "Pod", "a", "pod")
-	pod.Labels = map[string]string{"app": "x"}
-	c.Put(pod)
-	addPool := func(name string) *pb.Object {
-		pool := c.Object("example.com/v1", "Pool", "a", name)
-		pool.Fields = map[string]*pb.Field{rule.Selector.Key: {Selector: "app=x"}}
-		c.Put(pool)
-		expectReasons(t, c, "pod AwaitingApproval")
-		return pool
-	}
-	first := addPool("first")
-	shown := c.Questions()[0].Shown.GetId()
-	c.Remove(first)
-	c.Settle()
-	addPool("second")
-	c.Decide(answers.Request{Approve: true, IDs: []string{shown}})
-	c.Expect()
-}
-
-// deletedStack returns a FinalizerRule with these fields, and an owner that has been deleted under it.
-func deletedStack(c *jobtest.Cluster, fields string) (rule, stack *pb.Object) {
-	const spec = "owner: {apiVersion: example.com/v1, kind: Stack}, inventory: {path: .status.objects}"
-	rule = c.Rule(finalizer.RuleKind, "stacks", "{"+spec+", "+fields+"}")
-	stack = c.Object("example.com/v1", "Stack", "a", "stack")
-	stack.Finalizers, stack.Deleting = []string{"sexton.dev/stacks"}, true
-	c.Put(stack)
-	return rule, stack
-}
-
-func TestAnApprovalToTakeAFinalizerOffDoesNotCoverTheInventory(t *testing.T) {
-	c := jobtest.New(t)
-	rule, stack := deletedStack(c, "mode: Approve")
-	stack.Fields = map[string]*pb.Field{finalizer.Compile(rule).Inventory.Key: {Entries: 1, Sample: []*pb.Ref{{Name: "settings"}}}}
-	stack.Annotations = map[string]string{annotation.Protect: "true"}
-	c.Put(stack)
-	c.RuleOnAll(pb.Ruling_KIND_APPROVED)
-	c.Expect("finalize stack")
-	stack.Annotations = nil
-	c.Put(stack)
-	c.Expect()
-	expectReasons(t, c, "stack AwaitingApproval")
-}
-
-func TestTheFinalizersOfAPausedRuleStayWhenItIsDeleted(t *testing.T) {
-	c := jobtest.New(t)
-	c.Apply(&pb.Controls{Pauses: []*pb.Pause{{Rule: "stacks"}}})
-	rule, _ := deletedStack(c, "")
-	c.Expect()
-	c.Remove(rule)
-	c.Expect()
-	c.Failover()
-	expectReasons(t, c, "stack Paused")
-	c.Apply(&pb.Controls{})
-	c.Expect("finalize stack")
 }
 
 func TestARejectionOutlastsItsClusterBeingForgotten(t *testing.T) {
@@ -284,28 +173,6 @@ func TestAnApprovalAcceptsEachHarmThatWasShown(t *testing.T) {
 	}
 }
 
-func TestAnApprovalOfAFinalizationCoversNoLongerInventory(t *testing.T) {
-	c := jobtest.New(t)
-	rule, stack := deletedStack(c, "mode: Approve")
-	list := func(names ...string) {
-		inventory := &pb.Field{Entries: int32(len(names))}
-		for _, name := range names {
-			inventory.Sample = append(inventory.Sample, &pb.Ref{ApiVersion: "v1", Kind: "ConfigMap", Name: name})
-			inventory.Hashes = append(inventory.Hashes, uint32(name[0]))
-		}
-		stack.Fields = map[string]*pb.Field{finalizer.Compile(rule).Inventory.Key: inventory}
-		c.Put(stack)
-	}
-	list("a", "b")
-	c.RuleOnAll(pb.Ruling_KIND_APPROVED)
-	list("a")
-	c.Expect("finalize stack")
-	for _, unseen := range [][]string{{"a", "b", "c"}, {"a", "c"}} {
-		list(unseen...)
-		expectReasons(t, c, "stack AwaitingApproval")
-	}
-}
-
 func TestADeleteThatWouldTakeARejectedObjectAlongIsHeld(t *testing.T) {
 	w := newExpiring(t, "mode: Approve")
 	w.overdue("parent", "child")
@@ -316,28 +183,18 @@ func TestADeleteThatWouldTakeARejectedObjectAlongIsHeld(t *testing.T) {
 	w.approve(w.ids("parent")...)
 	w.Expect()
 	w.edit("")
-	expectReasons(t, w.Cluster, "child RejectedByOperator", "parent ProtectedContents")
+	w.ExpectShown("child RejectedByOperator", "parent ProtectedContents")
 	w.approve(w.ids("parent")...)
 	w.Expect("delete parent")
-}
-
-func TestAHoldOutlastsAnEditOfTheScopeThatIsUndone(t *testing.T) {
-	const fields = "brake: {deletes: 2}"
-	w := newExpiring(t, fields)
-	w.overdue("a", "b", "c")
-	w.Expect()
-	w.remove("b", "c")
-	editAndRestore("namespaces: [typo]")(w, fields)
-	expectReasons(t, w.Cluster, "a BrakeEngaged")
 }
 
 func TestAnAnnouncedExpiryCanBeRejected(t *testing.T) {
 	w := newExpiring(t, "warnBefore: 1h")
 	w.add("ConfigMap", "a", 30*time.Minute)
-	expectReasons(t, w.Cluster, "a Expiring")
+	w.ExpectShown("a Expiring")
 	w.reject(w.ids("a")...)
 	w.Pass(time.Hour)
-	expectReasons(t, w.Cluster, "a RejectedByOperator")
+	w.ExpectShown("a RejectedByOperator")
 }
 
 func TestRejectingARuleCoversWhatItsPauseHolds(t *testing.T) {
@@ -347,19 +204,5 @@ func TestRejectingARuleCoversWhatItsPauseHolds(t *testing.T) {
 	w.Settle()
 	w.Decide(answers.Request{Rule: expiryKey})
 	w.Apply(&pb.Controls{})
-	expectReasons(t, w.Cluster, "a RejectedByOperator")
-}
-
-func TestWhatAwaitsAnOperatorOutlastsARuleThatIsAppliedAnew(t *testing.T) {
-	w := newExpiring(t, "")
-	w.overdue("a")
-	w.Answer(w.Commands()[0], ledger.Failed, pb.Outcome_RESOLUTION_UNSPECIFIED)
-	rule, _ := deletedStack(w.Cluster, "mode: Approve")
-	w.Settle()
-	w.Remove(w.rule, rule)
-	w.Pass(policy.ReapplyTime - time.Second)
-	w.Expect()
-	w.Put(w.rule)
-	w.Pass(time.Second)
-	w.Expect("finalize stack") // That rule has stayed away, so its finalizer comes off.
+	w.ExpectShown("a RejectedByOperator")
 }

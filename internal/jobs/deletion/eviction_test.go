@@ -33,7 +33,8 @@ func newReplicated(t *testing.T, kind string, minReadySeconds int32) *replicated
 	switch kind {
 	case "Deployment":
 		set := w.Object("apps/v1", "ReplicaSet", "a", "set")
-		set.Controller, w.controller = owner.GetRef(), set.GetRef()
+		set.Controller = owner.GetRef()
+		w.controller = set.GetRef()
 		w.Put(owner, set)
 	case "StatefulSet":
 		w.Put(owner)
@@ -54,7 +55,8 @@ func (w *replicated) pod(name string, expiresAfter time.Duration) {
 
 func (w *replicated) setReady(name string, ready bool, since time.Time) {
 	pod := w.objects[name]
-	pod.Detail, pod.ReadySince = &pb.Object_Pod{Pod: &pb.Pod{Ready: ready}}, nil
+	pod.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: ready}}
+	pod.ReadySince = nil
 	if ready {
 		pod.ReadySince = timestamppb.New(since)
 	}
@@ -122,8 +124,10 @@ func TestAPodThatIsNotReadyGoesFirst(t *testing.T) {
 	withdrawn := false
 	for _, record := range w.Log()[before:] { // The planner can die after any of these.
 		decided, isCase := record.(*pb.Case)
+		if !isCase {
+			continue
+		}
 		switch {
-		case !isCase:
 		case decided.GetSubject().GetName() == "p0":
 			withdrawn = len(decided.GetCommands()) == 0
 		case len(decided.GetCommands()) > 0 && !withdrawn:
@@ -137,7 +141,9 @@ func TestTwoRulesShareAnOwnersTurn(t *testing.T) {
 	rule := reap.Compile(w.Rule(reap.RuleKind, "old", `{namespaces: [a], selector: {matchLabels: {app: x}}, grace: 0s,
 		kinds: [{apiVersion: v1, kind: Pod}], instance: {key: id, current: {value: new}}}`))
 	pod := w.objects["p2"]
-	pod.Annotations, pod.Labels, pod.Fields = nil, map[string]string{"app": "x"}, map[string]*pb.Field{rule.Stamp.Key: {Text: "old"}}
+	pod.Annotations = nil
+	pod.Labels = map[string]string{"app": "x"}
+	pod.Fields = map[string]*pb.Field{rule.Stamp.Key: {Text: "old"}}
 	w.Put(pod)
 	for _, name := range []string{"p2", "p0", "p1"} {
 		w.Expect("delete " + name)
@@ -179,6 +185,27 @@ func TestAnEvictionWhoseObjectionIsOverriddenWaitsForItsTurn(t *testing.T) {
 	}
 }
 
+// addRefreshedSet adds a StatefulSet whose refreshes need an approval. Its pod "pod" runs imageID, and expires in an hour.
+// Its pod "stale" runs no image that is pushed later, and never expires.
+func (w *expiring) addRefreshedSet(pullPolicy, imageID string) {
+	containers := func(imageID string) []*pb.Container {
+		return []*pb.Container{{Name: "app", Image: podImage, Tag: podImage, PullPolicy: pullPolicy, ImageId: imageID}}
+	}
+	w.Rule(refresh.RuleKind, "images", "{mode: Approve}")
+	set := w.Object("apps/v1", "StatefulSet", "a", "set")
+	set.Detail = &pb.Object_Workload{Workload: &pb.Workload{Replicas: 2, Containers: containers("")}}
+	w.Put(set)
+	for name, imageID := range map[string]string{"pod": imageID, "stale": ""} {
+		pod := w.add("Pod", name, time.Hour)
+		pod.Controller = set.GetRef()
+		pod.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: true, Containers: containers(imageID)}}
+		if name == "stale" {
+			delete(pod.Annotations, annotation.Expires)
+		}
+		w.Put(pod)
+	}
+}
+
 func TestAnExpiryThatWouldPullAHeldImageIsHeld(t *testing.T) {
 	const digest = "sha256:2"
 	for name, c := range map[string]struct {
@@ -192,25 +219,11 @@ func TestAnExpiryThatWouldPullAHeldImageIsHeld(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newExpiring(t, "")
-			containers := func(imageID string) []*pb.Container {
-				return []*pb.Container{{Name: "app", Image: podImage, Tag: podImage, PullPolicy: c.pullPolicy, ImageId: imageID}}
-			}
-			w.Rule(refresh.RuleKind, "images", "{mode: Approve}")
-			set := w.Object("apps/v1", "StatefulSet", "a", "set")
-			set.Detail = &pb.Object_Workload{Workload: &pb.Workload{Replicas: 2, Containers: containers("")}}
-			w.Put(set)
-			for name, imageID := range map[string]string{"pod": c.imageID, "stale": ""} {
-				pod := w.add("Pod", name, time.Hour)
-				pod.Controller, pod.Detail = set.GetRef(), &pb.Object_Pod{Pod: &pb.Pod{Ready: true, Containers: containers(imageID)}}
-				if name == "stale" {
-					delete(pod.Annotations, annotation.Expires)
-				}
-				w.Put(pod)
-			}
+			w.addRefreshedSet(c.pullPolicy, c.imageID)
 			w.Pass(time.Minute)
 			w.Apply(pushes.Accept(nil, pushes.Delivery{Push: &pb.Push{Id: "push", Image: podImage, Digest: digest}}, w.Now).Tag)
 			w.Pass(time.Minute)
-			expectReasons(t, w.Cluster, "pod Expiring", "set AwaitingApproval")
+			w.ExpectShown("pod Expiring", "set AwaitingApproval")
 			if c.reject {
 				w.reject(w.ids("set")...)
 			}

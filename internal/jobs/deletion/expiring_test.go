@@ -1,7 +1,6 @@
 package deletion_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -101,16 +100,3 @@ func (w *expiring) ids(names ...string) (ids []string) {
 func (w *expiring) approve(ids ...string) { w.Decide(answers.Request{Approve: true, IDs: ids}) }
 
 func (w *expiring) reject(ids ...string) { w.Decide(answers.Request{IDs: ids}) }
-
-// expectReasons demands that operators are shown just these, as "name reason".
-func expectReasons(t *testing.T, c *jobtest.Cluster, want ...string) {
-	t.Helper()
-	c.Settle()
-	var got []string
-	for _, question := range c.Questions() {
-		got = append(got, fmt.Sprint(question.Shown.GetTarget().GetName(), " ", question.Shown.GetReason()))
-	}
-	if !slices.Equal(got, want) {
-		t.Fatalf("operators are shown %q, want %q", got, want)
-	}
-}

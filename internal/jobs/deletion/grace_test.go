@@ -125,15 +125,16 @@ func TestMendingTheClockFreesNoBudget(t *testing.T) {
 	w.Settle()
 	w.Jump(time.Hour)
 	w.overdue("b")
-	expectReasons(t, w.Cluster, "b BrakeEngaged")
+	w.ExpectShown("b BrakeEngaged")
 }
 
 func TestAGraceThatAnOutageLengthensKeepsItsIDAndItsOneEntry(t *testing.T) {
 	w := newExpiring(t, "")
-	reaping := w.Rule(reap.RuleKind, "old",
-		"{namespaces: [a], kinds: [{apiVersion: v1, kind: Service}], selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}}")
+	reaping := w.Rule(reap.RuleKind, "old", `{namespaces: [a], kinds: [{apiVersion: v1, kind: Service}],
+		selector: {matchLabels: {a: b}}, instance: {key: id, current: {value: new}}}`)
 	old := w.Object("v1", "Service", "a", "old")
-	old.Labels, old.Fields = map[string]string{"a": "b"}, map[string]*pb.Field{reap.Compile(reaping).Stamp.Key: {Text: "old"}}
+	old.Labels = map[string]string{"a": "b"}
+	old.Fields = map[string]*pb.Field{reap.Compile(reaping).Stamp.Key: {Text: "old"}}
 	w.Put(old)
 	w.Pass(20 * time.Second)
 	before := w.Questions()[0].Shown

@@ -25,7 +25,9 @@ func newFamily(t *testing.T) family {
 		{apiVersion: v1, kind: PersistentVolumeClaim}, {apiVersion: apps/v1, kind: ControllerRevision}]}`)
 	add := func(apiVersion, kind, name string, controller *pb.Object) *pb.Object {
 		object := w.Object(apiVersion, kind, "a", name)
-		object.Created, object.Labels, object.Controller = timestamppb.New(w.Now), map[string]string{"app": "db"}, controller.GetRef()
+		object.Created = timestamppb.New(w.Now)
+		object.Labels = map[string]string{"app": "db"}
+		object.Controller = controller.GetRef()
 		w.Put(object)
 		return object
 	}
@@ -40,9 +42,10 @@ func newFamily(t *testing.T) family {
 	return family{w, set}
 }
 
+// unkept lists the deletes of a family whose set has no marks. Only the first is of an object that the set did not make.
 var unkept = []string{"delete other-my-db-0", "delete my-db-0", "delete scratch", "delete wal-log-my-db-7"}
 
-func TestAParentsWishCoversItsChildrenForAsLongAsItStands(t *testing.T) {
+func TestAParentsMarkCoversItsChildrenForAsLongAsItStands(t *testing.T) {
 	type set = map[string]string
 	for name, marks := range map[string]annotation.Marks{
 		"protected":    {Annotations: set{annotation.Protect: "true"}},

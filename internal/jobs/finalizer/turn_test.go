@@ -18,7 +18,9 @@ func TestAPodOfAnInventoryWaitsUntilItsOwnerCanSpareIt(t *testing.T) {
 			Detail: &pb.Object_Pod{Pod: &pb.Pod{Ready: readyFor > 0}},
 		}
 	}
-	available, unready, terminating := pod("set", time.Hour), pod("set", 0), pod("set", time.Hour)
+	available := pod("set", time.Hour)
+	unready := pod("set", 0)
+	terminating := pod("set", time.Hour)
 	terminating.Deleting = true
 	for name, c := range map[string]struct {
 		evicted, sibling *pb.Object

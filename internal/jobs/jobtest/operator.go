@@ -1,6 +1,7 @@
 package jobtest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,7 +19,8 @@ import (
 
 // Decisions returns the cases and what operators have said of them, as the log has them, with every answer folded in.
 func (c *Cluster) Decisions() *view.Cluster {
-	state, stored := jobs.All.NewView(), c.Logged()
+	state := jobs.All.NewView()
+	stored := c.Logged()
 	for decided := range stored.Cases() {
 		state.Apply(decided)
 	}
@@ -73,7 +75,8 @@ func (c *Cluster) Decide(request answers.Request) []answers.Question {
 
 // DecideWithoutRecall is Decide by a gateway that dies before it has ended the commands that are out.
 func (c *Cluster) DecideWithoutRecall(request answers.Request) []answers.Question {
-	selection, kind := answers.Select(c.Decisions(), request), pb.Ruling_KIND_REJECTED
+	selection := answers.Select(c.Decisions(), request)
+	kind := pb.Ruling_KIND_REJECTED
 	if request.Approve {
 		kind = pb.Ruling_KIND_APPROVED
 	}
@@ -93,7 +96,10 @@ func (c *Cluster) Questions() (questions []answers.Question) {
 		questions = append(questions, answers.Standing(decided)...)
 	}
 	slices.SortFunc(questions, func(a, b answers.Question) int {
-		return slices.Compare([]string{a.Shown.GetTarget().GetName(), a.Shown.GetId()}, []string{b.Shown.GetTarget().GetName(), b.Shown.GetId()})
+		return cmp.Or(
+			cmp.Compare(a.Shown.GetTarget().GetName(), b.Shown.GetTarget().GetName()),
+			cmp.Compare(a.Shown.GetId(), b.Shown.GetId()),
+		)
 	})
 	return questions
 }
@@ -111,7 +117,7 @@ func (c *Cluster) Forget() {
 	c.store(batch.Records...)
 }
 
-// HoldAndResume stores the controls as they are once a hold that is dated so has been lifted.
+// HoldAndResume stores the controls as they are once a hold that began at some time has been lifted.
 func (w *World) HoldAndResume(dated time.Time) {
 	controls, hold := pauses.Hold(w.decisions.Controls, ledger.StoreRestored, "some of it", dated)
 	w.Apply(pauses.Lift(controls, []*pb.Pause{hold}))

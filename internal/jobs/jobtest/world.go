@@ -1,4 +1,7 @@
-// Package jobtest runs policies on facts that a test writes, with a clock that it moves.
+// Package jobtest runs the real agenda and policies on facts that a test writes, with a clock that it moves.
+//
+// The test plays everybody but the planner: the watcher (world.go), operators (operator.go) and workers (expect.go). There
+// is no bus and no API server. A log of records stands for the store, so a failover replays just what was stored.
 package jobtest
 
 import (
@@ -14,7 +17,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -29,9 +31,6 @@ type T interface {
 
 // World is a planner and the log that it has read and written.
 type World struct {
-	// recorded holds the ids of the ledger's entries.
-	recorded map[string]bool
-
 	// Now is the time on the planner's clock.
 	Now time.Time
 	// Ledger holds what the planner has recorded, as "action name result reason".
@@ -48,8 +47,11 @@ type World struct {
 	log     []proto.Message
 	// decisions is what the log has besides facts.
 	decisions *view.View
-	serial    int
-	clusters  map[string]*Cluster
+	// recorded holds the ids of the ledger's entries.
+	recorded map[string]bool
+	// serial makes UIDs, resource versions and the ids of answers unique.
+	serial   int
+	clusters map[string]*Cluster
 }
 
 // Cluster is a cluster whose watcher the test plays.
@@ -65,8 +67,12 @@ type Cluster struct {
 // New returns a world with one cluster, called c.
 func New(t T) *Cluster {
 	w := &World{
-		t: t, agenda: agenda.New(jobs.All, false), decisions: jobs.All.NewView(), clusters: map[string]*Cluster{}, recorded: map[string]bool{},
-		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		Now:       time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		t:         t,
+		agenda:    agenda.New(jobs.All, false),
+		decisions: jobs.All.NewView(),
+		recorded:  map[string]bool{},
+		clusters:  map[string]*Cluster{},
 	}
 	return w.Join("c")
 }
@@ -107,7 +113,8 @@ func (w *World) store(records ...proto.Message) {
 func (c *Cluster) Kind(key string, change func(*pb.KindState)) {
 	i := slices.IndexFunc(c.state.GetKinds(), func(state *pb.KindState) bool { return state.GetKind() == key })
 	if i < 0 {
-		i, c.state.Kinds = len(c.state.GetKinds()), append(c.state.Kinds, &pb.KindState{Kind: key, Synced: timestamppb.New(c.Now), Fields: map[string]string{}})
+		i = len(c.state.GetKinds())
+		c.state.Kinds = append(c.state.Kinds, &pb.KindState{Kind: key, Synced: timestamppb.New(c.Now), Fields: map[string]string{}})
 	}
 	change(c.state.GetKinds()[i])
 	c.Apply(c.state)
@@ -117,8 +124,9 @@ func (c *Cluster) Kind(key string, change func(*pb.KindState)) {
 func (c *Cluster) Object(apiVersion, kind, namespace, name string) *pb.Object {
 	c.serial++
 	return &pb.Object{
-		Cluster: c.Name, Created: timestamppb.New(time.Unix(int64(c.serial), 0)),
-		Ref: &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name, Uid: fmt.Sprint(name, "-", c.serial)},
+		Cluster: c.Name,
+		Created: timestamppb.New(time.Unix(int64(c.serial), 0)),
+		Ref:     &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name, Uid: fmt.Sprint(name, "-", c.serial)},
 	}
 }
 
@@ -176,68 +184,4 @@ func Decode(t T, text string) map[string]any {
 		t.Fatalf("%s: %v", text, err)
 	}
 	return object.Object
-}
-
-// Log returns every record so far.
-func (w *World) Log() []proto.Message { return slices.Clone(w.log) }
-
-// Stored returns how many records the log has.
-func (w *World) Stored() int { return len(w.log) }
-
-// Cases counts the cluster's cases.
-func (c *Cluster) Cases() int {
-	c.Settle()
-	return len(slices.Collect(c.agenda.View.Cluster(c.Name).Cases()))
-}
-
-// Commands returns the cluster's unfinished commands.
-func (c *Cluster) Commands() []*pb.Command {
-	c.t.Helper()
-	c.Settle()
-	return agenda.Unfinished(c.agenda.View.Cluster(c.Name))
-}
-
-// Expect demands just these unfinished commands, as "action name", with the owner's name for an adoption or a release.
-func (c *Cluster) Expect(want ...string) {
-	c.t.Helper()
-	var got []string
-	for _, command := range c.Commands() {
-		line := command.GetAction() + " " + command.GetTarget().GetName()
-		if owner := command.GetAdoption().GetOwner(); owner != nil {
-			line += " " + owner.GetName()
-		}
-		got = append(got, line)
-	}
-	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-		c.t.Fatalf("the commands are %q, want %q; the ledger has %q", got, want, c.Ledger)
-	}
-}
-
-// ExpectLedger demands that the planner has recorded just these lines, in any order.
-func (w *World) ExpectLedger(want ...string) {
-	w.t.Helper()
-	if w.Settle(); !slices.Equal(slices.Sorted(slices.Values(w.Ledger)), slices.Sorted(slices.Values(want))) {
-		w.t.Fatalf("the ledger has %q, want %q", w.Ledger, want)
-	}
-}
-
-// Answer publishes a worker's outcome for a command.
-func (w *World) Answer(command *pb.Command, result string, resolution pb.Outcome_Resolution) {
-	w.Apply(&pb.Outcome{
-		Id: command.GetId(), Cluster: command.GetCluster(), CaseKey: command.GetCaseKey(), Persists: command.GetPersists(), Resolution: resolution,
-		Entry: ledger.ForCommand(command, &ledger.Verdict{Result: result, Reason: command.GetReason()}),
-	})
-}
-
-// Finish publishes that commands are done.
-func (w *World) Finish(commands ...*pb.Command) {
-	for _, command := range commands {
-		w.Answer(command, ledger.Done, pb.Outcome_RESOLUTION_UNSPECIFIED)
-	}
-}
-
-// View returns the planner's view of the cluster, once it has come to rest.
-func (c *Cluster) View() *view.Cluster {
-	c.Settle()
-	return c.agenda.View.Cluster(c.Name)
 }

@@ -24,8 +24,8 @@ const (
 	minReady = tick - time.Second
 )
 
-// scene is what one run is about: a few objects of one kind, and the jobs that have a rule for them.
-type scene struct {
+// scenario is what one run is about: a few objects of one kind, and the jobs that have a rule for them.
+type scenario struct {
 	apiVersion, kind string
 	// needed is the key of a kind that the rules cannot do without. It is in the hub if inHub is set.
 	needed string
@@ -36,7 +36,7 @@ type scene struct {
 	setUp    func(*model)
 }
 
-var scenes = map[string]scene{
+var scenarios = map[string]scenario{
 	"adoption":  {apiVersion: group, kind: "Thing", needed: "Pool.example.com", onDemand: true, jobs: []*job{adoptionJob}, setUp: addPools},
 	"finalizer": {apiVersion: group, kind: "Stack", needed: "Stack.example.com", jobs: []*job{finalizerJob}},
 	"anchor": {
@@ -105,12 +105,13 @@ var finalizerJob = &job{
 	name: "finalizer", ruleKind: finalizer.RuleKind,
 	spec: "owner: {apiVersion: example.com/v1, kind: Stack}, addFinalizer: true, inventory: {path: .status.objects}",
 	change: func(_ *model, o *object, state int) {
-		switch {
-		case o.GetDeleting():
-		case state < 2:
-			o.Finalizers, o.Deleting = []string{ownFinalizer}, true
-		default:
-			o.Finalizers = nil
+		if o.GetDeleting() {
+			return
+		}
+		o.Finalizers = nil
+		if state < 2 {
+			o.Finalizers = []string{ownFinalizer}
+			o.Deleting = true
 		}
 	},
 	callFor: func(_ *model, r *rule, o *object) call {
@@ -214,12 +215,14 @@ func (o *object) isProtected() bool { return o.Annotations[annotation.Protect] =
 func (o *object) setField(key, text string) {
 	if o.GetFields()[key].GetText() != text {
 		o.version++
-		o.Fields, o.FieldsVersion = map[string]*pb.Field{key: {Text: text}}, fmt.Sprint(o.version)
+		o.Fields = map[string]*pb.Field{key: {Text: text}}
+		o.FieldsVersion = fmt.Sprint(o.version)
 	}
 }
 
 func (o *object) setReady(ready bool, now time.Time) {
-	o.Detail, o.ReadySince = &pb.Object_Pod{Pod: &pb.Pod{Ready: ready}}, nil
+	o.Detail = &pb.Object_Pod{Pod: &pb.Pod{Ready: ready}}
+	o.ReadySince = nil
 	if ready {
 		o.ReadySince = timestamppb.New(now)
 	}

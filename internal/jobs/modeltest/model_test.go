@@ -17,9 +17,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
-	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -67,11 +65,11 @@ func (r *rule) yaml() string {
 // model is the truth about a cluster, around the real planner.
 type model struct {
 	*jobtest.Cluster
-	scene
+	scenario
 	oracle
-	t    *rapid.T
-	dice *rand.Rand
-	hub  *jobtest.Cluster
+	t      *rapid.T
+	random *rand.Rand
+	hub    *jobtest.Cluster
 
 	rules   []*rule
 	objects [slots]*object
@@ -87,11 +85,17 @@ type model struct {
 	lists [][]string
 }
 
-func newModel(t *rapid.T, s scene, dice *rand.Rand) *model {
-	m := &model{Cluster: jobtest.New(t), scene: s, t: t, dice: dice}
-	m.hub, m.oracle = m.Join("hub"), newOracle(m.ClusterTime())
+func newModel(t *rapid.T, s scenario, random *rand.Rand) *model {
+	m := &model{Cluster: jobtest.New(t), scenario: s, t: t, random: random}
+	m.hub = m.Join("hub")
+	m.oracle = newOracle(m.ClusterTime())
 	for _, job := range s.jobs {
-		r := &rule{job: job, mode: pick(m, rules.Enforce, rules.Enforce, rules.Approve), brake: m.dice.IntN(4), grace: pick(m, 0, 3*tick)}
+		r := &rule{
+			job:   job,
+			mode:  pick(m, rules.Enforce, rules.Enforce, rules.Approve),
+			brake: m.random.IntN(4),
+			grace: pick(m, 0, 3*tick),
+		}
 		r.fact = m.Rule(job.ruleKind, job.name, r.yaml())
 		m.rules = append(m.rules, r)
 		t.Logf("%s: %s", r.key(), r.yaml())
@@ -106,15 +110,15 @@ func newModel(t *rapid.T, s scene, dice *rand.Rand) *model {
 		s.setUp(m)
 	}
 	for slot := range slots - 1 {
-		m.create(slot, func() int { return m.dice.IntN(states) })
+		m.create(slot, func() int { return m.random.IntN(states) })
 	}
 	m.OnStore = m.judgeRecord
 	return m
 }
 
-func pick[T any](m *model, choices ...T) T { return choices[m.dice.IntN(len(choices))] }
+func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
 
-func (m *model) oneIn(n int) bool { return m.dice.IntN(n) == 0 }
+func (m *model) oneIn(n int) bool { return m.random.IntN(n) == 0 }
 
 func (m *model) create(slot int, state func() int) {
 	o := &object{Object: m.Object(m.apiVersion, m.kind, "a", nameOf(slot))}
@@ -150,11 +154,12 @@ func (m *model) ruleOf(job string) *rule {
 
 // publish tells the planner of an object as it is now, or that it is gone.
 func (m *model) publish(o *object) {
-	switch {
-	case m.unwatched:
-	case m.find(o.GetRef().GetUid()) == nil:
+	if m.unwatched {
+		return
+	}
+	if m.find(o.GetRef().GetUid()) == nil {
 		m.Remove(o.Object)
-	default:
+	} else {
 		m.Put(o.Object)
 	}
 }
@@ -198,9 +203,15 @@ func (m *model) publishPauses() {
 }
 
 func (m *model) publishPresences() {
-	presences := map[bool]view.Presence{false: view.Heard, true: view.Silent}
-	m.Hear(presences[m.silent])
-	m.hub.Hear(presences[m.hubSilent])
+	m.Hear(presence(m.silent))
+	m.hub.Hear(presence(m.hubSilent))
+}
+
+func presence(silent bool) view.Presence {
+	if silent {
+		return view.Silent
+	}
+	return view.Heard
 }
 
 // apply publishes a rule's spec, and makes the rule anew if it is deleted. The watcher then lists its objects again.
@@ -244,91 +255,8 @@ func (m *model) pass(ticks int) {
 	}
 }
 
-// mend ends every outage and restraint.
-func (m *model) mend() {
-	m.Jump(m.ClusterTime().Sub(m.Now))
-	m.allPaused, m.plannerDown, m.silent, m.hubSilent, m.unlisted = false, false, false, false, false
-	m.review()
-	m.Failover()
-	m.publishPresences()
-	m.publishKinds()
-	for _, r := range m.rules {
-		if r.mode == rules.DryRun {
-			r.mode = rules.Enforce
-		}
-		r.suspended, r.invalid, r.windowed, r.paused = false, false, false, false
-		m.publishPauses()
-		m.apply(r)
-	}
-}
-
-// undone lists the work that is left.
-func (m *model) undone() (work []string) {
-	for _, r := range m.rules {
-		for _, o := range m.live() {
-			if c := r.callFor(m, r, o); c.action != "" && !isShielded(o, c.action) {
-				work = append(work, c.action+" "+o.GetRef().GetName())
-			}
-		}
-	}
-	return work
-}
-
-// finish demands that all the work gets done once operators allow it, and that nothing is left over.
-func (m *model) finish() {
-	m.t.Logf("everything is mended, resumed and approved")
-	m.mend()
-	for _, matter := range m.refusedMatters() {
-		if len(m.answer(answers.Request{Approve: true, IDs: []string{m.refused[matter]}}, m.Decide)) == 0 {
-			m.t.Fatalf("the refusal of %v cannot be taken back by its id", matter)
-		}
-	}
-	for round := 0; len(m.undone())+len(m.takeable())+len(m.deadLetters()) > 0; round++ {
-		if round == 60 {
-			m.t.Fatalf("%q is never done; the cases are %v", m.undone(), slices.Collect(m.Logged().Cases()))
-		}
-		m.restorePods()
-		m.rest()
-		for _, command := range m.deadLetters() {
-			m.retry(command)
-		}
-		for _, r := range m.rules {
-			m.answer(answers.Request{Approve: true, Rule: r.key()}, m.Decide)
-		}
-		m.pass(1)
-		for _, command := range m.takeable() {
-			m.attempt(command, ledger.Done)
-		}
-	}
-	m.rest()
-	if left := m.Logged().Answers(); len(left) > 0 {
-		m.t.Fatalf("answers are left: %v", left)
-	}
-	m.judgeLedger()
-	stored := m.Stored()
-	m.FailoverReading(jobtest.Compacted(m.Log()))
-	m.Settle()
-	if m.Stored() != stored {
-		m.t.Fatalf("a new planner stored %v", m.Log()[stored:])
-	}
-}
-
-// restorePods does what the pods' owner and the kubelet would.
-func (m *model) restorePods() {
-	for slot, o := range m.objects {
-		switch {
-		case m.owner == nil:
-		case o == nil:
-			m.create(slot, func() int { return states - 1 })
-		case !o.GetPod().GetReady():
-			o.setReady(true, m.ClusterTime())
-			m.publish(o)
-		}
-	}
-}
-
 func TestOperatorsWordsBindAndDoubtKeeps(t *testing.T) {
-	for name, s := range scenes {
+	for name, s := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			rapid.Check(t, func(t *rapid.T) {
@@ -338,7 +266,7 @@ func TestOperatorsWordsBindAndDoubtKeeps(t *testing.T) {
 				m := newModel(t, s, rand.New(rand.NewPCG(run, 0)))
 				for _, seed := range rapid.SliceOfN(rapid.Uint64(), 50, 100).Draw(t, "script") {
 					if seed > 0 { // Shrinking leaves a step out by making it zero.
-						m.dice = rand.New(rand.NewPCG(run, seed))
+						m.random = rand.New(rand.NewPCG(run, seed))
 						m.play()
 					}
 				}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -16,18 +14,18 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// matter is what a rejection, a drop or a hold is about: one rule's action on one object.
-type matter struct {
+// actionKey is what a rejection, a drop or a hold is about: one rule's action on one object.
+type actionKey struct {
 	job, uid, action string
 }
 
-func matterOf(command *pb.Command) matter {
-	return matter{command.GetCaseKey().GetJob(), command.GetTarget().GetUid(), command.GetAction()}
+func keyOfCommand(command *pb.Command) actionKey {
+	return actionKey{command.GetCaseKey().GetJob(), command.GetTarget().GetUid(), command.GetAction()}
 }
 
-// proposal is what an approval is about: a matter under one generation of the rule and for one cause.
+// proposal is what an approval is about: an action under one generation of the rule and for one cause.
 type proposal struct {
-	matter
+	actionKey
 	generation, cause string
 	// harm is set if the deleter's objection was shown with it.
 	harm string
@@ -35,7 +33,7 @@ type proposal struct {
 
 // sighting is one unbroken cause of a delete.
 type sighting struct {
-	matter
+	actionKey
 	cause   string
 	version int
 }
@@ -46,14 +44,14 @@ type oracle struct {
 	ids      []string
 	shown    map[string]proposal
 	approved map[proposal]bool
-	// refused holds the id with which each matter was first rejected or dropped.
-	refused map[matter]string
+	// refused holds the id with which each action was first rejected or dropped.
+	refused map[actionKey]string
 	// excused holds the commands that only the planner could withdraw after a rejection.
 	excused map[string]bool
-	// braked holds the cause for which the brake holds each matter.
-	braked map[matter]string
+	// braked holds the cause for which the brake holds each action.
+	braked map[actionKey]string
 	// dead holds the proposals whose dead letter is unanswered.
-	dead map[matter]proposal
+	dead map[actionKey]proposal
 	// seen is how long Sexton had been able to see each cause by the time reviewed, on the cluster's clock.
 	seen     map[sighting]time.Duration
 	reviewed time.Time
@@ -65,8 +63,14 @@ type oracle struct {
 
 func newOracle(now time.Time) oracle {
 	return oracle{
-		shown: map[string]proposal{}, approved: map[proposal]bool{}, refused: map[matter]string{}, excused: map[string]bool{},
-		braked: map[matter]string{}, dead: map[matter]proposal{}, seen: map[sighting]time.Duration{}, unasked: map[*rule][]time.Time{},
+		shown:    map[string]proposal{},
+		approved: map[proposal]bool{},
+		refused:  map[actionKey]string{},
+		excused:  map[string]bool{},
+		braked:   map[actionKey]string{},
+		dead:     map[actionKey]proposal{},
+		seen:     map[sighting]time.Duration{},
+		unasked:  map[*rule][]time.Time{},
 		reviewed: now,
 	}
 }
@@ -86,7 +90,7 @@ func isUnder(command *pb.Command, r *rule) bool {
 
 func (m *model) proposalFor(r *rule, o *object) proposal {
 	c := r.callFor(m, r, o)
-	return proposal{matter: matter{r.name, o.GetRef().GetUid(), c.action}, generation: generationOf(r), cause: c.cause}
+	return proposal{actionKey: actionKey{r.name, o.GetRef().GetUid(), c.action}, generation: generationOf(r), cause: c.cause}
 }
 
 // isDue reports whether both clocks had reached a call's time when the cluster's showed at.
@@ -101,12 +105,15 @@ func (m *model) isCalledFor(command *pb.Command, r *rule, o *object) bool {
 	return c.action == command.GetAction() && sameCause && m.isDue(c, m.ClusterTime())
 }
 
-// isShielded leaves out Sexton's own finalizer, which comes off a protected owner too.
-func isShielded(o *object, action string) bool { return o.isProtected() && action != ledger.Finalize }
+// isProtectedFrom reports whether a protection stops an action. Sexton's own finalizer comes off a protected owner too.
+func isProtectedFrom(o *object, action string) bool {
+	return o.isProtected() && action != ledger.Finalize
+}
 
+// restraint says why no worker would carry a command out at present, or returns "".
 func (m *model) restraint(command *pb.Command, r *rule, o *object) string {
 	switch action := command.GetAction(); {
-	case isShielded(o, action):
+	case isProtectedFrom(o, action):
 		return "it is protected"
 	case m.allPaused:
 		return "everything is paused"
@@ -137,25 +144,27 @@ func (m *model) review() {
 	now := m.ClusterTime()
 	for _, r := range m.rules {
 		for _, o := range m.live() {
-			c, p := r.callFor(m, r, o), m.proposalFor(r, o)
+			c := r.callFor(m, r, o)
+			p := m.proposalFor(r, o)
 			if m.seesAll() && r.fact != nil && !r.invalid && m.isDue(c, m.reviewed) {
-				m.seen[sighting{p.matter, c.cause, r.versionOf(o)}] += now.Sub(m.reviewed)
+				m.seen[sighting{p.actionKey, c.cause, r.versionOf(o)}] += now.Sub(m.reviewed)
 			}
 		}
 	}
 	m.reviewed = now
-	for matter := range m.braked {
-		if m.ruleOf(matter.job).fact == nil { // A rule that is applied anew cannot tell whether the object was renewed.
-			m.braked[matter] = ""
+	for key := range m.braked {
+		if m.ruleOf(key.job).fact == nil { // A rule that is applied anew cannot tell whether the object was renewed.
+			m.braked[key] = ""
 		}
 	}
-	maps.DeleteFunc(m.braked, func(matter matter, cause string) bool { return !m.isTarget(matter, cause) })
-	maps.DeleteFunc(m.dead, func(matter matter, failed proposal) bool {
-		r := m.ruleOf(matter.job)
-		if !m.isTarget(matter, failed.cause) || r.fact == nil {
+	maps.DeleteFunc(m.braked, func(key actionKey, cause string) bool { return !m.isTarget(key, cause) })
+	maps.DeleteFunc(m.dead, func(key actionKey, failed proposal) bool {
+		r := m.ruleOf(key.job)
+		if !m.isTarget(key, failed.cause) || r.fact == nil {
 			return true
 		}
-		return !r.deletes && m.proposalFor(r, m.find(matter.uid)).cause != failed.cause // An adoption by another owner is another action.
+		// An adoption by another owner is another action.
+		return !r.deletes && m.proposalFor(r, m.find(key.uid)).cause != failed.cause
 	})
 }
 
@@ -168,18 +177,19 @@ func (r *rule) versionOf(o *object) int {
 }
 
 // isTarget reports whether what was a target for a cause still is one. A clock that goes back does not end that.
-func (m *model) isTarget(matter matter, cause string) bool {
-	r, o := m.ruleOf(matter.job), m.find(matter.uid)
+func (m *model) isTarget(key actionKey, cause string) bool {
+	r := m.ruleOf(key.job)
+	o := m.find(key.uid)
 	if o == nil || o.isProtected() {
 		return false
 	}
 	c := r.callFor(m, r, o)
-	return c.action == matter.action && (c.cause == cause || m.isDue(c, m.ClusterTime()))
+	return c.action == key.action && (c.cause == cause || m.isDue(c, m.ClusterTime()))
 }
 
 func (m *model) brakeChanged(r *rule) {
 	delete(m.unasked, r)
-	maps.DeleteFunc(m.braked, func(matter matter, _ string) bool { return matter.job == r.name })
+	maps.DeleteFunc(m.braked, func(key actionKey, _ string) bool { return key.job == r.name })
 }
 
 func (m *model) deleted(command *pb.Command, r *rule) {
@@ -188,10 +198,11 @@ func (m *model) deleted(command *pb.Command, r *rule) {
 	}
 }
 
-// failed leaves out a finalization, which workers keep trying since an object is stuck until it succeeds.
+// failed notes a dead letter. It leaves out a finalization, which workers keep trying since an object is stuck
+// until it succeeds.
 func (m *model) failed(command *pb.Command) {
-	if command.GetAction() != ledger.Finalize && m.refused[matterOf(command)] == "" {
-		m.dead[matterOf(command)] = m.shown[command.GetId()]
+	if command.GetAction() != ledger.Finalize && m.refused[keyOfCommand(command)] == "" {
+		m.dead[keyOfCommand(command)] = m.shown[command.GetId()]
 	}
 }
 
@@ -201,238 +212,66 @@ func (m *model) excuseCommands() {
 	}
 }
 
-func (m *model) refusedMatters() []matter {
-	return slices.SortedFunc(maps.Keys(m.refused), func(a, b matter) int { return cmp.Compare(m.refused[a], m.refused[b]) })
+func (m *model) refusedActions() []actionKey {
+	return slices.SortedFunc(maps.Keys(m.refused), func(a, b actionKey) int { return cmp.Compare(m.refused[a], m.refused[b]) })
 }
 
 // answered takes in a request for some ids, of which some were held, and the actions that the gateway says it covered.
 func (m *model) answered(request answers.Request, ids, held []string, covered []answers.Question) {
 	byID := !request.HeldOnly && request.Rule == ""
-	meant := map[matter]string{}
+	meant := map[actionKey]string{}
 	for _, id := range ids {
 		p := m.shown[id]
-		isCovered := slices.ContainsFunc(covered, func(question answers.Question) bool { return matterAsked(question) == p.matter })
-		if slices.Contains(held, id) && m.refused[p.matter] == "" && !isCovered {
+		isCovered := slices.ContainsFunc(covered, func(question answers.Question) bool { return keyOfQuestion(question) == p.actionKey })
+		if slices.Contains(held, id) && m.refused[p.actionKey] == "" && !isCovered {
 			m.t.Fatalf("the answer left out %v, which is held", p)
 		}
-		meant[p.matter] = id
+		meant[p.actionKey] = id
 	}
 	for _, question := range covered {
-		matter := matterAsked(question)
-		id, isMeant := meant[matter]
+		key := keyOfQuestion(question)
+		id, isMeant := meant[key]
 		switch {
 		case !isMeant:
-			m.t.Fatalf("the answer covers %v, which it did not name", matter)
+			m.t.Fatalf("the answer covers %v, which it did not name", key)
 		case !request.Approve:
-			m.noteAnswer(matter, ledger.Reject, id)
-		case m.refused[matter] == "":
-			m.noteAnswer(matter, ledger.Approve, id)
+			m.noteAnswer(key, ledger.Reject, id)
+		case m.refused[key] == "":
+			m.noteAnswer(key, ledger.Approve, id)
 			m.approved[m.shown[id]] = true
 		case !byID:
-			m.t.Fatalf("an approval of what is held covers %v, which was refused", matter)
+			m.t.Fatalf("an approval of what is held covers %v, which was refused", key)
 		default: // Taking a refusal back approves the action as `sexton why` shows it, or last did.
-			m.noteAnswer(matter, ledger.Approve, id)
+			m.noteAnswer(key, ledger.Approve, id)
 			for _, p := range m.shown {
-				m.approved[p] = m.approved[p] || p.matter == matter
+				m.approved[p] = m.approved[p] || p.actionKey == key
 			}
-			m.approveStanding(matter)
+			m.approveStanding(key)
 		}
 	}
 }
 
 // approveStanding covers a refused action whose id has stayed the same through an edit of the rule.
-func (m *model) approveStanding(matter matter) {
+func (m *model) approveStanding(key actionKey) {
 	for _, p := range m.shown {
-		if p.matter == matter {
-			p.generation = generationOf(m.ruleOf(matter.job))
+		if p.actionKey == key {
+			p.generation = generationOf(m.ruleOf(key.job))
 			m.approved[p] = true
 		}
 	}
 }
 
-func matterAsked(question answers.Question) matter {
-	return matter{question.Ruling.GetCaseKey().GetJob(), question.Shown.GetTarget().GetUid(), question.Shown.GetAction()}
+func keyOfQuestion(question answers.Question) actionKey {
+	return actionKey{question.Ruling.GetCaseKey().GetJob(), question.Shown.GetTarget().GetUid(), question.Shown.GetAction()}
 }
 
-func (m *model) noteAnswer(matter matter, action, id string) {
-	m.said = append(m.said, action+" "+matter.uid)
-	delete(m.braked, matter)
+func (m *model) noteAnswer(key actionKey, action, id string) {
+	m.said = append(m.said, action+" "+key.uid)
+	delete(m.braked, key)
 	if action == ledger.Approve {
-		delete(m.refused, matter)
+		delete(m.refused, key)
 		return
 	}
-	m.refused[matter] = cmp.Or(m.refused[matter], id)
-	delete(m.dead, matter)
-}
-
-// judgeRecord is called with each record of a batch, since the planner can die after any of them.
-func (m *model) judgeRecord(record proto.Message) {
-	decided, isCase := record.(*pb.Case)
-	if !isCase {
-		return
-	}
-	m.review()
-	r, o := m.ruleOf(decided.GetKey().GetJob()), m.find(decided.GetSubject().GetUid())
-	show := func(id, action, harm string) (isNew bool) {
-		if _, known := m.shown[id]; known || id == "" {
-			return false
-		}
-		p := proposal{matter: matter{r.name, decided.GetSubject().GetUid(), action}, generation: generationOf(r), harm: harm}
-		if o != nil {
-			p.cause = r.callFor(m, r, o).cause
-		}
-		m.shown[id], m.ids = p, append(m.ids, id)
-		return true
-	}
-	for _, standing := range decided.GetStandings() {
-		if show(standing.GetId(), ledger.ForStanding(decided, standing).GetAction(), standing.GetObjection()) {
-			m.t.Logf("    %s: %v is %s: %s", standing.GetId(), m.shown[standing.GetId()], standing.GetReason(), standing.GetMessage())
-		}
-	}
-	for _, command := range decided.GetCommands() {
-		if show(command.GetId(), command.GetAction(), "") {
-			m.t.Logf("    %s: %v is issued", command.GetId(), m.shown[command.GetId()])
-			m.forbid(command, m.whyNotIssue(command, r, o))
-		}
-	}
-	m.judgeTakeable()
-}
-
-func (m *model) forbid(command *pb.Command, why string) {
-	if why != "" {
-		m.t.Fatalf("a worker could take %v, although %s", matterOf(command), why)
-	}
-}
-
-func (m *model) whyNotIssue(command *pb.Command, r *rule, o *object) string {
-	if o == nil {
-		return "the object is gone"
-	}
-	p := m.proposalFor(r, o)
-	seen := m.seen[sighting{p.matter, p.cause, r.versionOf(o)}]
-	_, isDead := m.dead[p.matter]
-	switch {
-	case !m.seesAll():
-		return "its cause cannot be seen"
-	case isDead:
-		return "its dead letter is unanswered"
-	case r.deletes && seen.Round(time.Second) < r.grace:
-		return fmt.Sprintf("its cause was seen for %s, and the grace is %s", seen, r.grace)
-	default:
-		return m.whyNotKeep(command, r, o)
-	}
-}
-
-// whyNotKeep says why a planner that has read everything must not want a command.
-func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
-	p := m.proposalFor(r, o)
-	p.harm = command.GetRemoval().GetWaives()
-	_, isBraked := m.braked[p.matter]
-	needsApproval := r.fact != nil && r.mode == rules.Approve || isBraked || command.GetApproved() || p.harm != ""
-	switch {
-	case !isUnder(command, r):
-		return "the rule has changed"
-	case !m.isCalledFor(command, r, o):
-		return "nothing calls for it, or not yet by both clocks"
-	case m.refused[p.matter] != "":
-		return "it was rejected or dropped"
-	case needsApproval && !m.approved[p]:
-		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, isBraked)
-	case m.owner != nil && !m.isObjected(command) && !m.canSpare(o):
-		return "its owner's other pods are not all available"
-	default:
-		return m.restraint(command, r, o)
-	}
-}
-
-func (m *model) isObjected(command *pb.Command) bool {
-	return m.Logged().Outcome(command.GetId()).GetObjection() != ""
-}
-
-func (m *model) canSpare(pod *object) bool {
-	isUnavailable := func(o *object) bool {
-		return !o.GetPod().GetReady() || m.ClusterTime().Sub(o.GetReadySince().AsTime()) < minReady
-	}
-	others := slices.DeleteFunc(m.live(), func(o *object) bool { return o == pod })
-	return !pod.GetPod().GetReady() || len(others) >= replicas-1 && !slices.ContainsFunc(others, isUnavailable)
-}
-
-// judgeTakeable checks what must hold at every moment, since no worker checks it.
-func (m *model) judgeTakeable() {
-	evictions, unasked := 0, map[*rule]int{}
-	for r, times := range m.unasked {
-		for _, at := range times {
-			if m.ClusterTime().Sub(at) < brakePeriod {
-				unasked[r]++
-			}
-		}
-	}
-	for _, command := range m.takeable() {
-		r := m.ruleOf(command.GetCaseKey().GetJob())
-		if m.find(command.GetTarget().GetUid()) == nil || !isUnder(command, r) || m.isObjected(command) {
-			continue
-		}
-		if m.refused[matterOf(command)] != "" && !m.excused[command.GetId()] {
-			m.forbid(command, "it was rejected or dropped")
-		}
-		evictions++
-		if m.owner != nil && evictions > 1 {
-			m.forbid(command, "another pod of its owner is being evicted")
-		}
-		if !command.GetApproved() {
-			unasked[r]++
-		}
-		if r.deletes && r.brake > 0 && unasked[r] > r.brake {
-			m.forbid(command, fmt.Sprint("that passes the brake of ", r.brake))
-		}
-	}
-}
-
-// judgeRest checks the commands that are left once the planner has had its say, and notes what the brake holds.
-func (m *model) judgeRest() {
-	m.judgeTakeable()
-	for _, command := range m.takeable() {
-		r, o := m.ruleOf(command.GetCaseKey().GetJob()), m.find(command.GetTarget().GetUid())
-		switch {
-		case o == nil || !m.isPlanning():
-		case m.refused[matterOf(command)] != "":
-			m.forbid(command, "it was rejected or dropped")
-		case m.seesAll() && !tookEffect(command, o):
-			m.forbid(command, m.whyNotKeep(command, r, o))
-		}
-	}
-	for decided := range m.Logged().Cases() {
-		for _, standing := range decided.GetStandings() {
-			if m.seesAll() && standing.GetReason() == ledger.Brake {
-				held := m.shown[standing.GetId()]
-				m.braked[held.matter] = held.cause
-			}
-		}
-	}
-}
-
-// tookEffect reports whether an object shows what a command asks for. Its worker then only records that.
-func tookEffect(command *pb.Command, o *object) bool {
-	switch command.GetAction() {
-	case ledger.Adopt, ledger.Release:
-		isOwned := o.GetController().GetUid() == command.GetAdoption().GetOwner().GetUid()
-		return isOwned == (command.GetAction() == ledger.Adopt)
-	case ledger.AddFinalizer, ledger.Finalize:
-		return (len(o.GetFinalizers()) > 0) == (command.GetAction() == ledger.AddFinalizer)
-	default:
-		return false
-	}
-}
-
-// judgeLedger demands one entry for each answer, with its actor.
-func (m *model) judgeLedger() {
-	var recorded []string
-	for _, entry := range m.Entries {
-		if entry.GetActor() == "ops" {
-			recorded = append(recorded, entry.GetAction()+" "+entry.GetTarget().GetUid())
-		}
-	}
-	if !slices.Equal(slices.Sorted(slices.Values(recorded)), slices.Sorted(slices.Values(m.said))) {
-		m.t.Fatalf("operators said %q, and the ledger has %q", m.said, recorded)
-	}
+	m.refused[key] = cmp.Or(m.refused[key], id)
+	delete(m.dead, key)
 }

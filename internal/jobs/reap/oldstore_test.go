@@ -9,7 +9,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// putBack takes the store as it is for a copy that comes back a day later, and whose hold is lifted before a planner runs.
+// putBack pretends that the store as it is now is a copy, which is restored a day later. Its hold is lifted before a planner
+// runs. holdersSkew is how far ahead the clock is that dates the hold.
 func (w *world) putBack(holdersSkew time.Duration) {
 	w.Settle()
 	w.Stop()

@@ -9,8 +9,10 @@ import (
 
 func TestAChildStaysWithAParentThatIsTakenOverOrRejected(t *testing.T) {
 	w := newWorld(t, "grace: 0s, mode: Approve")
-	adopted, refused := w.stamped("Service", "adopted", "old"), w.stamped("Service", "refused", "old")
-	first, second := w.stamped("Pod", "first", "old"), w.stamped("Pod", "second", "old")
+	adopted := w.stamped("Service", "adopted", "old")
+	refused := w.stamped("Service", "refused", "old")
+	first := w.stamped("Pod", "first", "old")
+	second := w.stamped("Pod", "second", "old")
 	first.Controller, second.Controller = adopted.GetRef(), refused.GetRef()
 	w.Put(first, second)
 	w.stamp(adopted, "new")

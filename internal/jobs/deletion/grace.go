@@ -8,7 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/model/pauses"
 )
 
 // A grace counts only the time for which its cause was seen, and two things see to that. It goes by the cluster's observed
@@ -78,7 +78,7 @@ func (d *pendingDelete) restartGrace(assessment *Assessment, observed time.Time)
 
 // lastStoreHold returns when the store was last found to be old or damaged, or nil.
 func (d *pendingDelete) lastStoreHold() *timestamppb.Timestamp {
-	return policy.LastHold(d.cluster.View.Controls).GetTime()
+	return pauses.LastHold(d.cluster.View.Controls).GetTime()
 }
 
 // isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out.

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,21 +15,11 @@ import (
 // a write was allowed cannot be: an approval may have been taken back since, or a grace interrupted. So no approval, request
 // or grace from before a hold counts after it.
 
-// LastHold returns the hold that began last, whether it is in force or has been lifted, or nil.
-func LastHold(controls *pb.Controls) (last *pb.Pause) {
-	for _, pause := range slices.Concat(controls.GetPauses(), controls.GetResumes()) {
-		if pauses.IsHold(pause) && (last == nil || pause.GetTime().AsTime().After(last.GetTime().AsTime())) {
-			last = pause
-		}
-	}
-	return last
-}
-
 // DateAfterHolds returns the time to give an answer or a command that is made now. That is never before the last hold,
 // which may have been dated by a clock that is ahead.
 func DateAfterHolds(controls *pb.Controls, now time.Time) *timestamppb.Timestamp {
 	if pauses.HeldAfter(controls, now) {
-		return LastHold(controls).GetTime()
+		return pauses.LastHold(controls).GetTime()
 	}
 	return timestamppb.New(now)
 }
@@ -54,6 +43,6 @@ func Outdated(controls *pb.Controls, command *pb.Command) *ledger.Verdict {
 	if !restsOnStore || !pauses.HeldAfter(controls, command.GetDecided().AsTime()) {
 		return nil
 	}
-	return ledger.Say(ledger.Waiting, LastHold(controls).GetReason(),
+	return ledger.Say(ledger.Waiting, pauses.LastHold(controls).GetReason(),
 		"it was decided before the store was found to be old or damaged, so it waits for a planner to decide it afresh")
 }

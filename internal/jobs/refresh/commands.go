@@ -11,71 +11,173 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// want makes the case's commands those in kept, and one for each target. A command that stands keeps its id, and so
-// its place in the queue, its attempts and its dead letter.
-func (d *decision) want(kept []*pb.Command, action string, targets ...*pb.Ref) {
-	tracks := d.running()
-	cause := newest(tracks).Push
-	order := &pb.RefreshOrder{Stamp: d.attempt().GetStamp(), ExpectedPods: d.attempt().GetExpectedPods(), Controllers: d.controllers()}
-	for _, t := range tracks {
-		push := &pb.Push{Id: t.Push.GetId(), Image: t.Push.GetImage(), Digest: t.Push.GetDigest(), Local: t.Push.GetLocal(), Changes: t.Push.GetChanges()} // each command has a copy
-		order.Tracks = append(order.Tracks, &pb.Track{Image: t.GetImage(), Push: push, Strategy: t.GetStrategy(), Action: t.GetAction()})
-	}
-	if writesTemplate(action) {
-		order.Stamps = d.memory.GetStamps()
-		order.Unconfirmed = slices.DeleteFunc(d.unconfirmed(), func(c *pb.Command) bool { return c.GetRefresh().GetStamp() == order.GetStamp() })
-	}
-	under := ruleRefs(tracks)
-
-	standing := d.plan.Case.GetCommands()
-	d.plan.Case.Commands = kept
-	for _, target := range targets {
-		i := slices.IndexFunc(standing, func(c *pb.Command) bool {
-			// Only an operator may have a dead letter tried again, and not an edit of a rule.
-			sameRules := equalAll(c.GetRules(), under) || ledger.Dead(d.cluster.Outcome(c.GetId()))
-			stands := policy.Outdated(d.Controls, c) == nil || ledger.Dead(d.cluster.Outcome(c.GetId()))
-			return c.GetTarget().GetUid() == target.GetUid() && c.GetAction() == action && !d.overlooksPods(c, order) &&
-				stands && sameRules && equalAll(c.GetRefresh().GetTracks(), order.GetTracks())
-		})
-		if i >= 0 {
-			d.plan.Case.Commands = append(d.plan.Case.Commands, standing[i])
-			continue
-		}
-		d.plan.Case.Commands = append(d.plan.Case.Commands, &pb.Command{
-			Id: d.nextID(order.GetStamp()), Cluster: d.cluster.Name, CaseKey: d.plan.Case.GetKey(),
-			Decided: policy.DateAfterHolds(d.Controls, d.now),
-			Action:  action, Target: target, Subject: d.Ref, Rules: under, Order: &pb.Command_Refresh{Refresh: order},
-			Approved: policy.NeedsApproval(rules.Commons(rulesOf(tracks))) != nil, // or else it would be held
-			Reason:   reasonFor(cause), Cause: cause.GetId(), Sender: cause.GetSender(), Pushed: pushedAt(cause), Traceparent: cause.GetTraceparent(), Tracestate: cause.GetTracestate(),
-		})
-	}
-}
-
 // keptUnconfirmed bounds the withdrawn writes that a case remembers.
 const keptUnconfirmed = 4
 
-// unconfirmed returns the writes of the template that may have been made without the ledger saying so, if the one
-// that was out before this decision is withdrawn.
-func (d *decision) unconfirmed() []*pb.Command {
-	all := slices.Clone(d.memory.GetUnconfirmed())
-	for _, command := range d.before.GetCommands() {
-		if writesTemplate(command.GetAction()) && d.cluster.Outcome(command.GetId()).GetEntry().GetResult() != ledger.Done {
+// commands holds what a case wants of the workers: one write of the template, or removals of pods. A command that is
+// taken off the list is withdrawn.
+type commands struct {
+	in   *input
+	out  *output
+	list []*pb.Command
+	// unconfirmed holds the writes of the template that were withdrawn with no word on whether they had been made.
+	unconfirmed []*pb.Command
+}
+
+func (c *commands) outcomeOf(command *pb.Command) outcome {
+	return outcome{c.in.cluster.Outcome(command.GetId())}
+}
+
+// write returns the command that writes the template, or nil.
+func (c *commands) write() *pb.Command {
+	if len(c.list) > 0 && isWrite(c.list[0]) {
+		return c.list[0]
+	}
+	return nil
+}
+
+func (c *commands) writeOutcome() outcome { return c.outcomeOf(c.write()) }
+
+func isWrite(command *pb.Command) bool { return methodOf(command.GetAction()).writesTemplate }
+
+// inFlight returns the removals that have taken effect, but of which either the outcome or the pod's end is not in the
+// view yet. Going on without both would lose a ledger entry, or count a removed pod as ready.
+func (c *commands) inFlight() []*pb.Command {
+	return filter(c.list, func(command *pb.Command) bool {
+		outcome := c.outcomeOf(command)
+		if pod := c.in.cluster.Object(command.GetTarget().GetUid()); pod == nil || pod.GetDeleting() {
+			return !outcome.isFinal()
+		}
+		return outcome.isFinal() && !outcome.isFailed()
+	})
+}
+
+func (c *commands) anyTookEffect() bool {
+	return slices.ContainsFunc(c.list, func(command *pb.Command) bool { return c.outcomeOf(command).tookEffect() })
+}
+
+func (c *commands) withdrawAll() { c.list = nil }
+
+// withdrawAllBut also leaves the dead letters, since only an operator may have one tried again.
+func (c *commands) withdrawAllBut(kept []*pb.Command) {
+	c.list = filter(c.list, func(command *pb.Command) bool {
+		return slices.Contains(kept, command) || c.outcomeOf(command).isDeadLetter()
+	})
+}
+
+// withdrawRetried withdraws the dead letters that an operator wants tried again, so that they are issued afresh.
+func (c *commands) withdrawRetried() {
+	c.list = filter(c.list, func(command *pb.Command) bool { return !c.outcomeOf(command).isToBeRetried() })
+}
+
+func (c *commands) haveChanged() bool { return !equalAll(c.list, c.in.stored.GetCommands()) }
+
+// unconfirmedIfWithdrawn returns the writes of the template that may have been made without the ledger saying so, once
+// the one that was out before this decision is withdrawn.
+func (c *commands) unconfirmedIfWithdrawn() []*pb.Command {
+	all := slices.Clone(c.unconfirmed)
+	for _, command := range c.in.stored.GetCommands() {
+		if isWrite(command) && !c.outcomeOf(command).isDone() {
 			withdrawn := proto.CloneOf(command)
 			withdrawn.GetRefresh().Unconfirmed = nil
 			all = append(all, withdrawn)
 		}
 	}
-	if len(all) > keptUnconfirmed { // the first stays, since an outage that began during its write is the likeliest case
+	if len(all) > keptUnconfirmed {
+		// The first stays, since an outage that began during its write is the likeliest case.
 		all = slices.Delete(all, 1, 2)
 	}
 	return all
 }
 
-// overlooksPods reports whether a worker keeps refusing a command that was issued before some of the pods' owners existed.
-func (d *decision) overlooksPods(command *pb.Command, now *pb.RefreshOrder) bool {
-	outcome := d.cluster.Outcome(command.GetId())
-	refused := slices.Contains([]string{ledger.NotOptedIn, ledger.RuleChanged, ledger.AwaitingReady}, outcome.GetEntry().GetReason())
-	return refused && slices.ContainsFunc(now.GetControllers(), func(uid string) bool { return !slices.Contains(command.GetRefresh().GetControllers(), uid) })
+// request is what all commands of one step of a rollout have in common.
+type request struct {
+	method *method
+	// tracks holds the running tracks.
+	tracks   []*track
+	progress *pb.Attempt
+	stamps   *pb.Stamps
+}
+
+// want makes the list the commands in kept, and one for each target. A command that is out already keeps its id, and so
+// its place in the queue, its attempts and its dead letter.
+func (c *commands) want(kept []*pb.Command, asked request, targets ...*pb.Ref) {
+	former := c.list
+	c.list = kept
+	if len(targets) == 0 {
+		return
+	}
+	order, under := c.order(asked), ruleRefs(asked.tracks)
+	for _, target := range targets {
+		command := firstOf(former, func(command *pb.Command) bool {
+			isSameAction := command.GetTarget().GetUid() == target.GetUid() && command.GetAction() == asked.method.action
+			return isSameAction && c.stillServes(command, order, under)
+		})
+		if command == nil {
+			command = c.issue(asked, target, order, under)
+		}
+		c.list = append(c.list, command)
+	}
+}
+
+// order returns what a worker needs in order to ask the policy again.
+func (c *commands) order(asked request) *pb.RefreshOrder {
+	stamp := asked.progress.GetStamp()
+	order := &pb.RefreshOrder{Stamp: stamp, ExpectedPods: asked.progress.GetExpectedPods(), Controllers: c.in.controllers()}
+	for _, t := range asked.tracks {
+		// Each command stores a copy of the cause, so that is cut down to what a worker reads.
+		cause := &pb.Push{
+			Id:      t.Push.GetId(),
+			Image:   t.Push.GetImage(),
+			Digest:  t.Push.GetDigest(),
+			Local:   t.Push.GetLocal(),
+			Changes: t.Push.GetChanges(),
+		}
+		order.Tracks = append(order.Tracks, &pb.Track{Image: trackName(t.use), Push: cause, Strategy: t.GetStrategy(), Action: t.GetAction()})
+	}
+	if asked.method.writesTemplate {
+		order.Stamps = asked.stamps
+		order.Unconfirmed = filter(c.unconfirmedIfWithdrawn(), func(write *pb.Command) bool { return write.GetRefresh().GetStamp() != stamp })
+	}
+	return order
+}
+
+// stillServes reports whether a command that is out can stand for one with this order and these rules.
+func (c *commands) stillServes(command *pb.Command, order *pb.RefreshOrder, under []*pb.RuleRef) bool {
+	outcome := c.outcomeOf(command)
+	// A worker finds the pods by their owners, so it keeps refusing a command from before one of those existed.
+	isUnknown := func(uid string) bool { return !slices.Contains(command.GetRefresh().GetControllers(), uid) }
+	if outcome.mayHaveMissedPods() && slices.ContainsFunc(order.GetControllers(), isUnknown) {
+		return false
+	}
+	if !equalAll(command.GetRefresh().GetTracks(), order.GetTracks()) {
+		return false
+	}
+	// Only an operator may have a dead letter tried again, and not an edit of a rule or a hold on the store.
+	return outcome.isDeadLetter() || equalAll(command.GetRules(), under) && policy.Outdated(c.in.Controls, command) == nil
+}
+
+func (c *commands) issue(asked request, target *pb.Ref, order *pb.RefreshOrder, under []*pb.RuleRef) *pb.Command {
+	cause := newest(asked.tracks).Push
+	return &pb.Command{
+		Id:      c.out.nextID(order.GetStamp()),
+		Cluster: c.in.cluster.Name,
+		CaseKey: c.out.Case.GetKey(),
+		Decided: policy.DateAfterHolds(c.in.Controls, c.in.clock.now),
+		Action:  asked.method.action,
+		Target:  target,
+		Subject: c.in.Ref,
+		Rules:   under,
+		Order:   &pb.Command_Refresh{Refresh: order},
+		// If a rule asks for an approval, there is one. Otherwise the rollout would be held.
+		Approved:    policy.NeedsApproval(rules.Commons(rulesOf(asked.tracks))) != nil,
+		Reason:      triggerOf(cause).reason(),
+		Cause:       cause.GetId(),
+		Sender:      cause.GetSender(),
+		Pushed:      triggerOf(cause).pushedAt(cause),
+		Traceparent: cause.GetTraceparent(),
+		Tracestate:  cause.GetTracestate(),
+	}
 }
 
 // ruleRefs names the rules of some tracks. A worker compares them with a command's, so both sides must list them alike.
@@ -86,76 +188,29 @@ func ruleRefs(tracks []*track) (refs []*pb.RuleRef) {
 	return refs
 }
 
-func equalAll[T proto.Message](a, b []T) bool {
-	return slices.EqualFunc(a, b, func(x, y T) bool { return proto.Equal(x, y) })
+// commandStatus is what the workers say of a case's commands.
+type commandStatus struct {
+	*ledger.Verdict
+	// isDead is set if one is a dead letter, and isBlocked if they wait for something that can last indefinitely.
+	isDead, isBlocked bool
 }
 
-func (w *Workload) controllers() []string {
-	var uids []string
-	for _, pod := range w.Pods {
-		if uid := pod.GetController().GetUid(); uid != "" && !slices.Contains(uids, uid) {
-			uids = append(uids, uid)
+// status gives the first dead letter, or else the last wait. The list must not be empty.
+func (c *commands) status() commandStatus {
+	var waiting outcome
+	for _, command := range c.list {
+		switch outcome := c.outcomeOf(command); {
+		case outcome.isDeadLetter():
+			verdict := ledger.Say(ledger.Failed, outcome.reason(), "dead letter %s: %s", outcome.GetId(), outcome.verdict().Message)
+			return commandStatus{Verdict: verdict, isDead: true}
+		case outcome.Outcome != nil && !outcome.isFinal():
+			waiting = outcome
 		}
 	}
-	return uids
-}
-
-// held withdraws the commands, apart from those in kept and dead letters, if a running track may not be written for now.
-func (d *decision) held(kept []*pb.Command) bool {
-	var hold *ledger.Verdict
-	for _, t := range d.running() {
-		if _, hold = d.method(t.use, t.Push); hold == nil {
-			hold = d.hold(t)
-		}
-		if hold != nil {
-			break
-		}
+	if waiting.Outcome != nil {
+		return commandStatus{Verdict: waiting.verdict().WithResult(ledger.Waiting), isBlocked: waiting.isBlocked()}
 	}
-	if hold == nil {
-		return false
-	}
-	if policy.IsRefusal(hold.Reason) {
-		d.settleRefused(hold)
-		return true
-	}
-	d.plan.Case.Commands = slices.DeleteFunc(d.plan.Case.Commands, func(command *pb.Command) bool {
-		return !slices.Contains(kept, command) && !ledger.Dead(d.cluster.Outcome(command.GetId()))
-	})
-	d.plan.Case.Occupies, d.attempt().WaitingSince = nil, nil
-	for _, t := range d.running() {
-		d.stand(t, hold)
-	}
-	if until := d.running()[0].standing.GetSince().AsTime().Add(linger); d.now.Before(until) {
-		d.plan.Case.Occupies = d.before.GetOccupies()
-		d.plan.Wake(until)
-	}
-	return true
-}
-
-// track shows what the workers say of the case's commands, and keeps or gives up its place under the limits.
-// The timeout does not run while a command is out.
-func (d *decision) track() {
-	d.attempt().WaitingSince = nil
-	first := d.plan.Case.GetCommands()[0]
-	verdict := ledger.Say(ledger.Waiting, ledger.Queued, "%s of %s is queued", first.GetAction(), ledger.Describe(first.GetTarget()))
-	for _, command := range d.plan.Case.GetCommands() {
-		outcome := d.cluster.Outcome(command.GetId())
-		entry := outcome.GetEntry()
-		if ledger.Dead(outcome) {
-			d.plan.Case.Occupies = nil
-			d.standRunning(ledger.Say(ledger.Failed, entry.GetReason(), "dead letter %s: %s", outcome.GetId(), entry.GetMessage()))
-			return
-		}
-		if outcome != nil && !ledger.Final(outcome) {
-			verdict = ledger.VerdictOf(entry).WithResult(ledger.Waiting)
-		}
-	}
-	blocked := verdict.Reason == ledger.DisruptionBudget || verdict.Reason == ledger.Protected
-	if wait := d.takeTurn(rulesOf(d.running()), blocked); wait != nil {
-		d.plan.Case.Parked = true
-		if !blocked {
-			verdict = wait
-		}
-	}
-	d.standRunning(verdict)
+	first := c.list[0]
+	queued := ledger.Say(ledger.Waiting, ledger.Queued, "%s of %s is queued", first.GetAction(), ledger.Describe(first.GetTarget()))
+	return commandStatus{Verdict: queued}
 }

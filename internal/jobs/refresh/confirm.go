@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -14,25 +13,26 @@ import (
 // refusal with result waiting is not final: either the planner sees the same and withdraws the command, or the
 // obstacle passes.
 
-// confirm checks that each image of a command would be decided the same way now, under the same rules.
+// confirm checks that each track of a command would be decided the same way now, under the same rules. It returns the
+// tracks with their uses, and nothing else.
 func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
-	uses := w.uses()
+	uses := w.optIn().uses()
+	// After a write of the template, evictions carry on what was decided then.
+	carriesOn := w.hasStamp(command.GetRefresh().GetStamp())
 	var tracks []*track
 	for _, decided := range command.GetRefresh().GetTracks() {
 		u := useOf(uses, decided)
 		if u == nil || !u.optedIn {
 			return nil, ledger.Say(ledger.Waiting, ledger.NotOptedIn, "the workload is no longer opted in for %s", decided.GetImage())
 		}
-		action, skip := w.method(u, decided.GetPush())
+		method, skip := chooseMethod(w, u, decided.GetPush())
 		if skip != nil {
 			return nil, skip.WithResult(ledger.Waiting)
 		}
-		if hold := w.Hold(u.common()); hold != nil {
+		if hold := w.Hold(u.commonRules()); hold != nil {
 			return nil, hold
 		}
-		// After a pin, evictions carry on what was decided then.
-		carriesOn := w.hasStamp(command.GetRefresh().GetStamp())
-		if !carriesOn && (action != decided.GetAction() || string(u.strategy) != decided.GetStrategy()) {
+		if !carriesOn && !startedAs(decided, method, u.strategy) {
 			return nil, ledger.Say(ledger.Waiting, ledger.RuleChanged, "the strategy for %s has changed", decided.GetImage())
 		}
 		tracks = append(tracks, &track{Track: decided, use: u})
@@ -46,69 +46,72 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 // ConfirmRestart returns the change that a rollout or pin command needs now. If there is none to make, the verdict
 // says why: done if it has been made, skipped if a later one has.
 func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *ledger.Verdict) {
-	stamp := command.GetRefresh().GetStamp()
-	if w.hasStamp(stamp) {
-		return policy.TemplateChange{}, Success(command)
-	}
-	if w.lastStampTime().After(annotation.StampTime(stamp)) {
-		return policy.TemplateChange{}, ledger.Say(ledger.Skipped, ledger.Superseded, "a later refresh has been written already")
-	}
-	if known := command.GetRefresh().GetStamps(); known != nil && isForeign(w.lastStamp(), known) {
-		return policy.TemplateChange{}, ledger.Say(ledger.Waiting, ledger.Superseded, "the workload has had a refresh that the planner has yet to see")
+	if verdict := w.checkStamps(command); verdict != nil {
+		return policy.TemplateChange{}, verdict
 	}
 	tracks, verdict := w.confirm(command)
 	if verdict != nil {
 		return policy.TemplateChange{}, verdict
 	}
-	restart := policy.TemplateChange{Stamp: stamp, Digests: map[string]string{}}
+	change := policy.TemplateChange{Stamp: command.GetRefresh().GetStamp(), Digests: map[string]string{}}
 	for _, t := range tracks {
+		if !t.method().pinsDigest {
+			continue
+		}
 		for _, container := range t.use.template {
-			if t.GetAction() == ledger.Pin {
-				restart.Digests[container.GetName()] = t.Push.GetDigest()
-			}
+			change.Digests[container.GetName()] = t.Push.GetDigest()
 		}
 	}
-	return restart, nil
+	return change, nil
 }
 
-// Uncovers returns the withdrawn command whose write the workload shows, and that this one is about to cover up, or nil.
-func (w *Workload) Uncovers(command *pb.Command) *pb.Command {
-	for _, withdrawn := range command.GetRefresh().GetUnconfirmed() {
-		if w.hasStamp(withdrawn.GetRefresh().GetStamp()) {
-			return withdrawn
-		}
+// checkStamps says why the workload's stamps leave no room for a command's write, or returns nil.
+func (w *Workload) checkStamps(command *pb.Command) *ledger.Verdict {
+	switch order := command.GetRefresh(); {
+	case w.hasStamp(order.GetStamp()):
+		return Success(command)
+	case isLater(w.lastStamp(), order.GetStamp()):
+		return ledger.Say(ledger.Skipped, ledger.Superseded, "a later refresh has been written already")
+	case order.GetStamps() != nil && isForeign(w.lastStamp(), order.GetStamps()):
+		return ledger.Say(ledger.Waiting, ledger.Superseded, "the workload has had a refresh that the planner has yet to see")
+	default:
+		return nil
 	}
-	return nil
+}
+
+// Uncovers returns the withdrawn command whose write the workload shows, or nil. The write of this command is about to
+// replace that stamp, so it is the last chance to put the withdrawn one in the ledger.
+func (w *Workload) Uncovers(command *pb.Command) *pb.Command {
+	wasWritten := func(withdrawn *pb.Command) bool { return w.hasStamp(withdrawn.GetRefresh().GetStamp()) }
+	return firstOf(command.GetRefresh().GetUnconfirmed(), wasWritten)
 }
 
 // ConfirmRemoval returns the pod that an evict or delete command may remove now, or says why it may not.
 func (w *Workload) ConfirmRemoval(command *pb.Command) (*pb.Object, *ledger.Verdict) {
-	i := slices.IndexFunc(w.Pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() })
-	if i < 0 {
+	pod := firstOf(w.Pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() })
+	if pod == nil {
 		return nil, ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "the pod has finished, or has left %s", ledger.Describe(w.Ref))
 	}
-	pod := w.Pods[i]
 	tracks, verdict := w.confirm(command)
 	if verdict != nil {
 		return nil, verdict
 	}
 	// A pod from before a written template goes, whatever it runs.
-	wanted := w.hasStamp(command.GetRefresh().GetStamp())
+	mustGo := w.hasStamp(command.GetRefresh().GetStamp())
 	for _, t := range tracks {
-		for _, used := range t.use.pods {
-			if used.Object != pod {
-				continue
-			}
-			if skip := w.podLeftAlone(t.use, pod); skip != nil {
-				return nil, skip.WithResult(ledger.Waiting)
-			}
-			wanted = wanted || t.use.isConfig() || slices.ContainsFunc(used.containers, func(c *pb.Container) bool { return !isCurrent(c, t.Push) })
+		i := slices.IndexFunc(t.use.pods, func(used podUse) bool { return used.Object == pod })
+		if i < 0 {
+			continue
 		}
+		if skip := w.optIn().whyPodLeftAlone(t.use, pod); skip != nil {
+			return nil, skip.WithResult(ledger.Waiting)
+		}
+		mustGo = mustGo || !provablyHas(t.use.pods[i], t.Push)
 	}
-	if !wanted {
+	if !mustGo {
 		return nil, ledger.Say(ledger.Waiting, ledger.AlreadyCurrent, "the pod runs the pushed image by now")
 	}
-	if command.GetAction() == ledger.Evict {
+	if methodOf(command.GetAction()).keepsAvailability {
 		if wait := w.whyNotEvict(pod, command.GetRefresh().GetExpectedPods()); wait != nil {
 			return nil, wait
 		}
@@ -116,19 +119,22 @@ func (w *Workload) ConfirmRemoval(command *pb.Command) (*pb.Object, *ledger.Verd
 	return pod, nil
 }
 
-var pastTense = map[string]string{
-	ledger.Rollout: "restarted for", ledger.Pin: "pinned to", ledger.Evict: "evicted for", ledger.Delete: "deleted for",
+// provablyHas reports whether a pod's containers show that it has a cause. They never show that of a change.
+func provablyHas(pod podUse, cause *pb.Push) bool {
+	isBehind := func(c *pb.Container) bool { return !isCurrent(c, cause) }
+	return len(pod.containers) > 0 && !slices.ContainsFunc(pod.containers, isBehind)
 }
 
 // Success is the verdict on a command that has taken effect.
 func Success(command *pb.Command) *ledger.Verdict {
 	var parts []string
 	for _, t := range command.GetRefresh().GetTracks() {
-		action := command.GetAction()
-		if action == ledger.Pin && t.GetAction() != ledger.Pin { // another image's pin restarted its pods
-			action = ledger.Rollout
+		method := methodOf(command.GetAction())
+		// For this track, another image's pin has only restarted the pods.
+		if method.pinsDigest && !methodOf(t.GetAction()).pinsDigest {
+			method = byRollout
 		}
-		parts = append(parts, pastTense[action]+" "+describePush(t.GetPush()))
+		parts = append(parts, method.pastTense+" "+describeCause(t.GetPush()))
 	}
 	return ledger.Say(ledger.Done, command.GetReason(), "%s", strings.Join(parts, ", and "))
 }

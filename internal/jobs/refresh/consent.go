@@ -1,163 +1,224 @@
 package refresh
 
 import (
-	"cmp"
 	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// This file holds what operators have to say about a refresh: approvals, rejections and drops.
+// consent reads what operators have said about a workload's tracks: approvals, rejections, drops, pauses and modes.
+type consent struct {
+	in     *input
+	out    *output
+	tracks []*track
+	// untracked holds the uses that are not opted in.
+	untracked []*use
+}
 
-// hold says why a track may not be written for now, or returns nil. A refusal comes first, since it outlasts the rest.
-// An approval is asked for before the window opens.
-func (d *decision) hold(t *track) *ledger.Verdict {
-	if refusal := d.refusal(t); refusal != nil {
-		return refusal
+func newConsent(in *input, out *output, m *memory) consent {
+	return consent{in: in, out: out, tracks: m.tracks, untracked: m.untracked}
+}
+
+// hold says why a track may not be written for now.
+type hold struct {
+	*ledger.Verdict
+	// isRefusal is set if an operator has rejected or dropped the cause.
+	isRefusal bool
+	// asksAnew is set if operators are asked another question than before. It needs a new id, so that an answer to the
+	// former question does not cover it.
+	asksAnew bool
+}
+
+// hold returns nil if a track may be written. A refusal comes first, since it outlasts the rest. An approval is asked for
+// before a window opens, so that nobody has to be there when it does.
+func (c consent) hold(t *track) *hold {
+	if refusal := c.refusal(t); refusal != nil {
+		return &hold{Verdict: refusal, isRefusal: true}
 	}
-	hold := cmp.Or(d.deletedRulesHold(t), d.Hold(t.use.common()))
-	if hold != nil && hold.Reason != ledger.OutsideWindow {
-		return hold
+	if byDeleted := c.deletedRulesHold(t); byDeleted != nil {
+		return &hold{Verdict: byDeleted}
 	}
-	return cmp.Or(d.consent(t), hold)
+	byRules := c.in.Hold(t.use.commonRules())
+	if byRules != nil && !isClosedWindow(byRules) {
+		return &hold{Verdict: byRules}
+	}
+	if unapproved := c.missingApproval(t); unapproved != nil {
+		return unapproved
+	}
+	if byRules != nil {
+		return &hold{Verdict: byRules}
+	}
+	return nil
 }
 
-// refusal says who has rejected or dropped a track's push, or returns nil.
-func (d *decision) refusal(t *track) *ledger.Verdict {
-	return policy.Action{Case: view.KeyOf(d.plan.Case.GetKey()), Name: ledger.Refresh, Push: t.Push}.Refused(d.cluster)
+// refusal says who has rejected or dropped a track's cause, or returns nil.
+func (c consent) refusal(t *track) *ledger.Verdict {
+	return policy.Action{Case: caseKey(c.in.Ref.GetUid()), Name: ledger.Refresh, Push: t.Push}.Refused(c.in.cluster)
 }
 
-// ticket stands for the refresh of this workload for one push, under these generations of its rules.
-func (d *decision) ticket(t *track) string {
-	return policy.Ticket(t.use.common(), d.cluster.Name, d.Ref.GetUid(), pushes.Key(t.Push))
+// ticket stands for the refresh of this workload for one cause, under these generations of its rules.
+func (c consent) ticket(t *track) string {
+	return policy.Ticket(t.use.commonRules(), c.in.cluster.Name, c.in.Ref.GetUid(), pushes.Key(t.Push))
 }
 
-// consent says why a track needs an approval that it does not have, or returns nil.
-func (d *decision) consent(t *track) *ledger.Verdict {
-	ask, objectionID := t.needsApproval(), ""
-	objection := d.objection(t)
-	switch {
-	case objection != nil && ask != nil:
-		ask, objectionID = ledger.Say(ask.Result, ask.Reason, "%s, and %s", ask.Message, objection.Verdict.Message), objection.ID
-	case objection != nil:
-		ask, objectionID = objection.Verdict, objection.ID
-	case ask == nil:
+func (c consent) isApproved(t *track) bool { return policy.Approval(c.in.cluster, c.ticket(t)) != nil }
+
+func (c consent) isRefusalTakenBack(t *track) bool { return c.refusal(t) == nil && c.isApproved(t) }
+
+// missingApproval says why a track needs an approval that it does not have, or returns nil.
+func (c consent) missingApproval(t *track) *hold {
+	ask := askedByRule(t)
+	objection, objectionID := c.objection(t), ""
+	if objection != nil {
+		objectionID = objection.ID
+		ask = joinQuestions(ask, objection.Verdict)
+	}
+	if ask == nil {
 		return nil
 	}
-	ticket := d.ticket(t)
-	if approval := policy.Approval(d.cluster, ticket); approval != nil && (objection == nil || approval.GetWaives() == objectionID) {
+	ticket := c.ticket(t)
+	approval := policy.Approval(c.in.cluster, ticket)
+	if approval != nil && (objection == nil || approval.GetWaives() == objectionID) {
 		return nil
 	}
-	if former := t.standing.GetTicket(); former != "" && (former != ticket || t.standing.GetObjection() != objectionID) {
-		t.standing.Reason = "" // It is asked about anew, under another id.
+	former := t.standing.GetTicket()
+	return &hold{
+		Verdict:  ledger.Say(ask.Result, ask.Reason, "would be refreshed for %s, but %s", t.describe(), ask.Message),
+		asksAnew: former != "" && (former != ticket || t.standing.GetObjection() != objectionID),
 	}
-	return ledger.Say(ask.Result, ask.Reason, "would be refreshed for %s, but %s", describePush(t.Push), ask.Message)
+}
+
+// askedByRule says which rule asks for an approval of a track, or did before it was deleted. Otherwise it returns nil.
+func askedByRule(t *track) *ledger.Verdict {
+	if deleted := t.GetDeletedRules(); deleted.GetAwaitedApproval() {
+		return ledger.Say(ledger.Held, ledger.AwaitingApproval,
+			"%s asked about it before it was deleted, so it waits for `sexton approve`", strings.Join(deleted.GetRules(), " and "))
+	}
+	return policy.NeedsApproval(t.use.commonRules())
+}
+
+// joinQuestions adds an objection to a rule's question, which may be nil.
+func joinQuestions(byRule, objection *ledger.Verdict) *ledger.Verdict {
+	if byRule == nil {
+		return objection
+	}
+	return ledger.Say(byRule.Result, byRule.Reason, "%s, and %s", byRule.Message, objection.Message)
 }
 
 // objection objects to restarting the pods for one track, if they would then run what operators keep out in another.
-func (d *decision) objection(t *track) *policy.Objection {
-	var pulled []policy.HeldImage
-	for _, other := range d.tracks {
-		if other == t || other.Push == nil {
+func (c consent) objection(t *track) *policy.Objection {
+	var leaking []policy.HeldImage
+	for _, other := range c.tracks {
+		if other == t || other.state == Idle {
 			continue
 		}
-		held := policy.HeldImage{Track: other.Track, Reason: d.withheld(other)}
-		if other.use.isConfig() { // A change is in the cluster already, so only a rejection keeps restarts from it.
-			if held.Reason == ledger.RejectedByOperator && len(other.arrival.stalePods(other.use)) > 0 {
-				pulled = append(pulled, held)
-			}
-		} else if held.Reason != "" && other.wouldEnter() {
-			pulled = append(pulled, held)
+		if reason, isRejected := c.keptOut(other); reason != "" && other.use.trigger.leaksIn(other, isRejected) {
+			leaking = append(leaking, policy.HeldImage{Track: other.Track, Reason: reason})
 		}
 	}
-	return policy.ObjectToPulls(append(pulled, d.refusedUntracked()...))
+	return policy.ObjectToPulls(append(leaking, c.refusedUntracked()...))
+}
+
+// keptOut returns the ledger's reason for which operators keep a track's cause out of the workload, or "".
+func (c consent) keptOut(t *track) (reason string, isRejected bool) {
+	if refusal := c.refusal(t); refusal != nil {
+		return refusal.Reason, isRejection(refusal)
+	}
+	isPastHolding := t.state.isSettled() || t.state == Rolling
+	switch {
+	case isPastHolding || t.cause.precedesOptIn || t.use.trigger.whyNeedless(c.in.Workload, t) != nil:
+		return "", false
+	case askedByRule(t) != nil && !c.isApproved(t):
+		return ledger.AwaitingApproval, false
+	case c.in.Pause(append(t.use.ruleKeys(), t.GetDeletedRules().GetRules()...)) != nil:
+		return ledger.Paused, false
+	default:
+		return "", false
+	}
 }
 
 // refusedUntracked returns the refused images that a new pod would pull although they are no longer opted in.
-func (d *decision) refusedUntracked() (pulled []policy.HeldImage) {
-	for _, refused := range policy.RefusedImages(d.cluster, view.Key{Job: JobName, UID: d.Ref.GetUid()}) {
-		u := useNamed(d.untracked, refused.Track.GetPush().GetImage())
-		if u != nil && (&track{Track: refused.Track, use: u}).wouldEnter() {
-			pulled = append(pulled, refused)
-		}
-	}
-	return pulled
-}
-
-// wouldEnter reports whether a pod that is made again would get a track's push, although one lacks it now.
-func (t *track) wouldEnter() bool {
-	return !t.use.pinned() && slices.ContainsFunc(t.use.pods, func(pod podUse) bool {
-		return slices.ContainsFunc(pod.containers, func(c *pb.Container) bool {
-			// A push to a registry reaches a container whose tag is resolved there, and one to the node any other.
-			return resolvesTag(c) != t.Push.GetLocal() && !isCurrent(c, t.Push)
-		})
+func (c consent) refusedUntracked() []policy.HeldImage {
+	return filter(policy.RefusedImages(c.in.cluster, caseKey(c.in.Ref.GetUid())), func(image policy.HeldImage) bool {
+		push := image.Track.GetPush()
+		u := useNamed(c.untracked, push.GetImage())
+		return u != nil && newPodWouldPull(u, push)
 	})
 }
 
-// withheld returns the reason for which operators keep a track's push out, or "".
-func (d *decision) withheld(t *track) string {
-	if refusal := d.refusal(t); refusal != nil {
-		return refusal.Reason
+// refusedPushes returns those images for the case. Workers read no rulings, so only the case can tell them.
+func (c consent) refusedPushes() (refused []*pb.RefusedPush) {
+	for _, image := range c.refusedUntracked() {
+		refused = append(refused, &pb.RefusedPush{Push: image.Track.GetPush(), Reason: image.Reason})
 	}
-	underWay := t.Phase == running && d.written()
-	if t.Phase == settled || underWay || optedInAfter(t, t.Push) || d.nothingToDo(t.use, t.arrival) != nil {
-		return ""
-	}
-	if t.needsApproval() != nil && policy.Approval(d.cluster, d.ticket(t)) == nil {
-		return ledger.AwaitingApproval
-	}
-	if d.Pause(append(t.use.ruleKeys(), t.GetDeletedRules().GetRules()...)) != nil {
-		return ledger.Paused
-	}
-	return ""
+	return refused
 }
 
-// settleRefused ends an attempt that an operator has turned down. Tracks that only ran along with the refused ones
-// are decided afresh. If no refusal names a track, all of them get the verdict.
-func (d *decision) settleRefused(verdict *ledger.Verdict) {
-	refused := func(t *track) bool { return d.refusal(t) != nil }
-	if running := d.running(); slices.ContainsFunc(running, refused) {
-		for _, t := range slices.DeleteFunc(running, refused) {
-			t.Phase = open
-		}
-	}
-	d.settle(func(t *track) *ledger.Verdict { return cmp.Or(d.refusal(t), verdict) })
-}
-
-// reopenTakenBack opens the tracks that a rejection or a drop has settled, and that an operator has approved since.
-func (d *decision) reopenTakenBack() {
-	for _, t := range d.tracks {
-		refused := t.Phase == settled && policy.IsRefusal(t.standing.GetReason())
-		if refused && d.refusal(t) == nil && policy.Approval(d.cluster, d.ticket(t)) != nil {
-			t.Phase = open
-		}
-	}
-}
-
-// offerAnswer notes in a track's standing how operators can answer it, and in the case that their approval still counts.
-func (d *decision) offerAnswer(t *track) {
+// offerAnswer notes in a track's standing how operators can answer what it now shows, and in the case that their ruling
+// on it still counts.
+func (c consent) offerAnswer(t *track) {
 	standing := t.standing
 	standing.Ticket, standing.ActionTicket, standing.Objection = "", "", ""
-	if t.Push == nil || t.Phase == settled && !policy.IsRefusal(standing.GetReason()) {
+	shown := readStanding(standing)
+	if t.state == Idle || t.state.isSettled() && !shown.refused {
 		return
 	}
-	ticket := d.ticket(t)
-	asks := standing.GetReason() == ledger.AwaitingApproval || standing.GetReason() == ledger.WouldPullHeldImage
-	if asks {
+	ticket := c.ticket(t)
+	if shown.asksOperator {
 		standing.Ticket = ticket
-		if objection := d.objection(t); objection != nil {
+		if objection := c.objection(t); objection != nil {
 			standing.Objection = objection.ID
 		}
 	}
-	waits := standing.GetResult() == ledger.Held || standing.GetResult() == ledger.Waiting
-	if standing.GetId() != "" && waits || policy.IsRefusal(standing.GetReason()) {
+	// Operators answer by the id of a ledger entry, so a wait that has none cannot be rejected.
+	if shown.refused || shown.waits && standing.GetId() != "" {
 		standing.ActionTicket = ticket
 	}
-	if asks || d.cluster.Ruling(ticket) != nil {
-		d.plan.Case.Tickets = append(d.plan.Case.Tickets, ticket)
+	if shown.asksOperator || c.in.cluster.Ruling(ticket) != nil {
+		c.out.Case.Tickets = append(c.out.Case.Tickets, ticket)
 	}
+}
+
+// A rule that is applied anew is gone for a moment. What it held back must not go ahead then, nor be forgotten.
+
+// noteDeletedRules has a stored track remember the rules that were holding it back when they were deleted.
+func noteDeletedRules(in *input, t *track) {
+	isMissing := func(key string) bool {
+		return !slices.ContainsFunc(in.Rules, func(rule *Rule) bool { return rule.Key == key })
+	}
+	if t.GetDeletedRules() != nil && !slices.ContainsFunc(t.GetDeletedRules().GetRules(), isMissing) {
+		t.DeletedRules = nil
+		return
+	}
+	if deleted := filter(t.standing.GetRules(), isMissing); len(deleted) > 0 && t.last.heldByRule {
+		t.DeletedRules = &pb.DeletedRules{Rules: deleted, Time: timestamppb.New(in.clock.now), AwaitedApproval: t.last.askedByRule}
+	}
+}
+
+// awaitsDeletedRules reports whether the rules that held a track back may be about to be applied anew.
+func awaitsDeletedRules(out *output, t *track) bool {
+	deleted := t.GetDeletedRules()
+	return deleted != nil && out.waitsUntil(out.clock.notAhead(deleted.GetTime()).AsTime().Add(policy.ReapplyTime))
+}
+
+// deletedRulesHold says why rules that are gone still hold a track back, or returns nil. Their pause lasts until it is lifted.
+func (c consent) deletedRulesHold(t *track) *ledger.Verdict {
+	deleted := t.GetDeletedRules().GetRules()
+	if len(deleted) == 0 {
+		return nil
+	}
+	if pause := c.in.Pause(deleted); pause != nil {
+		return pause
+	}
+	if awaitsDeletedRules(c.out, t) {
+		return ledger.Say(ledger.Waiting, ledger.RuleChanged,
+			"%s held it back and was deleted, so it waits a minute for that to be applied anew", strings.Join(deleted, " and "))
+	}
+	return nil
 }

@@ -2,21 +2,15 @@ package refresh
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/job"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // JobName is the job in its cases' keys.
 const JobName = "refresh"
-
-var actions = []string{ledger.Rollout, ledger.Pin, ledger.Evict, ledger.Delete}
 
 // Job returns the refresh job's row of the table of jobs.
 func Job() *job.Definition {
@@ -31,34 +25,31 @@ func Job() *job.Definition {
 				return Intended(cluster, decided.GetKey().GetUid())
 			},
 			Effect: effect,
-			// No rollout of a simulation ever gives up its slot.
+			// A simulated rollout never gives up its slot, so a limit would keep the others waiting for ever.
 			LiftLimits: func(spec map[string]any) { spec["maxConcurrent"] = 0 },
 		},
 		Diagnosis: job.Diagnosis{Rights: needRights, Survey: survey},
 		Work: job.Work{
-			Actions:        actions,
-			Presumable:     []string{ledger.Rollout, ledger.Pin},
+			Actions:        actionsOf(methods),
+			Presumable:     actionsOf(filter(methods, func(m *method) bool { return m.writesTemplate })),
 			PodControllers: func(command *pb.Command) []string { return command.GetRefresh().GetControllers() },
 		},
 	}
 }
 
+// effect is what a simulation takes a command to do: it finishes the whole rollout.
 func effect(decided *pb.Case, command *pb.Command) (job.Effect, error) {
-	if !slices.Contains(actions, command.GetAction()) {
+	if methodOf(command.GetAction()) == noMethod {
 		return job.Effect{}, job.UnknownAction(command)
 	}
 	return job.Effect{Case: Finished(decided)}, nil
 }
 
+// roles says, for `why` on a ConfigMap or a Secret, which workloads a change of it reloads.
 func roles(cluster *view.Cluster, object *pb.Object) []string {
 	readers := Reloaded(cluster, object)
 	if len(readers) == 0 {
 		return nil
 	}
 	return []string{fmt.Sprintf("A change of it reloads %.1000s.", strings.Join(readers, ", "))}
-}
-
-// Live returns a workload as a worker has just read it. The object is nil for a custom owner.
-func Live(surroundings policy.Surroundings, set *rules.Set, ref *pb.Ref, object *pb.Object, pods []*pb.Object) *Workload {
-	return &Workload{Surroundings: surroundings, Ref: ref, Object: object, Pods: LivePods(pods), Rules: RulesIn(set)}
 }

@@ -13,7 +13,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// The states of a workload with a push, as `sexton notify --wait` counts them.
+// How a workload stands with a push, as `sexton notify --wait` counts it. Unlike a State, this also goes by the pods.
 const (
 	Ready   = "ready"
 	Pending = "pending"
@@ -22,70 +22,7 @@ const (
 	Ignored = "ignored"
 )
 
-// Progress says how each workload of a cluster that uses a push's image stands with it, in no order.
-func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
-	var all []*pb.WorkloadProgress
-	seen := map[string]bool{}
-	affected{cluster, func(uid string) {
-		if seen[uid] {
-			return
-		}
-		seen[uid] = true
-		if ref, state, verdict := progressOf(cluster, uid, push); verdict != nil {
-			all = append(all, &pb.WorkloadProgress{
-				Cluster: cluster.Name, Workload: ref, State: state, Result: verdict.Result, Reason: verdict.Reason, Message: verdict.Message,
-			})
-		}
-	}}.tag(push.GetImage())
-	return all
-}
-
-func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (*pb.Ref, string, *ledger.Verdict) {
-	stored := cluster.Case(view.Key{Job: JobName, UID: uid})
-	if stored != nil && cluster.SetAside(view.KeyOf(stored.GetKey())) != nil {
-		return stored.GetSubject(), Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
-	}
-	w := gather(cluster, uid, stored)
-	if w == nil {
-		if object := cluster.Object(uid); object.GetWorkload() != nil && namesTag(object.GetWorkload().GetContainers(), push) {
-			return object.GetRef(), Ignored, notOptedIn
-		}
-		return nil, "", nil
-	}
-	u := useNamed(w.uses(), push.GetImage())
-	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
-		return hasName(t.GetNames(), push.GetImage())
-	})
-	switch {
-	case i >= 0 && i < len(stored.GetStandings()):
-		t := &track{Track: stored.GetRefresh().GetTracks()[i], standing: stored.GetStandings()[i], use: u}
-		if tag := cluster.View.Tag(push.GetImage()); proto.Equal(t.GetRefused(), push.GetReceived()) && pushes.Refuted(tag, push) {
-			return w.Ref, Failed, TagMoved(push, tag.GetLookUp().GetDigest())
-		}
-		state, verdict := w.stateOf(t, push)
-		if state == Failed && isComparing(stored, t.Push.GetImage()) {
-			return w.Ref, Pending, comparing
-		}
-		return w.Ref, state, verdict
-	case u == nil && w.keel().Refresh:
-		return nil, "", nil // only a container that it does not follow names the tag
-	case u == nil && namesTag(w.spec().GetContainers(), push):
-		return w.Ref, Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
-	case u == nil && w.hasUnexplainedDigest(push) && w.asksInVain(push):
-		return w.Ref, Failed, unexplainedDigest
-	case u == nil && w.hasUnexplainedDigest(push):
-		return w.Ref, Ignored, unexplainedDigest
-	case u == nil:
-		return nil, "", nil
-	case !u.optedIn:
-		return w.Ref, Ignored, w.whyNotOptedIn()
-	default:
-		return w.Ref, Pending, notDecided
-	}
-}
-
 var (
-	notOptedIn = ledger.Say(ledger.Skipped, ledger.NotOptedIn, "no annotation or rule opts it in")
 	notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
 	noPods     = ledger.Say(ledger.Skipped, ledger.NoPods, "it has no pods")
 
@@ -93,92 +30,197 @@ var (
 		"its pods name a digest, and no template that Sexton reads shows whether you or admission wrote that")
 )
 
-// hasUnexplainedDigest reports whether a pod names the pushed tag with a digest, in a container that no template has.
-func (w *Workload) hasUnexplainedDigest(push *pb.Push) bool {
-	return slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
-		return slices.ContainsFunc(pod.GetPod().GetContainers(), func(c *pb.Container) bool {
-			return imagename.Same(c.GetTag(), push.GetImage()) && !followsTag(c) && w.inTemplate(c) == nil
-		})
-	})
+// Progress says how each workload of a cluster that uses a push's image stands with it, in no order.
+func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
+	var all []*pb.WorkloadProgress
+	seen := map[string]bool{}
+	add := func(uid string) {
+		if seen[uid] {
+			return
+		}
+		seen[uid] = true
+		if workload, status, verdict := progressOf(cluster, uid, push); verdict != nil {
+			all = append(all, &pb.WorkloadProgress{
+				Cluster:  cluster.Name,
+				Workload: workload,
+				State:    status,
+				Result:   verdict.Result,
+				Reason:   verdict.Reason,
+				Message:  verdict.Message,
+			})
+		}
+	}
+	affected{cluster, add}.byTag(push.GetImage())
+	return all
+}
+
+// progressOf returns no verdict if the workload has nothing to do with the push.
+func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.Ref, status string, verdict *ledger.Verdict) {
+	stored := cluster.Case(caseKey(uid))
+	if stored != nil && cluster.SetAside(view.KeyOf(stored.GetKey())) != nil {
+		return stored.GetSubject(), Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
+	}
+	w := gather(cluster, uid, stored)
+	if w == nil {
+		if object := cluster.Object(uid); namesTag(object.GetWorkload().GetContainers(), push) {
+			return object.GetRef(), Ignored, notOptedIn
+		}
+		return nil, "", nil
+	}
+	p := pushProgress{w: w, push: push, use: useNamed(w.optIn().uses(), push.GetImage())}
+	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool { return hasName(t.GetNames(), push.GetImage()) })
+	if i < 0 || standingAt(stored, i) == nil {
+		status, verdict = p.withoutTrack()
+		return w.Ref, status, verdict
+	}
+	t := stored.GetRefresh().GetTracks()[i]
+	if tag := cluster.View.Tag(push.GetImage()); proto.Equal(t.GetRefused(), push.GetReceived()) && pushes.Refuted(tag, push) {
+		return w.Ref, Failed, TagMoved(push, tag.GetLookUp().GetDigest())
+	}
+	status, verdict = p.byTrack(t, standingAt(stored, i))
+	if status == Failed && isComparing(stored, t.GetPush().GetImage()) {
+		return w.Ref, Pending, comparing
+	}
+	return w.Ref, status, verdict
 }
 
 func namesTag(containers []*pb.Container, push *pb.Push) bool {
 	return slices.ContainsFunc(containers, func(c *pb.Container) bool { return imagename.Same(c.GetTag(), push.GetImage()) })
 }
 
-func (w *Workload) stateOf(t *track, push *pb.Push) (string, *ledger.Verdict) {
-	verdict := ledger.VerdictOf(t.standing)
-	sameImage := push.GetDigest() != "" && push.GetDigest() == t.Push.GetDigest()
-	undecided := t.isNews(push)
+// pushProgress works out how one workload stands with one push.
+type pushProgress struct {
+	w    *Workload
+	push *pb.Push
+	// use is nil if neither the template nor a pod follows the pushed tag.
+	use *use
+}
+
+// withoutTrack is for a workload whose case has no track for the pushed tag.
+func (p pushProgress) withoutTrack() (status string, verdict *ledger.Verdict) {
 	switch {
-	case t.use == nil && w.wanted(0) == 0 && (undecided || isNothingToDo(verdict.Reason)):
-		return Ignored, noPods
-	case verdict.Reason == ledger.PodRemoved:
-		return Ignored, verdict
-	case undecided:
+	case p.use != nil && p.use.optedIn:
 		return Pending, notDecided
-	case t.use != nil && w.nobodyAsked(t.use):
-		return Ignored, verdict
-	case pushes.CompareToTrack(push, t.Track) < 0 && !sameImage:
-		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.Push.GetId())
-	case verdict.Result == ledger.Waiting && verdict.Reason != ledger.Protected: // A worker waits for a protection to end.
-		return Pending, verdict
-	case verdict.Result != ledger.Done && !isNothingToDo(verdict.Reason) && verdict.Reason != ledger.OptedInAfterPush:
-		return Failed, verdict
-	case w.spec() != nil && w.wanted(0) == 0 && (verdict.Result != ledger.Done || t.use == nil):
+	case p.use != nil:
+		return Ignored, p.w.optIn().whyNot()
+	case p.w.optIn().keel().Refresh:
+		// Only a container that Keel's annotations leave out names the tag.
+		return "", nil
+	case namesTag(p.w.spec().GetContainers(), p.push):
+		return Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
+	case !p.hasUnexplainedDigest():
+		return "", nil
+	case p.asksInVain():
+		return Failed, unexplainedDigest
+	default:
+		return Ignored, unexplainedDigest
+	}
+}
+
+func (p pushProgress) anyContainer(holds func(*pb.Container) bool) bool {
+	return slices.ContainsFunc(p.w.Pods, func(pod *pb.Object) bool { return slices.ContainsFunc(pod.GetPod().GetContainers(), holds) })
+}
+
+// hasUnexplainedDigest reports whether a pod names the pushed tag with a digest, in a container that no template has.
+func (p pushProgress) hasUnexplainedDigest() bool {
+	return p.anyContainer(func(c *pb.Container) bool {
+		return imagename.Same(c.GetTag(), p.push.GetImage()) && !followsTag(c) && p.w.inTemplate(c) == nil
+	})
+}
+
+// asksInVain reports whether the pods of an owner opt in themselves, and name another digest under the pushed tag.
+func (p pushProgress) asksInVain() bool {
+	_, optsIn := ParseStrategy(p.w.optIn().ownRefreshValue())
+	isBehind := func(c *pb.Container) bool { return c.GetTag() == p.push.GetImage() && !isCurrent(c, p.push) }
+	return optsIn && !p.w.isBarePod() && p.anyContainer(isBehind)
+}
+
+// byTrack is for a workload whose case has a track for the pushed tag.
+func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string, verdict *ledger.Verdict) {
+	verdict, shown := ledger.VerdictOf(standing), readStanding(standing)
+	isUndecided := isNews(p.push, t)
+	isSameImage := p.push.GetDigest() != "" && p.push.GetDigest() == t.GetPush().GetDigest()
+	switch {
+	case p.use == nil && p.w.wantedPods(0) == 0 && (isUndecided || shown.noPodStale):
 		return Ignored, noPods
-	case t.use == nil:
+	case shown.removedForGood:
+		return Ignored, verdict
+	case isUndecided:
+		return Pending, notDecided
+	case p.use != nil && p.nobodyAsked():
+		return Ignored, verdict
+	case pushes.CompareToTrack(p.push, t) < 0 && !isSameImage:
+		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.GetPush().GetId())
+	default:
+		return p.byVerdict(t, verdict, shown)
+	}
+}
+
+// byVerdict is for a track whose verdict is on the pushed image.
+func (p pushProgress) byVerdict(t *pb.Track, verdict *ledger.Verdict, shown standingFacts) (string, *ledger.Verdict) {
+	isDone := verdict.Result == ledger.Done
+	isScaledToZero := p.w.spec() != nil && p.w.wantedPods(0) == 0
+	switch {
+	case verdict.Result == ledger.Waiting && !shown.protected:
+		// A worker waits for a protection to end too, but a pipeline should not.
+		return Pending, verdict
+	case !isDone && !shown.noPodStale && !shown.precededOptIn:
+		return Failed, verdict
+	case isScaledToZero && (!isDone || p.use == nil):
+		return Ignored, noPods
+	case p.use == nil:
 		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
 	default:
-		return w.readiness(t, verdict)
+		return p.byPods(t, verdict, shown)
 	}
 }
 
 // nobodyAsked is true of someone's debugging pod, and of system workloads that only a wildcard reaches. These must
 // not fail every pipeline that builds their image.
-func (w *Workload) nobodyAsked(u *use) bool {
-	switch skip := w.leftAlone(u); {
+func (p pushProgress) nobodyAsked() bool {
+	switch skip := p.w.optIn().whyLeftAlone(p.use); {
 	case skip == nil:
 		return false
-	case skip.Reason == ledger.ProtectedNamespace:
-		return u.byRule
+	case isSystemNamespace(skip):
+		return p.use.byRule
 	default:
-		return skip.Reason == ledger.BarePod || w.bare() && policy.Protected(w.Object) != nil
+		return isUnownedPod(skip) || p.w.isBarePod() && policy.Protected(p.w.Object) != nil
 	}
 }
 
-// readiness checks the pods of a workload with which Sexton has nothing more to do.
-func (w *Workload) readiness(t *track, verdict *ledger.Verdict) (string, *ledger.Verdict) {
-	for _, pod := range t.use.pods {
-		for _, c := range pod.containers {
-			fetched := !olderThan(pod.Object, t.Push) && resolvesTag(c) != t.Push.GetLocal()
-			on := isCurrent(c, t.Push) || (verdict.Result == ledger.Done || fetched) && !missed(c, t.Push, t.GetOldImageIds())
-			switch {
-			case on || !isReady(pod.Object):
-			case verdict.Reason == ledger.OptedInAfterPush:
-				return Failed, verdict
-			default:
-				return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s%s",
-					pod.GetRef().GetName(), describeRunning(c), explainMiss(c, t.Push))
-			}
+// byPods checks the pods of a workload with which Sexton has nothing more to do.
+func (p pushProgress) byPods(t *pb.Track, verdict *ledger.Verdict, shown standingFacts) (string, *ledger.Verdict) {
+	isDone := verdict.Result == ledger.Done
+	if pod, container := p.firstBehind(t, isDone); pod != nil {
+		if shown.precededOptIn {
+			return Failed, verdict
 		}
+		return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s%s",
+			pod.GetRef().GetName(), describeRunning(container), explainMiss(container, t.GetPush()))
 	}
-	summary, complete := w.tally(t.use, t.Push)
+	summary, complete := p.w.tally(p.use, t.GetPush())
 	switch {
 	case !complete:
 		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%s", summary)
-	case verdict.Result == ledger.Done:
+	case isDone:
 		return Ready, ledger.Say(ledger.Done, verdict.Reason, "%s", summary)
 	default:
 		return Ready, ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%s", summary)
 	}
 }
 
-// asksInVain reports whether the pods of an owner opt in themselves, and name another digest under a push's tag.
-func (w *Workload) asksInVain(push *pb.Push) bool {
-	_, isStrategy := ParseStrategy(w.ownRefreshValue())
-	isBehind := func(c *pb.Container) bool { return c.GetTag() == push.GetImage() && !isCurrent(c, push) }
-	return isStrategy && !w.bare() && slices.ContainsFunc(w.Pods, func(pod *pb.Object) bool {
-		return slices.ContainsFunc(pod.GetPod().GetContainers(), isBehind)
-	})
+// firstBehind returns a ready pod and its container that lack a track's push, or nil. A container that was refreshed, or
+// that started late enough to get the push, counts as having it unless it provably missed it.
+func (p pushProgress) firstBehind(t *pb.Track, wasRefreshed bool) (*pb.Object, *pb.Container) {
+	push := t.GetPush()
+	for _, pod := range p.use.pods {
+		behind := firstOf(pod.containers, func(c *pb.Container) bool {
+			shouldHaveIt := wasRefreshed || !olderThan(pod.Object, push) && getsOnStart(c, push)
+			return !isCurrent(c, push) && (!shouldHaveIt || missed(c, push, t.GetOldImageIds()))
+		})
+		if behind != nil && isReady(pod.Object) {
+			return pod.Object, behind
+		}
+	}
+	return nil, nil
 }

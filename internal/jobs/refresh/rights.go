@@ -30,7 +30,7 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 func needRights(needs *rights.Needs) {
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)
-		scope.Need("patch", rights.Known(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet)...)
+		scope.Need("patch", kinds.Workloads.Rollable().Kinds()...)
 	}
 	for _, scope := range scopesOf(needs, services.Deleter) {
 		needToRead(needs.Cluster, scope)
@@ -62,10 +62,11 @@ func scopesOf(needs *rights.Needs, worker string) (scopes []rights.Scope) {
 	return append(scopes, scope)
 }
 
+// needToRead asks for the rights with which a worker reads a workload, its owners and its pods.
 func needToRead(cluster *rights.Cluster, scope rights.Scope) {
 	isBuiltIn := func(kind kinds.Kind) bool { return !strings.Contains(kind.Group(), ".") }
 	customOwners := slices.DeleteFunc(cluster.AncestorsOf(kinds.Known(kinds.Pod)), isBuiltIn)
 	scope.OnlyIf("a protected owner is to keep its pods from refreshes").Need("get", customOwners...)
-	scope.Need("get", rights.Known(kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.ReplicaSet)...)
+	scope.Need("get", kinds.Workloads.Kinds()...)
 	scope.Need("get list", kinds.Known(kinds.Pod))
 }

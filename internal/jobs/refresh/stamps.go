@@ -5,28 +5,39 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A store that is an older copy lacks the refreshes that came after it, but each that wrote a template has left its stamp
-// on the workload. So a case remembers its own stamps, and acts on nothing that is older than a stamp which is not its own.
-// That would pin an image that has been replaced since, or roll again for an edit that the pods have.
+// Each write of a template leaves a stamp on the workload and on its pods: the time of the decision, and the cause's id.
+//
+// A store that is an older copy lacks the refreshes that came after it, but their stamps are there. So a case remembers
+// its own stamps, calls any other foreign, and acts on nothing that is older than a foreign one. That would pin an image
+// that has been replaced since, or roll again for an edit that the pods have.
 
 // keptStamps bounds the stamps that a case has issued and not seen.
 const keptStamps = 8
 
+func podStamp(pod *pb.Object) string { return pod.GetAnnotations()[annotation.RefreshedFor] }
+
+func (w *Workload) templateStamp() string {
+	return w.spec().GetTemplateAnnotations()[annotation.RefreshedFor]
+}
+
+// ownStamp returns the stamp on the workload itself, which stays when its template is reverted.
+func (w *Workload) ownStamp() string { return w.Object.GetAnnotations()[annotation.RefreshedFor] }
+
+// hasStamp reports whether the write with this stamp has been made, even if the template was reverted since.
+func (w *Workload) hasStamp(stamp string) bool {
+	return w.templateStamp() == stamp || w.ownStamp() == stamp
+}
+
 // lastStamp returns the later of the stamps on the workload and on its template, or "".
 func (w *Workload) lastStamp() string {
-	own, template := w.Object.GetAnnotations()[annotation.RefreshedFor], w.templateStamp()
-	if isLater(template, own) {
-		return template
+	if isLater(w.templateStamp(), w.ownStamp()) {
+		return w.templateStamp()
 	}
-	return own
+	return w.ownStamp()
 }
 
 func isLater(stamp, other string) bool {
@@ -38,89 +49,71 @@ func isForeign(stamp string, known *pb.Stamps) bool {
 	return isLater(stamp, known.GetSeen()) && !slices.Contains(known.GetIssued(), stamp)
 }
 
-// noteStamp learns of the workload's last stamp. One that is foreign ends the attempt, whose tracks are then assessed again.
-func (d *decision) noteStamp() {
-	stamp := d.lastStamp()
-	if !isLater(stamp, d.memory.GetStamps().GetSeen()) {
-		return
+// stamps is what a case knows of its workload's stamps.
+type stamps struct {
+	// known is nil in a case that has had no stamp, or that an earlier release stored. Commands share it, so it is
+	// replaced and never changed.
+	known *pb.Stamps
+	clock clock
+}
+
+// note learns of the workload's last stamp, and reports whether that is a new foreign one.
+func (s *stamps) note(stamp string, progress *pb.Attempt, lastStarted time.Time) (isNewForeign bool) {
+	if !isLater(stamp, s.known.GetSeen()) {
+		return false
 	}
-	known := &pb.Stamps{Seen: stamp, Issued: d.memory.GetStamps().GetIssued(), Foreign: d.memory.GetStamps().GetForeign()}
-	if isForeign(stamp, d.memory.GetStamps()) && !d.isFromEarlierRelease(stamp) {
-		if !d.isToCome(annotation.StampTime(stamp)) { // Such a date says nothing of what came before it.
-			known.Foreign = stamp
-		}
-		for _, stored := range d.memory.GetTracks() {
-			if stored.Phase == running {
-				stored.Phase = open
-			}
-		}
+	isNewForeign = isForeign(stamp, s.known) && !s.isFromEarlierRelease(stamp, progress, lastStarted)
+	foreign := s.known.GetForeign()
+	// A date that is still to come says nothing of what came before it.
+	if isNewForeign && !s.clock.isToCome(annotation.StampTime(stamp)) {
+		foreign = stamp
 	}
-	known.Issued = slices.DeleteFunc(slices.Clone(known.GetIssued()), func(issued string) bool { return !isLater(issued, stamp) })
-	d.memory.Stamps = known
+	stillOut := filter(s.known.GetIssued(), func(issued string) bool { return isLater(issued, stamp) })
+	s.known = &pb.Stamps{Seen: stamp, Issued: stillOut, Foreign: foreign}
+	return isNewForeign
 }
 
 // isFromEarlierRelease reports whether a stamp is this case's own, from a planner that kept no list of those.
-func (d *decision) isFromEarlierRelease(stamp string) bool {
-	stamped, started := annotation.StampTime(stamp), d.memory.GetLastStarted().AsTime()
-	return stamp == d.attempt().GetStamp() || stamped.Equal(started.Truncate(time.Microsecond)) ||
-		d.memory.GetStamps() == nil && stamped.Before(started)
+func (s *stamps) isFromEarlierRelease(stamp string, progress *pb.Attempt, lastStarted time.Time) bool {
+	stamped := annotation.StampTime(stamp)
+	isOfLastRollout := stamp == progress.GetStamp() || stamped.Equal(lastStarted.Truncate(time.Microsecond))
+	return isOfLastRollout || s.known == nil && stamped.Before(lastStarted)
 }
 
-// issueStamp returns the stamp of a new attempt, and remembers it.
-func (d *decision) issueStamp(cause *pb.Push) string {
-	stamp, known := annotation.Stamp(d.nextStampTime(), cause.GetId()), d.memory.GetStamps()
-	issued := append(slices.Clone(known.GetIssued()), stamp)
-	if len(issued) > keptStamps { // The first stays, since an outage that began during its write is the likeliest case.
+// issue returns the stamp of a new rollout, and remembers it. It is later than the given ones, whatever the clocks of
+// earlier planners said.
+func (s *stamps) issue(cause *pb.Push, after ...string) string {
+	at := s.clock.now
+	for _, former := range after {
+		at = later(at, annotation.StampTime(former).Add(time.Microsecond))
+	}
+	stamp := annotation.Stamp(at, cause.GetId())
+	issued := append(slices.Clone(s.known.GetIssued()), stamp)
+	if len(issued) > keptStamps {
+		// The first stays, since an outage that began during its write is the likeliest case.
 		issued = slices.Delete(issued, 1, 2)
 	}
-	d.memory.Stamps = &pb.Stamps{Seen: known.GetSeen(), Issued: issued, Foreign: known.GetForeign()}
+	s.known = &pb.Stamps{Seen: s.known.GetSeen(), Issued: issued, Foreign: s.known.GetForeign()}
 	return stamp
 }
 
-// foreignTime returns when the last foreign refresh was decided, on the slower clock, or the zero time.
-func (d *decision) foreignTime() time.Time {
-	foreign := d.memory.GetStamps().GetForeign()
-	if foreign == "" {
+func (s *stamps) hasForeign() bool { return s.known.GetForeign() != "" }
+
+// foreignDate returns when the last foreign refresh was decided, as its stamp has it.
+func (s *stamps) foreignDate() time.Time { return annotation.StampTime(s.known.GetForeign()) }
+
+// foreignTime returns that date on the slower of the planner's and the cluster's clocks, or the zero time.
+func (s *stamps) foreignTime() time.Time {
+	if !s.hasForeign() {
 		return time.Time{}
 	}
-	return earlier(annotation.StampTime(foreign), d.cluster.ClusterTime(annotation.StampTime(foreign)))
+	return earlier(s.foreignDate(), s.clock.cluster.ClusterTime(s.foreignDate()))
 }
 
-// overtaken says that a foreign refresh came after a track's push or change, or returns nil.
-func (d *decision) overtaken(t *track) *ledger.Verdict {
-	foreign, at := d.memory.GetStamps().GetForeign(), d.foreignTime().UTC().Format(time.RFC3339)
-	switch {
-	case foreign == "":
-		return nil
-	case isChange(t.Push) && !t.Push.GetDated().AsTime().After(d.foreignTime()):
-		return ledger.Say(ledger.Skipped, ledger.Superseded, "a refresh of %s, which this store has no record of, has covered %s",
-			at, describePush(t.Push))
-	case !isChange(t.Push) && pushes.TakenAt(t.Push).Before(annotation.StampTime(foreign)):
-		return ledger.Say(ledger.Skipped, ledger.Superseded,
-			"a refresh of %s, which this store has no record of, came after the push of %s; if that is still the image to run, "+
-				"announce it again with --force", at, describePush(t.Push))
-	default:
-		return nil
-	}
+// foreignCause returns the id of the cause of the last foreign refresh, or "".
+func (s *stamps) foreignCause() string {
+	_, cause, _ := strings.Cut(s.known.GetForeign(), " ")
+	return cause
 }
 
-// changeID begins with what identifies the contents, so that a stamp tells which contents it was for.
-func (d *decision) changeID(news change) string {
-	return d.contentsID(news) + ledger.ID(d.cluster.Name, news.source, news.hash, news.at.Format(time.RFC3339Nano))[contentsIDLength:]
-}
-
-const contentsIDLength = 10
-
-func (d *decision) contentsID(news change) string {
-	return ledger.ID(d.cluster.Name, news.source, news.hash)[:contentsIDLength]
-}
-
-// dateByStamp dates a change by the foreign refresh that was made for it, if there is one. The watcher takes an edit for new
-// that it has not seen and that the API server has no date for, such as the removal of a key.
-func (d *decision) dateByStamp(news change, formerly *timestamppb.Timestamp) change {
-	_, cause, _ := strings.Cut(d.memory.GetStamps().GetForeign(), " ")
-	if strings.HasPrefix(cause, d.contentsID(news)) && formerly.AsTime().Before(d.foreignTime()) {
-		news.made = earlier(news.made, d.foreignTime())
-	}
-	return news
-}
+func (s *stamps) describeForeign() string { return s.foreignTime().UTC().Format(time.RFC3339) }

@@ -2,203 +2,207 @@ package refresh
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// followImages brings the tracks in line with the images in use and their current pushes. A track that is dropped
-// forgets that its push is used up, so one is kept for as long as its image may still be the workload's.
-func (d *decision) followImages() {
-	var uses []*use
-	if d.Namespace != nil {
-		uses = d.uses()
+const (
+	// keptImageIDs bounds what a track remembers of the old pods.
+	keptImageIDs = 16
+	// keptWithoutPods is how long a track outlasts the pods of an owner that Sexton does not read. Such an owner may be
+	// gone for good, so its verdict stays only long enough to be reported.
+	keptWithoutPods = 30 * time.Second
+)
+
+// track follows one use of a workload through its causes. It joins what is remembered with what is true now.
+type track struct {
+	// Track holds the cause, as Push, and what has been learned about it. Only stored.go reads or sets its phase.
+	*pb.Track
+	state State
+	use   *use
+	// cause is what the trigger has found out in this decision.
+	cause causeFacts
+	// standing is the verdict that operators see. last is what it said when the decision began.
+	standing *pb.Standing
+	last     standingFacts
+	// wasStored is set if the track was there before this decision.
+	wasStored bool
+}
+
+// move changes the track's state.
+func (t *track) move(on event) { t.state = transition(t.state, on) }
+
+// startOver makes the track follow a new cause, of which nothing has been said yet.
+func (t *track) startOver(remembered *pb.Track) {
+	t.Track = remembered
+	t.standing = &pb.Standing{}
+	t.last = standingFacts{}
+	t.move(triggered)
+}
+
+// owesLastWord reports whether the ledger shows the cause as under way, waiting or held.
+func (t *track) owesLastWord() bool { return t.state.isRunning() || t.last.waits }
+
+// forgetVerdict makes the next verdict count as news, so that it gets its own ledger entry even if it is the same.
+func (t *track) forgetVerdict() { t.standing.Reason = "" }
+
+func (t *track) standingSince() time.Time { return t.standing.GetSince().AsTime() }
+
+// seenAt returns when the planner first saw the cause. An earlier release did not store that.
+func (t *track) seenAt() time.Time {
+	if t.GetSeen() == nil {
+		return t.Push.GetReceived().AsTime()
 	}
-	for i, stored := range d.memory.GetTracks() {
-		t := &track{Track: stored, standing: &pb.Standing{}, stored: true}
-		if standings := d.before.GetStandings(); i < len(standings) {
-			proto.Merge(t.standing, standings[i])
+	return t.GetSeen().AsTime()
+}
+
+// method returns how a running track is being refreshed.
+func (t *track) method() *method { return methodOf(t.GetAction()) }
+
+func (t *track) describe() string { return describeCause(t.Push) }
+
+func (t *track) stalePods() []podUse {
+	return filter(t.use.pods, func(pod podUse) bool { return t.use.trigger.isStale(t, pod) })
+}
+
+func (t *track) hasStalePod() bool {
+	return slices.ContainsFunc(t.use.pods, func(pod podUse) bool { return t.use.trigger.isStale(t, pod) })
+}
+
+// noteOldImages remembers what stale pods run, so that a later pod on the same image is not taken for a newer one.
+func (t *track) noteOldImages(stale []podUse) {
+	for _, pod := range stale {
+		for _, container := range pod.containers {
+			id := container.GetImageId()
+			if id != "" && !slices.Contains(t.OldImageIds, id) && len(t.OldImageIds) < keptImageIDs {
+				t.OldImageIds = append(t.OldImageIds, id)
+			}
 		}
-		t.Seen, t.FirstChange, t.standing.Since = d.notAhead(t.GetSeen()), d.notAhead(t.GetFirstChange()), d.notAhead(t.standing.GetSince())
-		if t.use = useOf(uses, stored); t.use == nil {
-			t.use = d.useBetweenPods(t)
+	}
+}
+
+// running returns the tracks that take part in the rollout.
+func running(tracks []*track) []*track {
+	return filter(tracks, func(t *track) bool { return t.state.isRunning() })
+}
+
+// newest returns the track with the latest cause. A command or an entry that is for several tracks names that cause.
+func newest(tracks []*track) *track {
+	return slices.MaxFunc(tracks, func(a, b *track) int { return a.Push.GetReceived().AsTime().Compare(b.Push.GetReceived().AsTime()) })
+}
+
+// rulesOf returns each rule of some tracks once.
+func rulesOf(tracks []*track) []*Rule {
+	var all []*Rule
+	for _, t := range tracks {
+		for _, rule := range t.use.rules {
+			if !slices.Contains(all, rule) {
+				all = append(all, rule)
+			}
 		}
-		d.noteDeletedRules(t)
-		if t.use != nil && !t.use.optedIn && d.awaitsDeletedRules(t) {
-			t.use.optedIn, t.use.strategy = true, Auto
+	}
+	return all
+}
+
+// followCauses brings the tracks in line with what the workload has opted in for, and has each trigger look for news.
+func followCauses(in *input, out *output, m *memory) {
+	// Somebody else's write of the template has overtaken the rollout.
+	if isForeign := m.stamps.note(in.lastStamp(), m.progress, m.lastStarted.AsTime()); isForeign {
+		for _, t := range running(m.tracks) {
+			t.move(takenBack)
 		}
+	}
+	m.tracks, m.untracked = matcher{in, out}.match(m.tracks)
+	past := history{lastStarted: m.lastStarted.AsTime(), stamps: m.stamps, pinRefused: m.commands.writeOutcome().foundTagMoved()}
+	for _, t := range m.tracks {
+		t.cause = t.use.trigger.follow(in, out, past, t)
+		t.standing.Rules = t.use.ruleKeys()
+	}
+}
+
+// matcher gives each stored track its use, and each use that is opted in a track.
+type matcher struct {
+	in  *input
+	out *output
+}
+
+// match returns the tracks in their stored order, and the uses that have none. A track that is dropped forgets that its
+// cause is used up, so one is kept for as long as its image may still be the workload's.
+func (m matcher) match(stored []*track) (tracks []*track, untracked []*use) {
+	var uses []*use
+	if !m.in.isGone() {
+		uses = m.in.optIn().uses()
+	}
+	for _, t := range stored {
+		m.findUse(t, uses)
 		if t.use != nil && t.use.optedIn {
-			d.keep(t)
-		} else if t.unfinished() {
-			d.stand(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the workload is gone, no longer uses %s, or is no longer opted in", t.Push.GetImage()))
+			tracks = addTrack(tracks, t)
+		} else if t.owesLastWord() {
+			m.out.report(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted,
+				"the workload is gone, no longer uses %s, or is no longer opted in", t.Push.GetImage()))
 		}
 	}
 	for _, u := range uses {
-		if u.optedIn {
-			d.keep(&track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, standing: &pb.Standing{}, use: u})
-		} else {
-			d.untracked = append(d.untracked, u)
+		hasTrack := slices.ContainsFunc(tracks, func(t *track) bool { return t.use == u })
+		if !u.optedIn {
+			untracked = append(untracked, u)
+		} else if !hasTrack {
+			tracks = append(tracks, &track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, state: Idle, use: u, standing: &pb.Standing{}})
 		}
 	}
-	slices.SortFunc(d.tracks, func(a, b *track) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
-	for _, t := range d.tracks {
-		if t.use.isConfig() {
-			d.followChanges(t)
-		} else {
-			d.followPush(t)
-		}
+	slices.SortFunc(tracks, func(a, b *track) int { return cmp.Compare(trackName(a.use), trackName(b.use)) })
+	return tracks, untracked
+}
+
+// findUse leaves a track without a use if the workload no longer has its image or its sources.
+func (m matcher) findUse(t *track, uses []*use) {
+	t.use = useOf(uses, t.Track)
+	if t.use == nil {
+		t.use = m.useBetweenPods(t)
+	}
+	noteDeletedRules(m.in, t)
+	if t.use != nil && !t.use.optedIn && awaitsDeletedRules(m.out, t) {
+		t.use.optedIn = true
+		t.use.strategy = Auto
 	}
 }
 
-// useOf finds a track's image under any of its names, since aliases come and go.
-func useOf(uses []*use, t *pb.Track) *use {
-	for _, name := range append([]string{t.GetImage()}, t.GetNames()...) {
-		if u := useNamed(uses, name); u != nil {
-			return u
-		}
-	}
-	return nil
-}
-
-func useNamed(uses []*use, name string) *use {
-	if i := slices.IndexFunc(uses, func(u *use) bool { return hasName(u.names, name) }); i >= 0 {
-		return uses[i]
-	}
-	return nil
-}
-
-// keep adds a track. Of two for the same use, the one with the newer push stays.
-func (d *decision) keep(t *track) {
-	t.Image = t.use.image()
-	if i := slices.IndexFunc(d.tracks, func(other *track) bool { return other.use == t.use }); i < 0 {
-		d.tracks = append(d.tracks, t)
-	} else if t.Push != nil && newer(t.Push, d.tracks[i].Push) {
-		d.tracks[i] = t
-	}
-}
-
-// useBetweenPods stands in for an image that only the pods name, such as an injected sidecar or any image of an
-// owner that Sexton does not read, while there are none. It returns nil if the track has no future.
-func (d *decision) useBetweenPods(t *track) *use {
-	if len(d.Pods) > 0 || d.Namespace == nil || len(t.GetNames()) == 0 {
+// useBetweenPods stands in for a use that only the pods show, while there are none. That is an injected sidecar, or
+// anything of an owner that Sexton does not read. It returns nil if the track is to be dropped.
+func (m matcher) useBetweenPods(t *track) *use {
+	if len(m.in.Pods) > 0 || m.in.isGone() || len(t.GetNames()) == 0 {
 		return nil
 	}
-	u := &use{names: t.GetNames()}
-	if d.spec() != nil {
-		u.terms = d.termsFor(d.rulesInScope(), u.names)
+	u := formerUse(t.Track)
+	if m.in.spec() != nil {
+		// The template lists every source, so only an image can come back with the next pod.
+		if len(u.names) > 0 {
+			optIn := m.in.optIn()
+			u.terms = optIn.imageTerms(optIn.rulesInScope(), u.names)
+		}
 		return u
 	}
-	// Such an owner may be gone for good. Its verdict stays only long enough to be reported.
-	if until := t.standing.GetSince().AsTime().Add(linger); t.Phase != running && !d.now.Before(until) {
+	if !t.state.isRunning() && !m.in.clock.now.Before(t.standingSince().Add(keptWithoutPods)) {
 		return nil
 	}
 	u.optedIn = true
-	for _, rule := range d.Rules {
-		if slices.Contains(t.standing.GetRules(), rule.Key) {
-			u.rules = append(u.rules, rule)
-		}
-	}
+	u.rules = filter(m.in.Rules, func(rule *Rule) bool { return slices.Contains(t.standing.GetRules(), rule.Key) })
 	return u
 }
 
-// betweenPods reports whether the use is one from useBetweenPods.
-func (u *use) betweenPods() bool { return len(u.template)+len(u.pods) == 0 }
-
-func (d *decision) followPush(t *track) {
-	current := currentPushes(d.cluster, t.use.names)
-	news, afterOptIn := t.lastNews(current), false
-	if news != nil {
-		afterOptIn = d.dateOptIn(t, news)
-		news = d.vet(t, news)
+// addTrack adds a track. A new alias can give two tracks the same use, and then the one with the newer push stays.
+func addTrack(tracks []*track, t *track) []*track {
+	i := slices.IndexFunc(tracks, func(other *track) bool { return other.use == t.use })
+	if i < 0 {
+		return append(tracks, t)
 	}
-	if news != nil && t.isNews(news) {
-		if t.unfinished() {
-			d.stand(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", news.GetId()))
-		}
-		push := proto.CloneOf(news)
-		push.ClusterTime = timestamppb.New(d.datePush(push, afterOptIn))
-		t.Track = &pb.Track{
-			Image: t.GetImage(), OptedIn: t.GetOptedIn(), Push: push, Seen: timestamppb.New(d.now),
-			Refused: t.GetRefused(), PollTypo: t.GetPollTypo(),
-		}
-		t.standing = &pb.Standing{}
-		t.noteEarlier(current)
-	} else {
-		t.noteEarlier(slices.DeleteFunc(current, t.isNews))
+	if t.Push != nil && newer(t.Push, tracks[i].Push) {
+		tracks[i] = t
 	}
-	t.Names = t.use.names
-	t.arrival = arrival{superseded: pushedDigests(d.cluster, t.use.names)}
-	d.consult(t)
-	t.arrival.Push, t.arrival.oldImageIDs = t.Push, t.GetOldImageIds()
-	if !pinnable(t.Push) {
-		t.arrival.superseded = nil // the tag may have come back to any of them
-	}
-	// The registry can refute an old push before it is pinned. Without it, a build that came after the push must not be undone.
-	lookUp := d.cluster.View.Tag(t.Push.GetImage()).GetLookUp()
-	t.arrival.mayBeOvertaken = t.GetReached() && (!d.cluster.View.LookUps || lookUp.GetDigest() == "")
-	t.standing.Rules = t.use.ruleKeys()
-}
-
-func (t *track) isNews(push *pb.Push) bool { return pushes.CompareToTrack(push, t.Track) > 0 }
-
-// lastNews returns the last of the pushes that came after the track's own, or nil.
-func (t *track) lastNews(current []*pb.Push) (last *pb.Push) {
-	for _, push := range current {
-		if t.isNews(push) && (last == nil || pushes.TakenAt(push).After(pushes.TakenAt(last))) {
-			last = push
-		}
-	}
-	return last
-}
-
-// noteEarlier records that these pushes did not come after the track's own, whatever their dates say.
-func (t *track) noteEarlier(earlier []*pb.Push) {
-	if t.Push == nil {
-		return
-	}
-	received := map[string]*timestamppb.Timestamp{}
-	maps.Copy(received, t.GetEarlierPushes().GetReceived())
-	for _, push := range earlier {
-		name := push.GetImage()
-		if name != t.Push.GetImage() && push.GetReceived().AsTime().After(received[name].AsTime()) {
-			received[name] = push.GetReceived()
-		}
-	}
-	t.EarlierPushes = &pb.EarlierPushes{Received: received}
-}
-
-// dateOptIn reports whether the planner knew of a track's opt-in before it knew of a push. That order then holds, whatever
-// their dates say.
-func (d *decision) dateOptIn(t *track, push *pb.Push) (before bool) {
-	switch {
-	case !t.stored:
-		return false
-	case !hasName(t.Names, push.GetImage()): // A new alias is an opt-in to that name.
-		t.OptedIn = timestamppb.New(later(t.GetOptedIn().AsTime(), d.aliasesChanged()))
-		return false
-	default:
-		t.OptedIn = timestamppb.New(earlier(t.GetOptedIn().AsTime(), pushes.TakenAt(push)))
-		return true
-	}
-}
-
-func (w *Workload) aliasesChanged() (last time.Time) {
-	for _, rule := range w.rulesInScope() {
-		if len(rule.Aliases) > 0 {
-			last = later(last, rule.Changed)
-		}
-	}
-	return last
-}
-
-// unfinished reports whether the ledger has left this push waiting for a last word.
-func (t *track) unfinished() bool {
-	return t.Phase == running || t.standing.GetResult() == ledger.Held || t.standing.GetResult() == ledger.Waiting
+	return tracks
 }

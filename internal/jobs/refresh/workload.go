@@ -1,28 +1,19 @@
-// Package refresh decides how a pushed image, or a changed ConfigMap or Secret, reaches its pods.
-//
-// A case is about one workload, and has a track for each image that it uses and has opted in for. A track follows
-// the tag's current push: open while the push has caused nothing, running once a refresh has begun, then settled with
-// a verdict. Only a newer push opens it again, which is why a workload is refreshed at most once per push, and why a
-// skip or a hold uses up nothing. Tracks that run at the same time share one attempt, and so one rollout.
 package refresh
 
 import (
 	"cmp"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Workload is what the policy needs to know about one workload.
+// Workload is what the policy needs to know about one workload. The planner fills it from its view, and a worker from
+// live reads.
 type Workload struct {
 	policy.Surroundings
 	Ref *pb.Ref
@@ -33,143 +24,94 @@ type Workload struct {
 	// Rules holds all of the cluster's rules, by name.
 	Rules []*Rule
 
-	// watched is since when --compat is known to have been as it is.
-	watched       time.Time
+	// watched is when the watcher last listed the namespaces. Its flag --compat has not changed since.
+	watched time.Time
+	// keelTerms and reloaderTerms are read from the annotations when they are first needed.
 	keelTerms     *compat.KeelTerms
 	reloaderTerms *compat.ReloaderTerms
 }
 
+// Live returns a workload as a worker has just read it. The object is nil for a custom owner.
+func Live(surroundings policy.Surroundings, set *rules.Set, ref *pb.Ref, object *pb.Object, pods []*pb.Object) *Workload {
+	return &Workload{Surroundings: surroundings, Ref: ref, Object: object, Pods: LivePods(pods), Rules: RulesIn(set)}
+}
+
 // LivePods drops the pods that are finished, terminating or doing a job, and sorts the rest, oldest first.
 func LivePods(pods []*pb.Object) []*pb.Object {
-	live := slices.DeleteFunc(slices.Clone(pods), func(pod *pb.Object) bool {
-		job := pod.GetController() != nil && pod.GetPod().GetRunsToCompletion()
-		return job || pod.GetDeleting() || pod.GetPod().GetFinished()
+	live := filter(pods, func(pod *pb.Object) bool {
+		doesJob := pod.GetController() != nil && pod.GetPod().GetRunsToCompletion()
+		return !doesJob && !pod.GetDeleting() && !pod.GetPod().GetFinished()
 	})
 	slices.SortFunc(live, func(a, b *pb.Object) int {
-		return cmp.Or(cmp.Compare(a.GetCreated().GetSeconds(), b.GetCreated().GetSeconds()), cmp.Compare(a.GetRef().GetName(), b.GetRef().GetName()))
+		byAge := cmp.Compare(a.GetCreated().GetSeconds(), b.GetCreated().GetSeconds())
+		return cmp.Or(byAge, cmp.Compare(a.GetRef().GetName(), b.GetRef().GetName()))
 	})
 	return live
 }
 
+// isGone reports whether the workload, or its namespace, no longer exists.
+func (w *Workload) isGone() bool { return w.Namespace == nil }
+
 // spec returns nil if the workload has no pod template that Sexton can read.
 func (w *Workload) spec() *pb.Workload { return w.Object.GetWorkload() }
 
-func (w *Workload) bare() bool { return kinds.IsPod(w.Ref) }
+func (w *Workload) isBarePod() bool { return kinds.IsPod(w.Ref) }
 
-// hasRollouts reports whether the workload is of a kind whose template Sexton may write.
-func (w *Workload) hasRollouts() bool {
-	return w.spec() != nil && kinds.Workload(w.Ref) != kinds.ReplicaSet
+// hasWritableTemplate reports whether the workload is of a kind whose template Sexton may write.
+func (w *Workload) hasWritableTemplate() bool {
+	return w.spec() != nil && kinds.RolloutOf(w.Ref) != nil
 }
 
-// use is a workload's use of one image tag, or of all its ConfigMaps and Secrets.
-type use struct {
-	// names holds the tag's name at its origin, then its aliases.
-	names    []string
-	template []*pb.Container
-	pods     []podUse
-	terms
+// rollsByItself reports whether the workload's controller replaces the pods after a write of the template.
+func (w *Workload) rollsByItself() bool { return w.hasWritableTemplate() && !w.spec().GetOnDelete() }
+
+// wantedPods returns how many pods the workload should have. If it has no spec to say so, that is the fallback.
+func (w *Workload) wantedPods(fallback int32) int32 {
+	if w.spec() != nil {
+		return w.spec().GetReplicas()
+	}
+	return fallback
 }
 
-// podUse is a pod with those of its containers that name the tag.
-type podUse struct {
-	*pb.Object
-	containers []*pb.Container
-}
-
-func (u *use) image() string { return u.names[0] }
-
-// uses returns the tags that the workload follows, by name. Digests that the user pinned follow no tag.
-func (w *Workload) uses() []*use {
-	scope := w.rulesInScope()
-	var aliases []Alias
-	for _, rule := range scope {
-		if rule.Problem == "" {
-			aliases = append(aliases, rule.Aliases...)
-		}
-	}
-	var uses []*use
-	byTag := map[string]*use{}
-	find := func(tag string) *use {
-		if byTag[tag] == nil {
-			for _, name := range Spellings(aliases, tag) {
-				byTag[tag] = cmp.Or(byTag[tag], byTag[name])
-			}
-		}
-		if byTag[tag] == nil {
-			byTag[tag] = &use{names: Spellings(aliases, tag)}
-			uses = append(uses, byTag[tag])
-		}
-		return byTag[tag]
-	}
-	for _, container := range w.spec().GetContainers() {
-		if followsTag(container) && w.keel().Follows(container) {
-			u := find(container.GetTag())
-			u.template = append(u.template, container)
-		}
-	}
+// controllers returns the UIDs of the pods' direct owners.
+func (w *Workload) controllers() []string {
+	var uids []string
 	for _, pod := range w.Pods {
-		for _, container := range pod.GetPod().GetContainers() {
-			container = w.following(container)
-			if container == nil || !w.keel().Follows(container) {
-				continue
-			}
-			u := find(container.GetTag())
-			if len(u.pods) == 0 || u.pods[len(u.pods)-1].Object != pod {
-				u.pods = append(u.pods, podUse{Object: pod})
-			}
-			last := &u.pods[len(u.pods)-1]
-			last.containers = append(last.containers, container)
+		if uid := pod.GetController().GetUid(); uid != "" && !slices.Contains(uids, uid) {
+			uids = append(uids, uid)
 		}
 	}
-	for _, u := range uses {
-		if u.terms = w.termsFor(scope, u.names); len(u.template) == 0 { // it came with the pods
-			u.since = later(u.since, u.pods[0].GetOptInChanged().AsTime())
-		}
-	}
-	if u := w.configUse(scope); u != nil {
-		uses = append(uses, u)
-	}
-	slices.SortFunc(uses, func(a, b *use) int { return cmp.Compare(a.image(), b.image()) })
-	return uses
+	return uids
 }
 
-func followsTag(container *pb.Container) bool {
-	return container.GetTag() != "" && (container.GetDigest() == "" || container.GetPinnedBySexton())
-}
-
-// following returns a pod's container if it follows a tag, or else nil.
-//
-// Admission may have injected it, or moved it to a mirror under the same last name and tag. It may also have added a
-// digest, or put one in the tag's place. Only the template tells such a digest from the user's own pin.
-func (w *Workload) following(container *pb.Container) *pb.Container {
-	wanted := w.inTemplate(container)
-	switch {
-	case wanted == nil && followsTag(container):
-		return container
-	case !followsTag(wanted):
-		return nil
-	case container.GetTag() == "" && container.GetDigest() != "":
-		_, version, _ := strings.Cut(path.Base(wanted.GetTag()), ":")
-		container = proto.CloneOf(container)
-		container.Tag = imagename.Untagged(container.GetImage()) + version
-	}
-	if path.Base(wanted.GetTag()) != path.Base(container.GetTag()) { // It is of a revision with another image.
-		return nil
-	}
-	return container
-}
-
-// inTemplate returns the template's container with the name of a pod's, or nil.
+// inTemplate returns the template's container that has the name of a pod's container, or nil.
 func (w *Workload) inTemplate(container *pb.Container) *pb.Container {
-	for _, wanted := range w.spec().GetContainers() {
-		if wanted.GetName() == container.GetName() {
-			return wanted
-		}
-	}
-	return nil
+	return firstOf(w.spec().GetContainers(), func(c *pb.Container) bool { return c.GetName() == container.GetName() })
 }
 
-// hasAdmittedDigest reports whether admission gave its digest to a container that follows a tag.
-func hasAdmittedDigest(container *pb.Container) bool {
-	return container.GetDigest() != "" && !container.GetPinnedBySexton()
+// podTemplate is the metadata that a workload gives its pods.
+type podTemplate struct {
+	labels, annotations map[string]string
+	// changed is when the watcher last saw a change that bears on opting in.
+	changed time.Time
+}
+
+// podTemplate lets the oldest pod stand in for a template that Sexton cannot read.
+func (w *Workload) podTemplate() podTemplate {
+	if spec := w.spec(); spec != nil {
+		return podTemplate{spec.GetTemplateLabels(), spec.GetTemplateAnnotations(), w.Object.GetOptInChanged().AsTime()}
+	}
+	if len(w.Pods) == 0 {
+		return podTemplate{}
+	}
+	oldest := w.Pods[0]
+	return podTemplate{oldest.GetLabels(), oldest.GetAnnotations(), oldest.GetOptInChanged().AsTime()}
+}
+
+// sources returns the ConfigMaps and Secrets that the pods read. Without a template, the newest pod stands in for it.
+func (w *Workload) sources() []string {
+	if w.spec() != nil || len(w.Pods) == 0 {
+		return w.spec().GetSources()
+	}
+	return w.Pods[len(w.Pods)-1].GetPod().GetSources()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -41,15 +42,18 @@ func comparisonOf(container *pb.Container, push *pb.Push) *pb.Comparison {
 }
 
 // uncompared returns the comparisons that a track's push lacks for these pods.
-func (d *decision) uncompared(t *track, pods []podUse) (lacking []*pb.Comparison) {
-	if !d.cluster.View.LookUps || !pinnable(t.Push) {
+func (r registry) uncompared(t *track, pods []podUse) (lacking []*pb.Comparison) {
+	if !r.isAsked() || !pinnable(t.Push) {
 		return nil
 	}
 	seen := map[string]bool{"": true}
 	for _, pod := range pods {
 		for _, container := range pod.containers {
-			digest, full := runningDigest(container), len(lacking)+len(t.Push.GetComparisons()) >= keptComparisons
-			if full || seen[digest] || isCurrent(container, t.Push) || comparisonOf(container, t.Push) != nil {
+			if len(lacking)+len(t.Push.GetComparisons()) >= keptComparisons {
+				return lacking
+			}
+			digest := runningDigest(container)
+			if seen[digest] || isCurrent(container, t.Push) || comparisonOf(container, t.Push) != nil {
 				continue
 			}
 			seen[digest] = true
@@ -62,12 +66,12 @@ func (d *decision) uncompared(t *track, pods []podUse) (lacking []*pb.Comparison
 }
 
 // takeComparisons adds to a track's push the answers that its tag has.
-func (d *decision) takeComparisons(t *track) {
-	tag := d.cluster.View.Tag(t.Push.GetImage())
+func (r registry) takeComparisons(t *track) {
+	tag := r.tag(t.Push.GetImage())
 	if len(tag.GetComparisons()) == 0 {
 		return
 	}
-	for _, asked := range d.uncompared(t, t.use.pods) {
+	for _, asked := range r.uncompared(t, t.use.pods) {
 		if answer := pushes.Compared(tag, asked); answer != nil {
 			t.Push.Comparisons = append(t.Push.Comparisons, answer)
 		}
@@ -75,14 +79,17 @@ func (d *decision) takeComparisons(t *track) {
 }
 
 // askToCompare asks for the comparisons that a track lacks for these pods, and reports whether there are any to wait for.
-func (d *decision) askToCompare(t *track, pods []podUse) bool {
-	lacking := d.uncompared(t, pods)
-	if len(lacking) == 0 || d.cluster.View.Simulated {
+// A simulation has nobody to answer, so it waits for none.
+func (r registry) askToCompare(t *track, pods []podUse) bool {
+	lacking := r.uncompared(t, pods)
+	if len(lacking) == 0 || r.in.cluster.View.Simulated {
 		return false
 	}
-	d.ask(&pb.TagWatch{Image: t.Push.GetImage(), Comparisons: lacking})
+	r.out.watch(&pb.TagWatch{Image: t.Push.GetImage(), Comparisons: lacking})
 	return true
 }
+
+var comparing = ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the registry is being asked about a digest that a pod reports")
 
 // isComparing reports whether a case waits for a comparison with a tag's push.
 func isComparing(decided *pb.Case, image string) bool {

@@ -1,0 +1,132 @@
+package refresh
+
+import (
+	"iter"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Affected implements policy.Policy.
+func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
+	a := affected{cluster, touch}
+	switch r := record.(type) {
+	case *pb.Cluster:
+		touch(policy.Everything)
+	case *pb.Controls:
+		touch(policy.Stored)
+	case *pb.Tag:
+		a.byTag(r.GetImage())
+	case *pb.Object:
+		a.byObject(r)
+		a.byObject(cluster.Object(r.GetRef().GetUid()))
+	case *pb.Removed:
+		a.byObject(cluster.Object(r.GetObject().GetUid()))
+		a.touchCase(cluster.Ruling(r.GetRulingTicket()).GetCaseKey())
+	case *pb.Outcome:
+		a.touchCase(r.GetCaseKey())
+	case *pb.Ruling:
+		a.touchCase(r.GetCaseKey())
+	case *pb.Case:
+		before := cluster.Case(view.KeyOf(r.GetKey()))
+		a.byStalls(before, r)
+		a.bySlots(before, r)
+	}
+}
+
+// Candidates implements policy.Policy.
+func (refreshPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
+	for namespace := range cluster.Namespaces() {
+		affected{cluster, touch}.touchWorkloadsOf(cluster.TopsIn(namespace))
+	}
+}
+
+// affected finds the workloads on which something bears, and calls touch with their UIDs.
+type affected struct {
+	cluster *view.Cluster
+	touch   func(uid string)
+}
+
+func (a affected) byObject(object *pb.Object) {
+	switch ref := object.GetRef(); kinds.KeyOf(ref) {
+	case RuleKind:
+		a.touch(policy.Everything)
+	case kinds.Namespace:
+		a.touchWorkloadsOf(a.cluster.TopsIn(ref.GetName()))
+		if ref.GetName() == policy.KubeSystem {
+			a.touch(policy.Stored)
+		}
+	case kinds.ConfigMap.Name, kinds.Secret:
+		a.touchWorkloadsOf(a.cluster.Using(kinds.Source(ref.GetKind(), ref.GetNamespace(), ref.GetName())))
+		a.touchWorkloadsOf(a.cluster.Using(kinds.AnySource(ref.GetNamespace())))
+	default:
+		if kinds.RunsContainers(ref) {
+			a.touch(a.cluster.WorkloadOf(object).GetUid())
+		}
+	}
+}
+
+// byStalls touches the other workloads of a push that has stalled in a case.
+func (a affected) byStalls(before, after *pb.Case) {
+	stalled := view.StalledPushes(after)
+	if equalAll(stalled, view.StalledPushes(before)) {
+		return
+	}
+	for _, push := range stalled {
+		a.byTag(push.GetImage())
+	}
+}
+
+// bySlots touches the holders of a rule's slots when a case takes the last one or waits for one. A holder that is
+// blocked has to give way then.
+func (a affected) bySlots(before, after *pb.Case) {
+	waitsAsBefore := after.GetAwaits() == before.GetAwaits() && after.GetParked() == before.GetParked()
+	if waitsAsBefore && slices.Equal(after.GetOccupies(), before.GetOccupies()) {
+		return
+	}
+	for _, rule := range RulesIn(a.cluster.Rules) {
+		takesLast := slices.Contains(after.GetOccupies(), rule.Key) && a.cluster.Occupied(rule.Key)+1 == rule.MaxConcurrent
+		if !takesLast && rule.Key != after.GetAwaits() {
+			continue
+		}
+		for occupant := range a.cluster.Occupants(rule.Key) {
+			a.touchCase(occupant.GetKey())
+		}
+	}
+}
+
+// byTag touches the workloads that use or track a tag under any of its names.
+func (a affected) byTag(image string) {
+	// Each rule's aliases are also tried on their own, since another rule's may claim the same mirror.
+	var all []Alias
+	var names []string
+	for _, rule := range RulesIn(a.cluster.Rules) {
+		all = append(all, rule.Aliases...)
+		names = append(names, namesOfPushed(rule.Aliases, image)...)
+	}
+	names = append(names, namesOfPushed(all, image)...)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		a.touchWorkloadsOf(a.cluster.Using(name))
+		for decided := range a.cluster.Tracking(name) {
+			a.touchCase(decided.GetKey())
+		}
+	}
+}
+
+func (a affected) touchCase(key *pb.CaseKey) {
+	if key.GetJob() == JobName {
+		a.touch(key.GetUid())
+	}
+}
+
+func (a affected) touchWorkloadsOf(objects iter.Seq[*pb.Object]) {
+	for object := range objects {
+		a.touch(a.cluster.WorkloadOf(object).GetUid())
+	}
+}

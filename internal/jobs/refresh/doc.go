@@ -1,0 +1,61 @@
+// Package refresh decides how a pushed image, or a changed ConfigMap or Secret, reaches the pods of a workload.
+//
+// It guarantees that a workload is refreshed at most once for each push or change, that a skip or a hold uses neither
+// up, and that causes which are due at the same time share one rollout. It does no I/O.
+//
+// A case is about one workload. Each decision (decide.go) loads the case, goes through four parts, and stores it again.
+//
+// # 1. Opting in
+//
+// Annotations and rules say which of the workload's images are followed, whether its sources (its ConfigMaps and
+// Secrets) are, and on which terms. Each image is one use, and all sources together are one more. See optin*.go.
+//
+// # 2. Triggers
+//
+// The case has a track for each use that is opted in (tracks.go). The use's trigger gives the track its cause: the last
+// push of the image, or the last change of a source. It also says which pods are stale. See trigger.go, push*.go and
+// change*.go. Both kinds of cause are stored as a pb.Push.
+//
+// # 3. The rollout
+//
+// Each track is in one State, and only the function transition changes that (states.go):
+//
+//	              Idle
+//	               |
+//	               | triggered: a newer push or change leads to Open from every state
+//	               v
+//	+-----------> Open ---------------------------------------------------------+
+//	|              |  ^                                                         |
+//	| startedWrite,|  | takenBack                                               |
+//	| startedRemoval  |                                                         |
+//	|              v  |                                                         |
+//	|   +------- running: the tracks in here share one rollout --------+        |
+//	|   |                                                              |        |
+//	|   |   Writing ------------------ wrote -------------> Rolling    |        |
+//	|   |      |                                               ^       |        |
+//	|   |      +--- writeDropped ---> Removing ---- wrote -----+       |        |
+//	|   |                                                              |        |
+//	|   +----+-----------+-----------+-----------+----------------+----+        |
+//	|        | refused   | spared    | timedOut  | finished       | ended       | ended
+//	|        v           v           v           v                v             |
+//	|     Refused      Spared     Stalled    Refreshed -ended-> Ended <---------+
+//	|        | approved  | podFreed
+//	+--------+-----------+
+//
+// An Open track starts once nothing stands in its way (assess.go). Its strategy picks a method (strategy.go, methods.go):
+// a rollout or a pin writes the pod template, and an eviction or a delete removes the pods. A track that starts takes
+// those that are running along into a new rollout (rollout*.go). advance.go has the order in which events are looked for.
+//
+// # 4. Slots
+//
+// A rollout needs a slot under the concurrency limit of each of its rules. See slots.go.
+//
+// # Reasons are output
+//
+// The stored case has no field for a state, and its form is released. So stored.go works out the states and what else is
+// remembered when it loads a case, and writes them back. reasons.go interprets what workers and the shared checks say.
+// No other file looks at a reason to decide anything.
+//
+// Workers ask the policy again about a live workload through confirm.go. progress.go answers `sexton notify --wait`, and
+// outlook.go answers `why` and `plan`.
+package refresh

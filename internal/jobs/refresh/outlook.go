@@ -1,0 +1,122 @@
+package refresh
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// This file lets `plan`, `backtest` and `why` look further ahead than the next command.
+
+// preview is the beginning of a decision that is never stored. Its tracks have their causes, but have not advanced.
+type preview struct {
+	in  *input
+	out *output
+	*memory
+}
+
+// newPreview returns nil if the workload is gone, or surely not opted in.
+func newPreview(cluster *view.Cluster, uid string) *preview {
+	w := gather(cluster, uid, cluster.Case(caseKey(uid)))
+	if w == nil || w.isGone() {
+		return nil
+	}
+	in := newInput(cluster, w, cluster.View.Now)
+	out := newOutput(in)
+	memory := load(in, out)
+	followCauses(in, out, memory)
+	return &preview{in: in, out: out, memory: memory}
+}
+
+// Intended returns all that a workload's rollout has yet to write, if one is under way and nothing holds it.
+func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
+	p := newPreview(cluster, uid)
+	if p == nil || isWritten(p.progress) {
+		return nil
+	}
+	running := running(p.tracks)
+	consent := newConsent(p.in, p.out, p.memory)
+	if len(running) == 0 || slices.ContainsFunc(running, func(t *track) bool { return consent.hold(t) != nil }) {
+		return nil
+	}
+	method := sharedMethod(running)
+	targets := []*pb.Ref{p.in.Ref}
+	if !method.writesTemplate {
+		targets = refsOf(newReplacement(p.in, p.out, p.progress, running).old)
+	}
+	lead := newest(running)
+	for _, target := range targets {
+		actions = append(actions, p.out.recordAction(lead.Push, lead.standing.GetRules(), method.action, target, method.wouldBe(lead.Push)))
+	}
+	return actions
+}
+
+// Outlook says what the next push of each of a workload's images would do, and the next change of its sources.
+func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
+	p := newPreview(cluster, uid)
+	if p == nil {
+		return []*pb.Entry{notOptedInEntry(cluster.Object(uid))}
+	}
+	for _, notice := range noticesOf(p.in, p.tracks) {
+		entries = append(entries, p.out.record(nil, nil, notice))
+	}
+	for _, u := range p.in.optIn().uses() {
+		entries = append(entries, p.outlookOf(u))
+	}
+	for _, container := range p.in.spec().GetContainers() {
+		if container.GetDigest() != "" && !container.GetPinnedBySexton() {
+			pinned := ledger.Say(ledger.Skipped, ledger.PinnedByUser,
+				"container %s names a digest that Sexton did not write", container.GetName())
+			entries = append(entries, p.out.record(nil, nil, pinned))
+		}
+	}
+	return entries
+}
+
+func notOptedInEntry(object *pb.Object) *pb.Entry {
+	message := notOptedIn.Message
+	if isNever(refreshValue(object.GetAnnotations())) {
+		message = "it opts out with " + annotation.Refresh + "=never, as an annotation or a label"
+	}
+	return &pb.Entry{Action: ledger.Refresh, Target: object.GetRef(), Result: ledger.Skipped, Reason: ledger.NotOptedIn, Message: message}
+}
+
+func (p *preview) outlookOf(u *use) *pb.Entry {
+	if !u.optedIn {
+		return p.out.record(nil, nil, u.trigger.outlook(p.in, u, ""))
+	}
+	method, skip := chooseMethod(p.in.Workload, u, &pb.Push{Digest: anyDigest})
+	if skip != nil {
+		return p.out.record(nil, u.ruleKeys(), skip)
+	}
+	action := method.action
+	if hold := cmp.Or(p.in.Hold(u.commonRules()), policy.NeedsApproval(u.commonRules())); hold != nil {
+		action += ", but " + hold.Message
+	}
+	return p.out.record(nil, u.ruleKeys(), u.trigger.outlook(p.in, u, action))
+}
+
+// Reloaded names the workloads that follow the changes of a ConfigMap or a Secret, sorted.
+func Reloaded(cluster *view.Cluster, source *pb.Object) (workloads []string) {
+	if source.GetContents() == nil {
+		return nil
+	}
+	ref := source.GetRef()
+	name := kinds.Source(ref.GetKind(), ref.GetNamespace(), ref.GetName())
+	follows := func(t *track) bool { return t.GetSources()[name] != nil }
+	check := func(uid string) {
+		p := newPreview(cluster, uid)
+		if p != nil && p.in.optIn().reloadsFor(source) && slices.ContainsFunc(p.tracks, follows) {
+			workloads = append(workloads, ledger.Describe(p.in.Ref))
+		}
+	}
+	affected{cluster, check}.byObject(source)
+	slices.Sort(workloads)
+	return slices.Compact(workloads)
+}

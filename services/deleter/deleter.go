@@ -1,4 +1,5 @@
-// Package deleter evicts and deletes pods for a refresh, and deletes anchors, what an old instance left and what has expired.
+// Package deleter evicts and deletes pods for a refresh, and deletes anchors, what an old instance left and what has
+// expired. It removes an object only if the job's policy, asked again about live reads, still wants it gone.
 package deleter
 
 import (
@@ -12,7 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-var removals = map[string]func(*gate.Pass, context.Context, *pb.Object) error{
+// podRemovals has the gate's call for each action of a refresh.
+var podRemovals = map[string]func(*gate.Pass, context.Context, *pb.Object) error{
 	ledger.Evict:  (*gate.Pass).Evict,
 	ledger.Delete: (*gate.Pass).Delete,
 }
@@ -23,7 +25,13 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	if command.GetRemoval() != nil && command.GetAction() == ledger.Delete {
 		return handleRemoval(ctx, attempt)
 	}
-	removePod := removals[command.GetAction()]
+	return handleRefresh(ctx, attempt)
+}
+
+// handleRefresh removes one stale pod of a workload.
+func handleRefresh(ctx context.Context, attempt worker.Attempt) worker.Result {
+	command := attempt.Command
+	removePod := podRemovals[command.GetAction()]
 	if removePod == nil || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this deleter does not know the command %q", command.GetAction()))
 	}
@@ -32,7 +40,8 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 		return worker.Classify(err)
 	}
 	if read == nil {
-		return explain(ctx, attempt, ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "%s is gone", ledger.Describe(command.GetSubject())))
+		workloadGone := ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "%s is gone", ledger.Describe(command.GetSubject()))
+		return explain(ctx, attempt, workloadGone)
 	}
 	workload := refresh.Live(attempt.Surroundings, attempt.Rules, command.GetSubject(), read.Object, read.Pods)
 	pod, refusal := workload.ConfirmRemoval(command)
@@ -45,7 +54,7 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	return worker.Done(refresh.Success(command))
 }
 
-// explain passes on a refusal, unless the plainer truth is that the pod is gone.
+// explain passes on a refusal to remove a pod. If the pod is gone anyway it says that instead, which ends the command.
 func explain(ctx context.Context, attempt worker.Attempt, refusal *ledger.Verdict) worker.Result {
 	pod, err := attempt.Live.Object(ctx, attempt.Command.GetTarget())
 	switch {
@@ -58,9 +67,11 @@ func explain(ctx context.Context, attempt worker.Attempt, refusal *ledger.Verdic
 	}
 }
 
+// alreadyGone is the result for a target that is gone. That counts as done only if an earlier attempt may have removed it.
 func alreadyGone(attempt worker.Attempt, what string) worker.Result {
 	if attempt.Repeated {
-		return worker.Done(ledger.Say(ledger.Done, ledger.AlreadyGone, "%s is gone; an attempt that a crash or a lost reply cut short may have removed it", what))
+		return worker.Done(ledger.Say(ledger.Done, ledger.AlreadyGone,
+			"%s is gone; an attempt that a crash or a lost reply cut short may have removed it", what))
 	}
 	return worker.Done(ledger.Say(ledger.Skipped, ledger.AlreadyGone, "%s was gone already", what))
 }

@@ -1,4 +1,5 @@
-// Package restarter rolls and pins workloads.
+// Package restarter rolls and pins workloads. It writes a pod template only if the refresh policy, asked again about the
+// live workload, still wants that write, and it writes nothing for a command that has been carried out or overtaken.
 package restarter
 
 import (
@@ -20,7 +21,9 @@ type Restarter struct {
 // Handle makes one attempt at a rollout or pin command.
 func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	command := attempt.Command
-	if action := command.GetAction(); action != ledger.Rollout && action != ledger.Pin || command.GetRefresh() == nil {
+	action := command.GetAction()
+	isKnown := action == ledger.Rollout || action == ledger.Pin
+	if !isKnown || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this restarter does not know the command %q", action))
 	}
 	read, err := attempt.ReadWorkload(ctx)
@@ -31,22 +34,28 @@ func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Re
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.TargetGone, "%s is gone", ledger.Describe(command.GetTarget())))
 	}
 	workload := refresh.Live(attempt.Surroundings, attempt.Rules, command.GetSubject(), read.Object, read.Pods)
+	// This write replaces the stamp of an earlier one whose reply was lost, so that one goes into the ledger first.
 	if withdrawn := workload.Uncovers(command); withdrawn != nil {
 		if err := attempt.Credit(ctx, withdrawn, refresh.Success(withdrawn)); err != nil {
 			return worker.Classify(err)
 		}
 	}
-	restart, verdict := workload.ConfirmRestart(command)
-	generation := workload.Object.GetGeneration()
+	change, verdict := workload.ConfirmRestart(command)
 	if verdict == nil {
 		verdict = r.checkPins(ctx, attempt)
 	}
-	if verdict == nil {
-		if generation, err = attempt.Restart(ctx, workload.Object, restart); err != nil {
-			return worker.Classify(err)
-		}
-		verdict = refresh.Success(command)
+	if verdict != nil {
+		return atGeneration(verdict, workload.Object.GetGeneration())
 	}
+	generation, err := attempt.Restart(ctx, workload.Object, change)
+	if err != nil {
+		return worker.Classify(err)
+	}
+	return atGeneration(refresh.Success(command), generation)
+}
+
+// atGeneration returns a result with the workload's generation, by which the planner tells when its view shows the write.
+func atGeneration(verdict *ledger.Verdict, generation int64) worker.Result {
 	result := worker.Obey(verdict)
 	result.Generation = generation
 	return result
@@ -55,8 +64,11 @@ func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Re
 // checkPins holds back a pin whose tag has moved since the planner asked, which may be days ago. The planner then asks
 // again, and has the last word. A registry that does not answer holds nothing back.
 func (r Restarter) checkPins(ctx context.Context, attempt worker.Attempt) *ledger.Verdict {
+	if r.Registry == nil {
+		return nil
+	}
 	for _, track := range attempt.Command.GetRefresh().GetTracks() {
-		if r.Registry == nil || track.GetAction() != ledger.Pin {
+		if track.GetAction() != ledger.Pin {
 			continue
 		}
 		push := track.GetPush()

@@ -10,7 +10,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// wrongClocks holds how far Sexton's clock is ahead, before and after it is set. The planner overlooks 8 s.
+// wrongClocks holds how far Sexton's clock is ahead, before and after it is set. A skew of 8 s is too small for
+// the planner to notice.
 var wrongClocks = [][2]time.Duration{
 	{time.Hour, 0}, {-time.Hour, 0}, {0, time.Hour}, {0, -time.Hour}, {time.Hour, time.Hour}, {-time.Hour, -time.Hour},
 	{-8 * time.Second, -8 * time.Second},

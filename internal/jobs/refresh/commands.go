@@ -133,11 +133,13 @@ func (c *commands) order(asked request) *pb.RefreshOrder {
 			Local:   t.Push.GetLocal(),
 			Changes: t.Push.GetChanges(),
 		}
-		order.Tracks = append(order.Tracks, &pb.Track{Image: trackName(t.use), Push: cause, Strategy: t.GetStrategy(), Action: t.GetAction()})
+		decided := &pb.Track{Image: trackName(t.use), Push: cause, Strategy: t.GetStrategy(), Action: t.GetAction()}
+		order.Tracks = append(order.Tracks, decided)
 	}
 	if asked.method.writesTemplate {
 		order.Stamps = asked.stamps
-		order.Unconfirmed = filter(c.unconfirmedIfWithdrawn(), func(write *pb.Command) bool { return write.GetRefresh().GetStamp() != stamp })
+		isOfOtherRollout := func(write *pb.Command) bool { return write.GetRefresh().GetStamp() != stamp }
+		order.Unconfirmed = filter(c.unconfirmedIfWithdrawn(), isOfOtherRollout)
 	}
 	return order
 }

@@ -15,22 +15,38 @@ func TestReloadersAnnotationsInItsOrder(t *testing.T) {
 		named, exclude = "configmap.R/reload=", "configmaps.exclude.R/reload="
 		all            = "settings password"
 	)
-	// The pods read settings and password, and not extra. marks are on all three.
-	// A rule opts in those that are marked "ruled", as --auto-reload-all would.
+	// The pods read settings and password, and not extra. A row's marks are annotations on all three sources.
+	// If a row's workload begins with "ruled", a rule opts it in, as --auto-reload-all would.
 	for _, c := range []struct{ workload, template, marks, want string }{
-		{"ruled secret.R/reload=other", "", "", all}, {"ruled configmap.R/auto=false", "", "", "password"}, {"ruled R/auto=false", "", "", ""}, {"ruled", "", "R/ignore=true", ""},
-		{"R/auto=true", "", "", all}, {"R/auto=T", "", "", all}, {"R/auto=yes", "", "", ""}, {"", "R/auto=true", "", all},
-		{"secret.R/auto=true", "", "", "password"}, {"R/auto=false configmap.R/auto=true", "", "", "settings"},
-		{named + "extra,_sett.*", "", "", "settings extra"}, {named + "sett", "", "", ""}, {named + "password", "", "", ""},
+		{"ruled secret.R/reload=other", "", "", all},
+		{"ruled configmap.R/auto=false", "", "", "password"},
+		{"ruled R/auto=false", "", "", ""},
+		{"ruled", "", "R/ignore=true", ""},
+		{"R/auto=true", "", "", all},
+		{"R/auto=T", "", "", all},
+		{"R/auto=yes", "", "", ""},
+		{"", "R/auto=true", "", all},
+		{"secret.R/auto=true", "", "", "password"},
+		{"R/auto=false configmap.R/auto=true", "", "", "settings"},
+		{named + "extra,_sett.*", "", "", "settings extra"},
+		{named + "sett", "", "", ""},
+		{named + "password", "", "", ""},
 		{"R/auto=false " + named + "extra", "", "", "extra"},
-		{"R/search=true", "", "", ""}, {"R/search=true", "", "R/match=true", all}, {"", "", "R/match=true", ""},
+		{"R/search=true", "", "", ""},
+		{"R/search=true", "", "R/match=true", all},
+		{"", "", "R/match=true", ""},
 		{"R/auto=true R/search=true", "", "", all},
 		{"R/auto=true " + named + "extra", "", "R/ignore=true", ""},
-		{"R/auto=true " + named + "extra " + exclude + "settings,extra", "", "", "password"}, {"R/auto=true " + exclude + "sett.*", "", "", all},
-		{"R/auto=true", exclude + "settings", "", all}, {"R/auto=false", "R/auto=true", "", ""},
+		{"R/auto=true " + named + "extra " + exclude + "settings,extra", "", "", "password"},
+		{"R/auto=true " + exclude + "sett.*", "", "", all},
+		{"R/auto=true", exclude + "settings", "", all},
+		{"R/auto=false", "R/auto=true", "", ""},
 		{named + "extra", "R/auto=true", "", "password extra"},
-		{"R/auto=true sexton.dev/reload=false", "", "", ""}, {"R/search=true sexton.dev/reload=true " + exclude + "settings", "", "", "password"},
-		{"R/auto=true R/rollout-strategy=restart", "", "", all}, {"R/auto=true secretproviderclass.R/auto=true", "", "", ""}, {"R/auto=true " + named + "(", "", "", ""},
+		{"R/auto=true sexton.dev/reload=false", "", "", ""},
+		{"R/search=true sexton.dev/reload=true " + exclude + "settings", "", "", "password"},
+		{"R/auto=true R/rollout-strategy=restart", "", "", all},
+		{"R/auto=true secretproviderclass.R/auto=true", "", "", ""},
+		{"R/auto=true " + named + "(", "", "", ""},
 	} {
 		a := reader(c.workload, func(spec *pb.Workload) { spec.TemplateAnnotations = pairs(c.template) })
 		w := newWorld(t, a)
@@ -41,7 +57,8 @@ func TestReloadersAnnotationsInItsOrder(t *testing.T) {
 		for _, name := range []string{settings, password, "ConfigMap shop/extra"} {
 			source, before := w.source(name, "1", c.marks), len(w.effects)
 			w.edit(source, "2")
-			if w.pass(time.Hour); len(w.effects) > before {
+			w.pass(time.Hour)
+			if len(w.effects) > before {
 				reloaded = append(reloaded, source.GetRef().GetName())
 			}
 		}
@@ -73,16 +90,24 @@ func TestKeelsAnnotationsAreHonouredOrReportedOnce(t *testing.T) {
 		edit                func(*pb.Workload)
 		actions, reported   string
 	}{
-		{force, "", nil, "rollout", ""}, {"", force, nil, "rollout", ""}, {"keel.observer/policy=force keel.sh/match-tag=true", "", nil, "rollout", ""},
+		{force, "", nil, "rollout", ""},
+		{"", force, nil, "rollout", ""},
+		{"keel.observer/policy=force keel.sh/match-tag=true", "", nil, "rollout", ""},
 		{force + "keel.sh/digest=x keel.sh/approvals=0", "keel.sh/policy=major", nil, "rollout", ""},
 		{force + "keel.sh/notify=ops", "", nil, "rollout", "keel.sh/notify"},
-		{"keel.sh/policy=never", "", nil, "", ""}, {"keel.sh/approvals=1", "", nil, "evict evict", ""},
-		{"keel.sh/policy=minor", force, nil, "", "keel.sh/policy"}, {"keel.sh/policy=force", "keel.sh/matchTag=true", nil, "", "keel.sh/matchTag"},
+		{"keel.sh/policy=never", "", nil, "", ""},
+		{"keel.sh/approvals=1", "", nil, "evict evict", ""},
+		{"keel.sh/policy=minor", force, nil, "", "keel.sh/policy"},
+		{"keel.sh/policy=force", "keel.sh/matchTag=true", nil, "", "keel.sh/matchTag"},
 		{force + "keel.sh/match-tag=true keel.sh/matchTag=True", "", nil, "", "keel.sh/matchTag"},
-		{force, "keel.sh/approvals=2", nil, "", "keel.sh/approvals"}, {force + "keel.sh/new=1", "", nil, "", "keel.sh/new"},
+		{force, "keel.sh/approvals=2", nil, "", "keel.sh/approvals"},
+		{force + "keel.sh/new=1", "", nil, "", "keel.sh/new"},
 		{force + "keel.sh/trigger=poll keel.sh/pollSchedule=0_0_3_*_*_*", "", nil, "", "keel.sh/pollSchedule"},
-		{force + "keel.sh/monitorContainers=ap", "", nil, "rollout", ""}, {force + "keel.sh/monitorContainers=^db", "", nil, "", ""},
-		{force, "", asInit, "", ""}, {force + "keel.sh/initContainers=true", "", asInit, "rollout", ""}, {force, "", onDelete, "", ""},
+		{force + "keel.sh/monitorContainers=ap", "", nil, "rollout", ""},
+		{force + "keel.sh/monitorContainers=^db", "", nil, "", ""},
+		{force, "", asInit, "", ""},
+		{force + "keel.sh/initContainers=true", "", asInit, "rollout", ""},
+		{force, "", onDelete, "", ""},
 		{"keel.sh/policy=minor sexton.dev/refresh=rollout", "", nil, "rollout", ""},
 	} {
 		w := newWorld(t, &app{annotations: pairs(c.annotations), labels: pairs(c.labels), edit: c.edit})
@@ -91,7 +116,11 @@ func TestKeelsAnnotationsAreHonouredOrReportedOnce(t *testing.T) {
 		w.push(2, nil)
 		w.pass(time.Hour)
 		reports := slices.DeleteFunc(w.ledger, func(entry *pb.Entry) bool { return entry.GetReason() != ledger.Unsupported })
-		if w.actions() != c.actions || len(reports) != min(1, len(c.reported)) || c.reported != "" && !strings.Contains(reports[0].GetMessage(), c.reported) {
+		isReportedRightly := len(reports) == 1 && strings.Contains(reports[0].GetMessage(), c.reported)
+		if c.reported == "" {
+			isReportedRightly = len(reports) == 0
+		}
+		if w.actions() != c.actions || !isReportedRightly {
 			t.Errorf("%s, with the labels %s: got %q and %v", c.annotations, c.labels, w.actions(), reports)
 		}
 	}

@@ -118,8 +118,8 @@ func (c consent) objection(t *track) *policy.Objection {
 		if other == t || other.state == Idle {
 			continue
 		}
-		if reason, isRejected := c.keptOut(other); reason != "" && other.use.trigger.leaksIn(other, isRejected) {
-			leaking = append(leaking, policy.HeldImage{Track: other.Track, Reason: reason})
+		if why, isRejected := c.keptOut(other); why != "" && other.use.trigger.leaksIn(other, isRejected) {
+			leaking = append(leaking, policy.HeldImage{Track: other.Track, Reason: why})
 		}
 	}
 	return policy.ObjectToPulls(append(leaking, c.refusedUntracked()...))

@@ -64,7 +64,8 @@ func (w *world) control(a *app) (changed bool) {
 	case len(a.pods) < int(spec.GetReplicas()) || surges:
 		w.createPod(a)
 	case starting >= 0:
-		a.pods[starting].GetPod().Ready, a.pods[starting].ReadySince = true, timestamppb.New(w.now.Truncate(time.Second))
+		a.pods[starting].GetPod().Ready = true
+		a.pods[starting].ReadySince = timestamppb.New(w.now.Truncate(time.Second))
 		w.publish(a.pods[starting])
 	case outdated >= 0 && !spec.GetOnDelete():
 		w.removePod(a, a.pods[outdated])
@@ -120,13 +121,15 @@ func (w *world) createPod(a *app) {
 		if w.reportsChildren && container.GetDigest() == "" {
 			reported = childOf(reported)
 		}
-		container.Tag, container.ImageId = wanted.GetTag(), imagename.Repository(from.name)+"@"+reported
+		container.Tag = wanted.GetTag()
+		container.ImageId = imagename.Repository(from.name) + "@" + reported
 		detail.Containers = append(detail.Containers, container)
 	}
 	controller := w.controllerOfNewPods(a)
 	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
 	pod.Controller, pod.Detail = controller, &pb.Object_Pod{Pod: detail}
-	pod.Annotations[annotation.RefreshedFor], pod.Annotations[annotation.Refresh] = a.stamp(), a.annotation
+	pod.Annotations[annotation.RefreshedFor] = a.stamp()
+	pod.Annotations[annotation.Refresh] = a.annotation
 	pod.Annotations[readConfig] = a.config.GetContents().GetHash()
 	if a.custom {
 		detail.Sources = spec.GetSources()

@@ -21,7 +21,8 @@ func onDelete(spec *pb.Workload)   { spec.OnDelete = true }
 func noReplicas(spec *pb.Workload) { spec.Replicas = 0 }
 
 func pinned(spec *pb.Workload) {
-	spec.Containers[0].Digest, spec.Containers[0].PinnedBySexton = digest(1), true
+	spec.Containers[0].Digest = digest(1)
+	spec.Containers[0].PinnedBySexton = true
 }
 
 func (w *world) expect(a *app, actions, standing string) {
@@ -116,7 +117,8 @@ func TestWhichPodsAreStale(t *testing.T) {
 			w.step()
 			w.createPod(a)
 			pod := a.pods[0]
-			pod.Created, pod.GetPod().Containers[0].ImageId = timestamppb.New(w.now.Add(c.createdAfterPush)), c.imageID
+			pod.Created = timestamppb.New(w.now.Add(c.createdAfterPush))
+			pod.GetPod().Containers[0].ImageId = c.imageID
 			pod.GetPod().Ready, w.news[kinds.Pod] = c.imageID != "", nil
 			w.publish(pod)
 			w.deliverAll()
@@ -141,18 +143,20 @@ func TestTheTimeoutCountsFromTheLastProgressAndNotWhileBlocked(t *testing.T) {
 	w.expect(a, "evict", "failed Stalled")
 }
 
-func TestAPodThatStumblesIsWaitedForAndOneThatStaysDownIsEvicted(t *testing.T) {
+func TestAPodThatLosesReadinessIsWaitedForAndOneThatStaysDownIsEvicted(t *testing.T) {
 	for annotation, before := range map[string]string{"evict": "", "rollout": "rollout"} {
 		a := &app{annotation: annotation, replicas: 3}
 		w := newWorld(t, a)
 		down := a.pods[1]
-		down.GetPod().Ready, down.GetPod().LostReadiness = false, timestamppb.New(w.now)
+		down.GetPod().Ready = false
+		down.GetPod().LostReadiness = timestamppb.New(w.now)
 		w.publish(down)
 		w.push(2, nil)
 		w.pass(29 * time.Second)
 		w.expect(a, before, "waiting AwaitingReady")
 		w.pass(time.Second)
-		if first := w.effects[len(strings.Fields(before))]; !strings.HasPrefix(first, "evict "+down.GetRef().GetName()) || w.standing(a) != "done Refreshed" {
+		firstRemoval := w.effects[len(strings.Fields(before))]
+		if !strings.HasPrefix(firstRemoval, "evict "+down.GetRef().GetName()) || w.standing(a) != "done Refreshed" {
 			t.Errorf("%s: %q led to %s", annotation, w.effects, w.standing(a))
 		}
 	}
@@ -174,7 +178,7 @@ func TestAStallHoldsWhatHasNotBegunUntilAForcedPush(t *testing.T) {
 	w.expect(second, "rollout rollout", "waiting AwaitingReady")
 }
 
-func TestBlockedWorkloadsTakeTurnsAtTheOnePlace(t *testing.T) {
+func TestBlockedWorkloadsTakeTurnsAtTheOneSlot(t *testing.T) {
 	first, second := &app{blocked: true}, &app{blocked: true}
 	w := newWorld(t, first, second)
 	w.setRule(`{"maxConcurrent": 1, "strategy": "Evict"}`)
@@ -196,10 +200,12 @@ func TestARevertedTemplateIsReportedAndNotFought(t *testing.T) {
 	w.push(2, nil)
 	w.deliver("gateway")
 	w.plan()
-	w.work(w.queue[0], true) // and crashes before it can say so
+	w.work(w.queue[0], true) // The worker writes, and crashes before it can say so.
 	spec := a.fact.GetWorkload()
 	a.fact.Generation++
-	spec.TemplateAnnotations[annotation.RefreshedFor], spec.Containers[0].Digest, spec.Containers[0].PinnedBySexton = "", "", false
+	spec.TemplateAnnotations[annotation.RefreshedFor] = ""
+	spec.Containers[0].Digest = ""
+	spec.Containers[0].PinnedBySexton = false
 	w.publish(a.fact)
 	w.pass(time.Hour)
 	w.expect(a, "pin", "failed Reverted")
@@ -212,7 +218,7 @@ func TestAnOvertakenCommandWritesNothing(t *testing.T) {
 	w.deliver("gateway")
 	w.plan()
 	overtaken := w.queue[0]
-	w.now = w.now.Add(-time.Minute) // the next planner's clock is behind
+	w.now = w.now.Add(-time.Minute) // The next planner's clock is behind.
 	w.push(3, nil)
 	w.settle()
 	if verdict := w.attempt(a, overtaken); verdict.Reason != "Superseded" {

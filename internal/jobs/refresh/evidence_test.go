@@ -8,17 +8,15 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func (w *world) expectMessage(a *app, want string) {
 	w.t.Helper()
-	standings := w.cluster().Case(view.Key{Job: refresh.JobName, UID: a.fact.GetRef().GetUid()}).GetStandings()
+	standings := w.caseOf(a).GetStandings()
 	if got := standings[0].GetMessage(); !strings.Contains(got, want) {
 		w.t.Fatalf("the message is %q, and lacks %q", got, want)
 	}
@@ -32,6 +30,7 @@ func (w *world) expectProgress(push *pb.Push, want string) {
 }
 
 func TestAnotherDigestOfTheSameImageCountsOnlyOnTheRegistrysWord(t *testing.T) {
+	unpinnable := app{annotation: "auto", pullPolicy: cached, gitOps: "Flux"}
 	for name, c := range map[string]struct {
 		app                        app
 		lookUps, down              bool
@@ -39,7 +38,7 @@ func TestAnotherDigestOfTheSameImageCountsOnlyOnTheRegistrysWord(t *testing.T) {
 	}{
 		"rolled":         {app{annotation: "auto"}, true, false, "rollout", "done Refreshed", "2 of 2"},
 		"evicted":        {app{annotation: "evict"}, true, false, "evict", "done Refreshed", "2 of 2"},
-		"cannot be done": {app{annotation: "auto", pullPolicy: cached, gitOps: "Flux"}, true, false, "", "skipped AlreadyCurrent", "already run"},
+		"cannot be done": {unpinnable, true, false, "", "skipped AlreadyCurrent", "already run"},
 		"no answer":      {app{annotation: "auto"}, true, true, "rollout", "failed StillStale", "another digest, but it is down"},
 		"not asked":      {app{annotation: "auto"}, false, false, "rollout", "failed StillStale", "no registry was asked"},
 		"pinned unasked": {app{annotation: "pin"}, false, false, "pin", "done Refreshed", "2 of 2"},
@@ -175,7 +174,9 @@ func TestAStandingSaysWhatThePodsDoAtPresent(t *testing.T) {
 		w.push(build, nil)
 		w.pass(time.Minute)
 		actions, entries, pod := w.actions(), len(w.ledger), a.pods[0]
-		pod.GetPod().Ready, pod.GetPod().LostReadiness, pod.GetPod().Trouble = false, timestamppb.New(w.now), "CrashLoopBackOff"
+		pod.GetPod().Ready = false
+		pod.GetPod().LostReadiness = timestamppb.New(w.now)
+		pod.GetPod().Trouble = "CrashLoopBackOff"
 		w.publish(pod)
 		w.settle()
 		w.expect(a, actions, standings[0])
@@ -191,7 +192,8 @@ func TestAStandingSaysWhatThePodsDoAtPresent(t *testing.T) {
 }
 
 func TestEachReplacementBecomesAvailableFirstEvenIfThatOutlastsTheTimeout(t *testing.T) {
-	for strategy, actions := range map[string]string{"evict": "evict evict", "rollout": "rollout", "pin": "pin", "delete": "delete delete"} {
+	actionsOf := map[string]string{"evict": "evict evict", "rollout": "rollout", "pin": "pin", "delete": "delete delete"}
+	for strategy, actions := range actionsOf {
 		first := &app{annotation: strategy, edit: func(spec *pb.Workload) { spec.MinReadySeconds = 600 }}
 		second := &app{annotation: "rollout"}
 		w := newWorld(t, first, second)
@@ -227,7 +229,9 @@ func TestAWorkerEvictsNothingWhileAnotherPodHasYetToBeAvailable(t *testing.T) {
 
 func TestARestartWaitsIfAdmissionWouldBringInARefusedImage(t *testing.T) {
 	a := reader(annotation.Reload + "=true")
-	a.annotation, a.pullPolicy, a.admits = "rollout", cached, func() string { return digest(1) }
+	a.annotation = "rollout"
+	a.pullPolicy = cached
+	a.admits = func() string { return digest(1) }
 	w := newWorld(t, a)
 	source, person := w.source(settings, "1", ""), newOperator(w)
 	w.setPaused(true)

@@ -1,6 +1,7 @@
 package refresh_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -8,25 +9,28 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
-	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // copyStore returns a function that puts the store back as it is now, with its hold lifted already. The watcher's news of
 // what has changed in the cluster is then on its way.
 func (w *world) copyStore() (putBack func()) {
-	log, queue, outcomes := slices.Clone(w.log), slices.Clone(w.queue), maps.Clone(w.outcomes)
+	log := slices.Clone(w.log)
+	queue := slices.Clone(w.queue)
+	outcomes := maps.Clone(w.outcomes)
 	tag, sideTag := w.tag, w.side.tag
 	return func() {
 		w.now = w.now.Add(time.Hour)
 		later := w.log[len(log):]
-		w.log, w.queue, w.outcomes, w.tag, w.side.tag = log, queue, outcomes, tag, sideTag
+		w.log = log
+		w.queue = queue
+		w.outcomes = outcomes
+		w.tag, w.side.tag = tag, sideTag
 		w.effects, w.ledger = nil, nil
 		lookUps := w.agenda.View.LookUps
-		w.agenda = agenda.New(jobs.All, false)
+		w.agenda = newAgenda(w.t)
 		w.agenda.View.LookUps = lookUps
 		for _, record := range log {
 			w.agenda.View.Apply(record)
@@ -52,7 +56,7 @@ func (w *world) copyStore() (putBack func()) {
 func (a *app) pin() string { return a.fact.GetWorkload().GetContainers()[0].GetDigest() }
 
 func TestAnOldStoreDoesNotPinAnOlderPush(t *testing.T) {
-	states := map[string]func(*world){
+	moments := map[string]func(*world){
 		"held": func(w *world) {
 			w.setPaused(true)
 			w.push(2, nil)
@@ -84,35 +88,45 @@ func TestAnOldStoreDoesNotPinAnOlderPush(t *testing.T) {
 			w.settle()
 		},
 	}
-	for name, reach := range states {
+	for name, reach := range moments {
 		for _, factsLag := range []bool{false, true} {
-			a := &app{annotation: "pin", pullPolicy: cached}
-			w := newWorld(t, a)
-			reach(w)
-			putBack := w.copyStore()
-			w.setPaused(false)
-			w.pass(time.Minute)
-			w.push(3, nil)
-			w.pass(time.Minute)
-			if putBack(); factsLag {
-				w.plan()
-				for _, command := range slices.Clone(w.queue) {
-					w.work(command, false)
-				}
-			}
-			w.pass(time.Hour)
-			if w.actions() != "" || a.pin() != digest(3) || slices.ContainsFunc(w.ledger, ledger.NeedsAttention) {
-				t.Errorf("%s, facts lag %t: got %q, %q and a pin of %s", name, factsLag, w.actions(), w.standing(a), a.pin())
-			}
-			if want := "skipped Superseded"; w.standing(a) != want && name != "finished" {
-				t.Errorf("%s, facts lag %t: it stands as %q", name, factsLag, w.standing(a))
-			}
-
-			w.push(2, func(push *pb.Push) { push.Force = true })
-			if w.pass(time.Hour); w.actions() != "pin" || a.pin() != digest(2) {
-				t.Errorf("%s, facts lag %t: a forced push got %q and %q", name, factsLag, w.actions(), w.standing(a))
-			}
+			t.Run(fmt.Sprintf("%s, facts lag %t", name, factsLag), func(t *testing.T) {
+				checkOldStoreKeepsTheLaterPin(t, reach, factsLag, name == "finished")
+			})
 		}
+	}
+}
+
+// checkOldStoreKeepsTheLaterPin copies the store at the moment that reach leads to, and puts it back after a later push.
+func checkOldStoreKeepsTheLaterPin(t *testing.T, reach func(*world), factsLag, hadFinished bool) {
+	t.Helper()
+	a := &app{annotation: "pin", pullPolicy: cached}
+	w := newWorld(t, a)
+	reach(w)
+	putBack := w.copyStore()
+	w.setPaused(false)
+	w.pass(time.Minute)
+	w.push(3, nil)
+	w.pass(time.Minute)
+	putBack()
+	if factsLag {
+		w.plan()
+		for _, command := range slices.Clone(w.queue) {
+			w.work(command, false)
+		}
+	}
+	w.pass(time.Hour)
+	if w.actions() != "" || a.pin() != digest(3) || slices.ContainsFunc(w.ledger, ledger.NeedsAttention) {
+		t.Errorf("got %q, %q and a pin of %s", w.actions(), w.standing(a), a.pin())
+	}
+	if want := "skipped Superseded"; w.standing(a) != want && !hadFinished {
+		t.Errorf("it stands as %q", w.standing(a))
+	}
+
+	w.push(2, func(push *pb.Push) { push.Force = true })
+	w.pass(time.Hour)
+	if w.actions() != "pin" || a.pin() != digest(2) {
+		t.Errorf("a forced push got %q and %q", w.actions(), w.standing(a))
 	}
 }
 
@@ -144,7 +158,8 @@ func TestAnOldStoreFinishesWhatNothingHasOvertaken(t *testing.T) {
 		w.pass(time.Minute)
 		putBack()
 		c.after(w)
-		if w.pass(time.Hour); w.actions() != "pin" || a.pin() != digest(c.pin) || w.standing(a) != "done Refreshed" {
+		w.pass(time.Hour)
+		if w.actions() != "pin" || a.pin() != digest(c.pin) || w.standing(a) != "done Refreshed" {
 			t.Errorf("%s: got %q, %q and a pin of %s", name, w.actions(), w.standing(a), a.pin())
 		}
 	}
@@ -181,15 +196,18 @@ func TestAnOldStoreRollsOnlyForAnEditThatHasNotRolled(t *testing.T) {
 		w.settle()
 		putBack := w.copyStore()
 		w.edit(source, "2")
-		if w.pass(time.Minute); c.heldInCopy {
+		w.pass(time.Minute)
+		if c.heldInCopy {
 			putBack = w.copyStore()
 		}
 		w.setPaused(false)
 		w.pass(time.Hour)
-		if putBack(); !c.heldInCopy {
+		putBack()
+		if !c.heldInCopy {
 			found(w, source, c.contents, c.dated)
 		}
-		if w.pass(time.Hour); w.actions() != c.actions {
+		w.pass(time.Hour)
+		if w.actions() != c.actions {
 			t.Errorf("%s: got %q and %q", name, w.actions(), w.standing(a))
 		}
 

@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -36,7 +35,7 @@ type operator struct {
 	approved map[subject]string
 	// accepted holds the workloads for which it has accepted that a restart pulls an image that is held back.
 	accepted map[string]bool
-	// writes counts those for the same cause since the operator last changed its mind.
+	// writes counts the writes for each cause since the operator last changed its mind.
 	writes map[string]int
 }
 
@@ -84,7 +83,8 @@ func (o *operator) ids() (ids []string) {
 
 // answer stores an approval or a rejection, and reports whether it meant anything.
 func (o *operator) answer(request answers.Request) bool {
-	selection, kind := answers.Select(o.cluster(), request), pb.Ruling_KIND_REJECTED
+	selection := answers.Select(o.cluster(), request)
+	kind := pb.Ruling_KIND_REJECTED
 	if request.Approve {
 		kind = pb.Ruling_KIND_APPROVED
 	}
@@ -94,7 +94,8 @@ func (o *operator) answer(request answers.Request) bool {
 
 func (o *operator) say(kind pb.Ruling_Kind, takesBack bool, rulings []*pb.Ruling) {
 	o.serial++
-	answer := &pb.Answer{Id: fmt.Sprint("answer", o.serial), Kind: kind, TakesBack: takesBack, Actor: "ops", Time: timestamppb.New(o.clock())}
+	answer := &pb.Answer{Id: fmt.Sprint("answer", o.serial), Kind: kind, TakesBack: takesBack, Actor: "ops"}
+	answer.Time = timestamppb.New(o.clock())
 	for _, part := range answers.Split(answer, rulings) {
 		o.tell("operator", part)
 		o.deliver("operator")
@@ -173,7 +174,7 @@ func (o *operator) withholds(a *app, command *pb.Command) string {
 	if o.accepted[uid] || len(o.news[kinds.Pod])+len(o.news[kinds.ReplicaSet]) > 0 {
 		return ""
 	}
-	for _, track := range o.cluster().Case(view.Key{Job: refresh.JobName, UID: uid}).GetRefresh().GetTracks() {
+	for _, track := range o.caseOf(a).GetRefresh().GetTracks() {
 		if o.refused[subject{uid, track.GetPush().GetId()}] && a.wouldPull(track.GetPush()) {
 			return "a new pod would pull the refused " + track.GetPush().GetId()
 		}
@@ -193,7 +194,8 @@ func (a *app) wouldPull(push *pb.Push) bool {
 
 // repeats allows one write of the template for the same pushes, and one removal for each pod that the app can have.
 func (o *operator) repeats(a *app, command *pb.Command) string {
-	cause, allowed := a.fact.GetRef().GetName()+command.GetTarget().GetKind(), 1
+	cause := a.fact.GetRef().GetName() + command.GetTarget().GetKind()
+	allowed := 1
 	for _, track := range command.GetRefresh().GetTracks() {
 		cause += " " + track.GetPush().GetId()
 	}

@@ -9,8 +9,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sexton-dev/sexton/internal/jobs"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -32,7 +30,9 @@ func anyApp(t *rapid.T) *app {
 		a.pullPolicy = cached
 	}
 	a.sidecar = oneIn(3, "sidecar")
-	onDelete, reads, slow := a.kind != kinds.Deployment && oneIn(4, "onDelete"), oneIn(3, "reads"), oneIn(4, "minReadySeconds")
+	onDelete := a.kind != kinds.Deployment && oneIn(4, "onDelete")
+	reads := oneIn(3, "reads")
+	slow := oneIn(4, "minReadySeconds")
 	a.edit = func(spec *pb.Workload) {
 		spec.OnDelete = onDelete
 		if reads {
@@ -49,7 +49,7 @@ func anyApp(t *rapid.T) *app {
 
 // failOver replaces the planner with one that has read the log, some of it twice.
 func (w *world) failOver(repeatFrom int) {
-	w.agenda = agenda.New(jobs.All, false)
+	w.agenda = newAgenda(w.t)
 	w.agenda.View.LookUps = w.lookUps
 	for _, record := range slices.Concat(w.log, w.log[repeatFrom:]) {
 		w.agenda.View.Apply(record)
@@ -66,7 +66,7 @@ func (w *world) failOver(repeatFrom int) {
 type model struct {
 	*operator
 	limit int
-	// poll is the rule's setting for that.
+	// poll is the rule's field poll as JSON, or "".
 	poll   string
 	config *pb.Object
 	// These say what has happened that may keep a push from a workload for good.
@@ -181,7 +181,10 @@ func (m *model) protect(a *app, object *pb.Object, value string) {
 
 func (m *model) moves() map[string]func(*rapid.T) {
 	moves := m.operatorsMoves()
-	moves["advance"], moves["advance more"], moves["advance again"], moves["advance on"] = m.advance, m.advance, m.advance, m.advance
+	// Each name is as likely as any other, so four of them make this move more frequent.
+	for _, name := range []string{"advance", "advance more", "advance again", "advance on"} {
+		moves[name] = m.advance
+	}
 	moves["tick"] = func(t *rapid.T) { m.tick(pick(t, 3*time.Second, time.Minute, time.Hour)) }
 	moves["push"] = func(t *rapid.T) {
 		to, build := pick(t, &m.repository, &m.side), pick(t, 2, 3, 4)
@@ -216,12 +219,13 @@ func (m *model) moves() map[string]func(*rapid.T) {
 	}
 	moves["fail over"] = func(t *rapid.T) {
 		m.plan()
-		from, stored := rapid.IntRange(0, len(m.log)-1).Draw(t, "from"), len(m.log)
+		from := rapid.IntRange(0, len(m.log)-1).Draw(t, "from")
+		stored := len(m.log)
 		m.failOver(from)
 		if m.plan() {
 			t.Fatalf("a replay decided something new: %v", m.log[stored:])
 		}
-		m.queue = nil // a bus may lose its queues too
+		m.queue = nil // A bus may lose its queues too.
 		m.failOver(from)
 	}
 	moves[""] = func(t *rapid.T) {
@@ -259,7 +263,7 @@ func (m *model) approveUntilQuiet() {
 
 // checkNothingIsLost demands that the pods have each track's last push or change, or that the case gives a true reason.
 func (m *model) checkNothingIsLost(a *app) {
-	decided := m.cluster().Case(view.Key{Job: refresh.JobName, UID: a.fact.GetRef().GetUid()})
+	decided := m.caseOf(a)
 	for i, track := range decided.GetRefresh().GetTracks() {
 		standing := decided.GetStandings()[i]
 		if !m.hasLatest(a, track.GetImage()) && !m.excuses(a, track, standing.GetReason()) {
@@ -300,16 +304,25 @@ func (m *model) excuses(a *app, track *pb.Track, reason string) bool {
 	}
 }
 
+func (m *model) checkIsOnLastPush(a *app) {
+	allAvailable := m.available(a, func(*pb.Object) bool { return true }) == int(a.replicas)
+	if a.annotation != "never" && (!m.hasLatest(a, image) || !allAvailable) {
+		m.t.Fatalf("%s is not on the last push after %q", a.fact.GetRef().GetName(), m.effects)
+	}
+}
+
+func (w *world) logLedger() {
+	for _, entry := range w.ledger {
+		w.t.Log(entry.GetTarget().GetName(), entry.GetCause(), entry.GetAction(), entry.GetResult(), entry.GetReason(), entry.GetMessage())
+	}
+}
+
 // Whatever lags, crashes, fails over, is switched or is answered: nothing is written twice, past a limit, or against the
 // operator's word. Once all is quiet, every workload that opted in has the last push and the last change.
 func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t, rapid.SliceOfN(rapid.Custom(anyApp), 1, 3).Draw(t, "apps")...)
-		t.Cleanup(func() {
-			for _, entry := range w.ledger {
-				t.Log(entry.GetTarget().GetName(), entry.GetCause(), entry.GetAction(), entry.GetResult(), entry.GetReason(), entry.GetMessage())
-			}
-		})
+		t.Cleanup(w.logLedger)
 		if rapid.Bool().Draw(t, "look-ups") {
 			w.withLookUps()
 		}
@@ -332,11 +345,9 @@ func TestUnderAnyInterleavingEachPushTakesEffectOnce(t *testing.T) {
 		w.push(5, nil)
 		m.approveUntilQuiet()
 		for _, a := range w.apps {
-			if a.annotation != "never" && (!m.hasLatest(a, image) || w.available(a, func(*pb.Object) bool { return true }) != int(a.replicas)) {
-				t.Fatalf("%s is not on the last push after %q", a.fact.GetRef().GetName(), w.effects)
-			}
+			m.checkIsOnLastPush(a)
 		}
-		w.pass(time.Hour) // Outcomes linger, and the clock may have been put back.
+		w.pass(time.Hour) // Outcomes are kept for a while, and the clock may have been put back.
 		if left := slices.Collect(w.cluster().Outcomes()); len(left)+len(w.queue) > 0 || !w.agenda.NextWake(w.cluster()).IsZero() {
 			t.Fatalf("left behind: %v and %v", left, w.queue)
 		}

@@ -23,7 +23,7 @@ func (w *world) withLookUps() *world {
 	return w
 }
 
-// lookUp does what the planner does for the cases' watches, with those that repeat only if asked.
+// lookUp does what the planner does for the cases' watches. It answers those that repeat only if repeating is set.
 func (w *world) lookUp(repeating bool) (changed bool) {
 	for _, from := range []*repository{&w.repository, &w.side} {
 		if tag := w.answerWatches(from, repeating); tag != nil {
@@ -34,47 +34,67 @@ func (w *world) lookUp(repeating bool) (changed bool) {
 	return changed
 }
 
-// answerWatches returns the tag's state to store, or nil.
-func (w *world) answerWatches(from *repository, repeating bool) *pb.Tag {
-	var (
-		polling  []string
-		compared []*pb.Comparison
-	)
-	due, renew := false, false
+// watchesOf returns what the cases ask about a tag.
+func (w *world) watchesOf(from *repository) (watches []*pb.TagWatch) {
 	for decided := range w.agenda.View.Watching(from.name) {
 		for _, watch := range decided.GetWatches() {
-			if watch.GetImage() != from.name {
-				continue
-			}
-			for _, asked := range watch.GetComparisons() {
-				if pushes.Compared(from.tag, asked) == nil {
-					compared = append(compared, w.compare(asked))
-				}
-			}
-			unasked := from.tag.GetLate() != nil || !pushes.LookedUp(from.tag, &pb.Push{Received: pushes.Newest(from.tag)})
-			awaited := watch.GetEvery() == nil && len(watch.GetComparisons()) == 0 && unasked
-			due, renew = due || awaited || repeating && watch.GetEvery() != nil, renew || watch.GetRenew()
-			if watch.GetPoll() {
-				polling = []string{clusterName}
+			if watch.GetImage() == from.name {
+				watches = append(watches, watch)
 			}
 		}
+	}
+	return watches
+}
+
+// answerWatches returns the tag's state to store, or nil.
+func (w *world) answerWatches(from *repository, repeating bool) *pb.Tag {
+	watches := w.watchesOf(from)
+	isDue := func(watch *pb.TagWatch) bool {
+		if watch.GetEvery() != nil {
+			return repeating
+		}
+		unasked := from.tag.GetLate() != nil || !pushes.LookedUp(from.tag, &pb.Push{Received: pushes.Newest(from.tag)})
+		return unasked && len(watch.GetComparisons()) == 0
 	}
 	var tag *pb.Tag
-	if due {
-		found := &pb.LookUp{
-			After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock()), Digest: from.registry, Children: []string{childOf(from.registry)},
-		}
-		if w.registryDown {
-			found.Digest, found.Children, found.Problem = "", nil, "it is down"
-		}
-		reviewed := pushes.ReviewLate(from.tag, from.tag.GetLate(), found)
-		tag = cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), from.name, found, polling, renew), reviewed)
+	if slices.ContainsFunc(watches, isDue) {
+		tag = w.resolveTag(from, watches)
 	}
-	if len(compared) > 0 {
-		slices.SortFunc(compared, func(a, b *pb.Comparison) int { return cmp.Compare(a.GetReported(), b.GetReported()) })
+	if compared := w.compareAll(from, watches); len(compared) > 0 {
 		tag = pushes.WithComparisons(cmp.Or(tag, from.tag), compared)
 	}
 	return tag
+}
+
+// resolveTag asks the registry for a tag's digest, and returns the tag's state to store, or nil.
+func (w *world) resolveTag(from *repository, watches []*pb.TagWatch) *pb.Tag {
+	found := &pb.LookUp{After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock())}
+	if w.registryDown {
+		found.Problem = "it is down"
+	} else {
+		found.Digest = from.registry
+		found.Children = []string{childOf(from.registry)}
+	}
+	var polling []string
+	if slices.ContainsFunc(watches, (*pb.TagWatch).GetPoll) {
+		polling = []string{clusterName}
+	}
+	renew := slices.ContainsFunc(watches, (*pb.TagWatch).GetRenew)
+	reviewed := pushes.ReviewLate(from.tag, from.tag.GetLate(), found)
+	return cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), from.name, found, polling, renew), reviewed)
+}
+
+// compareAll answers the comparisons that the tag does not have yet.
+func (w *world) compareAll(from *repository, watches []*pb.TagWatch) (compared []*pb.Comparison) {
+	for _, watch := range watches {
+		for _, asked := range watch.GetComparisons() {
+			if pushes.Compared(from.tag, asked) == nil {
+				compared = append(compared, w.compare(asked))
+			}
+		}
+	}
+	slices.SortFunc(compared, func(a, b *pb.Comparison) int { return cmp.Compare(a.GetReported(), b.GetReported()) })
+	return compared
 }
 
 func (w *world) compare(asked *pb.Comparison) *pb.Comparison {
@@ -115,7 +135,7 @@ func TestAPushWithoutADigestIsPinnedAndItsEchoesChangeNothing(t *testing.T) {
 	a := &app{annotation: "auto", pullPolicy: cached}
 	w := newWorld(t, a).withLookUps()
 	w.push(2, noDigest)
-	for range 6 { // all through the rollout
+	for range 6 { // The echoes come all through the rollout.
 		w.step()
 		w.lookUp(false)
 		w.step()
@@ -123,7 +143,8 @@ func TestAPushWithoutADigestIsPinnedAndItsEchoesChangeNothing(t *testing.T) {
 		w.push(2, noDigest)
 	}
 	w.pass(time.Hour)
-	if w.expect(a, "pin", "done Refreshed"); w.count("Superseded") > 0 {
+	w.expect(a, "pin", "done Refreshed")
+	if w.count("Superseded") > 0 {
 		t.Error("an echo superseded the push")
 	}
 }
@@ -141,7 +162,7 @@ func TestARegistryThatIsDownLeavesPushesAsTheyWereAnnounced(t *testing.T) {
 }
 
 func TestALateDeliveryIsNotPinnedAndStopsNothing(t *testing.T) {
-	for steps := range 4 { // however far the real push has come
+	for steps := range 4 { // It must not matter how far the real push has come.
 		a := &app{annotation: "pin"}
 		w := newWorld(t, a).withLookUps()
 		w.push(3, nil)
@@ -152,7 +173,9 @@ func TestALateDeliveryIsNotPinnedAndStopsNothing(t *testing.T) {
 		late := w.announce(2)
 		w.pass(time.Hour)
 		w.expect(a, "pin", "done Refreshed")
-		if progress := w.progress(late); !runs(a.pods[0], 3) || w.count("TagMoved") != 1 || !slices.Equal(progress, []string{"failed TagMoved"}) || w.agenda.View.IsWatched(image) {
+		progress := w.progress(late)
+		isReported := w.count("TagMoved") == 1 && slices.Equal(progress, []string{"failed TagMoved"})
+		if !runs(a.pods[0], 3) || !isReported || w.agenda.View.IsWatched(image) {
 			t.Errorf("after %d steps: %v, %v", steps, progress, w.ledger)
 		}
 	}
@@ -164,7 +187,8 @@ func TestARegistryThatLagsBehindAPushDoesNotLoseIt(t *testing.T) {
 		w := newWorld(t, a).withLookUps()
 		w.announce(2)
 		w.pass(lag)
-		if w.registry = digest(2); lag > pushes.RegistryLag {
+		w.registry = digest(2)
+		if lag > pushes.RegistryLag {
 			w.announce(2)
 		}
 		w.poll()
@@ -177,7 +201,7 @@ func TestAPodThatReportsItsPlatformsDigestIsCurrent(t *testing.T) {
 	w := newWorld(t, a).withLookUps()
 	w.reportsChildren = true
 	w.push(2, nil)
-	for range 10 { // the pods are quicker than the registry
+	for range 10 { // The pods are quicker than the registry.
 		w.step()
 		w.control(a)
 	}
@@ -195,10 +219,11 @@ func TestAFirstPollRefreshesOnlyWhatProvablyRunsAnotherImage(t *testing.T) {
 		digest(1):                                          "skipped Baseline",
 		"":                                                 "skipped Baseline",
 	} {
-		for _, known := range []bool{false, true} { // the tag may have been announced before the workload opted in
+		for _, known := range []bool{false, true} { // The tag may have been announced before the workload opted in.
 			a := &app{annotation: "never"}
 			w := newWorld(t, a).withLookUps()
-			if w.registry = digest(2); known {
+			w.registry = digest(2)
+			if known {
 				w.push(2, nil)
 			}
 			w.pass(time.Hour)
@@ -206,11 +231,16 @@ func TestAFirstPollRefreshesOnlyWhatProvablyRunsAnotherImage(t *testing.T) {
 				pod.GetPod().GetContainers()[0].ImageId = imageID
 				w.publish(pod)
 			}
-			a.fact.Annotations[annotation.Refresh], a.fact.OptInChanged = "auto", timestamppb.New(w.now)
+			a.fact.Annotations[annotation.Refresh] = "auto"
+			a.fact.OptInChanged = timestamppb.New(w.now)
 			w.pollEvery(a, "5m")
 			w.poll()
 			w.poll()
-			w.expect(a, map[bool]string{true: "rollout"}[want == "done Refreshed"], want)
+			actions := ""
+			if want == "done Refreshed" {
+				actions = "rollout"
+			}
+			w.expect(a, actions, want)
 		}
 	}
 }
@@ -228,7 +258,8 @@ func TestAPollFindsEachMoveOnceAndAWebhookAddsNothing(t *testing.T) {
 	}
 	w.push(3, noDigest)
 	w.poll()
-	if w.expect(a, "pin pin pin", "done Refreshed"); w.lookUp(true) {
+	w.expect(a, "pin pin pin", "done Refreshed")
+	if w.lookUp(true) {
 		t.Error("a poll that found nothing new was stored")
 	}
 }
@@ -239,7 +270,8 @@ func TestAPollAnnotationThatCannotBeReadIsReportedOnceAndStopsNoPush(t *testing.
 	w.pollEvery(a, "@every 1m")
 	w.push(2, nil)
 	w.pass(time.Hour)
-	if w.expect(a, "rollout", "done Refreshed"); w.count("InvalidAnnotation") != 1 || w.agenda.View.IsWatched(image) {
+	w.expect(a, "rollout", "done Refreshed")
+	if w.count("InvalidAnnotation") != 1 || w.agenda.View.IsWatched(image) {
 		t.Errorf("the ledger has %v", w.ledger)
 	}
 }
@@ -249,7 +281,8 @@ func TestNoTagIsLookedUpForAWorkloadThatHasNotOptedIn(t *testing.T) {
 	w := newWorld(t, a).withLookUps()
 	w.pollEvery(a, "1m")
 	w.push(2, noDigest)
-	if w.poll(); w.tag.GetLookUp() != nil {
+	w.poll()
+	if w.tag.GetLookUp() != nil {
 		t.Errorf("it was looked up: %v", w.tag)
 	}
 }
@@ -266,7 +299,8 @@ func TestAPushWithoutADigestOutlastsARegistryThatLagsOrFails(t *testing.T) {
 		w.registry, w.registryDown = digest(3), false
 		w.poll()
 		w.pass(time.Hour)
-		if w.expect(a, "pin pin", "done Refreshed"); !runs(a.pods[0], 3) || w.agenda.View.IsWatched(image) {
+		w.expect(a, "pin pin", "done Refreshed")
+		if !runs(a.pods[0], 3) || w.agenda.View.IsWatched(image) {
 			t.Errorf("fails=%t: the ledger has %v", fails, w.ledger)
 		}
 	}
@@ -315,7 +349,8 @@ func TestOnePlatformsDigestIsNeverPinnedInPlaceOfItsIndex(t *testing.T) {
 		w.setPaused(false)
 		w.settle()
 		w.poll()
-		if w.expect(a, "pin", "done Refreshed"); !runs(a.pods[0], 2) {
+		w.expect(a, "pin", "done Refreshed")
+		if !runs(a.pods[0], 2) {
 			t.Errorf("it runs %v", a.pods[0])
 		}
 	}
@@ -386,7 +421,7 @@ func TestARealRollbackCountsAfterLateDeliveriesOfItsDigest(t *testing.T) {
 	a := &app{annotation: "rollout"}
 	w := newWorld(t, a).withLookUps()
 	w.push(3, nil)
-	for range 3 { // only the first is taken on trust
+	for range 3 { // Only the first late delivery is taken on trust.
 		w.pass(time.Hour)
 		w.announce(2)
 	}
@@ -403,7 +438,8 @@ func TestAPollAnnouncesNothingForATagThatOnlyALateDeliveryMoved(t *testing.T) {
 	w.pollEvery(a, "1m")
 	late := w.announce(2)
 	w.pass(time.Minute)
-	if w.poll(); pushes.Current(w.tag, clusterName).GetId() != late.GetId() {
+	w.poll()
+	if pushes.Current(w.tag, clusterName).GetId() != late.GetId() {
 		t.Errorf("the tag has %v", w.tag)
 	}
 	w.expect(a, "pin", "done Refreshed")

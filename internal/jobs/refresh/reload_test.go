@@ -40,7 +40,8 @@ func reader(annotations string, more ...func(*pb.Workload)) *app {
 func (w *world) source(source, hash, annotations string) *pb.Object {
 	kind, _, name := kinds.SplitSource(source)
 	fact := w.newObject("v1", kind, name)
-	fact.Contents, fact.Annotations = &pb.Contents{Hash: hash}, pairs(annotations)
+	fact.Contents = &pb.Contents{Hash: hash}
+	fact.Annotations = pairs(annotations)
 	w.publish(fact)
 	w.pass(time.Minute)
 	return fact
@@ -85,12 +86,14 @@ func TestWhatOptsInForChangesAndWithWhichStrategy(t *testing.T) {
 	} {
 		w := newWorld(t, c.app)
 		w.namespace.Annotations = pairs(c.namespace)
-		if w.publish(w.namespace); c.rule != "" {
+		w.publish(w.namespace)
+		if c.rule != "" {
 			w.setRule(c.rule)
 		}
 		source := w.source(settings, "1", "")
 		w.edit(source, "2")
-		if w.pass(time.Hour); w.actions() != c.actions || w.count(ledger.Refreshed) != min(1, len(c.actions)) {
+		w.pass(time.Hour)
+		if w.actions() != c.actions || w.count(ledger.Refreshed) != min(1, len(c.actions)) {
 			t.Errorf("%d: %v: got %q and %q", i, c.app.annotations, w.actions(), w.standing(c.app))
 		}
 	}
@@ -123,7 +126,8 @@ func TestOnlyAChangeOfContentsAfterTheOptInReloads(t *testing.T) {
 		a := reader("sexton.dev/reload=true")
 		w := newWorld(t, a)
 		c.happen(w, a, w.source(settings, "1", ""))
-		if w.pass(time.Hour); w.actions() != c.actions {
+		w.pass(time.Hour)
+		if w.actions() != c.actions {
 			t.Errorf("%s: got %q", name, w.actions())
 		}
 	}
@@ -142,7 +146,8 @@ func optInAround(edit time.Duration) func(*world, *app, *pb.Object) {
 		a.fact.Annotations[annotation.Reload] = ""
 		w.publishApp(a)
 		w.pass(time.Minute)
-		a.fact.Annotations[annotation.Reload], a.fact.OptInChanged = "true", timestamppb.New(w.now.Add(-edit))
+		a.fact.Annotations[annotation.Reload] = "true"
+		a.fact.OptInChanged = timestamppb.New(w.now.Add(-edit))
 		w.publishApp(a)
 		w.edit(source, "2")
 	}
@@ -158,7 +163,8 @@ func TestRelatedEditsGiveOneRollout(t *testing.T) {
 	w.pass(1500 * time.Millisecond)
 	w.expect(a, "", "waiting Debounce")
 	w.pass(time.Hour)
-	if w.expect(a, "rollout", "done Refreshed"); len(w.ledger) != 1 || !strings.Contains(w.ledger[0].GetMessage(), settings+" and "+password) {
+	w.expect(a, "rollout", "done Refreshed")
+	if len(w.ledger) != 1 || !strings.Contains(w.ledger[0].GetMessage(), settings+" and "+password) {
 		t.Errorf("the ledger has %v", w.ledger)
 	}
 }
@@ -167,7 +173,7 @@ func TestAFlappingSecretGivesOneRolloutPerCooldownAndEndsOnTheLastValue(t *testi
 	a := reader("sexton.dev/reload=true")
 	w := newWorld(t, a)
 	secret := w.source(password, "0", "")
-	for i := range 3000 { // five minutes
+	for i := range 3000 { // That is five minutes.
 		w.edit(secret, fmt.Sprint((i+1)%2))
 		w.pass(100 * time.Millisecond)
 	}
@@ -195,7 +201,8 @@ func TestThreeThousandChangesRollTenAtATime(t *testing.T) {
 	w.now = w.now.Add(time.Minute)
 	for w.count(ledger.Refreshed) < len(apps) {
 		w.deliverAll()
-		if w.plan(); len(w.queue) == 0 || len(w.queue) > 10 {
+		w.plan()
+		if len(w.queue) == 0 || len(w.queue) > 10 {
 			break
 		}
 		commands := w.queue
@@ -225,7 +232,8 @@ func TestAChangeThatStallsHoldsTheRestUntilTheNext(t *testing.T) {
 	w.expect(second, "rollout", "held PushStalled")
 	w.registry = digest(1)
 	w.edit(source, "3")
-	if w.pass(time.Hour); w.standing(first) != "done Refreshed" || w.standing(second) != "done Refreshed" {
+	w.pass(time.Hour)
+	if w.standing(first) != "done Refreshed" || w.standing(second) != "done Refreshed" {
 		t.Errorf("after the fix: %q, %q", w.standing(first), w.standing(second))
 	}
 }
@@ -237,7 +245,8 @@ func TestAReleaseWithinASecondOfTheFormerPodNeedsNoReloadWhateverThePodsAreCalle
 		source := w.source(settings, "1", "")
 		startPod := func(name, revision string) {
 			pod := w.newObject("v1", kinds.Pod, name)
-			pod.Controller, pod.Detail = a.pods[0].GetController(), a.pods[0].GetDetail()
+			pod.Controller = a.pods[0].GetController()
+			pod.Detail = a.pods[0].GetDetail()
 			pod.Labels = pairs("pod-template-hash=" + revision)
 			w.publish(pod)
 		}
@@ -248,7 +257,8 @@ func TestAReleaseWithinASecondOfTheFormerPodNeedsNoReloadWhateverThePodsAreCalle
 		w.now = w.now.Add(100 * time.Millisecond)
 		startPod(names[1], "release")
 		w.deliverAll()
-		if w.plan(); w.standing(a) != "skipped NewerThanChange" {
+		w.plan()
+		if w.standing(a) != "skipped NewerThanChange" {
 			t.Errorf("%s and then %s: got %q", names[0], names[1], w.standing(a))
 		}
 	}

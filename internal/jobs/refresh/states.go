@@ -81,16 +81,16 @@ type edge struct {
 	to   State
 }
 
-// edges is the whole state machine.
+// edges is the whole state machine. One decision can take several of them, in this order.
 var edges = []edge{
 	{from: States, on: triggered, to: Open},
+	{from: []State{Writing, Removing}, on: wrote, to: Rolling},
 	{from: []State{Writing, Rolling, Removing}, on: takenBack, to: Open},
 	{from: []State{Refused}, on: approved, to: Open},
 	{from: []State{Spared}, on: podFreed, to: Open},
 
 	{from: []State{Open, Writing, Rolling, Removing}, on: startedWrite, to: Writing},
 	{from: []State{Open, Writing, Rolling, Removing}, on: startedRemoval, to: Removing},
-	{from: []State{Writing, Removing}, on: wrote, to: Rolling},
 	{from: []State{Writing}, on: writeDropped, to: Removing},
 
 	{from: []State{Rolling, Removing}, on: finished, to: Refreshed},

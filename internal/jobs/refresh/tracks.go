@@ -34,6 +34,10 @@ type track struct {
 	wasStored bool
 }
 
+func newTrack(u *use) *track {
+	return &track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, state: Idle, use: u, standing: &pb.Standing{}}
+}
+
 // move changes the track's state.
 func (t *track) move(on event) { t.state = transition(t.state, on) }
 
@@ -152,7 +156,7 @@ func (m matcher) match(stored []*track) (tracks []*track, untracked []*use) {
 		if !u.optedIn {
 			untracked = append(untracked, u)
 		} else if !hasTrack {
-			tracks = append(tracks, &track{Track: &pb.Track{OptedIn: timestamppb.New(u.since)}, state: Idle, use: u, standing: &pb.Standing{}})
+			tracks = append(tracks, newTrack(u))
 		}
 	}
 	slices.SortFunc(tracks, func(a, b *track) int { return cmp.Compare(trackName(a.use), trackName(b.use)) })

@@ -13,15 +13,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -34,7 +31,7 @@ const (
 	cached      = "IfNotPresent"
 	// A pod on this build never gets ready.
 	brokenBuild = 13
-	// A build's number and this make another digest of the same image.
+	// Adding this to a build's number gives another digest of the same image.
 	rebuilt = 100
 )
 
@@ -103,9 +100,10 @@ type app struct {
 	// admits, if set, returns the digest that admission adds to a pod's container.
 	admits func() string
 
-	fact    *pb.Object
-	pods    []*pb.Object
-	blocked bool // by a disruption budget
+	fact *pb.Object
+	pods []*pb.Object
+	// blocked is set while a disruption budget refuses every eviction.
+	blocked bool
 	node    node
 	// replicaSets holds those of a Deployment, by their template's stamp.
 	replicaSets map[string]*pb.Ref
@@ -115,9 +113,14 @@ type app struct {
 
 func newWorld(t rapid.TB, apps ...*app) *world {
 	w := &world{
-		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), apps: apps,
-		repository: repository{name: image, registry: digest(1)}, side: repository{name: sideImage, registry: digest(1)},
-		news: map[string][]proto.Message{}, agenda: agenda.New(jobs.All, false), outcomes: map[string]*pb.Outcome{},
+		t:          t,
+		now:        time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		apps:       apps,
+		repository: repository{name: image, registry: digest(1)},
+		side:       repository{name: sideImage, registry: digest(1)},
+		news:       map[string][]proto.Message{},
+		agenda:     newAgenda(t),
+		outcomes:   map[string]*pb.Outcome{},
 	}
 	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
 	w.namespace.Ref.Namespace = ""
@@ -138,7 +141,9 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		if a.custom {
 			a.fact.Ref.ApiVersion = "example.com/v1"
 		}
-		a.fact.Generation, a.fact.Detail, a.fact.Annotations[annotation.Refresh] = 1, &pb.Object_Workload{Workload: spec}, a.annotation
+		a.fact.Generation = 1
+		a.fact.Detail = &pb.Object_Workload{Workload: spec}
+		a.fact.Annotations[annotation.Refresh] = a.annotation
 		a.fact.Gitops, a.fact.Labels = a.gitOps, a.labels
 		maps.Copy(a.fact.Annotations, a.annotations)
 		w.publishApp(a)
@@ -158,9 +163,13 @@ func (w *world) cluster() *view.Cluster { return w.agenda.View.Cluster(clusterNa
 
 func (w *world) newObject(apiVersion, kind, name string) *pb.Object {
 	w.serial++
+	uid := fmt.Sprintf("%s/%04d", name, w.serial)
 	return &pb.Object{
-		Cluster: clusterName, Ref: &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: "shop", Name: name, Uid: fmt.Sprintf("%s/%04d", name, w.serial)},
-		Created: timestamppb.New(w.now.Truncate(time.Second)), OptInChanged: timestamppb.New(w.clock()), Annotations: map[string]string{},
+		Cluster:      clusterName,
+		Ref:          &pb.Ref{ApiVersion: apiVersion, Kind: kind, Namespace: "shop", Name: name, Uid: uid},
+		Created:      timestamppb.New(w.now.Truncate(time.Second)),
+		OptInChanged: timestamppb.New(w.clock()),
+		Annotations:  map[string]string{},
 	}
 }
 
@@ -199,7 +208,8 @@ func (w *world) setRule(spec string) {
 }
 
 func (w *world) setPaused(paused bool) {
-	if w.controls = (&pb.Controls{}); paused {
+	w.controls = &pb.Controls{}
+	if paused {
 		w.controls.Pauses = []*pb.Pause{{}}
 	}
 	w.tell("gateway", w.controls)
@@ -246,101 +256,9 @@ func (w *world) plan() (decided bool) {
 		for _, note := range batch.Notes {
 			w.ledger = append(w.ledger, note.Entry)
 		}
-		w.log, w.queue = append(w.log, batch.Records...), append(w.queue, batch.Commands...)
+		w.log = append(w.log, batch.Records...)
+		w.queue = append(w.queue, batch.Commands...)
 	}
-}
-
-// work makes one attempt at a queued command. A worker that crashes stores no outcome.
-func (w *world) work(command *pb.Command, crash bool) (changed bool) {
-	decided, last := w.cluster().Case(view.KeyOf(command.GetCaseKey())), w.outcomes[command.GetId()]
-	if !agenda.Lists(decided, command.GetId()) || ledger.Final(last) {
-		w.queue = slices.DeleteFunc(w.queue, func(other *pb.Command) bool { return other == command })
-		return true
-	}
-	if decided.GetParked() {
-		return false
-	}
-	a := w.appOf(command.GetSubject().GetUid())
-	verdict := w.attempt(a, command)
-	if crash || verdict.Reason == last.GetEntry().GetReason() {
-		return crash
-	}
-	outcome := &pb.Outcome{
-		Id: command.GetId(), Cluster: clusterName, CaseKey: command.GetCaseKey(), Entry: ledger.ForCommand(command, verdict), Generation: a.fact.GetGeneration(),
-	}
-	w.outcomes[command.GetId()] = outcome
-	w.tell("workers", outcome)
-	return true
-}
-
-func (w *world) appOf(uid string) *app {
-	return w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == uid })]
-}
-
-func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
-	live := &refresh.Workload{
-		Surroundings: policy.Surroundings{
-			Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now,
-		},
-		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
-	}
-	if w.rule != nil {
-		live.Rules = []*refresh.Rule{refresh.Compile(w.rule)}
-	}
-	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
-		restart, verdict := live.ConfirmRestart(command)
-		if verdict != nil {
-			return verdict
-		}
-		containers := a.fact.GetWorkload().GetContainers()
-		for _, container := range containers {
-			pin := restart.Digests[container.GetName()]
-			if w.lookUps && !w.registryDown && pin != "" && pin != w.repositoryOf(container.GetTag()).registry {
-				return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
-			}
-		}
-		w.noteWrite(a, command)
-		a.fact.Generation++
-		a.fact.Annotations[annotation.RefreshedFor], a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = restart.Stamp, restart.Stamp
-		for _, container := range containers {
-			if pin := restart.Digests[container.GetName()]; pin != "" {
-				container.Digest, container.PinnedBySexton = pin, true
-			}
-		}
-		w.publishApp(a)
-	} else if verdict := w.remove(a, live, command); verdict != nil {
-		return verdict
-	}
-	return refresh.Success(command)
-}
-
-func (w *world) noteWrite(a *app, command *pb.Command) {
-	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
-	if w.beforeWrite != nil {
-		w.beforeWrite(a, command)
-	}
-}
-
-func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
-	if !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() }) {
-		return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "")
-	}
-	pod, verdict := live.ConfirmRemoval(command)
-	if verdict != nil {
-		return verdict
-	}
-	if command.GetAction() == ledger.Evict {
-		if a.blocked {
-			return ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "")
-		}
-		others := w.available(a, func(other *pb.Object) bool { return other != pod })
-		if pod.GetPod().GetReady() && others < int(a.fact.GetWorkload().GetReplicas())-1 {
-			w.t.Fatalf("%s was evicted while only %d other pods were available", pod.GetRef().GetName(), others)
-		}
-	}
-	w.noteWrite(a, command)
-	w.removePod(a, pod)
-	return nil
 }
 
 var (
@@ -388,9 +306,13 @@ func (w *world) pass(d time.Duration) {
 	}
 }
 
+func (w *world) caseOf(a *app) *pb.Case {
+	return w.cluster().Case(view.Key{Job: "refresh", UID: a.fact.GetRef().GetUid()})
+}
+
 // standing returns how an app stands with the current push, as "result reason".
 func (w *world) standing(a *app) string {
-	for _, standing := range w.cluster().Case(view.Key{Job: "refresh", UID: a.fact.GetRef().GetUid()}).GetStandings() {
+	for _, standing := range w.caseOf(a).GetStandings() {
 		return standing.GetResult() + " " + standing.GetReason()
 	}
 	return ""

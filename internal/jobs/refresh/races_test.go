@@ -35,9 +35,10 @@ func TestAnImageThatOnlyThePodsNameIsRefreshedOnceAcrossAGapInPods(t *testing.T)
 		w := newWorld(t, a)
 		w.push(1, nil)
 		w.pass(time.Minute)
-		push := w.push(2, nil) // which supersedes the digest that the node keeps bringing back
+		push := w.push(2, nil) // This supersedes the digest that the node keeps bringing back.
 		for range 10 {
-			if w.step(); len(a.pods) == 0 && len(w.progress(push)) != 1 {
+			w.step()
+			if len(a.pods) == 0 && len(w.progress(push)) != 1 {
 				t.Fatalf("%s: the workload is missing from the progress while it has no pods", annotation)
 			}
 			w.control(a)
@@ -76,7 +77,7 @@ func TestAStallAlsoHoldsAnEvictionThatIsStillBlocked(t *testing.T) {
 	w.expect(blocked, "evict", "held PushStalled")
 }
 
-func TestASupersededRolloutKeepsItsPlaceWhileItsPodsAreReplaced(t *testing.T) {
+func TestASupersededRolloutKeepsItsSlotWhileItsPodsAreReplaced(t *testing.T) {
 	first, second := &app{}, &app{}
 	w := newWorld(t, first, second)
 	w.setRule(`{"maxConcurrent": 1}`)
@@ -105,7 +106,8 @@ func TestAStalePodThatIsReportedLateIsEvictedToo(t *testing.T) {
 		w.news[kinds.Pod], w.now = nil, w.now.Add(5*time.Second)
 		w.push(2, noDigest)
 		w.deliverAll()
-		if w.plan(); evictedAlready {
+		w.plan()
+		if evictedAlready {
 			w.work(w.queue[0], false)
 		}
 		w.publishApp(a)
@@ -155,7 +157,7 @@ func TestAPinThatIsLostAfterSeveralPushesIsReverted(t *testing.T) {
 	container := a.fact.GetWorkload().GetContainers()[0]
 	container.Digest, container.PinnedBySexton = "", false
 	w.publishApp(a)
-	w.removePod(a, a.pods[0]) // it comes back on the node's copy, which was never announced
+	w.removePod(a, a.pods[0]) // It comes back on the node's copy, which was never announced.
 	w.pass(time.Minute)
 	w.expect(a, "pin pin", "failed Reverted")
 }
@@ -164,7 +166,8 @@ func TestAWorkloadAtZeroReplicasCountsOnlyIfItWasPinned(t *testing.T) {
 	for policy, want := range map[string]string{always: "ignored NoPods", cached: "ready Refreshed"} {
 		w := newWorld(t, &app{annotation: "auto", pullPolicy: policy, edit: noReplicas})
 		push := w.push(2, nil)
-		if w.settle(); !slices.Equal(w.progress(push), []string{want}) {
+		w.settle()
+		if !slices.Equal(w.progress(push), []string{want}) {
 			t.Errorf("with %s the progress is %q", policy, w.progress(push))
 		}
 	}

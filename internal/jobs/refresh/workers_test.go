@@ -1,0 +1,126 @@
+package refresh_test
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// This file is the part of the world that the restarter and the deleter play.
+
+// work makes one attempt at a queued command. A worker that crashes stores no outcome.
+func (w *world) work(command *pb.Command, crash bool) (changed bool) {
+	decided := w.cluster().Case(view.KeyOf(command.GetCaseKey()))
+	last := w.outcomes[command.GetId()]
+	if !agenda.Lists(decided, command.GetId()) || ledger.Final(last) {
+		w.queue = slices.DeleteFunc(w.queue, func(other *pb.Command) bool { return other == command })
+		return true
+	}
+	if decided.GetParked() {
+		return false
+	}
+	a := w.appOf(command.GetSubject().GetUid())
+	verdict := w.attempt(a, command)
+	if crash || verdict.Reason == last.GetEntry().GetReason() {
+		return crash
+	}
+	outcome := &pb.Outcome{
+		Id:         command.GetId(),
+		Cluster:    clusterName,
+		CaseKey:    command.GetCaseKey(),
+		Entry:      ledger.ForCommand(command, verdict),
+		Generation: a.fact.GetGeneration(),
+	}
+	w.outcomes[command.GetId()] = outcome
+	w.tell("workers", outcome)
+	return true
+}
+
+func (w *world) appOf(uid string) *app {
+	return w.apps[slices.IndexFunc(w.apps, func(a *app) bool { return a.fact.GetRef().GetUid() == uid })]
+}
+
+func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
+	live := &refresh.Workload{
+		Surroundings: policy.Surroundings{
+			Cluster: clusterName, Controls: w.controls, Namespace: w.namespace, Compat: command.GetCompat(), Now: w.now,
+		},
+		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
+	}
+	if w.rule != nil {
+		live.Rules = []*refresh.Rule{refresh.Compile(w.rule)}
+	}
+	var refusal *ledger.Verdict
+	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
+		refusal = w.restart(a, live, command)
+	} else {
+		refusal = w.remove(a, live, command)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	return refresh.Success(command)
+}
+
+// restart plays the restarter. It returns nil if it has written the template.
+func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
+	change, verdict := live.ConfirmRestart(command)
+	if verdict != nil {
+		return verdict
+	}
+	containers := a.fact.GetWorkload().GetContainers()
+	for _, container := range containers {
+		pin := change.Digests[container.GetName()]
+		if w.lookUps && !w.registryDown && pin != "" && pin != w.repositoryOf(container.GetTag()).registry {
+			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
+		}
+	}
+	w.noteWrite(a, command)
+	a.fact.Generation++
+	a.fact.Annotations[annotation.RefreshedFor] = change.Stamp
+	a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = change.Stamp
+	for _, container := range containers {
+		if pin := change.Digests[container.GetName()]; pin != "" {
+			container.Digest, container.PinnedBySexton = pin, true
+		}
+	}
+	w.publishApp(a)
+	return nil
+}
+
+func (w *world) noteWrite(a *app, command *pb.Command) {
+	w.effects = append(w.effects, strings.Join([]string{command.GetAction(), command.GetTarget().GetName(), command.GetCause()}, " "))
+	if w.beforeWrite != nil {
+		w.beforeWrite(a, command)
+	}
+}
+
+// remove plays the deleter. It returns nil if it has removed the pod.
+func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
+	if !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() }) {
+		return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "")
+	}
+	pod, verdict := live.ConfirmRemoval(command)
+	if verdict != nil {
+		return verdict
+	}
+	if command.GetAction() == ledger.Evict {
+		if a.blocked {
+			return ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "")
+		}
+		others := w.available(a, func(other *pb.Object) bool { return other != pod })
+		if pod.GetPod().GetReady() && others < int(a.fact.GetWorkload().GetReplicas())-1 {
+			w.t.Fatalf("%s was evicted while only %d other pods were available", pod.GetRef().GetName(), others)
+		}
+	}
+	w.noteWrite(a, command)
+	w.removePod(a, pod)
+	return nil
+}

@@ -8,24 +8,25 @@ import (
 )
 
 func TestAShortInterruptionCostsNoPlannerItsView(t *testing.T) {
-	s := newStage(t)
-	s.beat(s.watcher, bus.Ready)
-	link := bustest.NewLink(t, s.options)
-	s.startPlanner(link.Options, false).Await(t, bus.Ready)
-	s.startPlanner(link.Options, false).Await(t, bus.Standby)
-	s.awaitSettled()
+	f := newFixture(t)
+	f.startHeartbeat(f.watcher, bus.Ready)
+	link := bustest.NewLink(t, f.options)
+	f.startPlanner(link.Options, false).Await(t, bus.Ready)
+	f.startPlanner(link.Options, false).Await(t, bus.Standby)
+	f.awaitSettled()
 	// A planner prepares the streams before each replay.
-	replays, err := bustest.Dial(t, s.options).SubscribeSync("$JS.API.STREAM.UPDATE.SEXTON_STATE")
-	s.check(err)
+	replays, err := bustest.Dial(t, f.options).SubscribeSync("$JS.API.STREAM.UPDATE.SEXTON_STATE")
+	f.check(err)
 
 	link.Blip(t, 10)
-	s.awaitSettled()
+	f.awaitSettled()
 	delayed := link.Delay(caseSubjects)
-	s.push()
-	s.awaitRollout()
-	(<-delayed)()
-	s.awaitSettled()
-	s.awaitRollout()
+	f.push()
+	f.awaitRollout()
+	deliverLate := <-delayed
+	deliverLate()
+	f.awaitSettled()
+	f.awaitRollout()
 	if count, _, err := replays.Pending(); err != nil || count > 0 {
 		t.Errorf("the planners have started over %d times: %v", count, err)
 	}

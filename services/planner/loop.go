@@ -2,23 +2,20 @@ package planner
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
-	reportEvery = 250 * time.Millisecond
-	// Each report is a write to Kubernetes, so counts that keep changing are soon reported less often.
-	quickReports, slowestReports = 12, time.Second
+	// tickEvery is how often the loop looks for due look-ups, checkpoints and reports. It never sleeps for longer.
+	tickEvery = 250 * time.Millisecond
 	// requeueEvery is how soon a command comes back that a queue has lost.
 	requeueEvery = 30 * time.Second
 )
@@ -26,39 +23,75 @@ const (
 // loop owns the view. Everything else reaches it through channels.
 type loop struct {
 	*Planner
-	state  *bus.State
-	agenda *agenda.Agenda
-	audit  *audit
+	state       *bus.State
+	agenda      *agenda.Agenda
+	checkpoints *checkpointer
+	// continuity notices if the store is no longer the one from which the view was read.
+	continuity *bus.Continuity
 
-	messages chan bus.Message
-	terms    chan *bus.Term
-	beats    chan *pb.Instance
-	queries  chan bus.ProgressQuery
+	messages   chan bus.Message
+	terms      chan *bus.Term
+	heartbeats chan *pb.Instance
+	queries    chan bus.ProgressQuery
 	// queuesWanted takes the names of the clusters whose queues are to be measured.
 	queuesWanted chan []string
 
-	// position is the sequence of the last message applied, and behind how many were known to follow it.
+	// position is the sequence of the last message applied, and behind is how many were known to follow it.
 	position, behind uint64
-	term             *bus.Term
-	leading          bool
-	since            *bus.Continuity
-	// connections is how many had been made to NATS when the planner last caught up.
+	// connections is how many connections had been made to NATS when the planner last caught up.
 	connections uint64
+
+	// term is nil until this planner has the lease. leading is set once it has also read that term's own message.
+	term         *bus.Term
+	leading      bool
+	leadingSince time.Time
+	// ticked, requeued and queuesMeasured are when each periodic piece of work was last done.
+	ticked, requeued, queuesMeasured time.Time
+	// hasDecided is set if decisions have been stored since the planner last had none left to make.
+	hasDecided bool
+
 	// watchers holds each active watcher's last heartbeat.
 	watchers map[watcherID]heartbeat
 	// prepared holds the clusters whose queues this term has set up and filled since the last requeue.
 	prepared map[string]bool
-	// reportDue holds those whose rules are reported on once there is nothing to decide.
+	// reportDue holds the clusters whose rules are reported on once there is nothing to decide.
 	reportDue  map[string]bool
 	reportPace map[string]*rate.Limiter
-	asked      []bus.ProgressQuery
+	// unanswered holds the queries that wait for the planner to have decided what they ask about.
+	unanswered []bus.ProgressQuery
 	gauges     gauges
-	schedule   schedule
-	tags       tagAges
-	// wrote is set if decisions have been stored since the planner last had none left to make.
-	wrote bool
+	lookUps    lookUpSchedule
+	tagAges    tagAges
 }
 
+func (p *Planner) newLoop(ctx context.Context, state *bus.State, continuity *bus.Continuity, checkpoints *checkpointer) *loop {
+	l := &loop{
+		Planner:      p,
+		state:        state,
+		agenda:       agenda.New(jobs.All, p.DryRun),
+		checkpoints:  checkpoints,
+		continuity:   continuity,
+		messages:     make(chan bus.Message, 1024),
+		terms:        make(chan *bus.Term, 1),
+		heartbeats:   make(chan *pb.Instance, 64),
+		queries:      make(chan bus.ProgressQuery, maxQueries),
+		queuesWanted: make(chan []string, 1),
+		connections:  p.Bus.Connections(),
+		watchers:     map[watcherID]heartbeat{},
+		prepared:     map[string]bool{},
+		reportDue:    map[string]bool{},
+		reportPace:   map[string]*rate.Limiter{},
+		lookUps:      newLookUpSchedule(),
+		tagAges:      tagAges{byImage: map[string]tagAge{}},
+	}
+	l.agenda.View.LookUps = p.Registry != nil
+	l.agenda.OnPanic = func(cause any, stack []byte) {
+		p.Log.ErrorContext(ctx, "a policy panicked; `sexton dead list` shows what is left undone", "cause", cause, "stack", string(stack))
+	}
+	return l
+}
+
+// run keeps the view warm until this planner has a term, and then leads until ctx ends or something fails.
 func (l *loop) run(ctx context.Context) error {
 	// Having read its own term, the planner has read every decision of its predecessors.
 	for l.term == nil || l.position < l.term.Sequence || l.behind > 0 {
@@ -74,59 +107,36 @@ func (l *loop) run(ctx context.Context) error {
 		return err
 	}
 	defer stopServing()
-	l.leading, l.tags.swept = true, time.Now()
+	l.leading = true
+	l.tagAges.swept = time.Now()
 	l.agenda.Review()
 	l.state.Set(bus.Ready)
 	l.Log.InfoContext(ctx, "this planner is active", "dry_run", l.DryRun)
-	active.Set(1)
-	defer active.Set(0)
+	activeGauge.Set(1)
+	defer activeGauge.Set(0)
 	defer l.gauges.reset()
+	return l.lead(ctx)
+}
 
-	alarm, began, pace := time.NewTimer(0), time.Now(), bus.NewPace()
-	for reported, requeued, measured := time.Now(), time.Now(), time.Now(); ; {
+// lead makes one round of decisions after another, and waits for news whenever there are none left to make.
+func (l *loop) lead(ctx context.Context) error {
+	now := time.Now()
+	l.leadingSince = now
+	l.ticked, l.requeued, l.queuesMeasured = now, now, now
+	alarm := time.NewTimer(0)
+	pace := bus.NewPace()
+	for {
 		if err := l.catchUp(ctx); err != nil {
 			return err
 		}
-		if time.Since(measured) > queuesEvery {
-			measured = time.Now()
-			l.askForQueues()
-		}
-		if time.Since(requeued) > requeueEvery {
-			requeued = time.Now()
-			clear(l.prepared)
-		}
-		report := time.Since(reported) >= reportEvery
-		if report {
-			reported = time.Now()
-			l.lookUpAll(ctx)
-			l.audit.takeIfDue()
-			measureHolds(l.agenda.View.Controls)
-		}
-		wake, settled := reported.Add(reportEvery), true
-		clusters := l.agenda.View.Clusters()
-		for _, cluster := range clusters {
-			l.agenda.Hear(cluster, l.presence(cluster, began))
-		}
-		for _, cluster := range clusters {
-			more, err := l.plan(ctx, cluster, report)
-			if err != nil {
-				return err
-			}
-			if more {
-				wake, settled = time.Time{}, false
-			}
-			if next := l.agenda.NextWake(cluster); l.watched(cluster) && !next.IsZero() && next.Before(wake) {
-				wake = next
-			}
+		isTick := l.doPeriodicWork(ctx)
+		wake, settled, err := l.decideAll(ctx, isTick)
+		if err != nil {
+			return err
 		}
 		if settled {
-			l.answerSafely(ctx)
-			l.expireTags(ctx)
+			l.doIdleWork(ctx, pace)
 		}
-		if settled && l.wrote && l.behind == 0 && len(l.messages) < cap(l.messages)/2 {
-			_ = pace.Wait(ctx) // receive notices the end of ctx
-		}
-		l.wrote = l.wrote && !settled
 		alarm.Reset(max(0, time.Until(wake)))
 		if err := l.receive(ctx, alarm.C); err != nil {
 			return err
@@ -134,8 +144,8 @@ func (l *loop) run(ctx context.Context) error {
 	}
 }
 
-// catchUp reads what was stored during an interruption. The heartbeats may be back sooner, and would make an old view
-// pass for a present one.
+// catchUp reads what was stored during an interruption of the bus. The heartbeats may be back sooner, and would make an
+// old view pass for a present one.
 func (l *loop) catchUp(ctx context.Context) error {
 	if l.Bus.Connected() && l.connections == l.Bus.Connections() {
 		return nil
@@ -154,143 +164,34 @@ func (l *loop) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// answerSafely gives up the queries in hand if one of them panics. Their askers time out.
-func (l *loop) answerSafely(ctx context.Context) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			l.asked = nil
-			l.Log.ErrorContext(ctx, "answering a query panicked", "cause", cause, "stack", string(debug.Stack()))
-		}
-	}()
-	l.answerQueries()
-}
-
-// receive waits for one piece of news. It takes in all messages that are there, so that a burst is decided once.
-func (l *loop) receive(ctx context.Context, alarm <-chan time.Time) error {
-	for len(l.beats) > 0 { // a busy planner must not take its watchers for silent
-		l.hear(<-l.beats)
+// doPeriodicWork does what is due by the clock. It reports whether this round is a tick, of which there is one in tickEvery.
+func (l *loop) doPeriodicWork(ctx context.Context) (isTick bool) {
+	if time.Since(l.queuesMeasured) > queuesEvery {
+		l.queuesMeasured = time.Now()
+		l.requestQueueMetrics()
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-alarm:
-	case l.term = <-l.terms:
-	case query := <-l.queries:
-		l.asked = append(l.asked[max(0, len(l.asked)-maxQueries):], query)
-	case ended := <-l.schedule.ended:
-		l.endLookUp(ctx, ended)
-	case beat := <-l.beats:
-		l.hear(beat)
-	case message := <-l.messages:
-		err := l.apply(ctx, message)
-		for more := len(l.messages); more > 0 && err == nil; more-- {
-			err = l.apply(ctx, <-l.messages)
-		}
-		return err
+	if time.Since(l.requeued) > requeueEvery {
+		l.requeued = time.Now()
+		clear(l.prepared)
 	}
-	return nil
-}
-
-func (l *loop) apply(ctx context.Context, message bus.Message) error {
-	l.position, l.behind = message.Sequence, message.Pending
-	l.since.Saw(message.Sequence)
-	l.tags.apply(message)
-	l.audit.note(message)
-	switch {
-	case errors.Is(message.Err, bus.ErrUnknownType): // for a later release's services
-	case message.Err != nil:
-		return bus.Outlast(ctx, func() error { return l.Bus.Bury(ctx, "", message) })
-	case !l.leading:
-		l.agenda.Load(message.Data)
-	case !isPlanners(message): // its own records went into the view when it made them
-		l.agenda.Apply(message.Data)
-	}
-	if term, ok := message.Data.(*pb.Term); ok && term.GetCluster() == "" && l.term != nil && message.Sequence > l.term.Fence() {
-		return bus.ErrDeposed
-	}
-	return nil
-}
-
-func isPlanners(message bus.Message) bool {
-	switch record := message.Data.(type) {
-	case *pb.Case, *pb.RuleReport, *pb.Downtime:
-		return true
-	case *pb.Ruling:
-		return record.GetAction() != "" // One without is from a gateway of an earlier release.
-	case *pb.Removed:
-		return record.GetObject() == nil && record.GetOutcomeId() == "" && !record.GetClusterState() && record.GetTagImage() == ""
-	default:
+	if time.Since(l.ticked) < tickEvery {
 		return false
 	}
+	l.ticked = time.Now()
+	l.startDueLookUps(ctx)
+	l.checkpoints.takeIfDue()
+	measureHolds(l.agenda.View.Controls)
+	return true
 }
 
-func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {
-	if err := l.term.Persist(ctx, func() error { return l.Bus.DropCluster(ctx, cluster.Name) }); err != nil {
-		return err
+// doIdleWork does what has to wait until nothing is left to decide. After decisions it also waits for the pace, unless
+// news is piling up, so that a flood is decided in few large batches.
+func (l *loop) doIdleWork(ctx context.Context, pace *rate.Limiter) {
+	l.answerQueries(ctx)
+	l.expireTags(ctx)
+	isKeepingUp := l.behind == 0 && len(l.messages) < cap(l.messages)/2
+	if l.hasDecided && isKeepingUp {
+		_ = pace.Wait(ctx) // It fails only if ctx has ended, which receive notices.
 	}
-	delete(l.prepared, cluster.Name)
-	delete(l.reportPace, cluster.Name)
-	l.gauges.drop(cluster.Name)
-	l.Log.InfoContext(ctx, "forgetting a cluster", "cluster", cluster.Name)
-	return l.store(ctx, l.agenda.Forget(cluster, time.Now()), true)
-}
-
-// plan makes one batch of decisions, so that a burst in one cluster does not keep the others waiting. It reports
-// whether there may be more.
-func (l *loop) plan(ctx context.Context, cluster *view.Cluster, report bool) (more bool, err error) {
-	if cluster.Identity.GetForgetting() {
-		return false, l.forget(ctx, cluster)
-	}
-	if err := l.prepare(ctx, cluster); err != nil {
-		return false, err
-	}
-	if report {
-		l.gauges.measure(cluster, l.watched(cluster))
-		l.reportDue[cluster.Name] = true
-	}
-	if !l.watched(cluster) || l.connections != l.Bus.Connections() {
-		return false, nil
-	}
-	now := time.Now()
-	l.agenda.MaxRecord = l.Bus.MaxRecord() // NATS may have been given another limit.
-	l.agenda.SetSkew(cluster, l.lastBeat(cluster).skewAt(now))
-	if err := l.store(ctx, l.agenda.Observe(cluster, now), true); err != nil {
-		return false, err
-	}
-	if batch := l.agenda.Decide(cluster, now); !batch.Empty() {
-		l.wrote = true
-		l.lookUpFor(ctx, batch.Records)
-		return true, l.store(ctx, batch, true)
-	}
-	// Reports end up in rule status, and a dry run writes nothing to any cluster.
-	if l.reportPace[cluster.Name] == nil {
-		l.reportPace[cluster.Name] = rate.NewLimiter(rate.Every(slowestReports), quickReports)
-	}
-	pace := l.reportPace[cluster.Name]
-	if !l.reportDue[cluster.Name] || l.DryRun || pace.Tokens() < 1 {
-		return false, nil
-	}
-	delete(l.reportDue, cluster.Name)
-	batch := l.agenda.Report(cluster, time.Now())
-	if !batch.Empty() {
-		pace.Allow()
-	}
-	return false, l.store(ctx, batch, true)
-}
-
-func (l *loop) prepare(ctx context.Context, cluster *view.Cluster) error {
-	if l.prepared[cluster.Name] {
-		return nil
-	}
-	if err := l.term.Persist(ctx, func() error { return l.Bus.PrepareCluster(ctx, cluster.Name) }); err != nil {
-		return err
-	}
-	// A predecessor may have died between storing a decision and queueing its commands.
-	if !l.DryRun {
-		if err := l.store(ctx, &agenda.Batch{Commands: agenda.Unfinished(cluster)}, false); err != nil {
-			return err
-		}
-	}
-	l.prepared[cluster.Name] = true
-	return nil
+	l.hasDecided = false
 }

@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	active = promauto.NewGauge(prometheus.GaugeOpts{Name: "sexton_planner_active", Help: "1 in the planner that is in charge."})
-	issued = promauto.NewCounterVec(prometheus.CounterOpts{
+	activeGauge   = promauto.NewGauge(prometheus.GaugeOpts{Name: "sexton_planner_active", Help: "1 in the planner that is in charge."})
+	issuedCounter = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "sexton_commands_issued_total", Help: "Commands that the planner has decided on.",
 	}, []string{"cluster", "action"})
 	deadLetters = promauto.NewGaugeVec(prometheus.GaugeOpts{
@@ -28,7 +28,8 @@ var (
 		Name: "sexton_rule_ready", Help: "1 while a rule's Ready condition is true.",
 	}, []string{"cluster", "rule"})
 	clusterReady = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "sexton_cluster_ready", Help: "1 while a cluster's watcher is running, and follows its pods, workloads, namespaces and rules.",
+		Name: "sexton_cluster_ready",
+		Help: "1 while a cluster's watcher is running, and follows its pods, workloads, namespaces and rules.",
 	}, []string{"cluster"})
 	oldestCommand = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_oldest_command_age_seconds", Help: "How long ago the oldest unfinished command was decided, dead letters aside.",
@@ -47,6 +48,9 @@ type gauges struct {
 	rules map[string]map[string]bool
 }
 
+// has reports whether a cluster has series, which drop will then remove.
+func (g *gauges) has(cluster string) bool { return g.rules[cluster] != nil }
+
 func oneIf(condition bool) float64 {
 	if condition {
 		return 1
@@ -54,8 +58,8 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// measureAge reads every case, so it is done less often than measure.
-func measureAge(cluster *view.Cluster, now time.Time) {
+// measureOldestCommand reads every case, so it is done less often than measure.
+func measureOldestCommand(cluster *view.Cluster, now time.Time) {
 	var oldest time.Duration
 	for decided := range cluster.Cases() {
 		for _, command := range decided.GetCommands() {

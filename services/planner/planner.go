@@ -3,6 +3,12 @@
 // One planner is active, and the others keep their views warm. A planner sits out an interruption of the bus that is
 // shorter than its lease. After any other failure it drops its view and starts over: since decisions are stored before
 // they take effect, a replay carries on where it was.
+//
+// One goroutine, the loop, owns the view (loop.go). It takes in the state stream (apply.go), asks the agenda for each
+// cluster's decisions (decide.go), and stores them (store.go). When there is nothing to decide, it answers queries
+// (queries.go) and removes unused tags (tags.go). What else may block runs beside the loop, and reaches it through channels:
+// the watchers' heartbeats (watchers.go), look-ups in registries (lookups.go), checkpoints (checkpoints.go) and the
+// measuring of queues (queues.go).
 package planner
 
 import (
@@ -11,14 +17,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/registry"
-	"github.com/sexton-dev/sexton/internal/jobs"
-	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Planner is the planner service.
@@ -33,23 +35,24 @@ type Planner struct {
 	Log      *slog.Logger
 }
 
-// Run plans, or stands by, until ctx ends.
+// Run decides, or stands by, until ctx ends.
 func (p *Planner) Run(ctx context.Context, state *bus.State) {
 	backoff.Supervise(ctx, p.Log, "planning", func(ctx context.Context) error {
 		defer state.Set(bus.Starting)
-		return p.run(ctx, state)
+		return p.runOnce(ctx, state)
 	})
 }
 
-func (p *Planner) run(ctx context.Context, state *bus.State) error {
+// runOnce replays the state into a new view, and then runs every part of the planner until one of them fails.
+func (p *Planner) runOnce(ctx context.Context, state *bus.State) error {
 	if err := p.Bus.Prepare(ctx, p.Layout); err != nil {
 		return err
 	}
-	since, err := p.Bus.Continuity(ctx)
+	continuity, err := p.Bus.Continuity(ctx)
 	if err != nil {
 		return err
 	}
-	audit, err := beginAudit(ctx, p.Bus)
+	checkpoints, err := newCheckpointer(ctx, p.Bus)
 	if err != nil {
 		return err
 	}
@@ -58,59 +61,47 @@ func (p *Planner) run(ctx context.Context, state *bus.State) error {
 		return err
 	}
 	defer reader.Close()
-
-	l := &loop{
-		Planner: p, state: state, since: since, connections: p.Bus.Connections(), agenda: agenda.New(jobs.All, p.DryRun), audit: audit,
-		messages: make(chan bus.Message, 1024), terms: make(chan *bus.Term, 1), beats: make(chan *pb.Instance, 64),
-		queries: make(chan bus.ProgressQuery, maxQueries), watchers: map[watcherID]heartbeat{}, prepared: map[string]bool{},
-		queuesWanted: make(chan []string, 1), reportDue: map[string]bool{}, reportPace: map[string]*rate.Limiter{},
-		tags:     tagAges{byImage: map[string]tagAge{}},
-		schedule: schedule{tags: map[string]*watchedTag{}, underWay: map[string]int{}, ended: make(chan lookUpEnd, lookUpsPerHost)},
-	}
-	l.agenda.View.LookUps = p.Registry != nil
-	l.agenda.OnPanic = func(cause any, stack []byte) {
-		p.Log.ErrorContext(ctx, "a policy panicked; `sexton dead list` shows what is left undone", "cause", cause, "stack", string(stack))
-	}
+	l := p.newLoop(ctx, state, continuity, checkpoints)
 	if err := reader.CatchUp(ctx, func(message bus.Message) error { return l.apply(ctx, message) }); err != nil {
 		return err
 	}
-	running := ctx
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error {
-		for {
-			message, err := reader.Next(ctx)
-			if err != nil {
-				return err
-			}
-			send(ctx, l.messages, message)
-		}
-	})
-	tasks.Go(func() error { return l.followWatchers(ctx) })
-	tasks.Go(func() error {
-		return p.Bus.Lead(ctx, "", func() { state.Set(bus.Standby) }, func(ctx context.Context) error {
-			term, err := since.BeginTerm(ctx, "", p.DryRun)
-			if err != nil {
-				return err
-			}
-			l.terms <- term
-			<-ctx.Done()
-			return ctx.Err()
-		})
-	})
-	tasks.Go(func() error { return since.Guard(ctx) })
-	tasks.Go(func() error { return l.measureQueues(ctx) })
-	tasks.Go(func() error { return l.storeCheckpoints(ctx) })
-	tasks.Go(func() error { return l.run(ctx) })
-	err = tasks.Wait()
-	if l.leading && running.Err() != nil {
+
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.readState(groupCtx, reader) })
+	group.Go(func() error { return l.followWatchers(groupCtx) })
+	group.Go(func() error { return l.holdLease(groupCtx) })
+	group.Go(func() error { return continuity.Guard(groupCtx) })
+	group.Go(func() error { return l.measureQueues(groupCtx) })
+	group.Go(func() error { return l.storeCheckpoints(groupCtx) })
+	group.Go(func() error { return l.run(groupCtx) })
+	err = group.Wait()
+	if l.leading && ctx.Err() != nil {
 		l.storeLastCheckpoint(ctx)
 	}
 	return err
 }
 
-func send[T any](ctx context.Context, channel chan<- T, value T) {
-	select {
-	case channel <- value:
-	case <-ctx.Done():
+// readState passes the state stream on to the loop.
+func (l *loop) readState(ctx context.Context, reader *bus.Reader) error {
+	for {
+		message, err := reader.Next(ctx)
+		if err != nil {
+			return err
+		}
+		bus.SendOrDone(ctx, l.messages, message)
 	}
+}
+
+// holdLease stands by until this planner has the lease. It then hands the loop a new term, and fails if the lease is lost.
+func (l *loop) holdLease(ctx context.Context) error {
+	standBy := func() { l.state.Set(bus.Standby) }
+	return l.Bus.Lead(ctx, "", standBy, func(ctx context.Context) error {
+		term, err := l.continuity.BeginTerm(ctx, "", l.DryRun)
+		if err != nil {
+			return err
+		}
+		l.terms <- term
+		<-ctx.Done()
+		return ctx.Err()
+	})
 }

@@ -4,96 +4,83 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
-	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// These keep an answer within one NATS message.
 const (
-	maxQueries = 256
-	// These keep an answer within one NATS message.
-	maxListed  = 1000
-	maxMessage = 300
+	maxListedWorkloads = 1000
+	maxMessageRunes    = 300
 )
 
-// answerQueries answers those about pushes that the planner has read, and so decided.
-func (l *loop) answerQueries() {
-	l.asked = slices.DeleteFunc(l.asked, func(query bus.ProgressQuery) bool {
-		if query.GetSequence() > l.position {
-			return false
-		}
-		if query.GetWhy() == nil {
-			query.Answer(l.progress(query.PlannerQuery))
-		} else {
-			query.Answer(l.why(query.PlannerQuery))
-		}
-		return true
-	})
-}
-
-func (l *loop) why(query *pb.PlannerQuery) *pb.WhyResponse {
-	cluster := l.agenda.View.Known(query.GetCluster())
-	if cluster == nil {
-		return &pb.WhyResponse{}
-	}
-	answer := simulate.Explain(jobs.All, cluster, query.GetWhy())
-	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, l.watched(cluster)); problem != "" {
-		answer.Notes = append(answer.Notes, "This may be out of date, and nothing is decided for the cluster: "+problem+".")
-	}
-	for _, kind := range cluster.State.GetKinds() {
-		if trouble := view.Trouble(jobs.RuleKinds, kind); trouble != "" && l.watched(cluster) {
-			answer.Notes = append(answer.Notes, trouble+".")
-		}
-	}
-	return answer
-}
-
+// progress says how far a push has got in each workload that uses its image, and of which clusters that is not known.
 func (l *loop) progress(query *pb.PlannerQuery) *pb.ProgressResponse {
-	progress, push := &pb.ProgressResponse{}, query.GetPush()
-	missing := slices.Clone(push.GetClusters())
+	response := &pb.ProgressResponse{}
+	push := query.GetPush()
+	neverReported := slices.Clone(push.GetClusters())
 	clusters := l.agenda.View.Clusters()
 	for _, cluster := range clusters {
-		missing = slices.DeleteFunc(missing, func(name string) bool { return name == cluster.Name })
-		if !pushes.Covers(push, cluster.Name) || query.GetCluster() != "" && query.GetCluster() != cluster.Name {
-			continue
-		}
-		// A watcher that has only begun its term has no state to name it by, but is there.
-		if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, cluster.State == nil || l.watched(cluster)); problem != "" {
-			progress.Unknown = append(progress.Unknown, "cluster "+cluster.Name+": "+problem)
-		}
-		if l.watched(cluster) {
-			progress.Workloads = append(progress.Workloads, refresh.Progress(cluster, push)...)
+		neverReported = slices.DeleteFunc(neverReported, func(name string) bool { return name == cluster.Name })
+		isAskedAbout := query.GetCluster() == "" || query.GetCluster() == cluster.Name
+		if isAskedAbout && pushes.Covers(push, cluster.Name) {
+			l.addProgress(response, cluster, push)
 		}
 	}
-	for _, name := range missing {
-		progress.Unknown = append(progress.Unknown, "cluster "+name+": no watcher has ever reported it")
+	for _, name := range neverReported {
+		response.Unknown = append(response.Unknown, "cluster "+name+": no watcher has ever reported it")
 	}
-	if len(clusters) == 0 && len(missing) == 0 {
-		progress.Unknown = append(progress.Unknown, "no watcher has reported a cluster yet")
+	if len(clusters) == 0 && len(neverReported) == 0 {
+		response.Unknown = append(response.Unknown, "no watcher has reported a cluster yet")
 	}
+	countStates(response)
+	fitIntoMessage(response)
+	return response
+}
 
-	for _, workload := range progress.Workloads {
+// addProgress adds the workloads of one cluster, and any reason why they may not be all.
+func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster, push *pb.Push) {
+	// A watcher that has only begun its term has no state to name it by, but is there.
+	hasWatcher := cluster.State == nil || l.isWatched(cluster)
+	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, hasWatcher); problem != "" {
+		response.Unknown = append(response.Unknown, "cluster "+cluster.Name+": "+problem)
+	}
+	if l.isWatched(cluster) {
+		response.Workloads = append(response.Workloads, refresh.Progress(cluster, push)...)
+	}
+}
+
+func countStates(response *pb.ProgressResponse) {
+	for _, workload := range response.Workloads {
 		switch workload.GetState() {
 		case refresh.Ready:
-			progress.Ready++
+			response.Ready++
 		case refresh.Pending:
-			progress.Pending++
+			response.Pending++
 		case refresh.Failed:
-			progress.Failed++
-		}
-		if runes := []rune(workload.GetMessage()); len(runes) > maxMessage {
-			workload.Message = string(runes[:maxMessage]) + "…"
+			response.Failed++
 		}
 	}
-	order := []string{refresh.Failed, refresh.Pending, refresh.Ready, refresh.Ignored}
-	slices.SortFunc(progress.Workloads, func(a, b *pb.WorkloadProgress) int {
-		return cmp.Or(cmp.Compare(slices.Index(order, a.GetState()), slices.Index(order, b.GetState())), cmp.Compare(a.GetCluster(), b.GetCluster()),
-			cmp.Compare(a.GetWorkload().GetNamespace(), b.GetWorkload().GetNamespace()), cmp.Compare(a.GetWorkload().GetName(), b.GetWorkload().GetName()))
+}
+
+// fitIntoMessage keeps the workloads that most need attention, and cuts their messages short.
+func fitIntoMessage(response *pb.ProgressResponse) {
+	stateOrder := []string{refresh.Failed, refresh.Pending, refresh.Ready, refresh.Ignored}
+	slices.SortFunc(response.Workloads, func(a, b *pb.WorkloadProgress) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(stateOrder, a.GetState()), slices.Index(stateOrder, b.GetState())),
+			cmp.Compare(a.GetCluster(), b.GetCluster()),
+			cmp.Compare(a.GetWorkload().GetNamespace(), b.GetWorkload().GetNamespace()),
+			cmp.Compare(a.GetWorkload().GetName(), b.GetWorkload().GetName()),
+		)
 	})
-	progress.Workloads = progress.Workloads[:min(len(progress.Workloads), maxListed)]
-	return progress
+	response.Workloads = response.Workloads[:min(len(response.Workloads), maxListedWorkloads)]
+	for _, workload := range response.Workloads {
+		if runes := []rune(workload.GetMessage()); len(runes) > maxMessageRunes {
+			workload.Message = string(runes[:maxMessageRunes]) + "…"
+		}
+	}
 }

@@ -12,7 +12,7 @@ import (
 // queuesEvery is how often the queues are measured.
 const queuesEvery = 5 * time.Second
 
-// The planner reports these, so that they are there while a worker is not.
+// The planner reports these, so that they are there even while no worker runs.
 var (
 	queueLag = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_queue_lag_seconds", Help: "How long the oldest command has waited that no worker has taken yet.",
@@ -22,12 +22,14 @@ var (
 	}, []string{"cluster", "worker"})
 )
 
-// askForQueues never waits for the bus.
-func (l *loop) askForQueues() {
+// requestQueueMetrics measures the oldest commands in the view, and leaves the queues to measureQueues, so that the loop
+// never waits for the bus.
+func (l *loop) requestQueueMetrics() {
 	var names []string
 	for _, cluster := range l.agenda.View.Clusters() {
-		if names = append(names, cluster.Name); l.gauges.rules[cluster.Name] != nil {
-			measureAge(cluster, time.Now())
+		names = append(names, cluster.Name)
+		if l.gauges.has(cluster.Name) {
+			measureOldestCommand(cluster, time.Now())
 		}
 	}
 	select {
@@ -36,27 +38,35 @@ func (l *loop) askForQueues() {
 	}
 }
 
-// measureQueues measures those of the clusters that the loop names, until ctx ends.
+// measureQueues measures the queues of the clusters that the loop names, until ctx ends.
 func (l *loop) measureQueues(ctx context.Context) error {
 	defer queueLag.Reset()
 	defer queueLength.Reset()
-	for measured := []string{}; ; {
+	var previous []string
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case clusters := <-l.queuesWanted:
-			for _, forgotten := range slices.DeleteFunc(measured, func(name string) bool { return slices.Contains(clusters, name) }) {
-				queueLag.DeletePartialMatch(prometheus.Labels{"cluster": forgotten})
-				queueLength.DeletePartialMatch(prometheus.Labels{"cluster": forgotten})
+			for _, cluster := range previous {
+				if !slices.Contains(clusters, cluster) { // The cluster has been forgotten.
+					queueLag.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
+					queueLength.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
+				}
 			}
-			measured = clusters
-		}
-		for _, cluster := range measured {
-			backlogs, _ := l.Bus.Backlogs(ctx, cluster) // an outage of the bus ends the planner's term, and these series
-			for _, backlog := range backlogs {
-				queueLag.WithLabelValues(cluster, backlog.Worker).Set(backlog.Lag.Seconds())
-				queueLength.WithLabelValues(cluster, backlog.Worker).Set(float64(backlog.Unfinished))
+			for _, cluster := range clusters {
+				l.measureQueuesOf(ctx, cluster)
 			}
+			previous = clusters
 		}
+	}
+}
+
+func (l *loop) measureQueuesOf(ctx context.Context, cluster string) {
+	// An error can be ignored, since an outage of the bus ends the planner's term, and these series with it.
+	backlogs, _ := l.Bus.Backlogs(ctx, cluster)
+	for _, backlog := range backlogs {
+		queueLag.WithLabelValues(cluster, backlog.Worker).Set(backlog.Lag.Seconds())
+		queueLength.WithLabelValues(cluster, backlog.Worker).Set(float64(backlog.Unfinished))
 	}
 }

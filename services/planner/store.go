@@ -14,51 +14,47 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// store makes a batch of decisions durable, and then queues its commands. Each note and each new command gets a
-// span in the trace of its cause.
-func (l *loop) store(ctx context.Context, batch *agenda.Batch, isNew bool) error {
-	var spans []trace.Span
-	defer func() {
-		for _, span := range spans {
-			span.End()
-		}
-	}()
-	begin := func(cause telemetry.Trace, entry *pb.Entry) context.Context {
-		ctx, span := telemetry.Tracer().Start(cause.Continue(ctx), "plan "+entry.GetAction(),
-			trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sexton.service", services.Planner)))
-		spans = append(spans, span)
-		telemetry.Annotate(ctx, entry)
-		return ctx
-	}
+// store writes a batch's ledger entries, then its records, and only then queues its commands. Each entry and each command
+// gets a span in the trace of its cause.
+func (l *loop) store(ctx context.Context, batch *agenda.Batch) error {
+	var spans batchSpans
+	defer spans.end()
 
-	var notes, records, commands []bus.Event
+	var entries, records, commands []bus.Event
 	for _, note := range batch.Notes {
-		ctx := begin(telemetry.Trace{Parent: note.Traceparent, State: note.Tracestate}, note.Entry)
-		note.Entry.TraceId = telemetry.TraceID(ctx)
-		notes = append(notes, bus.Event{Data: note.Entry, Cause: note.Entry.GetCause(), Trace: telemetry.TraceOf(ctx)})
+		spanCtx := spans.start(ctx, telemetry.Trace{Parent: note.Traceparent, State: note.Tracestate}, note.Entry)
+		note.Entry.TraceId = telemetry.TraceID(spanCtx)
+		entries = append(entries, bus.Event{Data: note.Entry, Cause: note.Entry.GetCause(), Trace: telemetry.TraceOf(spanCtx)})
 	}
 	for _, record := range batch.Records {
 		records = append(records, bus.Event{Data: record})
 	}
 	for _, command := range batch.Commands {
-		cause := telemetry.Trace{Parent: command.GetTraceparent(), State: command.GetTracestate()}
-		if isNew {
-			cause = telemetry.TraceOf(begin(cause, ledger.ForCommand(command, &ledger.Verdict{Result: ledger.Waiting, Reason: command.GetReason()})))
-			issued.WithLabelValues(command.GetCluster(), command.GetAction()).Inc()
-		}
-		commands = append(commands, bus.Event{Data: command, Cause: command.GetCause(), Trace: cause})
+		waiting := ledger.ForCommand(command, &ledger.Verdict{Result: ledger.Waiting, Reason: command.GetReason()})
+		spanCtx := spans.start(ctx, traceOfCause(command), waiting)
+		issuedCounter.WithLabelValues(command.GetCluster(), command.GetAction()).Inc()
+		commands = append(commands, bus.Event{Data: command, Cause: command.GetCause(), Trace: telemetry.TraceOf(spanCtx)})
 	}
 
-	if err := l.putAll(ctx, notes); err != nil {
+	if err := l.putAll(ctx, entries); err != nil {
 		return err
 	}
 	for i, note := range batch.Notes {
-		telemetry.Explain(notes[i].Trace.Continue(ctx), l.Log, note.Entry)
+		telemetry.Explain(entries[i].Trace.Continue(ctx), l.Log, note.Entry)
 	}
 	if err := l.term.Put(ctx, records...); err != nil {
 		return err
 	}
 	return l.putAll(ctx, commands)
+}
+
+// requeue queues commands whose cases are stored already. They are not new, so they get no span and are not counted.
+func (l *loop) requeue(ctx context.Context, commands []*pb.Command) error {
+	var events []bus.Event
+	for _, command := range commands {
+		events = append(events, bus.Event{Data: command, Cause: command.GetCause(), Trace: traceOfCause(command)})
+	}
+	return l.putAll(ctx, events)
 }
 
 // putAll stores entries or commands. The ledger and the queues take each only once, so it can send them again.
@@ -67,4 +63,27 @@ func (l *loop) putAll(ctx context.Context, events []bus.Event) error {
 		return nil
 	}
 	return l.term.Persist(ctx, func() error { return l.Bus.PutAll(ctx, events) })
+}
+
+func traceOfCause(command *pb.Command) telemetry.Trace {
+	return telemetry.Trace{Parent: command.GetTraceparent(), State: command.GetTracestate()}
+}
+
+// batchSpans holds the spans of one batch, which all last until it has been stored.
+type batchSpans []trace.Span
+
+// start begins the span of one decision, and returns its context.
+func (s *batchSpans) start(ctx context.Context, cause telemetry.Trace, entry *pb.Entry) context.Context {
+	ctx, span := telemetry.Tracer().Start(cause.Continue(ctx), "plan "+entry.GetAction(),
+		trace.WithSpanKind(trace.SpanKindProducer),
+		trace.WithAttributes(attribute.String("sexton.service", services.Planner)))
+	*s = append(*s, span)
+	telemetry.Annotate(ctx, entry)
+	return ctx
+}
+
+func (s *batchSpans) end() {
+	for _, span := range *s {
+		span.End()
+	}
 }

@@ -17,34 +17,30 @@ type watcherID struct {
 
 type heartbeat struct {
 	heard time.Time
-	// skew is how far the planner's clock was then ahead of the watcher's cluster.
+	// skew is how far the planner's clock was then ahead of that of the watcher's cluster.
 	skew time.Duration
 }
 
-// skewAt adds any jump that the planner's clock has made since: that is what its wall clock shows and its monotonic one does not.
+// skewAt returns the skew, plus any jump that the planner's clock has made since the heartbeat. A jump is time that has
+// passed on the wall clock but not on the monotonic one.
 func (h heartbeat) skewAt(now time.Time) time.Duration {
-	return h.skew + now.Round(0).Sub(h.heard.Round(0)) - now.Sub(h.heard)
+	byWallClock := now.Round(0).Sub(h.heard.Round(0))
+	byMonotonicClock := now.Sub(h.heard)
+	return h.skew + byWallClock - byMonotonicClock
 }
 
-// followWatchers passes on the watchers' heartbeats. It starts over on a new connection, since the client takes longer
-// to notice that a watch has broken than a heartbeat lasts.
+// followWatchers passes the watchers' heartbeats on to the loop. It starts over on each new connection, since the client
+// takes longer to notice that a watch has broken than a heartbeat lasts.
 func (l *loop) followWatchers(ctx context.Context) error {
 	for ctx.Err() == nil {
-		watching, stop := context.WithCancel(ctx)
-		go func(connections uint64) {
-			for backoff.Sleep(watching, reportEvery) && l.Bus.Connections() == connections {
-				continue
-			}
+		watchCtx, stop := context.WithCancel(ctx)
+		connections := l.Bus.Connections()
+		go func() {
+			l.awaitReconnect(watchCtx, connections)
 			stop()
-		}(l.Bus.Connections())
-		err := bus.Outlast(watching, func() error {
-			return l.Bus.WatchInstances(watching, func(instance *pb.Instance) {
-				if instance.GetService() == services.Watcher { // A heartbeat that waited behind others would show a skew of the clocks.
-					send(watching, l.beats, instance)
-				}
-			})
-		})
-		failed := watching.Err() == nil
+		}()
+		err := bus.Outlast(watchCtx, func() error { return l.readHeartbeats(watchCtx) })
+		failed := watchCtx.Err() == nil
 		stop()
 		if failed {
 			return err
@@ -53,12 +49,33 @@ func (l *loop) followWatchers(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *loop) hear(beat *pb.Instance) {
-	if beat.GetService() == services.Watcher && bus.IsActive(beat.GetState()) {
+// awaitReconnect returns once the bus has made more than this many connections, or ctx has ended.
+func (l *loop) awaitReconnect(ctx context.Context, connections uint64) {
+	for backoff.Sleep(ctx, tickEvery) {
+		if l.Bus.Connections() != connections {
+			return
+		}
+	}
+}
+
+// readHeartbeats leaves out those of other services. A watcher's heartbeat that waited behind them would be heard late,
+// which looks like a skew of the clocks.
+func (l *loop) readHeartbeats(ctx context.Context) error {
+	return l.Bus.WatchInstances(ctx, func(instance *pb.Instance) {
+		if instance.GetService() == services.Watcher {
+			bus.SendOrDone(ctx, l.heartbeats, instance)
+		}
+	})
+}
+
+// noteHeartbeat keeps the heartbeat of an active watcher, and forgets the watchers that stand by or have fallen silent.
+func (l *loop) noteHeartbeat(instance *pb.Instance) {
+	sender := watcherID{cluster: instance.GetCluster(), instance: instance.GetId()}
+	if instance.GetService() == services.Watcher && bus.IsActive(instance.GetState()) {
 		now := time.Now()
-		l.watchers[watcherID{beat.GetCluster(), beat.GetId()}] = heartbeat{heard: now, skew: bus.ClusterSkew(beat, now)}
+		l.watchers[sender] = heartbeat{heard: now, skew: bus.ClusterSkew(instance, now)}
 	} else {
-		delete(l.watchers, watcherID{beat.GetCluster(), beat.GetId()})
+		delete(l.watchers, sender)
 	}
 	for id, last := range l.watchers {
 		if time.Since(last.heard) > bus.LeaseTTL {
@@ -67,19 +84,20 @@ func (l *loop) hear(beat *pb.Instance) {
 	}
 }
 
-// watched reports whether the watcher behind a cluster's facts is still alive. Without it the view is a picture of
-// the past, from which no timeout may be concluded and no refresh begun.
-func (l *loop) watched(cluster *view.Cluster) bool {
-	return time.Since(l.lastBeat(cluster).heard) <= bus.LeaseTTL
+// isWatched reports whether the watcher behind a cluster's facts is still alive. Without it the view is a picture of
+// the past, from which no timeout may be concluded and no work begun.
+func (l *loop) isWatched(cluster *view.Cluster) bool {
+	return time.Since(l.lastHeartbeat(cluster).heard) <= bus.LeaseTTL
 }
 
-func (l *loop) lastBeat(cluster *view.Cluster) heartbeat {
-	return l.watchers[watcherID{cluster.Name, cluster.State.GetWatcher()}]
+func (l *loop) lastHeartbeat(cluster *view.Cluster) heartbeat {
+	return l.watchers[watcherID{cluster: cluster.Name, instance: cluster.State.GetWatcher()}]
 }
 
-// presence does not call a watcher silent before its heartbeat is due, or while it begins a term.
-func (l *loop) presence(cluster *view.Cluster, leadingSince time.Time) view.Presence {
-	if l.watched(cluster) {
+// presence says whether a cluster's watcher is heard. It is not called silent while it begins a term, or before a new
+// leader could have had its heartbeat.
+func (l *loop) presence(cluster *view.Cluster) view.Presence {
+	if l.isWatched(cluster) {
 		return view.Heard
 	}
 	for id := range l.watchers {
@@ -87,7 +105,7 @@ func (l *loop) presence(cluster *view.Cluster, leadingSince time.Time) view.Pres
 			return view.Awaited
 		}
 	}
-	if time.Since(leadingSince) < bus.LeaseTTL {
+	if time.Since(l.leadingSince) < bus.LeaseTTL {
 		return view.Awaited
 	}
 	return view.Silent

@@ -31,16 +31,18 @@ import (
 )
 
 const (
-	writeTimeout = 10 * time.Second
-	// eventLife is the API server's default. An older entry's Event would have expired by now.
-	eventLife  = time.Hour
+	// eventTTL is the API server's default. The Event of an older entry would have expired by now.
+	eventTTL = time.Hour
+	// eventRetry is how soon an entry is delivered again whose Event could not be written.
 	eventRetry = 5 * time.Second
 	// eventRenewal is how soon an Event that has expired comes back, if it still holds.
 	eventRenewal = 5 * time.Minute
 
 	// An Event costs the API server about as much as a delete. In a flood, those that need no attention are left out.
-	routineEventBurst, routineEventsPerSecond = 250, 5
-	entriesInHand                             = 64
+	routineEventBurst      = 250
+	routineEventsPerSecond = 5
+	// concurrentEntries is how many ledger entries are taken from their queue at a time.
+	concurrentEntries = 64
 )
 
 // writeEvents turns ledger entries into Kubernetes Events: aggregated, and best effort.
@@ -49,61 +51,75 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Throttled per reason, so that a long run of evictions cannot crowd out the verdict.
+	// An object's Events are throttled per reason, so that a long run of evictions cannot suppress the Event of its result.
 	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{
 		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
 	})
-	routine, turn := rate.NewLimiter(routineEventsPerSecond, routineEventBurst), &sync.Mutex{}
-	var refusals kube.Listener
-	return queue.Work(ctx, entriesInHand, func(lasting context.Context, message bus.Message) time.Duration {
-		if entry, ok := message.Data.(*pb.Entry); ok && !ledger.NeedsAttention(entry) && !routine.Allow() {
+	routineEvents := rate.NewLimiter(routineEventsPerSecond, routineEventBurst)
+	var writing sync.Mutex // The correlator counts on each Event being stored before the next.
+	var retryAfter kube.Listener
+	// The handler returns how soon the entry is to be delivered again, or 0 if it is finished with.
+	return queue.Work(ctx, concurrentEntries, func(entryCtx context.Context, message bus.Message) time.Duration {
+		if entry, ok := message.Data.(*pb.Entry); ok && !ledger.NeedsAttention(entry) && !routineEvents.Allow() {
 			return 0
 		}
-		turn.Lock() // the correlator counts on each Event being stored before the next
-		defer turn.Unlock()
-		if ctx.Err() != nil || refusals.Remaining() > 0 || w.handleEntry(refusals.Listen(lasting), correlator, message) != nil {
-			return max(eventRetry, refusals.Remaining())
+		writing.Lock()
+		defer writing.Unlock()
+		if ctx.Err() != nil || retryAfter.Remaining() > 0 {
+			return max(eventRetry, retryAfter.Remaining())
+		}
+		if err := w.handleEntry(retryAfter.Listen(entryCtx), correlator, message); err != nil {
+			return max(eventRetry, retryAfter.Remaining())
 		}
 		return 0
 	})
 }
 
+// handleEntry writes the Event of one ledger entry, if it is to have one. It fails only if another try may succeed.
 func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorrelator, message bus.Message) error {
 	entry, ok := message.Data.(*pb.Entry)
 	if !ok {
 		return w.Bus.Bury(ctx, w.Cluster.Name, message)
 	}
-	if subjectOf(entry).GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventLife {
+	if involvedObject(entry).GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventTTL {
 		return nil
 	}
-	planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: services.Planner})
-	if err != nil || planner.GetDryRun() {
+	if dryRun, err := w.isPlannerInDryRun(ctx); err != nil || dryRun {
 		return err
 	}
 	ctx, span := telemetry.Tracer().Start(message.Trace.Continue(ctx), "record event",
-		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attribute.String("sexton.service", services.Watcher)))
+		trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithAttributes(attribute.String("sexton.service", services.Watcher)))
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err = w.writeEvent(ctx, correlator, eventOf(entry))
-	if isRefusal(err) && !apierrors.IsTooManyRequests(err) {
+	err := w.writeEvent(ctx, correlator, eventOf(entry))
+	if isStatusError(err) && !apierrors.IsTooManyRequests(err) {
 		w.Log.DebugContext(ctx, "the API server refused an Event", "error", err)
 		return nil
 	}
 	return err
 }
 
+// isPlannerInDryRun reports whether the planner is in a dry run, which writes nothing to any cluster, not even Events.
+func (w *Watcher) isPlannerInDryRun(ctx context.Context) (bool, error) {
+	term, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: services.Planner})
+	return term.GetDryRun(), err
+}
+
+// writeEvent creates an Event, or raises the count of an earlier one that is like it.
 func (w *Watcher) writeEvent(ctx context.Context, correlator *record.EventCorrelator, event *corev1.Event) error {
 	result, err := correlator.EventCorrelate(event)
 	if err != nil || result.Skip {
 		return err
 	}
-	event, stored := result.Event, &corev1.Event{}
-	if event.Count > 1 {
-		err = w.Cluster.Request(http.MethodPatch, kube.Events, event.Namespace).Name(event.Name).Param("fieldManager", kube.FieldManager).
-			SetHeader("Content-Type", string(types.StrategicMergePatchType)).Body(result.Patch).Do(ctx).Into(stored)
+	event = result.Event
+	stored := &corev1.Event{}
+	isRepeat := event.Count > 1
+	if isRepeat {
+		err = w.patchEvent(ctx, event, result.Patch).Into(stored)
 	}
-	if event.Count <= 1 || apierrors.IsNotFound(err) {
+	if !isRepeat || apierrors.IsNotFound(err) {
 		event.ResourceVersion = ""
 		err = w.createEvent(ctx, event).Into(stored)
 	}
@@ -113,47 +129,33 @@ func (w *Watcher) writeEvent(ctx context.Context, correlator *record.EventCorrel
 	return err
 }
 
+func (w *Watcher) createEvent(ctx context.Context, event *corev1.Event) rest.Result {
+	return w.Cluster.Request(http.MethodPost, kube.Events, event.Namespace).
+		Param("fieldManager", kube.FieldManager).
+		Body(event).
+		Do(ctx)
+}
+
+func (w *Watcher) patchEvent(ctx context.Context, event *corev1.Event, patch []byte) rest.Result {
+	return w.Cluster.Request(http.MethodPatch, kube.Events, event.Namespace).
+		Name(event.Name).
+		Param("fieldManager", kube.FieldManager).
+		SetHeader("Content-Type", string(types.StrategicMergePatchType)).
+		Body(patch).
+		Do(ctx)
+}
+
+// isStatusError reports whether the API server answered a call with a refusal, as opposed to not answering.
+func isStatusError(err error) bool {
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	return answered
+}
+
 // renewEvents keeps an Event on each owner that is stuck, for however long that lasts.
 func (w *Watcher) renewEvents(ctx context.Context) error {
 	for {
-		var stuck []*pb.Entry
-		unfinished := map[string]*pb.Entry{} // by command, which may have been withdrawn
-		if err := bus.Scan(ctx, w.Bus, bus.Outcomes(w.Cluster.Name), func(outcome *pb.Outcome) {
-			if outcome.GetPersists() && !ledger.Final(outcome) {
-				unfinished[outcome.GetId()] = outcome.GetEntry()
-			}
-		}); err != nil {
+		if err := w.renewEventsOnce(ctx); err != nil {
 			return err
-		}
-		if err := bus.Scan(ctx, w.Bus, bus.Cases(w.Cluster.Name), func(decided *pb.Case) {
-			for _, command := range decided.GetCommands() {
-				if entry := unfinished[command.GetId()]; entry != nil {
-					stuck = append(stuck, entry)
-				}
-			}
-			for _, standing := range decided.GetStandings() {
-				if standing.GetStuck() {
-					stuck = append(stuck, ledger.ForStanding(decided, standing))
-				}
-			}
-		}); err != nil {
-			return err
-		}
-		if planner, _, err := bus.Get(ctx, w.Bus, &pb.Term{Service: services.Planner}); err != nil {
-			return err
-		} else if planner.GetDryRun() {
-			stuck = nil
-		}
-		for _, entry := range stuck {
-			// While the first Event lasts, the API server refuses another of its name.
-			event := eventOf(entry)
-			event.LastTimestamp = metav1.Now()
-			writing, cancel := context.WithTimeout(ctx, writeTimeout)
-			err := w.createEvent(writing, event).Error()
-			if cancel(); err != nil && !isRefusal(err) {
-				return err
-			}
-			backoff.Sleep(ctx, kube.RetryAfter(err))
 		}
 		if !backoff.Sleep(ctx, eventRenewal) {
 			return ctx.Err()
@@ -161,18 +163,59 @@ func (w *Watcher) renewEvents(ctx context.Context) error {
 	}
 }
 
-func (w *Watcher) createEvent(ctx context.Context, event *corev1.Event) rest.Result {
-	return w.Cluster.Request(http.MethodPost, kube.Events, event.Namespace).Param("fieldManager", kube.FieldManager).Body(event).Do(ctx)
+func (w *Watcher) renewEventsOnce(ctx context.Context) error {
+	stuck, err := w.stuckEntries(ctx)
+	if err != nil {
+		return err
+	}
+	if dryRun, err := w.isPlannerInDryRun(ctx); err != nil || dryRun {
+		return err
+	}
+	for _, entry := range stuck {
+		// While the first Event lasts, the API server refuses another of its name.
+		event := eventOf(entry)
+		event.LastTimestamp = metav1.Now()
+		writeCtx, cancel := context.WithTimeout(ctx, writeTimeout)
+		err := w.createEvent(writeCtx, event).Error()
+		cancel()
+		if err != nil && !isStatusError(err) {
+			return err
+		}
+		backoff.Sleep(ctx, kube.RetryAfter(err))
+	}
+	return nil
 }
 
-func isRefusal(err error) bool {
-	_, refused := errors.AsType[*apierrors.StatusError](err)
-	return refused
+// stuckEntries returns an entry for each unfinished command that persists, and for each standing that is stuck.
+func (w *Watcher) stuckEntries(ctx context.Context) ([]*pb.Entry, error) {
+	unfinished := map[string]*pb.Entry{} // The key is the command's id.
+	if err := bus.Scan(ctx, w.Bus, bus.Outcomes(w.Cluster.Name), func(outcome *pb.Outcome) {
+		if outcome.GetPersists() && !ledger.Final(outcome) {
+			unfinished[outcome.GetId()] = outcome.GetEntry()
+		}
+	}); err != nil {
+		return nil, err
+	}
+	var stuck []*pb.Entry
+	// A command that has been withdrawn still has its outcome, so only those that a case lists count.
+	err := bus.Scan(ctx, w.Bus, bus.Cases(w.Cluster.Name), func(decided *pb.Case) {
+		for _, command := range decided.GetCommands() {
+			if entry := unfinished[command.GetId()]; entry != nil {
+				stuck = append(stuck, entry)
+			}
+		}
+		for _, standing := range decided.GetStandings() {
+			if standing.GetStuck() {
+				stuck = append(stuck, ledger.ForStanding(decided, standing))
+			}
+		}
+	})
+	return stuck, err
 }
 
-// subjectOf returns where an entry's Event goes. What is removed is told on its workload or owner, where people look
-// once it is gone.
-func subjectOf(entry *pb.Entry) *pb.Ref {
+// involvedObject returns the object that an entry's Event goes on. The Event of a removal goes on the workload or the
+// owner, since people look there once the target is gone.
+func involvedObject(entry *pb.Entry) *pb.Ref {
 	if entry.GetAction() == ledger.Delete && entry.GetOwner() != nil {
 		return entry.GetOwner()
 	}
@@ -187,23 +230,38 @@ func subjectOf(entry *pb.Entry) *pb.Ref {
 }
 
 func eventOf(entry *pb.Entry) *corev1.Event {
-	about, message := subjectOf(entry), fmt.Sprintf("%s %s: %s", entry.GetAction(), entry.GetResult(), entry.GetMessage())
-	if about != entry.GetTarget() {
-		message = fmt.Sprintf("%s of %s %s: %s", entry.GetAction(), ledger.Describe(entry.GetTarget()), entry.GetResult(), entry.GetMessage())
+	involved := involvedObject(entry)
+	message := fmt.Sprintf("%s %s: %s", entry.GetAction(), entry.GetResult(), entry.GetMessage())
+	if involved != entry.GetTarget() {
+		target := ledger.Describe(entry.GetTarget())
+		message = fmt.Sprintf("%s of %s %s: %s", entry.GetAction(), target, entry.GetResult(), entry.GetMessage())
 	}
-	kind := corev1.EventTypeNormal
+	eventType := corev1.EventTypeNormal
 	if ledger.NeedsAttention(entry) {
-		kind = corev1.EventTypeWarning
+		eventType = corev1.EventTypeWarning
 	}
 	at := metav1.NewTime(entry.GetTime().AsTime())
 	return &corev1.Event{
-		// Named after the entry, so that a redelivery creates no second Event.
-		ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(about.GetNamespace(), metav1.NamespaceDefault), Name: "sexton." + entry.GetId()},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: about.GetApiVersion(), Kind: about.GetKind(), Namespace: about.GetNamespace(), Name: about.GetName(), UID: types.UID(about.GetUid()),
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(involved.GetNamespace(), metav1.NamespaceDefault),
+			// The Event is named after the entry, so that a redelivery creates no second one.
+			Name: "sexton." + entry.GetId(),
 		},
-		Type: kind, Reason: entry.GetReason(), Message: fmt.Sprintf("%.1000s", message), Action: entry.GetAction(),
-		Source: corev1.EventSource{Component: kube.FieldManager}, ReportingController: kube.FieldManager,
-		FirstTimestamp: at, LastTimestamp: at, Count: 1,
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: involved.GetApiVersion(),
+			Kind:       involved.GetKind(),
+			Namespace:  involved.GetNamespace(),
+			Name:       involved.GetName(),
+			UID:        types.UID(involved.GetUid()),
+		},
+		Type:                eventType,
+		Reason:              entry.GetReason(),
+		Message:             fmt.Sprintf("%.1000s", message),
+		Action:              entry.GetAction(),
+		Source:              corev1.EventSource{Component: kube.FieldManager},
+		ReportingController: kube.FieldManager,
+		FirstTimestamp:      at,
+		LastTimestamp:       at,
+		Count:               1,
 	}
 }

@@ -19,11 +19,11 @@ import (
 
 const (
 	precheckTimeout = 2 * time.Second
-	identifyTimeout = 15 * time.Second
+	verifyTimeout   = 15 * time.Second
 )
 
 var (
-	// errOtherCluster keeps a watcher from publishing, since there every known owner would look deleted.
+	// errOtherCluster keeps a watcher from publishing, since in another cluster every known owner would look deleted.
 	errOtherCluster = errors.New("another cluster is known under this name")
 	errForgotten    = errors.New("the cluster's name is being forgotten")
 )
@@ -37,67 +37,76 @@ func clusterUID(ctx context.Context, reader *live.Reader) (string, error) {
 	return namespace.GetRef().GetUid(), err
 }
 
-func (w *Watcher) compare(known *pb.Identity, uid string) error {
+// checkIdentity fails if the stored identity does not let the cluster with this UID use the name.
+func (w *Watcher) checkIdentity(stored *pb.Identity, uid string) error {
 	switch {
-	case known.GetForgetting():
+	case stored.GetForgetting():
 		return errForgotten
-	case known.GetUid() != "" && known.GetUid() != uid:
+	case stored.GetUid() != "" && stored.GetUid() != uid:
 		return fmt.Errorf("%w: its kube-system has UID %s, and the one at %s has %s; if it was replaced, run `sexton clusters forget %s`",
-			errOtherCluster, known.GetUid(), w.Cluster.Host, uid, w.Cluster.Name)
+			errOtherCluster, stored.GetUid(), w.Cluster.Host, uid, w.Cluster.Name)
 	default:
 		return nil
 	}
 }
 
-// precheck fails only if the watcher is sure to be refused. One that cannot tell goes on, and reports its trouble.
-func (w *Watcher) precheck(ctx context.Context) error {
+// precheckIdentity fails only if the watcher is sure to be refused. A watcher that cannot tell goes on to its term, in
+// which it can report its trouble.
+func (w *Watcher) precheckIdentity(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, precheckTimeout)
 	defer cancel()
-	known, _, unread := bus.Get(ctx, w.Bus, &pb.Identity{Cluster: w.Cluster.Name})
-	if unread != nil || known.GetUid() == "" {
-		return w.compare(known, "")
+	stored, _, err := bus.Get(ctx, w.Bus, &pb.Identity{Cluster: w.Cluster.Name})
+	if err != nil || stored.GetUid() == "" {
+		return w.checkIdentity(stored, "")
 	}
-	uid, unreached := clusterUID(ctx, live.NewReader(w.Cluster))
-	if unreached != nil {
-		uid = known.GetUid()
+	uid, err := clusterUID(ctx, live.NewReader(w.Cluster))
+	if err != nil {
+		uid = stored.GetUid()
 	}
-	return w.compare(known, uid)
+	return w.checkIdentity(stored, uid)
 }
 
-// identify checks that the API server is the cluster that is known under the name, and takes the name if it is free.
-func (c *crew) identify(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
+// verifyCluster checks that the API server is the cluster that is known under the name, and takes the name if it is free.
+// The first time, it also checks the store against its witness.
+func (m *reflectorManager) verifyCluster(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
 	var uid string
 	if err := kube.Persist(ctx, func() (err error) {
-		uid, err = clusterUID(ctx, c.live)
+		uid, err = clusterUID(ctx, m.live)
 		return err
 	}); err != nil {
 		return err
 	}
-	var refusal error
-	claim := func(known *pb.Identity) proto.Message {
-		if refusal = errors.Join(c.compare(known, uid), c.checkForgotten(known)); refusal != nil || known.GetUid() == uid {
-			return nil
-		}
-		// It is compared with when rules were created, so it goes by the same clock.
-		rejoined := timestamppb.New(c.Cluster.Now())
-		return &pb.Identity{Cluster: c.Cluster.Name, Uid: uid, Forgotten: known.GetForgotten(), Rejoined: rejoined}
-	}
-	err := c.term.Persist(ctx, func() error { return bus.Update(ctx, c.Bus, &pb.Identity{Cluster: c.Cluster.Name}, claim) })
-	if err != nil || refusal != nil {
-		return errors.Join(refusal, err)
-	}
-	if err := c.witness.check(ctx); err != nil {
+	if err := m.claimName(ctx, uid); err != nil {
 		return err
 	}
-	c.verify.Do(func() { close(c.verified) })
+	if err := m.witness.checkOnce(ctx); err != nil {
+		return err
+	}
+	m.closeVerified.Do(func() { close(m.verified) })
 	return nil
 }
 
-// checkForgotten fails if the name was forgotten during this term, since the facts that the term knows of are then gone.
-func (c *crew) checkForgotten(identity *pb.Identity) error {
-	if identity.GetForgetting() || !identity.GetForgotten().AsTime().Equal(c.forgotten) {
+// claimName stores the cluster's UID under its name, unless it is there already. It fails if the name is not free.
+func (m *reflectorManager) claimName(ctx context.Context, uid string) error {
+	var refusal error
+	claim := func(stored *pb.Identity) proto.Message {
+		refusal = errors.Join(m.checkIdentity(stored, uid), m.checkNotForgotten(stored))
+		if refusal != nil || stored.GetUid() == uid {
+			return nil
+		}
+		// This time is compared with the creation times of rules, so it goes by the API server's clock too.
+		rejoined := timestamppb.New(m.Cluster.Now())
+		return &pb.Identity{Cluster: m.Cluster.Name, Uid: uid, Forgotten: stored.GetForgotten(), Rejoined: rejoined}
+	}
+	err := m.term.Persist(ctx, func() error { return bus.Update(ctx, m.Bus, &pb.Identity{Cluster: m.Cluster.Name}, claim) })
+	return errors.Join(refusal, err)
+}
+
+// checkNotForgotten fails if the name was forgotten during this term, since the facts that the term knows of are then gone.
+func (m *reflectorManager) checkNotForgotten(identity *pb.Identity) error {
+	if identity.GetForgetting() || !identity.GetForgotten().AsTime().Equal(m.lastForgotten) {
 		return errForgotten
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -15,8 +17,22 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// restoreMirrored puts back the pauses in the status of a rule that the bus has never seen, as after it has lost its data.
-func (w *Watcher) restoreMirrored(ctx context.Context, rule *pb.Ref, mirrored []*pb.Pause) error {
+// mirroredPauses returns the pauses in a rule's status.
+func mirroredPauses(object runtime.Object) []*pb.Pause {
+	rule, isRule := object.(*unstructured.Unstructured)
+	if !isRule {
+		return nil
+	}
+	var mirrored []*pb.Pause
+	for _, pause := range statusOf(rule).Pauses {
+		mirrored = append(mirrored, &pb.Pause{Cluster: pause.Cluster, Rule: pause.Rule})
+	}
+	return mirrored
+}
+
+// restoreMirroredPauses puts back the pauses in the status of a rule that the bus has never seen. That happens after the
+// bus has lost its data.
+func (w *Watcher) restoreMirroredPauses(ctx context.Context, rule *pb.Ref, mirrored []*pb.Pause) error {
 	return w.restorePauses(ctx, "the status of "+ledger.Describe(rule), func(controls *pb.Controls) []*pb.Pause {
 		return pauses.Lost(controls, mirrored)
 	})
@@ -38,16 +54,26 @@ func (w *Watcher) restorePauses(ctx context.Context, source string, lostFrom fun
 		return err
 	}
 	for _, pause := range lost {
-		entry := pauses.About(&pb.Entry{
-			Time: timestamppb.Now(), Action: ledger.Pause, Target: &pb.Ref{}, Result: ledger.Done, Reason: ledger.Paused,
-			Message: fmt.Sprintf("the pause of %s has come back from %s, since the bus did not have it", policy.DescribePause(pause), source),
-		}, pause)
-		// A watcher may write only to the ledger of its own cluster.
-		entry.Id, entry.Cluster = ledger.ID(entry.GetCause(), source, w.Bus.Instance()), w.Cluster.Name
+		entry := w.restoredPauseEntry(pause, source)
 		telemetry.Explain(ctx, w.Log, entry)
 		if err := w.Bus.Put(ctx, bus.Event{Data: entry, Cause: entry.GetCause()}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *Watcher) restoredPauseEntry(pause *pb.Pause, source string) *pb.Entry {
+	message := fmt.Sprintf("the pause of %s has come back from %s, since the bus did not have it", policy.DescribePause(pause), source)
+	entry := pauses.About(&pb.Entry{
+		Time:    timestamppb.Now(),
+		Action:  ledger.Pause,
+		Target:  &pb.Ref{},
+		Result:  ledger.Done,
+		Reason:  ledger.Paused,
+		Message: message,
+	}, pause)
+	entry.Id = ledger.ID(entry.GetCause(), source, w.Bus.Instance())
+	entry.Cluster = w.Cluster.Name // A watcher may write only to the ledger of its own cluster.
+	return entry
 }

@@ -1,137 +1,93 @@
 package watcher
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// change is one sight of an object.
-type change struct {
-	fact    *pb.Object
-	removed bool
-	// seen is when, and live whether that was as it happened.
-	seen time.Time
-	live bool
-	// edited is the API server's record of the last edit, to the second.
-	edited time.Time
-	// pauses are those that a rule's status mirrors.
-	pauses []*pb.Pause
-}
-
-func (f *follower) observe(object runtime.Object, live bool) (change, error) {
-	fact, err := f.lens.Fact(object)
-	if err != nil {
-		return change{}, err
-	}
-	if !f.Bus.Fits(fact) { // It would end this term, and each one after it.
-		facts.Outline(fact)
-	}
-	seen := change{fact: fact, seen: time.Now(), live: live, edited: fact.GetCreated().AsTime()}
-	if fact.GetRule() != nil {
-		seen.pauses = mirroredPauses(object)
-	}
-	metadata, err := meta.Accessor(object)
-	if err != nil {
-		return change{}, err
-	}
-	for _, fields := range metadata.GetManagedFields() {
-		if fields.Subresource == "" && fields.Time != nil && fields.Time.After(seen.edited) {
-			seen.edited = fields.Time.Time
-		}
-	}
-	return seen, nil
-}
-
-// optInChanged dates a change of the opt-in fields. One that happened unwatched is dated by the API server's record,
-// unless that record is older than the change before: removing a field need not touch it.
-func (c change) optInChanged(before known) time.Time {
-	if c.live || c.edited.After(c.seen) || c.edited.Before(before.optInChanged.Truncate(time.Second)) {
-		return c.seen
-	}
-	return c.edited
-}
-
-// dateContents notes when the contents last changed. What is first seen, or first hashed with a key, has not.
-func (c change) dateContents(before *pb.Contents) {
-	switch now := c.fact.GetContents(); {
-	case now == nil || before == nil:
-	case now.GetHash() == before.GetHash() || now.GetKeyId() != before.GetKeyId():
-		now.Changed, now.Dated = before.GetChanged(), before.GetDated()
-	// The API server does not date the removal of a key, or any edit of an object that has no managed fields.
-	case c.live || now.GetKeys() < before.GetKeys() || !c.edited.After(c.fact.GetCreated().AsTime()) || c.edited.Before(before.GetDated().AsTime().Add(-time.Second)):
-		now.Changed, now.Dated = timestamppb.New(c.seen), timestamppb.New(c.seen)
-	default: // the API server's record has whole seconds
-		now.Changed, now.Dated = timestamppb.New(c.seen), timestamppb.New(c.edited.Add(time.Second))
-	}
-}
-
-// publish stores the changes that touch a fact.
-func (f *follower) publish(ctx context.Context, changes []change) error {
+// publish stores, in one write, the observations that change what the state stream has.
+func (r *reflector) publish(ctx context.Context, observations []observation) error {
 	var events []bus.Event
-	for _, c := range changes {
-		uid := c.fact.GetRef().GetUid()
-		before, isKnown := f.known[uid]
-		// Of a kind such as ConfigMap, the rules may need only a few.
-		if c.removed || !f.task.all && len(c.fact.GetFields()) == 0 && c.fact.GetContents() == nil && !remember(c.fact).pinned && !before.orphaning {
-			if f.keep(uid, nil); isKnown {
-				events = append(events, bus.Event{Data: &pb.Removed{Cluster: f.Cluster.Name, Record: &pb.Removed_Object{Object: c.fact.GetRef()}}})
-			}
-			continue
+	for _, observed := range observations {
+		record, err := r.apply(ctx, observed)
+		if err != nil {
+			return err
 		}
-		c.fact.Orphaning = c.fact.GetOrphaning() || before.orphaning
-		now := remember(c.fact)
-		if isKnown && now.whole == before.whole {
-			before.version = now.version
-			f.keep(uid, &before)
-			continue
+		if record != nil {
+			events = append(events, bus.Event{Data: record})
 		}
-		if !isKnown && len(c.pauses) > 0 {
-			if err := f.term.Persist(ctx, func() error { return f.restoreMirrored(ctx, c.fact.GetRef(), c.pauses) }); err != nil {
-				return busError{err}
-			}
-		}
-		if now.fieldsVersion = before.fieldsVersion; now.fields != before.fields {
-			now.fieldsVersion = c.fact.GetResourceVersion()
-		}
-		c.fact.FieldsVersion = now.fieldsVersion
-		c.dateContents(before.contents)
-		if now.optInChanged = before.optInChanged; !isKnown || now.optIn != before.optIn {
-			now.optInChanged = c.optInChanged(before)
-		}
-		c.fact.OptInChanged = timestamppb.New(now.optInChanged)
-		f.keep(uid, &now)
-		events = append(events, bus.Event{Data: c.fact})
 	}
 	events = lastOfEach(events)
-	if err := f.term.Put(ctx, events...); err != nil {
+	if err := r.manager.term.Put(ctx, events...); err != nil {
 		return busError{err}
 	}
-	published.WithLabelValues(f.Cluster.Name, f.key).Add(float64(len(events)))
-	if rules.IsKind(f.key) {
-		f.rulesChanged(f.rules, events...)
+	publishedCounter.WithLabelValues(r.Cluster.Name, r.key).Add(float64(len(events)))
+	if rules.IsKind(r.key) {
+		r.manager.updateRules(r.manager.localRules, events...)
 	}
 	return nil
 }
 
-// lastOfEach drops the records that a later one replaces, as the stream would.
-func lastOfEach(events []bus.Event) []bus.Event {
-	uidOf := func(event bus.Event) string {
-		fact, _ := event.Data.(*pb.Object)
-		removed, _ := event.Data.(*pb.Removed)
-		return cmp.Or(fact.GetRef(), removed.GetObject()).GetUid()
+// apply brings an object's summary up to date. It returns the fact or the removal to publish, or nil if there is no news.
+func (r *reflector) apply(ctx context.Context, observed observation) (proto.Message, error) {
+	fact := observed.fact
+	uid := fact.GetRef().GetUid()
+	before, isPublished := r.summaries[uid]
+	if observed.removed || !r.needsFact(fact, before) {
+		r.setSummary(uid, nil)
+		if !isPublished {
+			return nil, nil
+		}
+		return &pb.Removed{Cluster: r.Cluster.Name, Record: &pb.Removed_Object{Object: fact.GetRef()}}, nil
 	}
+	// The object soon loses the finalizer that shows an orphan delete, so the fact has to remember it.
+	fact.Orphaning = fact.GetOrphaning() || before.orphanDelete
+	now := summarize(fact)
+	if isPublished && now.factHash == before.factHash {
+		before.version = now.version
+		r.setSummary(uid, &before)
+		return nil, nil
+	}
+	if !isPublished && len(observed.pauses) > 0 {
+		restore := func() error { return r.restoreMirroredPauses(ctx, fact.GetRef(), observed.pauses) }
+		if err := r.manager.term.Persist(ctx, restore); err != nil {
+			return nil, busError{err}
+		}
+	}
+
+	now.fieldsVersion = before.fieldsVersion
+	if now.fieldsHash != before.fieldsHash {
+		now.fieldsVersion = fact.GetResourceVersion()
+	}
+	fact.FieldsVersion = now.fieldsVersion
+
+	observed.dateContents(before.contents)
+
+	now.optInChanged = before.optInChanged
+	if !isPublished || now.optInHash != before.optInHash {
+		now.optInChanged = observed.dateOptIn(before)
+	}
+	fact.OptInChanged = timestamppb.New(now.optInChanged)
+
+	r.setSummary(uid, &now)
+	return fact, nil
+}
+
+// needsFact reports whether an object belongs in the state. Of a kind such as ConfigMap, the rules may need only a few.
+func (r *reflector) needsFact(fact *pb.Object, before factSummary) bool {
+	isRead := r.spec.allObjects || len(fact.GetFields()) > 0 || fact.GetContents() != nil
+	return isRead || keepsWatch(fact) || before.orphanDelete
+}
+
+// lastOfEach drops the records that a later one about the same object replaces, as the stream would.
+func lastOfEach(events []bus.Event) []bus.Event {
 	last := map[string]proto.Message{}
 	for _, event := range events {
 		last[uidOf(event)] = event.Data
@@ -139,14 +95,25 @@ func lastOfEach(events []bus.Event) []bus.Event {
 	return slices.DeleteFunc(events, func(event bus.Event) bool { return last[uidOf(event)] != event.Data })
 }
 
-// removeAllBut publishes the deletions that happened unwatched.
-func (f *follower) removeAllBut(ctx context.Context, listed map[string]bool) error {
-	var gone []change
-	for uid := range f.known {
-		if !listed[uid] {
-			gone = append(gone, change{fact: &pb.Object{Ref: &pb.Ref{ApiVersion: f.task.kind.APIVersion, Kind: f.task.kind.Name, Uid: uid}}, removed: true})
+// uidOf returns the UID of the object that a fact or a removal is about.
+func uidOf(event bus.Event) string {
+	if removal, isRemoval := event.Data.(*pb.Removed); isRemoval {
+		return removal.GetObject().GetUid()
+	}
+	fact, _ := event.Data.(*pb.Object)
+	return fact.GetRef().GetUid()
+}
+
+// removeAllBut publishes the removal of each fact whose UID is not listed. After a list, those are the deletions that
+// happened unwatched.
+func (r *reflector) removeAllBut(ctx context.Context, listedUIDs map[string]bool) error {
+	var removals []observation
+	for uid := range r.summaries {
+		if !listedUIDs[uid] {
+			ref := &pb.Ref{ApiVersion: r.spec.kind.APIVersion, Kind: r.spec.kind.Name, Uid: uid}
+			removals = append(removals, observation{fact: &pb.Object{Ref: ref}, removed: true})
 		}
 	}
-	defer f.listed.Store(true)
-	return f.publish(ctx, gone)
+	defer r.listed.Store(true)
+	return r.publish(ctx, removals)
 }

@@ -12,12 +12,11 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/jobs"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
-	// One answer to a survey takes so long, and has about so many bytes, at most.
+	// An answer to a survey ends with the page that passes surveyTime or surveyBytes. A page has surveyPage objects.
 	surveyTime  = time.Second
 	surveyBytes = 256 << 10
 	surveyPage  = 100
@@ -33,53 +32,69 @@ func ResolveKind(ctx context.Context, cluster *kube.Cluster, typed string) (*pb.
 	return &pb.ResolvedKind{ApiVersion: resource.Kind.APIVersion, Kind: resource.Kind.Name, Namespaced: resource.Namespaced}, err
 }
 
-// Survey lists some of the facts that would be published of a kind for a rule. It publishes nothing.
+// Survey lists some of the facts that would be published of a kind if a rule were applied. It publishes nothing.
 func Survey(ctx context.Context, cluster *kube.Cluster, query *pb.SurveyQuery) (*pb.SurveyAnswer, error) {
-	asked := jobs.All.NewRuleSet()
-	asked.Put(query.GetRule())
-	own, others := asked.All(), []*rules.Common(nil)
-	if query.GetRule().GetCluster() != cluster.Name {
-		own, others = others, own
-	}
-	t, needed := tasksFor(cluster.Name, own, others)[query.GetKind()]
+	key := query.GetKind()
+	spec, needed := watchSpecsForRule(cluster.Name, query.GetRule())[key]
 	if !needed {
 		return nil, errors.New("the rule does not need this kind here")
 	}
-	answer := &pb.SurveyAnswer{State: &pb.KindState{Kind: query.GetKind(), OnDemand: !alwaysFollowed(query.GetKind()), Hashed: t.hasher != nil}}
-	t.hasher = nil // one look cannot show a change
-	err := t.survey(ctx, cluster, query.GetResume(), answer)
-	if absent, notServed := errors.AsType[*kube.NotServedError](err); notServed {
-		markAbsent(answer.State, absent)
-	} else if apierrors.IsForbidden(err) {
-		answer.State.Problem = err.Error()
-	} else if err != nil {
+	state := &pb.KindState{Kind: key, OnDemand: !isAlwaysWatched(key), Hashed: spec.hasher != nil}
+	answer := &pb.SurveyAnswer{State: state}
+	spec.hasher = nil // Hashes are of no use here, since one list cannot show a change.
+	err := fillSurvey(ctx, cluster, spec, query.GetResume(), answer)
+	switch notServed, isNotServed := errors.AsType[*kube.NotServedError](err); {
+	case isNotServed:
+		markNotInstalled(state, notServed)
+	case apierrors.IsForbidden(err):
+		state.Problem = err.Error()
+	case err != nil:
 		return nil, err
 	}
 	return answer, nil
 }
 
-func (t task) survey(ctx context.Context, cluster *kube.Cluster, resume string, answer *pb.SurveyAnswer) error {
-	state, until := answer.GetState(), time.Now().Add(surveyTime)
-	cluster.Forget(t.kind)
-	resource, err := cluster.Resolve(ctx, t.kind)
-	if state.Unwatched = !t.watched; err != nil || !t.watched {
+// watchSpecsForRule returns what a cluster would watch if this rule, which may be another cluster's, were the only one.
+func watchSpecsForRule(cluster string, rule *pb.Object) map[string]watchSpec {
+	set := jobs.All.NewRuleSet()
+	set.Put(rule)
+	if rule.GetCluster() == cluster {
+		return watchSpecsFor(cluster, set.All(), nil)
+	}
+	return watchSpecsFor(cluster, nil, set.All())
+}
+
+// fillSurvey puts the kind's state and the next part of its list into the answer.
+func fillSurvey(ctx context.Context, cluster *kube.Cluster, spec watchSpec, resume string, answer *pb.SurveyAnswer) error {
+	deadline := time.Now().Add(surveyTime)
+	state := answer.GetState()
+	state.Unwatched = !spec.watched
+	cluster.Forget(spec.kind)
+	resource, err := cluster.Resolve(ctx, spec.kind)
+	if err != nil || !spec.watched {
 		return err
 	}
-	if state.Fields, err = (&pathCheck{cluster: cluster, task: t, served: resource.Kind}).problems(ctx); err != nil {
+	schema := &schemaCheck{cluster: cluster, spec: spec, served: resource.Kind}
+	if state.Fields, err = schema.problems(ctx); err != nil {
 		return err
 	}
-	lens := t.lens(cluster.Name, &resource, state)
-	listing := kube.Listing{Resource: resource, Begin: func() { answer.Facts = nil }, Each: func(object runtime.Object) error {
-		fact, err := lens.Fact(object)
-		if err == nil && (t.all || len(fact.GetFields()) > 0) {
-			answer.Facts = append(answer.Facts, fact)
-		}
-		return err
-	}}
-	enough := func() bool { return proto.Size(answer) > surveyBytes || time.Now().After(until) }
+	lens := spec.lens(cluster.Name, &resource, state)
+	listing := kube.Listing{
+		Resource: resource,
+		Begin:    func() { answer.Facts = nil },
+		Each: func(object runtime.Object) error {
+			fact, err := lens.Fact(object)
+			if err == nil && (spec.allObjects || len(fact.GetFields()) > 0) {
+				answer.Facts = append(answer.Facts, fact)
+			}
+			return err
+		},
+	}
+	enough := func() bool { return proto.Size(answer) > surveyBytes || time.Now().After(deadline) }
 	if answer.Resume, err = cluster.ListPart(ctx, listing, surveyPage, resume, enough); err != nil {
 		return err
 	}
-	state.Synced, state.ClusterScoped = timestamppb.Now(), !resource.Namespaced
+	state.Synced = timestamppb.Now()
+	state.ClusterScoped = !resource.Namespaced
 	return nil
 }

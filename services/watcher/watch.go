@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,48 +22,53 @@ import (
 )
 
 const (
-	watchLength = 5 * time.Minute
+	// A watch is asked to last for between minWatchLength and twice that.
+	minWatchLength = 5 * time.Minute
 	// A watch from an old version begins with all that has happened since, and nothing marks the end of that. It has
 	// caught up once it has been quiet for catchUpQuiet. A kind that is never quiet gets catchUpLimit.
 	catchUpQuiet = 250 * time.Millisecond
 	catchUpLimit = 5 * time.Second
 	// maxStalls is how many watches in a row may fail at one version, on an API server that answers other calls.
 	maxStalls = 5
+	// watchBuffer is how many events may wait to be stored.
+	watchBuffer = 512
 )
 
 var errRewound = errors.New("the API server has gone back to an earlier version")
 
-// watching follows a kind from the version of one list, through as many watches as it can.
-type watching struct {
-	*follower
+// watchLoop watches a kind from the version of one list. It resumes after each watch for as long as that version holds.
+type watchLoop struct {
+	*reflector
 	resource kube.Resource
-	// synced is what is published whenever the facts have caught up.
-	synced *pb.KindState
+	// state is what is published, as synced, whenever the facts have caught up.
+	state *pb.KindState
 	// version is that of the last event that has been handed over for storing.
 	version string
-	// behind is set while the events that come may be old.
-	behind atomic.Bool
-	// vouched is set while the kind is published as synced.
-	vouched bool
+	// catchingUp is set while the events that come may be old.
+	catchingUp atomic.Bool
+	// synced is set while the kind is published as synced.
+	synced bool
 }
 
-// run returns once it takes a new list to go on.
-func (w *watching) run(ctx, reading context.Context) error {
-	for stalls := 0; ; {
-		from, began := w.version, time.Now()
-		err := w.watch(ctx, reading)
-		if w.version != from || time.Since(began) > time.Minute {
+// run returns once a new list is needed, and its error says why.
+func (w *watchLoop) run(ctx, readCtx context.Context) error {
+	stalls := 0
+	for {
+		fromVersion := w.version
+		began := time.Now()
+		err := w.watchOnce(ctx, readCtx)
+		if w.version != fromVersion || time.Since(began) > time.Minute {
 			stalls = 0
 		}
 		if err == nil {
-			err = w.identify(reading) // the next watch may reach another server
+			err = w.manager.verifyCluster(readCtx) // The next watch may reach another server.
 		} else if canResume(err) && !apierrors.IsTooManyRequests(err) {
 			stalls++
 		}
 		if stalls == maxStalls {
 			return fmt.Errorf("its watch keeps failing: %w", err)
 		}
-		if err = w.awaitServer(ctx, reading, err); err != nil {
+		if err := w.awaitResume(ctx, readCtx, err); err != nil {
 			return err
 		}
 	}
@@ -76,27 +82,31 @@ func canResume(err error) bool {
 	return !endsTerm(err) && !errors.Is(err, errRewound)
 }
 
-// awaitServer takes back the word on the kind after an error, and returns nil once the watch can be resumed.
-func (w *watching) awaitServer(ctx, reading context.Context, cause error) error {
-	for failures, throttled := 1, true; cause != nil; failures++ {
-		if !canResume(cause) || reading.Err() != nil {
+// awaitResume returns nil once the next watch can begin, which is at once if cause is nil. While it waits, the kind is
+// published as not synced.
+func (w *watchLoop) awaitResume(ctx, readCtx context.Context, cause error) error {
+	onlyThrottled := true
+	for failures := 1; cause != nil; failures++ {
+		if !canResume(cause) || readCtx.Err() != nil {
 			return cause
 		}
-		w.vouched = false
-		w.behind.Store(true)
-		if err := w.broken(ctx, cause); err != nil {
+		w.synced = false
+		w.catchingUp.Store(true)
+		if err := w.publishUnsynced(ctx, cause); err != nil {
 			return err
 		}
-		throttled = throttled && apierrors.IsTooManyRequests(cause)
-		backoff.Sleep(reading, kube.Delay(failures, cause))
-		if cause = w.identify(reading); cause == nil && !throttled {
-			cause = w.checkVersion(reading)
+		onlyThrottled = onlyThrottled && apierrors.IsTooManyRequests(cause)
+		backoff.Sleep(readCtx, kube.Delay(failures, cause))
+		cause = w.manager.verifyCluster(readCtx)
+		if cause == nil && !onlyThrottled {
+			cause = w.checkNotRewound(readCtx)
 		}
 	}
 	return nil
 }
 
-func (w *watching) checkVersion(ctx context.Context) error {
+// checkNotRewound fails if the API server is behind the watch's version, as it is after a restore of etcd.
+func (w *watchLoop) checkNotRewound(ctx context.Context) error {
 	reached, err := w.Cluster.HasReached(ctx, w.resource, w.version)
 	if err == nil && !reached {
 		return errRewound
@@ -104,15 +114,16 @@ func (w *watching) checkVersion(ctx context.Context) error {
 	return err
 }
 
-// watch follows one watch to its end.
-func (w *watching) watch(ctx, reading context.Context) error {
-	length := watchLength + rand.N(watchLength)
-	lasting, stop := context.WithTimeout(reading, length+time.Minute) // the server may have vanished without a word
+// watchOnce follows one watch to its end.
+func (w *watchLoop) watchOnce(ctx, readCtx context.Context) error {
+	length := minWatchLength + rand.N(minWatchLength)
+	// The server ends the watch after that length, unless it has vanished without closing the connection.
+	watchCtx, stop := context.WithTimeout(readCtx, length+time.Minute)
 	defer stop()
 	var events watch.Interface
 	asked := time.Now()
-	if err := kube.Persist(lasting, func() (err error) {
-		events, err = w.Cluster.Watch(lasting, w.resource, w.version, length)
+	if err := kube.Persist(watchCtx, func() (err error) {
+		events, err = w.Cluster.Watch(watchCtx, w.resource, w.version, length)
 		return err
 	}); err != nil {
 		return err
@@ -120,75 +131,33 @@ func (w *watching) watch(ctx, reading context.Context) error {
 	defer events.Stop()
 	began := time.Now()
 	if began.Sub(asked) > time.Second {
-		w.behind.Store(true)
+		w.catchingUp.Store(true)
 	}
 
-	// Events are slimmed and timed as they come, while earlier ones are being stored.
-	changes, ended := make(chan change, 512), make(chan error, 1)
+	// Events are turned into facts and timed as they come, while earlier ones are being stored.
+	observations := make(chan observation, watchBuffer)
+	ended := make(chan error, 1)
 	go func() {
-		defer close(changes)
-		ended <- w.receive(lasting, events, changes)
+		defer close(observations)
+		ended <- w.receive(watchCtx, events, observations)
 	}()
-	if err := w.store(ctx, lasting, changes); err != nil {
+	if err := w.store(ctx, watchCtx, observations); err != nil {
 		stop()
 		<-ended
 		return err
 	}
-	if err := <-ended; err != nil || time.Since(began) >= time.Second {
+	if err := <-ended; err != nil {
 		return err
 	}
 	// client-go answers a dropped connection with a watch that is closed at once.
-	return errors.New("the watch ended as soon as it began")
-}
-
-// store publishes changes until there are no more, and the word on the kind once they have caught up.
-func (w *watching) store(ctx, lasting context.Context, changes <-chan change) error {
-	for pace, began := bus.NewPace(), time.Now(); ; {
-		var quiet <-chan time.Time
-		if w.behind.Load() && time.Since(began) < catchUpLimit {
-			quiet = time.After(catchUpQuiet)
-		} else if err := w.vouch(ctx); err != nil {
-			return err
-		}
-		select {
-		case <-quiet:
-			w.behind.Store(len(changes) > 0)
-		case first, open := <-changes:
-			if !open {
-				return nil
-			}
-			if len(changes) < cap(changes)/2 {
-				_ = pace.Wait(lasting) // at the end of the watch, what is left is stored at once
-			}
-			batch := []change{first}
-			for len(changes) > 0 && len(batch) < cap(changes) {
-				batch = append(batch, <-changes)
-			}
-			if err := w.publish(ctx, batch); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (w *watching) vouch(ctx context.Context) error {
-	if w.behind.Store(false); w.vouched {
-		return nil
-	}
-	state := proto.CloneOf(w.synced)
-	state.Synced, w.vouched = timestamppb.Now(), true
-	w.progress.end()
-	wasSlow := w.account.kind(w.key).GetListingSince() != nil
-	if _, err := w.account.set(ctx, state); err != nil {
-		return err
-	}
-	if wasSlow {
-		w.Log.InfoContext(ctx, "the slow list has ended", "kind", w.key)
+	if time.Since(began) < time.Second {
+		return errors.New("the watch ended as soon as it began")
 	}
 	return nil
 }
 
-func (w *watching) receive(ctx context.Context, events watch.Interface, changes chan<- change) error {
+// receive turns the events of a watch into observations, until the watch ends.
+func (w *watchLoop) receive(ctx context.Context, events watch.Interface, observations chan<- observation) error {
 	for event := range events.ResultChan() {
 		if event.Type == watch.Error {
 			return apierrors.FromObject(event.Object)
@@ -198,13 +167,13 @@ func (w *watching) receive(ctx context.Context, events watch.Interface, changes 
 			return err
 		}
 		if event.Type != watch.Bookmark {
-			seen, err := w.observe(event.Object, !w.behind.Load())
+			observed, err := w.observe(event.Object, !w.catchingUp.Load())
 			if err != nil {
 				return err
 			}
-			seen.removed = event.Type == watch.Deleted
+			observed.removed = event.Type == watch.Deleted
 			select {
-			case changes <- seen:
+			case observations <- observed:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -212,4 +181,62 @@ func (w *watching) receive(ctx context.Context, events watch.Interface, changes 
 		w.version = object.GetResourceVersion()
 	}
 	return ctx.Err()
+}
+
+// store publishes observations until the channel is closed, and marks the kind as synced once they have caught up.
+func (w *watchLoop) store(ctx, watchCtx context.Context, observations <-chan observation) error {
+	pace := bus.NewPace()
+	began := time.Now()
+	for {
+		var quiet <-chan time.Time
+		if w.catchingUp.Load() && time.Since(began) < catchUpLimit {
+			quiet = time.After(catchUpQuiet)
+		} else if err := w.markSynced(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-quiet:
+			w.catchingUp.Store(len(observations) > 0)
+		case first, open := <-observations:
+			if !open {
+				return nil
+			}
+			if err := w.publish(ctx, collectBatch(watchCtx, pace, first, observations)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// collectBatch returns the first observation and those that wait behind it. Unless many are waiting, it first waits for
+// the pace, so that a flood is stored in few writes.
+func collectBatch(watchCtx context.Context, pace *rate.Limiter, first observation, waiting <-chan observation) []observation {
+	if len(waiting) < cap(waiting)/2 {
+		_ = pace.Wait(watchCtx) // It fails only at the end of the watch, and what is left is then stored at once.
+	}
+	batch := []observation{first}
+	for len(waiting) > 0 && len(batch) < cap(waiting) {
+		batch = append(batch, <-waiting)
+	}
+	return batch
+}
+
+// markSynced publishes that the kind's facts have caught up, unless that is published already.
+func (w *watchLoop) markSynced(ctx context.Context) error {
+	w.catchingUp.Store(false)
+	if w.synced {
+		return nil
+	}
+	w.synced = true
+	state := proto.CloneOf(w.state)
+	state.Synced = timestamppb.Now()
+	w.progress.end()
+	wasSlow := w.manager.kindStates.get(w.key).GetListingSince() != nil
+	if _, err := w.manager.kindStates.set(ctx, state); err != nil {
+		return err
+	}
+	if wasSlow {
+		w.Log.InfoContext(ctx, "the slow list has ended", "kind", w.key)
+	}
+	return nil
 }

@@ -1,44 +1,30 @@
-// Package watcher publishes slim facts about one cluster, and writes rule status and Kubernetes Events back to it.
-//
-// One watcher per cluster is active. At the start of its term it compares the cluster with the state stream and
-// publishes only the difference, missed deletions included. It marks a kind as synced only while it follows it.
-// Pods, workloads, namespaces and rules are always followed, and other kinds while a rule or a reload needs them.
 package watcher
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
-	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-)
-
-var (
-	published = promauto.NewCounterVec(prometheus.CounterOpts{
-		Name: "sexton_facts_published_total", Help: "Facts and removals that the watcher has published.",
-	}, []string{"cluster", "kind"})
-	synced = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "sexton_watch_synced", Help: "1 while the active watcher follows a kind.",
-	}, []string{"cluster", "kind"})
 )
 
 // Watcher is the watcher service of one cluster.
 type Watcher struct {
 	Bus     *bus.Bus
 	Cluster *kube.Cluster
-	// DryRun keeps it from writing rule status, Events and its Lease.
+	// DryRun keeps the watcher from writing rule status, Events and its Lease.
 	DryRun bool
 	// Compat lists the tools whose annotations are obeyed in the cluster.
 	Compat []string
-	// Secrets is nil unless they cause reloads.
+	// Secrets hashes the contents of Secrets. It is nil unless their changes cause reloads.
 	Secrets *facts.Hasher
 	Log     *slog.Logger
 }
@@ -46,14 +32,7 @@ type Watcher struct {
 // Run watches, or stands by, until ctx ends.
 func (w *Watcher) Run(ctx context.Context, state *bus.State) {
 	backoff.Supervise(ctx, w.Log, "watching", func(ctx context.Context) error {
-		// A watcher of the wrong cluster must not keep the lease from the right one.
-		err := w.precheck(ctx)
-		if err == nil {
-			err = w.Bus.Lead(ctx, w.Cluster.Name, func() { state.Set(bus.Standby) }, func(ctx context.Context) error {
-				state.Set(bus.Starting)
-				return w.lead(ctx, state)
-			})
-		}
+		err := w.lead(ctx, state)
 		if errors.Is(err, errOtherCluster) {
 			state.Set(bus.Refused)
 		} else {
@@ -63,49 +42,77 @@ func (w *Watcher) Run(ctx context.Context, state *bus.State) {
 	})
 }
 
+// lead stands by until this watcher has the lease, and then runs one term.
 func (w *Watcher) lead(ctx context.Context, state *bus.State) error {
+	// A watcher of the wrong cluster must not keep the lease from the right one.
+	if err := w.precheckIdentity(ctx); err != nil {
+		return err
+	}
+	standBy := func() { state.Set(bus.Standby) }
+	return w.Bus.Lead(ctx, w.Cluster.Name, standBy, func(ctx context.Context) error {
+		state.Set(bus.Starting)
+		return w.runTerm(ctx, state)
+	})
+}
+
+// runTerm reads what earlier terms have published, and then runs every part of the watcher until one of them fails.
+func (w *Watcher) runTerm(ctx context.Context, state *bus.State) error {
 	term, err := w.Bus.BeginTerm(ctx, w.Cluster.Name, w.DryRun)
 	if err != nil {
 		return err
 	}
-	account := &account{term: term, state: state, cluster: &pb.Cluster{
-		Name: w.Cluster.Name, Watcher: w.Bus.Instance(), OwnNamespace: w.Cluster.OwnNamespace, Named: w.Cluster.Named,
-		Compat: w.Compat, WatchesSecrets: w.Secrets != nil,
-	}}
-	defer synced.DeletePartialMatch(prometheus.Labels{"cluster": w.Cluster.Name})
-	crew := newCrew(w, term, account)
-	others, err := crew.readOthers(ctx)
+	defer syncedGauge.DeletePartialMatch(prometheus.Labels{"cluster": w.Cluster.Name})
+	states := newKindStates(w, term, state)
+	manager := newReflectorManager(w, term, states)
+	remote, err := manager.loadRemoteState(ctx)
 	if err != nil {
 		return err
 	}
-	defer others.Close()
-	if err := term.Put(ctx, bus.Event{Data: account.cluster}); err != nil {
+	defer remote.Close()
+	// No kind is synced yet, so this takes back whatever the last term said.
+	if err := term.Put(ctx, bus.Event{Data: states.cluster}); err != nil {
 		return err
 	}
-	if err := bus.Scan(ctx, w.Bus, bus.Objects(w.Cluster.Name), crew.recall); err != nil {
+	if err := bus.Scan(ctx, w.Bus, bus.Objects(w.Cluster.Name), manager.loadFact); err != nil {
 		return err
 	}
 
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return term.Guard(ctx) })
-	tasks.Go(func() error { return crew.run(ctx, tasks) })
-	tasks.Go(func() error { return crew.followOthers(ctx, others) })
-	tasks.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, crew.lookUp) })
-	tasks.Go(func() error { return w.Bus.ServeVersions(ctx, w.Cluster.Name, crew.latestVersion) })
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return term.Guard(ctx) })
+	group.Go(func() error { return manager.run(ctx, group) })
+	group.Go(func() error { return manager.followRemoteState(ctx, remote) })
+	group.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, manager.lookUp) })
+	group.Go(func() error { return w.Bus.ServeVersions(ctx, w.Cluster.Name, manager.latestVersion) })
 	if !w.DryRun {
-		tasks.Go(func() error { return crew.witness.run(ctx, state, crew.verified) })
-		for what, task := range map[string]func(context.Context) error{
-			"writing rule status": w.writeStatuses, "writing Events": w.writeEvents, "renewing Events": w.renewEvents,
-		} {
-			tasks.Go(func() error {
-				select {
-				case <-crew.verified:
-					backoff.Supervise(ctx, w.Log, what, task)
-				case <-ctx.Done():
-				}
-				return nil
-			})
-		}
+		group.Go(func() error { return manager.witness.run(ctx, state, manager.verified) })
+		group.Go(func() error { return w.superviseAfter(ctx, manager.verified, "writing rule status", w.writeStatuses) })
+		group.Go(func() error { return w.superviseAfter(ctx, manager.verified, "writing Events", w.writeEvents) })
+		group.Go(func() error { return w.superviseAfter(ctx, manager.verified, "renewing Events", w.renewEvents) })
 	}
-	return tasks.Wait()
+	return group.Wait()
 }
+
+// superviseAfter waits until ready is closed, and then keeps a writer running. The writer's failures do not end the term.
+func (w *Watcher) superviseAfter(ctx context.Context, ready <-chan struct{}, what string, writer func(context.Context) error) error {
+	select {
+	case <-ready:
+		backoff.Supervise(ctx, w.Log, what, writer)
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// busError is a failed write to the bus. It ends the term, since a reflector's summaries may no longer say what the
+// stream has.
+type busError struct{ error }
+
+func (e busError) Unwrap() error { return e.error }
+
+// endsTerm reports whether an error ends the whole term. Any other error affects one kind only.
+func endsTerm(err error) bool {
+	_, isBusError := errors.AsType[busError](err)
+	return isBusError || errors.Is(err, errOtherCluster) || errors.Is(err, errForgotten)
+}
+
+// problemOf returns an error's text, cut and cleaned so that a record can hold it.
+func problemOf(err error) string { return strings.ToValidUTF8(fmt.Sprintf("%.1000v", err), "?") }

@@ -18,9 +18,10 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// addWide adds a Deployment of 100 pods whose pods are to be deleted, and pushes its 12 images with their long names.
-func (s *stage) addWide() (deployment *pb.Object, push *pb.Push) {
-	s.Helper()
+// addOversizedWorkload adds a Deployment whose case cannot fit a message: its 100 pods are to be deleted, and its 12
+// images have long names. It pushes them all, and returns the last push.
+func (f *fixture) addOversizedWorkload() (deployment *pb.Object, push *pb.Push) {
+	f.Helper()
 	var (
 		containers []*pb.Container
 		events     []bus.Event
@@ -37,20 +38,22 @@ func (s *stage) addWide() (deployment *pb.Object, push *pb.Push) {
 		fact.Created, fact.OptInChanged = longAgo, longAgo
 		switch fact.GetRef().GetKind() {
 		case kinds.Deployment:
-			deployment, fact.GetWorkload().Containers, fact.Annotations["sexton.dev/refresh"] = fact, containers, "delete"
+			deployment = fact
+			fact.GetWorkload().Containers = containers
+			fact.Annotations["sexton.dev/refresh"] = "delete"
 		case kinds.Pod:
 			fact.GetPod().Containers = containers
 		}
 		events = append(events, bus.Event{Data: fact})
 	}
-	s.check(s.watcher.PutAtomically(s.Context(), events))
+	f.check(f.watcher.PutAtomically(f.Context(), events))
 	return deployment, push
 }
 
-func (s *stage) awaitLetter(reason string, attempts int32) (letter *pb.Outcome) {
-	s.Helper()
-	bustest.Eventually(s.T, func() error {
-		outcomes := bustest.Records[*pb.Outcome](s.T, s.watcher, bus.Outcomes(""))
+func (f *fixture) awaitDeadLetter(reason string, attempts int32) (letter *pb.Outcome) {
+	f.Helper()
+	bustest.Eventually(f.T, func() error {
+		outcomes := bustest.Records[*pb.Outcome](f.T, f.watcher, bus.Outcomes(""))
 		if len(outcomes) != 1 || outcomes[0].GetEntry().GetReason() != reason || outcomes[0].GetEntry().GetAttempts() != attempts {
 			return fmt.Errorf("the outcomes are %v, want attempt %d at one dead letter for %s", outcomes, attempts, reason)
 		}
@@ -60,75 +63,78 @@ func (s *stage) awaitLetter(reason string, attempts int32) (letter *pb.Outcome) 
 	return letter
 }
 
-func (s *stage) retry(letter *pb.Outcome) {
-	s.Helper()
+func (f *fixture) retry(letter *pb.Outcome) {
+	f.Helper()
 	letter = proto.CloneOf(letter)
 	letter.Resolution = pb.Outcome_RESOLUTION_RETRY
-	bustest.Put(s.T, s.watcher, letter)
+	bustest.Put(f.T, f.watcher, letter)
 }
 
-func (s *stage) expectTerms(want int) {
-	s.Helper()
-	if terms := len(s.tap.Subjects(plannerTerm)); terms != want {
-		s.Errorf("%d terms have begun, want %d", terms, want)
+func (f *fixture) expectTerms(want int) {
+	f.Helper()
+	if terms := len(f.tap.Subjects(plannerTerm)); terms != want {
+		f.Errorf("%d terms have begun, want %d", terms, want)
 	}
 }
 
 func TestAnOversizedCaseIsADeadLetterThatIsExplainedAndStopsNoOther(t *testing.T) {
-	s := newStage(t)
-	s.beat(s.watcher, bus.Ready)
-	wide, push := s.addWide()
-	s.push()
-	first := s.startPlanner(s.options, false)
-	letter := s.awaitLetter(ledger.CaseTooLarge, 1)
-	s.awaitRollout()
+	f := newFixture(t)
+	f.startHeartbeat(f.watcher, bus.Ready)
+	oversized, push := f.addOversizedWorkload()
+	f.push()
+	first := f.startPlanner(f.options, false)
+	letter := f.awaitDeadLetter(ledger.CaseTooLarge, 1)
+	f.awaitRollout()
 	first.Stop()
-	s.startPlanner(s.options, false)
-	s.awaitSettled()
-	s.awaitRollout()
+	f.startPlanner(f.options, false)
+	f.awaitSettled()
+	f.awaitRollout()
 
-	why, progress := &pb.WhyResponse{}, &pb.ProgressResponse{}
-	s.check(s.watcher.AskPlanner(t.Context(), &pb.PlannerQuery{Cluster: production, Why: wide.GetRef()}, why))
-	s.check(s.watcher.AskPlanner(t.Context(), &pb.PlannerQuery{Push: push}, progress))
+	why := &pb.WhyResponse{}
+	progress := &pb.ProgressResponse{}
+	f.check(f.watcher.AskPlanner(t.Context(), &pb.PlannerQuery{Cluster: production, Why: oversized.GetRef()}, why))
+	f.check(f.watcher.AskPlanner(t.Context(), &pb.PlannerQuery{Push: push}, progress))
 	explains := func(entry *pb.Entry) bool {
 		return entry.GetReason() == ledger.CaseTooLarge && strings.Contains(entry.GetMessage(), "sexton dead retry "+letter.GetId())
 	}
-	entries := slices.DeleteFunc(bustest.Ledger(t, s.watcher), func(entry *pb.Entry) bool { return !explains(entry) })
-	if len(entries) != 1 || !proto.Equal(entries[0].GetTarget(), wide.GetRef()) || !slices.ContainsFunc(why.GetNow(), explains) {
+	entries := slices.DeleteFunc(bustest.Ledger(t, f.watcher), func(entry *pb.Entry) bool { return !explains(entry) })
+	if len(entries) != 1 || !proto.Equal(entries[0].GetTarget(), oversized.GetRef()) || !slices.ContainsFunc(why.GetNow(), explains) {
 		t.Errorf("the ledger has %v, and why says %v", entries, why)
 	}
 	if workloads := progress.GetWorkloads(); len(workloads) != 1 || workloads[0].GetState() != refresh.Failed {
 		t.Errorf("the push stands at %v", progress)
 	}
 
-	s.retry(letter)
-	letter = s.awaitLetter(ledger.CaseTooLarge, 2)
-	wide.Annotations["sexton.dev/refresh"] = "rollout"
-	bustest.Put(t, s.watcher, wide)
-	s.retry(letter)
-	bustest.AwaitQueued(t, s.watcher, production, 2)
-	if outcomes := bustest.Records[*pb.Outcome](t, s.watcher, bus.Outcomes("")); len(outcomes) > 0 {
+	f.retry(letter)
+	letter = f.awaitDeadLetter(ledger.CaseTooLarge, 2)
+	oversized.Annotations["sexton.dev/refresh"] = "rollout"
+	bustest.Put(t, f.watcher, oversized)
+	f.retry(letter)
+	bustest.AwaitQueued(t, f.watcher, production, 2)
+	if outcomes := bustest.Records[*pb.Outcome](t, f.watcher, bus.Outcomes("")); len(outcomes) > 0 {
 		t.Errorf("after a retry that worked, the outcomes are %v", outcomes)
 	}
-	s.expectTerms(2)
+	f.expectTerms(2)
 }
 
 func TestACaseOnWhichItsPolicyPanicsIsADeadLetterAndStopsNoOther(t *testing.T) {
-	s := newStage(t)
-	s.beat(s.watcher, bus.Ready)
+	f := newFixture(t)
+	f.startHeartbeat(f.watcher, bus.Ready)
 	facts := generate(100, 10)
-	bustest.Put(t, s.watcher, facts...)
+	bustest.Put(t, f.watcher, facts...)
 	workload := facts[0].(*pb.Object).GetRef()
 	push := &pb.Push{Image: "registry.example.com/shop/service-10:dev", Received: timestamppb.Now()}
 	// No planner stores a track that runs without an attempt.
 	track := &pb.Track{Image: push.GetImage(), Push: push, Phase: pb.Track_PHASE_RUNNING, Action: ledger.Rollout}
-	bustest.Put(t, s.watcher, &pb.Case{
-		Cluster: production, Key: &pb.CaseKey{Job: refresh.JobName, Uid: workload.GetUid()}, Subject: workload,
+	bustest.Put(t, f.watcher, &pb.Case{
+		Cluster:  production,
+		Key:      &pb.CaseKey{Job: refresh.JobName, Uid: workload.GetUid()},
+		Subject:  workload,
 		Progress: &pb.Case_Refresh{Refresh: &pb.Refresh{Tracks: []*pb.Track{track}}},
 	})
-	s.push()
-	s.startPlanner(s.options, false)
-	s.awaitLetter(ledger.Internal, 1)
-	s.awaitRollout()
-	s.expectTerms(1)
+	f.push()
+	f.startPlanner(f.options, false)
+	f.awaitDeadLetter(ledger.Internal, 1)
+	f.awaitRollout()
+	f.expectTerms(1)
 }

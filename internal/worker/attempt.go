@@ -23,8 +23,6 @@ const (
 	attemptTimeout = 20 * time.Second
 	// maxConflicts is how often one attempt reads and decides again before it makes way for other work.
 	maxConflicts = 5
-	// watcherPatience is how long a watcher gets to save a worker a read.
-	watcherPatience = 250 * time.Millisecond
 )
 
 // Attempt is what a handler gets.
@@ -41,23 +39,34 @@ type Attempt struct {
 	worker *Worker
 }
 
-// Note puts a part of the command's work into the ledger. The same key gives the same entry, which is taken once.
+// Note puts a part of the command's work into the ledger. The same key gives the same entry, which the ledger takes once.
 func (a Attempt) Note(ctx context.Context, key, action string, target *pb.Ref, verdict *ledger.Verdict) error {
 	entry := ledger.ForCommand(a.Command, verdict)
-	entry.Id, entry.Time, entry.TraceId = ledger.ID(a.Command.GetId(), key), timestamppb.Now(), telemetry.TraceID(ctx)
-	entry.Action, entry.Target, entry.Owner, entry.Attempts = action, target, a.Command.GetTarget(), 1
+	entry.Id = ledger.ID(a.Command.GetId(), key)
+	entry.Time = timestamppb.Now()
+	entry.TraceId = telemetry.TraceID(ctx)
+	entry.Action = action
+	entry.Target = target
+	entry.Owner = a.Command.GetTarget()
+	entry.Attempts = 1
 	entry.Undoable = a.Undoable() && verdict.Reason == ledger.OwnerDeleted
 	return a.worker.record(ctx, a.Command.GetId(), entry)
+}
+
+// Credit puts into the ledger that a withdrawn command has taken effect, unless that is there already.
+func (a Attempt) Credit(ctx context.Context, withdrawn *pb.Command, verdict *ledger.Verdict) error {
+	return a.worker.recordWithdrawn(ctx, withdrawn, verdict)
 }
 
 // Interrupted reports whether an operator may have paused or rejected the command since the attempt began. An attempt
 // that makes many writes asks before each further one, and then leaves the rest to the next attempt.
 func (a Attempt) Interrupted(ctx context.Context) bool {
+	cluster := a.worker.Cluster.Name
 	controls, _, err := bus.Get(ctx, a.worker.Bus, &pb.Controls{})
-	if err != nil || len(policy.Pauses(controls, a.worker.Cluster.Name, ledger.RuleKeys(a.Command.GetRules()))) > 0 {
+	if err != nil || len(policy.Pauses(controls, cluster, ledger.RuleKeys(a.Command.GetRules()))) > 0 {
 		return true
 	}
-	outcome, _, err := bus.Get(ctx, a.worker.Bus, &pb.Outcome{Cluster: a.worker.Cluster.Name, Id: a.Command.GetId()})
+	outcome, _, err := bus.Get(ctx, a.worker.Bus, &pb.Outcome{Cluster: cluster, Id: a.Command.GetId()})
 	return err != nil || ledger.Final(outcome)
 }
 
@@ -75,47 +84,37 @@ func (a Attempt) HeldImages(ctx context.Context, workload *pb.Ref) ([]policy.Hel
 	return held, nil
 }
 
-// attempt runs the handler. After a conflict it reads everything again and asks again.
-func (w *Worker) attempt(ctx context.Context, through *gate.Gate, attempt Attempt, request gate.Request) (result Result) {
+// runHandler enters the gate and runs the handler. After a conflict it reads everything again and runs it again. It also
+// does so if the handler went by the watcher's fact of the target, and no write has proved that fact to be current.
+func (w *Worker) runHandler(ctx context.Context, through *gate.Gate, attempt Attempt, request gate.Request) (result Result) {
 	defer func() {
-		if cause := recover(); cause != nil { // one poisonous command must not take the others down with it
+		if cause := recover(); cause != nil { // One command that panics must not take the others down with it.
 			w.Log.ErrorContext(ctx, "a handler panicked", "cause", cause, "stack", string(debug.Stack()))
 			result = GiveUp(ledger.Internal, fmt.Errorf("panic: %v", cause))
 		}
 	}()
-	var refusals kube.Listener
-	limited, cancel := context.WithTimeout(refusals.Listen(ctx), attemptTimeout)
+	// A handler may put an error into words of its own, so Retry-After is also taken from the calls themselves.
+	var retryAfter kube.Listener
+	attemptCtx, cancel := context.WithTimeout(retryAfter.Listen(ctx), attemptTimeout)
 	defer cancel()
 	for range maxConflicts {
 		var err error
-		if attempt.Pass, err = through.Enter(limited, request); err != nil {
+		if attempt.Pass, err = through.Enter(attemptCtx, request); err != nil {
 			result = Classify(err)
 		} else {
-			result = w.Handler(limited, attempt)
+			result = w.Handler(attemptCtx, attempt)
 		}
-		if result.undoable = attempt.Undoable(); result.verdict.Reason != ledger.Conflict && !attempt.Unproven() {
+		result.undoable = attempt.Undoable()
+		if result.verdict.Reason != ledger.Conflict && !attempt.Unproven() {
 			break
 		}
-		request.Began, request.Presumed = time.Now(), nil
+		request.Began = time.Now()
+		request.Presumed = nil
 	}
-	if result.step == retry && w.Cluster.Down(ctx) {
+	// An API server that is starting or stopping refuses calls too, and that must not use up attempts.
+	if result.Fails() && w.Cluster.Down(ctx) {
 		result = Classify(errors.New("the API server is not ready: " + result.verdict.Message))
 	}
-	result.notBefore = max(result.notBefore, refusals.Remaining()) // A handler may have put an error into words of its own.
+	result.retryAfter = max(result.retryAfter, retryAfter.Remaining())
 	return result
-}
-
-// lastSeen returns an object as its watcher last saw it, or nil if the bus or the watcher cannot tell.
-func (w *Worker) lastSeen(ctx context.Context, ref *pb.Ref) *pb.Object {
-	ctx, cancel := context.WithTimeout(ctx, watcherPatience)
-	defer cancel()
-	fact, _, err := bus.Get(ctx, w.Bus, &pb.Object{Cluster: w.Cluster.Name, Ref: ref})
-	if err != nil || fact == nil {
-		return nil
-	}
-	// The object has a later version than its fact if something has changed that no fact holds, such as a status.
-	if fact.ResourceVersion, err = w.Bus.AskVersion(ctx, fact); err != nil || fact.GetResourceVersion() == "" {
-		return nil
-	}
-	return fact
 }

@@ -11,24 +11,31 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Confirm compares the command with what its policy wishes on live reads. It returns nil if they agree. A skip is
+// Confirm compares the command with what its policy intends on live reads. It returns nil if they agree. A skip is
 // safe, since the planner issues the command again if it still wants it.
-func (a Attempt) Confirm(wish *tracker.Intent) *ledger.Verdict {
+func (a Attempt) Confirm(intent *tracker.Intent) *ledger.Verdict {
 	command := a.Command
-	switch {
-	case wish == nil || wish.Action != command.GetAction() || wish.Owner.GetUid() != ledger.OwnerOf(command).GetUid():
+	if intent == nil || intent.Action != command.GetAction() || intent.Owner.GetUid() != ledger.OwnerOf(command).GetUid() {
 		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "by a live read, this %s is no longer called for", command.GetAction())
-	case wish.Command == nil && wish.Verdict.Result == ledger.Skipped:
-		return wish.Verdict.WithResult(ledger.Waiting) // the planner records the skip
-	case wish.Command == nil:
-		return wish.Verdict
 	}
-	decided := slices.DeleteFunc(slices.Clone(command.GetRules()), func(rule *pb.RuleRef) bool { return rule.GetUid() == "" })
-	if wish.Command.GetReason() != command.GetReason() ||
-		!slices.EqualFunc(policy.RuleRefs(wish.Rules), decided, func(a, b *pb.RuleRef) bool { return proto.Equal(a, b) }) {
+	if intent.Command == nil {
+		if intent.Verdict.Result == ledger.Skipped {
+			// The planner will come to the same skip and record it, so the worker only waits.
+			return intent.Verdict.WithResult(ledger.Waiting)
+		}
+		return intent.Verdict
+	}
+	if intent.Command.GetReason() != command.GetReason() || !hasSameRules(intent, command) {
 		return ledger.Say(ledger.Waiting, ledger.RuleChanged, "the rules that apply have changed since this was decided")
 	}
 	return nil
+}
+
+// hasSameRules reports whether an intent rests on the rules that a command names. A reference without a UID stands for
+// no rule object, so it is left out.
+func hasSameRules(intent *tracker.Intent, command *pb.Command) bool {
+	decided := slices.DeleteFunc(slices.Clone(command.GetRules()), func(rule *pb.RuleRef) bool { return rule.GetUid() == "" })
+	return slices.EqualFunc(policy.RuleRefs(intent.Rules), decided, func(a, b *pb.RuleRef) bool { return proto.Equal(a, b) })
 }
 
 // Found ends a command whose effect is there already. success is its verdict if an earlier attempt may be the cause.
@@ -41,5 +48,6 @@ func (a Attempt) Found(success *ledger.Verdict) Result {
 
 // Gone ends a command whose target no longer exists.
 func (a Attempt) Gone() Result {
-	return Done(ledger.Say(ledger.Skipped, ledger.TargetGone, "%s is gone, or another object has its name", ledger.Describe(a.Command.GetTarget())))
+	target := ledger.Describe(a.Command.GetTarget())
+	return Done(ledger.Say(ledger.Skipped, ledger.TargetGone, "%s is gone, or another object has its name", target))
 }

@@ -32,47 +32,68 @@ func (w *Worker) Restore(ctx context.Context, query *pb.RestoreQuery) (*pb.Resto
 	if err != nil {
 		return nil, err
 	}
-	through, what := gate.New(w.Cluster, w.DryRun), ledger.Describe(kept.GetRef())
 	resource, err := w.Cluster.Resolve(ctx, kinds.Of(kept.GetRef()))
 	if err != nil {
 		return nil, err
 	}
-	restoration := &pb.Restoration{Caveats: append(undo.Caveats(kept.GetRef()), dropDeadOwners(ctx, through.Live, object)...)}
+	through := gate.New(w.Cluster, w.DryRun)
+	ownerCaveats := dropDeadOwners(ctx, through.Live, object)
 	made, err := through.Restore(ctx, resource, object, query.GetDryRun())
 	existed := apierrors.IsAlreadyExists(err)
 	if existed {
-		// It may be this very restoration, whose answer or entry was lost.
+		// The object that is in the way may come from this very restoration, whose answer or entry was lost.
 		if made, err = w.Cluster.Whole(ctx, resource, kept.GetRef()); err == nil {
 			err = undo.Occupied(made, kept)
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is not restored: %w", what, err)
+		return nil, fmt.Errorf("%s is not restored: %w", ledger.Describe(kept.GetRef()), err)
 	}
-	target := proto.CloneOf(kept.GetRef())
-	target.Uid = string(made.GetUID())
-	restoration.Entry = &pb.Entry{
-		Id: ledger.ID(ledger.Restore, target.GetUid()), Time: timestamppb.Now(), Cluster: w.Cluster.Name, Action: ledger.Restore, Target: target, Attempts: 1,
-		Rule: ledger.LeadRule(strings.Fields(kept.GetRule())), Rules: strings.Fields(kept.GetRule()), Cause: kept.GetId(), Sender: query.GetSender(),
-		Result: ledger.Done, Reason: ledger.Requested, Actor: query.GetSender(), Note: query.GetNote(),
-		Message: "brought back by `sexton undo`, as " + ledger.Who(query.GetSender()) + " asked" + ledger.Because(query.GetNote()),
-	}
-	if kept.GetRule() != "" {
-		restoration.Entry.Message += ", and " + kept.GetRule() + " now leaves it alone"
-	}
+
+	entry := w.restoreEntry(query, kept, string(made.GetUID()))
+	restoration := &pb.Restoration{Entry: entry, Caveats: append(undo.Caveats(kept.GetRef()), ownerCaveats...)}
 	if query.GetDryRun() {
+		entry.Result = ledger.DryRun
+		entry.Message = "it would be brought back"
 		manifest, err := yaml.Marshal(object)
-		restoration.Entry.Result, restoration.Entry.Message, restoration.Manifest = ledger.DryRun, "it would be brought back", string(manifest)
+		restoration.Manifest = string(manifest)
 		return restoration, err
 	}
-	first, err := w.Bus.Record(ctx, bus.Event{Data: restoration.GetEntry(), Cause: kept.GetId()})
-	if first {
-		telemetry.Explain(ctx, w.Log, restoration.GetEntry())
+	isNew, err := w.Bus.Record(ctx, bus.Event{Data: entry, Cause: kept.GetId()})
+	if isNew {
+		telemetry.Explain(ctx, w.Log, entry)
 	}
 	if existed {
-		restoration.Entry.Message = "it is back already"
+		entry.Message = "it is back already"
 	}
 	return restoration, err
+}
+
+// restoreEntry returns the ledger entry for a copy that has been made into the object with this UID.
+func (w *Worker) restoreEntry(query *pb.RestoreQuery, kept *pb.Copy, uid string) *pb.Entry {
+	target := proto.CloneOf(kept.GetRef())
+	target.Uid = uid
+	message := "brought back by `sexton undo`, as " + ledger.Who(query.GetSender()) + " asked" + ledger.Because(query.GetNote())
+	if kept.GetRule() != "" {
+		message += ", and " + kept.GetRule() + " now leaves it alone"
+	}
+	return &pb.Entry{
+		Id:       ledger.ID(ledger.Restore, uid),
+		Time:     timestamppb.Now(),
+		Cluster:  w.Cluster.Name,
+		Action:   ledger.Restore,
+		Target:   target,
+		Attempts: 1,
+		Rule:     ledger.LeadRule(strings.Fields(kept.GetRule())),
+		Rules:    strings.Fields(kept.GetRule()),
+		Cause:    kept.GetId(),
+		Sender:   query.GetSender(),
+		Result:   ledger.Done,
+		Reason:   ledger.Requested,
+		Actor:    query.GetSender(),
+		Note:     query.GetNote(),
+		Message:  message,
+	}
 }
 
 // dropDeadOwners keeps only the references whose owner is seen to be there, since the garbage collector would delete the
@@ -80,7 +101,13 @@ func (w *Worker) Restore(ctx context.Context, query *pb.RestoreQuery) (*pb.Resto
 func dropDeadOwners(ctx context.Context, reader *live.Reader, object *unstructured.Unstructured) (caveats []string) {
 	var alive []metav1.OwnerReference
 	for _, reference := range object.GetOwnerReferences() {
-		ref := &pb.Ref{ApiVersion: reference.APIVersion, Kind: reference.Kind, Namespace: object.GetNamespace(), Name: reference.Name, Uid: string(reference.UID)}
+		ref := &pb.Ref{
+			ApiVersion: reference.APIVersion,
+			Kind:       reference.Kind,
+			Namespace:  object.GetNamespace(),
+			Name:       reference.Name,
+			Uid:        string(reference.UID),
+		}
 		switch owner, err := reader.Target(ctx, ref); {
 		case err != nil:
 			caveats = append(caveats, fmt.Sprintf("It is no longer owned by %s, which could not be read: %v.", ledger.Describe(ref), err))

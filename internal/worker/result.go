@@ -15,58 +15,61 @@ import (
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
+// step is what becomes of a command after an attempt. Each has a function below that says more.
 type step int
 
 const (
-	done step = iota
-	proceed
-	wait
-	retry
-	giveUp
+	stepDone step = iota
+	stepProceed
+	stepWait
+	stepRetry
+	stepGiveUp
 )
 
 // Result is what came of one attempt at a command.
 type Result struct {
-	step    step
-	verdict *ledger.Verdict
 	// Generation is the target's generation after a patch.
 	Generation int64
-	undoable   bool
+
+	step    step
+	verdict *ledger.Verdict
+	// undoable is set if a copy was kept of what the attempt deleted.
+	undoable bool
 	// objection identifies the harm that a delete waits for the end of, if any.
 	objection string
-	// notBefore is the least wait, where the API server has named one.
-	notBefore time.Duration
+	// retryAfter is the least wait, where the API server has named one.
+	retryAfter time.Duration
 }
 
 // Done ends a command, with a verdict whose result is done or skipped.
-func Done(verdict *ledger.Verdict) Result { return Result{step: done, verdict: verdict} }
+func Done(verdict *ledger.Verdict) Result { return Result{step: stepDone, verdict: verdict} }
 
-// Proceed makes the next attempt at once. It lets a long command store its progress and check its standing.
-func Proceed(verdict *ledger.Verdict) Result { return Result{step: proceed, verdict: verdict} }
+// Proceed makes the next attempt at once. It lets a long command store its progress and check that it still stands.
+func Proceed(verdict *ledger.Verdict) Result { return Result{step: stepProceed, verdict: verdict} }
 
 // Wait tries a command again later, as often as it takes.
-func Wait(verdict *ledger.Verdict) Result { return Result{step: wait, verdict: verdict} }
+func Wait(verdict *ledger.Verdict) Result { return Result{step: stepWait, verdict: verdict} }
 
 // Object has a delete wait for as long as a live read finds a harm in it.
 func Object(objection *policy.Objection) Result {
-	return Result{step: wait, verdict: objection.Verdict, objection: objection.ID}
+	return Result{step: stepWait, verdict: objection.Verdict, objection: objection.ID}
 }
 
 // Retry counts a failed attempt. The last one makes a dead letter.
 func Retry(reason string, err error) Result {
-	return Result{step: retry, verdict: ledger.Say(ledger.Waiting, reason, "%.1000v", err)}
+	return Result{step: stepRetry, verdict: ledger.Say(ledger.Waiting, reason, "%.1000v", err)}
 }
 
 // GiveUp makes a dead letter at once.
 func GiveUp(reason string, err error) Result {
-	return Result{step: giveUp, verdict: ledger.Say(ledger.Failed, reason, "%.1000v", err)}
+	return Result{step: stepGiveUp, verdict: ledger.Say(ledger.Failed, reason, "%.1000v", err)}
 }
 
 // Verdict returns the result's explanation.
 func (r Result) Verdict() *ledger.Verdict { return r.verdict }
 
 // Fails reports whether the result uses up an attempt.
-func (r Result) Fails() bool { return r.step == retry }
+func (r Result) Fails() bool { return r.step == stepRetry }
 
 // About puts text in front of the result's message.
 func (r Result) About(format string, args ...any) Result {
@@ -85,7 +88,7 @@ func Obey(verdict *ledger.Verdict) Result {
 // Classify turns the error of a read or a write into a result. Only what a person must fix uses up attempts.
 func Classify(err error) Result {
 	result := classify(err)
-	result.notBefore = kube.RetryAfter(err)
+	result.retryAfter = kube.RetryAfter(err)
 	return result
 }
 
@@ -96,25 +99,31 @@ func classify(err error) Result {
 	if errors.Is(err, gate.ErrUnknownCommand) {
 		return GiveUp(ledger.Internal, err)
 	}
-	waitFor := func(reason string) Result { return Wait(ledger.Say(ledger.Waiting, reason, "%.1000v", err)) }
 	if errors.Is(err, kube.ErrDiscovery) {
-		return waitFor(ledger.DiscoveryUnavailable)
+		return waitFor(ledger.DiscoveryUnavailable, err)
 	}
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
-		return waitFor(ledger.ClusterUnavailable)
+		return waitFor(ledger.ClusterUnavailable, err)
 	}
-	// A budget answers with 429 or 403, so only the cause tells it from throttling and from missing rights.
+	// A disruption budget answers with 429 or 403, so only the cause tells it from throttling and from missing rights.
 	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
 		return Wait(ledger.Say(ledger.Waiting, ledger.DisruptionBudget, "%s", cause.Message))
 	}
-	switch code := int(status.ErrStatus.Code); {
-	case code == http.StatusConflict || code == http.StatusNotFound && !apierrors.IsUnexpectedServerError(err):
-		return waitFor(ledger.Conflict) // the next read shows what became of the object
+	return classifyStatus(int(status.ErrStatus.Code), err)
+}
+
+// classifyStatus goes by the HTTP status with which the API server has answered.
+func classifyStatus(code int, err error) Result {
+	// A 404 that is no Status comes from a proxy, and says nothing about the object.
+	objectIsGone := code == http.StatusNotFound && !apierrors.IsUnexpectedServerError(err)
+	switch {
+	case code == http.StatusConflict || objectIsGone:
+		return waitFor(ledger.Conflict, err) // The next read shows what became of the object.
 	case code == http.StatusTooManyRequests:
-		return waitFor(ledger.Throttled)
+		return waitFor(ledger.Throttled, err)
 	case code > http.StatusInternalServerError || apierrors.IsServerTimeout(err) || kube.IsExpired(err):
-		return waitFor(ledger.ClusterUnavailable)
+		return waitFor(ledger.ClusterUnavailable, err)
 	case code == http.StatusInternalServerError:
 		return Retry(ledger.ServerError, err)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
@@ -122,4 +131,8 @@ func classify(err error) Result {
 	default:
 		return Retry(ledger.Rejected, err)
 	}
+}
+
+func waitFor(reason string, err error) Result {
+	return Wait(ledger.Say(ledger.Waiting, reason, "%.1000v", err))
 }

@@ -26,22 +26,22 @@ func TestOnlyWhatAPersonMustFixUsesUpAttempts(t *testing.T) {
 		step   step
 		reason string
 	}{
-		{budget(apierrors.NewTooManyRequests("", 0)), wait, ledger.DisruptionBudget},
-		{budget(apierrors.NewForbidden(pods, "a", cause)), wait, ledger.DisruptionBudget},
-		{apierrors.NewTooManyRequests("", 1), wait, ledger.Throttled},
-		{apierrors.NewConflict(pods, "a", cause), wait, ledger.Conflict},
-		{apierrors.NewNotFound(pods, "a"), wait, ledger.Conflict},
-		{apierrors.NewServiceUnavailable(""), wait, ledger.ClusterUnavailable},
-		{apierrors.NewTimeoutError("", 0), wait, ledger.ClusterUnavailable},
-		{errors.New("a proxy's \xff page"), wait, ledger.ClusterUnavailable},
-		{context.DeadlineExceeded, wait, ledger.ClusterUnavailable},
-		{ledger.Say(ledger.Held, ledger.Paused, ""), wait, ledger.Paused},
-		{ledger.Say(ledger.Skipped, ledger.TargetGone, ""), done, ledger.TargetGone},
-		{apierrors.NewForbidden(pods, "a", cause), retry, ledger.Forbidden},
-		{apierrors.NewUnauthorized(""), retry, ledger.Forbidden},
-		{apierrors.NewInternalError(cause), retry, ledger.ServerError},
-		{apierrors.NewBadRequest(""), retry, ledger.Rejected},
-		{apierrors.NewGenericServerResponse(http.StatusNotFound, "GET", pods, "a", "a proxy's page", 0, true), retry, ledger.Rejected},
+		{budget(apierrors.NewTooManyRequests("", 0)), stepWait, ledger.DisruptionBudget},
+		{budget(apierrors.NewForbidden(pods, "a", cause)), stepWait, ledger.DisruptionBudget},
+		{apierrors.NewTooManyRequests("", 1), stepWait, ledger.Throttled},
+		{apierrors.NewConflict(pods, "a", cause), stepWait, ledger.Conflict},
+		{apierrors.NewNotFound(pods, "a"), stepWait, ledger.Conflict},
+		{apierrors.NewServiceUnavailable(""), stepWait, ledger.ClusterUnavailable},
+		{apierrors.NewTimeoutError("", 0), stepWait, ledger.ClusterUnavailable},
+		{errors.New("a proxy's \xff page"), stepWait, ledger.ClusterUnavailable},
+		{context.DeadlineExceeded, stepWait, ledger.ClusterUnavailable},
+		{ledger.Say(ledger.Held, ledger.Paused, ""), stepWait, ledger.Paused},
+		{ledger.Say(ledger.Skipped, ledger.TargetGone, ""), stepDone, ledger.TargetGone},
+		{apierrors.NewForbidden(pods, "a", cause), stepRetry, ledger.Forbidden},
+		{apierrors.NewUnauthorized(""), stepRetry, ledger.Forbidden},
+		{apierrors.NewInternalError(cause), stepRetry, ledger.ServerError},
+		{apierrors.NewBadRequest(""), stepRetry, ledger.Rejected},
+		{apierrors.NewGenericServerResponse(http.StatusNotFound, "GET", pods, "a", "a proxy's page", 0, true), stepRetry, ledger.Rejected},
 	} {
 		if got := Classify(c.err); got.step != c.step || got.verdict.Reason != c.reason || !utf8.ValidString(got.verdict.Message) {
 			t.Errorf("%v: got step %d and %s, want %d and %s", c.err, got.step, got.verdict.Reason, c.step, c.reason)

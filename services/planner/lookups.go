@@ -76,8 +76,10 @@ type lookUpResult struct {
 
 // tagDemand is what all cases want of one tag.
 type tagDemand struct {
-	// atOnce is set if some watch has no interval, and renew if some watch has Renew set.
-	atOnce, renew bool
+	// atOnce is set if a case wants the tag looked up after its last push.
+	atOnce bool
+	// renew is set if the next look-up is to be stored even if it finds nothing new.
+	renew bool
 	// interval is the shortest of any watch, or 0 if none has one.
 	interval time.Duration
 	// pollingClusters holds the clusters for which a move of the tag is a push.

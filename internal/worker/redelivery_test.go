@@ -16,9 +16,11 @@ func TestTheDoubtAfterACrashLastsUntilAnAttemptSeesTheTarget(t *testing.T) {
 	w := &Worker{Cluster: &kube.Cluster{}, Config: Config{MaxAttempts: 5}}
 	for reason, want := range map[string]bool{ledger.Throttled: true, ledger.DiscoveryUnavailable: true, ledger.DisruptionBudget: false} {
 		for _, crashed := range []bool{true, false} {
-			outcome := w.outcome(t.Context(), Attempt{Command: &pb.Command{}, Repeated: crashed}, nil, Wait(ledger.Say(ledger.Waiting, reason, "")))
+			attempt := Attempt{Command: &pb.Command{}, Repeated: crashed}
+			outcome := w.nextOutcome(t.Context(), attempt, nil, Wait(ledger.Say(ledger.Waiting, reason, "")))
 			outcome.Delivery = 2
-			if got := (&Worker{finished: cache.NewExpiring()}).mayHaveActed(bus.Message{Deliveries: 3, MaybeRepeated: true}, outcome); got != (want && crashed) {
+			another := &Worker{finishedDeliveries: cache.NewExpiring()}
+			if got := another.mayHaveActed(bus.Message{Deliveries: 3, MaybeRepeated: true}, outcome); got != (want && crashed) {
 				t.Errorf("after %s, crashed=%t: %t", reason, crashed, got)
 			}
 		}
@@ -26,9 +28,9 @@ func TestTheDoubtAfterACrashLastsUntilAnAttemptSeesTheTarget(t *testing.T) {
 }
 
 func TestAnEvictionMayHaveGoneOutUnlessTheLastAttemptIsKnownToHaveEnded(t *testing.T) {
-	w := &Worker{finished: cache.NewExpiring()}
+	w := &Worker{finishedDeliveries: cache.NewExpiring()}
 	last := &pb.Outcome{Id: "evict", Delivery: 1, Entry: &pb.Entry{Result: ledger.Waiting, Reason: ledger.DisruptionBudget}}
-	w.finished.Set("evict", uint64(5), time.Hour)
+	w.finishedDeliveries.Set("evict", uint64(5), time.Hour)
 	for deliveries, want := range map[uint64]bool{2: false, 6: false, 7: true} {
 		if got := w.mayHaveActed(bus.Message{Deliveries: deliveries, MaybeRepeated: true}, last); got != want {
 			t.Errorf("at delivery %d: %t", deliveries, got)

@@ -1,0 +1,87 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/telemetry"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// A write can reach the cluster without its outcome reaching the store, as when its reply is lost or the worker crashes.
+// This file tells when that may have happened, so that the ledger neither lacks the write nor claims someone else's.
+
+var (
+	// unansweredReasons are those after which a write may have gone through all the same. "" stands for no outcome.
+	unansweredReasons = []string{"", ledger.ClusterUnavailable, ledger.ServerError}
+	// targetUnseenReasons are those of waits that tell nothing about the target.
+	targetUnseenReasons = []string{
+		ledger.ClusterUnavailable, ledger.Throttled, ledger.Conflict, ledger.DiscoveryUnavailable, ledger.WrongCluster, ledger.CopyFailed,
+	}
+	// writesNextReasons are those of waits after which the next attempt is likely to write.
+	writesNextReasons = []string{
+		ledger.Throttled, ledger.Conflict, ledger.OwnerUnknown, ledger.CurrentUnknown, ledger.AwaitingDeletion, ledger.DiscoveryUnavailable,
+		ledger.DisruptionBudget, ledger.AwaitingReady, ledger.AwaitingTurn, ledger.CopyFailed, ledger.Expiring,
+	}
+)
+
+// sawTarget reports whether an attempt came far enough to see if an earlier one has taken effect.
+func sawTarget(result Result) bool {
+	return !result.Fails() && !slices.Contains(targetUnseenReasons, result.verdict.Reason)
+}
+
+// mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
+func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
+	reason := last.GetEntry().GetReason()
+	deliveryMissing := message.Deliveries != last.GetDelivery()+1
+	if reason == ledger.Deleting { // Each such attempt is stored, so one that is missing was cut short.
+		return deliveryMissing
+	}
+	// An unchanged wait is not stored, so a missing delivery may be nothing more. Only the worker that had it knows.
+	if finished, known := w.finishedDeliveries.Get(last.GetId()); known && finished == message.Deliveries-1 {
+		deliveryMissing = false
+	}
+	wasAboutToWrite := last.GetEntry().GetResult() == ledger.Waiting && slices.Contains(writesNextReasons, reason)
+	cutShort := deliveryMissing && wasAboutToWrite
+	return message.MaybeRepeated && (cutShort || last.GetDoubted() || slices.Contains(unansweredReasons, reason))
+}
+
+// checkWithdrawn finds out whether a command took effect before it was withdrawn, so that the ledger lacks no write. It
+// runs the handler behind a gate that lets no write through.
+func (w *Worker) checkWithdrawn(ctx context.Context, message bus.Message, command *pb.Command, last *pb.Outcome) (time.Duration, error) {
+	if !w.mayHaveActed(message, last) {
+		return 0, nil
+	}
+	// The outcome of so old a command may have been cleared away, so its absence is no sign of a lost write.
+	if last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeRetention {
+		return 0, nil
+	}
+	attempt := Attempt{Command: command, Repeated: true, Sweep: &pb.Sweep{}, worker: w}
+	result := w.runHandler(ctx, w.readOnlyGate, attempt, gate.Request{Command: command})
+	switch result.verdict.Reason {
+	case ledger.ClusterUnavailable, ledger.Throttled, ledger.ServerError:
+		return max(recheckDelay, result.retryAfter), nil
+	}
+	if result.verdict.Result != ledger.Done {
+		return 0, nil
+	}
+	return 0, w.recordWithdrawn(ctx, command, result.verdict)
+}
+
+// recordWithdrawn puts into the ledger that a withdrawn command has taken effect, unless that is there already.
+func (w *Worker) recordWithdrawn(ctx context.Context, withdrawn *pb.Command, verdict *ledger.Verdict) error {
+	ctx = telemetry.Trace{Parent: withdrawn.GetTraceparent(), State: withdrawn.GetTracestate()}.Continue(ctx)
+	entry := ledger.ForCommand(withdrawn, verdict)
+	entry.Id = ledger.ID(withdrawn.GetId(), ledger.Done)
+	entry.Time = timestamppb.Now()
+	entry.Attempts = 1
+	entry.TraceId = telemetry.TraceID(ctx)
+	return w.record(ctx, withdrawn.GetId(), entry)
+}

@@ -63,7 +63,7 @@ func (l *loop) awaitReconnect(ctx context.Context, connections uint64) {
 func (l *loop) readHeartbeats(ctx context.Context) error {
 	return l.Bus.WatchInstances(ctx, func(instance *pb.Instance) {
 		if instance.GetService() == services.Watcher {
-			bus.SendOrDone(ctx, l.heartbeats, instance)
+			sendOrDone(ctx, l.heartbeats, instance)
 		}
 	})
 }

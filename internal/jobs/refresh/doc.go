@@ -25,10 +25,11 @@
 //	               | triggered: a newer push or change leads to Open from every state
 //	               v
 //	+-----------> Open ---------------------------------------------------------+
-//	|              |  ^                                                         |
-//	| startedWrite,|  | takenBack                                               |
-//	| startedRemoval  |                                                         |
-//	|              v  |                                                         |
+//	|              | ^                                                          |
+//	|              | +-----------------------------------+                      |
+//	|              |                                     | takenBack            |
+//	|              | startedWrite leads to Writing,      |                      |
+//	|              v startedRemoval to Removing          |                      |
 //	|   +------- running: the tracks in here share one rollout --------+        |
 //	|   |                                                              |        |
 //	|   |   Writing ------------------ wrote -------------> Rolling    |        |
@@ -41,6 +42,9 @@
 //	|     Refused      Spared     Stalled    Refreshed -ended-> Ended <---------+
 //	|        | approved  | podFreed
 //	+--------+-----------+
+//
+// Writing cannot finish or time out, and only Removing spares pods. A hold, a dead letter or a wait for slots is no state:
+// the track stays where it is, and its standing says why.
 //
 // An Open track starts once nothing stands in its way (assess.go). Its strategy picks a method (strategy.go, methods.go):
 // a rollout or a pin writes the pod template, and an eviction or a delete removes the pods. A track that starts takes

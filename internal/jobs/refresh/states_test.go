@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -192,4 +193,54 @@ func TestEveryStateIsReadBackFromTheStoredCase(t *testing.T) {
 			}
 		})
 	}
+}
+
+// withTwoMethods returns a world in which the main image is to be rolled and the sidecar's evicted, in one rollout whose
+// write is queued. The sidecar's track comes first.
+func withTwoMethods(t *testing.T) (*world, *app) {
+	t.Helper()
+	a := &app{sidecar: true}
+	w := newWorld(t, a)
+	w.setRule(`{"images": ["registry.test/web"], "strategy": "Rollout"}`)
+	w.secondRule = w.newObject(rules.APIVersion, refresh.RuleKind, "sidecar")
+	w.secondRule.Detail = &pb.Object_Rule{Rule: &pb.Rule{SpecJson: `{"images": ["registry.test/side"], "strategy": "Evict"}`}}
+	w.publish(w.secondRule)
+	w.pass(time.Minute)
+	w.push(2, nil)
+	w.pushTo(&w.side, 2, nil)
+	w.deliverAll()
+	w.plan()
+	w.expectStates(a, refresh.Writing, refresh.Writing)
+	return w, a
+}
+
+func (w *world) expectStates(a *app, want ...refresh.State) {
+	w.t.Helper()
+	var got []refresh.State
+	for i := range w.caseOf(a).GetRefresh().GetTracks() {
+		got = append(got, refresh.StateOf(w.caseOf(a), i))
+	}
+	if !slices.Equal(got, want) {
+		w.t.Fatalf("the states are %v, want %v", got, want)
+	}
+}
+
+func TestARolloutEvictsOnceTheTrackThatNeededTheWriteHasLeft(t *testing.T) {
+	w, a := withTwoMethods(t)
+	w.setRule(`{"images": ["other.test/*"]}`)
+	w.deliverAll()
+	w.plan()
+	w.expectStates(a, refresh.Removing)
+	w.settle()
+	w.expect(a, "evict evict", "done Refreshed")
+}
+
+func TestATrackThatRanAlongWithARefusedOneIsAssessedAgain(t *testing.T) {
+	w, a := withTwoMethods(t)
+	rulings := answers.Issued(w.caseOf(a), w.queue[0])
+	isForMain := func(ruling *pb.Ruling) bool { return ruling.GetPush().GetImage() == image }
+	newOperator(w).say(pb.Ruling_KIND_REJECTED, false, slices.DeleteFunc(rulings, isForMain))
+	w.settle()
+	w.expectStates(a, refresh.Refused, refresh.Open)
+	w.expect(a, "", "skipped RejectedByOperator")
 }

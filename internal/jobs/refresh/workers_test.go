@@ -54,8 +54,10 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		},
 		Ref: a.fact.GetRef(), Object: a.visible(), Pods: refresh.LivePods(a.pods),
 	}
-	if w.rule != nil {
-		live.Rules = []*refresh.Rule{refresh.Compile(w.rule)}
+	for _, rule := range []*pb.Object{w.rule, w.secondRule} {
+		if rule != nil {
+			live.Rules = append(live.Rules, refresh.Compile(rule))
+		}
 	}
 	var refusal *ledger.Verdict
 	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {

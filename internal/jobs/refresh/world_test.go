@@ -49,9 +49,11 @@ type world struct {
 	side      repository
 	namespace *pb.Object
 	rule      *pb.Object
-	controls  *pb.Controls
-	apps      []*app
-	serial    int
+	// secondRule is nil in most tests. Its name sorts after that of the rule.
+	secondRule *pb.Object
+	controls   *pb.Controls
+	apps       []*app
+	serial     int
 
 	lookUps, registryDown, reportsChildren bool
 

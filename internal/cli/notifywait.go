@@ -12,7 +12,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -116,11 +115,11 @@ func (n *notifier) judgeProgress(push *followedPush, progress *pb.ProgressRespon
 		n.showObstacle(push, strings.Join(progress.GetUnknown(), ", "))
 		return false, nil
 	case progress.GetPending() > 0:
-		push.waitingFor = firstIn(progress, refresh.Pending, progress.GetPending())
+		push.waitingFor = firstIn(progress, pushes.Pending, progress.GetPending())
 		return false, nil
 	case progress.GetFailed() > 0:
 		return true, fmt.Errorf("%d of %s not refreshed: %s",
-			progress.GetFailed(), plural(total, "workload"), firstIn(progress, refresh.Failed, progress.GetFailed()))
+			progress.GetFailed(), plural(total, "workload"), firstIn(progress, pushes.Failed, progress.GetFailed()))
 	case total > 0:
 		n.line("%s: %s ready", push.Image, plural(total, "workload"))
 		return true, nil
@@ -130,7 +129,7 @@ func (n *notifier) judgeProgress(push *followedPush, progress *pb.ProgressRespon
 		n.line("%s: no workload matched", push.Image)
 		return true, nil
 	case len(progress.GetWorkloads()) > 0:
-		return true, fmt.Errorf("no workload matched: %s", firstIn(progress, refresh.Ignored, int32(len(progress.GetWorkloads()))))
+		return true, fmt.Errorf("no workload matched: %s", firstIn(progress, pushes.Ignored, int32(len(progress.GetWorkloads()))))
 	case push.listed:
 		return true, errors.New("no workload matched: those that used this image are gone, or have left it")
 	default:
@@ -152,7 +151,7 @@ func (n *notifier) show(push *followedPush, progress *pb.ProgressResponse) {
 	for _, workload := range progress.GetWorkloads() {
 		key := workload.GetCluster() + "/" + workload.GetWorkload().GetUid()
 		label := workload.GetState()
-		if label == refresh.Failed {
+		if label == pushes.Failed {
 			label = workload.GetResult() // The ledger's word is more exact: skipped, held, dryRun or failed.
 		}
 		state := fmt.Sprintf("%-7s  %s%s: %s: %s", label, nameIn(workload), push.suffix, workload.GetReason(), workload.GetMessage())

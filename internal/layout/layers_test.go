@@ -34,7 +34,7 @@ var layers = [][]string{
 // servesJob lists the packages outside internal/jobs that may import a job's own package: its workers, and what serves a
 // command that is that job's alone.
 var servesJob = map[string][]string{
-	"refresh":   {"services/restarter", "services/deleter", "services/planner", "internal/cli"},
+	"refresh":   {"services/restarter", "services/deleter"},
 	"adoption":  {"services/adopter"},
 	"finalizer": {"services/finalizer", "internal/cli"},
 	"reap":      {"services/gateway"},

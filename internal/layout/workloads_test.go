@@ -51,38 +51,17 @@ func namedWorkloadKind(names *regexp.Regexp, node ast.Node) string {
 	return ""
 }
 
-// productFiles returns the paths of the Go files that are not tests, from the top of the repository.
-func productFiles(t *testing.T) (paths []string) {
-	t.Helper()
-	for _, folder := range []string{"deploy", "internal", "services"} {
-		err := filepath.WalkDir(filepath.Join(root, folder), func(path string, _ fs.DirEntry, err error) error {
-			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-				paths = append(paths, strings.TrimPrefix(path, root+"/"))
-			}
-			return err
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	return paths
-}
 
 func TestOnlyTheTableNamesAKindOfWorkload(t *testing.T) {
 	names := workloadNames()
 	allowed := slices.Collect(maps.Keys(mayNameWorkloadKinds))
-	files := token.NewFileSet()
-	for _, path := range productFiles(t) {
-		if isUnder(path, allowed...) {
+	for path, file := range parseAll(t) {
+		if isUnder(path, allowed...) || strings.HasSuffix(path, "_test.go") {
 			continue
 		}
-		file, err := parser.ParseFile(files, filepath.Join(root, path), nil, parser.SkipObjectResolution)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for node := range ast.Preorder(file) {
+		for node := range ast.Preorder(file.syntax) {
 			if name := namedWorkloadKind(names, node); name != "" {
-				t.Errorf("%s:%d names %s; ask kinds.Workloads instead", path, files.Position(node.Pos()).Line, name)
+				t.Errorf("%s:%d names %s; ask kinds.Workloads instead", path, file.lineOf(node), name)
 			}
 		}
 	}

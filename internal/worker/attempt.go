@@ -53,8 +53,8 @@ func (a Attempt) Note(ctx context.Context, key, action string, target *pb.Ref, v
 	return a.worker.record(ctx, a.Command.GetId(), entry)
 }
 
-// Credit puts into the ledger that a withdrawn command has taken effect, unless that is there already.
-func (a Attempt) Credit(ctx context.Context, withdrawn *pb.Command, verdict *ledger.Verdict) error {
+// RecordWithdrawn puts into the ledger that a withdrawn command has taken effect, unless that is there already.
+func (a Attempt) RecordWithdrawn(ctx context.Context, withdrawn *pb.Command, verdict *ledger.Verdict) error {
 	return a.worker.recordWithdrawn(ctx, withdrawn, verdict)
 }
 

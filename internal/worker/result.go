@@ -50,8 +50,8 @@ func Proceed(verdict *ledger.Verdict) Result { return Result{step: stepProceed, 
 // Wait tries a command again later, as often as it takes.
 func Wait(verdict *ledger.Verdict) Result { return Result{step: stepWait, verdict: verdict} }
 
-// Object has a delete wait for as long as a live read finds a harm in it.
-func Object(objection *policy.Objection) Result {
+// WaitForObjection has a delete wait for as long as a live read finds a harm in it.
+func WaitForObjection(objection *policy.Objection) Result {
 	return Result{step: stepWait, verdict: objection.Verdict, objection: objection.ID}
 }
 

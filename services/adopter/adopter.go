@@ -61,7 +61,7 @@ func confirmAndWrite(ctx context.Context, attempt worker.Attempt, object *live.O
 	if err != nil {
 		return worker.Classify(err)
 	}
-	ancestors, err := attempt.Together.Ancestors(ctx, object)
+	ancestors, err := attempt.Shared.Ancestors(ctx, object)
 	if err != nil {
 		return worker.Classify(err)
 	}

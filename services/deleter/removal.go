@@ -62,7 +62,7 @@ func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, t
 	case err != nil:
 		return worker.Classify(err)
 	case objection != nil && !objection.IsWaived(attempt.Command.GetRemoval().GetWaives()):
-		return worker.Object(objection)
+		return worker.WaitForObjection(objection)
 	case attempt.Objected:
 		// The harm has gone. The command has not counted against the brake while it was held, so it must not go ahead now.
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "what kept it has gone, so its delete is decided afresh"))
@@ -85,7 +85,7 @@ type reader struct{ worker.Attempt }
 
 // Read implements deletion.Reader. It shares its call with the other commands that the worker has in hand.
 func (r reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*pb.Object, error) {
-	object, err := r.Together.Read(ctx, ref, fields...)
+	object, err := r.Shared.Read(ctx, ref, fields...)
 	return object.Fact(), err
 }
 

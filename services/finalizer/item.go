@@ -171,7 +171,7 @@ func (e objectionError) Error() string { return e.Verdict.Error() }
 // classify is worker.Classify that also knows an objectionError.
 func classify(err error) worker.Result {
 	if objected, is := errors.AsType[objectionError](err); is {
-		return worker.Object(objected.Objection)
+		return worker.WaitForObjection(objected.Objection)
 	}
 	return worker.Classify(err)
 }

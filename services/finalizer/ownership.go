@@ -86,7 +86,7 @@ func (s *sweep) otherInventories(ctx context.Context) (map[listedName][]finalize
 		return s.others, nil
 	}
 	ref := s.owner.Fact().GetRef()
-	owners, err := s.Together.ListWhole(ctx, s.owner.Resource, ref.GetNamespace())
+	owners, err := s.Shared.ListWhole(ctx, s.owner.Resource, ref.GetNamespace())
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -101,7 +102,7 @@ func TestAnOversizedCaseIsADeadLetterThatIsExplainedAndStopsNoOther(t *testing.T
 	if len(entries) != 1 || !proto.Equal(entries[0].GetTarget(), oversized.GetRef()) || !slices.ContainsFunc(why.GetNow(), explains) {
 		t.Errorf("the ledger has %v, and why says %v", entries, why)
 	}
-	if workloads := progress.GetWorkloads(); len(workloads) != 1 || workloads[0].GetState() != refresh.Failed {
+	if workloads := progress.GetWorkloads(); len(workloads) != 1 || workloads[0].GetState() != pushes.Failed {
 		t.Errorf("the push stands at %v", progress)
 	}
 

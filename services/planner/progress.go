@@ -6,7 +6,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -48,19 +47,24 @@ func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster,
 	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, hasWatcher); problem != "" {
 		response.Unknown = append(response.Unknown, "cluster "+cluster.Name+": "+problem)
 	}
-	if l.isWatched(cluster) {
-		response.Workloads = append(response.Workloads, refresh.Progress(cluster, push)...)
+	if !l.isWatched(cluster) {
+		return
+	}
+	for _, definition := range jobs.All {
+		if progress := definition.Explanation.Progress; progress != nil {
+			response.Workloads = append(response.Workloads, progress(cluster, push)...)
+		}
 	}
 }
 
 func countStates(response *pb.ProgressResponse) {
 	for _, workload := range response.Workloads {
 		switch workload.GetState() {
-		case refresh.Ready:
+		case pushes.Ready:
 			response.Ready++
-		case refresh.Pending:
+		case pushes.Pending:
 			response.Pending++
-		case refresh.Failed:
+		case pushes.Failed:
 			response.Failed++
 		}
 	}
@@ -68,7 +72,7 @@ func countStates(response *pb.ProgressResponse) {
 
 // fitIntoMessage keeps the workloads that most need attention, and cuts their messages short.
 func fitIntoMessage(response *pb.ProgressResponse) {
-	stateOrder := []string{refresh.Failed, refresh.Pending, refresh.Ready, refresh.Ignored}
+	stateOrder := []string{pushes.Failed, pushes.Pending, pushes.Ready, pushes.Ignored}
 	slices.SortFunc(response.Workloads, func(a, b *pb.WorkloadProgress) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(stateOrder, a.GetState()), slices.Index(stateOrder, b.GetState())),

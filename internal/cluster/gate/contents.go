@@ -39,14 +39,14 @@ func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.
 	}
 	found, err := reader.Search(ctx, stored.Namespaced(), namespace.GetRef().GetName())
 	found.Unanswered = append(found.Unanswered, stored.Unanswered...)
-	found.Wishes = map[string]*ledger.Verdict{}
+	found.Protections = map[string]*ledger.Verdict{}
 	for _, object := range slices.Concat(found.Objects, []*pb.Object{namespace}) {
 		keep := policy.AsksToOutlast(under, true, object)
 		if keep == nil {
 			keep = outlastsNamespace(under[0], object, namespace, reader.Now())
 		}
 		if keep != nil {
-			found.Wishes[object.GetRef().GetUid()] = keep
+			found.Protections[object.GetRef().GetUid()] = keep
 		}
 	}
 	return found, err
@@ -84,7 +84,7 @@ func withVolumes(
 		}
 		isItsClaim := func(object *pb.Object) bool { return object.GetRef().GetUid() == binding.Claim.GetUid() }
 		if binding.Reclaims && slices.ContainsFunc(going, isItsClaim) {
-			found.Wishes[volume.GetRef().GetUid()] = keep
+			found.Protections[volume.GetRef().GetUid()] = keep
 		}
 	}
 	return found, nil
@@ -106,7 +106,7 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 	if err != nil {
 		return found, err
 	}
-	found.Wishes = map[string]*ledger.Verdict{}
+	found.Protections = map[string]*ledger.Verdict{}
 	homes := map[string]*pb.Object{}
 	for _, object := range found.Objects {
 		name := object.GetRef().GetNamespace()
@@ -117,7 +117,7 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 		}
 		for _, asking := range []*pb.Object{object, homes[name]} {
 			if keep := policy.AsksToOutlast(under, true, asking); keep != nil {
-				found.Wishes[asking.GetRef().GetUid()] = keep
+				found.Protections[asking.GetRef().GetUid()] = keep
 			}
 		}
 	}

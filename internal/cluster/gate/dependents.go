@@ -29,11 +29,11 @@ func dependents(ctx context.Context, reader *live.Reader, under []*rules.Common,
 			return policy.Contents{}, err
 		}
 	}
-	found := policy.Contents{Wishes: map[string]*ledger.Verdict{}, Forbidden: owned.Forbidden}
+	found := policy.Contents{Protections: map[string]*ledger.Verdict{}, Forbidden: owned.Forbidden}
 	for _, object := range going {
 		if keep := policy.AsksToOutlast(under, false, object); keep != nil {
 			found.Objects = append(found.Objects, object)
-			found.Wishes[object.GetRef().GetUid()] = keep
+			found.Protections[object.GetRef().GetUid()] = keep
 		}
 	}
 	return withVolumes(ctx, reader, under, found, append(going, target))

@@ -49,8 +49,8 @@ type Pass struct {
 	// Rules holds the cluster's rules of the command's kind.
 	Rules *rules.Set
 	// Together is for reads that need only begin after the attempt did. Concurrent attempts can share more of those.
-	Together *live.Reader
-	Began    time.Time
+	Shared *live.Reader
+	Began  time.Time
 
 	command *pb.Command
 	job     *job.Definition
@@ -98,7 +98,7 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 			Controls:     request.Controls,
 			Compat:       command.GetCompat(),
 		},
-		Together:   g.Live.After(request.Began),
+		Shared:     g.Live.After(request.Began),
 		Began:      request.Began,
 		command:    command,
 		job:        definition,
@@ -106,9 +106,8 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 		presumed:   request.Presumed,
 		keeper:     request.Keeper,
 	}
-	// Without a time no window applies. A finalizer is added at any time, since an owner that came and went outside the window
-	// would leave its inventory behind.
-	if command.GetAction() != ledger.AddFinalizer {
+	// Without a time, no window holds the command back.
+	if !slices.Contains(definition.Work.OutsideWindows, command.GetAction()) {
 		pass.Surroundings.Now = g.cluster.Now()
 	}
 	if definition.AboutWorkloads {
@@ -130,15 +129,15 @@ func (p *Pass) gather(ctx context.Context) error {
 	target := p.command.GetTarget()
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		p.Rules, err = p.Together.Rules(ctx, p.job.RuleKind.Name)
+		p.Rules, err = p.Shared.Rules(ctx, p.job.RuleKind.Name)
 		return err
 	})
 	reads.Go(func() (err error) {
-		p.Surroundings.KubeSystem, err = p.Together.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
+		p.Surroundings.KubeSystem, err = p.Shared.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
 		return err
 	})
 	reads.Go(func() (err error) {
-		p.Surroundings.Namespace, err = readHome(ctx, p.Together, target)
+		p.Surroundings.Namespace, err = readHome(ctx, p.Shared, target)
 		return err
 	})
 	if workload := p.presumed.GetWorkload(); workload != nil && p.job.AboutWorkloads {

@@ -95,12 +95,12 @@ func (p *Pass) Relatives(ctx context.Context, object *live.Object) ([]*pb.Object
 	if err != nil || kinds.KeyOf(object.Fact().GetRef()) != kinds.Claim {
 		return ancestors, err
 	}
-	users, err := p.Together.ClaimUsers(ctx, object.Fact().GetRef())
+	users, err := p.Shared.ClaimUsers(ctx, object.Fact().GetRef())
 	if err != nil {
 		return nil, err
 	}
 	for _, pod := range users[:min(len(users), policy.MaxAncestors)] {
-		above, err := p.Together.Ancestors(ctx, live.Known(pod))
+		above, err := p.Shared.Ancestors(ctx, live.Known(pod))
 		if err != nil {
 			return nil, err
 		}

@@ -17,7 +17,7 @@ import (
 // nothing. An objection with the result held is one that an operator can override.
 func (p *Pass) Objection(ctx context.Context, rule *rules.Deleting, target *live.Object) (*policy.Objection, error) {
 	inspector := Inspector{
-		Live:      p.Together,
+		Live:      p.Shared,
 		Rule:      rule,
 		Compat:    p.Surroundings.Compat,
 		Now:       p.ClusterTime(),
@@ -101,7 +101,7 @@ func (p *Pass) workloadProtection(ctx context.Context, object *pb.Object) (*ledg
 	if subject.GetUid() != object.GetRef().GetUid() { // The walk from a pod begins at its workload.
 		child = &pb.Object{Ref: object.GetRef(), Controller: subject}
 	}
-	ancestors, err := p.Together.Ancestors(ctx, live.Known(child))
+	ancestors, err := p.Shared.Ancestors(ctx, live.Known(child))
 	if protection := policy.Protected(ancestors...); protection != nil {
 		return policy.BecauseOfParent(protection), nil
 	}

@@ -17,9 +17,9 @@ import (
 // Mutant is a build with a guarantee taken out, which the judge must catch.
 type Mutant struct {
 	Name string
-	// Faults is what shows it up, and Finding how the judge's verdict must begin a line.
+	// Faults is what shows it up, and Problem how the judge's verdict must begin a line.
 	Faults  []string
-	Finding string
+	Problem string
 
 	edits []edit
 }
@@ -31,23 +31,23 @@ type edit struct {
 
 // Mutants lists them.
 var Mutants = []Mutant{{
-	Name: "without preconditions on deletes", Faults: []string{Kill, Kill, Kill, Kill}, Finding: "wrong ",
+	Name: "without preconditions on deletes", Faults: []string{Kill, Kill, Kill, Kill}, Problem: "wrong ",
 	edits: []edit{{"internal/cluster/gate/write.go", "options := onlyAsRead(object)", "options := &metav1.DeleteOptions{}"}},
 }, {
-	Name: "without preconditions on patches", Faults: []string{Kill, Kill, Kill, Kill}, Finding: "wrong ",
+	Name: "without preconditions on patches", Faults: []string{Kill, Kill, Kill, Kill}, Problem: "wrong ",
 	edits: []edit{{"internal/cluster/gate/write.go", "UID: object.GetRef().GetUid(), ResourceVersion: object.GetResourceVersion(), ", ""}},
 }, {
-	Name: "without preconditions on evictions", Faults: slices.Repeat([]string{Throttled}, 20), Finding: "wrong write: a POST",
-	edits: []edit{{"internal/cluster/gate/pods.go", "pod.GetRef(), onlyAsRead(pod)", "pod.GetRef(), &metav1.DeleteOptions{}"}},
+	Name: "without preconditions on evictions", Faults: slices.Repeat([]string{Throttled}, 20), Problem: "wrong write: a POST",
+	edits: []edit{{"internal/cluster/gate/pods.go", "options := onlyAsRead(pod)", "options := &metav1.DeleteOptions{}"}},
 }, {
 	// The planner queues unfinished commands again, which would make up for the early acknowledgement.
-	Name: "whose workers acknowledge early", Faults: []string{Failing, Kill, Dropped, Kill, Throttled, Failing}, Finding: "missing effect",
+	Name: "whose workers acknowledge early", Faults: []string{Failing, Kill, Dropped, Kill, Throttled, Failing}, Problem: "missing effect",
 	edits: []edit{
 		{"internal/bus/queue.go", "handled := make(chan time.Duration, 1)", "_ = msg.Ack()\nhandled := make(chan time.Duration, 1)"},
-		{"services/planner/loop.go", "agenda.Unfinished(cluster)", "agenda.Unfinished(cluster)[:0]"},
+		{"services/planner/decide.go", "agenda.Unfinished(cluster)", "agenda.Unfinished(cluster)[:0]"},
 	},
 }, {
-	Name: "whose gateway acknowledges early", Faults: []string{NATSDown, Throttled, Throttled}, Finding: "lost push",
+	Name: "whose gateway acknowledges early", Faults: []string{NATSDown, Throttled, Throttled}, Problem: "lost push",
 	edits: []edit{{
 		"services/gateway/pushes.go", "func (g *Gateway) store(",
 		`func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.Accepted, error) {
@@ -57,13 +57,13 @@ var Mutants = []Mutant{{
 		func (g *Gateway) storeLater(`,
 	}},
 }, {
-	Name: "that ignores pauses", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: "written under a pause",
-	edits: []edit{{"internal/planning/policy/restraints.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
+	Name: "that ignores pauses", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: "written under a pause",
+	edits: []edit{{"internal/planning/policy/pauses.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
 }, {
-	Name: "that ignores rejections", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: wasRejected,
+	Name: "that ignores rejections", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: wasRejected,
 	edits: []edit{{"internal/planning/view/rulings.go", "IsRefusal(ruling.GetKind()))", "ruling.GetKind() == pb.Ruling_KIND_DROPPED)"}},
 }, {
-	Name: "that deletes running pods", Faults: slices.Repeat([]string{LostReplies}, 4), Finding: passedBudget,
+	Name: "that deletes running pods", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: passedBudget,
 	edits: []edit{{"internal/cluster/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
 }}
 
@@ -107,7 +107,8 @@ func (m Mutant) Build(ctx context.Context, dir string) (rig.Binary, error) {
 	if err := os.WriteFile(overlay, text, 0o600); err != nil {
 		return "", err
 	}
-	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", binary, "./services/sexton").CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", binary, "./services/sexton")
+	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the mutant %s: %w\n%s", m.Name, err, output)
 	}
 	return rig.Binary(binary), nil

@@ -39,7 +39,11 @@ func Job() *job.Definition {
 		},
 		Simulation: job.Simulation{Intended: tracker.Intended, Effect: effect},
 		Diagnosis:  job.Diagnosis{Rights: needRights, Warnings: uncheckedInventories},
-		Work:       job.Work{Actions: []string{ledger.AddFinalizer, ledger.Finalize}},
+		Work: job.Work{
+			Actions: []string{ledger.AddFinalizer, ledger.Finalize},
+			// An owner that came and went outside the window would otherwise leave its inventory behind.
+			OutsideWindows: []string{ledger.AddFinalizer},
+		},
 	}
 }
 

@@ -19,7 +19,7 @@ func Job() *job.Definition {
 		RuleKind:       ruleKind,
 		Policy:         refreshPolicy{},
 		AboutWorkloads: true,
-		Explanation:    job.Explanation{Outlook: Outlook, Roles: roles},
+		Explanation:    job.Explanation{Outlook: Outlook, Progress: Progress, Roles: roles},
 		Simulation: job.Simulation{
 			Intended: func(cluster *view.Cluster, decided *pb.Case) []*pb.Entry {
 				return Intended(cluster, decided.GetKey().GetUid())

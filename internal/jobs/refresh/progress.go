@@ -13,15 +13,6 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// How a workload stands with a push, as `sexton notify --wait` counts it. Unlike a State, this also goes by the pods.
-const (
-	Ready   = "ready"
-	Pending = "pending"
-	Failed  = "failed"
-	// Ignored is for what uses the image, but is no workload that anyone asked Sexton to refresh.
-	Ignored = "ignored"
-)
-
 var (
 	notDecided = ledger.Say(ledger.Waiting, ledger.Queued, "the planner has not decided yet")
 	noPods     = ledger.Say(ledger.Skipped, ledger.NoPods, "it has no pods")
@@ -58,12 +49,12 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.Ref, status string, verdict *ledger.Verdict) {
 	stored := cluster.Case(caseKey(uid))
 	if stored != nil && cluster.SetAside(view.KeyOf(stored.GetKey())) != nil {
-		return stored.GetSubject(), Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
+		return stored.GetSubject(), pushes.Failed, ledger.VerdictOf(cluster.Standings(stored)[0])
 	}
 	w := gather(cluster, uid, stored)
 	if w == nil {
 		if object := cluster.Object(uid); namesTag(object.GetWorkload().GetContainers(), push) {
-			return object.GetRef(), Ignored, notOptedIn
+			return object.GetRef(), pushes.Ignored, notOptedIn
 		}
 		return nil, "", nil
 	}
@@ -75,11 +66,11 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.
 	}
 	t := stored.GetRefresh().GetTracks()[i]
 	if tag := cluster.View.Tag(push.GetImage()); proto.Equal(t.GetRefused(), push.GetReceived()) && pushes.Refuted(tag, push) {
-		return w.Ref, Failed, TagMoved(push, tag.GetLookUp().GetDigest())
+		return w.Ref, pushes.Failed, TagMoved(push, tag.GetLookUp().GetDigest())
 	}
 	status, verdict = p.byTrack(t, standingAt(stored, i))
-	if status == Failed && isComparing(stored, t.GetPush().GetImage()) {
-		return w.Ref, Pending, comparing
+	if status == pushes.Failed && isComparing(stored, t.GetPush().GetImage()) {
+		return w.Ref, pushes.Pending, comparing
 	}
 	return w.Ref, status, verdict
 }
@@ -100,20 +91,20 @@ type pushProgress struct {
 func (p pushProgress) withoutTrack() (status string, verdict *ledger.Verdict) {
 	switch {
 	case p.use != nil && p.use.optedIn:
-		return Pending, notDecided
+		return pushes.Pending, notDecided
 	case p.use != nil:
-		return Ignored, p.w.optIn().whyNot()
+		return pushes.Ignored, p.w.optIn().whyNot()
 	case p.w.optIn().keel().Refresh:
 		// Only a container that Keel's annotations leave out names the tag.
 		return "", nil
 	case namesTag(p.w.spec().GetContainers(), p.push):
-		return Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
+		return pushes.Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
 	case !p.hasUnexplainedDigest():
 		return "", nil
 	case p.asksInVain():
-		return Failed, unexplainedDigest
+		return pushes.Failed, unexplainedDigest
 	default:
-		return Ignored, unexplainedDigest
+		return pushes.Ignored, unexplainedDigest
 	}
 }
 
@@ -142,15 +133,15 @@ func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string
 	isSameImage := p.push.GetDigest() != "" && p.push.GetDigest() == t.GetPush().GetDigest()
 	switch {
 	case p.use == nil && p.w.wantedPods(0) == 0 && (isUndecided || shown.noPodStale):
-		return Ignored, noPods
+		return pushes.Ignored, noPods
 	case shown.removedForGood:
-		return Ignored, verdict
+		return pushes.Ignored, verdict
 	case isUndecided:
-		return Pending, notDecided
+		return pushes.Pending, notDecided
 	case p.use != nil && p.nobodyAsked():
-		return Ignored, verdict
+		return pushes.Ignored, verdict
 	case pushes.CompareToTrack(p.push, t) < 0 && !isSameImage:
-		return Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.GetPush().GetId())
+		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.GetPush().GetId())
 	default:
 		return p.byVerdict(t, verdict, shown)
 	}
@@ -163,13 +154,13 @@ func (p pushProgress) byVerdict(t *pb.Track, verdict *ledger.Verdict, shown stan
 	switch {
 	case verdict.Result == ledger.Waiting && !shown.protected:
 		// A worker waits for a protection to end too, but a pipeline should not.
-		return Pending, verdict
+		return pushes.Pending, verdict
 	case !isDone && !shown.noPodStale && !shown.precededOptIn:
-		return Failed, verdict
+		return pushes.Failed, verdict
 	case isScaledToZero && (!isDone || p.use == nil):
-		return Ignored, noPods
+		return pushes.Ignored, noPods
 	case p.use == nil:
-		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
+		return pushes.Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
 	default:
 		return p.byPods(t, verdict, shown)
 	}
@@ -193,19 +184,19 @@ func (p pushProgress) byPods(t *pb.Track, verdict *ledger.Verdict, shown standin
 	isDone := verdict.Result == ledger.Done
 	if pod, container := p.firstBehind(t, isDone); pod != nil {
 		if shown.precededOptIn {
-			return Failed, verdict
+			return pushes.Failed, verdict
 		}
-		return Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s%s",
+		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.NewerThanPush, "pod %s is newer than the push, but runs %s%s",
 			pod.GetRef().GetName(), describeRunning(container), explainMiss(container, t.GetPush()))
 	}
 	summary, complete := p.w.tally(p.use, t.GetPush())
 	switch {
 	case !complete:
-		return Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%s", summary)
+		return pushes.Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "%s", summary)
 	case isDone:
-		return Ready, ledger.Say(ledger.Done, verdict.Reason, "%s", summary)
+		return pushes.Ready, ledger.Say(ledger.Done, verdict.Reason, "%s", summary)
 	default:
-		return Ready, ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%s", summary)
+		return pushes.Ready, ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "%s", summary)
 	}
 }
 

@@ -60,30 +60,30 @@ func Keys(tool string, among ...map[string]string) (keys []string) {
 	return slices.Compact(keys)
 }
 
-// Findings lists the annotations that Sexton does not honour.
-type Findings struct {
+// Unhonoured lists the annotations that Sexton does not honour.
+type Unhonoured struct {
 	Unsupported []*ledger.Verdict
 	// Refused is set if to act without one of them would be less safe.
 	Refused bool
 }
 
 // refuse reports a key without which Sexton must not act.
-func (f *Findings) refuse(key, format string, args ...any) {
+func (f *Unhonoured) refuse(key, format string, args ...any) {
 	f.Refused = true
 	f.report("it is left alone, since %s %s", key, fmt.Sprintf(format, args...))
 }
 
 // ignore reports a key that can safely be left out.
-func (f *Findings) ignore(key string) {
+func (f *Unhonoured) ignore(key string) {
 	f.report("%s has no effect in Sexton; the other annotations do", key)
 }
 
-func (f *Findings) report(format string, args ...any) {
+func (f *Unhonoured) report(format string, args ...any) {
 	f.Unsupported = append(f.Unsupported, ledger.Say(ledger.Skipped, ledger.Unsupported, format, args...))
 }
 
 // refuseOthers refuses the keys of a tool that are not among the known, or whose values facts have cut.
-func (f *Findings) refuseOthers(tool string, known []string, among ...map[string]string) {
+func (f *Unhonoured) refuseOthers(tool string, known []string, among ...map[string]string) {
 	for _, key := range Keys(tool, among...) {
 		if !slices.Contains(known, key) {
 			f.refuse(key, "is not supported")

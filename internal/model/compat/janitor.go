@@ -26,7 +26,7 @@ var (
 
 // JanitorTerms is what an object asks of kube-janitor.
 type JanitorTerms struct {
-	Findings
+	Unhonoured
 	// Marked is set if it has one of the annotations.
 	Marked bool
 	// End is the zero time for never. By names the annotation that sets it.

@@ -35,7 +35,7 @@ var (
 
 // KeelTerms is what a workload asks of Keel. The zero value is nothing.
 type KeelTerms struct {
-	Findings
+	Unhonoured
 	// Refresh is set for the policy force with matchTag, and Never for the policy never.
 	Refresh, Never bool
 	// Poll is 0 for none.

@@ -43,7 +43,7 @@ var reloaderKinds = []reloaderKeys{
 
 // ReloaderTerms is what a workload asks of Reloader. The zero value is nothing.
 type ReloaderTerms struct {
-	Findings
+	Unhonoured
 	// Reload is set if some change would reload it, and Never if its annotations say that none does.
 	Reload, Never bool
 	// Pause is how long after a first change the rollout comes.

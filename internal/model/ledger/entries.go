@@ -33,7 +33,7 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 
 // ForStanding returns a case's standing in the form of a ledger entry.
 func ForStanding(decided *pb.Case, standing *pb.Standing) *pb.Entry {
-	// The errand of a stored case is the one command that it tracks. A case about a workload has none, and its action is Refresh.
+	// A case that tracks one command has its action in the stored field Errand. A case about a workload has none.
 	tracked := decided.GetErrand()
 	return &pb.Entry{
 		Id:      standing.GetId(),

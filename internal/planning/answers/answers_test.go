@@ -155,8 +155,8 @@ func TestTheIDOfARejectionTakesItBackAfterAnEdit(t *testing.T) {
 	}
 }
 
-// crowd returns a cluster in which one rule holds so many deletes, with names as long as Kubernetes allows.
-func crowd(count int) (q queue, rule string) {
+// largeQueue returns a cluster in which one rule holds so many deletes, with names as long as Kubernetes allows.
+func largeQueue(count int) (q queue, rule string) {
 	long := func(length int) string { return strings.Repeat("x", length) }
 	q, rule = queue{jobs.All.NewView().Cluster(long(253))}, "ExpiryRule/"+long(253)
 	for i := range count {
@@ -171,7 +171,7 @@ func crowd(count int) (q queue, rule string) {
 
 func TestTheLargestAnswerFitsOneAtomicBatchOfMessages(t *testing.T) {
 	const held, maxParts, maxMessage, headers = 35_000, 500, 1 << 20, 64 << 10
-	q, rule := crowd(held)
+	q, rule := largeQueue(held)
 	answer := &pb.Answer{Id: ledger.ID(), Actor: strings.Repeat("a", 1000), Note: strings.Repeat("𝄞", 500), Time: timestamppb.Now()}
 	parts := answers.Split(answer, answers.Select(q.Cluster, answers.Request{Approve: true, Rule: rule}).Rulings())
 	ids, tickets := map[string]bool{}, map[string]bool{}
@@ -193,7 +193,7 @@ func TestTheLargestAnswerFitsOneAtomicBatchOfMessages(t *testing.T) {
 func TestAnsweringCostsInStepWithTheCount(t *testing.T) {
 	cost := func(count int) float64 {
 		return testing.AllocsPerRun(1, func() {
-			q, rule := crowd(count)
+			q, rule := largeQueue(count)
 			q.fold(q.answerTo(answers.Request{Rule: rule}))
 			var ids []string
 			for ruling := range q.Rulings() {

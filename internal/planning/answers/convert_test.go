@@ -39,10 +39,10 @@ func formerRejection(key *pb.CaseKey, ticket string) *pb.Ruling {
 	return formerRuling(pb.Ruling_KIND_REJECTED, key, ticket)
 }
 
-func formerErrand(key *pb.CaseKey, errand *pb.Errand, commands ...*pb.Command) *pb.Case {
+func formerCase(key *pb.CaseKey, memory *pb.Errand, commands ...*pb.Command) *pb.Case {
 	return &pb.Case{
 		Cluster: upgraded, Key: key, Subject: &pb.Ref{Uid: "uid"}, Commands: commands,
-		Standings: []*pb.Standing{{Id: "shown"}}, Progress: &pb.Case_Errand{Errand: errand},
+		Standings: []*pb.Standing{{Id: "shown"}}, Progress: &pb.Case_Errand{Errand: memory},
 	}
 }
 
@@ -81,7 +81,7 @@ func answeredLetter(resolution pb.Outcome_Resolution) *pb.Outcome {
 func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 	const settled, running = pb.Track_PHASE_SETTLED, pb.Track_PHASE_RUNNING
 	pausedWeb, pausedProxy := formerTrack{image: "web", reason: ledger.Paused}, formerTrack{image: "proxy", reason: ledger.Paused}
-	deleting := formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}, &pb.Command{Id: "letter", Action: ledger.Delete})
+	deleting := formerCase(deleteKey, &pb.Errand{Action: ledger.Delete}, &pb.Command{Id: "letter", Action: ledger.Delete})
 	rolling := formerRefresh(nil, formerTrack{image: "web", phase: running}, formerTrack{image: "proxy", phase: settled})
 	rolling.Commands = []*pb.Command{{Id: "letter", Action: ledger.Rollout}}
 
@@ -91,7 +91,7 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 		want []string
 	}{
 		"a rejected delete": {
-			[]proto.Message{formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRejection(deleteKey, "t")},
+			[]proto.Message{formerCase(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRejection(deleteKey, "t")},
 			[]string{"KIND_REJECTED delete  [shown]"},
 		},
 		"a rejected delete whose object is no target at present": {
@@ -99,12 +99,12 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 			[]string{"KIND_REJECTED delete  []"},
 		},
 		"a rejected adoption": {
-			[]proto.Message{formerErrand(adoptKey, &pb.Errand{Action: ledger.Adopt}), formerRejection(adoptKey, "t")},
+			[]proto.Message{formerCase(adoptKey, &pb.Errand{Action: ledger.Adopt}), formerRejection(adoptKey, "t")},
 			[]string{"KIND_REJECTED adopt  [shown]"},
 		},
 		"an approval stays as it is": {
 			[]proto.Message{
-				formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRuling(pb.Ruling_KIND_APPROVED, deleteKey, "t"),
+				formerCase(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRuling(pb.Ruling_KIND_APPROVED, deleteKey, "t"),
 			},
 			[]string{"KIND_APPROVED   []"},
 		},
@@ -166,7 +166,7 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 			[]string{"KIND_DROPPED refresh web [letter]"},
 		},
 		"a dropped delete": {
-			[]proto.Message{formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete, Wish: "w", Dropped: true})},
+			[]proto.Message{formerCase(deleteKey, &pb.Errand{Action: ledger.Delete, Wish: "w", Dropped: true})},
 			[]string{"KIND_DROPPED delete  [shown]"},
 		},
 		"a dropped delete that no planner has seen": {
@@ -194,7 +194,7 @@ func TestConvertMakesLastingRefusalsOfThoseFromFormat1(t *testing.T) {
 }
 
 func TestAConvertedRejectionHoldsUnderAnyRuleAndItsIDTakesItBack(t *testing.T) {
-	log := []proto.Message{formerErrand(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRejection(deleteKey, "t")}
+	log := []proto.Message{formerCase(deleteKey, &pb.Errand{Action: ledger.Delete}), formerRejection(deleteKey, "t")}
 	log = append(log, answers.Convert(clusterWith(log), upgradeTime)...)
 	action := policy.Action{Case: view.KeyOf(deleteKey), Name: ledger.Delete, Rules: []string{"ReapRule/old"}}
 	const want = "an operator rejected it at 2026-05-01T11:00:00Z; `sexton approve shown` takes that back"

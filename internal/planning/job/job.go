@@ -40,6 +40,8 @@ type Explanation struct {
 	PassedOver func(cluster *view.Cluster, rule *rules.Common, object *pb.Object) (action string, verdict *ledger.Verdict)
 	// Outlook says what the job would do to a workload when it next has a cause.
 	Outlook func(cluster *view.Cluster, workloadUID string) []*pb.Entry
+	// Progress tells `sexton notify --wait` how each workload that uses an image stands with a push of it. It may be nil.
+	Progress func(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress
 	// Roles says in whole sentences what else an object is to the job, such as an owner or a source. It may be nil.
 	Roles func(cluster *view.Cluster, object *pb.Object) []string
 	// RolesOfUnseen is Roles for an object whose kind is not watched. It may be nil.
@@ -93,6 +95,8 @@ type Work struct {
 	// Presumable lists those of the actions whose first attempt may judge the target as its watcher last saw it, which
 	// saves a read. That is safe only if the write is conditional on that version, and if facts have all that is judged.
 	Presumable []string
+	// OutsideWindows lists those of the actions that do not wait for a rule's window.
+	OutsideWindows []string
 	// PodControllers returns the UIDs of the direct owners of the pods that a command is about. Only a job that is
 	// AboutWorkloads has it.
 	PodControllers func(command *pb.Command) []string

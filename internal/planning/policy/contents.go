@@ -91,8 +91,8 @@ func NeedsLiveReads(cluster *view.Cluster, rule *rules.Common, object *pb.Object
 type Contents struct {
 	// Objects holds all that goes with a Namespace or a CRD. For any other object it holds only what asks to stay.
 	Objects []*pb.Object
-	// Wishes holds how some of them ask to stay, by their UIDs.
-	Wishes map[string]*ledger.Verdict
+	// Protections holds how some of them ask to stay, by their UIDs.
+	Protections map[string]*ledger.Verdict
 	// Forbidden lists the resources that Sexton may not list, and Unanswered those whose server failed.
 	Forbidden, Unanswered []string
 }
@@ -114,7 +114,7 @@ func AsksToOutlast(under []*rules.Common, whole bool, object *pb.Object) *ledger
 // Objection holds the delete for approval if something would go that asks to stay, or may do so unseen. Otherwise it is nil.
 func (c Contents) Objection() *Objection {
 	var protections []string
-	for _, protection := range c.Wishes {
+	for _, protection := range c.Protections {
 		protections = append(protections, protection.Message)
 	}
 	slices.Sort(protections)
@@ -129,7 +129,7 @@ func (c Contents) Objection() *Objection {
 	if len(harms) == 0 {
 		return nil
 	}
-	protectedUIDs := slices.Sorted(maps.Keys(c.Wishes))
+	protectedUIDs := slices.Sorted(maps.Keys(c.Protections))
 	return &Objection{
 		ID: ledger.ID(slices.Concat([]string{ledger.ProtectedContents}, protectedUIDs, c.Unanswered)...),
 		Verdict: ledger.Say(ledger.Held, ledger.ProtectedContents,
@@ -140,7 +140,7 @@ func (c Contents) Objection() *Objection {
 // Notes tells `sexton plan` what goes with a Namespace or a CRD, and where Sexton could not look.
 func (c Contents) Notes(target *pb.Ref) (notes []string) {
 	key := kinds.KeyOf(target)
-	searched := c.Wishes != nil
+	searched := c.Protections != nil
 	if searched && (key == kinds.Namespace || key == kinds.CRD) {
 		notes = append(notes, fmt.Sprintf("With %s would go: %s.", ledger.Describe(target), c.summary()))
 	}

@@ -74,12 +74,12 @@ func catchMutants(ctx context.Context) (err error) {
 			Patience: 45 * time.Second,
 			Progress: progress(),
 		})
-		_, details, found := strings.Cut(fmt.Sprint(err), "\n"+mutant.Finding)
+		_, details, found := strings.Cut(fmt.Sprint(err), "\n"+mutant.Problem)
 		if !errors.As(err, &chaos.Verdict{}) || !found {
 			return fmt.Errorf("the judge did not catch a build %s: %v", mutant.Name, err) //nolint:errorlint // it may be nil
 		}
 		details, _, _ = strings.Cut(details, "\n")
-		fmt.Printf("Caught a build %s: %s%s\n", mutant.Name, mutant.Finding, details)
+		fmt.Printf("Caught a build %s: %s%s\n", mutant.Name, mutant.Problem, details)
 	}
 	return nil
 }

@@ -2,11 +2,7 @@ package layout_test
 
 import (
 	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -50,7 +46,6 @@ func namedWorkloadKind(names *regexp.Regexp, node ast.Node) string {
 	}
 	return ""
 }
-
 
 func TestOnlyTheTableNamesAKindOfWorkload(t *testing.T) {
 	names := workloadNames()

@@ -141,7 +141,8 @@ func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string
 	case p.use != nil && p.nobodyAsked():
 		return pushes.Ignored, verdict
 	case pushes.CompareToTrack(p.push, t) < 0 && !isSameImage:
-		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", t.GetPush().GetId())
+		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.Superseded,
+			"the tag has been pushed again since, as %s", t.GetPush().GetId())
 	default:
 		return p.byVerdict(t, verdict, shown)
 	}

@@ -25,7 +25,6 @@ func WorkloadOf(ref *pb.Ref) *WorkloadKind { return Workloads.Find(Of(ref)) }
 // IsWorkload reports whether the kind that ref names is in Workloads.
 func IsWorkload(ref *pb.Ref) bool { return WorkloadOf(ref) != nil }
 
-
 // RunsContainers reports whether ref names a pod or a workload.
 func RunsContainers(ref *pb.Ref) bool { return IsPod(ref) || IsWorkload(ref) }
 

@@ -13,17 +13,18 @@ import (
 // Backlog is the state of one worker's queue.
 type Backlog struct {
 	Worker string
-	// Unfinished counts its commands, and Lag is how long the oldest has waited that no worker has taken yet.
+	// Unfinished counts the commands in the queue. Lag is the age of the oldest one that no worker has taken yet.
 	Unfinished int
 	Lag        time.Duration
 }
 
-// Backlogs returns those of a cluster's queues that exist.
-func (b *Bus) Backlogs(ctx context.Context, cluster string) (all []Backlog, err error) {
+// Backlogs returns the backlog of each of a cluster's queues that exists.
+func (b *Bus) Backlogs(ctx context.Context, cluster string) ([]Backlog, error) {
 	stream, err := b.stream(ctx, commandsStream)
 	if err != nil {
 		return nil, err
 	}
+	var backlogs []Backlog
 	for _, worker := range services.Workers() {
 		consumer, err := stream.Consumer(ctx, consumerName(worker, cluster))
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -33,17 +34,28 @@ func (b *Bus) Backlogs(ctx context.Context, cluster string) (all []Backlog, err 
 			return nil, err
 		}
 		info := consumer.CachedInfo()
-		if all = append(all, Backlog{Worker: worker, Unfinished: int(info.NumPending) + info.NumAckPending}); info.NumPending == 0 {
-			continue
-		}
-		next, err := stream.GetMsg(ctx, info.Delivered.Stream+1, jetstream.WithGetMsgSubject(info.Config.FilterSubject))
-		if err == nil {
-			all[len(all)-1].Lag = max(0, time.Since(next.Time))
-		} else if !errors.Is(err, jetstream.ErrMsgNotFound) { // it has just been done
+		lag, err := lagOf(ctx, stream, info)
+		if err != nil {
 			return nil, err
 		}
+		backlogs = append(backlogs, Backlog{Worker: worker, Unfinished: int(info.NumPending) + info.NumAckPending, Lag: lag})
 	}
-	return all, nil
+	return backlogs, nil
+}
+
+// lagOf returns the age of the next message that a consumer will deliver, or 0 if there is none.
+func lagOf(ctx context.Context, stream jetstream.Stream, consumer *jetstream.ConsumerInfo) (time.Duration, error) {
+	if consumer.NumPending == 0 {
+		return 0, nil
+	}
+	next, err := stream.GetMsg(ctx, consumer.Delivered.Stream+1, jetstream.WithGetMsgSubject(consumer.Config.FilterSubject))
+	if errors.Is(err, jetstream.ErrMsgNotFound) { // A worker has just finished it.
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return max(0, time.Since(next.Time)), nil
 }
 
 // Untaken counts the commands in this worker's queue that no replica has taken yet. Those that wait to be tried again

@@ -2,24 +2,24 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
-	"strconv"
+	"maps"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/nats-io/nuid"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 	"google.golang.org/protobuf/proto"
 )
 
 const (
-	// maxBatch is half of what the server allows in an atomic batch.
+	// maxBatch is how many records go into one atomic batch. It is half of what a server allows by default.
 	maxBatch = 500
-	// A single server stages each atomic batch in a store of its own, which costs as much as this many fsyncs.
+	// minBatch is the fewest records for which a batch pays on a single server. That stages each batch in a store of its
+	// own, which costs as much as this many fsyncs.
 	minBatch = 16
-	// maxBatchBytes keeps a batch of large records from taking longer than an exchange may, each time that it is tried.
+	// maxBatchBytes bounds a batch of large records. A larger one could take longer than requestTimeout, and so would fail
+	// each time that it is tried.
 	maxBatchBytes = 8 << 20
 )
 
@@ -35,66 +35,60 @@ func (b *Bus) PutAtomically(ctx context.Context, events []Event) error {
 	return err
 }
 
-// batches splits events into runs of at most so many, and of not much more than maxBatchBytes.
-func batches(events []Event, count int) iter.Seq[[]Event] {
+// batches splits events into runs of at most maxCount, and of not much more than maxBatchBytes.
+func batches(events []Event, maxCount int) iter.Seq[[]Event] {
 	return func(yield func([]Event) bool) {
 		first, size := 0, 0
 		for i, event := range events {
 			size += proto.Size(event.Data)
-			if i+1-first < count && size < maxBatchBytes && i+1 < len(events) {
+			end := i + 1
+			isFull := end-first >= maxCount || size >= maxBatchBytes
+			if !isFull && end < len(events) {
 				continue
 			}
-			if !yield(events[first : i+1]) {
+			if !yield(events[first:end]) {
 				return
 			}
-			first, size = i+1, 0
+			first, size = end, 0
 		}
 	}
 }
 
-// putBatch speaks JetStream's atomic batch protocol, for which nats.go has no call. The batch is stored only if the
-// conditions hold, which go with its first messages. It returns the sequence of the last message.
+// putBatch stores all of some events or none, and returns the sequence of the last. The conditions go with the first
+// messages, one each, and nothing is stored unless they all hold.
 func (b *Bus) putBatch(ctx context.Context, batch []Event, conditions ...nats.Header) (uint64, error) {
 	ctx, cancel, err := b.bounded(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer cancel()
-	id := nuid.Next()
-	var msg *nats.Msg
+	messages := make([]*nats.Msg, len(batch))
 	for i, event := range batch {
-		if msg, err = b.encode(event); err != nil {
+		if messages[i], err = b.encode(event); err != nil {
 			return 0, err
 		}
 		if i < len(conditions) {
-			for name, values := range conditions[i] {
-				msg.Header[name] = values
-			}
+			maps.Copy(messages[i].Header, conditions[i])
 		}
-		if len(batch) == 1 {
-			break // one message is atomic as it is, and cheaper
-		}
-		msg.Header.Set(server.JSBatchId, id)
-		msg.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
-		if i == len(batch)-1 {
-			msg.Header.Set(server.JSBatchCommit, "1")
-		} else if err := b.conn.PublishMsg(msg); err != nil {
+	}
+	sequence, err := b.publishAtomically(ctx, messages)
+	return sequence, b.explainWrite(messages[len(messages)-1].Subject, err)
+}
+
+// publishAtomically takes one round trip, and does not try again: only its caller knows whether that is safe.
+func (b *Bus) publishAtomically(ctx context.Context, messages []*nats.Msg) (uint64, error) {
+	// One message is atomic as it is. The library would make a batch of it, which costs a server more: see minBatch.
+	if len(messages) == 1 {
+		ack, err := b.js.PublishMsg(ctx, messages[0], jetstream.WithRetryAttempts(0))
+		if err != nil {
 			return 0, err
 		}
+		return ack.Sequence, nil
 	}
-	reply, err := b.conn.RequestMsgWithContext(ctx, msg)
+	// By default the library waits for an acknowledgement of the first message. That is a second round trip, and it ignores ctx.
+	ack, err := jetstreamext.PublishMsgBatch(ctx, b.js, messages, jetstreamext.BatchFlowControl{AckFirst: false})
 	if err != nil {
-		return 0, b.stored(msg.Subject, err)
-	}
-	var ack struct {
-		Error    *jetstream.APIError `json:"error"`
-		Sequence uint64              `json:"seq"`
-	}
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
 		return 0, err
 	}
-	if ack.Error != nil {
-		return 0, b.stored(msg.Subject, ack.Error)
-	}
-	return ack.Sequence, b.stored(msg.Subject, nil)
+	return ack.Sequence, nil
 }

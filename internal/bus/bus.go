@@ -5,9 +5,12 @@
 // facts from it for a retention. The commands stream is a work queue, and the ledger is append-only.
 //
 // Every write returns only after JetStream has stored it. Delivery is at least once.
+//
+// This package is the client. The embedded server is in package server, which imports this one.
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +25,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -35,7 +39,7 @@ var ErrDisconnected = errors.New("not connected to NATS")
 type Options struct {
 	// URL is a comma-separated list of servers. It is not used if Embedded is set.
 	URL      string
-	Embedded *Server
+	Embedded Embedded
 
 	Credentials, NKey     string
 	User, Password, Token string
@@ -50,54 +54,72 @@ type Bus struct {
 
 	service string
 	// instance tells this connection from every other, those of earlier runs included.
-	instance   string
-	opened     atomic.Pointer[openedState]
+	instance string
+	opened   atomic.Pointer[openedState]
+	// removalTTL is how long a removal stays in the state, as the state stream's metadata last said.
 	removalTTL atomic.Pointer[string]
 	// embedded is nil unless the server is in this process.
-	embedded *Server
+	embedded Embedded
 	problem  atomic.Pointer[problem]
 }
 
 // Connect returns at once, even if NATS is not up yet.
 func Connect(options Options, as User, log *slog.Logger) (*Bus, error) {
-	host, _ := os.Hostname() // only a hint for people
-	id := nuid.Next()
-	b := &Bus{log: log, service: as.Service, instance: fmt.Sprintf("%s-%d-%s", host, os.Getpid(), id[len(id)-6:])}
-	b.embedded = options.Embedded
+	b := &Bus{log: log, service: as.Service, instance: newInstanceID(), embedded: options.Embedded}
 	b.removalTTL.Store(new(longestRemoval.String()))
 	settings, err := options.settings()
 	if err != nil {
 		return nil, err
 	}
-	var logged time.Time
-	complain := func(_ *nats.Conn, err error) {
-		// The client calls its handlers one at a time.
-		if err == nil || time.Since(logged) < 30*time.Second {
-			return
-		}
-		if logged = time.Now(); errors.Is(err, nats.ErrPermissionViolation) {
-			log.Warn("NATS refuses this service something that it needs; check its user and its cluster's name", "needs_user", as.Name(), "error", err)
-		} else {
-			log.Warn("no connection to NATS; trying again", "url", options.redactedURL(), "error", err)
-		}
-	}
+	warn := connectionWarner(options, as, log)
 	b.conn, err = nats.Connect(options.URL, append(settings,
-		nats.Name("sexton-"+as.Name()), nats.CustomInboxPrefix(as.inbox()),
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
+		nats.Name("sexton-"+as.Name()),
+		nats.CustomInboxPrefix(as.inbox()),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond),
+		nats.PingInterval(5*time.Second),
 		// Without a buffer a write fails during an outage, instead of arriving after its caller was told that it failed.
 		nats.ReconnectBufSize(-1),
-		nats.DisconnectErrHandler(complain), nats.ReconnectErrHandler(complain),
-		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { complain(conn, err) }),
+		nats.DisconnectErrHandler(warn),
+		nats.ReconnectErrHandler(warn),
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { warn(conn, err) }),
 	)...)
+	// The error about a malformed URL quotes it, with any password in it, so it is not passed on.
 	if _, malformed := errors.AsType[*url.Error](err); malformed {
-		return nil, errors.New("--nats is not a URL such as nats://host:4222") // the error would quote a password
+		return nil, errors.New("--nats is not a URL such as nats://host:4222")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
 	b.js, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(requestTimeout), jetstream.WithPublishAsyncTimeout(requestTimeout))
 	return b, err
+}
+
+// newInstanceID ends in random letters, which make it unique. The host and the process are a hint for people.
+func newInstanceID() string {
+	host, _ := os.Hostname() // The id is unique without it too.
+	random := nuid.Next()
+	return fmt.Sprintf("%s-%d-%s", host, os.Getpid(), random[len(random)-6:])
+}
+
+// connectionWarner returns a handler that logs the connection's errors, at most twice a minute. It needs no lock, since
+// the client calls its handlers one at a time.
+func connectionWarner(options Options, as User, log *slog.Logger) nats.ConnErrHandler {
+	var logged time.Time
+	return func(_ *nats.Conn, err error) {
+		if err == nil || time.Since(logged) < 30*time.Second {
+			return
+		}
+		logged = time.Now()
+		if errors.Is(err, nats.ErrPermissionViolation) {
+			log.Warn("NATS refuses this service something that it needs; check its user and its cluster's name",
+				"needs_user", as.Name(), "error", err)
+		} else {
+			log.Warn("no connection to NATS; trying again", "url", options.redactedURL(), "error", err)
+		}
+	}
 }
 
 func (o Options) settings() ([]nats.Option, error) {
@@ -145,16 +167,38 @@ func (b *Bus) Instance() string { return b.instance }
 // Connected reports whether there is a connection to NATS at the moment.
 func (b *Bus) Connected() bool { return b.conn.IsConnected() }
 
+// Connections counts the connections that this service has made. Each may have reached another store.
+func (b *Bus) Connections() uint64 { return b.conn.Stats().Reconnects + 1 }
+
+// AwaitConnection waits a while for the first connection, and otherwise says why there is none.
+func (b *Bus) AwaitConnection(ctx context.Context) error {
+	began := time.Now()
+	for !b.Connected() {
+		if time.Since(began) > requestTimeout || !backoff.Sleep(ctx, 20*time.Millisecond) {
+			cause := cmp.Or(b.conn.LastError(), errors.New("nothing answers there"))
+			return fmt.Errorf("%w; check --nats and the credentials: %w", ErrDisconnected, cause)
+		}
+	}
+	return nil
+}
+
+// ServerVersion returns the version of the NATS server that the connection is to.
+func (b *Bus) ServerVersion() string { return b.conn.ConnectedServerVersion() }
+
+// isClustered reports whether that server is one of several.
+func (b *Bus) isClustered() bool { return b.conn.ConnectedClusterName() != "" }
+
 // Close sends what is still buffered, such as acknowledgements, and disconnects.
 func (b *Bus) Close() {
-	_ = b.conn.FlushTimeout(time.Second) // what does not get through is redelivered
+	// A message whose acknowledgement does not get through is delivered again.
+	_ = b.conn.FlushTimeout(time.Second)
 	b.conn.Close()
 }
 
-// bounded limits one exchange, and fails at once during an outage.
+// bounded returns the context for one exchange with JetStream. It fails at once during an outage.
 func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc, error) {
 	if b.embedded != nil {
-		if err := b.embedded.outage(); err != nil {
+		if err := b.embedded.Outage(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -165,7 +209,7 @@ func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc,
 	return ctx, cancel, nil
 }
 
-// encode makes a message of this service.
+// encode turns an event into a message that has this service as its source.
 func (b *Bus) encode(event Event) (*nats.Msg, error) {
 	msg, err := b.encodeToFit("/sexton/"+b.service, event)
 	if _, removal := event.Data.(*pb.Removed); removal && err == nil {

@@ -11,14 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -47,12 +47,14 @@ func startClusterWith(t *testing.T, config string) bus.Options {
 	for range 3 {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 		must(t, err)
-		listeners, routes = append(listeners, listener), append(routes, "nats://"+listener.Addr().String())
+		listeners = append(listeners, listener)
+		routes = append(routes, "nats://"+listener.Addr().String())
 	}
 	for i, listener := range listeners {
 		options := outsideOptions(t, config)
-		options.ServerName, options.Routes = fmt.Sprint("n", i), server.RoutesFromStr(strings.Join(routes, ","))
-		options.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
+		options.ServerName = fmt.Sprint("n", i)
+		options.Routes = natsserver.RoutesFromStr(strings.Join(routes, ","))
+		options.Cluster = natsserver.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
 		must(t, listener.Close())
 		urls = append(urls, startOutside(t, options).ClientURL())
 	}
@@ -73,6 +75,8 @@ func TestOnOneServerAndOnThree(t *testing.T) {
 				"parked commands hold up no fresh work": testParking,
 				"tags expire only as they were read":    testExpiry,
 				"a lease has one holder":                testLease,
+				"a batch takes one round trip":          testOneRoundTrip,
+				"an unknown action is never queued":     testUnknownAction,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, options) })
 			}
@@ -80,30 +84,25 @@ func TestOnOneServerAndOnThree(t *testing.T) {
 	}
 }
 
-func facts(prefix string, n int) (events []bus.Event) {
-	for i := range n {
-		events = append(events, bus.Event{Data: &pb.Object{Cluster: "fenced", Ref: &pb.Ref{Kind: "Pod", Uid: fmt.Sprint(prefix, i)}}})
-	}
-	return events
-}
-
 func testFencing(t *testing.T, options bus.Options) {
 	ctx, b := t.Context(), bustest.Connect(t, options, "watcher")
 	former, err := b.BeginTerm(ctx, "fenced", false)
 	must(t, err)
-	must(t, former.Put(ctx, facts("early", 1200)...))
+	must(t, former.Put(ctx, bustest.Facts("early", 1200)...))
 	latter, err := bustest.Connect(t, options, "watcher").BeginTerm(ctx, "fenced", false)
 	must(t, err)
 	for _, n := range []int{1, 3} {
-		if err := former.Put(ctx, facts("stale", n)...); !errors.Is(err, bus.ErrDeposed) {
+		if err := former.Put(ctx, bustest.Facts("stale", n)...); !errors.Is(err, bus.ErrDeposed) {
 			t.Errorf("%d stale facts: %v", n, err)
 		}
 	}
 	removal := bus.Event{Data: &pb.Removed{Cluster: "fenced", Record: &pb.Removed_Object{Object: &pb.Ref{Kind: "Pod", Uid: "late0"}}}}
-	must(t, latter.Put(ctx, append(facts("late", 3), removal)...))
+	must(t, latter.Put(ctx, append(bustest.Facts("late", 3), removal)...))
 
 	counts := map[string]int{}
-	must(t, bus.Scan(ctx, b, bus.Objects("fenced"), func(fact *pb.Object) { counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++ }))
+	must(t, bus.Scan(ctx, b, bus.Objects("fenced"), func(fact *pb.Object) {
+		counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++
+	}))
 	if fmt.Sprint(counts) != "map[early:1200 late:2]" {
 		t.Errorf("the state holds %v", counts)
 	}
@@ -127,30 +126,66 @@ func testUpdates(t *testing.T, options bus.Options) {
 	}
 }
 
-func evictions(cluster, prefix string, n int) (events []bus.Event) {
-	for i := range n {
-		events = append(events, bus.Event{Data: &pb.Command{Cluster: cluster, Id: fmt.Sprint(prefix, i), Action: ledger.Evict}})
-	}
-	return events
-}
-
 func testQueueingAgain(t *testing.T, options bus.Options) {
 	ctx, b := t.Context(), bustest.Connect(t, options, "planner")
-	must(t, b.PutAll(ctx, evictions("again", "c", 2)))
-	must(t, b.PutAll(ctx, evictions("again", "c", 3)))
+	must(t, b.PutAll(ctx, bustest.Evictions("again", "c", 2)))
+	must(t, b.PutAll(ctx, bustest.Evictions("again", "c", 3)))
 	must(t, b.PrepareCluster(ctx, "again"))
 	if backlogs, err := b.Backlogs(ctx, "again"); err != nil || backlogs[0].Unfinished != 3 {
 		t.Errorf("the queues are %v: %v", backlogs, err)
 	}
 }
 
+func testUnknownAction(t *testing.T, options bus.Options) {
+	ctx, b := t.Context(), bustest.Connect(t, options, "planner")
+	must(t, b.PrepareCluster(ctx, "unknown"))
+	js := bustest.JetStream(t, options)
+	before := bustest.StreamInfo(t, js, "SEXTON_COMMANDS").State.LastSeq
+	unknown := bus.Event{Data: &pb.Command{Cluster: "unknown", Id: "u", Action: "prune"}}
+	if err := b.Put(ctx, unknown); !errors.Is(err, bus.ErrNoSubject) {
+		t.Errorf("got %v", err)
+	}
+	// Among others it is left out, and holds none of them up.
+	must(t, b.PutAll(ctx, append([]bus.Event{unknown}, bustest.Evictions("unknown", "c", 2)...)))
+	bustest.AwaitQueued(t, b, "unknown", 2)
+	if stored := bustest.StreamInfo(t, js, "SEXTON_COMMANDS").State.LastSeq - before; stored != 2 {
+		t.Errorf("%d commands were stored", stored)
+	}
+}
+
+func testOneRoundTrip(t *testing.T, options bus.Options) {
+	// A subscription is in force at once only on the server that it is made on, so both connect to the first.
+	options.URL, _, _ = strings.Cut(options.URL, ",")
+	onlooker := bustest.JetStream(t, options).Conn()
+	published, err := onlooker.SubscribeSync("sexton.state.cursor.*")
+	must(t, err)
+	must(t, onlooker.Flush())
+	b := bustest.Connect(t, options, "gateway")
+	for _, size := range []int{1, 3} {
+		var batch []bus.Event
+		for i := range size {
+			batch = append(batch, bus.Event{Data: &pb.Cursor{Source: fmt.Sprint(i)}})
+		}
+		must(t, b.PutAtomically(t.Context(), batch))
+		for i := range size {
+			msg, err := published.NextMsg(time.Minute)
+			must(t, err)
+			awaitsReply := msg.Reply != ""
+			isBatched := msg.Header.Get(natsserver.JSBatchId) != ""
+			if awaitsReply != (i == size-1) || isBatched != (size > 1) {
+				t.Errorf("message %d of %d awaits a reply: %t, and is part of a batch: %t", i+1, size, awaitsReply, isBatched)
+			}
+		}
+	}
+}
+
 func testParking(t *testing.T, options bus.Options) {
-	const parked = 1100 // more than JetStream leaves unacknowledged by default
+	const parked = 1100 // That is more than JetStream leaves unacknowledged by default.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	b := bustest.Connect(t, options, "deleter")
 	must(t, b.PrepareCluster(ctx, "parking"))
-	must(t, b.PutAll(ctx, append(evictions("parking", "blocked", parked), evictions("parking", "fresh", 1)...)))
+	must(t, b.PutAll(ctx, append(bustest.Evictions("parking", "blocked", parked), bustest.Evictions("parking", "fresh", 1)...)))
 	queue, err := b.Commands(ctx, services.Deleter, "parking")
 	must(t, err)
 	err = queue.Work(ctx, 8, func(_ context.Context, message bus.Message) time.Duration {
@@ -166,38 +201,43 @@ func testParking(t *testing.T, options bus.Options) {
 
 func testLease(t *testing.T, options bus.Options) {
 	var order []string
-	second, standing, done := bustest.Connect(t, options, "watcher"), make(chan struct{}), make(chan error)
+	second := bustest.Connect(t, options, "watcher")
+	standingBy := make(chan struct{})
+	done := make(chan error)
 	must(t, bustest.Connect(t, options, "watcher").Lead(t.Context(), "leased", func() {}, func(context.Context) error {
 		go func() {
-			done <- second.Lead(t.Context(), "leased", sync.OnceFunc(func() { close(standing) }), func(context.Context) error {
+			done <- second.Lead(t.Context(), "leased", sync.OnceFunc(func() { close(standingBy) }), func(context.Context) error {
 				order = append(order, "second")
 				return nil
 			})
 		}()
-		<-standing
+		<-standingBy
 		order = append(order, "first")
 		return nil
 	}))
-	if must(t, <-done); !slices.Equal(order, []string{"first", "second"}) {
+	must(t, <-done)
+	if !slices.Equal(order, []string{"first", "second"}) {
 		t.Errorf("they led in the order %q", order)
 	}
 }
 
 func TestACommandFromBeforeARestartOfNATSMayHaveBeenDelivered(t *testing.T) {
 	t.Parallel()
-	dir, repeated := t.TempDir(), map[string]bool{}
+	dir := t.TempDir()
+	repeated := map[string]bool{}
 	for _, prefix := range []string{"before", "after"} {
-		embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
+		embedded, err := server.Start(server.Options{DataDir: dir}, bustest.Log)
 		must(t, err)
 		b := bustest.Connect(t, bus.Options{Embedded: embedded}, "deleter")
 		bustest.Prepare(t, b)
-		must(t, errors.Join(b.PrepareCluster(t.Context(), "c"), b.PutAll(t.Context(), evictions("c", prefix, 1))))
+		must(t, errors.Join(b.PrepareCluster(t.Context(), "c"), b.PutAll(t.Context(), bustest.Evictions("c", prefix, 1))))
 		if prefix == "after" {
 			queue, err := b.Commands(t.Context(), services.Deleter, "c")
 			must(t, err)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			_ = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
-				if repeated[message.Data.(*pb.Command).GetId()] = message.MaybeRepeated; len(repeated) == 2 {
+				repeated[message.Data.(*pb.Command).GetId()] = message.MaybeRepeated
+				if len(repeated) == 2 {
 					cancel()
 				}
 				return 0
@@ -214,7 +254,7 @@ func TestACommandFromBeforeARestartOfNATSMayHaveBeenDelivered(t *testing.T) {
 
 func TestDataOfAnotherFormatIsRefusedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Token: "secret"}, bustest.Log)
+	embedded, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Token: "secret"}, bustest.Log)
 	must(t, err)
 	defer embedded.Stop()
 	if _, err := nats.Connect(embedded.Address()); !errors.Is(err, nats.ErrAuthorization) {
@@ -225,7 +265,8 @@ func TestDataOfAnotherFormatIsRefusedAndLeftAsItIs(t *testing.T) {
 	defer conn.Close()
 	js, err := jetstream.New(conn)
 	must(t, err)
-	stream, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SEXTON_STATE", Metadata: map[string]string{"sexton.dev/format": "2"}})
+	later := jetstream.StreamConfig{Name: "SEXTON_STATE", Metadata: map[string]string{"sexton.dev/format": "2"}}
+	stream, err := js.CreateStream(t.Context(), later)
 	must(t, err)
 
 	b := bustest.Connect(t, bus.Options{URL: embedded.Address(), Token: "secret"}, "planner")

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -14,13 +12,16 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-const checkpointStream, checkpointSubject = "SEXTON_CHECKPOINT", "sexton.checkpoint"
-
-// checkpointConfig is not among the layout's streams, since Sexton works without it and no backup has it.
+// checkpointConfig returns the settings of the checkpoint's stream. That is not among the layout's streams, since Sexton
+// works without it and no backup has it.
 func checkpointConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: checkpointStream, Description: "How much the other streams held, to notice damage to them",
-		Subjects: []string{checkpointSubject}, MaxMsgsPerSubject: 1, MaxBytes: 64 << 10, Metadata: map[string]string{formatKey: format},
+		Name:              checkpointStream,
+		Description:       "How much the other streams held, to notice damage to them",
+		Subjects:          []string{checkpointSubject},
+		MaxMsgsPerSubject: 1,
+		MaxBytes:          64 << 10,
+		Metadata:          map[string]string{FormatKey: Format},
 	}
 }
 
@@ -50,7 +51,8 @@ func (b *Bus) Checkpoint(ctx context.Context) (*pb.Checkpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the checkpoint: %w", err)
 	}
-	event, _ := decode(msg.Subject, msg.Header, msg.Data) // It has no data after an error.
+	// A message that cannot be decoded gives an event without data, and so no checkpoint.
+	event, _ := decode(msg.Subject, msg.Header, msg.Data)
 	checkpoint, _ := event.Data.(*pb.Checkpoint)
 	return checkpoint, nil
 }
@@ -63,21 +65,20 @@ func (b *Bus) Extents(ctx context.Context) (extents []*pb.Extent, err error) {
 			return nil, err
 		}
 		info := stream.CachedInfo()
+		usage := usageOf(info)
 		extents = append(extents, &pb.Extent{
-			Stream: name, Messages: info.State.Msgs, First: info.State.FirstSeq, Last: info.State.LastSeq,
-			FirstTime: timestamppb.New(info.State.FirstTime), LastTime: timestamppb.New(info.State.LastTime),
-			Retention: durationpb.New(info.Config.MaxAge), NearLimit: info.Config.MaxBytes > 0 && int64(info.State.Bytes) > info.Config.MaxBytes/2,
-			Created: timestamppb.New(info.Created), Time: timestamppb.New(info.TimeStamp), Replicated: info.Config.Replicas > 1,
+			Stream:     name,
+			Messages:   info.State.Msgs,
+			First:      info.State.FirstSeq,
+			Last:       info.State.LastSeq,
+			FirstTime:  timestamppb.New(info.State.FirstTime),
+			LastTime:   timestamppb.New(info.State.LastTime),
+			Retention:  durationpb.New(info.Config.MaxAge),
+			NearLimit:  usage.limit > 0 && usage.held > usage.limit/2,
+			Created:    timestamppb.New(info.Created),
+			Time:       timestamppb.New(info.TimeStamp),
+			Replicated: info.Config.Replicas > 1,
 		})
 	}
 	return extents, nil
 }
-
-// Sort returns the token of a subject in the state that says what sort of record it holds.
-func (m Message) Sort() string {
-	sort, _, _ := strings.Cut(strings.TrimPrefix(m.Subject, statePrefix), ".")
-	return sort
-}
-
-// Stored returns when NATS stored the message.
-func (m Message) Stored() time.Time { return m.stored }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,10 +17,8 @@ import (
 const (
 	// retryEvery is how soon what an interruption has cut short is tried again.
 	retryEvery = 200 * time.Millisecond
+	// guardEvery is how often Guard asks NATS.
 	guardEvery = time.Second
-
-	codeUnavailable     jetstream.ErrorCode = 10008
-	codeBatchIncomplete jetstream.ErrorCode = 10176
 )
 
 var (
@@ -32,70 +29,89 @@ var (
 	errInFlight   = errors.New("an earlier write is still in flight")
 )
 
-// IsInterruption reports whether err tells of NATS being out of reach or choosing a leader, which may pass in a moment.
-func IsInterruption(err error) bool {
-	_, ofNetwork := errors.AsType[net.Error](err) // That includes the end of a context's time.
-	return ofNetwork || errorCode(err) == codeUnavailable || errorCode(err) == codeBatchIncomplete || slices.ContainsFunc([]error{
-		ErrDisconnected, errLeaderless, errInFlight, nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
-		nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout,
-	}, func(passing error) bool { return errors.Is(err, passing) })
+// interruptions lists the errors that pass once NATS is in reach again, and has its leaders.
+var interruptions = []error{
+	ErrDisconnected, errLeaderless, errInFlight,
+	nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrTimeout, nats.ErrNoResponders,
+	jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout,
 }
 
-// Outlast repeats an attempt while it is interrupted, for as long as a lease lasts.
-func Outlast(ctx context.Context, attempt func() error) error {
-	err := attempt()
-	for began := time.Now(); IsInterruption(err) && time.Since(began) < LeaseTTL && backoff.Sleep(ctx, retryEvery); {
-		err = attempt()
+// IsInterruption reports whether err tells of NATS being out of reach or choosing a leader, which may pass in a moment.
+func IsInterruption(err error) bool {
+	_, isOfNetwork := errors.AsType[net.Error](err) // context.DeadlineExceeded is a net.Error too.
+	code := errorCode(err)
+	return isOfNetwork || code == codeUnavailable || code == codeBatchIncomplete || isAnyOf(err, interruptions...)
+}
+
+// Outlast repeats an exchange while it is interrupted, for as long as a lease lasts.
+func Outlast(ctx context.Context, exchange func() error) error {
+	err := exchange()
+	began := time.Now()
+	for IsInterruption(err) && time.Since(began) < LeaseTTL && backoff.Sleep(ctx, retryEvery) {
+		err = exchange()
 	}
 	return err
 }
 
 // Continuity tells whether the state has only moved on since some moment. It is safe for concurrent use.
 //
-// It has not if the stream was made anew, has gone backwards, or has another message in the place of one that was seen.
-// Nor is that taken on trust of a stream whose only server has restarted, since its files may have been changed meanwhile.
+// The continuity is broken if the stream was made anew, has gone backwards, or has another message in the place of one that
+// was seen. It is also broken if the stream's only server has restarted, since its files may have been changed meanwhile.
 type Continuity struct {
 	bus *Bus
 
 	mu   sync.Mutex
-	seen sighting
+	seen observation
 	// highest is the highest sequence that is known to have been stored.
 	highest uint64
-	// broken stays set.
+	// broken says why the continuity is broken. Once it is set, it stays.
 	broken error
 }
 
-// sighting is what the state stream was like at one moment.
-type sighting struct {
-	created, lastTime time.Time
-	last              uint64
-	// server is the one that answered, if the stream has no replicas. A server has a new id at each start.
-	server      string
+// observation is what the state stream was like at one moment.
+type observation struct {
+	created time.Time
+	// last and lastTime are the sequence and the time of the stream's last message.
+	last     uint64
+	lastTime time.Time
+	// server is the id of the server that answered, or "" if the stream has replicas. A server has a new id at each start.
+	server string
+	// connections is what Bus.Connections returned.
 	connections uint64
 }
 
 // Continuity begins to follow the state from now.
 func (b *Bus) Continuity(ctx context.Context) (*Continuity, error) {
-	_, seen, err := b.sight(ctx)
+	_, seen, err := b.observe(ctx)
 	return &Continuity{bus: b, seen: seen, highest: seen.last}, err
 }
 
-func (b *Bus) sight(ctx context.Context) (jetstream.Stream, sighting, error) {
-	connections, server := b.Connections(), b.conn.ConnectedServerId()
+func (b *Bus) observe(ctx context.Context) (jetstream.Stream, observation, error) {
+	connections := b.Connections()
+	server := b.conn.ConnectedServerId()
 	stream, err := b.stream(ctx, stateStream)
 	if err != nil {
-		return nil, sighting{}, err
+		return nil, observation{}, err
+	}
+	// After a reconnection it is not known which server has answered.
+	if server == "" || b.Connections() != connections {
+		return nil, observation{}, ErrDisconnected
 	}
 	info := stream.CachedInfo()
-	switch {
-	case server == "" || b.Connections() != connections:
-		return nil, sighting{}, ErrDisconnected
-	case info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == ""): // Any replica answers then, however far behind.
-		return nil, sighting{}, errLeaderless
-	case info.Config.Replicas > 1:
+	if info.Config.Replicas > 1 {
+		// Without a leader any replica answers, however far behind it is.
+		if info.Cluster == nil || info.Cluster.Leader == "" {
+			return nil, observation{}, errLeaderless
+		}
 		server = ""
 	}
-	return stream, sighting{info.Created, info.State.LastTime, info.State.LastSeq, server, connections}, nil
+	return stream, observation{
+		created:     info.Created,
+		last:        info.State.LastSeq,
+		lastTime:    info.State.LastTime,
+		server:      server,
+		connections: connections,
+	}, nil
 }
 
 // Saw notes that a message has been stored with this sequence.
@@ -105,48 +121,51 @@ func (c *Continuity) Saw(sequence uint64) {
 	c.highest = max(c.highest, sequence)
 }
 
-func (c *Continuity) known() (seen sighting, highest uint64, broken error) {
+func (c *Continuity) known() (seen observation, highest uint64, broken error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.seen, c.highest, c.broken
 }
 
-func (c *Continuity) breakOff(why string) error {
+func (c *Continuity) markBroken(why string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.broken = fmt.Errorf("%w: %s", ErrDiscontinued, why)
 	return c.broken
 }
 
-// Check asks NATS. An error that is not ErrDiscontinued means that it cannot be told at present.
+// Check asks NATS whether the continuity holds, and returns ErrDiscontinued if it is broken. Any other error means that
+// this cannot be told at present.
 func (c *Continuity) Check(ctx context.Context) error {
 	before, highest, broken := c.known()
 	if broken != nil {
 		return broken
 	}
-	stream, now, err := c.bus.sight(ctx)
+	stream, now, err := c.bus.observe(ctx)
 	switch {
 	case IsMissing(err) || err == nil && !now.created.Equal(before.created):
-		return c.breakOff("it has lost its data")
+		return c.markBroken("it has lost its data")
 	case err != nil:
 		return err
 	case now.last < highest:
-		return c.breakOff(fmt.Sprintf("its state has gone back from message %d to %d", highest, now.last))
+		return c.markBroken(fmt.Sprintf("its state has gone back from message %d to %d", highest, now.last))
 	case now.server != before.server:
-		return c.breakOff("its server has restarted")
+		return c.markBroken("its server has restarted")
 	}
 	if before.last > 0 && !now.lastTime.Equal(before.lastTime) {
 		message, err := stream.GetMsg(ctx, before.last)
 		if err == nil && message.Time.After(before.lastTime) {
-			return c.breakOff(fmt.Sprintf("its state has gone back and has another message %d", before.last))
+			return c.markBroken(fmt.Sprintf("its state has gone back and has another message %d", before.last))
 		}
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) { // A later record may have taken its place.
+		// The message may be gone without harm, since a later record on its subject takes its place.
+		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
 			return err
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.seen, c.highest = now, max(c.highest, now.last)
+	c.seen = now
+	c.highest = max(c.highest, now.last)
 	return nil
 }
 
@@ -161,7 +180,7 @@ func (c *Continuity) confirm(ctx context.Context) error {
 
 // Guard fails when a reader of the state can no longer be brought up to date by reading on.
 func (c *Continuity) Guard(ctx context.Context) error {
-	// Without the monotonic reading, so that the time a machine spent asleep counts.
+	// Round(0) drops the monotonic reading of the clock, so that the time for which a machine was asleep counts.
 	for reached := time.Now().Round(0); backoff.Sleep(ctx, guardEvery); {
 		switch err := c.Check(ctx); {
 		case errors.Is(err, ErrDiscontinued):

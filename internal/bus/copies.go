@@ -11,15 +11,23 @@ import (
 // copyPart is how much of an object one message carries. An object may have 1.5 MB, and a message 1 MiB.
 const copyPart = 512 << 10
 
-// KeepCopy stores a copy under this worker's name.
+// KeepCopy stores a copy of an object under this worker's name, in as many parts as it takes.
 func (b *Bus) KeepCopy(ctx context.Context, whole *pb.Copy) error {
-	size := len(whole.GetManifest())
-	parts := size/copyPart + 1
+	manifest := whole.GetManifest()
+	parts := len(manifest)/copyPart + 1
 	for i := range parts {
-		if err := b.Put(ctx, Event{Cause: whole.GetId(), Data: &pb.Copy{
-			Id: whole.GetId(), Cluster: whole.GetCluster(), Worker: b.service, Ref: whole.GetRef(), ResourceVersion: whole.GetResourceVersion(), Rule: whole.GetRule(),
-			Part: int32(i), Parts: int32(parts), Manifest: whole.GetManifest()[i*copyPart : min(size, (i+1)*copyPart)],
-		}}); err != nil {
+		part := &pb.Copy{
+			Id:              whole.GetId(),
+			Cluster:         whole.GetCluster(),
+			Worker:          b.service,
+			Ref:             whole.GetRef(),
+			ResourceVersion: whole.GetResourceVersion(),
+			Rule:            whole.GetRule(),
+			Part:            int32(i),
+			Parts:           int32(parts),
+			Manifest:        manifest[i*copyPart : min(len(manifest), (i+1)*copyPart)],
+		}
+		if err := b.Put(ctx, Event{Data: part, Cause: whole.GetId()}); err != nil {
 			return err
 		}
 	}
@@ -28,7 +36,8 @@ func (b *Bus) KeepCopy(ctx context.Context, whole *pb.Copy) error {
 
 // ReadCopy returns a copy that this worker has kept, or nil if there is no whole one.
 func (b *Bus) ReadCopy(ctx context.Context, cluster, id string) (*pb.Copy, error) {
-	reader, err := b.newReader(ctx, copiesStream, jetstream.OrderedConsumerConfig{FilterSubjects: []string{join(copyPrefix, cluster, b.service, id) + ".*"}})
+	everyPart := join(copyPrefix, cluster, b.service, id) + ".*"
+	reader, err := b.newReader(ctx, copiesStream, jetstream.OrderedConsumerConfig{FilterSubjects: []string{everyPart}})
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +53,7 @@ func (b *Bus) ReadCopy(ctx context.Context, cluster, id string) (*pb.Copy, error
 	}
 	whole := parts[0]
 	for i := int32(1); i < whole.GetParts(); i++ {
+		// The copy is not whole if a part is missing, or is left from a copy of another version of the object.
 		if parts[i].GetResourceVersion() != whole.GetResourceVersion() {
 			return nil, nil
 		}
@@ -63,7 +73,7 @@ func (b *Bus) FindCopy(ctx context.Context, id string, clusters []string) (keepe
 		return User{}, false, err
 	}
 	for _, user := range UsersFor(clusters...) {
-		if info.State.Subjects[subjectOf(&pb.Copy{Cluster: user.Cluster, Worker: user.Service, Id: id})] > 0 {
+		if info.State.Subjects[copySubject(&pb.Copy{Cluster: user.Cluster, Worker: user.Service, Id: id})] > 0 {
 			return user, true, nil
 		}
 	}

@@ -54,6 +54,7 @@ var eventTypes = map[string]proto.Message{
 	"dev.sexton.ledger.entry.v1":       (*pb.Entry)(nil),
 }
 
+// typeOfData is the reverse of eventTypes. It leaves out tagExpired, since that shares its data with another type.
 var typeOfData = func() map[protoreflect.FullName]string {
 	types := map[protoreflect.FullName]string{}
 	for eventType, data := range eventTypes {
@@ -69,12 +70,17 @@ var ErrUnknownType = errors.New("unknown event type")
 
 // encode writes an event in the binary mode of the CloudEvents NATS binding.
 func encode(source string, event Event) (*nats.Msg, error) {
+	subject, err := subjectOf(event.Data)
+	if err != nil {
+		return nil, err
+	}
 	body, err := proto.Marshal(event.Data)
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", proto.MessageName(event.Data), err)
 	}
-	msg := &nats.Msg{Subject: subjectOf(event.Data), Header: make(nats.Header, 12), Data: body}
-	id, eventType := nuid.Next(), typeOfData[proto.MessageName(event.Data)]
+	msg := &nats.Msg{Subject: subject, Header: make(nats.Header, 12), Data: body}
+	id := nuid.Next()
+	eventType := typeOfData[proto.MessageName(event.Data)]
 	switch data := event.Data.(type) {
 	case *pb.Removed:
 		if data.GetTagImage() != "" {
@@ -86,7 +92,7 @@ func encode(source string, event Event) (*nats.Msg, error) {
 		id = data.GetId()
 	case *pb.Entry:
 		id = data.GetId()
-		msg.Header.Set(jetstream.MsgIDHeader, id)
+		msg.Header.Set(jetstream.MsgIDHeader, id) // With this, the ledger takes an entry only once.
 	}
 	set := func(name, value string) {
 		if value != "" {
@@ -108,37 +114,50 @@ func encode(source string, event Event) (*nats.Msg, error) {
 // decode reads an event, and refuses one that is not on the subject that its data belongs on.
 func decode(subject string, header nats.Header, body []byte) (Event, error) {
 	attributes := map[string]string{}
-	for name, values := range header {
-		if attribute, ok := strings.CutPrefix(strings.ToLower(name), "ce-"); ok && len(values) > 0 {
-			value, err := url.PathUnescape(values[0])
-			if err != nil {
-				return Event{}, fmt.Errorf("header %q: %w", name, err)
-			}
-			attributes[attribute] = value
-		}
+	if err := readAttributes(header, attributes); err != nil {
+		return Event{}, err
 	}
 	if attributes["specversion"] != "1.0" {
 		return Event{}, errors.New("not a CloudEvent 1.0 in binary mode")
 	}
-	prototype, known := eventTypes[attributes["type"]]
+	eventType := attributes["type"]
+	prototype, known := eventTypes[eventType]
 	if !known {
-		return Event{}, fmt.Errorf("%w %.100q", ErrUnknownType, attributes["type"])
+		return Event{}, fmt.Errorf("%w %.100q", ErrUnknownType, eventType)
 	}
 	data := prototype.ProtoReflect().New().Interface()
 	if err := proto.Unmarshal(body, data); err != nil {
-		return Event{}, fmt.Errorf("data of %s: %w", attributes["type"], err)
+		return Event{}, fmt.Errorf("data of %s: %w", eventType, err)
 	}
-	if past, isPast := strings.CutPrefix(subject, historyPrefix); subjectOf(data) != subject && (!isPast || subjectOf(data) != statePrefix+past) {
-		return Event{}, fmt.Errorf("data of %s does not belong on this subject", attributes["type"])
+	if !belongsOn(data, subject) {
+		return Event{}, fmt.Errorf("data of %s does not belong on this subject", eventType)
 	}
-	sent, _ := time.Parse(time.RFC3339Nano, attributes["time"]) // it is optional
+	sent, _ := time.Parse(time.RFC3339Nano, attributes["time"]) // The time is optional.
 	return Event{
-		Time: sent, Data: data, Cause: attributes["causationid"],
+		Data:  data,
+		Cause: attributes["causationid"],
 		Trace: telemetry.Trace{Parent: attributes["traceparent"], State: attributes["tracestate"]},
+		Time:  sent,
 	}, nil
 }
 
-// escapeHeader percent-encodes what the binding says: space, quote, percent, and all but printable ASCII.
+// readAttributes puts a message's CloudEvent attributes into a map. The caller makes that, so that it can be on its stack.
+func readAttributes(header nats.Header, into map[string]string) error {
+	for name, values := range header {
+		attribute, isAttribute := strings.CutPrefix(strings.ToLower(name), "ce-")
+		if !isAttribute || len(values) == 0 {
+			continue
+		}
+		value, err := url.PathUnescape(values[0])
+		if err != nil {
+			return fmt.Errorf("header %q: %w", name, err)
+		}
+		into[attribute] = value
+	}
+	return nil
+}
+
+// escapeHeader percent-encodes the bytes that the binding says it must: space, quote, percent, and all but printable ASCII.
 func escapeHeader(value string) string {
 	var escaped strings.Builder
 	escaped.Grow(len(value))
@@ -161,7 +180,7 @@ type Message struct {
 	Err error
 	// Pending is how many more messages the reader had ahead of it.
 	Pending uint64
-	// Deliveries counts from 1.
+	// Deliveries is how often the message has been delivered, this time included.
 	Deliveries uint64
 	// MaybeRepeated is set, in a queue, unless this is known to be the first delivery.
 	MaybeRepeated bool
@@ -175,8 +194,20 @@ func read(msg jetstream.Msg) Message {
 	message := Message{Subject: msg.Subject()}
 	message.Event, message.Err = decode(msg.Subject(), msg.Headers(), msg.Data())
 	if meta, err := msg.Metadata(); err == nil {
-		message.Stream, message.Sequence, message.stored = meta.Stream, meta.Sequence.Stream, meta.Timestamp
-		message.Pending, message.Deliveries = meta.NumPending, meta.NumDelivered
+		message.Stream = meta.Stream
+		message.Sequence = meta.Sequence.Stream
+		message.Pending = meta.NumPending
+		message.Deliveries = meta.NumDelivered
+		message.stored = meta.Timestamp
 	}
 	return message
 }
+
+// Sort returns the token of a subject in the state that says what sort of record it holds.
+func (m Message) Sort() string {
+	sort, _, _ := strings.Cut(strings.TrimPrefix(m.Subject, statePrefix), ".")
+	return sort
+}
+
+// Stored returns when NATS stored the message.
+func (m Message) Stored() time.Time { return m.stored }

@@ -26,9 +26,10 @@ func TestAnyTextIsOneTokenOfItsOwn(t *testing.T) {
 	})
 }
 
-// Stored data and outside readers depend on these.
+// Stored data and outside readers depend on these subjects and types, so they must never change.
 func TestTheSubjectsAndTypesOfFormat1(t *testing.T) {
-	pod, key := &pb.Ref{Kind: "Pod", Namespace: "shop", Name: "web.0", Uid: "u-1"}, &pb.CaseKey{Job: "refresh", Uid: "u-2"}
+	pod := &pb.Ref{Kind: "Pod", Namespace: "shop", Name: "web.0", Uid: "u-1"}
+	key := &pb.CaseKey{Job: "refresh", Uid: "u-2"}
 	for want, data := range map[string]proto.Message{
 		"object.observed sexton.state.object.eu_2e1.Pod.u-1": &pb.Object{Cluster: "eu.1", Ref: pod},
 		"record.removed sexton.state.object.eu.Pod.u-1":      &pb.Removed{Cluster: "eu", Record: &pb.Removed_Object{Object: pod}},
@@ -52,6 +53,14 @@ func TestTheSubjectsAndTypesOfFormat1(t *testing.T) {
 			t.Errorf("got %s on %s, want %s", msg.Header.Get("ce-type"), msg.Subject, want)
 		}
 		checkIsCloudEvent(t, msg)
+	}
+}
+
+func TestARecordThatBelongsNowhereIsAnError(t *testing.T) {
+	for _, data := range []proto.Message{&pb.Command{Action: "prune"}, &pb.Command{}, &pb.Removed{}, &pb.Ref{}} {
+		if msg, err := encode("/sexton/test", Event{Data: data}); !errors.Is(err, ErrNoSubject) {
+			t.Errorf("%T %v is encoded as %v: %v", data, data, msg, err)
+		}
 	}
 }
 

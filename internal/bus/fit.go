@@ -17,20 +17,23 @@ import (
 )
 
 const (
-	// defaultPayload is what NATS allows a message unless it is told otherwise. A sixteenth is left for headers.
+	// defaultPayload is the size that NATS allows a message unless it is configured otherwise.
 	defaultPayload = 1 << 20
 	// laterHeaders is room for the conditions that a write adds to an encoded message.
 	laterHeaders = 1 << 10
-	// A record that does not fit keeps so many characters of each explanation, and an entry so many of its rules.
+	// A record that does not fit keeps keptText characters of each explanation, and an entry keeps keptRules of its rules.
 	keptText, keptRules = 500, 20
 )
 
 // ErrUnfit means that no message can hold a record, so that sending it again is of no use.
 var ErrUnfit = errors.New("the record does not fit a message of the bus")
 
-// MaxRecord returns how many bytes a record may have.
+// maxPayload returns how many bytes a message may have. Until a server has said, it assumes the default.
+func (b *Bus) maxPayload() int { return cmp.Or(int(b.conn.MaxPayload()), defaultPayload) }
+
+// MaxRecord returns how many bytes a record may have. A sixteenth of a message is left for its headers.
 func (b *Bus) MaxRecord() int {
-	payload := cmp.Or(int(b.conn.MaxPayload()), defaultPayload)
+	payload := b.maxPayload()
 	return payload - payload/16
 }
 
@@ -43,10 +46,12 @@ func (b *Bus) Fits(record proto.Message) bool {
 // explanations names the fields that are only for people. They may quote a server at any length, and in any encoding.
 var explanations = []protoreflect.Name{"message", "problem", "held_message", "note"}
 
-// abridge returns a copy of a record with its explanations cut short and made valid. All of a ledger entry is such.
+// abridge returns a copy of a record with its explanations cut short and made valid UTF-8. Every text of a ledger entry
+// counts as an explanation.
 func abridge(record proto.Message) proto.Message {
 	record = proto.Clone(record)
-	_ = protorange.Range(record.ProtoReflect(), func(path protopath.Values) error { // Only this function could make it fail.
+	// Range fails only if the function that it calls does.
+	_ = protorange.Range(record.ProtoReflect(), func(path protopath.Values) error {
 		if message, isMessage := path.Index(-1).Value.Interface().(protoreflect.Message); isMessage {
 			abridgeFields(message)
 		}
@@ -63,7 +68,8 @@ func abridgeFields(message protoreflect.Message) {
 	_, isRef := message.Interface().(*pb.Ref)
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		text, isText := value.Interface().(string)
-		// No object has such a long name, but nothing checks the names in an owner reference or an inventory.
+		// A reference is cut too. No object has such a long name, but nothing checks the names in an owner reference or an
+		// inventory.
 		if isText && (isEntry || isRef || slices.Contains(explanations, field.Name())) {
 			message.Set(field, protoreflect.ValueOfString(fmt.Sprintf("%.*s", keptText, strings.ToValidUTF8(text, "?"))))
 		}
@@ -73,13 +79,20 @@ func abridgeFields(message protoreflect.Message) {
 
 // encodeToFit is encode, but abridges a record that cannot be stored otherwise.
 func (b *Bus) encodeToFit(source string, event Event) (*nats.Msg, error) {
-	payload := cmp.Or(int(b.conn.MaxPayload()), defaultPayload)
+	payload := b.maxPayload()
 	fits := func(msg *nats.Msg) bool { return msg.Size() <= payload-laterHeaders }
-	if msg, err := encode(source, event); err == nil && fits(msg) {
+	msg, err := encode(source, event)
+	if errors.Is(err, ErrNoSubject) {
+		return nil, err
+	}
+	if err == nil && fits(msg) {
 		return msg, nil
 	}
-	event.Data, event.Cause, event.Trace.State = abridge(event.Data), "", ""
-	msg, err := encode(source, event)
+	// The cause and the trace's state go into headers, which count towards the size too.
+	event.Data = abridge(event.Data)
+	event.Cause = ""
+	event.Trace.State = ""
+	msg, err = encode(source, event)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
 	}

@@ -19,7 +19,8 @@ func TestAnExplanationThatNoMessageHoldsIsCutShort(t *testing.T) {
 	long := strings.Repeat("x", 2<<20)
 	for name, text := range map[string]string{"long": "it said " + long, "garbled": "it said \xff"} {
 		entry := &pb.Entry{Id: name, Message: text, Target: &pb.Ref{Name: text}, Rules: slices.Repeat([]string{"Rule/any"}, len(text)/8)}
-		outcome, report := &pb.Outcome{Id: name, Entry: entry}, &pb.RuleReport{Rule: &pb.RuleRef{Uid: name}, Problem: text}
+		outcome := &pb.Outcome{Id: name, Entry: entry}
+		report := &pb.RuleReport{Rule: &pb.RuleRef{Uid: name}, Problem: text}
 		tag := &pb.Tag{Image: name, LookUp: &pb.LookUp{Problem: text}}
 		must(t, b.PutAll(t.Context(), []bus.Event{{Data: entry}, {Data: outcome}, {Data: report}, {Data: tag}}))
 

@@ -11,7 +11,12 @@ import (
 
 // Whatever is taken for an event can be written again, as the same event on the same subject.
 func FuzzDecode(f *testing.F) {
-	for _, record := range []proto.Message{&pb.Tag{Image: "a.b"}, &pb.Removed{Record: &pb.Removed_RulingTicket{RulingTicket: "t"}}, &pb.Removed{}, &pb.Command{Action: "pin"}} {
+	f.Add("", "dev.sexton.record.removed.v1", "a%20b", []byte{}) // This removal names no record, and so cannot be encoded.
+	for _, record := range []proto.Message{
+		&pb.Tag{Image: "a.b"},
+		&pb.Removed{Record: &pb.Removed_RulingTicket{RulingTicket: "t"}},
+		&pb.Command{Action: "pin"},
+	} {
 		msg, err := encode("/fuzz", Event{Data: record})
 		if err != nil {
 			f.Fatal(err)
@@ -27,7 +32,8 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := decode(subject, msg.Header, msg.Data); err != nil || msg.Subject != subject || again.Cause != event.Cause || !proto.Equal(again.Data, event.Data) {
+		again, err := decode(subject, msg.Header, msg.Data)
+		if err != nil || msg.Subject != subject || again.Cause != event.Cause || !proto.Equal(again.Data, event.Data) {
 			t.Fatalf("%v came back as %v: %v", event, again, err)
 		}
 	})

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// resumedAt returns from when a stream's source copies, if it has been resumed.
+// resumedAt returns the time from which resumeHistory has had a stream copy the state again, or nil if it has not.
 func resumedAt(config jetstream.StreamConfig) *time.Time {
 	if len(config.Sources) == 0 {
 		return nil
@@ -20,8 +19,8 @@ func resumedAt(config jetstream.StreamConfig) *time.Time {
 	return config.Sources[0].OptStartTime
 }
 
-// resumeHistory has history copy the state again if the state's sequence has gone backwards. The server would wait for
-// the sequence at which it had stopped.
+// resumeHistory has history copy the state again if the state's sequence has gone backwards. Otherwise the server would
+// copy nothing until the state is back at the sequence at which the copying had stopped.
 func (b *Bus) resumeHistory(ctx context.Context) error {
 	history, err := b.stream(ctx, historyStream)
 	if err != nil {
@@ -31,16 +30,19 @@ func (b *Bus) resumeHistory(ctx context.Context) error {
 	if err != nil || !ahead {
 		return err
 	}
-	config, from := history.CachedInfo().Config, history.CachedInfo().State.LastTime
-	if from.Unix() <= 0 {
-		from = history.CachedInfo().Created
+	info := history.CachedInfo()
+	from := info.State.LastTime
+	if from.Unix() <= 0 { // History has never had a message.
+		from = info.Created
 	}
 	// The server knows a source by its filters, so one more filter, which matches nothing, makes this a new source.
-	mark, source := fmt.Sprint("resumed.", time.Now().UnixNano()), historySource()
+	unique := fmt.Sprint("resumed.", time.Now().UnixNano())
+	source := historySource()
 	source.OptStartTime = &from
 	source.SubjectTransforms = append(source.SubjectTransforms, jetstream.SubjectTransformConfig{
-		Source: statePrefix + mark, Destination: historyPrefix + mark,
+		Source: statePrefix + unique, Destination: historyPrefix + unique,
 	})
+	config := info.Config
 	config.Sources = []*jetstream.StreamSource{source}
 	if _, err := b.js.UpdateStream(ctx, config); err != nil {
 		return fmt.Errorf("resuming history: %w", err)
@@ -63,29 +65,36 @@ func (b *Bus) isAheadOfState(ctx context.Context, history jetstream.Stream) (boo
 	if err != nil {
 		return false, err
 	}
-	end, copied := state.CachedInfo().State.LastSeq, copiedSequence(last, info.Config)
-	if copied > end || len(info.Sources) > 0 && info.Sources[0].Seq > end {
+	end := state.CachedInfo().State.LastSeq
+	copied := copiedSequence(last, info.Config)
+	sourceIsPastEnd := len(info.Sources) > 0 && info.Sources[0].Seq > end
+	if copied > end || sourceIsPastEnd {
 		return true, nil
 	}
 	if copied == 0 {
 		return false, nil
 	}
 	original, err := state.GetMsg(ctx, copied)
-	if errors.Is(err, jetstream.ErrMsgNotFound) { // It has been replaced.
+	if errors.Is(err, jetstream.ErrMsgNotFound) { // A later record has replaced it.
 		return false, nil
 	}
-	return err == nil && original.Header.Get("ce-time") != last.Header.Get("ce-time"), err
+	if err != nil {
+		return false, err
+	}
+	return original.Header.Get("ce-time") != last.Header.Get("ce-time"), nil
 }
 
 // copiedSequence returns the sequence that a message of history had in the state, or 0 if an earlier source copied it.
 func copiedSequence(msg *jetstream.RawStreamMsg, history jetstream.StreamConfig) uint64 {
-	fields := strings.Split(msg.Header.Get(server.JSStreamSource), " ")
+	// The header's first fields are the source's name, the sequence, and the source's filters.
+	fields := strings.Split(msg.Header.Get(sourceHeader), " ")
 	if len(fields) < 3 || len(history.Sources) == 0 {
 		return 0
 	}
-	if filters := history.Sources[0].SubjectTransforms; len(filters) == 0 || !strings.HasSuffix(fields[2], filters[len(filters)-1].Source) {
+	filters := history.Sources[0].SubjectTransforms
+	if len(filters) == 0 || !strings.HasSuffix(fields[2], filters[len(filters)-1].Source) {
 		return 0
 	}
-	sequence, _ := strconv.ParseUint(fields[1], 10, 64) // 0 is unknown
+	sequence, _ := strconv.ParseUint(fields[1], 10, 64) // It is 0 after an error, which means unknown.
 	return sequence
 }

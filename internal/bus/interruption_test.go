@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -32,7 +34,8 @@ func newLinked(t *testing.T) *linked {
 	t.Helper()
 	t.Parallel()
 	l := &linked{T: t, options: bustest.StartListening(t)}
-	l.link, l.other = bustest.NewLink(t, l.options), bustest.Connect(t, l.options, services.Watcher)
+	l.link = bustest.NewLink(t, l.options)
+	l.other = bustest.Connect(t, l.options, services.Watcher)
 	l.watcher = bustest.Connect(t, l.link.Options, services.Watcher)
 	bustest.Prepare(t, l.other)
 	return l
@@ -40,7 +43,8 @@ func newLinked(t *testing.T) *linked {
 
 // lead returns once the watcher has the lease. The channel gets why it has lost it.
 func (l *linked) lead() <-chan error {
-	leading, ended := make(chan struct{}), make(chan error, 1)
+	leading := make(chan struct{})
+	ended := make(chan error, 1)
 	go func() {
 		ended <- l.watcher.Lead(l.Context(), "fenced", func() {}, func(ctx context.Context) error {
 			close(leading)
@@ -98,7 +102,8 @@ func TestALeaseIsLostInAnOutageThatIsLonger(t *testing.T) {
 
 func TestALeaseThatAnotherHoldsIsNeitherRenewedNorGivenUp(t *testing.T) {
 	l := newLinked(t)
-	ended, bucket := l.lead(), l.leases()
+	ended := l.lead()
+	bucket := l.leases()
 	_, err := bucket.PutString(t.Context(), leaseKey, "another")
 	must(t, err)
 	if err := <-ended; err == nil {
@@ -130,7 +135,8 @@ func (l *linked) expectVersion(want string) {
 
 func TestAWriteThatWasInterruptedIsRepeatedAndCannotLandLate(t *testing.T) {
 	l := newLinked(t)
-	term, delayed := l.beginTerm(), l.link.Delay("sexton.state.object")
+	term := l.beginTerm()
+	delayed := l.link.Delay("sexton.state.object")
 	must(t, term.Put(t.Context(), version(1)))
 	must(t, term.Put(t.Context(), version(2)))
 	(<-delayed)()
@@ -140,9 +146,24 @@ func TestAWriteThatWasInterruptedIsRepeatedAndCannotLandLate(t *testing.T) {
 	}
 }
 
+func TestABatchThatWasCutInTheMiddleIsRepeatedWholeAndCannotLandLate(t *testing.T) {
+	l := newLinked(t)
+	term := l.beginTerm()
+	delayed := l.link.Delay("sexton.state.object.fenced.Pod.a ")
+	batch := slices.Concat(bustest.Facts("before", 20), []bus.Event{version(1)}, bustest.Facts("after", 20))
+	must(t, term.Put(t.Context(), batch...))
+	must(t, term.Put(t.Context(), version(2)))
+	(<-delayed)()
+	l.expectVersion("2")
+	if stored := bustest.Records[*pb.Object](t, l.other, bus.Objects("fenced")); len(stored) != len(batch) {
+		t.Errorf("the state has %d facts", len(stored))
+	}
+}
+
 func TestARenewalOfATermWhoseReplyWasLostIsKnownForItsOwn(t *testing.T) {
 	l := newLinked(t)
-	term, delayed := l.beginTerm(), l.link.Delay("sexton.state.term")
+	term := l.beginTerm()
+	delayed := l.link.Delay("sexton.state.term")
 	go func() { (<-delayed)() }()
 	must(t, term.Renew(t.Context()))
 	must(t, term.Put(t.Context(), version(1)))
@@ -150,7 +171,9 @@ func TestARenewalOfATermWhoseReplyWasLostIsKnownForItsOwn(t *testing.T) {
 
 func TestATermIsNotTakenBackFromASuccessorAfterAnInterruption(t *testing.T) {
 	l := newLinked(t)
-	term, delayed, stored := l.beginTerm(), l.link.Delay("sexton.state.object"), make(chan error)
+	term := l.beginTerm()
+	delayed := l.link.Delay("sexton.state.object")
+	stored := make(chan error)
 	go func() { stored <- term.Put(t.Context(), version(1)) }()
 	deliver := <-delayed
 	successor, err := l.other.BeginTerm(t.Context(), "fenced", false)
@@ -167,10 +190,8 @@ func TestATermIsNotTakenBackFromASuccessorAfterAnInterruption(t *testing.T) {
 func TestATermEndsWhenItsServerComesBackOnACopyOfItsFolder(t *testing.T) {
 	t.Parallel()
 	start := func(dir string) bus.Options {
-		server, err := bus.StartServer(bus.ServerOptions{DataDir: dir, Listen: "127.0.0.1:0"}, bustest.Log)
-		must(t, err)
-		t.Cleanup(server.Stop)
-		return bus.Options{URL: "nats://" + server.Address()}
+		embedded := bustest.StartServer(t, server.Options{DataDir: dir, Listen: "127.0.0.1:0"})
+		return bus.Options{URL: "nats://" + embedded.Address()}
 	}
 	original, copied := t.TempDir(), t.TempDir()
 	l := &linked{T: t, link: bustest.NewLink(t, start(original))}
@@ -229,11 +250,11 @@ func TestATermEndsWhenTheStateIsPutBackWithoutAnyInterruption(t *testing.T) {
 			l := newLinked(t)
 			l.beginTerm()
 			restore := l.snapshot()
-			must(t, l.other.PutAll(t.Context(), facts("lost", 3)))
+			must(t, l.other.PutAll(t.Context(), bustest.Facts("lost", 3)))
 			since, err := l.watcher.Continuity(t.Context())
 			must(t, err)
 			restore()
-			must(t, l.other.PutAll(t.Context(), facts("later", sinceRestore)))
+			must(t, l.other.PutAll(t.Context(), bustest.Facts("later", sinceRestore)))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			if err := since.Guard(ctx); !errors.Is(err, bus.ErrDiscontinued) {
@@ -246,7 +267,8 @@ func TestATermEndsWhenTheStateIsPutBackWithoutAnyInterruption(t *testing.T) {
 func TestATermOutlastsChangesOfTheStreamsLeaders(t *testing.T) {
 	t.Parallel()
 	options := startCluster(t)
-	b, conn := bustest.Connect(t, options, services.Watcher), bustest.Dial(t, options)
+	b := bustest.Connect(t, options, services.Watcher)
+	conn := bustest.Dial(t, options)
 	bustest.Prepare(t, b)
 	must(t, b.Lead(t.Context(), "fenced", func() {}, func(ctx context.Context) error {
 		term, err := b.BeginTerm(ctx, "fenced", false)
@@ -254,7 +276,7 @@ func TestATermOutlastsChangesOfTheStreamsLeaders(t *testing.T) {
 			stream := []string{"SEXTON_STATE", "KV_SEXTON_PRESENCE"}[i]
 			must(t, conn.PublishRequest("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nats.NewInbox(), nil))
 			for j := 0; err == nil && j < 20; j++ {
-				err = term.Put(ctx, facts(fmt.Sprint(i, "-", j, "-"), 3)...)
+				err = term.Put(ctx, bustest.Facts(fmt.Sprint(i, "-", j, "-"), 3)...)
 			}
 		}
 		return err

@@ -11,7 +11,8 @@ import (
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
-// Campaigning is cheap, and its pace adds to the time that a takeover needs.
+// campaignEvery is how often a standby tries to take the lease. It is short, since it adds to the time that a takeover
+// needs, and a try is cheap.
 const campaignEvery = 250 * time.Millisecond
 
 var errLeaseGone = errors.New("it has expired, or another instance holds it")
@@ -59,6 +60,7 @@ type grant struct {
 	err   error
 }
 
+// campaign returns once this instance has the lease. It calls standby each time that it finds another holder.
 func (l lease) campaign(ctx context.Context, standby func()) (held grant, err error) {
 	for {
 		err = Outlast(ctx, func() error {
@@ -79,14 +81,16 @@ func (l lease) campaign(ctx context.Context, standby func()) (held grant, err er
 // keep renews the lease, and returns why it no longer does. A renewal does not wait for the one before it, whose reply
 // may be late or lost.
 func (l lease) keep(ctx context.Context, held grant) error {
-	renewals, trouble := make(chan grant), errors.New("NATS has not answered")
-	due, expiry := time.NewTimer(renewEvery), time.NewTimer(time.Until(held.asked.Add(LeaseTTL)))
+	renewals := make(chan grant)
+	lastFailure := errors.New("NATS has not answered")
+	due := time.NewTimer(renewEvery)
+	expiry := time.NewTimer(time.Until(held.asked.Add(LeaseTTL)))
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-expiry.C:
-			return fmt.Errorf("it could not be renewed within %s: %w", LeaseTTL, trouble)
+			return fmt.Errorf("it could not be renewed within %s: %w", LeaseTTL, lastFailure)
 		case <-due.C:
 			due.Reset(renewEvery)
 			go func(revision uint64) {
@@ -100,7 +104,7 @@ func (l lease) keep(ctx context.Context, held grant) error {
 			case errors.Is(renewed.err, errLeaseGone):
 				return renewed.err
 			case renewed.err != nil:
-				trouble = renewed.err
+				lastFailure = renewed.err
 				due.Reset(retryEvery)
 			case renewed.revision > held.revision:
 				held = renewed
@@ -127,22 +131,28 @@ func (l lease) renew(ctx context.Context, revision uint64) grant {
 func (l lease) ownRevision(ctx context.Context) (uint64, error) {
 	entry, err := l.bucket.Get(ctx, l.key)
 	switch {
-	case errors.Is(err, jetstream.ErrKeyNotFound) || IsMissing(err) || err == nil && string(entry.Value()) != l.holder:
+	case errors.Is(err, jetstream.ErrKeyNotFound) || IsMissing(err):
 		return 0, errLeaseGone
 	case err != nil:
 		return 0, err
+	case string(entry.Value()) != l.holder:
+		return 0, errLeaseGone
 	default:
 		return entry.Revision(), nil
 	}
 }
 
-// release ignores failures, since the lease then expires.
+// release gives the lease up. It ignores failures, since the lease then expires.
 func (l lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	for ctx.Err() == nil { // A renewal that was cut short may yet be stored.
+	// A renewal that was cut short may yet be stored. The delete then has a conflict, and is tried again.
+	for ctx.Err() == nil {
 		revision, err := l.ownRevision(ctx)
-		if err != nil || !isConflict(l.bucket.Delete(ctx, l.key, jetstream.LastRevision(revision))) {
+		if err != nil {
+			return
+		}
+		if err := l.bucket.Delete(ctx, l.key, jetstream.LastRevision(revision)); !isConflict(err) {
 			return
 		}
 	}

@@ -21,7 +21,7 @@ func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
 	old := exec.CommandContext(t.Context(), os.Getenv("SEXTON_OLD_NATS"), "-js", "-sd", dir, "-a", "127.0.0.1", "-p", "-1", "-l", log)
 	must(t, old.Start())
 	var options bus.Options
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		text, _ := os.ReadFile(log) // It may not be there yet.
 		address := regexp.MustCompile(`client connections on (\S+)`).FindSubmatch(text)
 		if address == nil {
@@ -30,20 +30,23 @@ func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
 		options.URL = string(address[1])
 		return nil
 	})
-	b, js := bustest.Connect(t, options, services.Planner), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Planner), bustest.JetStream(t, options)
 	_, inspected := b.Inspect(t.Context())
 	for _, err := range []error{b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}), b.AwaitStreams(t.Context()), inspected} {
-		if expectText(t, err, "to 2.12 or later"); !errors.Is(err, bus.ErrTooOld) {
+		bustest.ExpectText(t, err, "to 2.12 or later")
+		if !errors.Is(err, bus.ErrTooOld) {
 			t.Errorf("got %v", err)
 		}
 	}
-	expectText(t, b.Problem(), "upgrade nats-server")
+	bustest.ExpectText(t, b.Problem(), "upgrade nats-server")
 	for name := range js.StreamNames(t.Context()).Name() {
 		t.Errorf("%s was created", name)
 	}
 
 	asked := unfinishedState
-	asked.AllowMsgTTL, asked.AllowAtomicPublish, asked.Metadata = true, true, map[string]string{"sexton.dev/format": "1"}
+	asked.AllowMsgTTL = true
+	asked.AllowAtomicPublish = true
+	asked.Metadata = map[string]string{"sexton.dev/format": "1"}
 	_, err := js.CreateStream(t.Context(), asked)
 	must(t, errors.Join(err, old.Process.Signal(os.Interrupt)))
 	_ = old.Wait() // Its exit status differs by version.
@@ -51,7 +54,7 @@ func TestDebiansServerIsRefusedAndItsStoreWorksOnceItIsUpgraded(t *testing.T) {
 	upgraded := outsideOptions(t, "")
 	upgraded.StoreDir = dir
 	options.URL = startOutside(t, upgraded).ClientURL()
-	_, err = plainClient(t, options).Stream(t.Context(), asked.Name)
+	_, err = bustest.JetStream(t, options).Stream(t.Context(), asked.Name)
 	must(t, err)
 	must(t, bustest.Connect(t, options, services.Planner).Prepare(t.Context(), bus.Layout{Retention: time.Hour}))
 	testFencing(t, options)

@@ -2,15 +2,12 @@ package bus_test
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -19,20 +16,20 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func outsideOptions(t *testing.T, config string) *server.Options {
+func outsideOptions(t *testing.T, config string) *natsserver.Options {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "nats.conf")
 	must(t, os.WriteFile(file, []byte("debug: false\n"+config), 0o600))
-	options, err := server.ProcessConfigFile(file)
+	options, err := natsserver.ProcessConfigFile(file)
 	must(t, err)
-	options.Host, options.Port = "127.0.0.1", server.RANDOM_PORT
+	options.Host, options.Port = "127.0.0.1", natsserver.RANDOM_PORT
 	options.JetStream, options.StoreDir, options.NoSigs = true, t.TempDir(), true
 	return options
 }
 
-func startOutside(t *testing.T, options *server.Options) *server.Server {
+func startOutside(t *testing.T, options *natsserver.Options) *natsserver.Server {
 	t.Helper()
-	node, err := server.NewServer(options)
+	node, err := natsserver.NewServer(options)
 	must(t, err)
 	node.Start()
 	t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
@@ -49,41 +46,6 @@ func startOneWith(t *testing.T, config string) bus.Options {
 
 func account(limits string) string {
 	return "accounts: {A: {users: [{user: a}], jetstream: {" + limits + "}}}\nno_auth_user: a\n"
-}
-
-// plainClient sees the streams as an operator's tools do.
-func plainClient(t *testing.T, options bus.Options) jetstream.JetStream {
-	t.Helper()
-	var settings []nats.Option
-	if options.Embedded != nil {
-		settings = append(settings, nats.InProcessServer(options.Embedded))
-	}
-	conn, err := nats.Connect(options.URL, settings...)
-	must(t, err)
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
-	must(t, err)
-	return js
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-}
-
-func expectText(t *testing.T, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("%q lacks %q", fmt.Sprint(got), want)
-	}
 }
 
 func TestANATSWithLimitsWorks(t *testing.T) {
@@ -105,28 +67,46 @@ func TestANATSWithLimitsWorks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options := c.start(t, c.config)
-			b := bustest.Connect(t, options, services.Planner)
-			bustest.Prepare(t, b)
-			bustest.Prepare(t, b)
-			testFencing(t, options)
-			testQueueingAgain(t, options)
-			testLease(t, options)
-			must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: "a", Cluster: "c", Manifest: []byte("{}")}))
-			for _, want := range []bool{true, false} {
-				if first, err := b.Record(t.Context(), bus.Event{Data: &pb.Entry{Id: "a"}}); err != nil || first != want {
-					t.Errorf("an entry is the first: %v, %v", first, err)
-				}
-			}
-			condition, err := b.Inspect(t.Context())
-			must(t, err)
-			for _, stream := range condition.Streams {
-				if stream.Err != nil || stream.Unbudgeted {
-					t.Errorf("%+v", stream)
-				}
-			}
+			testEverythingWorks(t, c.start(t, c.config))
 		})
 	}
+}
+
+func testEverythingWorks(t *testing.T, options bus.Options) {
+	b := bustest.Connect(t, options, services.Planner)
+	bustest.Prepare(t, b)
+	bustest.Prepare(t, b)
+	testFencing(t, options)
+	testQueueingAgain(t, options)
+	testLease(t, options)
+	must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: "a", Cluster: "c", Manifest: []byte("{}")}))
+	for _, want := range []bool{true, false} {
+		if first, err := b.Record(t.Context(), bus.Event{Data: &pb.Entry{Id: "a"}}); err != nil || first != want {
+			t.Errorf("an entry is the first: %v, %v", first, err)
+		}
+	}
+	condition, err := b.Inspect(t.Context())
+	must(t, err)
+	for _, stream := range condition.Streams {
+		if stream.Err != nil || stream.Unbudgeted {
+			t.Errorf("%+v", stream)
+		}
+	}
+}
+
+func TestAnAccountWithTooFewStreamsIsToldANumberThatIsEnough(t *testing.T) {
+	t.Parallel()
+	layout := bus.Layout{Retention: time.Hour}
+	cramped := bustest.Connect(t, startOneWith(t, account("max_streams: 3")), services.Planner)
+	bustest.ExpectText(t, cramped.Prepare(t.Context(), layout), "raise its max_streams, since Sexton needs 8")
+
+	options := startOneWith(t, account("max_streams: 8"))
+	b := bustest.Connect(t, options, services.Planner)
+	must(t, b.Prepare(t.Context(), layout))
+	must(t, b.PrepareCheckpoint(t.Context(), layout))
+	// Measuring the room takes a stream of its own, while all the others exist.
+	_, err := bustest.JetStream(t, options).CreateStream(t.Context(), jetstream.StreamConfig{Name: "SEXTON_PROBE"})
+	must(t, err)
 }
 
 func TestTheStateRefusesAWriteRatherThanDropARecord(t *testing.T) {
@@ -136,9 +116,9 @@ func TestTheStateRefusesAWriteRatherThanDropARecord(t *testing.T) {
 	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Controls{Pauses: []*pb.Pause{{Note: "oldest"}}}}))
 	var err error
 	for i := 0; i < 100 && err == nil; i++ {
-		err = b.Put(t.Context(), bus.Event{Data: bulkyFact(i)})
+		err = b.Put(t.Context(), bus.Event{Data: bustest.BulkyFact(i)})
 	}
-	expectText(t, err, "raise --storage")
+	bustest.ExpectText(t, err, "raise --storage")
 	if controls, _, err := bus.Get(t.Context(), b, &pb.Controls{}); err != nil || len(controls.GetPauses()) != 1 {
 		t.Errorf("the pause is now %v: %v", controls, err)
 	}
@@ -148,29 +128,32 @@ func TestAnOutsideNATSThatIsFullOrHasStoppedIsNamedWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	node := startOutside(t, outsideOptions(t, "jetstream: {max_file_store: 20M}"))
 	options := bus.Options{URL: node.ClientURL()}
-	b, js := bustest.Connect(t, options, services.Gateway), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Gateway), bustest.JetStream(t, options)
 	bustest.Prepare(t, b)
 	other, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "other"})
+	must(t, err)
+	// Another stream takes all the room, with ever smaller messages.
 	for size := 512 << 10; size > 0; size /= 2 {
-		for must(t, err); err == nil; {
-			_, err = js.Publish(t.Context(), "other", make([]byte, size))
+		var refused error
+		for refused == nil {
+			_, refused = js.Publish(t.Context(), "other", make([]byte, size))
 		}
-		err = nil
 	}
 	_, _ = js.Publish(t.Context(), "other", nil)
-	expectText(t, b.Put(t.Context(), bus.Event{Data: bulkyFact(0)}), "raise the limit on storage")
-	expectText(t, b.Problem(), "raise the limit on storage")
+	bustest.ExpectText(t, b.Put(t.Context(), bus.Event{Data: bustest.BulkyFact(0)}), "raise the limit on storage")
+	bustest.ExpectText(t, b.Problem(), "raise the limit on storage")
 
 	must(t, other.Purge(t.Context()))
-	if must(t, b.TryWrite(t.Context())); b.Problem() != "" {
+	must(t, b.TryWrite(t.Context()))
+	if b.Problem() != "" {
 		t.Errorf("the problem outlasts its cause: %s", b.Problem())
 	}
 
 	must(t, node.ShutdownJetStream())
 	_, err = b.Inspect(t.Context())
-	expectText(t, err, "make room and restart")
-	expectText(t, b.AwaitStreams(t.Context()), "make room and restart")
-	expectText(t, b.Problem(), "make room and restart")
+	bustest.ExpectText(t, err, "make room and restart")
+	bustest.ExpectText(t, b.AwaitStreams(t.Context()), "make room and restart")
+	bustest.ExpectText(t, b.Problem(), "make room and restart")
 }
 
 // unfinishedState is what the first release asks for first. A server before 2.10 keeps no more of it than this.
@@ -182,7 +165,7 @@ var unfinishedState = jetstream.StreamConfig{
 func TestAStreamWithoutMetadataIsTakenOverOnlyIfItIsSextons(t *testing.T) {
 	t.Parallel()
 	options := bustest.Start(t)
-	b, js := bustest.Connect(t, options, services.Planner), plainClient(t, options)
+	b, js := bustest.Connect(t, options, services.Planner), bustest.JetStream(t, options)
 	_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: unfinishedState.Name, Subjects: unfinishedState.Subjects})
 	must(t, err)
 	if err := b.Prepare(t.Context(), bus.Layout{Retention: time.Hour}); !errors.Is(err, bus.ErrFormat) {

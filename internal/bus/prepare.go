@@ -29,7 +29,7 @@ func (b *Bus) checkVersion() error {
 // streamInfos holds the streams that exist, by name.
 type streamInfos map[string]*jetstream.StreamInfo
 
-// existingStreams fails if one has another format.
+// existingStreams returns those of the layout's streams that exist. It fails if one has another format.
 func (b *Bus) existingStreams(ctx context.Context) (streamInfos, error) {
 	existing := streamInfos{}
 	for _, config := range (Layout{}).streams() {
@@ -45,15 +45,16 @@ func (b *Bus) existingStreams(ctx context.Context) (streamInfos, error) {
 
 // isUnfinished reports whether a stream is what an earlier release left on a server that was too old to keep metadata.
 func isUnfinished(found jetstream.StreamConfig) bool {
-	return found.Metadata[formatKey] == "" && slices.ContainsFunc(Layout{}.streams(), func(own jetstream.StreamConfig) bool {
+	return found.Metadata[FormatKey] == "" && slices.ContainsFunc(Layout{}.streams(), func(own jetstream.StreamConfig) bool {
 		return own.Name == found.Name && own.Description == found.Description
 	})
 }
 
+// complete fills in the number of replicas, if the operator has not chosen one.
 func (b *Bus) complete(layout Layout) Layout {
 	if layout.Replicas == 0 {
 		layout.Replicas = 1
-		if b.conn.ConnectedClusterName() != "" {
+		if b.isClustered() {
 			layout.Replicas = 3
 		}
 	}
@@ -72,7 +73,8 @@ func (b *Bus) Prepare(ctx context.Context, layout Layout) error {
 		return err
 	}
 	for _, config := range layout.streams() {
-		if err := b.prepareStream(ctx, layout.fit(config, budget, existing[config.Name]), existing[config.Name]); err != nil {
+		info := existing[config.Name]
+		if err := b.prepareStream(ctx, layout.fit(config, budget, info), info); err != nil {
 			return err
 		}
 	}
@@ -81,7 +83,8 @@ func (b *Bus) Prepare(ctx context.Context, layout Layout) error {
 
 // fit completes a stream's configuration. existing may be nil.
 func (l Layout) fit(config jetstream.StreamConfig, budget budget, existing *jetstream.StreamInfo) jetstream.StreamConfig {
-	config.Replicas, config.Metadata = l.Replicas, map[string]string{formatKey: format}
+	config.Replicas = l.Replicas
+	config.Metadata = map[string]string{FormatKey: Format}
 	if config.Name == stateStream {
 		config.Metadata[removalKey] = min(max(l.Retention, shortestRemoval), longestRemoval).String()
 	}
@@ -89,20 +92,24 @@ func (l Layout) fit(config jetstream.StreamConfig, budget budget, existing *jets
 		config.MaxBytes = budget.limit(share, usageOf(existing))
 	}
 	if config.Name == stateStream && config.MaxBytes > 0 {
-		config.Discard = jetstream.DiscardNew // The oldest record may be a pause.
+		// A full state must refuse new records and not drop old ones, since the oldest may be a pause.
+		config.Discard = jetstream.DiscardNew
 	}
 	if existing != nil {
-		if config.Storage = existing.Config.Storage; resumedAt(existing.Config) != nil {
+		config.Storage = existing.Config.Storage
+		if resumedAt(existing.Config) != nil {
 			config.Sources = existing.Config.Sources
 		}
 	}
 	return config
 }
 
-// longestWindow matches the only way in which a server tells its limit.
+// longestWindow matches the error in which a server tells its limit on the window for duplicates. It tells that in no other
+// way.
 var longestWindow = regexp.MustCompile(`duplicates window can not be larger th[ae]n server limit of (\S+)`)
 
-// prepareStream settles for less where a limit of the server or of the account forbids what is asked.
+// prepareStream creates or updates a stream. It settles for less where a limit of the server or of the account forbids what
+// is asked.
 func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
 	_, err := b.js.CreateOrUpdateStream(ctx, config)
 	if err == nil {

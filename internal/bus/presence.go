@@ -22,7 +22,8 @@ const (
 	// LeaseTTL is how long a lease or a heartbeat outlives its last renewal.
 	LeaseTTL   = 5 * time.Second
 	renewEvery = time.Second
-	stragglers = 20 * time.Millisecond
+	// lateBeatWait is how long a listing of the instances waits for heartbeats that were renewed while it was being read.
+	lateBeatWait = 20 * time.Millisecond
 )
 
 // The states of an instance.
@@ -57,6 +58,18 @@ func (s *State) Get() string {
 	return Starting
 }
 
+// SetWarnings replaces what the service's heartbeat warns of.
+func (s *State) SetWarnings(warnings []string) { s.warnings.Store(&warnings) }
+
+// Warnings returns what the service's heartbeat warns of.
+func (s *State) Warnings() []string {
+	if warnings := s.warnings.Load(); warnings != nil {
+		return *warnings
+	}
+	return nil
+}
+
+// presence opens the bucket of leases and heartbeats.
 func (b *Bus) presence(ctx context.Context) (jetstream.KeyValue, error) {
 	ctx, cancel, err := b.bounded(ctx)
 	if err != nil {
@@ -66,26 +79,17 @@ func (b *Bus) presence(ctx context.Context) (jetstream.KeyValue, error) {
 	return b.js.KeyValue(ctx, presenceBucket)
 }
 
-// Heartbeat announces this instance, with the state that it has at each beat, until ctx ends.
+// Heartbeat announces this instance until ctx ends: once a second, and sooner when its state changes.
 func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state *State) {
 	key := join("instance.", cluster, b.service, b.instance)
-	var bucket jetstream.KeyValue
 	var (
-		announced     string
-		announcedSkew time.Duration
-		at            time.Time
+		bucket jetstream.KeyValue
+		last   announcement
 	)
 	for backoff.Sleep(ctx, 100*time.Millisecond) {
-		instance := &pb.Instance{
-			Service: b.service, Cluster: cluster, Id: b.instance, State: state.Get(), Version: version.String(), DryRun: dryRun,
-			Time: timestamppb.Now(), Warnings: state.Warnings(), Problem: b.Problem(),
-		}
-		if state.ClockSkew != nil {
-			instance.ClockSkew = durationpb.New(state.ClockSkew())
-		}
-		now := fmt.Sprint(instance.GetState(), instance.GetProblem(), instance.GetWarnings())
-		skew := instance.GetClockSkew().AsDuration()
-		if now == announced && (skew-announcedSkew).Abs() < LeaseTTL && time.Since(at) < renewEvery {
+		instance := b.describeInstance(cluster, dryRun, state)
+		next := announcementOf(instance)
+		if !next.isDueAfter(last) {
 			continue
 		}
 		beat, err := proto.Marshal(instance)
@@ -95,19 +99,58 @@ func (b *Bus) Heartbeat(ctx context.Context, cluster string, dryRun bool, state 
 		if err == nil {
 			_, err = bucket.Put(ctx, key, beat)
 		}
-		if err == nil { // the service itself reports an outage of the bus
-			announced, announcedSkew, at = now, skew, time.Now()
+		// A failure is not logged here, since the service itself reports an outage of the bus.
+		if err == nil {
+			last = next
+			last.stored = time.Now()
 		}
 	}
 	if bucket != nil {
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = bucket.Delete(leaving, key) // otherwise it expires
+		_ = bucket.Delete(leaving, key) // If this fails, the heartbeat expires.
 	}
 }
 
-// ClusterSkew returns how far a clock that read now at a heartbeat is ahead of the cluster of the instance that sent it.
-// It is 0 if the heartbeat does not say.
+func (b *Bus) describeInstance(cluster string, dryRun bool, state *State) *pb.Instance {
+	instance := &pb.Instance{
+		Service:  b.service,
+		Cluster:  cluster,
+		Id:       b.instance,
+		State:    state.Get(),
+		Version:  version.String(),
+		DryRun:   dryRun,
+		Time:     timestamppb.Now(),
+		Warnings: state.Warnings(),
+		Problem:  b.Problem(),
+	}
+	if state.ClockSkew != nil {
+		instance.ClockSkew = durationpb.New(state.ClockSkew())
+	}
+	return instance
+}
+
+// announcement is the part of a heartbeat that decides when the next one is due.
+type announcement struct {
+	status string
+	skew   time.Duration
+	stored time.Time
+}
+
+func announcementOf(instance *pb.Instance) announcement {
+	return announcement{
+		status: fmt.Sprint(instance.GetState(), instance.GetProblem(), instance.GetWarnings()),
+		skew:   instance.GetClockSkew().AsDuration(),
+	}
+}
+
+func (a announcement) isDueAfter(last announcement) bool {
+	clockHasJumped := (a.skew - last.skew).Abs() >= LeaseTTL
+	return a.status != last.status || clockHasJumped || time.Since(last.stored) >= renewEvery
+}
+
+// ClusterSkew returns how far the caller's clock is ahead of the cluster of the instance that sent a heartbeat. now is the
+// caller's time when the heartbeat arrived. The result is 0 if the heartbeat does not say.
 func ClusterSkew(beat *pb.Instance, now time.Time) time.Duration {
 	if beat.GetClockSkew() == nil {
 		return 0
@@ -115,7 +158,7 @@ func ClusterSkew(beat *pb.Instance, now time.Time) time.Duration {
 	return now.Sub(beat.GetTime().AsTime()) + beat.GetClockSkew().AsDuration()
 }
 
-// WatchInstances calls seen with every heartbeat, the standing ones first, until ctx ends or the watch breaks.
+// WatchInstances calls seen with every heartbeat, first those that are stored already, until ctx ends or the watch breaks.
 func (b *Bus) WatchInstances(ctx context.Context, seen func(*pb.Instance)) error {
 	return b.readInstances(ctx, true, seen)
 }
@@ -125,11 +168,13 @@ func (b *Bus) Instances(ctx context.Context) (instances []*pb.Instance, err erro
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err = b.readInstances(ctx, false, func(instance *pb.Instance) {
-		instances = append(slices.DeleteFunc(instances, func(earlier *pb.Instance) bool { return earlier.GetId() == instance.GetId() }), instance)
+		instances = slices.DeleteFunc(instances, func(earlier *pb.Instance) bool { return earlier.GetId() == instance.GetId() })
+		instances = append(instances, instance)
 	})
 	return instances, err
 }
 
+// readInstances calls seen with the heartbeats that are stored. With follow it goes on with each new one.
 func (b *Bus) readInstances(ctx context.Context, follow bool, seen func(*pb.Instance)) error {
 	bucket, err := b.presence(ctx)
 	if errors.Is(err, jetstream.ErrBucketNotFound) && !follow {
@@ -151,17 +196,30 @@ func (b *Bus) readInstances(ctx context.Context, follow bool, seen func(*pb.Inst
 		case <-end:
 			return nil
 		case entry, open := <-watcher.Updates():
-			instance := &pb.Instance{}
-			switch {
-			case !open:
+			if !open {
 				return errors.New("the watch of heartbeats ended")
-			case entry == nil && !follow:
-				// The client counts to the end of the standing ones. A beat during the reading moves its key to the back.
-				end = time.After(stragglers)
-			case entry != nil && proto.Unmarshal(entry.Value(), instance) == nil &&
-				entry.Key() == join("instance.", instance.GetCluster(), instance.GetService(), instance.GetId()): // nobody speaks for another
+			}
+			// The client sends nil once it has delivered as many entries as the bucket had. A key that was renewed meanwhile
+			// has moved to the back, and may be yet to come.
+			if entry == nil && !follow {
+				end = time.After(lateBeatWait)
+			}
+			if instance := instanceIn(entry); instance != nil {
 				seen(instance)
 			}
 		}
 	}
+}
+
+// instanceIn returns the heartbeat in an entry, or nil. A heartbeat counts only under its own key, so that no service
+// can speak for another.
+func instanceIn(entry jetstream.KeyValueEntry) *pb.Instance {
+	instance := &pb.Instance{}
+	if entry == nil || proto.Unmarshal(entry.Value(), instance) != nil {
+		return nil
+	}
+	if entry.Key() != join("instance.", instance.GetCluster(), instance.GetService(), instance.GetId()) {
+		return nil
+	}
+	return instance
 }

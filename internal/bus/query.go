@@ -62,7 +62,7 @@ func (b *Bus) AskObject(ctx context.Context, cluster string, query *pb.ObjectQue
 // maxObjectQueries is how many look-ups a watcher makes at once.
 const maxObjectQueries = 256
 
-// ServeObjects answers such questions until ctx ends. Each answer has a little less time than its asker waits.
+// ServeObjects answers AskObject until ctx ends. Each answer has a little less time than its asker waits.
 func (b *Bus) ServeObjects(ctx context.Context, cluster string, answer func(context.Context, *pb.ObjectQuery) *pb.ObjectAnswer) error {
 	busy := make(chan struct{}, maxObjectQueries)
 	return b.serve(ctx, join(objectQueryPrefix, cluster), "", func(msg *nats.Msg) {
@@ -74,7 +74,8 @@ func (b *Bus) ServeObjects(ctx context.Context, cluster string, answer func(cont
 		case busy <- struct{}{}:
 			go func() {
 				ctx, cancel := context.WithTimeout(ctx, requestTimeout-time.Second)
-				defer func() { cancel(); <-busy }()
+				defer func() { <-busy }()
+				defer cancel()
 				respond(msg, answer(ctx, query))
 			}()
 		default:
@@ -91,10 +92,11 @@ func (b *Bus) AskVersion(ctx context.Context, fact *pb.Object) (string, error) {
 	return answer.GetResourceVersion(), err
 }
 
-// ServeVersions answers such questions, one at a time, until ctx ends.
+// ServeVersions answers AskVersion, one query at a time, until ctx ends.
 func (b *Bus) ServeVersions(ctx context.Context, cluster string, version func(fact *pb.Object) string) error {
 	return b.serve(ctx, join(versionQueryPrefix, cluster), "", func(msg *nats.Msg) {
-		if fact := (&pb.Object{}); proto.Unmarshal(msg.Data, fact) == nil {
+		fact := &pb.Object{}
+		if proto.Unmarshal(msg.Data, fact) == nil {
 			respond(msg, &pb.Object{ResourceVersion: version(fact)})
 		}
 	})
@@ -116,27 +118,20 @@ func (b *Bus) AskService(ctx context.Context, of User, query *pb.ServiceQuery) (
 	return answer, err
 }
 
-// Refusal is a service's word on why it has no answer.
+// Refusal is the reason that a service gives for having no answer.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-// ServeQueries answers such questions, a few at a time, until ctx ends.
-func (b *Bus) ServeQueries(ctx context.Context, cluster string, handle func(context.Context, *pb.ServiceQuery) (*pb.ServiceAnswer, error)) error {
+// ServeQueries answers AskService, a few queries at a time, until ctx ends.
+func (b *Bus) ServeQueries(ctx context.Context, cluster string, handle QueryHandler) error {
 	var working errgroup.Group
 	working.SetLimit(4)
 	return b.serve(ctx, join(serviceQueryPrefix, cluster, b.service), b.service, func(msg *nats.Msg) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout-time.Second)
 		working.Go(func() error {
 			defer cancel()
-			query, answer := &pb.ServiceQuery{}, &pb.ServiceAnswer{}
-			err := proto.Unmarshal(msg.Data, query)
-			if err == nil {
-				answer, err = handle(ctx, query)
-			}
-			if err == nil && int64(proto.Size(answer)) > b.conn.MaxPayload() {
-				err = errors.New("the answer is too large for the bus")
-			}
+			answer, err := b.answerQuery(ctx, msg.Data, handle)
 			if err != nil {
 				answer = &pb.ServiceAnswer{Problem: strings.ToValidUTF8(fmt.Sprintf("%.1000v", err), "?")}
 			}
@@ -146,7 +141,25 @@ func (b *Bus) ServeQueries(ctx context.Context, cluster string, handle func(cont
 	})
 }
 
-// serve gives each message to one member of the group, if there is one.
+// QueryHandler answers a query to a watcher or a worker. The asker gets its error as a Refusal.
+type QueryHandler func(context.Context, *pb.ServiceQuery) (*pb.ServiceAnswer, error)
+
+func (b *Bus) answerQuery(ctx context.Context, request []byte, handle QueryHandler) (*pb.ServiceAnswer, error) {
+	query := &pb.ServiceQuery{}
+	if err := proto.Unmarshal(request, query); err != nil {
+		return nil, err
+	}
+	answer, err := handle(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if int64(proto.Size(answer)) > b.conn.MaxPayload() {
+		return nil, errors.New("the answer is too large for the bus")
+	}
+	return answer, nil
+}
+
+// serve handles the messages on a subject until ctx ends. If there is a group, only one of its members gets each message.
 func (b *Bus) serve(ctx context.Context, subject, group string, handle nats.MsgHandler) error {
 	subscription, err := b.conn.QueueSubscribe(subject, group, handle)
 	if err != nil {
@@ -158,7 +171,7 @@ func (b *Bus) serve(ctx context.Context, subject, group string, handle nats.MsgH
 
 func respond(msg *nats.Msg, answer proto.Message) {
 	if reply, err := proto.Marshal(answer); err == nil {
-		_ = msg.Respond(reply) // if it is lost, the asker asks again
+		_ = msg.Respond(reply) // If the reply is lost, the asker asks again.
 	}
 }
 
@@ -168,7 +181,7 @@ type ProgressQuery struct {
 	msg *nats.Msg
 }
 
-// Answer replies.
+// Answer sends the answer to the asker.
 func (q ProgressQuery) Answer(answer proto.Message) { respond(q.msg, answer) }
 
 // ServeProgress delivers questions to queries until stop is called. It drops those for which there is no room.
@@ -187,4 +200,24 @@ func (b *Bus) ServeProgress(queries chan<- ProgressQuery) (stop func(), err erro
 		return nil, err
 	}
 	return func() { _ = subscription.Unsubscribe() }, nil
+}
+
+// AskWitness has a cluster's active watcher bring its witness up to date. Without such a watcher it does nothing.
+func (b *Bus) AskWitness(ctx context.Context, cluster string) error {
+	answer := &pb.WitnessAnswer{}
+	err := b.ask(ctx, join(witnessQueryPrefix, cluster), &pb.WitnessQuery{}, answer)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil
+	}
+	if err == nil && answer.GetProblem() != "" {
+		return Refusal(answer.GetProblem())
+	}
+	return err
+}
+
+// ServeWitness calls asked for each AskWitness, until ctx ends. The request is answered when its answer function is called.
+func (b *Bus) ServeWitness(ctx context.Context, cluster string, asked func(answer func(problem string))) error {
+	return b.serve(ctx, join(witnessQueryPrefix, cluster), "", func(msg *nats.Msg) {
+		asked(func(problem string) { respond(msg, &pb.WitnessAnswer{Problem: problem}) })
+	})
 }

@@ -13,13 +13,14 @@ import (
 // eventsReader is the durable reader of the ledger from which a cluster's watcher writes Kubernetes Events.
 const eventsReader = "events"
 
-// gathering is the longest that a worker with room for a command waits for room for more.
-const gathering = 200 * time.Millisecond
+// roomWait is the longest that a worker with room for one command waits for room for more.
+const roomWait = 200 * time.Millisecond
 
 // Queue is a durable consumer that any number of processes share.
 type Queue struct {
 	consumer jetstream.Consumer
-	// countedSince is when NATS last started. A crash can lose the count of deliveries before that.
+	// countedSince is the time from which on the count of deliveries can be trusted. A crash of NATS can lose the count,
+	// and so does a consumer that is made anew.
 	countedSince time.Time
 }
 
@@ -47,15 +48,22 @@ func (b *Bus) queue(ctx context.Context, streamName, name string) (*Queue, error
 	if err != nil {
 		return nil, err
 	}
-	// A planner makes the presence bucket anew after each start, if it is in memory. Workers do not wait for that.
-	queue := &Queue{consumer: consumer, countedSince: time.Now()}
-	if presence, err := b.js.Stream(ctx, presenceStream); err == nil && presence.CachedInfo().Config.Storage == jetstream.MemoryStorage {
-		queue.countedSince = presence.CachedInfo().Created
-	}
-	if created := consumer.CachedInfo().Created; created.After(queue.countedSince) { // It may replace one that was lost.
+	queue := &Queue{consumer: consumer, countedSince: b.runningSince(ctx)}
+	if created := consumer.CachedInfo().Created; created.After(queue.countedSince) {
 		queue.countedSince = created
 	}
 	return queue, nil
+}
+
+// runningSince returns a time since which NATS has not restarted. A presence bucket in memory tells one, since a planner
+// makes it anew after each start. Without such a bucket the answer is now, since a worker should not wait for it.
+func (b *Bus) runningSince(ctx context.Context) time.Time {
+	now := time.Now()
+	presence, err := b.js.Stream(ctx, presenceStream)
+	if err != nil || presence.CachedInfo().Config.Storage != jetstream.MemoryStorage {
+		return now
+	}
+	return presence.CachedInfo().Created
 }
 
 // Handler deals with one message. It returns 0 to acknowledge it, or how long to wait before it is delivered again.
@@ -67,10 +75,12 @@ type Handler func(context.Context, Message) (again time.Duration)
 func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error {
 	var working sync.WaitGroup
 	defer working.Wait()
-	idle, finished := concurrency, make(chan struct{}, concurrency)
+	idle := concurrency
+	finished := make(chan struct{}, concurrency)
 	for {
 		// Ask only for what can start at once: a prefetched message would be withheld from other replicas.
-		if idle = awaitRoom(ctx, idle, finished); ctx.Err() != nil {
+		idle = awaitRoom(ctx, idle, finished)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		fetching, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -94,13 +104,13 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error
 	}
 }
 
-// awaitRoom returns how many more messages can be handled, once there is room for one. A busy worker waits a moment
-// for more room, since commands that start together share their reads.
+// awaitRoom returns how many more messages can be handled, once there is room for one. A worker that is more than half busy
+// waits a moment for more room, since commands that start together share their reads.
 func awaitRoom(ctx context.Context, idle int, finished <-chan struct{}) int {
 	var enough <-chan time.Time
 	for 2*idle < cap(finished) || len(finished) > 0 {
 		if idle > 0 && enough == nil {
-			enough = time.After(gathering)
+			enough = time.After(roomWait)
 		}
 		select {
 		case <-finished:
@@ -114,7 +124,8 @@ func awaitRoom(ctx context.Context, idle int, finished <-chan struct{}) int {
 	return idle
 }
 
-// settle ignores errors in answering the server: an answer that is lost leads to a redelivery, which is harmless.
+// settle runs the handler, keeps the message from being delivered to another meanwhile, and tells the server the result. It
+// ignores errors in that, since a lost answer only leads to a redelivery, which is harmless.
 func (q *Queue) settle(ctx context.Context, msg jetstream.Msg, received time.Time, handle Handler) {
 	message := read(msg)
 	message.Received = received

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,10 +24,11 @@ type Reader struct {
 }
 
 const (
-	// A reader that is catching up asks how far it is after so long without a message, and waits as long for the answer.
+	// stallCheck is how long a reader that is catching up waits for a message before it asks the server whether any is
+	// left. It waits as long for the answer.
 	stallCheck = time.Second
-	// stallPatience is how many times in a row it does so before it gives up.
-	stallPatience = 10
+	// maxStalls is how many times in a row it asks before it gives up.
+	maxStalls = 10
 	// shortReadAhead is for readers of which there may be hundreds. All that they ask for at once must fit what NATS
 	// holds for their one connection.
 	shortReadAhead = 32
@@ -39,9 +39,18 @@ var errStalled = errors.New("NATS has stopped delivering a stream that is being 
 
 // ReadState reads the records that stand, and then each new one.
 func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error) {
+	return b.ReadStateAfter(ctx, 0, filters...)
+}
+
+// ReadStateAfter is ReadState for the records that were stored after a sequence.
+func (b *Bus) ReadStateAfter(ctx context.Context, sequence uint64, filters ...Filter) (*Reader, error) {
 	var config jetstream.OrderedConsumerConfig
 	for _, filter := range filters {
 		config.FilterSubjects = append(config.FilterSubjects, string(filter))
+	}
+	if sequence > 0 {
+		config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
+		config.OptStartSeq = sequence + 1
 	}
 	return b.newReader(ctx, stateStream, config)
 }
@@ -50,9 +59,11 @@ func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error)
 func (b *Bus) ReadLedger(ctx context.Context, filter LedgerFilter, after uint64, since time.Time) (*Reader, error) {
 	config := jetstream.OrderedConsumerConfig{FilterSubjects: filter.subjects()}
 	if after > 0 {
-		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, after+1
+		config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
+		config.OptStartSeq = after + 1
 	} else if !since.IsZero() {
-		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
+		config.DeliverPolicy = jetstream.DeliverByStartTimePolicy
+		config.OptStartTime = &since
 	}
 	return b.openReader(ctx, ledgerStream, config, shortReadAhead)
 }
@@ -65,8 +76,6 @@ func (b *Bus) ReadHistory(ctx context.Context, filters ...Filter) (*Reader, erro
 	}
 	return b.newReader(ctx, historyStream, config)
 }
-
-func (f Filter) inHistory() string { return historyPrefix + strings.TrimPrefix(string(f), statePrefix) }
 
 // Opener opens a reader: ReadState or ReadHistory.
 type Opener func(context.Context, ...Filter) (*Reader, error)
@@ -90,7 +99,7 @@ func (b *Bus) newReader(ctx context.Context, name string, config jetstream.Order
 	return b.openReader(ctx, name, config, jetstream.DefaultMaxMessages)
 }
 
-// openReader holds little more than so many messages that its caller has yet to take.
+// openReader returns a reader that holds little more than readAhead messages which its caller has yet to take.
 func (b *Bus) openReader(ctx context.Context, name string, config jetstream.OrderedConsumerConfig, readAhead int) (*Reader, error) {
 	stream, err := b.stream(ctx, name)
 	if err != nil {
@@ -108,13 +117,18 @@ func (b *Bus) openReader(ctx context.Context, name string, config jetstream.Orde
 	}
 	reading, stop := context.WithCancel(context.WithoutCancel(ctx))
 	reader := &Reader{
-		consumer: consumer, messages: make(chan Message, readAhead/8), Close: stop, caughtUp: consumer.CachedInfo().NumPending == 0,
+		consumer: consumer,
+		messages: make(chan Message, readAhead/8),
+		Close:    stop,
+		caughtUp: consumer.CachedInfo().NumPending == 0,
 	}
-	// While the client replaces a consumer that was lost, it heeds no context for many seconds. Callers must not wait for that.
+	// The reading has a goroutine of its own, so that a caller can give up. While the client replaces a consumer that was
+	// lost, it ignores every context for many seconds.
 	go reader.pump(reading, source)
 	context.AfterFunc(reading, func() {
 		source.Stop()
-		if info := consumer.CachedInfo(); info != nil && b.Connected() { // the server would drop it too, but allows a stream only so many
+		// The server would delete the consumer in time, but it allows a stream only so many.
+		if info := consumer.CachedInfo(); info != nil && b.Connected() {
 			_ = stream.DeleteConsumer(context.WithoutCancel(ctx), info.Name)
 		}
 	})
@@ -146,7 +160,8 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 		if !open {
 			return Message{}, r.err
 		}
-		r.position, r.caughtUp = message.Sequence, message.Pending == 0
+		r.position = message.Sequence
+		r.caughtUp = message.Pending == 0
 		return message, nil
 	}
 }
@@ -154,7 +169,7 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 // CatchUp calls each with every message until none is left to read. It fails if they stop coming.
 func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 	for stalls := 0; !r.caughtUp; {
-		if stalls == stallPatience {
+		if stalls == maxStalls {
 			return errStalled
 		}
 		waiting, cancel := context.WithTimeout(ctx, stallCheck)
@@ -162,10 +177,12 @@ func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 		cancel()
 		switch {
 		case err == nil:
-			stalls, err = 0, each(message)
+			stalls = 0
+			err = each(message)
 		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 			stalls++
-			r.caughtUp, err = r.nothingIsLeft(ctx) // the last messages may have expired before they were sent
+			// The last messages may have expired before they were sent.
+			r.caughtUp, err = r.nothingIsLeft(ctx)
 		}
 		if err != nil {
 			return err
@@ -174,10 +191,10 @@ func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 	return nil
 }
 
-// nothingIsLeft asks the server. No answer counts as a no: the consumer may have been on a server that has gone, and
-// the client then makes another.
+// nothingIsLeft asks the server whether the reader has read all that there is. No answer counts as a no: the consumer may
+// have been on a server that has gone, and the client then makes another.
 func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
-	// Unlike the client's other calls, this one has no default timeout, and holds the lock that replacing a consumer needs.
+	// Info needs a timeout: it has no default one, and it holds the lock that replacing a consumer needs.
 	asking, cancel := context.WithTimeout(ctx, stallCheck)
 	defer cancel()
 	type answer struct {
@@ -185,7 +202,8 @@ func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
 		err  error
 	}
 	answers := make(chan answer, 1)
-	go func() { // nor does it heed its context while it waits for that lock
+	// Info also ignores its context while it waits for that lock, so it runs in a goroutine.
+	go func() {
 		info, err := r.consumer.Info(asking)
 		answers <- answer{info, err}
 	}()
@@ -196,7 +214,11 @@ func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
 		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) || IsInterruption(a.err) {
 			return false, ctx.Err()
 		}
-		return a.err == nil && a.info.NumPending == 0 && (a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position), a.err
+		if a.err != nil {
+			return false, a.err
+		}
+		nothingIsOnItsWay := a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position
+		return a.info.NumPending == 0 && nothingIsOnItsWay, nil
 	}
 }
 

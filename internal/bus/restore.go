@@ -7,16 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
@@ -25,9 +21,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A restore creates the state stream first, and gives it this format, followed by its own instance, until it has finished.
-// No release reads that format, so nothing runs on a bus that is half restored.
-const restoringFormat = "unfinished restore by "
+// RestoringFormat marks a restore that has not finished. A restore creates the state stream first, with this as its format,
+// followed by its own instance. No release reads that format, so nothing runs on a bus that is half restored.
+const RestoringFormat = "unfinished restore by "
 
 // restoreHeadroom is the room that a stream gets beyond its snapshot where it must have a size. The planner sets the real one.
 const restoreHeadroom = 8 << 20
@@ -35,7 +31,8 @@ const restoreHeadroom = 8 << 20
 const (
 	// restoreBlock is how many bytes of messages a server is given at a time.
 	restoreBlock = 32 << 10
-	// restoreRate is how many it is given in a second, since it keeps in memory what it has stored in the last ten.
+	// restoreRate is how many bytes it is given in a second. A server keeps in memory what it has stored in the last ten
+	// seconds.
 	restoreRate = 6 << 20
 )
 
@@ -46,37 +43,11 @@ var (
 	errUnfinishedRestore = fmt.Errorf("%w: a `sexton restore` is under way or has failed; let it finish, or run it again", ErrFormat)
 )
 
-// checkFormat refuses a stream that this connection must not use.
-func (b *Bus) checkFormat(config jetstream.StreamConfig) error {
-	switch found := config.Metadata[formatKey]; {
-	case found == format || found == restoringFormat+b.instance:
-		return nil
-	case isBeingRestored(config):
-		return errUnfinishedRestore
-	default:
-		return fmt.Errorf("%w: stream %s has format %q, and this release reads format %s; "+
-			"run the release that wrote it, or use another account or data folder", ErrFormat, config.Name, found, format)
-	}
-}
-
-func isBeingRestored(config jetstream.StreamConfig) bool {
-	return strings.HasPrefix(config.Metadata[formatKey], restoringFormat)
-}
-
-// HasStreams reports whether a data folder has any, other than those of an unfinished restore. It goes by the files, since a
-// server that is started on a folder changes it.
-func HasStreams(dataDir string) bool {
-	streams := storedStreams(dataDir)
-	return len(streams) > 0 && !slices.ContainsFunc(streams, func(stream storedStream) bool {
-		description, _ := os.ReadFile(stream.file(server.JetStreamMetaFile)) // One that cannot be read has no mark.
-		return strings.Contains(string(description), restoringFormat)
-	})
-}
-
 // Restore is the loading of snapshots into an empty bus. Until Finish, only its own connection can use that bus.
 type Restore struct {
-	bus       *Bus
-	replicas  int
+	bus      *Bus
+	replicas int
+	// needsSize is set if the account demands a limit for each stream.
 	needsSize bool
 }
 
@@ -91,7 +62,7 @@ func (b *Bus) BeginRestore(ctx context.Context, snapshots []Snapshot, replicas i
 	if err := b.checkVersion(); err != nil {
 		return nil, err
 	}
-	if replicas > 1 && b.conn.ConnectedClusterName() == "" {
+	if replicas > 1 && !b.isClustered() {
 		return nil, fmt.Errorf("--replicas %d needs a NATS cluster, and this is one server", replicas)
 	}
 	account, err := b.js.AccountInfo(ctx)
@@ -103,34 +74,24 @@ func (b *Bus) BeginRestore(ctx context.Context, snapshots []Snapshot, replicas i
 	return r, b.clearUnfinishedRestore(ctx)
 }
 
+// clearUnfinishedRestore fails if the bus has streams, unless an unfinished restore has left them. Those it deletes.
 func (b *Bus) clearUnfinishedRestore(ctx context.Context) error {
-	var present []string
-	unfinished := false
-	for _, config := range (Layout{}).streams() {
-		stream, err := b.js.Stream(ctx, config.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			continue
-		}
-		if err != nil {
-			return fmt.Errorf("looking for stream %s: %w", config.Name, b.explainTransfer(err))
-		}
-		if isBeingRestored(stream.CachedInfo().Config) {
-			unfinished = true
-		} else {
-			present = append(present, config.Name)
-		}
+	unmarked, unfinished, err := b.findStreams(ctx)
+	if err != nil {
+		return err
 	}
-	if !unfinished && len(present) > 0 {
-		return fmt.Errorf("%w: it has the streams %s", ErrNotEmpty, strings.Join(present, ", "))
+	if !unfinished && len(unmarked) > 0 {
+		return fmt.Errorf("%w: it has the streams %s", ErrNotEmpty, strings.Join(unmarked, ", "))
 	}
-	// The checkpoint of the store that was here would take the backup for damaged.
+	// Compared with the checkpoint of the store that was here before, the backup would look damaged.
 	if err := b.js.DeleteStream(ctx, checkpointStream); err != nil && !IsMissing(err) {
 		return fmt.Errorf("removing stream %s: %w", checkpointStream, b.explainTransfer(err))
 	}
 	if !unfinished {
 		return nil
 	}
-	for _, name := range append(present, stateStream) { // The mark goes last.
+	// The state stream is deleted last, since it is what marks the others as left by a restore.
+	for _, name := range append(unmarked, stateStream) {
 		if err := b.js.DeleteStream(ctx, name); err != nil {
 			return fmt.Errorf("removing stream %s, which an unfinished restore has left: %w", name, b.explainTransfer(err))
 		}
@@ -138,7 +99,26 @@ func (b *Bus) clearUnfinishedRestore(ctx context.Context) error {
 	return nil
 }
 
-// Order returns snapshots in the order in which they must be loaded.
+// findStreams reports whether a stream has the mark of an unfinished restore, and names those that exist without it.
+func (b *Bus) findStreams(ctx context.Context) (unmarked []string, unfinished bool, err error) {
+	for _, config := range (Layout{}).streams() {
+		stream, err := b.js.Stream(ctx, config.Name)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			continue
+		case err != nil:
+			return nil, false, fmt.Errorf("looking for stream %s: %w", config.Name, b.explainTransfer(err))
+		case isBeingRestored(stream.CachedInfo().Config):
+			unfinished = true
+		default:
+			unmarked = append(unmarked, config.Name)
+		}
+	}
+	return unmarked, unfinished, nil
+}
+
+// Order returns snapshots in the order in which they must be loaded: the state first, since it marks the restore as
+// unfinished.
 func (r *Restore) Order(snapshots []Snapshot) []Snapshot {
 	isState := func(s Snapshot) bool { return s.Config.Name == stateStream }
 	state := slices.IndexFunc(snapshots, isState)
@@ -149,7 +129,8 @@ func (r *Restore) Order(snapshots []Snapshot) []Snapshot {
 func (r *Restore) Load(ctx context.Context, snapshot Snapshot, data io.Reader, tailBytes int64) error {
 	config := r.adapt(snapshot, tailBytes)
 	subject, err := r.open(ctx, config, snapshot.State)
-	if errorCode(err) == codeInvalidConfig { // A server may limit the window for duplicates, and then its default is within that.
+	// A server may limit the window for duplicates. Its default, which 0 asks for, is within that limit.
+	if errorCode(err) == codeInvalidConfig {
 		config.Duplicates = 0
 		subject, err = r.open(ctx, config, snapshot.State)
 	}
@@ -165,24 +146,25 @@ func (r *Restore) Load(ctx context.Context, snapshot Snapshot, data io.Reader, t
 	return nil
 }
 
-const codeInvalidConfig jetstream.ErrorCode = 10052
-
 // adapt leaves out of a stream's settings what belonged to the NATS that it came from.
 func (r *Restore) adapt(snapshot Snapshot, tailBytes int64) jetstream.StreamConfig {
 	config := snapshot.Config
-	config.Replicas, config.Placement, config.MaxBytes, config.ConsumerLimits = r.replicas, nil, -1, jetstream.StreamConsumerLimits{}
+	config.Replicas = r.replicas
+	config.Placement = nil
+	config.ConsumerLimits = jetstream.StreamConsumerLimits{}
+	config.MaxBytes = -1
 	if r.needsSize {
 		config.MaxBytes = int64(snapshot.State.Bytes) + tailBytes + restoreHeadroom
 	}
 	config.Metadata = maps.Clone(config.Metadata)
 	maps.DeleteFunc(config.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, "_nats") })
 	if config.Name == stateStream {
-		config.Metadata[formatKey] = restoringFormat + r.bus.instance
+		config.Metadata[FormatKey] = RestoringFormat + r.bus.instance
 	}
 	return config
 }
 
-// open returns the subject that takes a snapshot's chunks.
+// open asks the server to begin restoring a stream, and returns the subject that takes the snapshot's chunks.
 func (r *Restore) open(ctx context.Context, config jetstream.StreamConfig, state jetstream.StreamState) (string, error) {
 	var response struct {
 		Subject string `json:"deliver_subject"`
@@ -191,19 +173,22 @@ func (r *Restore) open(ctx context.Context, config jetstream.StreamConfig, state
 	return response.Subject, err
 }
 
-// sendChunks compresses a snapshot anew, in small blocks. The server stores a whole block before it takes the next, syncs each
-// message, and gives up on itself if that takes 5 s. One of its own blocks has thousands of messages.
+// sendChunks sends a snapshot, compressed anew in small blocks. The server stores a whole block before it takes the next,
+// syncs each message, and ends the restore as stalled if that takes 5 s. The blocks that it makes itself have thousands of
+// messages, which is too many for a slow disk.
 func (r *Restore) sendChunks(ctx context.Context, subject string, data io.Reader) error {
 	var chunk bytes.Buffer
-	block, pace := make([]byte, restoreBlock), rate.NewLimiter(restoreRate, restoreRate)
-	plain, blocks := s2.NewReader(data), s2.NewWriter(&chunk, s2.WriterBlockSize(restoreBlock), s2.WriterConcurrency(1))
+	block := make([]byte, restoreBlock)
+	limiter := rate.NewLimiter(restoreRate, restoreRate)
+	plain := s2.NewReader(data)
+	blocks := s2.NewWriter(&chunk, s2.WriterBlockSize(restoreBlock), s2.WriterConcurrency(1))
 	for {
 		chunk.Reset()
 		size, err := io.ReadFull(plain, block)
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
-		if err := pace.WaitN(ctx, size); err != nil {
+		if err := limiter.WaitN(ctx, size); err != nil {
 			return err
 		}
 		if _, err := blocks.Write(block[:size]); err != nil {
@@ -213,14 +198,14 @@ func (r *Restore) sendChunks(ctx context.Context, subject string, data io.Reader
 			return err
 		}
 		// An empty chunk ends the transfer, and its answer says how the restore went.
-		if err := r.bus.exchange(ctx, transferPatience, subject, chunk.Bytes(), nil); err != nil || chunk.Len() == 0 {
+		if err := r.bus.exchange(ctx, transferTimeout, subject, chunk.Bytes(), nil); err != nil || chunk.Len() == 0 {
 			return err
 		}
 	}
 }
 
 func (r *Restore) awaitStream(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, transferPatience)
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	for {
 		stream, err := r.bus.stream(ctx, name)
@@ -240,9 +225,9 @@ func (r *Restore) LoadTail(ctx context.Context, tail io.Reader) error {
 		if err := lines.Decode(&record); err != nil {
 			return fmt.Errorf("reading the newest records: %w", err)
 		}
-		// Its conditions held when it was first stored, and name sequences that it no longer has.
+		// The record's conditions are dropped. They held when it was first stored, and name sequences that are now others.
 		maps.DeleteFunc(record.Header, func(name string, _ []string) bool {
-			return strings.HasPrefix(name, "Nats-") && name != server.JSMessageTTL
+			return strings.HasPrefix(name, "Nats-") && name != jetstream.MsgTTLHeader
 		})
 		if _, err := r.bus.js.PublishMsg(ctx, &nats.Msg{Subject: record.Subject, Header: record.Header, Data: record.Data}); err != nil {
 			return fmt.Errorf("restoring the newest records: %w", r.bus.explainTransfer(err))
@@ -251,7 +236,8 @@ func (r *Restore) LoadTail(ctx context.Context, tail io.Reader) error {
 	return nil
 }
 
-// EndTerms fences off a planner or a watcher that has been left running, and takes for granted what it stored after the backup.
+// EndTerms fences off any planner or watcher that has been left running. It would otherwise go on as if the state still had
+// what it stored after the backup.
 func (r *Restore) EndTerms(ctx context.Context) error {
 	var ends []Event
 	err := Scan(ctx, r.bus, statePrefix+"term.>", func(term *pb.Term) {
@@ -273,33 +259,17 @@ func (r *Restore) Finish(ctx context.Context) error {
 		return err
 	}
 	config := stream.CachedInfo().Config
-	config.Metadata[formatKey] = format
+	config.Metadata[FormatKey] = Format
 	if _, err := r.bus.js.UpdateStream(ctx, config); err != nil {
 		return fmt.Errorf("marking the restore as finished: %w", err)
 	}
 	return r.sync()
 }
 
-// sync puts on the disk all that an embedded server has stored, in case that does not sync its writes.
+// sync puts on the disk all that an embedded server has stored. For a restore, that does not sync each write.
 func (r *Restore) sync() error {
-	if r.bus.embedded == nil || !r.bus.embedded.options.Unsynced {
+	if r.bus.embedded == nil {
 		return nil
 	}
-	folder := filepath.Join(r.bus.embedded.options.DataDir, server.JetStreamStoreDir)
-	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		var file *os.File
-		if err == nil {
-			file, err = os.Open(path)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // The server has removed it meanwhile.
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil && !entry.IsDir() { // Not every system can sync a folder.
-			return fmt.Errorf("syncing the data folder: %w", err)
-		}
-		return nil
-	})
+	return r.bus.embedded.Sync()
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,22 +22,17 @@ const create, info, next = "$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.INFO.>
 // the server that should answer has died. The JetStream client that it returns is always answered.
 func startDeaf(t *testing.T, unanswered ...string) (*bus.Bus, jetstream.JetStream) {
 	t.Helper()
-	node, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
-		Users: []*server.User{
+	restricted := &natsserver.Permissions{Publish: &natsserver.SubjectPermission{Deny: unanswered}}
+	node := startOutside(t, &natsserver.Options{
+		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
+		Users: []*natsserver.User{
 			{Username: "heard", Password: "heard"},
-			{Username: "unheard", Password: "unheard", Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: unanswered}}},
+			{Username: "unheard", Password: "unheard", Permissions: restricted},
 		},
 	})
-	must(t, err)
-	node.Start()
-	t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
-	if !node.ReadyForConnections(time.Minute) {
-		t.Fatal("the server did not start")
-	}
 	heard := bustest.Connect(t, bus.Options{URL: node.ClientURL(), User: "heard", Password: "heard"}, "planner")
 	bustest.Prepare(t, heard)
-	must(t, heard.PutAll(t.Context(), facts("unread", 3)))
+	must(t, heard.PutAll(t.Context(), bustest.Facts("unread", 3)))
 	conn, err := nats.Connect(node.ClientURL(), nats.UserInfo("heard", "heard"))
 	must(t, err)
 	t.Cleanup(conn.Close)
@@ -87,7 +82,7 @@ func TestAReadThatGetsNoAnswerFails(t *testing.T) {
 			return b.WatchInstances(ctx, func(*pb.Instance) {})
 		}},
 	}
-	var waiting sync.WaitGroup // all at once, since each only waits
+	var waiting sync.WaitGroup // The cases run all at once, since each only waits.
 	for name, c := range cases {
 		b, js := startDeaf(t, c.unanswered...)
 		result := make(chan error, 1)

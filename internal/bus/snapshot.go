@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,18 +8,15 @@ import (
 	"io"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
 const (
 	// A snapshot travels in chunks. The window is how much of it may be unacknowledged, and so in memory.
 	snapshotChunk, snapshotWindow = 128 << 10, 1 << 20
-	// transferPatience is how long a server gets to send or take one chunk.
-	transferPatience = time.Minute
+	// transferTimeout is how long a server gets to send or take one chunk.
+	transferTimeout = time.Minute
 )
 
 // BackedUp names the streams that cannot be rebuilt, in the order in which their snapshots must be taken. Each then has all
@@ -35,12 +31,9 @@ type Snapshot struct {
 	began time.Time
 }
 
-// NeedsTail reports whether the snapshot may lack records. The server leaves out one that is replaced before it is read, and
-// also the replacement, which is in the tail.
+// NeedsTail reports whether the snapshot may lack records. The server leaves out a record that is replaced before it is
+// read, and also its replacement. Tail copies the replacements.
 func (s Snapshot) NeedsTail() bool { return s.Config.Name == stateStream }
-
-// ServerVersion is that of the NATS server that the connection is to.
-func (b *Bus) ServerVersion() string { return b.conn.ConnectedServerVersion() }
 
 // Snapshot writes a snapshot of a stream, without its consumers. The server gives up if a write blocks for 5 s.
 func (b *Bus) Snapshot(ctx context.Context, name string, w io.Writer) (Snapshot, error) {
@@ -54,7 +47,7 @@ func (b *Bus) Snapshot(ctx context.Context, name string, w io.Writer) (Snapshot,
 	}
 	defer func() { _ = chunks.Unsubscribe() }() // It fails only if the connection is closed.
 	reconnects := b.conn.Stats().Reconnects
-	request := server.JSApiStreamSnapshotRequest{
+	request := snapshotRequest{
 		DeliverSubject: chunks.Subject, NoConsumers: true, ChunkSize: snapshotChunk, WindowSize: snapshotWindow,
 	}
 	err = b.requestTransfer(ctx, jsAPI+"STREAM.SNAPSHOT."+name, request, &snapshot)
@@ -72,7 +65,7 @@ func (b *Bus) Snapshot(ctx context.Context, name string, w io.Writer) (Snapshot,
 
 func receiveChunks(ctx context.Context, chunks *nats.Subscription, w io.Writer) error {
 	for {
-		waiting, cancel := context.WithTimeout(ctx, transferPatience)
+		waiting, cancel := context.WithTimeout(ctx, transferTimeout)
 		chunk, err := chunks.NextMsgWithContext(waiting)
 		cancel()
 		if err != nil {
@@ -93,6 +86,7 @@ func receiveChunks(ctx context.Context, chunks *nats.Subscription, w io.Writer) 
 	}
 }
 
+// endOfSnapshot reads the status of the empty chunk that ends a snapshot.
 func endOfSnapshot(header nats.Header) error {
 	switch status := header.Get("Status"); status {
 	case "", "204":
@@ -114,8 +108,8 @@ func (b *Bus) requestTransfer(ctx context.Context, subject string, request, resp
 }
 
 // exchange sends bytes to JetStream, and reads the answer into response, which may be nil.
-func (b *Bus) exchange(ctx context.Context, patience time.Duration, subject string, body []byte, response any) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (b *Bus) exchange(ctx context.Context, timeout time.Duration, subject string, body []byte, response any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reply, err := b.conn.RequestWithContext(ctx, subject, body)
 	if err != nil || len(reply.Data) == 0 {
@@ -136,7 +130,7 @@ func (b *Bus) exchange(ctx context.Context, patience time.Duration, subject stri
 	return json.Unmarshal(reply.Data, response)
 }
 
-// explainTransfer puts a lack of permissions in the place of the timeout that it causes.
+// explainTransfer names a lack of permissions, if there was one. To the caller that shows only as a timeout.
 func (b *Bus) explainTransfer(err error) error {
 	if !errors.Is(b.conn.LastError(), nats.ErrPermissionViolation) {
 		return err
@@ -144,15 +138,3 @@ func (b *Bus) explainTransfer(err error) error {
 	return fmt.Errorf("%w; connect as the user planner, with the permissions that this release's `sexton nats-users` prints",
 		b.conn.LastError())
 }
-
-// AwaitConnection waits a while for the first connection, and otherwise says why there is none.
-func (b *Bus) AwaitConnection(ctx context.Context) error {
-	for began := time.Now(); !b.Connected(); {
-		if time.Since(began) > requestTimeout || !backoff.Sleep(ctx, 20*time.Millisecond) {
-			return fmt.Errorf("%w; check --nats and the credentials: %w", ErrDisconnected, cmp.Or(b.conn.LastError(), errNoAnswer))
-		}
-	}
-	return nil
-}
-
-var errNoAnswer = errors.New("nothing answers there")

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -22,6 +21,10 @@ import (
 // Get reads the latest record with the same key as the given one, from the stream's leader. It returns nil if there
 // is none, and the revision of whatever is on the subject.
 func Get[T proto.Message](ctx context.Context, b *Bus, key T) (record T, revision uint64, err error) {
+	subject, err := subjectOf(key)
+	if err != nil {
+		return record, 0, err
+	}
 	stream, err := b.state(ctx)
 	if err != nil {
 		return record, 0, err
@@ -31,14 +34,14 @@ func Get[T proto.Message](ctx context.Context, b *Bus, key T) (record T, revisio
 		return record, 0, err
 	}
 	defer cancel()
-	msg, err := stream.GetLastMsgForSubject(ctx, subjectOf(key))
+	msg, err := stream.GetLastMsgForSubject(ctx, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return record, 0, nil
 	}
 	if err != nil {
 		return record, 0, fmt.Errorf("reading the state: %w", b.explain(opening, err))
 	}
-	// A tombstone or an undecodable message is no record. The planner reports the latter.
+	// A removal is no record, and neither is a message that cannot be decoded. The planner reports the latter.
 	if event, err := decode(msg.Subject, msg.Header, msg.Data); err == nil {
 		record, _ = event.Data.(T)
 	}
@@ -85,7 +88,8 @@ func UpdateFrom[T proto.Message](ctx context.Context, b *Bus, key, current T, re
 		if next == nil {
 			return nil
 		}
-		_, err = b.publish(ctx, Event{Data: next, Cause: causeOf(next), Trace: telemetry.TraceOf(ctx)}, jetstream.WithExpectLastSequencePerSubject(revision))
+		event := Event{Data: next, Cause: causeOf(next), Trace: telemetry.TraceOf(ctx)}
+		_, err = b.publish(ctx, event, jetstream.WithExpectLastSequencePerSubject(revision))
 		if !isConflict(err) || !backoff.Sleep(ctx, backoff.Delay(conflicts, time.Millisecond, 100*time.Millisecond)) {
 			return err
 		}
@@ -95,9 +99,10 @@ func UpdateFrom[T proto.Message](ctx context.Context, b *Bus, key, current T, re
 	}
 }
 
+// causeOf returns the id of an outcome's command, which is also the outcome's own. For any other record it returns "".
 func causeOf(record proto.Message) string {
 	outcome, _ := record.(*pb.Outcome)
-	return outcome.GetId() // an outcome has its command's id
+	return outcome.GetId()
 }
 
 // Put stores an event unconditionally.
@@ -123,36 +128,61 @@ func (b *Bus) publish(ctx context.Context, event Event, options ...jetstream.Pub
 	}
 	defer cancel()
 	ack, err := b.js.PublishMsg(ctx, msg, options...)
-	if err = b.stored(msg.Subject, err); err != nil {
+	if err = b.explainWrite(msg.Subject, err); err != nil {
 		return nil, fmt.Errorf("storing an event: %w", err)
 	}
 	return ack, nil
 }
 
 // PutAll stores events without waiting for each in turn. One that is there already counts as stored.
+//
+// A command whose action no worker has is logged as an error and left out. A later release may have stored it in a case,
+// and it must not keep the planner from queueing all the others.
 func (b *Bus) PutAll(ctx context.Context, events []Event) error {
 	for chunk := range slices.Chunk(events, maxBatch) {
-		futures := make([]jetstream.PubAckFuture, len(chunk))
-		for i, event := range chunk {
-			msg, err := b.encode(event)
-			if err != nil {
-				return err
-			}
-			if futures[i], err = b.js.PublishMsgAsync(msg); err != nil {
+		futures, err := b.sendAll(ctx, chunk)
+		if err != nil {
+			return err
+		}
+		if err := b.awaitStored(ctx, futures); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Bus) sendAll(ctx context.Context, events []Event) ([]jetstream.PubAckFuture, error) {
+	futures := make([]jetstream.PubAckFuture, 0, len(events))
+	for _, event := range events {
+		msg, err := b.encode(event)
+		if command, isCommand := event.Data.(*pb.Command); isCommand && errors.Is(err, ErrNoSubject) {
+			b.log.ErrorContext(ctx, "a command cannot be queued; run the release that decided on it",
+				"cluster", command.GetCluster(), "command", command.GetId(), "error", err)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		future, err := b.js.PublishMsgAsync(msg)
+		if err != nil {
+			return nil, fmt.Errorf("storing an event: %w", err)
+		}
+		futures = append(futures, future)
+	}
+	return futures, nil
+}
+
+func (b *Bus) awaitStored(ctx context.Context, futures []jetstream.PubAckFuture) error {
+	for _, future := range futures {
+		select {
+		case <-future.Ok():
+			_ = b.explainWrite(future.Msg().Subject, nil) // This ends an earlier problem, and returns nil.
+		case err := <-future.Err():
+			if err = b.explainWrite(future.Msg().Subject, err); !isAlreadyQueued(err) {
 				return fmt.Errorf("storing an event: %w", err)
 			}
-		}
-		for _, future := range futures {
-			select {
-			case <-future.Ok():
-				_ = b.stored(future.Msg().Subject, nil)
-			case err := <-future.Err():
-				if err = b.stored(future.Msg().Subject, err); !isAlreadyQueued(err) {
-					return fmt.Errorf("storing an event: %w", err)
-				}
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 	return nil
@@ -166,9 +196,15 @@ func (b *Bus) Bury(ctx context.Context, cluster string, message Message) error {
 	}
 	id := ledger.ID(message.Stream, message.Subject, strconv.FormatUint(message.Sequence, 10))
 	entry := &pb.Entry{
-		Id: id, Time: timestamppb.Now(), Cluster: cluster, Action: ledger.Decode, Target: &pb.Ref{},
-		Result: ledger.Failed, Reason: ledger.Undecodable, Attempts: 1,
-		Message: fmt.Sprintf("message %d of %s on %.300q: %v", message.Sequence, message.Stream, message.Subject, message.Err),
+		Id:       id,
+		Time:     timestamppb.Now(),
+		Cluster:  cluster,
+		Action:   ledger.Decode,
+		Target:   &pb.Ref{},
+		Result:   ledger.Failed,
+		Reason:   ledger.Undecodable,
+		Attempts: 1,
+		Message:  fmt.Sprintf("message %d of %s on %.300q: %v", message.Sequence, message.Stream, message.Subject, message.Err),
 	}
 	if err := b.Put(ctx, Event{Data: entry}); err != nil {
 		return err
@@ -180,33 +216,10 @@ func (b *Bus) Bury(ctx context.Context, cluster string, message Message) error {
 	if message.Stream != stateStream {
 		return nil
 	}
-	// Left in the state, it would come back as a dead letter at every start.
+	// If the message stayed in the state, it would become a dead letter again at every start.
 	stream, err := b.state(ctx)
 	if err != nil {
 		return err
 	}
 	return stream.Purge(ctx, jetstream.WithPurgeSubject(message.Subject), jetstream.WithPurgeSequence(message.Sequence+1))
-}
-
-// Error codes of the server for which nats.go has no name.
-const (
-	codeStoreFailed   jetstream.ErrorCode = 10077
-	codeWriteInFlight jetstream.ErrorCode = 10164
-)
-
-func errorCode(err error) jetstream.ErrorCode {
-	if apiError, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return apiError.ErrorCode
-	}
-	return 0
-}
-
-func isConflict(err error) bool {
-	return errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
-}
-
-// isAlreadyQueued goes by the description too, since a full stream answers with the same code.
-func isAlreadyQueued(err error) bool {
-	apiError, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && apiError.ErrorCode == codeStoreFailed && apiError.Description == server.ErrMaxMsgsPerSubject.Error()
 }

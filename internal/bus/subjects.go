@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -20,13 +21,17 @@ const (
 	historyPrefix = "sexton.history."
 	copyPrefix    = "sexton.copy."
 
-	controlsSubject    = statePrefix + "controls"
+	controlsSubject   = statePrefix + "controls"
+	checkpointSubject = "sexton.checkpoint"
+
 	progressSubject    = "sexton.query.progress"
+	witnessQueryPrefix = "sexton.query.witness."
 	objectQueryPrefix  = "sexton.query.object."
 	versionQueryPrefix = "sexton.query.version."
 	serviceQueryPrefix = "sexton.query.service."
 
-	// maxToken leaves room for a worker's name in a consumer's, which may have 255 bytes.
+	// maxToken is the longest token. It leaves room for a worker's name in the name of a consumer, which may have 255
+	// bytes.
 	maxToken = 200
 )
 
@@ -38,7 +43,7 @@ func token(text string) string {
 	var escaped strings.Builder
 	escaped.Grow(len(text))
 	for _, b := range []byte(text) {
-		if b == '-' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' {
+		if isPlain(b) {
 			escaped.WriteByte(b)
 		} else {
 			fmt.Fprintf(&escaped, "_%02x", b)
@@ -50,14 +55,14 @@ func token(text string) string {
 	return escaped.String()
 }
 
-// anyIfEmpty is the token of a filter.
-func anyIfEmpty(text string) string {
-	if text == "" {
-		return "*"
-	}
-	return token(text)
+// isPlain reports whether a byte stands for itself in a token.
+func isPlain(b byte) bool {
+	isLetter := 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z'
+	isDigit := '0' <= b && b <= '9'
+	return isLetter || isDigit || b == '-'
 }
 
+// join makes a subject of a prefix and a token for each text.
 func join(prefix string, texts ...string) string {
 	tokens := make([]string, len(texts))
 	for i, text := range texts {
@@ -66,54 +71,96 @@ func join(prefix string, texts ...string) string {
 	return prefix + strings.Join(tokens, ".")
 }
 
-// subjectOf returns the one subject that a record belongs on. In the state stream it is the record's key.
-func subjectOf(record proto.Message) string {
+// stateSubject returns the subject in the state for one sort of record, such as "case", and the parts of its key.
+func stateSubject(sort string, key ...string) string { return join(statePrefix+sort+".", key...) }
+
+// ErrNoSubject means that this release does not know where a record belongs, such as a command of an unknown action.
+var ErrNoSubject = errors.New("the record belongs on no subject")
+
+// subjectOf returns the one subject that a record belongs on.
+func subjectOf(record proto.Message) (string, error) {
 	switch r := record.(type) {
-	case *pb.Object:
-		return join(statePrefix+"object.", r.GetCluster(), kinds.KeyOf(r.GetRef()), r.GetRef().GetUid())
-	case *pb.Cluster:
-		return join(statePrefix+"cluster.", r.GetName())
-	case *pb.Tag:
-		return join(statePrefix+"tag.", r.GetImage())
-	case *pb.Cursor:
-		return join(statePrefix+"cursor.", r.GetSource())
-	case *pb.Controls:
-		return controlsSubject
-	case *pb.Term:
-		return join(statePrefix+"term.", r.GetCluster(), r.GetService())
-	case *pb.Case:
-		return join(statePrefix+"case.", r.GetCluster(), r.GetKey().GetJob(), r.GetKey().GetUid())
-	case *pb.Outcome:
-		return join(statePrefix+"outcome.", r.GetCluster(), r.GetId())
-	case *pb.RuleReport:
-		return join(statePrefix+"report.", r.GetCluster(), r.GetRule().GetUid())
-	case *pb.Ruling:
-		return join(statePrefix+"ruling.", r.GetCluster(), r.GetTicket())
-	case *pb.Answer:
-		return join(statePrefix+"answer.", r.GetCluster(), r.GetId())
-	case *pb.Downtime:
-		return join(statePrefix+"downtime.", r.GetCluster())
-	case *pb.Identity:
-		return join(statePrefix+"identity.", r.GetCluster())
-	case *pb.Mark:
-		return join(statePrefix+"mark.", r.GetCluster())
-	case *pb.Removed:
-		return subjectOf(removedRecord(r))
-	case *pb.Checkpoint:
-		return checkpointSubject
 	case *pb.Command:
-		return join(commandPrefix, r.GetCluster(), services.WorkerFor(r.GetAction()), r.GetId())
-	case *pb.Copy:
-		return join(copyPrefix, r.GetCluster(), r.GetWorker(), r.GetId(), strconv.Itoa(int(r.GetPart())))
+		return commandSubject(r)
 	case *pb.Entry:
-		target := r.GetTarget()
-		return join(ledgerPrefix, r.GetCluster(), target.GetNamespace(), target.GetKind(), target.GetName())
+		return entrySubject(r), nil
+	case *pb.Copy:
+		return copySubject(r), nil
+	case *pb.Checkpoint:
+		return checkpointSubject, nil
+	case *pb.Removed:
+		return keyOf(removedRecord(r))
 	default:
-		return ""
+		return keyOf(record)
 	}
 }
 
-// removedRecord returns a record with just the key of what was removed.
+// belongsOn reports whether a subject is a record's own, or the one under which history keeps its past versions.
+func belongsOn(record proto.Message, subject string) bool {
+	own, err := subjectOf(record)
+	if err != nil {
+		return false
+	}
+	if past, isPast := strings.CutPrefix(subject, historyPrefix); isPast {
+		return own == statePrefix+past
+	}
+	return own == subject
+}
+
+func commandSubject(command *pb.Command) (string, error) {
+	worker := services.WorkerFor(command.GetAction())
+	if worker == "" {
+		return "", fmt.Errorf("%w: no worker has the action %.100q", ErrNoSubject, command.GetAction())
+	}
+	return join(commandPrefix, command.GetCluster(), worker, command.GetId()), nil
+}
+
+func entrySubject(entry *pb.Entry) string {
+	target := entry.GetTarget()
+	return join(ledgerPrefix, entry.GetCluster(), target.GetNamespace(), target.GetKind(), target.GetName())
+}
+
+func copySubject(part *pb.Copy) string {
+	return join(copyPrefix, part.GetCluster(), part.GetWorker(), part.GetId(), strconv.Itoa(int(part.GetPart())))
+}
+
+// keyOf returns the subject of a record of the state. A later record with the same key replaces it.
+func keyOf(record proto.Message) (string, error) {
+	switch r := record.(type) {
+	case *pb.Object:
+		return stateSubject("object", r.GetCluster(), kinds.KeyOf(r.GetRef()), r.GetRef().GetUid()), nil
+	case *pb.Cluster:
+		return stateSubject("cluster", r.GetName()), nil
+	case *pb.Tag:
+		return stateSubject("tag", r.GetImage()), nil
+	case *pb.Cursor:
+		return stateSubject("cursor", r.GetSource()), nil
+	case *pb.Controls:
+		return controlsSubject, nil
+	case *pb.Term:
+		return stateSubject("term", r.GetCluster(), r.GetService()), nil
+	case *pb.Case:
+		return stateSubject("case", r.GetCluster(), r.GetKey().GetJob(), r.GetKey().GetUid()), nil
+	case *pb.Outcome:
+		return stateSubject("outcome", r.GetCluster(), r.GetId()), nil
+	case *pb.RuleReport:
+		return stateSubject("report", r.GetCluster(), r.GetRule().GetUid()), nil
+	case *pb.Ruling:
+		return stateSubject("ruling", r.GetCluster(), r.GetTicket()), nil
+	case *pb.Answer:
+		return stateSubject("answer", r.GetCluster(), r.GetId()), nil
+	case *pb.Downtime:
+		return stateSubject("downtime", r.GetCluster()), nil
+	case *pb.Identity:
+		return stateSubject("identity", r.GetCluster()), nil
+	case *pb.Mark:
+		return stateSubject("mark", r.GetCluster()), nil
+	default:
+		return "", fmt.Errorf("%w: the state has no place for %T", ErrNoSubject, record)
+	}
+}
+
+// removedRecord returns a record with just the key of what was removed, or nil if this release does not know what that is.
 func removedRecord(removed *pb.Removed) proto.Message {
 	cluster := removed.GetCluster()
 	switch r := removed.GetRecord().(type) {
@@ -138,102 +185,4 @@ func removedRecord(removed *pb.Removed) proto.Message {
 	default:
 		return nil
 	}
-}
-
-// Filter selects records of the state stream. In the functions below, an empty cluster means all.
-type Filter string
-
-// Everything selects the whole state.
-const Everything Filter = statePrefix + ">"
-
-// Objects selects the facts about a cluster's objects.
-func Objects(cluster string) Filter {
-	return Filter(statePrefix + "object." + anyIfEmpty(cluster) + ".>")
-}
-
-// ObjectsOfKind selects the facts about one kind, given by its key.
-func ObjectsOfKind(cluster, kind string) Filter {
-	return Filter(statePrefix + "object." + anyIfEmpty(cluster) + "." + token(kind) + ".*")
-}
-
-// Clusters selects the watchers' accounts of their clusters.
-func Clusters(cluster string) Filter { return Filter(statePrefix + "cluster." + anyIfEmpty(cluster)) }
-
-// Identities selects which cluster each name stands for.
-func Identities(cluster string) Filter {
-	return Filter(statePrefix + "identity." + anyIfEmpty(cluster))
-}
-
-// Cases selects the planner's decisions.
-func Cases(cluster string) Filter { return Filter(statePrefix + "case." + anyIfEmpty(cluster) + ".>") }
-
-// Outcomes selects the latest outcomes of commands, dead letters included.
-func Outcomes(cluster string) Filter {
-	return Filter(statePrefix + "outcome." + anyIfEmpty(cluster) + ".*")
-}
-
-// Reports selects the planner's reports on rules.
-func Reports(cluster string) Filter {
-	return Filter(statePrefix + "report." + anyIfEmpty(cluster) + ".*")
-}
-
-// Rulings selects what operators have approved, rejected and asked for.
-func Rulings(cluster string) Filter {
-	return Filter(statePrefix + "ruling." + anyIfEmpty(cluster) + ".*")
-}
-
-// Answers selects what operators have said and the planner has yet to deal with.
-func Answers(cluster string) Filter {
-	return Filter(statePrefix + "answer." + anyIfEmpty(cluster) + ".*")
-}
-
-// Downtimes selects how long each cluster has gone unseen.
-func Downtimes(cluster string) Filter { return Filter(statePrefix + "downtime." + anyIfEmpty(cluster)) }
-
-// These select what belongs to no cluster.
-const (
-	Tags     Filter = statePrefix + "tag.*"
-	Controls Filter = controlsSubject
-)
-
-// Report selects the report on one rule.
-func Report(cluster, uid string) Filter { return Filter(join(statePrefix+"report.", cluster, uid)) }
-
-// LedgerFilter selects entries by their target. Empty fields select all.
-type LedgerFilter struct {
-	Cluster, Namespace, Kind, Name string
-	// ClusterScoped selects those that have no namespace.
-	ClusterScoped bool
-	// WithUntargeted adds the entries that have no target, such as pauses: the cluster's, and those of all clusters.
-	WithUntargeted bool
-
-	// subject, if set, is the one subject to select.
-	subject string
-}
-
-// Untargeted selects just the entries that have no target and name this cluster, or with "" no cluster.
-func Untargeted(cluster string) LedgerFilter {
-	return LedgerFilter{subject: subjectOf(&pb.Entry{Cluster: cluster})}
-}
-
-// subjects returns filters of which none includes another, as a consumer needs them.
-func (f LedgerFilter) subjects() []string {
-	if f.subject != "" {
-		return []string{f.subject}
-	}
-	namespace := anyIfEmpty(f.Namespace)
-	if f.ClusterScoped {
-		namespace = token("")
-	}
-	subjects := []string{ledgerPrefix + strings.Join([]string{anyIfEmpty(f.Cluster), namespace, anyIfEmpty(f.Kind), anyIfEmpty(f.Name)}, ".")}
-	if !f.WithUntargeted {
-		return subjects
-	}
-	if f.Namespace != "" || f.Kind != "" || f.Name != "" {
-		subjects = append(subjects, join(ledgerPrefix+anyIfEmpty(f.Cluster)+".", "", "", ""))
-	}
-	if f.Cluster != "" {
-		subjects = append(subjects, Untargeted("").subject)
-	}
-	return subjects
 }

@@ -9,9 +9,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
 // tailWindow is how much of a tail may be in memory.
@@ -29,7 +29,8 @@ type tailRecord struct {
 // Tail writes, as JSON lines, what a stream has taken since its snapshot began. The two together are the stream as it was
 // at one moment.
 func (b *Bus) Tail(ctx context.Context, snapshot Snapshot, w io.Writer) error {
-	// A removal that has expired is in no tail, and its record would come back.
+	// The tail must be complete before a removal can expire. Otherwise it would lack the removal, and the removed record
+	// would come back in a restore.
 	removalTTL, _ := time.ParseDuration(snapshot.Config.Metadata[removalKey]) // A stream from an earlier release may not say.
 	ctx, cancel := context.WithDeadlineCause(ctx, snapshot.began.Add(max(removalTTL, shortestRemoval)), errTailTooLong)
 	defer cancel()
@@ -44,7 +45,8 @@ func (b *Bus) Tail(ctx context.Context, snapshot Snapshot, w io.Writer) error {
 	return nil
 }
 
-// tailReader copies records until it has the replacement of each that it, or the snapshot, came too late for.
+// tailReader copies the records that came after a snapshot. A record that is replaced before it is read is skipped, so the
+// reader goes on until it has reached the stream's end without skipping any.
 type tailReader struct {
 	stream   jetstream.Stream
 	consumer jetstream.Consumer
@@ -61,7 +63,7 @@ type tailReader struct {
 func (r *tailReader) read(ctx context.Context) (err error) {
 	r.consumer, err = r.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.covered + 1,
-		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: transferPatience, Replicas: 1,
+		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: transferTimeout, Replicas: 1,
 	})
 	if err != nil {
 		return err
@@ -90,13 +92,15 @@ func (r *tailReader) read(ctx context.Context) (err error) {
 	return ctx.Err()
 }
 
+// isDone moves the goal to the stream's present end if a record was skipped, since its replacement is somewhere before that.
 func (r *tailReader) isDone(ctx context.Context) (bool, error) {
 	if r.covered >= r.goal && r.skipped {
 		info, err := r.stream.Info(ctx)
 		if err != nil {
 			return false, err
 		}
-		r.goal, r.skipped = info.State.LastSeq, false
+		r.goal = info.State.LastSeq
+		r.skipped = false
 	}
 	return r.covered >= r.goal && !r.inBatch, nil
 }
@@ -112,7 +116,7 @@ func (r *tailReader) copy(msg jetstream.Msg) error {
 	}
 	r.skipped = r.skipped || meta.Sequence.Stream != r.covered+1
 	r.covered = meta.Sequence.Stream
-	r.inBatch = msg.Headers().Get(server.JSBatchId) != "" && msg.Headers().Get(server.JSBatchCommit) == ""
+	r.inBatch = msg.Headers().Get(jetstreamext.BatchIDHeader) != "" && msg.Headers().Get(jetstreamext.BatchCommitHeader) == ""
 	return r.lines.Encode(tailRecord{msg.Subject(), msg.Headers(), msg.Data()})
 }
 
@@ -120,7 +124,8 @@ func (r *tailReader) copy(msg jetstream.Msg) error {
 func (r *tailReader) passPurged(ctx context.Context) error {
 	info, err := r.consumer.Info(ctx)
 	if err == nil && info.NumPending == 0 && info.Delivered.Consumer == r.delivered {
-		r.covered, r.inBatch = max(r.covered, r.goal), false
+		r.covered = max(r.covered, r.goal)
+		r.inBatch = false
 	}
 	return err
 }

@@ -19,8 +19,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// NewPace returns the pace of a writer of records that may come in a flood. The first few are written at once, and
-// then they gather, since it is the write and not the record that costs.
+// NewPace returns the rate limiter for a writer of records that may come in a flood. The first few are written at once.
+// Later ones are gathered into ten writes a second, since a write costs much and a further record in it little.
 func NewPace() *rate.Limiter { return rate.NewLimiter(10, 30) }
 
 // ErrDeposed means that a successor has begun its term, or that the bus has lost its data.
@@ -32,23 +32,27 @@ var ErrDeposed = errors.New("another instance has taken over")
 // compare-and-swap on the message that began the term, and fails once a successor has replaced that message.
 // Whoever has read the state up to Sequence has therefore seen all that its predecessors ever wrote.
 //
-// A write that got no answer may still be on its way, and could land on top of a later one. So the holder fences that
-// off too before it tries again: it replaces the message with one just like it, by compare-and-swap.
+// A write that got no answer may still be on its way, and could be stored on top of a later one. So the holder fences that
+// off too before it tries again: it replaces the term's message with one just like it, by compare-and-swap.
 type Term struct {
 	Sequence uint64
 
 	bus    *Bus
 	record *pb.Term
-	since  *Continuity
+	// subject is the one that record is stored on.
+	subject string
+	since   *Continuity
 	// fence is the sequence of the term's latest message.
 	fence atomic.Uint64
 
-	// A replicated stream refuses a second comparison with a subject while one is in flight.
+	// writing allows one write at a time, since a replicated stream refuses a second comparison with a subject while one is
+	// in flight. It also guards the fields below.
 	writing sync.Mutex
-	// doubt, unless it is empty, is the cause in the message that is to replace the fence.
-	doubt string
-	// account is what a watcher last stored of its cluster. Readers forget that at each message of a term.
-	account *pb.Cluster
+	// nextFence is set while the term's message must be replaced. It is a unique id that the replacement carries as its cause.
+	nextFence string
+	// clusterState is what a watcher last stored of its cluster. Readers forget that at each message of a term, so it is
+	// stored again with each replacement.
+	clusterState *pb.Cluster
 }
 
 // BeginTerm fences off the predecessors. The caller holds the lease.
@@ -60,17 +64,21 @@ func (b *Bus) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term
 	return since.BeginTerm(ctx, cluster, dryRun)
 }
 
-// BeginTerm is that of Bus, for a caller who goes on with what it has read since the continuity began.
+// BeginTerm is like Bus.BeginTerm, for a caller that goes on with what it has read since the continuity began.
 func (c *Continuity) BeginTerm(ctx context.Context, cluster string, dryRun bool) (*Term, error) {
 	if err := c.Check(ctx); err != nil {
 		return nil, err
 	}
-	t := &Term{bus: c.bus, since: c, record: &pb.Term{Service: c.bus.service, Cluster: cluster, Holder: c.bus.instance, DryRun: dryRun}}
-	ack, err := c.bus.publish(ctx, Event{Data: t.record})
+	record := &pb.Term{Service: c.bus.service, Cluster: cluster, Holder: c.bus.instance, DryRun: dryRun}
+	subject, err := subjectOf(record)
 	if err != nil {
 		return nil, err
 	}
-	t.Sequence = ack.Sequence
+	ack, err := c.bus.publish(ctx, Event{Data: record})
+	if err != nil {
+		return nil, err
+	}
+	t := &Term{Sequence: ack.Sequence, bus: c.bus, record: record, subject: subject, since: c}
 	t.fence.Store(ack.Sequence)
 	c.Saw(ack.Sequence)
 	return t, nil
@@ -87,13 +95,13 @@ func (t *Term) Fence() uint64 { return t.fence.Load() }
 // Guard fails when the state may no longer be the one in which the term began, even if nothing is being written.
 func (t *Term) Guard(ctx context.Context) error { return t.since.Guard(ctx) }
 
-// Put stores records in order, and outlasts a short interruption. After an error the caller cannot know what was
+// Put stores records in order, and tries again during a short interruption. After an error the caller cannot know what was
 // stored, and must begin a new term.
 func (t *Term) Put(ctx context.Context, events ...Event) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	size := maxBatch
-	if len(events) < minBatch && t.bus.conn.ConnectedClusterName() == "" {
+	if len(events) < minBatch && !t.bus.isClustered() {
 		size = 1
 	}
 	for batch := range batches(events, size) {
@@ -101,8 +109,8 @@ func (t *Term) Put(ctx context.Context, events ...Event) error {
 			return err
 		}
 		for _, event := range batch {
-			if account, isAccount := event.Data.(*pb.Cluster); isAccount {
-				t.account = proto.CloneOf(account)
+			if state, ok := event.Data.(*pb.Cluster); ok {
+				t.clusterState = proto.CloneOf(state)
 			}
 		}
 	}
@@ -113,16 +121,19 @@ func (t *Term) Put(ctx context.Context, events ...Event) error {
 func (t *Term) Renew(ctx context.Context) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	t.doubt = nuid.Next()
+	t.nextFence = nuid.Next()
 	return t.persist(ctx, func() error { return nil })
 }
 
-// Persist outlasts a short interruption for an exchange with the bus that needs no fence, and that may be repeated.
+// Persist repeats an exchange with the bus during a short interruption. It is for one that needs no fence, and that does
+// no harm if it is repeated.
 func (t *Term) Persist(ctx context.Context, exchange func() error) error {
+	// Before the first try, the continuity is checked only after a reconnection. Before each further one it always is.
 	verify := t.since.confirm
 	return Outlast(ctx, func() error {
 		err := verify(ctx)
-		if verify = t.since.Check; err != nil {
+		verify = t.since.Check
+		if err != nil {
 			return err
 		}
 		return exchange()
@@ -143,29 +154,34 @@ func (t *Term) persist(ctx context.Context, write func() error) error {
 	return err
 }
 
+// write makes one try at a fenced write. If its result is unknown, the fence must be replaced before the next.
 func (t *Term) write(ctx context.Context, batch []Event) error {
 	err := t.putFenced(ctx, batch)
-	if errorCode(err) == codeWriteInFlight { // It may be this term's own.
+	// The write in flight may be this term's own, so it does not prove that there is a successor.
+	if errorCode(err) == codeWriteInFlight {
 		err = errInFlight
 	}
 	switch {
 	case isConflict(err):
 		return ErrDeposed
 	case err != nil && !errors.Is(err, ErrDisconnected): // Without a connection, nothing was sent.
-		t.doubt = nuid.Next()
+		t.nextFence = nuid.Next()
 	}
 	return err
 }
 
-// putFenced also takes conditions for the messages after the first.
+// putFenced stores a batch if the term's message is still the last on its subject. The conditions go with the messages
+// after the first.
 func (t *Term) putFenced(ctx context.Context, batch []Event, conditions ...nats.Header) error {
 	_, highest, _ := t.since.known()
-	sequence, err := t.bus.putBatch(ctx, batch, slices.Insert(conditions, 0, expecting(subjectOf(t.record), t.Fence()))...)
+	conditions = slices.Insert(conditions, 0, expecting(t.subject, t.Fence()))
+	sequence, err := t.bus.putBatch(ctx, batch, conditions...)
 	if err != nil {
 		return err
 	}
-	if sequence <= highest { // An old copy of the state has the term's message too.
-		return t.since.breakOff(fmt.Sprintf("its state has gone back from message %d to %d", highest, sequence))
+	// An old copy of the state has the term's message too, so only the sequence gives it away.
+	if sequence <= highest {
+		return t.since.markBroken(fmt.Sprintf("its state has gone back from message %d to %d", highest, sequence))
 	}
 	t.since.Saw(sequence)
 	return t.since.confirm(ctx)
@@ -179,14 +195,15 @@ func expecting(subject string, sequence uint64) nats.Header {
 	}
 }
 
-// replaceFence does so if a write is in doubt. Its own reply can be lost too, so it goes by what the state then has.
+// replaceFence stores the term's message again, if nextFence asks for that. The reply to that write can be lost too, so it
+// goes by what the state has afterwards.
 func (t *Term) replaceFence(ctx context.Context) error {
-	if t.doubt == "" {
+	if t.nextFence == "" {
 		return nil
 	}
-	batch := []Event{{Data: t.record, Cause: t.doubt}}
-	if t.account != nil {
-		batch = append(batch, Event{Data: t.account})
+	batch := []Event{{Data: t.record, Cause: t.nextFence}}
+	if t.clusterState != nil {
+		batch = append(batch, Event{Data: t.clusterState})
 	}
 	if err := t.putFenced(ctx, batch); err != nil && !isConflict(err) {
 		return err
@@ -195,7 +212,7 @@ func (t *Term) replaceFence(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last, err := stream.GetLastMsgForSubject(ctx, subjectOf(t.record))
+	last, err := stream.GetLastMsgForSubject(ctx, t.subject)
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		return ErrDeposed
@@ -204,10 +221,10 @@ func (t *Term) replaceFence(ctx context.Context) error {
 	case last.Sequence == t.Fence():
 		return errInFlight
 	}
-	if event, err := decode(last.Subject, last.Header, last.Data); err != nil || event.Cause != t.doubt {
+	if event, err := decode(last.Subject, last.Header, last.Data); err != nil || event.Cause != t.nextFence {
 		return ErrDeposed
 	}
-	t.doubt = ""
+	t.nextFence = ""
 	t.fence.Store(last.Sequence)
 	return nil
 }

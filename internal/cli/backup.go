@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/store/backup"
+	"github.com/sexton-dev/sexton/internal/support/atomicfile"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
@@ -62,7 +62,7 @@ func (s *backupSource) run(ctx context.Context, path string) error {
 		return s.write(ctx, s.out)
 	}
 	var taken *backup.File
-	err := writeAtomically(path, func(draft *os.File) (err error) {
+	err := replaceFile(path, func(draft *os.File) (err error) {
 		if err := s.write(ctx, draft); err != nil {
 			return err
 		}
@@ -107,36 +107,17 @@ func (s *backupSource) download(ctx context.Context, w io.Writer) error {
 	return errors.Join(err, stream.Err(), stream.Close())
 }
 
-// writeAtomically gives a file its name only once it is whole and on the disk, so a failure leaves an earlier one as it was.
-func writeAtomically(path string, fill func(*os.File) error) error {
+// replaceFile writes a regular file, or the one that a symbolic link leads to. A failure leaves an earlier one as it was.
+func replaceFile(path string, fill func(*os.File) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() {
+	info, err := os.Stat(path)
+	isSomethingElse := err == nil && !info.Mode().IsRegular()
+	if path == "" || isSomethingElse {
 		return Usagef("%q is not a regular file; name one, or - for standard output", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*") // Only its owner may read it.
-	if failure, is := errors.AsType[*fs.PathError](err); is {
-		err = failure.Err
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write to %s: %w", filepath.Dir(path), err)
-	}
-	defer func() { _ = os.Remove(draft.Name()) }() // After the rename there is none.
-	err = fill(draft)
-	if err == nil {
-		err = draft.Sync()
-	}
-	if err := errors.Join(err, draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return err
-	}
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = errors.Join(folder.Sync(), folder.Close()) // Not every system can sync a folder.
-	}
-	return nil
+	return atomicfile.Write(path, fill, os.Rename)
 }
 
 func openBackup(file *os.File, name string) (*backup.File, error) {

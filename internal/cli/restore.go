@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/store/backup"
 )
@@ -87,7 +88,8 @@ func (t *restoreTarget) run(ctx context.Context, p *printer, path string) error 
 	}
 	target := "NATS"
 	if t.nats.URL == "" {
-		target, err = cmp.Or(t.dataDir, "the default data folder"), t.intoFolder(ctx, file)
+		target = cmp.Or(t.dataDir, "the default data folder")
+		err = t.intoFolder(ctx, file)
 	} else {
 		err = t.intoNATS(ctx, file)
 	}
@@ -100,7 +102,7 @@ func (t *restoreTarget) run(ctx context.Context, p *printer, path string) error 
 	return nil
 }
 
-// openInput returns a file that can be read twice. A pipe is copied into one that has no name.
+// openInput returns the backup as a file that can be read twice: once to check it, and once to load it.
 func (t *restoreTarget) openInput(ctx context.Context, path string) (file *os.File, release func(), err error) {
 	input := os.Stdin
 	if path != standardStream {
@@ -114,20 +116,26 @@ func (t *restoreTarget) openInput(ctx context.Context, path string) (file *os.Fi
 		return input, closeInput, nil
 	}
 	defer closeInput()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, nil, err
-	case info.IsDir() || term.IsTerminal(int(input.Fd())):
+	}
+	if info.IsDir() || term.IsTerminal(int(input.Fd())) {
 		return nil, nil, Usagef("give a file of `sexton backup`, or pipe one into `sexton restore -`")
 	}
-	spool, err := os.CreateTemp(t.tempDir, "sexton-restore-")
+	return spoolPipe(ctx, input, t.tempDir)
+}
+
+// spoolPipe copies a pipe into a temporary file. That has no name, so it is gone even if the process is killed.
+func spoolPipe(ctx context.Context, input io.Reader, folder string) (file *os.File, release func(), err error) {
+	spool, err := os.CreateTemp(folder, "sexton-restore-")
 	if err != nil {
 		return nil, nil, fmt.Errorf("a pipe is kept in a file while it is checked; pass --temp-dir: %w", err)
 	}
 	_ = os.Remove(spool.Name()) // Where an open file cannot lose its name, release removes it.
 	release = func() { _ = errors.Join(spool.Close(), os.Remove(spool.Name())) }
 	copied := make(chan error, 1)
-	go func() { // A read of standard input heeds no signal.
+	// The copy runs in a goroutine, since a signal does not interrupt a read of standard input.
+	go func() {
 		_, err := io.Copy(spool, input)
 		copied <- err
 	}()
@@ -148,16 +156,16 @@ func (t *restoreTarget) intoFolder(ctx context.Context, file *backup.File) error
 	if err != nil {
 		return err
 	}
-	if bus.HasStreams(folder) {
+	if server.HasStreams(folder) {
 		return fmt.Errorf("the data folder %s is not empty, since Sexton has been started or restored there, and a restore never "+
 			"overwrites; stop Sexton and move the folder aside, or pass another --data-dir", folder)
 	}
-	server, err := bus.StartServer(bus.ServerOptions{DataDir: folder, Unsynced: true}, slog.New(slog.DiscardHandler))
+	embedded, err := server.Start(server.Options{DataDir: folder, Unsynced: true}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
-	return t.load(ctx, bus.Options{Embedded: server}, file)
+	defer embedded.Stop()
+	return t.load(ctx, bus.Options{Embedded: embedded}, file)
 }
 
 func (t *restoreTarget) intoNATS(ctx context.Context, file *backup.File) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/services"
@@ -28,6 +29,7 @@ const perNamespace = 50
 // generate returns the facts of so many pods from a first one on, in Deployments of ten, of which one in ten is opted in.
 func generate(first, pods int) []proto.Message { return generateIn(10, first, pods) }
 
+// generateIn is generate for Deployments with any number of replicas.
 func generateIn(replicas, first, pods int) (facts []proto.Message) {
 	now := timestamppb.Now()
 	object := func(apiVersion, kind, namespace, name string, controller *pb.Object) *pb.Object {
@@ -44,20 +46,34 @@ func generateIn(replicas, first, pods int) (facts []proto.Message) {
 		if i%perNamespace == 0 {
 			object("v1", kinds.Namespace, "", namespace, nil)
 		}
-		labels := map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/part-of": "shop", "team": namespace, "pod-template-hash": "5d8f7c9b64"}
+		labels := map[string]string{
+			"app.kubernetes.io/name":    name,
+			"app.kubernetes.io/part-of": "shop",
+			"team":                      namespace,
+			"pod-template-hash":         "5d8f7c9b64",
+		}
 		var containers []*pb.Container
 		for _, image := range []string{"registry.example.com/shop/" + name + ":dev", "registry.example.com/mesh/proxy:4.5"} {
-			containers = append(containers, &pb.Container{Name: fmt.Sprint("c", len(containers)), Image: image, Tag: image, PullPolicy: "Always", ImageId: fmt.Sprintf("%s@sha256:%064x", image, i)})
+			containers = append(containers, &pb.Container{
+				Name:       fmt.Sprint("c", len(containers)),
+				Image:      image,
+				Tag:        image,
+				PullPolicy: "Always",
+				ImageId:    fmt.Sprintf("%s@sha256:%064x", image, i),
+			})
 		}
 		deployment := object(kinds.AppsVersion, kinds.Deployment, namespace, name, nil)
-		if deployment.Detail = (&pb.Object_Workload{Workload: &pb.Workload{Containers: containers, TemplateLabels: labels, Replicas: int32(replicas)}}); i%10 == 0 {
+		workload := &pb.Workload{Containers: containers, TemplateLabels: labels, Replicas: int32(replicas)}
+		deployment.Detail = &pb.Object_Workload{Workload: workload}
+		if i%10 == 0 {
 			deployment.Annotations = map[string]string{"sexton.dev/refresh": "auto"}
 		}
 		replicaSet := object(kinds.AppsVersion, kinds.ReplicaSet, namespace, name+"-5d8f7c9b64", deployment)
 		replicaSet.Labels = labels
 		for replica := range replicas {
 			pod := object("v1", kinds.Pod, namespace, fmt.Sprintf("%s-5d8f7c9b64-%05d", name, replica), replicaSet)
-			pod.Labels, pod.Detail = labels, &pb.Object_Pod{Pod: &pb.Pod{Containers: containers, Ready: true}}
+			pod.Labels = labels
+			pod.Detail = &pb.Object_Pod{Pod: &pb.Pod{Containers: containers, Ready: true}}
 		}
 	}
 	return facts
@@ -108,12 +124,15 @@ func benchmarkView(b *testing.B, replicas int) {
 			must(b, err)
 			encoded = append(encoded, data)
 		}
-		before, began, a := heapBytes(), time.Now(), agenda.New(jobs.All, false)
+		before := heapBytes()
+		began := time.Now()
+		a := agenda.New(jobs.All, false)
 		a.Apply(synced())
 		for _, data := range encoded {
 			fact := &pb.Object{}
 			must(b, proto.Unmarshal(data, fact))
-			for a.Apply(fact); !a.Decide(a.View.Cluster("production"), began).Empty(); {
+			a.Apply(fact)
+			for !a.Decide(a.View.Cluster("production"), began).Empty() {
 				continue
 			}
 		}
@@ -134,14 +153,12 @@ type site struct {
 func newSite(b *testing.B, retention time.Duration) site {
 	b.Helper()
 	s := site{dir: b.TempDir()}
-	server, err := bus.StartServer(bus.ServerOptions{DataDir: s.dir}, bustest.Log)
-	must(b, err)
-	b.Cleanup(server.Stop)
-	s.options = bus.Options{Embedded: server}
+	s.options = bus.Options{Embedded: bustest.StartServer(b, server.Options{DataDir: s.dir})}
 	watcher := bustest.Connect(b, s.options, services.Watcher)
 	must(b, watcher.Prepare(b.Context(), bus.Layout{Retention: retention}))
-	s.term, err = watcher.BeginTerm(b.Context(), "production", false)
+	term, err := watcher.BeginTerm(b.Context(), "production", false)
 	must(b, err)
+	s.term = term
 	return s
 }
 
@@ -157,7 +174,8 @@ func (s site) put(b *testing.B, records []proto.Message) {
 func (s site) startPlanner(b *testing.B, retention time.Duration) {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
-	state, stopped := &bus.State{}, make(chan struct{})
+	state := &bus.State{}
+	stopped := make(chan struct{})
 	p := &planner.Planner{Bus: bustest.Connect(b, s.options, services.Planner), Layout: bus.Layout{Retention: retention}, Log: bustest.Log}
 	go func() {
 		defer close(stopped)
@@ -187,7 +205,8 @@ func (s site) diskBytes(b *testing.B) (total float64) {
 func BenchmarkReady(b *testing.B) {
 	sizes(b, func(b *testing.B, pods int) {
 		b.Helper()
-		s, began := newSite(b, time.Hour), time.Now()
+		s := newSite(b, time.Hour)
+		began := time.Now()
 		s.put(b, append(generate(0, pods), synced()))
 		b.ReportMetric(time.Since(began).Seconds(), "s-to-store")
 		b.ReportMetric(s.diskBytes(b)/float64(pods), "disk-B/pod")

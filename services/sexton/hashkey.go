@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/support/atomicfile"
 )
 
 const (
@@ -43,7 +44,8 @@ func (s *settings) secretHasher(log *slog.Logger) (*facts.Hasher, error) {
 	return &facts.Hasher{Key: key}, nil
 }
 
-// keptHashKey replaces a key that is damaged. That is safe, since hashes made with different keys are never compared.
+// keptHashKey reads the key at path, and makes one if there is none. It replaces a key that is damaged. That is safe, since
+// hashes made with different keys are never compared.
 func keptHashKey(path string, log *slog.Logger) ([]byte, error) {
 	key, err := readHashKey(path)
 	switch {
@@ -69,32 +71,21 @@ func readHashKey(path string) ([]byte, error) {
 	return bytes.TrimSpace(key), err
 }
 
+// isDamagedKey reports whether a key was cut short or zeroed. A user may have put a key of their own into the file.
 func isDamagedKey(key []byte) bool {
-	isMade := len(bytes.Trim(key, madeKeyAlphabet)) == 0
-	return len(key) < minHashKey || bytes.ContainsRune(key, 0) || isMade && len(key) < madeKeyLength
+	looksMadeBySexton := len(bytes.Trim(key, madeKeyAlphabet)) == 0
+	isCutShort := len(key) < minHashKey || looksMadeBySexton && len(key) < madeKeyLength
+	return isCutShort || bytes.ContainsRune(key, 0)
 }
 
-// writeHashKey has a new key put at path only once all of it is on the disk.
+// writeHashKey makes a new key, and has put give it its name as in atomicfile.Write.
 func writeHashKey(path string, put func(draft, path string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), hashKeyFile+".*")
-	if err != nil {
+	fill := func(draft *os.File) error {
+		_, err := draft.WriteString(rand.Text())
 		return err
 	}
-	defer func() { _ = os.Remove(draft.Name()) }() // After a rename it is gone already.
-	if _, err = draft.WriteString(rand.Text()); err == nil {
-		err = draft.Sync()
-	}
-	if err = errors.Join(err, draft.Close()); err != nil {
-		return err
-	}
-	if err := put(draft.Name(), path); err != nil {
-		return err
-	}
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = folder.Sync(), folder.Close() // Not every system can sync a folder, and a key that is lost is made anew.
-	}
-	return nil
+	return atomicfile.Write(path, fill, put)
 }

@@ -23,23 +23,26 @@ func TestADamagedHashKeyIsReplacedWithAWarning(t *testing.T) {
 		"zeroed":          {strings.Repeat("\x00", len(made)), true},
 		"zeroed in part":  {made[:20] + "\x00\x00\x00\x00\x00\x00", true},
 	} {
-		t.Run(name, func(t *testing.T) {
-			var logged bytes.Buffer
-			path, log := filepath.Join(t.TempDir(), hashKeyFile), slog.New(slog.NewTextHandler(&logged, nil))
-			if err := os.WriteFile(path, []byte(c.text), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			key, err := keptHashKey(path, log)
-			if replaced := string(key) != strings.TrimSpace(c.text); err != nil || isDamagedKey(key) || replaced != c.damaged {
-				t.Fatalf("the key is %q: %v", key, err)
-			}
-			if strings.Contains(logged.String(), path) != c.damaged || strings.Contains(logged.String(), string(key)) {
-				t.Errorf("the log has %q", logged.String())
-			}
-			if again, err := keptHashKey(path, log); err != nil || !bytes.Equal(again, key) {
-				t.Errorf("the next start has %q, and not %q: %v", again, key, err)
-			}
-		})
+		t.Run(name, func(t *testing.T) { testKeptHashKey(t, c.text, c.damaged) })
+	}
+}
+
+func testKeptHashKey(t *testing.T, text string, damaged bool) {
+	var logged bytes.Buffer
+	log := slog.New(slog.NewTextHandler(&logged, nil))
+	path := filepath.Join(t.TempDir(), hashKeyFile)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	key, err := keptHashKey(path, log)
+	if replaced := string(key) != strings.TrimSpace(text); err != nil || isDamagedKey(key) || replaced != damaged {
+		t.Fatalf("the key is %q: %v", key, err)
+	}
+	if strings.Contains(logged.String(), path) != damaged || strings.Contains(logged.String(), string(key)) {
+		t.Errorf("the log has %q", logged.String())
+	}
+	if again, err := keptHashKey(path, log); err != nil || !bytes.Equal(again, key) {
+		t.Errorf("the next start has %q, and not %q: %v", again, key, err)
 	}
 }
 

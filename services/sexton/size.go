@@ -8,7 +8,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 )
 
-// byteSize is a flag that is spelt as the size of a volume is.
+// byteSize is a flag for a number of bytes, spelt as Kubernetes spells the size of a volume.
 type byteSize int64
 
 func (b *byteSize) Type() string { return "size" }

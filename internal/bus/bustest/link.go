@@ -22,7 +22,7 @@ type Link struct {
 	address string
 	down    bool
 	clients map[net.Conn]bool
-	// marker and lose are set while the link waits for a publish.
+	// marker and lose are set while the link waits for a publish. lose gets what has the marker, in the place of NATS.
 	marker []byte
 	lose   func(server net.Conn, sent []byte)
 
@@ -42,7 +42,7 @@ func NewLink(t *testing.T, options bus.Options) *Link {
 		}
 	}()
 	t.Cleanup(func() {
-		_ = listener.Close() // which only ends the loop above
+		_ = listener.Close() // This only ends the loop above.
 		l.Down()
 	})
 	return l
@@ -63,7 +63,8 @@ func (l *Link) Down() {
 func (l *Link) Up(options bus.Options) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.address, l.down = strings.TrimPrefix(options.URL, "nats://"), false
+	l.address = strings.TrimPrefix(options.URL, "nats://")
+	l.down = false
 }
 
 // Blip takes the link down until so many attempts to connect have failed, and returns once one has worked.
@@ -99,7 +100,8 @@ func (l *Link) Delay(prefix string) <-chan func() {
 	delayed := make(chan func(), 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.marker, l.lose = []byte("PUB "+prefix), func(server net.Conn, sent []byte) {
+	l.marker = []byte("PUB " + prefix)
+	l.lose = func(server net.Conn, sent []byte) {
 		delayed <- func() {
 			_, _ = server.Write(sent) // The test sees what came of it.
 			_ = server.(*net.TCPConn).CloseWrite()

@@ -22,7 +22,8 @@ func NewSmallDisk(t *testing.T, mebibytes int) SmallDisk {
 	point := t.TempDir()
 	script := fmt.Sprintf(`mount -t tmpfs -o size=%dm disk "$0" && echo && read -r end`, mebibytes)
 	holder := exec.CommandContext(t.Context(), "sh", "-c", script, point)
-	holder.Stderr, holder.SysProcAttr = os.Stderr, &syscall.SysProcAttr{
+	holder.Stderr = os.Stderr
+	holder.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
@@ -32,7 +33,10 @@ func NewSmallDisk(t *testing.T, mebibytes int) SmallDisk {
 	output, noOutput := holder.StdoutPipe()
 	err := errors.Join(noInput, noOutput, holder.Start())
 	if err == nil {
-		t.Cleanup(func() { _, _ = input.Close(), holder.Wait() })
+		t.Cleanup(func() {
+			_ = input.Close() // The holder ends with its input, and the disk with the holder.
+			_ = holder.Wait()
+		})
 		_, err = output.Read(make([]byte, 1))
 	}
 	if err != nil {

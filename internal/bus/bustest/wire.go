@@ -2,6 +2,7 @@ package bustest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -14,15 +15,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 )
-
-// StartListening is Start for a server on a loopback port, as Dial, NewTap and NewTrap need.
-func StartListening(t *testing.T) bus.Options {
-	t.Helper()
-	server, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0"}, Log)
-	must(t, err)
-	t.Cleanup(server.Stop)
-	return bus.Options{URL: "nats://" + server.Address()}
-}
 
 // Dial returns a plain NATS client, for what no service would do.
 func Dial(t *testing.T, options bus.Options) *nats.Conn {
@@ -45,7 +37,8 @@ type Tap struct {
 func NewTap(t *testing.T, options bus.Options) *Tap {
 	t.Helper()
 	tap := &Tap{t: t, conn: Dial(t, options), messages: make(chan *nats.Msg, 1<<16)}
-	// Not queries: with a listener, one that nobody serves would time out instead of failing at once.
+	// The tap does not listen to queries. With a listener, one that nobody serves would time out instead of failing at
+	// once.
 	for _, subjects := range []string{"sexton.state.>", "sexton.command.>"} {
 		_, err := tap.conn.ChanSubscribe(subjects, tap.messages)
 		must(t, err)
@@ -54,7 +47,7 @@ func NewTap(t *testing.T, options bus.Options) *Tap {
 	return tap
 }
 
-// Subjects returns those so far that begin with one of the prefixes, in order.
+// Subjects returns the subjects published so far that begin with one of the prefixes, in order.
 func (tap *Tap) Subjects(prefixes ...string) (found []string) {
 	tap.t.Helper()
 	must(tap.t, tap.conn.Flush())
@@ -104,7 +97,7 @@ func NewTrap(t *testing.T, options bus.Options, prefix string) *Trap {
 		}
 	})
 	t.Cleanup(func() {
-		_ = listener.Close() // which only ends the loop above
+		_ = listener.Close() // This only ends the loop above.
 		accepting.Wait()
 	})
 	return trap
@@ -126,19 +119,25 @@ func (trap *Trap) relay(t *testing.T, client net.Conn, address string) {
 		if err != nil {
 			return
 		}
-		if bytes.Contains(buffer[:size], trap.marker) && !trap.caught.Swap(true) {
-			select {
-			case deliver := <-trap.deliver:
-				if !deliver {
-					return
-				}
-			case <-t.Context().Done():
-				return
-			}
+		if !trap.letsThrough(t.Context(), buffer[:size]) {
+			return
 		}
 		if _, err := server.Write(buffer[:size]); err != nil {
 			return
 		}
+	}
+}
+
+// letsThrough holds up the first publish that has the marker, until Release or Cut.
+func (trap *Trap) letsThrough(ctx context.Context, sent []byte) bool {
+	if !bytes.Contains(sent, trap.marker) || trap.caught.Swap(true) {
+		return true
+	}
+	select {
+	case deliver := <-trap.deliver:
+		return deliver
+	case <-ctx.Done():
+		return false
 	}
 }
 

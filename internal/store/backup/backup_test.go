@@ -19,12 +19,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/services"
@@ -119,7 +120,8 @@ func expectRestored(t *testing.T, options bus.Options) {
 
 func TestARestoredBusHasAllButItsQueuesAndIsHeld(t *testing.T) {
 	t.Parallel()
-	data, target := take(t, filledBus(t)), bustest.Start(t)
+	data := take(t, filledBus(t))
+	target := bustest.Start(t)
 	b := bustest.Connect(t, target, services.Planner)
 	must(t, restore(t.Context(), data, b))
 	bustest.Prepare(t, b)
@@ -141,7 +143,8 @@ func TestARestoreEndsTheTermsInItsBackup(t *testing.T) {
 
 func TestAHoldInABackupBeginsAnew(t *testing.T) {
 	t.Parallel()
-	source, target, then := filledBus(t), emptyBus(t), time.Now().Add(-time.Hour)
+	source, target := filledBus(t), emptyBus(t)
+	then := time.Now().Add(-time.Hour)
 	controls, _ := pauses.Hold(nil, ledger.StoreRestored, "an earlier loss", then)
 	bustest.Put(t, source, controls)
 	must(t, restore(t.Context(), take(t, source), target))
@@ -151,47 +154,67 @@ func TestAHoldInABackupBeginsAnew(t *testing.T) {
 	}
 }
 
-// The writer gives the records a higher version in turn, a few at a time and atomically. So at any one moment their versions
-// fall by one at most once, and that between two batches.
+// roundWriter gives all its records a higher version in each round, a batch at a time and atomically. So at any one moment
+// their versions fall by one at most once, and that between two batches.
+type roundWriter struct {
+	bus    *bus.Bus
+	rounds atomic.Int32
+}
+
+const roundRecords, roundBatch = 1200, 100
+
+func (w *roundWriter) writeRound(ctx context.Context) error {
+	version := strconv.Itoa(int(w.rounds.Load()))
+	for first := 0; first < roundRecords; first += roundBatch {
+		if err := w.writeBatch(ctx, first, version); err != nil {
+			return err
+		}
+	}
+	w.rounds.Add(1)
+	return nil
+}
+
+// writeBatch also stores a copy and then the ledger's entry for its delete, as a worker does.
+func (w *roundWriter) writeBatch(ctx context.Context, first int, version string) error {
+	var events []bus.Event
+	for i := range roundBatch {
+		object := fact(fmt.Sprintf("%04d", first+i), version)
+		object.Labels = map[string]string{"ballast": ballast()}
+		events = append(events, bus.Event{Data: object})
+	}
+	if err := w.bus.PutAtomically(ctx, events); err != nil {
+		return err
+	}
+	id := fmt.Sprint(version, "-", first)
+	if err := w.bus.KeepCopy(ctx, &pb.Copy{Id: id, Cluster: "eu"}); err != nil {
+		return err
+	}
+	return w.bus.Put(ctx, bus.Event{Data: deletion(id)})
+}
+
+// awaitTwoRounds gives up after 2 s, since a server ends a snapshot that stalls for long.
+func (w *roundWriter) awaitTwoRounds() {
+	goal := w.rounds.Load() + 2
+	began := time.Now()
+	for w.rounds.Load() < goal && time.Since(began) < 2*time.Second {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func TestABackupUnderWritesIsOfOneMoment(t *testing.T) {
 	t.Parallel()
-	const records, batch = 1200, 100
 	source := emptyBus(t)
 	bustest.Prepare(t, source)
-	var rounds atomic.Int32
-	write := func(ctx context.Context) error {
-		version := strconv.Itoa(int(rounds.Load()))
-		for first := 0; first < records; first += batch {
-			var events []bus.Event
-			for i := range batch {
-				object := fact(fmt.Sprintf("%04d", first+i), version)
-				object.Labels = map[string]string{"ballast": ballast()}
-				events = append(events, bus.Event{Data: object})
-			}
-			id := fmt.Sprint(version, "-", first)
-			err := source.PutAtomically(ctx, events)
-			if err == nil {
-				err = source.KeepCopy(ctx, &pb.Copy{Id: id, Cluster: "eu"})
-			}
-			if err == nil {
-				err = source.Put(ctx, bus.Event{Data: deletion(id)})
-			}
-			if err != nil {
-				return err
-			}
-		}
-		rounds.Add(1)
-		return nil
-	}
-	must(t, write(t.Context()))
-	writing, stop := context.WithCancel(t.Context())
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		for write(writing) == nil {
+	writer := &roundWriter{bus: source}
+	must(t, writer.writeRound(t.Context()))
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for writer.writeRound(ctx) == nil {
 			continue
 		}
 	})
-	defer writer.Wait()
+	defer writing.Wait()
 	defer stop()
 
 	// The backup stalls early in the state's snapshot, until the records that are still to be read have been replaced.
@@ -199,11 +222,7 @@ func TestABackupUnderWritesIsOfOneMoment(t *testing.T) {
 	var stall sync.Once
 	must(t, backup.Write(t.Context(), source, writerFunc(func(data []byte) (int, error) {
 		if bytes.Contains(data, []byte("SEXTON_STATE.snapshot")) {
-			stall.Do(func() {
-				for goal, began := rounds.Load()+2, time.Now(); rounds.Load() < goal && time.Since(began) < 2*time.Second; {
-					time.Sleep(time.Millisecond)
-				}
-			})
+			stall.Do(writer.awaitTwoRounds)
 		}
 		return file.Write(data)
 	})))
@@ -211,9 +230,18 @@ func TestABackupUnderWritesIsOfOneMoment(t *testing.T) {
 	target := emptyBus(t)
 	must(t, restore(t.Context(), file.Bytes(), target))
 
-	facts := bustest.Records[*pb.Object](t, target, bus.Objects("eu"))
-	if len(facts) != records {
-		t.Fatalf("%d of %d records were restored", len(facts), records)
+	expectOneMoment(t, bustest.Records[*pb.Object](t, target, bus.Objects("eu")))
+	entries := slices.DeleteFunc(bustest.Ledger(t, target), func(entry *pb.Entry) bool { return entry.GetAction() != ledger.Delete })
+	if kept, err := target.ReadCopy(t.Context(), "eu", entries[len(entries)-1].GetId()); kept == nil || err != nil {
+		t.Errorf("the last delete has no copy: %v", err)
+	}
+}
+
+// expectOneMoment demands that the records of a roundWriter are as they were between two of its batches.
+func expectOneMoment(t *testing.T, facts []*pb.Object) {
+	t.Helper()
+	if len(facts) != roundRecords {
+		t.Fatalf("%d of %d records were restored", len(facts), roundRecords)
 	}
 	slices.SortFunc(facts, func(a, b *pb.Object) int { return strings.Compare(a.GetRef().GetUid(), b.GetRef().GetUid()) })
 	versionOf := func(i int) int {
@@ -221,14 +249,12 @@ func TestABackupUnderWritesIsOfOneMoment(t *testing.T) {
 		must(t, err)
 		return version
 	}
-	for i := 1; i < records; i++ {
-		if fall := versionOf(i-1) - versionOf(i); fall < 0 || fall > 0 && i%batch != 0 || versionOf(0)-versionOf(i) > 1 {
+	for i := 1; i < roundRecords; i++ {
+		fall := versionOf(i-1) - versionOf(i)
+		fallsInsideBatch := fall > 0 && i%roundBatch != 0
+		if fall < 0 || fallsInsideBatch || versionOf(0)-versionOf(i) > 1 {
 			t.Fatalf("record 0 has version %d, record %d has %d, and the next has %d", versionOf(0), i-1, versionOf(i-1), versionOf(i))
 		}
-	}
-	entries := slices.DeleteFunc(bustest.Ledger(t, target), func(entry *pb.Entry) bool { return entry.GetAction() != ledger.Delete })
-	if kept, err := target.ReadCopy(t.Context(), "eu", entries[len(entries)-1].GetId()); kept == nil || err != nil {
-		t.Errorf("the last delete has no copy: %v", err)
 	}
 }
 
@@ -310,7 +336,8 @@ func TestACutOrDamagedFileIsRefused(t *testing.T) {
 
 func TestARestoreNeverOverwrites(t *testing.T) {
 	t.Parallel()
-	data, prepared := take(t, filledBus(t)), emptyBus(t)
+	data := take(t, filledBus(t))
+	prepared := emptyBus(t)
 	bustest.Prepare(t, prepared)
 	bustest.Put(t, prepared, fact("a", "9"))
 	if err := restore(t.Context(), data, prepared); !errors.Is(err, bus.ErrNotEmpty) {
@@ -336,8 +363,9 @@ func (f *failingFile) ReadAt(data []byte, offset int64) (int, error) {
 
 func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
-	data, folder := take(t, filledBus(t)), t.TempDir()
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: folder, Unsynced: true}, bustest.Log)
+	data := take(t, filledBus(t))
+	folder := t.TempDir()
+	embedded, err := server.Start(server.Options{DataDir: folder, Unsynced: true}, bustest.Log)
 	must(t, err)
 	defer embedded.Stop()
 	target := bus.Options{Embedded: embedded}
@@ -354,7 +382,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 		source.bad, err = part.DataOffset()
 		must(t, err)
 		err = file.Restore(t.Context(), bustest.Connect(t, target, services.Planner), backup.Options{})
-		if err == nil || !strings.Contains(err.Error(), "the disk has gone") || bus.HasStreams(folder) {
+		if err == nil || !strings.Contains(err.Error(), "the disk has gone") || server.HasStreams(folder) {
 			t.Fatalf("without %s: %v", part.Name, err)
 		}
 		if _, err := planner.Epoch(t.Context()); bus.IsMissing(err) && part.Name == "SEXTON_STATE.snapshot" {
@@ -366,7 +394,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 		}
 	}
 	must(t, restore(t.Context(), data, bustest.Connect(t, target, services.Planner)))
-	if !bus.HasStreams(folder) {
+	if !server.HasStreams(folder) {
 		t.Error("the folder counts as empty")
 	}
 	expectRestored(t, target)
@@ -382,10 +410,10 @@ max_payload: 64KB
 jetstream: {store_dir: %q, max_memory_store: 0, limits: {duplicate_window: "1m"}}
 accounts: {SEXTON: {jetstream: {max_file: 64MB, max_bytes_required: true}, users: [{user: ops, password: secret}]}}
 `, folder), 0o600))
-	settings, err := server.ProcessConfigFile(config)
+	settings, err := natsserver.ProcessConfigFile(config)
 	must(t, err)
 	settings.NoSigs = true
-	outside, err := server.NewServer(settings)
+	outside, err := natsserver.NewServer(settings)
 	must(t, err)
 	outside.Start()
 	defer outside.WaitForShutdown()
@@ -401,7 +429,7 @@ accounts: {SEXTON: {jetstream: {max_file: 64MB, max_bytes_required: true}, users
 // On a slow disk, a server does not get through one of its own blocks before it takes the restore for stalled.
 func TestARestoreSendsFewMessagesAtATime(t *testing.T) {
 	t.Parallel()
-	outside, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0"}, bustest.Log)
+	outside, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0"}, bustest.Log)
 	must(t, err)
 	defer outside.Stop()
 	onlooker, err := nats.Connect(outside.Address())
@@ -426,7 +454,7 @@ func TestOnlyThePlannersUserBacksUpAndRestores(t *testing.T) {
 	for _, name := range []string{services.Planner, services.Gateway} {
 		must(t, os.WriteFile(filepath.Join(users, name), []byte("secret"), 0o600))
 	}
-	outside, err := bus.StartServer(bus.ServerOptions{DataDir: t.TempDir(), Listen: "127.0.0.1:0", UsersDir: users}, bustest.Log)
+	outside, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", UsersDir: users}, bustest.Log)
 	must(t, err)
 	defer outside.Stop()
 	as := func(user string) bus.Options {

@@ -46,7 +46,7 @@ func snapshotName(stream string) string { return stream + ".snapshot" }
 
 func tailName(stream string) string { return stream + ".tail.jsonl" }
 
-// parts names those that the manifest's streams call for.
+// parts names the parts of the archive that the manifest's streams call for.
 func (m Manifest) parts() (names []string) {
 	for _, snapshot := range m.Streams {
 		names = append(names, snapshotName(snapshot.Config.Name))
@@ -78,7 +78,8 @@ func Open(data io.ReaderAt, size int64) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", ErrDamaged, err)
 	}
-	err = json.Unmarshal(manifest, &f.Manifest) // A later format's number is read even if its other fields are not.
+	// The format is checked before the error, since a later format's number is read even if its other fields are not.
+	err = json.Unmarshal(manifest, &f.Manifest)
 	if f.Format > format {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d; use sexton %.40s or later", f.Format, format, f.Sexton)
 	}
@@ -120,7 +121,7 @@ func (f *File) read(name string, use func(io.Reader) error) error {
 	return errors.Join(use(part), part.Close())
 }
 
-// sizeOf returns 0 for a part that the file does not have.
+// sizeOf returns the size of a part, or 0 if the file does not have it.
 func (f *File) sizeOf(name string) int64 {
 	for _, part := range f.archive.File {
 		if part.Name == name {

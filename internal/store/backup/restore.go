@@ -20,7 +20,7 @@ type Options struct {
 	Actor, Note string
 }
 
-// Lost says what a bus lacks that has been restored from a backup.
+// Lost says what a bus lacks after it has been restored from this backup.
 func (m Manifest) Lost() string {
 	return fmt.Sprintf("`sexton restore` loaded a backup of %s, which has no later pushes, answers, ledger entries or copies; "+
 		"its approvals are void, and its graces begin again", m.Time.UTC().Format(time.RFC3339))
@@ -48,8 +48,8 @@ func (f *File) Restore(ctx context.Context, b *bus.Bus, options Options) error {
 }
 
 func (f *File) holdWrites(ctx context.Context, b *bus.Bus, options Options) error {
-	finding := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Since: time.Now(), Actor: options.Actor, Note: options.Note}
-	return hold.Raise(ctx, b, slog.New(slog.DiscardHandler), finding)
+	loss := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Since: time.Now(), Actor: options.Actor, Note: options.Note}
+	return hold.Raise(ctx, b, slog.New(slog.DiscardHandler), loss)
 }
 
 func unfinished(cause error) error {

@@ -20,8 +20,12 @@ import (
 
 // Write writes a backup of a bus that may be in use. After an error, what it has written has no manifest.
 func Write(ctx context.Context, b *bus.Bus, w io.Writer) error {
-	out := writer{zip.NewWriter(w), Manifest{
-		Format: format, Time: time.Now().UTC(), Sexton: version.String(), NATS: b.ServerVersion(), SHA256: map[string]string{},
+	out := writer{archive: zip.NewWriter(w), manifest: Manifest{
+		Format: format,
+		Time:   time.Now().UTC(),
+		Sexton: version.String(),
+		NATS:   b.ServerVersion(),
+		SHA256: map[string]string{},
 	}}
 	for _, stream := range bus.BackedUp() {
 		var snapshot bus.Snapshot
@@ -36,7 +40,7 @@ func Write(ctx context.Context, b *bus.Bus, w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		snapshot.State.Deleted = nil // Older servers list every gap.
+		snapshot.State.Deleted = nil // An older server lists every deleted sequence here, which is long and of no use.
 		out.manifest.Streams = append(out.manifest.Streams, snapshot)
 	}
 	err := out.add(manifestName, zip.Deflate, func(part io.Writer) error {
@@ -55,6 +59,7 @@ type writer struct {
 	manifest Manifest
 }
 
+// add has fill write one part of the archive, and notes the part's checksum in the manifest.
 func (w *writer) add(name string, method uint16, fill func(io.Writer) error) error {
 	header := &zip.FileHeader{Name: name, Method: method, Modified: w.manifest.Time}
 	header.SetMode(0o600)
@@ -73,7 +78,14 @@ func (w *writer) add(name string, method uint16, fill func(io.Writer) error) err
 // Entry returns the ledger's entry for a backup that has been taken. It tells who has a copy of every cluster's data.
 func Entry(actor, note string) *pb.Entry {
 	return &pb.Entry{
-		Id: ledger.ID(nuid.Next()), Time: timestamppb.Now(), Action: ledger.Backup, Target: &pb.Ref{}, Result: ledger.Done,
-		Reason: ledger.Requested, Actor: actor, Note: note, Message: ledger.Who(actor) + " took a backup" + ledger.Because(note),
+		Id:      ledger.ID(nuid.Next()),
+		Time:    timestamppb.Now(),
+		Action:  ledger.Backup,
+		Target:  &pb.Ref{},
+		Result:  ledger.Done,
+		Reason:  ledger.Requested,
+		Actor:   actor,
+		Note:    note,
+		Message: ledger.Who(actor) + " took a backup" + ledger.Because(note),
 	}
 }

@@ -28,7 +28,9 @@ func (s *stream) put(sort, key string, removal bool) {
 	s.last++
 	s.now += time.Second
 	s.messages = slices.DeleteFunc(s.messages, func(m checkpoint.Message) bool { return m.Subject == sort+key })
-	s.messages = append(s.messages, checkpoint.Message{Sort: sort, Subject: sort + key, Sequence: s.last, Stored: start.Add(s.now), Removal: removal})
+	s.messages = append(s.messages, checkpoint.Message{
+		Sort: sort, Subject: sort + key, Sequence: s.last, Stored: start.Add(s.now), Removal: removal,
+	})
 }
 
 func (s *stream) churn(t *rapid.T) {
@@ -38,26 +40,26 @@ func (s *stream) churn(t *rapid.T) {
 	}
 }
 
-func (s *stream) census(earlier *pb.Checkpoint, old bool) *checkpoint.Census {
-	census := checkpoint.NewCensus(earlier, old)
+func (s *stream) count(earlier *pb.Checkpoint, old bool) *checkpoint.Census {
+	counter := checkpoint.NewCensus(earlier, old)
 	for _, message := range s.messages {
 		message.MayHaveExpired = old
-		census.Note(message)
+		counter.Note(message)
 	}
-	return census
+	return counter
 }
 
 // losses begins a term, as a planner does before it asks.
 func (s *stream) losses(earlier *pb.Checkpoint, old bool) string {
 	s.put("term", "", false)
-	return s.census(earlier, old).Losses(nil)
+	return s.count(earlier, old).Losses(nil)
 }
 
 func TestASoundStateHasLostNothingWhateverHappenedSinceItsCheckpoint(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := &stream{}
 		s.churn(t)
-		earlier := s.census(nil, false).Checkpoint()
+		earlier := s.count(nil, false).Checkpoint()
 		s.churn(t)
 		old := rapid.Bool().Draw(t, "the removals have expired")
 		s.messages = slices.DeleteFunc(s.messages, func(m checkpoint.Message) bool { return old && m.Removal })
@@ -72,7 +74,7 @@ func TestAnyRecordThatCannotBeRebuiltIsMissed(t *testing.T) {
 		s := &stream{}
 		s.put("controls", "", false)
 		s.churn(t)
-		earlier := s.census(nil, false).Checkpoint()
+		earlier := s.count(nil, false).Checkpoint()
 		i := rapid.IntRange(0, len(s.messages)-1).Draw(t, "lost")
 		matters := s.messages[i].Sort != "object" && !s.messages[i].Removal
 		s.messages = slices.Delete(s.messages, i, i+1)
@@ -83,11 +85,10 @@ func TestAnyRecordThatCannotBeRebuiltIsMissed(t *testing.T) {
 }
 
 func TestTheLossIsNamed(t *testing.T) {
+	const cutOff = "it has lost its state from 2026-01-01T00:00:03Z on, the list of pauses, tags with their pushes (at least 38 of 40)"
 	for want, damage := range map[string]func(*stream){
-		"it has lost its state from 2026-01-01T00:00:03Z on, the list of pauses, tags with their pushes (at least 38 of 40)": func(s *stream) {
-			s.messages, s.last = s.messages[:2], 3
-		},
-		"it has lost all of its state, the list":                func(s *stream) { s.messages, s.last = nil, 0 },
+		cutOff:                                   func(s *stream) { s.messages, s.last = s.messages[:2], 3 },
+		"it has lost all of its state, the list": func(s *stream) { s.messages, s.last = nil, 0 },
 		"it has lost tags with their pushes (at least 3 of 40)": func(s *stream) { s.messages = s.messages[3:] },
 		"it has lost the latest changes to tags": func(s *stream) {
 			earlierVersion := checkpoint.Message{Sort: "tag", Subject: "tag20", Sequence: 1, Stored: start}
@@ -100,7 +101,7 @@ func TestTheLossIsNamed(t *testing.T) {
 			s.put("tag", fmt.Sprint(i), false)
 		}
 		s.put("controls", "", false)
-		earlier := s.census(nil, false).Checkpoint()
+		earlier := s.count(nil, false).Checkpoint()
 		damage(s)
 		if lost := s.losses(earlier, false); !strings.HasPrefix(lost, want) {
 			t.Errorf("got %q, want %q", lost, want)
@@ -134,7 +135,8 @@ func TestOnlyAgeAndTheBudgetMayTakeFromTheLedger(t *testing.T) {
 		"the bus was emptied":         {with(extent(1, 0, soon), func(e *pb.Extent) { e.Created = timestamppb.New(start) }), ""},
 	} {
 		earlier := &pb.Checkpoint{Extents: []*pb.Extent{extent(1, 100, time.Hour)}}
-		if lost := checkpoint.NewCensus(earlier, false).Losses([]*pb.Extent{c.now}); !strings.HasSuffix(lost, c.want) || c.want == "" && lost != "" {
+		lost := checkpoint.NewCensus(earlier, false).Losses([]*pb.Extent{c.now})
+		if !strings.HasSuffix(lost, c.want) || c.want == "" && lost != "" {
 			t.Errorf("%s: got %q, want %q", name, lost, c.want)
 		}
 	}
@@ -143,7 +145,8 @@ func TestOnlyAgeAndTheBudgetMayTakeFromTheLedger(t *testing.T) {
 func TestWhatGaveWayBeforeTheBudgetWasRaisedIsNoLoss(t *testing.T) {
 	extent := func(first uint64, nearLimit bool) []*pb.Extent {
 		return []*pb.Extent{{
-			Stream: "SEXTON_HISTORY", First: first, Last: first + 99, Messages: 100, NearLimit: nearLimit, Retention: durationpb.New(time.Hour),
+			Stream: "SEXTON_HISTORY", First: first, Last: first + 99, Messages: 100, NearLimit: nearLimit,
+			Retention: durationpb.New(time.Hour),
 			FirstTime: timestamppb.New(start), LastTime: timestamppb.New(start), Time: timestamppb.New(start),
 		}}
 	}

@@ -9,7 +9,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Losses says what the store has lost since the earlier checkpoint, or returns "". The census must have reached a message
+// Losses says what the store has lost since the earlier checkpoint, or returns "". The count must have reached a message
 // that was stored after that checkpoint was read.
 func (c *Census) Losses(extents []*pb.Extent) string {
 	if c.earlier == nil || c.wasEmptied(extents) {
@@ -21,8 +21,8 @@ func (c *Census) Losses(extents []*pb.Extent) string {
 	} else if c.reused {
 		lost = append(lost, "its state from "+c.lastSurvivor.UTC().Format(time.RFC3339)+" on")
 	}
-	for _, tally := range c.earlier.GetTallies() {
-		if loss := c.lossOf(tally); loss != "" {
+	for _, then := range c.earlier.GetTallies() {
+		if loss := c.lossOf(then); loss != "" {
 			lost = append(lost, loss)
 		}
 	}
@@ -39,24 +39,31 @@ func (c *Census) Losses(extents []*pb.Extent) string {
 
 // wasEmptied reports whether every stream was made anew. That is no damage, but a fresh start.
 func (c *Census) wasEmptied(extents []*pb.Extent) bool {
-	return c.lastSurvivor.IsZero() && len(c.earlier.GetExtents()) > 0 && !slices.ContainsFunc(c.earlier.GetExtents(), func(then *pb.Extent) bool {
+	isSameStream := func(then *pb.Extent) bool {
 		return find(extents, then.GetStream()).GetCreated().AsTime().Equal(then.GetCreated().AsTime())
-	})
+	}
+	earlier := c.earlier.GetExtents()
+	return c.lastSurvivor.IsZero() && len(earlier) > 0 && !slices.ContainsFunc(earlier, isSameStream)
 }
 
+// lossOf says what has been lost of one sort of record, or returns "".
 func (c *Census) lossOf(then *pb.Tally) string {
-	now := c.sorts[then.GetSort()]
-	if now == nil { // A later release counted it.
+	now := c.tallies[then.GetSort()]
+	if now == nil { // Only a later release counts this sort.
 		return ""
 	}
-	excused := now.removals + c.unseen
-	switch count := uint64(len(now.sequences)) + excused; {
+	noun := nouns[then.GetSort()]
+	// Each removal accounts for one record, whose sequence was at most the earlier checkpoint's position.
+	removed := now.removals + c.unseen
+	count := uint64(len(now.sequences)) + removed
+	sum := now.sum + removed*c.earlier.GetPosition()
+	switch {
 	case then.GetSort() == "controls" && now.sum < then.GetSequences(): // That record is never removed.
-		return nouns[then.GetSort()]
+		return noun
 	case count < then.GetCount():
-		return portion(nouns[then.GetSort()], then.GetCount()-count, then.GetCount())
-	case now.sum+excused*c.earlier.GetPosition() < then.GetSequences():
-		return "the latest changes to " + nouns[then.GetSort()]
+		return portion(noun, then.GetCount()-count, then.GetCount())
+	case sum < then.GetSequences():
+		return "the latest changes to " + noun
 	default:
 		return ""
 	}
@@ -82,7 +89,8 @@ func find(extents []*pb.Extent, stream string) *pb.Extent {
 	return nil
 }
 
-// missingFrom returns how many of a stream's messages are gone, at the least, that neither age nor the budget has taken.
+// missingFrom returns the least number of a stream's messages that are gone although neither the retention nor the budget
+// has taken them. It is 0 for a replicated stream, since the answer may be from a replica that lags.
 func missingFrom(then, now *pb.Extent) uint64 {
 	if now == nil || then.GetReplicated() || now.GetReplicated() || then.GetMessages() == 0 {
 		return 0
@@ -97,7 +105,8 @@ func missingFrom(then, now *pb.Extent) uint64 {
 	if mayHaveDropped && now.GetMessages() > 0 && now.GetFirst() > then.GetFirst() {
 		expected -= min(expected, now.GetFirst()-then.GetFirst())
 	}
-	// New messages hide a loss, so they are left out where that is known. A copy may take the place of an earlier one.
+	// Messages that were added since would hide a loss, so they are not counted. For the copies their number is not known,
+	// since a copy may take the place of an earlier one.
 	remaining := now.GetMessages()
 	if now.GetLast() > then.GetLast() && then.GetStream() != "SEXTON_COPIES" {
 		remaining -= min(remaining, now.GetLast()-then.GetLast())

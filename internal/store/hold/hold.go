@@ -22,8 +22,8 @@ type Finding struct {
 	Reason string
 	// Lost says what is lost. Every user can read it, so it names no cluster, namespace or object.
 	Lost string
-	// Since is when the store was last known to be sound. A hold from before then is one that an old copy has brought
-	// with it. It begins anew, since its time says which graces and approvals count.
+	// Since is when the store was last known to be sound. A hold from before then has come back with an old copy. Its time
+	// is set to now, since that time says which graces and approvals count.
 	Since time.Time
 	// Cluster is set by a watcher, which may write only to the ledger of its own cluster.
 	Cluster string
@@ -31,13 +31,13 @@ type Finding struct {
 	Actor, Note string
 }
 
-// Raise stores a hold, or adds to the one in force, and tells of the finding in the log and the ledger.
-func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, finding Finding) error {
+// Raise stores a hold, or adds to the one in force, and tells of the loss in the log and the ledger.
+func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, loss Finding) error {
 	var hold *pb.Pause
 	err := bus.Update(ctx, b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
 		var controls *pb.Controls
-		controls, hold = pauses.Hold(stored, finding.Reason, finding.Lost, time.Now())
-		if hold.GetTime().AsTime().Before(finding.Since) {
+		controls, hold = pauses.Hold(stored, loss.Reason, loss.Lost, time.Now())
+		if hold.GetTime().AsTime().Before(loss.Since) {
 			hold.Time = timestamppb.Now()
 		}
 		return controls
@@ -47,10 +47,17 @@ func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, finding Finding) e
 	}
 	log.ErrorContext(ctx, pauses.ExplainHold(hold))
 	entry := pauses.About(&pb.Entry{
-		Time: timestamppb.Now(), Action: ledger.Pause, Target: &pb.Ref{}, Result: ledger.Done, Reason: finding.Reason,
-		Message: pauses.Summary(hold) + ": " + finding.Lost, Actor: finding.Actor, Note: finding.Note,
+		Time:    timestamppb.Now(),
+		Action:  ledger.Pause,
+		Target:  &pb.Ref{},
+		Result:  ledger.Done,
+		Reason:  loss.Reason,
+		Message: pauses.Summary(hold) + ": " + loss.Lost,
+		Actor:   loss.Actor,
+		Note:    loss.Note,
 	}, hold)
-	entry.Id, entry.Cluster = ledger.ID(entry.GetCause(), finding.Cluster, finding.Lost), finding.Cluster
+	entry.Id = ledger.ID(entry.GetCause(), loss.Cluster, loss.Lost)
+	entry.Cluster = loss.Cluster
 	telemetry.Explain(ctx, log, entry)
 	return b.Put(ctx, bus.Event{Data: entry, Cause: entry.GetCause()})
 }

@@ -1,7 +1,9 @@
 // Package witness keeps, in each cluster, what it takes to notice an old store or a second installation.
 //
-// A store cannot tell by itself that it is an old copy. So each installation has one annotation on a Lease, its witness,
-// with the store's mark and what operators have forbidden. Only store.go does I/O.
+// A store cannot tell by itself that it is an old copy. So each installation keeps an annotation on a Lease in the cluster,
+// which is called its witness. That has a copy of the store's mark, which is the store's name and a serial number that only
+// grows. It also has the restraints: the pauses, rejections and drops with which operators have forbidden something. Only
+// store.go does I/O.
 package witness
 
 import (
@@ -21,9 +23,10 @@ import (
 
 const (
 	keyPrefix = "store.sexton.dev/"
-	// An object's annotations may have 256 KiB in all. The witnesses that were written longest ago make room.
+	// An object's annotations may have 256 KiB in all. Beyond these limits, the witnesses that were written longest ago are
+	// dropped.
 	maxWitnesses, maxTotal = 64, 200 << 10
-	// maxPacked bounds the compressed restraints of one witness, and maxUnpacked what they may come to.
+	// maxPacked bounds the restraints of one witness when they are compressed, and maxUnpacked when they are not.
 	maxPacked, maxUnpacked = 40 << 10, 512 << 10
 )
 
@@ -32,10 +35,14 @@ func Key(mark *pb.Mark) string { return keyPrefix + ledger.ID(mark.GetStore(), m
 
 // In returns the witnesses among a Lease's annotations, by key. It leaves out what cannot be read.
 func In(annotations map[string]string) map[string]*pb.Witness {
+	lenient := protojson.UnmarshalOptions{DiscardUnknown: true}
 	found := map[string]*pb.Witness{}
 	for key, text := range annotations {
+		if !strings.HasPrefix(key, keyPrefix) {
+			continue
+		}
 		witness := &pb.Witness{}
-		if strings.HasPrefix(key, keyPrefix) && (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(text), witness) == nil {
+		if err := lenient.Unmarshal([]byte(text), witness); err == nil {
 			found[key] = witness
 		}
 	}
@@ -59,7 +66,8 @@ func With(annotations map[string]string, own *pb.Witness) (map[string]string, er
 	})
 	size := len(text)
 	for i, key := range newestFirst {
-		if size += len(result[key]); i+1 >= maxWitnesses || size > maxTotal {
+		size += len(result[key])
+		if i+1 >= maxWitnesses || size > maxTotal {
 			delete(result, key)
 		}
 	}
@@ -68,7 +76,8 @@ func With(annotations map[string]string, own *pb.Witness) (map[string]string, er
 
 // Pack compresses restraints for a witness. If they do not fit, the oldest refusals are left out, and then pauses.
 func Pack(restraints *pb.Restraints) ([]byte, error) {
-	pauses, refusals := restraints.GetPauses(), restraints.GetRefusals()
+	pauses := restraints.GetPauses()
+	refusals := restraints.GetRefusals()
 	all := len(pauses) + len(refusals)
 	if all == 0 {
 		return nil, nil

@@ -21,7 +21,7 @@ func RestraintsOf(store Store, rulings Rulings) *pb.Restraints {
 			restraints.Pauses = append(restraints.Pauses, pause)
 		}
 	}
-	// The widest pauses are the last to be left out.
+	// The widest pauses come first, and so do the newest refusals below, since Pack leaves out the last ones.
 	slices.SortStableFunc(restraints.Pauses, func(a, b *pb.Pause) int { return cmp.Compare(len(a.GetRule()), len(b.GetRule())) })
 	for _, ruling := range rulings.ByTicket {
 		if view.IsRefusal(ruling.GetKind()) {
@@ -46,23 +46,32 @@ func isAhead(store Store, witness *pb.Witness) bool {
 
 // LostPauses returns the pauses that a witness has, and that the store neither has nor knows to be lifted.
 func LostPauses(store Store, witness *pb.Witness) []*pb.Pause {
+	if isAhead(store, witness) {
+		return nil
+	}
 	behind := IsBehind(store, witness)
-	if isAhead(store, witness) || !behind && pauses.MayHaveForgotten(store.Controls) {
+	if !behind && pauses.MayHaveForgotten(store.Controls) {
 		return nil
 	}
 	return slices.DeleteFunc(Unpack(witness).GetPauses(), func(pause *pb.Pause) bool {
-		if pauses.IsHold(pause) || !pauses.Reaches(pause, store.Mark.GetCluster()) || pauses.Find(store.Controls.GetPauses(), pause) != nil {
+		if pauses.IsHold(pause) || !pauses.Reaches(pause, store.Mark.GetCluster()) {
 			return true
 		}
-		switch lifted := pauses.Find(store.Controls.GetResumes(), pause); {
-		case lifted == nil:
-			return false
-		case lifted.GetTime() == nil: // A gateway of an earlier release does not note which pause it lifted.
-			return !behind
-		default:
-			return !lifted.GetTime().AsTime().Before(pause.GetTime().AsTime())
-		}
+		inForce := pauses.Find(store.Controls.GetPauses(), pause) != nil
+		return inForce || wasLifted(store, pause, behind)
 	})
+}
+
+// wasLifted reports whether the store knows that an operator has lifted this pause, and not just an earlier one like it.
+func wasLifted(store Store, pause *pb.Pause, behind bool) bool {
+	switch lifted := pauses.Find(store.Controls.GetResumes(), pause); {
+	case lifted == nil:
+		return false
+	case lifted.GetTime() == nil: // A gateway of an earlier release does not note which pause it lifted.
+		return !behind
+	default:
+		return !lifted.GetTime().AsTime().Before(pause.GetTime().AsTime())
+	}
 }
 
 // LostRefusals returns the rejections and drops that a witness has, and that the store neither has nor knows to be ended.
@@ -79,7 +88,7 @@ func LostRefusals(store Store, rulings Rulings, witness *pb.Witness) []*pb.Rulin
 	})
 }
 
-// Loss is what a store lacks, by its witness.
+// Loss is what a store lacks in comparison with its witness.
 type Loss struct {
 	Pauses   []*pb.Pause
 	Refusals []*pb.Ruling
@@ -90,21 +99,23 @@ type Loss struct {
 // Compare finds what a store lacks. The witness may be nil.
 func Compare(store Store, rulings Rulings, witness *pb.Witness) Loss {
 	loss := Loss{Pauses: LostPauses(store, witness), Refusals: LostRefusals(store, rulings, witness)}
-	behind, written := IsBehind(store, witness), witness.GetTime().AsTime()
-	standing := pauses.HoldAfter(store.Controls.GetPauses(), written)
-	reason, parts := ledger.StoreDamaged, []string{}
+	behind := IsBehind(store, witness)
+	written := witness.GetTime().AsTime()
+	hold := pauses.HoldAfter(store.Controls.GetPauses(), written)
+	reason := ledger.StoreDamaged
+	var parts []string
 	switch {
 	case !behind && len(loss.Pauses) == 0:
 		return loss
 	case behind && pauses.HoldAfter(store.Controls.GetResumes(), written) != nil: // An operator knows, and has resumed.
 		return loss
-	case behind && standing.GetReason() == ledger.StoreRestored: // That hold says from when on.
+	case behind && hold.GetReason() == ledger.StoreRestored: // That hold says already from when on changes are lost.
 		reason = ledger.StoreRestored
-		parts = append(parts, "changes kept coming until "+stamp(witness.GetMark()))
-	case behind && standing == nil:
+		parts = append(parts, "changes kept coming until "+timeOf(witness.GetMark()))
+	case behind && hold == nil:
 		reason = ledger.StoreRestored
 		parts = append(parts, fmt.Sprintf("it lacks pushes, approvals, ledger entries and copies from between %s and %s",
-			stamp(store.Mark), stamp(witness.GetMark())))
+			timeOf(store.Mark), timeOf(witness.GetMark())))
 	}
 	if n := len(loss.Pauses); n > 0 {
 		parts = append(parts, fmt.Sprintf("pauses that it had lost and that are in force again: %d", n))
@@ -121,4 +132,4 @@ func Compare(store Store, rulings Rulings, witness *pb.Witness) Loss {
 	return loss
 }
 
-func stamp(mark *pb.Mark) string { return mark.GetTime().AsTime().Format(time.RFC3339) }
+func timeOf(mark *pb.Mark) string { return mark.GetTime().AsTime().Format(time.RFC3339) }

@@ -12,42 +12,44 @@ import (
 const (
 	// RenewEvery is how often a witness is written while another installation runs. Alone and idle, a watcher writes nothing.
 	RenewEvery = 10 * time.Second
-	// silence is how long after its last write another installation is taken to have stopped.
-	silence = 3 * RenewEvery
+	// stoppedAfter is how long after its last write another installation is taken to have stopped.
+	stoppedAfter = 3 * RenewEvery
 )
 
 // Others tracks the other installations in a cluster. One counts as running once its witness has been seen to change,
 // so that no clocks are compared, and a witness that was left behind means nothing.
 type Others struct {
-	seen  map[string]*pb.Witness
-	heard map[string]time.Time
+	// seen has the witnesses as they last were, and changed has when each was last seen to change. Both are by key.
+	seen    map[string]*pb.Witness
+	changed map[string]time.Time
 }
 
 // Observe takes in the Lease's witnesses, and reports whether one of them is from an installation that has just started.
-func (o *Others) Observe(witnesses map[string]*pb.Witness, own *pb.Mark, now time.Time) (news bool) {
-	if o.heard == nil {
-		o.seen, o.heard = witnesses, map[string]time.Time{}
+func (o *Others) Observe(witnesses map[string]*pb.Witness, own *pb.Mark, now time.Time) (hasStarted bool) {
+	if o.changed == nil {
+		o.seen = witnesses
+		o.changed = map[string]time.Time{}
 	}
-	maps.DeleteFunc(o.heard, func(_ string, heard time.Time) bool { return now.Sub(heard) > silence })
+	maps.DeleteFunc(o.changed, func(_ string, changed time.Time) bool { return now.Sub(changed) > stoppedAfter })
 	for key, witness := range witnesses {
 		before := o.seen[key]
 		switch {
 		case witness.GetStopped() || witness.GetMark().GetStore() == own.GetStore():
-			delete(o.heard, key)
+			delete(o.changed, key)
 		case !witness.GetTime().AsTime().Equal(before.GetTime().AsTime()):
-			news = news || o.heard[key].IsZero() || witness.GetWriter() != before.GetWriter()
-			o.heard[key] = now
+			hasStarted = hasStarted || o.changed[key].IsZero() || witness.GetWriter() != before.GetWriter()
+			o.changed[key] = now
 		}
 	}
-	maps.DeleteFunc(o.heard, func(key string, _ time.Time) bool { return witnesses[key] == nil })
+	maps.DeleteFunc(o.changed, func(key string, _ time.Time) bool { return witnesses[key] == nil })
 	o.seen = witnesses
-	return news
+	return hasStarted
 }
 
-// Running returns the witnesses of those that run, in a fixed order.
+// Running returns the witnesses of the installations that run, in a fixed order.
 func (o *Others) Running(now time.Time) (running []*pb.Witness) {
-	for _, key := range slices.Sorted(maps.Keys(o.heard)) {
-		if now.Sub(o.heard[key]) <= silence {
+	for _, key := range slices.Sorted(maps.Keys(o.changed)) {
+		if now.Sub(o.changed[key]) <= stoppedAfter {
 			running = append(running, o.seen[key])
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Store is what the bus holds of that which a witness is compared with. Read the Lease first: a mark is stored before
-// its witness is written, so in that order a sound store is never behind.
+// Store is the part of the bus's state that a witness is compared with. Read the Lease first: a mark is stored before its
+// witness is written, so in that order a sound store is never behind.
 type Store struct {
 	// Mark is never nil. MarkRevision is 0 if it has not been stored yet.
 	Mark         *pb.Mark
@@ -24,13 +24,14 @@ type Store struct {
 	ControlsRevision uint64
 }
 
-// ReadStore reads it for one cluster.
+// ReadStore reads the mark of one cluster, and the controls.
 func ReadStore(ctx context.Context, b *bus.Bus, cluster string) (store Store, err error) {
 	if store.Mark, store.MarkRevision, err = bus.Get(ctx, b, &pb.Mark{Cluster: cluster}); err != nil {
 		return Store{}, err
 	}
 	if store.Mark == nil {
-		// A copy from before the first mark comes to the same name for itself, and so does a store that has lost its state.
+		// The store's name is derived from when its ledger was created. So a copy from before the first mark arrives at the
+		// same name, and so does a store that has lost its state.
 		created, err := b.LedgerCreated(ctx)
 		if err != nil {
 			return Store{}, err
@@ -49,7 +50,7 @@ type Rulings struct {
 	Revision uint64
 }
 
-// ReadRulings reads them.
+// ReadRulings reads a cluster's rulings.
 func ReadRulings(ctx context.Context, b *bus.Bus, cluster string) (Rulings, error) {
 	rulings := Rulings{ByTicket: map[string]*pb.Ruling{}}
 	// An answer is removed only after its rulings are stored, and one reader sees both in that order.
@@ -68,15 +69,23 @@ func (r *Rulings) apply(event bus.Event) {
 	case *pb.Removed:
 		r.ByTicket[record.GetRulingTicket()] = nil
 	case *pb.Answer:
-		if !view.IsRefusal(record.GetKind()) {
-			return
+		if view.IsRefusal(record.GetKind()) {
+			r.applyAnswer(record)
 		}
-		for _, item := range record.GetRulings() {
-			ruling := proto.CloneOf(item)
-			if record.GetId() != ledger.RecoveredAnswer {
-				ruling.Kind, ruling.Actor, ruling.Note, ruling.Time = record.GetKind(), record.GetActor(), record.GetNote(), record.GetTime()
-			}
-			r.ByTicket[ruling.GetTicket()] = ruling
+	}
+}
+
+// applyAnswer adds the rulings that the planner will make of an answer.
+func (r *Rulings) applyAnswer(answer *pb.Answer) {
+	for _, item := range answer.GetRulings() {
+		ruling := proto.CloneOf(item)
+		// The rulings that a watcher has recovered from its witness keep their own kind, actor, note and time.
+		if answer.GetId() != ledger.RecoveredAnswer {
+			ruling.Kind = answer.GetKind()
+			ruling.Actor = answer.GetActor()
+			ruling.Note = answer.GetNote()
+			ruling.Time = answer.GetTime()
 		}
+		r.ByTicket[ruling.GetTicket()] = ruling
 	}
 }

@@ -37,10 +37,11 @@ func witnessOf(t *testing.T, serial int, restraints *pb.Restraints) *pb.Witness 
 func TestWhichPausesAStoreHasLost(t *testing.T) {
 	pause := &pb.Pause{Time: at(4), Actor: "on-call"}
 	lifted := func(pause *pb.Pause) *pb.Controls { return pauses.Lift(nil, []*pb.Pause{pause}) }
-	crowded := &pb.Controls{}
+	manyLifted := &pb.Controls{}
 	for i := range 300 {
-		crowded = pauses.Lift(crowded, []*pb.Pause{{Rule: fmt.Sprint("ReapRule/", i)}})
+		manyLifted = pauses.Lift(manyLifted, []*pb.Pause{{Rule: fmt.Sprint("ReapRule/", i)}})
 	}
+	hold := func(reason string, minute int) *pb.Pause { return &pb.Pause{Reason: reason, Time: at(minute)} }
 	for name, c := range map[string]struct {
 		serial   int
 		controls *pb.Controls
@@ -50,16 +51,16 @@ func TestWhichPausesAStoreHasLost(t *testing.T) {
 		"a sound store":                           {5, pauses.Add(nil, pause), 0, ""},
 		"resumed while the watcher was down":      {5, lifted(pause), 0, ""},
 		"resumed through an earlier release":      {5, lifted(&pb.Pause{}), 0, ""},
-		"resumed among more than are remembered":  {5, crowded, 0, ""},
+		"resumed among more than are remembered":  {5, manyLifted, 0, ""},
 		"etcd was restored":                       {6, nil, 0, ""},
 		"the pause is gone":                       {5, nil, 1, ledger.StoreDamaged},
 		"a copy from before the pause":            {3, nil, 1, ledger.StoreRestored},
 		"a copy that knows an earlier pause only": {3, lifted(&pb.Pause{Time: at(1)}), 1, ledger.StoreRestored},
 		"a copy made by an earlier release":       {0, lifted(&pb.Pause{}), 1, ledger.StoreRestored},
 		"a copy that has the pause":               {4, pauses.Add(nil, pause), 0, ledger.StoreRestored},
-		"a copy with a hold that was ended":       {3, lifted(&pb.Pause{Reason: ledger.StoreRestored, Time: at(2)}), 1, ledger.StoreRestored},
-		"the planner has found damage":            {3, pauses.Add(nil, &pb.Pause{Reason: ledger.StoreDamaged, Time: at(9)}), 1, ledger.StoreDamaged},
-		"a restore whose hold has been ended":     {3, lifted(&pb.Pause{Reason: ledger.StoreRestored, Time: at(9)}), 1, ""},
+		"a copy with a hold that was ended":       {3, lifted(hold(ledger.StoreRestored, 2)), 1, ledger.StoreRestored},
+		"the planner has found damage":            {3, pauses.Add(nil, hold(ledger.StoreDamaged, 9)), 1, ledger.StoreDamaged},
+		"a restore whose hold has been ended":     {3, lifted(hold(ledger.StoreRestored, 9)), 1, ""},
 	} {
 		store := witness.Store{Mark: mark("a", c.serial), Controls: c.controls}
 		loss := witness.Compare(store, witness.Rulings{}, witnessOf(t, 5, &pb.Restraints{Pauses: []*pb.Pause{pause, {Cluster: "us"}}}))
@@ -91,7 +92,8 @@ func TestWhichRefusalsAStoreHasLost(t *testing.T) {
 		"a copy that has had a new verdict": {3, ruling(pb.Ruling_KIND_APPROVED, 9), 0},
 	} {
 		own := witnessOf(t, 5, &pb.Restraints{Refusals: []*pb.Ruling{rejected["t"]}})
-		if lost := witness.LostRefusals(witness.Store{Mark: mark("a", c.serial)}, witness.Rulings{ByTicket: c.rulings}, own); len(lost) != c.lost {
+		store := witness.Store{Mark: mark("a", c.serial)}
+		if lost := witness.LostRefusals(store, witness.Rulings{ByTicket: c.rulings}, own); len(lost) != c.lost {
 			t.Errorf("%s: got %v", name, lost)
 		}
 	}
@@ -107,7 +109,8 @@ func TestWitnessesAlwaysFitALease(t *testing.T) {
 	if len(kept.GetPauses()) != 1 || len(kept.GetRefusals()) < 500 || len(kept.GetRefusals())+int(kept.GetLeftOut()) != 5000 {
 		t.Fatalf("%d refusals were kept and %d left out", len(kept.GetRefusals()), kept.GetLeftOut())
 	}
-	if loss := witness.Compare(witness.Store{Mark: mark("a", 1)}, witness.Rulings{}, own); !strings.Contains(loss.Message, "lost for good") {
+	loss := witness.Compare(witness.Store{Mark: mark("a", 1)}, witness.Rulings{}, own)
+	if !strings.Contains(loss.Message, "lost for good") {
 		t.Errorf("it says: %s", loss.Message)
 	}
 	annotations := map[string]string{"note": "someone else's", "store.sexton.dev/x": "{"}

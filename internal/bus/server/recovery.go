@@ -1,13 +1,12 @@
-package bus
+package server
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"syscall"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
@@ -15,7 +14,8 @@ import (
 // for the embedded server. Its clients connect again as after any outage.
 
 const (
-	examineEvery   = 250 * time.Millisecond
+	examineEvery = 250 * time.Millisecond
+	// longestRestart is the longest wait between two restarts.
 	longestRestart = 30 * time.Second
 )
 
@@ -27,28 +27,23 @@ func (s *Server) Trouble() error {
 	return nil
 }
 
-// outage returns the trouble if JetStream has stopped because of it. Then not even reads get an answer.
-func (s *Server) outage() error {
+// Outage returns the trouble if JetStream has stopped because of it. Then not even reads get an answer.
+func (s *Server) Outage() error {
 	if trouble := s.Trouble(); trouble != nil && !s.running.Load().JetStreamEnabled() {
 		return trouble
 	}
 	return nil
 }
 
+// setTrouble takes nil when the trouble has ended. It logs a trouble unless that is the same as before.
 func (s *Server) setTrouble(trouble error) {
-	if earlier := s.trouble.Swap(&trouble); trouble != nil && (earlier == nil || fmt.Sprint(*earlier) != trouble.Error()) {
+	earlier := s.trouble.Swap(&trouble)
+	if trouble == nil {
+		return
+	}
+	if earlier == nil || fmt.Sprint(*earlier) != trouble.Error() {
 		s.log.Error("the bus takes no writes", "error", trouble)
 	}
-}
-
-// tellsOfFailedWrite goes by the server's log, since it has no other way to tell of a failure in the background.
-func tellsOfFailedWrite(line string) bool {
-	for _, sign := range []string{"ritical write error", syscall.ENOSPC.Error(), syscall.EDQUOT.Error(), "will be DISABLED"} {
-		if strings.Contains(line, sign) {
-			return true
-		}
-	}
-	return false
 }
 
 // keepWritable restarts the server after a failed write, once the disk takes writes again.
@@ -58,8 +53,7 @@ func (s *Server) keepWritable(ctx context.Context) {
 		next     time.Time
 	)
 	for backoff.Sleep(ctx, examineEvery) {
-		running := s.running.Load()
-		if !running.log.failedWrite.Load() && running.JetStreamEnabled() && running.Running() && !s.hasOutgrown(running) {
+		if !s.needsRestart() {
 			if time.Since(next) > longestRestart {
 				restarts = 0
 			}
@@ -79,16 +73,27 @@ func (s *Server) keepWritable(ctx context.Context) {
 		err := s.restart()
 		restarts++
 		next = time.Now().Add(backoff.Delay(restarts, time.Second, longestRestart))
-		if s.setTrouble(err); err == nil {
+		s.setTrouble(err)
+		if err == nil {
 			s.log.Info("the bus has restarted, and takes writes again")
 		}
 	}
 }
 
+func (s *Server) needsRestart() bool {
+	running := s.running.Load()
+	return running.log.failedWrite.Load() || !running.JetStreamEnabled() || !running.Running() || s.hasOutgrown(running)
+}
+
 // hasOutgrown reports whether the server is about to reach a limit that dates from before its disk was enlarged.
-func (s *Server) hasOutgrown(running *instance) bool {
+func (s *Server) hasOutgrown(running *run) bool {
 	now, err := diskOf(s.options.DataDir)
-	return err == nil && usable(usable(now.total)) > running.limit && folderSize(s.options.DataDir) > usable(running.limit)
+	if err != nil {
+		return false
+	}
+	// A restart would set newLimit. It is worth one only if that is larger by a margin.
+	newLimit := bus.Usable(now.total)
+	return bus.Usable(newLimit) > running.limit && folderSize(s.options.DataDir) > bus.Usable(running.limit)
 }
 
 func (s *Server) restart() error {

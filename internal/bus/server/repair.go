@@ -1,4 +1,4 @@
-package bus
+package server
 
 import (
 	"crypto/sha256"
@@ -9,10 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/minio/highwayhash"
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sexton-dev/sexton/internal/bus"
 )
 
 // The server skips a stream or a consumer whose description on disk is damaged, and then either stays unhealthy or
@@ -22,8 +25,8 @@ import (
 type storedStream string
 
 func storedStreams(dataDir string) (streams []storedStream) {
-	root := filepath.Join(dataDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-	for _, config := range append(Layout{}.streams(), checkpointConfig()) {
+	root := filepath.Join(dataDir, natsserver.JetStreamStoreDir, natsserver.DEFAULT_GLOBAL_ACCOUNT, "streams")
+	for _, config := range bus.StreamConfigs() {
 		if info, err := os.Stat(filepath.Join(root, config.Name)); err == nil && info.IsDir() {
 			streams = append(streams, storedStream(filepath.Join(root, config.Name)))
 		}
@@ -31,12 +34,24 @@ func storedStreams(dataDir string) (streams []storedStream) {
 	return streams
 }
 
+// HasStreams reports whether a data folder has any streams, other than those of an unfinished restore. It goes by the files,
+// since a server that is started on a folder changes it.
+func HasStreams(dataDir string) bool {
+	streams := storedStreams(dataDir)
+	return len(streams) > 0 && !slices.ContainsFunc(streams, storedStream.isBeingRestored)
+}
+
+func (s storedStream) isBeingRestored() bool {
+	description, _ := os.ReadFile(s.file(natsserver.JetStreamMetaFile)) // A description that cannot be read has no mark.
+	return strings.Contains(string(description), bus.RestoringFormat)
+}
+
 func (s storedStream) name() string            { return filepath.Base(string(s)) }
 func (s storedStream) file(name string) string { return filepath.Join(string(s), name) }
 
 // consumers lists the folders of the stream's consumers.
 func (s storedStream) consumers() (folders []string) {
-	entries, _ := os.ReadDir(s.file("obs")) // It may have none.
+	entries, _ := os.ReadDir(s.file("obs")) // A stream may have no such folder.
 	for _, entry := range entries {
 		folders = append(folders, filepath.Join(s.file("obs"), entry.Name()))
 	}
@@ -53,13 +68,14 @@ func (s storedStream) checksum(description []byte) string {
 
 // repair makes the stream's description readable, and returns how many bytes the stream reserves.
 func (s storedStream) repair(clustered bool, log *slog.Logger) (reserved int64, err error) {
-	descriptionFile, sumFile := s.file(server.JetStreamMetaFile), s.file(server.JetStreamMetaFileSum)
-	description, unread := os.ReadFile(descriptionFile)
-	if unread != nil && !errors.Is(unread, os.ErrNotExist) {
-		return 0, unread
+	descriptionFile := s.file(natsserver.JetStreamMetaFile)
+	sumFile := s.file(natsserver.JetStreamMetaFileSum)
+	description, err := os.ReadFile(descriptionFile)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return 0, err
 	}
-	sum, _ := os.ReadFile(sumFile) // One that cannot be read does not match.
-	var info server.FileStreamInfo
+	sum, _ := os.ReadFile(sumFile) // A checksum that cannot be read does not match.
+	var info natsserver.FileStreamInfo
 	readable := json.Unmarshal(description, &info) == nil && info.Name == s.name()
 	if string(sum) == s.checksum(description) {
 		return max(info.MaxBytes, 0), nil
@@ -82,12 +98,13 @@ func (s storedStream) repair(clustered bool, log *slog.Logger) (reserved int64, 
 
 // describe returns a description without limits, so that nothing expires before the planner has set the real ones. It
 // trusts the damaged one only for the stream's age and format.
-func (s storedStream) describe(damaged server.FileStreamInfo) ([]byte, error) {
-	info := server.FileStreamInfo{Created: damaged.Created}
-	for _, config := range append(Layout{}.streams(), checkpointConfig()) {
+func (s storedStream) describe(damaged natsserver.FileStreamInfo) ([]byte, error) {
+	info := natsserver.FileStreamInfo{Created: damaged.Created}
+	for _, config := range bus.StreamConfigs() {
 		if config.Name != s.name() {
 			continue
 		}
+		// The client's and the server's types for a stream's settings have only their JSON in common.
 		encoded, err := json.Marshal(config)
 		if err != nil {
 			return nil, err
@@ -96,14 +113,16 @@ func (s storedStream) describe(damaged server.FileStreamInfo) ([]byte, error) {
 			return nil, err
 		}
 	}
-	info.Storage, info.Replicas, info.Metadata = server.FileStorage, 1, map[string]string{formatKey: format}
-	if found := damaged.Metadata[formatKey]; found != "" {
-		info.Metadata[formatKey] = found
+	info.Storage = natsserver.FileStorage
+	info.Replicas = 1
+	info.Metadata = map[string]string{bus.FormatKey: bus.Format}
+	if found := damaged.Metadata[bus.FormatKey]; found != "" {
+		info.Metadata[bus.FormatKey] = found
 	}
 	return json.Marshal(info)
 }
 
-// repairFolder runs before the server starts. It returns how many bytes the streams reserve.
+// repairFolder repairs each stream, before the server starts. It returns how many bytes the streams reserve.
 func repairFolder(streams []storedStream, clustered bool, log *slog.Logger) (reserved int64, err error) {
 	for _, stream := range streams {
 		bytes, err := stream.repair(clustered, log)
@@ -120,23 +139,32 @@ func repairFolder(streams []storedStream, clustered bool, log *slog.Logger) (res
 
 // dropUnopened removes those of the consumers' folders that the server could not open, so that the planner can create
 // the consumers again. That delivers unfinished commands once more, which is harmless.
-func dropUnopened(running *server.Server, folders []string, log *slog.Logger) error {
-	info, err := running.Jsz(&server.JSzOptions{Accounts: true, Streams: true, Consumer: true})
+func dropUnopened(running *natsserver.Server, folders []string, log *slog.Logger) error {
+	info, err := running.Jsz(&natsserver.JSzOptions{Accounts: true, Streams: true, Consumer: true})
 	if err != nil {
 		return err
 	}
 	for _, account := range info.AccountDetails {
 		for _, stream := range account.Streams {
-			for _, folder := range folders {
-				name := filepath.Base(folder)
-				opened := slices.ContainsFunc(stream.Consumer, func(consumer *server.ConsumerInfo) bool { return consumer.Name == name })
-				if opened || filepath.Base(filepath.Dir(filepath.Dir(folder))) != stream.Name {
-					continue
-				}
-				log.Warn("a consumer's files are damaged, and it is made anew", "stream", stream.Name, "consumer", name)
+			for _, folder := range unopened(stream, folders) {
+				log.Warn("a consumer's files are damaged, and it is made anew", "stream", stream.Name, "consumer", filepath.Base(folder))
 				err = errors.Join(err, os.RemoveAll(folder))
 			}
 		}
 	}
 	return err
+}
+
+// unopened returns the folders of those of a stream's consumers that the server does not have. Each is STREAM/obs/CONSUMER.
+func unopened(stream natsserver.StreamDetail, folders []string) (found []string) {
+	for _, folder := range folders {
+		if filepath.Base(filepath.Dir(filepath.Dir(folder))) != stream.Name {
+			continue
+		}
+		isThis := func(consumer *natsserver.ConsumerInfo) bool { return consumer.Name == filepath.Base(folder) }
+		if !slices.ContainsFunc(stream.Consumer, isThis) {
+			found = append(found, folder)
+		}
+	}
+	return found
 }

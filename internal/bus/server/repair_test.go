@@ -1,4 +1,4 @@
-package bus_test
+package server_test
 
 import (
 	"context"
@@ -17,20 +17,26 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const stateFolder = "jetstream/$G/streams/SEXTON_STATE"
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // open starts a server on a folder, and prepares it as the planner does.
 func open(t *testing.T, dir string) (b *bus.Bus, options bus.Options, stop func()) {
 	t.Helper()
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
-	must(t, err)
-	t.Cleanup(embedded.Stop)
-	if !embedded.Healthy() {
-		t.Fatal(embedded.Problem())
+	embedded := bustest.StartServer(t, server.Options{DataDir: dir})
+	if problem := embedded.Problem(); problem != "" {
+		t.Fatal(problem)
 	}
 	options = bus.Options{Embedded: embedded}
 	b = bustest.Connect(t, options, services.Deleter)
@@ -62,7 +68,7 @@ func workOff(t *testing.T, b *bus.Bus, wanted []bus.Event) {
 
 func awaitInHistory(t *testing.T, b *bus.Bus, image string) {
 	t.Helper()
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		missing := fmt.Errorf("history lacks %s", image)
 		err := bus.Each(t.Context(), b.ReadHistory, []bus.Filter{bus.Tags}, func(event bus.Event) {
 			if event.Data.(*pb.Tag).GetImage() == image {
@@ -92,7 +98,8 @@ var damages = map[string]func(path string, content []byte) error{
 func TestTheBusOpensAfterDamageToAnyFileButTheStatesMessages(t *testing.T) {
 	t.Parallel()
 	const records = 10
-	whole, unfinished := t.TempDir(), evictions("c", "unfinished", records)
+	whole := t.TempDir()
+	unfinished := bustest.Evictions("c", "unfinished", records)
 	b, _, stop := open(t, whole)
 	putTags(t, b, "old", records)
 	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Removed{Cluster: "c", Record: &pb.Removed_OutcomeId{OutcomeId: "gone"}}}))
@@ -100,16 +107,14 @@ func TestTheBusOpensAfterDamageToAnyFileButTheStatesMessages(t *testing.T) {
 		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: fmt.Sprint(i), Cluster: "c"}}))
 		must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: fmt.Sprint(i), Cluster: "c", Manifest: []byte("{}")}))
 	}
-	must(t, b.PutAll(t.Context(), evictions("c", "done", records)))
-	workOff(t, b, evictions("c", "done", records))
+	must(t, b.PutAll(t.Context(), bustest.Evictions("c", "done", records)))
+	workOff(t, b, bustest.Evictions("c", "done", records))
 	must(t, b.PutAll(t.Context(), unfinished))
 	awaitInHistory(t, b, fmt.Sprint("old", records-1))
 	stop()
 
 	must(t, fs.WalkDir(os.DirFS(whole), ".", func(file string, entry fs.DirEntry, err error) error {
-		isMessages := strings.HasSuffix(file, ".blk")
-		likeAnother := strings.Contains(file, "/obs/") && !strings.Contains(file, "/deleter-c/") && !strings.Contains(file, "/events-c/")
-		if err != nil || entry.IsDir() || likeAnother || isMessages && strings.HasPrefix(file, stateFolder) {
+		if err != nil || entry.IsDir() || !isToBeDamaged(file) {
 			return err
 		}
 		for name, damage := range damages {
@@ -121,12 +126,7 @@ func TestTheBusOpensAfterDamageToAnyFileButTheStatesMessages(t *testing.T) {
 				must(t, errors.Join(err, damage(filepath.Join(dir, file), content)))
 
 				b, options, _ := open(t, dir)
-				for stream, want := range map[string]uint64{"STATE": records + 1, "HISTORY": records, "LEDGER": records, "COPIES": records} {
-					held := infoOf(t, plainClient(t, options), "SEXTON_"+stream).State.Msgs
-					if held < want && (!isMessages || !strings.Contains(file, stream)) {
-						t.Errorf("%s has %d of %d messages", stream, held, want)
-					}
-				}
+				expectNoOtherLoss(t, options, file, records)
 				expectToWork(t, b, unfinished)
 			})
 		}
@@ -134,17 +134,40 @@ func TestTheBusOpensAfterDamageToAnyFileButTheStatesMessages(t *testing.T) {
 	}))
 }
 
+func holdsMessages(file string) bool { return strings.HasSuffix(file, ".blk") }
+
+// isToBeDamaged leaves out the state's messages, and the files of all consumers but two, since the others are just like them.
+func isToBeDamaged(file string) bool {
+	if strings.Contains(file, "/obs/") {
+		return strings.Contains(file, "/deleter-c/") || strings.Contains(file, "/events-c/")
+	}
+	return !holdsMessages(file) || !strings.HasPrefix(file, stateFolder)
+}
+
+// expectNoOtherLoss demands that each stream has all its messages, unless the damaged file held some of them.
+func expectNoOtherLoss(t *testing.T, options bus.Options, damaged string, records uint64) {
+	t.Helper()
+	for stream, want := range map[string]uint64{"STATE": records + 1, "HISTORY": records, "LEDGER": records, "COPIES": records} {
+		mayHaveLost := holdsMessages(damaged) && strings.Contains(damaged, stream)
+		held := bustest.StreamInfo(t, bustest.JetStream(t, options), "SEXTON_"+stream).State.Msgs
+		if held < want && !mayHaveLost {
+			t.Errorf("%s has %d of %d messages", stream, held, want)
+		}
+	}
+}
+
 // expectToWork writes to each stream, and reads it to its end.
 func expectToWork(t *testing.T, b *bus.Bus, unfinished []bus.Event) {
 	t.Helper()
-	commands := slices.Concat(unfinished, evictions("c", "new", 1))
+	commands := slices.Concat(unfinished, bustest.Evictions("c", "new", 1))
 	must(t, b.PutAll(t.Context(), commands))
 	workOff(t, b, commands)
 	putTags(t, b, "new", 1)
 	awaitInHistory(t, b, "new0")
 	must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: "new", Cluster: "c"}}))
 	found, err := b.NewestEntries(t.Context(), bus.LedgerFilter{}, bus.Page{Size: 100})
-	if must(t, err); len(found.Events) == 0 || found.Events[0].Data.(*pb.Entry).GetId() != "new" {
+	must(t, err)
+	if len(found.Events) == 0 || found.Events[0].Data.(*pb.Entry).GetId() != "new" {
 		t.Errorf("the ledger has %v", found.Events)
 	}
 	must(t, b.KeepCopy(t.Context(), &pb.Copy{Id: "new", Cluster: "c", Manifest: []byte("{}")}))
@@ -165,7 +188,8 @@ func TestHistoryCarriesOnWhenTheStatesSequenceGoesBackwards(t *testing.T) {
 		putTags(t, b, fmt.Sprint("lost", round), 5)
 		awaitInHistory(t, b, fmt.Sprintf("lost%d4", round))
 		stop()
-		must(t, errors.Join(os.RemoveAll(filepath.Join(dir, stateFolder)), os.CopyFS(filepath.Join(dir, stateFolder), os.DirFS(older))))
+		must(t, os.RemoveAll(filepath.Join(dir, stateFolder)))
+		must(t, os.CopyFS(filepath.Join(dir, stateFolder), os.DirFS(older)))
 
 		b, _, stop = open(t, dir)
 		putTags(t, b, fmt.Sprint("later", round), 1)
@@ -173,7 +197,7 @@ func TestHistoryCarriesOnWhenTheStatesSequenceGoesBackwards(t *testing.T) {
 		stop()
 	}
 	_, options, _ := open(t, dir)
-	if held := infoOf(t, plainClient(t, options), "SEXTON_HISTORY").State.Msgs; held != 2+2*6 {
+	if held := bustest.StreamInfo(t, bustest.JetStream(t, options), "SEXTON_HISTORY").State.Msgs; held != 2+2*6 {
 		t.Errorf("history has %d messages", held)
 	}
 }
@@ -181,7 +205,8 @@ func TestHistoryCarriesOnWhenTheStatesSequenceGoesBackwards(t *testing.T) {
 func TestStreamsThatAreDeletedComeBackWhileItRuns(t *testing.T) {
 	t.Parallel()
 	b, options, _ := open(t, t.TempDir())
-	js, maintained := plainClient(t, options), make(chan struct{})
+	js := bustest.JetStream(t, options)
+	maintained := make(chan struct{})
 	go func() {
 		defer close(maintained)
 		b.Maintain(t.Context(), bus.Layout{Retention: time.Hour}, func() bool { return true })
@@ -190,7 +215,7 @@ func TestStreamsThatAreDeletedComeBackWhileItRuns(t *testing.T) {
 	for _, name := range []string{"SEXTON_HISTORY", "SEXTON_COMMANDS", "SEXTON_LEDGER", "SEXTON_COPIES", "KV_SEXTON_PRESENCE"} {
 		must(t, js.DeleteStream(t.Context(), name))
 	}
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		condition, err := b.Inspect(t.Context())
 		for _, stream := range condition.Streams {
 			err = errors.Join(err, stream.Err)
@@ -206,7 +231,7 @@ func TestAnOlderBlockOfTheLedgerThatIsDamagedHidesNoLaterEntry(t *testing.T) {
 	dir := t.TempDir()
 	b, _, stop := open(t, dir)
 	for i := range 40 { // A block has 8 MB.
-		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: fmt.Sprint(i), Cluster: "c", Message: bulk}}))
+		must(t, b.Put(t.Context(), bus.Event{Data: &pb.Entry{Id: fmt.Sprint(i), Cluster: "c", Message: bustest.Bulk}}))
 	}
 	stop()
 	block := filepath.Join(dir, "jetstream/$G/streams/SEXTON_LEDGER/msgs/1.blk")
@@ -216,10 +241,10 @@ func TestAnOlderBlockOfTheLedgerThatIsDamagedHidesNoLaterEntry(t *testing.T) {
 }
 
 // startPeers starts a cluster of three embedded servers, with their data folders in dir, and prepares it.
-func startPeers(t *testing.T, dir string) (servers []*bus.Server, options []bus.ServerOptions, planner *bus.Bus) {
+func startPeers(t *testing.T, dir string) (servers []*server.Server, options []server.Options, planner *bus.Bus) {
 	t.Helper()
 	users := t.TempDir()
-	for _, user := range []string{bus.PeerUser, services.Planner} {
+	for _, user := range []string{server.PeerUser, services.Planner} {
 		must(t, os.WriteFile(filepath.Join(users, user), []byte("secret"), 0o600))
 	}
 	var (
@@ -229,27 +254,27 @@ func startPeers(t *testing.T, dir string) (servers []*bus.Server, options []bus.
 	for range 3 {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 		must(t, err)
-		listeners, peers = append(listeners, listener), append(peers, listener.Addr().String())
+		listeners = append(listeners, listener)
+		peers = append(peers, listener.Addr().String())
 	}
 	for i, listener := range listeners {
 		must(t, listener.Close())
 		name := fmt.Sprint("n", i)
-		options = append(options, bus.ServerOptions{
+		options = append(options, server.Options{
 			DataDir: filepath.Join(dir, name), Listen: "127.0.0.1:0", UsersDir: users, Peers: peers, Name: name, PeerListen: peers[i],
 		})
-		embedded, err := bus.StartServer(options[i], bustest.Log)
-		must(t, err)
-		t.Cleanup(embedded.Stop)
-		servers, urls = append(servers, embedded), append(urls, embedded.Address())
+		embedded := bustest.StartServer(t, options[i])
+		servers = append(servers, embedded)
+		urls = append(urls, embedded.Address())
 	}
 	planner = bustest.Connect(t, bus.Options{URL: strings.Join(urls, ","), User: services.Planner, Password: "secret"}, services.Planner)
 	bustest.Prepare(t, planner)
 	return servers, options, planner
 }
 
-func awaitHealthy(t *testing.T, b *bus.Bus, servers ...*bus.Server) {
+func awaitHealthy(t *testing.T, b *bus.Bus, servers ...*server.Server) {
 	t.Helper()
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		for _, embedded := range servers {
 			if problem := embedded.Problem(); problem != "" {
 				return errors.New(problem)
@@ -259,7 +284,7 @@ func awaitHealthy(t *testing.T, b *bus.Bus, servers ...*bus.Server) {
 	})
 }
 
-// repairs counts the lines of a log that tell of one.
+// repairs counts the lines of a log that tell of a repair.
 type repairs struct{ atomic.Int32 }
 
 func (r *repairs) Write(line []byte) (int, error) {
@@ -270,7 +295,7 @@ func (r *repairs) Write(line []byte) (int, error) {
 func TestOneOfThreeServersMendsJustWhatIsDamaged(t *testing.T) {
 	t.Parallel()
 	servers, options, b := startPeers(t, t.TempDir())
-	eventually(t, func() error { return b.PrepareCluster(t.Context(), "c") })
+	bustest.Eventually(t, func() error { return b.PrepareCluster(t.Context(), "c") })
 	putTags(t, b, "old", 3)
 	awaitHealthy(t, b, servers...)
 	servers[0].Stop()
@@ -278,10 +303,11 @@ func TestOneOfThreeServersMendsJustWhatIsDamaged(t *testing.T) {
 		must(t, os.Truncate(filepath.Join(options[0].DataDir, "jetstream/$G/streams", file), 5))
 	}
 	var count repairs
-	mended, err := bus.StartServer(options[0], slog.New(slog.NewTextHandler(&count, nil)))
+	mended, err := server.Start(options[0], slog.New(slog.NewTextHandler(&count, nil)))
 	must(t, err)
 	t.Cleanup(mended.Stop)
-	if awaitHealthy(t, b, mended); count.Load() != 3 {
+	awaitHealthy(t, b, mended)
+	if count.Load() != 3 {
 		t.Errorf("it made %d repairs", count.Load())
 	}
 }

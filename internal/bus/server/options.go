@@ -1,4 +1,4 @@
-package bus
+package server
 
 import (
 	"cmp"
@@ -7,15 +7,16 @@ import (
 	"net"
 	"net/url"
 
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sexton-dev/sexton/internal/support/keypair"
 )
 
-// ServerOptions configure the embedded nats-server.
-type ServerOptions struct {
+// Options configure the embedded nats-server.
+type Options struct {
 	DataDir string
-	// Unsynced is for a restore, which syncs once, at its end.
+	// Unsynced has the server acknowledge writes before they are on the disk. It is for a restore, which calls Sync at its
+	// end.
 	Unsynced bool
 	// Listen is a host and port. If it is empty, only this process can connect.
 	Listen string
@@ -23,18 +24,26 @@ type ServerOptions struct {
 	Cert, Key string
 	// Clients must present the user and password, or the token, if set.
 	User, Password, Token string
-	// UsersDir takes their place. It has a file with the password of each User, who gets only its own permissions.
+	// UsersDir takes their place. It has a file with the password of each bus.User, who gets only its own permissions.
 	UsersDir string
 	// Peers lists the host and port of each server of a cluster. This one goes by Name, and listens at PeerListen.
 	Peers            []string
 	Name, PeerListen string
 }
 
-// load reads the files that the options name.
-func (o ServerOptions) load() (passwords passwordFiles, settings *server.Options, err error) {
-	settings = &server.Options{
-		ServerName: "sexton", JetStream: true, StoreDir: o.DataDir, NoSigs: true, DontListen: o.Listen == "",
-		Username: o.User, Password: o.Password, Authorization: o.Token,
+func (o Options) isClustered() bool { return len(o.Peers) > 0 }
+
+// load reads the files that the options name, and returns the settings for nats-server.
+func (o Options) load() (passwords passwordFiles, settings *natsserver.Options, err error) {
+	settings = &natsserver.Options{
+		ServerName:    "sexton",
+		JetStream:     true,
+		StoreDir:      o.DataDir,
+		NoSigs:        true,
+		DontListen:    o.Listen == "",
+		Username:      o.User,
+		Password:      o.Password,
+		Authorization: o.Token,
 		// By default an acknowledged write can wait two minutes for its fsync.
 		SyncAlways: !o.Unsynced,
 	}
@@ -46,17 +55,21 @@ func (o ServerOptions) load() (passwords passwordFiles, settings *server.Options
 			return passwords, nil, fmt.Errorf("--nats-users: %w", err)
 		}
 	}
-	return passwords, settings, cmp.Or(o.listen(settings), o.join(settings, passwords.byUser[PeerUser]))
+	if err := o.setListener(settings); err != nil {
+		return passwords, nil, err
+	}
+	return passwords, settings, o.setPeers(settings, passwords.byUser[PeerUser])
 }
 
-func (o ServerOptions) listen(settings *server.Options) (err error) {
+func (o Options) setListener(settings *natsserver.Options) (err error) {
 	if o.Listen == "" {
 		return nil
 	}
 	if settings.Host, settings.Port, err = splitAddress(o.Listen); err != nil {
 		return fmt.Errorf("--nats-listen: %w", err)
 	}
-	if !net.ParseIP(settings.Host).IsLoopback() && o.Password == "" && o.Token == "" && o.UsersDir == "" {
+	admitsEveryone := o.Password == "" && o.Token == "" && o.UsersDir == ""
+	if admitsEveryone && !net.ParseIP(settings.Host).IsLoopback() {
 		return errors.New("--nats-listen is not a loopback address, and whoever reaches the bus commands the workers: " +
 			"set --nats-token, or --nats-user and --nats-password")
 	}
@@ -68,15 +81,16 @@ func (o ServerOptions) listen(settings *server.Options) (err error) {
 	return nil
 }
 
-func (o ServerOptions) join(settings *server.Options, password string) (err error) {
-	if len(o.Peers) == 0 {
+func (o Options) setPeers(settings *natsserver.Options, password string) (err error) {
+	if !o.isClustered() {
 		return nil
 	}
 	if password == "" || o.Name == "" {
 		return errors.New("--nats-peers needs --nats-name, and a file named peer in --nats-users with the password that the servers share")
 	}
-	// Clients keep to the address that they were given, since those of the servers may be out of their reach.
-	settings.ServerName, settings.Cluster = o.Name, server.ClusterOpts{Name: "sexton", Username: PeerUser, Password: password, NoAdvertise: true}
+	settings.ServerName = o.Name
+	// With NoAdvertise, clients keep to the address that they were given. Those of the servers may be out of their reach.
+	settings.Cluster = natsserver.ClusterOpts{Name: "sexton", Username: PeerUser, Password: password, NoAdvertise: true}
 	if settings.Cluster.Host, settings.Cluster.Port, err = splitAddress(o.PeerListen); err != nil {
 		return fmt.Errorf("--nats-peer-listen: %w", err)
 	}
@@ -94,8 +108,9 @@ func splitAddress(text string) (host string, port int, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	if host = "0.0.0.0"; address.IP != nil {
+	host = "0.0.0.0"
+	if address.IP != nil {
 		host = address.IP.String()
 	}
-	return host, cmp.Or(address.Port, server.RANDOM_PORT), nil
+	return host, cmp.Or(address.Port, natsserver.RANDOM_PORT), nil
 }

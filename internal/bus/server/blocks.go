@@ -1,4 +1,4 @@
-package bus
+package server
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/minio/highwayhash"
+
+	"github.com/sexton-dev/sexton/internal/bus"
 )
 
 // A server that finds a stream's index in order does not read its messages, and later stops each reader at the first
@@ -18,14 +20,17 @@ import (
 // finds what is lost.
 
 const (
-	// A message is stored as its length, sequence, time and the length of its subject; then the subject, the length of any
-	// headers, those and the body; and last a checksum.
-	recordHead, recordSum, hasHeaders = 22, 8, 1 << 31
+	// A stored message begins with its length (4 bytes), its sequence (8), its time (8) and the length of its subject (2).
+	// Then come the subject, the length of the headers (4) if there are any, the headers and the body, and last a checksum.
+	headSize     = 22
+	checksumSize = 8
+	// hasHeaders is a flag in the message's length.
+	hasHeaders = 1 << 31
 	// checkedAtStart bounds how much of history, the ledger and the copies is read at each start, from the newest block back.
 	checkedAtStart = 256 << 20
 )
 
-// dropIndexIfDamaged runs before the server starts.
+// dropIndexIfDamaged deletes the stream's index if a block of its messages is damaged. It runs before the server starts.
 func (s storedStream) dropIndexIfDamaged(log *slog.Logger) error {
 	read := 0
 	for _, index := range s.blocksNewestFirst() {
@@ -33,11 +38,14 @@ func (s storedStream) dropIndexIfDamaged(log *slog.Logger) error {
 		if err != nil {
 			return err
 		}
-		if !isSound(block, sha256.Sum256(fmt.Appendf(nil, "%s-%d", s.name(), index))) {
-			log.Warn("a file of a stream is damaged or cut short, and the bus keeps what it can read of it", "stream", s.name(), "block", index)
+		checksumKey := sha256.Sum256(fmt.Appendf(nil, "%s-%d", s.name(), index))
+		if !isSound(block, checksumKey) {
+			log.Warn("a file of a stream is damaged or cut short, and the bus keeps what it can read of it",
+				"stream", s.name(), "block", index)
 			return os.RemoveAll(s.file("msgs/index.db"))
 		}
-		if read += len(block); read > checkedAtStart && s.name() != stateStream {
+		read += len(block)
+		if read > checkedAtStart && !bus.IsStateStream(s.name()) {
 			break
 		}
 	}
@@ -45,7 +53,7 @@ func (s storedStream) dropIndexIfDamaged(log *slog.Logger) error {
 }
 
 func (s storedStream) blocksNewestFirst() (indexes []int) {
-	entries, _ := os.ReadDir(s.file("msgs")) // It may have none.
+	entries, _ := os.ReadDir(s.file("msgs")) // A stream may have no such folder.
 	for _, entry := range entries {
 		var index int
 		if _, err := fmt.Sscanf(entry.Name(), "%d.blk", &index); err == nil && entry.Name() == fmt.Sprintf("%d.blk", index) {
@@ -60,22 +68,25 @@ func (s storedStream) blocksNewestFirst() (indexes []int) {
 func isSound(block []byte, key [sha256.Size]byte) bool {
 	hash, _ := highwayhash.New64(key[:]) // It fails only for a key of another length.
 	for len(block) > 0 {
-		if len(block) < recordHead {
+		if len(block) < headSize {
 			return false
 		}
-		word, subjectEnd := binary.LittleEndian.Uint32(block), recordHead+int(binary.LittleEndian.Uint16(block[20:]))
-		length, rest := int(word&^hasHeaders), subjectEnd
-		if word&hasHeaders != 0 {
-			rest += 4
+		lengthAndFlag := binary.LittleEndian.Uint32(block)
+		length := int(lengthAndFlag &^ hasHeaders)
+		subjectEnd := headSize + int(binary.LittleEndian.Uint16(block[20:]))
+		contentStart := subjectEnd
+		if lengthAndFlag&hasHeaders != 0 {
+			contentStart += 4
 		}
-		if length > len(block) || length < rest+recordSum {
+		if length > len(block) || length < contentStart+checksumSize {
 			return false
 		}
+		// The checksum covers the sequence, the time, the subject, the headers and the body, but none of the lengths.
 		hash.Reset()
 		hash.Write(block[4:20])
-		hash.Write(block[recordHead:subjectEnd])
-		hash.Write(block[rest : length-recordSum])
-		if !bytes.Equal(hash.Sum(nil), block[length-recordSum:length]) {
+		hash.Write(block[headSize:subjectEnd])
+		hash.Write(block[contentStart : length-checksumSize])
+		if !bytes.Equal(hash.Sum(nil), block[length-checksumSize:length]) {
 			return false
 		}
 		block = block[length:]

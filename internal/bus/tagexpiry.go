@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	// tagExpired is the type of a tag's removal. A release that knows of none skips an event of an unknown type, but would
-	// make a dead letter of a removal that it cannot place.
+	// tagExpired is the event type of a tag's removal. It is a type of its own for the sake of earlier releases, which skip
+	// an event of an unknown type but would make a dead letter of a removal that they cannot place.
 	tagExpired = "dev.sexton.tag.expired.v1"
 
-	// ExpiredTags is the source of the cursor that says how far tags have expired. None of them was written later.
+	// ExpiredTags is the source of the cursor that says how far tags have expired. No tag that has expired was written
+	// after the cursor's time.
 	ExpiredTags = "expired tags"
 	// MaxExpiry is how many tags can be removed at once.
 	MaxExpiry = maxBatch - 1
@@ -28,7 +29,12 @@ func (t *Term) ExpireTags(ctx context.Context, revisions map[string]uint64, upTo
 	var unchanged []nats.Header
 	for image, revision := range revisions {
 		removal := &pb.Removed{Record: &pb.Removed_TagImage{TagImage: image}}
-		batch, unchanged = append(batch, Event{Data: removal}), append(unchanged, expecting(subjectOf(removal), revision))
+		subject, err := subjectOf(removal)
+		if err != nil {
+			return false, err
+		}
+		batch = append(batch, Event{Data: removal})
+		unchanged = append(unchanged, expecting(subject, revision))
 	}
 	t.writing.Lock()
 	defer t.writing.Unlock()

@@ -1,4 +1,4 @@
-package bus_test
+package server_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
+	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/doctor"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -26,10 +27,11 @@ func writeUntilRefused(ctx context.Context, b *bus.Bus, prefix string, acknowled
 		writers.Go(func() {
 			defer cancel()
 			for i := 0; ; i++ {
-				batch := facts(fmt.Sprintf("%s-%d-%d-", prefix, size, i), size)
+				batch := bustest.Facts(fmt.Sprintf("%s-%d-%d-", prefix, size, i), size)
 				writing, stop := context.WithTimeout(ctx, time.Second) // A write that has failed gets no answer.
 				err := b.PutAtomically(writing, batch)
-				if stop(); err != nil {
+				stop()
+				if err != nil {
 					return
 				}
 				for _, fact := range batch {
@@ -44,7 +46,7 @@ func writeUntilRefused(ctx context.Context, b *bus.Bus, prefix string, acknowled
 func expectStored(t *testing.T, b *bus.Bus, acknowledged *sync.Map) {
 	t.Helper()
 	stored := map[any]bool{}
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		return bus.Scan(t.Context(), b, bus.Objects("fenced"), func(fact *pb.Object) { stored[fact.GetRef().GetUid()] = true })
 	})
 	for uid := range acknowledged.Range {
@@ -57,31 +59,30 @@ func expectStored(t *testing.T, b *bus.Bus, acknowledged *sync.Map) {
 func TestAfterAFullDiskTheBusWorksAgainAndHasLostNothing(t *testing.T) {
 	t.Parallel()
 	disk := bustest.NewSmallDisk(t, 32)
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: filepath.Join(disk.Dir, "data"), Listen: "127.0.0.1:0"}, bustest.Log)
-	must(t, err)
-	t.Cleanup(embedded.Stop)
+	embedded := bustest.StartServer(t, server.Options{DataDir: filepath.Join(disk.Dir, "data"), Listen: "127.0.0.1:0"})
 	inside := bustest.Connect(t, bus.Options{Embedded: embedded}, services.Gateway)
 	outside := bustest.Connect(t, bus.Options{URL: embedded.Address()}, services.Watcher)
 	bustest.Prepare(t, inside)
 	var acknowledged sync.Map
 	for _, left := range []int64{300 << 10, 0, 70 << 10} {
 		disk.Fill(t, left)
-		eventually(t, func() error {
-			if writeUntilRefused(t.Context(), outside, fmt.Sprint(time.Now().UnixNano()), &acknowledged); embedded.Trouble() == nil {
+		bustest.Eventually(t, func() error {
+			writeUntilRefused(t.Context(), outside, fmt.Sprint(time.Now().UnixNano()), &acknowledged)
+			if embedded.Trouble() == nil {
 				return errors.New("the bus tells of no trouble")
 			}
 			return nil
 		})
 		const want = "the disk of the bus's data folder is full"
-		expectText(t, embedded.Problem(), want)
-		expectText(t, inside.Problem(), want)
-		expectText(t, doctor.JudgeBus(inside.Inspect(t.Context())), want)
+		bustest.ExpectText(t, embedded.Problem(), want)
+		bustest.ExpectText(t, inside.Problem(), want)
+		bustest.ExpectText(t, doctor.JudgeBus(inside.Inspect(t.Context())), want)
 		if stored, limit := embedded.Storage(); stored/limit < 0.5 {
 			t.Errorf("it is said to use %.0f of %.0f bytes", stored, limit)
 		}
 
 		disk.Free(t)
-		eventually(t, func() error {
+		bustest.Eventually(t, func() error {
 			if problem := embedded.Problem(); problem != "" {
 				return errors.New(problem)
 			}
@@ -101,13 +102,11 @@ func TestABusThatStartsOnAFullDiskGetsItsRoomOnceThereIsSome(t *testing.T) {
 	putTags(t, b, "before", 1)
 	stop()
 	disk.Fill(t, 0)
-	embedded, err := bus.StartServer(bus.ServerOptions{DataDir: dir}, bustest.Log)
-	must(t, err)
-	t.Cleanup(embedded.Stop)
+	embedded := bustest.StartServer(t, server.Options{DataDir: dir})
 	disk.Free(t)
 	b = bustest.Connect(t, bus.Options{Embedded: embedded}, services.Planner)
 	for i := range 8 {
-		eventually(t, func() error { return b.Put(t.Context(), bus.Event{Data: bulkyFact(i)}) })
+		bustest.Eventually(t, func() error { return b.Put(t.Context(), bus.Event{Data: bustest.BulkyFact(i)}) })
 	}
 	if tag, _, err := bus.Get(t.Context(), b, &pb.Tag{Image: "before0"}); err != nil || tag == nil {
 		t.Errorf("the push is lost: %v", err)
@@ -120,9 +119,9 @@ func TestThreeServersCarryOnAfterTheirDiskWasFull(t *testing.T) {
 	servers, _, b := startPeers(t, disk.Dir)
 	var acknowledged sync.Map
 	disk.Fill(t, 500<<10)
-	eventually(t, func() error {
+	bustest.Eventually(t, func() error {
 		writeUntilRefused(t.Context(), b, fmt.Sprint(time.Now().UnixNano()), &acknowledged)
-		if !slices.ContainsFunc(servers, func(s *bus.Server) bool { return s.Trouble() != nil }) {
+		if !slices.ContainsFunc(servers, func(s *server.Server) bool { return s.Trouble() != nil }) {
 			return errors.New("no server tells of a trouble")
 		}
 		return nil

@@ -15,7 +15,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// nouns names the sorts of record that cannot be rebuilt, by the token of their subjects.
+// nouns names, for people, each sort of record that cannot be rebuilt. A record's sort is the token of its subject after
+// "sexton.state".
 var nouns = map[string]string{
 	"tag":      "tags with their pushes",
 	"controls": "the list of pauses",
@@ -28,24 +29,26 @@ var nouns = map[string]string{
 	"cursor":   "positions in Docker's events",
 }
 
-// Message is what a census needs to know of a message of the state.
+// Message is what a counter needs to know of a message of the state.
 type Message struct {
 	Sort, Subject string
 	Sequence      uint64
 	Stored        time.Time
-	// Removal is set if it ends its subject's record.
+	// Removal is set if the message removes the record on its subject.
 	Removal bool
 	// MayHaveExpired is set if a removal that was stored just after this message may be gone by now.
 	MayHaveExpired bool
 }
 
-// Census follows the state from its start.
+// Census counts the records of the state. It must be given every message, in order, from the start.
 type Census struct {
 	// earlier is the checkpoint that the state is to be compared with, or nil.
 	earlier *pb.Checkpoint
-	sorts   map[string]*sort
+	// tallies has one for each sort of record in nouns.
+	tallies map[string]*tally
 	seed    maphash.Seed
 
+	// position is the sequence of the last message, and latest is the latest time at which any was stored.
 	position uint64
 	latest   time.Time
 	// lastSurvivor is when the last message was stored that the earlier checkpoint can have covered.
@@ -53,23 +56,25 @@ type Census struct {
 	// reused is set if a sequence that the earlier checkpoint covered has been given out again.
 	reused bool
 	// unseen counts the messages since that checkpoint that are gone, and may have been removals that have expired.
-	unseen    uint64
+	unseen uint64
+	// mayExpire is set if the messages just after the last one are old enough for that.
 	mayExpire bool
 }
 
-type sort struct {
-	// sequences holds each record's, by the hash of its subject.
+// tally counts the records of one sort.
+type tally struct {
+	// sequences holds the sequence of each record, by the hash of its subject. sum is their sum.
 	sequences map[uint64]uint64
 	sum       uint64
-	// removals counts those since the earlier checkpoint.
+	// removals counts the removals since the earlier checkpoint.
 	removals uint64
 }
 
-// NewCensus begins a census. earlier may be nil. isOld says whether removals stored just after it may have expired.
+// NewCensus begins to count. earlier may be nil. isOld says whether removals stored just after it may have expired.
 func NewCensus(earlier *pb.Checkpoint, isOld bool) *Census {
-	c := &Census{earlier: earlier, sorts: map[string]*sort{}, seed: maphash.MakeSeed(), mayExpire: isOld}
+	c := &Census{earlier: earlier, tallies: map[string]*tally{}, seed: maphash.MakeSeed(), mayExpire: isOld}
 	for name := range nouns {
-		c.sorts[name] = &sort{sequences: map[uint64]uint64{}}
+		c.tallies[name] = &tally{sequences: map[uint64]uint64{}}
 	}
 	return c
 }
@@ -93,34 +98,34 @@ func (c *Census) Note(message Message) bool {
 		c.latest = message.Stored
 	}
 
-	of := c.sorts[message.Sort]
-	if of == nil {
+	counted := c.tallies[message.Sort]
+	if counted == nil {
 		return false
 	}
 	key := maphash.String(c.seed, message.Subject)
-	of.sum -= of.sequences[key]
-	delete(of.sequences, key)
+	counted.sum -= counted.sequences[key]
+	delete(counted.sequences, key)
 	if !message.Removal {
-		of.sequences[key] = message.Sequence
-		of.sum += message.Sequence
+		counted.sequences[key] = message.Sequence
+		counted.sum += message.Sequence
 	} else if isLater {
-		of.removals++
+		counted.removals++
 	}
 	return true
 }
 
-// Checkpoint returns the count as it stands, without extents.
+// Checkpoint returns the count as it stands. The caller adds the extents of the other streams.
 func (c *Census) Checkpoint() *pb.Checkpoint {
 	taken := &pb.Checkpoint{Position: c.position, Latest: timestamppb.New(c.latest)}
-	for _, name := range slices.Sorted(maps.Keys(c.sorts)) {
-		if of := c.sorts[name]; len(of.sequences) > 0 {
-			taken.Tallies = append(taken.Tallies, &pb.Tally{Sort: name, Count: uint64(len(of.sequences)), Sequences: of.sum})
+	for _, name := range slices.Sorted(maps.Keys(c.tallies)) {
+		if counted := c.tallies[name]; len(counted.sequences) > 0 {
+			taken.Tallies = append(taken.Tallies, &pb.Tally{Sort: name, Count: uint64(len(counted.sequences)), Sequences: counted.sum})
 		}
 	}
 	return taken
 }
 
-// Same reports whether two checkpoints prove the same. before may be nil.
+// Same reports whether a checkpoint would detect no loss that the one before it would miss. before may be nil.
 func Same(now, before *pb.Checkpoint) bool {
 	return before != nil && now.GetPosition() == before.GetPosition() &&
 		slices.EqualFunc(now.GetExtents(), before.GetExtents(), func(a, b *pb.Extent) bool {

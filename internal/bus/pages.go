@@ -1,0 +1,128 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Page asks for the newest events that match.
+type Page struct {
+	// Before is the sequence before which the page ends, or 0 for the stream's end.
+	Before uint64
+	Size   int
+	// Match selects the events. If it is nil, all match.
+	Match func(Event) bool
+	// Since, if set, leaves out older events.
+	Since time.Time
+	// Patience, if set, is how long the search may go on. The page may then have fewer events than Size.
+	Patience time.Duration
+}
+
+// Found is a page's events, newest first.
+type Found struct {
+	Events []Event
+	// Before is the Page.Before of the next page, and is 0 after the last. End is the last sequence that the stream had.
+	Before, End uint64
+}
+
+// NewestEntries reads a page of the ledger.
+func (b *Bus) NewestEntries(ctx context.Context, filter LedgerFilter, page Page) (Found, error) {
+	return b.newest(ctx, ledgerStream, filter.subjects(), page)
+}
+
+// NewestInHistory reads a page of the past versions of what a filter selects.
+func (b *Bus) NewestInHistory(ctx context.Context, filter Filter, page Page) (Found, error) {
+	return b.newest(ctx, historyStream, []string{filter.inHistory()}, page)
+}
+
+// busyRange is the number of messages in one range of a stream from which on the next range is not made longer.
+const busyRange = 2000
+
+var errEndOfRange = errors.New("the stretch ends")
+
+// newest reads ever earlier ranges of a stream until the page is full, since JetStream only reads forwards.
+func (b *Bus) newest(ctx context.Context, name string, subjects []string, page Page) (Found, error) {
+	stream, err := b.stream(ctx, name)
+	if err != nil {
+		return Found{}, err
+	}
+	began := time.Now()
+	state := stream.CachedInfo().State
+	length := uint64(2 * page.Size)
+	// The server has an index of the subjects, so without a wildcard the whole stream is cheap to search.
+	if !strings.Contains(subjects[0], "*") {
+		length = state.LastSeq
+	}
+	first := max(1, state.FirstSeq)
+	found := Found{Before: cmp.Or(page.Before, state.LastSeq+1), End: state.LastSeq}
+	for found.Before > first {
+		if page.Patience > 0 && time.Since(began) > page.Patience {
+			return found, nil
+		}
+		from := found.Before - min(length, found.Before-first)
+		result, err := b.readRange(ctx, name, subjects, from, found.Before, page)
+		if err != nil {
+			return Found{}, err
+		}
+		slices.Reverse(result.matches)
+		found.Events = append(found.Events, result.matches...)
+		if len(found.Events) >= page.Size {
+			found.Events = found.Events[:page.Size]
+			found.Before = found.Events[page.Size-1].Sequence
+			return found, nil
+		}
+		if result.reachedSince {
+			break
+		}
+		found.Before = from
+		if result.read < busyRange {
+			length *= 8
+		}
+	}
+	found.Before = 0
+	return found, nil
+}
+
+// rangeResult is what one range of a stream holds.
+type rangeResult struct {
+	// matches has the newest events that match, at most a page of them, oldest first.
+	matches []Event
+	// read counts the messages that were read, whether or not they match.
+	read int
+	// reachedSince is set if the range has a message from before Page.Since. No earlier range can have a match then.
+	reachedSince bool
+}
+
+func (b *Bus) readRange(ctx context.Context, name string, subjects []string, from, before uint64, page Page) (rangeResult, error) {
+	reader, err := b.newReader(ctx, name, jetstream.OrderedConsumerConfig{
+		FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
+	})
+	if err != nil {
+		return rangeResult{}, err
+	}
+	defer reader.Close()
+	var result rangeResult
+	err = reader.CatchUp(ctx, func(message Message) error {
+		result.read++
+		switch {
+		case message.Sequence >= before:
+			return errEndOfRange
+		case message.stored.Before(page.Since):
+			result.reachedSince = true
+		case message.Err == nil && (page.Match == nil || page.Match(message.Event)):
+			surplus := max(0, len(result.matches)+1-page.Size)
+			result.matches = append(result.matches[surplus:], message.Event)
+		}
+		return nil
+	})
+	if errors.Is(err, errEndOfRange) {
+		err = nil
+	}
+	return result, err
+}

@@ -93,12 +93,8 @@ func (l lease) keep(ctx context.Context, held grant) error {
 			return fmt.Errorf("it could not be renewed within %s: %w", LeaseTTL, lastFailure)
 		case <-due.C:
 			due.Reset(renewEvery)
-			go func(revision uint64) {
-				select {
-				case renewals <- l.renew(ctx, revision):
-				case <-ctx.Done():
-				}
-			}(held.revision)
+			revision := held.revision
+			go func() { SendOrDone(ctx, renewals, l.renew(ctx, revision)) }()
 		case renewed := <-renewals:
 			switch {
 			case errors.Is(renewed.err, errLeaseGone):

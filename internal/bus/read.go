@@ -230,3 +230,11 @@ func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func
 		}
 	})
 }
+
+// SendOrDone sends a value on a Go channel, unless ctx ends first. It is for handing what was read to a service's loop.
+func SendOrDone[T any](ctx context.Context, channel chan<- T, value T) {
+	select {
+	case channel <- value:
+	case <-ctx.Done():
+	}
+}

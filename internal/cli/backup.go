@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/store/backup"
 	"github.com/sexton-dev/sexton/internal/support/atomicfile"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -79,6 +80,10 @@ func (s *backupSource) write(ctx context.Context, w io.Writer) error {
 	if s.nats.URL == "" {
 		return s.explain(s.download(ctx, w))
 	}
+	note, err := ledger.Note(s.reason)
+	if err != nil {
+		return err
+	}
 	b, err := connectAsPlanner(ctx, s.nats)
 	if err != nil {
 		return err
@@ -87,7 +92,7 @@ func (s *backupSource) write(ctx context.Context, w io.Writer) error {
 	if err := backup.Write(ctx, b, w); err != nil {
 		return err
 	}
-	if err := b.Put(ctx, bus.Event{Data: backup.Entry(s.nats.User, oneLine(s.reason))}); err != nil {
+	if err := b.Put(ctx, bus.Event{Data: backup.Entry(s.nats.User, note)}); err != nil {
 		s.warn("the backup is whole, but is not in the ledger: %v", err)
 	}
 	return nil

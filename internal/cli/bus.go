@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -71,6 +70,3 @@ func DataFolder(given string) (string, error) {
 	}
 	return filepath.Join(home, ".local", "state", "sexton"), nil
 }
-
-// oneLine returns an operator's reason as the ledger keeps it.
-func oneLine(reason string) string { return strings.Join(strings.Fields(reason), " ") }

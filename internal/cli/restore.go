@@ -179,10 +179,14 @@ func (t *restoreTarget) intoNATS(ctx context.Context, file *backup.File) error {
 }
 
 func (t *restoreTarget) load(ctx context.Context, nats bus.Options, file *backup.File) error {
+	note, err := ledger.Note(t.reason)
+	if err != nil {
+		return err
+	}
 	b, err := connectAsPlanner(ctx, nats)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	return file.Restore(ctx, b, backup.Options{Replicas: t.replicas, Actor: nats.User, Note: oneLine(t.reason)})
+	return file.Restore(ctx, b, backup.Options{Replicas: t.replicas, Actor: nats.User, Note: note})
 }

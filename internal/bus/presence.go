@@ -188,6 +188,10 @@ func (b *Bus) readInstances(ctx context.Context, follow bool, seen func(*pb.Inst
 		return err
 	}
 	defer func() { _ = watcher.Stop() }()
+	return receiveInstances(ctx, watcher.Updates(), follow, seen)
+}
+
+func receiveInstances(ctx context.Context, updates <-chan jetstream.KeyValueEntry, follow bool, seen func(*pb.Instance)) error {
 	var end <-chan time.Time
 	for {
 		select {
@@ -195,7 +199,7 @@ func (b *Bus) readInstances(ctx context.Context, follow bool, seen func(*pb.Inst
 			return ctx.Err()
 		case <-end:
 			return nil
-		case entry, open := <-watcher.Updates():
+		case entry, open := <-updates:
 			if !open {
 				return errors.New("the watch of heartbeats ended")
 			}

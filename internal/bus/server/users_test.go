@@ -104,7 +104,9 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"sexton.state.answer.eu.recovered":                                   "gateway watcher.eu",
 		"sexton.state.mark.eu":                                               "watcher.eu",
 		"sexton.checkpoint":                                                  "",
-		"sexton.ledger.eu.x.Pod.x":                                           "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
+
+		// Each of a cluster's users may write to its ledger.
+		"sexton.ledger.eu.x.Pod.x": "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			want := user.Service != services.Planner && !slices.Contains(strings.Fields(allowed), user.Name())

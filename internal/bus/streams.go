@@ -23,8 +23,9 @@ const (
 	presenceStream   = "KV_" + presenceBucket
 	presencePrefix   = "$KV." + presenceBucket + "."
 
-	// Format is the version of everything stored. Each stream's metadata has it under FormatKey.
-	Format    = "1"
+	// Format is the version of everything stored.
+	Format = "1"
+	// FormatKey is the key under which each stream's metadata has its format.
 	FormatKey = "sexton.dev/format"
 
 	// A removal stays in the state stream for the retention, within these bounds. The stream's metadata says how long.

@@ -138,6 +138,7 @@ bench: tools build ## Measure speed and memory against a bare client (25 to 40 m
 	go run ./internal/e2e/cmd/bench $(BENCH)
 
 lint: lint-tools ## Check the Go code, tests included, and the schemas
+	GOWORK=off go mod tidy -diff
 	go vet -tags=node,console,oldnats ./... ./internal/e2e/...
 	"$(LINT_TOOLS)/bin/golangci-lint" run ./... ./internal/e2e/...
 	cd proto && "$(LINT_TOOLS)/bin/buf" lint && "$(LINT_TOOLS)/bin/buf" format --diff --exit-code

@@ -35,7 +35,7 @@ func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Re
 	}
 	workload := refresh.Live(attempt.Surroundings, attempt.Rules, command.GetSubject(), read.Object, read.Pods)
 	// This write replaces the stamp of an earlier one whose reply was lost, so that one goes into the ledger first.
-	if withdrawn := workload.Uncovers(command); withdrawn != nil {
+	if withdrawn := workload.WithdrawnButWritten(command); withdrawn != nil {
 		if err := attempt.RecordWithdrawn(ctx, withdrawn, refresh.Success(withdrawn)); err != nil {
 			return worker.Classify(err)
 		}

@@ -219,7 +219,7 @@ func involvedObject(entry *pb.Entry) *pb.Ref {
 	if entry.GetAction() == ledger.Delete && entry.GetOwner() != nil {
 		return entry.GetOwner()
 	}
-	// The Events of a job that is not about the workload as a whole are all on the pod, as its warning is.
+	// A job that is not about whole workloads has all its Events on the pod, beside the warning that came before.
 	if keys := entry.GetRules(); len(keys) > 0 {
 		ruleKind, _, _ := strings.Cut(keys[0], "/")
 		if definition, err := jobs.All.ForRule(ruleKind); err != nil || !definition.AboutWorkloads {

@@ -99,7 +99,11 @@ func (k *witnessKeeper) checkOnce(ctx context.Context) error {
 
 // compare reads the Lease and the store, and deals with any difference between them as the phase calls for.
 func (k *witnessKeeper) compare(ctx context.Context) (*coordinationv1.Lease, witness.Store, error) {
-	lease, err := k.Cluster.GetLease(ctx)
+	var lease *coordinationv1.Lease
+	err := kube.Persist(ctx, func() (err error) {
+		lease, err = k.Cluster.GetLease(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, witness.Store{}, err
 	}
@@ -256,7 +260,7 @@ func (k *witnessKeeper) writeWitness(ctx context.Context, lease *coordinationv1.
 	}
 	lease.Annotations[annotation.Protect] = "true"
 	lease.Annotations["kubernetes.io/description"] = leaseDescription
-	if err := k.Cluster.PutLease(ctx, lease); err != nil {
+	if err := kube.Persist(ctx, func() error { return k.Cluster.PutLease(ctx, lease) }); err != nil {
 		return err
 	}
 	k.phase = phaseWritten

@@ -19,15 +19,18 @@ import (
 // Keeper stores a copy. entry is the key of the ledger's entry for the delete, or "" for the command's own.
 type Keeper func(ctx context.Context, entry string, kept *pb.Copy) error
 
-// comesBack reports whether an object's controller is known to make another.
+// comesBack reports whether an object's controller is known to make another. It goes by the kinds alone, since an owner
+// reference keeps the API version that it was written with.
 func comesBack(object *pb.Object) bool {
-	if kinds.KeyOf(object.GetRef()) != kinds.Pod {
-		return kinds.IsBetween(object)
+	key, controller := kinds.KeyOf(object.GetRef()), kinds.KeyOf(object.GetController())
+	switch row := kinds.Workloads.WithKey(controller); {
+	case row == nil:
+		return key == kinds.Pod && controller == kinds.ReplicationController
+	case row.Between != nil:
+		return key == row.Between.Key()
+	default:
+		return key == kinds.Pod
 	}
-	if row := kinds.WorkloadOf(object.GetController()); row != nil && row.Between != nil {
-		return false // Such a workload makes no pods itself.
-	}
-	return kinds.ReplacesPods(object.GetController())
 }
 
 // Undoable reports whether the last delete was preceded by a whole copy.

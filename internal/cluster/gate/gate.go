@@ -33,7 +33,7 @@ type Gate struct {
 	Live    *live.Reader
 	cluster *kube.Cluster
 	dryRun  bool
-	// granted holds the disruptions that evictions have used up, and that could not be given back.
+	// granted remembers the pods whose failed eviction has used up a disruption of their budget that could not be given back.
 	granted *cache.Expiring
 }
 
@@ -48,7 +48,7 @@ type Pass struct {
 	Surroundings policy.Surroundings
 	// Rules holds the cluster's rules of the command's kind.
 	Rules *rules.Set
-	// Together is for reads that need only begin after the attempt did. Concurrent attempts can share more of those.
+	// Shared is for reads that need only begin after the attempt did. Concurrent attempts can share more of those.
 	Shared *live.Reader
 	Began  time.Time
 

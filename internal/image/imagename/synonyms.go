@@ -53,7 +53,7 @@ func hasPort(host string) bool {
 
 // hostsOf returns the hosts of a registry, without the default port.
 func hostsOf(host string) []string {
-	// Without its port a bare word is a user of Docker Hub, and Parse leaves no name that begins with one.
+	// A word with neither a dot nor a port would be read as a user of Docker Hub, so it is never the host of a parsed name.
 	if !strings.ContainsAny(host, ".:") && host != "localhost" {
 		return nil
 	}

@@ -155,7 +155,8 @@ func addPolled(tag *pb.Tag, found *pb.LookUp, push *pb.Push) {
 	push.Image = tag.GetImage()
 	push.Digest = found.GetDigest()
 	push.Sender = Poller
-	// Nobody knows when the tag moved, so the push keeps the date of the one before, and makes no sender's look late.
+	// Nobody knows when the tag moved, so the push keeps the date of the one before. A later date would make a
+	// sender's next push seem to be a late delivery.
 	if last := Current(credible(tag), push.GetClusters()[0]); last != nil {
 		push.Dated = last.GetDated()
 	}

@@ -17,7 +17,7 @@ import (
 // namespaceWeight is how many deletes a Namespace counts as.
 const namespaceWeight = 20
 
-// weightOf returns how many deletes that of an object counts as.
+// weightOf returns how many deletes the brake counts for deleting an object.
 func weightOf(target *pb.Ref) int32 {
 	if kinds.KeyOf(target) == kinds.Namespace {
 		return namespaceWeight
@@ -29,7 +29,7 @@ func weightOf(target *pb.Ref) int32 {
 // nil. wanted is set if the intent has a command.
 func (d *pendingDelete) chargeBudget(decided *pb.Case, wanted bool) {
 	state := d.state
-	if d.rule != nil && !d.isHeld() { // A hold keeps the brake that it was made under, so that a change shows.
+	if d.rule != nil && !d.hasLastingHold() { // A hold keeps the brake that it was made under, so that a change shows.
 		state.Rule = cmp.Or(state.GetRule(), d.rule.Ref)
 		state.Brake = brakeOf(d.rule)
 	}

@@ -45,7 +45,8 @@ func (d *pendingDelete) refusal() *ledger.Verdict {
 }
 
 // checkClusterIdentity says why the delete needs an approval because a cluster was replaced or renamed, or returns nil.
-// The state notes a replacement, since a rule that is applied anew is younger than that and would no longer be held.
+// The state remembers that the cluster was replaced. A rule that is deleted and created again is younger than the
+// replacement, so policy.WholeRuleHold would no longer hold it.
 func (d *pendingDelete) checkClusterIdentity() *ledger.Verdict {
 	ticket, hold := policy.WholeRuleHold(d.cluster, d.rule)
 	if hold != nil {

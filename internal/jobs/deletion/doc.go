@@ -5,12 +5,13 @@
 //
 // # The way of one delete
 //
-// A delete has to pass these steps in this order. The first that it does not pass gives the case its standing.
+// A delete has to pass these steps in this order. The first that it does not pass gives the case its standing,
+// except that an operator's refusal also shows under a suspended rule or a dry run.
 //
 //	assessed           The job's Rule.Assess gives a cause.                          pending.go
 //	   │                 no cause: the grace and any hold end
 //	   │                 the cause cannot be seen: the grace stands still
-//	   │                 the cause has a date: a warning, until that comes           forecast.go
+//	   │                 the cause has a date: a warning shortly before that         forecast.go
 //	   ▼
 //	not protected      No mark on it, its namespace or its ancestors keeps it.       steps.go
 //	   │                 otherwise: skipped, and the grace and any hold end
@@ -21,14 +22,14 @@
 //	operator's word    Nobody has refused it, and it is approved if it has to be.    consent.go
 //	   │                 otherwise: skipped, or held for `sexton approve`
 //	   ▼
-//	brake              The rule's recent and known deletes are within its budget.    brake.go
+//	brake              Its recent deletes and those to come are within its budget.   brake.go
 //	   │                 otherwise: all of them are held for `sexton approve`
 //	   ▼
 //	grace is over      Nor is there a pause, or a window that is closed.             steps.go
-//	   │                 otherwise: it waits, and counts as a known delete
+//	   │                 otherwise: it waits, and counts as a delete to come
 //	   ▼
 //	its turn           A running pod's owner has all of its other pods available.    eviction.go
-//	   │                 otherwise: it waits, and counts as a known delete
+//	   │                 otherwise: it waits, and counts as a delete to come
 //	   ▼
 //	command            The deleter reads the object, and calls Rule.Reassess.        package tracker
 //	   │                 the cause is not borne out: the grace begins again
@@ -46,14 +47,14 @@
 //   - An approval covers one cause, one generation of the rule, and the harms that were shown. A rejection or a drop
 //     outlasts edits of the rule, and holds the delete of whatever would take the object along.
 //   - No period of the brake sees more deletes without an approval than the brake allows. A burst that is too large is
-//     held whole, before its first delete.
-//   - Time does not lift the brake's hold, nor does applying the rule anew. An operator's answer does, or another brake,
-//     or the end of the cause. A hold whose rule stays away is forgotten after policy.AbsenceLimit.
+//     held whole, before its first delete. A Namespace counts as 20, and a brake of 0 is off.
+//   - Time does not lift the brake's hold, nor does applying the rule anew. An operator's answer does, or an edit of the
+//     rule's brake, or the end of the cause. A hold whose rule stays away is forgotten after policy.AbsenceLimit.
 //   - The running pods of one owner go one at a time, whichever rules want them gone.
 //   - All of this holds across a failover, since everything that is remembered is in the stored case.
 //
-// This package sees only the view. What a delete would take along, and ancestors that are not watched, are checked by
-// the gate on live reads.
+// This package sees only the view. The gate checks on live reads what a delete would take along, and the ancestors that
+// are not watched.
 //
 // # Writing a job that deletes
 //

@@ -62,7 +62,7 @@ func (d *pendingDelete) beforeLead(assessment *Assessment, switchedOff bool) *tr
 	case d.awaitsOperator() && d.state.GetCause() == assessment.cause() && d.protection() == nil:
 		// It has been a target for this very date, so a clock has gone back or the rule has been given a grace. Neither may
 		// end what waits for an operator.
-		return d.suspend(forecast.Warning)
+		return d.waitUnseen(forecast.Warning)
 	case switchedOff: // Nobody is warned of a delete that will not be made.
 		d.cancel()
 		return nil
@@ -82,9 +82,9 @@ func (d *pendingDelete) beforeLead(assessment *Assessment, switchedOff bool) *tr
 // warn announces a delete that is yet to come. An operator can reject it already.
 func (d *pendingDelete) warn(warning *ledger.Verdict) *tracker.Intent {
 	if protection := d.protection(); protection != nil {
-		return d.keep(protection)
+		return d.cancelAndReport(protection)
 	}
-	intent := d.keep(warning)
+	intent := d.cancelAndReport(warning)
 	intent.Would = "delete it when its time is up"
 	return intent.Obey(tracker.Consent{Ticket: d.ticket(), Refusal: d.refusal()})
 }

@@ -15,8 +15,8 @@ import (
 // time, which stands still while no planner or watcher runs. And while just this cause cannot be seen, the state's
 // HiddenSince says when the grace stopped.
 //
-// A grace that is over is stopped too. Downtime is measured only while some grace runs, so it would otherwise pass for
-// seen time if the rule were later given a longer grace.
+// A grace that is over is stopped too. The planner measures downtime only while some grace runs. If this one ran on, and
+// the rule were then given a longer grace, downtime that nobody measured would count towards it.
 
 // runGrace starts the grace or carries it on. It says why the delete has to wait, or returns nil if it need not.
 func (d *pendingDelete) runGrace(assessment *Assessment) *ledger.Verdict {

@@ -12,8 +12,10 @@ import (
 // lifted by accident, as when the rule is applied anew, or is edited and the edit undone. So the case remembers them
 // while the rule is away or leaves the object out.
 
-// isHeld reports whether the case has one of those holds.
-func (d *pendingDelete) isHeld() bool { return d.hasBrakeHold() || d.state.GetClusterReplaced() }
+// hasLastingHold reports whether the case has one of those holds.
+func (d *pendingDelete) hasLastingHold() bool {
+	return d.hasBrakeHold() || d.state.GetClusterReplaced()
+}
 
 func (d *pendingDelete) hasBrakeHold() bool {
 	return d.state.GetStage() == stageBraked || d.state.GetStage() == stageOutOfScope
@@ -21,13 +23,13 @@ func (d *pendingDelete) hasBrakeHold() bool {
 
 // awaitsOperator reports whether the case has one of those holds, or a dead letter.
 func (d *pendingDelete) awaitsOperator() bool {
-	return d.isHeld() || ledger.Dead(d.outcomeOf(d.stored))
+	return d.hasLastingHold() || ledger.Dead(d.outcomeOf(d.stored))
 }
 
 // isHeldOutOfView reports whether a held object may be missing only because its kind is not being followed. A kind is
 // watched only while a rule names it, so that is so for a moment after the rule has been applied anew.
 func (d *pendingDelete) isHeldOutOfView() bool {
-	return d.object == nil && d.isHeld() && policy.Unready(d.cluster, &d.rule.Common) != nil
+	return d.object == nil && d.hasLastingHold() && policy.Unready(d.cluster, &d.rule.Common) != nil
 }
 
 // rememberHold ends the grace, and keeps a hold for up to policy.AbsenceLimit. Without a hold it cancels the delete.
@@ -39,7 +41,7 @@ func (d *pendingDelete) rememberHold() {
 		absentSince = timestamppb.New(d.clusterTime())
 	}
 	left := policy.AbsenceLimit - d.clusterTime().Sub(absentSince.AsTime())
-	if !d.isHeld() || left <= 0 {
+	if !d.hasLastingHold() || left <= 0 {
 		d.cancel()
 		return
 	}

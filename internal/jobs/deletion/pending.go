@@ -85,7 +85,7 @@ func (d *pendingDelete) intent() (intent *tracker.Intent, known bool) {
 	case unready == policy.Pending:
 		return nil, false
 	case unready != nil:
-		return d.suspend(unready.WithResult(ledger.Waiting)), true
+		return d.waitUnseen(unready.WithResult(ledger.Waiting)), true
 	case !known:
 		return nil, false
 	case !d.rule.Covers(d.surroundings.Namespace):
@@ -105,9 +105,9 @@ func (d *pendingDelete) intentFor(assessment *Assessment) (intent *tracker.Inten
 	case assessment.Verdict == policy.Pending:
 		return nil, false
 	case assessment.Result == ledger.Waiting:
-		return d.suspend(assessment.Verdict), true
+		return d.waitUnseen(assessment.Verdict), true
 	case assessment.Result == ledger.Skipped:
-		return d.keep(assessment.Verdict), true
+		return d.cancelAndReport(assessment.Verdict), true
 	case assessment.Forecast != nil:
 		return d.deleteWhenDue(assessment), true
 	default:
@@ -122,15 +122,15 @@ func (d *pendingDelete) cancel() {
 	d.state.ClusterReplaced = false
 }
 
-// keep cancels the delete, and reports why.
-func (d *pendingDelete) keep(why *ledger.Verdict) *tracker.Intent {
+// cancelAndReport cancels the delete, and reports why.
+func (d *pendingDelete) cancelAndReport(why *ledger.Verdict) *tracker.Intent {
 	d.cancel()
 	return &tracker.Intent{Action: ledger.Delete, Rules: d.under(), Verdict: why}
 }
 
-// suspend makes a target wait while its cause cannot be seen. Its grace stands still, and its rulings and holds stay.
+// waitUnseen makes a target wait while its cause cannot be seen. Its grace stands still, and its rulings and holds stay.
 // It returns nil for an object that was no target.
-func (d *pendingDelete) suspend(why *ledger.Verdict) *tracker.Intent {
+func (d *pendingDelete) waitUnseen(why *ledger.Verdict) *tracker.Intent {
 	if d.state.GetCause() == "" {
 		return nil
 	}
@@ -161,7 +161,7 @@ func (d *pendingDelete) leaveUnchanged() policy.Decision {
 
 // isWorthStoring reports whether the state has anything to remember: a cause, a hold, or budget that is in use.
 func (d *pendingDelete) isWorthStoring() bool {
-	return d.state.GetCause() != "" || d.isHeld() || d.state.GetSpent()
+	return d.state.GetCause() != "" || d.hasLastingHold() || d.state.GetSpent()
 }
 
 // withState adds the state to the case that the tracker has decided, or to an empty one if the tracker needs none.
@@ -183,9 +183,9 @@ func (d *pendingDelete) hasSucceeded() bool {
 	return tracker.StandingOf(d.stored).GetResult() == ledger.Done || d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Done
 }
 
-// mayHaveDeleted reports whether a command may be why its target is gone, which its worker then has to record. A target
-// also leaves the view when its rule is deleted. The worker then finds the target, says that the rule has changed, and
-// would wait for ever if the command stayed.
+// mayHaveDeleted reports whether a command may be why its target is gone. Such a command stays, so that its worker can
+// record the delete. A target also leaves the view when its rule is deleted. The worker then answers RuleChanged, and the
+// command has to be withdrawn, or it would wait for ever.
 func (d *pendingDelete) mayHaveDeleted(command *pb.Command) bool {
 	return d.isGone() && d.cluster.Outcome(command.GetId()).GetEntry().GetReason() != ledger.RuleChanged
 }

@@ -9,6 +9,8 @@ import (
 
 // deleteState is what a case remembers of its delete: the cause, the grace, and its part in the rule's budget. Stored
 // records call it a Doom, and commands.proto describes its fields.
+//
+// HiddenSince is set in three situations: the cause cannot be seen, the grace is over, or the rule of a held delete is absent.
 type deleteState = pb.Doom
 
 // These stages say how a target counts against the brake before its delete is issued.

@@ -12,7 +12,7 @@ import (
 func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent {
 	intent := d.newIntent(assessment)
 	if protection := d.protection(); protection != nil {
-		return d.keep(intent.WouldBut(protection))
+		return d.cancelAndReport(intent.WouldBut(protection))
 	}
 
 	inGrace := d.runGrace(assessment)
@@ -20,12 +20,12 @@ func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent 
 	intent.Command.GetRemoval().Waives = consent.Approval.GetWaives()
 	d.restage(consent)
 
-	hold := d.surroundings.Hold(intent.Rules)
-	if isSwitchedOff(hold) {
-		if hold.Result == ledger.DryRun { // A dry run reports the delete only when it would really be made.
+	restraint := d.surroundings.Hold(intent.Rules)
+	if isSwitchedOff(restraint) {
+		if restraint.Result == ledger.DryRun { // A dry run reports the delete only when it would really be made.
 			intent.Unless(inGrace)
 		}
-		return intent.Unless(hold).Obey(consent)
+		return intent.Unless(restraint).Obey(consent)
 	}
 
 	needsBudget := d.needsBudget(consent)
@@ -40,7 +40,7 @@ func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent 
 
 	// An outage moves the end of a grace, which is not worth a new id or another ledger entry.
 	intent.Amends = inGrace != nil && assessment.Forecast == nil && d.isSameGrace()
-	intent.Unless(inGrace).Unless(hold)
+	intent.Unless(inGrace).Unless(restraint)
 	if intent.HasCommand() {
 		d.awaitTurn(intent)
 	}
@@ -75,6 +75,6 @@ func (d *pendingDelete) protection() *ledger.Verdict {
 
 // isSwitchedOff reports whether a verdict of Surroundings.Hold says that the rule is suspended or is a dry run. Its
 // deletes are then not going to be made. A pause or a closed window only puts them off.
-func isSwitchedOff(hold *ledger.Verdict) bool {
-	return hold != nil && (hold.Result == ledger.DryRun || hold.Reason == ledger.RuleSuspended)
+func isSwitchedOff(restraint *ledger.Verdict) bool {
+	return restraint != nil && (restraint.Result == ledger.DryRun || restraint.Reason == ledger.RuleSuspended)
 }

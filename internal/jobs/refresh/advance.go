@@ -57,11 +57,11 @@ func reviewRefreshed(in *input, out *output, t *track) {
 		return
 	}
 	// What the pods run now is another refresh's doing.
-	if t.cause.overtaken != nil {
+	if t.facts.overtaken != nil {
 		return
 	}
 	for _, pod := range t.use.pods {
-		reverted := firstOf(pod.containers, func(c *pb.Container) bool { return t.cause.builds.wentBack(c, t.Push) })
+		reverted := firstOf(pod.containers, func(c *pb.Container) bool { return t.facts.builds.wentBack(c, t.Push) })
 		if reverted != nil {
 			t.move(ended)
 			out.report(t, ledger.Say(ledger.Failed, ledger.Reverted, "pod %s is back on %s%s",

@@ -43,7 +43,7 @@ func (a assessor) isDue(t *track) bool {
 func (a assessor) registry() registry { return registry{a.in, a.out} }
 
 func (a assessor) skipIfBeforeOptIn(t *track) bool {
-	if !t.cause.precedesOptIn || t.cause.builds.isFirstPoll {
+	if !t.facts.precedesOptIn || t.facts.builds.isFirstPoll {
 		return false
 	}
 	a.out.show(t, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
@@ -56,7 +56,7 @@ func (a assessor) skipIfBeforeOptIn(t *track) bool {
 // cause is reason enough without it.
 func (a assessor) awaitsRegistry(t *track, stale []podUse) bool {
 	isOlder := func(pod podUse) bool { return olderThan(pod.Object, t.Push) }
-	isStaleByAge := !t.cause.builds.isBaseline && slices.ContainsFunc(stale, isOlder)
+	isStaleByAge := !t.facts.builds.isBaseline && slices.ContainsFunc(stale, isOlder)
 	return !isStaleByAge && a.registry().askToCompare(t, t.use.pods)
 }
 
@@ -79,11 +79,11 @@ func (a assessor) skipIfNeedless(t *track) bool {
 }
 
 func (a assessor) endIfOvertaken(t *track) bool {
-	if t.cause.overtaken == nil {
+	if t.facts.overtaken == nil {
 		return false
 	}
 	t.move(ended)
-	a.out.report(t, t.cause.overtaken)
+	a.out.report(t, t.facts.overtaken)
 	return true
 }
 
@@ -111,7 +111,7 @@ func (a assessor) isHeld(t *track, method *method) bool {
 		return false
 	}
 	if hold.Result == ledger.DryRun && !t.last.rehearsed {
-		a.rehearse(t, method)
+		a.recordDryRun(t, method)
 	}
 	if hold.asksAnew {
 		t.forgetVerdict()
@@ -120,8 +120,8 @@ func (a assessor) isHeld(t *track, method *method) bool {
 	return true
 }
 
-// rehearse records the actions that a dry run leaves undone.
-func (a assessor) rehearse(t *track, method *method) {
+// recordDryRun records the actions that a dry run leaves undone.
+func (a assessor) recordDryRun(t *track, method *method) {
 	verdict, ruleKeys := method.wouldBe(t.Push), t.standing.GetRules()
 	if method.writesTemplate {
 		a.out.recordAction(t.Push, ruleKeys, method.action, a.in.Ref, verdict)
@@ -145,10 +145,10 @@ func (a assessor) awaitsCooldown(t *track) bool {
 }
 
 func (a assessor) awaitsQuiet(t *track) bool {
-	if !a.out.waitsUntil(t.cause.quietAt) {
+	if !a.out.waitsUntil(t.facts.quietAt) {
 		return false
 	}
 	a.out.show(t, ledger.Say(ledger.Waiting, ledger.Debounce, "it waits until %s, in case more follows %s",
-		t.cause.quietAt.UTC().Format(time.RFC3339), t.describe()))
+		t.facts.quietAt.UTC().Format(time.RFC3339), t.describe()))
 	return true
 }

@@ -18,8 +18,9 @@ import (
 // changes. A pod does not show which contents it has read, so only its age tells whether it is stale.
 type changeTrigger struct{}
 
-// isStale reports whether a pod may have started before the change. It has if the watcher saw it first. Within the
-// allowance for clock skew, one that the watcher saw only after the change, and that is not from an earlier second, has not.
+// isStale reports whether a pod may have started before the change. That is so if the watcher saw the pod before the change.
+// Otherwise the creation time decides, with an allowance for clock skew. That allowance does not apply to a pod that the
+// watcher saw after the change, unless the pod was created in an earlier second.
 func (changeTrigger) isStale(t *track, pod podUse) bool {
 	seen, changed := pod.GetOptInChanged().AsTime(), t.Push.GetDated().AsTime()
 	if pod.GetOptInChanged() != nil && seen.Before(changed) {
@@ -54,8 +55,11 @@ func byArrival(a, b *pb.Object) int {
 	return cmp.Or(byCreation, a.GetOptInChanged().AsTime().Compare(b.GetOptInChanged().AsTime()))
 }
 
-// leaksIn counts only a rejection. A change is in the cluster already, so a mere hold does not keep restarts from it.
-func (changeTrigger) leaksIn(t *track, isRejected bool) bool { return isRejected && t.hasStalePod() }
+// arrivesWithRestart is true only for a rejected change. Any restart picks up a change that is merely held, and Sexton
+// does not prevent that.
+func (changeTrigger) arrivesWithRestart(t *track, isRejected bool) bool {
+	return isRejected && t.hasStalePod()
+}
 
 func (changeTrigger) reason() string { return ledger.ConfigChanged }
 

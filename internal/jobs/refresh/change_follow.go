@@ -158,7 +158,7 @@ func (f changeFollower) take(news change) {
 // startOver gives the track's cause its last word, and counts how many changes in a row have come right after a reload.
 func (f changeFollower) startOver(news change) {
 	t, now := f.track, f.in.clock.now
-	if t.owesLastWord() {
+	if t.needsFinalEntry() {
 		f.out.report(t, ledger.Say(ledger.Skipped, ledger.Superseded, "%s changed before this refresh was finished", news.source))
 	}
 	streak := int32(0)

@@ -36,8 +36,8 @@ func (c clock) notAhead(noted *timestamppb.Timestamp) *timestamppb.Timestamp {
 	return noted
 }
 
-// onClusterClock returns the latest time on the cluster's clock at which something in the past can have happened. Its
-// date may be by the planner's clock or by the cluster's.
+// onClusterClock converts a past date to the cluster's clock. It is not known whether the planner's clock or the cluster's
+// gave the date, so this takes the later reading, but none later than now.
 func (c clock) onClusterClock(dated time.Time) time.Time {
 	return earlier(later(dated, c.cluster.ClusterTime(dated)), c.clusterNow())
 }

@@ -84,7 +84,7 @@ func (c *commands) unconfirmedIfWithdrawn() []*pb.Command {
 		}
 	}
 	if len(all) > keptUnconfirmed {
-		// The first stays, since an outage that began during its write is the likeliest case.
+		// The second oldest goes. The oldest is the likeliest to have been written, since an outage probably began then.
 		all = slices.Delete(all, 1, 2)
 	}
 	return all

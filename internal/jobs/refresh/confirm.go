@@ -10,7 +10,7 @@ import (
 )
 
 // The functions in this file let a worker ask the policy again, about a workload that it has just read live. A
-// refusal with result waiting is not final: either the planner sees the same and withdraws the command, or the
+// verdict with result waiting is not final: either the planner sees the same and withdraws the command, or the
 // obstacle passes.
 
 // confirm checks that each track of a command would be decided the same way now, under the same rules. It returns the
@@ -79,9 +79,9 @@ func (w *Workload) checkStamps(command *pb.Command) *ledger.Verdict {
 	}
 }
 
-// Uncovers returns the withdrawn command whose write the workload shows, or nil. The write of this command is about to
+// WithdrawnButWritten returns the withdrawn command whose write the workload shows, or nil. The write of this command is about to
 // replace that stamp, so it is the last chance to put the withdrawn one in the ledger.
-func (w *Workload) Uncovers(command *pb.Command) *pb.Command {
+func (w *Workload) WithdrawnButWritten(command *pb.Command) *pb.Command {
 	wasWritten := func(withdrawn *pb.Command) bool { return w.hasStamp(withdrawn.GetRefresh().GetStamp()) }
 	return firstOf(command.GetRefresh().GetUnconfirmed(), wasWritten)
 }

@@ -118,7 +118,7 @@ func (c consent) objection(t *track) *policy.Objection {
 		if other == t || other.state == Idle {
 			continue
 		}
-		if why, isRejected := c.keptOut(other); why != "" && other.use.trigger.leaksIn(other, isRejected) {
+		if why, isRejected := c.keptOut(other); why != "" && other.use.trigger.arrivesWithRestart(other, isRejected) {
 			leaking = append(leaking, policy.HeldImage{Track: other.Track, Reason: why})
 		}
 	}
@@ -132,7 +132,7 @@ func (c consent) keptOut(t *track) (reason string, isRejected bool) {
 	}
 	isPastHolding := t.state.isSettled() || t.state == Rolling
 	switch {
-	case isPastHolding || t.cause.precedesOptIn || t.use.trigger.whyNeedless(c.in.Workload, t) != nil:
+	case isPastHolding || t.facts.precedesOptIn || t.use.trigger.whyNeedless(c.in.Workload, t) != nil:
 		return "", false
 	case askedByRule(t) != nil && !c.isApproved(t):
 		return ledger.AwaitingApproval, false

@@ -28,7 +28,7 @@ func decide(in *input) policy.Decision {
 	for _, t := range memory.tracks {
 		consent.offerAnswer(t)
 	}
-	wakeWithoutNews(in, out, memory.tracks)
+	setTimers(in, out, memory.tracks)
 	return store(out, memory)
 }
 
@@ -39,7 +39,7 @@ func noticesOf(in *input, tracks []*track) []*ledger.Verdict {
 	}
 	notices := slices.Clone(in.optIn().unsupported())
 	for _, t := range tracks {
-		notices = append(notices, t.cause.notices...)
+		notices = append(notices, t.facts.notices...)
 	}
 	return notices
 }
@@ -62,8 +62,8 @@ func reportNotices(in *input, out *output, m *memory) {
 	}
 }
 
-// wakeWithoutNews asks for further decisions at the times when something changes of which no fact will tell.
-func wakeWithoutNews(in *input, out *output, tracks []*track) {
+// setTimers asks for further decisions at the times when something changes of which no fact will tell.
+func setTimers(in *input, out *output, tracks []*track) {
 	for _, t := range tracks {
 		if t.state != Idle && in.minReady() > 0 {
 			wakeWhenAvailable(in, out)

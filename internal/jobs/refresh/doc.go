@@ -1,9 +1,11 @@
 // Package refresh decides how a pushed image, or a changed ConfigMap or Secret, reaches the pods of a workload.
 //
-// It guarantees that a workload is refreshed at most once for each push or change, that a skip or a hold uses neither
-// up, and that causes which are due at the same time share one rollout. It does no I/O.
+// It guarantees that a push or a change is applied to a workload at most once, and that causes which are due at the same
+// time share one rollout. A track that is skipped or held before it starts stays Open. Two things end it instead: a
+// refresh that this store has no record of came after its cause, or its cause has stalled in another workload.
 //
-// A case is about one workload. Each decision (decide.go) loads the case, goes through four parts, and stores it again.
+// A case is about one workload. Each decision (decide.go) loads the case, calls followCauses for parts 1 and 2 and advance
+// for parts 3 and 4, and stores the case again. It does no I/O.
 //
 // # 1. Opting in
 //
@@ -43,8 +45,9 @@
 //	|        | approved  | podFreed
 //	+--------+-----------+
 //
-// Writing cannot finish or time out, and only Removing spares pods. A hold, a dead letter or a wait for slots is no state:
-// the track stays where it is, and its standing says why.
+// When a further track starts, startedWrite and startedRemoval also move those that are running, which is not drawn. Writing
+// cannot finish or time out, and only Removing spares pods. A pause, a missing approval, a dead letter or a wait for slots
+// is no state: the track stays where it is, and its standing says why.
 //
 // An Open track starts once nothing stands in its way (assess.go). Its strategy picks a method (strategy.go, methods.go):
 // a rollout or a pin writes the pod template, and an eviction or a delete removes the pods. A track that starts takes
@@ -54,12 +57,13 @@
 //
 // A rollout needs a slot under the concurrency limit of each of its rules. See slots.go.
 //
-// # Reasons are output
+// # The stored form
 //
 // The stored case has no field for a state, and its form is released. So stored.go works out the states and what else is
 // remembered when it loads a case, and writes them back. reasons.go interprets what workers and the shared checks say.
-// No other file looks at a reason to decide anything.
+// No other file of this package looks at a reason to decide anything. Outside it, view.StalledPushes, policy.HeldImages and
+// package answers read the stored standings too, so their reasons are part of the stored form.
 //
-// Workers ask the policy again about a live workload through confirm.go. progress.go answers `sexton notify --wait`, and
+// Workers ask the policy again about a live workload through confirm.go. notifywait.go answers `sexton notify --wait`, and
 // outlook.go answers `why` and `plan`.
 package refresh

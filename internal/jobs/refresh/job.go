@@ -42,7 +42,7 @@ func effect(decided *pb.Case, command *pb.Command) (job.Effect, error) {
 	if methodOf(command.GetAction()) == noMethod {
 		return job.Effect{}, job.UnknownAction(command)
 	}
-	return job.Effect{Case: Finished(decided)}, nil
+	return job.Effect{Case: afterSimulatedRollout(decided)}, nil
 }
 
 // roles says, for `why` on a ConfigMap or a Secret, which workloads a change of it reloads.

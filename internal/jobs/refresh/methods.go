@@ -19,22 +19,22 @@ type method struct {
 	pinsDigest bool
 	// keepsAvailability is set if a pod is removed only while the other replicas are available.
 	keepsAvailability bool
-	// nextVictims picks the pods that Sexton removes now, given the removals that are still in flight. A method that
+	// nextToRemove picks the pods that Sexton removes now, given the removals that are still in flight. A method that
 	// writes the template has none: the pods that the controller then fails to replace are evicted.
-	nextVictims func(pods *replacement, removable []*pb.Object, inFlight []*pb.Command) []*pb.Object
+	nextToRemove func(pods *replacement, removable []*pb.Object, inFlight []*pb.Command) []*pb.Object
 }
 
 var (
 	byPin     = &method{action: ledger.Pin, pastTense: "pinned to", writesTemplate: true, pinsDigest: true}
 	byRollout = &method{action: ledger.Rollout, pastTense: "restarted for", writesTemplate: true}
-	byEvict   = &method{action: ledger.Evict, pastTense: "evicted for", keepsAvailability: true, nextVictims: oneAtATime}
-	byDelete  = &method{action: ledger.Delete, pastTense: "deleted for", nextVictims: allAtOnce}
+	byEvict   = &method{action: ledger.Evict, pastTense: "evicted for", keepsAvailability: true, nextToRemove: oneAtATime}
+	byDelete  = &method{action: ledger.Delete, pastTense: "deleted for", nextToRemove: allAtOnce}
 
 	// methods lists each method before those that it can stand in for, when tracks share a rollout.
 	methods = []*method{byPin, byRollout, byEvict, byDelete}
 
 	// noMethod stands for no action, or for one of a later release. It writes nothing and removes nothing.
-	noMethod = &method{nextVictims: func(*replacement, []*pb.Object, []*pb.Command) []*pb.Object { return nil }}
+	noMethod = &method{nextToRemove: func(*replacement, []*pb.Object, []*pb.Command) []*pb.Object { return nil }}
 )
 
 func methodOf(action string) *method {

@@ -17,7 +17,7 @@ type refreshPolicy struct{}
 func (refreshPolicy) Decide(cluster *view.Cluster, uid string, now time.Time) policy.Decision {
 	stored := cluster.Case(caseKey(uid))
 	w := gather(cluster, uid, stored)
-	if w == nil || !isSynced(cluster, w.Ref) {
+	if w == nil || isOfLaterRelease(stored) || !isSynced(cluster, w.Ref) {
 		return policy.Decision{Case: stored}
 	}
 	return decide(newInput(cluster, w, now))

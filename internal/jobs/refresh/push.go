@@ -15,7 +15,7 @@ import (
 type pushTrigger struct{}
 
 func (pushTrigger) isStale(t *track, pod podUse) bool {
-	builds := t.cause.builds
+	builds := t.facts.builds
 	return slices.ContainsFunc(pod.containers, func(container *pb.Container) bool {
 		if isCurrent(container, t.Push) || !reaches(t.Push, container) {
 			return false
@@ -57,7 +57,7 @@ func templateIsBehind(w *Workload, t *track) bool {
 		return !t.use.isPinnedTo(t.Push.GetDigest())
 	}
 	isScaledToZero := w.hasWritableTemplate() && w.spec().GetReplicas() == 0 && len(w.Pods) == 0
-	if !isScaledToZero || t.cause.builds.isBaseline {
+	if !isScaledToZero || t.facts.builds.isBaseline {
 		return false
 	}
 	// A workload that needs a pin would come back on the node's old copy.
@@ -81,7 +81,7 @@ func unprovenContainers(u *use, push *pb.Push) (unproven []*pb.Container) {
 func describeUnproven(t *track, unproven []*pb.Container) *needless {
 	mayKeepOld := !t.Push.GetLocal() && slices.ContainsFunc(unproven, func(c *pb.Container) bool { return !resolvesTag(c) })
 	switch {
-	case t.cause.builds.isBaseline:
+	case t.facts.builds.isBaseline:
 		return noPodStale(ledger.Baseline, "a first poll found %s, and no pod provably runs an older image", t.describe())
 	case mayKeepOld && t.Push.GetDigest() == "":
 		return &needless{Verdict: ledger.Say(ledger.Skipped, ledger.PullPolicyKeepsOldImage,
@@ -91,7 +91,7 @@ func describeUnproven(t *track, unproven []*pb.Container) *needless {
 	}
 }
 
-func (pushTrigger) leaksIn(t *track, _ bool) bool { return newPodWouldPull(t.use, t.Push) }
+func (pushTrigger) arrivesWithRestart(t *track, _ bool) bool { return newPodWouldPull(t.use, t.Push) }
 
 // newPodWouldPull reports whether a pod that is made again would get a push, although one lacks it now.
 func newPodWouldPull(u *use, push *pb.Push) bool {

@@ -19,7 +19,7 @@ const optInLag = 100 * time.Millisecond
 
 func (pushTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
 	takeLatestPush(in, out, t)
-	isFirstPoll := registry{in, out}.consult(t, past.pinRefused)
+	isFirstPoll := registry{in, out}.consult(t, past.pinContradicted)
 	if t.state == Idle {
 		return causeFacts{}
 	}
@@ -48,7 +48,7 @@ func takeLatestPush(in *input, out *output, t *track) {
 		noteEarlier(t, slices.DeleteFunc(current, func(push *pb.Push) bool { return isNews(push, t.Track) }))
 		return
 	}
-	if t.owesLastWord() {
+	if t.needsFinalEntry() {
 		out.report(t, ledger.Say(ledger.Skipped, ledger.Superseded, "push %s came before this one was finished", news.GetId()))
 	}
 	push := proto.CloneOf(news)

@@ -102,12 +102,12 @@ func (r registry) recheckPin(t *track) *ledger.Verdict {
 
 // consult adds to a track's push what the registry has said since, and asks for what is still to be learned. It reports
 // whether a push from before the opt-in is also what the workload's first poll found.
-func (r registry) consult(t *track, pinRefused bool) (isFirstPoll bool) {
+func (r registry) consult(t *track, pinContradicted bool) (isFirstPoll bool) {
 	if !r.isAsked() {
 		return false
 	}
 	tag := r.tag(cmp.Or(t.Push.GetImage(), t.use.image()))
-	takeIndexDigest(t, tag.GetLookUp(), pinRefused)
+	takeIndexDigest(t, tag.GetLookUp(), pinContradicted)
 	r.takeComparisons(t)
 	r.askAboutLate(t)
 	r.pollForDigest(t, tag)
@@ -120,8 +120,8 @@ func (r registry) consult(t *track, pinRefused bool) (isFirstPoll bool) {
 
 // takeIndexDigest gives a track's push the digest of the tag's index, and those of its platforms. A sender may announce
 // one platform's digest, and to pin that would break the nodes of the others.
-func takeIndexDigest(t *track, found *pb.LookUp, pinRefused bool) {
-	pinIsOut := t.method().pinsDigest && t.state != Open && !pinRefused
+func takeIndexDigest(t *track, found *pb.LookUp, pinContradicted bool) {
+	pinIsOut := t.method().pinsDigest && t.state != Open && !pinContradicted
 	if pinIsOut && found.GetDigest() != t.Push.GetDigest() {
 		return
 	}

@@ -211,7 +211,7 @@ func TestAWriteWhoseReplyWasLostIsUncoveredByTheOneThatOvertakesIt(t *testing.T)
 		w.plan()
 	}
 	live := &refresh.Workload{Object: a.fact}
-	if uncovered := live.Uncovers(w.queue[len(w.queue)-1]); uncovered.GetId() != lost.GetId() {
+	if uncovered := live.WithdrawnButWritten(w.queue[len(w.queue)-1]); uncovered.GetId() != lost.GetId() {
 		t.Errorf("it uncovers %v", uncovered)
 	}
 	w.pass(time.Hour)

@@ -122,8 +122,8 @@ func (r rollout) noteRemovals() {
 	}
 }
 
-// reconsider takes tracks out of the rollout if they would not start now as they did. Once the template is written
-// there is nothing to take back.
+// reconsider takes tracks out of the rollout if they would not start now as they did. It leaves alone a rollout whose
+// template is written. Only a foreign write, or the refusal of another track, takes a Rolling track back.
 func (r rollout) reconsider() {
 	if r.progress == nil || isWritten(r.progress) || r.showsWrite() {
 		return

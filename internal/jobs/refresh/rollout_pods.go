@@ -85,7 +85,7 @@ func (p *replacement) predatesRollout(t *track, pod podUse) bool {
 	}
 	// The clocks leave doubt, but a replacement would have pulled the new image.
 	pulledFormer := func(c *pb.Container) bool {
-		return pullsTag(c) && !isCurrent(c, t.Push) && t.cause.builds.runsFormerDigest(c)
+		return pullsTag(c) && !isCurrent(c, t.Push) && t.facts.builds.runsFormerDigest(c)
 	}
 	return age > 0 && slices.ContainsFunc(pod.containers, pulledFormer)
 }

@@ -111,7 +111,7 @@ func (r rollout) replacePods(by *method) {
 	if (len(removable) > 0 || r.in.spec().GetPaused()) && r.stopIfHeld(inFlight) {
 		return
 	}
-	r.commands.want(inFlight, r.request(by), refsOf(by.nextVictims(pods, removable, inFlight))...)
+	r.commands.want(inFlight, r.request(by), refsOf(by.nextToRemove(pods, removable, inFlight))...)
 	if len(r.commands.list) > 0 {
 		r.awaitWorkers()
 		return

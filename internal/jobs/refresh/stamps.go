@@ -90,7 +90,7 @@ func (s *stamps) issue(cause *pb.Push, after ...string) string {
 	stamp := annotation.Stamp(at, cause.GetId())
 	issued := append(slices.Clone(s.known.GetIssued()), stamp)
 	if len(issued) > keptStamps {
-		// The first stays, since an outage that began during its write is the likeliest case.
+		// The second oldest goes. The oldest is the likeliest to have been written, since an outage probably began then.
 		issued = slices.Delete(issued, 1, 2)
 	}
 	s.known = &pb.Stamps{Seen: s.known.GetSeen(), Issued: issued, Foreign: s.known.GetForeign()}

@@ -40,7 +40,7 @@ var States = []State{Idle, Open, Writing, Rolling, Removing, Refreshed, Refused,
 // isRunning reports whether a track in this state takes part in the workload's rollout.
 func (s State) isRunning() bool { return s == Writing || s == Rolling || s == Removing }
 
-// isSettled reports whether a track in this state has had the last word on its cause.
+// isSettled reports whether a track in this state neither waits to start nor runs. Refused and Spared can open again.
 func (s State) isSettled() bool { return s != Idle && s != Open && !s.isRunning() }
 
 // event is something that changes a track's state.
@@ -81,7 +81,8 @@ type edge struct {
 	to   State
 }
 
-// edges is the whole state machine. One decision can take several of them, in this order.
+// edges is the whole state machine. One decision can take several of them. It takes them in this order, except
+// that takenBack can also come first or last.
 var edges = []edge{
 	{from: States, on: triggered, to: Open},
 	{from: []State{Writing, Removing}, on: wrote, to: Rolling},

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/jobs"
@@ -243,4 +244,23 @@ func TestATrackThatRanAlongWithARefusedOneIsAssessedAgain(t *testing.T) {
 	w.settle()
 	w.expectStates(a, refresh.Refused, refresh.Open)
 	w.expect(a, "", "skipped RejectedByOperator")
+}
+
+func TestACaseWithAPhaseOrAnActionOfALaterReleaseIsLeftAsItIs(t *testing.T) {
+	for name, edit := range map[string]func(*pb.Track){
+		"a phase":   func(track *pb.Track) { track.Phase = 99 },
+		"an action": func(track *pb.Track) { track.Phase, track.Action = pb.Track_PHASE_RUNNING, "setImage" },
+	} {
+		a := &app{annotation: "rollout"}
+		w := newWorld(t, a)
+		w.push(2, nil)
+		w.pass(time.Minute)
+		later := proto.CloneOf(w.caseOf(a))
+		edit(later.GetRefresh().GetTracks()[0])
+		w.cluster().View.Apply(later)
+		decision := refresh.Job().Policy.Decide(w.cluster(), later.GetKey().GetUid(), w.clock())
+		if !proto.Equal(decision.Case, later) || len(decision.Notes) > 0 {
+			t.Errorf("with %s of a later release, the case became %v", name, decision.Case)
+		}
+	}
 }

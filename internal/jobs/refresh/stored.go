@@ -36,6 +36,16 @@ type memory struct {
 	record *pb.Refresh
 }
 
+// isOfLaterRelease reports whether a case has a phase or an action that this release does not know. Such a case is left as
+// it is, for a planner that does.
+func isOfLaterRelease(stored *pb.Case) bool {
+	return slices.ContainsFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool {
+		_, knowsPhase := pb.Track_Phase_name[int32(t.GetPhase())]
+		runsByUnknownMethod := t.GetPhase() == pb.Track_PHASE_RUNNING && t.GetAction() != "" && methodOf(t.GetAction()) == noMethod
+		return !knowsPhase || runsByUnknownMethod
+	})
+}
+
 // load reads the stored case, which may be nil. The tracks have no uses yet.
 func load(in *input, out *output) *memory {
 	record := &pb.Refresh{}
@@ -155,8 +165,8 @@ func standingAt(decided *pb.Case, track int) *pb.Standing {
 	return nil
 }
 
-// Finished returns a case as it would be once its rollout had ended.
-func Finished(decided *pb.Case) *pb.Case {
+// afterSimulatedRollout returns a case as a backtest takes it to be once its rollout has ended.
+func afterSimulatedRollout(decided *pb.Case) *pb.Case {
 	done := proto.CloneOf(decided)
 	done.Commands = nil
 	done.Occupies = nil

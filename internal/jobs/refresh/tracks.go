@@ -21,12 +21,13 @@ const (
 
 // track follows one use of a workload through its causes. It joins what is remembered with what is true now.
 type track struct {
-	// Track holds the cause, as Push, and what has been learned about it. Only stored.go reads or sets its phase.
+	// Track holds the cause, as Push, and what has been learned about it. In this package only stored.go
+	// reads or sets its phase.
 	*pb.Track
 	state State
 	use   *use
-	// cause is what the trigger has found out in this decision.
-	cause causeFacts
+	// facts is what the trigger has found out about the cause in this decision.
+	facts causeFacts
 	// standing is the verdict that operators see. last is what it said when the decision began.
 	standing *pb.Standing
 	last     standingFacts
@@ -49,8 +50,8 @@ func (t *track) startOver(remembered *pb.Track) {
 	t.move(triggered)
 }
 
-// owesLastWord reports whether the ledger shows the cause as under way, waiting or held.
-func (t *track) owesLastWord() bool { return t.state.isRunning() || t.last.waits }
+// needsFinalEntry reports whether the ledger shows the cause as under way, waiting or held.
+func (t *track) needsFinalEntry() bool { return t.state.isRunning() || t.last.waits }
 
 // forgetVerdict makes the next verdict count as news, so that it gets its own ledger entry even if it is the same.
 func (t *track) forgetVerdict() { t.standing.Reason = "" }
@@ -122,9 +123,9 @@ func followCauses(in *input, out *output, m *memory) {
 		}
 	}
 	m.tracks, m.untracked = matcher{in, out}.match(m.tracks)
-	past := history{lastStarted: m.lastStarted.AsTime(), stamps: m.stamps, pinRefused: m.commands.writeOutcome().foundTagMoved()}
+	past := history{lastStarted: m.lastStarted.AsTime(), stamps: m.stamps, pinContradicted: m.commands.writeOutcome().foundTagMoved()}
 	for _, t := range m.tracks {
-		t.cause = t.use.trigger.follow(in, out, past, t)
+		t.facts = t.use.trigger.follow(in, out, past, t)
 		t.standing.Rules = t.use.ruleKeys()
 	}
 }
@@ -146,7 +147,7 @@ func (m matcher) match(stored []*track) (tracks []*track, untracked []*use) {
 		m.findUse(t, uses)
 		if t.use != nil && t.use.optedIn {
 			tracks = addTrack(tracks, t)
-		} else if t.owesLastWord() {
+		} else if t.needsFinalEntry() {
 			m.out.report(t, ledger.Say(ledger.Skipped, ledger.NoLongerWanted,
 				"the workload is gone, no longer uses %s, or is no longer opted in", t.Push.GetImage()))
 		}

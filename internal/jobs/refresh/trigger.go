@@ -17,8 +17,8 @@ type trigger interface {
 	isStale(t *track, pod podUse) bool
 	// whyNeedless says why the track's cause needs no refresh of this workload, or returns nil.
 	whyNeedless(w *Workload, t *track) *needless
-	// leaksIn reports whether a restart for another track would bring in a cause that operators keep out.
-	leaksIn(t *track, isRejected bool) bool
+	// arrivesWithRestart reports whether a restart for another track would bring in a cause that operators keep out.
+	arrivesWithRestart(t *track, isRejected bool) bool
 
 	wording
 }
@@ -42,8 +42,8 @@ type history struct {
 	// lastStarted is when the last one began.
 	lastStarted time.Time
 	stamps      stamps
-	// pinRefused is set while the restarter waits because a registry contradicts a pin.
-	pinRefused bool
+	// pinContradicted is set while the restarter waits because a registry contradicts a pin.
+	pinContradicted bool
 }
 
 // causeFacts is what a trigger has found out about a track's cause. The zero value lets a refresh go ahead.

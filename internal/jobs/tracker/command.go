@@ -43,8 +43,8 @@ func (u *update) shouldKeep(command *pb.Command, outcome *pb.Outcome, wanted *pb
 	}
 	leftToWorker := u.LeaveToWorker != nil && u.LeaveToWorker(command)
 	if policy.Outdated(u.Cluster.View.Controls, command) != nil {
-		// No worker carries the command out, so it has to be decided afresh. Its worker may still record an earlier write,
-		// unless it has already put the command back because of the hold.
+		// The command was decided before the store was found old or damaged, so no worker carries it out, and it has to be
+		// decided afresh. Its worker may still have an earlier write to record, unless it has put the command back as paused.
 		return leftToWorker && !ledger.IsPause(outcome.GetEntry().GetReason())
 	}
 	return isWanted || leftToWorker

@@ -13,7 +13,8 @@ import (
 )
 
 // Workloads is the table of the kinds that make pods from a template. Each is watched, refreshed, explained and checked
-// by the doctor. To add a kind, describe it in a file like apps.go, list it here, and give Sexton's roles access to it.
+// by the doctor. To add a kind, describe it in a file like apps.go, list it here, and run `make generate`, which gives
+// the chart's roles access to it.
 var Workloads = WorkloadKinds{
 	&deployment,
 	&statefulSet,

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"slices"
 
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -33,15 +32,13 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 
 // ForStanding returns a case's standing in the form of a ledger entry.
 func ForStanding(decided *pb.Case, standing *pb.Standing) *pb.Entry {
-	// A case that tracks one command has its action in the stored field Errand. A case about a workload has none.
-	tracked := decided.GetErrand()
 	return &pb.Entry{
 		Id:      standing.GetId(),
 		Time:    standing.GetSince(),
 		Cluster: decided.GetCluster(),
 		Rule:    LeadRule(standing.GetRules()),
 		Rules:   standing.GetRules(),
-		Action:  cmp.Or(tracked.GetAction(), Refresh),
+		Action:  actionOf(decided),
 		Target:  decided.GetSubject(),
 		Cause:   standing.GetCause(),
 		Result:  standing.GetResult(),

@@ -79,8 +79,9 @@ func (s *Set) Deleting() []*Deleting {
 
 // Of returns the set's rules of one kind as the type that they were compiled to, sorted by name.
 func Of[R Rule](set *Set, kind string) []R {
-	var list []R
-	for _, rule := range set.byKind[kind] {
+	all := set.byKind[kind]
+	list := slices.Grow([]R(nil), len(all))
+	for _, rule := range all {
 		if typed, ok := rule.(R); ok {
 			list = append(list, typed)
 		}

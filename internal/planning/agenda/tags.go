@@ -45,9 +45,10 @@ func (a *Agenda) awaitsCluster(tag *pb.Tag) bool {
 
 func (a *Agenda) unusedIn(cluster *view.Cluster, images []string) []string {
 	remembered := rememberedTags(cluster)
+	workloadJobs := a.jobs.AboutWorkloads()
 	return slices.DeleteFunc(images, func(image string) bool {
 		used := remembered[image]
-		for _, job := range a.jobs { // A policy knows every name under which its cases follow a tag.
+		for _, job := range workloadJobs { // A policy knows every name under which its cases follow a tag.
 			job.Policy.Affected(cluster, &pb.Tag{Image: image}, func(string) { used = true })
 		}
 		return used

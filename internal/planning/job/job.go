@@ -1,6 +1,9 @@
 // Package job says what a job consists of. Each job fills in one Definition, and the table in package jobs lists them.
 //
-// The rest of Sexton knows the jobs only through that table, so it names none of them. A function that may be nil says
+// The rest of Sexton knows the jobs only through that table, so it names none of them. It does know the
+// actions, and the few stored forms of orders and of a case's memory, which jobs share.
+//
+// A function that may be nil says
 // so. Table.Check finds any other that is missing.
 package job
 

@@ -19,6 +19,7 @@ type HeldImage struct {
 	Reason string
 }
 
+// heldImageWords lists the reasons for which an image is held back from other jobs' evictions, each with its wording.
 var heldImageWords = map[string]string{
 	ledger.RejectedByOperator: "the rejected image",
 	ledger.Dropped:            "the dropped image",

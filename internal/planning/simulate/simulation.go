@@ -67,7 +67,7 @@ func (s *simulation) decideAllDue(each func(*agenda.Batch)) {
 // intended returns the writes that a case has yet to make.
 func (s *simulation) intended(decided *pb.Case) []*pb.Entry {
 	definition, err := s.jobs.Named(decided.GetKey().GetJob())
-	if err != nil || len(definition.Work.Actions) == 0 { // No draft is of such a job.
+	if err != nil || len(definition.Work.Actions) == 0 { // A job that is unknown, or has no actions, has no writes to show.
 		return nil
 	}
 	return definition.Simulation.Intended(s.cluster, decided)

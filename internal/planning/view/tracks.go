@@ -8,8 +8,8 @@ import (
 )
 
 // A case about a workload can follow pushes, with one track for each. Operators answer each push on its own, other jobs
-// respect those that are held back, and a tag is kept while a case remembers it. Only this file knows where a stored
-// case has its tracks.
+// respect those that are held back, and a tag is kept while a case remembers it. Outside the job itself, only this file
+// knows where a stored case has its tracks.
 
 // FollowsPushes reports whether a case has such a memory, even an empty one.
 func FollowsPushes(decided *pb.Case) bool { return decided.GetRefresh() != nil }

@@ -101,7 +101,7 @@ func (p pushProgress) withoutTrack() (status string, verdict *ledger.Verdict) {
 		return pushes.Ignored, ledger.Say(ledger.Skipped, ledger.PinnedByUser, "its spec names a digest that Sexton did not write")
 	case !p.hasUnexplainedDigest():
 		return "", nil
-	case p.asksInVain():
+	case p.optsInButNamesDigest():
 		return pushes.Failed, unexplainedDigest
 	default:
 		return pushes.Ignored, unexplainedDigest
@@ -119,8 +119,8 @@ func (p pushProgress) hasUnexplainedDigest() bool {
 	})
 }
 
-// asksInVain reports whether the pods of an owner opt in themselves, and name another digest under the pushed tag.
-func (p pushProgress) asksInVain() bool {
+// optsInButNamesDigest reports whether the pods of an owner opt in themselves, and name another digest under the pushed tag.
+func (p pushProgress) optsInButNamesDigest() bool {
 	_, optsIn := ParseStrategy(p.w.optIn().ownRefreshValue())
 	isBehind := func(c *pb.Container) bool { return c.GetTag() == p.push.GetImage() && !isCurrent(c, p.push) }
 	return optsIn && !p.w.isBarePod() && p.anyContainer(isBehind)

@@ -50,7 +50,7 @@ grants:
   namespaces: []
   # Create the kinds below that a worker may delete, Secrets aside, for `sexton undo`.
   undo: true
-  # Patch Deployments, StatefulSets and DaemonSets, and evict and delete pods.
+  # Patch the workloads that files/kinds.yaml lists as rollable, and evict and delete pods.
   refresh: true
   # Read every ConfigMap, for reloads. The watcher does so only once something has opted in.
   reload: true

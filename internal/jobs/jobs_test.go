@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -105,5 +106,17 @@ func TestNoJobSimulatesAnActionThatIsNotItsOwn(t *testing.T) {
 				t.Errorf("%s simulates %s as %+v: %v", definition.Name, action, effect, err)
 			}
 		}
+	}
+}
+
+func TestTheDeleterReadsTheFieldsThatTheWatcherReadsFromATarget(t *testing.T) {
+	fact := ruleFact(reap.RuleKind)
+	fact.GetRule().SpecJson = `{"mode": "Enforce", "namespaces": ["a"], "selector": {"matchLabels": {"a": "b"}},
+		"kinds": [{"apiVersion": "v1", "kind": "ConfigMap"}],
+		"instance": {"key": "id", "current": {"configMapKeyRef": {"namespace": "a", "name": "current", "key": "id"}}}}`
+	rule := reap.Compile(fact)
+	fields := rule.FieldsOf(&pb.Ref{ApiVersion: "v1", Kind: "ConfigMap"})
+	if len(fields) != 1 || fields[0].Key != rule.Stamp.Key {
+		t.Errorf("from a target it reads %v; the rule's problem is %q", fields, rule.Problem)
 	}
 }

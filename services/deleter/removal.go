@@ -30,7 +30,7 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	rule := rules.Named(rules.Of[deletion.Rule](attempt.Rules, decided.GetKind()), decided.GetName())
 	var fields []fieldpath.Field
 	if rule != nil {
-		fields = rule.Brake().TargetFields
+		fields = rule.Brake().FieldsOf(attempt.Command.GetTarget())
 	}
 	target, err := attempt.RemovalTarget(ctx, fields...)
 	switch {

@@ -123,6 +123,5 @@ func compile(c *rules.Compiler) rules.Rule {
 	uidPath := fieldpath.Of("data", string(spec.Anchor.UIDKey))
 	rule.UID = c.NeedField(kinds.ConfigMap, fieldpath.NewField(fieldpath.Text, "v1", uidPath, fieldpath.Only{Label: rule.NameLabel}))
 	rule.LookedUp = []rules.Need{{Cluster: rule.OwnerCluster, Kind: rule.Owner}}
-	rule.TargetFields = []fieldpath.Field{rule.UID}
 	return rule
 }

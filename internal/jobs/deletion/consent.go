@@ -7,7 +7,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -114,13 +113,17 @@ func (d *pendingDelete) contents() []*pb.Object {
 	return contents
 }
 
-// RefusedParent keeps an object if an operator has refused the same rule's delete of one of its ancestors. Otherwise it
-// returns nil. It is for the Assess of a job in which children inherit their cause from their parents.
-func RefusedParent(cluster *view.Cluster, job string, rule *rules.Common, ancestors []*pb.Object) *ledger.Verdict {
-	for _, parent := range ancestors {
-		key := view.Key{Job: job, UID: CaseID(parent.GetRef(), rule)}
-		action := policy.Action{Case: key, Name: ledger.Delete, Rules: []string{rule.Key}}
-		if len(action.Refusals(cluster)) > 0 {
+// refusedParent keeps an object if an operator has refused the same rule's delete of one of its ancestors, since children
+// often match a rule only because they have their parent's labels. Otherwise it returns nil.
+func (d *pendingDelete) refusedParent() *ledger.Verdict {
+	// A rule without Targets does not select by labels.
+	if !d.cluster.HasRefusals() || len(d.rule.Targets) == 0 {
+		return nil
+	}
+	for _, parent := range policy.Ancestors(d.cluster, d.object) {
+		key := view.Key{Job: d.key.Job, UID: CaseID(parent.GetRef(), &d.rule.Common)}
+		action := policy.Action{Case: key, Name: ledger.Delete, Rules: []string{d.rule.Key}}
+		if len(action.Refusals(d.cluster)) > 0 {
 			return ledger.Say(ledger.Skipped, ledger.Inherited, "it belongs to %s, whose delete an operator has turned down",
 				ledger.Describe(parent.GetRef()))
 		}

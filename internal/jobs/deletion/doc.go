@@ -10,6 +10,7 @@
 //
 //	assessed           The job's Rule.Assess gives a cause.                          pending.go
 //	   │                 no cause: the grace and any hold end
+//	   │                 an operator has refused its parent's delete: skipped        consent.go
 //	   │                 the cause cannot be seen: the grace stands still
 //	   │                 the cause has a date: a warning shortly before that         forecast.go
 //	   ▼
@@ -65,6 +66,10 @@
 //   - job.go, which returns [NewJob] for that kind. The table in package jobs gets a row for it.
 //   - assess.go, with the three methods of [Rule]. Assess and Reassess should share one function, so that the planner
 //     and the deleter come to the same [Assessment.Basis].
+//
+// A fact has all labels, but only the annotations that Sexton knows. Anything else has to be asked for with the compiler's
+// NeedField, and is then in the fact's fields for both methods. Assess also decides whether to spare what GitOps tracks,
+// as expiry does. This package does not.
 //
 // A job whose cause lies in another object than its target also wraps [Policy], to touch its cases when that changes.
 package deletion

@@ -23,9 +23,6 @@ func (r *Rule) Assess(cluster *view.Cluster, object *pb.Object) *deletion.Assess
 	if kept := policy.KeptByParents([]*rules.Common{&r.Common}, object, ancestors); kept != nil {
 		return deletion.Keep(kept)
 	}
-	if refused := deletion.RefusedParent(cluster, jobName, &r.Common, ancestors); refused != nil {
-		return deletion.Keep(refused)
-	}
 	inherited := r.latestLifetime(ancestors, cluster.State.GetCompat())
 	if inherited.Kept != nil {
 		return deletion.Keep(inherited.Kept)

@@ -25,9 +25,6 @@ func (r *Rule) Assess(cluster *view.Cluster, object *pb.Object) *deletion.Assess
 	if kept := r.keptByRestampedParent(object, ancestors); kept != nil {
 		return deletion.Keep(kept)
 	}
-	if refused := deletion.RefusedParent(cluster, jobName, &r.Common, ancestors); refused != nil {
-		return deletion.Keep(refused)
-	}
 	assessment.Epoch = object.GetFieldsVersion() + " " + source.GetFieldsVersion()
 	if r.SpareNewer {
 		return checkOrder(assessment, lineageOf(cluster, r), r.StampOf(object), current)

@@ -159,8 +159,7 @@ func compile(c *rules.Compiler) rules.Rule {
 		SpareNewer: spec.Instance.SpareNewer,
 	}
 	rule.Labels = c.Selector("spec.selector", spec.Selector)
-	rule.TargetFields = []fieldpath.Field{rule.Stamp}
-	rule.AncestorFields = rule.TargetFields
+	rule.AncestorFields = []fieldpath.Field{rule.Stamp}
 	c.CheckKey("spec.instance.key", key)
 	if key == rules.LastApplied {
 		c.Fail("spec.instance.key", errors.New("that annotation holds an object's contents, which Sexton does not publish"))

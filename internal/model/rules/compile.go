@@ -103,7 +103,8 @@ func (c *Compiler) WatchAll(field string, refs []KindRef) []kinds.Kind {
 	return watched
 }
 
-// NeedField notes that the facts of a kind have to carry a field, and returns the field.
+// NeedField notes that the facts of a kind have to carry a field, and returns the field. For an annotation, make it with
+// fieldpath.Text and the path metadata.annotations.KEY.
 func (c *Compiler) NeedField(kind kinds.Kind, field fieldpath.Field) fieldpath.Field {
 	c.Need(Need{Kind: kind, Field: &field})
 	return field

@@ -44,9 +44,8 @@ type Deleting struct {
 	Clusters []string
 	// LookedUp lists what the deleter has a watcher read for it, which may be in another cluster.
 	LookedUp []Need
-	// TargetFields and AncestorFields list what a worker has to read from a target, and from the target's ancestors,
-	// before it can ask the rule again.
-	TargetFields, AncestorFields []fieldpath.Field
+	// AncestorFields lists what a worker has to read from a target's ancestors for the rule's policy.AncestorCheck.
+	AncestorFields []fieldpath.Field
 }
 
 // Deleting compiles the fields of a rule that has a brake. A grace that is left out lasts a minute.
@@ -58,6 +57,19 @@ func (c *Compiler) Deleting(spec DeletingSpec, namespaces []Glob, grace Duration
 		BrakePer:     c.Duration("spec.brake.per", spec.Brake.Per, 10*time.Minute),
 		Clusters:     []string{c.Cluster()},
 	}
+}
+
+// FieldsOf returns the fields that the watcher reads from a target for the rule, which a worker has to read too. A field
+// of one named object is none of them, since that object is the rule's source and never its target.
+func (d *Deleting) FieldsOf(target *pb.Ref) (fields []fieldpath.Field) {
+	key := kinds.KeyOf(target)
+	for _, need := range d.Needs {
+		isOfTargets := need.Cluster == "" && need.Kind.Key() == key
+		if isOfTargets && need.Field != nil && need.Field.Only.Name == "" {
+			fields = append(fields, *need.Field)
+		}
+	}
+	return fields
 }
 
 // Rank returns the place of an object's kind among the rule's targets, or -1.

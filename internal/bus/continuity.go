@@ -43,8 +43,8 @@ func IsInterruption(err error) bool {
 	return isOfNetwork || code == codeUnavailable || code == codeBatchIncomplete || isAnyOf(err, interruptions...)
 }
 
-// Outlast repeats an exchange while it is interrupted, for as long as a lease lasts.
-func Outlast(ctx context.Context, exchange func() error) error {
+// RetryInterrupted repeats an exchange while it is interrupted, for as long as a lease lasts.
+func RetryInterrupted(ctx context.Context, exchange func() error) error {
 	err := exchange()
 	began := time.Now()
 	for IsInterruption(err) && time.Since(began) < LeaseTTL && backoff.Sleep(ctx, retryEvery) {

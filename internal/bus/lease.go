@@ -63,7 +63,7 @@ type grant struct {
 // campaign returns once this instance has the lease. It calls standby each time that it finds another holder.
 func (l lease) campaign(ctx context.Context, standby func()) (held grant, err error) {
 	for {
-		err = Outlast(ctx, func() error {
+		err = RetryInterrupted(ctx, func() error {
 			held.asked = time.Now()
 			held.revision, err = l.bucket.Create(ctx, l.key, []byte(l.holder))
 			return err

@@ -20,8 +20,8 @@ type Page struct {
 	Match func(Event) bool
 	// Since, if set, leaves out older events.
 	Since time.Time
-	// Patience, if set, is how long the search may go on. The page may then have fewer events than Size.
-	Patience time.Duration
+	// Timeout, if set, is how long the search may go on. The page may then have fewer events than Size.
+	Timeout time.Duration
 }
 
 // Found is a page's events, newest first.
@@ -62,7 +62,7 @@ func (b *Bus) newest(ctx context.Context, name string, subjects []string, page P
 	first := max(1, state.FirstSeq)
 	found := Found{Before: cmp.Or(page.Before, state.LastSeq+1), End: state.LastSeq}
 	for found.Before > first {
-		if page.Patience > 0 && time.Since(began) > page.Patience {
+		if page.Timeout > 0 && time.Since(began) > page.Timeout {
 			return found, nil
 		}
 		from := found.Before - min(length, found.Before-first)

@@ -188,9 +188,9 @@ func (b *Bus) awaitStored(ctx context.Context, futures []jetstream.PubAckFuture)
 	return nil
 }
 
-// Bury makes a dead letter of a message that could not be decoded. The letter says where the message was, and not
+// DeadLetter makes a dead letter of a message that could not be decoded. The letter says where the message was, and not
 // what it held, which could be anything.
-func (b *Bus) Bury(ctx context.Context, cluster string, message Message) error {
+func (b *Bus) DeadLetter(ctx context.Context, cluster string, message Message) error {
 	if message.Err == nil {
 		message.Err = errors.New("an event of this type does not belong here")
 	}

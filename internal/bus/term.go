@@ -19,9 +19,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// NewPace returns the rate limiter for a writer of records that may come in a flood. The first few are written at once.
+// NewWriteLimiter returns the rate limiter for a writer of records that may come in a flood. The first few are written at once.
 // Later ones are gathered into ten writes a second, since a write costs much and a further record in it little.
-func NewPace() *rate.Limiter { return rate.NewLimiter(10, 30) }
+func NewWriteLimiter() *rate.Limiter { return rate.NewLimiter(10, 30) }
 
 // ErrDeposed means that a successor has begun its term, or that the bus has lost its data.
 var ErrDeposed = errors.New("another instance has taken over")
@@ -125,12 +125,12 @@ func (t *Term) Renew(ctx context.Context) error {
 	return t.persist(ctx, func() error { return nil })
 }
 
-// Persist repeats an exchange with the bus during a short interruption. It is for one that needs no fence, and that does
+// Retry repeats an exchange with the bus during a short interruption. It is for one that needs no fence, and that does
 // no harm if it is repeated.
-func (t *Term) Persist(ctx context.Context, exchange func() error) error {
+func (t *Term) Retry(ctx context.Context, exchange func() error) error {
 	// Before the first try, the continuity is checked only after a reconnection. Before each further one it always is.
 	verify := t.since.confirm
-	return Outlast(ctx, func() error {
+	return RetryInterrupted(ctx, func() error {
 		err := verify(ctx)
 		verify = t.since.Check
 		if err != nil {
@@ -140,9 +140,9 @@ func (t *Term) Persist(ctx context.Context, exchange func() error) error {
 	})
 }
 
-// persist is Persist for a fenced write. The caller holds writing.
+// persist is Retry for a fenced write. The caller holds writing.
 func (t *Term) persist(ctx context.Context, write func() error) error {
-	err := t.Persist(ctx, func() error {
+	err := t.Retry(ctx, func() error {
 		if err := t.replaceFence(ctx); err != nil {
 			return err
 		}

@@ -132,3 +132,11 @@ func TestGoInstallCanUseTheModule(t *testing.T) {
 		t.Errorf("go.mod has %s", directive)
 	}
 }
+
+func TestTheClientOfTheBusDoesNotImportTheServer(t *testing.T) {
+	for _, imported := range goList(t, "Deps")["internal/bus"] {
+		if isUnder(imported, "github.com/nats-io/nats-server") {
+			t.Errorf("internal/bus imports %s", imported)
+		}
+	}
+}

@@ -41,7 +41,7 @@ func (w *Worker) handleMessage(ctx context.Context, message bus.Message) time.Du
 func (w *Worker) process(ctx context.Context, message bus.Message) (again time.Duration, err error) {
 	queued, ok := message.Data.(*pb.Command)
 	if !ok {
-		return 0, w.Bus.Bury(ctx, w.Cluster.Name, message)
+		return 0, w.Bus.DeadLetter(ctx, w.Cluster.Name, message)
 	}
 	// The stored case is the authority. The queue only says that a command is due.
 	decided, _, err := bus.Get(ctx, w.Bus, &pb.Case{Cluster: w.Cluster.Name, Key: queued.GetCaseKey()})

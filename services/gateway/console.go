@@ -48,7 +48,7 @@ func (a api) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchR
 		hasResult := request.GetResult() == "" || request.GetResult() == entry.GetResult()
 		return selected.has(event) && hasResult && (text == "" || strings.Contains(searchableText(entry), text))
 	}
-	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Patience: searchTimeout, Match: matches}
+	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Timeout: searchTimeout, Match: matches}
 	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
 	return &pb.SearchResponse{Entries: entriesIn(found), Before: found.Before}, err
 }
@@ -105,7 +105,7 @@ func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb
 		_, is := event.Data.(*pb.Tag)
 		return is
 	}
-	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Patience: searchTimeout, Match: isTag})
+	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Timeout: searchTimeout, Match: isTag})
 	var all []*pb.Push
 	listed := map[string]bool{} // A tag's newest record has its earlier pushes too.
 	for _, event := range found.Events {

@@ -139,6 +139,6 @@ func (a api) entriesAbout(
 		fails := func(test func(*pb.Entry) bool) bool { return !test(entry) }
 		return sameKind && !slices.ContainsFunc(tests, fails)
 	}
-	found, err := a.Bus.NewestEntries(ctx, filter, bus.Page{Size: whyEntries, Since: since, Patience: searchTimeout / 2, Match: matches})
+	found, err := a.Bus.NewestEntries(ctx, filter, bus.Page{Size: whyEntries, Since: since, Timeout: searchTimeout / 2, Match: matches})
 	return entriesIn(found), err
 }

@@ -65,7 +65,7 @@ func (a api) addDependents(ctx context.Context, answer *pb.WhyResponse) error {
 	if slices.ContainsFunc(answer.GetHistory(), func(entry *pb.Entry) bool { return entry.GetAction() == ledger.Finalize }) {
 		filter.Namespace = "" // An owner's inventory can reach into other namespaces.
 	}
-	page := bus.Page{Size: whyEntries, Patience: searchTimeout, Match: func(event bus.Event) bool {
+	page := bus.Page{Size: whyEntries, Timeout: searchTimeout, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
 		if rules.IsRule(ref) {
 			return slices.Contains(entry.GetRules(), ruleKeyOf(ref)) && !pauses.IsEntry(entry)

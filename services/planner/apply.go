@@ -56,7 +56,7 @@ func (l *loop) apply(ctx context.Context, message bus.Message) error {
 		return nil
 	}
 	if message.Err != nil {
-		return bus.Outlast(ctx, func() error { return l.Bus.Bury(ctx, "", message) })
+		return bus.RetryInterrupted(ctx, func() error { return l.Bus.DeadLetter(ctx, "", message) })
 	}
 	if !l.leading {
 		l.agenda.Load(message.Data)

@@ -28,7 +28,7 @@ const (
 // the store held, so that a later planner can tell if records are missing.
 type checkpointer struct {
 	// counts is of the messages that this planner has read.
-	counts *checkpoint.Census
+	counts *checkpoint.Counter
 	// initial is the checkpoint that was stored when this planner began to read the state.
 	initial *pb.Checkpoint
 	// initialExtents are from the same moment, since each later message can hide the loss of another.
@@ -54,7 +54,7 @@ func newCheckpointer(ctx context.Context, b *bus.Bus) (*checkpointer, error) {
 		return nil, err
 	}
 	return &checkpointer{
-		counts:         checkpoint.NewCensus(initial, mayHaveExpired(initial.GetLatest().AsTime())),
+		counts:         checkpoint.NewCounter(initial, mayHaveExpired(initial.GetLatest().AsTime())),
 		initial:        initial,
 		initialExtents: extents,
 		toStore:        make(chan *pb.Checkpoint, 1),
@@ -68,7 +68,7 @@ func mayHaveExpired(stored time.Time) bool { return time.Since(stored) > bus.Max
 func (c *checkpointer) note(message bus.Message) {
 	_, isRemoval := message.Data.(*pb.Removed)
 	isUndecodable := message.Err != nil && !errors.Is(message.Err, bus.ErrUnknownType)
-	needsCheckpoint := c.counts.Note(checkpoint.Message{
+	needsCheckpoint := c.counts.Count(checkpoint.Message{
 		Sort:           message.Sort(),
 		Subject:        message.Subject,
 		Sequence:       message.Sequence,
@@ -117,7 +117,7 @@ func (l *loop) holdIfDamaged(ctx context.Context) error {
 	if lost == "" || alreadyHeld {
 		return nil
 	}
-	cause := hold.Finding{Reason: ledger.StoreDamaged, Lost: lost, Since: c.initial.GetLatest().AsTime()}
+	cause := hold.Loss{Reason: ledger.StoreDamaged, Lost: lost, Since: c.initial.GetLatest().AsTime()}
 	if err := hold.Raise(ctx, l.Bus, l.Log, cause); err != nil {
 		return err
 	}

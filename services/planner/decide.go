@@ -100,7 +100,7 @@ func (l *loop) prepareQueues(ctx context.Context, cluster *view.Cluster) error {
 	if l.prepared[cluster.Name] {
 		return nil
 	}
-	if err := l.term.Persist(ctx, func() error { return l.Bus.PrepareCluster(ctx, cluster.Name) }); err != nil {
+	if err := l.term.Retry(ctx, func() error { return l.Bus.PrepareCluster(ctx, cluster.Name) }); err != nil {
 		return err
 	}
 	// A predecessor may have died between storing a decision and queueing its commands.
@@ -115,7 +115,7 @@ func (l *loop) prepareQueues(ctx context.Context, cluster *view.Cluster) error {
 
 // forget removes the queues and the records of a cluster, as an operator has asked.
 func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {
-	if err := l.term.Persist(ctx, func() error { return l.Bus.DropCluster(ctx, cluster.Name) }); err != nil {
+	if err := l.term.Retry(ctx, func() error { return l.Bus.DropCluster(ctx, cluster.Name) }); err != nil {
 		return err
 	}
 	delete(l.prepared, cluster.Name)

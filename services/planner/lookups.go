@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
@@ -196,7 +197,7 @@ func (s *lookUpSchedule) start(ctx context.Context, image string, limit int, loo
 	}
 	s.underWay[host]++
 	s.tags[image].busy = true
-	go func() { sendOrDone(ctx, s.results, lookUp()) }()
+	go func() { bus.SendOrDone(ctx, s.results, lookUp()) }()
 }
 
 // finishLookUp schedules a tag's next look-up. A result that could not be stored only delays that, since a bus that

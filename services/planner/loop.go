@@ -124,7 +124,7 @@ func (l *loop) lead(ctx context.Context) error {
 	l.leadingSince = now
 	l.ticked, l.requeued, l.queuesMeasured = now, now, now
 	alarm := time.NewTimer(0)
-	pace := bus.NewPace()
+	pace := bus.NewWriteLimiter()
 	for {
 		if err := l.catchUp(ctx); err != nil {
 			return err

@@ -88,7 +88,7 @@ func (l *loop) readState(ctx context.Context, reader *bus.Reader) error {
 		if err != nil {
 			return err
 		}
-		sendOrDone(ctx, l.messages, message)
+		bus.SendOrDone(ctx, l.messages, message)
 	}
 }
 
@@ -104,12 +104,4 @@ func (l *loop) holdLease(ctx context.Context) error {
 		<-ctx.Done()
 		return ctx.Err()
 	})
-}
-
-// sendOrDone sends a value on a channel, unless ctx ends first.
-func sendOrDone[T any](ctx context.Context, channel chan<- T, value T) {
-	select {
-	case channel <- value:
-	case <-ctx.Done():
-	}
 }

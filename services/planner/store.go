@@ -62,7 +62,7 @@ func (l *loop) putAll(ctx context.Context, events []bus.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
-	return l.term.Persist(ctx, func() error { return l.Bus.PutAll(ctx, events) })
+	return l.term.Retry(ctx, func() error { return l.Bus.PutAll(ctx, events) })
 }
 
 func traceOfCause(command *pb.Command) telemetry.Trace {

@@ -39,7 +39,7 @@ func (l *loop) followWatchers(ctx context.Context) error {
 			l.awaitReconnect(watchCtx, connections)
 			stop()
 		}()
-		err := bus.Outlast(watchCtx, func() error { return l.readHeartbeats(watchCtx) })
+		err := bus.RetryInterrupted(watchCtx, func() error { return l.readHeartbeats(watchCtx) })
 		failed := watchCtx.Err() == nil
 		stop()
 		if failed {
@@ -63,7 +63,7 @@ func (l *loop) awaitReconnect(ctx context.Context, connections uint64) {
 func (l *loop) readHeartbeats(ctx context.Context) error {
 	return l.Bus.WatchInstances(ctx, func(instance *pb.Instance) {
 		if instance.GetService() == services.Watcher {
-			sendOrDone(ctx, l.heartbeats, instance)
+			bus.SendOrDone(ctx, l.heartbeats, instance)
 		}
 	})
 }

@@ -79,7 +79,7 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorrelator, message bus.Message) error {
 	entry, ok := message.Data.(*pb.Entry)
 	if !ok {
-		return w.Bus.Bury(ctx, w.Cluster.Name, message)
+		return w.Bus.DeadLetter(ctx, w.Cluster.Name, message)
 	}
 	if involvedObject(entry).GetUid() == "" || time.Since(entry.GetTime().AsTime()) > eventTTL {
 		return nil

@@ -100,7 +100,7 @@ func (m *reflectorManager) claimName(ctx context.Context, uid string) error {
 		rejoined := timestamppb.New(m.Cluster.Now())
 		return &pb.Identity{Cluster: m.Cluster.Name, Uid: uid, Forgotten: stored.GetForgotten(), Rejoined: rejoined}
 	}
-	err := m.term.Persist(ctx, func() error { return bus.Update(ctx, m.Bus, &pb.Identity{Cluster: m.Cluster.Name}, claim) })
+	err := m.term.Retry(ctx, func() error { return bus.Update(ctx, m.Bus, &pb.Identity{Cluster: m.Cluster.Name}, claim) })
 	return errors.Join(refusal, err)
 }
 

@@ -57,7 +57,7 @@ func (r *reflector) apply(ctx context.Context, observed observation) (proto.Mess
 	}
 	if !isPublished && len(observed.pauses) > 0 {
 		restore := func() error { return r.restoreMirroredPauses(ctx, fact.GetRef(), observed.pauses) }
-		if err := r.manager.term.Persist(ctx, restore); err != nil {
+		if err := r.manager.term.Retry(ctx, restore); err != nil {
 			return nil, busError{err}
 		}
 	}

@@ -28,7 +28,7 @@ func (k *witnessKeeper) repair(ctx context.Context, store *witness.Store, own *p
 		loss.Refusals = nil
 	}
 	if loss.Reason != "" {
-		cause := hold.Finding{Reason: loss.Reason, Lost: loss.Message, Since: own.GetTime().AsTime(), Cluster: k.Cluster.Name}
+		cause := hold.Loss{Reason: loss.Reason, Lost: loss.Message, Since: own.GetTime().AsTime(), Cluster: k.Cluster.Name}
 		if err := hold.Raise(ctx, k.Bus, k.Log, cause); err != nil {
 			return err
 		}

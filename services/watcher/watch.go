@@ -185,7 +185,7 @@ func (w *watchLoop) receive(ctx context.Context, events watch.Interface, observa
 
 // store publishes observations until the channel is closed, and marks the kind as synced once they have caught up.
 func (w *watchLoop) store(ctx, watchCtx context.Context, observations <-chan observation) error {
-	pace := bus.NewPace()
+	pace := bus.NewWriteLimiter()
 	began := time.Now()
 	for {
 		var quiet <-chan time.Time

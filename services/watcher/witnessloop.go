@@ -88,7 +88,7 @@ func (k *witnessKeeper) run(ctx context.Context, serviceState *bus.State, checke
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.readRecords(ctx) })
 	group.Go(func() error {
-		return k.Bus.ServeWitness(ctx, k.Cluster.Name, func(answer func(string)) { sendOrDone(ctx, l.queries, answer) })
+		return k.Bus.ServeWitness(ctx, k.Cluster.Name, func(answer func(string)) { bus.SendOrDone(ctx, l.queries, answer) })
 	})
 	group.Go(func() error { return l.run(ctx, group) })
 	return group.Wait()
@@ -242,7 +242,7 @@ func (l *witnessLoop) readRecords(ctx context.Context) error {
 	cluster := l.Cluster.Name
 	filters := []bus.Filter{bus.Controls, bus.Tags, bus.Answers(cluster), bus.Rulings(cluster), bus.Outcomes(cluster)}
 	var reader *bus.Reader
-	if err := l.term.Persist(ctx, func() error {
+	if err := l.term.Retry(ctx, func() error {
 		_, markSequence, err := bus.Get(ctx, l.Bus, &pb.Mark{Cluster: cluster})
 		if err != nil {
 			return err
@@ -258,7 +258,7 @@ func (l *witnessLoop) readRecords(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sendOrDone(ctx, l.records, message)
+		bus.SendOrDone(ctx, l.records, message)
 	}
 }
 
@@ -270,22 +270,14 @@ func (l *witnessLoop) watchLease(ctx context.Context) error {
 		if err == nil {
 			for event := range events.ResultChan() {
 				if event.Type == watch.Deleted {
-					sendOrDone(ctx, l.leaseChanges, nil)
+					bus.SendOrDone(ctx, l.leaseChanges, nil)
 				} else if lease, err := meta.Accessor(event.Object); err == nil {
 					failures = 1
-					sendOrDone(ctx, l.leaseChanges, witness.In(lease.GetAnnotations()))
+					bus.SendOrDone(ctx, l.leaseChanges, witness.In(lease.GetAnnotations()))
 				}
 			}
 		}
 		backoff.Sleep(ctx, max(backoff.Delay(failures, time.Second, longestWitnessRetry), kube.RetryAfter(err)))
 	}
 	return nil
-}
-
-// sendOrDone sends a value on a channel, unless ctx ends first.
-func sendOrDone[T any](ctx context.Context, channel chan<- T, value T) {
-	select {
-	case channel <- value:
-	case <-ctx.Done():
-	}
 }

@@ -48,7 +48,7 @@ func (f *File) Restore(ctx context.Context, b *bus.Bus, options Options) error {
 }
 
 func (f *File) holdWrites(ctx context.Context, b *bus.Bus, options Options) error {
-	loss := hold.Finding{Reason: ledger.StoreRestored, Lost: f.Lost(), Since: time.Now(), Actor: options.Actor, Note: options.Note}
+	loss := hold.Loss{Reason: ledger.StoreRestored, Lost: f.Lost(), Since: time.Now(), Actor: options.Actor, Note: options.Note}
 	return hold.Raise(ctx, b, slog.New(slog.DiscardHandler), loss)
 }
 

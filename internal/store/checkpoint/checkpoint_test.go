@@ -40,11 +40,11 @@ func (s *stream) churn(t *rapid.T) {
 	}
 }
 
-func (s *stream) count(earlier *pb.Checkpoint, old bool) *checkpoint.Census {
-	counter := checkpoint.NewCensus(earlier, old)
+func (s *stream) count(earlier *pb.Checkpoint, old bool) *checkpoint.Counter {
+	counter := checkpoint.NewCounter(earlier, old)
 	for _, message := range s.messages {
 		message.MayHaveExpired = old
-		counter.Note(message)
+		counter.Count(message)
 	}
 	return counter
 }
@@ -135,7 +135,7 @@ func TestOnlyAgeAndTheBudgetMayTakeFromTheLedger(t *testing.T) {
 		"the bus was emptied":         {with(extent(1, 0, soon), func(e *pb.Extent) { e.Created = timestamppb.New(start) }), ""},
 	} {
 		earlier := &pb.Checkpoint{Extents: []*pb.Extent{extent(1, 100, time.Hour)}}
-		lost := checkpoint.NewCensus(earlier, false).Losses([]*pb.Extent{c.now})
+		lost := checkpoint.NewCounter(earlier, false).Losses([]*pb.Extent{c.now})
 		if !strings.HasSuffix(lost, c.want) || c.want == "" && lost != "" {
 			t.Errorf("%s: got %q, want %q", name, lost, c.want)
 		}
@@ -150,7 +150,7 @@ func TestWhatGaveWayBeforeTheBudgetWasRaisedIsNoLoss(t *testing.T) {
 			FirstTime: timestamppb.New(start), LastTime: timestamppb.New(start), Time: timestamppb.New(start),
 		}}
 	}
-	if lost := checkpoint.NewCensus(&pb.Checkpoint{Extents: extent(1, true)}, false).Losses(extent(31, false)); lost != "" {
+	if lost := checkpoint.NewCounter(&pb.Checkpoint{Extents: extent(1, true)}, false).Losses(extent(31, false)); lost != "" {
 		t.Error(lost)
 	}
 }

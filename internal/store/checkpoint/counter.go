@@ -40,8 +40,8 @@ type Message struct {
 	MayHaveExpired bool
 }
 
-// Census counts the records of the state. It must be given every message, in order, from the start.
-type Census struct {
+// Counter counts the records of the state. It must be given every message, in order, from the start.
+type Counter struct {
 	// earlier is the checkpoint that the state is to be compared with, or nil.
 	earlier *pb.Checkpoint
 	// tallies has one for each sort of record in nouns.
@@ -70,17 +70,17 @@ type tally struct {
 	removals uint64
 }
 
-// NewCensus begins to count. earlier may be nil. isOld says whether removals stored just after it may have expired.
-func NewCensus(earlier *pb.Checkpoint, isOld bool) *Census {
-	c := &Census{earlier: earlier, tallies: map[string]*tally{}, seed: maphash.MakeSeed(), mayExpire: isOld}
+// NewCounter begins to count. earlier may be nil. isOld says whether removals stored just after it may have expired.
+func NewCounter(earlier *pb.Checkpoint, isOld bool) *Counter {
+	c := &Counter{earlier: earlier, tallies: map[string]*tally{}, seed: maphash.MakeSeed(), mayExpire: isOld}
 	for name := range nouns {
 		c.tallies[name] = &tally{sequences: map[uint64]uint64{}}
 	}
 	return c
 }
 
-// Note counts the next message, and reports whether it is of a sort that cannot be rebuilt.
-func (c *Census) Note(message Message) bool {
+// Count counts the next message, and reports whether it is of a sort that cannot be rebuilt.
+func (c *Counter) Count(message Message) bool {
 	isLater := message.Sequence > c.earlier.GetPosition()
 	switch {
 	case isLater:
@@ -115,7 +115,7 @@ func (c *Census) Note(message Message) bool {
 }
 
 // Checkpoint returns the count as it stands. The caller adds the extents of the other streams.
-func (c *Census) Checkpoint() *pb.Checkpoint {
+func (c *Counter) Checkpoint() *pb.Checkpoint {
 	taken := &pb.Checkpoint{Position: c.position, Latest: timestamppb.New(c.latest)}
 	for _, name := range slices.Sorted(maps.Keys(c.tallies)) {
 		if counted := c.tallies[name]; len(counted.sequences) > 0 {

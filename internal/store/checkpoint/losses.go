@@ -11,7 +11,7 @@ import (
 
 // Losses says what the store has lost since the earlier checkpoint, or returns "". The count must have reached a message
 // that was stored after that checkpoint was read.
-func (c *Census) Losses(extents []*pb.Extent) string {
+func (c *Counter) Losses(extents []*pb.Extent) string {
 	if c.earlier == nil || c.wasEmptied(extents) {
 		return ""
 	}
@@ -38,7 +38,7 @@ func (c *Census) Losses(extents []*pb.Extent) string {
 }
 
 // wasEmptied reports whether every stream was made anew. That is no damage, but a fresh start.
-func (c *Census) wasEmptied(extents []*pb.Extent) bool {
+func (c *Counter) wasEmptied(extents []*pb.Extent) bool {
 	isSameStream := func(then *pb.Extent) bool {
 		return find(extents, then.GetStream()).GetCreated().AsTime().Equal(then.GetCreated().AsTime())
 	}
@@ -47,7 +47,7 @@ func (c *Census) wasEmptied(extents []*pb.Extent) bool {
 }
 
 // lossOf says what has been lost of one sort of record, or returns "".
-func (c *Census) lossOf(then *pb.Tally) string {
+func (c *Counter) lossOf(then *pb.Tally) string {
 	now := c.tallies[then.GetSort()]
 	if now == nil { // Only a later release counts this sort.
 		return ""

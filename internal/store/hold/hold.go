@@ -16,8 +16,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Finding is one thing that is wrong with the store.
-type Finding struct {
+// Loss is one thing that is wrong with the store.
+type Loss struct {
 	// Reason is ledger.StoreRestored or ledger.StoreDamaged.
 	Reason string
 	// Lost says what is lost. Every user can read it, so it names no cluster, namespace or object.
@@ -32,7 +32,7 @@ type Finding struct {
 }
 
 // Raise stores a hold, or adds to the one in force, and tells of the loss in the log and the ledger.
-func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, loss Finding) error {
+func Raise(ctx context.Context, b *bus.Bus, log *slog.Logger, loss Loss) error {
 	var hold *pb.Pause
 	err := bus.Update(ctx, b, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
 		var controls *pb.Controls

@@ -165,6 +165,51 @@ func TestAnOldStoreFinishesWhatNothingHasOvertaken(t *testing.T) {
 	}
 }
 
+func TestAnOldStoreReplacesNoPodThatCameAfterItsLastPush(t *testing.T) {
+	moments := map[string]func(*world){
+		"stored and not decided": func(w *world) { w.deliverAll() },
+		"queued": func(w *world) {
+			w.deliverAll()
+			w.plan()
+		},
+		"finished": func(w *world) { w.settle() },
+	}
+	for name, reach := range moments {
+		for _, strategy := range []string{"evict", "delete"} {
+			t.Run(name+", "+strategy, func(t *testing.T) {
+				a := &app{annotation: strategy}
+				w := newWorld(t, a)
+				w.pass(time.Minute)
+				w.push(2, nil)
+				reach(w)
+				putBack := w.copyStore()
+				w.pass(time.Minute)
+				w.push(3, nil)
+				w.pass(time.Minute)
+				putBack()
+				w.deliverAll()
+				w.pass(time.Hour)
+				if w.actions() != "" {
+					t.Errorf("got %q and %q", w.actions(), w.standing(a))
+				}
+			})
+		}
+	}
+}
+
+func TestAnOldStoreReplacesThePodsThatItsLastPushHasNotReached(t *testing.T) {
+	a := &app{annotation: "delete"}
+	w := newWorld(t, a)
+	w.pass(time.Minute)
+	w.push(2, nil)
+	w.deliverAll()
+	w.copyStore()()
+	w.pass(time.Hour)
+	if w.actions() == "" || w.standing(a) != "done Refreshed" {
+		t.Errorf("got %q and %q", w.actions(), w.standing(a))
+	}
+}
+
 func TestAnOldStoreRollsOnlyForAnEditThatHasNotRolled(t *testing.T) {
 	// found publishes a source as a watcher does that finds it changed. The API server may have a date for that.
 	found := func(w *world, source *pb.Object, hash string, dated bool) {

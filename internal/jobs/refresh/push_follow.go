@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -120,9 +121,10 @@ func dateOptIn(in *input, t *track, push *pb.Push) (knewOptInFirst bool) {
 }
 
 // datePush returns when a track's new push was made at the latest, on the cluster's clock. If it came while the track was
-// there, no date is trusted: it counts as newer than each pod that the planner knows of.
+// there, no date is trusted: it counts as newer than each pod that the planner knows of. That does not hold for a push
+// that an old store has brought back, since the pods may be from later pushes that the store has lost.
 func datePush(in *input, push *pb.Push, knewOptInFirst bool) time.Time {
-	if !knewOptInFirst {
+	if !knewOptInFirst || pauses.HeldAfter(in.Controls, pushes.TakenAt(push)) {
 		return in.clock.onClusterClock(pushes.TakenAt(push))
 	}
 	if len(in.Pods) == 0 {

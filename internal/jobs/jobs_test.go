@@ -53,6 +53,31 @@ func TestARuleWithABrakeCanBeAskedByTheDeleter(t *testing.T) {
 	}
 }
 
+func TestARuleThatDeletesObeysItsSelectorAndItsKinds(t *testing.T) {
+	schemas, err := deploy.Schemas()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range jobs.RuleKinds {
+		fields := schemas[kind.Name].Properties["spec"].Properties
+		_, hasSelector := fields["selector"]
+		_, hasKinds := fields["kinds"]
+		if !hasSelector || !hasKinds || !kind.Compile(ruleFact(kind.Name)).Base().HasBrake() {
+			continue
+		}
+		fact := ruleFact(kind.Name)
+		fact.GetRule().SpecJson = `{"selector": {"matchLabels": {"a": "b"}}, "kinds": [{"apiVersion": "v1", "kind": "ConfigMap"}]}`
+		rule := kind.Compile(fact).Base()
+		configMap := &pb.Ref{ApiVersion: "v1", Kind: "ConfigMap"}
+		if !rule.Selects(&pb.Object{Ref: configMap, Labels: map[string]string{"a": "b"}}) {
+			t.Errorf("the compiler of a %s has to set Targets from spec.kinds", kind.Name)
+		}
+		if rule.Selects(&pb.Object{Ref: configMap}) {
+			t.Errorf("the compiler of a %s has to set Labels from spec.selector", kind.Name)
+		}
+	}
+}
+
 func TestTheCheckOfTheTableNamesWhatARowLacks(t *testing.T) {
 	for lack, damage := range map[string]func(*job.Definition){
 		"a Name of its own":      func(d *job.Definition) { d.Name = "" },

@@ -41,6 +41,8 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case rule == nil || rule.Base().Problem != "" || !proto.Equal(rule.Base().Ref, decided):
 		return worker.Wait(ledger.Say(ledger.Waiting, ledger.RuleChanged, "%s has changed or is gone since this was decided",
 			ledger.RuleKey(decided)))
+	case rule.Base().LeavesOut(target.Fact()):
+		return notBorneOut()
 	}
 	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
 	assessment, err := rule.Reassess(ctx, check, target.Fact())
@@ -50,9 +52,13 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case assessment != nil && !assessment.CallsForDelete():
 		return worker.Obey(assessment.Verdict)
 	case assessment == nil || assessment.Basis != order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
-		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
+		return notBorneOut()
 	}
 	return remove(ctx, attempt, rule.Brake(), target, assessment.Verdict)
+}
+
+func notBorneOut() worker.Result {
+	return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
 }
 
 // remove deletes a target whose cause has been borne out, unless that would do a harm that no operator has accepted.

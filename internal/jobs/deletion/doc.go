@@ -62,7 +62,7 @@
 // Package expiry is the model. A new job's package has:
 //
 //   - rule.go, with the CRD's type, whose spec embeds rules.DeletingSpec, and a rules.Kind, whose compiler returns a
-//     type that embeds rules.Deleting and sets its Targets.
+//     type that embeds rules.Deleting and sets its Targets and Labels, which say what it selects.
 //   - job.go, which returns [NewJob] for that kind. The table in package jobs gets a row for it.
 //   - assess.go, with the three methods of [Rule]. Assess and Reassess should share one function, so that the planner
 //     and the deleter come to the same [Assessment.Basis].

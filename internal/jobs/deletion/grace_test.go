@@ -4,8 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -144,5 +146,31 @@ func TestAGraceThatAnOutageLengthensKeepsItsIDAndItsOneEntry(t *testing.T) {
 	w.ExpectLedger("delete old waiting Grace")
 	if after := w.Questions()[0].Shown; after.GetId() != before.GetId() || after.GetMessage() == before.GetMessage() {
 		t.Errorf("before the outage it stood as %v, and after it as %v", before, after)
+	}
+}
+
+func TestAnObjectThatLeavesTheSelectorDuringItsGraceIsKept(t *testing.T) {
+	w := newExpiring(t, "grace: 1h, selector: {matchExpressions: [{key: kept, operator: DoesNotExist}]}")
+	w.overdue("a", "b")
+	w.Pass(time.Minute)
+	w.objects["a"].Labels = map[string]string{"kept": "yes"}
+	w.Put(w.objects["a"])
+	w.Pass(time.Hour)
+	w.Expect("delete b")
+}
+
+func TestADeleteInAStageOfALaterReleaseIsLeftAsItIs(t *testing.T) {
+	w := newExpiring(t, "grace: 1h")
+	w.overdue("a", "b")
+	w.Pass(time.Minute)
+	key := view.Key{Job: expiry.Job().Name, UID: w.objects["a"].GetRef().GetUid() + "/ttl"}
+	later := proto.CloneOf(w.View().Case(key))
+	later.Doom.Stage = 99
+	w.Apply(later)
+	w.Failover()
+	w.Pass(2 * time.Hour)
+	w.Expect("delete b")
+	if stored := w.View().Case(key); !proto.Equal(stored, later) {
+		t.Errorf("the case became %v", stored)
 	}
 }

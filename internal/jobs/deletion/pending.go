@@ -41,6 +41,9 @@ type pendingDelete struct {
 
 // decide returns what the case should be now.
 func (d *pendingDelete) decide() policy.Decision {
+	if isOfLaterRelease(d.stored) {
+		return policy.Decision{Case: d.stored}
+	}
 	d.refundBudgetIfDue()
 	intent, known := d.intent()
 	if !known {
@@ -88,7 +91,7 @@ func (d *pendingDelete) intent() (intent *tracker.Intent, known bool) {
 		return d.waitUnseen(unready.WithResult(ledger.Waiting)), true
 	case !known:
 		return nil, false
-	case !d.rule.Covers(d.surroundings.Namespace):
+	case !d.rule.Covers(d.surroundings.Namespace) || d.rule.LeavesOut(d.object):
 		d.leaveScope()
 		return nil, true
 	default:

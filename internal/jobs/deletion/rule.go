@@ -16,11 +16,12 @@ import (
 // be a policy.ReadinessCheck, a policy.AncestorCheck or a policy.ContentsCheck.
 type Rule interface {
 	rules.Braked
-	// Assess says what the rule makes of an object, by the view. It is called only if the rule is ready, and covers the
-	// object's namespace. It returns nil for an object that is fine or that the rule does not select.
+	// Assess says what the rule makes of an object, by the view. It is called only if the rule is ready, covers the
+	// object's namespace, and does not leave the object out by its Targets or Labels. It returns nil for one that is fine.
 	Assess(cluster *view.Cluster, object *pb.Object) *Assessment
-	// Reassess is Assess for the deleter, which has just read the target. Anything else that the cause rests on has to
-	// be read now, after the target. An error that is a *ledger.Verdict says why the delete waits or is skipped.
+	// Reassess is Assess for the deleter, which has just read a target that the rule does not leave out. Anything else
+	// that the cause rests on has to be read now, after the target.
+	// An error that is a *ledger.Verdict says why the delete waits or is skipped.
 	Reassess(ctx context.Context, check Recheck, target *pb.Object) (*Assessment, error)
 	// WhyKept tells `sexton why` the reason that the rule has no case about an object. It returns nil if the rule is not
 	// about such objects.

@@ -31,6 +31,13 @@ const (
 // stateOf returns the state that a case has. Either may be nil.
 func stateOf(decided *pb.Case) *deleteState { return decided.GetDoom() }
 
+// isOfLaterRelease reports whether a case has a stage that this release does not know. That may be a hold, so the case is
+// left as it is, for a planner that knows it.
+func isOfLaterRelease(stored *pb.Case) bool {
+	_, knowsStage := pb.Doom_Stage_name[int32(stateOf(stored).GetStage())]
+	return !knowsStage
+}
+
 // storeState puts the state into a case.
 func (d *pendingDelete) storeState(decided *pb.Case) { decided.Doom = d.state }
 

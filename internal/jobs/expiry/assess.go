@@ -65,7 +65,7 @@ func (r *Rule) WhyKept(cluster *view.Cluster, object *pb.Object) *ledger.Verdict
 // annotations, or nil. obeyed lists the other tools whose annotations count.
 func (r *Rule) judge(object *pb.Object, obeyed []string) *deletion.Assessment {
 	// Kubernetes copies a Deployment's annotations to its ReplicaSet, and would make a deleted one again.
-	if !r.Selects(object) || kinds.IsBetween(object) {
+	if kinds.IsBetween(object) {
 		return nil
 	}
 	life := LifetimeOf(r, object, obeyed)

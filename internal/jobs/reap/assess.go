@@ -73,8 +73,6 @@ func (r *Rule) WhyKept(_ *view.Cluster, object *pb.Object) *ledger.Verdict {
 // asked for that.
 func (r *Rule) judge(object *pb.Object, current string, requested bool) *deletion.Assessment {
 	switch stamp := r.StampOf(object); {
-	case !r.Selects(object):
-		return nil
 	case requested:
 		return &deletion.Assessment{
 			Basis:     "requested",

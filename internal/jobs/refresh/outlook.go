@@ -37,7 +37,7 @@ func newPreview(cluster *view.Cluster, uid string) *preview {
 // Intended returns all that a workload's rollout has yet to write, if one is under way and nothing holds it.
 func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
 	p := newPreview(cluster, uid)
-	if p == nil || isWritten(p.progress) {
+	if p == nil || isWritten(p.progress) || isOfLaterRelease(p.in.stored) {
 		return nil
 	}
 	running := running(p.tracks)

@@ -99,13 +99,17 @@ func testFencing(t *testing.T, options bus.Options) {
 	removal := bus.Event{Data: &pb.Removed{Cluster: "fenced", Record: &pb.Removed_Object{Object: &pb.Ref{Kind: "Pod", Uid: "late0"}}}}
 	must(t, latter.Put(ctx, append(bustest.Facts("late", 3), removal)...))
 
-	counts := map[string]int{}
-	must(t, bus.Scan(ctx, b, bus.Objects("fenced"), func(fact *pb.Object) {
-		counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++
-	}))
-	if fmt.Sprint(counts) != "map[early:1200 late:2]" {
-		t.Errorf("the state holds %v", counts)
-	}
+	// The scan may be served by a replica that lags. One that has the last write has all the earlier ones too.
+	bustest.Eventually(t, func() error {
+		counts := map[string]int{}
+		for _, fact := range bustest.Records[*pb.Object](t, b, bus.Objects("fenced")) {
+			counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++
+		}
+		if fmt.Sprint(counts) != "map[early:1200 late:2]" {
+			return fmt.Errorf("the state holds %v", counts)
+		}
+		return nil
+	})
 }
 
 func testUpdates(t *testing.T, options bus.Options) {

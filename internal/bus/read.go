@@ -222,7 +222,8 @@ func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
 	}
 }
 
-// Scan calls each with every standing record of type T that the filter selects.
+// Scan calls each with every standing record of type T that the filter selects. In a cluster any replica may serve it, so
+// it can lack the very last writes. Get has those.
 func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func(T)) error {
 	return Each(ctx, b.ReadState, []Filter{filter}, func(event Event) {
 		if record, ok := event.Data.(T); ok {

@@ -102,11 +102,34 @@ func (r *release) losesNothing(change func()) {
 		}
 		return nil
 	}))
-	r.await(1+leftovers, `"result":"done"`, "log", "--rule", "instances", "--limit", "0", "-o", "json")
+	r.must(rig.Eventually(r.Context(), func() error { return r.checkEachDeleteIsEnteredOnce(leftovers) }))
 	isForgotten := func(tag string) bool { return !strings.Contains(r.post(tag), `"repeat":true`) }
 	if leftovers == 0 || len(accepted) == 0 || slices.ContainsFunc(accepted, isForgotten) {
 		r.Error("a push that was accepted is not known any more, or there was no load")
 	}
+}
+
+// checkEachDeleteIsEnteredOnce compares the ledger with the leftovers and the one ConfigMap that was reaped before them.
+// Its error has all the entries about an object whose delete is missing or doubled.
+func (r *release) checkEachDeleteIsEnteredOnce(leftovers int) error {
+	const done = `"result":"done"`
+	output := r.binary.Run(r.Context(), r.env, "log", "--rule", "instances", "--limit", "0", "-o", "json")
+	if output.Status != 0 {
+		return fmt.Errorf("sexton log: %.2000s", output)
+	}
+	total := strings.Count(output.Stdout, done)
+	if total == 1+leftovers {
+		return nil
+	}
+	problems := fmt.Errorf("the ledger has %d deletes, not %d", total, 1+leftovers)
+	for i := range leftovers {
+		name := fmt.Sprintf(`"name":"leftover-%d"`, i)
+		entries := slices.DeleteFunc(strings.Split(output.Stdout, "\n"), func(line string) bool { return !strings.Contains(line, name) })
+		if text := strings.Join(entries, "\n"); strings.Count(text, done) != 1 {
+			problems = errors.Join(problems, fmt.Errorf("the entries with %s are: %s", name, text))
+		}
+	}
+	return problems
 }
 
 // post announces a tag once, and returns the answer if that is a 200.

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
@@ -163,7 +164,8 @@ func TestADeleteInAStageOfALaterReleaseIsLeftAsItIs(t *testing.T) {
 	w := newExpiring(t, "grace: 1h")
 	w.overdue("a", "b")
 	w.Pass(time.Minute)
-	key := view.Key{Job: expiry.Job().Name, UID: w.objects["a"].GetRef().GetUid() + "/ttl"}
+	rule := w.View().Rules.All()[0]
+	key := view.Key{Job: expiry.Job().Name, UID: deletion.CaseID(w.objects["a"].GetRef(), rule)}
 	later := proto.CloneOf(w.View().Case(key))
 	later.Doom.Stage = 99
 	w.Apply(later)

@@ -21,23 +21,27 @@ type preview struct {
 	*memory
 }
 
-// newPreview returns nil if the workload is gone, or surely not opted in.
-func newPreview(cluster *view.Cluster, uid string) *preview {
-	w := gather(cluster, uid, cluster.Case(caseKey(uid)))
+// newPreview returns either a preview, or an entry that says why this planner will not refresh the workload.
+func newPreview(cluster *view.Cluster, uid string) (_ *preview, whyNot *pb.Entry) {
+	stored := cluster.Case(caseKey(uid))
+	if isOfLaterRelease(stored) {
+		return nil, laterReleaseEntry(stored)
+	}
+	w := gather(cluster, uid, stored)
 	if w == nil || w.isGone() {
-		return nil
+		return nil, notOptedInEntry(cluster.Object(uid))
 	}
 	in := newInput(cluster, w, cluster.View.Now)
 	out := newOutput(in)
 	memory := load(in, out)
 	followCauses(in, out, memory)
-	return &preview{in: in, out: out, memory: memory}
+	return &preview{in: in, out: out, memory: memory}, nil
 }
 
 // Intended returns all that a workload's rollout has yet to write, if one is under way and nothing holds it.
 func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
-	p := newPreview(cluster, uid)
-	if p == nil || isWritten(p.progress) || isOfLaterRelease(p.in.stored) {
+	p, whyNot := newPreview(cluster, uid)
+	if whyNot != nil || isWritten(p.progress) {
 		return nil
 	}
 	running := running(p.tracks)
@@ -59,9 +63,9 @@ func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
 
 // Outlook says what the next push of each of a workload's images would do, and the next change of its sources.
 func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
-	p := newPreview(cluster, uid)
-	if p == nil {
-		return []*pb.Entry{notOptedInEntry(cluster.Object(uid))}
+	p, whyNot := newPreview(cluster, uid)
+	if whyNot != nil {
+		return []*pb.Entry{whyNot}
 	}
 	for _, notice := range noticesOf(p.in, p.tracks) {
 		entries = append(entries, p.out.record(nil, nil, notice))
@@ -85,6 +89,11 @@ func notOptedInEntry(object *pb.Object) *pb.Entry {
 		message = "it opts out with " + annotation.Refresh + "=never, as an annotation or a label"
 	}
 	return &pb.Entry{Action: ledger.Refresh, Target: object.GetRef(), Result: ledger.Skipped, Reason: ledger.NotOptedIn, Message: message}
+}
+
+func laterReleaseEntry(stored *pb.Case) *pb.Entry {
+	const message = "its refresh is in a state that only a later release of Sexton knows, and stands still until that release runs again"
+	return &pb.Entry{Action: ledger.Refresh, Target: stored.GetSubject(), Result: ledger.Held, Reason: ledger.Internal, Message: message}
 }
 
 func (p *preview) outlookOf(u *use) *pb.Entry {
@@ -111,8 +120,8 @@ func Reloaded(cluster *view.Cluster, source *pb.Object) (workloads []string) {
 	name := kinds.Source(ref.GetKind(), ref.GetNamespace(), ref.GetName())
 	follows := func(t *track) bool { return t.GetSources()[name] != nil }
 	check := func(uid string) {
-		p := newPreview(cluster, uid)
-		if p != nil && p.in.optIn().reloadsFor(source) && slices.ContainsFunc(p.tracks, follows) {
+		p, whyNot := newPreview(cluster, uid)
+		if whyNot == nil && p.in.optIn().reloadsFor(source) && slices.ContainsFunc(p.tracks, follows) {
 			workloads = append(workloads, ledger.Describe(p.in.Ref))
 		}
 	}

@@ -262,5 +262,12 @@ func TestACaseWithAPhaseOrAnActionOfALaterReleaseIsLeftAsItIs(t *testing.T) {
 		if !proto.Equal(decision.Case, later) || len(decision.Notes) > 0 {
 			t.Errorf("with %s of a later release, the case became %v", name, decision.Case)
 		}
+		if intended := refresh.Intended(w.cluster(), later.GetKey().GetUid()); len(intended) > 0 {
+			t.Errorf("with %s of a later release, plan foresees %v", name, intended)
+		}
+		outlook := refresh.Outlook(w.cluster(), later.GetKey().GetUid())
+		if len(outlook) != 1 || !strings.Contains(outlook[0].GetMessage(), "only a later release of Sexton knows") {
+			t.Errorf("with %s of a later release, why says %v", name, outlook)
+		}
 	}
 }

@@ -70,6 +70,8 @@ func TestOnOneServerAndOnThree(t *testing.T) {
 			bustest.Prepare(t, bustest.Connect(t, options, "planner"))
 			for name, test := range map[string]func(*testing.T, bus.Options){
 				"a deposed writer stores nothing":       testFencing,
+				"a scan has the last write":             testScanAfterWrite,
+				"a scan ends although its end is gone":  testScanOfExpiredEnd,
 				"concurrent updates lose nothing":       testUpdates,
 				"a queue takes a command once":          testQueueingAgain,
 				"parked commands hold up no fresh work": testParking,
@@ -99,17 +101,58 @@ func testFencing(t *testing.T, options bus.Options) {
 	removal := bus.Event{Data: &pb.Removed{Cluster: "fenced", Record: &pb.Removed_Object{Object: &pb.Ref{Kind: "Pod", Uid: "late0"}}}}
 	must(t, latter.Put(ctx, append(bustest.Facts("late", 3), removal)...))
 
-	// The scan may be served by a replica that lags. One that has the last write has all the earlier ones too.
-	bustest.Eventually(t, func() error {
-		counts := map[string]int{}
-		for _, fact := range bustest.Records[*pb.Object](t, b, bus.Objects("fenced")) {
-			counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++
+	counts := map[string]int{}
+	must(t, bus.Scan(ctx, b, bus.Objects("fenced"), func(fact *pb.Object) {
+		counts[strings.TrimRight(fact.GetRef().GetUid(), "0123456789")]++
+	}))
+	if fmt.Sprint(counts) != "map[early:1200 late:2]" {
+		t.Errorf("the state holds %v", counts)
+	}
+}
+
+// NATS has any replica serve a scan, and a replica stores a write a moment after the leader has acknowledged it.
+func testScanAfterWrite(t *testing.T, options bus.Options) {
+	const pods = 400
+	b := bustest.Connect(t, options, "watcher")
+	for round := range 20 {
+		cluster := fmt.Sprint("scanned-", round)
+		putPods(t, b, cluster, pods)
+		if scanned := bustest.Records[*pb.Object](t, b, bus.Objects(cluster)); len(scanned) != pods {
+			t.Errorf("scan %d has %d of %d facts", round, len(scanned), pods)
 		}
-		if fmt.Sprint(counts) != "map[early:1200 late:2]" {
-			return fmt.Errorf("the state holds %v", counts)
+	}
+}
+
+// A removal expires, and it may be the last record that a scan waits for.
+func testScanOfExpiredEnd(t *testing.T, options bus.Options) {
+	const pods = 3 * jetstream.DefaultMaxMessages // That is more than a reader asks for at once.
+	b := bustest.Connect(t, options, "watcher")
+	putPods(t, b, "expiring", pods)
+	state, err := bustest.JetStream(t, options).Stream(t.Context(), "SEXTON_STATE")
+	must(t, err)
+	last, err := state.GetLastMsgForSubject(t.Context(), string(bus.Objects("expiring")))
+	must(t, err)
+	scanned := 0
+	must(t, bus.Scan(t.Context(), b, bus.Objects("expiring"), func(*pb.Object) {
+		if scanned == 0 {
+			must(t, state.DeleteMsg(t.Context(), last.Sequence))
 		}
-		return nil
-	})
+		scanned++
+	}))
+	if scanned < pods-1 {
+		t.Errorf("the scan has %d of %d facts", scanned, pods)
+	}
+}
+
+func putPods(t *testing.T, b *bus.Bus, cluster string, count int) {
+	t.Helper()
+	term, err := b.BeginTerm(t.Context(), cluster, false)
+	must(t, err)
+	var facts []bus.Event
+	for uid := range count {
+		facts = append(facts, bus.Event{Data: &pb.Object{Cluster: cluster, Ref: &pb.Ref{Kind: "Pod", Uid: fmt.Sprint(uid)}}})
+	}
+	must(t, term.Put(t.Context(), facts...))
 }
 
 func testUpdates(t *testing.T, options bus.Options) {

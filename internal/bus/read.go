@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -18,24 +17,17 @@ type Reader struct {
 	err      error
 	// Close ends the reading.
 	Close func()
-	// position is the stream sequence of the last message read.
+	// position is the stream sequence of the last message that was read, or that lies before the reading's start.
 	position uint64
+	// caughtUp is set if the server that the reader is on has nothing more for it.
 	caughtUp bool
+	stream   jetstream.Stream
+	filters  []string
 }
 
-const (
-	// stallCheck is how long a reader that is catching up waits for a message before it asks the server whether any is
-	// left. It waits as long for the answer.
-	stallCheck = time.Second
-	// maxStalls is how many times in a row it asks before it gives up.
-	maxStalls = 10
-	// shortReadAhead is for readers of which there may be hundreds. All that they ask for at once must fit what NATS
-	// holds for their one connection.
-	shortReadAhead = 32
-)
-
-var errStalled = errors.New("NATS has stopped delivering a stream that is being read; if its log tells of a bad checksum, " +
-	"stop it, remove msgs/index.db from that stream's folder and start it again, or restore a backup")
+// shortReadAhead is for readers of which there may be hundreds. All that they ask for at once must fit what NATS holds
+// for their one connection.
+const shortReadAhead = 32
 
 // ReadState reads the records that stand, and then each new one.
 func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error) {
@@ -120,7 +112,10 @@ func (b *Bus) openReader(ctx context.Context, name string, config jetstream.Orde
 		consumer: consumer,
 		messages: make(chan Message, readAhead/8),
 		Close:    stop,
+		position: max(1, config.OptStartSeq) - 1,
 		caughtUp: consumer.CachedInfo().NumPending == 0,
+		stream:   stream,
+		filters:  config.FilterSubjects,
 	}
 	// The reading has a goroutine of its own, so that a caller can give up. While the client replaces a consumer that was
 	// lost, it ignores every context for many seconds.
@@ -166,64 +161,7 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 	}
 }
 
-// CatchUp calls each with every message until none is left to read. It fails if they stop coming.
-func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
-	for stalls := 0; !r.caughtUp; {
-		if stalls == maxStalls {
-			return errStalled
-		}
-		waiting, cancel := context.WithTimeout(ctx, stallCheck)
-		message, err := r.Next(waiting)
-		cancel()
-		switch {
-		case err == nil:
-			stalls = 0
-			err = each(message)
-		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
-			stalls++
-			// The last messages may have expired before they were sent.
-			r.caughtUp, err = r.nothingIsLeft(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// nothingIsLeft asks the server whether the reader has read all that there is. No answer counts as a no: the consumer may
-// have been on a server that has gone, and the client then makes another.
-func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
-	// Info needs a timeout: it has no default one, and it holds the lock that replacing a consumer needs.
-	asking, cancel := context.WithTimeout(ctx, stallCheck)
-	defer cancel()
-	type answer struct {
-		info *jetstream.ConsumerInfo
-		err  error
-	}
-	answers := make(chan answer, 1)
-	// Info also ignores its context while it waits for that lock, so it runs in a goroutine.
-	go func() {
-		info, err := r.consumer.Info(asking)
-		answers <- answer{info, err}
-	}()
-	select {
-	case <-asking.Done():
-		return false, ctx.Err()
-	case a := <-answers:
-		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) || IsInterruption(a.err) {
-			return false, ctx.Err()
-		}
-		if a.err != nil {
-			return false, a.err
-		}
-		nothingIsOnItsWay := a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position
-		return a.info.NumPending == 0 && nothingIsOnItsWay, nil
-	}
-}
-
-// Scan calls each with every standing record of type T that the filter selects. In a cluster any replica may serve it, so
-// it can lack the very last writes. Get has those.
+// Scan calls each with every standing record of type T that the filter selects.
 func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func(T)) error {
 	return Each(ctx, b.ReadState, []Filter{filter}, func(event Event) {
 		if record, ok := event.Data.(T); ok {

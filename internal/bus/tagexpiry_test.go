@@ -22,14 +22,7 @@ func testExpiry(t *testing.T, options bus.Options) {
 	expire := func(revisions map[string]uint64, left int) {
 		t.Helper()
 		removed, err := term.ExpireTags(t.Context(), revisions, time.Now())
-		// Get asks the stream's leader. A scan may be served by a replica that has yet to store the last write.
-		var tags []*pb.Tag
-		for _, image := range []string{"a", "b", "c"} {
-			if tag, _ := bustest.Get(t, b, &pb.Tag{Image: image}); tag != nil {
-				tags = append(tags, tag)
-			}
-		}
-		if err != nil || removed != (left == 0) || len(tags) != left {
+		if tags := bustest.Records[*pb.Tag](t, b, bus.Tags); err != nil || removed != (left == 0) || len(tags) != left {
 			t.Errorf("removed: %t, %v; the state has %v, want %d tags", removed, err, tags, left)
 		}
 	}

@@ -92,12 +92,22 @@ func (m *reflectorManager) reflectorFor(kind kinds.Kind) *reflector {
 	return m.reflectors[key]
 }
 
-// loadFact takes in a fact that an earlier term published. It is called only before run.
-func (m *reflectorManager) loadFact(fact *pb.Object) {
-	ref := fact.GetRef()
-	m.reflectorFor(kinds.Of(ref)).setSummary(ref.GetUid(), new(summarize(fact)))
-	if fact.GetRule() != nil {
-		m.localRules.Put(fact)
+// loadFact takes in a fact that an earlier term published, or its removal. It is called only before run.
+func (m *reflectorManager) loadFact(event bus.Event) {
+	switch record := event.Data.(type) {
+	case *pb.Object:
+		ref := record.GetRef()
+		m.reflectorFor(kinds.Of(ref)).setSummary(ref.GetUid(), new(summarize(record)))
+		if record.GetRule() != nil {
+			m.localRules.Put(record)
+		}
+	case *pb.Removed:
+		// A replica of the state that lags delivers a fact that has been removed, and only then the removal.
+		ref := record.GetObject()
+		if loaded := m.reflectors[kinds.Of(ref).Key()]; loaded != nil {
+			loaded.setSummary(ref.GetUid(), nil)
+			m.localRules.Remove(ref.GetUid())
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -112,24 +113,26 @@ func (r *release) losesNothing(change func()) {
 // checkEachDeleteIsEnteredOnce compares the ledger with the leftovers and the one ConfigMap that was reaped before them.
 // Its error has all the entries about an object whose delete is missing or doubled.
 func (r *release) checkEachDeleteIsEnteredOnce(leftovers int) error {
-	const done = `"result":"done"`
-	output := r.binary.Run(r.Context(), r.env, "log", "--rule", "instances", "--limit", "0", "-o", "json")
-	if output.Status != 0 {
-		return fmt.Errorf("sexton log: %.2000s", output)
+	entries, err := r.binary.Entries(r.Context(), r.env, "log", "--rule", "instances", "--limit", "0")
+	if err != nil {
+		return err
 	}
-	total := strings.Count(output.Stdout, done)
-	if total == 1+leftovers {
-		return nil
-	}
-	problems := fmt.Errorf("the ledger has %d deletes, not %d", total, 1+leftovers)
+	wanted := map[string]int{"former": 1}
 	for i := range leftovers {
-		name := fmt.Sprintf(`"name":"leftover-%d"`, i)
-		entries := slices.DeleteFunc(strings.Split(output.Stdout, "\n"), func(line string) bool { return !strings.Contains(line, name) })
-		if text := strings.Join(entries, "\n"); strings.Count(text, done) != 1 {
-			problems = errors.Join(problems, fmt.Errorf("the entries with %s are: %s", name, text))
+		wanted[fmt.Sprint("leftover-", i)] = 1
+	}
+	entered := map[string]int{}
+	for _, entry := range entries {
+		if entry.Result == "done" {
+			entered[entry.Target.Name]++
 		}
 	}
-	return problems
+	if maps.Equal(entered, wanted) {
+		return nil
+	}
+	isRight := func(entry rig.Entry) bool { return entered[entry.Target.Name] == wanted[entry.Target.Name] }
+	return fmt.Errorf("the ledger has deletes of %d objects, not one each of %d; about the wrong ones it says %+v",
+		len(entered), len(wanted), slices.DeleteFunc(entries, isRight))
 }
 
 // post announces a tag once, and returns the answer if that is a 200.

@@ -33,7 +33,12 @@ type Entry struct {
 
 // Entries runs a command that prints entries, such as log, queue or dead list.
 func (p *Process) Entries(ctx context.Context, args ...string) ([]Entry, error) {
-	output := p.Client(ctx, append(args, "-o", "json")...)
+	return p.binary.Entries(ctx, p.ClientEnv(), args...)
+}
+
+// Entries is Process.Entries for the server that env names.
+func (b Binary) Entries(ctx context.Context, env []string, args ...string) ([]Entry, error) {
+	output := b.Run(ctx, env, append(args, "-o", "json")...)
 	if output.Status != 0 {
 		return nil, fmt.Errorf("sexton %v: %s", args, output)
 	}

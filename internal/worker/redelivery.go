@@ -39,6 +39,10 @@ func sawTarget(result Result) bool {
 
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
 func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
+	// An object can be deleted only once, and the ledger has that delete already.
+	if command, _ := message.Data.(*pb.Command); command.GetRepeatsDoneDelete() {
+		return false
+	}
 	reason := last.GetEntry().GetReason()
 	deliveryMissing := message.Deliveries != last.GetDelivery()+1
 	if reason == ledger.Deleting { // Each such attempt is stored, so one that is missing was cut short.

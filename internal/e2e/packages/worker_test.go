@@ -7,11 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/jobs/adoption"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/deleter"
@@ -103,6 +106,28 @@ func TestAWriteWhoseReplyWasLostIsRecordedThoughItsCommandIsWithdrawn(t *testing
 	l.awaitEmptyQueue()
 	l.expectLedger("arrived waiting ClusterUnavailable", "arrived done AlreadyGone", "lost waiting ClusterUnavailable")
 	l.expectWrites("delete arrived")
+}
+
+func TestARepeatOfADoneDeleteIsNotEnteredAsASecondOne(t *testing.T) {
+	l := newLoop(t)
+	queue, err := bustest.JetStream(t, l.options).Consumer(t.Context(), "SEXTON_COMMANDS", services.Deleter+"-"+clusterName)
+	must(t, err)
+	var firstDeliveries []jetstream.Msg
+	for name, caseFor := range map[string]func(*pb.Command) *pb.Case{"standing": caseOf, "withdrawn": withdrawn} {
+		repeat := l.command(name)
+		repeat.RepeatsDoneDelete = true
+		repeat.Target.Uid = "of-a-pod-that-is-gone"
+		bustest.Put(t, l.planner, caseFor(repeat), repeat)
+		delivery, err := queue.Next()
+		must(t, err)
+		firstDeliveries = append(firstDeliveries, delivery)
+	}
+	for _, delivery := range firstDeliveries {
+		must(t, delivery.Nak())
+	}
+	l.start(deletePod)
+	l.awaitEmptyQueue()
+	l.expectLedger("standing skipped AlreadyDone")
 }
 
 func TestAnUndecodableCommandBecomesADeadLetterAndHoldsUpNoOther(t *testing.T) {

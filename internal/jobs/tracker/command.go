@@ -28,11 +28,16 @@ func (u *update) keepOrEndCommand(wanted *pb.Command) (kept bool) {
 	}
 	if result := outcome.GetEntry().GetResult(); result == ledger.Done || result == ledger.Skipped {
 		u.last.Ended = timestamppb.New(u.now)
+		u.last.DeleteDone = u.last.GetDeleteDone() || showsTargetDeleted(outcome.GetEntry())
 	} else {
 		// The command is withdrawn, or an operator has answered its dead letter. The next one is no repeat, and need not wait.
 		u.last.forget()
 	}
 	return false
+}
+
+func showsTargetDeleted(entry *pb.Entry) bool {
+	return entry.GetAction() == ledger.Delete && (entry.GetResult() == ledger.Done || entry.GetReason() == ledger.AlreadyGone)
 }
 
 // shouldKeep reports whether a command stays in its case, either as work for a worker or as a dead letter.
@@ -104,6 +109,7 @@ func (u *update) issue(command *pb.Command, fingerprint string, repeats int32) {
 	command.Cause = ledger.FactID(u.Object)
 	command.Decided = policy.DateAfterHolds(u.Cluster.View.Controls, u.now)
 	command.Would = u.Intent.Would
+	command.RepeatsDoneDelete = u.last.GetDeleteDone()
 
 	u.next.Commands = []*pb.Command{command}
 	u.last.remember(fingerprint, command.GetAction(), repeats)

@@ -37,9 +37,11 @@ func lastCommandOf(stored *pb.Case) lastCommand {
 
 func (l lastCommand) fingerprint() string { return l.GetWish() }
 
-// remember replaces the memory with that of a command which is being issued.
+// remember replaces the memory with that of a command which is being issued. A delete that is done stays done.
 func (l lastCommand) remember(fingerprint, action string, repeats int32) {
+	deleteDone := l.GetDeleteDone()
 	l.Reset()
+	l.DeleteDone = deleteDone
 	l.Wish = fingerprint
 	l.Action = action
 	l.Repeats = repeats

@@ -233,9 +233,11 @@ type Command struct {
 	// The UID of kube-system in the cluster that it was decided for.
 	ClusterUid string `protobuf:"bytes,18,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	// The tools whose annotations were obeyed.
-	Compat        []string `protobuf:"bytes,23,rep,name=compat,proto3" json:"compat,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Compat []string `protobuf:"bytes,23,rep,name=compat,proto3" json:"compat,omitempty"`
+	// It repeats a delete that has been reported done, since the watcher has yet to see the target go.
+	RepeatsDoneDelete bool `protobuf:"varint,24,opt,name=repeats_done_delete,json=repeatsDoneDelete,proto3" json:"repeats_done_delete,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
@@ -442,6 +444,13 @@ func (x *Command) GetCompat() []string {
 		return x.Compat
 	}
 	return nil
+}
+
+func (x *Command) GetRepeatsDoneDelete() bool {
+	if x != nil {
+		return x.RepeatsDoneDelete
+	}
+	return false
 }
 
 type isCommand_Order interface {
@@ -1846,7 +1855,9 @@ type Errand struct {
 	// The ledger's action for the case's standing.
 	Action string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
 	// When its rule was deleted, if it then waited for an operator.
-	RuleDeleted   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=rule_deleted,json=ruleDeleted,proto3" json:"rule_deleted,omitempty"`
+	RuleDeleted *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=rule_deleted,json=ruleDeleted,proto3" json:"rule_deleted,omitempty"`
+	// A command of this case has deleted the object, or has found it gone.
+	DeleteDone    bool `protobuf:"varint,8,opt,name=delete_done,json=deleteDone,proto3" json:"delete_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1928,6 +1939,13 @@ func (x *Errand) GetRuleDeleted() *timestamppb.Timestamp {
 		return x.RuleDeleted
 	}
 	return nil
+}
+
+func (x *Errand) GetDeleteDone() bool {
+	if x != nil {
+		return x.DeleteDone
+	}
+	return false
 }
 
 // Standing is a case's present result for one cause, in the ledger's terms.
@@ -2795,7 +2813,7 @@ var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\"\xd5\x06\n" +
+	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\"\x85\a\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -2823,7 +2841,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\bapproved\x18\x11 \x01(\bR\bapproved\x12\x1f\n" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
 	"clusterUid\x12\x16\n" +
-	"\x06compat\x18\x17 \x03(\tR\x06compatB\a\n" +
+	"\x06compat\x18\x17 \x03(\tR\x06compat\x12.\n" +
+	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDeleteB\a\n" +
 	"\x05order\"\x86\x01\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
@@ -2963,7 +2982,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
 	"\n" +
 	"takes_back\x18\a \x01(\bR\ttakesBack\x12+\n" +
-	"\arulings\x18\b \x03(\v2\x11.sexton.v1.RulingR\arulings\"\xfb\x01\n" +
+	"\arulings\x18\b \x03(\v2\x11.sexton.v1.RulingR\arulings\"\x9c\x02\n" +
 	"\x06Errand\x12\x12\n" +
 	"\x04wish\x18\x01 \x01(\tR\x04wish\x120\n" +
 	"\x05ended\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12 \n" +
@@ -2971,7 +2990,9 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\arepeats\x18\x04 \x01(\x05R\arepeats\x12\x18\n" +
 	"\adropped\x18\x05 \x01(\bR\adropped\x12\x16\n" +
 	"\x06action\x18\x06 \x01(\tR\x06action\x12=\n" +
-	"\frule_deleted\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vruleDeleted\"\xe3\x02\n" +
+	"\frule_deleted\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vruleDeleted\x12\x1f\n" +
+	"\vdelete_done\x18\b \x01(\bR\n" +
+	"deleteDone\"\xe3\x02\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +

@@ -281,11 +281,7 @@ func TestATermOutlastsChangesOfTheStreamsLeaders(t *testing.T) {
 		}
 		return err
 	}))
-	// The scan may be served by a replica that lags.
-	bustest.Eventually(t, func() error {
-		if stored := bustest.Records[*pb.Object](t, b, bus.Objects("fenced")); len(stored) != 2*20*3 {
-			return fmt.Errorf("the state has %d facts", len(stored))
-		}
-		return nil
-	})
+	if stored := bustest.Records[*pb.Object](t, b, bus.Objects("fenced")); len(stored) != 2*20*3 {
+		t.Errorf("the state has %d facts", len(stored))
+	}
 }

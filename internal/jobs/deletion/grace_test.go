@@ -160,6 +160,18 @@ func TestAnObjectThatLeavesTheSelectorDuringItsGraceIsKept(t *testing.T) {
 	w.Expect("delete b")
 }
 
+// The CRD refuses a rule without kinds, but a CRD can be edited.
+func TestAPendingDeleteDoesNotOutlastItsRulesKinds(t *testing.T) {
+	w := newExpiring(t, "grace: 1h")
+	w.overdue("a")
+	w.Pass(time.Minute)
+	w.rule.GetRule().SpecJson = `{"mode": "Enforce", "namespaces": ["*"], "grace": "1h"}`
+	w.rule.Generation++
+	w.Put(w.rule)
+	w.Pass(3 * time.Hour)
+	w.Expect()
+}
+
 func TestADeleteInAStageOfALaterReleaseIsLeftAsItIs(t *testing.T) {
 	w := newExpiring(t, "grace: 1h")
 	w.overdue("a", "b")

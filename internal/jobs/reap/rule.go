@@ -171,6 +171,9 @@ func compile(c *rules.Compiler) rules.Rule {
 	}
 	rule.compileCurrent(c, spec.Instance.Current)
 	// The CRD refuses these too, but an edited CRD must not make a rule delete everything.
+	if len(spec.Kinds) == 0 {
+		c.Fail("spec.kinds", errors.New("must not be empty"))
+	}
 	if len(spec.Namespaces) == 0 || len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0 {
 		c.Fail("spec", errors.New("namespaces and selector must not be empty"))
 	}

@@ -1,8 +1,11 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -161,13 +164,41 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 	}
 }
 
-// Scan calls each with every standing record of type T that the filter selects.
+// Scan calls each with every standing record of type T that the filter selects. One that has only just been changed or
+// removed may come in its former version too. List has no such versions, but holds its result in memory.
 func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func(T)) error {
 	return Each(ctx, b.ReadState, []Filter{filter}, func(event Event) {
 		if record, ok := event.Data.(T); ok {
 			each(record)
 		}
 	})
+}
+
+// List returns the standing records of type T that the filter selects and that match, each once, in the order of their
+// last change. If match is nil, all do.
+func List[T proto.Message](ctx context.Context, b *Bus, filter Filter, match func(T) bool) ([]T, error) {
+	reader, err := b.ReadState(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	bySubject := map[string]Event{}
+	if err := reader.CatchUp(ctx, func(message Message) error {
+		if record, ok := message.Data.(T); ok && (match == nil || match(record)) {
+			bySubject[message.Subject] = message.Event
+		} else {
+			delete(bySubject, message.Subject)
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	var records []T
+	bySequence := func(a, b Event) int { return cmp.Compare(a.Sequence, b.Sequence) }
+	for _, event := range slices.SortedFunc(maps.Values(bySubject), bySequence) {
+		records = append(records, event.Data.(T))
+	}
+	return records, nil
 }
 
 // SendOrDone sends a value on a Go channel, unless ctx ends first. It is for handing what was read to a service's loop.

@@ -39,7 +39,7 @@ func sawTarget(result Result) bool {
 
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
 func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
-	// An object can be deleted only once, and the ledger has that delete already.
+	// An earlier command has deleted the object or found it gone, so this one cannot have deleted it.
 	if command, _ := message.Data.(*pb.Command); command.GetRepeatsDoneDelete() {
 		return false
 	}

@@ -13,12 +13,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func (a api) eachDead(ctx context.Context, cluster string, each func(*pb.Outcome)) error {
-	return bus.Scan(ctx, a.Bus, bus.Outcomes(cluster), func(outcome *pb.Outcome) {
-		if ledger.Dead(outcome) {
-			each(outcome)
-		}
-	})
+func (a api) deadLetters(ctx context.Context, cluster string) ([]*pb.Outcome, error) {
+	return bus.List(ctx, a.Bus, bus.Outcomes(cluster), ledger.Dead)
 }
 
 // ListDead streams the dead letters, oldest first.
@@ -26,12 +22,14 @@ func (a api) ListDead(ctx context.Context, request *pb.ListDeadRequest, stream *
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return err
 	}
-	var entries []*pb.Entry
-	if err := a.eachDead(ctx, request.GetCluster(), func(outcome *pb.Outcome) {
-		outcome.Entry.Id = outcome.GetId()
-		entries = append(entries, outcome.GetEntry())
-	}); err != nil {
+	letters, err := a.deadLetters(ctx, request.GetCluster())
+	if err != nil {
 		return err
+	}
+	var entries []*pb.Entry
+	for _, letter := range letters {
+		letter.Entry.Id = letter.GetId()
+		entries = append(entries, letter.GetEntry())
 	}
 	for _, entry := range oldestFirst(entries) {
 		if err := stream.Send(&pb.ListDeadResponse{Entry: entry}); err != nil {
@@ -84,13 +82,11 @@ func (a api) findLetters(ctx context.Context, request *pb.ResolveDeadRequest) ([
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
 	}
-	var letters []*pb.Outcome
-	if err := bus.Scan(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) {
+	letters, err := bus.List(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) bool {
 		isNamed := outcome.GetId() == request.GetId() && canResolve(outcome, request.GetResolution())
-		if isNamed || request.GetAll() && ledger.Dead(outcome) {
-			letters = append(letters, outcome)
-		}
-	}); err != nil {
+		return isNamed || request.GetAll() && ledger.Dead(outcome)
+	})
+	if err != nil {
 		return nil, err
 	}
 	if len(letters) == 0 && !request.GetAll() {

@@ -116,7 +116,10 @@ func (g *Gateway) placeLocal(ctx context.Context, push *pb.Push, token *tokens.T
 }
 
 func (g *Gateway) clusterNames(ctx context.Context) (names []string, err error) {
-	err = bus.Scan(ctx, g.Bus, bus.Clusters(""), func(cluster *pb.Cluster) { names = append(names, cluster.GetName()) })
+	clusters, err := bus.List[*pb.Cluster](ctx, g.Bus, bus.Clusters(""), nil)
+	for _, cluster := range clusters {
+		names = append(names, cluster.GetName())
+	}
 	return names, err
 }
 

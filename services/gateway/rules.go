@@ -13,14 +13,15 @@ import (
 // findRule returns the rule that a user's NAME or KIND/NAME means, in each cluster that has it.
 func (a api) findRule(ctx context.Context, cluster, typed string, kinds ...string) (found []*pb.Object, err error) {
 	var keys []string
+	isMeant := func(fact *pb.Object) bool { return ledger.NamesRule(typed, keyOf(fact)) }
 	for _, kind := range kinds {
-		if err := bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster, kind), func(fact *pb.Object) {
-			if ledger.NamesRule(typed, keyOf(fact)) {
-				found = append(found, fact)
-				keys = append(keys, keyOf(fact))
-			}
-		}); err != nil {
+		facts, err := bus.List(ctx, a.Bus, bus.ObjectsOfKind(cluster, kind), isMeant)
+		if err != nil {
 			return nil, err
+		}
+		for _, fact := range facts {
+			found = append(found, fact)
+			keys = append(keys, keyOf(fact))
 		}
 	}
 	keys = slices.Compact(keys)

@@ -82,14 +82,14 @@ func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error
 	}
 	status.Pauses = slices.DeleteFunc(status.Pauses, func(pause *pb.Pause) bool { return only != "" && !pauses.Reaches(pause, only) })
 	status.Troubles = append(status.Troubles, doctor.JudgeWarnings(status.GetServices())...)
-	var clusters []*pb.Cluster
-	if err := errors.Join(
-		bus.Scan(ctx, a.Bus, bus.Clusters(only), func(cluster *pb.Cluster) { clusters = append(clusters, cluster) }),
-		bus.Scan(ctx, a.Bus, bus.Reports(only), func(report *pb.RuleReport) { status.Rules = append(status.Rules, report) }),
-		a.eachDead(ctx, only, func(*pb.Outcome) { status.DeadLetters++ }),
-	); err != nil {
+	clusters, clustersErr := bus.List[*pb.Cluster](ctx, a.Bus, bus.Clusters(only), nil)
+	reports, reportsErr := bus.List[*pb.RuleReport](ctx, a.Bus, bus.Reports(only), nil)
+	letters, lettersErr := a.deadLetters(ctx, only)
+	if err := errors.Join(clustersErr, reportsErr, lettersErr); err != nil {
 		return nil, err
 	}
+	status.Rules = reports
+	status.DeadLetters = int32(len(letters))
 	for _, cluster := range clusters {
 		described, err := a.clusterStatus(ctx, cluster, status.GetServices())
 		if err != nil {

@@ -78,9 +78,10 @@ func Get[T proto.Message](t *testing.T, b *bus.Bus, key T) (record T, sequence u
 }
 
 // Records returns the standing records that a filter selects.
-func Records[T proto.Message](t *testing.T, b *bus.Bus, filter bus.Filter) (records []T) {
+func Records[T proto.Message](t *testing.T, b *bus.Bus, filter bus.Filter) []T {
 	t.Helper()
-	must(t, bus.Scan(t.Context(), b, filter, func(record T) { records = append(records, record) }))
+	records, err := bus.List[T](t.Context(), b, filter, nil)
+	must(t, err)
 	return records
 }
 

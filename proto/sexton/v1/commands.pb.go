@@ -234,7 +234,7 @@ type Command struct {
 	ClusterUid string `protobuf:"bytes,18,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	// The tools whose annotations were obeyed.
 	Compat []string `protobuf:"bytes,23,rep,name=compat,proto3" json:"compat,omitempty"`
-	// It repeats a delete that has been reported done, since the watcher has yet to see the target go.
+	// An earlier command of its case has deleted the target or found it gone, and the watcher has yet to see that.
 	RepeatsDoneDelete bool `protobuf:"varint,24,opt,name=repeats_done_delete,json=repeatsDoneDelete,proto3" json:"repeats_done_delete,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache

@@ -47,6 +47,8 @@ func (b *Bus) Tail(ctx context.Context, snapshot Snapshot, w io.Writer) error {
 
 // tailReader copies the records that came after a snapshot. A record that is replaced before it is read is skipped, so the
 // reader goes on until it has reached the stream's end without skipping any.
+//
+// Each of its requests needs a timeout of its own. The client would otherwise wait for a lost answer until the tail's deadline.
 type tailReader struct {
 	stream   jetstream.Stream
 	consumer jetstream.Consumer
@@ -60,12 +62,18 @@ type tailReader struct {
 	inBatch bool
 }
 
-func (r *tailReader) read(ctx context.Context) (err error) {
+func (r *tailReader) createConsumer(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	r.consumer, err = r.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.covered + 1,
 		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: transferTimeout, Replicas: 1,
 	})
-	if err != nil {
+	return err
+}
+
+func (r *tailReader) read(ctx context.Context) error {
+	if err := RetryInterrupted(ctx, func() error { return r.createConsumer(ctx) }); err != nil {
 		return err
 	}
 	name := r.consumer.CachedInfo().Name
@@ -95,7 +103,9 @@ func (r *tailReader) read(ctx context.Context) (err error) {
 // isDone moves the goal to the stream's present end if a record was skipped, since its replacement is somewhere before that.
 func (r *tailReader) isDone(ctx context.Context) (bool, error) {
 	if r.covered >= r.goal && r.skipped {
-		info, err := r.stream.Info(ctx)
+		asking, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		info, err := r.stream.Info(asking)
 		if err != nil {
 			return false, err
 		}
@@ -122,6 +132,8 @@ func (r *tailReader) copy(msg jetstream.Msg) error {
 
 // passPurged gives up waiting for the last records if the server no longer has them.
 func (r *tailReader) passPurged(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	info, err := r.consumer.Info(ctx)
 	if err == nil && info.NumPending == 0 && info.Delivered.Consumer == r.delivered {
 		r.covered = max(r.covered, r.goal)

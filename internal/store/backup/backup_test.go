@@ -130,6 +130,22 @@ func TestARestoredBusHasAllButItsQueuesAndIsHeld(t *testing.T) {
 	expectRestored(t, target)
 }
 
+// A NATS cluster that is choosing its leader drops such a request without an answer.
+func TestABackupAsksAgainIfItsRequestForTheNewestRecordsIsLost(t *testing.T) {
+	t.Parallel()
+	link := bustest.NewLink(t, bustest.StartListening(t))
+	b := bustest.Connect(t, link.Options, services.Planner)
+	bustest.Prepare(t, b)
+	lost := link.Delay("$JS.API.CONSUMER.CREATE.SEXTON_STATE")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(t, backup.Write(ctx, b, io.Discard))
+	if len(lost) == 0 {
+		t.Fatal("no request was lost")
+	}
+	(<-lost)()
+}
+
 func TestARestoreEndsTheTermsInItsBackup(t *testing.T) {
 	t.Parallel()
 	source, target := filledBus(t), emptyBus(t)

@@ -8,6 +8,7 @@ package jobs
 import (
 	"github.com/sexton-dev/sexton/internal/jobs/adoption"
 	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/cleanup"
 	"github.com/sexton-dev/sexton/internal/jobs/expiry"
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
@@ -24,6 +25,7 @@ var All = job.Table{
 	anchor.Job(),
 	reap.Job(),
 	expiry.Job(),
+	cleanup.Job(),
 	spelling.Job(),
 }
 

@@ -37,7 +37,7 @@ type Result struct {
 	undoable bool
 	// objection identifies the harm that a delete waits for the end of, if any.
 	objection string
-	// retryAfter is the least wait, where the API server has named one.
+	// retryAfter is the least wait, where the API server or an objection has named one.
 	retryAfter time.Duration
 }
 
@@ -52,7 +52,7 @@ func Wait(verdict *ledger.Verdict) Result { return Result{step: stepWait, verdic
 
 // WaitForObjection has a delete wait for as long as a live read finds a harm in it.
 func WaitForObjection(objection *policy.Objection) Result {
-	return Result{step: stepWait, verdict: objection.Verdict, objection: objection.ID}
+	return Result{step: stepWait, verdict: objection.Verdict, objection: objection.ID, retryAfter: objection.Patience}
 }
 
 // Retry counts a failed attempt. The last one makes a dead letter.

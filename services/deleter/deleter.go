@@ -1,5 +1,5 @@
-// Package deleter evicts and deletes pods for a refresh, and deletes anchors, what an old instance left and what has
-// expired. It removes an object only if the job's policy, asked again about live reads, still wants it gone.
+// Package deleter evicts and deletes pods for a refresh, and makes the deletes of every rule that has a brake. It
+// removes an object only if the job's policy, asked again about live reads, still wants it gone.
 package deleter
 
 import (

@@ -29,11 +29,19 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery)
 		Compat: query.GetCompat(),
 		Now:    cluster.Now(),
 	}
+	mentions := gate.NewMentionSearch(inspector.Live)
 	answer := &pb.RemovalAnswer{}
 	for _, target := range query.GetTargets() {
 		objection, contents, err := inspector.Inspect(ctx, live.Known(target))
 		if err != nil {
 			return nil, err
+		}
+		mention, err := mentions.Objection(ctx, inspector.Rule.Compiled(), target.GetRef())
+		if err != nil {
+			return nil, err
+		}
+		if objection == nil || mention.Keeps() {
+			objection = mention
 		}
 		outlook := &pb.RemovalAnswer_Outlook{Notes: contents.Notes(target.GetRef())}
 		if objection != nil {

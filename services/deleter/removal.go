@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -44,6 +45,25 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case rule.Base().LeavesOut(target.Fact()):
 		return notBorneOut()
 	}
+	// The search takes longest, so it comes first. What Reassess reads is then as fresh as it can be.
+	unproven, err := gate.NewMentionSearch(attempt.Shared).Objection(ctx, rule, attempt.Command.GetTarget())
+	switch {
+	case err != nil:
+		return worker.Classify(err)
+	case unproven.Keeps():
+		return worker.Done(unproven.Verdict)
+	case order.GetRecheck() != nil:
+		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "no mention of it was found, so its delete is decided afresh"))
+	default:
+		return removeIfBorneOut(ctx, attempt, rule, target, unproven)
+	}
+}
+
+// removeIfBorneOut asks the rule again about the target as it was just read. unproven may be nil.
+func removeIfBorneOut(
+	ctx context.Context, attempt worker.Attempt, rule deletion.Rule, target *live.Object, unproven *policy.Objection,
+) worker.Result {
+	order := attempt.Command.GetRemoval()
 	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
 	assessment, err := rule.Reassess(ctx, check, target.Fact())
 	switch {
@@ -54,22 +74,28 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	case assessment == nil || assessment.Basis != order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
 		return notBorneOut()
 	}
-	return remove(ctx, attempt, rule.Brake(), target, assessment.Verdict)
+	objection, err := attempt.Objection(ctx, rule.Brake(), target)
+	if err != nil {
+		return worker.Classify(err)
+	}
+	return remove(ctx, attempt, target, assessment.Verdict, objection, unproven)
 }
 
 func notBorneOut() worker.Result {
 	return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "a live read does not bear out the cause that was decided on"))
 }
 
-// remove deletes a target whose cause has been borne out, unless that would do a harm that no operator has accepted.
-func remove(ctx context.Context, attempt worker.Attempt, rule *rules.Deleting, target *live.Object, cause *ledger.Verdict) worker.Result {
-	objection, err := attempt.Objection(ctx, rule, target)
-	switch {
-	case err != nil:
-		return worker.Classify(err)
-	case objection != nil && !objection.IsWaived(attempt.Command.GetRemoval().GetWaives()):
-		return worker.WaitForObjection(objection)
-	case attempt.Objected:
+// remove deletes a target whose cause has been borne out, unless no operator has accepted one of some objections, each of
+// which may be nil.
+func remove(
+	ctx context.Context, attempt worker.Attempt, target *live.Object, cause *ledger.Verdict, objections ...*policy.Objection,
+) worker.Result {
+	for _, objection := range objections {
+		if objection != nil && !objection.IsWaived(attempt.Command.GetRemoval().GetWaives()) {
+			return worker.WaitForObjection(objection)
+		}
+	}
+	if attempt.Objected {
 		// The harm has gone. The command has not counted against the brake while it was held, so it must not go ahead now.
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "what kept it has gone, so its delete is decided afresh"))
 	}
@@ -93,6 +119,11 @@ type reader struct{ worker.Attempt }
 func (r reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*pb.Object, error) {
 	object, err := r.Shared.Read(ctx, ref, fields...)
 	return object.Fact(), err
+}
+
+// List implements deletion.Reader. It shares its call too.
+func (r reader) List(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) ([]*pb.Object, error) {
+	return r.Shared.ListHaving(ctx, kind, namespace, fields...)
 }
 
 // Now implements deletion.Reader.

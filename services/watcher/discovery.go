@@ -14,7 +14,7 @@ import (
 const (
 	// installPoll is how soon a CRD is noticed. A rule applied straight after its CRD must be seen before the next push.
 	installPoll = 500 * time.Millisecond
-	// discoveryPoll is how soon any other change of what is served, or of a schema, is noticed.
+	// discoveryPoll is how soon any other change of what is served is noticed.
 	discoveryPoll = 5 * time.Second
 )
 

@@ -9,10 +9,10 @@
 //
 // # From the cluster to the bus
 //
-//	rules ─► watchSpec ─► reflectorManager ─► reflector ─┬─► facts and removals
+//	rules ─► watchspec ─► reflectorManager ─► reflector ─┬─► facts and removals
 //	         per kind     per term            per kind   └─► kindStates
 //
-// The rules come to one watchSpec for each kind, which says what has to be read. The reflectorManager starts, restarts
+// The rules come to one watchspec.Spec for each kind, which says what has to be read. The reflectorManager starts, restarts
 // and stops the reflectors to match. A reflector, like client-go's, lists its kind (lister) and then watches it
 // (watchLoop). It keeps no objects, only a factSummary of each published fact, by which it tells what has changed.
 // kindStates publishes which kinds are synced, and the planner decides nothing about the others. Rules are objects too,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/watchspec"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -36,7 +37,7 @@ func newKindStates(w *Watcher, term *bus.Term, serviceState *bus.State) *kindSta
 		Compat:         w.Compat,
 		WatchesSecrets: w.Secrets != nil,
 	}
-	for _, key := range alwaysWatchedKinds {
+	for _, key := range watchspec.AlwaysWatched {
 		cluster.Kinds = append(cluster.Kinds, &pb.KindState{Kind: key})
 	}
 	return &kindStates{term: term, serviceState: serviceState, cluster: cluster}

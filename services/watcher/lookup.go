@@ -41,12 +41,12 @@ func (m *reflectorManager) publishedFields(kindKey string, fieldKeys []string) (
 	m.mu.Lock()
 	spec := m.specs[kindKey]
 	m.mu.Unlock()
-	for _, field := range spec.fields {
+	for _, field := range spec.Fields {
 		if slices.Contains(fieldKeys, field.Key) {
 			fields = append(fields, field)
 		}
 	}
-	return fields, spec.allObjects && len(fields) == len(fieldKeys)
+	return fields, spec.AllObjects && len(fields) == len(fieldKeys)
 }
 
 // readLive asks the API server for an object. After a Retry-After, it repeats the error for that long without asking.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
+	"github.com/sexton-dev/sexton/internal/cluster/watchspec"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -54,7 +55,7 @@ type reflectorManager struct {
 	// localRules holds this cluster's rules, and remoteRules those of other clusters that may name this one.
 	localRules, remoteRules *rules.Set
 	// specs holds what the rules needed of each kind at the last reconcile.
-	specs map[string]watchSpec
+	specs map[string]watchspec.Spec
 }
 
 func newReflectorManager(w *Watcher, term *bus.Term, states *kindStates) *reflectorManager {
@@ -85,7 +86,7 @@ func (m *reflectorManager) reflectorFor(kind kinds.Kind) *reflector {
 			manager:    m,
 			key:        key,
 			summaries:  map[string]factSummary{},
-			spec:       watchSpec{kind: kind, watched: true},
+			spec:       watchspec.Spec{Kind: kind, Watched: true},
 			lastNeeded: time.Now(),
 		}
 	}
@@ -158,16 +159,16 @@ func (m *reflectorManager) run(ctx context.Context, group *errgroup.Group) error
 func (m *reflectorManager) reconcile(ctx context.Context, group *errgroup.Group) error {
 	specs := m.updateSpecs()
 	for _, spec := range specs {
-		m.reflectorFor(spec.kind).lastNeeded = time.Now()
+		m.reflectorFor(spec.Kind).lastNeeded = time.Now()
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.reflectors)) {
 		r := m.reflectors[key]
 		spec, needed := specs[key]
-		spec.watched = spec.watched || r.hasWatchKeepers()
+		spec.Watched = spec.Watched || r.hasWatchKeepers()
 		started := r.stop != nil
 		var err error
 		switch {
-		case needed && (!started || !spec.equal(r.spec)):
+		case needed && (!started || !spec.Equal(r.spec)):
 			err = r.start(ctx, group, spec)
 		case !started:
 			// Only an earlier term needed this kind. A list shows whether any of its objects keeps the watch going.
@@ -183,16 +184,16 @@ func (m *reflectorManager) reconcile(ctx context.Context, group *errgroup.Group)
 }
 
 // updateSpecs works out what the rules and the reloads need of each kind.
-func (m *reflectorManager) updateSpecs() map[string]watchSpec {
+func (m *reflectorManager) updateSpecs() map[string]watchspec.Spec {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	specs := watchSpecsFor(m.Cluster.Name, m.localRules.All(), m.remoteRules.All())
+	specs := watchspec.For(m.Cluster.Name, m.localRules.All(), m.remoteRules.All())
 	if m.Secrets != nil {
-		addHashing(specs, kinds.Secret, m.Secrets)
+		watchspec.AddHashing(specs, kinds.Secret, m.Secrets)
 	}
 	reloadsInUse := m.Secrets != nil || m.reloadObjects.Load() > 0 || slices.Contains(m.Compat, compat.Reloader)
 	if reloadsInUse {
-		addHashing(specs, kinds.ConfigMap.Name, configMapHasher)
+		watchspec.AddHashing(specs, kinds.ConfigMap.Name, watchspec.ConfigMapHasher)
 	}
 	m.specs = specs
 	return specs

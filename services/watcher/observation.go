@@ -34,7 +34,7 @@ func (r *reflector) observe(object runtime.Object, live bool) (observation, erro
 	if !r.Bus.Fits(fact) {
 		facts.Outline(fact)
 	}
-	observed := observation{fact: fact, seen: time.Now(), live: live, edited: fact.GetCreated().AsTime()}
+	observed := observation{fact: fact, seen: time.Now(), live: live}
 	if fact.GetRule() != nil {
 		observed.pauses = mirroredPauses(object)
 	}
@@ -42,11 +42,7 @@ func (r *reflector) observe(object runtime.Object, live bool) (observation, erro
 	if err != nil {
 		return observation{}, err
 	}
-	for _, fields := range metadata.GetManagedFields() {
-		if fields.Subresource == "" && fields.Time != nil && fields.Time.After(observed.edited) {
-			observed.edited = fields.Time.Time
-		}
-	}
+	observed.edited = facts.LastEdit(metadata)
 	return observed, nil
 }
 

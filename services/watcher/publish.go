@@ -45,7 +45,7 @@ func (r *reflector) apply(ctx context.Context, observed observation) (proto.Mess
 		if !isPublished {
 			return nil, nil
 		}
-		return &pb.Removed{Cluster: r.Cluster.Name, Record: &pb.Removed_Object{Object: fact.GetRef()}}, nil
+		return r.removalOf(fact.GetRef(), before), nil
 	}
 	// The object soon loses the finalizer that shows an orphan delete, so the fact has to remember it.
 	fact.Orphaning = fact.GetOrphaning() || before.orphanDelete
@@ -75,6 +75,8 @@ func (r *reflector) apply(ctx context.Context, observed observation) (proto.Mess
 		now.optInChanged = observed.dateOptIn(before)
 	}
 	fact.OptInChanged = timestamppb.New(now.optInChanged)
+	r.noteEnded(fact, before)
+	now.holding = holdingOf(fact)
 
 	r.setSummary(uid, &now)
 	return fact, nil
@@ -82,7 +84,7 @@ func (r *reflector) apply(ctx context.Context, observed observation) (proto.Mess
 
 // needsFact reports whether an object belongs in the state. Of a kind such as ConfigMap, the rules may need only a few.
 func (r *reflector) needsFact(fact *pb.Object, before factSummary) bool {
-	isRead := r.spec.allObjects || len(fact.GetFields()) > 0 || fact.GetContents() != nil
+	isRead := r.spec.AllObjects || len(fact.GetFields()) > 0 || fact.GetContents() != nil
 	return isRead || keepsWatch(fact) || before.orphanDelete
 }
 
@@ -110,7 +112,7 @@ func (r *reflector) removeAllBut(ctx context.Context, listedUIDs map[string]bool
 	var removals []observation
 	for uid := range r.summaries {
 		if !listedUIDs[uid] {
-			ref := &pb.Ref{ApiVersion: r.spec.kind.APIVersion, Kind: r.spec.kind.Name, Uid: uid}
+			ref := &pb.Ref{ApiVersion: r.spec.Kind.APIVersion, Kind: r.spec.Kind.Name, Uid: uid}
 			removals = append(removals, observation{fact: &pb.Object{Ref: ref}, removed: true})
 		}
 	}

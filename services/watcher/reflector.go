@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/watchspec"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -37,7 +38,7 @@ type reflector struct {
 	progress listProgress
 
 	// spec changes only while the reflector is stopped.
-	spec watchSpec
+	spec watchspec.Spec
 	// lens makes facts of the kind as it is served at present.
 	lens facts.Lens
 	// listUnpaged is set if the last list took so long that its version had expired by its end.
@@ -53,7 +54,7 @@ type reflector struct {
 func (r *reflector) hasWatchKeepers() bool { return r.watchKeepers.Load() > 0 }
 
 // start runs the reflector in the group with a spec. It stops the reflector first, if that is running.
-func (r *reflector) start(ctx context.Context, group *errgroup.Group, spec watchSpec) error {
+func (r *reflector) start(ctx context.Context, group *errgroup.Group, spec watchspec.Spec) error {
 	if r.stop != nil {
 		r.stop()
 	}
@@ -102,7 +103,7 @@ func (r *reflector) awaitRetry(ctx, readCtx context.Context, failures int, cause
 		if err := r.publishNotInstalled(ctx, notServed); err != nil {
 			return err
 		}
-		r.manager.discovery.awaitKind(readCtx, r.spec.kind)
+		r.manager.discovery.awaitKind(readCtx, r.spec.Kind)
 		return nil
 	}
 	if err := r.publishUnsynced(ctx, cause); err != nil {
@@ -118,20 +119,20 @@ func (r *reflector) listAndWatch(ctx, readCtx context.Context) error {
 	if err := r.manager.verifyCluster(readCtx); err != nil {
 		return err
 	}
-	r.Cluster.Forget(r.spec.kind)
-	resource, err := r.Cluster.Resolve(readCtx, r.spec.kind)
+	r.Cluster.Forget(r.spec.Kind)
+	resource, err := r.Cluster.Resolve(readCtx, r.spec.Kind)
 	if err != nil {
 		return err
 	}
-	if !r.spec.watched {
+	if !r.spec.Watched {
 		return r.idle(ctx, readCtx)
 	}
 	state := r.unsyncedState()
-	schema := &schemaCheck{cluster: r.Cluster, spec: r.spec, served: resource.Kind}
-	if state.Fields, err = schema.firstProblems(readCtx); err != nil {
+	schema := watchspec.NewSchemaCheck(r.Cluster, r.spec, resource.Kind)
+	if state.Fields, err = schema.FirstProblems(readCtx); err != nil {
 		return err
 	}
-	r.lens = r.spec.lens(r.Cluster.Name, &resource, state)
+	r.lens = r.spec.Lens(r.Cluster.Name, &resource, state)
 	// A kind that is not installed counts as synced. That is taken back first, or a part of the list would pass for all of it.
 	if r.manager.kindStates.get(r.key).GetNotInstalled() {
 		if _, err := r.manager.kindStates.set(ctx, r.unsyncedState()); err != nil {
@@ -150,7 +151,7 @@ func (r *reflector) listAndWatch(ctx, readCtx context.Context) error {
 	// A change of the schema ends the watch, since other fields may then be readable.
 	readCtx, stop := context.WithCancelCause(readCtx)
 	defer stop(nil)
-	go func() { stop(schema.awaitChange(readCtx, state.GetFields())) }()
+	go func() { stop(schema.AwaitChange(readCtx, state.GetFields())) }()
 	err = loop.run(ctx, readCtx)
 	r.listUnpaged = listWasSlow && kube.IsExpired(err) && loop.version == listVersion
 	if !endsTerm(err) && readCtx.Err() != nil {
@@ -176,12 +177,12 @@ func (r *reflector) idle(ctx, readCtx context.Context) error {
 
 // unsyncedState returns a new state of the kind, which says only what follows from the spec.
 func (r *reflector) unsyncedState() *pb.KindState {
-	hashed := r.spec.hasher != nil
+	hashed := r.spec.Hasher != nil
 	return &pb.KindState{
 		Kind: r.key,
 		// Annotations need a hashed kind too, so trouble with it affects more than the rules that name it.
-		OnDemand: !isAlwaysWatched(r.key) && !hashed,
-		Partial:  !r.spec.allObjects,
+		OnDemand: !watchspec.IsAlwaysWatched(r.key) && !hashed,
+		Partial:  !r.spec.AllObjects,
 		Hashed:   hashed,
 	}
 }
@@ -209,7 +210,7 @@ func (r *reflector) publishNotInstalled(ctx context.Context, cause *kube.NotServ
 // publishUnsynced publishes that the kind's facts are out of date, with the cause if that is a problem.
 func (r *reflector) publishUnsynced(ctx context.Context, cause error) error {
 	state := r.unsyncedState()
-	onlyNeedsList := kube.IsExpired(cause) || errors.Is(cause, errSchemaChanged) || errors.Is(cause, errRewound)
+	onlyNeedsList := kube.IsExpired(cause) || errors.Is(cause, watchspec.ErrSchemaChanged) || errors.Is(cause, errRewound)
 	if !onlyNeedsList {
 		r.progress.end()
 		state.Problem = problemOf(cause)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -24,10 +25,11 @@ type factSummary struct {
 	// optInHash covers the opt-in fields, and optInChanged is when they last changed.
 	optInHash    uint64
 	optInChanged time.Time
-	// fieldsHash covers the fields that rules name, and fieldsVersion is the resourceVersion at which they last changed.
+	// fieldsHash covers the fields at the paths that rules name, and fieldsVersion is the resourceVersion at which they last changed.
 	fieldsHash    uint64
 	fieldsVersion string
 	contents      *pb.Contents
+	holding       holding
 
 	// deletingVersion is the fact's resourceVersion, if the object is being deleted.
 	deletingVersion string
@@ -46,12 +48,15 @@ func summarize(fact *pb.Object) factSummary {
 		optInHash:    hashOf(optInFields(fact)),
 		optInChanged: fact.GetOptInChanged().AsTime(),
 		contents:     fact.GetContents(),
+		holding:      holdingOf(fact),
 		orphanDelete: fact.GetOrphaning(),
 		keepsWatch:   keepsWatch(fact),
 		reloads:      annotation.Reloads(fact.GetAnnotations()) || annotation.Reloads(fact.GetWorkload().GetTemplateAnnotations()),
 	}
-	if len(fact.GetFields()) > 0 {
-		summary.fieldsHash = hashOf(&pb.Object{Fields: fact.GetFields()})
+	atPaths := maps.Clone(fact.GetFields())
+	maps.DeleteFunc(atPaths, func(key string, _ *pb.Field) bool { return !fieldpath.HasPath(key) })
+	if len(atPaths) > 0 {
+		summary.fieldsHash = hashOf(&pb.Object{Fields: atPaths})
 		summary.fieldsVersion = fact.GetFieldsVersion()
 	}
 	if fact.GetDeleting() {
@@ -84,6 +89,7 @@ func withoutVersionsAndDates(fact *pb.Object) *pb.Object {
 	bare.ResourceVersion = ""
 	bare.FieldsVersion = ""
 	bare.OptInChanged = nil
+	bare.Ended = nil
 	if contents := bare.GetContents(); contents != nil {
 		contents.Changed, contents.Dated = nil, nil
 	}

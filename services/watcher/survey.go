@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/watchspec"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -39,9 +40,9 @@ func Survey(ctx context.Context, cluster *kube.Cluster, query *pb.SurveyQuery) (
 	if !needed {
 		return nil, errors.New("the rule does not need this kind here")
 	}
-	state := &pb.KindState{Kind: key, OnDemand: !isAlwaysWatched(key), Hashed: spec.hasher != nil}
+	state := &pb.KindState{Kind: key, OnDemand: !watchspec.IsAlwaysWatched(key), Hashed: spec.Hasher != nil}
 	answer := &pb.SurveyAnswer{State: state}
-	spec.hasher = nil // Hashes are of no use here, since one list cannot show a change.
+	spec.Hasher = nil // Hashes are of no use here, since one list cannot show a change.
 	err := fillSurvey(ctx, cluster, spec, query.GetResume(), answer)
 	switch notServed, isNotServed := errors.AsType[*kube.NotServedError](err); {
 	case isNotServed:
@@ -55,36 +56,36 @@ func Survey(ctx context.Context, cluster *kube.Cluster, query *pb.SurveyQuery) (
 }
 
 // watchSpecsForRule returns what a cluster would watch if this rule, which may be another cluster's, were the only one.
-func watchSpecsForRule(cluster string, rule *pb.Object) map[string]watchSpec {
+func watchSpecsForRule(cluster string, rule *pb.Object) map[string]watchspec.Spec {
 	set := jobs.All.NewRuleSet()
 	set.Put(rule)
 	if rule.GetCluster() == cluster {
-		return watchSpecsFor(cluster, set.All(), nil)
+		return watchspec.For(cluster, set.All(), nil)
 	}
-	return watchSpecsFor(cluster, nil, set.All())
+	return watchspec.For(cluster, nil, set.All())
 }
 
 // fillSurvey puts the kind's state and the next part of its list into the answer.
-func fillSurvey(ctx context.Context, cluster *kube.Cluster, spec watchSpec, resume string, answer *pb.SurveyAnswer) error {
+func fillSurvey(ctx context.Context, cluster *kube.Cluster, spec watchspec.Spec, resume string, answer *pb.SurveyAnswer) error {
 	deadline := time.Now().Add(surveyTime)
 	state := answer.GetState()
-	state.Unwatched = !spec.watched
-	cluster.Forget(spec.kind)
-	resource, err := cluster.Resolve(ctx, spec.kind)
-	if err != nil || !spec.watched {
+	state.Unwatched = !spec.Watched
+	cluster.Forget(spec.Kind)
+	resource, err := cluster.Resolve(ctx, spec.Kind)
+	if err != nil || !spec.Watched {
 		return err
 	}
-	schema := &schemaCheck{cluster: cluster, spec: spec, served: resource.Kind}
-	if state.Fields, err = schema.problems(ctx); err != nil {
+	schema := watchspec.NewSchemaCheck(cluster, spec, resource.Kind)
+	if state.Fields, err = schema.Problems(ctx); err != nil {
 		return err
 	}
-	lens := spec.lens(cluster.Name, &resource, state)
+	lens := spec.Lens(cluster.Name, &resource, state)
 	listing := kube.Listing{
 		Resource: resource,
 		Begin:    func() { answer.Facts = nil },
 		Each: func(object runtime.Object) error {
 			fact, err := lens.Fact(object)
-			if err == nil && (spec.allObjects || len(fact.GetFields()) > 0) {
+			if err == nil && (spec.AllObjects || len(fact.GetFields()) > 0) {
 				answer.Facts = append(answer.Facts, fact)
 			}
 			return err

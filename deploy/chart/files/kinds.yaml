@@ -10,6 +10,7 @@ rules:
 - anchorrules.sexton.dev
 - reaprules.sexton.dev
 - expiryrules.sexton.dev
+- cleanuprules.sexton.dev
 rulesByWorker:
   adopter:
   - adoptionrules.sexton.dev
@@ -18,6 +19,7 @@ rulesByWorker:
   - anchorrules.sexton.dev
   - reaprules.sexton.dev
   - expiryrules.sexton.dev
+  - cleanuprules.sexton.dev
   finalizer:
   - finalizerrules.sexton.dev
   restarter:

@@ -140,6 +140,18 @@ func namespace(o *corev1.Namespace) *pb.Object {
 	return fact
 }
 
+// LastEdit returns the API server's record of when an object was last edited, apart from its subresources. It has whole
+// seconds, and does not show the removal of a field.
+func LastEdit(o metav1.Object) time.Time {
+	edited := o.GetCreationTimestamp().Time
+	for _, fields := range o.GetManagedFields() {
+		if fields.Subresource == "" && fields.Time != nil && fields.Time.After(edited) {
+			edited = fields.Time.Time
+		}
+	}
+	return edited
+}
+
 // IsOrphaning reports whether an object is being deleted with the policy Orphan, and its dependents are not yet released.
 func IsOrphaning(o metav1.Object) bool {
 	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), metav1.FinalizerOrphanDependents)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/usage"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -39,15 +40,24 @@ func (l Lens) readFields(fact *pb.Object, object runtime.Object) error {
 		if !picks(field.Only, metadata) {
 			continue
 		}
-		if !field.InContent() {
+		switch field.Shape {
+		case fieldpath.Stamp:
 			setField(fact, field, stampField(field.Path, metadata))
-			continue
+		case fieldpath.Condition:
+			setField(fact, field, conditionField(field, l.Kind, object))
+		case fieldpath.References:
+			setField(fact, field, referencesField(field.Of, l.Kind, object, metadata))
+		case fieldpath.Revision:
+			setField(fact, field, revisionField(fact, metadata))
+		case fieldpath.Group:
+			setField(fact, field, &pb.Field{References: []string{usage.GroupKey(fact, field.Of)}})
+		default:
+			decoded, err := content()
+			if err != nil {
+				return err
+			}
+			setField(fact, field, contentField(field, decoded, fact.GetDeleting()))
 		}
-		decoded, err := content()
-		if err != nil {
-			return err
-		}
-		setField(fact, field, contentField(field, decoded, fact.GetDeleting()))
 	}
 	return nil
 }

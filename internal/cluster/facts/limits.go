@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/compat"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -19,6 +20,8 @@ const (
 	maxFact       = 256 << 10
 	maxContainers = 100
 	maxFinalizers = 100
+	// maxShrunkField bounds a field of a fact that has passed one of those limits.
+	maxShrunkField = 1 << 10
 )
 
 func isTooLarge(fact *pb.Object) bool {
@@ -34,8 +37,8 @@ func shrink(fact *pb.Object) {
 	maps.DeleteFunc(fact.Annotations, isCompat)
 	protect(fact, annotation.TooLarge)
 	fact.Finalizers = atMost(fact.Finalizers, maxFinalizers)
-	for key := range fact.Fields {
-		fact.Fields[key] = &pb.Field{Problem: "the object is larger than Sexton reads"}
+	for key, field := range fact.Fields {
+		fact.Fields[key] = shrinkField(field, fact.GetRef())
 	}
 	switch detail := fact.GetDetail().(type) {
 	case *pb.Object_Pod:
@@ -50,6 +53,18 @@ func shrink(fact *pb.Object) {
 		spec.Containers = atMost(spec.Containers, maxContainers)
 	case *pb.Object_Rule:
 		detail.Rule.SpecJson = ""
+	}
+}
+
+// shrinkField is shrink for a field. References keep other objects, so they stay, or else stand for all that they may be to.
+func shrinkField(field *pb.Field, of *pb.Ref) *pb.Field {
+	switch {
+	case len(field.GetReferences()) == 0:
+		return &pb.Field{Problem: "the object is larger than Sexton reads"}
+	case proto.Size(field) > maxShrunkField:
+		return unknownReferences(kinds.Of(of), of.GetNamespace())
+	default:
+		return field
 	}
 }
 

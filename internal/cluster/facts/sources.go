@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,39 +16,32 @@ import (
 
 // sources returns the ConfigMaps and Secrets that a pod reads through its volumes and its environment.
 func sources(namespace string, spec *corev1.PodSpec) []string {
-	list := sourceList{namespace: namespace}
+	list := referenceList{namespace: namespace}
+	list.addSources(spec)
+	return list.sorted()
+}
+
+func (l *referenceList) addSources(spec *corev1.PodSpec) {
 	for i := range spec.Volumes {
-		list.addVolume(&spec.Volumes[i])
+		l.addSourceVolume(&spec.Volumes[i])
 	}
 	for i := range spec.InitContainers {
-		list.addEnvironment(&spec.InitContainers[i])
+		l.addEnvironment(spec.InitContainers[i].Env, spec.InitContainers[i].EnvFrom)
 	}
 	for i := range spec.Containers {
-		list.addEnvironment(&spec.Containers[i])
+		l.addEnvironment(spec.Containers[i].Env, spec.Containers[i].EnvFrom)
 	}
-	slices.Sort(list.found)
-	return slices.Compact(list.found)
 }
 
-// sourceList collects the sources of one pod.
-type sourceList struct {
-	namespace string
-	found     []string
-}
-
-func (l *sourceList) add(kind, name string) {
-	name = strings.ToValidUTF8(fmt.Sprintf("%.253s", name), "?")
-	l.found = append(l.found, kinds.Source(kind, l.namespace, name))
-}
-
-func (l *sourceList) addVolume(volume *corev1.Volume) {
-	isOfEveryPod := strings.HasPrefix(volume.Name, "kube-api-access-") // Kubernetes adds it for the service account's token.
+func (l *referenceList) addSourceVolume(volume *corev1.Volume) {
+	// Kubernetes adds this volume for the service account's token. A change of what is in it is no cause for a reload.
+	isNoSource := l.only == "" && strings.HasPrefix(volume.Name, "kube-api-access-")
 	switch {
 	case volume.ConfigMap != nil:
 		l.add(kinds.ConfigMap.Name, volume.ConfigMap.Name)
 	case volume.Secret != nil:
 		l.add(kinds.Secret, volume.Secret.SecretName)
-	case volume.Projected != nil && !isOfEveryPod:
+	case volume.Projected != nil && !isNoSource:
 		for _, part := range volume.Projected.Sources {
 			if part.ConfigMap != nil {
 				l.add(kinds.ConfigMap.Name, part.ConfigMap.Name)
@@ -61,8 +52,8 @@ func (l *sourceList) addVolume(volume *corev1.Volume) {
 	}
 }
 
-func (l *sourceList) addEnvironment(container *corev1.Container) {
-	for _, variable := range container.Env {
+func (l *referenceList) addEnvironment(variables []corev1.EnvVar, sources []corev1.EnvFromSource) {
+	for _, variable := range variables {
 		from := variable.ValueFrom
 		if from == nil {
 			continue
@@ -73,7 +64,7 @@ func (l *sourceList) addEnvironment(container *corev1.Container) {
 			l.add(kinds.Secret, from.SecretKeyRef.Name)
 		}
 	}
-	for _, from := range container.EnvFrom {
+	for _, from := range sources {
 		if from.ConfigMapRef != nil {
 			l.add(kinds.ConfigMap.Name, from.ConfigMapRef.Name)
 		} else if from.SecretRef != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/usage"
 	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -38,6 +39,8 @@ type reads struct {
 
 	wholeLists coalesce.Reads[[]*Object]
 	claimUsers coalesce.Reads[map[string][]*pb.Object]
+	having     coalesce.Reads[[]*pb.Object]
+	words      coalesce.Reads[usage.Words]
 	stored     coalesce.Reads[kube.Stored]
 	absences   coalesce.Reads[struct{}]
 

@@ -78,7 +78,7 @@ const RuleKind = "AnchorRule"
 
 var ruleKind = &rules.Kind{
 	Name:      RuleKind,
-	Traits:    rules.Traits{Deletes: true, DeletesOwners: true, ReadsOtherClusters: true},
+	Traits:    rules.Traits{Deletes: true, DeletesOwners: true, FindsOwnObjects: true, ReadsOtherClusters: true},
 	Narrowing: []string{"owner.cluster"},
 	Compiler:  compile,
 }

@@ -34,7 +34,7 @@ func (d *pendingDelete) chargeBudget(decided *pb.Case, wanted bool) {
 		state.Brake = brakeOf(d.rule)
 	}
 	switch {
-	case d.isObjectedTo(decided):
+	case d.isObjectedTo(decided) || d.state.GetKept() != nil || isRecheck(decided):
 		d.refundBudget()
 	case wanted || tracker.CommandOf(decided) != nil:
 		state.Spent = true

@@ -116,8 +116,8 @@ func (d *pendingDelete) contents() []*pb.Object {
 // refusedParent keeps an object if an operator has refused the same rule's delete of one of its ancestors, since children
 // often match a rule only because they have their parent's labels. Otherwise it returns nil.
 func (d *pendingDelete) refusedParent() *ledger.Verdict {
-	// A rule without Targets does not select by labels.
-	if !d.cluster.HasRefusals() || len(d.rule.Targets) == 0 {
+	// A rule that finds its own objects does not select by labels.
+	if !d.cluster.HasRefusals() || d.rule.FindsOwnObjects {
 		return nil
 	}
 	for _, parent := range policy.Ancestors(d.cluster, d.object) {

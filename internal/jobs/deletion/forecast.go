@@ -48,8 +48,10 @@ func (d *pendingDelete) lead(switchedOff bool) time.Duration {
 	if d.rule.Grace != 0 || (switchedOff && !d.wasBraked()) {
 		return 0
 	}
-	return min(maxLead, d.rule.BrakePer/leadsPerPeriod)
+	return d.fullLead()
 }
+
+func (d *pendingDelete) fullLead() time.Duration { return min(maxLead, d.rule.BrakePer/leadsPerPeriod) }
 
 // beforeLead returns the intent for an object that is no target yet: a warning, or nil.
 func (d *pendingDelete) beforeLead(assessment *Assessment, switchedOff bool) *tracker.Intent {

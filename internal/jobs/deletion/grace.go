@@ -66,10 +66,21 @@ func (d *pendingDelete) mustRestartGrace(assessment *Assessment, observed time.T
 	// A store that has been held lacks some of what happened, which may include an interruption of the cause.
 	lastHold := d.lastStoreHold()
 	storeWasHeld := lastHold != nil && !proto.Equal(lastHold, d.state.GetLastHold())
-	return isNewCause || clockWentBack || storeWasHeld || d.isRefuted()
+	wasBroken := assessment.LastBreak.After(d.state.GetLastBreak().AsTime())
+	wasInterrupted := wasBroken || storeWasHeld || d.isRefuted()
+	return isNewCause || clockWentBack || wasInterrupted
 }
 
 func (d *pendingDelete) restartGrace(assessment *Assessment, observed time.Time) {
+	if assessment.cause() != d.state.GetCause() {
+		d.forgetMention()
+	}
+	if assessment.LastBreak.After(d.state.GetLastBreak().AsTime()) {
+		d.state.LastBreak = timestamppb.New(assessment.LastBreak)
+	}
+	if d.rule.LongGrace {
+		d.state.Began = timestamppb.New(d.clusterTime())
+	}
 	d.state.Cause = assessment.cause()
 	d.state.Since = timestamppb.New(observed)
 	d.state.HiddenSince = nil
@@ -112,4 +123,7 @@ func (d *pendingDelete) endGrace() {
 	d.state.HiddenSince = nil
 	d.state.LastHold = nil
 	d.state.InGrace = false
+	d.state.Began = nil
+	d.state.LastBreak = nil
+	d.forgetMention()
 }

@@ -57,7 +57,7 @@ func passedOver(cluster *view.Cluster, common *rules.Common, object *pb.Object) 
 	switch {
 	case err != nil:
 		return ledger.Delete, ledger.Say(ledger.Failed, ledger.Internal, "%v", err)
-	case len(common.Targets) == 0: // The rule finds its objects in a way of its own.
+	case common.FindsOwnObjects:
 		return ledger.Delete, rule.WhyKept(cluster, object)
 	case !common.HasTarget(kinds.KeyOf(object.GetRef())) || object.GetDeleting():
 		return "", nil

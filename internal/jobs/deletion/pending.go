@@ -33,7 +33,7 @@ type pendingDelete struct {
 	surroundings policy.Surroundings
 	// state begins as a copy of the stored one, and is stored with the next version of the case.
 	state *deleteState
-	// awaitedLimit is the limit on evictions that the delete waits for, if any.
+	// awaitedLimit is the limit on evictions that the delete waits for, or the group in which the object is spared.
 	awaitedLimit string
 	// nextWake, if set, is when to decide again.
 	nextWake time.Time
@@ -116,6 +116,8 @@ func (d *pendingDelete) intentFor(assessment *Assessment) (intent *tracker.Inten
 		return d.waitUnseen(assessment.Verdict), true
 	case assessment.Result == ledger.Skipped:
 		return d.cancelAndReport(assessment.Verdict), true
+	case assessment.Spared != nil:
+		return d.spare(assessment), true
 	case assessment.Forecast != nil:
 		return d.deleteWhenDue(assessment), true
 	default:

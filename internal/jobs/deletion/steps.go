@@ -16,6 +16,19 @@ func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent 
 	}
 
 	inGrace := d.runGrace(assessment)
+	switch {
+	case d.isMentioned():
+		return d.recheck(intent)
+	case d.isFarOff():
+		intent.Amends = d.isSameGrace()
+		return d.unasked(intent.Unless(d.suspension()).Unless(inGrace))
+	default:
+		return d.deleteTarget(assessment, intent, inGrace)
+	}
+}
+
+// deleteTarget takes a delete through the steps that follow the start of its grace. inGrace is nil once that is over.
+func (d *pendingDelete) deleteTarget(assessment *Assessment, intent *tracker.Intent, inGrace *ledger.Verdict) *tracker.Intent {
 	consent := d.consent(assessment)
 	intent.Command.GetRemoval().Waives = consent.Approval.GetWaives()
 	d.restage(consent)
@@ -71,6 +84,14 @@ func (d *pendingDelete) newIntent(assessment *Assessment) *tracker.Intent {
 // protection says why the object must not be deleted under the rule, or returns nil.
 func (d *pendingDelete) protection() *ledger.Verdict {
 	return policy.Kept(d.cluster, d.surroundings, d.under(), d.object)
+}
+
+// suspension says that the rule is suspended, or returns nil.
+func (d *pendingDelete) suspension() *ledger.Verdict {
+	if d.rule.Suspend {
+		return d.surroundings.Hold(d.under())
+	}
+	return nil
 }
 
 // isSwitchedOff reports whether a verdict of Surroundings.Hold says that the rule is suspended or is a dry run. Its

@@ -93,11 +93,8 @@ func compile(c *rules.Compiler) rules.Rule {
 	}
 	rule.Labels = c.Selector("spec.selector", spec.Selector)
 	rule.WarnBefore = c.Duration("spec.warnBefore", spec.WarnBefore, time.Hour)
-	rule.Targets = c.WatchAll("spec.kinds", spec.Kinds)
-	// The CRD refuses these too, but an edited CRD must not make a rule delete everything.
-	if len(spec.Kinds) == 0 {
-		c.Fail("spec.kinds", errors.New("must not be empty"))
-	}
+	rule.Targets = c.Targets("spec.kinds", spec.Kinds)
+	// The CRD refuses this too, but an edited CRD must not make a rule delete everything.
 	if spec.TTL != "" && (c.Duration("spec.ttl", spec.TTL, time.Hour) <= 0 || rule.Labels.Empty()) {
 		c.Fail("spec.ttl", errors.New("must be longer than zero, and needs a selector that is not empty"))
 	}

@@ -164,16 +164,12 @@ func compile(c *rules.Compiler) rules.Rule {
 	if key == rules.LastApplied {
 		c.Fail("spec.instance.key", errors.New("that annotation holds an object's contents, which Sexton does not publish"))
 	}
-	for _, ref := range spec.Kinds {
-		kind := c.Watch("spec.kinds", ref)
+	rule.Targets = c.Targets("spec.kinds", spec.Kinds)
+	for _, kind := range rule.Targets {
 		c.NeedField(kind, rule.Stamp)
-		rule.Targets = append(rule.Targets, kind)
 	}
 	rule.compileCurrent(c, spec.Instance.Current)
-	// The CRD refuses these too, but an edited CRD must not make a rule delete everything.
-	if len(spec.Kinds) == 0 {
-		c.Fail("spec.kinds", errors.New("must not be empty"))
-	}
+	// The CRD refuses this too, but an edited CRD must not make a rule delete everything.
 	if len(spec.Namespaces) == 0 || len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0 {
 		c.Fail("spec", errors.New("namespaces and selector must not be empty"))
 	}

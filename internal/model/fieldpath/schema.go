@@ -20,6 +20,9 @@ type Schema struct {
 // Check fails if the schema shows that no object can have the field, in the shape that is needed. Where the schema
 // allows anything, every path passes.
 func (s Schema) Check(field Field) error {
+	if field.Shape == Condition {
+		return s.checkCondition(field)
+	}
 	at := s.resolve(s.Root)
 	where := "the object"
 	for _, next := range field.Path.steps {

@@ -63,7 +63,10 @@ func readStatefulSet(object *appsv1.StatefulSet) WorkloadSpec {
 	if rolling := object.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		fact.Partition = ptr.Deref(rolling.Partition, 0)
 	}
-	return WorkloadSpec{Template: &object.Spec.Template, Selector: object.Spec.Selector, Fact: fact}
+	return WorkloadSpec{
+		Template: &object.Spec.Template, Selector: object.Spec.Selector,
+		Claims: object.Spec.VolumeClaimTemplates, Service: object.Spec.ServiceName, Fact: fact,
+	}
 }
 
 var daemonSet = WorkloadKind{

@@ -20,6 +20,7 @@ const (
 	Claim                 = "PersistentVolumeClaim"
 	Volume                = "PersistentVolume"
 	Service               = "Service"
+	ServiceAccount        = "ServiceAccount"
 	Endpoints             = "Endpoints"
 	EndpointSlice         = "EndpointSlice.discovery.k8s.io"
 	ControllerRevision    = "ControllerRevision.apps"
@@ -31,13 +32,15 @@ const (
 
 // The kinds that Sexton reads on occasion, each at the version to ask for.
 var (
-	ClaimKind   = Kind{APIVersion: "v1", Name: "PersistentVolumeClaim"}
-	VolumeKind  = Kind{APIVersion: "v1", Name: "PersistentVolume"}
-	ServiceKind = Kind{APIVersion: "v1", Name: "Service"}
-	JobKind     = Kind{APIVersion: "batch/v1", Name: "Job"}
-	CronJobKind = Kind{APIVersion: "batch/v1", Name: "CronJob"}
-	ConfigMap   = Kind{APIVersion: "v1", Name: "ConfigMap"}
-	Lease       = Kind{APIVersion: "coordination.k8s.io/v1", Name: "Lease"}
+	ClaimKind    = Kind{APIVersion: "v1", Name: "PersistentVolumeClaim"}
+	VolumeKind   = Kind{APIVersion: "v1", Name: "PersistentVolume"}
+	ServiceKind  = Kind{APIVersion: "v1", Name: "Service"}
+	JobKind      = Kind{APIVersion: "batch/v1", Name: "Job"}
+	CronJobKind  = Kind{APIVersion: "batch/v1", Name: "CronJob"}
+	SecretKind   = Kind{APIVersion: "v1", Name: "Secret"}
+	RevisionKind = Kind{APIVersion: AppsVersion, Name: "ControllerRevision"}
+	ConfigMap    = Kind{APIVersion: "v1", Name: "ConfigMap"}
+	Lease        = Kind{APIVersion: "coordination.k8s.io/v1", Name: "Lease"}
 )
 
 // MadeByOperators lists the workload kinds that a custom resource commonly owns.

@@ -56,6 +56,10 @@ type WorkloadSpec struct {
 	Template *corev1.PodTemplateSpec
 	// Selector only narrows the lists of pods. It may be nil.
 	Selector *metav1.LabelSelector
+	// Claims holds the templates of the claims that the controller makes, and Service names the one that it governs its
+	// pods' host names with.
+	Claims  []corev1.PersistentVolumeClaim
+	Service string
 	// Fact holds what differs between kinds, such as the replicas and the observed generation. Package facts adds what the
 	// template and the selector say.
 	Fact *pb.Workload
@@ -92,22 +96,28 @@ func allPodsReplaced(progress RolloutProgress) bool {
 }
 
 // readAs makes a row's Read from a function of T. T is the kind's type from k8s.io/api, or else any struct whose JSON
-// tags name the fields that are needed. An object that arrived as T is not copied.
+// tags name the fields that are needed.
 func readAs[T any](read func(*T) WorkloadSpec) func(runtime.Object) (WorkloadSpec, error) {
 	return func(object runtime.Object) (WorkloadSpec, error) {
-		if typed, isTyped := any(object).(*T); isTyped {
-			return read(typed), nil
-		}
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		typed, err := As[T](object)
 		if err != nil {
 			return WorkloadSpec{}, err
 		}
-		var converted T
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, &converted); err != nil {
-			return WorkloadSpec{}, err
-		}
-		return read(&converted), nil
+		return read(typed), nil
 	}
+}
+
+// As returns an object as the type T. One that arrived as T is not copied.
+func As[T any](object runtime.Object) (*T, error) {
+	if typed, isTyped := any(object).(*T); isTyped {
+		return typed, nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	converted := new(T)
+	return converted, runtime.DefaultUnstructuredConverter.FromUnstructured(content, converted)
 }
 
 // WorkloadKinds is the table, or some of its rows.

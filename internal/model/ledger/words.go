@@ -73,6 +73,7 @@ const (
 	ClusterNotListed = "ClusterNotListed"
 	OldInstance      = "OldInstance"
 	Requested        = "Requested"
+	CleanedUp        = "CleanedUp"
 )
 
 // Reasons for a skip.
@@ -121,6 +122,9 @@ const (
 	Unsupported             = "UnsupportedAnnotation"
 	NotWatched              = "NotWatched"
 	NewerThanChange         = "NewerThanChange"
+	Mentioned               = "Mentioned"
+	AmongNewest             = "AmongNewest"
+	ExpressionFailed        = "ExpressionFailed"
 )
 
 // Reasons that only `sexton why` and `sexton plan` give.
@@ -133,6 +137,7 @@ const (
 	CurrentInstance = "CurrentInstance"
 	NotSelected     = "NotSelected"
 	HasController   = "HasController"
+	ConditionFalse  = "ConditionFalse"
 )
 
 // Reasons for a wait or a hold.
@@ -171,6 +176,7 @@ const (
 	WouldPullHeldImage   = "WouldPullHeldImage"
 	AwaitingTurn         = "AwaitingTurn"
 	ClockSkew            = "ClockSkew"
+	UnusedUnproven       = "UnusedUnproven"
 	StoreRestored        = "StoreRestored"
 	StoreDamaged         = "StoreDamaged"
 )
@@ -180,6 +186,7 @@ const (
 	InvalidSpec             = "InvalidSpec"
 	UnknownKind             = "UnknownKind"
 	InvalidPath             = "InvalidPath"
+	InvalidExpression       = "InvalidExpression"
 	CannotWatch             = "CannotWatch"
 	SlowList                = "SlowList"
 	OwnerClusterUnavailable = "OwnerClusterUnavailable"

@@ -86,9 +86,8 @@ func (c *Common) Selects(object *pb.Object) bool {
 	return c.HasTarget(kinds.KeyOf(ref)) && c.MatchesLabels(object.GetLabels()) && !c.Excepts(ref)
 }
 
-// LeavesOut reports whether a rule that has Targets does not select an object. A rule without any finds its objects in a
-// way of its own.
-func (c *Common) LeavesOut(object *pb.Object) bool { return len(c.Targets) > 0 && !c.Selects(object) }
+// LeavesOut reports whether a rule that goes by its Targets does not select an object.
+func (c *Common) LeavesOut(object *pb.Object) bool { return !c.FindsOwnObjects && !c.Selects(object) }
 
 // Covers is the part of AppliesTo that depends on the namespace. Nil stands for cluster scope, which only a rule for all
 // namespaces covers.

@@ -103,6 +103,14 @@ func (c *Compiler) WatchAll(field string, refs []KindRef) []kinds.Kind {
 	return watched
 }
 
+// Targets is WatchAll for the kinds that a rule acts on. The CRD refuses an empty list too, but a CRD can be edited.
+func (c *Compiler) Targets(field string, refs []KindRef) []kinds.Kind {
+	if len(refs) == 0 {
+		c.Fail(field, errors.New("must not be empty"))
+	}
+	return c.WatchAll(field, refs)
+}
+
 // NeedField notes that the facts of a kind have to carry a field, and returns the field. For an annotation, make it with
 // fieldpath.Text and the path metadata.annotations.KEY.
 func (c *Compiler) NeedField(kind kinds.Kind, field fieldpath.Field) fieldpath.Field {

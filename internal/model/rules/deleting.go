@@ -37,6 +37,9 @@ type BrakeSpec struct {
 type Deleting struct {
 	Common
 	Grace time.Duration
+	// LongGrace is set if the grace is a part of the rule's condition, and may last for days. Until it is nearly over, a
+	// delete then neither counts against the brake nor asks for an approval.
+	LongGrace bool
 	// BrakeDeletes is how many deletes may be issued in any stretch of BrakePer. 0 is no limit.
 	BrakeDeletes int
 	BrakePer     time.Duration

@@ -44,6 +44,9 @@ type Traits struct {
 	// DeletesOwners is set if what such rules delete exists to own other objects. Every kind is then searched for
 	// protected dependents before a delete.
 	DeletesOwners bool
+	// FindsOwnObjects is set if such rules have no Targets, and tell their objects in a way of their own. A rule of any
+	// other kind that has no Targets selects nothing.
+	FindsOwnObjects bool
 	// ReadsOtherClusters is set if such a rule may need a kind to be watched in another cluster than its own.
 	ReadsOtherClusters bool
 	// Essential is set if the job also acts without a rule. A cluster is then not ready until these rules are listed,

@@ -59,7 +59,7 @@ type Simulation struct {
 	Intended func(cluster *view.Cluster, decided *pb.Case) []*pb.Entry
 	// Effect returns what comes of one of a case's commands if it succeeds.
 	Effect func(decided *pb.Case, command *pb.Command) (Effect, error)
-	// LiftLimits takes out of a rule's spec any limit that only a real write would ever free. It may be nil.
+	// LiftLimits takes out of a rule's spec any limit that is only about real writes. It may be nil.
 	LiftLimits func(spec map[string]any)
 }
 

@@ -116,7 +116,12 @@ type Objection struct {
 	// ID changes with the harm.
 	ID      string
 	Verdict *ledger.Verdict
+	// Patience, if set, is the least time before the worker looks again whether the harm has gone.
+	Patience time.Duration
 }
+
+// Keeps reports whether the objection, which may be nil, is a reason to keep the object that no approval overrides.
+func (o *Objection) Keeps() bool { return o != nil && o.Verdict.Result == ledger.Skipped }
 
 // IsWaived reports whether the objection is among those that an approval lists, with spaces between them.
 func (o *Objection) IsWaived(waives string) bool {

@@ -58,8 +58,7 @@ func likelyDependents(kind kinds.Kind) []kinds.Kind {
 	case key == kinds.CronJob:
 		return []kinds.Kind{pod, kinds.JobKind}
 	case isCustomResource(kind):
-		secret := kinds.Kind{APIVersion: "v1", Name: kinds.Secret}
-		return append([]kinds.Kind{pod, kinds.ClaimKind, kinds.ConfigMap, secret, kinds.ServiceKind}, kinds.MadeByOperators...)
+		return append([]kinds.Kind{pod, kinds.ClaimKind, kinds.ConfigMap, kinds.SecretKind, kinds.ServiceKind}, kinds.MadeByOperators...)
 	case workload != nil && workload.MakesClaims:
 		return []kinds.Kind{pod, kinds.ClaimKind}
 	case workload != nil || key == kinds.ReplicationController || key == kinds.Job:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -124,6 +125,8 @@ func missingField(state *pb.KindState, need rules.Need) *ledger.Verdict {
 	switch problem, carried := state.GetFields()[need.Field.Key]; {
 	case !carried:
 		return Pending
+	case problem != "" && need.Field.Shape == fieldpath.Condition:
+		return ledger.Say(ledger.Held, ledger.InvalidExpression, "%s: %s", need.Kind.Name, problem)
 	case problem != "":
 		return ledger.Say(ledger.Held, ledger.InvalidPath, "%s: %s", need.Kind.Name, problem)
 	default:

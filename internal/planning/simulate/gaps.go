@@ -52,7 +52,7 @@ func (b *Backtest) lackOf(rule *rules.Common, need rules.Need) string {
 		return ""
 	}
 	if _, carried := state.GetFields()[need.Field.Key]; !carried {
-		return fmt.Sprintf("%s of %s, which no rule read", need.Field.Path, need.Kind)
+		return fmt.Sprintf("%s of %s, which no rule read", need.Field, need.Kind)
 	}
 	return ""
 }

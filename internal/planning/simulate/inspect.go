@@ -36,12 +36,12 @@ func (p *Plan) Inspect(report *Report, ask AskDeleter) {
 			return !isDelete || !isUnderRule || target == nil || !policy.NeedsLiveReads(p.cluster, &rule.Common, target)
 		})
 		if len(entries) > maxInspections {
-			report.note("For %s, only %d of %d objects were checked for protected parents and contents. The deleter checks each.",
+			report.note("For %s, only %d of %d objects were checked for protected parents, contents and mentions. The deleter checks each.",
 				rule.Key, maxInspections, len(entries))
 			entries = entries[:maxInspections]
 		}
 		if err := p.inspect(report, rule.Key, entries, ask); err != nil {
-			report.note("For %s, protected parents and what a delete would take along are not shown: %v.", rule.Key, err)
+			report.note("For %s, protected parents, mentions and what a delete would take along are not shown: %v.", rule.Key, err)
 		}
 	}
 }
@@ -76,7 +76,7 @@ func amend(entry *pb.Entry, outlook *pb.RemovalAnswer_Outlook) {
 		return
 	}
 	isDue := entry.GetResult() == ledger.DryRun
-	isLasting := outlook.GetResult() == ledger.Waiting && outlook.GetReason() != ledger.InUse
+	isLasting := outlook.GetResult() != ledger.Held && outlook.GetReason() != ledger.InUse
 	if isDue || isLasting {
 		entry.Result, entry.Reason, entry.Message = outlook.GetResult(), outlook.GetReason(), outlook.GetMessage()
 	} else {

@@ -153,7 +153,8 @@ func (p *Plan) addLaterExpiries() {
 		}
 		for object := range policy.Targets(p.cluster, rule) {
 			entry := why.standingUnder(rule, object)
-			if entry.GetReason() == ledger.Expiring && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
+			isForecast := entry.GetReason() == ledger.Expiring || entry.GetReason() == ledger.Grace
+			if isForecast && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
 				p.Entries = append(p.Entries, entry)
 			}
 		}

@@ -58,25 +58,27 @@ type Cluster struct {
 	byKind map[string]index[*entry]
 
 	selection
+	references
 	decisions
 	rulings
 }
 
 func newCluster(v *View, called string) *Cluster {
 	return &Cluster{
-		View:      v,
-		Name:      called,
-		Rules:     rules.NewSet(v.schema.RuleKinds),
-		Reports:   map[string]*pb.RuleReport{},
-		objects:   map[string]*entry{},
-		named:     map[name]*entry{},
-		children:  index[*entry]{},
-		users:     index[*entry]{},
-		tops:      index[*entry]{},
-		byKind:    map[string]index[*entry]{},
-		selection: newSelection(),
-		decisions: newDecisions(v.watching),
-		rulings:   newRulings(),
+		View:       v,
+		Name:       called,
+		Rules:      rules.NewSet(v.schema.RuleKinds),
+		Reports:    map[string]*pb.RuleReport{},
+		objects:    map[string]*entry{},
+		named:      map[name]*entry{},
+		children:   index[*entry]{},
+		users:      index[*entry]{},
+		tops:       index[*entry]{},
+		byKind:     map[string]index[*entry]{},
+		selection:  newSelection(),
+		references: newReferences(),
+		decisions:  newDecisions(v.watching),
+		rulings:    newRulings(),
 	}
 }
 
@@ -88,6 +90,7 @@ func (c *Cluster) apply(record proto.Message) {
 		c.State = r
 	case *pb.Object:
 		c.setObject(r.GetRef().GetUid(), r)
+		c.noteEnded(r.GetEnded())
 	case *pb.Case:
 		c.setCase(KeyOf(r.GetKey()), r)
 	case *pb.Outcome:
@@ -109,6 +112,7 @@ func (c *Cluster) remove(record *pb.Removed) {
 	switch removed := record.GetRecord().(type) {
 	case *pb.Removed_Object:
 		c.setObject(removed.Object.GetUid(), nil)
+		c.noteEnded(record.GetEnded())
 	case *pb.Removed_CaseKey:
 		c.setCase(KeyOf(removed.CaseKey), nil)
 	case *pb.Removed_OutcomeId:
@@ -155,6 +159,7 @@ func (c *Cluster) indexObject(e *entry, present bool) {
 	c.byKind[key].set(cmp.Or(kinds.Home(ref), clusterScope), e, present)
 	c.children.set(object.GetController().GetUid(), e, present)
 	c.indexLabels(key, e, object, present)
+	c.indexReferences(e, object, present)
 	called := name{kind: e.borrow(key), namespace: e.borrow(ref.GetNamespace()), name: e.borrow(ref.GetName())}
 	if present {
 		c.named[called] = e

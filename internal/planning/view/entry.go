@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -37,6 +38,7 @@ var ownFields = []protowire.Number{
 	objectFields.ByName("deleted").Number(),
 	objectFields.ByName("fields_version").Number(),
 	objectFields.ByName("ready_since").Number(),
+	objectFields.ByName("ended").Number(),
 }
 
 // ownLabels lists the labels that Kubernetes gives each pod of a StatefulSet or an indexed Job.
@@ -46,12 +48,19 @@ var ownLabels = [][]byte{
 	[]byte("batch.kubernetes.io/job-completion-index"),
 }
 
-var labelsField = objectFields.ByName("labels").Number()
+var (
+	labelsField = objectFields.ByName("labels").Number()
+	fieldsField = objectFields.ByName("fields").Number()
+)
 
-// isOwn reports whether replicas differ in an encoded field. Each label is encoded as a field of its own.
+// isOwn reports whether replicas differ in an encoded field. Each label is encoded as a field of its own, and so is
+// each field that a rule reads. The result of a condition may have a time.
 func isOwn(number protowire.Number, field []byte) bool {
 	if number == labelsField {
 		return slices.ContainsFunc(ownLabels, func(label []byte) bool { return bytes.Contains(field, label) })
+	}
+	if number == fieldsField {
+		return bytes.Contains(field, []byte(fieldpath.Condition+" "))
 	}
 	return slices.Contains(ownFields, number)
 }

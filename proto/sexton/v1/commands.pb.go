@@ -491,7 +491,10 @@ type RemovalOrder struct {
 	// The objections that an operator has been shown, and has approved the delete in spite of, with spaces between them.
 	Waives string `protobuf:"bytes,3,opt,name=waives,proto3" json:"waives,omitempty"`
 	// What a pod belongs to, for the ledger.
-	Workload      *Ref `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
+	Workload *Ref `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
+	// Set if the deleter has kept the target before, and is only to say whether it still would. It then deletes nothing.
+	// The value is when that was due.
+	Recheck       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +553,13 @@ func (x *RemovalOrder) GetWaives() string {
 func (x *RemovalOrder) GetWorkload() *Ref {
 	if x != nil {
 		return x.Workload
+	}
+	return nil
+}
+
+func (x *RemovalOrder) GetRecheck() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Recheck
 	}
 	return nil
 }
@@ -1223,7 +1233,15 @@ type Doom struct {
 	// Until when the owner of a pod that has gone gets to replace it, before its next pod is evicted.
 	TurnEnds *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=turn_ends,json=turnEnds,proto3" json:"turn_ends,omitempty"`
 	// When the last hold before the grace began, if there was one. After another, the grace begins again.
-	LastHold      *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=last_hold,json=lastHold,proto3" json:"last_hold,omitempty"`
+	LastHold *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=last_hold,json=lastHold,proto3" json:"last_hold,omitempty"`
+	// Of a long grace: when it began, on the cluster's clock.
+	Began *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=began,proto3" json:"began,omitempty"`
+	// The last break of the cause that was known when the grace began. After a later one, the grace begins again.
+	LastBreak *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_break,json=lastBreak,proto3" json:"last_break,omitempty"`
+	// Why the deleter has kept the target, and since when, if no fact shows that reason.
+	Kept *Standing `protobuf:"bytes,17,opt,name=kept,proto3" json:"kept,omitempty"`
+	// With kept: when the deleter is to look again, on the cluster's clock.
+	Recheck       *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1352,6 +1370,34 @@ func (x *Doom) GetTurnEnds() *timestamppb.Timestamp {
 func (x *Doom) GetLastHold() *timestamppb.Timestamp {
 	if x != nil {
 		return x.LastHold
+	}
+	return nil
+}
+
+func (x *Doom) GetBegan() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Began
+	}
+	return nil
+}
+
+func (x *Doom) GetLastBreak() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastBreak
+	}
+	return nil
+}
+
+func (x *Doom) GetKept() *Standing {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *Doom) GetRecheck() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Recheck
 	}
 	return nil
 }
@@ -2843,12 +2889,13 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"clusterUid\x12\x16\n" +
 	"\x06compat\x18\x17 \x03(\tR\x06compat\x12.\n" +
 	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDeleteB\a\n" +
-	"\x05order\"\x86\x01\n" +
+	"\x05order\"\xbc\x01\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
 	"\trequested\x18\x02 \x01(\bR\trequested\x12\x16\n" +
 	"\x06waives\x18\x03 \x01(\tR\x06waives\x12*\n" +
-	"\bworkload\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\bworkload\"i\n" +
+	"\bworkload\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\bworkload\x124\n" +
+	"\arecheck\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\arecheck\"i\n" +
 	"\rAdoptionOrder\x12$\n" +
 	"\x05owner\x18\x01 \x01(\v2\x0e.sexton.v1.RefR\x05owner\x12\x18\n" +
 	"\aunready\x18\x02 \x03(\tR\aunready\x12\x18\n" +
@@ -2900,7 +2947,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
-	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xb1\x05\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xfd\x06\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -2917,7 +2964,12 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\fhidden_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vhiddenSince\x12)\n" +
 	"\x10cluster_replaced\x18\f \x01(\bR\x0fclusterReplaced\x127\n" +
 	"\tturn_ends\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\bturnEnds\x127\n" +
-	"\tlast_hold\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\blastHold\"j\n" +
+	"\tlast_hold\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\blastHold\x120\n" +
+	"\x05began\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x129\n" +
+	"\n" +
+	"last_break\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tlastBreak\x12'\n" +
+	"\x04kept\x18\x11 \x01(\v2\x13.sexton.v1.StandingR\x04kept\x124\n" +
+	"\arecheck\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\arecheck\"j\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTAGE_PENDING\x10\x01\x12\r\n" +
@@ -3141,78 +3193,83 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
 	30, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	30, // 11: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	32, // 12: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	23, // 13: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
-	3,  // 14: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	21, // 15: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	9,  // 16: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	30, // 17: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
-	3,  // 18: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	19, // 19: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	20, // 20: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	18, // 21: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	15, // 22: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	12, // 23: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	11, // 24: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	33, // 25: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	34, // 26: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 27: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	31, // 28: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 29: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	31, // 30: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 31: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	31, // 32: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	31, // 33: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	31, // 34: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	33, // 35: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	33, // 36: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	31, // 37: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	27, // 38: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 39: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 40: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	31, // 41: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	35, // 42: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	30, // 43: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	31, // 44: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	32, // 45: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 46: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	31, // 47: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 48: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	31, // 49: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	31, // 50: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	31, // 51: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	32, // 52: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	23, // 53: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	26, // 54: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	31, // 55: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 56: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	22, // 57: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	21, // 58: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	35, // 59: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	31, // 60: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	35, // 61: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 62: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	31, // 63: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	28, // 64: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	31, // 65: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	31, // 66: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	25, // 67: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	24, // 68: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	29, // 69: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	31, // 70: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	31, // 71: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	31, // 72: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	31, // 73: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	31, // 74: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	33, // 75: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	36, // 76: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	31, // 77: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	78, // [78:78] is the sub-list for method output_type
-	78, // [78:78] is the sub-list for method input_type
-	78, // [78:78] is the sub-list for extension type_name
-	78, // [78:78] is the sub-list for extension extendee
-	0,  // [0:78] is the sub-list for field type_name
+	31, // 11: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	30, // 12: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	32, // 13: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	23, // 14: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	3,  // 15: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
+	21, // 16: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	9,  // 17: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
+	30, // 18: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	3,  // 19: sexton.v1.Case.commands:type_name -> sexton.v1.Command
+	19, // 20: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	20, // 21: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	18, // 22: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	15, // 23: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	12, // 24: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	11, // 25: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	33, // 26: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	34, // 27: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 28: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	31, // 29: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 30: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	31, // 31: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	13, // 32: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	31, // 33: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	31, // 34: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	31, // 35: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	31, // 36: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	31, // 37: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	19, // 38: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	31, // 39: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	33, // 40: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	33, // 41: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	31, // 42: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	27, // 43: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 44: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 45: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	31, // 46: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	35, // 47: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	30, // 48: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	31, // 49: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	32, // 50: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 51: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	31, // 52: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	16, // 53: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	31, // 54: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	31, // 55: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	31, // 56: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	32, // 57: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	23, // 58: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	26, // 59: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	31, // 60: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 61: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	22, // 62: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	21, // 63: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	35, // 64: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	31, // 65: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	35, // 66: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 67: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	31, // 68: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	28, // 69: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	31, // 70: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	31, // 71: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	25, // 72: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	24, // 73: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	29, // 74: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	31, // 75: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	31, // 76: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	31, // 77: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	31, // 78: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	31, // 79: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	33, // 80: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	36, // 81: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	31, // 82: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	83, // [83:83] is the sub-list for method output_type
+	83, // [83:83] is the sub-list for method input_type
+	83, // [83:83] is the sub-list for extension type_name
+	83, // [83:83] is the sub-list for extension extendee
+	0,  // [0:83] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }

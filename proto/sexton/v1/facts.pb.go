@@ -185,7 +185,7 @@ type Object struct {
 	Deleted *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// Its deletion asked to keep its dependents. This stays set after the garbage collector has dealt with that.
 	Orphaning bool `protobuf:"varint,17,opt,name=orphaning,proto3" json:"orphaning,omitempty"`
-	// The resourceVersion at which one of the fields last changed, so that a change and its undoing do not go unseen.
+	// The resourceVersion at which one of the fields at a path last changed, so that a change and its undoing do not go unseen.
 	FieldsVersion string `protobuf:"bytes,18,opt,name=fields_version,json=fieldsVersion,proto3" json:"fields_version,omitempty"`
 	// Of a ConfigMap or a Secret, while reloads are in use.
 	Contents *Contents `protobuf:"bytes,19,opt,name=contents,proto3" json:"contents,omitempty"`
@@ -199,8 +199,11 @@ type Object struct {
 	HasOtherOwners bool `protobuf:"varint,23,opt,name=has_other_owners,json=hasOtherOwners,proto3" json:"has_other_owners,omitempty"`
 	// The keys of the annotations that a controller copied from its parent.
 	CopiedAnnotations []string `protobuf:"bytes,24,rep,name=copied_annotations,json=copiedAnnotations,proto3" json:"copied_annotations,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// When the watcher saw a reference or a condition of this object end, on the cluster's clock, by its key. A reader that
+	// skips a version of the fact still learns of it. Entries stay for at least an hour.
+	Ended         map[string]*timestamppb.Timestamp `protobuf:"bytes,25,rep,name=ended,proto3" json:"ended,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
@@ -414,6 +417,13 @@ func (x *Object) GetCopiedAnnotations() []string {
 	return nil
 }
 
+func (x *Object) GetEnded() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
 type isObject_Detail interface {
 	isObject_Detail()
 }
@@ -516,7 +526,7 @@ func (x *Contents) GetKeys() int32 {
 	return 0
 }
 
-// Field is what a rule's path leads to in one object.
+// Field is what a rule reads from one object: what a path leads to, the result of an expression, or its references.
 type Field struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why it does not have the shape that the rule needs.
@@ -533,7 +543,13 @@ type Field struct {
 	// There is no such string or list.
 	Missing bool `protobuf:"varint,7,opt,name=missing,proto3" json:"missing,omitempty"`
 	// With entries: a hash of each.
-	Hashes        []uint32 `protobuf:"fixed32,8,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
+	Hashes []uint32 `protobuf:"fixed32,8,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
+	// A rule's condition is true of the object.
+	Holds bool `protobuf:"varint,9,opt,name=holds,proto3" json:"holds,omitempty"`
+	// Of a condition: the time that the rule counts from. Of a revision: the API server's record of the last edit.
+	Time *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=time,proto3" json:"time,omitempty"`
+	// The keys of what the object refers to or belongs to, such as "ConfigMap NAMESPACE/NAME", sorted.
+	References    []string `protobuf:"bytes,11,rep,name=references,proto3" json:"references,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -620,6 +636,27 @@ func (x *Field) GetMissing() bool {
 func (x *Field) GetHashes() []uint32 {
 	if x != nil {
 		return x.Hashes
+	}
+	return nil
+}
+
+func (x *Field) GetHolds() bool {
+	if x != nil {
+		return x.Holds
+	}
+	return false
+}
+
+func (x *Field) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Field) GetReferences() []string {
+	if x != nil {
+		return x.References
 	}
 	return nil
 }
@@ -2175,7 +2212,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x05 \x01(\tR\x03uid\"\xef\t\n" +
+	"\x03uid\x18\x05 \x01(\tR\x03uid\"\xf9\n" +
+	"\n" +
 	"\x06Object\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12 \n" +
 	"\x03ref\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\x03ref\x12)\n" +
@@ -2208,7 +2246,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"readySince\x12\x1c\n" +
 	"\tremaining\x18\x16 \x03(\tR\tremaining\x12(\n" +
 	"\x10has_other_owners\x18\x17 \x01(\bR\x0ehasOtherOwners\x12-\n" +
-	"\x12copied_annotations\x18\x18 \x03(\tR\x11copiedAnnotations\x1a9\n" +
+	"\x12copied_annotations\x18\x18 \x03(\tR\x11copiedAnnotations\x122\n" +
+	"\x05ended\x18\x19 \x03(\v2\x1c.sexton.v1.Object.EndedEntryR\x05ended\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -2217,14 +2256,18 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
-	"\x05value\x18\x02 \x01(\v2\x10.sexton.v1.FieldR\x05value:\x028\x01B\b\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.sexton.v1.FieldR\x05value:\x028\x01\x1aT\n" +
+	"\n" +
+	"EndedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\b\n" +
 	"\x06detail\"\xb1\x01\n" +
 	"\bContents\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x124\n" +
 	"\achanged\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\x120\n" +
 	"\x05dated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dated\x12\x12\n" +
-	"\x04keys\x18\x05 \x01(\x05R\x04keys\"\xdb\x01\n" +
+	"\x04keys\x18\x05 \x01(\x05R\x04keys\"\xc1\x02\n" +
 	"\x05Field\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x18\n" +
@@ -2233,7 +2276,13 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x04text\x18\x05 \x01(\tR\x04text\x12\x14\n" +
 	"\x05items\x18\x06 \x03(\tR\x05items\x12\x18\n" +
 	"\amissing\x18\a \x01(\bR\amissing\x12\x16\n" +
-	"\x06hashes\x18\b \x03(\aR\x06hashes\"\xf5\x01\n" +
+	"\x06hashes\x18\b \x03(\aR\x06hashes\x12\x14\n" +
+	"\x05holds\x18\t \x01(\bR\x05holds\x12.\n" +
+	"\x04time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
+	"\n" +
+	"references\x18\v \x03(\tR\n" +
+	"references\"\xf5\x01\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x10\n" +
@@ -2404,7 +2453,7 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_sexton_v1_facts_proto_goTypes = []any{
 	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
 	(*Ref)(nil),                   // 1: sexton.v1.Ref
@@ -2430,63 +2479,67 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	nil,                           // 21: sexton.v1.Object.LabelsEntry
 	nil,                           // 22: sexton.v1.Object.AnnotationsEntry
 	nil,                           // 23: sexton.v1.Object.FieldsEntry
-	nil,                           // 24: sexton.v1.Workload.TemplateLabelsEntry
-	nil,                           // 25: sexton.v1.Workload.TemplateAnnotationsEntry
-	nil,                           // 26: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	nil,                           // 24: sexton.v1.Object.EndedEntry
+	nil,                           // 25: sexton.v1.Workload.TemplateLabelsEntry
+	nil,                           // 26: sexton.v1.Workload.TemplateAnnotationsEntry
+	nil,                           // 27: sexton.v1.KindState.FieldsEntry
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	27, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	28, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
 	21, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
 	22, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
 	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	27, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	28, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
 	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
 	7,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
 	8,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
 	23, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	27, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	28, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	27, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
-	27, // 13: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	27, // 14: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	1,  // 15: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	5,  // 16: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	27, // 17: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	5,  // 18: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	24, // 19: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	25, // 20: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	11, // 21: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	27, // 22: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	27, // 23: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	27, // 24: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	26, // 25: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	27, // 26: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	27, // 27: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	27, // 28: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	27, // 29: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	27, // 30: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	13, // 31: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	27, // 32: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 33: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	12, // 34: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	17, // 35: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	15, // 36: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	13, // 37: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	12, // 38: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	27, // 39: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	27, // 40: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	27, // 41: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	19, // 42: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	19, // 43: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	27, // 44: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 45: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	28, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	24, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
+	28, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	28, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	1,  // 16: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
+	28, // 17: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	5,  // 18: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
+	28, // 19: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	5,  // 20: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	25, // 21: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	26, // 22: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	11, // 23: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	28, // 24: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	28, // 25: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	28, // 26: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	27, // 27: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	28, // 28: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	28, // 29: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	28, // 30: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	28, // 31: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	28, // 32: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	13, // 33: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	28, // 34: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 35: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	12, // 36: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	17, // 37: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	15, // 38: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	13, // 39: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	12, // 40: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	28, // 41: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	28, // 42: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	28, // 43: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	19, // 44: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	19, // 45: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	28, // 46: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 47: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	28, // 48: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2505,7 +2558,7 @@ func file_sexton_v1_facts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -730,7 +730,9 @@ type Removed struct {
 	//	*Removed_AnswerId
 	//	*Removed_Downtime
 	//	*Removed_TagImage
-	Record        isRemoved_Record `protobuf_oneof:"record"`
+	Record isRemoved_Record `protobuf_oneof:"record"`
+	// Of an object: when each of its references ended, as in its fact.
+	Ended         map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=ended,proto3" json:"ended,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +860,13 @@ func (x *Removed) GetTagImage() string {
 		}
 	}
 	return ""
+}
+
+func (x *Removed) GetEnded() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
 }
 
 type isRemoved_Record interface {
@@ -1000,7 +1009,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adry_run\x18\x0e \x01(\x05R\x06dryRun\x12%\n" +
 	"\x0eproblem_reason\x18\x0f \x01(\tR\rproblemReason\x12+\n" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
-	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\xfd\x02\n" +
+	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +
@@ -1013,7 +1022,12 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\tanswer_id\x18\b \x01(\tH\x00R\banswerId\x12\x1c\n" +
 	"\bdowntime\x18\t \x01(\bH\x00R\bdowntime\x12\x1d\n" +
 	"\ttag_image\x18\n" +
-	" \x01(\tH\x00R\btagImageB\b\n" +
+	" \x01(\tH\x00R\btagImage\x123\n" +
+	"\x05ended\x18\v \x03(\v2\x1d.sexton.v1.Removed.EndedEntryR\x05ended\x1aT\n" +
+	"\n" +
+	"EndedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\b\n" +
 	"\x06recordB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
@@ -1029,7 +1043,7 @@ func file_sexton_v1_outcomes_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_outcomes_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_outcomes_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_sexton_v1_outcomes_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sexton_v1_outcomes_proto_goTypes = []any{
 	(Outcome_Resolution)(0),       // 0: sexton.v1.Outcome.Resolution
 	(*Entry)(nil),                 // 1: sexton.v1.Entry
@@ -1037,32 +1051,35 @@ var file_sexton_v1_outcomes_proto_goTypes = []any{
 	(*Sweep)(nil),                 // 3: sexton.v1.Sweep
 	(*RuleReport)(nil),            // 4: sexton.v1.RuleReport
 	(*Removed)(nil),               // 5: sexton.v1.Removed
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Ref)(nil),                   // 7: sexton.v1.Ref
-	(*CaseKey)(nil),               // 8: sexton.v1.CaseKey
-	(*RuleRef)(nil),               // 9: sexton.v1.RuleRef
-	(*Pause)(nil),                 // 10: sexton.v1.Pause
+	nil,                           // 6: sexton.v1.Removed.EndedEntry
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Ref)(nil),                   // 8: sexton.v1.Ref
+	(*CaseKey)(nil),               // 9: sexton.v1.CaseKey
+	(*RuleRef)(nil),               // 10: sexton.v1.RuleRef
+	(*Pause)(nil),                 // 11: sexton.v1.Pause
 }
 var file_sexton_v1_outcomes_proto_depIdxs = []int32{
-	6,  // 0: sexton.v1.Entry.time:type_name -> google.protobuf.Timestamp
-	7,  // 1: sexton.v1.Entry.target:type_name -> sexton.v1.Ref
-	7,  // 2: sexton.v1.Entry.workload:type_name -> sexton.v1.Ref
-	7,  // 3: sexton.v1.Entry.owner:type_name -> sexton.v1.Ref
-	6,  // 4: sexton.v1.Entry.pushed:type_name -> google.protobuf.Timestamp
-	8,  // 5: sexton.v1.Outcome.case_key:type_name -> sexton.v1.CaseKey
+	7,  // 0: sexton.v1.Entry.time:type_name -> google.protobuf.Timestamp
+	8,  // 1: sexton.v1.Entry.target:type_name -> sexton.v1.Ref
+	8,  // 2: sexton.v1.Entry.workload:type_name -> sexton.v1.Ref
+	8,  // 3: sexton.v1.Entry.owner:type_name -> sexton.v1.Ref
+	7,  // 4: sexton.v1.Entry.pushed:type_name -> google.protobuf.Timestamp
+	9,  // 5: sexton.v1.Outcome.case_key:type_name -> sexton.v1.CaseKey
 	1,  // 6: sexton.v1.Outcome.entry:type_name -> sexton.v1.Entry
 	0,  // 7: sexton.v1.Outcome.resolution:type_name -> sexton.v1.Outcome.Resolution
 	3,  // 8: sexton.v1.Outcome.sweep:type_name -> sexton.v1.Sweep
-	6,  // 9: sexton.v1.Sweep.changed:type_name -> google.protobuf.Timestamp
-	9,  // 10: sexton.v1.RuleReport.rule:type_name -> sexton.v1.RuleRef
-	10, // 11: sexton.v1.RuleReport.pauses:type_name -> sexton.v1.Pause
-	7,  // 12: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
-	8,  // 13: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 9: sexton.v1.Sweep.changed:type_name -> google.protobuf.Timestamp
+	10, // 10: sexton.v1.RuleReport.rule:type_name -> sexton.v1.RuleRef
+	11, // 11: sexton.v1.RuleReport.pauses:type_name -> sexton.v1.Pause
+	8,  // 12: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
+	9,  // 13: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
+	6,  // 14: sexton.v1.Removed.ended:type_name -> sexton.v1.Removed.EndedEntry
+	7,  // 15: sexton.v1.Removed.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_outcomes_proto_init() }
@@ -1089,7 +1106,7 @@ func file_sexton_v1_outcomes_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_outcomes_proto_rawDesc), len(file_sexton_v1_outcomes_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

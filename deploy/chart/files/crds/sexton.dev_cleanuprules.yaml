@@ -1,0 +1,456 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: cleanuprules.sexton.dev
+spec:
+  group: sexton.dev
+  names:
+    categories:
+    - sexton
+    kind: CleanupRule
+    listKind: CleanupRuleList
+    plural: cleanuprules
+    singular: cleanuprule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.for
+      name: For
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Held")].status
+      name: Held
+      type: string
+    - jsonPath: .status.counts.matched
+      name: Matched
+      type: integer
+    - jsonPath: .status.counts.done
+      name: Done
+      type: integer
+    - jsonPath: .status.counts.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.counts.held
+      name: On Hold
+      type: integer
+    - jsonPath: .status.counts.failed
+      name: Failed
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: CleanupRule deletes objects that have been in some state, unused
+          or idle for long enough.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says which objects are cleaned up, and when.
+            properties:
+              brake:
+                default: {}
+                description: Holds the rule for approval if it would delete more than
+                  this.
+                properties:
+                  deletes:
+                    default: 100
+                    description: 0 is no brake. A Namespace counts as 20.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  per:
+                    default: 10m
+                    description: How long a delete counts.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                type: object
+              for:
+                description: How long that must have been true, without a break.
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                type: string
+              idle:
+                default: false
+                description: Takes only Namespaces in which no workload was created,
+                  deleted or given a new spec.
+                type: boolean
+              irreversible:
+                default: false
+                description: Enforce on Secrets, PersistentVolumeClaims, PersistentVolumes,
+                  Namespaces or CRDs needs true.
+                type: boolean
+              keep:
+                description: Spares the newest of the objects that would go.
+                properties:
+                  byLabel:
+                    description: If set, that many are spared for each value of this
+                      label.
+                    maxLength: 317
+                    minLength: 1
+                    type: string
+                  newest:
+                    description: How many, by the time of their creation, of each
+                      kind in each namespace.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                required:
+                - newest
+                type: object
+              kinds:
+                description: The kinds whose objects are cleaned up.
+                items:
+                  description: KindRef names a kind of object.
+                  properties:
+                    apiVersion:
+                      description: Such as v1 or example.com/v1.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    kind:
+                      description: Such as Pod.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+              mode:
+                description: Enforce deletes. DryRun only records what would be deleted.
+                  With Approve, each delete waits for `sexton approve`.
+                enum:
+                - Enforce
+                - DryRun
+                - Approve
+                type: string
+              namespaceSelector:
+                description: Selects namespaces by their labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      description: Requirement is one expression of a selector.
+                      properties:
+                        key:
+                          minLength: 1
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    maxProperties: 64
+                    type: object
+                type: object
+              namespaces:
+                description: Globs on the namespace's name. System namespaces must
+                  be named literally.
+                items:
+                  description: Glob is a pattern in which * stands for any text, slashes
+                    included.
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              search:
+                default:
+                - '*'
+                description: 'With unused: globs on the API groups whose custom resources
+                  are searched for an object''s name before its delete.'
+                items:
+                  description: Glob is a pattern in which * stands for any text, slashes
+                    included.
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              selector:
+                description: Selects objects by their labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      description: Requirement is one expression of a selector.
+                      properties:
+                        key:
+                          minLength: 1
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    maxProperties: 64
+                    type: object
+                type: object
+              since:
+                description: |-
+                  A CEL expression for the time from which `for` counts, such as timestamp(object.spec.renewTime). By default it
+                  counts from when Sexton first saw that the rule holds.
+                maxLength: 4096
+                minLength: 1
+                type: string
+              suspend:
+                default: false
+                description: Holds every action of the rule.
+                type: boolean
+              unused:
+                default: false
+                description: |-
+                  Takes only objects that nothing refers to. It is for ConfigMaps, Secrets, PersistentVolumeClaims, ServiceAccounts,
+                  Services and Namespaces.
+                type: boolean
+              when:
+                description: |-
+                  A CEL expression that is true of an object that is to go, such as object.status.phase == 'Failed'. One of when,
+                  unused and idle is required, and all that are set must hold.
+                maxLength: 4096
+                minLength: 1
+                type: string
+              window:
+                description: If set, actions wait until it is open.
+                properties:
+                  cron:
+                    description: When it opens, as five fields of cron such as "0
+                      3 * * *", or as @daily and the like.
+                    maxLength: 256
+                    pattern: ^\s*(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[^\s=]+(\s+\S+){4})\s*$
+                    type: string
+                  duration:
+                    description: How long it stays open.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                  timeZone:
+                    default: UTC
+                    description: The zone whose clocks it goes by, such as Europe/Berlin.
+                    maxLength: 64
+                    type: string
+                required:
+                - cron
+                - duration
+                type: object
+            required:
+            - for
+            - kinds
+            - mode
+            - namespaces
+            type: object
+            x-kubernetes-validations:
+            - message: one of when, unused and idle is required
+              rule: has(self.when) || self.unused || self.idle
+            - message: unused is only for the kinds ConfigMap, Secret, PersistentVolumeClaim,
+                ServiceAccount, Service and Namespace, of v1
+              rule: '!self.unused || self.kinds.all(k, k.apiVersion == ''v1'' && k.kind
+                in [''ConfigMap'', ''Secret'', ''PersistentVolumeClaim'', ''ServiceAccount'',
+                ''Service'', ''Namespace''])'
+            - message: idle is only for the kind Namespace, of v1
+              rule: '!self.idle || self.kinds.all(k, k.apiVersion == ''v1'' && k.kind
+                == ''Namespace'')'
+            - message: 'sexton undo cannot bring back what goes with a Secret, a claim,
+                a volume, a Namespace or a CRD, so Enforce on those needs irreversible:
+                true'
+              rule: self.mode != 'Enforce' || self.irreversible || !self.kinds.exists(k,
+                !k.apiVersion.contains('/') && k.kind in ['Secret', 'PersistentVolumeClaim',
+                'PersistentVolume', 'Namespace'] || k.apiVersion.startsWith('apiextensions.k8s.io/')
+                && k.kind == 'CustomResourceDefinition')
+          status:
+            description: Status is the status of every rule.
+            properties:
+              conditions:
+                description: Ready and Held.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              counts:
+                description: Counts says how many objects are in the rule's scope,
+                  and where they stand with their latest cause.
+                properties:
+                  done:
+                    format: int32
+                    type: integer
+                  dryRun:
+                    format: int32
+                    type: integer
+                  failed:
+                    format: int32
+                    type: integer
+                  held:
+                    format: int32
+                    type: integer
+                  matched:
+                    format: int32
+                    type: integer
+                  skipped:
+                    format: int32
+                    type: integer
+                  waiting:
+                    format: int32
+                    type: integer
+                required:
+                - done
+                - dryRun
+                - failed
+                - held
+                - matched
+                - skipped
+                - waiting
+                type: object
+              observedGeneration:
+                format: int64
+                type: integer
+              pauses:
+                description: The pauses that cover this rule. Sexton restores them
+                  from here if its bus loses its data.
+                items:
+                  description: Pause is the scope of one `sexton pause`. An empty
+                    field means all.
+                  properties:
+                    cluster:
+                      type: string
+                    rule:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

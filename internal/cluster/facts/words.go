@@ -1,0 +1,120 @@
+package facts
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/usage"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// AddWords indexes the names that an object may mention. They are its contents, and never go into a fact.
+func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) error {
+	metadata, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	source := &pb.Ref{ApiVersion: from.APIVersion, Kind: from.Name, Namespace: metadata.GetNamespace(), Name: metadata.GetName()}
+	add := func(text string) { words.Add(source, text) }
+
+	if slices.Contains(usage.Workloads, from.Kind) {
+		// A template that cannot be read has references that stand for its whole namespace.
+		if workload, err := readWorkload(from.Kind, object); workload.Template != nil && err == nil {
+			addCommandLines(&workload.Template.Spec, add)
+		}
+		return nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return err
+	}
+	if from.Below == nil {
+		addCustomResource(content, metadata, add)
+	} else {
+		addBelow(content, from.Below, add)
+	}
+	return nil
+}
+
+// addCommandLines adds what a pod's programs are told, which is often which object to read through the API.
+func addCommandLines(spec *corev1.PodSpec, add func(string)) {
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			for _, argument := range slices.Concat(containers[i].Command, containers[i].Args) {
+				add(argument)
+			}
+			for _, variable := range containers[i].Env {
+				add(variable.Value)
+			}
+		}
+	}
+}
+
+// addCustomResource adds a spec, and the names of its owners, whose delete would take it along. Some kinds have their
+// settings at the top, in place of a spec. With an owner such an object is a report about that, as scanners write.
+func addCustomResource(content map[string]any, metadata metav1.Object, add func(string)) {
+	spec, hasSpec := content["spec"]
+	if !hasSpec && len(metadata.GetOwnerReferences()) > 0 {
+		return
+	}
+	if !hasSpec {
+		settings := maps.Clone(content)
+		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+			delete(settings, name)
+		}
+		spec = settings
+	}
+	addAll(spec, add)
+	for _, owner := range metadata.GetOwnerReferences() {
+		if owner.APIVersion == "v1" {
+			add(owner.Name)
+		}
+	}
+}
+
+// addAll adds every string in a value. A key counts too if it has a dash or a dot, which the name of a field rarely has.
+func addAll(value any, add func(string)) {
+	switch value := value.(type) {
+	case string:
+		add(value)
+	case []any:
+		for _, item := range value {
+			addAll(item, add)
+		}
+	case map[string]any:
+		for key, member := range value {
+			if key == rules.LastApplied { // It repeats the whole object.
+				continue
+			}
+			if strings.ContainsAny(key, "-.") && !strings.Contains(key, "/") {
+				add(key)
+			}
+			addAll(member, add)
+		}
+	}
+}
+
+// addBelow is addAll for the fields, at any depth, whose name contains one of some parts.
+func addBelow(value any, parts []string, add func(string)) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			addBelow(item, parts, add)
+		}
+	case map[string]any:
+		for key, member := range value {
+			if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(key), part) }) {
+				addAll(member, add)
+			} else if key != "managedFields" {
+				addBelow(member, parts, add)
+			}
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package live
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/usage"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// ListHaving returns the objects of a kind that have one of some fields, in a namespace or with "" in all. Their facts lack
+// the detail of pods and workloads, so that a large namespace takes little memory.
+func (r *Reader) ListHaving(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) ([]*pb.Object, error) {
+	var listed []*pb.Object
+	err := r.resolved(ctx, kind, fields, func(resource kube.Resource) (err error) {
+		listed, err = r.having.Get(readKey(resource, fields, namespace, ""), r.after, func() ([]*pb.Object, error) {
+			var having []*pb.Object
+			lens := r.lens(resource, fields)
+			_, err := r.cluster.List(ctx, kube.Listing{
+				Resource:  resource,
+				Namespace: namespace,
+				Begin:     func() { having = nil },
+				Each: func(object runtime.Object) error {
+					fact, err := lens.Fact(object)
+					if len(fact.GetFields()) > 0 {
+						fact.Detail = nil
+						having = append(having, fact)
+					}
+					return err
+				},
+			})
+			return having, err
+		})
+		return err
+	})
+	return listed, err
+}
+
+// Mentions lists the objects that may mention one in a namespace: those in that namespace, and the cluster-scoped ones.
+// With "" it lists those of all namespaces.
+func (r *Reader) Mentions(ctx context.Context, search usage.Search, namespace string) (usage.Mentions, error) {
+	stored, err := r.Stored(ctx)
+	if err != nil {
+		return usage.Mentions{}, err
+	}
+	var (
+		among    []kinds.Kind
+		mentions usage.Mentions
+		mu       sync.Mutex
+	)
+	groupOf := map[string]string{}
+	for _, resource := range stored.Resources {
+		if _, isSearched := search.Mentioner(resource.Kind); isSearched {
+			among = append(among, resource.Kind)
+			groupOf[resource.Name()] = resource.Kind.Group()
+		}
+	}
+	unseen, err := r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) {
+		from, _ := search.Mentioner(resource.Kind)
+		words, err := r.wordsOf(ctx, resource, from, namespace)
+		mu.Lock()
+		defer mu.Unlock()
+		mentions.Found = append(mentions.Found, words)
+		return nil, err
+	})
+	for _, name := range slices.Concat(unseen.Forbidden, unseen.Unanswered) {
+		mentions.Unlisted = append(mentions.Unlisted, name)
+		if search.Covers(groupOf[name]) {
+			mentions.Unproven = append(mentions.Unproven, name)
+		}
+	}
+	for _, version := range stored.Unanswered {
+		if search.Includes(kinds.Kind{APIVersion: version}.Group()) {
+			mentions.Unlisted = append(mentions.Unlisted, version)
+			mentions.Unproven = append(mentions.Unproven, version)
+		}
+	}
+	slices.Sort(mentions.Unlisted)
+	slices.Sort(mentions.Unproven)
+	return mentions, err
+}
+
+func (r *Reader) wordsOf(ctx context.Context, resource kube.Resource, from usage.Mentioner, namespace string) (usage.Words, error) {
+	resource.Whole = true
+	if !resource.Namespaced { // The searches of all namespaces then share one list.
+		namespace = ""
+	}
+	return r.words.Get(readKey(resource, nil, namespace, ""), r.after, func() (words usage.Words, err error) {
+		_, err = r.cluster.List(ctx, kube.Listing{
+			Resource:  resource,
+			Namespace: namespace,
+			Begin:     func() { words = usage.Words{} },
+			Each:      func(object runtime.Object) error { return facts.AddWords(words, from, object) },
+		})
+		return words, err
+	})
+}

@@ -1,0 +1,118 @@
+package usage
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// Search says where to look for mentions of the objects of one kind.
+type Search struct {
+	Of *Usable
+	// Covers reports whether an API group is among those whose custom resources are searched.
+	Covers func(group string) bool
+}
+
+// builtInGroups lists the API groups of Kubernetes itself that have a dot. Those without one are all its own. Others
+// that end in k8s.io, such as gateway.networking.k8s.io, come from CRDs.
+var builtInGroups = []string{
+	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "authentication.k8s.io", "authorization.k8s.io",
+	"certificates.k8s.io", "coordination.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io",
+	"internal.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io",
+	"scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io",
+}
+
+// Includes reports whether the search takes in all kinds of an API group. It never takes in Sexton's rules, which name
+// what they delete.
+func (s Search) Includes(group string) bool {
+	isCustom := strings.Contains(group, ".") && !slices.Contains(builtInGroups, group)
+	return isCustom && group != kinds.SextonGroup && s.Covers(group)
+}
+
+// Mentioner says how a kind is searched, if it is.
+func (s Search) Mentioner(kind kinds.Kind) (from Mentioner, isSearched bool) {
+	if i := slices.IndexFunc(s.Of.Mentioners, func(row Mentioner) bool { return row.Key() == kind.Key() }); i >= 0 {
+		return s.Of.Mentioners[i], true
+	}
+	return Mentioner{Kind: kind}, s.Includes(kind.Group())
+}
+
+// Mentions is what a search has found.
+type Mentions struct {
+	// Found holds the words of each kind that was listed.
+	Found []Words
+	// Unlisted names the resources and API versions that could not be listed, sorted. Unproven names those of them that
+	// the search covers. Kubernetes' own kinds are listed even if it does not.
+	Unlisted, Unproven []string
+}
+
+// Of returns an object that mentions a target, in its namespace or in none, or nil. Of several it returns the first by name.
+func (m Mentions) Of(target *pb.Ref) *pb.Ref {
+	var wanted []word
+	for _, namespace := range []string{kinds.Home(target), ""} {
+		wanted = append(wanted, word{namespace: namespace, text: target.GetName()})
+		if kind := kinds.KeyOf(target); kind == kinds.Service || kind == kinds.Namespace {
+			wanted = append(wanted, word{namespace: namespace, text: target.GetName(), inHost: true})
+		}
+	}
+	var found []*pb.Ref
+	for _, words := range m.Found {
+		for _, key := range wanted {
+			if source := words[key]; source != nil {
+				found = append(found, source)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return ledger.SortRefs(found)[0]
+}
+
+// Words holds, for each word in the objects of one kind, the first object that has it.
+type Words map[word]*pb.Ref
+
+// word is a possible name, and where it was found.
+type word struct {
+	// namespace is empty in a cluster-scoped object.
+	namespace, text string
+	// inHost is set for one part of a word with dots. A Service and a Namespace are named so in a host name.
+	inHost bool
+}
+
+// maxName is the length of the longest name.
+const maxName = 253
+
+// Add indexes each word of a text in an object. A word ends at a character that no name can have, so a name is found in
+// "--config=NAMESPACE/NAME", and not in "NAME-2".
+func (w Words) Add(source *pb.Ref, text string) {
+	for found := range strings.FieldsFuncSeq(text, endsWord) {
+		found = strings.Trim(found, ".-")
+		if len(found) > maxName {
+			continue
+		}
+		w.add(source, found, false)
+		if strings.Contains(found, ".") {
+			for part := range strings.SplitSeq(found, ".") {
+				w.add(source, part, true)
+			}
+		}
+	}
+}
+
+func endsWord(r rune) bool {
+	isLetter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+	isDigit := '0' <= r && r <= '9'
+	return !isLetter && !isDigit && !strings.ContainsRune("-._", r)
+}
+
+func (w Words) add(source *pb.Ref, text string, inHost bool) {
+	key := word{namespace: source.GetNamespace(), text: text, inHost: inHost}
+	if w[key] == nil {
+		key.text = strings.Clone(text) // Otherwise the index would keep the whole text in memory.
+		w[key] = source
+	}
+}

@@ -3,8 +3,11 @@ package cli
 import (
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/spf13/cobra"
 
@@ -19,23 +22,56 @@ func crdsCommand() *cobra.Command {
 }
 
 func presetCommand() *cobra.Command {
-	files := manifests("presets")
 	var names []string
-	for _, file := range files {
+	for _, file := range manifests("presets") {
 		names = append(names, strings.TrimSuffix(path.Base(file), ".yaml"))
 	}
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:       "preset NAME",
-		Short:     "Print a ready rule: " + strings.Join(names, ", "),
-		Example:   "  sexton preset freshpod | kubectl apply -f -",
+		Short:     "Print a ready rule",
+		Long:      "Print a ready rule: " + strings.Join(names, ", ") + ".",
+		Example:   "  sexton preset freshpod | kubectl apply -f -\n  sexton preset unused-configmaps -n shop | sexton plan -f -",
 		ValidArgs: names,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 || !slices.Contains(names, args[0]) {
-				return Usagef("name one preset: %s", strings.Join(names, ", "))
-			}
-			return printManifests(cmd, files[slices.Index(names, args[0])])
-		},
 	}
+	namespace := cmd.Flags().StringP("namespace", "n", "", "limit the rule to this namespace, and add that to its name")
+	cmd.Flag("namespace").Annotations = map[string][]string{notFromEnvironment: {}}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || !slices.Contains(names, args[0]) {
+			return Usagef("name one preset: %s", strings.Join(names, ", "))
+		}
+		if err := checkNamespaceFlag(cmd, *namespace); err != nil {
+			return err
+		}
+		text, err := readPreset(args[0])
+		if err != nil {
+			return err
+		}
+		if *namespace != "" {
+			text = presetNamespaces.ReplaceAll(text, []byte(`  namespaces: ["`+*namespace+`"]`))
+			text = presetName.ReplaceAll(text, []byte("${0}-"+*namespace))
+		}
+		_, err = cmd.OutOrStdout().Write(text)
+		return err
+	}
+	return cmd
+}
+
+// Every preset has these two on lines of their own. It is edited as text, so that its comments stay.
+var (
+	presetName       = regexp.MustCompile(`(?m)^  name: .*$`)
+	presetNamespaces = regexp.MustCompile(`(?m)^  namespaces: .*$`)
+)
+
+func readPreset(name string) ([]byte, error) {
+	return deploy.Manifests.ReadFile("presets/" + name + ".yaml")
+}
+
+// checkNamespaceFlag refuses a --namespace that names none. An unset shell variable must not widen a command to all of them.
+func checkNamespaceFlag(cmd *cobra.Command, namespace string) error {
+	if cmd.Flags().Changed("namespace") && len(validation.IsDNS1123Label(namespace)) > 0 {
+		return Usagef("--namespace must be the name of one namespace, and is %.80q", namespace)
+	}
+	return nil
 }
 
 func manifests(folder string) []string {

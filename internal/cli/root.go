@@ -50,10 +50,10 @@ func Main(services ...*cobra.Command) int {
 	}
 	root.AddCommand(services...)
 	root.AddCommand(
-		notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(), resumeCommand(),
+		scanCommand(), notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(),
 		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(),
 		unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand(),
-		backupCommand(), restoreCommand(),
+		resumeCommand(), backupCommand(), restoreCommand(),
 	)
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -70,12 +70,18 @@ func Main(services ...*cobra.Command) int {
 	return exitFailure
 }
 
+// notFromEnvironment marks a flag whose variable other commands share, and that would change this one's output unasked.
+const notFromEnvironment = "notFromEnvironment"
+
 // readEnvironment sets each flag that was not given from its variable.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "SEXTON_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := strings.TrimSpace(os.Getenv(name))
 		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		if flag.Annotations[notFromEnvironment] != nil {
 			return
 		}
 		if problem := flags.Set(flag.Name, value); problem != nil && flag.Value.Type() == "bool" {

@@ -53,3 +53,11 @@ func (m *MentionSearch) Objection(ctx context.Context, rule rules.Rule, target *
 	}
 	return searcher.ObjectTo(target, m.found[place]), nil
 }
+
+// Unlisted names what the searches so far could not list. A name may be there twice.
+func (m *MentionSearch) Unlisted() (names []string) {
+	for _, found := range m.found {
+		names = append(names, found.Unlisted...)
+	}
+	return names
+}

@@ -40,7 +40,7 @@ type Inspector struct {
 // Inspect returns the objection to deleting an object, or nil, and what was found that would go with it.
 func (i Inspector) Inspect(ctx context.Context, target *live.Object) (*policy.Objection, policy.Contents, error) {
 	under := []*rules.Common{&i.Rule.Common}
-	kept, err := i.keptByRelatives(ctx, under, target)
+	kept, err := i.KeptByRelatives(ctx, target)
 	if err != nil {
 		return nil, policy.Contents{}, err
 	}
@@ -52,8 +52,9 @@ func (i Inspector) Inspect(ctx context.Context, target *live.Object) (*policy.Ob
 	return contents.Objection(), contents, err
 }
 
-// keptByRelatives says why the target's template, its ancestors or the users of a claim keep it, or returns nil.
-func (i Inspector) keptByRelatives(ctx context.Context, under []*rules.Common, target *live.Object) (*ledger.Verdict, error) {
+// KeptByRelatives says why the target's template, its ancestors or the users of a claim keep it, or returns nil.
+func (i Inspector) KeptByRelatives(ctx context.Context, target *live.Object) (*ledger.Verdict, error) {
+	under := []*rules.Common{&i.Rule.Common}
 	if kept, err := i.keptByTemplate(ctx, under, target.Fact()); kept != nil || err != nil {
 		return kept, err
 	}

@@ -50,13 +50,15 @@ func (r *Reader) Resolve(ctx context.Context, kind kinds.Kind) (kube.Resource, e
 // *kube.NotServedError if its kind is gone.
 func (r *Reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (object *Object, err error) {
 	err = r.resolved(ctx, kinds.Of(ref), fields, func(resource kube.Resource) error {
-		object, err = r.objects.Get(readKey(resource, fields, ref.GetNamespace(), ref.GetName()), r.after, func() (*Object, error) {
+		get := func() (*Object, error) {
 			read, err := r.cluster.Get(ctx, resource, ref.GetNamespace(), ref.GetName())
 			if read == nil || err != nil {
 				return nil, err
 			}
 			return r.object(resource, fields, read)
-		})
+		}
+		key := readKey(resource, fields, ref.GetNamespace(), ref.GetName())
+		object, err = remember(r, key, func() (*Object, error) { return r.objects.Get(key, r.after, get) })
 		return err
 	})
 	return object, err

@@ -1,12 +1,14 @@
 // Package live reads facts straight from a cluster, for the checks that come just before a write.
 //
 // Concurrent callers share one call to the API server, but none gets an answer that was asked for before it asked, or before the
-// time that it gave to Reader.After. The one exception is SearchOwned, which reuses a list for a few seconds.
+// time that it gave to Reader.After. The exceptions are SearchOwned, which reuses a list for a few seconds, and a reader
+// that is Remembering.
 package live
 
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +30,8 @@ type Reader struct {
 	*reads
 	// after is when a shared read may have begun at the earliest. The zero time means when it is asked for.
 	after time.Time
+	// remembered is nil unless the reader is for one report. See Remembering.
+	remembered *sync.Map
 }
 
 // reads holds the calls that are under way. The readers of one cluster share it.
@@ -59,6 +63,25 @@ func (r *Reader) Now() time.Time { return r.cluster.Now() }
 
 // After returns a reader that also shares the reads that are already under way, if they began after a time.
 func (r *Reader) After(t time.Time) *Reader { return &Reader{reads: r.reads, after: t} }
+
+// Remembering returns a reader that makes each read of an object, of discovery and of words only once. That is for a
+// report, and never for a write.
+func (r *Reader) Remembering() *Reader { return &Reader{reads: r.reads, remembered: &sync.Map{}} }
+
+// remember calls read, unless the reader is Remembering and has its result.
+func remember[T any](r *Reader, key string, read func() (T, error)) (T, error) {
+	if r.remembered == nil {
+		return read()
+	}
+	if known, isKnown := r.remembered.Load(key); isKnown {
+		return known.(T), nil
+	}
+	result, err := read()
+	if err == nil {
+		r.remembered.Store(key, result)
+	}
+	return result, err
+}
 
 // Named returns the object that has a name now, or nil if there is none. The key is one that kube.Known takes.
 func (r *Reader) Named(ctx context.Context, key, namespace, name string) (*pb.Object, error) {

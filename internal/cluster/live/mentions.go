@@ -92,7 +92,7 @@ func (r *Reader) wordsOf(ctx context.Context, resource kube.Resource, from usage
 	if !resource.Namespaced { // The searches of all namespaces then share one list.
 		namespace = ""
 	}
-	return r.words.Get(readKey(resource, nil, namespace, ""), r.after, func() (words usage.Words, err error) {
+	list := func() (words usage.Words, err error) {
 		_, err = r.cluster.List(ctx, kube.Listing{
 			Resource:  resource,
 			Namespace: namespace,
@@ -100,5 +100,16 @@ func (r *Reader) wordsOf(ctx context.Context, resource kube.Resource, from usage
 			Each:      func(object runtime.Object) error { return facts.AddWords(words, from, object) },
 		})
 		return words, err
-	})
+	}
+	key := wordsKey(resource, namespace)
+	return remember(r, key, func() (usage.Words, error) { return r.words.Get(key, r.after, list) })
+}
+
+func wordsKey(resource kube.Resource, namespace string) string {
+	return readKey(resource, nil, namespace, "/words")
+}
+
+// RememberWords spares a Remembering reader the list of a kind that its caller has made.
+func (r *Reader) RememberWords(resource kube.Resource, namespace string, words usage.Words) {
+	r.remembered.Store(wordsKey(resource, namespace), words)
 }

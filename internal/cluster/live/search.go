@@ -20,7 +20,9 @@ const listsAtOnce = 8
 
 // Stored returns the kinds whose objects can be listed and deleted, and the API versions that did not answer.
 func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
-	return r.stored.Get("", r.after, func() (kube.Stored, error) { return r.cluster.Stored(ctx) })
+	return remember(r, "stored", func() (kube.Stored, error) {
+		return r.stored.Get("", r.after, func() (kube.Stored, error) { return r.cluster.Stored(ctx) })
+	})
 }
 
 // Search lists the objects of some kinds in a namespace, or with "" in all. It says which kinds it could not see. Which

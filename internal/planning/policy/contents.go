@@ -80,6 +80,11 @@ func NeedsLiveReads(cluster *view.Cluster, rule *rules.Common, object *pb.Object
 	if slices.Contains(tiedByName, kinds.KeyOf(ref)) || !SearchFor(rule, kinds.Of(ref)).IsEmpty() {
 		return true
 	}
+	return HasUnseenAncestors(cluster, object)
+}
+
+// HasUnseenAncestors reports whether an object has an owner, or one further up, that the view lacks.
+func HasUnseenAncestors(cluster *view.Cluster, object *pb.Object) bool {
 	return slices.ContainsFunc(append(Ancestors(cluster, object), object), func(child *pb.Object) bool {
 		hasUnseenController := child.GetController() != nil && cluster.Object(child.GetController().GetUid()) == nil
 		return hasUnseenController || child.GetHasOtherOwners()

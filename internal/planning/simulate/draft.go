@@ -44,6 +44,9 @@ func (d Draft) hasSpecOf(applied *pb.Object) bool {
 
 func (d Draft) isDryRun() bool { return d.Spec["mode"] == string(rules.DryRun) }
 
+// Fact returns the fact that the rule would have if it were created at a time.
+func (d Draft) Fact(cluster string, at time.Time) *pb.Object { return d.fact(cluster, nil, at) }
+
 // fact returns the fact that the rule would have if it were applied at a time, over the applied one if there is one.
 // A simulation carries nothing out, so it takes DryRun for Enforce, and no action waits for another to end.
 func (d Draft) fact(cluster string, applied *pb.Object, at time.Time) *pb.Object {

@@ -39,7 +39,7 @@ type Plan struct {
 func NewPlan(jobs job.Table, cluster string, drafts []Draft, now time.Time) *Plan {
 	p := &Plan{simulation: newSimulation(jobs, cluster, drafts, now), applied: map[string]*pb.Object{}}
 	for _, draft := range drafts {
-		p.applied[draft.Key()] = draft.fact(cluster, nil, now)
+		p.applied[draft.Key()] = draft.Fact(cluster, now)
 	}
 	return p
 }

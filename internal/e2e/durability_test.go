@@ -280,8 +280,15 @@ func TestNoSecretReachesTheBusOrTheLog(t *testing.T) {
 	s.ship("v2", 0, "Refreshed")
 	s.cli(1, "token is missing or wrong", "status", "--token", "wrong")
 	s.cli(1, "token is missing or wrong", "notify", s.image, "--token", "wrong")
-	s.sexton.Drain()
+	s.expectNothingStored(data, "hunter2")
+	if stored := s.stored(data); !strings.Contains(stored, "sexton.history.tag.") {
+		t.Error("the history lacks pushes")
+	}
+}
 
+// stored returns Sexton's log, and all that the streams in its data folder hold.
+func (s *scene) stored(data string) string {
+	s.Helper()
 	stored := s.sexton.Log()
 	blocks, err := filepath.Glob(filepath.Join(data, "jetstream/*/streams/*/msgs/*.blk"))
 	s.must(err)
@@ -290,10 +297,18 @@ func TestNoSecretReachesTheBusOrTheLog(t *testing.T) {
 		s.must(err)
 		stored += string(text)
 	}
-	if !strings.Contains(stored, "sexton.history.object.sandbox.Pod.") || !strings.Contains(stored, "sexton.history.tag.") {
-		t.Error("the history lacks pods or pushes")
+	return stored
+}
+
+// expectNothingStored stops Sexton, and demands that it has neither stored nor logged any of some secrets.
+func (s *scene) expectNothingStored(data string, secrets ...string) {
+	s.Helper()
+	s.sexton.Drain()
+	stored := s.stored(data)
+	if !strings.Contains(stored, "sexton.history.object.sandbox.Pod.") {
+		s.Error("the history lacks pods")
 	}
-	if strings.Contains(stored, "hunter2") {
-		t.Error("a secret was stored or logged")
+	if containsAny(stored, secrets...) {
+		s.Error("a secret was stored or logged")
 	}
 }

@@ -168,6 +168,25 @@ func TestForOutlastsARestartAndBeginsAgainAfterABreakThatNoPlannerSaw(t *testing
 	s.cli(0, "brought back", "undo", s.deleteOf(steady).ID)
 	s.awaitStory("delete steady skipped Restored")
 	s.expectUntouched(used)
+	s.expectFinishedWorkToComeBackWithoutRunning()
+}
+
+func (s *scene) expectFinishedWorkToComeBackWithoutRunning() {
+	s.Helper()
+	pod := s.pod("crashed", "labels: {ran: once}")
+	pod.patch("{status: {phase: Failed}}", "status")
+	job := s.create("batch/v1/Job", "migrate", "labels: {ran: once}",
+		"spec: {completions: 0, template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}]}}}")
+	s.kubectl("", "wait", "-n", s.ns, "job/migrate", "--for=condition=Complete")
+	s.cleanupRule("finished", "kinds: [{apiVersion: v1, kind: Pod}, {apiVersion: batch/v1, kind: Job}], "+
+		"selector: {matchLabels: {ran: once}}, when: 'true', for: 0s")
+	s.awaitStory("delete crashed done CleanedUp", "delete migrate done CleanedUp")
+	s.cli(0, "remove its spec.schedulingGates", "undo", s.deleteOf(pod).ID)
+	s.cli(0, "The Job is suspended", "undo", s.deleteOf(job).ID)
+	const held = "jsonpath={.items[0].spec.schedulingGates[0].name} {.items[1].spec.suspend}"
+	if got := s.kubectl("", "get", "-n", s.ns, "pod/crashed", "job/migrate", "-o", held); got != "sexton.dev/restored true" {
+		s.Errorf("they have come back with %q", got)
+	}
 }
 
 func TestAMentionKeepsAnObjectAndAKindThatCannotBeSearchedHoldsIt(t *testing.T) {

@@ -51,7 +51,7 @@ func (w *Worker) Restore(ctx context.Context, query *pb.RestoreQuery) (*pb.Resto
 	}
 
 	entry := w.restoreEntry(query, kept, string(made.GetUID()))
-	restoration := &pb.Restoration{Entry: entry, Caveats: append(undo.Caveats(kept.GetRef()), ownerCaveats...)}
+	restoration := &pb.Restoration{Entry: entry, Caveats: append(undo.Caveats(object), ownerCaveats...)}
 	if query.GetDryRun() {
 		entry.Result = ledger.DryRun
 		entry.Message = "it would be brought back"

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,6 +36,7 @@ func Strip(object *unstructured.Unstructured) *unstructured.Unstructured {
 	case kinds.Pod:
 		deleteUnlessSetByClient(object, spec, "nodeName")
 		delete(spec, "ephemeralContainers")
+		gateIfFinished(object, spec)
 	case kinds.Claim:
 		// A volume that Kubernetes chose has been released with the claim, and takes no new one.
 		if object.GetAnnotations()["pv.kubernetes.io/bound-by-controller"] != "" {
@@ -41,6 +44,7 @@ func Strip(object *unstructured.Unstructured) *unstructured.Unstructured {
 		}
 	case kinds.Job:
 		stripJob(object, spec)
+		suspendIfFinished(object, spec)
 	}
 	// The status of a custom resource stays, since its user may have written it. Where it is a subresource, the server ignores it.
 	if !strings.Contains(kind.Group(), ".") || strings.HasSuffix(kind.Group(), ".k8s.io") {
@@ -82,6 +86,27 @@ func stripJob(object *unstructured.Unstructured, spec map[string]any) {
 	for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", label)
 		unstructured.RemoveNestedField(spec, "template", "metadata", "labels", label)
+	}
+}
+
+// What had finished must not run a second time just because it is brought back, as a migration would.
+
+func suspendIfFinished(job *unstructured.Unstructured, spec map[string]any) {
+	typed, err := kinds.As[batchv1.Job](job)
+	hasEnded := func(condition batchv1.JobCondition) bool {
+		return condition.Status == corev1.ConditionTrue && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed)
+	}
+	if err == nil && slices.ContainsFunc(typed.Status.Conditions, hasEnded) {
+		spec["suspend"] = true
+	}
+}
+
+// gateIfFinished keeps a pod from being scheduled. Kubernetes allows that only for one that names no node.
+func gateIfFinished(pod *unstructured.Unstructured, spec map[string]any) {
+	phase, _, _ := unstructured.NestedString(pod.Object, "status", "phase")
+	hasFinished := phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed)
+	if hasFinished && spec["nodeName"] == nil {
+		spec["schedulingGates"] = []any{map[string]any{"name": annotation.Restored}}
 	}
 }
 
@@ -135,14 +160,15 @@ func Occupied(present *unstructured.Unstructured, kept *pb.Copy) error {
 	}
 }
 
-// Caveats says what does not come back with an object.
-func Caveats(ref *pb.Ref) []string {
+// Caveats says what does not come back with an object, and what it then does.
+func Caveats(object *unstructured.Unstructured) []string {
+	spec, _ := object.Object["spec"].(map[string]any)
 	caveats := []string{
 		"What the garbage collector removed along with it does not come back, unless a controller makes it anew.",
 		"Sexton now manages its fields, so the next server-side apply needs --force-conflicts. " +
 			"Another rule that matches it may delete it again.",
 	}
-	switch kinds.KeyOf(ref) {
+	switch (kinds.Kind{APIVersion: object.GetAPIVersion(), Name: object.GetKind()}).Key() {
 	case kinds.Namespace:
 		caveats = append(caveats, "The Namespace is empty: its contents were not copied.")
 	case kinds.CRD:
@@ -154,7 +180,15 @@ func Caveats(ref *pb.Ref) []string {
 	case kinds.Service:
 		caveats = append(caveats, "The addresses and ports that Kubernetes had chosen for it are chosen anew.")
 	case kinds.Job:
+		if spec["suspend"] == true {
+			return append(caveats, "The Job is suspended. It runs again once you set spec.suspend to false.")
+		}
 		caveats = append(caveats, "The Job runs again.")
+	case kinds.Pod:
+		if spec["schedulingGates"] != nil {
+			return append(caveats, "The pod has no logs or status. It runs again once you remove its spec.schedulingGates.")
+		}
+		caveats = append(caveats, "The pod runs again.")
 	}
 	return caveats
 }

@@ -279,7 +279,7 @@ spec:
               when:
                 description: |-
                   A CEL expression that is true of an object that is to go, such as object.status.phase == 'Failed'. One of when,
-                  unused and idle is required, and all that are set must hold.
+                  unused and idle is required, and all that are set must hold. Messages quote a // comment on its first line in its place.
                 maxLength: 4096
                 minLength: 1
                 type: string

@@ -8,6 +8,8 @@ spec:
   mode: DryRun
   namespaces: ["*"]
   kinds: [{apiVersion: v1, kind: Pod}]
-  when: object.status.phase == 'Failed'
+  when: |-
+    // it has failed
+    object.status.phase == 'Failed'
   for: 1d
   brake: {deletes: 100, per: 10m}

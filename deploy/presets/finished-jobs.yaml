@@ -10,7 +10,8 @@ spec:
   mode: DryRun
   namespaces: ["*"]
   kinds: [{apiVersion: batch/v1, kind: Job}]
-  when: >-
+  when: |-
+    // it has finished, and nothing else sees to it
     object.?status.?conditions.orValue([]).exists(c, c.type in ['Complete', 'Failed'] && c.status == 'True')
     && !has(object.metadata.ownerReferences)
     && !has(object.spec.ttlSecondsAfterFinished)

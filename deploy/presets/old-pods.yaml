@@ -9,7 +9,8 @@ spec:
   mode: DryRun
   namespaces: ["*"]
   kinds: [{apiVersion: v1, kind: Pod}]
-  when: >-
+  when: |-
+    // it runs, and its workload will replace it
     object.status.phase == 'Running'
     && object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion == 'apps/v1' && o.?controller.orValue(false))
   since: timestamp(object.status.startTime)

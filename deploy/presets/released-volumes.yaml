@@ -9,7 +9,9 @@ spec:
   mode: DryRun
   namespaces: ["*"]
   kinds: [{apiVersion: v1, kind: PersistentVolume}]
-  when: object.status.phase == 'Released' && object.spec.persistentVolumeReclaimPolicy == 'Retain'
+  when: |-
+    // its claim is gone, and Kubernetes has retained it
+    object.status.phase == 'Released' && object.spec.persistentVolumeReclaimPolicy == 'Retain'
   for: 30d
   irreversible: false
   brake: {deletes: 100, per: 10m}

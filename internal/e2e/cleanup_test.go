@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"regexp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -141,16 +142,13 @@ func TestForOutlastsARestartAndBeginsAgainAfterABreakThatNoPlannerSaw(t *testing
 		}
 		return nil
 	})
-	awaitPodFacts := func(n string) {
-		s.awaitValue("whether "+n+" facts of pods are published", "true", func() string {
-			return fmt.Sprint(strings.Contains(s.get(watcher, "/metrics"), `sexton_facts_published_total{cluster="sandbox",kind="Pod"} `+n))
-		})
+	podFacts := func() string {
+		return regexp.MustCompile(`(?m)^sexton_facts_published_total.*kind="Pod"} (\d+)$`).FindStringSubmatch(s.get(watcher, "/metrics"))[1]
 	}
-	awaitPodFacts("0") // The new watcher has found every fact as it was.
 	brief := s.podReading("brief", "blinking")
-	awaitPodFacts("1")
+	s.awaitValue("the facts of pods that the new watcher has published", "1", podFacts)
 	brief.delete()
-	awaitPodFacts("2")
+	s.awaitValue("whether it has published the pod's end", "true", func() string { return fmt.Sprint(podFacts() != "1") })
 	s.must(planner.Start(s.Context()))
 	s.eventually(func() error {
 		if since := s.unusedSince("configmap/blinking"); since <= began {

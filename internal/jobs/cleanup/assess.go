@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"strings"
@@ -106,7 +107,7 @@ func (r *Rule) lastBreak(cluster *view.Cluster, object *pb.Object) (last time.Ti
 func (r *Rule) describe(ref *pb.Ref) string {
 	var findings []string
 	if r.When != nil {
-		findings = append(findings, quote(r.When.Text())+" is true")
+		findings = append(findings, cmp.Or(r.When.Comment(), r.quoteWhen()+" is true"))
 	}
 	if r.Unused {
 		findings = append(findings, unusedMeans[kinds.KeyOf(ref)])
@@ -117,10 +118,13 @@ func (r *Rule) describe(ref *pb.Ref) string {
 	return strings.Join(findings, ", and ")
 }
 
-// quote puts an expression on one line. A long one is only named.
-func quote(expression string) string {
+// quoteWhen puts the rule's condition on one line. A long one is only named.
+func (r *Rule) quoteWhen() string {
 	const longest = 80
-	if line := strings.Join(strings.Fields(expression), " "); len(line) <= longest {
+	if comment := r.When.Comment(); comment != "" {
+		return `"` + comment + `"`
+	}
+	if line := strings.Join(strings.Fields(r.When.Text()), " "); len(line) <= longest {
 		return "`" + line + "`"
 	}
 	return "the rule's `when`"

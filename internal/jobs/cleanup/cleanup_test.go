@@ -59,6 +59,14 @@ func TestOnlyWhatTheConditionHoldsOfGoes(t *testing.T) {
 	w.Expect("delete goes")
 }
 
+func TestACommentSaysInWordsWhatTheConditionIs(t *testing.T) {
+	w := newWorld(t, "Job", `when: "// it is done.\r\nobject.status.done", for: 1h`)
+	why := w.why(w.put("Job", "goes", done)) + w.why(w.put("Job", "stays", "status: {done: false}"))
+	if !strings.Contains(why, "since it is done, but") || !strings.Contains(why, `"it is done" is false`) {
+		t.Error(why)
+	}
+}
+
 func TestWithSinceTheObjectSaysWhenItGoes(t *testing.T) {
 	w := newWorld(t, "Job", isDone+", since: object.status.at, for: 1h")
 	at := func(ago time.Duration) string {

@@ -20,7 +20,7 @@ func (r *Rule) WhyKept(cluster *view.Cluster, object *pb.Object) *ledger.Verdict
 	case assessment != nil:
 		return assessment.Verdict
 	case r.conditionOf(object) == nil:
-		return ledger.Say(ledger.Skipped, ledger.ConditionFalse, "%s is false", quote(r.When.Text()))
+		return ledger.Say(ledger.Skipped, ledger.ConditionFalse, "%s is false", r.quoteWhen())
 	case readingRule(cluster, object) != "":
 		return ledger.Say(ledger.Skipped, ledger.InUse, "it is in use by %s", readingRule(cluster, object))
 	default:

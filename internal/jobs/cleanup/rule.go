@@ -60,7 +60,7 @@ type Spec struct {
 	// +optional
 	Selector rules.Selector `json:"selector,omitzero"`
 	// A CEL expression that is true of an object that is to go, such as object.status.phase == 'Failed'. One of when,
-	// unused and idle is required, and all that are set must hold.
+	// unused and idle is required, and all that are set must hold. Messages quote a // comment on its first line in its place.
 	When Expression `json:"when,omitempty"`
 	// Takes only objects that nothing refers to. It is for ConfigMaps, Secrets, PersistentVolumeClaims, ServiceAccounts,
 	// Services and Namespaces.

@@ -117,6 +117,15 @@ func (e *Expression) Text() string {
 	return e.text
 }
 
+// Comment returns the comment on the expression's first line, which says in words what it tests, or "".
+func (e *Expression) Comment() string {
+	first, _, _ := strings.Cut(strings.TrimSpace(e.text), "\n")
+	if comment, isComment := strings.CutPrefix(first, "//"); isComment {
+		return fmt.Sprintf("%.120s", strings.TrimSuffix(strings.TrimSpace(comment), "."))
+	}
+	return ""
+}
+
 // check parses the text, and checks its types. It reports the first mistake only, since the others often follow from it.
 func (s source) check(env *cel.Env) (*cel.Ast, error) {
 	checked, issues := env.Compile(s.text)

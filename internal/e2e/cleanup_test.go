@@ -1,11 +1,11 @@
 package e2e_test
 
 import (
-	"regexp"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -245,7 +245,8 @@ func TestAMistakenExpressionSaysWhereAndNoContentsReachTheBus(t *testing.T) {
 		"kinds: [{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}], when: 'true'": "needs irreversible: true",
 	} {
 		rule := ruleYAML("CleanupRule", s.ns, "{mode: Enforce, namespaces: ["+s.ns+"], for: 1h, "+spec+"}")
-		if output, err := s.cluster.Kubectl(t.Context(), rule, "create", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(output, want) {
+		output, err := s.cluster.Kubectl(t.Context(), rule, "create", "--dry-run=server", "-f", "-")
+		if err == nil || !strings.Contains(output, want) {
 			t.Errorf("%s: got %s, want %q", spec, output, want)
 		}
 	}
@@ -296,7 +297,8 @@ func (s *scene) expectMistakes() {
 	}
 	var rules []string
 	for i, mistake := range mistakes {
-		rules = append(rules, ruleYAML("CleanupRule", fmt.Sprint("mistake-", i), "{mode: Enforce, namespaces: ["+s.ns+"], for: 0s, "+mistake.spec+"}"))
+		spec := "{mode: Enforce, namespaces: [" + s.ns + "], for: 0s, " + mistake.spec + "}"
+		rules = append(rules, ruleYAML("CleanupRule", fmt.Sprint("mistake-", i), spec))
 	}
 	s.kubectl(strings.Join(rules, "\n---\n"), "apply", "-f", "-")
 	for i, mistake := range mistakes {

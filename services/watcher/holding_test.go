@@ -40,7 +40,8 @@ func TestAFactSaysWhatHasEndedForAnHour(t *testing.T) {
 
 func TestAHeartbeatThatOneRuleReadsDoesNotChangeTheFieldsOfAnother(t *testing.T) {
 	hashWith := func(condition *pb.Field) uint64 {
-		return summarize(&pb.Object{Fields: map[string]*pb.Field{"text v1 .spec.id": {Text: "a"}, "condition v1 0123": condition}}).fieldsHash
+		fields := map[string]*pb.Field{"text v1 .spec.id": {Text: "a"}, "condition v1 0123": condition}
+		return summarize(&pb.Object{Fields: fields}).fieldsHash
 	}
 	if hashWith(&pb.Field{Holds: true}) != hashWith(&pb.Field{}) {
 		t.Error("a reap's grace would begin again with each change of a clean-up's condition on its current id")

@@ -16,6 +16,7 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 	const (
 		widget  = "apiVersion: example.com/v1, kind: Widget, "
 		inA     = "metadata: {namespace: a, name: w}, "
+		job     = "apiVersion: batch/v1, kind: Job, " + inA
 		ownedBy = "metadata: {namespace: a, name: w, ownerReferences: [{apiVersion: v1, kind: Secret, name: my-name, uid: u}]}, "
 	)
 	for _, test := range []struct {
@@ -31,11 +32,11 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", widget + "metadata: {name: cluster-scoped}, spec: {secret: my-name}", true},
 		{"Service", widget + inA + "spec: {url: 'http://my-name.a.svc:80/'}", true},
 		{"Secret", "apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, " + inA + "spec: {name: my-name}", true},
-		{"Secret", "apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: a, annotations: {a/auth-secret: my-name}}", true},
+		{"Secret", "apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: a, annotations: {a/auth: my-name}}", true},
 		{"Secret", "apiVersion: v1, kind: PersistentVolume, spec: {csi: {nodeStageSecretRef: {name: my-name}}}", true},
-		{"Secret", "apiVersion: storage.k8s.io/v1, kind: StorageClass, parameters: {csi.storage.k8s.io/provisioner-secret-name: my-name}", true},
+		{"Secret", "apiVersion: storage.k8s.io/v1, kind: StorageClass, parameters: {csi.storage.k8s.io/secret-name: my-name}", true},
 		{"ConfigMap", "apiVersion: rbac.authorization.k8s.io/v1, kind: Role, " + inA + "rules: [{resourceNames: [my-name]}]", true},
-		{"ConfigMap", "apiVersion: batch/v1, kind: Job, " + inA + "spec: {template: {spec: {containers: [{args: ['--cm=$(NS)/my-name']}]}}}", true},
+		{"ConfigMap", job + "spec: {template: {spec: {containers: [{args: ['--cm=$(NS)/my-name']}]}}}", true},
 
 		{"Secret", widget + inA + "spec: {a: my-name-2, b: not-my-name, c: my-name.crt, d: my-name_x, e: MY-NAME}", false},
 		{"Secret", widget + "metadata: {namespace: b, name: w}, spec: {secret: my-name}", false},
@@ -44,7 +45,7 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", "apiVersion: sexton.dev/v1alpha1, kind: CleanupRule, spec: {namespaces: [my-name]}", false},
 		{"Secret", "apiVersion: v1, kind: PersistentVolume, spec: {claimRef: {name: my-name}}", false},
 		{"Secret", "apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, " + inA + "spec: {name: my-name}", false},
-		{"ConfigMap", "apiVersion: batch/v1, kind: Job, " + inA + "spec: {template: {spec: {containers: [{name: my-name}]}}}", false},
+		{"ConfigMap", job + "spec: {template: {spec: {containers: [{name: my-name}]}}}", false},
 	} {
 		object := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte("{"+test.object+"}"), &object.Object); err != nil {

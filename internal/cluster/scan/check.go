@@ -22,6 +22,13 @@ const checksAtOnce = 8
 // were not listed, and what is protected in a Namespace or under a CRD. It does not look for the protected dependents of
 // other objects, which would take a search of every kind for each.
 func (s *Scan) checkLive(ctx context.Context, rule deletion.Rule, candidates []candidate) error {
+	if err := s.checkMentions(ctx, rule, candidates); err != nil {
+		return err
+	}
+	return s.checkRelatives(ctx, rule, candidates)
+}
+
+func (s *Scan) checkMentions(ctx context.Context, rule deletion.Rule, candidates []candidate) error {
 	for i, found := range candidates {
 		if found.verdict.Result == ledger.Skipped {
 			continue
@@ -37,7 +44,10 @@ func (s *Scan) checkLive(ctx context.Context, rule deletion.Rule, candidates []c
 				"%s; unproven, since a kind that may mention it could not be listed", found.verdict.Message)
 		}
 	}
+	return nil
+}
 
+func (s *Scan) checkRelatives(ctx context.Context, rule deletion.Rule, candidates []candidate) error {
 	inspector := gate.Inspector{Live: s.reader, Rule: rule.Brake(), Now: s.view.View.Now}
 	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(checksAtOnce)

@@ -46,7 +46,8 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 	case condition.GetProblem() != "":
 		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.ExpressionFailed, "it is kept, since %s", condition.GetProblem()))
 	case object.GetGitops() != "":
-		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "it is kept, since %s would make it again", object.GetGitops()))
+		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.GitOpsManaged,
+			"it is kept, since %s would make it again", object.GetGitops()))
 	}
 
 	// The basis leaves out the rule's other fields, so that going from DryRun to Enforce does not start `for` again.

@@ -20,15 +20,15 @@ const (
 
 func TestARuleThatTheCRDWouldRefuseCausesNothing(t *testing.T) {
 	for spec, want := range map[string]string{
-		ruleSpec("Job", "for: 1h"):                                                                         "one of when, unused and idle",
-		ruleSpec("Job", "when: 'true'"):                                                                    "for are required",
-		ruleSpec("Job", "unused: true, for: 1h"):                                                           "not known what uses a Job",
-		ruleSpec("Job", "idle: true, for: 1h"):                                                             "it is for Namespaces",
-		ruleSpec(configMap, "unused: true, for: 1h, search: [example.com/v1]"):                             "without a version",
-		ruleSpec("Job", "when: 'true', for: 1h, keep: {newest: 1, byLabel: 'a b'}"):                        "spec.keep.byLabel",
-		ruleSpec("Job", "when: 'true', for: 1h, since: '1'"):                                               "spec.since: it must give a time",
-		"{mode: Enforce, namespaces: [a], kinds: [], when: 'true', for: 1h}":                               "spec.kinds",
-		"{mode: Enforce, namespaces: [a], kinds: [{apiVersion: v1, kind: Secret}], when: 'true', for: 1h}": "spec.irreversible",
+		ruleSpec("Job", "for: 1h"):                                                     "one of when, unused and idle",
+		ruleSpec("Job", "when: 'true'"):                                                "for are required",
+		ruleSpec("Job", "unused: true, for: 1h"):                                       "not known what uses a Job",
+		ruleSpec("Job", "idle: true, for: 1h"):                                         "it is for Namespaces",
+		ruleSpec(configMap, "unused: true, for: 1h, search: [example.com/v1]"):         "without a version",
+		ruleSpec("Job", "when: 'true', for: 1h, keep: {newest: 1, byLabel: 'a b'}"):    "spec.keep.byLabel",
+		ruleSpec("Job", "when: 'true', for: 1h, since: '1'"):                           "spec.since: it must give a time",
+		"{mode: Enforce, namespaces: [a], kinds: [], when: 'true', for: 1h}":           "spec.kinds",
+		strings.Replace(ruleSpec(secret, "unused: true, for: 1h"), "true", "false", 1): "spec.irreversible",
 	} {
 		w := newWorld(t, "Job", "when: 'false', for: 0s")
 		w.Edit(w.rule, spec)
@@ -130,13 +130,14 @@ func TestOperatorsAreAskedOnlyNearTheEndOfForAndCanRejectBefore(t *testing.T) {
 func TestANamespaceIsIdleUntilAWorkloadChanges(t *testing.T) {
 	const (
 		inPreview = "metadata: {namespace: preview, generation: 1}"
+		edited    = "metadata: {namespace: preview, generation: 2}"
 		madeBy    = "metadata: {namespace: preview, ownerReferences: [{apiVersion: %s, kind: %s, name: a, uid: a, controller: true}]}"
 	)
 	for name, test := range map[string]struct {
 		change func(*world)
 		counts bool
 	}{
-		"a new spec":      {counts: true, change: func(w *world) { w.put("Deployment", "web", "metadata: {namespace: preview, generation: 2}") }},
+		"a new spec":      {counts: true, change: func(w *world) { w.put("Deployment", "web", edited) }},
 		"a new workload":  {counts: true, change: func(w *world) { w.put("Job", "migrate", inPreview) }},
 		"a bare pod":      {counts: true, change: func(w *world) { w.put("Pod", "debug", inPreview) }},
 		"an operator's":   {counts: true, change: func(w *world) { w.put("StatefulSet", "db", fmt.Sprintf(madeBy, "a/v1", "Database")) }},
@@ -223,8 +224,8 @@ func TestJustTheNewestOfEachGroupAreSparedWhateverChanges(t *testing.T) {
 					i, members = len(members), append(members, next)
 				}
 				members[i] = next
-				w.put("Job", next.name, fmt.Sprintf("metadata: {labels: {app: %q}, annotations: {sexton.dev/protect: '%t'}}, status: {done: %t}",
-					next.group, next.protected, next.done))
+				const job = "metadata: {labels: {app: %q}, annotations: {sexton.dev/protect: '%t'}}, status: {done: %t}"
+				w.put("Job", next.name, fmt.Sprintf(job, next.group, next.protected, next.done))
 			}
 			if rapid.Bool().Draw(t, "decide") {
 				w.expectDeletes(notAmongNewest(members))

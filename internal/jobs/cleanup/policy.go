@@ -70,7 +70,8 @@ func (c changes) ofReference(key string) {
 		return
 	}
 	kind, namespace, name := kinds.SplitSource(key)
-	targets := append(c.cluster.ServicesSelecting(key), c.cluster.Named(kind, namespace, name), c.cluster.Namespace(usage.SplitWorkloadsKey(key)))
+	targets := c.cluster.ServicesSelecting(key)
+	targets = append(targets, c.cluster.Named(kind, namespace, name), c.cluster.Namespace(usage.SplitWorkloadsKey(key)))
 	if kind == kinds.Claim && strings.HasSuffix(name, "*") {
 		for claim := range c.cluster.OfKindIn(kind, namespace) {
 			if slices.Contains(usage.KeysOf(claim.GetRef()), key) {

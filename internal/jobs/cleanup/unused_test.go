@@ -49,11 +49,13 @@ var podSpecs = []struct{ kind, spec string }{
 	{service, "subdomain: x"},
 }
 
+const ofDeployment = "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: d, uid: d, controller: true}]}, "
+
 // templates holds where each kind has a pod template.
 var templates = map[string]string{
 	"Pod":                   "%s",
 	"Deployment":            "spec: {replicas: 0, template: {%s}}",
-	"ReplicaSet":            "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: d, uid: d, controller: true}]}, spec: {template: {%s}}",
+	"ReplicaSet":            ofDeployment + "spec: {template: {%s}}",
 	"StatefulSet":           "spec: {template: {%s}}",
 	"DaemonSet":             "spec: {template: {%s}}",
 	"Job":                   "spec: {template: {%s}}",
@@ -160,7 +162,8 @@ func TestSomeObjectsAreInUseByTheirNature(t *testing.T) {
 		{"Namespace", "default", "", "Kubernetes keeps it"},
 	} {
 		w := newWorld(t, object.kind, "unused: true, for: 0s")
-		if why := w.why(w.put(object.kind, object.name, object.members)); !strings.Contains(why, "InUse") || !strings.Contains(why, object.want) {
+		why := w.why(w.put(object.kind, object.name, object.members))
+		if !strings.Contains(why, "InUse") || !strings.Contains(why, object.want) {
 			t.Errorf("%s %s: %s", object.kind, object.name, why)
 		}
 	}
@@ -168,8 +171,8 @@ func TestSomeObjectsAreInUseByTheirNature(t *testing.T) {
 
 func TestWhatAnotherRuleReadsIsInUse(t *testing.T) {
 	w := newWorld(t, configMap, "unused: true, for: 0s")
-	reader := w.Rule(reap.RuleKind, "old", `{mode: DryRun, namespaces: [a], selector: {matchLabels: {a: b}}, kinds: [{apiVersion: v1, kind: Pod}],
-		instance: {key: id, current: {configMapKeyRef: {namespace: a, name: current, key: id}}}}`)
+	reader := w.Rule(reap.RuleKind, "old", `{mode: DryRun, namespaces: [a], selector: {matchLabels: {a: b}},
+		kinds: [{apiVersion: v1, kind: Pod}], instance: {key: id, current: {configMapKeyRef: {namespace: a, name: current, key: id}}}}`)
 	current := w.factOf(w.store(configMap, "current", ""))
 	current.Fields = map[string]*pb.Field{reap.Compile(reader).Current.Key: {Text: "1"}}
 	w.Put(current)

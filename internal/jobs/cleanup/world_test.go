@@ -143,7 +143,8 @@ func (w *world) remove(kind, name string) {
 
 // flicker publishes the removal of an object that no planner has seen, and whose references ended just now.
 func (w *world) flicker(keys ...string) {
-	removal := &pb.Removed{Cluster: w.Name, Record: &pb.Removed_Object{Object: &pb.Ref{Uid: "unseen"}}, Ended: map[string]*timestamppb.Timestamp{}}
+	removal := &pb.Removed{Cluster: w.Name, Record: &pb.Removed_Object{Object: &pb.Ref{Uid: "unseen"}}}
+	removal.Ended = map[string]*timestamppb.Timestamp{}
 	for _, key := range keys {
 		removal.Ended[key] = timestamppb.New(w.Now)
 	}
@@ -165,7 +166,8 @@ func (w *world) why(object *pb.Object) (text string) {
 func (w *world) isBorneOut(command *pb.Command) bool {
 	target, rule := command.GetTarget(), w.compiled()
 	check := deletion.Recheck{Order: command.GetRemoval(), Reader: liveReader{world: w}}
-	assessment, err := rule.Reassess(context.Background(), check, w.read(w.objects[target.GetKind()+" "+target.GetName()], rule.FieldsOf(target)))
+	read := w.read(w.objects[target.GetKind()+" "+target.GetName()], rule.FieldsOf(target))
+	assessment, err := rule.Reassess(context.Background(), check, read)
 	return err == nil && assessment.CallsForDelete() && assessment.Basis == command.GetRemoval().GetBasis()
 }
 

@@ -98,7 +98,8 @@ func Compile(field, text string, result Result) (*Expression, error) {
 		return nil, err
 	}
 	if cost.Max > CostLimit {
-		return nil, fmt.Errorf("it costs too much: an estimated %d, and the limit is %d; use fewer loops inside one another", cost.Max, CostLimit)
+		return nil, fmt.Errorf("it costs too much: an estimated %d, and the limit is %d; use fewer loops inside one another",
+			cost.Max, CostLimit)
 	}
 	program, err := env.Program(checked, cel.CostLimit(CostLimit))
 	if err != nil {

@@ -92,7 +92,9 @@ func TestAnExpressionSeesTheSameOfATypedObjectAsOfItsJSON(t *testing.T) {
 
 func TestAFailureSaysWhereAndNeverQuotesTheObject(t *testing.T) {
 	long := make([]any, 2000)
-	object := &unstructured.Unstructured{Object: map[string]any{"text": "hunter2(", "map": map[string]any{}, "long": long, "number": int64(7777)}}
+	object := &unstructured.Unstructured{Object: map[string]any{
+		"text": "hunter2(", "map": map[string]any{}, "long": long, "number": int64(7777),
+	}}
 	for text, want := range map[string]string{
 		"true && object.map.absent":                      `at 1:19: the object has no "absent" there`,
 		"object.map[object.text]":                        "the object has no such key",

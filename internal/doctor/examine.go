@@ -31,6 +31,9 @@ func Examine(ctx context.Context, cluster *kube.Cluster, query *pb.AccessQuery) 
 	if len(query.GetSearched()) > 0 {
 		tasks.Go(func() error { return e.findUnlistable(ctx, query.GetSearched()) })
 	}
+	if len(query.GetGroupSearches()) > 0 {
+		tasks.Go(func() error { return e.findUnsearchable(ctx, query.GetGroupSearches()) })
+	}
 	for i, right := range query.GetRights() {
 		tasks.Go(func() (err error) {
 			missing[i], err = e.try(ctx, right)

@@ -78,8 +78,8 @@ func TestDoctorFindsCRDsThatAreAbsentOrOld(t *testing.T) {
 	defer s.cluster.Stop()
 	s.run(s.cluster.Kubeconfig)
 	s.awaitOutput("all are installed", "doctor")
-	s.kubectl("", "delete", "crd", "reaprules.sexton.dev")
-	s.awaitOutput("not installed: ReapRule", "doctor")
+	s.kubectl("", "delete", "crd", "reaprules.sexton.dev", "cleanuprules.sexton.dev")
+	s.awaitOutput("not installed: ReapRule, CleanupRule; … upgrade the chart", "doctor")
 	s.kubectl("", "patch", "crd", "refreshrules.sexton.dev", "--type", "json", "-p",
 		`[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/poll"}]`)
 	s.eventually(func() error {

@@ -25,7 +25,7 @@ func (s *scene) userWith(name string, rights ...string) string {
 
 const (
 	readKinds = "namespaces,pods,deployments,statefulsets,daemonsets,replicasets"
-	ruleKinds = "refreshrules,adoptionrules,finalizerrules,anchorrules,reaprules,expiryrules"
+	ruleKinds = "refreshrules,adoptionrules,finalizerrules,anchorrules,reaprules,expiryrules,cleanuprules"
 )
 
 // It owns its cluster, since every Sexton on the cluster writes every rule's status.
@@ -43,7 +43,7 @@ func TestEachServiceNeedsOnlyItsDocumentedPermissions(t *testing.T) {
 		"restarter": {"get " + readKinds, "list pods,refreshrules", "patch deployments,statefulsets,daemonsets"},
 		"deleter": {
 			"get " + readKinds, "list pods,refreshrules", "create pods/eviction", "delete pods",
-			"list anchorrules,reaprules,expiryrules", "get,delete configmaps", "get leases",
+			"list anchorrules,reaprules,expiryrules,cleanuprules", "get,delete configmaps", "get leases",
 		},
 		"adopter":   {"get namespaces", "list adoptionrules", "get,list pools", "update pools/finalizers", "get,patch,delete pods"},
 		"finalizer": {"get namespaces", "list finalizerrules", "get,patch stacks", "get,delete configmaps"},
@@ -78,4 +78,8 @@ func TestEachServiceNeedsOnlyItsDocumentedPermissions(t *testing.T) {
 	s.create("Lease", "leader", "", "spec: {holderIdentity: new}")
 	s.reapRule("kinds: [{apiVersion: v1, kind: Pod}]", "leaseRef: {namespace: "+s.ns+", name: leader}")
 	s.awaitGone(s.stamped("Pod", "old", "old"))
+
+	s.ruleOfKind("CleanupRule", s.ns, "{mode: Enforce, namespaces: ["+s.ns+"], kinds: [{apiVersion: v1, kind: ConfigMap}], "+
+		"when: \"object.metadata.name == 'spent'\", for: 1s}")
+	s.awaitGone(s.configMap("spent", ""))
 }

@@ -54,10 +54,12 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 	user := bus.User{Service: service, Cluster: cluster.Name}
 	query := &pb.AccessQuery{
 		Rights: needs.Rights[service], Crds: service == services.Watcher, Searched: doctor.Searched(needs.Searches[service]),
+		GroupSearches: doctor.GroupQueries(needs.GroupSearches[service]),
 	}
 	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
 	access := answer.GetAccess()
-	findings := append(doctor.JudgeAccess(user, query.GetRights(), access, err), doctor.JudgeSearch(needs, service, access)...)
+	findings := slices.Concat(doctor.JudgeAccess(user, query.GetRights(), access, err),
+		doctor.JudgeSearch(needs, service, access), doctor.JudgeGroupSearches(needs, service, access))
 	switch {
 	case service != services.Watcher:
 		return append(findings, doctor.JobWarnings(cluster, service)...)

@@ -12,6 +12,7 @@
 //	live.go      the same on live reads
 //	policy.go    which cases a change bears on
 //	explain.go   what `why` says
+//	rights.go    what `doctor` tries
 package cleanup
 
 import (
@@ -26,6 +27,7 @@ func Job() *job.Definition {
 	definition := deletion.NewJob(jobName, ruleKind)
 	definition.Policy = cleanupPolicy{deletion.Policy{Job: jobName, RuleKind: RuleKind}}
 	definition.Explanation.Roles = roles
+	definition.Diagnosis.Rights = needRights
 	// A simulation takes DryRun for Enforce, and deletes nothing.
 	definition.Simulation.LiftLimits = func(spec map[string]any) { spec["irreversible"] = true }
 	return definition

@@ -17,9 +17,10 @@ const MaxNamespaces = 25
 // Needs lists what the services of one cluster need.
 type Needs struct {
 	Cluster *Cluster
-	// Rights and Searches are by the service's name.
-	Rights   map[string][]*pb.Right
-	Searches map[string][]Search
+	// Rights, Searches and GroupSearches are by the service's name.
+	Rights        map[string][]*pb.Right
+	Searches      map[string][]Search
+	GroupSearches map[string][]GroupSearch
 }
 
 // Search says that a service lists every kind before a rule's delete, to find protected objects that would go along.
@@ -30,9 +31,18 @@ type Search struct {
 	Namespaces []string
 }
 
+// GroupSearch says that a service lists the custom kinds of some API groups. Only the service can tell which those are.
+type GroupSearch struct {
+	Query *pb.GroupSearch
+	// Otherwise says what comes of a kind that cannot be listed, and what to do about it.
+	Otherwise string
+}
+
 // NewNeeds returns an empty list.
 func NewNeeds(cluster *Cluster) *Needs {
-	return &Needs{Cluster: cluster, Rights: map[string][]*pb.Right{}, Searches: map[string][]Search{}}
+	return &Needs{
+		Cluster: cluster, Rights: map[string][]*pb.Right{}, Searches: map[string][]Search{}, GroupSearches: map[string][]GroupSearch{},
+	}
 }
 
 // Scope adds rights that have a service, a purpose and their namespaces in common. Each method that returns a Scope
@@ -107,6 +117,13 @@ func (s Scope) ToEnterGate(ruleKind string) {
 // SearchEveryKind notes that the service lists every kind in some namespaces. Nil stands for any.
 func (s Scope) SearchEveryKind(namespaces []string) {
 	s.needs.Searches[s.service] = append(s.needs.Searches[s.service], Search{Rule: s.neededBy, Namespaces: namespaces})
+}
+
+// SearchGroups notes that the service lists the custom kinds of the API groups that match some globs. It lists those with
+// namespaces in the scope's, and the others cluster-wide.
+func (s Scope) SearchGroups(groups []string, otherwise string) {
+	query := &pb.GroupSearch{Groups: groups, Namespaces: s.namespaces, NeededBy: s.neededBy}
+	s.needs.GroupSearches[s.service] = append(s.needs.GroupSearches[s.service], GroupSearch{Query: query, Otherwise: otherwise})
 }
 
 // Known returns the built-in kinds that have these names.

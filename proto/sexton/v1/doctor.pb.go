@@ -327,7 +327,9 @@ type AccessQuery struct {
 	// Also compare the cluster's CRDs with this release's.
 	Crds bool `protobuf:"varint,2,opt,name=crds,proto3" json:"crds,omitempty"`
 	// Also find the kinds that cannot be listed in one of these namespaces. An empty name means all.
-	Searched      []string `protobuf:"bytes,3,rep,name=searched,proto3" json:"searched,omitempty"`
+	Searched []string `protobuf:"bytes,3,rep,name=searched,proto3" json:"searched,omitempty"`
+	// Also find the custom kinds that cannot be listed for one of these.
+	GroupSearches []*GroupSearch `protobuf:"bytes,4,rep,name=group_searches,json=groupSearches,proto3" json:"group_searches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +385,77 @@ func (x *AccessQuery) GetSearched() []string {
 	return nil
 }
 
+func (x *AccessQuery) GetGroupSearches() []*GroupSearch {
+	if x != nil {
+		return x.GroupSearches
+	}
+	return nil
+}
+
+// GroupSearch says that a service lists every custom kind of some API groups.
+type GroupSearch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Globs on the groups' names.
+	Groups []string `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Where it lists the kinds that have namespaces. Empty means everywhere.
+	Namespaces []string `protobuf:"bytes,2,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// The rule that has it do so.
+	NeededBy      string `protobuf:"bytes,3,opt,name=needed_by,json=neededBy,proto3" json:"needed_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupSearch) Reset() {
+	*x = GroupSearch{}
+	mi := &file_sexton_v1_doctor_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupSearch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupSearch) ProtoMessage() {}
+
+func (x *GroupSearch) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_doctor_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupSearch.ProtoReflect.Descriptor instead.
+func (*GroupSearch) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_doctor_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GroupSearch) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *GroupSearch) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
+func (x *GroupSearch) GetNeededBy() string {
+	if x != nil {
+		return x.NeededBy
+	}
+	return ""
+}
+
 type AccessAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
@@ -394,14 +467,16 @@ type AccessAnswer struct {
 	AbsentCrds   []string `protobuf:"bytes,5,rep,name=absent_crds,json=absentCrds,proto3" json:"absent_crds,omitempty"`
 	AbsentFields []string `protobuf:"bytes,6,rep,name=absent_fields,json=absentFields,proto3" json:"absent_fields,omitempty"`
 	// The resources that cannot be listed in the searched namespaces.
-	Unlistable    []string `protobuf:"bytes,7,rep,name=unlistable,proto3" json:"unlistable,omitempty"`
+	Unlistable []string `protobuf:"bytes,7,rep,name=unlistable,proto3" json:"unlistable,omitempty"`
+	// The right to list each custom kind that is refused to a group search, in all of that search's namespaces.
+	Unsearchable  []*Right `protobuf:"bytes,8,rep,name=unsearchable,proto3" json:"unsearchable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AccessAnswer) Reset() {
 	*x = AccessAnswer{}
-	mi := &file_sexton_v1_doctor_proto_msgTypes[5]
+	mi := &file_sexton_v1_doctor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +488,7 @@ func (x *AccessAnswer) String() string {
 func (*AccessAnswer) ProtoMessage() {}
 
 func (x *AccessAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_doctor_proto_msgTypes[5]
+	mi := &file_sexton_v1_doctor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +501,7 @@ func (x *AccessAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessAnswer.ProtoReflect.Descriptor instead.
 func (*AccessAnswer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_doctor_proto_rawDescGZIP(), []int{5}
+	return file_sexton_v1_doctor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AccessAnswer) GetUser() string {
@@ -471,6 +546,13 @@ func (x *AccessAnswer) GetUnlistable() []string {
 	return nil
 }
 
+func (x *AccessAnswer) GetUnsearchable() []*Right {
+	if x != nil {
+		return x.Unsearchable
+	}
+	return nil
+}
+
 var File_sexton_v1_doctor_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_doctor_proto_rawDesc = "" +
@@ -501,11 +583,18 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\tneeded_by\x18\b \x01(\tR\bneededBy\x12\x17\n" +
 	"\aonly_if\x18\t \x01(\tR\x06onlyIf\x12\x1a\n" +
 	"\bresource\x18\n" +
-	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"g\n" +
+	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"\xa6\x01\n" +
 	"\vAccessQuery\x12(\n" +
 	"\x06rights\x18\x01 \x03(\v2\x10.sexton.v1.RightR\x06rights\x12\x12\n" +
 	"\x04crds\x18\x02 \x01(\bR\x04crds\x12\x1a\n" +
-	"\bsearched\x18\x03 \x03(\tR\bsearched\"\xd0\x01\n" +
+	"\bsearched\x18\x03 \x03(\tR\bsearched\x12=\n" +
+	"\x0egroup_searches\x18\x04 \x03(\v2\x16.sexton.v1.GroupSearchR\rgroupSearches\"b\n" +
+	"\vGroupSearch\x12\x16\n" +
+	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x02 \x03(\tR\n" +
+	"namespaces\x12\x1b\n" +
+	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\x86\x02\n" +
 	"\fAccessAnswer\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
 	"\amissing\x18\x03 \x03(\v2\x10.sexton.v1.RightR\amissing\x12\x1a\n" +
@@ -515,7 +604,8 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\rabsent_fields\x18\x06 \x03(\tR\fabsentFields\x12\x1e\n" +
 	"\n" +
 	"unlistable\x18\a \x03(\tR\n" +
-	"unlistableB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"unlistable\x124\n" +
+	"\funsearchable\x18\b \x03(\v2\x10.sexton.v1.RightR\funsearchableB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_doctor_proto_rawDescOnce sync.Once
@@ -529,25 +619,28 @@ func file_sexton_v1_doctor_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_doctor_proto_rawDescData
 }
 
-var file_sexton_v1_doctor_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_sexton_v1_doctor_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_sexton_v1_doctor_proto_goTypes = []any{
 	(*DoctorRequest)(nil),  // 0: sexton.v1.DoctorRequest
 	(*DoctorResponse)(nil), // 1: sexton.v1.DoctorResponse
 	(*Finding)(nil),        // 2: sexton.v1.Finding
 	(*Right)(nil),          // 3: sexton.v1.Right
 	(*AccessQuery)(nil),    // 4: sexton.v1.AccessQuery
-	(*AccessAnswer)(nil),   // 5: sexton.v1.AccessAnswer
+	(*GroupSearch)(nil),    // 5: sexton.v1.GroupSearch
+	(*AccessAnswer)(nil),   // 6: sexton.v1.AccessAnswer
 }
 var file_sexton_v1_doctor_proto_depIdxs = []int32{
 	2, // 0: sexton.v1.DoctorResponse.findings:type_name -> sexton.v1.Finding
 	3, // 1: sexton.v1.Finding.missing:type_name -> sexton.v1.Right
 	3, // 2: sexton.v1.AccessQuery.rights:type_name -> sexton.v1.Right
-	3, // 3: sexton.v1.AccessAnswer.missing:type_name -> sexton.v1.Right
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: sexton.v1.AccessQuery.group_searches:type_name -> sexton.v1.GroupSearch
+	3, // 4: sexton.v1.AccessAnswer.missing:type_name -> sexton.v1.Right
+	3, // 5: sexton.v1.AccessAnswer.unsearchable:type_name -> sexton.v1.Right
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_doctor_proto_init() }
@@ -561,7 +654,7 @@ func file_sexton_v1_doctor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_doctor_proto_rawDesc), len(file_sexton_v1_doctor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -71,6 +71,26 @@ grants:
     currentId: []
   expiry:
     kinds: []
+  cleanup:
+    # With `secrets` here, the credentials of the watcher and the deleter can read Secrets.
+    kinds: []
+    # Each of these three is for the rules that have the field of that name.
+    # Read what may refer to or mention those kinds, as files/kinds.yaml lists it. The deleter lists the cluster-scoped
+    # ones, and for ServiceAccounts the RoleBindings, whatever grants.namespaces says.
+    unused: false
+    # Read the workloads of a Namespace.
+    idle: false
+    # List those kinds, to find the newest. Only Secrets and Namespaces need this.
+    keep: false
+    # The custom resources that the deleter may list, to search them for the name of an unused object. A delete is held
+    # while a kind in its rule's `search` is missing here. `sexton doctor` names those kinds.
+    search:
+      # Every kind of these API groups, such as cert-manager.io. There are no globs, since RBAC has none.
+      groups: []
+      # Single kinds, such as certificates.cert-manager.io.
+      kinds: []
+      # Cluster-scoped kinds, such as clusterissuers.cert-manager.io. With grants.namespaces, the two above do not reach them.
+      clusterKinds: []
   # Custom kinds that own pods, workloads or what rules delete. Workers read them, so that protecting one keeps its children.
   # Kubernetes' own workloads, Jobs, CronJobs and Services need not be named.
   parents: []

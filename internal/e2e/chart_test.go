@@ -2,6 +2,8 @@ package e2e_test
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"regexp"
@@ -11,6 +13,10 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sexton-dev/sexton/deploy"
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/usage"
 )
 
 const chart = "../../deploy/chart"
@@ -128,28 +134,204 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 	}
 }
 
-func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
-	ownsCluster(t)
+// grantsOf lists what the chart's ClusterRoles allow with some grants, as "service verb resource". A service's rights in
+// grants.namespaces are under "service-work".
+func (s *scene) grantsOf(grants string) (all []string) {
+	s.Helper()
+	manifests, err := s.render("{shape: distributed, grants: " + grants + "}")
+	s.must(err)
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		var role rbacv1.ClusterRole
+		s.must(yaml.Unmarshal([]byte(document), &role))
+		service := role.Name[strings.LastIndexByte(role.Name, ':')+1:]
+		for _, rule := range role.Rules {
+			for _, verb := range rule.Verbs {
+				all = append(all, service+" "+verb+" "+strings.TrimSuffix(rule.Resources[0]+"."+rule.APIGroups[0], "."))
+			}
+		}
+	}
+	return slices.Compact(sorted(all))
+}
+
+func TestEachJobHasItsGrantInTheChart(t *testing.T) {
+	sharesCluster(t)
 	s := newScene(t)
-	const granted = "[pods, namespaces, persistentvolumeclaims, statefulsets.apps, cronjobs.batch, widgets.example.com]"
-	manifests, err := s.render("grants: {expiry: {kinds: " + granted + "}, " +
-		"finalizer: {owners: [stacks.example.com], inventory: " + granted + "}}")
+	text, err := os.ReadFile(chart + "/values.yaml")
+	s.must(err)
+	var values struct{ Grants map[string]any }
+	s.must(yaml.Unmarshal(text, &values))
+	// The rules of these jobs do not name the kinds that they delete in the usual way.
+	special := []string{"refresh", "adoption", "finalizer", "anchor"}
+	for _, job := range jobs.All {
+		grant, _ := values.Grants[job.Name].(map[string]any)
+		switch {
+		case job.RuleKind == nil:
+		case values.Grants[job.Name] == nil:
+			t.Errorf("values.yaml lacks grants.%s", job.Name)
+		case slices.Contains(special, job.Name) || !job.RuleKind.Deletes:
+		case grant["kinds"] == nil:
+			t.Errorf("values.yaml lacks grants.%s.kinds", job.Name)
+		case !slices.Contains(s.grantsOf("{"+job.Name+": {kinds: [services]}}"), "deleter-work delete services"):
+			t.Errorf("grants.%s.kinds does not let the deleter delete", job.Name)
+		}
+	}
+}
+
+func TestTheGrantsForCleanUpsGoNoFurtherThanAsked(t *testing.T) {
+	sharesCluster(t)
+	s := newScene(t)
+	// A null takes a value away, and so stands for `--reuse-values` from a release that did not have it.
+	if absent, usual := s.grantsOf("{cleanup: null}"), s.grantsOf("{}"); !slices.Equal(absent, usual) {
+		t.Errorf("without grants.cleanup it grants %q, and by default %q", absent, usual)
+	}
+	bare := s.grantsOf("{cleanup: {kinds: [secrets], unused: null, idle: null, keep: null, search: null}}")
+	if expiry := s.grantsOf("{expiry: {kinds: [secrets]}}"); !slices.Equal(bare, expiry) {
+		t.Errorf("kinds alone grants %q, and for another job %q", bare, expiry)
+	}
+	if !slices.Contains(s.grantsOf("{cleanup: {kinds: [secrets], keep: true}}"), "deleter-work list secrets") {
+		t.Error("keep does not let the deleter list Secrets")
+	}
+	all := s.grantsOf(`{cleanup: {kinds: [configmaps, persistentvolumeclaims, serviceaccounts, services, namespaces],
+		unused: true, idle: true, keep: true, search: {groups: [example.com], kinds: [a.example.org], clusterKinds: [b.example.org]}}}`)
+	if i := slices.IndexFunc(all, func(right string) bool { return strings.HasSuffix(right, " secrets") }); i >= 0 {
+		t.Errorf("it grants: %s", all[i])
+	}
+	for _, resource := range []string{"pods", "configmaps", "roles." + rbacv1.GroupName, "*.example.com", "a.example.org"} {
+		if slices.Contains(all, "deleter list "+resource) || !slices.Contains(all, "deleter-work list "+resource) {
+			t.Errorf("the deleter's right to list %s is missing, or goes beyond grants.namespaces", resource)
+		}
+	}
+}
+
+// grant makes the chart's roles for the distributed shape just those of some grants.
+func (s *scene) grant(grants string) {
+	s.Helper()
+	manifests, err := s.render("{shape: distributed, grants: " + grants + "}")
 	s.must(err)
 	roles := slices.DeleteFunc(strings.Split(manifests, "\n---\n"), func(document string) bool {
 		return !strings.Contains(document, "rbac.authorization.k8s.io")
 	})
-	s.createAll(strings.Join(roles, "\n---\n"))
-	kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":sexton")
-	s.must(err)
-	s.run(kubeconfig)
+	const group = rbacv1.GroupName + "/v1/"
+	output, err := s.cluster.Kubectl(s.Context(), strings.Join(roles, "\n---\n"), "apply", "-f", "-",
+		"--prune", "-l", "app.kubernetes.io/instance=sexton",
+		"--prune-allowlist", group+"ClusterRole", "--prune-allowlist", group+"ClusterRoleBinding")
+	if err != nil {
+		s.Fatalf("%v\n%s", err, output)
+	}
+}
+
+var lackOfRule = regexp.MustCompile(`Rule/.*it lacks`)
+
+// awaitNoLack waits until doctor prints each piece of want, and finds no right missing for a rule. It returns the findings.
+func (s *scene) awaitNoLack(want string) (findings string) {
+	s.Helper()
+	s.eventually(func() error {
+		output := s.sexton.Client(s.Context(), "doctor")
+		findings = output.Stdout
+		isAbsent := func(piece string) bool { return !strings.Contains(findings, piece) }
+		if output.Status != 0 || lackOfRule.MatchString(findings) || slices.ContainsFunc(strings.Split(want, " … "), isAbsent) {
+			return fmt.Errorf("the chart grants too little, or doctor does not say %q: %s", want, output)
+		}
+		return nil
+	})
+	return findings
+}
+
+// Each service has its own ServiceAccount, so that the rights of one cannot make up for those of another.
+func TestTheChartGrantsAllThatDoctorAsksForToDeleteWithCare(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	const granted = "[pods, namespaces, persistentvolumeclaims, statefulsets.apps, cronjobs.batch, widgets.example.com]"
+	s.grant("{expiry: {kinds: " + granted + "}, finalizer: {owners: [stacks.example.com], inventory: " + granted + "}}")
+	nats, _ := s.launchCentre()
+	for _, service := range []string{"watcher", "deleter", "finalizer"} {
+		kubeconfig, err := s.cluster.KubeconfigAs("system:serviceaccount:" + s.ns + ":sexton-" + service)
+		s.must(err)
+		s.serve(nil, nats, service, "--kubeconfig", kubeconfig)
+	}
 	const kinds = `[{apiVersion: v1, kind: Pod}, {apiVersion: v1, kind: Namespace}, {apiVersion: v1, kind: PersistentVolumeClaim},
 		{apiVersion: apps/v1, kind: StatefulSet}, {apiVersion: batch/v1, kind: CronJob}, {apiVersion: example.com/v1, kind: Widget}]`
 	s.ruleOfKind("ExpiryRule", s.ns, "{mode: Enforce, kinds: "+kinds+"}")
 	s.ruleOfKind("FinalizerRule", s.ns, "{owner: {apiVersion: example.com/v1, kind: Stack}, "+
 		"inventory: {path: .status.objects, kinds: "+kinds+"}}")
-	s.awaitOutput("2 of 2 are ready", "doctor")
-	if findings := s.cli(0, "may not list them … secrets", "doctor").Stdout; strings.Contains(findings, "it lacks") {
+	if findings := s.awaitNoLack("2 of 2 are ready … may not list them … secrets"); strings.Contains(findings, "it lacks") {
 		t.Errorf("the chart grants too little:\n%s", findings)
+	}
+	s.kubectl("", "delete", "expiryrules,finalizerrules", s.ns)
+
+	s.checkGrantsForPresets()
+	s.checkGrantsForUnusedInOneNamespace()
+}
+
+// checkGrantsForPresets enforces every preset that is a CleanupRule. None of them comes to a delete within a day.
+func (s *scene) checkGrantsForPresets() {
+	files, err := fs.Glob(deploy.Manifests, "presets/*.yaml")
+	s.must(err)
+	enforce := strings.NewReplacer("mode: DryRun", "mode: Enforce", "irreversible: false", "irreversible: true")
+	var presets []string
+	for _, file := range files {
+		text, err := deploy.Manifests.ReadFile(file)
+		s.must(err)
+		if strings.Contains(string(text), "\nkind: CleanupRule\n") {
+			presets = append(presets, enforce.Replace(string(text)))
+		}
+	}
+	if len(presets) < 8 {
+		s.Fatalf("there are only %d presets", len(presets))
+	}
+	s.grant(`{refresh: false, reload: false, contents: [], cleanup: {unused: true, idle: true, search: {kinds: [pools.example.com]},
+		kinds: [pods, jobs.batch, persistentvolumes, persistentvolumeclaims, configmaps, secrets, namespaces]}}`)
+	s.createAll(strings.Join(presets, "---\n"))
+	findings := s.awaitNoLack(fmt.Sprintf("%d of %[1]d are ready … ", len(presets)) +
+		"for CleanupRule/unused-claims, CleanupRule/unused-configmaps, CleanupRule/unused-secrets, it may not list … " +
+		"held as UnusedUnproven … grants.cleanup.search … spec.search: fleets.example.com, … stacks.example.com")
+	for line := range strings.Lines(findings) {
+		if strings.Contains(line, "UnusedUnproven") && containsAny(line, "pools.example.com", "sexton.dev", "k8s.io") {
+			s.Errorf("doctor names a kind that may be listed, or is not searched: %s", line)
+		}
+	}
+	s.kubectl("", "delete", "cleanuprules", "--all")
+}
+
+// checkGrantsForUnusedInOneNamespace deletes an object of each kind that can be unused there, under grants.namespaces.
+func (s *scene) checkGrantsForUnusedInOneNamespace() {
+	grant := func(search string) {
+		s.grant("{refresh: false, reload: false, contents: [], namespaces: [" + s.ns + "], cleanup: {unused: true, keep: true, " +
+			"kinds: [configmaps, secrets, persistentvolumeclaims, serviceaccounts, services], search: " + search + "}}")
+	}
+	grant("{groups: [example.com]}")
+	var kinds []string
+	for _, usable := range usage.Usables {
+		if usable.Name != "Namespace" {
+			kinds = append(kinds, "{apiVersion: v1, kind: "+usable.Name+"}")
+		}
+	}
+	const junk = "labels: {junk: 'yes'}"
+	unused := []thing{
+		s.configMap("unused-map", junk),
+		s.create("Secret", "unused-secret", junk, ""),
+		s.create("ServiceAccount", "unused-account", junk, ""),
+		s.create("Service", "unused-service", junk, "spec: {selector: {app: none}, ports: [{port: 80}]}"),
+		s.create("PersistentVolumeClaim", "unused-claim", junk,
+			"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}"),
+	}
+	mentioned := s.configMap("mentioned", junk)
+	s.create("Widget", "reader", "", "spec: {settings: mentioned}")
+	s.ruleOfKind("CleanupRule", s.ns, "{mode: Enforce, irreversible: true, namespaces: ["+s.ns+"], "+
+		"kinds: ["+strings.Join(kinds, ", ")+"], selector: {matchLabels: {junk: 'yes'}}, unused: true, search: ['example.*'], for: 1s}")
+
+	// A RoleBinding gives no right to a cluster-scoped kind, and doctor says so before the deleter does.
+	s.awaitNoLack("narrow spec.search: fleets.example.com\n")
+	s.awaitStory("delete unused held UnusedUnproven")
+	s.expectUntouched(unused...)
+	s.cli(0, "kind: ClusterRole … - fleets", "doctor", "--rbac", "--optional")
+
+	grant("{groups: [example.com], clusterKinds: [fleets.example.com]}")
+	s.awaitGone(unused...)
+	s.awaitStory("delete mentioned skipped Mentioned")
+	s.expectUntouched(mentioned)
+	if findings := s.awaitNoLack("1 of 1 are ready"); strings.Contains(findings, "has to search") {
+		s.Errorf("doctor still warns:\n%s", findings)
 	}
 }
 
@@ -185,17 +367,22 @@ func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
 	for values, want := range map[string]string{
-		"shap: small":                                   "shap",
-		"grants: {reap: {kinds: ['*']}}":                "/grants/reap/kinds",
-		"grants: {reap: {kinds: [ConfigMap]}}":          "/grants/reap/kinds",
-		"grants: {expiry: {kinds: [deployments]}}":      "/grants/expiry/kinds",
-		"image: {tag: 20261225}":                        "/image/tag",
-		"retention: 0s":                                 "/retention",
-		"compat: [janitor]":                             "/compat",
-		"shape: agent":                                  "an agent needs nats.url",
-		"nats: {agents: [eu]}":                          "set shape: distributed",
-		"deleter: {autoscaling: {mode: keda}}":          "for autoscaling, set shape: distributed",
-		"{shape: distributed, nats: {url: 'nats://a'}}": "needs nats.existingSecret",
+		"shap: small":                                                            "shap",
+		"grants: {reap: {kinds: ['*']}}":                                         "/grants/reap/kinds",
+		"grants: {reap: {kinds: [ConfigMap]}}":                                   "/grants/reap/kinds",
+		"grants: {expiry: {kinds: [deployments]}}":                               "/grants/expiry/kinds",
+		"grants: {cleanup: {search: {groups: ['*']}}}":                           "/grants/cleanup/search/groups",
+		"grants: {cleanup: {search: {kinds: [secrets]}}}":                        "/grants/cleanup/search/kinds",
+		"grants: {cleanup: {search: {groups: [a.io]}}}":                          "only for grants.cleanup.unused",
+		"grants: {cleanup: {kinds: [pods], unused: true}}":                       "needs one of these",
+		"grants: {cleanup: {idle: true}}":                                        "idle needs namespaces",
+		"image: {tag: 20261225}":                                                 "/image/tag",
+		"retention: 0s":                                                          "/retention",
+		"compat: [janitor]":                                                      "/compat",
+		"shape: agent":                                                           "an agent needs nats.url",
+		"nats: {agents: [eu]}":                                                   "set shape: distributed",
+		"deleter: {autoscaling: {mode: keda}}":                                   "for autoscaling, set shape: distributed",
+		"{shape: distributed, nats: {url: 'nats://a'}}":                          "needs nats.existingSecret",
 		"{shape: distributed, nats: {url: 'nats://u:p@a', existingSecret: own}}": "/nats/url",
 		"{shape: distributed, nats: {service: {type: LoadBalancer}}}":            "needs nats.tlsSecret",
 		"{shape: distributed, deleter: {replicas: 9, autoscaling: {mode: cpu}}}": "less than its replicas",

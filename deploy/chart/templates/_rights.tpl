@@ -20,11 +20,38 @@ What each service may do, as YAML: the verbs for each resource, `everywhere` and
 {{- $contents := $grants.contents | default list }}
 {{- /* A worker reads these to see whether a target's parent, or what a delete would take along, is protected. */}}
 {{- $parents := concat $workloads (list "pods" "persistentvolumeclaims" "services" "jobs.batch" "cronjobs.batch") $custom }}
+{{- /* With --reuse-values, any part of grants.cleanup may be absent. */}}
+{{- $cleanup := $grants.cleanup | default dict }}
+{{- $cleaned := $cleanup.kinds | default list }}
+{{- $search := $cleanup.search | default dict }}
+{{- /* Each of these says what is read to tell whether an object is unused or idle. */}}
+{{- $evidence := empty $cleanup.idle | ternary list (list $kinds.idle) }}
+{{- range $resource, $read := $kinds.unused }}
+{{- if and $cleanup.unused (has $resource $cleaned) }}
+{{- $evidence = append $evidence $read }}
+{{- end }}
+{{- end }}
+{{- $watched := list }}
+{{- $nearby := $search.kinds | default list }}
+{{- $everywhere := $search.clusterKinds | default list }}
+{{- range $read := $evidence }}
+{{- $watched = concat $watched $read.watched }}
+{{- $nearby = concat $nearby $read.nearby }}
+{{- $everywhere = concat $everywhere ($read.everywhere | default list) }}
+{{- end }}
+{{- range $group := $search.groups }}
+{{- $nearby = append $nearby (printf "*.%s" $group) }}
+{{- end }}
+{{- if $cleanup.keep }}
+{{- $nearby = concat $nearby (without $cleaned "namespaces") }}
+{{- $everywhere = concat $everywhere (has "namespaces" $cleaned | ternary (list "namespaces") list) }}
+{{- end }}
 watcher:
   everywhere:
     - {verbs: [list, watch], of: {{ concat $targets ($grants.reload | ternary (list "configmaps") list) (.Values.watchSecrets | ternary (list "secrets") list) | toJson }}}
     - {verbs: [list, watch], of: {{ concat $workloads (list "pods") $anchors $grants.reap.currentId | toJson }}}
     - {verbs: [list, watch], of: {{ concat $grants.adoption.owners $grants.adoption.children $grants.finalizer.owners | toJson }}}
+    - {verbs: [list, watch], of: {{ toJson $watched }}}
     - {verbs: [get, list, watch], of: {{ concat (list "namespaces") $rules $grants.anchor.owners $grants.reap.kinds | toJson }}}
     - {verbs: [update], of: {{ toJson $rules }}, subresource: status}
     - {verbs: [create, patch], of: [events]}
@@ -43,6 +70,7 @@ deleter:
     - {verbs: [get], of: [namespaces]}
     - {verbs: [list], of: {{ toJson $kinds.rulesByWorker.deleter }}}
     - {verbs: [get], of: {{ toJson $grants.reap.currentId }}}
+    - {verbs: [list], of: {{ toJson $everywhere }}}
     {{- if or (has "persistentvolumeclaims" $deleted) (has "namespaces" $deleted) }}
     - {verbs: [get, list], of: [persistentvolumes]}
     {{- end }}
@@ -52,6 +80,7 @@ deleter:
     - {verbs: [get, list, delete], of: [pods]}
     {{- end }}
     - {verbs: [get, delete], of: {{ toJson $deleted }}}
+    - {verbs: [list], of: {{ toJson $nearby }}}
     {{- if or $grants.refresh (has "pods" $deleted) }}
     - {verbs: [create], of: [pods], subresource: eviction}
     - {verbs: [list], of: [poddisruptionbudgets.policy]}

@@ -18,6 +18,22 @@
 {{- if and (ne $nats.service.type "ClusterIP") (not $nats.tlsSecret) }}
 {{- fail "a bus that is reached from outside needs nats.tlsSecret, or passwords would travel in the clear" }}
 {{- end }}
+{{- $cleanup := .Values.grants.cleanup | default dict }}
+{{- $cleaned := $cleanup.kinds | default list }}
+{{- $usable := keys (.Files.Get "files/kinds.yaml" | fromYaml).unused | sortAlpha }}
+{{- $someUsable := false }}
+{{- range $resource := $usable }}
+{{- $someUsable = or $someUsable (has $resource $cleaned) }}
+{{- end }}
+{{- if and $cleanup.unused (not $someUsable) }}
+{{- fail (printf "grants.cleanup.unused needs one of these in grants.cleanup.kinds: %s" (join ", " $usable)) }}
+{{- end }}
+{{- if and $cleanup.idle (not (has "namespaces" $cleaned)) }}
+{{- fail "grants.cleanup.idle needs namespaces in grants.cleanup.kinds" }}
+{{- end }}
+{{- if and (values ($cleanup.search | default dict) | compact) (not $cleanup.unused) }}
+{{- fail "grants.cleanup.search is only for grants.cleanup.unused" }}
+{{- end }}
 {{- range $name := list "workers" "deleter" "restarter" "adopter" "finalizer" }}
 {{- if and (eq $.Values.shape "small") (ne (dig "autoscaling" "mode" "none" (index $.Values $name | default dict)) "none") }}
 {{- fail "the small shape is one pod; for autoscaling, set shape: distributed" }}

@@ -1,24 +1,26 @@
-// Command chartkinds writes the chart's list of the resources that Sexton's roles always name: the kinds of rule and the
-// kinds of workload. It takes them from the tables, so that a new row needs no change to a template.
+// Command chartkinds writes the chart's list of the resources that Sexton's roles name: the kinds of rule, the kinds of
+// workload, and what shows an object to be in use. It takes them from the tables, so that a new row needs no change to a template.
 package main
 
 import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/model/usage"
 )
 
 const (
 	path   = "deploy/chart/files/kinds.yaml"
-	header = "# `make generate` writes this file from the tables of jobs and of workload kinds.\n"
+	header = "# `make generate` writes this file from the tables of jobs, of workload kinds and of what can be unused.\n"
 )
 
 // resources names each resource as PLURAL.GROUP.
@@ -29,6 +31,24 @@ type resources struct {
 	Workloads     []string            `json:"workloads"`
 	// Rollable holds the workloads whose templates Sexton may write.
 	Rollable []string `json:"rollable"`
+	// Unused holds the evidence for each resource that can be unused, and Idle that for an idle Namespace.
+	Unused map[string]evidence `json:"unused"`
+	Idle   evidence            `json:"idle"`
+}
+
+// evidence holds what is read to tell whether an object is in use.
+type evidence struct {
+	// Watched is what the watcher follows.
+	Watched []string `json:"watched"`
+	// The deleter lists Nearby in the object's namespace, and Everywhere cluster-wide.
+	Nearby     []string `json:"nearby"`
+	Everywhere []string `json:"everywhere,omitempty"`
+}
+
+// clusterScoped names the mentioners that have no namespace. The chart's test fails if one is missing.
+var clusterScoped = []string{
+	"APIService", "ClusterRole", "IngressClass", "MutatingWebhookConfiguration", "PersistentVolume", "StorageClass",
+	"ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
 }
 
 func main() {
@@ -47,6 +67,11 @@ func fromTables() resources {
 		RulesByWorker: map[string][]string{},
 		Workloads:     namesOf(kinds.Workloads),
 		Rollable:      namesOf(kinds.Workloads.Rollable()),
+		Unused:        map[string]evidence{},
+		Idle:          evidenceOf(usage.Workloads, nil),
+	}
+	for _, usable := range usage.Usables {
+		all.Unused[nameOf(usable.Kind)] = evidenceOf(usable.Referrers, usable.Mentioners)
 	}
 	for _, job := range jobs.All {
 		if job.RuleKind == nil {
@@ -63,9 +88,44 @@ func fromTables() resources {
 	return all
 }
 
+func evidenceOf(referrers []kinds.Kind, mentioners []usage.Mentioner) (all evidence) {
+	add := func(names *[]string, kind kinds.Kind) {
+		if name := nameOf(kind); !slices.Contains(*names, name) {
+			*names = append(*names, name)
+		}
+	}
+	for _, kind := range referrers {
+		add(&all.Watched, kind)
+		switch {
+		case kind.Key() == kinds.Namespace: // The deleter reads only the one that it is to delete.
+		case usage.RefersAcrossNamespaces(kind):
+			add(&all.Everywhere, kind)
+		default:
+			add(&all.Nearby, kind)
+		}
+	}
+	for _, mentioner := range mentioners {
+		if slices.Contains(clusterScoped, mentioner.Name) {
+			add(&all.Everywhere, mentioner.Kind)
+		} else {
+			add(&all.Nearby, mentioner.Kind)
+		}
+	}
+	return all
+}
+
 func namesOf(rows kinds.WorkloadKinds) (names []string) {
-	for _, row := range rows {
-		names = append(names, strings.TrimSuffix(row.Plural+"."+row.Group(), "."))
+	for _, kind := range rows.Kinds() {
+		names = append(names, nameOf(kind))
 	}
 	return names
+}
+
+// nameOf returns PLURAL.GROUP. Any kind but a workload is one of Kubernetes' own, whose plurals are regular.
+func nameOf(kind kinds.Kind) string {
+	resource, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(kind.APIVersion, kind.Name))
+	if row := kinds.Workloads.Find(kind); row != nil {
+		resource.Resource = row.Plural
+	}
+	return resource.GroupResource().String()
 }

@@ -378,3 +378,63 @@ func TestConsoleReleasesARuleOnlyIfItHoldsNothingUnseen(t *testing.T) {
 	page.await("Approved 1 action. The rule is no longer held as a whole")
 	s.awaitGone(append(unseen, s.stampedMany("unasked", 1)...)...)
 }
+
+func TestConsoleShowsWhyACleanUpWaitsOrKeepsAnObject(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	tokens := s.file("tokens: [{name: on-call, scope: admin, token: " + adminToken + "}]")
+	// It may list Widgets, and no other custom kind.
+	kubeconfig := s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds+",configmaps,jobs,cronjobs,rc,controllerrevisions",
+		"list widgets,podtemplates,roles,clusterroles,ingresses,ingressclasses,validatingadmissionpolicybindings",
+		"create,delete configmaps")
+	s.sexton = s.launch([]string{"SEXTON_TOKEN=0123456789abcdef-root"},
+		"run", "--data-dir", t.TempDir(), "--kubeconfig", kubeconfig, "--tokens-file", tokens)
+	s.must(s.sexton.AwaitReady(t.Context()))
+	page := s.openConsole()
+	page.signIn(adminToken)
+
+	rule := func(name, spec string) {
+		s.ruleOfKind("CleanupRule", name, "{mode: Enforce, namespaces: ["+s.ns+"], kinds: [{apiVersion: v1, kind: ConfigMap}], "+
+			"selector: {matchLabels: {chore: "+name+"}}, "+spec+"}")
+	}
+	unproven := s.configMap("unproven", "labels: {chore: soon}")
+	s.configMap("mentioned", "labels: {chore: soon}")
+	s.create("Widget", "reader", "", "spec: {settings: mentioned}")
+	s.configMap("mounted", "labels: {chore: soon}")
+	s.create("Pod", "user", "",
+		"spec: {schedulerName: none, containers: [{name: app, image: app, envFrom: [configMapRef: {name: mounted}]}]}")
+	s.configMap("ageing", "labels: {chore: later}")
+	s.configMap("odd", "labels: {chore: state}")
+	rule("soon", "unused: true, for: 1s")
+	rule("later", "unused: true, for: 30d")
+	rule("state", `when: "object.data.count < '2'", for: 1s`)
+	rule("broken", "when: object.dta.done == 'yes', for: 1s")
+
+	page.press("Rules")
+	page.await("CleanupRule/soon … 1 wait for an answer … CleanupRule/later … 1 waiting … CleanupRule/broken … not ready … dta")
+	page.picture("cleanup-rules")
+	page.press("Needs you")
+	page.await("holds 1 action … UnusedUnproven … fleets.example.com … Nothing waits for a window … In their grace … ageing")
+	page.picture("cleanup-attention")
+	for name, want := range map[string]string{
+		"ageing":    "Grace … has seen it unused since … only by sexton plan,",
+		"mentioned": "Mentioned … Widget " + s.ns + "/reader",
+		"mounted":   "InUse … Pod " + s.ns + "/user",
+		"odd":       "ExpressionFailed … has() or in",
+	} {
+		page.MustNavigate("http://" + s.sexton.Address + "/console/#why?kind=cm&namespace=" + s.ns + "&name=" + name)
+		page.await(want)
+		page.picture("cleanup-" + name)
+	}
+
+	page.press("Needs you")
+	page.click("section", "holds 1 action", "Approve all")
+	page.agree("Approve all", "")
+	s.awaitGone(unproven)
+	page.press("Ledger")
+	page.await("CleanedUp")
+	page.picture("cleanup-ledger")
+	page.click("tr", "CleanedUp", "Undo")
+	page.agree("Undo", "")
+	page.await("ConfigMap " + s.ns + "/unproven is back")
+}

@@ -85,8 +85,8 @@ export function objectLink(cluster, ref = {}) {
   return name && h("a", { href: `#why?${new URLSearchParams({ cluster, apiVersion, kind, namespace, name })}` }, describe(ref));
 }
 
-// A message has its commands in backticks.
-const prose = (text = "") => text.split(/`(sexton [^`]*)`/).map((piece, i) => (i % 2 ? code(piece) : piece));
+// A message has its commands and expressions in backticks.
+export const prose = (text = "") => text.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? code(piece) : piece));
 
 export const explanation = (entry) =>
   h("span", { class: "message" }, entry.reason && [h("strong", {}, entry.reason), " "], faint(prose(entry.message)));

@@ -48,7 +48,10 @@ export function attention() {
       const [queue, dead] = await Promise.all([entriesOf("Queue", { withRefused: true }), entriesOf("ListDead")]);
       const questions = queue.filter((entry) => entry.awaitsApproval);
       const held = [...reports.map((report) => heldBy(report, questions)), heldByNoRule(reports, questions)].filter(Boolean);
-      const waiting = queue.filter((entry) => !entry.awaitsApproval && !entry.refused && entry.result !== "failed");
+      const pending = queue.filter((entry) => !entry.awaitsApproval && !entry.refused && entry.result !== "failed");
+      // Thousands of clean-ups can be in their grace for weeks. As the oldest, they would push all else off the list.
+      const inGrace = pending.filter((entry) => entry.reason === "Grace");
+      const waiting = pending.filter((entry) => entry.reason !== "Grace");
       const refused = queue.filter((entry) => entry.refused).reverse();
       return [
         h("h2", {}, "Held for approval"),
@@ -56,8 +59,13 @@ export function attention() {
         h("h2", {}, "Dead letters"),
         dead.length ? cappedTable(dead, resolutions) : empty("No command has kept failing."),
         h("h2", {}, "Waiting for something else"),
-        waiting.length ? cappedTable(waiting, () => "") : empty("Nothing waits for a grace, a window, a budget or a pause."),
+        waiting.length ? cappedTable(waiting, () => "") : empty("Nothing waits for a window, a budget or a pause."),
         refused.length > 0 && [h("h2", {}, "Rejected or dropped"), cappedTable(refused, takeBack)],
+        inGrace.length > 0 && [
+          h("h2", {}, "In their grace"),
+          h("p", { class: "faint" }, "These need no answer. Each waits for the time that its rule sets, which can be weeks."),
+          cappedTable(inGrace, () => ""),
+        ],
       ];
     },
   };

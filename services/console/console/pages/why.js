@@ -1,6 +1,6 @@
 import { isRefusal, takeBack, undo } from "../actions.js";
 import { call, session } from "../api.js";
-import { badge, code, describe, empty, explanation, faint, h, objectLink, table, time } from "../dom.js";
+import { badge, code, describe, empty, explanation, faint, h, objectLink, prose, table, time } from "../dom.js";
 
 export function traceLink(id) {
   const { traceUrl } = session.me;
@@ -78,7 +78,7 @@ export function why(parameters) {
           { class: "faint" },
           `In cluster ${answer.cluster}. `,
           workload && ["Part of ", objectLink(answer.cluster, workload), ". "],
-          notes.join(" "),
+          prose(notes.join(" ")),
         ),
         related.length > 0 &&
           h(

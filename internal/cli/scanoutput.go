@@ -96,6 +96,9 @@ func (o scanOutput) printDoubts(report scan.Report) {
 	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
 		say("Could not list these (%s): %s.", cause, strings.Join(byCause[cause], ", "))
 	}
+	if len(report.Unsearched) > 0 {
+		say("Could not list these, which may mention an object that looks unused: %s.", strings.Join(report.Unsearched, ", "))
+	}
 	if report.Unlisted["namespaces"] != "" {
 		say("The labels and protections of namespaces are therefore unknown.")
 	}

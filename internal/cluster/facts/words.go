@@ -28,6 +28,8 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 		// A template that cannot be read has references that stand for its whole namespace.
 		if workload, err := readWorkload(from.Kind, object); workload.Template != nil && err == nil {
 			addCommandLines(&workload.Template.Spec, add)
+			addSettings(workload.Template.Annotations, add)
+			addSettings(metadata.GetAnnotations(), add)
 		}
 		return nil
 	}
@@ -55,6 +57,21 @@ func addCommandLines(spec *corev1.PodSpec, add func(string)) {
 			}
 		}
 	}
+}
+
+// addSettings adds the annotations with which a workload names what it reloads for, or what a sidecar is to read.
+func addSettings(annotations map[string]string, add func(string)) {
+	for key, value := range annotations {
+		if containsAny(key, []string{"reload", "configmap", "secret"}) {
+			add(value)
+		}
+	}
+}
+
+// containsAny reports whether a name contains one of some parts, which are in lower case.
+func containsAny(name string, parts []string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
 
 // addCustomResource adds a spec, and the names of its owners, whose delete would take it along. Some kinds have their
@@ -110,7 +127,7 @@ func addBelow(value any, parts []string, add func(string)) {
 		}
 	case map[string]any:
 		for key, member := range value {
-			if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(key), part) }) {
+			if containsAny(key, parts) {
 				addAll(member, add)
 			} else if key != "managedFields" {
 				addBelow(member, parts, add)

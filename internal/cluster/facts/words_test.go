@@ -37,6 +37,7 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", "apiVersion: storage.k8s.io/v1, kind: StorageClass, parameters: {csi.storage.k8s.io/secret-name: my-name}", true},
 		{"ConfigMap", "apiVersion: rbac.authorization.k8s.io/v1, kind: Role, " + inA + "rules: [{resourceNames: [my-name]}]", true},
 		{"ConfigMap", job + "spec: {template: {spec: {containers: [{args: ['--cm=$(NS)/my-name']}]}}}", true},
+		{"ConfigMap", job + "spec: {template: {metadata: {annotations: {configmap.reloader.stakater.com/reload: 'a,my-name'}}}}", true},
 
 		{"Secret", widget + inA + "spec: {a: my-name-2, b: not-my-name, c: my-name.crt, d: my-name_x, e: MY-NAME}", false},
 		{"Secret", widget + "metadata: {namespace: b, name: w}, spec: {secret: my-name}", false},

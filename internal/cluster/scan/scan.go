@@ -31,6 +31,8 @@ type Report struct {
 	Chores []*Chore
 	// Unlisted says of each resource that could not be listed why that is, by its name.
 	Unlisted map[string]string
+	// Unsearched names those that could not be searched for mentions.
+	Unsearched []string
 }
 
 // Chore is what one rule finds.
@@ -94,9 +96,7 @@ func (s *Scan) Run(ctx context.Context, drafts []simulate.Draft) (Report, error)
 			return Report{}, fmt.Errorf("checking %s: %w", chore.Rule, err)
 		}
 	}
-	for _, name := range s.mentions.Unlisted() {
-		s.report.Unlisted[name] = cmp.Or(s.report.Unlisted[name], "what it mentions is unknown")
-	}
+	s.report.Unsearched = slices.Compact(slices.Sorted(slices.Values(s.mentions.Unlisted())))
 	return s.report, nil
 }
 

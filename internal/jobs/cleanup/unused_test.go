@@ -2,12 +2,14 @@ package cleanup_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/jobs/cleanup"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/usage"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -303,5 +305,28 @@ func TestAMentionedObjectIsLookedAtOnceInForAndOutsideTheBrake(t *testing.T) {
 	w.Pass(time.Minute)
 	if commands := w.Commands(); len(commands) != 1 || commands[0].GetRemoval().GetRecheck() != nil {
 		t.Errorf("an hour after the mention has gone, the commands are %v", commands)
+	}
+}
+
+func TestAChangeTouchesOnlyWhatItsReferencesName(t *testing.T) {
+	for _, kind := range []string{configMap, service} {
+		w := newWorld(t, kind, "unused: true, for: 1h")
+		for i := range 200 {
+			w.put(kind, fmt.Sprint("x", i), fmt.Sprintf("spec: {selector: {app: x%d, tier: front}}", i))
+		}
+		touchedBy := func(pod string) (ids []string) {
+			cleanup.Job().Policy.Affected(w.View(), w.factOf(w.store("Pod", "user", pod)), func(id string) { ids = append(ids, id) })
+			w.put("Pod", "user", pod)
+			return slices.Compact(slices.Sorted(slices.Values(ids)))
+		}
+		const pod = "metadata: {labels: {app: %[1]s, tier: front}}, spec: {volumes: [{configMap: {name: %[1]s}}]}, status: {phase: %s}"
+		for _, step := range []struct {
+			name, phase string
+			want        int
+		}{{"x1", "Pending", 1}, {"x1", "Running", 0}, {"x2", "Running", 2}} {
+			if ids := touchedBy(fmt.Sprintf(pod, step.name, step.phase)); len(ids) != step.want {
+				t.Errorf("a pod that uses the %s %s and is %s touches %q", kind, step.name, step.phase, ids)
+			}
+		}
 	}
 }

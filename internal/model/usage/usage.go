@@ -26,7 +26,8 @@ type Usable struct {
 type Mentioner struct {
 	kinds.Kind
 	// Below lists what the name of a field has to contain, in lower case, for the text below it to be searched. It is nil
-	// for a custom resource, whose whole spec is searched, and for Workloads, whose command lines and environments are.
+	// for a custom resource, whose whole spec is searched, and for Workloads, whose command lines, environments and a few
+	// annotations are.
 	Below []string
 }
 

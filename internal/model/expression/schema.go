@@ -2,7 +2,10 @@ package expression
 
 import (
 	"fmt"
+	"maps"
+	"path"
 	"regexp"
+	"slices"
 
 	"github.com/google/cel-go/cel"
 	apiservercel "k8s.io/apiserver/pkg/cel"
@@ -21,7 +24,8 @@ func (e *Expression) Check(root *spec.Schema, resolve Resolver) error {
 	if e == nil || root == nil {
 		return nil
 	}
-	declared := declarer{resolve: resolve, open: map[*spec.Schema]bool{}}.typeOf(root).MaybeAssignTypeName("Object")
+	d := declarer{resolve: resolve, open: map[*spec.Schema]bool{}, named: map[string]*apiservercel.DeclType{}}
+	declared := d.typeOf(root).MaybeAssignTypeName("Object")
 	options, err := apiservercel.NewDeclTypeProvider(declared).EnvOptions(baseEnv().CELTypeProvider())
 	if err != nil {
 		return err
@@ -42,10 +46,39 @@ type declarer struct {
 	resolve Resolver
 	// open holds the schemas on the way from the root to the present one.
 	open map[*spec.Schema]bool
+	// named holds the types of the schemas that references lead to.
+	named map[string]*apiservercel.DeclType
 }
 
+// typeOf gives all references to one schema the same type, so that containers + initContainers is one list.
 func (d declarer) typeOf(schema *spec.Schema) *apiservercel.DeclType {
-	schema = d.resolve(schema)
+	name := referenceIn(schema)
+	if known := d.named[name]; known != nil {
+		return known
+	}
+	declared := d.declare(d.resolve(schema))
+	if name != "" && declared.IsObject() {
+		declared = declared.MaybeAssignTypeName(name)
+		d.named[name] = declared
+	}
+	return declared
+}
+
+// referenceIn returns the name of the schema that another only refers to, or "".
+func referenceIn(schema *spec.Schema) string {
+	switch {
+	case schema == nil:
+		return ""
+	case len(schema.Type) == 0 && len(schema.AllOf) == 1:
+		return referenceIn(&schema.AllOf[0])
+	case schema.Ref.String() == "":
+		return ""
+	default:
+		return path.Base(schema.Ref.String())
+	}
+}
+
+func (d declarer) declare(schema *spec.Schema) *apiservercel.DeclType {
 	if schema == nil || len(schema.Type) != 1 || d.open[schema] || len(d.open) == maxDepth {
 		return apiservercel.DynType
 	}
@@ -78,7 +111,8 @@ func (d declarer) objectType(schema *spec.Schema) *apiservercel.DeclType {
 		return apiservercel.DynType
 	}
 	fields := map[string]*apiservercel.DeclField{}
-	for name, property := range schema.Properties {
+	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) { // The order decides where a deep schema is cut off.
+		property := schema.Properties[name]
 		if !identifier.MatchString(name) { // Such a field is read as ['name'], which a type with fields does not allow.
 			return apiservercel.DynType
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -46,6 +47,9 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.ExpressionFailed, "it is kept, since %s", condition.GetProblem()))
 	case object.GetGitops() != "":
 		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "it is kept, since %s would make it again", object.GetGitops()))
+	}
+	if forever := policy.ForeverForJanitor(object); forever != nil {
+		return deletion.Keep(forever)
 	}
 
 	// The basis leaves out the rule's other fields, so that going from DryRun to Enforce does not start `for` again.

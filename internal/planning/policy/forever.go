@@ -32,6 +32,11 @@ func forever(object *pb.Object) *ledger.Verdict {
 // foreverForAnyTool is forever that also counts kube-janitor's annotation, and a lifetime that cannot be read. It is for a
 // target's ancestors and contents. The target's own lifetime is read by the rule that goes by it.
 func foreverForAnyTool(object *pb.Object) *ledger.Verdict {
+	return cmp.Or(ForeverForJanitor(object), forever(object), unreadableLifetime(nil, object))
+}
+
+// ForeverForJanitor says that an object asks kube-janitor never to delete it, or returns nil.
+func ForeverForJanitor(object *pb.Object) *ledger.Verdict {
 	janitor := compat.ReadJanitor(object.GetCreated().AsTime(), object.GetAnnotations())
 	_, hasTTL := object.GetAnnotations()[annotation.TTL]
 	_, hasEnd := object.GetAnnotations()[annotation.Expires]
@@ -40,7 +45,7 @@ func foreverForAnyTool(object *pb.Object) *ledger.Verdict {
 		return ledger.Say(ledger.Skipped, ledger.Protected, "%s is annotated never to expire, for kube-janitor",
 			ledger.Describe(object.GetRef()))
 	}
-	return cmp.Or(forever(object), unreadableLifetime(nil, object))
+	return nil
 }
 
 // unreadableLifetime names a lifetime that cannot be read, or returns nil. It may be meant as forever, and so keeps an

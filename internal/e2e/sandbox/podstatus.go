@@ -19,7 +19,9 @@ const (
 // report fills pod.Status with the state of the run at the time now.
 func (r *podRun) report(pod *corev1.Pod, now time.Time) {
 	status := &pod.Status
-	status.StartTime = new(apiTime(r.accepted))
+	if status.StartTime == nil { // A test may have backdated it.
+		status.StartTime = new(apiTime(r.accepted))
+	}
 	status.Phase = r.phase(pod)
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/model/usage"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -24,6 +25,10 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 	source := &pb.Ref{ApiVersion: from.APIVersion, Kind: from.Name, Namespace: metadata.GetNamespace(), Name: metadata.GetName()}
 	add := func(text string) { words.Add(source, text) }
 
+	if from.OnlyOwners {
+		addOwners(words, source, metadata)
+		return nil
+	}
 	if slices.Contains(usage.Workloads, from.Kind) {
 		// A template that cannot be read has references that stand for its whole namespace.
 		if workload, err := readWorkload(from.Kind, object); workload.Template != nil && err == nil {
@@ -37,12 +42,26 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 	if err != nil {
 		return err
 	}
-	if from.Below == nil {
-		addCustomResource(content, metadata, add)
-	} else {
+	if from.Below != nil {
 		addBelow(content, from.Below, add)
+		addOwners(words, source, metadata)
+	} else if !isReport(content, metadata) {
+		addAll(specOf(content), add)
+		addOwners(words, source, metadata)
 	}
 	return nil
+}
+
+// addOwners counts a ServiceAccount as the owner of its tokens, which Kubernetes deletes with it.
+func addOwners(words usage.Words, source *pb.Ref, metadata metav1.Object) {
+	for _, owner := range metadata.GetOwnerReferences() {
+		if owner.APIVersion == "v1" {
+			words.AddOwner(source, owner.Kind, owner.Name)
+		}
+	}
+	if account := metadata.GetAnnotations()[corev1.ServiceAccountNameKey]; account != "" {
+		words.AddOwner(source, kinds.ServiceAccount, account)
+	}
 }
 
 // addCommandLines adds what a pod's programs are told, which is often which object to read through the API.
@@ -74,26 +93,21 @@ func containsAny(name string, parts []string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
 
-// addCustomResource adds a spec, and the names of its owners, whose delete would take it along. Some kinds have their
-// settings at the top, in place of a spec. With an owner such an object is a report about that, as scanners write.
-func addCustomResource(content map[string]any, metadata metav1.Object, add func(string)) {
-	spec, hasSpec := content["spec"]
-	if !hasSpec && len(metadata.GetOwnerReferences()) > 0 {
-		return
+// isReport reports whether a custom resource only describes its owner, as those of scanners do.
+func isReport(content map[string]any, metadata metav1.Object) bool {
+	return content["spec"] == nil && len(metadata.GetOwnerReferences()) > 0
+}
+
+// specOf returns the settings of a custom resource. Some kinds have them at the top, in place of a spec.
+func specOf(content map[string]any) any {
+	if spec := content["spec"]; spec != nil {
+		return spec
 	}
-	if !hasSpec {
-		settings := maps.Clone(content)
-		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
-			delete(settings, name)
-		}
-		spec = settings
+	settings := maps.Clone(content)
+	for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(settings, name)
 	}
-	addAll(spec, add)
-	for _, owner := range metadata.GetOwnerReferences() {
-		if owner.APIVersion == "v1" {
-			add(owner.Name)
-		}
-	}
+	return settings
 }
 
 // addAll adds every string in a value. A key counts too if it has a dash or a dot, which the name of a field rarely has.

@@ -14,10 +14,11 @@ import (
 
 func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 	const (
-		widget  = "apiVersion: example.com/v1, kind: Widget, "
-		inA     = "metadata: {namespace: a, name: w}, "
-		job     = "apiVersion: batch/v1, kind: Job, " + inA
-		ownedBy = "metadata: {namespace: a, name: w, ownerReferences: [{apiVersion: v1, kind: Secret, name: my-name, uid: u}]}, "
+		widget    = "apiVersion: example.com/v1, kind: Widget, "
+		inA       = "metadata: {namespace: a, name: w}, "
+		job       = "apiVersion: batch/v1, kind: Job, " + inA
+		ofAccount = "metadata: {namespace: a, annotations: {kubernetes.io/service-account.name: my-name}}"
+		ownedBy   = "metadata: {namespace: a, name: w, ownerReferences: [{apiVersion: v1, kind: Secret, name: my-name, uid: u}]}, "
 	)
 	for _, test := range []struct {
 		target, object string
@@ -29,6 +30,8 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", widget + inA + "spec: {mounts: {my-name: /etc}}", true},
 		{"Secret", widget + inA + "configFrom: {secret: my-name}", true},
 		{"Secret", widget + ownedBy + "spec: {}", true},
+		{"Secret", "apiVersion: v1, kind: PersistentVolumeClaim, " + ownedBy, true},
+		{"ServiceAccount", "apiVersion: v1, kind: Secret, " + ofAccount, true},
 		{"Secret", widget + "metadata: {name: cluster-scoped}, spec: {secret: my-name}", true},
 		{"Service", widget + inA + "spec: {url: 'http://my-name.a.svc:80/'}", true},
 		{"Secret", "apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, " + inA + "spec: {name: my-name}", true},
@@ -42,6 +45,7 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", widget + inA + "spec: {a: my-name-2, b: not-my-name, c: my-name.crt, d: my-name_x, e: MY-NAME}", false},
 		{"Secret", widget + "metadata: {namespace: b, name: w}, spec: {secret: my-name}", false},
 		{"Secret", widget + "metadata: {namespace: a, name: my-name}, spec: {}, status: {secret: my-name}", false},
+		{"Secret", "apiVersion: v1, kind: ConfigMap, " + inA + "data: {secret: my-name}", false},
 		{"Secret", widget + ownedBy + "report: {about: my-name}", false},
 		{"Secret", "apiVersion: sexton.dev/v1alpha1, kind: CleanupRule, spec: {namespaces: [my-name]}", false},
 		{"Secret", "apiVersion: v1, kind: PersistentVolume, spec: {claimRef: {name: my-name}}", false},
@@ -60,7 +64,8 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 			}
 		}
 		target := &pb.Ref{ApiVersion: "v1", Kind: test.target, Namespace: "a", Name: "my-name"}
-		if got := (usage.Mentions{Found: []usage.Words{words}}).Of(target) != nil; got != test.want {
+		found := usage.Mentions{Found: []usage.Words{words}}
+		if got := found.Of(target) != nil || found.DependentOf(target) != nil; got != test.want {
 			t.Errorf("{%s} mentions a %s: %t", test.object, test.target, got)
 		}
 	}

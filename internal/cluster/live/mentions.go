@@ -55,11 +55,12 @@ func (r *Reader) Mentions(ctx context.Context, search usage.Search, namespace st
 		mentions usage.Mentions
 		mu       sync.Mutex
 	)
-	groupOf := map[string]string{}
+	// mustList holds the names of the resources without which nothing is proven unused.
+	mustList := map[string]bool{}
 	for _, resource := range stored.Resources {
-		if _, isSearched := search.Mentioner(resource.Kind); isSearched {
+		if from, isSearched := search.Mentioner(resource.Kind); isSearched {
 			among = append(among, resource.Kind)
-			groupOf[resource.Name()] = resource.Kind.Group()
+			mustList[resource.Name()] = !from.OnlyOwners && search.Covers(resource.Kind.Group())
 		}
 	}
 	unseen, err := r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) {
@@ -72,7 +73,7 @@ func (r *Reader) Mentions(ctx context.Context, search usage.Search, namespace st
 	})
 	for _, name := range slices.Concat(unseen.Forbidden, unseen.Unanswered) {
 		mentions.Unlisted = append(mentions.Unlisted, name)
-		if search.Covers(groupOf[name]) {
+		if mustList[name] {
 			mentions.Unproven = append(mentions.Unproven, name)
 		}
 	}
@@ -88,7 +89,7 @@ func (r *Reader) Mentions(ctx context.Context, search usage.Search, namespace st
 }
 
 func (r *Reader) wordsOf(ctx context.Context, resource kube.Resource, from usage.Mentioner, namespace string) (usage.Words, error) {
-	resource.Whole = true
+	resource.Whole = !from.OnlyOwners
 	if !resource.Namespaced { // The searches of all namespaces then share one list.
 		namespace = ""
 	}

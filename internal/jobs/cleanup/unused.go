@@ -136,6 +136,11 @@ func (r *Rule) ObjectTo(target *pb.Ref, found usage.Mentions) *policy.Objection 
 			Verdict: ledger.Say(ledger.Skipped, ledger.Mentioned, "it is kept, since %s mentions it", ledger.Describe(source)),
 		}
 	}
+	if dependent := found.DependentOf(target); dependent != nil {
+		return &policy.Objection{
+			Verdict: ledger.Say(ledger.Skipped, ledger.Mentioned, "it is kept, since %s would go with it", ledger.Describe(dependent)),
+		}
+	}
 	if len(found.Unproven) == 0 {
 		return nil
 	}

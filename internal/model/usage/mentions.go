@@ -37,6 +37,9 @@ func (s Search) Mentioner(kind kinds.Kind) (from Mentioner, isSearched bool) {
 	if i := slices.IndexFunc(s.Of.Mentioners, func(row Mentioner) bool { return row.Key() == kind.Key() }); i >= 0 {
 		return s.Of.Mentioners[i], true
 	}
+	if slices.Contains(Dependents, kind) { // All that is in a Namespace goes with it, whoever owns that.
+		return Mentioner{Kind: kind, OnlyOwners: true}, s.Of.Key() != kinds.Namespace
+	}
 	return Mentioner{Kind: kind}, s.Includes(kind.Group())
 }
 
@@ -45,19 +48,29 @@ type Mentions struct {
 	// Found holds the words of each kind that was listed.
 	Found []Words
 	// Unlisted names the resources and API versions that could not be listed, sorted. Unproven names those of them that
-	// the search covers. Kubernetes' own kinds are listed even if it does not.
+	// the search covers, apart from Dependents. Kubernetes' own kinds are listed even if it does not cover them.
 	Unlisted, Unproven []string
 }
 
 // Of returns an object that mentions a target, in its namespace or in none, or nil. Of several it returns the first by name.
 func (m Mentions) Of(target *pb.Ref) *pb.Ref {
+	kind := kinds.KeyOf(target)
 	var wanted []word
 	for _, namespace := range []string{kinds.Home(target), ""} {
 		wanted = append(wanted, word{namespace: namespace, text: target.GetName()})
-		if kind := kinds.KeyOf(target); kind == kinds.Service || kind == kinds.Namespace {
+		if kind == kinds.Service || kind == kinds.Namespace {
 			wanted = append(wanted, word{namespace: namespace, text: target.GetName(), inHost: true})
 		}
 	}
+	return m.first(wanted...)
+}
+
+// DependentOf returns an object that Kubernetes would delete after a target, or nil.
+func (m Mentions) DependentOf(target *pb.Ref) *pb.Ref {
+	return m.first(word{namespace: target.GetNamespace(), text: target.GetKind() + " " + target.GetName(), isOwner: true})
+}
+
+func (m Mentions) first(wanted ...word) *pb.Ref {
 	var found []*pb.Ref
 	for _, words := range m.Found {
 		for _, key := range wanted {
@@ -81,6 +94,8 @@ type word struct {
 	namespace, text string
 	// inHost is set for one part of a word with dots. A Service and a Namespace are named so in a host name.
 	inHost bool
+	// isOwner is set if the text is the kind and the name of an owner.
+	isOwner bool
 }
 
 // maxName is the length of the longest name.
@@ -100,6 +115,13 @@ func (w Words) Add(source *pb.Ref, text string) {
 				w.add(source, part, true)
 			}
 		}
+	}
+}
+
+// AddOwner indexes an owner of an object, which is of the core group.
+func (w Words) AddOwner(source *pb.Ref, kind, name string) {
+	if key := (word{namespace: source.GetNamespace(), text: kind + " " + name, isOwner: true}); w[key] == nil {
+		w[key] = source
 	}
 }
 

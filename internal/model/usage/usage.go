@@ -29,7 +29,13 @@ type Mentioner struct {
 	// for a custom resource, whose whole spec is searched, and for Workloads, whose command lines, environments and a few
 	// annotations are.
 	Below []string
+	// OnlyOwners is set for one of Dependents.
+	OnlyOwners bool
 }
+
+// Dependents lists the other kinds that an unused object may own, and that its delete would take along. Only their
+// metadata is read, and only if that is allowed: nobody should have to let Sexton read Secrets to clean up ConfigMaps.
+var Dependents = []kinds.Kind{kinds.SecretKind, kinds.ClaimKind, kinds.ConfigMap, kinds.ServiceKind, ServiceAccount}
 
 // The kinds that are named more than once here, or that package facts reads references from.
 var (
@@ -54,27 +60,27 @@ var Workloads = slices.Concat(
 var withTemplates = append(slices.Clone(Workloads), kinds.RevisionKind)
 
 var (
-	podTemplates = []Mentioner{{kinds.Kind{APIVersion: "v1", Name: "PodTemplate"}, []string{"spec"}}}
+	podTemplates = []Mentioner{{Kind: kinds.Kind{APIVersion: "v1", Name: "PodTemplate"}, Below: []string{"spec"}}}
 	// A role that names an object shows that some program reads it through the API.
 	roles = []Mentioner{
-		{kinds.Kind{APIVersion: rbacVersion, Name: "Role"}, []string{"resourcenames"}},
-		{kinds.Kind{APIVersion: rbacVersion, Name: "ClusterRole"}, []string{"resourcenames"}},
+		{Kind: kinds.Kind{APIVersion: rbacVersion, Name: "Role"}, Below: []string{"resourcenames"}},
+		{Kind: kinds.Kind{APIVersion: rbacVersion, Name: "ClusterRole"}, Below: []string{"resourcenames"}},
 	}
 	// Ingress controllers take further settings from annotations.
-	ingresses = []Mentioner{{Ingress, []string{"annotations"}}}
+	ingresses = []Mentioner{{Kind: Ingress, Below: []string{"annotations"}}}
 	// These take an object of any kind as their parameters.
 	parameters = []Mentioner{
-		{kinds.Kind{APIVersion: Ingress.APIVersion, Name: "IngressClass"}, []string{"parameters"}},
-		{kinds.Kind{APIVersion: admissionVersion, Name: "ValidatingAdmissionPolicyBinding"}, []string{"paramref"}},
+		{Kind: kinds.Kind{APIVersion: Ingress.APIVersion, Name: "IngressClass"}, Below: []string{"parameters"}},
+		{Kind: kinds.Kind{APIVersion: admissionVersion, Name: "ValidatingAdmissionPolicyBinding"}, Below: []string{"paramref"}},
 	}
 	storage = []Mentioner{
-		{kinds.VolumeKind, []string{"secret"}},
-		{kinds.Kind{APIVersion: "storage.k8s.io/v1", Name: "StorageClass"}, []string{"secret"}},
+		{Kind: kinds.VolumeKind, Below: []string{"secret"}},
+		{Kind: kinds.Kind{APIVersion: "storage.k8s.io/v1", Name: "StorageClass"}, Below: []string{"secret"}},
 	}
 	apiExtensions = []Mentioner{
-		{kinds.Kind{APIVersion: admissionVersion, Name: "MutatingWebhookConfiguration"}, []string{"clientconfig"}},
-		{kinds.Kind{APIVersion: admissionVersion, Name: "ValidatingWebhookConfiguration"}, []string{"clientconfig"}},
-		{kinds.Kind{APIVersion: "apiregistration.k8s.io/v1", Name: "APIService"}, []string{"service"}},
+		{Kind: kinds.Kind{APIVersion: admissionVersion, Name: "MutatingWebhookConfiguration"}, Below: []string{"clientconfig"}},
+		{Kind: kinds.Kind{APIVersion: admissionVersion, Name: "ValidatingWebhookConfiguration"}, Below: []string{"clientconfig"}},
+		{Kind: kinds.Kind{APIVersion: "apiregistration.k8s.io/v1", Name: "APIService"}, Below: []string{"service"}},
 	}
 )
 

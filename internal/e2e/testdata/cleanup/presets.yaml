@@ -122,6 +122,9 @@ unused-configmaps:
   # Its delete would take along what it owns.
   - {make: ConfigMap parent, stays: InUse, says: Deployment unused-configmaps/child}
   - {make: Deployment child, owned: true, by: {find: ConfigMap parent}}
+  # The same, for a kind that the rule does not watch.
+  - {make: ConfigMap guardian, stays: Mentioned, says: Secret unused-configmaps/ward would go with it}
+  - {make: Secret ward, owned: true, by: {find: ConfigMap guardian}}
   # Kubernetes puts it into every namespace.
   - {find: ConfigMap kube-root-ca.crt, stays: InUse, says: Kubernetes keeps it}
   # The cloud's control plane reads it, and the rule names kube-system.
@@ -322,6 +325,11 @@ unused-serviceaccounts:
   # A user of this name is bound.
   - {make: ServiceAccount namesake, goes: true, by: {make: RoleBinding, fields: {roleRef: *view, subjects: [{kind: User, name: namesake}]}}}
 
+  # Its long-lived token may log in elsewhere, and would go with it.
+  - {make: ServiceAccount robot, stays: Mentioned, says: Secret unused-serviceaccounts/robot-token would go with it}
+  - make: Secret robot-token
+    metadata: {annotations: {kubernetes.io/service-account.name: robot}}
+    fields: {type: kubernetes.io/service-account-token}
   # A pod that names no account gets this one.
   - {find: ServiceAccount default, stays: InUse, says: Kubernetes keeps it}
   # Its Deployment is scaled to zero.

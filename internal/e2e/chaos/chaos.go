@@ -45,6 +45,7 @@ const (
 	RepeatedPushes  = "pushes delivered again"
 	OvertakenPushes = "pushes overtaken by a newer one"
 	LatePushes      = "pushes delivered after a newer one"
+	UsesEnded       = "last uses of a ConfigMap ended"
 )
 
 // Options describe one run.

@@ -26,7 +26,9 @@ func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 		t.Errorf("the run proves little: %+v", result)
 	}
 	// A call that times out can take effect without being counted, so these are moves that no timing can leave out.
-	for _, move := range []string{"pause", "reject", chaos.TakenBack, chaos.RuleChanges, chaos.BudgetsBlocked, chaos.RepeatedPushes} {
+	for _, move := range []string{
+		"pause", "reject", chaos.TakenBack, chaos.RuleChanges, chaos.BudgetsBlocked, chaos.RepeatedPushes, chaos.UsesEnded,
+	} {
 		if result.Moves[move] == 0 {
 			t.Errorf("the run has no %q: %v", move, result.Moves)
 		}

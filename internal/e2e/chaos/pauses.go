@@ -33,6 +33,8 @@ func (m *maker) pauseAndResume(choice choices) {
 		{anchorsRule, (*maker).anchors},
 		{instancesRule, (*maker).instances},
 		{expiringRule, (*maker).lifetimes},
+		{failedRule, (*maker).failedPods},
+		{unusedRule, (*maker).disuse},
 	}
 	chosen := candidates[choice.among(len(candidates))]
 	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: chosen.rule}}[choice.among(3)]

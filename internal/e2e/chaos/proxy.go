@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -58,10 +59,13 @@ type pendingKill struct {
 	kill   func()
 }
 
+// deletersConfigMap matches the path of an anchor, and of a ConfigMap that is cleaned up.
+var deletersConfigMap = regexp.MustCompile(`(-anchor|/(unused|forsaken|snapshot)-\d+)$`)
+
 // writerOf returns the worker that sends a write, or "" for a request that is not a worker's write.
 func writerOf(r *http.Request) string {
 	address := r.URL.Path
-	isListedConfigMap := strings.Contains(address, "/configmaps/") && !strings.HasSuffix(address, "-anchor")
+	isListedConfigMap := strings.Contains(address, "/configmaps/") && !deletersConfigMap.MatchString(address)
 	switch {
 	case r.Method == http.MethodGet || strings.Contains(address, "/events") || strings.HasSuffix(address, "/status"):
 		return ""

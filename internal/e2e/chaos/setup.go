@@ -20,6 +20,9 @@ const (
 	instancesRule = "ReapRule/instances"
 	brakedRule    = "ReapRule/braked"
 	expiringRule  = "ExpiryRule/expiring"
+	failedRule    = "CleanupRule/failed"
+	unusedRule    = "CleanupRule/unused"
+	surplusRule   = "CleanupRule/surplus"
 	reloadsRule   = "RefreshRule/reloads"
 	askingRule    = "RefreshRule/asking"
 )
@@ -49,8 +52,19 @@ var rulesYAML = fmt.Sprintf(`
 {apiVersion: sexton.dev/v1alpha1, kind: ExpiryRule, metadata: {name: expiring}, spec: {mode: Enforce, brake: {deletes: 0},
   kinds: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Pod}]}}
 ---
+{apiVersion: sexton.dev/v1alpha1, kind: CleanupRule, metadata: {name: failed}, spec: {mode: Enforce, for: %[3]s, brake: {deletes: 0},
+  namespaces: [%[1]s], selector: {matchLabels: {cleaned: failed}}, kinds: [{apiVersion: v1, kind: Pod}],
+  when: "object.status.phase == 'Failed' && int(object.metadata.annotations.retries) == 0"}}
+---
+{apiVersion: sexton.dev/v1alpha1, kind: CleanupRule, metadata: {name: unused}, spec: {mode: Enforce, for: %[3]s, brake: {deletes: 0},
+  namespaces: [%[1]s], selector: {matchLabels: {cleaned: unused}}, kinds: [{apiVersion: v1, kind: ConfigMap}], unused: true}}
+---
+{apiVersion: sexton.dev/v1alpha1, kind: CleanupRule, metadata: {name: surplus}, spec: {mode: Enforce, for: %[3]s, brake: {deletes: 0},
+  namespaces: [%[1]s], selector: {matchLabels: {cleaned: surplus}}, kinds: [{apiVersion: v1, kind: ConfigMap}],
+  when: "object.data.state == 'complete'", keep: {newest: %[4]d, byLabel: series}}}
+---
 {apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: reloads}, spec: {triggers: [config], debounce: 0s, cooldown: 0s}}
-`, namespace, brakeBudget)
+`, namespace, brakeBudget, cleanupFor, keptNewest)
 
 // setUp makes the namespaces, the apps, the rules and the owners that last for the whole run.
 func (r *run) setUp(ctx context.Context) error {

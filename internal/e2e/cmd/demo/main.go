@@ -47,7 +47,9 @@ func run(ctx context.Context) (err error) {
 	defer d.sexton.Kill()
 	fmt.Printf("\nFour workloads in namespace shop run build v1 of %s:\n%s", rig.ShopImage, rig.ShopGuide)
 
-	steps := []func(context.Context) error{d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire}
+	steps := []func(context.Context) error{
+		d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire, d.cleanUp,
+	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -41,11 +40,15 @@ func (b *bench) createConfigMaps(prefix string, count, size int, labels map[stri
 
 // awaitConfigMaps waits until all ConfigMaps are listed and stored. /readyz does not wait for a list that takes long.
 func (b *bench) awaitConfigMaps(sexton *rig.Process) error {
+	return b.awaitMetric(sexton, configMapsSynced)
+}
+
+func (b *bench) awaitMetric(sexton *rig.Process, line *regexp.Regexp) error {
 	return rig.Eventually(b.ctx, func() error {
 		_, metrics, err := sexton.Request(b.ctx, http.MethodGet, "/metrics", nil, "")
-		if err == nil && !configMapsSynced.MatchString(metrics) {
+		if err == nil && !line.MatchString(metrics) {
 			time.Sleep(100 * time.Millisecond) // Asking takes processor time from what is being measured.
-			return errors.New("the ConfigMaps have not been listed")
+			return fmt.Errorf("no metric matches %s", line)
 		}
 		return err
 	})

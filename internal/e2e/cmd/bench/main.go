@@ -36,6 +36,7 @@ var measures = []measure{
 	{"configmaps", (*bench).configMapMemory},
 	{"configmaps-mixed", (*bench).mixedMemory},
 	{"pods", (*bench).podMemory},
+	{"cleanup", (*bench).cleanup},
 	{"list", (*bench).slowList},
 	{"gateway", (*bench).gatewayRate},
 	{"flood", (*bench).gatewayMemory},

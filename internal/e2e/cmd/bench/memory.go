@@ -71,6 +71,7 @@ func (b *bench) createRunning(pod *corev1.Pod, build int) error {
 		return err
 	}
 	pod.Status.Phase = corev1.PodRunning
+	pod.Status.StartTime = new(metav1.Now())
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	for _, c := range pod.Spec.Containers {
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -46,12 +47,21 @@ var scenarios = map[string]scenario{
 	"reap":   {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{reapJob("Service")}},
 	"expiry": {apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{expiryJob("Service")}},
 	"pods":   {apiVersion: "v1", kind: "Pod", needed: "Pod", jobs: []*job{reapJob("Pod"), expiryJob("Pod")}, setUp: addStatefulSet},
+	"cleanup by state": {
+		apiVersion: "v1", kind: "Service", needed: "Service", onDemand: true, jobs: []*job{stateJob("Service")},
+	},
+	"cleanup by disuse": {
+		apiVersion: "v1", kind: "ConfigMap", needed: kinds.CronJobKind.Key(), onDemand: true, jobs: []*job{disuseJob},
+	},
+	"cleanup of pods": {
+		apiVersion: "v1", kind: "Pod", needed: "Pod", jobs: []*job{stateJob("Pod"), expiryJob("Pod")}, setUp: addStatefulSet,
+	},
 }
 
 // job is what the manual says of one job. Its rule has the job's name.
 type job struct {
 	name, ruleKind, spec string
-	// deletes is set if its rule has a grace and a brake.
+	// deletes is set if its rule has a brake, and a grace or a `for`.
 	deletes bool
 	// change gives an object one of four states. After the last, a job that deletes has no cause to.
 	change func(m *model, o *object, state int)
@@ -204,8 +214,10 @@ type object struct {
 	*pb.Object
 	// harm is what the deleter finds against its delete.
 	harm string
-	// version counts the changes of its field.
+	// version counts the changes of its field, or of its user's.
 	version int
+	// user is the workload that may refer to it.
+	user *pb.Object
 }
 
 func nameOf(slot int) string { return fmt.Sprint("o", slot) }

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/jobs/anchor"
+	"github.com/sexton-dev/sexton/internal/jobs/cleanup"
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/jobs/reap"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -57,7 +58,11 @@ func (r *rule) yaml() string {
 		fields = append(fields, windowSpec)
 	}
 	if r.deletes {
-		fields = append(fields, fmt.Sprintf("grace: %s, brake: {deletes: %d, per: %s}", r.grace, r.brake, brakePeriod))
+		grace := "grace"
+		if r.ruleKind == cleanup.RuleKind {
+			grace = "for"
+		}
+		fields = append(fields, fmt.Sprintf("%s: %s, brake: {deletes: %d, per: %s}", grace, r.grace, r.brake, brakePeriod))
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
 }
@@ -105,6 +110,8 @@ func newModel(t *rapid.T, s scenario, random *rand.Rand) *model {
 		m.field = anchor.Compile(first.fact).UID.Key
 	case reap.RuleKind:
 		m.field = reap.Compile(first.fact).Stamp.Key
+	case cleanup.RuleKind:
+		m.field = cleanupField(first.fact, s.needed)
 	}
 	if s.setUp != nil {
 		s.setUp(m)

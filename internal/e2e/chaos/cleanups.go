@@ -14,8 +14,8 @@ import (
 // The scenarios in this file make work for the clean-up job, with one rule each.
 
 const (
-	// cleanupFor is the `for` of those rules.
-	cleanupFor = 2 * time.Second
+	// cleanupFor is the `for` of those rules. It is longer than a delete takes on a busy machine, so that an early one shows.
+	cleanupFor = 5 * time.Second
 	// keptNewest is how many of each series the rule called surplus spares.
 	keptNewest = 2
 )
@@ -123,7 +123,7 @@ func (m *maker) surplus(choice choices) {
 		name := fmt.Sprintf("snapshot-%06d", m.serial)
 		return m.make(m.Cluster, "v1", "ConfigMap", name, "labels: {cleaned: surplus, series: "+series+"}", "data: {state: "+state+"}")
 	}
-	for range keptNewest - 1 + choice.among(3) {
+	for range keptNewest + 1 + choice.among(2) {
 		if len(m.newest) == keptNewest {
 			displaced := m.newest[0]
 			displaced.cleanUpAfter(max(0, cleanupFor-time.Since(displaced.made))) // Its `for` has run while it was spared.

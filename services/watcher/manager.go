@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -27,6 +28,8 @@ const (
 	stopDelay = 5 * time.Second
 	// unlistedStopDelay takes the place of stopDelay for a kind that has not been listed in this term.
 	unlistedStopDelay = 10 * time.Minute
+	// outageWarningEvery is the least time between two warnings that the API server fails.
+	outageWarningEvery = 5 * time.Second
 )
 
 // reflectorManager starts and stops the reflectors of one term, and holds what they share.
@@ -39,6 +42,8 @@ type reflectorManager struct {
 	witness    *witnessKeeper
 	// lookUpErrors holds the errors of look-ups, by object, until their Retry-After has passed.
 	lookUpErrors *cache.Expiring
+	// outageWarnings limits the warnings of all reflectors about an API server that fails.
+	outageWarnings *rate.Limiter
 	// lastForgotten is when the cluster's name was last forgotten, as of the start of the term.
 	lastForgotten time.Time
 	// verified is closed once the cluster has been found to be the one known under its name, and the store has been checked.
@@ -67,6 +72,7 @@ func newReflectorManager(w *Watcher, term *bus.Term, states *kindStates) *reflec
 		live:            live.NewReader(w.Cluster),
 		witness:         &witnessKeeper{Watcher: w, term: term},
 		lookUpErrors:    cache.NewExpiring(),
+		outageWarnings:  rate.NewLimiter(rate.Every(outageWarningEvery), 1),
 		verified:        make(chan struct{}),
 		reconcileWanted: make(chan struct{}, 1),
 		reflectors:      map[string]*reflector{},

@@ -3,6 +3,7 @@ package watcher
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -220,8 +221,14 @@ func (r *reflector) publishUnsynced(ctx context.Context, cause error) error {
 		}
 	}
 	changed, err := r.manager.kindStates.set(ctx, state)
-	if changed && state.GetProblem() != "" {
-		r.Log.WarnContext(ctx, "cannot follow this kind; trying again", "kind", r.key, "error", cause)
+	if !changed || state.GetProblem() == "" {
+		return err
 	}
+	// Trouble with the API server strikes every kind at once, and is worth one warning. Status has each kind's problem.
+	level := slog.LevelWarn
+	if kube.IsPassing(cause) && !r.manager.outageWarnings.Allow() {
+		level = slog.LevelDebug
+	}
+	r.Log.Log(ctx, level, "cannot follow this kind; trying again", "kind", r.key, "error", cause)
 	return err
 }

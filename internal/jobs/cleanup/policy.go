@@ -20,9 +20,15 @@ type cleanupPolicy struct{ deletion.Policy }
 
 // Affected implements policy.Policy. A change costs as much as it changes references, however large the cluster is.
 func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
+	all := RulesIn(cluster.Rules)
 	reach := p.Reach(cluster, touch)
+	reach.Object = func(object *pb.Object) {
+		for _, rule := range all {
+			rule.touchIfPossible(cluster, object, touch)
+		}
+	}
 	reach.Of(record)
-	if !cluster.Rules.Has(RuleKind) {
+	if len(all) == 0 {
 		return
 	}
 	changes := changes{cluster: cluster, touch: touch, touchObject: reach.Object}
@@ -34,6 +40,30 @@ func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, tou
 	case *pb.Removed:
 		changes.ofObject(cluster.Object(record.GetObject().GetUid()), &pb.Object{Ended: record.GetEnded()})
 		changes.ofCase(record.GetCaseKey(), nil)
+	}
+}
+
+// Candidates implements policy.Policy. It is asked whenever a kind has been listed, and a rule may need a dozen kinds. So
+// it passes over a rule that is not ready, which can only bear on the cases that are stored.
+func (cleanupPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
+	for _, rule := range RulesIn(cluster.Rules) {
+		if policy.Unready(cluster, &rule.Common) != nil {
+			continue
+		}
+		for object := range policy.Targets(cluster, &rule.Common) {
+			rule.touchIfPossible(cluster, object, touch)
+		}
+	}
+}
+
+// touchIfPossible touches the case about an object, unless there is none and the rule's condition is false, as it is of most.
+func (r *Rule) touchIfPossible(cluster *view.Cluster, object *pb.Object, touch func(string)) {
+	if !r.Selects(object) {
+		return
+	}
+	id := deletion.CaseID(object.GetRef(), &r.Common)
+	if r.conditionOf(object) != nil || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
+		touch(id)
 	}
 }
 

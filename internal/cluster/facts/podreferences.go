@@ -14,14 +14,15 @@ import (
 
 // addWorkload notes the references of a pod, or of an object that has a pod template. Any other kind has none.
 func (l *referenceList) addWorkload(kind kinds.Kind, object runtime.Object, name string) error {
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		l.addPod(pod.Labels, &pod.Spec)
+		return nil
+	}
 	workload, err := readWorkload(kind, object)
 	if workload.Template == nil || err != nil {
 		return err
 	}
-	l.addPodSpec(&workload.Template.Spec)
-	if labels := workload.Template.Labels; len(labels) > 0 && l.only == kinds.Service {
-		l.addKey(kinds.Service, usage.LabelsKey(l.namespace, labels))
-	}
+	l.addPod(workload.Template.Labels, &workload.Template.Spec)
 	l.add(kinds.Service, workload.Service)
 	for i := range workload.Claims {
 		claim := &workload.Claims[i]
@@ -32,11 +33,8 @@ func (l *referenceList) addWorkload(kind kinds.Kind, object runtime.Object, name
 	return nil
 }
 
-// readWorkload returns the spec of a pod or a workload. Its template is nil for any other kind.
+// readWorkload returns the spec of an object that has a pod template. The template is nil for any other kind.
 func readWorkload(kind kinds.Kind, object runtime.Object) (kinds.WorkloadSpec, error) {
-	if pod, isPod := object.(*corev1.Pod); isPod {
-		return kinds.WorkloadSpec{Template: &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}}, nil
-	}
 	if row := kinds.Workloads.Find(kind); row != nil {
 		return row.Read(object)
 	}
@@ -57,7 +55,10 @@ func readWorkload(kind kinds.Kind, object runtime.Object) (kinds.WorkloadSpec, e
 	return kinds.WorkloadSpec{Template: template}, runtime.DefaultUnstructuredConverter.FromUnstructured(asMap(found), template)
 }
 
-func (l *referenceList) addPodSpec(spec *corev1.PodSpec) {
+func (l *referenceList) addPod(labels map[string]string, spec *corev1.PodSpec) {
+	if len(labels) > 0 && l.only == kinds.Service {
+		l.addKey(kinds.Service, usage.LabelsKey(l.namespace, labels))
+	}
 	l.addSources(spec)
 	for i := range spec.EphemeralContainers {
 		l.addEnvironment(spec.EphemeralContainers[i].Env, spec.EphemeralContainers[i].EnvFrom)

@@ -30,12 +30,8 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 		return nil
 	}
 	if slices.Contains(usage.Workloads, from.Kind) {
-		// A template that cannot be read has references that stand for its whole namespace.
-		if workload, err := readWorkload(from.Kind, object); workload.Template != nil && err == nil {
-			addCommandLines(&workload.Template.Spec, add)
-			addSettings(workload.Template.Annotations, add)
-			addSettings(metadata.GetAnnotations(), add)
-		}
+		addSettings(metadata.GetAnnotations(), add)
+		addPrograms(from.Kind, object, add)
 		return nil
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
@@ -64,7 +60,18 @@ func addOwners(words usage.Words, source *pb.Ref, metadata metav1.Object) {
 	}
 }
 
-// addCommandLines adds what a pod's programs are told, which is often which object to read through the API.
+// addPrograms adds what the programs of a pod or a template are told. A template that cannot be read has references that
+// stand for its whole namespace, and so needs no words.
+func addPrograms(kind kinds.Kind, object runtime.Object, add func(string)) {
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		addCommandLines(&pod.Spec, add)
+	} else if workload, err := readWorkload(kind, object); workload.Template != nil && err == nil {
+		addCommandLines(&workload.Template.Spec, add)
+		addSettings(workload.Template.Annotations, add)
+	}
+}
+
+// addCommandLines adds commands, arguments and environment values, which often name an object to read through the API.
 func addCommandLines(spec *corev1.PodSpec, add func(string)) {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {

@@ -64,7 +64,7 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 	}
 	if since := condition.GetTime(); since != nil {
 		basis = append(basis, since.AsTime().Format(time.RFC3339Nano))
-		r.countFrom(since.AsTime(), assessment)
+		r.countFrom(condition, assessment)
 	}
 	assessment.Basis = ledger.ID(basis...)
 	return assessment
@@ -79,9 +79,15 @@ func (r *Rule) conditionOf(object *pb.Object) *pb.Field {
 	return object.GetFields()[field.Key]
 }
 
-// countFrom gives a delete the date that follows from `since`. Nobody is warned of it, since the time may be a heartbeat's.
-func (r *Rule) countFrom(since time.Time, assessment *deletion.Assessment) {
-	due := since.Add(r.For - r.Grace) // An idle Namespace has `for` as its grace, which then begins at that time.
+// dueAt returns the date that follows from a condition that has a time. An idle Namespace has `for` as its grace, which
+// then begins at that time.
+func (r *Rule) dueAt(condition *pb.Field) time.Time {
+	return condition.GetTime().AsTime().Add(r.For - r.Grace)
+}
+
+// countFrom gives a delete its date. Nobody is warned of that, since the time may be a heartbeat's.
+func (r *Rule) countFrom(condition *pb.Field, assessment *deletion.Assessment) {
+	since, due := condition.GetTime().AsTime(), r.dueAt(condition)
 	length := duration.HumanDuration(r.For)
 	assessment.Forecast = &deletion.Forecast{
 		Due:      due,

@@ -91,6 +91,26 @@ func TestWithSinceTheObjectSaysWhenItGoes(t *testing.T) {
 	w.Expect("delete old", "delete recent")
 }
 
+func TestADateThatIsFarOffComesOnTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		hours := func(label string) time.Duration {
+			return time.Duration(rapid.IntRange(0, 100*60).Draw(t, label)) * time.Minute
+		}
+		w := newWorld(t, "Job", isDone+", since: object.status.at, for: 1m")
+		w.Pass(hours("before"))
+		first, second := hours("first"), hours("second")
+		w.put("Job", "j", "status: {done: true, at: '"+w.Now.Add(first+second).Format(time.RFC3339)+"'}")
+		w.Pass(first)
+		if rapid.Bool().Draw(t, "failover") {
+			w.Failover()
+		}
+		w.Pass(second + 59*time.Second)
+		w.Expect()
+		w.Pass(time.Second)
+		w.Expect("delete j")
+	})
+}
+
 func TestATrickleWithALongForPassesTheBrakeAndABurstDoesNot(t *testing.T) {
 	w := newWorld(t, "Job", isDone+", for: 1h, brake: {deletes: 3, per: 10m}")
 	for i := range 20 {

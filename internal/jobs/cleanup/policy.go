@@ -46,23 +46,35 @@ func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, tou
 // Candidates implements policy.Policy. It is asked whenever a kind has been listed, and a rule may need a dozen kinds. So
 // it passes over a rule that is not ready, which can only bear on the cases that are stored.
 func (cleanupPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for _, rule := range RulesIn(cluster.Rules) {
-		if policy.Unready(cluster, &rule.Common) != nil {
+	ready := slices.DeleteFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return policy.Unready(cluster, &rule.Common) != nil })
+	for kind := range cluster.Kinds() {
+		if !slices.ContainsFunc(ready, func(rule *Rule) bool { return rule.HasTarget(kind) }) {
 			continue
 		}
-		for object := range policy.Targets(cluster, &rule.Common) {
-			rule.touchIfPossible(cluster, object, touch)
+		for object := range cluster.OfKind(kind) { // Each fact is decoded once, however many rules there are.
+			for _, rule := range ready {
+				rule.touchIfPossible(cluster, object, touch)
+			}
 		}
 	}
 }
 
-// touchIfPossible touches the case about an object, unless there is none and the rule's condition is false, as it is of most.
+// NeedsReviews implements policy.Nearsighted.
+func (cleanupPolicy) NeedsReviews(cluster *view.Cluster) bool {
+	return slices.ContainsFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return rule.Since != nil })
+}
+
+// touchIfPossible touches the case about an object if there is one, or there may soon be. For most objects the rule's
+// condition is false, or its date is far off.
 func (r *Rule) touchIfPossible(cluster *view.Cluster, object *pb.Object, touch func(string)) {
 	if !r.Selects(object) {
 		return
 	}
 	id := deletion.CaseID(object.GetRef(), &r.Common)
-	if r.conditionOf(object) != nil || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
+	condition := r.conditionOf(object)
+	// One that is not due yet takes a place among the newest all the same.
+	isFarOff := condition.GetTime() != nil && r.KeepNewest == 0 && r.dueAt(condition).Sub(cluster.View.Now) > policy.Horizon
+	if condition != nil && !isFarOff || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
 		touch(id)
 	}
 }

@@ -163,6 +163,7 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 		return
 	}
 	todo.followWindows(a.jobs, cluster, now)
+	todo.followReviews(a.jobs, cluster, now)
 	for _, key := range todo.timers.due(now) {
 		todo.cases[key] = struct{}{}
 	}
@@ -195,7 +196,7 @@ func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, now
 // NextWake returns when a cluster next has a case due, or the zero time.
 func (a *Agenda) NextWake(cluster *view.Cluster) time.Time {
 	todo := a.todo(cluster)
-	return earlier(todo.timers.next(), todo.windowChanges)
+	return earlier(todo.timers.next(), earlier(todo.windowChanges, todo.nextReview))
 }
 
 // Unfinished returns a cluster's commands that should be in a queue, oldest first.

@@ -33,6 +33,8 @@ type todo struct {
 	windowChanges time.Time
 	windowsKnown  bool
 
+	// nextReview is when the policies that are policy.Nearsighted are next asked. It is zero if none needs that.
+	nextReview time.Time
 	// folded holds the ids of the answers that have become rulings.
 	folded map[string]bool
 	// unconverted is set if a refusal may be stored in the form of an earlier release.
@@ -88,6 +90,25 @@ func (t *todo) followWindows(jobs job.Table, cluster *view.Cluster, now time.Tim
 		if rule.Window != nil {
 			if _, until := rule.Window.At(cluster.ClusterTime(now)); !until.IsZero() {
 				t.windowChanges = earlier(t.windowChanges, until.Add(cluster.Skew))
+			}
+		}
+	}
+}
+
+// followReviews has the candidates of nearsighted policies looked at again when that is due, or the clock has gone back.
+func (t *todo) followReviews(jobs job.Table, cluster *view.Cluster, now time.Time) {
+	left := t.nextReview.Sub(now)
+	isDue := !t.nextReview.IsZero() && (left <= 0 || left > policy.ReviewEvery)
+	next := t.nextReview
+	if isDue || next.IsZero() {
+		next = now.Add(policy.ReviewEvery)
+	}
+	t.nextReview = time.Time{}
+	for _, job := range jobs {
+		if nearsighted, is := job.Policy.(policy.Nearsighted); is && nearsighted.NeedsReviews(cluster) {
+			t.nextReview = next
+			if isDue {
+				t.toucher(job)(policy.Everything)
 			}
 		}
 	}

@@ -29,6 +29,19 @@ type Remote interface {
 	AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(id string))
 }
 
+// Nearsighted is a Policy that leaves out of Affected and Candidates what is not due within the Horizon, since each such
+// case would cost a timer. Its Candidates are asked for again after each ReviewEvery.
+type Nearsighted interface {
+	// NeedsReviews reports whether one of a cluster's rules may have such cases.
+	NeedsReviews(cluster *view.Cluster) bool
+}
+
+// The view's time may be as old as the last review, so the horizon has to reach past the one after the next.
+const (
+	ReviewEvery = 6 * time.Hour
+	Horizon     = 3 * ReviewEvery
+)
+
 // OutcomeRetention is how long the outcome of a withdrawn command is kept. Its worker reads it to tell whether an earlier
 // attempt may have taken effect.
 const OutcomeRetention = 10 * time.Minute

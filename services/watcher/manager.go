@@ -28,6 +28,8 @@ const (
 	stopDelay = 5 * time.Second
 	// unlistedStopDelay takes the place of stopDelay for a kind that has not been listed in this term.
 	unlistedStopDelay = 10 * time.Minute
+	// rulesHeadStart is how long the other kinds wait for the first lists of the rules.
+	rulesHeadStart = time.Second
 	// outageWarningEvery is the least time between two warnings that the API server fails.
 	outageWarningEvery = 5 * time.Second
 )
@@ -44,6 +46,7 @@ type reflectorManager struct {
 	lookUpErrors *cache.Expiring
 	// outageWarnings limits the warnings of all reflectors about an API server that fails.
 	outageWarnings *rate.Limiter
+	began          time.Time
 	// lastForgotten is when the cluster's name was last forgotten, as of the start of the term.
 	lastForgotten time.Time
 	// verified is closed once the cluster has been found to be the one known under its name, and the store has been checked.
@@ -73,6 +76,7 @@ func newReflectorManager(w *Watcher, term *bus.Term, states *kindStates) *reflec
 		witness:         &witnessKeeper{Watcher: w, term: term},
 		lookUpErrors:    cache.NewExpiring(),
 		outageWarnings:  rate.NewLimiter(rate.Every(outageWarningEvery), 1),
+		began:           time.Now(),
 		verified:        make(chan struct{}),
 		reconcileWanted: make(chan struct{}, 1),
 		reflectors:      map[string]*reflector{},
@@ -163,6 +167,7 @@ func (m *reflectorManager) run(ctx context.Context, group *errgroup.Group) error
 
 // reconcile makes the reflectors match the rules.
 func (m *reflectorManager) reconcile(ctx context.Context, group *errgroup.Group) error {
+	awaitsRules := m.awaitsRules() // This comes first, so that the specs have all the rules that it has seen listed.
 	specs := m.updateSpecs()
 	for _, spec := range specs {
 		m.reflectorFor(spec.Kind).lastNeeded = time.Now()
@@ -174,6 +179,7 @@ func (m *reflectorManager) reconcile(ctx context.Context, group *errgroup.Group)
 		started := r.stop != nil
 		var err error
 		switch {
+		case awaitsRules && !rules.IsKind(key):
 		case needed && (!started || !spec.Equal(r.spec)):
 			err = r.start(ctx, group, spec)
 		case !started:
@@ -187,6 +193,13 @@ func (m *reflectorManager) reconcile(ctx context.Context, group *errgroup.Group)
 		}
 	}
 	return nil
+}
+
+// awaitsRules reports whether the term is young, and some kind of rule has yet to be listed. The rules say what to read of
+// the other kinds, so a list of those that began now might have to begin again.
+func (m *reflectorManager) awaitsRules() bool {
+	isUnlisted := func(key string) bool { return m.reflectors[key] == nil || !m.reflectors[key].listed.Load() }
+	return time.Since(m.began) < rulesHeadStart && slices.ContainsFunc(jobs.RuleKinds.Names(), isUnlisted)
 }
 
 // updateSpecs works out what the rules and the reloads need of each kind.

@@ -116,6 +116,7 @@ func (r *reflector) removeAllBut(ctx context.Context, listedUIDs map[string]bool
 			removals = append(removals, observation{fact: &pb.Object{Ref: ref}, removed: true})
 		}
 	}
+	defer r.manager.requestReconcile() // Other kinds may be waiting for this list.
 	defer r.listed.Store(true)
 	return r.publish(ctx, removals)
 }

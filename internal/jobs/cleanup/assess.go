@@ -64,7 +64,7 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 	}
 	if since := condition.GetTime(); since != nil {
 		basis = append(basis, since.AsTime().Format(time.RFC3339Nano))
-		r.countFrom(condition, assessment)
+		r.countFrom(since.AsTime(), assessment)
 	}
 	assessment.Basis = ledger.ID(basis...)
 	return assessment
@@ -79,15 +79,13 @@ func (r *Rule) conditionOf(object *pb.Object) *pb.Field {
 	return object.GetFields()[field.Key]
 }
 
-// dueAt returns the date that follows from a condition that has a time. An idle Namespace has `for` as its grace, which
-// then begins at that time.
-func (r *Rule) dueAt(condition *pb.Field) time.Time {
-	return condition.GetTime().AsTime().Add(r.For - r.Grace)
-}
+// untilDue returns how long after its `since` an object is due. An idle Namespace has `for` as its grace, which then begins
+// at that time.
+func (r *Rule) untilDue() time.Duration { return r.For - r.Grace }
 
 // countFrom gives a delete its date. Nobody is warned of that, since the time may be a heartbeat's.
-func (r *Rule) countFrom(condition *pb.Field, assessment *deletion.Assessment) {
-	since, due := condition.GetTime().AsTime(), r.dueAt(condition)
+func (r *Rule) countFrom(since time.Time, assessment *deletion.Assessment) {
+	due := since.Add(r.untilDue())
 	length := duration.HumanDuration(r.For)
 	assessment.Forecast = &deletion.Forecast{
 		Due:      due,

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -46,13 +47,16 @@ func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, tou
 // Candidates implements policy.Policy. It is asked whenever a kind has been listed, and a rule may need a dozen kinds. So
 // it passes over a rule that is not ready, which can only bear on the cases that are stored.
 func (cleanupPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	ready := slices.DeleteFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return policy.Unready(cluster, &rule.Common) != nil })
-	for kind := range cluster.Kinds() {
-		if !slices.ContainsFunc(ready, func(rule *Rule) bool { return rule.HasTarget(kind) }) {
+	for _, rule := range RulesIn(cluster.Rules) {
+		if policy.Unready(cluster, &rule.Common) != nil {
 			continue
 		}
-		for object := range cluster.OfKind(kind) { // Each fact is decoded once, however many rules there are.
-			for _, rule := range ready {
+		for _, kind := range rule.Targets {
+			objects := cluster.OfKind(kind.Key())
+			if condition, hasExpressions := rule.conditions[kind.Key()]; hasExpressions {
+				objects = cluster.WithCondition(condition.Key, rule.latestSince(cluster))
+			}
+			for object := range objects {
 				rule.touchIfPossible(cluster, object, touch)
 			}
 		}
@@ -72,11 +76,18 @@ func (r *Rule) touchIfPossible(cluster *view.Cluster, object *pb.Object, touch f
 	}
 	id := deletion.CaseID(object.GetRef(), &r.Common)
 	condition := r.conditionOf(object)
-	// One that is not due yet takes a place among the newest all the same.
-	isFarOff := condition.GetTime() != nil && r.KeepNewest == 0 && r.dueAt(condition).Sub(cluster.View.Now) > policy.Horizon
+	isFarOff := condition.GetTime() != nil && condition.GetTime().GetSeconds() > r.latestSince(cluster)
 	if condition != nil && !isFarOff || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
 		touch(id)
 	}
+}
+
+// latestSince returns the last Unix second that `since` may give for an object that is within the horizon.
+func (r *Rule) latestSince(cluster *view.Cluster) int64 {
+	if r.KeepNewest > 0 { // An object that is not due yet takes a place among the newest all the same.
+		return math.MaxInt64
+	}
+	return cluster.View.Now.Add(policy.Horizon - r.untilDue()).Unix()
 }
 
 // changes touches the cases about other objects than the one that a record is about.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
@@ -23,6 +24,9 @@ func NewCondition(apiVersion string, when, since *expression.Expression) Field {
 	key := fmt.Sprint(Condition, " ", apiVersion, " ", hex.EncodeToString(hash[:8]))
 	return Field{Shape: Condition, APIVersion: apiVersion, When: when, Since: since, Key: key}
 }
+
+// IsCondition reports whether the field with this key is a Condition.
+func IsCondition(key string) bool { return strings.HasPrefix(key, string(Condition)+" ") }
 
 // checkCondition is Check for a field whose shape is Condition.
 func (s Schema) checkCondition(field Field) error {

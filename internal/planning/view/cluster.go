@@ -57,6 +57,7 @@ type Cluster struct {
 	// byKind holds every object but the rules, by the key of its kind and then by the namespace that it is inside.
 	byKind map[string]index[*entry]
 
+	conditions conditions
 	selection
 	references
 	decisions
@@ -77,6 +78,7 @@ func newCluster(v *View, called string) *Cluster {
 		byKind:     map[string]index[*entry]{},
 		selection:  newSelection(),
 		references: newReferences(),
+		conditions: conditions{},
 		decisions:  newDecisions(v.watching),
 		rulings:    newRulings(),
 	}
@@ -160,6 +162,7 @@ func (c *Cluster) indexObject(e *entry, present bool) {
 	c.children.set(object.GetController().GetUid(), e, present)
 	c.indexLabels(key, e, object, present)
 	c.indexReferences(e, object, present)
+	c.conditions.index(e, object, present)
 	called := name{kind: e.borrow(key), namespace: e.borrow(ref.GetNamespace()), name: e.borrow(ref.GetName())}
 	if present {
 		c.named[called] = e

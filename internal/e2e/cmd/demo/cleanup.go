@@ -51,6 +51,7 @@ items:
 func (d *demo) cleanUp(ctx context.Context) error {
 	heading("A failed pod and an unused ConfigMap are cleaned up, but not the ConfigMaps that something still needs")
 	const reports = "pod,configmap -l team=reports -o name"
+	scan := []string{"scan", "-n", "shop", "--kubeconfig", d.Cluster.Kubeconfig}
 	why := func(object, want string) func() error {
 		return func() error {
 			if err := d.awaitOutput(ctx, want, "why", object, "-n", "shop"); err != nil {
@@ -61,6 +62,8 @@ func (d *demo) cleanUp(ctx context.Context) error {
 	}
 	return inTurn(
 		func() error { return d.apply(ctx, reportsYAML) },
+		func() error { return d.awaitOutput(ctx, "ConfigMap shop/forgotten", scan...) },
+		func() error { return d.show(ctx, scan...) },
 		func() error { return d.apply(ctx, cleanupYAML) },
 		func() error { return d.await(ctx, reports, "pod/export configmap/queries configmap/theme") },
 		func() error {

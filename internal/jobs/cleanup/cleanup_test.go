@@ -9,8 +9,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/jobs/cleanup"
+	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/usage"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
+	"github.com/sexton-dev/sexton/internal/planning/simulate"
 )
 
 const (
@@ -271,5 +275,25 @@ func (w *world) expectDeletes(want []string) {
 	}
 	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 		w.t.Fatalf("the commands are %q, want %q", got, want)
+	}
+}
+
+func TestAPlanReachesTheEndOfALongForWhateverElseComesDueBefore(t *testing.T) {
+	w := newWorld(t, "Job", isDone+", since: object.status.at, for: 1m")
+	for i := range 600 {
+		w.put("Job", fmt.Sprint("job-", i), "status: {done: true, at: '"+w.Now.Add(time.Duration(i)*time.Minute).Format(time.RFC3339)+"'}")
+	}
+	spec := ruleSpec(configMap, "unused: true, for: 30d")
+	w.Rule(cleanup.RuleKind, "unused", spec)
+	w.Put(w.Object("v1", configMap, "a", "x"))
+
+	draft := simulate.Draft{Job: cleanup.Job(), Name: "unused", Spec: jobtest.Decode(t, spec)}
+	plan := simulate.NewPlan(jobs.All, w.Name, []simulate.Draft{draft}, w.Now)
+	for _, record := range w.Log() {
+		plan.Load(record)
+	}
+	entries := plan.Run(t.Context()).Entries
+	if len(entries) != 1 || entries[0].GetResult() != "dryRun" || !entries[0].GetTime().AsTime().Equal(w.Now.AddDate(0, 0, 30)) {
+		t.Errorf("the plan is %v", entries)
 	}
 }

@@ -199,6 +199,21 @@ func (a *Agenda) NextWake(cluster *view.Cluster) time.Time {
 	return earlier(todo.timers.next(), earlier(todo.windowChanges, todo.nextReview))
 }
 
+// NextWakeOf is NextWake for some cases and for windows. If none of those has a time, it is NextWake.
+func (a *Agenda) NextWakeOf(cluster *view.Cluster, keys []view.Key) time.Time {
+	todo := a.todo(cluster)
+	next := todo.windowChanges
+	for _, key := range keys {
+		if timer := todo.timers.byKey[key]; timer != nil {
+			next = earlier(next, timer.at)
+		}
+	}
+	if next.IsZero() {
+		return a.NextWake(cluster)
+	}
+	return next
+}
+
 // Unfinished returns a cluster's commands that should be in a queue, oldest first.
 func Unfinished(cluster *view.Cluster) []*pb.Command {
 	var commands []*pb.Command

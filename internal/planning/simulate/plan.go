@@ -76,8 +76,10 @@ func (p *Plan) Run(ctx context.Context) Report {
 	end := p.now.Add(horizon)
 	for step := 0; ctx.Err() == nil; step++ {
 		p.decideAllDue(func(*agenda.Batch) {})
-		next := p.NextWake(p.cluster)
-		if !p.collectActions(actions) || next.IsZero() || next.After(end) || step == maxSteps {
+		// The clock goes by the drafts' cases alone. Other rules may have thousands of timers in the days of a long grace.
+		waiting := p.collectActions(actions)
+		next := p.NextWakeOf(p.cluster, waiting)
+		if len(waiting) == 0 || next.IsZero() || next.After(end) || step == maxSteps {
 			break
 		}
 		p.now = next
@@ -102,19 +104,19 @@ func (p *Plan) Run(ctx context.Context) Report {
 // timedReasons lists the reasons for a wait that ends by itself.
 var timedReasons = []string{ledger.Grace, ledger.OutsideWindow, ledger.Debounce, ledger.Cooldown}
 
-// collectActions notes the first actions that each of the drafts' cases comes to. It reports whether another of those
-// cases is waiting for its time.
-func (p *Plan) collectActions(actions map[view.Key][]*pb.Entry) (waiting bool) {
+// collectActions notes the first actions that each of the drafts' cases comes to. It returns those of the
+// other cases that wait for their time.
+func (p *Plan) collectActions(actions map[view.Key][]*pb.Entry) (waiting []view.Key) {
 	for decided := range p.cluster.Cases() {
 		key := view.KeyOf(decided.GetKey())
 		for _, standing := range decided.GetStandings() {
 			if actions[key] != nil || !p.includesDraft(standing.GetRules()) {
 				continue
 			}
-			if slices.Contains(timedReasons, standing.GetReason()) {
-				waiting = waiting || standing.GetResult() == ledger.Waiting
-			} else {
+			if !slices.Contains(timedReasons, standing.GetReason()) {
 				actions[key] = p.intended(decided)
+			} else if standing.GetResult() == ledger.Waiting {
+				waiting = append(waiting, key)
 			}
 		}
 	}

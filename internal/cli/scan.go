@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,20 +97,25 @@ func draftsToScan(cmd *cobra.Command, file string) ([]simulate.Draft, error) {
 }
 
 // scanFailure returns the error of a scan in which a rule is mistaken, or no rule could be checked.
-func scanFailure(report scan.Report) (err error) {
+func scanFailure(report scan.Report) error {
+	var mistakes []string
 	checked := 0
 	for _, chore := range report.Chores {
 		if chore.Mistaken {
-			err = errors.Join(err, fmt.Errorf("%s would not be ready: %s", chore.Rule, chore.Unchecked))
+			mistakes = append(mistakes, chore.Rule+" would not be ready: "+chore.Unchecked)
 		}
 		if chore.Unchecked == "" {
 			checked++
 		}
 	}
-	if err == nil && checked == 0 {
+	switch {
+	case len(mistakes) > 0:
+		return errors.New(strings.Join(mistakes, ". "))
+	case checked == 0:
 		return errors.New("no rule could be checked")
+	default:
+		return nil
 	}
-	return err
 }
 
 const (

@@ -223,7 +223,7 @@ func TestAMentionKeepsAnObjectAndAKindThatCannotBeSearchedHoldsIt(t *testing.T) 
 		return errors.New("there is nothing to approve")
 	})
 	s.awaitGone(unproven)
-	s.cli(0, "unproven … dryRun … CleanedUp", "backtest", "-f", file, "--since", "1m")
+	s.cli(0, "unproven … dryRun … CleanedUp … The log lacks what mentions", "backtest", "-f", file, "--since", "1m")
 	s.expectUntouched(mentioned)
 
 	s.cleanupRule("unused", spec+", search: ['*.booking.com']")

@@ -46,7 +46,8 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 		return notBorneOut()
 	}
 	// The search takes longest, so it comes first. What Reassess reads is then as fresh as it can be.
-	unproven, err := gate.NewMentionSearch(attempt.Shared).Objection(ctx, rule, attempt.Command.GetTarget())
+	mentions := gate.NewMentionSearch(attempt.Shared)
+	unproven, err := mentions.Objection(ctx, rule, attempt.Command.GetTarget())
 	switch {
 	case err != nil:
 		return worker.Classify(err)
@@ -54,24 +55,26 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 		return worker.Done(unproven.Verdict)
 	case order.GetRecheck() != nil:
 		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "no mention of it was found, so its delete is decided afresh"))
-	default:
-		return removeIfBorneOut(ctx, attempt, rule, target, unproven)
 	}
+	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
+	check.IsMentioned = func(other *pb.Ref) bool {
+		objection, err := mentions.Objection(ctx, rule, other)
+		return err != nil || objection.Keeps()
+	}
+	return removeIfBorneOut(ctx, attempt, rule, check, target, unproven)
 }
 
 // removeIfBorneOut asks the rule again about the target as it was just read. unproven may be nil.
 func removeIfBorneOut(
-	ctx context.Context, attempt worker.Attempt, rule deletion.Rule, target *live.Object, unproven *policy.Objection,
+	ctx context.Context, attempt worker.Attempt, rule deletion.Rule, check deletion.Recheck, target *live.Object, unproven *policy.Objection,
 ) worker.Result {
-	order := attempt.Command.GetRemoval()
-	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
 	assessment, err := rule.Reassess(ctx, check, target.Fact())
 	switch {
 	case err != nil:
 		return worker.Classify(err)
 	case assessment != nil && !assessment.CallsForDelete():
 		return worker.Obey(assessment.Verdict)
-	case assessment == nil || assessment.Basis != order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
+	case assessment == nil || assessment.Basis != check.Order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
 		return notBorneOut()
 	}
 	objection, err := attempt.Objection(ctx, rule.Brake(), target)

@@ -61,7 +61,9 @@ func referencesField(to string, kind kinds.Kind, object runtime.Object, metadata
 	}
 	// What owns another object is in use, since its delete would take that along.
 	for _, owner := range metadata.GetOwnerReferences() {
-		if owner.APIVersion == "v1" && owner.Kind != kinds.Namespace {
+		if owner.APIVersion == "v1" && owner.Kind == kinds.Namespace {
+			list.addIn("", owner.Kind, owner.Name)
+		} else if owner.APIVersion == "v1" {
 			list.add(owner.Kind, owner.Name)
 		}
 	}

@@ -26,10 +26,13 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 	add := func(text string) { words.Add(source, text) }
 
 	if from.OnlyOwners {
+		if from.Kind == kinds.ServiceKind { // A load balancer's certificate is named there.
+			addSettings(metadata.GetAnnotations(), add)
+		}
 		addOwners(words, source, metadata)
 		return nil
 	}
-	if slices.Contains(usage.Workloads, from.Kind) {
+	if slices.Contains(usage.WithTemplates, from.Kind) {
 		addSettings(metadata.GetAnnotations(), add)
 		addPrograms(from.Kind, object, add)
 		return nil
@@ -73,19 +76,40 @@ func addPrograms(kind kinds.Kind, object runtime.Object, add func(string)) {
 
 // addCommandLines adds commands, arguments and environment values, which often name an object to read through the API.
 func addCommandLines(spec *corev1.PodSpec, add func(string)) {
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			for _, argument := range slices.Concat(containers[i].Command, containers[i].Args) {
-				add(argument)
-			}
-			for _, variable := range containers[i].Env {
-				add(variable.Value)
-			}
-		}
+	for i := range spec.InitContainers {
+		addContainer(&spec.InitContainers[i], add)
+	}
+	for i := range spec.Containers {
+		addContainer(&spec.Containers[i], add)
+	}
+	for i := range spec.EphemeralContainers {
+		addContainer((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon), add)
 	}
 }
 
-// addSettings adds the annotations with which a workload names what it reloads for, or what a sidecar is to read.
+func addContainer(container *corev1.Container, add func(string)) {
+	texts := slices.Concat(container.Command, container.Args)
+	for _, variable := range container.Env {
+		texts = append(texts, variable.Value)
+	}
+	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
+		if probe != nil && probe.Exec != nil {
+			texts = append(texts, probe.Exec.Command...)
+		}
+	}
+	if hooks := container.Lifecycle; hooks != nil {
+		for _, hook := range []*corev1.LifecycleHandler{hooks.PostStart, hooks.PreStop} {
+			if hook != nil && hook.Exec != nil {
+				texts = append(texts, hook.Exec.Command...)
+			}
+		}
+	}
+	for _, text := range texts {
+		add(text)
+	}
+}
+
+// addSettings adds the annotations with which an object names what it reloads for, or what a sidecar or a cloud is to read.
 func addSettings(annotations map[string]string, add func(string)) {
 	for key, value := range annotations {
 		if containsAny(key, []string{"reload", "configmap", "secret"}) {
@@ -100,9 +124,12 @@ func containsAny(name string, parts []string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
 
-// isReport reports whether a custom resource only describes its owner, as those of scanners do.
+// isReport reports whether a custom resource only describes an object that could be unused, as those of scanners do.
 func isReport(content map[string]any, metadata metav1.Object) bool {
-	return content["spec"] == nil && len(metadata.GetOwnerReferences()) > 0
+	couldBeUnused := func(owner metav1.OwnerReference) bool {
+		return owner.APIVersion == "v1" && usage.UsableOf(owner.Kind) != nil
+	}
+	return content["spec"] == nil && slices.ContainsFunc(metadata.GetOwnerReferences(), couldBeUnused)
 }
 
 // specOf returns the settings of a custom resource. Some kinds have them at the top, in place of a spec.

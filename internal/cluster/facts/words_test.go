@@ -1,6 +1,7 @@
 package facts_test
 
 import (
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,6 +31,11 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", widget + inA + "spec: {mounts: {my-name: /etc}}", true},
 		{"Secret", widget + inA + "configFrom: {secret: my-name}", true},
 		{"Secret", widget + ownedBy + "spec: {}", true},
+		{"Secret", widget + strings.Replace(ownedBy, "v1, kind: Secret", "a/v1, kind: Pool", 1) + "secretRef: my-name", true},
+		{"Secret", "apiVersion: v1, kind: Service, metadata: {namespace: a, annotations: {a/tls-secret: my-name}}", true},
+		{"Secret", job + "spec: {template: {spec: {containers: [{lifecycle: {preStop: {exec: {command: [my-name]}}}}]}}}", true},
+		{"Secret", "apiVersion: apps/v1, kind: ControllerRevision, " + inA +
+			"data: {spec: {template: {spec: {containers: [{args: [my-name]}]}}}}", true},
 		{"Secret", "apiVersion: v1, kind: PersistentVolumeClaim, " + ownedBy, true},
 		{"ServiceAccount", "apiVersion: v1, kind: Secret, " + ofAccount, true},
 		{"Secret", widget + "metadata: {name: cluster-scoped}, spec: {secret: my-name}", true},

@@ -158,7 +158,7 @@ func (l *kindList) run(ctx context.Context) (err error) {
 // list lists the kind. Of pods and workloads it keeps the words too, so that the search for mentions need not list them again.
 func (l *kindList) list(ctx context.Context, namespace string) error {
 	words := usage.Words{}
-	keepsWords := slices.Contains(usage.Workloads, l.resource.Kind) && l.resource.Whole
+	keepsWords := slices.Contains(usage.WithTemplates, l.resource.Kind) && l.resource.Whole
 	_, err := l.Cluster.List(ctx, kube.Listing{
 		Resource:  l.resource,
 		Namespace: namespace,

@@ -207,6 +207,19 @@ func TestWhatLosesItsPlaceAmongTheNewestGoesAtOnce(t *testing.T) {
 	w.Expect("delete first")
 }
 
+func TestAMentionedObjectTakesNoPlaceAmongTheNewest(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 0s, keep: {newest: 1}")
+	for _, name := range []string{"first", "second", "mentioned"} {
+		w.put(configMap, name, "")
+	}
+	w.Expect("delete first", "delete second")
+	for _, command := range w.Commands() {
+		if name := command.GetTarget().GetName(); w.isBorneOut(command) != (name == "first") {
+			t.Errorf("the deleter is wrong about the %s", name)
+		}
+	}
+}
+
 // member is what the property below knows of one object.
 type member struct {
 	name, group     string

@@ -33,7 +33,9 @@ func (r *Rule) Reassess(ctx context.Context, check deletion.Recheck, target *pb.
 	if forecast := assessment.Forecast; forecast != nil && check.Reader.Now().Before(forecast.Due) {
 		return nil, forecast.Warning // The planner's clock is ahead of the deleter's, or of the cluster's.
 	}
-	if spared := r.spared(others, target, func(other *pb.Object) bool { return r.holdsOf(others, other) }); spared != nil {
+	// The planner may have given a place to an object that would not go, since it cannot see what mentions that.
+	wouldGo := func(other *pb.Object) bool { return r.holdsOf(others, other) && !check.IsMentioned(other.GetRef()) }
+	if spared := r.spared(others, target, wouldGo); spared != nil {
 		return deletion.Keep(spared.Why), nil
 	}
 	return assessment, nil
@@ -52,7 +54,7 @@ func (r *Rule) listingsFor(target *pb.Ref) []listing {
 	kind, home := kinds.Of(target), kinds.Home(target)
 	for _, need := range r.evidenceFor(kind) {
 		switch {
-		case need.Kind.Key() == kinds.Namespace: // It refers to no Namespace but itself.
+		case need.Kind.Key() == kinds.Namespace: // The target has its own purpose, and the planner has seen to what it owns.
 		case usage.RefersAcrossNamespaces(need.Kind):
 			listings = append(listings, listing{kind: need.Kind, fields: []fieldpath.Field{*need.Field}})
 		default:

@@ -117,6 +117,17 @@ func TestOtherReferencesKeepTheirObjects(t *testing.T) {
 	}
 }
 
+func TestAnEmptyNamespaceThatOwnsSomethingElsewhereIsInUse(t *testing.T) {
+	for _, kind := range []string{"Namespace", "Deployment"} {
+		w := newWorld(t, "Namespace", `unused: true, for: 0s, when: "object.metadata.name == 'x'"`)
+		w.put(kind, "child", "metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: x, uid: u}]}")
+		if why := w.why(w.put("Namespace", "x", "")); !strings.Contains(why, "in use by "+kind) {
+			t.Error(why)
+		}
+		w.Expect()
+	}
+}
+
 // manyContainers returns more than a fact holds, of which none names x.
 func manyContainers() (list string) {
 	for i := range 101 {
@@ -286,7 +297,7 @@ func TestAMentionedObjectIsLookedAtOnceInForAndOutsideTheBrake(t *testing.T) {
 	w.Failover()
 	w.Pass(59 * time.Minute)
 	w.Expect()
-	if why := w.why(x); !strings.Contains(why, "skipped Mentioned Widget w") || strings.Contains(why, "unused since") {
+	if why := w.why(x); !strings.Contains(why, "Widget w mentions it; the deleter looks again at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
 		t.Error(why)
 	}
 

@@ -166,6 +166,7 @@ func (w *world) why(object *pb.Object) (text string) {
 func (w *world) isBorneOut(command *pb.Command) bool {
 	target, rule := command.GetTarget(), w.compiled()
 	check := deletion.Recheck{Order: command.GetRemoval(), Reader: liveReader{world: w}}
+	check.IsMentioned = func(other *pb.Ref) bool { return other.GetName() == "mentioned" }
 	read := w.read(w.objects[target.GetKind()+" "+target.GetName()], rule.FieldsOf(target))
 	assessment, err := rule.Reassess(context.Background(), check, read)
 	return err == nil && assessment.CallsForDelete() && assessment.Basis == command.GetRemoval().GetBasis()

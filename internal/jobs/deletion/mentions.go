@@ -59,7 +59,9 @@ func (d *pendingDelete) recheck(intent *tracker.Intent) *tracker.Intent {
 	}
 	if isEarly || d.surroundings.Hold(intent.Rules) != nil {
 		intent.Command = nil
-		intent.Verdict = ledger.VerdictOf(d.state.GetKept())
+		kept := d.state.GetKept()
+		intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the deleter looks again at %s, and `sexton plan` now",
+			kept.GetMessage(), due.AsTime().Format(time.RFC3339))
 		intent.Quiet = true // The deleter has recorded it.
 		return d.unasked(intent)
 	}

@@ -46,6 +46,8 @@ type Recheck struct {
 	Order        *pb.RemovalOrder
 	Surroundings policy.Surroundings
 	Reader       Reader
+	// IsMentioned reports whether a Searcher's search would keep another object than the target, or cannot tell.
+	IsMentioned func(*pb.Ref) bool
 }
 
 // Reader makes the deleter's live reads. An object that does not exist is nil.

@@ -37,10 +37,16 @@ func (e *Expression) Time(object runtime.Object) (time.Time, error) {
 		converted = value.ConvertToType(types.TimestampType)
 	}
 	at, isTime := converted.(types.Timestamp)
-	if !isTime {
+	switch {
+	case !isTime && value.Type() == types.StringType:
+		return time.Time{}, fmt.Errorf("%s gives a string that is no time in RFC 3339, such as 2027-01-31T12:00:00Z", e.field)
+	case !isTime:
 		return time.Time{}, e.wrongResult(value)
+	case at.Unix() <= 0: // Programs write the year 1, or the start of 1970, for a time that is not set.
+		return time.Time{}, fmt.Errorf("%s gives a time that stands for none", e.field)
+	default:
+		return at.Time, nil
 	}
-	return at.Time, nil
 }
 
 func (e *Expression) wrongResult(value ref.Val) error {

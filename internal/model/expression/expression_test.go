@@ -114,8 +114,15 @@ func TestAFailureSaysWhereAndNeverQuotesTheObject(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
-	_, err := compile(t, "object.text", expression.Time).Time(object)
-	expectError(t, "a time", err, "gives a value of the type string, which is not a time")
+	for text, want := range map[string]string{
+		"object.text":            "gives a string that is no time in RFC 3339",
+		"object.number":          "gives a value of the type int, which is not a time",
+		"'0001-01-01T00:00:00Z'": "stands for none",
+		"timestamp(0)":           "stands for none",
+	} {
+		_, err := compile(t, text, expression.Time).Time(object)
+		expectError(t, text, err, want)
+	}
 }
 
 func TestAnExpressionIsCheckedAgainstTheSchemaAsFarAsThatGoes(t *testing.T) {

@@ -96,11 +96,13 @@ func (f Field) InContent() bool { return f.Shape != Stamp && !f.inMetadata }
 func (f Field) String() string {
 	switch f.Shape {
 	case Condition:
-		return "the result of its expressions"
+		return "the results of its expressions"
 	case References:
-		return "the references to " + f.Of
-	case Revision, Group:
-		return "the " + f.Key
+		return "the references to each " + f.Of
+	case Revision:
+		return "the changes of workloads"
+	case Group:
+		return "the groups of spec.keep"
 	default:
 		return f.Path.String()
 	}

@@ -26,7 +26,7 @@ type Usable struct {
 type Mentioner struct {
 	kinds.Kind
 	// Below lists what the name of a field has to contain, in lower case, for the text below it to be searched. It is nil
-	// for a custom resource, whose whole spec is searched, and for Workloads, whose command lines, environments and a few
+	// for a custom resource, whose whole spec is searched, and for WithTemplates, whose command lines, environments and a few
 	// annotations are.
 	Below []string
 	// OnlyOwners is set for one of Dependents.
@@ -56,8 +56,8 @@ var Workloads = slices.Concat(
 	[]kinds.Kind{kinds.Known(kinds.Pod)}, kinds.Workloads.Kinds(), []kinds.Kind{kinds.JobKind, kinds.CronJobKind, ReplicationController},
 )
 
-// withTemplates adds the revisions that a rollback would use.
-var withTemplates = append(slices.Clone(Workloads), kinds.RevisionKind)
+// WithTemplates adds the revisions that a rollback would use.
+var WithTemplates = append(slices.Clone(Workloads), kinds.RevisionKind)
 
 var (
 	podTemplates = []Mentioner{{Kind: kinds.Kind{APIVersion: "v1", Name: "PodTemplate"}, Below: []string{"spec"}}}
@@ -86,7 +86,7 @@ var (
 
 // commandLines has pods and templates searched for what their programs are told.
 func commandLines() (all []Mentioner) {
-	for _, kind := range Workloads {
+	for _, kind := range WithTemplates {
 		all = append(all, Mentioner{Kind: kind})
 	}
 	return all
@@ -96,27 +96,27 @@ func commandLines() (all []Mentioner) {
 var Usables = []Usable{
 	{
 		Kind:       kinds.ConfigMap,
-		Referrers:  slices.Concat(withTemplates, []kinds.Kind{kinds.ConfigMap}),
+		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{kinds.ConfigMap}),
 		Mentioners: slices.Concat(commandLines(), podTemplates, roles, ingresses, parameters),
 	},
 	{
 		Kind:       kinds.SecretKind,
-		Referrers:  slices.Concat(withTemplates, []kinds.Kind{kinds.SecretKind, ServiceAccount, Ingress}),
+		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{kinds.SecretKind, ServiceAccount, Ingress}),
 		Mentioners: slices.Concat(commandLines(), podTemplates, roles, ingresses, parameters, storage),
 	},
 	{
 		Kind:       kinds.ClaimKind,
-		Referrers:  slices.Concat(withTemplates, []kinds.Kind{kinds.ClaimKind}),
+		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{kinds.ClaimKind}),
 		Mentioners: slices.Concat(commandLines(), podTemplates),
 	},
 	{
 		Kind:       ServiceAccount,
-		Referrers:  slices.Concat(withTemplates, []kinds.Kind{ServiceAccount, RoleBinding, ClusterRoleBinding}),
+		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{ServiceAccount, RoleBinding, ClusterRoleBinding}),
 		Mentioners: slices.Concat(podTemplates, roles),
 	},
 	{
 		Kind:       kinds.ServiceKind,
-		Referrers:  slices.Concat(withTemplates, []kinds.Kind{kinds.ServiceKind, Ingress}),
+		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{kinds.ServiceKind, Ingress}),
 		Mentioners: slices.Concat(ingresses, apiExtensions),
 	},
 	{

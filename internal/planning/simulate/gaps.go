@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -25,12 +26,12 @@ type gap struct {
 func (b *Backtest) lack(rule *rules.Common) string {
 	var lacks []string
 	for _, need := range rule.Needs {
-		if lack := b.lackOf(rule, need); lack != "" {
+		if lack := b.lackOf(rule, need); lack != "" && !slices.Contains(lacks, lack) {
 			lacks = append(lacks, lack)
 		}
 	}
 	if len(lacks) > 0 {
-		return "the log lacks " + strings.Join(slices.Compact(lacks), "; ")
+		return "the log lacks " + strings.Join(lacks, "; ")
 	}
 	if why := policy.Unready(b.cluster, rule); why != nil {
 		return "it was not ready: " + why.Message
@@ -43,6 +44,12 @@ func (b *Backtest) lackOf(rule *rules.Common, need rules.Need) string {
 	cluster := cmp.Or(need.Cluster, b.cluster.Name)
 	state := b.View.Cluster(cluster).KindState(need.Kind.Key())
 	if need.Spelling {
+		return ""
+	}
+	if need.Field != nil && !fieldpath.HasPath(need.Field.Key) { // Such a field may come from a dozen kinds, and is named once.
+		if _, carried := state.GetFields()[need.Field.Key]; !carried && !state.GetNotInstalled() {
+			return need.Field.String()
+		}
 		return ""
 	}
 	if !isWatchedFor(state, rule, need) {
@@ -87,4 +94,8 @@ func (b *Backtest) trackGaps(atEnd bool) {
 		}
 		b.gaps[draft.Key()] = gap{b.now, lack}
 	}
+}
+
+func readsReferences(need rules.Need) bool {
+	return need.Field != nil && need.Field.Shape == fieldpath.References
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -111,12 +113,31 @@ func TestNothingIsDeletedUntilItsCopyIsStored(t *testing.T) {
 	s.cli(0, "brought back", "undo", s.deleteOf(old).ID)
 }
 
+func TestUndoBringsBackAnObjectWhoseDeleteFinishesMeanwhile(t *testing.T) {
+	sharesCluster(t)
+	s := newScene(t)
+	old := s.configMap("old", "finalizers: [example.com/slow], labels: {executorType: poolmgr, executorInstanceId: old}")
+	var wasRefused atomic.Bool
+	s.run(s.proxy(s.lab.Cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		// The original goes between the create that it is in the way of, and the read of what was in the way.
+		if s.isChange(r) && r.Method == http.MethodPost {
+			wasRefused.Store(true)
+		} else if strings.HasSuffix(r.URL.Path, "/configmaps/old") && wasRefused.Swap(false) {
+			old.patch("{metadata: {finalizers: null}}")
+		}
+		apiServer.ServeHTTP(w, r)
+	}))
+	s.reapRule(reapConfigMaps, "value: new")
+	s.cli(0, "brought back", "undo", s.deleteOf(old).ID)
+}
+
 func TestUndoBringsBackAnInventoryAndANamespace(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
 	s.finalizerRule("")
 	widget := s.create("Widget", "widget", "", "spec: {size: 3}")
 	s.stack("stack", widget.ref()).delete()
+	s.awaitGone(widget) // It is deleted in the foreground, and so outlasts its entry.
 	s.cli(0, "brought back", "undo", s.deleteOf(widget).ID)
 	if size := s.kubectl("", "get", "widget/widget", "-o", "jsonpath={.spec.size}"); size != "3" {
 		t.Errorf("its size is %q", size)

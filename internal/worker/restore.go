@@ -41,9 +41,14 @@ func (w *Worker) Restore(ctx context.Context, query *pb.RestoreQuery) (*pb.Resto
 	made, err := through.Restore(ctx, resource, object, query.GetDryRun())
 	existed := apierrors.IsAlreadyExists(err)
 	if existed {
-		// The object that is in the way may come from this very restoration, whose answer or entry was lost.
-		if made, err = w.Cluster.Whole(ctx, resource, kept.GetRef()); err == nil {
+		// The object that is in the way may come from this very restoration, whose answer or entry was lost. Or it is the
+		// original, whose delete is just finishing.
+		switch made, err = w.Cluster.Whole(ctx, resource, kept.GetRef()); {
+		case err == nil:
 			err = undo.Occupied(made, kept)
+		case apierrors.IsNotFound(err):
+			existed = false
+			made, err = through.Restore(ctx, resource, object, query.GetDryRun())
 		}
 	}
 	if err != nil {

@@ -66,7 +66,8 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 
 // removeIfBorneOut asks the rule again about the target as it was just read. unproven may be nil.
 func removeIfBorneOut(
-	ctx context.Context, attempt worker.Attempt, rule deletion.Rule, check deletion.Recheck, target *live.Object, unproven *policy.Objection,
+	ctx context.Context, attempt worker.Attempt,
+	rule deletion.Rule, check deletion.Recheck, target *live.Object, unproven *policy.Objection,
 ) worker.Result {
 	assessment, err := rule.Reassess(ctx, check, target.Fact())
 	switch {

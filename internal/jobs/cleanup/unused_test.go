@@ -297,7 +297,8 @@ func TestAMentionedObjectIsLookedAtOnceInForAndOutsideTheBrake(t *testing.T) {
 	w.Failover()
 	w.Pass(59 * time.Minute)
 	w.Expect()
-	if why := w.why(x); !strings.Contains(why, "Widget w mentions it; the deleter looks again at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
+	why := w.why(x)
+	if !strings.Contains(why, "Widget w mentions it; the next search is at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
 		t.Error(why)
 	}
 

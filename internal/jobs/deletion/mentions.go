@@ -60,7 +60,7 @@ func (d *pendingDelete) recheck(intent *tracker.Intent) *tracker.Intent {
 	if isEarly || d.surroundings.Hold(intent.Rules) != nil {
 		intent.Command = nil
 		kept := d.state.GetKept()
-		intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the deleter looks again at %s, and `sexton plan` now",
+		intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the next search is at %s, or run `sexton plan`",
 			kept.GetMessage(), due.AsTime().Format(time.RFC3339))
 		intent.Quiet = true // The deleter has recorded it.
 		return d.unasked(intent)

@@ -254,7 +254,8 @@ func (b *Backtest) Finish(now time.Time) Report {
 	}
 	for _, draft := range b.drafts {
 		if slices.ContainsFunc(b.rule(draft).Needs, readsReferences) {
-			b.note("The log lacks what mentions an object, so %s may have kept some of these. `sexton plan` searches for that.", draft.Key())
+			b.note("The log lacks what mentions an object, so %s may have kept some of these. `sexton plan` searches for that.",
+				draft.Key())
 		}
 		if problem := b.rule(draft).Problem; problem != "" {
 			b.Unready = errors.Join(b.Unready, fmt.Errorf("%s would not be ready, and so do nothing: %s", draft.Key(), problem))

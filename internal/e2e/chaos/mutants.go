@@ -29,12 +29,17 @@ type edit struct {
 	file, old, new string
 }
 
+// forAllScenarios repeats a fault so often that each scenario is run. Four come with each fault.
+func forAllScenarios(fault string) []string {
+	return slices.Repeat([]string{fault}, len(scenarios)/4+1)
+}
+
 // Mutants lists them.
 var Mutants = []Mutant{{
-	Name: "without preconditions on deletes", Faults: []string{Kill, Kill, Kill, Kill}, Problem: "wrong ",
+	Name: "without preconditions on deletes", Faults: forAllScenarios(Kill), Problem: "wrong ",
 	edits: []edit{{"internal/cluster/gate/write.go", "options := onlyAsRead(object)", "options := &metav1.DeleteOptions{}"}},
 }, {
-	Name: "without preconditions on patches", Faults: []string{Kill, Kill, Kill, Kill}, Problem: "wrong ",
+	Name: "without preconditions on patches", Faults: forAllScenarios(Kill), Problem: "wrong ",
 	edits: []edit{{"internal/cluster/gate/write.go", "UID: object.GetRef().GetUid(), ResourceVersion: object.GetResourceVersion(), ", ""}},
 }, {
 	Name: "without preconditions on evictions", Faults: slices.Repeat([]string{Throttled}, 20), Problem: "wrong write: a POST",
@@ -57,13 +62,13 @@ var Mutants = []Mutant{{
 		func (g *Gateway) storeLater(`,
 	}},
 }, {
-	Name: "that ignores pauses", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: "written under a pause",
+	Name: "that ignores pauses", Faults: forAllScenarios(LostReplies), Problem: "written under a pause",
 	edits: []edit{{"internal/planning/policy/pauses.go", "Pauses(s.Controls, s.Cluster, ruleKeys)", "Pauses(nil, s.Cluster, ruleKeys)"}},
 }, {
-	Name: "that ignores rejections", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: wasRejected,
+	Name: "that ignores rejections", Faults: forAllScenarios(LostReplies), Problem: wasRejected,
 	edits: []edit{{"internal/planning/view/rulings.go", "IsRefusal(ruling.GetKind()))", "ruling.GetKind() == pb.Ruling_KIND_DROPPED)"}},
 }, {
-	Name: "that deletes running pods", Faults: slices.Repeat([]string{LostReplies}, 4), Problem: passedBudget,
+	Name: "that deletes running pods", Faults: forAllScenarios(LostReplies), Problem: passedBudget,
 	edits: []edit{{"internal/cluster/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
 }}
 

@@ -95,6 +95,7 @@ func (r *run) putBack(ctx context.Context, old *oldStore) error {
 // allowForRestore is allowForWipe, which also repeats the lost pushes, except that the rejections in the backup still bind.
 func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
 	stillRejected := slices.DeleteFunc(old.rejected, func(s *subject) bool { return !s.ban.until.IsZero() })
+	r.allowForLostPushes(old.taken)
 	err := errors.Join(r.allowForDoubtfulPods(ctx, old.taken), r.allowForWipe(ctx))
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -103,6 +104,18 @@ func (r *run) allowForRestore(ctx context.Context, old *oldStore) error {
 		s.optional = false
 	}
 	return err
+}
+
+// allowForLostPushes takes a push for overtaken if the backup may lack the next one. A refresh that the backup has as
+// unfinished then finds its pods on a build that the store has never heard of.
+func (r *run) allowForLostPushes(taken time.Time) {
+	for _, a := range r.apps {
+		for i := 1; i < len(a.rounds); i++ {
+			if a.rounds[i].began.After(taken) {
+				r.overtaken = append(r.overtaken, a.rounds[i-1].ids...)
+			}
+		}
+	}
 }
 
 // allowForDoubtfulPods allows a pod to be replaced again if it was made in the same second as an edit that the backup may

@@ -27,18 +27,20 @@ func (m *maker) pauseAndResume(choice choices) {
 	candidates := []struct {
 		rule string
 		work scenario
+		// untilDue is how long that work waits in any case, so that a shorter pause would test nothing.
+		untilDue time.Duration
 	}{
-		{poolsRule, (*maker).orphans},
-		{stacksRule, (*maker).inventory},
-		{anchorsRule, (*maker).anchors},
-		{instancesRule, (*maker).instances},
-		{expiringRule, (*maker).lifetimes},
-		{failedRule, (*maker).failedPods},
-		{unusedRule, (*maker).disuse},
+		{poolsRule, (*maker).orphans, 0},
+		{stacksRule, (*maker).inventory, 0},
+		{anchorsRule, (*maker).anchors, 0},
+		{instancesRule, (*maker).instances, 0},
+		{expiringRule, (*maker).lifetimes, 0},
+		{failedRule, (*maker).failedPods, cleanupFor},
+		{unusedRule, (*maker).disuse, cleanupFor},
 	}
 	chosen := candidates[choice.among(len(candidates))]
 	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: chosen.rule}}[choice.among(3)]
-	length := time.Duration(1+choice.among(3)) * time.Second
+	length := chosen.untilDue + time.Duration(1+choice.among(3)) * time.Second
 	p := &pause{rule: scope.GetRule()}
 
 	m.pausing = m.begin("a pause", func() error {

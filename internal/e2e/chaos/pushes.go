@@ -61,6 +61,7 @@ func (m *maker) describeBuild(a *app, push *announcement) step {
 	return func() error {
 		digest, err := m.Registry.PushAs(m.ctx, a.Image, sandbox.Build{Name: a.build})
 		*push = announcement{Image: a.Image, Digest: digest, ID: m.name("push"), Time: time.Now()}
+		a.lastRound().ids = append(a.lastRound().ids, push.ID)
 		return err
 	}
 }

@@ -39,6 +39,8 @@ type round struct {
 	pushes int
 	// doubtful counts the pods that a restored store cannot tell from those that are older than an edit.
 	doubtful int
+	// ids holds those of all its pushes.
+	ids []string
 }
 
 func (a *app) lastRound() *round { return &a.rounds[len(a.rounds)-1] }

@@ -40,7 +40,7 @@ func (m *maker) pauseAndResume(choice choices) {
 	}
 	chosen := candidates[choice.among(len(candidates))]
 	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: chosen.rule}}[choice.among(3)]
-	length := chosen.untilDue + time.Duration(1+choice.among(3)) * time.Second
+	length := chosen.untilDue + time.Duration(1+choice.among(3))*time.Second
 	p := &pause{rule: scope.GetRule()}
 
 	m.pausing = m.begin("a pause", func() error {

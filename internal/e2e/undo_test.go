@@ -114,7 +114,7 @@ func TestNothingIsDeletedUntilItsCopyIsStored(t *testing.T) {
 }
 
 func TestUndoBringsBackAnObjectWhoseDeleteFinishesMeanwhile(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t)
 	s := newScene(t)
 	old := s.configMap("old", "finalizers: [example.com/slow], labels: {executorType: poolmgr, executorInstanceId: old}")
 	var wasRefused atomic.Bool

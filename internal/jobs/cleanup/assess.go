@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -47,8 +46,6 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 		return nil
 	case condition.GetProblem() != "":
 		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.ExpressionFailed, "it is kept, since %s", condition.GetProblem()))
-	case kinds.KeyOf(object.GetRef()) == kinds.Namespace && object.GetRef().GetName() == metav1.NamespaceDefault:
-		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.ProtectedNamespace, "Kubernetes lets nobody delete namespace default"))
 	case object.GetGitops() != "":
 		return deletion.Keep(ledger.Say(ledger.Skipped, ledger.GitOpsManaged,
 			"it is kept, since %s would make it again", object.GetGitops()))

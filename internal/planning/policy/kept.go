@@ -3,6 +3,8 @@ package policy
 import (
 	"cmp"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -12,10 +14,20 @@ import (
 
 // Kept says why an object must not be deleted under these rules, as far as the view shows, or returns nil.
 func Kept(cluster *view.Cluster, place Surroundings, under []*rules.Common, object *pb.Object) *ledger.Verdict {
-	if verdict := place.Protection(under, object); verdict != nil {
+	if verdict := cmp.Or(place.Protection(under, object), undeletable(object)); verdict != nil {
 		return verdict
 	}
 	return KeptByParents(under, object, Ancestors(cluster, object))
+}
+
+// undeletable keeps the Namespaces whose delete the API server always refuses, which could only make a dead letter.
+func undeletable(object *pb.Object) *ledger.Verdict {
+	name := object.GetRef().GetName()
+	isPermanent := name == metav1.NamespaceDefault || name == metav1.NamespaceSystem || name == metav1.NamespacePublic
+	if kinds.KeyOf(object.GetRef()) != kinds.Namespace || !isPermanent {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.ProtectedNamespace, "Kubernetes lets nobody delete namespace %s", name)
 }
 
 // KeptByParents says why a rule with a brake must not delete an object that has these ancestors, or returns nil.

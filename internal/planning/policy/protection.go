@@ -34,7 +34,7 @@ func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *
 // DeleteProtection is Protection for a delete under a rule that has no brake. Protection lets such a rule act in spite of a
 // misspelt key, since most of what it does is harmless.
 func (s Surroundings) DeleteProtection(under []*rules.Common, object *pb.Object) *ledger.Verdict {
-	return cmp.Or(s.Protection(under, object), Misspelt(under, s.Namespace), Misspelt(under, object))
+	return cmp.Or(s.Protection(under, object), undeletable(object), Misspelt(under, s.Namespace), Misspelt(under, object))
 }
 
 // asksToStay says how one object asks to be spared what these rules do, or returns nil.

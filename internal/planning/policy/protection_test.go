@@ -6,11 +6,33 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/jobs/expiry"
+	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
+
+func TestNoRuleDeletesANamespaceThatKubernetesKeeps(t *testing.T) {
+	for ref, want := range map[*pb.Ref]string{
+		{ApiVersion: "v1", Kind: "Namespace", Name: "default"}:                 ledger.ProtectedNamespace,
+		{ApiVersion: "v1", Kind: "Namespace", Name: "kube-system"}:             ledger.ProtectedNamespace,
+		{ApiVersion: "v1", Kind: "Namespace", Name: "kube-public"}:             ledger.ProtectedNamespace,
+		{ApiVersion: "v1", Kind: "Namespace", Name: "defaults"}:                "",
+		{ApiVersion: "example.com/v1", Kind: "Namespace", Name: "default"}:     "",
+		{ApiVersion: "v1", Kind: "ConfigMap", Name: "default", Namespace: "a"}: "",
+	} {
+		object := &pb.Object{Ref: ref}
+		for way, verdict := range map[string]*ledger.Verdict{
+			"under a brake":     policy.Kept(jobtest.New(t).View(), policy.Surroundings{}, nil, object),
+			"from an inventory": policy.Surroundings{}.DeleteProtection(nil, object),
+		} {
+			if got := cmp.Or(verdict, &ledger.Verdict{}).Reason; got != want {
+				t.Errorf("%s, %s: got %q", ledger.Describe(ref), way, got)
+			}
+		}
+	}
+}
 
 func TestWhichMarksKeepOnANamespaceATemplateAndContents(t *testing.T) {
 	type set = map[string]string

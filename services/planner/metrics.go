@@ -32,7 +32,8 @@ var (
 		Help: "1 while a cluster's watcher is running, and follows its pods, workloads, namespaces and rules.",
 	}, []string{"cluster"})
 	oldestCommand = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "sexton_oldest_command_age_seconds", Help: "How long ago the oldest unfinished command was decided, dead letters aside.",
+		Name: "sexton_oldest_command_age_seconds",
+		Help: "How long ago the oldest unfinished command was decided, apart from those that wait for an operator.",
 	}, []string{"cluster"})
 	storeHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_store_held", Help: "1 while every write is held because the store is an old copy or damaged.",
@@ -58,17 +59,18 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// measureOldestCommand reads every case, so it is done less often than measure.
-func measureOldestCommand(cluster *view.Cluster, now time.Time) {
-	var oldest time.Duration
+// oldestCommandAge reads every case, so it is asked less often than measure runs.
+func oldestCommandAge(cluster *view.Cluster, now time.Time) (oldest time.Duration) {
 	for decided := range cluster.Cases() {
 		for _, command := range decided.GetCommands() {
-			if outcome := cluster.Outcome(command.GetId()); !ledger.Final(outcome) && !ledger.Dead(outcome) {
+			outcome := cluster.Outcome(command.GetId())
+			awaitsOperator := ledger.Dead(outcome) || ledger.AsksForApproval(outcome) // Other gauges count those.
+			if !ledger.Final(outcome) && !awaitsOperator {
 				oldest = max(oldest, now.Sub(command.GetDecided().AsTime()))
 			}
 		}
 	}
-	oldestCommand.WithLabelValues(cluster.Name).Set(oldest.Seconds())
+	return oldest
 }
 
 func (g *gauges) measure(cluster *view.Cluster, watched bool) {

@@ -29,7 +29,7 @@ func (l *loop) requestQueueMetrics() {
 	for _, cluster := range l.agenda.View.Clusters() {
 		names = append(names, cluster.Name)
 		if l.gauges.has(cluster.Name) {
-			measureOldestCommand(cluster, time.Now())
+			oldestCommand.WithLabelValues(cluster.Name).Set(oldestCommandAge(cluster, time.Now()).Seconds())
 		}
 	}
 	select {

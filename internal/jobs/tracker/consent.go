@@ -94,7 +94,7 @@ func (u *update) showObjection(command *pb.Command, outcome *pb.Outcome) {
 	standing.Ticket = ""
 	standing.ActionTicket = ""
 	standing.Objection = ""
-	if u.Intent != nil && outcome.GetObjection() != "" && outcome.GetEntry().GetResult() == ledger.Held {
+	if u.Intent != nil && ledger.AsksForApproval(outcome) {
 		standing.Id = outcome.GetEntry().GetId()
 		standing.Ticket = u.Intent.Ticket
 		standing.ActionTicket = u.Intent.Ticket

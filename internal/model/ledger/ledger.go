@@ -57,6 +57,11 @@ func Dead(outcome *pb.Outcome) bool {
 	return outcome.GetEntry().GetResult() == Failed && outcome.GetResolution() == pb.Outcome_RESOLUTION_UNSPECIFIED
 }
 
+// AsksForApproval reports whether a worker holds its command because of a harm that an operator can accept.
+func AsksForApproval(outcome *pb.Outcome) bool {
+	return outcome.GetObjection() != "" && outcome.GetEntry().GetResult() == Held
+}
+
 // ID derives an id from what identifies a thing, so that a replay arrives at the same one.
 func ID(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))

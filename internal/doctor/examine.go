@@ -28,11 +28,8 @@ func Examine(ctx context.Context, cluster *kube.Cluster, query *pb.AccessQuery) 
 	if query.GetCrds() {
 		tasks.Go(func() error { return e.compareCRDs(ctx) })
 	}
-	if len(query.GetSearched()) > 0 {
-		tasks.Go(func() error { return e.findUnlistable(ctx, query.GetSearched()) })
-	}
-	if len(query.GetGroupSearches()) > 0 {
-		tasks.Go(func() error { return e.findUnsearchable(ctx, query.GetGroupSearches()) })
+	if len(query.GetSearched())+len(query.GetGroupSearches()) > 0 {
+		tasks.Go(func() error { return e.trySearches(ctx, query) })
 	}
 	for i, right := range query.GetRights() {
 		tasks.Go(func() (err error) {
@@ -60,6 +57,19 @@ type examination struct {
 func (e *examination) may(ctx context.Context, question authorizationv1.ResourceAttributes) (bool, error) {
 	once, _ := e.asked.LoadOrStore(question, sync.OnceValues(func() (bool, error) { return e.cluster.May(ctx, question) }))
 	return once.(func() (bool, error))()
+}
+
+// trySearches notes what a service's searches of the cluster's kinds would not see.
+func (e *examination) trySearches(ctx context.Context, query *pb.AccessQuery) error {
+	stored, err := e.cluster.Stored(ctx)
+	if err != nil {
+		return err
+	}
+	e.answer.Unanswered = stored.Unanswered
+	if err := e.findUnlistable(ctx, stored.Resources, query.GetSearched()); err != nil {
+		return err
+	}
+	return e.findUnsearchable(ctx, stored.Resources, query.GetGroupSearches())
 }
 
 // try returns the part of a right that is refused, or nil.

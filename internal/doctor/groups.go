@@ -11,6 +11,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/usage"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -27,15 +29,11 @@ func GroupQueries(searches []rights.GroupSearch) (queries []*pb.GroupSearch) {
 	return queries
 }
 
-// findUnsearchable notes the custom kinds that some searches take in, and may not list.
-func (e *examination) findUnsearchable(ctx context.Context, searches []*pb.GroupSearch) error {
-	stored, err := e.cluster.Stored(ctx)
-	if err != nil {
-		return err
-	}
+// findUnsearchable notes those of some resources that the searches take in, and may not list.
+func (e *examination) findUnsearchable(ctx context.Context, resources []kube.Resource, searches []*pb.GroupSearch) error {
 	var needed []*pb.Right
 	for _, search := range searches {
-		lists, err := listsFor(search, stored.Resources)
+		lists, err := listsFor(search, resources)
 		if err != nil {
 			return err
 		}
@@ -52,22 +50,30 @@ func (e *examination) findUnsearchable(ctx context.Context, searches []*pb.Group
 			return err
 		})
 	}
-	err = questions.Wait()
+	err := questions.Wait()
 	e.answer.Unsearchable = slices.DeleteFunc(needed, func(right *pb.Right) bool { return right == nil })
 	return err
 }
 
-// listsFor returns the right to list each of some resources that a search takes in.
-func listsFor(search *pb.GroupSearch, among []kube.Resource) (lists []*pb.Right, err error) {
+// groupsOf returns what tells whether a search takes an API group in.
+func groupsOf(search *pb.GroupSearch) (groups usage.Search, err error) {
 	patterns := make([]*glob.Pattern, len(search.GetGroups()))
 	for i, text := range search.GetGroups() {
 		if patterns[i], err = glob.Compile(text); err != nil {
-			return nil, fmt.Errorf("the API groups %q of %s: %w", text, search.GetNeededBy(), err)
+			return usage.Search{}, fmt.Errorf("the API groups %q of %s: %w", text, search.GetNeededBy(), err)
 		}
 	}
-	groups := usage.Search{Covers: func(group string) bool {
+	return usage.Search{Covers: func(group string) bool {
 		return slices.ContainsFunc(patterns, func(pattern *glob.Pattern) bool { return pattern.Match(group) })
-	}}
+	}}, nil
+}
+
+// listsFor returns the right to list each of some resources that a search takes in.
+func listsFor(search *pb.GroupSearch, among []kube.Resource) (lists []*pb.Right, err error) {
+	groups, err := groupsOf(search)
+	if err != nil {
+		return nil, err
+	}
 	for _, resource := range among {
 		if !groups.Includes(resource.Kind.Group()) {
 			continue
@@ -125,6 +131,25 @@ func JudgeGroupSearches(needs *rights.Needs, service string, answer *pb.AccessAn
 		finding := r.add(Warning, service, "for %s, it may not list some of the custom kinds that it has to search; %s: %s",
 			strings.Join(keys[this], ", "), this.otherwise, this.kinds)
 		finding.User, finding.Missing = answer.GetUser(), missing[this]
+	}
+	return r.findings
+}
+
+// JudgeUnansweredGroups names the API versions that a service has to search, and that do not answer. No right mends that.
+func JudgeUnansweredGroups(needs *rights.Needs, service string, answer *pb.AccessAnswer) []*pb.Finding {
+	r := report{check: "permissions", cluster: needs.Cluster.Name}
+	for _, search := range needs.GroupSearches[service] {
+		groups, err := groupsOf(search.Query)
+		if err != nil { // The service has failed on the same glob, which JudgeAccess reports.
+			continue
+		}
+		down := slices.DeleteFunc(slices.Clone(answer.GetUnanswered()), func(version string) bool {
+			return !groups.Includes(kinds.Kind{APIVersion: version}.Group())
+		})
+		if len(down) > 0 {
+			r.add(Warning, service, "for %s, it cannot finish its search for mentions, and deletes wait for approval as %s, %s",
+				search.Query.GetNeededBy(), ledger.UnusedUnproven, whileDown(down))
+		}
 	}
 	return r.findings
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 
+	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -34,16 +35,12 @@ func Searched(searches []rights.Search) []string {
 // maxSearched is how many namespaces every kind is tried in. With more, it is tried cluster-wide.
 const maxSearched = 3
 
-// findUnlistable notes the resources that cannot be listed in one of some namespaces.
-func (e *examination) findUnlistable(ctx context.Context, namespaces []string) error {
-	stored, err := e.cluster.Stored(ctx)
-	if err != nil {
-		return err
-	}
+// findUnlistable notes those of some resources that cannot be listed in one of some namespaces.
+func (e *examination) findUnlistable(ctx context.Context, resources []kube.Resource, namespaces []string) error {
 	var questions errgroup.Group
 	questions.SetLimit(8)
-	unlistable := make([]string, len(stored.Resources))
-	for i, resource := range stored.Resources {
+	unlistable := make([]string, len(resources))
+	for i, resource := range resources {
 		if !resource.Namespaced {
 			continue
 		}
@@ -60,7 +57,7 @@ func (e *examination) findUnlistable(ctx context.Context, namespaces []string) e
 			return nil
 		})
 	}
-	err = questions.Wait()
+	err := questions.Wait()
 	e.answer.Unlistable = slices.Sorted(slices.Values(slices.DeleteFunc(unlistable, func(name string) bool { return name == "" })))
 	return err
 }
@@ -76,5 +73,14 @@ func JudgeSearch(needs *rights.Needs, service string, answer *pb.AccessAnswer) [
 		r.add(Warning, service, "for %s, it cannot see whether a delete takes protected objects of these kinds along, "+
 			"since it may not list them (the chart's grants.contents): %s", strings.Join(keys, ", "), strings.Join(unseen, ", "))
 	}
+	if down := answer.GetUnanswered(); len(down) > 0 && len(keys) > 0 {
+		r.add(Warning, service, "for %s, it cannot see all that a delete takes along, and the delete of a Namespace waits for approval, %s",
+			strings.Join(keys, ", "), whileDown(down))
+	}
 	return r.findings
+}
+
+// whileDown ends a finding about API versions that do not answer.
+func whileDown(versions []string) string {
+	return "while the cluster does not answer for " + strings.Join(versions, ", ") + " (see `kubectl get apiservices`)"
 }

@@ -223,13 +223,26 @@ func TestAMentionKeepsAnObjectAndAKindThatCannotBeSearchedHoldsIt(t *testing.T) 
 		return errors.New("there is nothing to approve")
 	})
 	s.awaitGone(unproven)
+	if story := s.story(); slices.Contains(story, "delete unproven skipped NoLongerWanted") {
+		t.Errorf("the ledger calls an approved delete withdrawn: %q", story)
+	}
 	s.cli(0, "unproven … dryRun … CleanedUp … The log lacks what mentions", "backtest", "-f", file, "--since", "1m")
 	s.expectUntouched(mentioned)
+
+	s.ruleOfKind("CleanupRule", s.ns+"-idle",
+		"{mode: DryRun, namespaces: ["+s.ns+"], kinds: [{apiVersion: v1, kind: Namespace}], idle: true, for: 7d}")
+	s.downAPI("meters.example.net")
+	const down = "while the cluster does not answer for meters.example.net/v1"
+	s.awaitOutput("-unused, it cannot finish its search for mentions, and deletes wait for approval as UnusedUnproven, "+down+
+		" … -idle, it cannot see all that a delete takes along, and the delete of a Namespace waits for approval, "+down, "doctor")
 
 	s.cleanupRule("unused", spec+", search: ['*.booking.com']")
 	widget.delete()
 	s.awaitGone(mentioned)
 	s.expectWrites("delete unproven", "delete mentioned")
+	if report := s.sexton.Client(s.Context(), "doctor").Stdout; strings.Contains(report, "its search for mentions") {
+		t.Errorf("doctor warns of a group that is not searched:\n%s", report)
+	}
 }
 
 func TestAMistakenExpressionSaysWhereAndNoContentsReachTheBus(t *testing.T) {

@@ -187,16 +187,7 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 	s.awaitGone(second, gadget, event)
 	s.awaitStory("delete relic skipped KindRemoved", "delete preset skipped KindRemoved", "delete gadget done OwnerDeleted")
 
-	// This registers an extension API server that is down.
-	service := "v1." + s.ns + ".example.net"
-	s.kubectl(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s},
-		spec: {group: %s.example.net, version: v1,
-		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
-		service: {namespace: %[2]s, name: missing}}}`, service, s.ns), "create", "-f", "-")
-	s.Cleanup(func() {
-		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", "apiservice", service, "--ignore-not-found")
-	})
-	s.kubectl("", "wait", "apiservice/"+service, "--for", "condition=Available=false")
+	service := s.downAPI(s.ns + ".example.net")
 	settings := s.configMap("settings", "")
 	stuck := []thing{
 		s.stack("third", settings.ref(), "{apiVersion: "+s.ns+".example.net/v1, kind: Meter, name: meter}"),
@@ -209,6 +200,20 @@ func TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes(t *testing.T) {
 	s.awaitGone(settings)
 	s.kubectl("", "delete", "apiservice", service)
 	s.awaitGone(stuck...)
+}
+
+// downAPI registers version v1 of an API group with an extension server that is down, and returns the APIService's name.
+func (s *scene) downAPI(group string) string {
+	s.Helper()
+	name := "v1." + group
+	s.kubectl(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s},
+		spec: {group: %s, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
+		service: {namespace: %s, name: missing}}}`, name, group, s.ns), "create", "-f", "-")
+	s.Cleanup(func() {
+		_, _ = s.cluster.Kubectl(context.Background(), "", "delete", "apiservice", name, "--ignore-not-found")
+	})
+	s.kubectl("", "wait", "apiservice/"+name, "--for", "condition=Available=false")
+	return name
 }
 
 func TestAForgedInventoryDeletesNothingOutsideItsNamespace(t *testing.T) {

@@ -59,7 +59,9 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
 	access := answer.GetAccess()
 	findings := slices.Concat(doctor.JudgeAccess(user, query.GetRights(), access, err),
-		doctor.JudgeSearch(needs, service, access), doctor.JudgeGroupSearches(needs, service, access))
+		doctor.JudgeSearch(needs, service, access),
+		doctor.JudgeGroupSearches(needs, service, access),
+		doctor.JudgeUnansweredGroups(needs, service, access))
 	switch {
 	case service != services.Watcher:
 		return append(findings, doctor.JobWarnings(cluster, service)...)

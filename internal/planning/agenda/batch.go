@@ -81,7 +81,7 @@ func (a *Agenda) noteWithdrawals(cluster *view.Cluster, before, after *pb.Case, 
 		}
 		a.todo(cluster).outcomes[command.GetId()] = false
 		isOpenInLedger := !ledger.Final(outcome) || ledger.Dead(outcome)
-		if isOpenInLedger && !isRefused(after) {
+		if isOpenInLedger && !isRefused(after) && !isApproved(after, outcome) {
 			batch.Notes = append(batch.Notes, withdrawal(command, now))
 		}
 	}
@@ -91,6 +91,15 @@ func (a *Agenda) noteWithdrawals(cluster *view.Cluster, before, after *pb.Case, 
 func isRefused(decided *pb.Case) bool {
 	return slices.ContainsFunc(decided.GetStandings(), func(standing *pb.Standing) bool {
 		return policy.IsRefusal(standing.GetReason())
+	})
+}
+
+// isApproved reports whether a case goes on with a command that an operator has approved in spite of an outcome's
+// objection. That command has a new id, but to a reader of the ledger it is the same action.
+func isApproved(decided *pb.Case, outcome *pb.Outcome) bool {
+	objection := policy.Objection{ID: outcome.GetObjection()}
+	return slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool {
+		return objection.IsWaived(ledger.WaivedBy(command))
 	})
 }
 

@@ -469,7 +469,9 @@ type AccessAnswer struct {
 	// The resources that cannot be listed in the searched namespaces.
 	Unlistable []string `protobuf:"bytes,7,rep,name=unlistable,proto3" json:"unlistable,omitempty"`
 	// The right to list each custom kind that is refused to a group search, in all of that search's namespaces.
-	Unsearchable  []*Right `protobuf:"bytes,8,rep,name=unsearchable,proto3" json:"unsearchable,omitempty"`
+	Unsearchable []*Right `protobuf:"bytes,8,rep,name=unsearchable,proto3" json:"unsearchable,omitempty"`
+	// If anything is searched: the API versions that do not answer, so that their kinds are unknown.
+	Unanswered    []string `protobuf:"bytes,9,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +555,13 @@ func (x *AccessAnswer) GetUnsearchable() []*Right {
 	return nil
 }
 
+func (x *AccessAnswer) GetUnanswered() []string {
+	if x != nil {
+		return x.Unanswered
+	}
+	return nil
+}
+
 var File_sexton_v1_doctor_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_doctor_proto_rawDesc = "" +
@@ -594,7 +603,7 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x02 \x03(\tR\n" +
 	"namespaces\x12\x1b\n" +
-	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\x86\x02\n" +
+	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\xa6\x02\n" +
 	"\fAccessAnswer\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
 	"\amissing\x18\x03 \x03(\v2\x10.sexton.v1.RightR\amissing\x12\x1a\n" +
@@ -605,7 +614,10 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\n" +
 	"unlistable\x18\a \x03(\tR\n" +
 	"unlistable\x124\n" +
-	"\funsearchable\x18\b \x03(\v2\x10.sexton.v1.RightR\funsearchableB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\funsearchable\x18\b \x03(\v2\x10.sexton.v1.RightR\funsearchable\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\t \x03(\tR\n" +
+	"unansweredB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_doctor_proto_rawDescOnce sync.Once

@@ -212,7 +212,7 @@ spec:
                 default:
                 - '*'
                 description: 'With unused: globs on the API groups whose custom resources
-                  are searched for an object''s name before its delete.'
+                  are searched for an object''s name.'
                 items:
                   description: Glob is a pattern in which * stands for any text, slashes
                     included.

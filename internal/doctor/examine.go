@@ -69,7 +69,7 @@ func (e *examination) trySearches(ctx context.Context, query *pb.AccessQuery) er
 	if err := e.findUnlistable(ctx, stored.Resources, query.GetSearched()); err != nil {
 		return err
 	}
-	return e.findUnsearchable(ctx, stored.Resources, query.GetGroupSearches())
+	return e.findUnsearchable(ctx, stored, query.GetGroupSearches())
 }
 
 // try returns the part of a right that is refused, or nil.

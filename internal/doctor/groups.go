@@ -29,15 +29,18 @@ func GroupQueries(searches []rights.GroupSearch) (queries []*pb.GroupSearch) {
 	return queries
 }
 
-// findUnsearchable notes those of some resources that the searches take in, and may not list.
-func (e *examination) findUnsearchable(ctx context.Context, resources []kube.Resource, searches []*pb.GroupSearch) error {
+// findUnsearchable notes the custom kinds that some searches take in and may not list, and the searches' likely mistakes.
+func (e *examination) findUnsearchable(ctx context.Context, stored kube.Stored, searches []*pb.GroupSearch) error {
 	var needed []*pb.Right
 	for _, search := range searches {
-		lists, err := listsFor(search, resources)
+		groups, err := groupsOf(search)
 		if err != nil {
 			return err
 		}
-		needed = append(needed, lists...)
+		if mistake := groups.Mistake(stored.Groups()); mistake != "" {
+			e.answer.MistakenSearches = append(e.answer.MistakenSearches, search.GetNeededBy()+": "+mistake)
+		}
+		needed = append(needed, listsFor(search, groups, stored.Resources)...)
 	}
 	var questions errgroup.Group
 	questions.SetLimit(8)
@@ -55,25 +58,19 @@ func (e *examination) findUnsearchable(ctx context.Context, resources []kube.Res
 	return err
 }
 
-// groupsOf returns what tells whether a search takes an API group in.
-func groupsOf(search *pb.GroupSearch) (groups usage.Search, err error) {
-	patterns := make([]*glob.Pattern, len(search.GetGroups()))
+// groupsOf compiles the globs of a search.
+func groupsOf(search *pb.GroupSearch) (groups usage.Groups, err error) {
+	groups = make(usage.Groups, len(search.GetGroups()))
 	for i, text := range search.GetGroups() {
-		if patterns[i], err = glob.Compile(text); err != nil {
-			return usage.Search{}, fmt.Errorf("the API groups %q of %s: %w", text, search.GetNeededBy(), err)
+		if groups[i], err = glob.Compile(text); err != nil {
+			return nil, fmt.Errorf("the API groups %q of %s: %w", text, search.GetNeededBy(), err)
 		}
 	}
-	return usage.Search{Covers: func(group string) bool {
-		return slices.ContainsFunc(patterns, func(pattern *glob.Pattern) bool { return pattern.Match(group) })
-	}}, nil
+	return groups, nil
 }
 
-// listsFor returns the right to list each of some resources that a search takes in.
-func listsFor(search *pb.GroupSearch, among []kube.Resource) (lists []*pb.Right, err error) {
-	groups, err := groupsOf(search)
-	if err != nil {
-		return nil, err
-	}
+// listsFor returns the right to list each of some resources that a search of some groups takes in.
+func listsFor(search *pb.GroupSearch, groups usage.Groups, among []kube.Resource) (lists []*pb.Right) {
 	for _, resource := range among {
 		if !groups.Includes(resource.Kind.Group()) {
 			continue
@@ -87,7 +84,7 @@ func listsFor(search *pb.GroupSearch, among []kube.Resource) (lists []*pb.Right,
 		}
 		lists = append(lists, right)
 	}
-	return lists, nil
+	return lists
 }
 
 // mayListAll reports whether a right to list is given in all of its namespaces. Unlike whereRefused it stops at the first
@@ -135,9 +132,13 @@ func JudgeGroupSearches(needs *rights.Needs, service string, answer *pb.AccessAn
 	return r.findings
 }
 
-// JudgeUnansweredGroups names the API versions that a service has to search, and that do not answer. No right mends that.
-func JudgeUnansweredGroups(needs *rights.Needs, service string, answer *pb.AccessAnswer) []*pb.Finding {
+// JudgeGaps names what leaves a service's search for mentions incomplete, whatever its rights: a mistaken group, or one
+// that does not answer.
+func JudgeGaps(needs *rights.Needs, service string, answer *pb.AccessAnswer) []*pb.Finding {
 	r := report{check: "permissions", cluster: needs.Cluster.Name}
+	for _, mistake := range answer.GetMistakenSearches() {
+		r.add(Warning, service, "%s; until that is mended, its deletes wait for approval as %s", mistake, ledger.UnusedUnproven)
+	}
 	for _, search := range needs.GroupSearches[service] {
 		groups, err := groupsOf(search.Query)
 		if err != nil { // The service has failed on the same glob, which JudgeAccess reports.

@@ -285,7 +285,7 @@ func TestAMistakenExpressionSaysWhereAndNoContentsReachTheBus(t *testing.T) {
 		s.cleanupRule("widgets", ofWidgets+`, when: "object.spec.state == 'broken'", for: 0s`)
 		// It would keep the Secret if it could see kubectl's record of the file, which has the data.
 		s.cleanupRule("secrets", `kinds: [{apiVersion: v1, kind: Secret}], unused: true, irreversible: true, for: 0s, `+
-			`when: "object.type == 'example.com/scratch' && size(object.metadata.annotations) == 0"`)
+			`when: "object.type == 'example.com/scratch' && object.metadata.annotations.exists(key, value, value == '')"`)
 		s.awaitStory("delete scratch done CleanedUp", "delete no skipped ExpressionFailed", "delete undated skipped ExpressionFailed")
 		s.awaitEvent("no-spec", "Warning ExpressionFailed")
 		s.cli(0, `spec.when fails at 1:12: the object has no "spec" there`, "why", "widget/no-spec", "-n", s.ns)

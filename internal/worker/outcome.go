@@ -91,19 +91,22 @@ func entryID(outcome *pb.Outcome) string {
 
 // storeOutcome stores an outcome that has changed, and before that its ledger entry if that is new. If the outcome is
 // then lost, the next attempt arrives at the same entry id, which the ledger takes only once.
-func (w *Worker) storeOutcome(ctx context.Context, last *pb.Outcome, revision uint64, outcome *pb.Outcome) error {
+func (w *Worker) storeOutcome(ctx context.Context, d delivery, outcome *pb.Outcome) error {
+	last := d.last
 	hasNewEntry := outcome.GetEntries() > last.GetEntries()
 	// The failures of a dead letter are no longer worth a write.
 	hasNewFailure := outcome.GetFailures() != last.GetFailures() && !ledger.Dead(outcome)
 	if !hasNewEntry && !hasNewFailure && proto.Equal(outcome.GetSweep(), last.GetSweep()) {
 		return nil
 	}
-	if hasNewEntry {
+	// Most looks find what the last one did. The planner records it when one finds something else.
+	isRoutineLook := ledger.OnlyLooks(d.command) && last == nil && outcome.GetEntry().GetResult() == ledger.Skipped
+	if hasNewEntry && !isRoutineLook {
 		if err := w.record(ctx, outcome.GetId(), outcome.GetEntry()); err != nil {
 			return err
 		}
 	}
-	return bus.UpdateFrom(ctx, w.Bus, outcome, last, revision, func(stored *pb.Outcome) proto.Message {
+	return bus.UpdateFrom(ctx, w.Bus, outcome, last, d.lastRevision, func(stored *pb.Outcome) proto.Message {
 		if ledger.Final(stored) { // Another replica has finished the command while this one was frozen.
 			return nil
 		}

@@ -104,7 +104,7 @@ func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration,
 		span.SetStatus(codes.Error, entry.GetMessage())
 	}
 
-	if err := w.storeOutcome(ctx, d.last, d.lastRevision, outcome); err != nil || ledger.Final(outcome) {
+	if err := w.storeOutcome(ctx, d, outcome); err != nil || ledger.Final(outcome) {
 		return 0, err
 	}
 	w.finishedDeliveries.Set(d.command.GetId(), d.message.Deliveries, longestRetry)

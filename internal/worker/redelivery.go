@@ -39,8 +39,8 @@ func sawTarget(result Result) bool {
 
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
 func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
-	// An earlier command has deleted the object or found it gone, so this one cannot have deleted it.
-	if command, _ := message.Data.(*pb.Command); command.GetRepeatsDoneDelete() {
+	// A look writes nothing. And if an earlier command has deleted the object or found it gone, this one cannot have.
+	if command, _ := message.Data.(*pb.Command); ledger.OnlyLooks(command) || command.GetRepeatsDoneDelete() {
 		return false
 	}
 	reason := last.GetEntry().GetReason()

@@ -53,8 +53,6 @@ func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 		return worker.Classify(err)
 	case unproven.Keeps():
 		return worker.Done(unproven.Verdict)
-	case order.GetRecheck() != nil:
-		return worker.Done(ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "no mention of it was found, so its delete is decided afresh"))
 	}
 	check := deletion.Recheck{Order: order, Surroundings: attempt.Surroundings, Reader: reader{attempt}}
 	check.IsMentioned = func(other *pb.Ref) bool {
@@ -77,6 +75,8 @@ func removeIfBorneOut(
 		return worker.Obey(assessment.Verdict)
 	case assessment == nil || assessment.Basis != check.Order.GetBasis() || !rule.Base().Covers(attempt.Surroundings.Namespace):
 		return notBorneOut()
+	case ledger.OnlyLooks(attempt.Command):
+		return worker.Done(ledger.Say(ledger.Skipped, ledger.NotMentioned, "a search has found no mention of it"))
 	}
 	objection, err := attempt.Objection(ctx, rule.Brake(), target)
 	if err != nil {

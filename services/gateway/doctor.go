@@ -61,7 +61,7 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 	findings := slices.Concat(doctor.JudgeAccess(user, query.GetRights(), access, err),
 		doctor.JudgeSearch(needs, service, access),
 		doctor.JudgeGroupSearches(needs, service, access),
-		doctor.JudgeUnansweredGroups(needs, service, access))
+		doctor.JudgeGaps(needs, service, access))
 	switch {
 	case service != services.Watcher:
 		return append(findings, doctor.JobWarnings(cluster, service)...)

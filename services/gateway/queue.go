@@ -69,6 +69,7 @@ func (a api) readQueue(ctx context.Context, cluster string, withRefused bool) ([
 func pendingIn(decided *pb.Case, outcomes map[string]*pb.Outcome) (entries []*pb.Entry) {
 	for _, command := range decided.GetCommands() {
 		switch outcome := outcomes[command.GetId()]; {
+		case outcome == nil && ledger.OnlyLooks(command): // It is no delete, and the case's standing says what is waited for.
 		case outcome == nil:
 			entry := ledger.ForCommand(command, ledger.Say(ledger.Waiting, ledger.Queued, "waiting for a worker"))
 			entry.Id = command.GetId()

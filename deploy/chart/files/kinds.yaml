@@ -63,6 +63,15 @@ unused:
     - podtemplates
     - roles.rbac.authorization.k8s.io
     - ingresses.networking.k8s.io
+    - persistentvolumeclaims
+    - services
+    - serviceaccounts
+    - rolebindings.rbac.authorization.k8s.io
+    - limitranges
+    - resourcequotas
+    - horizontalpodautoscalers.autoscaling
+    - networkpolicies.networking.k8s.io
+    - poddisruptionbudgets.policy
     watched:
     - pods
     - deployments.apps
@@ -109,6 +118,15 @@ unused:
     - controllerrevisions.apps
     - persistentvolumeclaims
     - podtemplates
+    - configmaps
+    - services
+    - serviceaccounts
+    - rolebindings.rbac.authorization.k8s.io
+    - limitranges
+    - resourcequotas
+    - horizontalpodautoscalers.autoscaling
+    - networkpolicies.networking.k8s.io
+    - poddisruptionbudgets.policy
     watched:
     - pods
     - deployments.apps
@@ -142,6 +160,15 @@ unused:
     - ingresses.networking.k8s.io
     - podtemplates
     - roles.rbac.authorization.k8s.io
+    - persistentvolumeclaims
+    - configmaps
+    - services
+    - rolebindings.rbac.authorization.k8s.io
+    - limitranges
+    - resourcequotas
+    - horizontalpodautoscalers.autoscaling
+    - networkpolicies.networking.k8s.io
+    - poddisruptionbudgets.policy
     watched:
     - pods
     - deployments.apps
@@ -173,6 +200,15 @@ unused:
     - serviceaccounts
     - podtemplates
     - roles.rbac.authorization.k8s.io
+    - persistentvolumeclaims
+    - configmaps
+    - services
+    - rolebindings.rbac.authorization.k8s.io
+    - limitranges
+    - resourcequotas
+    - horizontalpodautoscalers.autoscaling
+    - networkpolicies.networking.k8s.io
+    - poddisruptionbudgets.policy
     watched:
     - pods
     - deployments.apps
@@ -203,6 +239,15 @@ unused:
     - controllerrevisions.apps
     - services
     - ingresses.networking.k8s.io
+    - persistentvolumeclaims
+    - configmaps
+    - serviceaccounts
+    - rolebindings.rbac.authorization.k8s.io
+    - limitranges
+    - resourcequotas
+    - horizontalpodautoscalers.autoscaling
+    - networkpolicies.networking.k8s.io
+    - poddisruptionbudgets.policy
     watched:
     - pods
     - deployments.apps

@@ -50,9 +50,9 @@ func seenByExpressions(kind kinds.Kind, object runtime.Object) runtime.Object {
 	for _, name := range fieldpath.SeenOfSecret {
 		seen.Object[name] = secret.Object[name]
 	}
-	// kubectl's record of the file has the data too.
+	// kubectl's record of the file has the data too. Its key stays, so that no expression takes it for absent.
 	if annotations := secret.GetAnnotations(); annotations[rules.LastApplied] != "" {
-		delete(annotations, rules.LastApplied)
+		annotations[rules.LastApplied] = ""
 		seen.Object["metadata"] = maps.Clone(asMap(secret.Object["metadata"]))
 		seen.SetAnnotations(annotations)
 	}

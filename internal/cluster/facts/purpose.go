@@ -71,6 +71,7 @@ var purposes = []purpose{
 		keys: []string{
 			"cert-manager.io/allow-direct-injection", "trust.cert-manager.io/bundle", "reconcile.external-secrets.io/*",
 			"generate.kyverno.io/*", "reflector.v1.k8s.emberstack.com/*", "linkerd.io/control-plane-ns",
+			"replicator.v1.mittwald.de/*", "kubed.appscode.com/*",
 		},
 		types: []string{"connection.crossplane.io/*"},
 	},
@@ -96,6 +97,13 @@ func purposeOf(kind kinds.Kind, object runtime.Object, metadata metav1.Object) (
 	serviceType, _, _ := unstructured.NestedString(content, "spec", "type")
 	if len(selected) == 0 || serviceType == string(corev1.ServiceTypeExternalName) {
 		return "it does not go by a selector", ""
+	}
+	// No template has these labels, so they would hide a workload that is scaled down.
+	for _, label := range kinds.LabelsOfOnePod {
+		delete(selected, label)
+	}
+	if len(selected) == 0 {
+		return "it is for one pod of a workload, which may be scaled down", ""
 	}
 	return "", labels.Set(selected).String()
 }

@@ -163,12 +163,13 @@ func (l *referenceList) addClaimSpec(spec *corev1.PersistentVolumeClaimSpec) {
 }
 
 // revisionField returns the generation of a workload, and when it was last edited. It returns nil for what a workload has
-// made, since a new pod or a CronJob's next Job shows no activity of a person.
+// made, since a new pod or a CronJob's next Job shows no activity of a person. A pod of a custom resource does count, as
+// it may be the only sign of a pipeline's run or a new database.
 func revisionField(fact *pb.Object, metadata metav1.Object) *pb.Field {
 	isMadeByWorkload := slices.ContainsFunc(usage.Workloads, func(kind kinds.Kind) bool {
 		return kind.Key() == kinds.KeyOf(fact.GetController())
 	})
-	if isMadeByWorkload || fact.GetPod() != nil && fact.GetController() != nil {
+	if isMadeByWorkload {
 		return nil
 	}
 	return &pb.Field{

@@ -26,7 +26,7 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 	add := func(text string) { words.Add(source, text) }
 
 	if from.OnlyOwners {
-		if from.Kind == kinds.ServiceKind { // A load balancer's certificate is named there.
+		if from.Kind == kinds.ServiceKind || from.Kind == kinds.ClaimKind { // A certificate or a driver's login is named there.
 			addSettings(metadata.GetAnnotations(), add)
 		}
 		addOwners(words, source, metadata)
@@ -46,6 +46,7 @@ func AddWords(words usage.Words, from usage.Mentioner, object runtime.Object) er
 		addOwners(words, source, metadata)
 	} else if !isReport(content, metadata) {
 		addAll(specOf(content), add)
+		addSettings(metadata.GetAnnotations(), add)
 		addOwners(words, source, metadata)
 	}
 	return nil
@@ -74,8 +75,14 @@ func addPrograms(kind kinds.Kind, object runtime.Object, add func(string)) {
 	}
 }
 
-// addCommandLines adds commands, arguments and environment values, which often name an object to read through the API.
+// addCommandLines adds commands, arguments, environment values and the settings of volumes' drivers. They often name an
+// object to read through the API.
 func addCommandLines(spec *corev1.PodSpec, add func(string)) {
+	for i := range spec.Volumes {
+		if driver := spec.Volumes[i].CSI; driver != nil {
+			addSettings(driver.VolumeAttributes, add)
+		}
+	}
 	for i := range spec.InitContainers {
 		addContainer(&spec.InitContainers[i], add)
 	}
@@ -109,7 +116,7 @@ func addContainer(container *corev1.Container, add func(string)) {
 	}
 }
 
-// addSettings adds the annotations with which an object names what it reloads for, or what a sidecar or a cloud is to read.
+// addSettings adds the annotations or attributes that name what to reload for, or what a sidecar or a driver is to read.
 func addSettings(annotations map[string]string, add func(string)) {
 	for key, value := range annotations {
 		if containsAny(key, []string{"reload", "configmap", "secret"}) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gobwas/glob"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -37,6 +38,11 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		{"Secret", "apiVersion: apps/v1, kind: ControllerRevision, " + inA +
 			"data: {spec: {template: {spec: {containers: [{args: [my-name]}]}}}}", true},
 		{"Secret", "apiVersion: v1, kind: PersistentVolumeClaim, " + ownedBy, true},
+		{"Secret", "apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, " + ownedBy, true},
+		{"Secret", "apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: a, annotations: {a/secret: my-name}}", true},
+		{"Secret", widget + "metadata: {namespace: a, annotations: {a/secret: my-name}}, spec: {}", true},
+		{"Secret", job + "spec: {template: {spec: {volumes: [{csi: {volumeAttributes: {secretName: my-name}}}]}}}", true},
+		{"ServiceAccount", job + "spec: {template: {spec: {containers: [{args: [--account=my-name]}]}}}", true},
 		{"ServiceAccount", "apiVersion: v1, kind: Secret, " + ofAccount, true},
 		{"Secret", widget + "metadata: {name: cluster-scoped}, spec: {secret: my-name}", true},
 		{"Service", widget + inA + "spec: {url: 'http://my-name.a.svc:80/'}", true},
@@ -62,7 +68,7 @@ func TestANameIsMentionedOnlyAsAWholeWordWhereItCounts(t *testing.T) {
 		if err := yaml.Unmarshal([]byte("{"+test.object+"}"), &object.Object); err != nil {
 			t.Fatal(err)
 		}
-		search := usage.Search{Of: usage.UsableOf(test.target), Covers: func(string) bool { return true }}
+		search := usage.Search{Of: usage.UsableOf(test.target), Groups: usage.Groups{glob.MustCompile("*")}}
 		words := usage.Words{}
 		if from, isSearched := search.Mentioner(kinds.Kind{APIVersion: object.GetAPIVersion(), Name: object.GetKind()}); isSearched {
 			if err := facts.AddWords(words, from, object); err != nil {

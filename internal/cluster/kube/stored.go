@@ -38,6 +38,17 @@ func (c *Cluster) Stored(ctx context.Context) (Stored, error) {
 	return stored, ctx.Err()
 }
 
+// Groups returns the API groups of the kinds, and of the versions that did not answer. A group may be there several times.
+func (s Stored) Groups() (groups []string) {
+	for _, resource := range s.Resources {
+		groups = append(groups, resource.Kind.Group())
+	}
+	for _, version := range s.Unanswered {
+		groups = append(groups, kinds.Kind{APIVersion: version}.Group())
+	}
+	return groups
+}
+
 // Namespaced returns those of the kinds that have namespaces.
 func (s Stored) Namespaced() (namespaced []kinds.Kind) {
 	for _, resource := range s.Resources {

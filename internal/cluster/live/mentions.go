@@ -83,6 +83,7 @@ func (r *Reader) Mentions(ctx context.Context, search usage.Search, namespace st
 			mentions.Unproven = append(mentions.Unproven, version)
 		}
 	}
+	mentions.Mistake = search.Mistake(stored.Groups())
 	slices.Sort(mentions.Unlisted)
 	slices.Sort(mentions.Unproven)
 	return mentions, err

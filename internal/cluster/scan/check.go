@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,29 +23,38 @@ const checksAtOnce = 8
 // were not listed, and what is protected in a Namespace or under a CRD. It does not look for the protected dependents of
 // other objects, which would take a search of every kind for each.
 func (s *Scan) checkLive(ctx context.Context, rule deletion.Rule, candidates []candidate) error {
-	if err := s.checkMentions(ctx, rule, candidates); err != nil {
+	mentioned, err := s.checkMentions(ctx, rule, candidates)
+	if err != nil {
 		return err
+	}
+	for i, found := range candidates {
+		if found.verdict.Result != ledger.Skipped {
+			candidates[i].verdict = cmp.Or(mentioned.Spare(s.view, rule, found.object), found.verdict)
+		}
 	}
 	return s.checkRelatives(ctx, rule, candidates)
 }
 
-func (s *Scan) checkMentions(ctx context.Context, rule deletion.Rule, candidates []candidate) error {
+// checkMentions also searches for those that are among the newest, since a mentioned one gives up its place.
+func (s *Scan) checkMentions(ctx context.Context, rule deletion.Rule, candidates []candidate) (policy.Mentioned, error) {
+	mentioned := policy.Mentioned{}
 	for i, found := range candidates {
-		if found.verdict.Result == ledger.Skipped {
+		isSpared := found.verdict.Reason == ledger.AmongNewest
+		if found.verdict.Result == ledger.Skipped && !isSpared {
 			continue
 		}
-		objection, err := s.mentions.Objection(ctx, rule, found.object.GetRef())
-		if err != nil {
-			return err
-		}
-		if objection.Keeps() {
+		switch objection, err := s.mentions.Objection(ctx, rule, found.object.GetRef()); {
+		case err != nil:
+			return nil, err
+		case objection.Keeps():
 			candidates[i].verdict = objection.Verdict
-		} else if objection != nil {
+			mentioned[found.object.GetRef().GetUid()] = true
+		case objection != nil && !isSpared:
 			candidates[i].verdict = ledger.Say(ledger.Held, objection.Verdict.Reason,
-				"%s; unproven, since a kind that may mention it could not be listed", found.verdict.Message)
+				"%s; unproven, since %s", found.verdict.Message, objection.Doubt)
 		}
 	}
-	return nil
+	return mentioned, nil
 }
 
 func (s *Scan) checkRelatives(ctx context.Context, rule deletion.Rule, candidates []candidate) error {

@@ -32,7 +32,7 @@ func (r *Rule) Assess(cluster *view.Cluster, object *pb.Object) *deletion.Assess
 	}
 	if assessment.CallsForDelete() {
 		assessment.LastBreak = r.lastBreak(cluster, object)
-		assessment.Spared = r.spared(cluster, object, func(other *pb.Object) bool { return r.wouldGo(cluster, other) })
+		assessment.Spared = r.sparedIn(cluster, object, nil)
 	}
 	return assessment
 }
@@ -68,6 +68,14 @@ func (r *Rule) judge(others index, object *pb.Object) *deletion.Assessment {
 	}
 	assessment.Basis = ledger.ID(basis...)
 	return assessment
+}
+
+// OutlastsNamespace implements policy.ContentsCheck. What Argo CD or Flux tracks must not go unasked with its Namespace.
+func (*Rule) OutlastsNamespace(object, _ *pb.Object, _ time.Time) *ledger.Verdict {
+	if object.GetGitops() == "" || object.GetDeleting() {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "%s tracks %s", object.GetGitops(), ledger.Describe(object.GetRef()))
 }
 
 // conditionOf returns the result of the rule's expressions for an object. It is nil if they are false.

@@ -165,6 +165,7 @@ func TestANamespaceIsIdleUntilAWorkloadChanges(t *testing.T) {
 		"a new workload":  {counts: true, change: func(w *world) { w.put("Job", "migrate", inPreview) }},
 		"a bare pod":      {counts: true, change: func(w *world) { w.put("Pod", "debug", inPreview) }},
 		"an operator's":   {counts: true, change: func(w *world) { w.put("StatefulSet", "db", fmt.Sprintf(madeBy, "a/v1", "Database")) }},
+		"a pipeline's":    {counts: true, change: func(w *world) { w.put("Pod", "step", fmt.Sprintf(madeBy, "a/v1", "Workflow")) }},
 		"a delete":        {counts: true, change: func(w *world) { w.remove("Deployment", "web") }},
 		"one gone unseen": {counts: true, change: func(w *world) { w.flicker(usage.WorkloadsKey("preview")) }},
 		"a new status":    {change: func(w *world) { w.put("Deployment", "web", inPreview+", status: {replicas: 2}") }},
@@ -207,17 +208,19 @@ func TestWhatLosesItsPlaceAmongTheNewestGoesAtOnce(t *testing.T) {
 	w.Expect("delete first")
 }
 
-func TestAMentionedObjectTakesNoPlaceAmongTheNewest(t *testing.T) {
-	w := newWorld(t, configMap, "unused: true, for: 0s, keep: {newest: 1}")
-	for _, name := range []string{"first", "second", "mentioned"} {
-		w.put(configMap, name, "")
-	}
-	w.Expect("delete first", "delete second")
-	for _, command := range w.Commands() {
-		if name := command.GetTarget().GetName(); w.isBorneOut(command) != (name == "first") {
-			t.Errorf("the deleter is wrong about the %s", name)
-		}
-	}
+func TestAnObjectWhosePodIsYetToComeCostsNoOtherItsPlace(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 1h, keep: {newest: 1}")
+	w.put(configMap, "old", "")
+	w.Pass(2 * time.Hour)
+	w.put(configMap, "x", "")
+	w.Pass(time.Second)
+	w.Expect()
+	w.put("Pod", "user", reading)
+	w.Pass(2 * time.Hour)
+	w.Expect()
+	w.remove("Pod", "user")
+	w.Pass(time.Hour)
+	w.Expect("delete old")
 }
 
 // member is what the property below knows of one object.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -33,13 +32,13 @@ func roles(cluster *view.Cluster, object *pb.Object) (notes []string) {
 	for _, rule := range RulesIn(cluster.Rules) {
 		decided := cluster.Case(view.Key{Job: jobName, UID: deletion.CaseID(object.GetRef(), &rule.Common)})
 		began := deletion.Began(decided)
-		if began.IsZero() || tracker.StandingOf(decided).GetReason() == ledger.Mentioned {
+		if began.IsZero() {
 			continue
 		}
 		switch {
 		case rule.Unused:
-			notes = append(notes, fmt.Sprintf("%s has seen it unused since %s. What mentions it is searched for only by `sexton plan`, "+
-				"and just before its delete.", rule.Key, formatTime(began)))
+			notes = append(notes, fmt.Sprintf("%s has seen it unused since %s. Mentions of it are searched for only now and then, "+
+				"and just before its delete; `sexton plan` searches now.", rule.Key, formatTime(began)))
 		case rule.Idle:
 			notes = append(notes, fmt.Sprintf("%s has seen it idle since %s.", rule.Key, formatTime(began)))
 		default:

@@ -33,6 +33,8 @@ func (r *Rule) spared(others index, object *pb.Object, wouldGo func(*pb.Object) 
 	return &deletion.Spared{
 		Why:   ledger.Say(ledger.Skipped, ledger.AmongNewest, "the rule keeps the newest %d%s", r.KeepNewest, r.describeGroup(object)),
 		Group: r.Key + " " + group,
+		// A new object is often unused only until its pod comes. It must not cost another its place at once.
+		GraceRuns: !r.Unused && r.Since == nil,
 	}
 }
 
@@ -54,16 +56,30 @@ func (r *Rule) describeGroup(object *pb.Object) string {
 	}
 }
 
-// holdsOf reports whether the rule selects an object and holds of it, however long that has been so.
-func (r *Rule) holdsOf(others index, object *pb.Object) bool {
-	return r.Selects(object) && !object.GetDeleting() && r.judge(others, object).CallsForDelete()
-}
-
-// wouldGo is holdsOf with what the view knows besides. An object that stays in any case takes no place among the newest.
-func (r *Rule) wouldGo(cluster *view.Cluster, object *pb.Object) bool {
-	if !r.holdsOf(cluster, object) {
+// wouldGo reports whether the rule would delete an object once its `for` is over, so that the object takes a place among
+// the newest. place is that of the object. The caller sees to mentions, which no fact shows.
+func (r *Rule) wouldGo(others index, place policy.Surroundings, object *pb.Object) bool {
+	if !r.Selects(object) || object.GetDeleting() || !r.Covers(place.Namespace) {
 		return false
 	}
-	place := policy.SurroundingsIn(cluster, kinds.Home(object.GetRef()))
-	return r.Covers(place.Namespace) && policy.Kept(cluster, place, []*rules.Common{&r.Common}, object) == nil
+	return r.judge(others, object).CallsForDelete() && place.DeleteProtection([]*rules.Common{&r.Common}, object) == nil
+}
+
+// sparedIn is spared for the planner's view, which also knows the objects' ancestors. isMentioned may be nil.
+func (r *Rule) sparedIn(cluster *view.Cluster, object *pb.Object, isMentioned func(*pb.Ref) bool) *deletion.Spared {
+	return r.spared(cluster, object, func(other *pb.Object) bool {
+		if isMentioned != nil && isMentioned(other.GetRef()) {
+			return false
+		}
+		return r.wouldGo(cluster, policy.SurroundingsIn(cluster, kinds.Home(other.GetRef())), other) &&
+			policy.KeptByParents([]*rules.Common{&r.Common}, other, policy.Ancestors(cluster, other)) == nil
+	})
+}
+
+// AmongNewest implements policy.PlaceCheck.
+func (r *Rule) AmongNewest(cluster *view.Cluster, object *pb.Object, isMentioned func(*pb.Ref) bool) *ledger.Verdict {
+	if spared := r.sparedIn(cluster, object, isMentioned); spared != nil {
+		return spared.Why
+	}
+	return nil
 }

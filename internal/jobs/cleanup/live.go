@@ -34,7 +34,13 @@ func (r *Rule) Reassess(ctx context.Context, check deletion.Recheck, target *pb.
 		return nil, forecast.Warning // The planner's clock is ahead of the deleter's, or of the cluster's.
 	}
 	// The planner may have given a place to an object that would not go, since it cannot see what mentions that.
-	wouldGo := func(other *pb.Object) bool { return r.holdsOf(others, other) && !check.IsMentioned(other.GetRef()) }
+	wouldGo := func(other *pb.Object) bool {
+		place := check.Surroundings
+		if kinds.KeyOf(other.GetRef()) == kinds.Namespace { // Any other member of the group is in the target's namespace.
+			place.Namespace = other
+		}
+		return r.wouldGo(others, place, other) && !check.IsMentioned(other.GetRef())
+	}
 	if spared := r.spared(others, target, wouldGo); spared != nil {
 		return deletion.Keep(spared.Why), nil
 	}

@@ -66,7 +66,7 @@ type Spec struct {
 	// Services and Namespaces.
 	// +kubebuilder:default=false
 	Unused bool `json:"unused,omitempty"`
-	// With unused: globs on the API groups whose custom resources are searched for an object's name before its delete.
+	// With unused: globs on the API groups whose custom resources are searched for an object's name.
 	// +kubebuilder:default={"*"}
 	// +kubebuilder:validation:MaxItems=256
 	// +optional
@@ -130,7 +130,7 @@ type Rule struct {
 
 	// conditions holds the field with the result of When and Since, by the key of each of the Targets.
 	conditions map[string]fieldpath.Field
-	search     []*glob.Pattern
+	search     usage.Groups
 }
 
 // irreversibleKinds holds the keys of the kinds whose delete loses what no copy of the object has.
@@ -178,7 +178,7 @@ func compileExpression(c *rules.Compiler, field string, text Expression, result 
 	return compiled
 }
 
-func compileSearch(c *rules.Compiler, groups []rules.Glob) (compiled []*glob.Pattern) {
+func compileSearch(c *rules.Compiler, groups []rules.Glob) (compiled usage.Groups) {
 	if groups == nil { // Only an edited CRD leaves out the default. An empty list searches nothing.
 		groups = []rules.Glob{"*"}
 	}

@@ -1,11 +1,12 @@
 package cleanup
 
 import (
+	"cmp"
+	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
-
-	"github.com/gobwas/glob"
 
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -115,11 +116,7 @@ func (r *Rule) keysOf(ref *pb.Ref) (keys []string) {
 // Search implements deletion.Searcher.
 func (r *Rule) Search(target *pb.Ref) (usage.Search, bool) {
 	usable := usage.UsableOf(kinds.KeyOf(target))
-	return usage.Search{Of: usable, Covers: r.searches}, r.Unused && usable != nil
-}
-
-func (r *Rule) searches(group string) bool {
-	return slices.ContainsFunc(r.search, func(pattern *glob.Pattern) bool { return pattern.Match(group) })
+	return usage.Search{Of: usable, Groups: r.search}, r.Unused && usable != nil
 }
 
 const (
@@ -141,14 +138,26 @@ func (r *Rule) ObjectTo(target *pb.Ref, found usage.Mentions) *policy.Objection 
 			Verdict: ledger.Say(ledger.Skipped, ledger.Mentioned, "it is kept, since %s would go with it", ledger.Describe(dependent)),
 		}
 	}
-	if len(found.Unproven) == 0 {
+	return r.doubt(found)
+}
+
+// doubt holds a delete for approval if a search that has found nothing was incomplete. Otherwise it returns nil.
+func (r *Rule) doubt(found usage.Mentions) *policy.Objection {
+	var harms []string
+	if found.Mistake != "" {
+		harms = append(harms, found.Mistake)
+	}
+	if len(found.Unproven) > 0 {
+		harms = append(harms, fmt.Sprintf("these may mention it, and cannot be listed: %s; grant that, or narrow spec.search",
+			policy.ListSome(found.Unproven, ", ")))
+	}
+	if len(harms) == 0 {
 		return nil
 	}
 	return &policy.Objection{
-		ID: ledger.ID(append([]string{ledger.UnusedUnproven}, found.Unproven...)...),
-		Verdict: ledger.Say(ledger.Held, ledger.UnusedUnproven,
-			"its delete waits for `sexton approve`: these may mention it, and cannot be listed: %s; grant that, or narrow spec.search",
-			policy.ListSome(found.Unproven, ", ")),
+		ID:       ledger.ID(append([]string{ledger.UnusedUnproven, found.Mistake}, found.Unproven...)...),
+		Verdict:  ledger.Say(ledger.Held, ledger.UnusedUnproven, "its delete waits for `sexton approve`: %s", strings.Join(harms, "; and ")),
+		Doubt:    cmp.Or(found.Mistake, "a kind that may mention it could not be listed"),
 		Patience: min(r.For/searchesPerFor, longestPatience),
 	}
 }

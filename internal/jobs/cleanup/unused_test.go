@@ -117,6 +117,15 @@ func TestOtherReferencesKeepTheirObjects(t *testing.T) {
 	}
 }
 
+func TestAStatefulSetAtZeroReplicasKeepsTheServiceOfOneOfItsPods(t *testing.T) {
+	w := newWorld(t, service, "unused: true, for: 0s")
+	w.put("StatefulSet", "db", "spec: {replicas: 0, template: {metadata: {labels: {app: db}}}}")
+	w.put(service, "db-0", "spec: {selector: {app: db, statefulset.kubernetes.io/pod-name: db-0}}")
+	w.put(service, "db-1", "spec: {selector: {app: db, apps.kubernetes.io/pod-index: '1'}}")
+	w.put(service, "gone-0", "spec: {selector: {app: gone, statefulset.kubernetes.io/pod-name: gone-0}}")
+	w.Expect("delete gone-0")
+}
+
 func TestAnEmptyNamespaceThatOwnsSomethingElsewhereIsInUse(t *testing.T) {
 	for _, kind := range []string{"Namespace", "Deployment"} {
 		w := newWorld(t, "Namespace", `unused: true, for: 0s, when: "object.metadata.name == 'x'"`)
@@ -169,6 +178,8 @@ func TestSomeObjectsAreInUseByTheirNature(t *testing.T) {
 		{secret, "x", "type: helm.sh/release.v1", "Helm's record"},
 		{secret, "x", "type: kubernetes.io/service-account-token", "Kubernetes keeps it"},
 		{secret, "x", "metadata: {labels: {argocd.argoproj.io/secret-type: cluster}}", "Argo"},
+		{secret, "x", "metadata: {annotations: {replicator.v1.mittwald.de/replicate-to: b}}", "copies it elsewhere"},
+		{service, "x", "spec: {selector: {statefulset.kubernetes.io/pod-name: db-0}}", "one pod of a workload"},
 		{account, "default", "", "Kubernetes keeps it"},
 		{service, "x", "spec: {}", "does not go by a selector"},
 		{service, "x", "spec: {type: ExternalName, selector: {a: b}}", "does not go by a selector"},
@@ -278,46 +289,6 @@ func TestAConditionThatWasFalseUnseenIsABreak(t *testing.T) {
 	w.Expect()
 	w.Pass(time.Minute)
 	w.Expect("delete x")
-}
-
-func TestAMentionedObjectIsLookedAtOnceInForAndOutsideTheBrake(t *testing.T) {
-	w := newWorld(t, configMap, "unused: true, for: 1h, brake: {deletes: 2, per: 1d}")
-	answerAll := func(reason string) {
-		for _, command := range w.Commands() {
-			w.Apply(&pb.Outcome{Id: command.GetId(), Cluster: w.Name, CaseKey: command.GetCaseKey(),
-				Entry: &pb.Entry{Result: "skipped", Reason: reason, Message: "Widget w mentions it"}})
-		}
-	}
-	x := w.put(configMap, "x", "")
-	w.put(configMap, "y", "")
-	w.Pass(time.Hour)
-	w.Expect("delete x", "delete y")
-	answerAll("Mentioned")
-	w.put(configMap, "z", "")
-	w.Failover()
-	w.Pass(59 * time.Minute)
-	w.Expect()
-	why := w.why(x)
-	if !strings.Contains(why, "Widget w mentions it; the next search is at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
-		t.Error(why)
-	}
-
-	w.Pass(time.Minute)
-	w.Expect("delete x", "delete y", "delete z")
-	for _, command := range w.Commands() {
-		if onlyLooks := command.GetRemoval().GetRecheck() != nil; onlyLooks == (command.GetTarget().GetName() == "z") {
-			t.Errorf("%s: only looks: %t", command.GetTarget().GetName(), onlyLooks)
-		}
-	}
-	w.remove(configMap, "y")
-	w.remove(configMap, "z")
-	answerAll("NoLongerWanted")
-	w.Pass(59 * time.Minute)
-	w.Expect()
-	w.Pass(time.Minute)
-	if commands := w.Commands(); len(commands) != 1 || commands[0].GetRemoval().GetRecheck() != nil {
-		t.Errorf("an hour after the mention has gone, the commands are %v", commands)
-	}
 }
 
 func TestAChangeTouchesOnlyWhatItsReferencesName(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/jobtest"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/simulate"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -166,6 +167,7 @@ func (w *world) why(object *pb.Object) (text string) {
 func (w *world) isBorneOut(command *pb.Command) bool {
 	target, rule := command.GetTarget(), w.compiled()
 	check := deletion.Recheck{Order: command.GetRemoval(), Reader: liveReader{world: w}}
+	check.Surroundings = policy.SurroundingsIn(w.View(), kinds.Home(target))
 	check.IsMentioned = func(other *pb.Ref) bool { return other.GetName() == "mentioned" }
 	read := w.read(w.objects[target.GetKind()+" "+target.GetName()], rule.FieldsOf(target))
 	assessment, err := rule.Reassess(context.Background(), check, read)

@@ -33,8 +33,10 @@ func (d *pendingDelete) chargeBudget(decided *pb.Case, wanted bool) {
 		state.Rule = cmp.Or(state.GetRule(), d.rule.Ref)
 		state.Brake = brakeOf(d.rule)
 	}
+	// A look that has become a dead letter stands in for the delete, once that is due.
+	onlyLooks := isLook(decided) && !wanted
 	switch {
-	case d.isObjectedTo(decided) || d.state.GetKept() != nil || isRecheck(decided):
+	case d.isObjectedTo(decided) || d.state.GetKept() != nil || onlyLooks:
 		d.refundBudget()
 	case wanted || tracker.CommandOf(decided) != nil:
 		state.Spent = true

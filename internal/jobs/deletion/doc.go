@@ -19,7 +19,7 @@
 //	   ▼
 //	grace begins       It runs on while the next two steps hold the delete.          grace.go
 //	   │                 it is spared, or a long grace is far from over: it waits     longgrace.go
-//	   │                 the deleter has found a mention: it only looks again         mentions.go
+//	   │                 the deleter looks for mentions meanwhile, and one keeps it   mentions.go
 //	   │                 a suspended rule or a dry run stops here, and uses no budget
 //	   ▼
 //	operator's word    Nobody has refused it, and it is approved if it has to be.    consent.go

@@ -92,9 +92,12 @@ func (d *pendingDelete) lastStoreHold() *timestamppb.Timestamp {
 	return pauses.LastHold(d.cluster.View.Controls).GetTime()
 }
 
-// isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out.
+// isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out. A look
+// that finds nothing refutes nothing, unless a mention had kept the object until then.
 func (d *pendingDelete) isRefuted() bool {
-	return d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Skipped
+	entry := d.outcomeOf(d.stored).GetEntry()
+	isAsBefore := entry.GetReason() == ledger.NotMentioned && stateOf(d.stored).GetKept() == nil
+	return entry.GetResult() == ledger.Skipped && !isAsBefore
 }
 
 // isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.

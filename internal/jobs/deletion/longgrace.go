@@ -30,14 +30,14 @@ func (d *pendingDelete) unasked(intent *tracker.Intent) *tracker.Intent {
 	return intent.Obey(tracker.Consent{Ticket: d.ticket(), Refusal: d.refusal()})
 }
 
-// spare keeps an object that would go, but for its place in a group. Its grace runs meanwhile, so that it goes as soon as
-// it has lost that place. The case awaits the group, which is how its job finds those that are spared.
+// spare keeps an object that would go, but for its place in a group. Its grace may run meanwhile, so that it goes as soon
+// as it has lost that place. The case awaits the group, which is how its job finds those that are spared.
 func (d *pendingDelete) spare(assessment *Assessment) *tracker.Intent {
 	intent := d.newIntent(assessment)
 	if protection := d.protection(); protection != nil {
 		return d.cancelAndReport(intent.WouldBut(protection))
 	}
-	if assessment.Forecast == nil {
+	if assessment.Spared.GraceRuns {
 		_ = d.runGrace(assessment) // Whether the grace is over makes no difference yet.
 	} else {
 		d.cancel()
@@ -47,9 +47,9 @@ func (d *pendingDelete) spare(assessment *Assessment) *tracker.Intent {
 }
 
 // Began returns since when a case's cause has been seen without a break, on the cluster's clock. It is the zero time
-// unless the case has a long grace.
+// unless the case has a long grace, and no mention keeps its object.
 func Began(decided *pb.Case) time.Time {
-	if began := stateOf(decided).GetBegan(); began != nil {
+	if began := stateOf(decided).GetBegan(); began != nil && stateOf(decided).GetKept() == nil {
 		return began.AsTime()
 	}
 	return time.Time{}

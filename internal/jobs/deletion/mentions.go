@@ -10,25 +10,40 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Only the deleter sees that something mentions an object, and no fact tells when that ends. So the case remembers the
-// mention, and from time to time has the deleter look again. That recheck deletes nothing, and so needs neither budget nor
-// an approval. Once it finds no mention, the grace begins again.
+// Only the deleter sees that something mentions an object, and no fact tells when that begins or ends. So the case has
+// the deleter look: a few times during the grace, and from time to time while a mention keeps the object. A look deletes
+// nothing, and so needs neither budget nor an approval. Once a mention has gone, the grace begins again.
 
 const (
-	// The time until a recheck is the rule's grace, or else as long as the mention has lasted, within these bounds.
+	// looksPerGrace says how long a mention has to last to be sure to start the grace again. A look lists many kinds.
+	looksPerGrace = 4
+	// The time between two looks is at least shortestRecheck. While a mention keeps the object it is the rule's grace, or
+	// else as long as the mention has lasted, up to longestRecheck.
 	shortestRecheck = 5 * time.Second
 	longestRecheck  = 24 * time.Hour
 )
 
-// isMentioned takes in what the deleter has last found, and reports whether a mention keeps the object.
+// searches reports whether mentions count for the object. A plan has no deleter to look, and searches afresh.
+func (d *pendingDelete) searches() bool {
+	searcher, isSearcher := d.assessor.(Searcher)
+	if !isSearcher || d.cluster.View.Simulated {
+		return false
+	}
+	_, counts := searcher.Search(d.object.GetRef())
+	return counts
+}
+
+// isMentioned takes in what the deleter has last found, and reports whether a mention keeps the object. That may be a
+// mention of a newer object, whose place among the newest this one then has.
 func (d *pendingDelete) isMentioned() bool {
 	entry := d.outcomeOf(d.stored).GetEntry()
+	isSkipped := entry.GetResult() == ledger.Skipped
 	switch {
-	case d.cluster.View.Simulated: // A plan searches afresh.
+	case !d.searches():
 		d.forgetMention()
-	case entry.GetResult() == ledger.Skipped && entry.GetReason() == ledger.Mentioned:
+	case isSkipped && (entry.GetReason() == ledger.Mentioned || entry.GetReason() == ledger.AmongNewest):
 		d.rememberMention(entry)
-	case entry.GetResult() == ledger.Skipped:
+	case isSkipped:
 		d.forgetMention()
 	}
 	return d.state.GetKept() != nil
@@ -50,27 +65,46 @@ func (d *pendingDelete) forgetMention() {
 	d.state.Recheck = nil
 }
 
-// recheck turns the intent to delete a mentioned object into the intent to look again when that is due.
-func (d *pendingDelete) recheck(intent *tracker.Intent) *tracker.Intent {
-	due := d.state.GetRecheck()
-	isEarly := d.clusterTime().Before(due.AsTime())
-	if isEarly {
-		d.wakeAtClusterTime(due.AsTime())
-	}
-	if isEarly || d.surroundings.Hold(intent.Rules) != nil {
-		intent.Command = nil
-		kept := d.state.GetKept()
-		intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the next search is at %s, or run `sexton plan`",
-			kept.GetMessage(), due.AsTime().Format(time.RFC3339))
-		intent.Quiet = true // The deleter has recorded it.
-		return d.unasked(intent)
-	}
-	intent.Would = "look whether it is still mentioned"
-	intent.Command.GetRemoval().Recheck = due
-	return d.unasked(intent)
+// keepMentioned turns the intent to delete a mentioned object into the intent to look again when that is due.
+func (d *pendingDelete) keepMentioned(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
+	kept := d.state.GetKept()
+	intent.Command = nil
+	intent.Obstructed = true
+	intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the next search is at %s, or run `sexton plan`",
+		kept.GetMessage(), d.state.GetRecheck().AsTime().Format(time.RFC3339))
+	intent.Amends = true
+	intent.Quiet = !isLook(d.stored) // The deleter has recorded what kept it from a delete.
+	return d.lookIfDue(d.unasked(intent), assessment)
 }
 
-// isRecheck reports whether a case's command only looks, and deletes nothing.
-func isRecheck(decided *pb.Case) bool {
-	return tracker.CommandOf(decided).GetRemoval().GetRecheck() != nil
+// lookDuringGrace adds a look to an intent that waits for its grace, each time that a part of the grace has passed. The
+// times are the same for all of the rule's objects, so that the deleter can share its lists between them.
+func (d *pendingDelete) lookDuringGrace(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
+	isInGrace := !intent.HasCommand() && intent.Verdict.Reason == ledger.Grace && d.state.GetInGrace()
+	if !isInGrace || !d.searches() || isSwitchedOff(d.surroundings.Hold(intent.Rules)) {
+		return intent
+	}
+	interval := max(d.rule.Grace/looksPerGrace, shortestRecheck)
+	next := d.clusterTime().Truncate(interval).Add(interval)
+	if due := d.state.GetRecheck(); due == nil || due.AsTime().After(next) { // The grace may have been made shorter.
+		d.state.Recheck = timestamppb.New(next)
+	}
+	return d.lookIfDue(intent, assessment)
 }
+
+// lookIfDue adds a look to an intent once its time has come, unless a pause or the like holds the rule back.
+func (d *pendingDelete) lookIfDue(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
+	due := d.state.GetRecheck()
+	switch {
+	case d.clusterTime().Before(due.AsTime()):
+		d.wakeAtClusterTime(due.AsTime())
+	case d.surroundings.Hold(intent.Rules) == nil && d.refusal() == nil:
+		intent.Look = d.newIntent(assessment).Command
+		intent.Look.Would = "look whether something mentions it"
+		intent.Look.GetRemoval().Recheck = due
+	}
+	return intent
+}
+
+// isLook reports whether a case's command only looks, and deletes nothing.
+func isLook(decided *pb.Case) bool { return ledger.OnlyLooks(tracker.CommandOf(decided)) }

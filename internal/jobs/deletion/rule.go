@@ -93,6 +93,8 @@ type Assessment struct {
 type Spared struct {
 	Why   *ledger.Verdict
 	Group string
+	// GraceRuns is unset if the object's grace begins only once it has lost its place.
+	GraceRuns bool
 }
 
 // Forecast says when a delete is due, and from when on the object's standing is the warning.

@@ -18,13 +18,14 @@ func (d *pendingDelete) deleteIfAllowed(assessment *Assessment) *tracker.Intent 
 	inGrace := d.runGrace(assessment)
 	switch {
 	case d.isMentioned():
-		return d.recheck(intent)
+		return d.keepMentioned(intent, assessment)
 	case d.isFarOff():
 		intent.Amends = d.isSameGrace()
-		return d.unasked(intent.Unless(d.suspension()).Unless(inGrace))
+		intent = d.unasked(intent.Unless(d.suspension()).Unless(inGrace))
 	default:
-		return d.deleteTarget(assessment, intent, inGrace)
+		intent = d.deleteTarget(assessment, intent, inGrace)
 	}
+	return d.lookDuringGrace(intent, assessment)
 }
 
 // deleteTarget takes a delete through the steps that follow the start of its grace. inGrace is nil once that is over.

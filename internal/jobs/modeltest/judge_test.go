@@ -67,7 +67,7 @@ func (m *model) whyNotIssue(command *pb.Command, r *rule, o *object) string {
 		return "its cause cannot be seen"
 	case isDead:
 		return "its dead letter is unanswered"
-	case r.deletes && seen.Round(time.Second) < r.grace:
+	case r.deletes && !ledger.OnlyLooks(command) && seen.Round(time.Second) < r.grace:
 		return fmt.Sprintf("its cause was seen for %s, and the grace is %s", seen, r.grace)
 	default:
 		return m.whyNotKeep(command, r, o)
@@ -88,7 +88,7 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 		return "nothing calls for it, or not yet by both clocks"
 	case m.refused[p.actionKey] != "":
 		return "it was rejected or dropped"
-	case needsApproval && !m.approved[p]:
+	case needsApproval && !m.approved[p] && !ledger.OnlyLooks(command):
 		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, isBraked)
 	case m.owner != nil && !m.isObjected(command) && !m.canSpare(o):
 		return "its owner's other pods are not all available"
@@ -133,6 +133,9 @@ func (m *model) judgeTakeable() {
 		}
 		if m.refused[keyOfCommand(command)] != "" && !m.excused[command.GetId()] {
 			m.forbid(command, "it was rejected or dropped")
+		}
+		if ledger.OnlyLooks(command) {
+			continue
 		}
 		evictions++
 		if m.owner != nil && evictions > 1 {

@@ -47,7 +47,9 @@ func (m *model) attempt(command *pb.Command, result string) {
 		report(ledger.Skipped, ledger.NoLongerWanted, "")
 	case m.restraint(command, r, o) != "":
 		return // The worker puts the command back.
-	case o.harm != "" && o.harm != command.GetRemoval().GetWaives():
+	case ledger.OnlyLooks(command) && result == ledger.Done:
+		report(ledger.Skipped, ledger.NotMentioned, "")
+	case !ledger.OnlyLooks(command) && o.harm != "" && o.harm != command.GetRemoval().GetWaives():
 		report(ledger.Held, ledger.Protected, o.harm)
 	case last.GetObjection() != "":
 		report(ledger.Skipped, ledger.NoLongerWanted, "")

@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,7 +24,9 @@ func (u *update) keepOrEndCommand(wanted *pb.Command) (kept bool) {
 	if u.shouldKeep(command, outcome, wanted) {
 		u.next.Commands = []*pb.Command{command}
 		u.showCommand(command, verdictOf(outcome))
-		u.showObjection(command, outcome)
+		if !ledger.OnlyLooks(command) {
+			u.showObjection(command, outcome)
+		}
 		return true
 	}
 	if result := outcome.GetEntry().GetResult(); result == ledger.Done || result == ledger.Skipped {
@@ -108,7 +111,7 @@ func (u *update) issue(command *pb.Command, fingerprint string, repeats int32) {
 	command.CaseKey = u.Key.Proto()
 	command.Cause = ledger.FactID(u.Object)
 	command.Decided = policy.DateAfterHolds(u.Cluster.View.Controls, u.now)
-	command.Would = u.Intent.Would
+	command.Would = cmp.Or(command.GetWould(), u.Intent.Would)
 	command.RepeatsDoneDelete = u.last.GetDeleteDone()
 
 	u.next.Commands = []*pb.Command{command}

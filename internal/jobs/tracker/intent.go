@@ -1,6 +1,8 @@
 package tracker
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -22,6 +24,8 @@ type Intent struct {
 	Verdict *ledger.Verdict
 	// Obstructed is set if there would be a command but for an obstacle, which the verdict names.
 	Obstructed bool
+	// Look, if set, is a command that changes nothing, for an intent that has no other. The verdict stands meanwhile.
+	Look *pb.Command
 
 	// Owner is the other object that the action involves, if there is one. An approval holds for that owner alone.
 	Owner *pb.Ref
@@ -52,6 +56,8 @@ type Intent struct {
 // HasCommand reports whether the intent, which may be nil, is for a command that nothing holds back.
 func (i *Intent) HasCommand() bool { return i != nil && i.Command != nil }
 
+func (i *Intent) hasLook() bool { return i != nil && i.Look != nil }
+
 // callsForAction reports whether the intent has a command, or would have one but for an obstacle.
 func (i *Intent) callsForAction() bool { return i.Command != nil || i.Obstructed }
 
@@ -74,12 +80,12 @@ func (i *Intent) WouldBut(obstacle *ledger.Verdict) *ledger.Verdict {
 	return ledger.Say(obstacle.Result, obstacle.Reason, "would %s, but %s", i.Would, obstacle.Message)
 }
 
-// CommandFor returns the intent's command with its action, its target and its rules, or nil. The intent may be nil.
+// CommandFor returns the intent's command or look with its action, its target and its rules, or nil. The intent may be nil.
 func (i *Intent) CommandFor(object *pb.Object) *pb.Command {
-	if !i.HasCommand() {
+	if !i.HasCommand() && !i.hasLook() {
 		return nil
 	}
-	command := proto.CloneOf(i.Command)
+	command := proto.CloneOf(cmp.Or(i.Command, i.Look))
 	command.Action = i.Action
 	command.Target = object.GetRef()
 	command.Subject = object.GetRef()

@@ -16,7 +16,12 @@ import (
 // a standing by its id.
 
 // showCommand gives the case the standing of a command. The command's worker writes the ledger entries for that.
+// A look shows only if it has failed.
 func (u *update) showCommand(command *pb.Command, verdict *ledger.Verdict) {
+	if u.Intent.hasLook() && ledger.OnlyLooks(command) && verdict.Result != ledger.Failed {
+		u.showIntent()
+		return
+	}
 	ruleKeys := ledger.RuleKeys(command.GetRules())
 	standing := u.storedStanding(verdict, ruleKeys)
 	if standing == nil {
@@ -33,6 +38,12 @@ func (u *update) showLastResult() {
 		return
 	}
 	u.showCommand(command, ledger.VerdictOf(u.Cluster.Outcome(command.GetId()).GetEntry()))
+}
+
+// showIntent makes the intent's own verdict the standing.
+func (u *update) showIntent() {
+	isNews := u.Intent.Verdict.Result != ledger.Done && !u.Intent.Quiet
+	u.showVerdict(u.Intent.Verdict, isNews)
 }
 
 // showVerdict makes a verdict the standing of a case that has no command. If record is set, a change goes into the ledger.

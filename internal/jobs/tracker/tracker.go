@@ -57,8 +57,7 @@ func (t CommandTracker) Decide(now time.Time) policy.Decision {
 	case wanted != nil:
 		u.issueWhenDue(wanted)
 	case t.Intent != nil:
-		isNews := t.Intent.Verdict.Result != ledger.Done && !t.Intent.Quiet
-		u.showVerdict(t.Intent.Verdict, isNews)
+		u.showIntent()
 	case t.Object == nil || u.last.fingerprint() == "":
 		return policy.Decision{} // Nothing is left to remember, so the case is removed.
 	}

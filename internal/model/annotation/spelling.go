@@ -3,6 +3,8 @@ package annotation
 import (
 	"slices"
 	"strings"
+
+	"github.com/sexton-dev/sexton/internal/support/typo"
 )
 
 const (
@@ -59,7 +61,7 @@ func nameIn(key string) (name string, certain bool) {
 	switch {
 	case prefix == product || ours && !strings.Contains(ending, "."): // This takes in sexton.io too.
 		return name, true
-	case strings.Contains(prefix, product) || isWithin(1, prefix, domain):
+	case strings.Contains(prefix, product) || typo.Within(1, prefix, domain):
 		return name, false
 	default:
 		return "", false
@@ -92,27 +94,9 @@ func closestSetting(name string) string {
 		}
 		// A longer or a shorter form counts too, such as protection or renewed.
 		sameStem := strings.HasPrefix(name, known) || len(name) >= shortName && strings.HasPrefix(name, known[:min(len(known), shortName)])
-		if sameStem || isWithin(edits, name, known) {
+		if sameStem || typo.Within(edits, name, known) {
 			return key
 		}
 	}
 	return ""
-}
-
-// isWithin reports whether so many edits turn a into b. An edit adds, drops or changes a letter, or swaps two.
-func isWithin(edits int, a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" {
-		return len(a)+len(b) <= edits
-	}
-	if edits == 0 {
-		return false
-	}
-	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
-	if swapped && isWithin(edits-1, a[2:], b[2:]) {
-		return true
-	}
-	return isWithin(edits-1, a[1:], b) || isWithin(edits-1, a, b[1:]) || isWithin(edits-1, a[1:], b[1:])
 }

@@ -105,3 +105,6 @@ func readReplicaSet(object *appsv1.ReplicaSet) WorkloadSpec {
 		MinReadySeconds:    object.Spec.MinReadySeconds,
 	}}
 }
+
+// LabelsOfOnePod holds the keys of the labels by which a StatefulSet's controller tells its pods apart.
+var LabelsOfOnePod = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel}

@@ -12,6 +12,9 @@ import (
 // OwnerOf returns the owner that a command gives its target or takes from it, or nil.
 func OwnerOf(command *pb.Command) *pb.Ref { return command.GetAdoption().GetOwner() }
 
+// OnlyLooks reports whether a command, which may be nil, has its worker search for mentions and change nothing.
+func OnlyLooks(command *pb.Command) bool { return command.GetRemoval().GetRecheck() != nil }
+
 // WaivedBy returns the objections that a command was approved in spite of, with spaces between them.
 func WaivedBy(command *pb.Command) string {
 	return cmp.Or(command.GetRemoval().GetWaives(), command.GetFinalizer().GetWaives())

@@ -123,6 +123,7 @@ const (
 	NotWatched              = "NotWatched"
 	NewerThanChange         = "NewerThanChange"
 	Mentioned               = "Mentioned"
+	NotMentioned            = "NotMentioned"
 	AmongNewest             = "AmongNewest"
 	ExpressionFailed        = "ExpressionFailed"
 )

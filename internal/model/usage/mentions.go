@@ -12,24 +12,7 @@ import (
 // Search says where to look for mentions of the objects of one kind.
 type Search struct {
 	Of *Usable
-	// Covers reports whether an API group is among those whose custom resources are searched.
-	Covers func(group string) bool
-}
-
-// builtInGroups lists the API groups of Kubernetes itself that have a dot. Those without one are all its own. Others
-// that end in k8s.io, such as gateway.networking.k8s.io, come from CRDs.
-var builtInGroups = []string{
-	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "authentication.k8s.io", "authorization.k8s.io",
-	"certificates.k8s.io", "coordination.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io",
-	"internal.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io",
-	"scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io",
-}
-
-// Includes reports whether the search takes in all kinds of an API group. It never takes in Sexton's rules, which name
-// what they delete.
-func (s Search) Includes(group string) bool {
-	isCustom := strings.Contains(group, ".") && !slices.Contains(builtInGroups, group)
-	return isCustom && group != kinds.SextonGroup && s.Covers(group)
+	Groups
 }
 
 // Mentioner says how a kind is searched, if it is.
@@ -50,6 +33,8 @@ type Mentions struct {
 	// Unlisted names the resources and API versions that could not be listed, sorted. Unproven names those of them that
 	// the search covers, apart from Dependents. Kubernetes' own kinds are listed even if it does not cover them.
 	Unlisted, Unproven []string
+	// Mistake is the result of Groups.Mistake.
+	Mistake string
 }
 
 // Of returns an object that mentions a target, in its namespace or in none, or nil. Of several it returns the first by name.

@@ -35,7 +35,15 @@ type Mentioner struct {
 
 // Dependents lists the other kinds that an unused object may own, and that its delete would take along. Only their
 // metadata is read, and only if that is allowed: nobody should have to let Sexton read Secrets to clean up ConfigMaps.
-var Dependents = []kinds.Kind{kinds.SecretKind, kinds.ClaimKind, kinds.ConfigMap, kinds.ServiceKind, ServiceAccount}
+// None of them is a mentioner of any kind, so the words that are read of one serve every search.
+var Dependents = []kinds.Kind{
+	kinds.SecretKind, kinds.ClaimKind, kinds.ConfigMap, kinds.ServiceKind, ServiceAccount, RoleBinding,
+	{APIVersion: "v1", Name: "LimitRange"},
+	{APIVersion: "v1", Name: "ResourceQuota"},
+	{APIVersion: "autoscaling/v2", Name: "HorizontalPodAutoscaler"},
+	{APIVersion: "networking.k8s.io/v1", Name: "NetworkPolicy"},
+	{APIVersion: "policy/v1", Name: "PodDisruptionBudget"},
+}
 
 // The kinds that are named more than once here, or that package facts reads references from.
 var (
@@ -112,7 +120,7 @@ var Usables = []Usable{
 	{
 		Kind:       ServiceAccount,
 		Referrers:  slices.Concat(WithTemplates, []kinds.Kind{ServiceAccount, RoleBinding, ClusterRoleBinding}),
-		Mentioners: slices.Concat(podTemplates, roles),
+		Mentioners: slices.Concat(commandLines(), podTemplates, roles),
 	},
 	{
 		Kind:       kinds.ServiceKind,

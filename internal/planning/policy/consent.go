@@ -116,6 +116,8 @@ type Objection struct {
 	// ID changes with the harm.
 	ID      string
 	Verdict *ledger.Verdict
+	// Doubt, if set, says why a search for mentions proves nothing, in words that assume no running Sexton.
+	Doubt string
 	// Patience, if set, is the least time before the worker looks again whether the harm has gone.
 	Patience time.Duration
 }

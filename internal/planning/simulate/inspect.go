@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -31,7 +32,9 @@ func (p *Plan) Inspect(report *Report, ask AskDeleter) {
 		}
 		entries := slices.DeleteFunc(slices.Clone(report.Entries), func(entry *pb.Entry) bool {
 			target := p.cluster.Object(entry.GetTarget().GetUid())
-			isDelete := entry.GetAction() == ledger.Delete && entry.GetResult() != ledger.Skipped
+			// One of the newest gives up its place if it is mentioned.
+			mayGo := entry.GetResult() != ledger.Skipped || entry.GetReason() == ledger.AmongNewest
+			isDelete := entry.GetAction() == ledger.Delete && mayGo
 			isUnderRule := slices.Contains(entry.GetRules(), rule.Key)
 			return !isDelete || !isUnderRule || target == nil || !policy.NeedsLiveReads(p.cluster, &rule.Common, target)
 		})
@@ -42,6 +45,25 @@ func (p *Plan) Inspect(report *Report, ask AskDeleter) {
 		}
 		if err := p.inspect(report, rule.Key, entries, ask); err != nil {
 			report.note("For %s, protected parents, mentions and what a delete would take along are not shown: %v.", rule.Key, err)
+		}
+		p.passPlacesOn(rule, entries)
+	}
+}
+
+// passPlacesOn spares the objects that take the places of mentioned ones among the newest.
+func (p *Plan) passPlacesOn(rule *rules.Deleting, entries []*pb.Entry) {
+	mentioned := policy.Mentioned{}
+	for _, entry := range entries {
+		if entry.GetReason() == ledger.Mentioned {
+			mentioned[entry.GetTarget().GetUid()] = true
+		}
+	}
+	for _, entry := range entries {
+		if entry.GetResult() == ledger.Skipped {
+			continue
+		}
+		if why := mentioned.Spare(p.cluster, rule.Compiled(), p.cluster.Object(entry.GetTarget().GetUid())); why != nil {
+			entry.Result, entry.Reason, entry.Message = why.Result, why.Reason, why.Message
 		}
 	}
 }
@@ -72,7 +94,8 @@ func (p *Plan) inspect(report *Report, ruleKey string, entries []*pb.Entry, ask 
 // amend puts the deleter's objection, if it has one, into an entry. For a delete that is not due yet, an objection that
 // may well have passed by then is only added to the message.
 func amend(entry *pb.Entry, outlook *pb.RemovalAnswer_Outlook) {
-	if outlook.GetResult() == "" {
+	staysInAnyCase := entry.GetReason() == ledger.AmongNewest && outlook.GetReason() != ledger.Mentioned
+	if outlook.GetResult() == "" || staysInAnyCase {
 		return
 	}
 	isDue := entry.GetResult() == ledger.DryRun

@@ -492,8 +492,8 @@ type RemovalOrder struct {
 	Waives string `protobuf:"bytes,3,opt,name=waives,proto3" json:"waives,omitempty"`
 	// What a pod belongs to, for the ledger.
 	Workload *Ref `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
-	// Set if the deleter has kept the target before, and is only to say whether it still would. It then deletes nothing.
-	// The value is when that was due.
+	// Set if the deleter is only to look whether a mention keeps the target. It then deletes nothing. The value is when
+	// that was due.
 	Recheck       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1240,7 +1240,7 @@ type Doom struct {
 	LastBreak *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_break,json=lastBreak,proto3" json:"last_break,omitempty"`
 	// Why the deleter has kept the target, and since when, if no fact shows that reason.
 	Kept *Standing `protobuf:"bytes,17,opt,name=kept,proto3" json:"kept,omitempty"`
-	// With kept: when the deleter is to look again, on the cluster's clock.
+	// When the deleter is next to look for mentions, on the cluster's clock.
 	Recheck       *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -471,9 +471,11 @@ type AccessAnswer struct {
 	// The right to list each custom kind that is refused to a group search, in all of that search's namespaces.
 	Unsearchable []*Right `protobuf:"bytes,8,rep,name=unsearchable,proto3" json:"unsearchable,omitempty"`
 	// If anything is searched: the API versions that do not answer, so that their kinds are unknown.
-	Unanswered    []string `protobuf:"bytes,9,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unanswered []string `protobuf:"bytes,9,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
+	// For each group search that is likely mistaken: its rule, and what is wrong.
+	MistakenSearches []string `protobuf:"bytes,10,rep,name=mistaken_searches,json=mistakenSearches,proto3" json:"mistaken_searches,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *AccessAnswer) Reset() {
@@ -562,6 +564,13 @@ func (x *AccessAnswer) GetUnanswered() []string {
 	return nil
 }
 
+func (x *AccessAnswer) GetMistakenSearches() []string {
+	if x != nil {
+		return x.MistakenSearches
+	}
+	return nil
+}
+
 var File_sexton_v1_doctor_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_doctor_proto_rawDesc = "" +
@@ -603,7 +612,7 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x02 \x03(\tR\n" +
 	"namespaces\x12\x1b\n" +
-	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\xa6\x02\n" +
+	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\xd3\x02\n" +
 	"\fAccessAnswer\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
 	"\amissing\x18\x03 \x03(\v2\x10.sexton.v1.RightR\amissing\x12\x1a\n" +
@@ -617,7 +626,9 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\funsearchable\x18\b \x03(\v2\x10.sexton.v1.RightR\funsearchable\x12\x1e\n" +
 	"\n" +
 	"unanswered\x18\t \x03(\tR\n" +
-	"unansweredB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"unanswered\x12+\n" +
+	"\x11mistaken_searches\x18\n" +
+	" \x03(\tR\x10mistakenSearchesB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_doctor_proto_rawDescOnce sync.Once

@@ -71,7 +71,7 @@ func fromTables() resources {
 		Idle:          evidenceOf(usage.Workloads, nil),
 	}
 	for _, usable := range usage.Usables {
-		all.Unused[nameOf(usable.Kind)] = evidenceOf(usable.Referrers, usable.Mentioners)
+		all.Unused[nameOf(usable.Kind)] = evidenceOf(usable.Referrers, slices.Concat(usable.Mentioners, dependentsOf(usable)))
 	}
 	for _, job := range jobs.All {
 		if job.RuleKind == nil {
@@ -83,6 +83,16 @@ func fromTables() resources {
 			if worker := services.WorkerFor(action); !slices.Contains(all.RulesByWorker[worker], name) {
 				all.RulesByWorker[worker] = append(all.RulesByWorker[worker], name)
 			}
+		}
+	}
+	return all
+}
+
+// dependentsOf returns the kinds in which the deleter looks for what an object owns. Secrets take a grant of their own.
+func dependentsOf(usable usage.Usable) (all []usage.Mentioner) {
+	for _, kind := range usage.Dependents {
+		if from, isSearched := (usage.Search{Of: &usable}).Mentioner(kind); isSearched && kind != kinds.SecretKind {
+			all = append(all, from)
 		}
 	}
 	return all

@@ -59,6 +59,7 @@ func TestAMistakeIsNamedAndNoSecretIsQuoted(t *testing.T) {
 		{"name: ops", "name: poll", "is taken"},
 		{"0123456", "hunter2", "same secret"},
 		{clean, "hunter2\n", "a list under"},
+		{clean, `{"tokens": []}` + "\n" + `{"tokens": []}`, "not valid YAML"},
 	} {
 		_, err := tokens.Parse([]byte(strings.Replace(clean, c.old, c.new, 1)))
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {

@@ -8,6 +8,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -71,11 +72,29 @@ func Read(ctx context.Context, text []byte) ([]simulate.Draft, error) {
 
 // decode returns the objects in a file, with those of each List among them.
 func decode(text []byte) ([]document, error) {
-	utf8 := transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop))
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(utf8))
+	utf8, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := decodeAll(utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(utf8))).Read)
+	if err != nil || !utilyaml.IsJSONBuffer(utf8) {
+		return documents, err
+	}
+	// Read as YAML, a stream of JSON objects ends after the first, so kubectl's decoder reads the file again. That decoder
+	// would not do alone, since it lets a duplicate key in YAML pass.
+	stream := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(utf8), len(utf8))
+	return decodeAll(func() ([]byte, error) {
+		var object json.RawMessage
+		err := stream.Decode(&object)
+		return object, err
+	})
+}
+
+// decodeAll decodes each text that read returns, until that gives io.EOF.
+func decodeAll(read func() ([]byte, error)) ([]document, error) {
 	var documents []document
 	for number := 1; ; number++ {
-		next, err := decodeNext(reader)
+		next, err := decodeNext(read)
 		if errors.Is(err, io.EOF) {
 			return documents, nil
 		}
@@ -87,8 +106,8 @@ func decode(text []byte) ([]document, error) {
 	}
 }
 
-func decodeNext(reader *utilyaml.YAMLReader) (next document, err error) {
-	text, err := reader.Read()
+func decodeNext(read func() ([]byte, error)) (next document, err error) {
+	text, err := read()
 	if err != nil {
 		return next, err
 	}

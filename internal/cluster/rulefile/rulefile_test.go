@@ -20,12 +20,27 @@ func TestAFileIsReadAsKubectlTakesIt(t *testing.T) {
 	)
 	other := strings.Replace(rule, "shop", "other", 1)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(rule)
+	second, third := strings.Replace(item, `"a"`, `"b"`, 1), strings.Replace(item, `"a"`, `"c"`, 1)
+	wideJSON, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(item + "\r\n" + second + "\r\n")
+	const twoModes = `{"mode": "DryRun", "mode": "Enforce"}`
 	for _, c := range []struct{ text, want string }{
 		{rule, "[RefreshRule/shop]"},
 		{wide, "[RefreshRule/shop]"},
 		{"\ufeff# note\r\n---\r\n" + strings.ReplaceAll(rule, "\n", "\r\n") + "---\r\n", "[RefreshRule/shop]"},
 		{rule + "--- # next\n{apiVersion: v1, kind: ConfigMap, data: {}}\n---\n" + other, "[RefreshRule/shop RefreshRule/other]"},
 		{`{"kind": "List", "items": [` + item + `]}`, "[RefreshRule/a]"},
+		{item + second + third, "[RefreshRule/a RefreshRule/b RefreshRule/c]"},
+		{"\ufeff\n" + strings.ReplaceAll(item+"\n"+second+"\n", ", ", ",\n    "), "[RefreshRule/a RefreshRule/b]"},
+		{wideJSON, "[RefreshRule/a RefreshRule/b]"},
+		{item + "\n" + `{"kind": "List", "items": [` + second + `]}`, "[RefreshRule/a RefreshRule/b]"},
+		{item + "\n---\n" + second + "\n---\n# note\n---\n" + rule, "[RefreshRule/a RefreshRule/b RefreshRule/shop]"},
+		{item + "\n# note\n", "[RefreshRule/a]"},
+		{item + "\n" + item, "twice"},
+		{item + "\n" + strings.Replace(second, "{}", twoModes, 1), "already set"},
+		{item + "\n---\n" + rule + "  mode: Enforce\n", "already set"},
+		{string(file("RefreshRule", "a", "mode: DryRun, mode: Enforce")), "already set"},
+		{item + "\n" + second + "\n" + third[:40], "document 3"},
+		{strings.Repeat(item+"\n", 21), "has 21"},
 		{"", "has 0"},
 		{rule + "---\n" + rule, "twice"},
 		{rule + "  mode: Enforce\n", "already set"},

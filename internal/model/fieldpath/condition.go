@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/sexton-dev/sexton/internal/model/expression"
@@ -40,8 +41,15 @@ func CheckForSecrets(condition Field) error {
 	for _, name := range SeenOfSecret {
 		seen.Properties[name] = spec.Schema{}
 	}
-	if err := (Schema{Root: seen}).checkCondition(condition); err != nil {
-		return errors.New(err.Error() + "; of a " + kinds.Secret + ", an expression sees only the metadata and the type")
+	for _, written := range []*expression.Expression{condition.When, condition.Since} {
+		err := cmp.Or(
+			written.Check(seen, Schema{}.resolve),
+			written.CheckNamesItsFields(),
+			written.CheckAvoidsKey(corev1.LastAppliedConfigAnnotation), // It repeats the data, so expressions do not see it.
+		)
+		if err != nil {
+			return errors.New(err.Error() + "; of a " + kinds.Secret + ", an expression sees only the metadata and the type")
+		}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -16,30 +17,74 @@ import (
 // maxNotes is how many notes a backtest may have before it stops naming gaps.
 const maxNotes = 100
 
-// gap is a stretch of time for which the log lacks what a draft needs.
+// gap is an unbroken stretch of time in which a draft could do nothing. Its causes may change along the way.
 type gap struct {
 	since time.Time
-	lack  string
+	// lacks holds what the log did not have.
+	lacks []string
+	// unready holds why the rule was not ready, once for each reason, since a message may tell of progress.
+	unready []*ledger.Verdict
+	// varies is set if some cause did not hold throughout.
+	varies bool
 }
 
-// lack says what the log does not have at present that a rule needs, or returns "".
-func (b *Backtest) lack(rule *rules.Common) string {
-	var lacks []string
-	for _, need := range rule.Needs {
-		if lack := b.lackOf(rule, need); lack != "" && !slices.Contains(lacks, lack) {
-			lacks = append(lacks, lack)
+func (g gap) isEmpty() bool { return len(g.lacks) == 0 && len(g.unready) == 0 }
+
+// joinedWith returns the gap with the causes of one that adjoins it.
+func (g gap) joinedWith(next gap) gap {
+	if g.isEmpty() {
+		return next
+	}
+	g.varies = g.varies || g.causes() != next.causes()
+	for _, lack := range next.lacks {
+		if !slices.Contains(g.lacks, lack) {
+			g.lacks = append(g.lacks, lack)
 		}
 	}
-	if len(lacks) > 0 {
-		return "the log lacks " + strings.Join(lacks, "; ")
+	for _, why := range next.unready {
+		if !slices.ContainsFunc(g.unready, func(known *ledger.Verdict) bool { return known.Reason == why.Reason }) {
+			g.unready = append(g.unready, why)
+		}
 	}
-	if why := policy.Unready(b.cluster, rule); why != nil {
-		return "it was not ready: " + why.Message
-	}
-	return ""
+	return g
 }
 
-// lackOf is lack for one of a rule's needs.
+// causes says in words why nothing can be said of the stretch.
+func (g gap) causes() string {
+	var causes []string
+	if len(g.lacks) > 0 {
+		causes = append(causes, "the log lacks "+strings.Join(g.lacks, "; "))
+	}
+	for _, why := range g.unready {
+		causes = append(causes, "it was not ready: "+why.Message)
+	}
+	if g.varies {
+		return "for some or all of that time, " + strings.Join(causes, "; and ")
+	}
+	return strings.Join(causes, "; and ")
+}
+
+// presentGap returns a gap from now on with what keeps a rule from acting at present. It is empty if nothing does.
+func (b *Backtest) presentGap(rule *rules.Common) gap {
+	present := gap{since: b.now}
+	if b.now.Before(b.since) {
+		present.since = b.since
+	}
+	for _, need := range rule.Needs {
+		if lack := b.lackOf(rule, need); lack != "" && !slices.Contains(present.lacks, lack) {
+			present.lacks = append(present.lacks, lack)
+		}
+	}
+	if len(present.lacks) > 0 {
+		return present
+	}
+	if why := policy.Unready(b.cluster, rule); why != nil {
+		present.unready = []*ledger.Verdict{why}
+	}
+	return present
+}
+
+// lackOf says what the log does not have at present for one of a rule's needs, or returns "".
 func (b *Backtest) lackOf(rule *rules.Common, need rules.Need) string {
 	cluster := cmp.Or(need.Cluster, b.cluster.Name)
 	state := b.View.Cluster(cluster).KindState(need.Kind.Key())
@@ -81,18 +126,18 @@ func isWatchedFor(state *pb.KindState, rule *rules.Common, need rules.Need) bool
 // out, since a watcher takes that long to start.
 func (b *Backtest) trackGaps(atEnd bool) {
 	for _, draft := range b.drafts {
-		open := b.gaps[draft.Key()]
-		lack := b.lack(b.rule(draft))
-		if lack == open.lack && !atEnd {
+		open, present := b.gaps[draft.Key()], b.presentGap(b.rule(draft))
+		if !b.now.After(b.since) && !atEnd { // What was lacking before the report begins is no part of it.
+			open = gap{}
+		}
+		if !present.isEmpty() && !atEnd {
+			b.gaps[draft.Key()] = open.joinedWith(present)
 			continue
 		}
-		if open.since.Before(b.since) {
-			open.since = b.since
+		if !open.isEmpty() && (atEnd || b.now.Sub(open.since) > time.Second) && len(b.Notes) < maxNotes {
+			b.note("From %s to %s, nothing can be said of %s: %s.", formatTime(open.since), formatTime(b.now), draft.Key(), open.causes())
 		}
-		if open.lack != "" && (atEnd || b.now.Sub(open.since) > time.Second) && len(b.Notes) < maxNotes {
-			b.note("From %s to %s, nothing can be said of %s: %s.", formatTime(open.since), formatTime(b.now), draft.Key(), open.lack)
-		}
-		b.gaps[draft.Key()] = gap{b.now, lack}
+		delete(b.gaps, draft.Key())
 	}
 }
 

@@ -57,7 +57,7 @@ func (p *printer) printStatus(status *pb.StatusResponse) {
 	for _, rule := range status.GetRules() {
 		p.row(ledger.RuleKey(rule.GetRule()), rule.GetCluster(), rule.GetMode(), yesNo(rule.GetProblem() == ""),
 			fmt.Sprint(rule.GetMatched()), fmt.Sprint(rule.GetDone()), fmt.Sprint(rule.GetWaiting()),
-			fmt.Sprint(rule.GetHeld()), fmt.Sprint(rule.GetFailed()), cmp.Or(rule.GetProblem(), rule.GetHeldMessage()))
+			fmt.Sprint(rule.GetHeld()), fmt.Sprint(rule.GetFailed()), noteOf(rule))
 	}
 	for i, warning := range warnings(status) {
 		if i == 0 {
@@ -65,6 +65,12 @@ func (p *printer) printStatus(status *pb.StatusResponse) {
 		}
 		p.line("%s", warning)
 	}
+}
+
+// noteOf says why a rule is not ready, or else all that keeps it from some of its work.
+func noteOf(rule *pb.RuleReport) string {
+	notes := slices.DeleteFunc([]string{rule.GetHeldMessage(), rule.GetNote()}, func(note string) bool { return note == "" })
+	return cmp.Or(rule.GetProblem(), strings.Join(notes, "; and "))
 }
 
 // warnings lists what keeps work from being done.

@@ -62,14 +62,19 @@ func judgeServices(r *report, status *pb.StatusResponse) {
 	}
 }
 
-// judgeRules finds the rules that are not ready, or are held.
+// judgeRules finds the rules that are not ready, are held, or have an expression that fails.
 func judgeRules(rules []*pb.RuleReport) []*pb.Finding {
 	r := report{check: "rules"}
 	for _, rule := range rules {
 		if rule.GetProblem() != "" {
 			r.addIn(rule.GetCluster(), Problem, ledger.RuleKey(rule.GetRule()), "%s", rule.GetProblem())
-		} else if rule.GetHeldReason() != "" {
+			continue
+		}
+		if rule.GetHeldReason() != "" {
 			r.addIn(rule.GetCluster(), Warning, ledger.RuleKey(rule.GetRule()), "%s", rule.GetHeldMessage())
+		}
+		if rule.GetNote() != "" {
+			r.addIn(rule.GetCluster(), Warning, ledger.RuleKey(rule.GetRule()), "%s", rule.GetNote())
 		}
 	}
 	return r.orOK("", "%d of %[1]d are ready", len(rules))

@@ -412,6 +412,7 @@ func TestConsoleShowsWhyACleanUpWaitsOrKeepsAnObject(t *testing.T) {
 
 	page.press("Rules")
 	page.await("CleanupRule/soon … 1 wait for an answer … CleanupRule/later … 1 waiting … CleanupRule/broken … not ready … dta")
+	page.await("CleanupRule/state … an expression fails on 1 object")
 	page.picture("cleanup-rules")
 	page.press("Needs you")
 	page.await("holds 1 action … UnusedUnproven … fleets.example.com … Nothing waits for a window … In their grace … ageing")

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -31,10 +32,41 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 			reports = append(reports, former)
 		}
 	}
+	examples := map[string]string{}
 	for decided := range cluster.Cases() {
-		countCase(fresh, cluster.Standings(decided))
+		standings := cluster.Standings(decided)
+		countCase(fresh, standings)
+		countFailedExpressions(fresh, examples, decided.GetSubject(), standings)
+	}
+	for key, example := range examples {
+		fresh[key].Note = describeFailedExpressions(fresh[key].GetExpressionFailed(), example)
 	}
 	return reports
+}
+
+// countFailedExpressions counts an object for each rule whose expression fails on it. Of each rule's failures, examples
+// keeps the first by name, so that the report does not depend on the order of the cases.
+func countFailedExpressions(reports map[string]*pb.RuleReport, examples map[string]string, object *pb.Ref, standings []*pb.Standing) {
+	for _, standing := range standings {
+		if standing.GetReason() != ledger.ExpressionFailed {
+			continue
+		}
+		example := ledger.Describe(object) + ": " + standing.GetMessage()
+		for _, key := range standing.GetRules() {
+			if report := reports[key]; report != nil {
+				report.ExpressionFailed++
+				examples[key] = min(cmp.Or(examples[key], example), example)
+			}
+		}
+	}
+}
+
+func describeFailedExpressions(count int32, example string) string {
+	objects := "1 object,"
+	if count > 1 {
+		objects = fmt.Sprintf("%d objects, such as", count)
+	}
+	return fmt.Sprintf("an expression fails on %s %s; mend the expression, or leave such objects out with spec.selector", objects, example)
 }
 
 // newReport returns a rule's report without its counts.

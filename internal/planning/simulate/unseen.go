@@ -40,6 +40,9 @@ func (e explainer) explainRule(named *pb.Ref) *pb.WhyResponse {
 	if report.GetHeldReason() != "" {
 		answer.Notes = append(answer.Notes, "It is held as "+report.GetHeldReason()+": "+report.GetHeldMessage()+".")
 	}
+	if report.GetNote() != "" {
+		answer.Notes = append(answer.Notes, "It needs attention: "+report.GetNote()+".")
+	}
 	return answer
 }
 

@@ -561,7 +561,11 @@ type RuleReport struct {
 	// How many actions wait for approval.
 	AwaitingApproval int32 `protobuf:"varint,16,opt,name=awaiting_approval,json=awaitingApproval,proto3" json:"awaiting_approval,omitempty"`
 	// Set while the rule as a whole does.
-	Ticket        string `protobuf:"bytes,17,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Ticket string `protobuf:"bytes,17,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// How many of the skipped objects an expression fails on.
+	ExpressionFailed int32 `protobuf:"varint,18,opt,name=expression_failed,json=expressionFailed,proto3" json:"expression_failed,omitempty"`
+	// What an operator should mend although the rule is ready; empty if there is nothing.
+	Note          string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +715,20 @@ func (x *RuleReport) GetAwaitingApproval() int32 {
 func (x *RuleReport) GetTicket() string {
 	if x != nil {
 		return x.Ticket
+	}
+	return ""
+}
+
+func (x *RuleReport) GetExpressionFailed() int32 {
+	if x != nil {
+		return x.ExpressionFailed
+	}
+	return 0
+}
+
+func (x *RuleReport) GetNote() string {
+	if x != nil {
+		return x.Note
 	}
 	return ""
 }
@@ -988,7 +1006,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +
-	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xfd\x03\n" +
+	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xbe\x04\n" +
 	"\n" +
 	"RuleReport\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
@@ -1009,7 +1027,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adry_run\x18\x0e \x01(\x05R\x06dryRun\x12%\n" +
 	"\x0eproblem_reason\x18\x0f \x01(\tR\rproblemReason\x12+\n" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
-	"\x06ticket\x18\x11 \x01(\tR\x06ticket\"\x88\x04\n" +
+	"\x06ticket\x18\x11 \x01(\tR\x06ticket\x12+\n" +
+	"\x11expression_failed\x18\x12 \x01(\x05R\x10expressionFailed\x12\x12\n" +
+	"\x04note\x18\x13 \x01(\tR\x04note\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +

@@ -82,6 +82,7 @@ export function rules() {
       report.awaitingApproval
         ? h("p", {}, h("a", { href: "#attention" }, `${report.awaitingApproval} wait for an answer`))
         : report.heldMessage && h("p", { class: "warn" }, report.heldMessage),
+      report.note && h("p", { class: "warn" }, report.note),
       chart(histories.get(uid).points),
     );
   }

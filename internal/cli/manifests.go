@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/deploy"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 )
 
 func crdsCommand() *cobra.Command {
@@ -42,6 +43,9 @@ func presetCommand() *cobra.Command {
 		if err := checkNamespaceFlag(cmd, *namespace); err != nil {
 			return err
 		}
+		if kind := clusterScopedPresets[args[0]]; kind != "" && *namespace != "" {
+			return Usagef("%s takes no --namespace, since %ss are in no namespace", args[0], kind)
+		}
 		text, err := readPreset(args[0])
 		if err != nil {
 			return err
@@ -55,6 +59,9 @@ func presetCommand() *cobra.Command {
 	}
 	return cmd
 }
+
+// clusterScopedPresets has the kind of each preset that could never be ready if it were limited to a namespace.
+var clusterScopedPresets = map[string]string{"released-volumes": kinds.VolumeKind.Name}
 
 // Every preset has these two on lines of their own. It is edited as text, so that its comments stay.
 var (

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/scan"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
 // shownOnTerminal is how many objects of a chore a terminal gets, so that the summary does not scroll away.
@@ -38,6 +39,7 @@ func (o scanOutput) print(cluster string, report scan.Report) {
 		where = "namespace " + o.namespace + " of " + where
 	}
 	o.line("Found %s in %s. Nothing was written.", plural(found, "object"), where)
+	o.printLeftOut()
 	o.printDoubts(report)
 	if found > 0 {
 		o.printNextStep(report)
@@ -83,35 +85,53 @@ func (o scanOutput) printObjects(chore *scan.Chore) {
 	}
 }
 
-// printDoubts says what the scan could not see. With JSON that goes to standard error.
-func (o scanOutput) printDoubts(report scan.Report) {
-	say := o.line
+// say writes a remark on the scan. With JSON that goes to standard error.
+func (o scanOutput) say(format string, args ...any) {
 	if o.json {
-		say = o.warn
+		o.warn(format, args...)
+	} else {
+		o.line(format, args...)
 	}
+}
+
+// printLeftOut keeps the zeros of a system namespace from being taken to mean that it has no junk.
+func (o scanOutput) printLeftOut() {
+	if !policy.IsSystemNamespace(o.namespace) {
+		return
+	}
+	if o.file != "" {
+		o.say("A rule leaves namespace %s out unless spec.namespaces names it literally.", o.namespace)
+		return
+	}
+	o.say("The presets leave namespace %s out, as does every rule that does not name it literally. "+
+		"To try one there: sexton preset NAME -n %[1]s | sexton scan -f -", o.namespace)
+}
+
+// printDoubts says what the scan could not see.
+func (o scanOutput) printDoubts(report scan.Report) {
 	byCause := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(report.Unlisted)) {
 		byCause[report.Unlisted[name]] = append(byCause[report.Unlisted[name]], name)
 	}
 	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
-		say("Could not list these (%s): %s.", cause, strings.Join(byCause[cause], ", "))
+		o.say("Could not list these (%s): %s.", cause, strings.Join(byCause[cause], ", "))
 	}
 	if len(report.Unsearched) > 0 {
-		say("Could not list these, which may mention an object that looks unused: %s.", strings.Join(report.Unsearched, ", "))
+		o.say("Could not list these, which may mention an object that looks unused: %s.", strings.Join(report.Unsearched, ", "))
 	}
 	if report.Unlisted["namespaces"] != "" {
-		say("The labels and protections of namespaces are therefore unknown.")
+		o.say("The labels and protections of namespaces are therefore unknown.")
 	}
 	if report.Unlisted["pods"] != "" && o.namespace == "" {
-		say("If you may read only some namespaces, name one with -n.")
+		o.say("If you may read only some namespaces, name one with -n.")
 	}
 	for _, chore := range report.Chores {
 		if failed := chore.Kept[ledger.ExpressionFailed]; len(failed) > 0 {
-			say("An expression of %s fails on %s, such as %s: %s.",
+			o.say("An expression of %s fails on %s, such as %s: %s.",
 				chore.Rule, plural(len(failed), "object"), ledger.Describe(failed[0].GetTarget()), failed[0].GetMessage())
 		}
 		if o.json && chore.Unchecked != "" && !chore.Mistaken {
-			say("%s is not checked: %s.", chore.Rule, chore.Unchecked)
+			o.say("%s is not checked: %s.", chore.Rule, chore.Unchecked)
 		}
 	}
 }

@@ -86,6 +86,7 @@ func TestScanListsJunkWithNothingInstalledAndSaysWhatItCannotSee(t *testing.T) {
 	s.expectScan(admin, []string{"-f", rule(`when: "true", since: object.metadata.creationTimestamp, for: 1w`)})
 	s.expect(s.scan(admin, "-f", rule(`when: "object.data.a == 'b'", for: 1w`)), 0, "An expression of mine fails on")
 	s.expect(s.scan(admin, "-f", rule(`when: "object.dta.a == 'b'", for: 1w`)), 1, "mine would not be ready … undefined field 'dta'")
+	s.expect(s.scan(admin, "-n", "kube-system"), 0, "Found 0 objects … The presets leave namespace kube-system out")
 	s.expect(s.scan(admin, "-n", "nowhere"), 1, "there is no namespace nowhere")
 	s.expect(s.scan(admin, "-n", ""), 2, "--namespace must be the name of one namespace")
 	s.expect(s.scan(s.kubeconfigFor("http://127.0.0.1:1")), 1, "cannot read the cluster at")

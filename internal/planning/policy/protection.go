@@ -18,7 +18,7 @@ import (
 // Protection says why the namespace, or one of the objects in it, must be left alone under these rules, or returns nil.
 func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *ledger.Verdict {
 	name := s.Namespace.GetRef().GetName()
-	system := name != "" && slices.Contains([]string{KubeSystem, "kube-public", "kube-node-lease", s.OwnNamespace}, name)
+	system := IsSystemNamespace(name) || name != "" && name == s.OwnNamespace
 	if system && !slices.ContainsFunc(under, func(rule *rules.Common) bool { return rule.Names(name) }) {
 		return ledger.Say(ledger.Skipped, ledger.ProtectedNamespace, "namespace %s is left alone unless a rule names it literally", name)
 	}
@@ -29,6 +29,11 @@ func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *
 		}
 	}
 	return cmp.Or(verdict, restored(under, objects))
+}
+
+// IsSystemNamespace reports whether a namespace is one of Kubernetes' own, which a rule leaves alone unless it names it.
+func IsSystemNamespace(name string) bool {
+	return slices.Contains([]string{KubeSystem, "kube-public", "kube-node-lease"}, name)
 }
 
 // DeleteProtection is Protection for a delete under a rule that has no brake. Protection lets such a rule act in spite of a

@@ -36,7 +36,8 @@ func TestAnExpressionCannotAskForWhatItDoesNotSeeOfASecret(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 			continue
 		}
-		for _, condition := range []fieldpath.Field{fieldpath.NewCondition("v1", compiled, nil), fieldpath.NewCondition("v1", nil, compiled)} {
+		asWhen, asSince := fieldpath.NewCondition("v1", compiled, nil), fieldpath.NewCondition("v1", nil, compiled)
+		for _, condition := range []fieldpath.Field{asWhen, asSince} {
 			err := fieldpath.CheckForSecrets(condition)
 			if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: got %v, want %q", text, err, want)

@@ -154,9 +154,10 @@ func (r *Rule) doubt(found usage.Mentions) *policy.Objection {
 	if len(harms) == 0 {
 		return nil
 	}
+	verdict := ledger.Say(ledger.Held, ledger.UnusedUnproven, "its delete waits for `sexton approve`: %s", strings.Join(harms, "; and "))
 	return &policy.Objection{
 		ID:       ledger.ID(append([]string{ledger.UnusedUnproven, found.Mistake}, found.Unproven...)...),
-		Verdict:  ledger.Say(ledger.Held, ledger.UnusedUnproven, "its delete waits for `sexton approve`: %s", strings.Join(harms, "; and ")),
+		Verdict:  verdict,
 		Doubt:    cmp.Or(found.Mistake, "a kind that may mention it could not be listed"),
 		Patience: min(r.For/searchesPerFor, longestPatience),
 	}

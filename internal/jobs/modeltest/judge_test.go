@@ -126,16 +126,13 @@ func (m *model) recentlyUnasked() map[*rule]int {
 func (m *model) judgeTakeable() {
 	evictions := 0
 	unasked := m.recentlyUnasked()
-	for _, command := range m.takeable() {
+	for _, command := range slices.DeleteFunc(m.takeable(), ledger.OnlyLooks) {
 		r := m.ruleOf(command.GetCaseKey().GetJob())
 		if m.find(command.GetTarget().GetUid()) == nil || !isUnder(command, r) || m.isObjected(command) {
 			continue
 		}
 		if m.refused[keyOfCommand(command)] != "" && !m.excused[command.GetId()] {
 			m.forbid(command, "it was rejected or dropped")
-		}
-		if ledger.OnlyLooks(command) {
-			continue
 		}
 		evictions++
 		if m.owner != nil && evictions > 1 {

@@ -49,7 +49,7 @@ func (m *model) attempt(command *pb.Command, result string) {
 		return // The worker puts the command back.
 	case ledger.OnlyLooks(command) && result == ledger.Done:
 		report(ledger.Skipped, ledger.NotMentioned, "")
-	case !ledger.OnlyLooks(command) && o.harm != "" && o.harm != command.GetRemoval().GetWaives():
+	case findsHarm(command, o):
 		report(ledger.Held, ledger.Protected, o.harm)
 	case last.GetObjection() != "":
 		report(ledger.Skipped, ledger.NoLongerWanted, "")
@@ -62,6 +62,11 @@ func (m *model) attempt(command *pb.Command, result string) {
 		m.publish(o)
 		m.review()
 	}
+}
+
+// findsHarm reports whether a worker would hold a command for a harm that no approval has accepted.
+func findsHarm(command *pb.Command, o *object) bool {
+	return !ledger.OnlyLooks(command) && o.harm != "" && o.harm != command.GetRemoval().GetWaives()
 }
 
 func (m *model) carryOut(command *pb.Command, r *rule, o *object) {

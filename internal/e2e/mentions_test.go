@@ -1,14 +1,22 @@
 package e2e_test
 
 import (
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 )
 
 func TestWhatOnlyALiveSearchShowsIsKeptByScanPlanAndTheDeleterAlike(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
-	s.run(s.cluster.Kubeconfig)
+	s.run(s.proxy(s.cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/configmaps/unreadable") {
+			http.Error(w, "forbidden", http.StatusForbidden)
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	}))
 	draft := func(spec string) string {
 		return s.file(ruleYAML("CleanupRule", "draft", "{mode: DryRun, namespaces: ["+s.ns+"], "+spec+"}"))
 	}
@@ -35,13 +43,15 @@ func TestWhatOnlyALiveSearchShowsIsKeptByScanPlanAndTheDeleterAlike(t *testing.T
 
 	s.cleanupRule("series", series)
 	s.awaitGone(oldest)
-	s.awaitOutput("AmongNewest … the next search is at", "why", "configmap/r2", "-n", s.ns)
+	s.awaitOutput("AmongNewest … the next search for mentions", "why", "configmap/r2", "-n", s.ns)
 
 	// The planner enters a mention that a look has found. The deleter would enter one that it found just before the delete.
 	seen := s.configMap("seen", "labels: {of: another}")
+	s.configMap("unreadable", "labels: {of: another}")
 	s.cleanupRule("looked", ofConfigMaps+", selector: {matchLabels: {of: another}}, unused: true, for: 20s")
-	s.awaitOutput("Mentioned … Widget "+s.ns+"/dashboard mentions it; the next search is at", "why", "configmap/seen", "-n", s.ns)
-	s.cli(0, "dashboard mentions it; the next search is at", "log", "--rule", s.ns+"-looked")
+	s.awaitOutput("Mentioned … Widget "+s.ns+"/dashboard mentions it; the next search for mentions", "why", "configmap/seen", "-n", s.ns)
+	s.cli(0, "dashboard mentions it; the next search for mentions", "log", "--rule", s.ns+"-looked")
+	s.awaitStory("delete unreadable skipped SearchFailed")
 
 	preview := s.neighbour("preview")
 	const ofFlux = "labels: {kustomize.toolkit.fluxcd.io/name: a, kustomize.toolkit.fluxcd.io/namespace: b}"

@@ -100,7 +100,7 @@ func (w *Worker) storeOutcome(ctx context.Context, d delivery, outcome *pb.Outco
 		return nil
 	}
 	// Most looks find what the last one did. The planner records it when one finds something else.
-	isRoutineLook := ledger.OnlyLooks(d.command) && last == nil && outcome.GetEntry().GetResult() == ledger.Skipped
+	isRoutineLook := ledger.OnlyLooks(d.command) && outcome.GetEntry().GetReason() != ledger.SearchFailed
 	if hasNewEntry && !isRoutineLook {
 		if err := w.record(ctx, outcome.GetId(), outcome.GetEntry()); err != nil {
 			return err

@@ -93,6 +93,9 @@ func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration,
 	} else {
 		result = w.runHandler(ctx, w.gate, attempt, request)
 	}
+	if ledger.OnlyLooks(d.command) {
+		result = result.endingLook()
+	}
 
 	outcome := w.nextOutcome(ctx, attempt, d.last, result)
 	outcome.Delivery = d.message.Deliveries

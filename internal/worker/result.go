@@ -77,6 +77,16 @@ func (r Result) About(format string, args ...any) Result {
 	return r
 }
 
+// endingLook ends a look at its first attempt. Another look follows in any case, and the delete makes the same reads, so
+// a look is never worth a wait or a dead letter.
+func (r Result) endingLook() Result {
+	if r.step == stepDone {
+		return r
+	}
+	return Done(ledger.Say(ledger.Skipped, ledger.SearchFailed, "a search for mentions of it has failed, and no delete was tried: %s",
+		r.verdict.Message))
+}
+
 // Obey ends a command or waits, as a policy's or the gate's verdict says.
 func Obey(verdict *ledger.Verdict) Result {
 	if verdict.Result == ledger.Done || verdict.Result == ledger.Skipped {

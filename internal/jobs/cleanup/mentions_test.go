@@ -96,6 +96,78 @@ func TestNobodyLooksForARuleThatIsHeldBackOrAnObjectThatWasRejected(t *testing.T
 	}
 }
 
+func TestAClosedWindowOrAWaitForAnApprovalHoldsNoLookBack(t *testing.T) {
+	const spec = "unused: true, for: 40s"
+	for _, rule := range []string{
+		ruleSpec(configMap, spec+", window: {cron: '0 3 * * *', duration: 1h}"),
+		strings.Replace(ruleSpec(configMap, spec), "Enforce", "Approve", 1),
+	} {
+		w := newWorld(t, configMap, spec)
+		w.Edit(w.rule, rule)
+		w.put(configMap, "x", "")
+		w.Pass(10 * time.Second)
+		w.answerLooks(ledger.Mentioned)
+		w.ExpectShown("x Mentioned")
+	}
+}
+
+func TestAnApprovalDoesNotOutlastAMention(t *testing.T) {
+	const spec = "unused: true, for: 1m"
+	w := newWorld(t, configMap, spec)
+	w.Edit(w.rule, strings.Replace(ruleSpec(configMap, spec), "Enforce", "Approve", 1))
+	w.put(configMap, "x", "")
+	w.Pass(time.Minute)
+	w.RuleOnAll(pb.Ruling_KIND_APPROVED)
+	w.skip(w.Commands()[0], ledger.Mentioned)
+	w.passFinding(ledger.NotMentioned, 3)
+	w.Expect()
+	w.ExpectShown("x AwaitingApproval")
+}
+
+func TestALookThatFailsChangesNothing(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 1h")
+	w.put(configMap, "x", "")
+	w.passFinding(ledger.SearchFailed, 60)
+	w.Expect("delete x")
+	w.skip(w.Commands()[0], ledger.Mentioned)
+	if looks := w.passFinding(ledger.SearchFailed, 120); looks != 2 {
+		t.Errorf("there were %d looks", looks)
+	}
+	w.ExpectShown("x Mentioned")
+}
+
+func TestADeadLetterShowsWhileALongerForCallsForLooks(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 0s")
+	x := w.put(configMap, "x", "")
+	w.Answer(w.Commands()[0], ledger.Failed, pb.Outcome_RESOLUTION_UNSPECIFIED)
+	w.Edit(w.rule, ruleSpec(configMap, "unused: true, for: 1h"))
+	w.Pass(30 * time.Minute)
+	w.Cluster.Expect()
+	if why := w.why(x); !strings.HasPrefix(why, ledger.Failed) {
+		t.Error(why)
+	}
+}
+
+func TestAnEditOfTheRuleHasAMentionedObjectLookedAtNow(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 1h")
+	w.put(configMap, "x", "")
+	w.passFinding(ledger.Mentioned, 20)
+	w.Edit(w.rule, ruleSpec(configMap, "unused: true, for: 1h, search: []"))
+	if first, second := w.answerLooks(ledger.Mentioned), w.answerLooks(ledger.Mentioned); first != 1 || second != 0 {
+		t.Errorf("there were %d looks, and then %d", first, second)
+	}
+}
+
+func TestMentionsThatEndTogetherAreOneBurstForTheBrake(t *testing.T) {
+	w := newWorld(t, configMap, "unused: true, for: 1d, brake: {deletes: 2, per: 10m}")
+	for _, name := range []string{"a", "b", "c"} {
+		w.put(configMap, name, "")
+		w.passFinding(ledger.Mentioned, 7*60)
+	}
+	w.passFinding(ledger.NotMentioned, 2*24*60)
+	w.ExpectShown("a BrakeEngaged", "b BrakeEngaged", "c BrakeEngaged")
+}
+
 func TestLooksDoNotHideABurstFromTheBrake(t *testing.T) {
 	w := newWorld(t, configMap, "unused: true, for: 30s, brake: {deletes: 2, per: 10m}")
 	w.put(configMap, "a", "")
@@ -122,7 +194,7 @@ func TestAMentionedObjectIsLookedAtOnceInForAndOutsideTheBrake(t *testing.T) {
 	w.Pass(59 * time.Minute)
 	w.Expect()
 	why := w.why(x)
-	if !strings.Contains(why, "says Mentioned; the next search is at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
+	if !strings.Contains(why, "for mentions is due at 2026-01-01T02:00:00Z") || strings.Contains(why, "unused since") {
 		t.Error(why)
 	}
 

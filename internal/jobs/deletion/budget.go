@@ -33,10 +33,8 @@ func (d *pendingDelete) chargeBudget(decided *pb.Case, wanted bool) {
 		state.Rule = cmp.Or(state.GetRule(), d.rule.Ref)
 		state.Brake = brakeOf(d.rule)
 	}
-	// A look that has become a dead letter stands in for the delete, once that is due.
-	onlyLooks := isLook(decided) && !wanted
 	switch {
-	case d.isObjectedTo(decided) || d.state.GetKept() != nil || onlyLooks:
+	case d.isObjectedTo(decided) || d.state.GetKept() != nil || isLook(decided):
 		d.refundBudget()
 	case wanted || tracker.CommandOf(decided) != nil:
 		state.Spent = true

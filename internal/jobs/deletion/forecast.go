@@ -28,7 +28,7 @@ func (d *pendingDelete) deleteWhenDue(assessment *Assessment) *tracker.Intent {
 	if !now.Before(forecast.Due) {
 		return d.deleteIfAllowed(assessment)
 	}
-	switchedOff := isSwitchedOff(d.surroundings.Hold(d.under()))
+	switchedOff := d.isSwitchedOff()
 	leadBegins := forecast.Due.Add(-d.lead(switchedOff))
 	if now.Before(leadBegins) {
 		d.wakeAtSlowerTime(leadBegins)

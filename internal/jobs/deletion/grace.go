@@ -93,11 +93,11 @@ func (d *pendingDelete) lastStoreHold() *timestamppb.Timestamp {
 }
 
 // isRefuted reports whether the deleter has skipped the delete, because a live read did not bear the cause out. A look
-// that finds nothing refutes nothing, unless a mention had kept the object until then.
+// that fails refutes nothing. Nor does one that finds nothing, unless a mention had kept the object until then.
 func (d *pendingDelete) isRefuted() bool {
 	entry := d.outcomeOf(d.stored).GetEntry()
 	isAsBefore := entry.GetReason() == ledger.NotMentioned && stateOf(d.stored).GetKept() == nil
-	return entry.GetResult() == ledger.Skipped && !isAsBefore
+	return entry.GetResult() == ledger.Skipped && entry.GetReason() != ledger.SearchFailed && !isAsBefore
 }
 
 // isSameGrace reports whether the grace is the one that the stored case had, although an outage may have moved its end.

@@ -24,10 +24,13 @@ func (d *pendingDelete) isFarOff() bool {
 }
 
 // unasked makes the intent one that counts against no brake and asks no operator, though it obeys their refusals.
+// It lists no ticket, so an approval lapses: the delete that it was for is no longer called for.
 func (d *pendingDelete) unasked(intent *tracker.Intent) *tracker.Intent {
 	d.state.Rule = d.rule.Ref
 	d.state.Stage = stageUncounted
-	return intent.Obey(tracker.Consent{Ticket: d.ticket(), Refusal: d.refusal()})
+	intent.Obey(tracker.Consent{Ticket: d.ticket(), Refusal: d.refusal()})
+	intent.Tickets = nil
+	return intent
 }
 
 // spare keeps an object that would go, but for its place in a group. Its grace may run meanwhile, so that it goes as soon

@@ -1,8 +1,10 @@
 package deletion
 
 import (
+	"cmp"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
@@ -17,8 +19,8 @@ import (
 const (
 	// looksPerGrace says how long a mention has to last to be sure to start the grace again. A look lists many kinds.
 	looksPerGrace = 4
-	// The time between two looks is at least shortestRecheck. While a mention keeps the object it is the rule's grace, or
-	// else as long as the mention has lasted, up to longestRecheck.
+	// The time between two looks is at least shortestRecheck. While a mention keeps the object it is the rule's grace, and
+	// doubles as the mention lasts, up to longestRecheck.
 	shortestRecheck = 5 * time.Second
 	longestRecheck  = 24 * time.Hour
 )
@@ -37,27 +39,20 @@ func (d *pendingDelete) searches() bool {
 // mention of a newer object, whose place among the newest this one then has.
 func (d *pendingDelete) isMentioned() bool {
 	entry := d.outcomeOf(d.stored).GetEntry()
-	isSkipped := entry.GetResult() == ledger.Skipped
-	switch {
+	switch reason := entry.GetReason(); {
 	case !d.searches():
 		d.forgetMention()
-	case isSkipped && (entry.GetReason() == ledger.Mentioned || entry.GetReason() == ledger.AmongNewest):
-		d.rememberMention(entry)
-	case isSkipped:
+	case entry.GetResult() != ledger.Skipped: // Nothing new is known.
+	case reason == ledger.Mentioned || reason == ledger.AmongNewest:
+		since := cmp.Or(d.state.GetKept().GetSince(), timestamppb.New(d.clusterTime()))
+		d.state.Kept = &pb.Standing{Result: entry.GetResult(), Reason: reason, Message: entry.GetMessage(), Since: since}
+		d.state.Recheck = nil
+	case reason == ledger.SearchFailed: // What kept the object may still do so.
+		d.state.Recheck = nil
+	default:
 		d.forgetMention()
 	}
 	return d.state.GetKept() != nil
-}
-
-func (d *pendingDelete) rememberMention(entry *pb.Entry) {
-	now := d.clusterTime()
-	since := d.state.GetKept().GetSince()
-	if since == nil {
-		since = timestamppb.New(now)
-	}
-	d.state.Kept = &pb.Standing{Result: entry.GetResult(), Reason: entry.GetReason(), Message: entry.GetMessage(), Since: since}
-	lasted := min(now.Sub(since.AsTime()), longestRecheck)
-	d.state.Recheck = timestamppb.New(now.Add(max(d.rule.Grace, lasted, shortestRecheck)))
 }
 
 func (d *pendingDelete) forgetMention() {
@@ -68,43 +63,59 @@ func (d *pendingDelete) forgetMention() {
 // keepMentioned turns the intent to delete a mentioned object into the intent to look again when that is due.
 func (d *pendingDelete) keepMentioned(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
 	kept := d.state.GetKept()
+	interval := max(d.rule.Grace, shortestRecheck)
+	for lasted := d.clusterTime().Sub(kept.GetSince().AsTime()); 2*interval <= min(lasted, longestRecheck); {
+		interval *= 2
+	}
+	d.scheduleLook(interval)
+	if !proto.Equal(d.state.GetRule(), d.rule.Ref) { // The edit may have changed what is searched.
+		d.state.Recheck = timestamppb.New(d.clusterTime())
+	}
 	intent.Command = nil
-	intent.Obstructed = true
-	intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the next search is at %s, or run `sexton plan`",
+	intent.Verdict = ledger.Say(kept.GetResult(), kept.GetReason(), "%s; the next search for mentions is due at %s, or run `sexton plan`",
 		kept.GetMessage(), d.state.GetRecheck().AsTime().Format(time.RFC3339))
 	intent.Amends = true
 	intent.Quiet = !isLook(d.stored) // The deleter has recorded what kept it from a delete.
 	return d.lookIfDue(d.unasked(intent), assessment)
 }
 
-// lookDuringGrace adds a look to an intent that waits for its grace, each time that a part of the grace has passed. The
-// times are the same for all of the rule's objects, so that the deleter can share its lists between them.
+// lookDuringGrace adds a look to an intent each time that a part of its grace has passed.
 func (d *pendingDelete) lookDuringGrace(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
-	isInGrace := !intent.HasCommand() && intent.Verdict.Reason == ledger.Grace && d.state.GetInGrace()
-	if !isInGrace || !d.searches() || isSwitchedOff(d.surroundings.Hold(intent.Rules)) {
+	if !d.state.GetInGrace() || !d.searches() || d.isSwitchedOff() {
 		return intent
 	}
-	interval := max(d.rule.Grace/looksPerGrace, shortestRecheck)
-	next := d.clusterTime().Truncate(interval).Add(interval)
-	if due := d.state.GetRecheck(); due == nil || due.AsTime().After(next) { // The grace may have been made shorter.
-		d.state.Recheck = timestamppb.New(next)
-	}
+	d.scheduleLook(max(d.rule.Grace/looksPerGrace, shortestRecheck))
 	return d.lookIfDue(intent, assessment)
 }
 
-// lookIfDue adds a look to an intent once its time has come, unless a pause or the like holds the rule back.
+// scheduleLook sets the next look for the next multiple of an interval, unless one comes sooner. All of a rule's objects
+// then have the same times. So the deleter shares its lists between them, and mentions that end together reach the brake
+// as one burst.
+func (d *pendingDelete) scheduleLook(interval time.Duration) {
+	next := d.clusterTime().Truncate(interval).Add(interval)
+	if due := d.state.GetRecheck(); due == nil || due.AsTime().After(next) {
+		d.state.Recheck = timestamppb.New(next)
+	}
+}
+
+// lookIfDue adds a look to an intent once its time has come. A closed window does not hold it back, since it writes
+// nothing. Nor does a wait for an approval.
 func (d *pendingDelete) lookIfDue(intent *tracker.Intent, assessment *Assessment) *tracker.Intent {
 	due := d.state.GetRecheck()
+	isStopped := d.isSwitchedOff() || d.surroundings.Pause([]string{d.rule.Key}) != nil
 	switch {
 	case d.clusterTime().Before(due.AsTime()):
 		d.wakeAtClusterTime(due.AsTime())
-	case d.surroundings.Hold(intent.Rules) == nil && d.refusal() == nil:
+	case !isStopped && d.refusal() == nil:
 		intent.Look = d.newIntent(assessment).Command
 		intent.Look.Would = "look whether something mentions it"
 		intent.Look.GetRemoval().Recheck = due
 	}
 	return intent
 }
+
+// isSwitchedOff reports whether the rule is suspended or is a dry run.
+func (d *pendingDelete) isSwitchedOff() bool { return isSwitchedOff(d.surroundings.Hold(d.under())) }
 
 // isLook reports whether a case's command only looks, and deletes nothing.
 func isLook(decided *pb.Case) bool { return ledger.OnlyLooks(tracker.CommandOf(decided)) }

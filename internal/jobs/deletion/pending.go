@@ -197,7 +197,8 @@ func (d *pendingDelete) hasSucceeded() bool {
 // record the delete. A target also leaves the view when its rule is deleted. The worker then answers RuleChanged, and the
 // command has to be withdrawn, or it would wait for ever.
 func (d *pendingDelete) mayHaveDeleted(command *pb.Command) bool {
-	return d.isGone() && d.cluster.Outcome(command.GetId()).GetEntry().GetReason() != ledger.RuleChanged
+	ruleChanged := d.cluster.Outcome(command.GetId()).GetEntry().GetReason() == ledger.RuleChanged
+	return d.isGone() && !ruleChanged && !ledger.OnlyLooks(command)
 }
 
 // isGone reports whether the object is out of the view, or is being deleted.

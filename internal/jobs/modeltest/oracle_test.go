@@ -127,7 +127,9 @@ func (m *model) restraint(command *pb.Command, r *rule, o *object) string {
 		return "the rule is invalid"
 	case r.mode == rules.DryRun:
 		return "the rule is a dry run"
-	case r.windowed && !isWindowOpen(m.ClusterTime()) && action != ledger.AddFinalizer:
+	case action == ledger.AddFinalizer || ledger.OnlyLooks(command):
+		return ""
+	case r.windowed && !isWindowOpen(m.ClusterTime()):
 		return "the window is closed"
 	default:
 		return ""

@@ -37,6 +37,8 @@ func (m *model) attempt(command *pb.Command, result string) {
 		})
 	}
 	switch {
+	case ledger.OnlyLooks(command):
+		report(ledger.Skipped, m.resultOfLook(command, r, o, result), "")
 	case o == nil:
 		report(ledger.Skipped, ledger.AlreadyGone, "")
 	case tookEffect(command, o):
@@ -47,9 +49,7 @@ func (m *model) attempt(command *pb.Command, result string) {
 		report(ledger.Skipped, ledger.NoLongerWanted, "")
 	case m.restraint(command, r, o) != "":
 		return // The worker puts the command back.
-	case ledger.OnlyLooks(command) && result == ledger.Done:
-		report(ledger.Skipped, ledger.NotMentioned, "")
-	case findsHarm(command, o):
+	case o.harm != "" && o.harm != command.GetRemoval().GetWaives():
 		report(ledger.Held, ledger.Protected, o.harm)
 	case last.GetObjection() != "":
 		report(ledger.Skipped, ledger.NoLongerWanted, "")
@@ -64,9 +64,18 @@ func (m *model) attempt(command *pb.Command, result string) {
 	}
 }
 
-// findsHarm reports whether a worker would hold a command for a harm that no approval has accepted.
-func findsHarm(command *pb.Command, o *object) bool {
-	return !ledger.OnlyLooks(command) && o.harm != "" && o.harm != command.GetRemoval().GetWaives()
+// resultOfLook returns the reason with which a worker ends a look. The model has no mentions.
+func (m *model) resultOfLook(command *pb.Command, r *rule, o *object, result string) string {
+	switch {
+	case o == nil:
+		return ledger.AlreadyGone
+	case !isUnder(command, r) || result == ledger.Failed:
+		return ledger.SearchFailed
+	case !m.isCalledFor(command, r, o) || result == ledger.Skipped:
+		return ledger.NoLongerWanted
+	default:
+		return ledger.NotMentioned
+	}
 }
 
 func (m *model) carryOut(command *pb.Command, r *rule, o *object) {

@@ -16,9 +16,9 @@ import (
 // a standing by its id.
 
 // showCommand gives the case the standing of a command. The command's worker writes the ledger entries for that.
-// A look shows only if it has failed.
+// A look leaves the standing to the intent.
 func (u *update) showCommand(command *pb.Command, verdict *ledger.Verdict) {
-	if u.Intent.hasLook() && ledger.OnlyLooks(command) && verdict.Result != ledger.Failed {
+	if u.Intent.hasLook() && ledger.OnlyLooks(command) {
 		u.showIntent()
 		return
 	}

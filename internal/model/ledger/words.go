@@ -123,6 +123,7 @@ const (
 	NotWatched              = "NotWatched"
 	NewerThanChange         = "NewerThanChange"
 	Mentioned               = "Mentioned"
+	SearchFailed            = "SearchFailed"
 	NotMentioned            = "NotMentioned"
 	AmongNewest             = "AmongNewest"
 	ExpressionFailed        = "ExpressionFailed"

@@ -57,5 +57,8 @@ func (g Groups) Mistake(served []string) string {
 func resembles(text, group string) bool {
 	hasMore := strings.HasSuffix(text, "."+group)
 	hasLess := strings.HasSuffix(group, "."+text) || strings.HasPrefix(group, text+".")
-	return hasMore || hasLess || typo.Within(2, text, group)
+	domain, isGlob := strings.CutPrefix(text, "*.")
+	_, parent, _ := strings.Cut(group, ".")
+	isTypo := typo.Within(2, domain, group) || isGlob && typo.Within(2, domain, parent)
+	return hasMore || hasLess || isTypo
 }

@@ -14,6 +14,8 @@ func TestASearchIsMistakenOnlyIfItMissesAGroupThatItResembles(t *testing.T) {
 	for search, meant := range map[string]string{
 		"certificates.cert-manager.io": "cert-manager.io",
 		"cert-manger.io":               "cert-manager.io",
+		"*.cert-manger.io":             "acme.cert-manager.io",
+		"*.itsio.io":                   "networking.istio.io",
 		"cert-manager":                 "cert-manager.io",
 		"istio.io":                     "networking.istio.io",
 		"*.networking.istio.io":        "networking.istio.io",

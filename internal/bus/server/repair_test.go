@@ -9,8 +9,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -310,4 +312,22 @@ func TestOneOfThreeServersMendsJustWhatIsDamaged(t *testing.T) {
 	if count.Load() != 3 {
 		t.Errorf("it made %d repairs", count.Load())
 	}
+}
+
+func TestAServerIsHealthyHoweverLongItsCheckWaitsForAProcessor(t *testing.T) {
+	t.Parallel()
+	embedded := bustest.StartServer(t, server.Options{DataDir: t.TempDir()})
+	// There are many more checks than processors, so that some are interrupted halfway.
+	var checks sync.WaitGroup
+	for range 8 * runtime.GOMAXPROCS(0) {
+		checks.Go(func() {
+			for range 2000 {
+				if problem := embedded.Problem(); problem != "" {
+					t.Error(problem)
+					return
+				}
+			}
+		})
+	}
+	checks.Wait()
 }

@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,6 +67,19 @@ func (r *run) awaitReady() error {
 		}
 	}
 	return nil
+}
+
+// unhealthy returns what the server's own check finds, or "". That check allows 1 ms to see that the server has started,
+// and so fails whenever it has to wait for a processor. Such a failure counts only if a patient look confirms it.
+func (r *run) unhealthy() (cause string) {
+	const tries = 10
+	for range tries {
+		cause = r.Healthz(nil).Error
+		if !strings.HasPrefix(cause, "failed to be ready for connections") || !r.ReadyForConnections(time.Second) {
+			break
+		}
+	}
+	return cause
 }
 
 // Start locks the data folder and starts the server on it.
@@ -185,7 +199,7 @@ func (s *Server) Problem() string {
 	if trouble := s.Trouble(); trouble != nil {
 		return trouble.Error()
 	}
-	switch cause := s.running.Load().Healthz(nil).Error; {
+	switch cause := s.running.Load().unhealthy(); {
 	case cause == "":
 		return ""
 	case s.options.isClustered():

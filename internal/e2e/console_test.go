@@ -418,7 +418,7 @@ func TestConsoleShowsWhyACleanUpWaitsOrKeepsAnObject(t *testing.T) {
 	page.await("holds 1 action … UnusedUnproven … fleets.example.com … Nothing waits for a window … In their grace … ageing")
 	page.picture("cleanup-attention")
 	for name, want := range map[string]string{
-		"ageing":    "Grace … has seen it unused since … only by sexton plan,",
+		"ageing":    "Grace … has seen it unused since … sexton plan searches now",
 		"mentioned": "Mentioned … Widget " + s.ns + "/reader",
 		"mounted":   "InUse … Pod " + s.ns + "/user",
 		"odd":       "ExpressionFailed … has() or in",

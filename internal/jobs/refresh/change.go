@@ -27,7 +27,9 @@ func (changeTrigger) isStale(t *track, pod podUse) bool {
 		return true
 	}
 	isFromEarlierSecond := pod.GetCreated().AsTime().Before(madeAt(t.Push).Truncate(time.Second))
-	cameAfter := seen.After(changed) && !isFromEarlierSecond
+	// An edit that no watcher saw is dated by the end of its second, which is just the time that a pod from the next one has.
+	isFromNextSecond := pod.GetCreated().AsTime().Equal(changed) && t.Push.GetReceived().AsTime().After(changed)
+	cameAfter := (seen.After(changed) || isFromNextSecond) && !isFromEarlierSecond
 	return olderThan(pod.Object, t.Push) && !cameAfter
 }
 

@@ -238,6 +238,29 @@ func TestAChangeThatStallsHoldsTheRestUntilTheNext(t *testing.T) {
 	}
 }
 
+func TestAnEditThatNoWatcherSawSparesAPodFromTheNextSecond(t *testing.T) {
+	for created, wantStale := range map[time.Duration]bool{0: true, time.Second: false} {
+		a := reader("sexton.dev/reload=true")
+		w := newWorld(t, a)
+		source := w.source(settings, "1", "")
+		// The watcher goes by the API server's whole seconds, and dates the edit by the end of its second.
+		second := w.now.Truncate(time.Second).Add(time.Second)
+		w.now = second.Add(20 * time.Second)
+		for _, pod := range a.pods {
+			pod.Created = timestamppb.New(second.Add(created))
+			pod.OptInChanged = pod.GetCreated()
+			w.publish(pod)
+		}
+		source.Contents = &pb.Contents{Hash: "2", Changed: timestamppb.New(w.now), Dated: timestamppb.New(second.Add(time.Second))}
+		w.publish(source)
+		w.deliverAll()
+		w.plan()
+		if isStale := w.standing(a) != "skipped NewerThanChange"; isStale != wantStale {
+			t.Errorf("a pod from %s after the edit's second began: got %q", created, w.standing(a))
+		}
+	}
+}
+
 func TestAReleaseWithinASecondOfTheFormerPodNeedsNoReloadWhateverThePodsAreCalled(t *testing.T) {
 	for _, names := range [][2]string{{"web-a", "web-b"}, {"web-b", "web-a"}} {
 		a := reader("sexton.dev/reload=true")

@@ -192,14 +192,20 @@ func (m *maker) heldRefresh(choice choices) {
 	own.rule = askingRule
 	forbidden := newBan(wasNotApproved)
 	a.bans = append(a.bans, forbidden)
-	s := own.beginPushes(a, func() error {
-		forbidden.lift()
-		return m.askingRule.Patch(m.ctx, "{spec: {mode: Enforce}}")
-	})
 	var (
 		push announcement
 		id   string
 	)
+	takeBack := own.approve(&id, own.awaitCurrent(a))
+	s := own.beginPushes(a, func() error {
+		forbidden.lift()
+		if id != "" { // After a restore a rejection comes back from the cluster, at a time of its own.
+			own.begin("taking back a rejection for "+a.Name, nil).then(func() error {
+				return errors.Join(takeBack(), own.checkCurrent(m.ctx, a))
+			})
+		}
+		return m.askingRule.Patch(m.ctx, "{spec: {mode: Enforce}}")
+	})
 	s.then(own.editRule(&m.askingRule, "mode: Approve")...)
 	s.then(own.publish(a, &push), own.announce(a, &push), own.findHeld(a.Name, &id))
 	if choice.among(3) > 0 {
@@ -207,5 +213,5 @@ func (m *maker) heldRefresh(choice choices) {
 		s.then(own.editRule(&m.askingRule, "mode: Enforce")...)
 		s.then(waitFor(time.Second), own.tally(TakenBack))
 	}
-	s.then(do(forbidden.lift), own.approve(&id, own.awaitCurrent(a)), own.awaitCurrent(a))
+	s.then(do(forbidden.lift), takeBack, own.awaitCurrent(a))
 }

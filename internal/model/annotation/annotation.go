@@ -15,6 +15,8 @@ const (
 	Refresh = "sexton.dev/refresh"
 	// Reload opts in for changes of ConfigMaps and Secrets, and may choose the strategy.
 	Reload = "sexton.dev/reload"
+	// ReloadKeys says whether a change of any key reloads, or only one of a key that the pods read.
+	ReloadKeys = "sexton.dev/reload-keys"
 	// TTL is an object's time to live, from its creation or from RenewedAt. Expires is the time of its end, and wins over TTL.
 	TTL       = "sexton.dev/ttl"
 	RenewedAt = "sexton.dev/renewed-at"
@@ -38,7 +40,7 @@ const (
 )
 
 // Read lists the annotations that facts carry.
-var Read = []string{Refresh, Reload, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Restored}
+var Read = []string{Refresh, Reload, ReloadKeys, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Restored}
 
 // The values that Protect has in the fact of an object that Sexton could not take in whole.
 const (

@@ -457,6 +457,7 @@ type Contents struct {
 	// When that change was most likely made, which is earlier if no watcher ran.
 	Dated         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dated,proto3" json:"dated,omitempty"`
 	Keys          int32                  `protobuf:"varint,5,opt,name=keys,proto3" json:"keys,omitempty"`
+	ByKey         *KeyHashes             `protobuf:"bytes,6,opt,name=by_key,json=byKey,proto3" json:"by_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +525,13 @@ func (x *Contents) GetKeys() int32 {
 		return x.Keys
 	}
 	return 0
+}
+
+func (x *Contents) GetByKey() *KeyHashes {
+	if x != nil {
+		return x.ByKey
+	}
+	return nil
 }
 
 // Field is what a rule reads from one object: what a path leads to, the result of an expression, or its references.
@@ -794,7 +802,9 @@ type Pod struct {
 	// It has not started to run, so no disruption budget covers it.
 	Pending bool `protobuf:"varint,9,opt,name=pending,proto3" json:"pending,omitempty"`
 	// Why one of its containers cannot run, such as ErrImagePull or CrashLoopBackOff.
-	Trouble       string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Unset if sources is.
+	SourceUses    *SourceUses `protobuf:"bytes,11,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -899,6 +909,13 @@ func (x *Pod) GetTrouble() string {
 	return ""
 }
 
+func (x *Pod) GetSourceUses() *SourceUses {
+	if x != nil {
+		return x.SourceUses
+	}
+	return nil
+}
+
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
 // A ReplicaSet under a Deployment has none: it only leads from pods to their Deployment.
 type Workload struct {
@@ -919,7 +936,9 @@ type Workload struct {
 	// How long a pod must have been ready to count as available.
 	MinReadySeconds int32 `protobuf:"varint,12,opt,name=min_ready_seconds,json=minReadySeconds,proto3" json:"min_ready_seconds,omitempty"`
 	// The names of a StatefulSet's claim templates.
-	ClaimTemplates []string `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
+	ClaimTemplates []string          `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
+	SourceUses     *SourceUses       `protobuf:"bytes,14,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
+	Status         *ControllerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1034,6 +1053,20 @@ func (x *Workload) GetMinReadySeconds() int32 {
 func (x *Workload) GetClaimTemplates() []string {
 	if x != nil {
 		return x.ClaimTemplates
+	}
+	return nil
+}
+
+func (x *Workload) GetSourceUses() *SourceUses {
+	if x != nil {
+		return x.SourceUses
+	}
+	return nil
+}
+
+func (x *Workload) GetStatus() *ControllerStatus {
+	if x != nil {
+		return x.Status
 	}
 	return nil
 }
@@ -2205,7 +2238,7 @@ var File_sexton_v1_facts_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\n" +
-	"\x15sexton/v1/facts.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"~\n" +
+	"\x15sexton/v1/facts.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsexton/v1/controllers.proto\x1a\x14sexton/v1/keys.proto\"~\n" +
 	"\x03Ref\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -2261,13 +2294,14 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"EndedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\b\n" +
-	"\x06detail\"\xb1\x01\n" +
+	"\x06detail\"\xde\x01\n" +
 	"\bContents\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x124\n" +
 	"\achanged\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\x120\n" +
 	"\x05dated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dated\x12\x12\n" +
-	"\x04keys\x18\x05 \x01(\x05R\x04keys\"\xc1\x02\n" +
+	"\x04keys\x18\x05 \x01(\x05R\x04keys\x12+\n" +
+	"\x06by_key\x18\x06 \x01(\v2\x14.sexton.v1.KeyHashesR\x05byKey\"\xc1\x02\n" +
 	"\x05Field\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x18\n" +
@@ -2293,7 +2327,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xde\x02\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\"\x96\x03\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2307,7 +2341,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\asources\x18\b \x03(\tR\asources\x12\x18\n" +
 	"\apending\x18\t \x01(\bR\apending\x12\x18\n" +
 	"\atrouble\x18\n" +
-	" \x01(\tR\atrouble\"\xaf\x05\n" +
+	" \x01(\tR\atrouble\x126\n" +
+	"\vsource_uses\x18\v \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
+	"sourceUses\"\x9c\x06\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2322,7 +2358,10 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\tpartition\x18\t \x01(\x05R\tpartition\x12\x18\n" +
 	"\asources\x18\v \x03(\tR\asources\x12*\n" +
 	"\x11min_ready_seconds\x18\f \x01(\x05R\x0fminReadySeconds\x12'\n" +
-	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x1aA\n" +
+	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x126\n" +
+	"\vsource_uses\x18\x0e \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
+	"sourceUses\x123\n" +
+	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x1aA\n" +
 	"\x13TemplateLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aF\n" +
@@ -2484,6 +2523,9 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	nil,                           // 26: sexton.v1.Workload.TemplateAnnotationsEntry
 	nil,                           // 27: sexton.v1.KindState.FieldsEntry
 	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*KeyHashes)(nil),             // 29: sexton.v1.KeyHashes
+	(*SourceUses)(nil),            // 30: sexton.v1.SourceUses
+	(*ControllerStatus)(nil),      // 31: sexton.v1.ControllerStatus
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
@@ -2502,44 +2544,48 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	24, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
 	28, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
 	28, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	1,  // 16: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	28, // 17: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
-	5,  // 18: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	28, // 19: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	5,  // 20: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	25, // 21: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	26, // 22: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	11, // 23: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	28, // 24: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	28, // 25: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	28, // 26: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	27, // 27: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	28, // 28: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	28, // 29: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	28, // 30: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	28, // 31: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	28, // 32: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	13, // 33: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	28, // 34: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 35: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	12, // 36: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	17, // 37: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	15, // 38: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	13, // 39: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	12, // 40: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	28, // 41: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	28, // 42: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	28, // 43: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	19, // 44: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	19, // 45: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	28, // 46: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 47: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	28, // 48: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	29, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
+	1,  // 17: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
+	28, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	5,  // 19: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
+	28, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	30, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
+	5,  // 22: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	25, // 23: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	26, // 24: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	30, // 25: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
+	31, // 26: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
+	11, // 27: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	28, // 28: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	28, // 29: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	28, // 30: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	27, // 31: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	28, // 32: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	28, // 33: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	28, // 34: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	28, // 35: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	28, // 36: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	13, // 37: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	28, // 38: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 39: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	12, // 40: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	17, // 41: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	15, // 42: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	13, // 43: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	12, // 44: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	28, // 45: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	28, // 46: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	28, // 47: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	19, // 48: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	19, // 49: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	28, // 50: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 51: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	28, // 52: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2547,6 +2593,8 @@ func file_sexton_v1_facts_proto_init() {
 	if File_sexton_v1_facts_proto != nil {
 		return
 	}
+	file_sexton_v1_controllers_proto_init()
+	file_sexton_v1_keys_proto_init()
 	file_sexton_v1_facts_proto_msgTypes[1].OneofWrappers = []any{
 		(*Object_Pod)(nil),
 		(*Object_Workload)(nil),

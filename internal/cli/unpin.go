@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -33,8 +35,9 @@ type unpinResult struct {
 func unpinCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unpin (KIND/NAME -n NS | --all)",
-		Short: "Put back the images that Sexton pinned; needs only a kubeconfig",
-		Long: "Put back the images that Sexton pinned, as you wrote them. Digests that you wrote yourself stay.\n\n" +
+		Short: "Take Sexton's pins off; needs only a kubeconfig",
+		Long: "Take Sexton's pins off, those in the template and those at admission. Digests that you wrote yourself stay. " +
+			"Sexton also stops being a field manager of the images.\n\n" +
 			"This changes the pod template, so the pods restart, and on a node's old copy of the tag unless they always pull.",
 		Args: cobra.MaximumNArgs(1),
 	}
@@ -59,7 +62,7 @@ func (u unpinner) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	pinned := slices.DeleteFunc(workloads, func(workload *pb.Object) bool { return len(unpinnedImages(workload)) == 0 })
+	pinned := slices.DeleteFunc(workloads, func(workload *pb.Object) bool { return !needsUnpin(workload) })
 	if len(pinned) > 0 {
 		return u.unpinEach(ctx, pinned)
 	}
@@ -80,6 +83,9 @@ func (u unpinner) unpinEach(ctx context.Context, workloads []*pb.Object) error {
 		ref := workload.GetRef()
 		images := unpinnedImages(workload)
 		verdict := u.unpin(ctx, workload)
+		if verdict.Result == ledger.DryRun {
+			verdict.Message += "; otherwise: " + describeUnpin(workload)
+		}
 		u.row(ledger.Describe(ref), strings.Join(images, ", "), verdict.Result, verdict.Message)
 		u.object(unpinResult{
 			Kind:      ref.GetKind(),
@@ -140,20 +146,44 @@ func (u unpinner) findAll(ctx context.Context) (workloads []*pb.Object, err erro
 }
 
 func (u unpinner) unpin(ctx context.Context, listed *pb.Object) *ledger.Verdict {
-	return changeObject("unpinned", func() error {
+	return changeObject(describeUnpin(listed), func() error {
 		workload, err := u.gate.Live.Object(ctx, listed.GetRef())
-		if err != nil || len(unpinnedImages(workload)) == 0 {
+		if err != nil || !needsUnpin(workload) {
 			return err
 		}
 		return u.gate.Unpin(ctx, workload)
 	})
 }
 
-// unpinnedImages returns the images that Sexton has pinned in a workload, as they were before.
-func unpinnedImages(workload *pb.Object) (images []string) {
+func needsUnpin(workload *pb.Object) bool {
+	return policy.HasPins(workload) || workload.GetWorkload().GetImagesOwned() != nil
+}
+
+// describeUnpin says what an unpin of a workload has done.
+func describeUnpin(workload *pb.Object) string {
+	mayKeepOld := func(container *pb.Container) bool {
+		return isPinned(container) && container.GetPullPolicy() != string(corev1.PullAlways)
+	}
+	switch {
+	case !policy.HasPins(workload):
+		return "it had no pin, and Sexton no longer owns its images; no pod restarts"
+	case slices.ContainsFunc(workload.GetWorkload().GetContainers(), mayKeepOld):
+		return "unpinned; warning: nodes may have an older build under the tag, and the pods restart on that"
+	default:
+		return "unpinned"
+	}
+}
+
+func isPinned(container *pb.Container) bool {
+	return container.GetPinnedBySexton() || container.GetAdmissionDigest() != "" || container.GetLostPin() != ""
+}
+
+// unpinnedImages returns the images that Sexton has pinned in a workload, as the user wrote them.
+func unpinnedImages(workload *pb.Object) []string {
+	images := []string{}
 	for _, container := range workload.GetWorkload().GetContainers() {
-		if container.GetPinnedBySexton() && !slices.Contains(images, container.GetUnpinned()) {
-			images = append(images, container.GetUnpinned())
+		if image := cmp.Or(container.GetUnpinned(), container.GetImage()); isPinned(container) && !slices.Contains(images, image) {
+			images = append(images, image)
 		}
 	}
 	return images

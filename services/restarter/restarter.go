@@ -18,10 +18,13 @@ type Restarter struct {
 	Registry *registry.Client
 }
 
-// Handle makes one attempt at a rollout or pin command.
+// Handle makes one attempt at a command.
 func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	command := attempt.Command
 	action := command.GetAction()
+	if action == ledger.Repin || action == ledger.Disown {
+		return keepPins(ctx, attempt)
+	}
 	isKnown := action == ledger.Rollout || action == ledger.Pin
 	if !isKnown || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this restarter does not know the command %q", action))

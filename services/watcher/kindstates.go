@@ -36,6 +36,7 @@ func newKindStates(w *Watcher, term *bus.Term, serviceState *bus.State) *kindSta
 		Named:          w.Cluster.Named,
 		Compat:         w.Compat,
 		WatchesSecrets: w.Secrets != nil,
+		Admission:      &pb.AdmissionPolicy{Checking: true},
 	}
 	for _, key := range watchspec.AlwaysWatched {
 		cluster.Kinds = append(cluster.Kinds, &pb.KindState{Kind: key})

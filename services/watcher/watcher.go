@@ -80,6 +80,7 @@ func (w *Watcher) runTerm(ctx context.Context, state *bus.State) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return term.Guard(ctx) })
 	group.Go(func() error { return manager.run(ctx, group) })
+	group.Go(func() error { return (&admissionFollower{Watcher: w, states: states}).run(ctx) })
 	group.Go(func() error { return manager.followRemoteState(ctx, remote) })
 	group.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, manager.lookUp) })
 	group.Go(func() error { return w.Bus.ServeVersions(ctx, w.Cluster.Name, manager.latestVersion) })

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -17,7 +16,7 @@ import (
 func pod(o *corev1.Pod) *pb.Object {
 	_, mirror := o.Annotations[corev1.MirrorPodAnnotationKey]
 	detail := &pb.Pod{
-		Containers:       containers(&o.Spec),
+		Containers:       Containers(&o.Spec),
 		Finished:         o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
 		Pending:          o.Status.Phase == corev1.PodPending,
 		Mirror:           mirror,
@@ -27,11 +26,7 @@ func pod(o *corev1.Pod) *pb.Object {
 	fact.Detail = &pb.Object_Pod{Pod: detail}
 	noteReadiness(fact, &o.Status)
 	noteContainerStatuses(detail, &o.Status)
-	pins := annotation.ParsePins(o.Annotations[annotation.Pinned])
-	for _, container := range detail.Containers {
-		// Only the digests are compared, since admission may have moved the pod's image to a mirror.
-		container.PinnedBySexton = container.Digest != "" && container.Digest == imagename.RunningDigest(pins[container.Name].Pin)
-	}
+	notePodPins(detail, o.Annotations)
 	if controller := fact.GetController(); !kinds.IsWorkload(controller) { // A workload's fact has the sources of its pods.
 		detail.Adopted = controller != nil && o.Annotations[annotation.AdoptedBy] == controller.GetUid()
 		detail.Sources = sources(o.Namespace, &o.Spec)
@@ -80,23 +75,4 @@ func trouble(waiting *corev1.ContainerStateWaiting) string {
 		return ""
 	}
 	return fmt.Sprintf("%.60s", waiting.Reason)
-}
-
-// containers returns the facts of a pod's containers, the init containers first.
-func containers(spec *corev1.PodSpec) []*pb.Container {
-	var all []*pb.Container
-	add := func(list []corev1.Container, init bool) {
-		for i := range list {
-			container := &list[i]
-			fact := &pb.Container{Name: container.Name, PullPolicy: string(container.ImagePullPolicy), Init: init}
-			// Kubernetes takes any text as an image. One that does not parse matches no push.
-			if name, err := imagename.Parse(container.Image); err == nil {
-				fact.Image, fact.Tag, fact.Digest = container.Image, name.Tag, name.Digest
-			}
-			all = append(all, fact)
-		}
-	}
-	add(spec.InitContainers, true)
-	add(spec.Containers, false)
-	return all
 }

@@ -26,6 +26,7 @@ func workload(row *kinds.WorkloadKind, object runtime.Object) (*pb.Object, error
 	} else if spec.Template != nil {
 		fact.Generation = o.GetGeneration()
 		fact.Detail = &pb.Object_Workload{Workload: workloadDetail(o.GetNamespace(), spec)}
+		fact.GetWorkload().ImagesOwned = imagesOwned(o)
 	}
 	return fact, nil
 }
@@ -33,7 +34,7 @@ func workload(row *kinds.WorkloadKind, object runtime.Object) (*pb.Object, error
 // workloadDetail adds what the template and the selector say to what a row has read.
 func workloadDetail(namespace string, spec kinds.WorkloadSpec) *pb.Workload {
 	detail, template := spec.Fact, spec.Template
-	detail.Containers = containers(&template.Spec)
+	detail.Containers = Containers(&template.Spec)
 	detail.TemplateLabels = template.Labels
 	detail.TemplateAnnotations = annotations(annotation.Marks{Annotations: template.Annotations, Labels: template.Labels})
 	detail.Sources = sources(namespace, &template.Spec)
@@ -41,13 +42,6 @@ func workloadDetail(namespace string, spec kinds.WorkloadSpec) *pb.Workload {
 	if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil {
 		detail.Selector = selector.String()
 	}
-	pins := annotation.ParsePins(template.Annotations[annotation.Pinned])
-	for _, container := range detail.Containers {
-		pin := pins[container.Name]
-		if container.Digest != "" && container.Image == pin.Pin && pin.Image != "" {
-			container.PinnedBySexton = true
-			container.Unpinned = pin.Image
-		}
-	}
+	noteTemplatePins(detail, template.Annotations)
 	return detail
 }

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,60 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/image/imagename"
-	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-// Restart stamps a workload's template, pins the given containers, and returns the workload's new generation.
-func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart policy.TemplateChange) (int64, error) {
-	if err := p.admit(workload); err != nil {
-		return 0, err
-	}
-	patch := newTemplatePatch(workload)
-	patch.metadata.Annotations[annotation.RefreshedFor] = &restart.Stamp
-	patch.annotations[annotation.RefreshedFor] = &restart.Stamp
-	pins := annotation.Pins{}
-	for _, container := range workload.GetWorkload().GetContainers() {
-		pin := annotation.Pin{Image: cmp.Or(container.GetUnpinned(), container.GetImage()), Pin: container.GetImage()}
-		digest := restart.Digests[container.GetName()]
-		if digest != "" {
-			pin.Pin = imagename.Pin(pin.Image, digest)
-			patch.images[container.GetName()] = pin.Pin
-		}
-		if digest != "" || container.GetPinnedBySexton() {
-			pins[container.GetName()] = pin
-		}
-	}
-	if len(restart.Digests) > 0 {
-		patch.annotations[annotation.Pinned] = new(pins.String())
-	}
-	p.sent = true
-	return p.patchTemplate(ctx, workload, patch)
-}
-
-// Unpin puts back the images that the user wrote wherever Sexton pinned a workload's template. A person asks for
-// it, so rules and pauses do not apply; protections and dry run do.
-func (g *Gate) Unpin(ctx context.Context, workload *pb.Object) error {
-	if err := g.admitManual(ctx, workload); err != nil {
-		return err
-	}
-	if g.dryRun {
-		return ledger.Say(ledger.DryRun, ledger.DryRunMode, "nothing was written")
-	}
-	patch := newTemplatePatch(workload)
-	patch.annotations[annotation.Pinned] = nil
-	for _, container := range workload.GetWorkload().GetContainers() {
-		if container.GetPinnedBySexton() {
-			patch.images[container.GetName()] = container.GetUnpinned()
-		}
-	}
-	_, err := g.patchTemplate(ctx, workload, patch)
-	return err
-}
 
 // templatePatch is a change of a workload and its pod template, in the form of no patch type in particular.
 type templatePatch struct {
@@ -106,6 +55,8 @@ func (g *Gate) patchTemplate(ctx context.Context, workload *pb.Object, patch tem
 	if err != nil {
 		return 0, err
 	}
+	// The write has been made whatever comes of this. If Sexton stays a manager, the planner sees that and asks again.
+	_ = g.disown(ctx, ref, object)
 	return object.GetGeneration(), nil
 }
 
@@ -129,71 +80,108 @@ func (g *Gate) podSpecPatch(
 	if len(images) == 0 {
 		return nil, nil
 	}
-	switch row.Rollout.Patch {
-	case types.StrategicMergePatchType:
-		return mergedContainers(workload.GetWorkload().GetContainers(), images), nil
-	case types.MergePatchType:
-		// If this read finds a later version than the fact's, the patch ends in a conflict.
-		whole, err := g.cluster.Whole(ctx, kube.Known(row.Key()), workload.GetRef())
-		if err != nil {
-			return nil, err
-		}
-		template, _, err := unstructured.NestedMap(whole.Object, row.Template...)
-		return replacedContainers(template, images), err
-	default:
-		return nil, fmt.Errorf("a template cannot be written with a patch of type %q", row.Rollout.Patch)
+	isStrategic := row.Rollout.Patch == types.StrategicMergePatchType
+	containers := workload.GetWorkload().GetContainers()
+	// A fact has all containers in their order, but of the volumes only those with an image.
+	if isStrategic && !slices.ContainsFunc(containers, kinds.IsVolume) {
+		return mergedImages(outline(containers), images), nil
 	}
+	// If this read finds a later version than the fact's, the patch ends in a conflict.
+	template, err := g.readTemplate(ctx, workload.GetRef())
+	spec, _ := template["spec"].(map[string]any)
+	if isStrategic {
+		return mergedImages(spec, images), err
+	}
+	return replacedImages(spec, images), err
 }
 
-// The lists of containers in a pod's spec.
-const (
-	mainContainers = "containers"
-	initContainers = "initContainers"
-)
-
-type containerPatch struct {
-	Name  string `json:"name"`
-	Image string `json:"image,omitempty"`
+// readTemplate reads a workload's pod template whole.
+func (g *Gate) readTemplate(ctx context.Context, workload *pb.Ref) (map[string]any, error) {
+	row := kinds.WorkloadOf(workload)
+	whole, err := g.cluster.Whole(ctx, kube.Known(row.Key()), workload)
+	if err != nil {
+		return nil, err
+	}
+	template, _, err := unstructured.NestedMap(whole.Object, row.Template...)
+	return template, err
 }
 
-// mergedContainers sets images in a strategic merge patch, which names only the containers that change. It states the order of each
-// list that it touches, since the merge may otherwise reorder init containers.
-func mergedContainers(containers []*pb.Container, images map[string]string) map[string]any {
-	changed := map[string][]containerPatch{}
-	order := map[string][]containerPatch{}
+// outline returns a pod's spec that has only the names of some containers.
+func outline(containers []*pb.Container) map[string]any {
+	spec := map[string]any{}
 	for _, container := range containers {
 		list := mainContainers
 		if container.GetInit() {
 			list = initContainers
 		}
-		order[list] = append(order[list], containerPatch{Name: container.GetName()})
-		if image, changes := images[container.GetName()]; changes {
-			changed[list] = append(changed[list], containerPatch{Name: container.GetName(), Image: image})
-		}
+		before, _ := spec[list].([]any)
+		spec[list] = append(before, map[string]any{"name": container.GetName()})
 	}
-	podSpec := map[string]any{}
-	for list := range changed {
-		podSpec[list] = changed[list]
-		podSpec["$setElementOrder/"+list] = order[list]
-	}
-	return podSpec
+	return spec
 }
 
-// replacedContainers sets images in a JSON merge patch. That replaces a list whole, so it repeats every container of a list that it
-// touches, with all that the template has of it.
-func replacedContainers(template map[string]any, images map[string]string) map[string]any {
-	present, _ := template["spec"].(map[string]any)
-	podSpec := map[string]any{}
-	for _, list := range []string{mainContainers, initContainers} {
-		containers, _ := present[list].([]any)
-		for _, item := range containers {
-			container, _ := item.(map[string]any)
-			name, isNamed := container["name"].(string)
-			if image, changes := images[name]; isNamed && changes {
-				container["image"] = image
-				podSpec[list] = containers
+// The lists of a pod's spec that name images.
+const (
+	mainContainers = "containers"
+	initContainers = "initContainers"
+	volumes        = "volumes"
+)
+
+// imagePath returns where an item of a list has its image.
+func imagePath(list string) []string {
+	if list == volumes {
+		return []string{"image", "reference"}
+	}
+	return []string{"image"}
+}
+
+// eachImage calls visit with each container and image volume of a pod's spec that has one of some names in facts.
+func eachImage(spec map[string]any, named map[string]string, visit func(list, name string, item map[string]any)) {
+	for _, list := range []string{initContainers, mainContainers, volumes} {
+		items, _ := spec[list].([]any)
+		for _, untyped := range items {
+			item, _ := untyped.(map[string]any)
+			name, _ := item["name"].(string)
+			if list == volumes {
+				name = kinds.VolumePrefix + name
+			}
+			if named[name] != "" {
+				visit(list, name, item)
 			}
 		}
 	}
-	return podSpec
+}
+
+// mergedImages sets images in a strategic merge patch, which names only the items that change. It states the order of each
+// list that it touches, since the merge may otherwise reorder it, and that would change the template.
+func mergedImages(spec map[string]any, images map[string]string) map[string]any {
+	patch := map[string]any{}
+	eachImage(spec, images, func(list, name string, item map[string]any) {
+		changed := map[string]any{"name": item["name"]}
+		_ = unstructured.SetNestedField(changed, images[name], imagePath(list)...) // The path is free in a new item.
+		before, _ := patch[list].([]any)
+		patch[list] = append(before, changed)
+		patch["$setElementOrder/"+list] = onlyNames(spec[list])
+	})
+	return patch
+}
+
+func onlyNames(list any) (names []any) {
+	items, _ := list.([]any)
+	for _, untyped := range items {
+		item, _ := untyped.(map[string]any)
+		names = append(names, map[string]any{"name": item["name"]})
+	}
+	return names
+}
+
+// replacedImages sets images in a JSON merge patch. That replaces a list whole, so it repeats every item of a list that it
+// touches, with all that the template has of it.
+func replacedImages(spec map[string]any, images map[string]string) map[string]any {
+	patch := map[string]any{}
+	eachImage(spec, images, func(list, name string, item map[string]any) {
+		_ = unstructured.SetNestedField(item, images[name], imagePath(list)...) // The fact has read an image at that path.
+		patch[list] = spec[list]
+	})
+	return patch
 }

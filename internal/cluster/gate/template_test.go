@@ -20,7 +20,7 @@ func expectPatch(t *testing.T, path []string, podSpec map[string]any, want strin
 
 func TestAStrategicMergePatchKeepsTheOrderOfTheListThatItTouches(t *testing.T) {
 	containers := []*pb.Container{{Name: "first", Init: true}, {Name: "second", Init: true}, {Name: "app"}}
-	expectPatch(t, []string{"spec", "template"}, mergedContainers(containers, map[string]string{"second": "new"}), `{
+	expectPatch(t, []string{"spec", "template"}, mergedImages(outline(containers), map[string]string{"second": "new"}), `{
 		metadata: {uid: u, resourceVersion: "7"},
 		spec: {template: {metadata: {annotations: {gone: null}}, spec: {
 			initContainers: [{name: second, image: new}],
@@ -28,11 +28,27 @@ func TestAStrategicMergePatchKeepsTheOrderOfTheListThatItTouches(t *testing.T) {
 }
 
 func TestAJSONMergePatchRepeatsAllOfTheListThatItTouches(t *testing.T) {
-	template := jobtest.Decode(t, `{spec: {
+	spec := jobtest.Decode(t, `{
 		initContainers: [{name: first, image: old}],
-		containers: [{name: app, image: old, unknown: kept}, {name: proxy, image: old}]}}`)
-	expectPatch(t, []string{"spec", "job", "pod"}, replacedContainers(template, map[string]string{"app": "new"}), `{
+		containers: [{name: app, image: old, unknown: kept}, {name: proxy, image: old}]}`)
+	expectPatch(t, []string{"spec", "job", "pod"}, replacedImages(spec, map[string]string{"app": "new"}), `{
 		metadata: {uid: u, resourceVersion: "7"},
 		spec: {job: {pod: {metadata: {annotations: {gone: null}}, spec: {
 			containers: [{name: app, image: new, unknown: kept}, {name: proxy, image: old}]}}}}}`)
+}
+
+func TestAnImageVolumeIsPatchedApartFromAContainerOfItsName(t *testing.T) {
+	spec := jobtest.Decode(t, `{
+		containers: [{name: model, image: old}],
+		volumes: [{name: cache, emptyDir: {}}, {name: model, image: {reference: old, pullPolicy: Always}}]}`)
+	images := map[string]string{"volume/model": "new"}
+	expectPatch(t, []string{"t"}, mergedImages(spec, images), `{
+		metadata: {uid: u, resourceVersion: "7"},
+		t: {metadata: {annotations: {gone: null}}, spec: {
+			volumes: [{name: model, image: {reference: new}}],
+			$setElementOrder/volumes: [{name: cache}, {name: model}]}}}`)
+	expectPatch(t, []string{"t"}, replacedImages(spec, images), `{
+		metadata: {uid: u, resourceVersion: "7"},
+		t: {metadata: {annotations: {gone: null}}, spec: {
+			volumes: [{name: cache, emptyDir: {}}, {name: model, image: {reference: new, pullPolicy: Always}}]}}}`)
 }

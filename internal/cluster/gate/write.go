@@ -59,8 +59,9 @@ type metadataPatch struct {
 	// A nil value removes the annotation.
 	Annotations map[string]*string `json:"annotations,omitempty"`
 	// In a merge patch each of these replaces the whole list. Nil leaves it as it is.
-	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitzero"`
-	Finalizers      []string                `json:"finalizers,omitzero"`
+	OwnerReferences []metav1.OwnerReference     `json:"ownerReferences,omitzero"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitzero"`
+	Finalizers      []string                    `json:"finalizers,omitzero"`
 }
 
 // newMetadataPatch begins a patch that applies only to the object as it was read.

@@ -130,6 +130,8 @@ func (c *Cluster) apiServerFlags() []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--kubelet-preferred-address-types=InternalIP",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+		"--feature-gates=MutatingAdmissionPolicy=true,ImageVolume=true",
+		"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		"--audit-policy-file=" + auditPolicyFile,
 		"--audit-log-path=" + auditLogFile,
 		// The size is in megabytes, and is never reached. Zero would have the log rotated at 100.

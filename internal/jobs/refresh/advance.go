@@ -16,6 +16,9 @@ func advance(in *input, out *output, m *memory) {
 	// First comes what has happened since the last decision, since the assessment of one track reads the states of others.
 	rollout.noteWrite()
 	rollout.noteRemovals()
+	for _, t := range m.tracks {
+		followPin(in, out, t)
+	}
 	rollout.reconsider()
 	for _, t := range m.tracks {
 		switch {
@@ -61,6 +64,9 @@ func reviewRefreshed(in *input, out *output, t *track) {
 		return
 	}
 	for _, pod := range t.use.pods {
+		if t.lacksTemplatePin(pod) { // Its controller is about to replace it.
+			continue
+		}
 		reverted := firstOf(pod.containers, func(c *pb.Container) bool { return t.facts.builds.wentBack(c, t.Push) })
 		if reverted != nil {
 			t.move(ended)

@@ -14,7 +14,7 @@ import (
 
 // Affected implements policy.Policy.
 func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	a := affected{cluster, touch}
+	a := affected{cluster, touchingUpkeep(cluster, record, touch)}
 	switch r := record.(type) {
 	case *pb.Cluster:
 		touch(policy.Everything)
@@ -42,7 +42,12 @@ func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch
 // Candidates implements policy.Policy.
 func (refreshPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
 	for namespace := range cluster.Namespaces() {
-		affected{cluster, touch}.touchWorkloadsOf(cluster.TopsIn(namespace))
+		for object := range cluster.TopsIn(namespace) {
+			touch(cluster.WorkloadOf(object).GetUid())
+			if needsUpkeep(object) {
+				touch(upkeepKey(object.GetRef().GetUid()).UID)
+			}
+		}
 	}
 }
 

@@ -123,7 +123,12 @@ func (c *commands) want(kept []*pb.Command, asked request, targets ...*pb.Ref) {
 // order returns what a worker needs in order to ask the policy again.
 func (c *commands) order(asked request) *pb.RefreshOrder {
 	stamp := asked.progress.GetStamp()
-	order := &pb.RefreshOrder{Stamp: stamp, ExpectedPods: asked.progress.GetExpectedPods(), Controllers: c.in.controllers()}
+	order := &pb.RefreshOrder{
+		Stamp:        stamp,
+		ExpectedPods: asked.progress.GetExpectedPods(),
+		Controllers:  c.in.controllers(),
+		AtAdmission:  c.in.admission.isReliedOn(),
+	}
 	for _, t := range asked.tracks {
 		// Each command stores a copy of the cause, so that is cut down to what a worker reads.
 		cause := &pb.Push{
@@ -155,8 +160,9 @@ func (c *commands) stillServes(command *pb.Command, order *pb.RefreshOrder, unde
 	if !equalAll(command.GetRefresh().GetTracks(), order.GetTracks()) {
 		return false
 	}
+	isAsDecided := equalAll(command.GetRules(), under) && command.GetRefresh().GetAtAdmission() == order.GetAtAdmission()
 	// Only an operator may have a dead letter tried again, and not an edit of a rule or a hold on the store.
-	return outcome.isDeadLetter() || equalAll(command.GetRules(), under) && policy.Outdated(c.in.Controls, command) == nil
+	return outcome.isDeadLetter() || isAsDecided && policy.Outdated(c.in.Controls, command) == nil
 }
 
 func (c *commands) issue(asked request, target *pb.Ref, order *pb.RefreshOrder, under []*pb.RuleRef) *pb.Command {

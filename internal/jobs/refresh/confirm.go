@@ -16,6 +16,7 @@ import (
 // confirm checks that each track of a command would be decided the same way now, under the same rules. It returns the
 // tracks with their uses, and nothing else.
 func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
+	w.admission = admission{installed: command.GetRefresh().GetAtAdmission()}
 	uses := w.optIn().uses()
 	// After a write of the template, evictions carry on what was decided then.
 	carriesOn := w.hasStamp(command.GetRefresh().GetStamp())
@@ -53,13 +54,14 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *
 	if verdict != nil {
 		return policy.TemplateChange{}, verdict
 	}
-	change := policy.TemplateChange{Stamp: command.GetRefresh().GetStamp(), Digests: map[string]string{}}
+	change := policy.TemplateChange{Stamp: command.GetRefresh().GetStamp(), Digests: map[string]string{}, AtAdmission: w.admission.isReliedOn()}
 	for _, t := range tracks {
-		if !t.method().pinsDigest {
-			continue
-		}
 		for _, container := range t.use.template {
-			change.Digests[container.GetName()] = t.Push.GetDigest()
+			if t.method().pinsDigest {
+				change.Digests[container.GetName()] = t.Push.GetDigest()
+			} else {
+				change.Unpinned = append(change.Unpinned, container.GetName())
+			}
 		}
 	}
 	return change, nil
@@ -134,7 +136,11 @@ func Success(command *pb.Command) *ledger.Verdict {
 		if method.pinsDigest && !methodOf(t.GetAction()).pinsDigest {
 			method = byRollout
 		}
-		parts = append(parts, method.pastTense+" "+describeCause(t.GetPush()))
+		part := method.pastTense + " " + describeCause(t.GetPush())
+		if method.pinsDigest && command.GetRefresh().GetAtAdmission() {
+			part += " at admission"
+		}
+		parts = append(parts, part)
 	}
 	return ledger.Say(ledger.Done, command.GetReason(), "%s", strings.Join(parts, ", and "))
 }

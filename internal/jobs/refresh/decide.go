@@ -38,6 +38,9 @@ func noticesOf(in *input, tracks []*track) []*ledger.Verdict {
 		return nil
 	}
 	notices := slices.Clone(in.optIn().unsupported())
+	if notice := admissionNotice(in); notice != nil {
+		notices = append(notices, notice)
+	}
 	for _, t := range tracks {
 		notices = append(notices, t.facts.notices...)
 	}

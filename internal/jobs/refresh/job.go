@@ -2,8 +2,10 @@ package refresh
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -22,6 +24,9 @@ func Job() *job.Definition {
 		Explanation:    job.Explanation{Outlook: Outlook, Progress: Progress, Roles: roles},
 		Simulation: job.Simulation{
 			Intended: func(cluster *view.Cluster, decided *pb.Case) []*pb.Entry {
+				if isUpkeep(decided.GetKey()) {
+					return tracker.Intended(cluster, decided)
+				}
 				return Intended(cluster, decided.GetKey().GetUid())
 			},
 			Effect: effect,
@@ -30,7 +35,8 @@ func Job() *job.Definition {
 		},
 		Diagnosis: job.Diagnosis{Rights: needRights, Survey: survey},
 		Work: job.Work{
-			Actions:        actionsOf(methods),
+			Actions:        append(actionsOf(methods), upkeepActions...),
+			OutsideWindows: upkeepActions,
 			Presumable:     actionsOf(filter(methods, func(m *method) bool { return m.writesTemplate })),
 			PodControllers: func(command *pb.Command) []string { return command.GetRefresh().GetControllers() },
 		},
@@ -39,6 +45,9 @@ func Job() *job.Definition {
 
 // effect is what a simulation takes a command to do: it finishes the whole rollout.
 func effect(decided *pb.Case, command *pb.Command) (job.Effect, error) {
+	if slices.Contains(upkeepActions, command.GetAction()) {
+		return upkeepEffect(command), nil
+	}
 	if methodOf(command.GetAction()) == noMethod {
 		return job.Effect{}, job.UnknownAction(command)
 	}

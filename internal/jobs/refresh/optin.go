@@ -52,6 +52,8 @@ type use struct {
 	// template holds the template's containers that name the tag.
 	template []*pb.Container
 	pods     []podUse
+	// atAdmission is set if its pins are made at admission, and not in the template.
+	atAdmission bool
 }
 
 // podUse is a pod with those of its containers that name the tag. For sources there are none, so every check of what a

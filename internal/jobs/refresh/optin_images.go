@@ -44,6 +44,7 @@ func (o optIn) imageUses(scope []*Rule) []*use {
 	}
 	for _, u := range tags.uses {
 		u.terms = o.imageTerms(scope, u.names)
+		u.atAdmission = o.admission.isReliedOn()
 		if cameWithPods := len(u.template) == 0; cameWithPods {
 			u.since = later(u.since, u.pods[0].GetOptInChanged().AsTime())
 		}

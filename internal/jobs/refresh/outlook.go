@@ -105,6 +105,9 @@ func (p *preview) outlookOf(u *use) *pb.Entry {
 		return p.out.record(nil, u.ruleKeys(), skip)
 	}
 	action := method.action
+	if method.pinsDigest && u.atAdmission {
+		action += " at admission"
+	}
 	if hold := cmp.Or(p.in.Hold(u.commonRules()), policy.NeedsApproval(u.commonRules())); hold != nil {
 		action += ", but " + hold.Message
 	}

@@ -2,6 +2,7 @@ package refresh
 
 import (
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -15,12 +16,21 @@ type refreshPolicy struct{}
 
 // Decide implements policy.Policy.
 func (refreshPolicy) Decide(cluster *view.Cluster, uid string, now time.Time) policy.Decision {
+	if workload, isSecondCase := strings.CutSuffix(uid, upkeepSuffix); isSecondCase {
+		return decideUpkeep(cluster, workload, now)
+	}
 	stored := cluster.Case(caseKey(uid))
 	w := gather(cluster, uid, stored)
 	if w == nil || isOfLaterRelease(stored) || !isSynced(cluster, w.Ref) {
 		return policy.Decision{Case: stored}
 	}
-	return decide(newInput(cluster, w, now))
+	var askAgain time.Time
+	w.admission, askAgain = w.admission.withFailedProbe(cluster, stored, now)
+	decision := decide(newInput(cluster, w, now))
+	if !askAgain.IsZero() {
+		decision.Wake(askAgain)
+	}
+	return decision
 }
 
 // Unblocked implements policy.Policy.
@@ -40,7 +50,7 @@ func caseKey(uid string) view.Key { return view.Key{Job: JobName, UID: uid} }
 
 // gather reads a workload from the view. It returns nil if there is nothing to decide.
 func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
-	w := &Workload{Ref: stored.GetSubject(), Rules: RulesIn(cluster.Rules)}
+	w := &Workload{Ref: stored.GetSubject(), Rules: RulesIn(cluster.Rules), admission: admissionFor(cluster, stored)}
 	w.watched, _ = cluster.Synced(kinds.Namespace)
 	// The view may hold a custom owner for another job. Workers do not read such an owner, so the policy does not either.
 	if object := cluster.Object(uid); kinds.RunsContainers(object.GetRef()) {
@@ -75,7 +85,7 @@ func goneWorkload(stored *pb.Case) *Workload {
 
 // isSynced reports whether the watcher follows every kind that bears on a workload.
 func isSynced(cluster *view.Cluster, workload *pb.Ref) bool {
-	if !cluster.Follows(kinds.Namespace, kinds.Pod, RuleKind) {
+	if !cluster.Follows(kinds.Namespace, kinds.Pod, RuleKind) || cluster.State.GetAdmission().GetChecking() {
 		return false
 	}
 	for kind := kinds.WorkloadOf(workload); kind != nil; kind = kind.Between {

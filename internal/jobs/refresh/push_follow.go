@@ -60,6 +60,7 @@ func takeLatestPush(in *input, out *output, t *track) {
 		OptedIn:  t.GetOptedIn(),
 		Refused:  t.GetRefused(),
 		PollTypo: t.GetPollTypo(),
+		KeptPin:  t.GetKeptPin(),
 	})
 	noteEarlier(t, current)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -67,7 +68,7 @@ func (b builds) isKnownAsOld(container *pb.Container) bool {
 // leftBehind reports whether a container that is newer than the push, and not current, has an image from before it.
 func (b builds) leftBehind(container *pb.Container, push *pb.Push) bool {
 	switch {
-	case !pinnable(push) || !hasImage(container):
+	case !pinnable(push) || !hasImage(container) && !kinds.IsVolume(container):
 		return false
 	case resolvesTag(container):
 		// An image that is not known to be old is more likely a push that has yet to be announced.
@@ -166,8 +167,9 @@ func missed(container *pb.Container, push *pb.Push, oldImageIDs []string) bool {
 		// A node that pulls the pushed digest and reports this one has a platform whose image is the same under both.
 		return !pullsTag(container) || comparisonOf(container, push).GetResult() != pb.Comparison_RESULT_OVERLAPPING
 	default:
-		// A container that pulled has what the tag names, even if that is the same image as before.
-		return unchanged && !resolvesTag(container)
+		// A container that pulled has what the tag names, even if that is the same image as before. A node does not tell
+		// which image a volume has, so one that did not pull is taken to have the old one.
+		return (unchanged || kinds.IsVolume(container)) && !resolvesTag(container)
 	}
 }
 

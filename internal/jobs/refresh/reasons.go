@@ -44,6 +44,9 @@ func (o outcome) isBlocked() bool {
 // foundTagMoved reports whether the restarter waits because a registry contradicts one of the command's pins.
 func (o outcome) foundTagMoved() bool { return o.reason() == ledger.TagMoved }
 
+// foundNoAdmission reports whether the restarter waits because its probe of the admission policy has failed.
+func (o outcome) foundNoAdmission() bool { return o.reason() == ledger.AdmissionNotInForce }
+
 // foundNoOptIn reports whether the live workload was not opted in for one of the command's tracks.
 func (o outcome) foundNoOptIn() bool { return o.reason() == ledger.NotOptedIn }
 

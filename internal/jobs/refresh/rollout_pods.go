@@ -44,8 +44,15 @@ func newReplacement(in *input, out *output, progress *pb.Attempt, running []*tra
 
 // sortByStamp is for a written template, which has every pod from before it replaced.
 func (p *replacement) sortByStamp() {
+	// A pod from the time when an apply had taken the pin off has the stamp, and is replaced all the same.
+	unpinned := map[*pb.Object]bool{}
+	for _, t := range p.tracks {
+		for _, pod := range filter(t.use.pods, t.lacksTemplatePin) {
+			unpinned[pod.Object] = true
+		}
+	}
 	for _, pod := range p.in.Pods {
-		if podStamp(pod) == p.progress.GetStamp() {
+		if podStamp(pod) == p.progress.GetStamp() && !unpinned[pod] {
 			p.fresh = append(p.fresh, pod)
 		} else {
 			p.old = append(p.old, pod)

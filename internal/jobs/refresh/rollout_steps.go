@@ -86,11 +86,20 @@ func (r rollout) followWrite() {
 	case r.in.Object.GetGeneration() < r.progress.GetWrittenGeneration():
 		// The view has not caught up with the write.
 		r.await(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the template is written"))
+	case r.in.templateStamp() == r.progress.GetStamp() && slices.ContainsFunc(r.running(), (*track).awaitsRepin):
+		r.awaitRepin()
 	case r.isReverted():
 		r.end(endWith(ended, ledger.Say(ledger.Failed, ledger.Reverted, "something undid Sexton's change of the pod template")))
 	default:
 		r.replacePods(byEvict)
 	}
+}
+
+// awaitRepin stops the timeout while a pin is off the template. The slots go too, if something holds the repin back.
+func (r rollout) awaitRepin() {
+	r.progress.WaitingSince = nil
+	r.show(ledger.Say(ledger.Waiting, ledger.PinTakenOff, "an apply has taken the pin off, and it is to be put back"))
+	r.slots.keepUntil(r.running()[0].standingSince().Add(lateEffect))
 }
 
 func (r rollout) isReverted() bool {

@@ -31,6 +31,8 @@ type memory struct {
 	notices []string
 	// refused holds the refused pushes of images that are no longer opted in.
 	refused []*pb.RefusedPush
+	// failedProbe is set while the admission policy is not relied on, although it is installed.
+	failedProbe *pb.FailedProbe
 
 	// record is a copy of the stored form. It carries along the fields of later releases.
 	record *pb.Refresh
@@ -57,6 +59,7 @@ func load(in *input, out *output) *memory {
 		commands:    commands{in: in, out: out, list: slices.Clone(in.stored.GetCommands()), unconfirmed: record.GetUnconfirmed()},
 		slots:       slots{cluster: in.cluster, stored: in.stored, out: out},
 		notices:     record.GetNotices(),
+		failedProbe: in.admission.failedProbe,
 		record:      record,
 	}
 	if m.progress != nil {
@@ -95,6 +98,7 @@ func store(out *output, m *memory) policy.Decision {
 	record.Stamps = m.stamps.known
 	record.Notices = m.notices
 	record.Refused = m.refused
+	record.FailedProbe = m.failedProbe
 	record.Unconfirmed = m.commands.unconfirmed
 	if !isWritten(m.progress) && m.commands.haveChanged() {
 		record.Unconfirmed = m.commands.unconfirmedIfWithdrawn()

@@ -61,8 +61,11 @@ func (c methodChoice) byStrategy() (*method, *ledger.Verdict) {
 	}
 }
 
-// auto pins if a new pod could run the node's old copy of the image, and otherwise restarts the pods.
+// auto pins if that disturbs nobody, or if a new pod could run the node's old copy of the image. Otherwise it restarts the pods.
 func (c methodChoice) auto() (*method, *ledger.Verdict) {
+	if c.use.atAdmission && c.whyNoAutoPin() == nil {
+		return byPin, nil
+	}
 	containers := c.use.containers()
 	mayKeepOld := func(container *pb.Container) bool { return container.GetPullPolicy() != pullAlways }
 	if !c.cause.GetLocal() && slices.ContainsFunc(containers, mayKeepOld) {
@@ -104,6 +107,8 @@ func (c methodChoice) whyNotMovePin() *ledger.Verdict {
 
 func (c methodChoice) whyNoPin() *ledger.Verdict {
 	neverPulls := func(container *pb.Container) bool { return container.GetPullPolicy() == pullNever }
+	// Whoever asks for a pin at admission by name is taken to load the digest onto the nodes.
+	isPreloaded := c.use.atAdmission && c.use.strategy == Pin
 	switch {
 	case !c.w.hasWritableTemplate():
 		return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable, "only a %s can be pinned", kinds.Workloads.Rollable().Names())
@@ -113,7 +118,7 @@ func (c methodChoice) whyNoPin() *ledger.Verdict {
 		return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable, "a local push is never pinned")
 	case c.cause.GetDigest() == "":
 		return ledger.Say(ledger.Skipped, ledger.DigestUnknown, "the push has no digest to pin")
-	case slices.ContainsFunc(c.use.containers(), neverPulls):
+	case slices.ContainsFunc(c.use.containers(), neverPulls) && !isPreloaded:
 		return ledger.Say(ledger.Skipped, ledger.PullPolicyKeepsOldImage, "with pull policy Never the node cannot fetch a pinned digest")
 	default:
 		return nil
@@ -125,8 +130,9 @@ func (c methodChoice) whyNoAutoPin() *ledger.Verdict {
 	if why := c.whyNoPin(); why != nil {
 		return ledger.Say(ledger.Skipped, ledger.PullPolicyKeepsOldImage, "a restart would run the old image again, and %s", why.Message)
 	}
-	if tool := c.w.Object.GetGitops(); tool != "" {
-		return ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "%s would revert a pin; set imagePullPolicy: Always", tool)
+	if tool := c.w.Object.GetGitops(); tool != "" && !c.use.atAdmission {
+		return ledger.Say(ledger.Skipped, ledger.GitOpsManaged,
+			"%s would revert a pin in the template; pin at admission (see `sexton admission`), or set imagePullPolicy: Always", tool)
 	}
 	return nil
 }
@@ -139,12 +145,12 @@ func (u *use) containers() []*pb.Container {
 	return u.pods[len(u.pods)-1].containers
 }
 
-// isPinned reports whether Sexton has pinned the tag in the template.
+// isPinned reports whether a new pod would get a digest that Sexton has pinned, from the template or at admission.
 func (u *use) isPinned() bool {
-	return slices.ContainsFunc(u.template, (*pb.Container).GetPinnedBySexton)
+	return u.templatePin() != "" || u.atAdmission && slices.ContainsFunc(u.template, hasAdmissionPin)
 }
 
-// isPinnedTo reports whether the template names this digest wherever it names the tag.
+// isPinnedTo reports whether the template has either kind of pin to this digest wherever it names the tag.
 func (u *use) isPinnedTo(digest string) bool {
-	return !slices.ContainsFunc(u.template, func(c *pb.Container) bool { return c.GetDigest() != digest })
+	return !slices.ContainsFunc(u.template, func(c *pb.Container) bool { return cmp.Or(c.GetDigest(), c.GetAdmissionDigest()) != digest })
 }

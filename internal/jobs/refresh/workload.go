@@ -24,6 +24,8 @@ type Workload struct {
 	// Rules holds all of the cluster's rules, by name.
 	Rules []*Rule
 
+	// admission says whether pins are made at admission. A worker takes that from its command.
+	admission admission
 	// watched is when the watcher last listed the namespaces. Its flag --compat has not changed since.
 	watched time.Time
 	// keelTerms and reloaderTerms are read from the annotations when they are first needed.

@@ -4,7 +4,6 @@
 package annotation
 
 import (
-	"encoding/json"
 	"strings"
 	"time"
 )
@@ -31,6 +30,10 @@ const (
 	RefreshedFor = "sexton.dev/refreshed-for"
 	// Pinned holds Pins. It is on the template, so that a rollback restores a pin together with its record.
 	Pinned = "sexton.dev/pinned"
+	// Digests, on a template, holds AdmissionPins.
+	Digests = "sexton.dev/digests"
+	// Repinned, on a workload, holds Repins.
+	Repinned = "sexton.dev/repinned"
 	// AdoptedBy, on a pod, holds the UID of the controller that Sexton gave it.
 	AdoptedBy = "sexton.dev/adopted-by"
 	// Restored lists the rules, as KIND/NAME, that must leave alone what `sexton undo` has brought back.
@@ -40,7 +43,7 @@ const (
 )
 
 // Read lists the annotations that facts carry.
-var Read = []string{Refresh, Reload, ReloadKeys, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Restored}
+var Read = []string{Refresh, Reload, ReloadKeys, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Repinned, Restored}
 
 // The values that Protect has in the fact of an object that Sexton could not take in whole.
 const (
@@ -74,30 +77,4 @@ func StampTime(stamp string) time.Time {
 	text, _, _ := strings.Cut(stamp, " ")
 	decided, _ := time.Parse(time.RFC3339Nano, text)
 	return decided
-}
-
-// Pin records one pinned container.
-type Pin struct {
-	// Image is what the user wrote.
-	Image string `json:"image"`
-	// Pin is what Sexton wrote in its place.
-	Pin string `json:"pin"`
-}
-
-// Pins maps container names to their pins.
-type Pins map[string]Pin
-
-// ParsePins reads the value of Pinned. A damaged record proves nothing, so the pins then count as the user's.
-func ParsePins(value string) Pins {
-	var pins Pins
-	if json.Unmarshal([]byte(value), &pins) != nil || pins == nil {
-		return Pins{}
-	}
-	return pins
-}
-
-// String returns the value of Pinned.
-func (p Pins) String() string {
-	value, _ := json.Marshal(p) // Strings can always be encoded.
-	return string(value)
 }

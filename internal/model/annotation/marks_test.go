@@ -22,12 +22,12 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		annotation.RenewedAt: {"sexton.dev/renewed"},
 		annotation.Paused:    {"sexton.dev/pause"},
 		unknown: {
-			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/follow", "sexton.dev/digests",
-			"sexton.dev/reload-keys", "sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev",
+			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/follow",
+			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev",
 			"sexton.dev/product",
 		},
 		other: {
-			annotation.Protect, annotation.Pinned, annotation.RefreshedFor, annotation.RestoredFrom,
+			annotation.Protect, annotation.Pinned, annotation.Digests, annotation.RefreshedFor, annotation.RestoredFrom,
 			"tekton.dev/task", "tekton.dev/ttl", "seaton.dev/team", "sexton.example.com/team", "sexton", "sexton-version", "app", "", "/",
 		},
 	} {

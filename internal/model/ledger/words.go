@@ -11,6 +11,9 @@ const (
 	AddFinalizer = "addFinalizer"
 	Finalize     = "finalize"
 	Restore      = "restore"
+	// Repin puts back a pin that an apply has taken off. Disown ends Sexton's being a field manager of a workload.
+	Repin  = "repin"
+	Disown = "disown"
 	// Refresh is the verdict on a workload.
 	Refresh = "refresh"
 	// Decode is the action of a message that could not be read.
@@ -74,6 +77,8 @@ const (
 	OldInstance      = "OldInstance"
 	Requested        = "Requested"
 	CleanedUp        = "CleanedUp"
+	PinTakenOff      = "PinTakenOff"
+	OwnsImages       = "OwnsImages"
 )
 
 // Reasons for a skip.
@@ -181,6 +186,7 @@ const (
 	UnusedUnproven       = "UnusedUnproven"
 	StoreRestored        = "StoreRestored"
 	StoreDamaged         = "StoreDamaged"
+	AdmissionNotInForce  = "AdmissionNotInForce"
 )
 
 // Reasons for which a rule is not ready.

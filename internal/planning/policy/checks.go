@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -46,4 +47,16 @@ type TemplateChange struct {
 	Stamp string
 	// Digests holds the digest to pin for each container name.
 	Digests map[string]string
+	// Unpinned names the containers that are restarted for a push without a pin. A pin of an earlier push must not return to them.
+	Unpinned []string
+	// AtAdmission is set if the admission policy is relied on. The digests then go into the annotation that it reads.
+	AtAdmission bool
+}
+
+// HasPins reports whether a workload's template has a pin of either kind, or the record of one that may be put back.
+func HasPins(workload *pb.Object) bool {
+	hasPin := func(container *pb.Container) bool {
+		return container.GetPinnedBySexton() || container.GetLostPin() != ""
+	}
+	return workload.GetWorkload().GetHasAdmissionPins() || slices.ContainsFunc(workload.GetWorkload().GetContainers(), hasPin)
 }

@@ -81,7 +81,7 @@ func (x Doom_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Doom_Stage.Descriptor instead.
 func (Doom_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Kind is that word.
@@ -139,7 +139,7 @@ func (x Ruling_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ruling_Kind.Descriptor instead.
 func (Ruling_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Phase says whether the push is used up.
@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -225,6 +225,7 @@ type Command struct {
 	//	*Command_Adoption
 	//	*Command_Finalizer
 	//	*Command_Removal
+	//	*Command_Repin
 	Order isCommand_Order `protobuf_oneof:"order"`
 	// Workers keep trying it slowly even as a dead letter, since something is stuck until it succeeds.
 	Persists bool `protobuf:"varint,16,opt,name=persists,proto3" json:"persists,omitempty"`
@@ -418,6 +419,15 @@ func (x *Command) GetRemoval() *RemovalOrder {
 	return nil
 }
 
+func (x *Command) GetRepin() *RepinOrder {
+	if x != nil {
+		if x, ok := x.Order.(*Command_Repin); ok {
+			return x.Repin
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetPersists() bool {
 	if x != nil {
 		return x.Persists
@@ -473,6 +483,10 @@ type Command_Removal struct {
 	Removal *RemovalOrder `protobuf:"bytes,19,opt,name=removal,proto3,oneof"`
 }
 
+type Command_Repin struct {
+	Repin *RepinOrder `protobuf:"bytes,30,opt,name=repin,proto3,oneof"`
+}
+
 func (*Command_Refresh) isCommand_Order() {}
 
 func (*Command_Adoption) isCommand_Order() {}
@@ -480,6 +494,8 @@ func (*Command_Adoption) isCommand_Order() {}
 func (*Command_Finalizer) isCommand_Order() {}
 
 func (*Command_Removal) isCommand_Order() {}
+
+func (*Command_Repin) isCommand_Order() {}
 
 // RemovalOrder is what a worker needs to ask the anchor, reap or expiry policy again. The command has one rule.
 type RemovalOrder struct {
@@ -791,7 +807,9 @@ type RefreshOrder struct {
 	// As in the case. This write would cover up the trace of one of those, so its worker looks for that first.
 	Unconfirmed []*Command `protobuf:"bytes,5,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// As in the case. The write waits if the workload has a stamp that these do not account for.
-	Stamps        *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	Stamps *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	// It was decided with the admission policy taken to be in force.
+	AtAdmission   bool `protobuf:"varint,30,opt,name=at_admission,json=atAdmission,proto3" json:"at_admission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -868,6 +886,68 @@ func (x *RefreshOrder) GetStamps() *Stamps {
 	return nil
 }
 
+func (x *RefreshOrder) GetAtAdmission() bool {
+	if x != nil {
+		return x.AtAdmission
+	}
+	return false
+}
+
+// RepinOrder says which pins to put back into a template.
+type RepinOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the name of the container.
+	Digests map[string]string `protobuf:"bytes,1,rep,name=digests,proto3" json:"digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The value of sexton.dev/repinned that this was decided on.
+	Repinned      string `protobuf:"bytes,2,opt,name=repinned,proto3" json:"repinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepinOrder) Reset() {
+	*x = RepinOrder{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepinOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepinOrder) ProtoMessage() {}
+
+func (x *RepinOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepinOrder.ProtoReflect.Descriptor instead.
+func (*RepinOrder) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RepinOrder) GetDigests() map[string]string {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+func (x *RepinOrder) GetRepinned() string {
+	if x != nil {
+		return x.Repinned
+	}
+	return ""
+}
+
 // CaseKey identifies a case within its cluster.
 type CaseKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -880,7 +960,7 @@ type CaseKey struct {
 
 func (x *CaseKey) Reset() {
 	*x = CaseKey{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[6]
+	mi := &file_sexton_v1_commands_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +972,7 @@ func (x *CaseKey) String() string {
 func (*CaseKey) ProtoMessage() {}
 
 func (x *CaseKey) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[6]
+	mi := &file_sexton_v1_commands_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +985,7 @@ func (x *CaseKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaseKey.ProtoReflect.Descriptor instead.
 func (*CaseKey) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{6}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CaseKey) GetJob() string {
@@ -955,7 +1035,7 @@ type Case struct {
 
 func (x *Case) Reset() {
 	*x = Case{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[7]
+	mi := &file_sexton_v1_commands_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1047,7 @@ func (x *Case) String() string {
 func (*Case) ProtoMessage() {}
 
 func (x *Case) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[7]
+	mi := &file_sexton_v1_commands_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1060,7 @@ func (x *Case) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Case.ProtoReflect.Descriptor instead.
 func (*Case) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{7}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Case) GetCluster() string {
@@ -1141,7 +1221,7 @@ type TagWatch struct {
 
 func (x *TagWatch) Reset() {
 	*x = TagWatch{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1233,7 @@ func (x *TagWatch) String() string {
 func (*TagWatch) ProtoMessage() {}
 
 func (x *TagWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1246,7 @@ func (x *TagWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagWatch.ProtoReflect.Descriptor instead.
 func (*TagWatch) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TagWatch) GetImage() string {
@@ -1248,7 +1328,7 @@ type Doom struct {
 
 func (x *Doom) Reset() {
 	*x = Doom{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1340,7 @@ func (x *Doom) String() string {
 func (*Doom) ProtoMessage() {}
 
 func (x *Doom) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1353,7 @@ func (x *Doom) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Doom.ProtoReflect.Descriptor instead.
 func (*Doom) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Doom) GetRule() *RuleRef {
@@ -1413,7 +1493,7 @@ type Brake struct {
 
 func (x *Brake) Reset() {
 	*x = Brake{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1505,7 @@ func (x *Brake) String() string {
 func (*Brake) ProtoMessage() {}
 
 func (x *Brake) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1518,7 @@ func (x *Brake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brake.ProtoReflect.Descriptor instead.
 func (*Brake) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Brake) GetDeletes() int32 {
@@ -1468,7 +1548,7 @@ type Downtime struct {
 
 func (x *Downtime) Reset() {
 	*x = Downtime{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1560,7 @@ func (x *Downtime) String() string {
 func (*Downtime) ProtoMessage() {}
 
 func (x *Downtime) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1573,7 @@ func (x *Downtime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Downtime.ProtoReflect.Descriptor instead.
 func (*Downtime) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Downtime) GetCluster() string {
@@ -1533,7 +1613,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1625,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1638,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lineage) GetCurrent() string {
@@ -1634,7 +1714,7 @@ type Ruling struct {
 
 func (x *Ruling) Reset() {
 	*x = Ruling{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1726,7 @@ func (x *Ruling) String() string {
 func (*Ruling) ProtoMessage() {}
 
 func (x *Ruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1739,7 @@ func (x *Ruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
 func (*Ruling) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ruling) GetCluster() string {
@@ -1801,7 +1881,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +1893,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +1906,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetCluster() string {
@@ -1910,7 +1990,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2002,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2015,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Errand) GetWish() string {
@@ -2022,7 +2102,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2114,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2127,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Standing) GetRules() []string {
@@ -2149,14 +2229,15 @@ type Refresh struct {
 	// Pushes that stand rejected or dropped for images that are no longer opted in.
 	Refused []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
 	// Unset in a case that an earlier release stored, or that has had no stamp.
-	Stamps        *Stamps `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	Stamps        *Stamps      `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	FailedProbe   *FailedProbe `protobuf:"bytes,30,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2249,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2262,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Refresh) GetTracks() []*Track {
@@ -2233,6 +2314,76 @@ func (x *Refresh) GetStamps() *Stamps {
 	return nil
 }
 
+func (x *Refresh) GetFailedProbe() *FailedProbe {
+	if x != nil {
+		return x.FailedProbe
+	}
+	return nil
+}
+
+// FailedProbe says that the admission policy, though installed, was not found to add digests to a workload's pods.
+type FailedProbe struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the cluster's AdmissionPolicy had it. The policy is tried again once it has changed.
+	Installed *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=installed,proto3" json:"installed,omitempty"`
+	// When the planner learned of it. The policy is tried again for a later push.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Problem       string                 `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedProbe) Reset() {
+	*x = FailedProbe{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedProbe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedProbe) ProtoMessage() {}
+
+func (x *FailedProbe) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedProbe.ProtoReflect.Descriptor instead.
+func (*FailedProbe) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *FailedProbe) GetInstalled() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Installed
+	}
+	return nil
+}
+
+func (x *FailedProbe) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *FailedProbe) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 // Stamps is what a case knows of a workload's sexton.dev/refreshed-for.
 type Stamps struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2248,7 +2399,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2411,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2424,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2309,7 +2460,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2472,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2485,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2384,13 +2535,15 @@ type Track struct {
 	DeletedRules *DeletedRules `protobuf:"bytes,17,opt,name=deleted_rules,json=deletedRules,proto3" json:"deleted_rules,omitempty"`
 	// Unset for reloads, and in a track that an earlier release stored.
 	EarlierPushes *EarlierPushes `protobuf:"bytes,18,opt,name=earlier_pushes,json=earlierPushes,proto3" json:"earlier_pushes,omitempty"`
+	// The digest of the pin in the template that is to be put back if an apply takes it off.
+	KeptPin       string `protobuf:"bytes,30,opt,name=kept_pin,json=keptPin,proto3" json:"kept_pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2402,7 +2555,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2415,7 +2568,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Track) GetImage() string {
@@ -2544,6 +2697,13 @@ func (x *Track) GetEarlierPushes() *EarlierPushes {
 	return nil
 }
 
+func (x *Track) GetKeptPin() string {
+	if x != nil {
+		return x.KeptPin
+	}
+	return ""
+}
+
 // EarlierPushes are those under an image's other names that came before a track's push.
 type EarlierPushes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2555,7 +2715,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2567,7 +2727,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2580,7 +2740,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -2603,7 +2763,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2775,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2788,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2680,7 +2840,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2692,7 +2852,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2705,7 +2865,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2799,7 +2959,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2811,7 +2971,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2824,7 +2984,7 @@ func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage_Sighting.ProtoReflect.Descriptor instead.
 func (*Lineage_Sighting) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Lineage_Sighting) GetId() string {
@@ -2859,7 +3019,7 @@ var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\"\x85\a\n" +
+	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\"\xb4\a\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -2882,7 +3042,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\arefresh\x18\r \x01(\v2\x17.sexton.v1.RefreshOrderH\x00R\arefresh\x126\n" +
 	"\badoption\x18\x0e \x01(\v2\x18.sexton.v1.AdoptionOrderH\x00R\badoption\x129\n" +
 	"\tfinalizer\x18\x0f \x01(\v2\x19.sexton.v1.FinalizerOrderH\x00R\tfinalizer\x123\n" +
-	"\aremoval\x18\x13 \x01(\v2\x17.sexton.v1.RemovalOrderH\x00R\aremoval\x12\x1a\n" +
+	"\aremoval\x18\x13 \x01(\v2\x17.sexton.v1.RemovalOrderH\x00R\aremoval\x12-\n" +
+	"\x05repin\x18\x1e \x01(\v2\x15.sexton.v1.RepinOrderH\x00R\x05repin\x12\x1a\n" +
 	"\bpersists\x18\x10 \x01(\bR\bpersists\x12\x1a\n" +
 	"\bapproved\x18\x11 \x01(\bR\bapproved\x12\x1f\n" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
@@ -2912,14 +3073,22 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x03R\n" +
-	"generation\"\xf6\x01\n" +
+	"generation\"\x99\x02\n" +
 	"\fRefreshOrder\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x12(\n" +
 	"\x06tracks\x18\x02 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12#\n" +
 	"\rexpected_pods\x18\x03 \x01(\x05R\fexpectedPods\x12 \n" +
 	"\vcontrollers\x18\x04 \x03(\tR\vcontrollers\x124\n" +
 	"\vunconfirmed\x18\x05 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12)\n" +
-	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\"-\n" +
+	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x12!\n" +
+	"\fat_admission\x18\x1e \x01(\bR\vatAdmission\"\xa2\x01\n" +
+	"\n" +
+	"RepinOrder\x12<\n" +
+	"\adigests\x18\x01 \x03(\v2\".sexton.v1.RepinOrder.DigestsEntryR\adigests\x12\x1a\n" +
+	"\brepinned\x18\x02 \x01(\tR\brepinned\x1a:\n" +
+	"\fDigestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xbe\x04\n" +
@@ -3058,7 +3227,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xcd\x02\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\x88\x03\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3066,14 +3235,19 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vunconfirmed\x18\x04 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12\x18\n" +
 	"\anotices\x18\x05 \x03(\tR\anotices\x120\n" +
 	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\x12)\n" +
-	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\"N\n" +
+	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x129\n" +
+	"\ffailed_probe\x18\x1e \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\"\x91\x01\n" +
+	"\vFailedProbe\x128\n" +
+	"\tinstalled\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"N\n" +
 	"\x06Stamps\x12\x12\n" +
 	"\x04seen\x18\x01 \x01(\tR\x04seen\x12\x16\n" +
 	"\x06issued\x18\x02 \x03(\tR\x06issued\x12\x18\n" +
 	"\aforeign\x18\x03 \x01(\tR\aforeign\"J\n" +
 	"\vRefusedPush\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf9\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x94\a\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -3094,7 +3268,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"sparedPods\x12\x18\n" +
 	"\areached\x18\x10 \x01(\bR\areached\x12<\n" +
 	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x12?\n" +
-	"\x0eearlier_pushes\x18\x12 \x01(\v2\x18.sexton.v1.EarlierPushesR\rearlierPushes\x1aO\n" +
+	"\x0eearlier_pushes\x18\x12 \x01(\v2\x18.sexton.v1.EarlierPushesR\rearlierPushes\x12\x19\n" +
+	"\bkept_pin\x18\x1e \x01(\tR\akeptPin\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
@@ -3141,7 +3316,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3152,124 +3327,132 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*FinalizerOrder)(nil),        // 6: sexton.v1.FinalizerOrder
 	(*RuleRef)(nil),               // 7: sexton.v1.RuleRef
 	(*RefreshOrder)(nil),          // 8: sexton.v1.RefreshOrder
-	(*CaseKey)(nil),               // 9: sexton.v1.CaseKey
-	(*Case)(nil),                  // 10: sexton.v1.Case
-	(*TagWatch)(nil),              // 11: sexton.v1.TagWatch
-	(*Doom)(nil),                  // 12: sexton.v1.Doom
-	(*Brake)(nil),                 // 13: sexton.v1.Brake
-	(*Downtime)(nil),              // 14: sexton.v1.Downtime
-	(*Lineage)(nil),               // 15: sexton.v1.Lineage
-	(*Ruling)(nil),                // 16: sexton.v1.Ruling
-	(*Answer)(nil),                // 17: sexton.v1.Answer
-	(*Errand)(nil),                // 18: sexton.v1.Errand
-	(*Standing)(nil),              // 19: sexton.v1.Standing
-	(*Refresh)(nil),               // 20: sexton.v1.Refresh
-	(*Stamps)(nil),                // 21: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 22: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 23: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 24: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 25: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 26: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 27: sexton.v1.Lineage.Sighting
-	nil,                           // 28: sexton.v1.Track.SourcesEntry
-	nil,                           // 29: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 30: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Field)(nil),                 // 32: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Comparison)(nil),            // 34: sexton.v1.Comparison
-	(*Push)(nil),                  // 35: sexton.v1.Push
-	(*Contents)(nil),              // 36: sexton.v1.Contents
+	(*RepinOrder)(nil),            // 9: sexton.v1.RepinOrder
+	(*CaseKey)(nil),               // 10: sexton.v1.CaseKey
+	(*Case)(nil),                  // 11: sexton.v1.Case
+	(*TagWatch)(nil),              // 12: sexton.v1.TagWatch
+	(*Doom)(nil),                  // 13: sexton.v1.Doom
+	(*Brake)(nil),                 // 14: sexton.v1.Brake
+	(*Downtime)(nil),              // 15: sexton.v1.Downtime
+	(*Lineage)(nil),               // 16: sexton.v1.Lineage
+	(*Ruling)(nil),                // 17: sexton.v1.Ruling
+	(*Answer)(nil),                // 18: sexton.v1.Answer
+	(*Errand)(nil),                // 19: sexton.v1.Errand
+	(*Standing)(nil),              // 20: sexton.v1.Standing
+	(*Refresh)(nil),               // 21: sexton.v1.Refresh
+	(*FailedProbe)(nil),           // 22: sexton.v1.FailedProbe
+	(*Stamps)(nil),                // 23: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 24: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 25: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 26: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 27: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 28: sexton.v1.Attempt
+	nil,                           // 29: sexton.v1.RepinOrder.DigestsEntry
+	(*Lineage_Sighting)(nil),      // 30: sexton.v1.Lineage.Sighting
+	nil,                           // 31: sexton.v1.Track.SourcesEntry
+	nil,                           // 32: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 33: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*Field)(nil),                 // 35: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(*Comparison)(nil),            // 37: sexton.v1.Comparison
+	(*Push)(nil),                  // 38: sexton.v1.Push
+	(*Contents)(nil),              // 39: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
-	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	30, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	30, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	10, // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
+	33, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	33, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	31, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	31, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	34, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	34, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	30, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	31, // 11: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	30, // 12: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	32, // 13: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	23, // 14: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
-	3,  // 15: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	21, // 16: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	9,  // 17: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	30, // 18: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
-	3,  // 19: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	19, // 20: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	20, // 21: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	18, // 22: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	15, // 23: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	12, // 24: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	11, // 25: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	33, // 26: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	34, // 27: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 28: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	31, // 29: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 30: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	31, // 31: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 32: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	31, // 33: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	31, // 34: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	31, // 35: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	31, // 36: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	31, // 37: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
-	19, // 38: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	31, // 39: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	33, // 40: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	33, // 41: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	31, // 42: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	27, // 43: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 44: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 45: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	31, // 46: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	35, // 47: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	30, // 48: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	31, // 49: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	32, // 50: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 51: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	31, // 52: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 53: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	31, // 54: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	31, // 55: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	31, // 56: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	32, // 57: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	23, // 58: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	26, // 59: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	31, // 60: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 61: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	22, // 62: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	21, // 63: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	35, // 64: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	31, // 65: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	35, // 66: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 67: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	31, // 68: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	28, // 69: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	31, // 70: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	31, // 71: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	25, // 72: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	24, // 73: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	29, // 74: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	31, // 75: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	31, // 76: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	31, // 77: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	31, // 78: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	31, // 79: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	33, // 80: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	36, // 81: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	31, // 82: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	83, // [83:83] is the sub-list for method output_type
-	83, // [83:83] is the sub-list for method input_type
-	83, // [83:83] is the sub-list for extension type_name
-	83, // [83:83] is the sub-list for extension extendee
-	0,  // [0:83] is the sub-list for field type_name
+	9,  // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
+	33, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	34, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	33, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	35, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	25, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	3,  // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
+	23, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	29, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
+	10, // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
+	33, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	3,  // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
+	20, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	21, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	19, // 24: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	16, // 25: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	13, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	12, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	36, // 28: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	37, // 29: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 30: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	34, // 31: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 32: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	34, // 33: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	14, // 34: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	34, // 35: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	34, // 36: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	34, // 37: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	34, // 38: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	34, // 39: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	20, // 40: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	34, // 41: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	36, // 42: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	36, // 43: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	34, // 44: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	30, // 45: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 46: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	10, // 47: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	34, // 48: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	38, // 49: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	33, // 50: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	34, // 51: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	35, // 52: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 53: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	34, // 54: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	17, // 55: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	34, // 56: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	34, // 57: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	34, // 58: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	35, // 59: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	25, // 60: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	28, // 61: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	34, // 62: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 63: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	24, // 64: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	23, // 65: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	22, // 66: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
+	34, // 67: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	34, // 68: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	38, // 69: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	34, // 70: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	38, // 71: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 72: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	34, // 73: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	31, // 74: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	34, // 75: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	34, // 76: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	27, // 77: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	26, // 78: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	32, // 79: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	34, // 80: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	34, // 81: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	34, // 82: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	34, // 83: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	34, // 84: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	36, // 85: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	39, // 86: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	34, // 87: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	88, // [88:88] is the sub-list for method output_type
+	88, // [88:88] is the sub-list for method input_type
+	88, // [88:88] is the sub-list for extension type_name
+	88, // [88:88] is the sub-list for extension extendee
+	0,  // [0:88] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3283,8 +3466,9 @@ func file_sexton_v1_commands_proto_init() {
 		(*Command_Adoption)(nil),
 		(*Command_Finalizer)(nil),
 		(*Command_Removal)(nil),
+		(*Command_Repin)(nil),
 	}
-	file_sexton_v1_commands_proto_msgTypes[7].OneofWrappers = []any{
+	file_sexton_v1_commands_proto_msgTypes[8].OneofWrappers = []any{
 		(*Case_Refresh)(nil),
 		(*Case_Errand)(nil),
 		(*Case_Lineage)(nil),
@@ -3295,7 +3479,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -112,7 +112,7 @@ func (x *DoctorResponse) GetFindings() []*Finding {
 // Finding is the result of one check.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nats, services, clocks, crds, rules, annotations or permissions.
+	// nats, services, clocks, crds, admission, rules, annotations or permissions.
 	Check   string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The stream, service or rule that it is about, if any.
@@ -330,6 +330,8 @@ type AccessQuery struct {
 	Searched []string `protobuf:"bytes,3,rep,name=searched,proto3" json:"searched,omitempty"`
 	// Also find the custom kinds that cannot be listed for one of these.
 	GroupSearches []*GroupSearch `protobuf:"bytes,4,rep,name=group_searches,json=groupSearches,proto3" json:"group_searches,omitempty"`
+	// Also find out whether the admission policy adds digests to pods in these namespaces.
+	Probed        []string `protobuf:"bytes,30,rep,name=probed,proto3" json:"probed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -388,6 +390,13 @@ func (x *AccessQuery) GetSearched() []string {
 func (x *AccessQuery) GetGroupSearches() []*GroupSearch {
 	if x != nil {
 		return x.GroupSearches
+	}
+	return nil
+}
+
+func (x *AccessQuery) GetProbed() []string {
+	if x != nil {
+		return x.Probed
 	}
 	return nil
 }
@@ -474,8 +483,10 @@ type AccessAnswer struct {
 	Unanswered []string `protobuf:"bytes,9,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
 	// For each group search that is likely mistaken: its rule, and what is wrong.
 	MistakenSearches []string `protobuf:"bytes,10,rep,name=mistaken_searches,json=mistakenSearches,proto3" json:"mistaken_searches,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// For each probed namespace in which the admission policy is not found in force: why not.
+	FailedProbes  map[string]string `protobuf:"bytes,30,rep,name=failed_probes,json=failedProbes,proto3" json:"failed_probes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AccessAnswer) Reset() {
@@ -571,6 +582,13 @@ func (x *AccessAnswer) GetMistakenSearches() []string {
 	return nil
 }
 
+func (x *AccessAnswer) GetFailedProbes() map[string]string {
+	if x != nil {
+		return x.FailedProbes
+	}
+	return nil
+}
+
 var File_sexton_v1_doctor_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_doctor_proto_rawDesc = "" +
@@ -601,18 +619,19 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\tneeded_by\x18\b \x01(\tR\bneededBy\x12\x17\n" +
 	"\aonly_if\x18\t \x01(\tR\x06onlyIf\x12\x1a\n" +
 	"\bresource\x18\n" +
-	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"\xa6\x01\n" +
+	" \x01(\tR\bresourceJ\x04\b\x06\x10\a\"\xbe\x01\n" +
 	"\vAccessQuery\x12(\n" +
 	"\x06rights\x18\x01 \x03(\v2\x10.sexton.v1.RightR\x06rights\x12\x12\n" +
 	"\x04crds\x18\x02 \x01(\bR\x04crds\x12\x1a\n" +
 	"\bsearched\x18\x03 \x03(\tR\bsearched\x12=\n" +
-	"\x0egroup_searches\x18\x04 \x03(\v2\x16.sexton.v1.GroupSearchR\rgroupSearches\"b\n" +
+	"\x0egroup_searches\x18\x04 \x03(\v2\x16.sexton.v1.GroupSearchR\rgroupSearches\x12\x16\n" +
+	"\x06probed\x18\x1e \x03(\tR\x06probed\"b\n" +
 	"\vGroupSearch\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x02 \x03(\tR\n" +
 	"namespaces\x12\x1b\n" +
-	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\xd3\x02\n" +
+	"\tneeded_by\x18\x03 \x01(\tR\bneededBy\"\xe4\x03\n" +
 	"\fAccessAnswer\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
 	"\amissing\x18\x03 \x03(\v2\x10.sexton.v1.RightR\amissing\x12\x1a\n" +
@@ -628,7 +647,11 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"unanswered\x18\t \x03(\tR\n" +
 	"unanswered\x12+\n" +
 	"\x11mistaken_searches\x18\n" +
-	" \x03(\tR\x10mistakenSearchesB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	" \x03(\tR\x10mistakenSearches\x12N\n" +
+	"\rfailed_probes\x18\x1e \x03(\v2).sexton.v1.AccessAnswer.FailedProbesEntryR\ffailedProbes\x1a?\n" +
+	"\x11FailedProbesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_doctor_proto_rawDescOnce sync.Once
@@ -642,7 +665,7 @@ func file_sexton_v1_doctor_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_doctor_proto_rawDescData
 }
 
-var file_sexton_v1_doctor_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_sexton_v1_doctor_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_sexton_v1_doctor_proto_goTypes = []any{
 	(*DoctorRequest)(nil),  // 0: sexton.v1.DoctorRequest
 	(*DoctorResponse)(nil), // 1: sexton.v1.DoctorResponse
@@ -651,6 +674,7 @@ var file_sexton_v1_doctor_proto_goTypes = []any{
 	(*AccessQuery)(nil),    // 4: sexton.v1.AccessQuery
 	(*GroupSearch)(nil),    // 5: sexton.v1.GroupSearch
 	(*AccessAnswer)(nil),   // 6: sexton.v1.AccessAnswer
+	nil,                    // 7: sexton.v1.AccessAnswer.FailedProbesEntry
 }
 var file_sexton_v1_doctor_proto_depIdxs = []int32{
 	2, // 0: sexton.v1.DoctorResponse.findings:type_name -> sexton.v1.Finding
@@ -659,11 +683,12 @@ var file_sexton_v1_doctor_proto_depIdxs = []int32{
 	5, // 3: sexton.v1.AccessQuery.group_searches:type_name -> sexton.v1.GroupSearch
 	3, // 4: sexton.v1.AccessAnswer.missing:type_name -> sexton.v1.Right
 	3, // 5: sexton.v1.AccessAnswer.unsearchable:type_name -> sexton.v1.Right
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 6: sexton.v1.AccessAnswer.failed_probes:type_name -> sexton.v1.AccessAnswer.FailedProbesEntry
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_doctor_proto_init() }
@@ -677,7 +702,7 @@ func file_sexton_v1_doctor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_doctor_proto_rawDesc), len(file_sexton_v1_doctor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,7 +75,7 @@ func (x Comparison_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Comparison_Result.Descriptor instead.
 func (Comparison_Result) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12, 0}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Ref names one Kubernetes object.
@@ -669,10 +669,11 @@ func (x *Field) GetReferences() []string {
 	return nil
 }
 
-// Container is a container or an init container of a pod or a pod template.
+// Container is a container, an init container or an image volume of a pod or a pod template.
 type Container struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// That of a volume begins with "volume/".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The image as the spec spells it.
 	Image string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	// The fully qualified repository and tag. Empty if the image names only a digest or does not parse.
@@ -686,7 +687,11 @@ type Container struct {
 	// What the node reports that it runs.
 	ImageId string `protobuf:"bytes,8,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	// In a template that Sexton pinned: the image as the user wrote it.
-	Unpinned      string `protobuf:"bytes,9,opt,name=unpinned,proto3" json:"unpinned,omitempty"`
+	Unpinned string `protobuf:"bytes,9,opt,name=unpinned,proto3" json:"unpinned,omitempty"`
+	// In a template: the digest that sexton.dev/digests has for the image.
+	AdmissionDigest string `protobuf:"bytes,10,opt,name=admission_digest,json=admissionDigest,proto3" json:"admission_digest,omitempty"`
+	// In a template: the digest of a pin that has been taken off, while its record stayed.
+	LostPin       string `protobuf:"bytes,11,opt,name=lost_pin,json=lostPin,proto3" json:"lost_pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -780,6 +785,20 @@ func (x *Container) GetImageId() string {
 func (x *Container) GetUnpinned() string {
 	if x != nil {
 		return x.Unpinned
+	}
+	return ""
+}
+
+func (x *Container) GetAdmissionDigest() string {
+	if x != nil {
+		return x.AdmissionDigest
+	}
+	return ""
+}
+
+func (x *Container) GetLostPin() string {
+	if x != nil {
+		return x.LostPin
 	}
 	return ""
 }
@@ -939,8 +958,12 @@ type Workload struct {
 	ClaimTemplates []string          `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
 	SourceUses     *SourceUses       `protobuf:"bytes,14,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
 	Status         *ControllerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// When Sexton last wrote the workload, if it is still a field manager of the template's images.
+	ImagesOwned *timestamppb.Timestamp `protobuf:"bytes,30,opt,name=images_owned,json=imagesOwned,proto3" json:"images_owned,omitempty"`
+	// The template has sexton.dev/digests, if only for images that it no longer names.
+	HasAdmissionPins bool `protobuf:"varint,31,opt,name=has_admission_pins,json=hasAdmissionPins,proto3" json:"has_admission_pins,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
@@ -1071,6 +1094,20 @@ func (x *Workload) GetStatus() *ControllerStatus {
 	return nil
 }
 
+func (x *Workload) GetImagesOwned() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ImagesOwned
+	}
+	return nil
+}
+
+func (x *Workload) GetHasAdmissionPins() bool {
+	if x != nil {
+		return x.HasAdmissionPins
+	}
+	return false
+}
+
 // Rule holds a rule's spec. The CRD is its schema.
 type Rule struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1139,8 +1176,10 @@ type Cluster struct {
 	// The tools whose annotations are obeyed.
 	Compat         []string `protobuf:"bytes,6,rep,name=compat,proto3" json:"compat,omitempty"`
 	WatchesSecrets bool     `protobuf:"varint,7,opt,name=watches_secrets,json=watchesSecrets,proto3" json:"watches_secrets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Unset if the watcher is of a release that has no pins at admission.
+	Admission     *AdmissionPolicy `protobuf:"bytes,30,opt,name=admission,proto3" json:"admission,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -1222,6 +1261,86 @@ func (x *Cluster) GetWatchesSecrets() bool {
 	return false
 }
 
+func (x *Cluster) GetAdmission() *AdmissionPolicy {
+	if x != nil {
+		return x.Admission
+	}
+	return nil
+}
+
+// AdmissionPolicy is what a watcher knows of the policy that adds digests to pods.
+type AdmissionPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The watcher has yet to look.
+	Checking bool `protobuf:"varint,1,opt,name=checking,proto3" json:"checking,omitempty"`
+	// The API version at which the cluster serves such policies. Empty if it does not.
+	Served string `protobuf:"bytes,2,opt,name=served,proto3" json:"served,omitempty"`
+	// Since when the watcher has seen the policy and its binding as they are, on the cluster's clock. Unset if one is missing.
+	Installed *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=installed,proto3" json:"installed,omitempty"`
+	// Why it could not look.
+	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdmissionPolicy) Reset() {
+	*x = AdmissionPolicy{}
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdmissionPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdmissionPolicy) ProtoMessage() {}
+
+func (x *AdmissionPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdmissionPolicy.ProtoReflect.Descriptor instead.
+func (*AdmissionPolicy) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AdmissionPolicy) GetChecking() bool {
+	if x != nil {
+		return x.Checking
+	}
+	return false
+}
+
+func (x *AdmissionPolicy) GetServed() string {
+	if x != nil {
+		return x.Served
+	}
+	return ""
+}
+
+func (x *AdmissionPolicy) GetInstalled() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Installed
+	}
+	return nil
+}
+
+func (x *AdmissionPolicy) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 // Identity ties a cluster's name to one cluster.
 type Identity struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1239,7 +1358,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1370,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1383,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Identity) GetCluster() string {
@@ -1334,7 +1453,7 @@ type KindState struct {
 
 func (x *KindState) Reset() {
 	*x = KindState{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1465,7 @@ func (x *KindState) String() string {
 func (*KindState) ProtoMessage() {}
 
 func (x *KindState) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1478,7 @@ func (x *KindState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KindState.ProtoReflect.Descriptor instead.
 func (*KindState) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *KindState) GetKind() string {
@@ -1496,7 +1615,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1627,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1640,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Push) GetId() string {
@@ -1681,7 +1800,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1812,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1825,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Comparison) GetPushed() string {
@@ -1763,7 +1882,7 @@ type Tag struct {
 
 func (x *Tag) Reset() {
 	*x = Tag{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1894,7 @@ func (x *Tag) String() string {
 func (*Tag) ProtoMessage() {}
 
 func (x *Tag) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1907,7 @@ func (x *Tag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tag.ProtoReflect.Descriptor instead.
 func (*Tag) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Tag) GetImage() string {
@@ -1850,7 +1969,7 @@ type LookUp struct {
 
 func (x *LookUp) Reset() {
 	*x = LookUp{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +1981,7 @@ func (x *LookUp) String() string {
 func (*LookUp) ProtoMessage() {}
 
 func (x *LookUp) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +1994,7 @@ func (x *LookUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUp.ProtoReflect.Descriptor instead.
 func (*LookUp) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LookUp) GetAfter() *timestamppb.Timestamp {
@@ -1926,7 +2045,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2057,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2070,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Cursor) GetSource() string {
@@ -1979,7 +2098,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2110,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2123,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Delivery) GetKey() uint64 {
@@ -2033,7 +2152,7 @@ type Controls struct {
 
 func (x *Controls) Reset() {
 	*x = Controls{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2164,7 @@ func (x *Controls) String() string {
 func (*Controls) ProtoMessage() {}
 
 func (x *Controls) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2177,7 @@ func (x *Controls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controls.ProtoReflect.Descriptor instead.
 func (*Controls) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Controls) GetPauses() []*Pause {
@@ -2094,7 +2213,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2225,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2238,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pause) GetCluster() string {
@@ -2178,7 +2297,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2309,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2322,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Term) GetService() string {
@@ -2316,7 +2435,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
 	"\n" +
 	"references\x18\v \x03(\tR\n" +
-	"references\"\xf5\x01\n" +
+	"references\"\xbb\x02\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x10\n" +
@@ -2327,7 +2446,10 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\x96\x03\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\x12)\n" +
+	"\x10admission_digest\x18\n" +
+	" \x01(\tR\x0fadmissionDigest\x12\x19\n" +
+	"\blost_pin\x18\v \x01(\tR\alostPin\"\x96\x03\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2343,7 +2465,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\atrouble\x18\n" +
 	" \x01(\tR\atrouble\x126\n" +
 	"\vsource_uses\x18\v \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
-	"sourceUses\"\x9c\x06\n" +
+	"sourceUses\"\x89\a\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2361,7 +2483,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x126\n" +
 	"\vsource_uses\x18\x0e \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
 	"sourceUses\x123\n" +
-	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x1aA\n" +
+	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x12=\n" +
+	"\fimages_owned\x18\x1e \x01(\v2\x1a.google.protobuf.TimestampR\vimagesOwned\x12,\n" +
+	"\x12has_admission_pins\x18\x1f \x01(\bR\x10hasAdmissionPins\x1aA\n" +
 	"\x13TemplateLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aF\n" +
@@ -2371,7 +2495,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x10\v\"=\n" +
 	"\x04Rule\x12\x1b\n" +
 	"\tspec_json\x18\x01 \x01(\tR\bspecJson\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xdf\x01\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x99\x02\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\awatcher\x18\x02 \x01(\tR\awatcher\x12#\n" +
@@ -2379,7 +2503,13 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05kinds\x18\x04 \x03(\v2\x14.sexton.v1.KindStateR\x05kinds\x12\x14\n" +
 	"\x05named\x18\x05 \x01(\bR\x05named\x12\x16\n" +
 	"\x06compat\x18\x06 \x03(\tR\x06compat\x12'\n" +
-	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\"\xc8\x01\n" +
+	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\x128\n" +
+	"\tadmission\x18\x1e \x01(\v2\x1a.sexton.v1.AdmissionPolicyR\tadmission\"\x99\x01\n" +
+	"\x0fAdmissionPolicy\x12\x1a\n" +
+	"\bchecking\x18\x01 \x01(\bR\bchecking\x12\x16\n" +
+	"\x06served\x18\x02 \x01(\tR\x06served\x128\n" +
+	"\tinstalled\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\"\xc8\x01\n" +
 	"\bIdentity\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x128\n" +
@@ -2492,7 +2622,7 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_sexton_v1_facts_proto_goTypes = []any{
 	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
 	(*Ref)(nil),                   // 1: sexton.v1.Ref
@@ -2504,88 +2634,92 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	(*Workload)(nil),              // 7: sexton.v1.Workload
 	(*Rule)(nil),                  // 8: sexton.v1.Rule
 	(*Cluster)(nil),               // 9: sexton.v1.Cluster
-	(*Identity)(nil),              // 10: sexton.v1.Identity
-	(*KindState)(nil),             // 11: sexton.v1.KindState
-	(*Push)(nil),                  // 12: sexton.v1.Push
-	(*Comparison)(nil),            // 13: sexton.v1.Comparison
-	(*Tag)(nil),                   // 14: sexton.v1.Tag
-	(*LookUp)(nil),                // 15: sexton.v1.LookUp
-	(*Cursor)(nil),                // 16: sexton.v1.Cursor
-	(*Delivery)(nil),              // 17: sexton.v1.Delivery
-	(*Controls)(nil),              // 18: sexton.v1.Controls
-	(*Pause)(nil),                 // 19: sexton.v1.Pause
-	(*Term)(nil),                  // 20: sexton.v1.Term
-	nil,                           // 21: sexton.v1.Object.LabelsEntry
-	nil,                           // 22: sexton.v1.Object.AnnotationsEntry
-	nil,                           // 23: sexton.v1.Object.FieldsEntry
-	nil,                           // 24: sexton.v1.Object.EndedEntry
-	nil,                           // 25: sexton.v1.Workload.TemplateLabelsEntry
-	nil,                           // 26: sexton.v1.Workload.TemplateAnnotationsEntry
-	nil,                           // 27: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*KeyHashes)(nil),             // 29: sexton.v1.KeyHashes
-	(*SourceUses)(nil),            // 30: sexton.v1.SourceUses
-	(*ControllerStatus)(nil),      // 31: sexton.v1.ControllerStatus
+	(*AdmissionPolicy)(nil),       // 10: sexton.v1.AdmissionPolicy
+	(*Identity)(nil),              // 11: sexton.v1.Identity
+	(*KindState)(nil),             // 12: sexton.v1.KindState
+	(*Push)(nil),                  // 13: sexton.v1.Push
+	(*Comparison)(nil),            // 14: sexton.v1.Comparison
+	(*Tag)(nil),                   // 15: sexton.v1.Tag
+	(*LookUp)(nil),                // 16: sexton.v1.LookUp
+	(*Cursor)(nil),                // 17: sexton.v1.Cursor
+	(*Delivery)(nil),              // 18: sexton.v1.Delivery
+	(*Controls)(nil),              // 19: sexton.v1.Controls
+	(*Pause)(nil),                 // 20: sexton.v1.Pause
+	(*Term)(nil),                  // 21: sexton.v1.Term
+	nil,                           // 22: sexton.v1.Object.LabelsEntry
+	nil,                           // 23: sexton.v1.Object.AnnotationsEntry
+	nil,                           // 24: sexton.v1.Object.FieldsEntry
+	nil,                           // 25: sexton.v1.Object.EndedEntry
+	nil,                           // 26: sexton.v1.Workload.TemplateLabelsEntry
+	nil,                           // 27: sexton.v1.Workload.TemplateAnnotationsEntry
+	nil,                           // 28: sexton.v1.KindState.FieldsEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*KeyHashes)(nil),             // 30: sexton.v1.KeyHashes
+	(*SourceUses)(nil),            // 31: sexton.v1.SourceUses
+	(*ControllerStatus)(nil),      // 32: sexton.v1.ControllerStatus
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	28, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
-	21, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
-	22, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
+	29, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	22, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
+	23, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
 	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	28, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	29, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
 	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
 	7,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
 	8,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
-	23, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	28, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	24, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
+	29, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	28, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
-	24, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
-	28, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	28, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	29, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
+	29, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	25, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
+	29, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	29, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	30, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
 	1,  // 17: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	28, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	29, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
 	5,  // 19: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	28, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	30, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
+	29, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	31, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
 	5,  // 22: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	25, // 23: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	26, // 24: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	30, // 25: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
-	31, // 26: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
-	11, // 27: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	28, // 28: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	28, // 29: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	28, // 30: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	27, // 31: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	28, // 32: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	28, // 33: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	28, // 34: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	28, // 35: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	28, // 36: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	13, // 37: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	28, // 38: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 39: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	12, // 40: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	17, // 41: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	15, // 42: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	13, // 43: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	12, // 44: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	28, // 45: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	28, // 46: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	28, // 47: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	19, // 48: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	19, // 49: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	28, // 50: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 51: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	28, // 52: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	26, // 23: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	27, // 24: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	31, // 25: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
+	32, // 26: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
+	29, // 27: sexton.v1.Workload.images_owned:type_name -> google.protobuf.Timestamp
+	12, // 28: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	10, // 29: sexton.v1.Cluster.admission:type_name -> sexton.v1.AdmissionPolicy
+	29, // 30: sexton.v1.AdmissionPolicy.installed:type_name -> google.protobuf.Timestamp
+	29, // 31: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	29, // 32: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	29, // 33: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	28, // 34: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	29, // 35: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	29, // 36: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	29, // 37: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	29, // 38: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	29, // 39: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	14, // 40: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	29, // 41: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 42: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	13, // 43: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	18, // 44: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	16, // 45: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	14, // 46: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	13, // 47: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	29, // 48: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	29, // 49: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	29, // 50: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	20, // 51: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	20, // 52: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	29, // 53: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 54: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	29, // 55: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2606,7 +2740,7 @@ func file_sexton_v1_facts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

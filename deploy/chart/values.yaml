@@ -26,6 +26,9 @@ tagRetention: ""
 logLevel: info
 # Obey the annotations of these tools: keel, reloader, kube-janitor.
 compat: []
+# Pin at admission, so that Helm, Argo CD and Flux see no drift. The cluster must serve MutatingAdmissionPolicy.
+# The restarter may then create pods, which it does only in dry runs that check the policy.
+admissionPins: false
 # Let Secrets trigger reloads. The watcher may then read every Secret in the cluster.
 watchSecrets: false
 # A Secret whose key `key` holds the key of their hashes. By default one is generated, as for existingSecret.

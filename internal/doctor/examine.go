@@ -31,6 +31,7 @@ func Examine(ctx context.Context, cluster *kube.Cluster, query *pb.AccessQuery) 
 	if len(query.GetSearched())+len(query.GetGroupSearches()) > 0 {
 		tasks.Go(func() error { return e.trySearches(ctx, query) })
 	}
+	tasks.Go(func() error { return e.probeAdmission(ctx, query.GetProbed()) })
 	for i, right := range query.GetRights() {
 		tasks.Go(func() (err error) {
 			missing[i], err = e.try(ctx, right)

@@ -70,10 +70,10 @@ func (s *scene) audited() (writes []sandbox.Write) {
 	})
 }
 
-// changes returns Sexton's requests in the scene's namespace, Events aside.
+// changes returns Sexton's requests in the scene's namespace, apart from Events and the disown that follows a pin.
 func (s *scene) changes() []sandbox.Write {
 	s.Helper()
-	return slices.DeleteFunc(s.audited(), func(w sandbox.Write) bool { return w.Resource == "events" })
+	return slices.DeleteFunc(s.audited(), func(w sandbox.Write) bool { return w.Resource == "events" || w.IsDisown() })
 }
 
 // expectWrites demands that Sexton's successful writes in the namespace, Events aside, are just these, in any
@@ -85,7 +85,7 @@ func (s *scene) expectWrites(want ...string) {
 		if write.Subresource == "eviction" {
 			write.Verb = "evict"
 		}
-		if write.Code < http.StatusMultipleChoices {
+		if write.Code < http.StatusMultipleChoices && !write.DryRun {
 			got = append(got, write.Verb+" "+appOf(write.Name))
 		}
 	}

@@ -78,7 +78,7 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	other := s.newImage("other")
 	s.image = s.ns + "app" // This name has no registry, path or tag.
 	theirs := s.image + ":latest@" + s.push(s.image, "v1")
-	s.deploy(rig.App{Name: "web", Refresh: "pin", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+	web := s.deploy(rig.App{Name: "web", Refresh: "pin", Edit: func(_ *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		template.Spec.InitContainers = []corev1.Container{
 			{Name: "z", Image: other}, {Name: "m", Image: "library/" + s.image}, {Name: "a", Image: theirs}, {Name: "k", Image: s.image},
 		}
@@ -86,10 +86,7 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	digest := s.ship("v2", 0, "docker.io/library/"+s.image+":latest: 1 workload ready")
 	pinned := s.image + ":latest@" + digest
 	s.expectImages("deployment/web", other, "library/"+pinned, theirs, pinned, pinned)
-	managers := s.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.managedFields[*].manager}")
-	if !slices.Contains(strings.Fields(managers), "sexton") {
-		t.Errorf("the field managers are %q", managers)
-	}
+	s.must(web.CheckNotOwned(t.Context(), s.cluster.Client))
 
 	s.sexton.Kill() // The unpin command needs only a kubeconfig.
 	unpin := func(status int, want string, args ...string) {
@@ -104,6 +101,7 @@ func TestPinKeepsTheUsersSpellingAndOrderAndUnpinRestoresThem(t *testing.T) {
 	s.kubectl("", "annotate", "deployment/web", "sexton.dev/protect-")
 	unpin(0, "unpinned", "Deployment/web")
 	s.expectImages("deployment/web", other, "library/"+s.image, theirs, s.image, s.image)
+	s.must(web.CheckNotOwned(t.Context(), s.cluster.Client))
 	unpin(0, "Nothing is pinned", "--all")
 	unpin(1, "there is no Deployment", "deploy/typo")
 	unpin(2, "is not deployment/NAME", "pod/web")

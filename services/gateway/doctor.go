@@ -56,12 +56,18 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 		Rights: needs.Rights[service], Crds: service == services.Watcher, Searched: doctor.Searched(needs.Searches[service]),
 		GroupSearches: doctor.GroupQueries(needs.GroupSearches[service]),
 	}
+	if service == services.Restarter {
+		query.Probed = cluster.Admission.Probed()
+	}
 	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
 	access := answer.GetAccess()
 	findings := slices.Concat(doctor.JudgeAccess(user, query.GetRights(), access, err),
 		doctor.JudgeSearch(needs, service, access),
 		doctor.JudgeGroupSearches(needs, service, access),
 		doctor.JudgeGaps(needs, service, access))
+	if service == services.Restarter {
+		findings = append(findings, doctor.JudgeAdmission(cluster, access)...)
+	}
 	switch {
 	case service != services.Watcher:
 		return append(findings, doctor.JobWarnings(cluster, service)...)
@@ -99,6 +105,7 @@ func (a api) surveyCluster(ctx context.Context, cluster *rights.Cluster) error {
 	obeysJanitor := false
 	noteNamespace := func(fact *pb.Object) { cluster.Namespaces = append(cluster.Namespaces, fact) }
 	noteState := func(state *pb.Cluster) {
+		cluster.Admission.Policy = state.GetAdmission()
 		obeysJanitor = slices.Contains(state.GetCompat(), compat.Janitor)
 		for _, kind := range state.GetKinds() {
 			if kind.GetHashed() {

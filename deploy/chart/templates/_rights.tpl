@@ -55,6 +55,7 @@ watcher:
     - {verbs: [get, list, watch], of: {{ concat (list "namespaces") $rules $grants.anchor.owners $grants.reap.kinds | toJson }}}
     - {verbs: [update], of: {{ toJson $rules }}, subresource: status}
     - {verbs: [create, patch], of: [events]}
+    - {verbs: [list, watch], of: [mutatingadmissionpolicies.admissionregistration.k8s.io, mutatingadmissionpolicybindings.admissionregistration.k8s.io]}
 restarter:
   everywhere:
     - {verbs: [get], of: [namespaces]}
@@ -64,6 +65,10 @@ restarter:
     - {verbs: [get], of: {{ concat $workloads $custom | toJson }}}
     - {verbs: [get, list], of: [pods]}
     - {verbs: [patch], of: {{ toJson $kinds.rollable }}}
+    {{- if .Values.admissionPins }}
+    # The restarter checks the admission policy with a dry run, and creates no pod.
+    - {verbs: [create], of: [pods]}
+    {{- end }}
     {{- end }}
 deleter:
   everywhere:

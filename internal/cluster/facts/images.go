@@ -95,5 +95,6 @@ func OwnsImages(entry metav1.ManagedFieldsEntry) bool {
 	}
 	fields := entry.FieldsV1.GetRawString()
 	has := func(name string) bool { return strings.Contains(fields, `"f:`+name+`"`) }
-	return has(annotation.RefreshedFor) && (has("containers") || has("initContainers") || has("volumes"))
+	isOnlyOfUndo := has(annotation.RestoredFrom) && !has(annotation.Pinned)
+	return !isOnlyOfUndo && (has("containers") || has("initContainers") || has("volumes"))
 }

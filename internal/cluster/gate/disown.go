@@ -2,14 +2,16 @@ package gate
 
 import (
 	"context"
+	"encoding/json"
+	"net/http"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -43,7 +45,14 @@ func (g *Gate) disown(ctx context.Context, ref *pb.Ref, workload metav1.Object) 
 		if string(read.GetUID()) != ref.GetUid() || len(others) == len(entries) || len(others) == 0 {
 			return nil
 		}
-		patch := metadataPatch{UID: ref.GetUid(), ResourceVersion: read.GetResourceVersion(), ManagedFields: others}
-		return g.patchMetadata(ctx, &live.Object{Resource: resource, Meta: read}, patch)
+		body, err := json.Marshal(map[string]metadataPatch{
+			"metadata": {UID: ref.GetUid(), ResourceVersion: read.GetResourceVersion(), ManagedFields: others},
+		})
+		if err != nil {
+			return err
+		}
+		// This write sets no field, so it names no field manager.
+		return g.cluster.Request(http.MethodPatch, resource, ref.GetNamespace()).Name(ref.GetName()).
+			SetHeader("Content-Type", string(types.MergePatchType)).Body(body).Do(ctx).Error()
 	})
 }

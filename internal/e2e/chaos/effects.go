@@ -103,6 +103,9 @@ func (r *run) examineApp(ctx context.Context, a *app, writes []sandbox.Write, ex
 	if err := r.checkCurrent(ctx, a); err != nil {
 		return fmt.Errorf("lost push: %s: %w", a.Name, err)
 	}
+	if err := a.CheckNotOwned(ctx, r.Cluster.Client); err != nil {
+		return fmt.Errorf("missing effect: %w", err)
+	}
 	r.result.Effects += len(writes)
 	for _, write := range writes {
 		*expected = append(*expected, expectedEntry{a.Refresh, write})

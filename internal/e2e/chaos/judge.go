@@ -170,11 +170,12 @@ func (r *run) gather(ctx context.Context) (evidence, error) {
 	return seen, nil
 }
 
-// isEffect reports whether Sexton has changed an object by a write. Its Events and the status of its rules do not count.
+// isEffect reports whether Sexton has changed an object by a write. Its Events, the status of its rules and
+// managedFields do not count.
 func isEffect(w sandbox.Write) bool {
 	succeeded := w.Code < http.StatusMultipleChoices
 	isReport := w.Resource == "events" || w.Subresource == "status"
-	return strings.HasPrefix(w.UserAgent, "sexton") && succeeded && !isReport
+	return strings.HasPrefix(w.UserAgent, "sexton") && succeeded && !isReport && !w.IsDisown()
 }
 
 // judgedUnder returns the name of the object that was written or, for the pod of an app, the app's.

@@ -111,12 +111,18 @@ func (r *release) address(service string) string {
 	return r.home.kubectl("", "get", "service", service, "-o", "jsonpath={.spec.clusterIP}:{.spec.ports[0].port}")
 }
 
-func (r *release) install() {
+// connect points the client at the release's gateway.
+func (r *release) connect() {
 	r.Helper()
-	r.helm()
 	r.server = "http://" + r.address("sexton")
 	r.token = r.secret("sexton-api", "token")
 	r.env = []string{"SEXTON_SERVER=" + r.server, "SEXTON_TOKEN=" + r.token}
+}
+
+func (r *release) install() {
+	r.Helper()
+	r.helm()
+	r.connect()
 	r.kubectl(fmt.Sprintf(chartRules, r.namespace), "apply", "-f", "-")
 	r.await(1, "5 of 5 are ready", "doctor")
 	// Three rules delete in every namespace, and an anchor may own kinds that are not granted. Nothing else is amiss.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -111,6 +112,20 @@ func (a App) CheckReady(ctx context.Context, client kubernetes.Interface) ([]cor
 		return nil, fmt.Errorf("pod %s is not ready", pods[i].Name)
 	}
 	return pods, nil
+}
+
+// CheckNotOwned returns nil unless Sexton is a field manager of a Deployment's images.
+func (a App) CheckNotOwned(ctx context.Context, client kubernetes.Interface) error {
+	deployment, err := client.AppsV1().Deployments(a.Namespace).Get(ctx, a.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, entry := range deployment.ManagedFields {
+		if entry.Manager == "sexton" && strings.Contains(entry.FieldsV1.GetRawString(), `"f:image"`) {
+			return fmt.Errorf("an image of %s has Sexton for its field manager", a.Name)
+		}
+	}
+	return nil
 }
 
 // IsReady reports whether a pod is ready and not terminating.

@@ -138,7 +138,7 @@ func (r *Rig) CheckPodsCreated(namespace string, want int) error {
 	writes, err := r.Cluster.Writes()
 	created := 0
 	for _, w := range writes {
-		createsPod := w.Verb == "create" && w.Resource == "pods" && w.Subresource == ""
+		createsPod := w.Verb == "create" && w.Resource == "pods" && w.Subresource == "" && !w.DryRun
 		if createsPod && w.Namespace == namespace && w.Code == http.StatusCreated {
 			created++
 		}

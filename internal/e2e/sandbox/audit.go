@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -46,7 +47,15 @@ type Write struct {
 	Name string
 	// Code is the HTTP status of the answer.
 	Code int
+	// DryRun is set if the request's URL asked that nothing be stored.
+	DryRun bool
+	// NamesManager is set if the URL has a field manager.
+	NamesManager bool
 }
+
+// IsDisown reports whether a write of Sexton's only took it out of an object's managedFields. No other patch of its
+// lacks a field manager.
+func (w Write) IsDisown() bool { return w.Verb == "patch" && w.Subresource == "" && !w.NamesManager }
 
 // Writes returns every write in the API server's audit log, in the order they
 // finished, except those to leases. A client can get its answer a moment before
@@ -104,7 +113,7 @@ func parseWrite(line []byte) (Write, error) {
 	var event struct {
 		RequestReceivedTimestamp, StageTimestamp time.Time
 		User, ImpersonatedUser                   struct{ Username string }
-		UserAgent, Verb                          string
+		UserAgent, Verb, RequestURI              string
 		ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
 		ResponseStatus                           struct{ Code int }
 	}
@@ -112,15 +121,17 @@ func parseWrite(line []byte) (Write, error) {
 		return Write{}, err
 	}
 	return Write{
-		Time:        event.RequestReceivedTimestamp,
-		Finished:    event.StageTimestamp,
-		User:        cmp.Or(event.ImpersonatedUser.Username, event.User.Username),
-		UserAgent:   event.UserAgent,
-		Verb:        event.Verb,
-		Resource:    event.ObjectRef.Resource,
-		Subresource: event.ObjectRef.Subresource,
-		Namespace:   event.ObjectRef.Namespace,
-		Name:        event.ObjectRef.Name,
-		Code:        event.ResponseStatus.Code,
+		Time:         event.RequestReceivedTimestamp,
+		Finished:     event.StageTimestamp,
+		User:         cmp.Or(event.ImpersonatedUser.Username, event.User.Username),
+		UserAgent:    event.UserAgent,
+		Verb:         event.Verb,
+		Resource:     event.ObjectRef.Resource,
+		Subresource:  event.ObjectRef.Subresource,
+		Namespace:    event.ObjectRef.Namespace,
+		Name:         event.ObjectRef.Name,
+		Code:         event.ResponseStatus.Code,
+		DryRun:       strings.Contains(event.RequestURI, "dryRun=All"),
+		NamesManager: strings.Contains(event.RequestURI, "fieldManager="),
 	}, nil
 }

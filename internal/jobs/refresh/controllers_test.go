@@ -22,6 +22,9 @@ import (
 // readConfig is the annotation in which a pod notes the contents of its app's ConfigMap.
 const readConfig = "test/config"
 
+// templateDigest is the annotation in which a pod notes the digest that its template had.
+const templateDigest = "test/digest"
+
 // node is an image store that works as containerd's does.
 type node struct {
 	// tags holds the digest of its copy of each tag, and pulled every digest that it has.
@@ -82,8 +85,10 @@ func (a *app) stamp() string {
 }
 
 func (a *app) isOutdated(pod *pb.Object) bool {
-	return pod.GetAnnotations()[annotation.RefreshedFor] != a.stamp()
+	return pod.GetAnnotations()[annotation.RefreshedFor] != a.stamp() || pod.GetAnnotations()[templateDigest] != a.templateDigest()
 }
+
+func (a *app) templateDigest() string { return a.fact.GetWorkload().GetContainers()[0].GetDigest() }
 
 // mayReplace reports whether a rollout may remove a pod now. Only a StatefulSet waits for an old pod that is not ready.
 func (w *world) mayReplace(a *app, pod *pb.Object) bool {
@@ -113,6 +118,10 @@ func (w *world) createPod(a *app) {
 	detail := &pb.Pod{}
 	for _, wanted := range spec.GetContainers() {
 		container, from := proto.CloneOf(wanted), w.repositoryOf(wanted.GetTag())
+		if w.hasPolicy && !a.outsideBinding && hasAdmissionPin(wanted) {
+			container.Digest, container.PinnedBySexton = wanted.GetAdmissionDigest(), true
+		}
+		container.AdmissionDigest, container.LostPin = "", ""
 		if a.admits != nil && container.GetDigest() == "" {
 			container.Digest = a.admits()
 		}
@@ -123,12 +132,16 @@ func (w *world) createPod(a *app) {
 		}
 		container.Tag = wanted.GetTag()
 		container.ImageId = imagename.Repository(from.name) + "@" + reported
+		if kinds.IsVolume(container) {
+			container.ImageId = ""
+		}
 		detail.Containers = append(detail.Containers, container)
 	}
 	controller := w.controllerOfNewPods(a)
 	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
 	pod.Controller, pod.Detail = controller, &pb.Object_Pod{Pod: detail}
 	pod.Annotations[annotation.RefreshedFor] = a.stamp()
+	pod.Annotations[templateDigest] = a.templateDigest()
 	pod.Annotations[annotation.Refresh] = a.annotation
 	pod.Annotations[readConfig] = a.config.GetContents().GetHash()
 	if a.custom {

@@ -23,6 +23,9 @@ func decide(in *input) policy.Decision {
 	advance(in, out, memory)
 
 	reportNotices(in, out, memory)
+	if notice := admissionNotice(in); notice != nil {
+		memory.admissionProblem = notice.Message
+	}
 	consent := newConsent(in, out, memory)
 	memory.refused = consent.refusedPushes()
 	for _, t := range memory.tracks {

@@ -175,5 +175,8 @@ func missed(container *pb.Container, push *pb.Push, oldImageIDs []string) bool {
 
 // describeRunning says what a container runs, for messages.
 func describeRunning(container *pb.Container) string {
+	if kinds.IsVolume(container) && container.GetDigest() == "" {
+		return "the node's copy of the tag"
+	}
 	return imagename.Short(cmp.Or(runningDigest(container), container.GetImageId(), "an unknown image"))
 }

@@ -28,9 +28,16 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 
 // needRights asks for the rights of every strategy, since an annotation can choose any.
 func needRights(needs *rights.Needs) {
+	if served := needs.Cluster.Admission.Policy.GetServed(); served != "" {
+		needs.For(services.Watcher, "the admission policy").OnlyIf("pins are to be made at admission").Need("list watch",
+			kinds.Kind{APIVersion: served, Name: kinds.AdmissionPolicy.Name}, kinds.Kind{APIVersion: served, Name: kinds.AdmissionBinding.Name})
+	}
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)
 		scope.Need("patch", kinds.Workloads.Rollable().Kinds()...)
+		if needs.Cluster.Admission.Policy.GetInstalled() != nil {
+			scope.OnlyIf("pins are to be made at admission, which a dry run checks").Need("create", kinds.Known(kinds.Pod))
+		}
 	}
 	for _, scope := range scopesOf(needs, services.Deleter) {
 		needToRead(needs.Cluster, scope)

@@ -33,6 +33,8 @@ type memory struct {
 	refused []*pb.RefusedPush
 	// failedProbe is set while the admission policy is not relied on, although it is installed.
 	failedProbe *pb.FailedProbe
+	// admissionProblem says why the pods may not get their digests at admission, or is "".
+	admissionProblem string
 
 	// record is a copy of the stored form. It carries along the fields of later releases.
 	record *pb.Refresh
@@ -99,6 +101,7 @@ func store(out *output, m *memory) policy.Decision {
 	record.Notices = m.notices
 	record.Refused = m.refused
 	record.FailedProbe = m.failedProbe
+	record.AdmissionProblem = m.admissionProblem
 	record.Unconfirmed = m.commands.unconfirmed
 	if !isWritten(m.progress) && m.commands.haveChanged() {
 		record.Unconfirmed = m.commands.unconfirmedIfWithdrawn()

@@ -59,6 +59,9 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 			live.Rules = append(live.Rules, refresh.Compile(rule))
 		}
 	}
+	if action := command.GetAction(); action == ledger.Repin || action == ledger.Disown {
+		return w.keepPins(a, live, command)
+	}
 	var refusal *ledger.Verdict
 	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
 		refusal = w.restart(a, live, command)
@@ -84,17 +87,51 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
 		}
 	}
+	if change.AtAdmission && a.outsideBinding && (len(change.Digests) > 0 || slices.ContainsFunc(containers, hasAdmissionPin)) {
+		return ledger.Say(ledger.Waiting, ledger.AdmissionNotInForce, "the probe got no digest")
+	}
 	w.noteWrite(a, command)
 	a.fact.Generation++
 	a.fact.Annotations[annotation.RefreshedFor] = change.Stamp
 	a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = change.Stamp
 	for _, container := range containers {
-		if pin := change.Digests[container.GetName()]; pin != "" {
-			container.Digest, container.PinnedBySexton = pin, true
+		switch pin := change.Digests[container.GetName()]; {
+		case pin != "" && change.AtAdmission:
+			container.Digest, container.PinnedBySexton, container.AdmissionDigest, container.LostPin = "", false, pin, ""
+		case pin != "":
+			container.Digest, container.PinnedBySexton, container.AdmissionDigest, container.LostPin = pin, true, "", ""
+		case slices.Contains(change.Unpinned, container.GetName()):
+			container.AdmissionDigest, container.LostPin = "", ""
 		}
+	}
+	if len(change.Digests) > 0 {
+		delete(a.fact.Annotations, annotation.Repinned)
 	}
 	w.publishApp(a)
 	return nil
+}
+
+func hasAdmissionPin(container *pb.Container) bool { return container.GetAdmissionDigest() != "" }
+
+// keepPins plays the restarter for a repin or a disown.
+func (w *world) keepPins(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
+	if command.GetAction() == ledger.Repin {
+		count, verdict := live.ConfirmRepin(command, w.now)
+		if verdict != nil {
+			return verdict
+		}
+		a.fact.Generation++
+		a.fact.Annotations[annotation.Repinned] = count.String()
+	}
+	w.noteWrite(a, command)
+	a.fact.GetWorkload().ImagesOwned = nil
+	for _, container := range a.fact.GetWorkload().GetContainers() {
+		if pin := command.GetRepin().GetDigests()[container.GetName()]; pin != "" {
+			container.Digest, container.PinnedBySexton, container.LostPin = pin, true, ""
+		}
+	}
+	w.publishApp(a)
+	return refresh.UpkeepSuccess(command)
 }
 
 func (w *world) noteWrite(a *app, command *pb.Command) {

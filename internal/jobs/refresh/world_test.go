@@ -56,6 +56,8 @@ type world struct {
 	serial     int
 
 	lookUps, registryDown, reportsChildren bool
+	// hasPolicy is set while Sexton's admission policy is installed.
+	hasPolicy bool
 
 	news   map[string][]proto.Message
 	log    []proto.Message
@@ -101,6 +103,8 @@ type app struct {
 	sidecar bool
 	// admits, if set, returns the digest that admission adds to a pod's container.
 	admits func() string
+	// outsideBinding keeps Sexton's admission policy from its pods.
+	outsideBinding bool
 
 	fact *pb.Object
 	pods []*pb.Object

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -18,6 +19,7 @@ const (
 	keelTrigger     = "keel.sh/trigger"
 	keelSchedule    = "keel.sh/pollSchedule"
 	keelInit        = "keel.sh/initContainers"
+	keelVolumes     = "keel.sh/imageVolumes"
 	keelContainers  = "keel.sh/monitorContainers"
 	keelApprovals   = "keel.sh/approvals"
 )
@@ -29,7 +31,7 @@ var (
 	// The last two count only with approvals and semver policies, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
-		"keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
+		keelVolumes, "keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
 	})
 )
 
@@ -41,8 +43,8 @@ type KeelTerms struct {
 	// Poll is 0 for none.
 	Poll time.Duration
 
-	withInit   bool
-	containers *regexp.Regexp
+	withInit, withVolumes bool
+	containers            *regexp.Regexp
 }
 
 // ReadKeel reads a workload's own labels and annotations.
@@ -55,7 +57,7 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 	if policy := source[policyKey]; policy == "" || policy == "never" {
 		return KeelTerms{Never: policy == "never"}
 	}
-	terms := KeelTerms{withInit: annotations[keelInit] == "true"}
+	terms := KeelTerms{withInit: annotations[keelInit] == "true", withVolumes: annotations[keelVolumes] == "true"}
 	terms.checkPolicy(source, policyKey)
 	if needsVotes(labels[keelApprovals]) || needsVotes(annotations[keelApprovals]) {
 		terms.refuse(keelApprovals, "is not supported; use a RefreshRule with mode: Approve in its place")
@@ -115,6 +117,9 @@ func (k *KeelTerms) readSchedule(schedule string) {
 func (k KeelTerms) Follows(container *pb.Container) bool {
 	if !k.Refresh {
 		return true
+	}
+	if kinds.IsVolume(container) {
+		return k.withVolumes && k.containers.MatchString(strings.TrimPrefix(container.GetName(), kinds.VolumePrefix))
 	}
 	return (k.withInit || !container.GetInit()) && k.containers.MatchString(container.GetName())
 }

@@ -18,6 +18,7 @@ type Cluster struct {
 	Hashed []kinds.Kind
 	// ForJanitor holds the namespaces and workloads that have kube-janitor's annotations, if those are obeyed.
 	ForJanitor []*pb.Object
+	Admission  Admission
 	// Noted holds what each job has kept from its survey of its cases, by the job's name.
 	Noted map[string][]string
 

@@ -28,6 +28,9 @@ func TrackAt(decided *pb.Case, standing int) *pb.Track {
 // RefusedPushes returns the pushes that stand rejected or dropped for images that the case no longer follows.
 func RefusedPushes(decided *pb.Case) []*pb.RefusedPush { return decided.GetRefresh().GetRefused() }
 
+// AdmissionProblem says why the pods of a case's workload may not get their digests at admission, or returns "".
+func AdmissionProblem(decided *pb.Case) string { return decided.GetRefresh().GetAdmissionProblem() }
+
 // StalledPushes returns the pushes whose rollout stalled in a case.
 func StalledPushes(decided *pb.Case) []*pb.Push {
 	var stalled []*pb.Push

@@ -2229,10 +2229,12 @@ type Refresh struct {
 	// Pushes that stand rejected or dropped for images that are no longer opted in.
 	Refused []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
 	// Unset in a case that an earlier release stored, or that has had no stamp.
-	Stamps        *Stamps      `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
-	FailedProbe   *FailedProbe `protobuf:"bytes,30,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Stamps      *Stamps      `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	FailedProbe *FailedProbe `protobuf:"bytes,30,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
+	// Why the workload's pods may not get their digests at admission, for `doctor` and `status`.
+	AdmissionProblem string `protobuf:"bytes,31,opt,name=admission_problem,json=admissionProblem,proto3" json:"admission_problem,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Refresh) Reset() {
@@ -2319,6 +2321,13 @@ func (x *Refresh) GetFailedProbe() *FailedProbe {
 		return x.FailedProbe
 	}
 	return nil
+}
+
+func (x *Refresh) GetAdmissionProblem() string {
+	if x != nil {
+		return x.AdmissionProblem
+	}
+	return ""
 }
 
 // FailedProbe says that the admission policy, though installed, was not found to add digests to a workload's pods.
@@ -3227,7 +3236,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\x88\x03\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xb5\x03\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3236,7 +3245,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\anotices\x18\x05 \x03(\tR\anotices\x120\n" +
 	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\x12)\n" +
 	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x129\n" +
-	"\ffailed_probe\x18\x1e \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\"\x91\x01\n" +
+	"\ffailed_probe\x18\x1e \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\x12+\n" +
+	"\x11admission_problem\x18\x1f \x01(\tR\x10admissionProblem\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +
 	"\tinstalled\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +

@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/cluster/gate"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// namedAtMost is how many workloads get a finding of their own.
+const namedAtMost = 10
+
+// probeAdmission notes the namespaces in which a pod does not get its digest.
+func (e *examination) probeAdmission(ctx context.Context, namespaces []string) error {
+	e.answer.FailedProbes = map[string]string{}
+	for _, namespace := range namespaces {
+		problem, err := gate.New(e.cluster, true).ProbeAdmission(ctx, namespace)
+		if err != nil {
+			problem = err.Error()
+		}
+		if problem != "" {
+			e.answer.FailedProbes[namespace] = problem
+		}
+	}
+	return ctx.Err()
+}
+
+// JudgeAdmission recommends pins at admission where they can be had, and finds where they do not work. The answer is the
+// restarter's, or nil if there is none.
+func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Finding {
+	r := report{check: "admission", cluster: cluster.Name}
+	known := &cluster.Admission
+	workloads := slices.Sorted(maps.Keys(known.Problems))
+	for _, workload := range workloads[:min(len(workloads), namedAtMost)] {
+		r.add(Warning, workload, "%s", known.Problems[workload])
+	}
+	if more := len(workloads) - namedAtMost; more > 0 {
+		r.add(Warning, "", "%d more workloads have such a problem; `sexton log` has them, as %s", more, ledger.AdmissionNotInForce)
+	}
+	// What nobody has opted in for is only worth knowing.
+	advice := OK
+	if len(known.OptedIn) > 0 {
+		advice = Warning
+	}
+	switch policy := known.Policy; {
+	case policy.GetServed() == "":
+	case policy.GetProblem() != "":
+		r.add(advice, "", "this cluster can pin at admission (see `sexton admission`), but %s, so pins go into templates", policy.GetProblem())
+	case policy.GetInstalled() == nil:
+		r.add(advice, "", "recommended: pin at admission, which Helm, Argo CD and Flux do not see as drift; "+
+			"set the chart's admissionPins=true, or run `sexton admission | kubectl apply -f -`")
+	case len(answer.GetFailedProbes()) > 0:
+		for _, namespace := range slices.Sorted(maps.Keys(answer.GetFailedProbes())) {
+			r.add(Warning, "Namespace "+namespace, "%s", answer.GetFailedProbes()[namespace])
+		}
+	case answer != nil && len(known.OptedIn) > 0:
+		r.add(OK, "", "the policy is in force: in a dry run, a pod got its digest in %d of the %d namespaces that have opted in",
+			len(known.Probed()), len(known.OptedIn))
+	default:
+		r.add(OK, "", "the policy is installed, and is tried before each pin")
+	}
+	return r.findings
+}

@@ -57,6 +57,11 @@
 //
 // A rollout needs a slot under the concurrency limit of each of its rules. See slots.go.
 //
+// # Pins
+//
+// A pin is made at admission where that policy is in force (admission.go), and otherwise in the template. An apply can take
+// the latter off. A track remembers whether to put it back (lostpins.go), and a second case does that (upkeep.go).
+//
 // # The stored form
 //
 // The stored case has no field for a state, and its form is released. So stored.go works out the states and what else is

@@ -20,8 +20,9 @@ func admissionCommand() *cobra.Command {
 		Use:   "admission",
 		Short: "Print the admission policy under which pins change no image in a template",
 		Long: "Print a MutatingAdmissionPolicy and its binding, at the version that the cluster serves.\n\n" +
-			"Where it is in force, a pin is only an annotation on the pod template, and the API server adds the digest to each new pod. " +
-			"Helm, Argo CD and Flux then see no drift. The restarter checks the policy with a dry run, so it needs the right to create pods.",
+			"Where it is in force, a pin is only an annotation on the pod template, " +
+			"and the API server adds the digest to each new pod. Helm, Argo CD and Flux then see no drift. " +
+			"The restarter checks the policy with a dry run, so it needs the right to create pods.",
 		Example: "  sexton admission | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 	}

@@ -49,7 +49,8 @@ func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Find
 	switch policy := known.Policy; {
 	case policy.GetServed() == "":
 	case policy.GetProblem() != "":
-		r.add(advice, "", "this cluster can pin at admission (see `sexton admission`), but %s, so pins go into templates", policy.GetProblem())
+		r.add(advice, "", "this cluster can pin at admission (see `sexton admission`), but %s, so pins go into templates",
+			policy.GetProblem())
 	case policy.GetInstalled() == nil:
 		r.add(advice, "", "recommended: pin at admission, which Helm, Argo CD and Flux do not see as drift; "+
 			"set the chart's admissionPins=true, or run `sexton admission | kubectl apply -f -`")

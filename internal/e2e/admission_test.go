@@ -37,7 +37,8 @@ func (s *scene) awaitAdmission(inForce bool) {
 // admit returns a pod's spec as the API server would store it under an annotation.
 func (s *scene) admit(digests string, spec corev1.PodSpec) corev1.PodSpec {
 	s.Helper()
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Annotations: map[string]string{annotation.Digests: digests}}, Spec: spec}
+	metadata := metav1.ObjectMeta{Name: "trial", Annotations: map[string]string{annotation.Digests: digests}}
+	pod := &corev1.Pod{ObjectMeta: metadata, Spec: spec}
 	admitted, err := s.cluster.Client.CoreV1().Pods(s.ns).Create(s.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	s.must(err)
 	return admitted.Spec
@@ -159,7 +160,8 @@ func TestAPolicyThatIsNotInForceIsNotReliedOn(t *testing.T) {
 	s := running(t)
 	manifests := s.installAdmission()
 	const binding = "mutatingadmissionpolicybinding/sexton-pins"
-	s.kubectl("", "patch", binding, "--type", "merge", "-p", `{"spec": {"matchResources": {"namespaceSelector": {"matchLabels": {"pins": "yes"}}}}}`)
+	s.kubectl("", "patch", binding, "--type", "merge", "-p",
+		`{"spec": {"matchResources": {"namespaceSelector": {"matchLabels": {"pins": "yes"}}}}}`)
 	s.awaitAdmission(false)
 	apps := s.deployAll(
 		rig.App{Name: "plain", Policy: cached, Refresh: "auto"},

@@ -14,7 +14,8 @@ func TestWhatTheFirstReleasePinnedCanBeAppliedAfterAnUpgrade(t *testing.T) {
 	s := newScene(t)
 	manifest := func(name, image string) string {
 		return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, annotations: {sexton.dev/refresh: auto}}, spec: {
-			selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: app, image: %[2]q}]}}}}`,
+			selector: {matchLabels: {app: %[1]s}},
+			template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: app, image: %[2]q}]}}}}`,
 			name, image)
 	}
 	apply := []string{"apply", "--server-side", "--field-manager", "helm", "-n", s.ns, "-f", "-"}

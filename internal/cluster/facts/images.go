@@ -28,7 +28,8 @@ func Containers(spec *corev1.PodSpec) (all []*pb.Container) {
 	}
 	for i := range spec.Volumes {
 		if volume := &spec.Volumes[i]; volume.Image != nil {
-			all = append(all, withImage(&pb.Container{Name: kinds.VolumePrefix + volume.Name}, volume.Image.Reference, volume.Image.PullPolicy))
+			fact := &pb.Container{Name: kinds.VolumePrefix + volume.Name}
+			all = append(all, withImage(fact, volume.Image.Reference, volume.Image.PullPolicy))
 		}
 	}
 	return all
@@ -49,9 +50,8 @@ func notePodPins(detail *pb.Pod, annotations map[string]string) {
 	inTemplate := annotation.ParsePins(annotations[annotation.Pinned])
 	atAdmission := slices.Collect(maps.Values(annotation.ParseAdmissionPins(annotations[annotation.Digests])))
 	for _, container := range detail.Containers {
-		if digest := container.Digest; digest != "" {
-			container.PinnedBySexton = digest == imagename.RunningDigest(inTemplate[container.Name].Pin) || slices.Contains(atAdmission, digest)
-		}
+		isFromTemplate := container.Digest != "" && container.Digest == imagename.RunningDigest(inTemplate[container.Name].Pin)
+		container.PinnedBySexton = isFromTemplate || slices.Contains(atAdmission, container.Digest)
 	}
 }
 

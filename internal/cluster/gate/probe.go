@@ -85,7 +85,7 @@ func (g *Gate) probe(ctx context.Context, namespace string, pod *corev1.Pod, pin
 // add, and all that may hold a secret, since a refusal may quote any field.
 func makeProbe(pod *corev1.Pod, namespace string) {
 	pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: kinds.Pod}
-	pod.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, GenerateName: "sexton-probe-", Labels: pod.Labels, Annotations: pod.Annotations}
+	pod.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: "sexton-probe", Labels: pod.Labels, Annotations: pod.Annotations}
 	for _, list := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range list {
 			container := &list[i]

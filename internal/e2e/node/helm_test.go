@@ -176,5 +176,5 @@ func (c client) refreshUnderForcedApplies() {
 		c.Errorf("the Deployment is at generation %s, so it was not changed just once", generation)
 	}
 	c.must((&rig.Rig{Cluster: machine.Cluster}).CheckPodsCreated(c.namespace, 4))
-	c.kubectl("", "delete", "deployment/web", "--cascade", "foreground")
+	c.kubectl("", "delete", "deployment/web", "--cascade=foreground")
 }

@@ -63,7 +63,8 @@ func (a admission) withFailedProbe(cluster *view.Cluster, stored *pb.Case, now t
 
 // admissionNotice says that the workload's pods do not get the digests that they could or should, or returns nil.
 func admissionNotice(in *input) *ledger.Verdict {
-	switch problem := in.cluster.State.GetAdmission().GetProblem(); {
+	problem := in.cluster.State.GetAdmission().GetProblem()
+	switch {
 	case in.admission.failedProbe != nil:
 		return ledger.Say(ledger.Skipped, ledger.AdmissionNotInForce, "%s; it is refreshed as without the policy, until that changes or "+
 			"the next push comes", in.admission.failedProbe.GetProblem())

@@ -54,7 +54,11 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *
 	if verdict != nil {
 		return policy.TemplateChange{}, verdict
 	}
-	change := policy.TemplateChange{Stamp: command.GetRefresh().GetStamp(), Digests: map[string]string{}, AtAdmission: w.admission.isReliedOn()}
+	change := policy.TemplateChange{
+		Stamp:       command.GetRefresh().GetStamp(),
+		Digests:     map[string]string{},
+		AtAdmission: w.admission.isReliedOn(),
+	}
 	for _, t := range tracks {
 		for _, container := range t.use.template {
 			if t.method().pinsDigest {

@@ -18,8 +18,10 @@ const maxRepins = 5
 
 // lostPin returns the digest that has been taken off the template wherever that names the tag without one, or "".
 func (u *use) lostPin() string {
-	return firstOf(u.template, func(c *pb.Container) bool { return c.GetLostPin() != "" }).GetLostPin()
+	return firstOf(u.template, hasLostPin).GetLostPin()
 }
+
+func hasLostPin(container *pb.Container) bool { return container.GetLostPin() != "" }
 
 // templatePin returns the digest that Sexton has put into the template, or "".
 func (u *use) templatePin() string {
@@ -30,7 +32,7 @@ func (u *use) templatePin() string {
 func (t *track) lacksTemplatePin(pod podUse) bool {
 	return t.GetKeptPin() != "" && slices.ContainsFunc(pod.containers, func(c *pb.Container) bool {
 		isOfTemplate := slices.ContainsFunc(t.use.template, func(wanted *pb.Container) bool {
-			return wanted.GetName() == c.GetName() && (wanted.GetPinnedBySexton() || wanted.GetLostPin() != "")
+			return wanted.GetName() == c.GetName() && (wanted.GetPinnedBySexton() || hasLostPin(wanted))
 		})
 		return isOfTemplate && !c.GetPinnedBySexton()
 	})
@@ -76,8 +78,9 @@ func whyNotRepin(in *input, u *use, digest string) *ledger.Verdict {
 		return ledger.Say(ledger.Failed, ledger.Reverted, "an apply has taken the pin off %s, so nodes may run an older build; "+format,
 			append([]any{u.image()}, args...)...)
 	}
+	hasPin := func(c *pb.Container) bool { return c.GetDigest() == digest }
 	isFailing := func(pod podUse) bool {
-		return pod.GetPod().GetTrouble() != "" && slices.ContainsFunc(pod.containers, func(c *pb.Container) bool { return c.GetDigest() == digest })
+		return pod.GetPod().GetTrouble() != "" && slices.ContainsFunc(pod.containers, hasPin)
 	}
 	refusal := policy.Action{Case: upkeepKey(in.Ref.GetUid()), Name: ledger.Repin}.Refused(in.cluster)
 	switch failing := slices.IndexFunc(u.pods, isFailing); {

@@ -223,12 +223,16 @@ func TestWhichLostPinsArePutBack(t *testing.T) {
 	}{
 		"a later push awaits approval": {before: func(w *world, _ *app) { w.setRule(`{"mode": "Approve"}`); w.ship(3) }, isPutBack: true},
 		"the window is closed":         {before: func(w *world, _ *app) { w.setRule(`{` + closed + `}`) }, isPutBack: true},
-		"it was paused":                {before: func(w *world, _ *app) { w.setPaused(true) }, after: func(w *world, _ *app) { w.setPaused(false) }, isPutBack: true},
 		"it is paused":                 {before: func(w *world, _ *app) { w.setPaused(true) }},
 		"the rule is in DryRun":        {before: func(w *world, _ *app) { w.setRule(`{"mode": "DryRun"}`) }},
 		"it is protected":              {before: func(_ *world, a *app) { a.fact.Annotations[annotation.Protect] = "true" }},
 		"it has opted out":             {before: func(_ *world, a *app) { a.fact.Annotations[annotation.Refresh] = "never" }},
 		"it now evicts":                {before: func(_ *world, a *app) { a.fact.Annotations[annotation.Refresh] = "evict" }},
+		"it was paused": {
+			before:    func(w *world, _ *app) { w.setPaused(true) },
+			after:     func(w *world, _ *app) { w.setPaused(false) },
+			isPutBack: true,
+		},
 		"it was paused until the window closed": {
 			before: func(w *world, _ *app) { w.setRule(`{` + closed + `}`); w.setPaused(true) },
 			after:  func(w *world, _ *app) { w.setPaused(false) },
@@ -295,37 +299,40 @@ func TestSextonGivesUpImagesThatItWasLeftOwningEvenWithoutAnOptIn(t *testing.T) 
 	}
 }
 
+// moveAtRandom has a controller, the planner or the workers take a step, or lets the planner hear of one.
+func (w *world) moveAtRandom(t *rapid.T, a *app) {
+	switch rapid.IntRange(1, 9).Draw(t, "move") {
+	case 1, 2:
+		w.control(a)
+	case 3, 4:
+		w.plan()
+	case 5:
+		for _, command := range slices.Clone(w.queue) {
+			w.work(command, rapid.Bool().Draw(t, "crash"))
+		}
+	default:
+		w.deliver(rapid.SampledFrom([]string{"gateway", "workers", a.kind, kinds.ReplicaSet, kinds.Pod}).Draw(t, "source"))
+	}
+}
+
 // Applies come at any moment of a rollout, and the planner learns of them, of pods and of outcomes in any order.
 func TestAFewAppliesNeverCostAPush(t *testing.T) {
+	const applies = 4
 	rapid.Check(t, func(t *rapid.T) {
-		a := &app{annotation: "auto", pullPolicy: cached, kind: rapid.SampledFrom([]string{kinds.Deployment, kinds.StatefulSet}).Draw(t, "kind")}
+		kind := rapid.SampledFrom([]string{kinds.Deployment, kinds.StatefulSet}).Draw(t, "kind")
+		a := &app{annotation: "auto", pullPolicy: cached, kind: kind}
 		w := newWorld(t, a)
-		if rapid.Bool().Draw(t, "at admission") {
-			w.setPolicy(true)
-		}
+		w.setPolicy(rapid.Bool().Draw(t, "at admission"))
 		w.push(2, nil)
-		applies := 0
-		for _, move := range rapid.SliceOfN(rapid.IntRange(0, 9), 20, 120).Draw(t, "moves") {
-			switch move {
-			case 0:
-				if applies++; applies <= 4 {
-					w.apply(a)
-				}
-			case 1, 2:
-				w.control(a)
-			case 3, 4:
-				w.plan()
-			case 5:
-				for _, command := range slices.Clone(w.queue) {
-					w.work(command, rapid.Bool().Draw(t, "crash"))
-				}
-			default:
-				w.deliver(rapid.SampledFrom([]string{"gateway", "workers", a.kind, kinds.ReplicaSet, kinds.Pod}).Draw(t, "source"))
+		for range applies {
+			for range rapid.IntRange(0, 60).Draw(t, "moves") {
+				w.moveAtRandom(t, a)
 			}
+			w.apply(a)
 		}
 		w.pass(time.Hour)
 		w.expectBuild(a, 2)
-		if w.standing(a) != "done Refreshed" || strings.Count(w.actions(), "repin") > 4 {
+		if w.standing(a) != "done Refreshed" || strings.Count(w.actions(), "repin") > applies {
 			t.Fatalf("it stands at %q after %q", w.standing(a), w.actions())
 		}
 	})

@@ -30,7 +30,8 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 func needRights(needs *rights.Needs) {
 	if served := needs.Cluster.Admission.Policy.GetServed(); served != "" {
 		needs.For(services.Watcher, "the admission policy").OnlyIf("pins are to be made at admission").Need("list watch",
-			kinds.Kind{APIVersion: served, Name: kinds.AdmissionPolicy.Name}, kinds.Kind{APIVersion: served, Name: kinds.AdmissionBinding.Name})
+			kinds.Kind{APIVersion: served, Name: kinds.AdmissionPolicy.Name},
+			kinds.Kind{APIVersion: served, Name: kinds.AdmissionBinding.Name})
 	}
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)

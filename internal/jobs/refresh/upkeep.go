@@ -40,7 +40,7 @@ func isUpkeep(key *pb.CaseKey) bool { return strings.HasSuffix(key.GetUid(), upk
 // needsUpkeep reports whether a fact alone shows that its workload may want such a case.
 func needsUpkeep(object *pb.Object) bool {
 	spec := object.GetWorkload()
-	return spec.GetImagesOwned() != nil || slices.ContainsFunc(spec.GetContainers(), func(c *pb.Container) bool { return c.GetLostPin() != "" })
+	return spec.GetImagesOwned() != nil || slices.ContainsFunc(spec.GetContainers(), hasLostPin)
 }
 
 // touchingUpkeep returns a touch that also touches a workload's second case, if it has one or a record may call for one.
@@ -95,8 +95,8 @@ func (u upkeep) intent() (*tracker.Intent, time.Time) {
 	if digests, under := u.keptPins(); len(digests) > 0 {
 		order := &pb.RepinOrder{Digests: digests, Repinned: u.Object.GetAnnotations()[annotation.Repinned]}
 		command := &pb.Command{Reason: ledger.PinTakenOff, Order: &pb.Command_Repin{Repin: order}}
-		return u.restrained(&tracker.Intent{Action: ledger.Repin, Rules: under, Command: command, Would: "put back " + describePins(order)}),
-			time.Time{}
+		intent := &tracker.Intent{Action: ledger.Repin, Rules: under, Command: command, Would: "put back " + describePins(order)}
+		return u.restrained(intent), time.Time{}
 	}
 	owned := u.spec().GetImagesOwned()
 	if owned == nil {

@@ -95,20 +95,26 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 	a.fact.Annotations[annotation.RefreshedFor] = change.Stamp
 	a.fact.GetWorkload().TemplateAnnotations[annotation.RefreshedFor] = change.Stamp
 	for _, container := range containers {
-		switch pin := change.Digests[container.GetName()]; {
-		case pin != "" && change.AtAdmission:
-			container.Digest, container.PinnedBySexton, container.AdmissionDigest, container.LostPin = "", false, pin, ""
-		case pin != "":
-			container.Digest, container.PinnedBySexton, container.AdmissionDigest, container.LostPin = pin, true, "", ""
-		case slices.Contains(change.Unpinned, container.GetName()):
-			container.AdmissionDigest, container.LostPin = "", ""
-		}
+		setPin(container, change)
 	}
 	if len(change.Digests) > 0 {
 		delete(a.fact.Annotations, annotation.Repinned)
 	}
 	w.publishApp(a)
 	return nil
+}
+
+// setPin changes a template's container as the gate's write would.
+func setPin(container *pb.Container, change policy.TemplateChange) {
+	pin := change.Digests[container.GetName()]
+	if pin == "" && !slices.Contains(change.Unpinned, container.GetName()) {
+		return
+	}
+	container.Digest, container.AdmissionDigest, container.LostPin = pin, "", ""
+	if change.AtAdmission {
+		container.Digest, container.AdmissionDigest = "", pin
+	}
+	container.PinnedBySexton = container.GetDigest() != ""
 }
 
 func hasAdmissionPin(container *pb.Container) bool { return container.GetAdmissionDigest() != "" }

@@ -131,6 +131,10 @@ func (u unpinner) findAll(ctx context.Context) (workloads []*pb.Object, err erro
 		if kind.Optional && apierrors.IsNotFound(err) { // Its CRD is not installed.
 			continue
 		}
+		if kind.Dispensable && apierrors.IsForbidden(err) {
+			u.warn("you may not list %s, so their pins stay", kind.Plural)
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -66,6 +66,9 @@ func needToWatch(needs *rights.Needs) {
 	}
 	watching := needs.For(services.Watcher, "watching")
 	watching.Need("list watch", rights.Known(kinds.BuiltIn...)...)
+	for _, row := range kinds.Workloads.Dispensable() {
+		watching.OnlyIf(row.Plural+" are to be refreshed").Need("list watch", row.Kind)
+	}
 	watching.Need("get", kinds.Known(kinds.Namespace))
 	watching.Need("get list watch", ruleKinds...)
 	needs.For(services.Watcher, "reloads").Need("list watch", needs.Cluster.Hashed...)

@@ -75,7 +75,7 @@ func TestAParentThatIsKeptKeepsItsChildren(t *testing.T) {
 	s.expectNoWriteTo("db", "archive", "lease", "mounted", "child")
 	s.awaitStory("delete data skipped Protected", "delete tape skipped Protected",
 		"delete mounted waiting InUse", "delete child waiting Protected",
-		"delete nightly waiting Protected", "delete later waiting Protected")
+		"delete nightly skipped Protected", "delete later waiting Protected")
 	s.cli(0, "what it belongs to is kept: StatefulSet "+s.ns+"/db is annotated sexton.dev/protect", "why", "pvc/data-db-7", "-n", s.ns)
 	s.cli(0, "sexton.dev/ttl of 30d on its parent StatefulSet", "why", "pod/lease-0", "-n", s.ns)
 	s.planOf(0, "Widget "+s.ns+"/widget is annotated … deletes, and covers every namespace", "ExpiryRule", rule)

@@ -86,6 +86,7 @@ func TestRelatedEditsRollEachWayOfReadingThemOnce(t *testing.T) {
 	for _, write := range want {
 		s.awaitStory("refresh " + strings.Fields(write)[1] + " done Refreshed")
 	}
+	s.awaitStory("refresh nightly skipped NextRun")
 	s.expectWrites(want...)
 	s.cli(0, "rollout … done ConfigChanged … the changed ", "why", "deploy/from", "-n", s.ns)
 	if jobs := s.kubectl("", "get", "jobs", "-o", "name"); jobs != "" {

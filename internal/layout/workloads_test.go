@@ -19,6 +19,10 @@ var mayNameWorkloadKinds = map[string]string{
 	"internal/cluster/kube/connect.go":    "it opens the protobuf client of the apps group",
 	"internal/cluster/kube/resource.go":   "it sends the requests for the apps group through that client",
 	"internal/cluster/facts/inventory.go": "it knows which kinds Kubernetes once moved out of the extensions group",
+	"internal/jobs/refresh/rule.go":       "the strategy Rollout has the name of a kind",
+	"internal/planning/agenda/aside.go":   "it recommends that strategy",
+	"internal/cluster/facts/purpose.go":   "it knows the names of the ConfigMaps of Argo's controller",
+	"services/gateway/whyrelatives.go":    "it speaks of a workload's rollouts",
 }
 
 // workloadNames returns a pattern for the name or the plural of any row, and for the API version of the built-in ones.

@@ -50,6 +50,12 @@ func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster,
 	if !l.isWatched(cluster) {
 		return
 	}
+	// A kind whose list fails or is slow shows in `status`, and does not keep every pipeline waiting.
+	for _, kind := range cluster.AwaitedWorkloads() {
+		if kind.GetProblem() == "" && kind.GetListingSince() == nil && len(response.Unknown) == 0 {
+			response.Unknown = append(response.Unknown, "cluster "+cluster.Name+": "+kind.GetKind()+": being listed")
+		}
+	}
 	for _, definition := range jobs.All {
 		if progress := definition.Explanation.Progress; progress != nil {
 			response.Workloads = append(response.Workloads, progress(cluster, push)...)

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	installPoll = 500 * time.Millisecond
 	// discoveryPoll is how soon any other change of what is served is noticed.
 	discoveryPoll = 5 * time.Second
+	// sparePoll takes the place of both for a kind that most clusters never have, and that no rule names.
+	sparePoll = time.Minute
 )
 
 // discoveryPoller waits for kinds to be served. Kinds of one API version share a poll.
@@ -25,6 +28,38 @@ type discoveryPoller struct {
 	mu sync.Mutex
 	// results holds the last answer about each API version.
 	results map[string]discoveryResult
+	// signs has a value if an object has named a spare kind as its controller. It goes by the kind's key, and never changes.
+	signs map[string]chan struct{}
+}
+
+func newDiscoveryPoller(cluster *kube.Cluster) *discoveryPoller {
+	d := &discoveryPoller{cluster: cluster, results: map[string]discoveryResult{}, signs: map[string]chan struct{}{}}
+	for _, key := range kinds.Workloads.Dispensable().Keys() {
+		d.signs[key] = make(chan struct{}, 1)
+	}
+	return d
+}
+
+// noteController takes an object's controller, which may be nil, for a sign that its kind is served.
+func (d *discoveryPoller) noteController(controller *pb.Ref) {
+	if row := kinds.WorkloadOf(controller); row != nil && row.Dispensable {
+		select {
+		case d.signs[row.Key()] <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// awaitSpare returns when it is worth asking for a spare kind again: after a sign of it, or else after sparePoll.
+func (d *discoveryPoller) awaitSpare(ctx context.Context, key string) {
+	if !backoff.Sleep(ctx, installPoll) {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-d.signs[key]:
+	case <-time.After(sparePoll):
+	}
 }
 
 type discoveryResult struct {

@@ -71,7 +71,7 @@ func newReflectorManager(w *Watcher, term *bus.Term, states *kindStates) *reflec
 		Watcher:         w,
 		term:            term,
 		kindStates:      states,
-		discovery:       &discoveryPoller{cluster: w.Cluster, results: map[string]discoveryResult{}},
+		discovery:       newDiscoveryPoller(w.Cluster),
 		live:            live.NewReader(w.Cluster),
 		witness:         &witnessKeeper{Watcher: w, term: term},
 		lookUpErrors:    cache.NewExpiring(),

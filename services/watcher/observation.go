@@ -34,6 +34,7 @@ func (r *reflector) observe(object runtime.Object, live bool) (observation, erro
 	if !r.Bus.Fits(fact) {
 		facts.Outline(fact)
 	}
+	r.manager.discovery.noteController(fact.GetController())
 	observed := observation{fact: fact, seen: time.Now(), live: live}
 	if fact.GetRule() != nil {
 		observed.pauses = mirroredPauses(object)

@@ -104,13 +104,22 @@ func (r *reflector) awaitRetry(ctx, readCtx context.Context, failures int, cause
 		if err := r.publishNotInstalled(ctx, notServed); err != nil {
 			return err
 		}
-		r.manager.discovery.awaitKind(readCtx, r.spec.Kind)
+		if r.spec.Spare {
+			r.manager.discovery.awaitSpare(readCtx, r.key)
+		} else {
+			r.manager.discovery.awaitKind(readCtx, r.spec.Kind)
+		}
 		return nil
 	}
 	if err := r.publishUnsynced(ctx, cause); err != nil {
 		return err
 	}
-	backoff.Sleep(readCtx, kube.Delay(failures, cause))
+	delay := kube.Delay(failures, cause)
+	if r.spec.Spare && apierrors.IsForbidden(cause) {
+		// A role that is about to be applied is noticed soon, and one that lacks the kind for good costs little.
+		delay = max(delay, backoff.Delay(failures, installPoll, sparePoll))
+	}
+	backoff.Sleep(readCtx, delay)
 	return nil
 }
 

@@ -22,6 +22,8 @@ rollable:
 - deployments.apps
 - statefulsets.apps
 - daemonsets.apps
+- cronjobs.batch
+- rollouts.argoproj.io
 rules:
 - refreshrules.sexton.dev
 - adoptionrules.sexton.dev
@@ -265,3 +267,5 @@ workloads:
 - statefulsets.apps
 - daemonsets.apps
 - replicasets.apps
+- cronjobs.batch
+- rollouts.argoproj.io

@@ -77,7 +77,7 @@ func copiedKeys(fact *pb.Object, o metav1.Object) []string {
 
 // isRevision reports whether an object is one in which a workload's controller keeps a version of the template.
 func isRevision(fact *pb.Object) bool {
-	if !kinds.IsWorkload(fact.GetController()) {
+	if !kinds.IsEssentialWorkload(fact.GetController()) {
 		return false
 	}
 	kind := kinds.Of(fact.GetRef())

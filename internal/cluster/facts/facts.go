@@ -56,7 +56,7 @@ func (l Lens) Fact(object runtime.Object) (*pb.Object, error) {
 // byKind returns the metadata of an object, and the detail that Sexton reads of its kind.
 func (l Lens) byKind(object runtime.Object) (*pb.Object, error) {
 	if row := kinds.Workloads.Find(l.Kind); row != nil {
-		return workload(row, object)
+		return workloadWithOuterMarks(row, object)
 	}
 	switch object := object.(type) {
 	case *corev1.Namespace:

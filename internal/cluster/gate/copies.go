@@ -24,7 +24,7 @@ type Keeper func(ctx context.Context, entry string, kept *pb.Copy) error
 func comesBack(object *pb.Object) bool {
 	key, controller := kinds.KeyOf(object.GetRef()), kinds.KeyOf(object.GetController())
 	switch row := kinds.Workloads.WithKey(controller); {
-	case row == nil:
+	case row == nil || row.Dispensable:
 		return key == kinds.Pod && controller == kinds.ReplicationController
 	case row.Between != nil:
 		return key == row.Between.Key()

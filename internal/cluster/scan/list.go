@@ -68,7 +68,7 @@ func neededKinds(asked []*rules.Common) []string {
 			}
 		}
 		if rights.HasKind(rule.Targets, kinds.Pod) || rights.HasKind(rule.Targets, kinds.Claim) { // A workload's protection keeps these.
-			for _, key := range kinds.Workloads.Keys() {
+			for _, key := range kinds.Workloads.Essential().Keys() {
 				needed[key] = true
 			}
 		}

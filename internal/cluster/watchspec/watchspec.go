@@ -16,7 +16,7 @@ import (
 )
 
 // AlwaysWatched holds the keys of the kinds that are watched whatever the rules say.
-var AlwaysWatched = slices.Concat(kinds.BuiltIn, jobs.RuleKinds.Names())
+var AlwaysWatched = slices.Concat(kinds.BuiltIn, kinds.Workloads.Dispensable().Keys(), jobs.RuleKinds.Names())
 
 // IsAlwaysWatched reports whether a key is among those.
 func IsAlwaysWatched(key string) bool { return slices.Contains(AlwaysWatched, key) }
@@ -36,13 +36,15 @@ type Spec struct {
 	AllObjects bool
 	// Hasher is set if the kind's changes cause reloads.
 	Hasher *facts.Hasher
+	// Spare is set for a dispensable kind of workload that no rule names. Nothing waits for it to be served or granted.
+	Spare bool
 }
 
 // For returns what has to be watched in a cluster for its own rules and for other clusters', by the kind's key.
 func For(cluster string, local, remote []*rules.Common) map[string]Spec {
 	specs := map[string]Spec{}
 	for _, key := range AlwaysWatched {
-		specs[key] = Spec{Kind: kube.Known(key).Kind, Watched: true, AllObjects: true}
+		specs[key] = Spec{Kind: kube.Known(key).Kind, Watched: true, AllObjects: true, Spare: kinds.IsDispensable(key)}
 	}
 	oldestFirst := slices.Concat(local, remote)
 	slices.SortStableFunc(oldestFirst, func(a, b *rules.Common) int { return a.Created.Compare(b.Created) })
@@ -62,6 +64,7 @@ func For(cluster string, local, remote []*rules.Common) map[string]Spec {
 func addNeed(specs map[string]Spec, need rules.Need) {
 	key := need.Kind.Key()
 	spec, exists := specs[key]
+	spec.Spare = false
 	needsContent := need.Field != nil && need.Field.InContent()
 	if !exists || needsContent && !slices.ContainsFunc(spec.Fields, fieldpath.Field.InContent) {
 		spec.Kind = need.Kind
@@ -101,7 +104,7 @@ func (s *Spec) addField(field fieldpath.Field) {
 func (s *Spec) Equal(other Spec) bool {
 	sameObjects := s.Kind == other.Kind && s.Watched == other.Watched && s.AllObjects == other.AllObjects
 	sameKey := func(a, b fieldpath.Field) bool { return a.Key == b.Key }
-	return sameObjects && s.Hasher == other.Hasher && slices.EqualFunc(s.Fields, other.Fields, sameKey)
+	return sameObjects && s.Hasher == other.Hasher && s.Spare == other.Spare && slices.EqualFunc(s.Fields, other.Fields, sameKey)
 }
 
 // Lens returns what turns the kind's objects into facts, with the fields for which the state lists no problem. It also

@@ -96,7 +96,7 @@ func (r *Rule) selectorOf(owner *pb.Object) *pb.Field { return owner.GetFields()
 
 // claimsByOtherRules reports whether the controller of a kind claims other pods than just those that its selector matches.
 func claimsByOtherRules(kind kinds.Kind) bool {
-	workload := kinds.Workloads.WithKey(kind.Key())
+	workload := kinds.Workloads.Essential().WithKey(kind.Key())
 	return kind.Key() == kinds.Job || (workload != nil && !workload.AdoptsBySelector)
 }
 

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -80,12 +81,16 @@ func (d *pendingDelete) whyOwnerCannotSpare(owner *pb.Ref) string {
 			return "a " + key.Job + " is replacing them"
 		}
 	}
-	workload := d.cluster.Object(owner.GetUid()).GetWorkload()
+	workload, pods := d.cluster.Object(owner.GetUid()).GetWorkload(), d.cluster.PodsOf(owner.GetUid())
+	// A workload that is updated in stages may have more pods than replicas, so the pod's own revision has to be whole.
+	if revision := d.cluster.Object(d.object.GetController().GetUid()); kinds.LinksPods(revision) && revision.GetWorkload() != nil {
+		workload, pods = revision.GetWorkload(), slices.Collect(d.cluster.ControlledBy(revision.GetRef().GetUid()))
+	}
 	var (
 		live        int32
 		unavailable []string
 	)
-	for _, pod := range d.cluster.PodsOf(owner.GetUid()) {
+	for _, pod := range pods {
 		if pod.GetDeleting() || pod.GetPod().GetFinished() {
 			continue
 		}

@@ -60,6 +60,11 @@ func reviewRefreshed(in *input, out *output, t *track) {
 	if t.facts.overtaken != nil {
 		return
 	}
+	if in.startsRuns() && !t.use.isPinnedTo(t.Push.GetDigest()) {
+		t.move(ended)
+		out.report(t, ledger.Say(ledger.Failed, ledger.Reverted, "the template is no longer pinned to %s", t.describe()))
+		return
+	}
 	for _, pod := range t.use.pods {
 		reverted := firstOf(pod.containers, func(c *pb.Container) bool { return t.facts.builds.wentBack(c, t.Push) })
 		if reverted != nil {

@@ -66,7 +66,7 @@ func (a affected) byObject(object *pb.Object) {
 		a.touchWorkloadsOf(a.cluster.Using(kinds.AnySource(ref.GetNamespace())))
 	default:
 		if kinds.RunsContainers(ref) {
-			a.touch(a.cluster.WorkloadOf(object).GetUid())
+			a.touchWorkloadOf(object)
 		}
 	}
 }
@@ -127,6 +127,23 @@ func (a affected) touchCase(key *pb.CaseKey) {
 
 func (a affected) touchWorkloadsOf(objects iter.Seq[*pb.Object]) {
 	for object := range objects {
-		a.touch(a.cluster.WorkloadOf(object).GetUid())
+		a.touchWorkloadOf(object)
+	}
+}
+
+// touchWorkloadOf also touches the workloads that share their pod template with the object's.
+func (a affected) touchWorkloadOf(object *pb.Object) {
+	ref := a.cluster.WorkloadOf(object)
+	a.touch(ref.GetUid())
+	workload := object
+	if ref.GetUid() == object.GetRef().GetUid() {
+		for _, user := range a.cluster.TemplateUsers(ref) {
+			a.touch(user.GetRef().GetUid())
+		}
+	} else if kinds.IsDispensable(kinds.KeyOf(ref)) {
+		workload = a.cluster.Object(ref.GetUid())
+	}
+	if owner := a.cluster.TemplateOwner(workload); owner != nil {
+		a.touch(owner.GetRef().GetUid())
 	}
 }

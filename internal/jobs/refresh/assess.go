@@ -34,7 +34,7 @@ func (a assessor) isDue(t *track) bool {
 		a.registry().askToCompare(t, t.use.pods)
 		return false
 	}
-	if endIfStalledElsewhere(a.in, a.out, t) || a.isHeld(t, method) {
+	if endIfStalledElsewhere(a.in, a.out, t) || a.isHeld(t, method) || a.awaitsUpdate(t) {
 		return false
 	}
 	return !a.awaitsCooldown(t) && !a.awaitsQuiet(t)
@@ -63,7 +63,7 @@ func (a assessor) awaitsRegistry(t *track, stale []podUse) bool {
 // skipIfNeedless keeps a track that needs no action up to date with its pods. That verdict changes as pods come and go,
 // so the ledger gets only the first, and the next one too if the first said that they were not ready.
 func (a assessor) skipIfNeedless(t *track) bool {
-	why := t.use.trigger.whyNeedless(a.in.Workload, t)
+	why := a.in.whyNeedless(t)
 	if why == nil {
 		return false
 	}
@@ -132,6 +132,19 @@ func (a assessor) recordDryRun(t *track, method *method) {
 			a.out.recordAction(t.Push, ruleKeys, method.action, pod.GetRef(), verdict)
 		}
 	}
+}
+
+// awaitsUpdate keeps a track from breaking into an update in stages.
+func (a assessor) awaitsUpdate(t *track) bool {
+	if unseen := a.in.whyNotObserved(); unseen != nil {
+		a.out.show(t, unseen)
+		return true
+	}
+	why := a.in.whyNotUpdateNow(t, a.consent.tracks)
+	if why != nil {
+		a.out.report(t, why)
+	}
+	return why != nil
 }
 
 func (a assessor) awaitsCooldown(t *track) bool {

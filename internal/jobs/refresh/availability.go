@@ -71,6 +71,9 @@ func (w *Workload) nameUnavailable(pods []*pb.Object) string {
 
 // tally says how many pods are available with a cause at present, and whether those are all that the workload has and wants.
 func (w *Workload) tally(u *use, cause *pb.Push) (summary string, complete bool) {
+	if w.startsRuns() {
+		return w.describeNextRun(cause), true
+	}
 	current, obstacle := w.podsWith(u, cause)
 	if unavailable := w.nameUnavailable(current); unavailable != "" {
 		obstacle = unavailable

@@ -132,7 +132,7 @@ func (c consent) keptOut(t *track) (reason string, isRejected bool) {
 	}
 	isPastHolding := t.state.isSettled() || t.state == Rolling
 	switch {
-	case isPastHolding || t.facts.precedesOptIn || t.use.trigger.whyNeedless(c.in.Workload, t) != nil:
+	case isPastHolding || t.facts.precedesOptIn || c.in.whyNeedless(t) != nil:
 		return "", false
 	case askedByRule(t) != nil && !c.isApproved(t):
 		return ledger.AwaitingApproval, false

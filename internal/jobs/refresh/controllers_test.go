@@ -51,6 +51,9 @@ func sameImage(a, b string) bool { return a[len(a)-2:] == b[len(b)-2:] }
 
 // control takes one step of an app's controller and its node.
 func (w *world) control(a *app) (changed bool) {
+	if a.stages != nil {
+		return w.controlStages(a)
+	}
 	spec := a.fact.GetWorkload()
 	starting := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
 		return !pod.GetPod().GetReady() && pod.GetPod().GetLostReadiness() == nil && !runs(pod, brokenBuild)

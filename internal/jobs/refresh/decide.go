@@ -37,7 +37,10 @@ func noticesOf(in *input, tracks []*track) []*ledger.Verdict {
 	if in.isGone() {
 		return nil
 	}
-	notices := slices.Clone(in.optIn().unsupported())
+	if in.unreadable != nil && in.optIn().isPossible() {
+		return []*ledger.Verdict{in.unreadable}
+	}
+	notices := slices.Concat(in.optIn().unsupported(), in.runNotices())
 	for _, t := range tracks {
 		notices = append(notices, t.facts.notices...)
 	}

@@ -150,6 +150,9 @@ func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string
 
 // byVerdict is for a track whose verdict is on the pushed image.
 func (p pushProgress) byVerdict(t *pb.Track, verdict *ledger.Verdict, shown standingFacts) (string, *ledger.Verdict) {
+	if p.w.startsRuns() && p.use != nil {
+		return p.byTemplate(t, verdict, shown)
+	}
 	isDone := verdict.Result == ledger.Done
 	isScaledToZero := p.w.spec() != nil && p.w.wantedPods(0) == 0
 	switch {
@@ -164,6 +167,24 @@ func (p pushProgress) byVerdict(t *pb.Track, verdict *ledger.Verdict, shown stan
 		return pushes.Pending, ledger.Say(ledger.Waiting, ledger.AwaitingReady, "it has no pods at the moment")
 	default:
 		return p.byPods(t, verdict, shown)
+	}
+}
+
+// byTemplate is byVerdict for a workload that starts runs, and so has no pods to wait for.
+func (p pushProgress) byTemplate(t *pb.Track, verdict *ledger.Verdict, shown standingFacts) (string, *ledger.Verdict) {
+	push := t.GetPush()
+	switch {
+	case verdict.Result == ledger.Done:
+		return pushes.Ready, verdict
+	case shown.forbidden && p.w.optIn().ownRefreshValue() == "":
+		// A rule or a namespace reaches a kind that Sexton's roles leave out. That must not fail the image's pipeline.
+		return pushes.Ignored, verdict
+	case verdict.Result == ledger.Waiting && !shown.protected:
+		return pushes.Pending, verdict
+	case (shown.noPodStale || shown.precededOptIn) && nextRunGets(p.use, push):
+		return pushes.Ready, p.w.nextRunVerdict(push)
+	default:
+		return pushes.Failed, verdict
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -43,7 +44,8 @@ func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
 	w := &Workload{Ref: stored.GetSubject(), Rules: RulesIn(cluster.Rules)}
 	w.watched, _ = cluster.Synced(kinds.Namespace)
 	// The view may hold a custom owner for another job. Workers do not read such an owner, so the policy does not either.
-	if object := cluster.Object(uid); kinds.RunsContainers(object.GetRef()) {
+	// Nor does it go by the last fact of a kind that the watcher may no longer read.
+	if object := cluster.Object(uid); kinds.RunsContainers(object.GetRef()) && !cluster.IsWithheld(kinds.KeyOf(object.GetRef())) {
 		if hasOwner := cluster.WorkloadOf(object).GetUid() != uid; hasOwner {
 			return goneWorkload(stored)
 		}
@@ -58,11 +60,30 @@ func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
 	if w.Ref == nil && len(w.Pods) > 0 {
 		w.Ref = cluster.WorkloadOf(w.Pods[0])
 	}
-	if w.Ref == nil || w.Object == nil && kinds.IsWorkload(w.Ref) {
+	w.unreadable = whyUnreadable(cluster, w.Ref)
+	if w.Ref == nil || w.Object == nil && kinds.IsWorkload(w.Ref) && w.unreadable == nil {
 		return goneWorkload(stored)
 	}
 	w.Surroundings = policy.SurroundingsIn(cluster, w.Ref.GetNamespace())
+	if key := kinds.KeyOf(w.Ref); kinds.IsDispensable(key) {
+		w.listed, _ = cluster.Synced(key)
+	}
+	w.gatherUpdates(cluster)
+	if w.startsRuns() {
+		w.Pods = nil
+	}
 	return w
+}
+
+// whyUnreadable says that the watcher does not read a workload's kind, or returns nil. The pods then stand in for the
+// template, so that one which opts in is told why nothing happens.
+func whyUnreadable(cluster *view.Cluster, workload *pb.Ref) *ledger.Verdict {
+	row := kinds.WorkloadOf(workload)
+	if row == nil || !cluster.IsWithheld(row.Key()) {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.CannotWatch,
+		"the watcher may not list and watch %s.%s; `sexton doctor` names the rights to grant", row.Plural, row.Group())
 }
 
 // goneWorkload stands for a workload that no longer exists, so that its case can be closed. It is nil if there is no case.
@@ -79,7 +100,13 @@ func isSynced(cluster *view.Cluster, workload *pb.Ref) bool {
 		return false
 	}
 	for kind := kinds.WorkloadOf(workload); kind != nil; kind = kind.Between {
-		if !cluster.Follows(kind.Key()) {
+		if !cluster.Follows(kind.Key()) && !cluster.IsWithheld(kind.Key()) {
+			return false
+		}
+	}
+	// A workload that uses this one's template may be in the middle of an update.
+	for _, user := range cluster.TemplateUsers(workload) {
+		if key := kinds.KeyOf(user.GetRef()); !cluster.Follows(key) && !cluster.IsWithheld(key) {
 			return false
 		}
 	}

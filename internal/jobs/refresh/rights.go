@@ -30,7 +30,10 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 func needRights(needs *rights.Needs) {
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)
-		scope.Need("patch", kinds.Workloads.Rollable().Kinds()...)
+		scope.Need("patch", kinds.Workloads.Essential().Rollable().Kinds()...)
+		for _, row := range kinds.Workloads.Dispensable() {
+			scope.OnlyIf(row.Plural+" are to be refreshed").Need("get patch", row.Kind)
+		}
 	}
 	for _, scope := range scopesOf(needs, services.Deleter) {
 		needToRead(needs.Cluster, scope)
@@ -67,6 +70,6 @@ func needToRead(cluster *rights.Cluster, scope rights.Scope) {
 	isBuiltIn := func(kind kinds.Kind) bool { return !strings.Contains(kind.Group(), ".") }
 	customOwners := slices.DeleteFunc(cluster.AncestorsOf(kinds.Known(kinds.Pod)), isBuiltIn)
 	scope.OnlyIf("a protected owner is to keep its pods from refreshes").Need("get", customOwners...)
-	scope.Need("get", kinds.Workloads.Kinds()...)
+	scope.Need("get", kinds.Workloads.Essential().Kinds()...)
 	scope.Need("get list", kinds.Known(kinds.Pod))
 }

@@ -150,7 +150,7 @@ func (r rollout) isOutdated(t *track) bool {
 		return true
 	}
 	isLongHeld := r.commands.write() == nil && !r.in.clock.now.Before(t.standingSince().Add(lateEffect))
-	return t.method().writesTemplate && isLongHeld && t.use.trigger.whyNeedless(r.in.Workload, t) != nil
+	return t.method().writesTemplate && isLongHeld && r.in.whyNeedless(t) != nil
 }
 
 // startedAs reports whether a track was started with this method and strategy.

@@ -140,9 +140,12 @@ func (p *replacement) isBroken(pod *pb.Object) bool {
 // ending returns how the rollout ends, or nil if the pods do not show that yet. It is in doubt while the registry may yet
 // show that a pod which seems to have missed the push has the same image.
 func (p *replacement) ending() (how *ending, inDoubt bool) {
+	if failure := p.in.updateFailure(p.progress.GetStamp()); failure != nil {
+		return endWith(timedOut, failure), false
+	}
 	available, wanted := p.available(), p.wanted()
 	isComplete := kinds.IsRolloutComplete(p.in.Ref, kinds.RolloutProgress{
-		Observed:  p.isObserved(),
+		Observed:  p.isObserved() && p.in.isPromoted(p.progress.GetStamp()),
 		Wanted:    wanted,
 		Old:       len(p.old),
 		Spared:    len(p.spared),
@@ -160,15 +163,21 @@ func (p *replacement) ending() (how *ending, inDoubt bool) {
 	case p.in.isBarePod() && noOtherPods:
 		return endWith(ended, ledger.Say(ledger.Done, ledger.PodRemoved, "the pod has been deleted, and nothing recreates it")), false
 	case isComplete:
-		return &ending{event: finished, verdict: func(t *track) *ledger.Verdict {
-			return ledger.Say(ledger.Done, ledger.Refreshed, "%d of %d pods are ready on %s", available, wanted, t.describe())
-		}}, false
+		return &ending{event: finished, verdict: p.refreshed}, false
 	case p.isStoppedByPartition():
 		return endWith(ended, ledger.Say(ledger.Failed, ledger.StillStale, "the %s's partition keeps %d pods as they were",
 			p.in.Ref.GetKind(), len(p.old))), false
 	default:
 		return nil, false
 	}
+}
+
+// refreshed is the verdict on a track whose rollout is complete.
+func (p *replacement) refreshed(t *track) *ledger.Verdict {
+	if p.in.startsRuns() {
+		return ledger.Say(ledger.Done, ledger.Refreshed, "%s", p.in.describeNextRun(t.Push))
+	}
+	return ledger.Say(ledger.Done, ledger.Refreshed, "%d of %d pods are ready on %s", p.available(), p.wanted(), t.describe())
 }
 
 // isStoppedByPartition reports whether the controller has replaced all pods that its partition lets it, and left others.
@@ -223,7 +232,7 @@ func (p *replacement) describe() string {
 	if obstacle == "" && available >= wanted && len(p.old) > 0 {
 		obstacle = "; the old pod " + p.old[0].GetRef().GetName() + " has yet to go"
 	}
-	return fmt.Sprintf("%d of %d pods are replaced and ready%s", available, wanted, obstacle)
+	return fmt.Sprintf("%d of %d pods are replaced and ready%s%s", available, wanted, obstacle, p.in.describeUpdates())
 }
 
 // podHash stands for a pod in a stored case, where it is shorter than the UID.

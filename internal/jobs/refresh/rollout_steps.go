@@ -83,6 +83,8 @@ func (r rollout) writeTemplate() {
 // followWrite is the step in state Rolling.
 func (r rollout) followWrite() {
 	switch {
+	case r.in.unreadable != nil:
+		r.end(endWith(ended, r.in.unreadable))
 	case r.in.Object.GetGeneration() < r.progress.GetWrittenGeneration():
 		// The view has not caught up with the write.
 		r.await(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the template is written"))
@@ -104,6 +106,10 @@ func (r rollout) replacePods(by *method) {
 	pods := newReplacement(r.in, r.out, r.progress, r.running())
 	inFlight := r.commands.inFlight()
 	if len(inFlight) == 0 && r.endIfOver(pods) {
+		return
+	}
+	if wait := r.in.updateWait(r.progress.GetStamp()); wait != nil {
+		r.awaitPromotion(wait, pods.timeout())
 		return
 	}
 	removable := pods.removable()
@@ -179,8 +185,11 @@ func (r rollout) firstHeld(tracks []*track) (*track, *hold) {
 		if _, skip := chooseMethod(r.in.Workload, t.use, t.Push); skip != nil {
 			return t, &hold{Verdict: skip}
 		}
-		if hold := r.consent.hold(t); hold != nil {
-			return t, hold
+		if byOperators := r.consent.hold(t); byOperators != nil {
+			return t, byOperators
+		}
+		if wait := r.in.whyNotUpdateNow(t, r.tracks); wait != nil && t.state == Writing {
+			return t, &hold{Verdict: wait}
 		}
 	}
 	return nil, nil
@@ -202,6 +211,14 @@ func (r rollout) awaitWorkers() {
 		return
 	}
 	r.show(status.Verdict)
+}
+
+// awaitPromotion stops the timeout while an update in stages waits, which may be for days. The workload keeps its slots
+// for the length of one timeout, so that an early abort still spares the workloads behind it.
+func (r rollout) awaitPromotion(wait *ledger.Verdict, timeout time.Duration) {
+	r.progress.WaitingSince = nil
+	r.show(wait)
+	r.slots.keepUntil(r.running()[0].standingSince().Add(timeout))
 }
 
 // awaitReplacements runs the timeout, which starts again with each further ready replacement.

@@ -28,7 +28,8 @@ const (
 	Refused State = "Refused"
 	// Spared means that every pod was replaced but those that must be left alone.
 	Spared State = "Spared"
-	// Stalled means that the replacements did not get ready in time. That holds the push back from other workloads.
+	// Stalled means that the replacements did not get ready in time, or that their controller has given them up. That holds
+	// the push back from other workloads.
 	Stalled State = "Stalled"
 	// Ended means that the cause is used up in any other way. The track's standing says how.
 	Ended State = "Ended"
@@ -66,7 +67,7 @@ const (
 	refused event = "refused"
 	// spared means that the only stale pods left are those that must be left alone.
 	spared event = "spared"
-	// timedOut means that no further replacement got ready within the timeout.
+	// timedOut means that no further replacement got ready within the timeout, or that the controller has given up.
 	timedOut event = "timedOut"
 	// finished means that every pod is replaced and available.
 	finished event = "finished"

@@ -124,7 +124,7 @@ func StateOf(decided *pb.Case, track int) State {
 		return Refused
 	case reason == ledger.Refreshed:
 		return Refreshed
-	case reason == ledger.Stalled:
+	case ledger.IsStall(reason):
 		return Stalled
 	default:
 		return Ended
@@ -205,6 +205,8 @@ type standingFacts struct {
 	removedForGood bool
 	// protected is set if a protection is in the way.
 	protected bool
+	// forbidden is set if the API server refuses the worker's call.
+	forbidden bool
 }
 
 func readStanding(standing *pb.Standing) standingFacts {
@@ -220,12 +222,14 @@ func readStanding(standing *pb.Standing) standingFacts {
 		precededOptIn:   reason == ledger.OptedInAfterPush,
 		removedForGood:  reason == ledger.PodRemoved,
 		protected:       reason == ledger.Protected,
+		forbidden:       reason == ledger.Forbidden,
 	}
 	switch reason {
 	case ledger.AwaitingApproval, ledger.Paused, ledger.RuleSuspended, ledger.OutsideWindow, ledger.DryRunMode,
 		ledger.StoreRestored, ledger.StoreDamaged:
 		facts.heldByRule = true
-	case ledger.NoPods, ledger.NewerThanPush, ledger.NewerThanChange, ledger.AlreadyCurrent, ledger.Baseline, ledger.NotReady:
+	case ledger.NoPods, ledger.NewerThanPush, ledger.NewerThanChange, ledger.AlreadyCurrent, ledger.Baseline, ledger.NotReady,
+		ledger.NextRun:
 		facts.noPodStale = true
 	}
 	return facts

@@ -15,7 +15,7 @@ func chooseMethod(w *Workload, u *use, cause *pb.Push) (chosen *method, skip *le
 	if skip = w.optIn().whyLeftAlone(u); skip != nil {
 		return noMethod, skip
 	}
-	chosen, skip = methodChoice{w, u, cause}.byStrategy()
+	chosen, skip = methodChoice{w, u, cause}.forKind()
 	if skip == nil && chosen.writesTemplate {
 		// The controller would replace every pod, so one that is protected stops the write.
 		skip = policy.Protected(w.Pods...)

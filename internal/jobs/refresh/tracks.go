@@ -180,7 +180,7 @@ func (m matcher) findUse(t *track, uses []*use) {
 // useBetweenPods stands in for a use that only the pods show, while there are none. That is an injected sidecar, or
 // anything of an owner that Sexton does not read. It returns nil if the track is to be dropped.
 func (m matcher) useBetweenPods(t *track) *use {
-	if len(m.in.Pods) > 0 || m.in.isGone() || len(t.GetNames()) == 0 {
+	if len(m.in.Pods) > 0 || m.in.isGone() || m.in.startsRuns() || len(t.GetNames()) == 0 {
 		return nil
 	}
 	u := formerUse(t.Track)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -26,6 +27,13 @@ type Workload struct {
 
 	// watched is when the watcher last listed the namespaces. Its flag --compat has not changed since.
 	watched time.Time
+	// listed is when the watcher last listed the workload's kind, if that is dispensable. What came before Sexton could read
+	// the kind is no cause, as after an upgrade or a new right.
+	listed time.Time
+	// unreadable says why the watcher brings no facts of the workload's kind, or is nil.
+	unreadable *ledger.Verdict
+	// updates holds what the controllers say that update the pods in stages. Only the planner knows it.
+	updates []update
 	// keelTerms and reloaderTerms are read from the annotations when they are first needed.
 	keelTerms     *compat.KeelTerms
 	reloaderTerms *compat.ReloaderTerms
@@ -53,7 +61,12 @@ func LivePods(pods []*pb.Object) []*pb.Object {
 func (w *Workload) isGone() bool { return w.Namespace == nil }
 
 // spec returns nil if the workload has no pod template that Sexton can read.
-func (w *Workload) spec() *pb.Workload { return w.Object.GetWorkload() }
+func (w *Workload) spec() *pb.Workload {
+	if w.usesOthersTemplate() {
+		return nil
+	}
+	return w.Object.GetWorkload()
+}
 
 func (w *Workload) isBarePod() bool { return kinds.IsPod(w.Ref) }
 
@@ -99,7 +112,7 @@ type podTemplate struct {
 // podTemplate lets the oldest pod stand in for a template that Sexton cannot read.
 func (w *Workload) podTemplate() podTemplate {
 	if spec := w.spec(); spec != nil {
-		return podTemplate{spec.GetTemplateLabels(), spec.GetTemplateAnnotations(), w.Object.GetOptInChanged().AsTime()}
+		return podTemplate{spec.GetTemplateLabels(), spec.GetTemplateAnnotations(), later(w.Object.GetOptInChanged().AsTime(), w.listed)}
 	}
 	if len(w.Pods) == 0 {
 		return podTemplate{}

@@ -111,6 +111,8 @@ type app struct {
 	replicaSets map[string]*pb.Ref
 	// config is the source whose contents its pods note as they start, if any.
 	config *pb.Object
+	// stages is set if the app is an Argo Rollout.
+	stages *stages
 }
 
 func newWorld(t rapid.TB, apps ...*app) *world {
@@ -139,7 +141,8 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		if a.edit != nil {
 			a.edit(spec)
 		}
-		a.fact = w.newObject(kinds.AppsVersion, cmp.Or(a.kind, kinds.StatefulSet), fmt.Sprint("app", i))
+		row := kinds.Workloads.Called(cmp.Or(a.kind, kinds.StatefulSet))
+		a.fact = w.newObject(row.APIVersion, row.Name, fmt.Sprint("app", i))
 		if a.custom {
 			a.fact.Ref.ApiVersion = "example.com/v1"
 		}
@@ -151,7 +154,7 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		w.publishApp(a)
 	}
 	state := &pb.Cluster{Name: clusterName, Compat: compat.Tools, WatchesSecrets: true}
-	for _, kind := range followedKinds {
+	for _, kind := range slices.Concat(followedKinds, kinds.Workloads.Dispensable().Keys()) {
 		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
 	}
 	w.settle()
@@ -271,7 +274,7 @@ var (
 )
 
 func (w *world) deliverAll() {
-	for _, source := range sources {
+	for _, source := range slices.Concat(sources, []string{cronJob, argoRollout}) {
 		for len(w.news[source]) > 0 {
 			w.deliver(source)
 		}

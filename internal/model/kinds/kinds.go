@@ -26,7 +26,6 @@ const (
 	ControllerRevision    = "ControllerRevision.apps"
 	ReplicationController = "ReplicationController"
 	Job                   = "Job.batch"
-	CronJob               = "CronJob.batch"
 	CRD                   = "CustomResourceDefinition.apiextensions.k8s.io"
 )
 
@@ -46,16 +45,16 @@ var (
 // MadeByOperators lists the workload kinds that a custom resource commonly owns.
 var MadeByOperators = []Kind{deployment.Kind, statefulSet.Kind}
 
-// BuiltIn lists the keys of the kinds that are always watched, apart from rules.
-var BuiltIn = slices.Concat([]string{Namespace}, Workloads.Keys(), []string{Pod})
+// BuiltIn lists the keys of the kinds without which a cluster is not ready, apart from rules.
+var BuiltIn = slices.Concat([]string{Namespace}, Workloads.Essential().Keys(), []string{Pod})
 
 // Kind is a kind at one version of its API group.
 type Kind struct {
 	APIVersion, Name string
 }
 
-// Known returns the kind that has one of the keys in BuiltIn. For any other key it returns a kind without an API version,
-// which no cluster serves.
+// Known returns the kind that has one of the keys in BuiltIn or Workloads. For any other key it returns a kind without an
+// API version, which no cluster serves.
 func Known(key string) Kind {
 	if key == Pod || key == Namespace {
 		return Kind{APIVersion: "v1", Name: key}
@@ -96,17 +95,21 @@ func (k Kind) String() string { return k.APIVersion + " " + k.Name }
 var otherTemplates = map[string][][]string{
 	Job:                   {{"spec", "template"}},
 	ReplicationController: {{"spec", "template"}},
-	CronJob:               {{"spec", "jobTemplate"}, {"spec", "jobTemplate", "spec", "template"}},
 }
 
-// Templates returns the paths of a kind's templates, whose labels and annotations pass to what its controller makes.
+// Templates returns the paths of a kind's templates, whose labels and annotations pass to what its controller makes. The
+// pod template comes last. That of a custom resource is left out, since its controller may demand that it stays empty.
 func (k Kind) Templates() [][]string {
 	key := k.Key()
 	if paths, listed := otherTemplates[key]; listed {
 		return paths
 	}
-	if row := Workloads.WithKey(key); row != nil {
+	switch row := Workloads.WithKey(key); {
+	case row == nil || row.Optional:
+		return nil
+	case row.OuterTemplate != nil:
+		return [][]string{row.OuterTemplate, row.Template}
+	default:
 		return [][]string{row.Template}
 	}
-	return nil
 }

@@ -25,12 +25,29 @@ func WorkloadOf(ref *pb.Ref) *WorkloadKind { return Workloads.Find(Of(ref)) }
 // IsWorkload reports whether the kind that ref names is in Workloads.
 func IsWorkload(ref *pb.Ref) bool { return WorkloadOf(ref) != nil }
 
+// IsEssentialWorkload reports whether the kind that ref names is in Workloads, and not Dispensable.
+func IsEssentialWorkload(ref *pb.Ref) bool {
+	row := WorkloadOf(ref)
+	return row != nil && !row.Dispensable
+}
+
+// IsDispensable reports whether a key is that of a Dispensable row of Workloads.
+func IsDispensable(key string) bool {
+	row := Workloads.WithKey(key)
+	return row != nil && row.Dispensable
+}
+
 // RunsContainers reports whether ref names a pod or a workload.
 func RunsContainers(ref *pb.Ref) bool { return IsPod(ref) || IsWorkload(ref) }
 
 // IsBetween reports whether an object only stands between its controller and that workload's pods, as the ReplicaSet of a
-// Deployment does.
+// Deployment does. One under a Dispensable kind does more: it may be all that Sexton can read of the workload.
 func IsBetween(object *pb.Object) bool {
+	return LinksPods(object) && IsEssentialWorkload(object.GetController())
+}
+
+// LinksPods reports whether an object's pods belong to the workload that controls it.
+func LinksPods(object *pb.Object) bool {
 	above := WorkloadOf(object.GetController())
 	return above != nil && above.Between != nil && above.Between.Kind == Of(object.GetRef())
 }
@@ -53,4 +70,6 @@ func IsRolloutComplete(ref *pb.Ref, progress RolloutProgress) bool {
 }
 
 // ReplacesPods reports whether ref names a controller that is known to make another pod for each that goes.
-func ReplacesPods(ref *pb.Ref) bool { return IsWorkload(ref) || KeyOf(ref) == ReplicationController }
+func ReplacesPods(ref *pb.Ref) bool {
+	return IsEssentialWorkload(ref) || KeyOf(ref) == ReplicationController
+}

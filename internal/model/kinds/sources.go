@@ -14,3 +14,8 @@ func SplitSource(source string) (kind, namespace, name string) {
 
 // AnySource stands for all the ConfigMaps and Secrets of a namespace.
 func AnySource(namespace string) string { return Source("*", namespace, "*") }
+
+// TemplateSource names a workload whose pod template another one uses. The kind goes by its key.
+func TemplateSource(kind, namespace, name string) string {
+	return "template " + Source(kind, namespace, name)
+}

@@ -20,6 +20,8 @@ var Workloads = WorkloadKinds{
 	&statefulSet,
 	&daemonSet,
 	&replicaSet,
+	&cronJob,
+	&argoRollout,
 }
 
 // WorkloadKind is a row of the table: all that Sexton knows about one kind of workload. Every such kind is namespaced.
@@ -32,14 +34,22 @@ type WorkloadKind struct {
 	ShortNames []string
 	// Optional is set if a cluster may not serve the kind, as when its CRD is not installed.
 	Optional bool
+	// Dispensable is set if Sexton's roles may lack the kind. The cluster is ready without it, and only refreshes of the kind
+	// wait for it. To the other jobs it is an owner like any other, which workers read before they delete.
+	Dispensable bool
 
 	// Template is the path from the object to its pod template.
 	Template []string
+	// OuterTemplate is the path to a template that holds the pod template, or nil. Marks count on both.
+	OuterTemplate []string
 	// Read returns the spec of an object, typed or unstructured. Use readAs to make this function.
 	Read func(runtime.Object) (WorkloadSpec, error)
 
 	// Between is the kind that the controller makes to own the pods, or nil if the workload owns them itself.
 	Between *WorkloadKind
+	// Run is the kind that the controller makes for each run, or nil if it keeps pods running. The pods of a run are never
+	// replaced, and are not the workload's: the template matters only to the next run.
+	Run *Kind
 	// PodNameSuffixes is how many parts, each after a dash, a pod's name has beyond the workload's name.
 	PodNameSuffixes int
 	// MakesClaims is set if the controller makes PersistentVolumeClaims that are named TEMPLATE-WORKLOAD-ORDINAL.
@@ -47,13 +57,15 @@ type WorkloadKind struct {
 	// AdoptsBySelector is set if the controller adopts exactly the pods that its selector matches.
 	AdoptsBySelector bool
 
-	// Rollout is nil if Sexton never writes the template, because the controller would not replace the pods.
+	// Rollout is nil if Sexton never writes the template, because the controller would make nothing of that.
 	Rollout *Rollout
 }
 
 // WorkloadSpec is what a row reads from an object.
 type WorkloadSpec struct {
 	Template *corev1.PodTemplateSpec
+	// Outer is the metadata of the row's OuterTemplate, or nil.
+	Outer *metav1.ObjectMeta
 	// Selector only narrows the lists of pods. It may be nil.
 	Selector *metav1.LabelSelector
 	// Claims holds the templates of the claims that the controller makes, and Service names the one that it governs its
@@ -74,11 +86,15 @@ type Rollout struct {
 	// StallsOnBrokenPod is set if the controller waits for ever for a pod that is not ready, even after the template has
 	// been put right.
 	StallsOnBrokenPod bool
+	// RevisionLabel is set if the controller updates in stages, and says in a pb.ControllerStatus how far it is. The label
+	// tells the revision of a pod, and of the owner in between.
+	RevisionLabel string
 }
 
 // RolloutProgress is how far the replacement of a workload's pods has come.
 type RolloutProgress struct {
-	// Observed is set once the controller has seen the generation that Sexton wrote, or if Sexton wrote none.
+	// Observed is set once the controller has seen the generation that Sexton wrote, or if Sexton wrote none. One that
+	// updates in stages must also have promoted it.
 	Observed bool
 	// Wanted is how many pods the workload should have.
 	Wanted int
@@ -157,6 +173,21 @@ func (all WorkloadKinds) Called(word string) *WorkloadKind {
 // Rollable returns the rows whose templates Sexton may write.
 func (all WorkloadKinds) Rollable() WorkloadKinds {
 	return all.where(func(row *WorkloadKind) bool { return row.Rollout != nil })
+}
+
+// Essential returns the rows that are not Dispensable.
+func (all WorkloadKinds) Essential() WorkloadKinds {
+	return all.where(func(row *WorkloadKind) bool { return !row.Dispensable })
+}
+
+// Dispensable returns the rows that Sexton can do without.
+func (all WorkloadKinds) Dispensable() WorkloadKinds {
+	return all.where(func(row *WorkloadKind) bool { return row.Dispensable })
+}
+
+// Running returns the rows that make the kind of this key for each run.
+func (all WorkloadKinds) Running(key string) WorkloadKinds {
+	return all.where(func(row *WorkloadKind) bool { return row.Run != nil && row.Run.Key() == key })
 }
 
 // MakingClaims returns the rows whose controllers make PersistentVolumeClaims.

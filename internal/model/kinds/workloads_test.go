@@ -23,6 +23,8 @@ func TestEveryRowIsComplete(t *testing.T) {
 			"a Read function":                   row.Read != nil,
 			"the suffixes of its pods' names":   row.PodNameSuffixes > 0,
 			"Optional, as a custom resource":    row.Optional || !isCustom,
+			"Dispensable, if it is Optional":    row.Dispensable || !row.Optional,
+			"no runs beside an owner between":   row.Run == nil || row.Between == nil,
 			"a row for the owner in between":    row.Between == nil || slices.Contains(kinds.Workloads, row.Between),
 			"no more than one owner in between": row.Between == nil || row.Between.Between == nil,
 			"the end of its rollout":            row.Rollout == nil || row.Rollout.IsComplete != nil,

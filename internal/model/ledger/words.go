@@ -99,6 +99,8 @@ const (
 	Superseded              = "Superseded"
 	TagMoved                = "TagMoved"
 	Baseline                = "Baseline"
+	NextRun                 = "NextRun"
+	UpdateFailed            = "UpdateFailed"
 	TargetGone              = "TargetGone"
 	NoLongerWanted          = "NoLongerWanted"
 	Dropped                 = "Dropped"
@@ -149,6 +151,8 @@ const (
 	Cooldown             = "Cooldown"
 	ConcurrencyLimit     = "ConcurrencyLimit"
 	AwaitingReady        = "AwaitingReady"
+	AwaitingPromotion    = "AwaitingPromotion"
+	UpdateInProgress     = "UpdateInProgress"
 	DisruptionBudget     = "DisruptionBudget"
 	ClusterUnavailable   = "ClusterUnavailable"
 	Throttled            = "Throttled"
@@ -198,6 +202,8 @@ const (
 // Reasons for a failure.
 const (
 	Stalled     = "Stalled"
+	Aborted     = "Aborted"
+	Degraded    = "Degraded"
 	StillStale  = "StillStale"
 	Reverted    = "Reverted"
 	Forbidden   = "Forbidden"
@@ -206,6 +212,9 @@ const (
 	Undecodable = "Undecodable"
 	Internal    = "InternalError"
 )
+
+// IsStall reports whether a reason is that of a failed refresh which holds its push back from other workloads.
+func IsStall(reason string) bool { return reason == Stalled || reason == Aborted || reason == Degraded }
 
 // IsPause reports whether a reason is that of a pause, an operator's or Sexton's own, which `sexton resume` lifts.
 func IsPause(reason string) bool { return reason == Paused || IsHold(reason) }

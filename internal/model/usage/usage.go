@@ -59,9 +59,10 @@ const (
 	admissionVersion = "admissionregistration.k8s.io/v1"
 )
 
-// Workloads lists pods, and the kinds that make them.
+// Workloads lists pods, and those of Kubernetes' own kinds that make them. A custom resource is searched for mentions instead.
 var Workloads = slices.Concat(
-	[]kinds.Kind{kinds.Known(kinds.Pod)}, kinds.Workloads.Kinds(), []kinds.Kind{kinds.JobKind, kinds.CronJobKind, ReplicationController},
+	[]kinds.Kind{kinds.Known(kinds.Pod)}, kinds.Workloads.Essential().Kinds(),
+	[]kinds.Kind{kinds.JobKind}, kinds.Workloads.Running(kinds.Job).Kinds(), []kinds.Kind{ReplicationController},
 )
 
 // WithTemplates adds the revisions that a rollback would use.

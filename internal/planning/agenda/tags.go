@@ -33,7 +33,8 @@ func isIncomplete(cluster *view.Cluster) bool {
 	lacksRules := slices.ContainsFunc(cluster.Rules.Kinds(), func(kind *rules.Kind) bool {
 		return kind.Essential && !cluster.Follows(kind.Name)
 	})
-	return cluster.Presence != view.Heard || cluster.Skew != 0 || !cluster.Follows(kinds.BuiltIn...) || lacksRules
+	lacksWorkloads := !cluster.Follows(kinds.BuiltIn...) || len(cluster.AwaitedWorkloads()) > 0
+	return cluster.Presence != view.Heard || cluster.Skew != 0 || lacksWorkloads || lacksRules
 }
 
 // awaitsCluster reports whether one of a tag's pushes is for a cluster whose first watcher has yet to come.

@@ -55,8 +55,8 @@ func likelyDependents(kind kinds.Kind) []kinds.Kind {
 	key := kind.Key()
 	workload := kinds.Workloads.WithKey(key)
 	switch {
-	case key == kinds.CronJob:
-		return []kinds.Kind{pod, kinds.JobKind}
+	case workload != nil && workload.Run != nil:
+		return []kinds.Kind{pod, *workload.Run}
 	case isCustomResource(kind):
 		return append([]kinds.Kind{pod, kinds.ClaimKind, kinds.ConfigMap, kinds.SecretKind, kinds.ServiceKind}, kinds.MadeByOperators...)
 	case workload != nil && workload.MakesClaims:

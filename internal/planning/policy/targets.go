@@ -9,7 +9,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-var workloadKeys = kinds.Workloads.Keys()
+var workloadKeys = kinds.Workloads.Essential().Keys()
 
 // Place gathers the surroundings of an object, and reports whether the view knows them and the object's kind yet.
 func Place(cluster *view.Cluster, ref *pb.Ref) (surroundings Surroundings, known bool) {

@@ -57,8 +57,8 @@ func (c *Cluster) namespacesOf(rule *rules.Common) []string {
 
 // usualParents lists the parents that Kubernetes gives a kind, by its key. The table of workloads has those of workloads.
 var usualParents = map[string][]kinds.Kind{
-	kinds.Pod:       append(kinds.Workloads.PodControllers().Kinds(), kinds.JobKind),
-	kinds.Job:       {kinds.CronJobKind},
+	kinds.Pod:       append(kinds.Workloads.Essential().PodControllers().Kinds(), kinds.JobKind),
+	kinds.Job:       kinds.Workloads.Running(kinds.Job).Kinds(),
 	kinds.Claim:     append(kinds.Workloads.MakingClaims().Kinds(), kinds.Known(kinds.Pod)),
 	kinds.Volume:    {kinds.ClaimKind},
 	kinds.Endpoints: {kinds.ServiceKind},
@@ -79,7 +79,7 @@ func (c *Cluster) NoteParent(child, parent *pb.Ref) {
 func (c *Cluster) AncestorsOf(children ...kinds.Kind) (ancestors []kinds.Kind) {
 	for queue := slices.Clone(children); len(queue) > 0; queue = queue[1:] {
 		key := queue[0].Key()
-		for _, parent := range slices.Concat(usualParents[key], kinds.Workloads.Above(key).Kinds(), c.parents[key]) {
+		for _, parent := range slices.Concat(usualParents[key], kinds.Workloads.Essential().Above(key).Kinds(), c.parents[key]) {
 			if !slices.Contains(ancestors, parent) {
 				ancestors = append(ancestors, parent)
 				queue = append(queue, parent)

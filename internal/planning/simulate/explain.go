@@ -44,6 +44,7 @@ func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	} else {
 		e.addWorkloads(answer, slices.Collect(e.cluster.ControlledBy(ref.GetUid())))
 	}
+	e.addTemplateOwner(answer, e.cluster.Object(e.cluster.WorkloadOf(object).GetUid()))
 	e.addPodDeletes(answer)
 	own := policy.SurroundingsIn(e.cluster, kinds.Home(ref)).Protection(nil, object)
 	if protection := cmp.Or(own, e.parentsProtection(object)); protection != nil {
@@ -58,6 +59,15 @@ func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	}
 	sortStandings(answer.Now)
 	return answer
+}
+
+// addTemplateOwner adds where the refresh stands of the workload whose pod template another one uses, if any.
+func (e explainer) addTemplateOwner(answer *pb.WhyResponse, workload *pb.Object) {
+	if owner := e.cluster.TemplateOwner(workload).GetRef(); owner != nil {
+		answer.Notes = append(answer.Notes, "Its pod template is that of "+ledger.Describe(owner)+", through which it is refreshed.")
+		answer.Related = append(answer.Related, owner)
+		answer.Now = append(answer.Now, e.workloadStandings(owner.GetUid())...)
+	}
 }
 
 func (e explainer) parentsProtection(object *pb.Object) *ledger.Verdict {

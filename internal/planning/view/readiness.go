@@ -20,6 +20,23 @@ func IsBasic(ruleKinds rules.Kinds, key string) bool {
 	return slices.Contains(kinds.BuiltIn, key) || ruleKinds.Find(key).Essential
 }
 
+// IsWithheld reports whether a kind is a dispensable one of the workloads, and the watcher may not list or watch it.
+func (c *Cluster) IsWithheld(key string) bool {
+	state := c.KindState(key)
+	return kinds.IsDispensable(key) && state.GetOnDemand() && state.GetProblem() != "" && state.GetSynced() == nil
+}
+
+// AwaitedWorkloads returns the states of the dispensable kinds of workload whose facts are still to come. The watcher of
+// an earlier release has no state of them, and never brings any.
+func (c *Cluster) AwaitedWorkloads() (awaited []*pb.KindState) {
+	for _, state := range c.State.GetKinds() {
+		if kinds.IsDispensable(state.GetKind()) && state.GetSynced() == nil && !state.GetOnDemand() {
+			awaited = append(awaited, state)
+		}
+	}
+	return awaited
+}
+
 // Problem says why the cluster is not ready, or returns "". A kind that only some jobs need counts too, until its
 // list turns out to be slow or to fail. So in most clusters ready means that everything has been seen.
 func Problem(ruleKinds rules.Kinds, state *pb.Cluster, watched bool) string {
@@ -83,6 +100,8 @@ func waitingFor(ruleKinds rules.Kinds, kind *pb.KindState) string {
 		return "reloads and the rules that need it wait"
 	case IsBasic(ruleKinds, kind.GetKind()):
 		return "the refreshes and rules that need it wait"
+	case kinds.IsDispensable(kind.GetKind()):
+		return "the refreshes of this kind and the rules that need it wait"
 	case rules.IsKind(kind.GetKind()):
 		return "the rules of this kind wait"
 	default:

@@ -32,7 +32,7 @@ func RefusedPushes(decided *pb.Case) []*pb.RefusedPush { return decided.GetRefre
 func StalledPushes(decided *pb.Case) []*pb.Push {
 	var stalled []*pb.Push
 	for i, standing := range decided.GetStandings() {
-		if track := TrackAt(decided, i); track != nil && standing.GetReason() == ledger.Stalled {
+		if track := TrackAt(decided, i); track != nil && ledger.IsStall(standing.GetReason()) {
 			stalled = append(stalled, track.GetPush())
 		}
 	}

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -14,7 +15,7 @@ import (
 func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 	namespace := object.GetRef().GetNamespace()
 	pod, spec := object.GetPod(), object.GetWorkload()
-	belongsToWorkload := kinds.IsBetween(object) || pod != nil && kinds.IsWorkload(object.GetController())
+	belongsToWorkload := kinds.LinksPods(object) || pod != nil && kinds.IsWorkload(object.GetController())
 	if !belongsToWorkload {
 		c.tops.set(namespace, e, present)
 	}
@@ -23,6 +24,9 @@ func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 	}
 	for _, source := range slices.Concat(pod.GetSources(), spec.GetSources()) {
 		c.users.set(source, e, present)
+	}
+	if status := spec.GetStatus(); status.GetTemplateName() != "" {
+		c.users.set(kinds.TemplateSource(status.GetTemplateKind(), namespace, status.GetTemplateName()), e, present)
 	}
 	if spec != nil && (compat.HasNamedSources(object.GetAnnotations()) || compat.HasNamedSources(spec.GetTemplateAnnotations())) {
 		c.users.set(kinds.AnySource(namespace), e, present)
@@ -36,11 +40,11 @@ func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 func (c *Cluster) WorkloadOf(object *pb.Object) *pb.Ref {
 	controller := object.GetController()
 	switch {
-	case kinds.IsBetween(object):
+	case kinds.LinksPods(object):
 		return controller
 	case object.GetPod() == nil || controller == nil || object.GetPod().GetMirror() || object.GetPod().GetAdopted():
 		return object.GetRef()
-	case kinds.IsBetween(c.Object(controller.GetUid())):
+	case kinds.LinksPods(c.Object(controller.GetUid())):
 		return c.Object(controller.GetUid()).GetController()
 	default:
 		return controller
@@ -56,6 +60,32 @@ func (c *Cluster) PodsOf(uid string) []*pb.Object {
 	return slices.DeleteFunc(append(candidates, c.Object(uid)), func(object *pb.Object) bool {
 		return object.GetPod() == nil || c.WorkloadOf(object).GetUid() != uid
 	})
+}
+
+// TemplateOwner returns the workload whose pod template another one uses. It returns nil if that has its own, or if the
+// view lacks the owner, or if Sexton never writes the owner's template. The workload may be nil.
+func (c *Cluster) TemplateOwner(workload *pb.Object) *pb.Object {
+	status := workload.GetWorkload().GetStatus()
+	if status.GetTemplateName() == "" {
+		return nil
+	}
+	owner := c.Named(status.GetTemplateKind(), workload.GetRef().GetNamespace(), status.GetTemplateName())
+	// A reference to a kind that can have such a reference itself could lead in a circle.
+	if !kinds.IsEssentialWorkload(owner.GetRef()) || kinds.RolloutOf(owner.GetRef()) == nil {
+		return nil
+	}
+	return owner
+}
+
+// TemplateUsers returns the workloads for which TemplateOwner gives this one, by name.
+func (c *Cluster) TemplateUsers(owner *pb.Ref) (users []*pb.Object) {
+	for user := range c.Using(kinds.TemplateSource(kinds.KeyOf(owner), owner.GetNamespace(), owner.GetName())) {
+		if c.TemplateOwner(user) != nil {
+			users = append(users, user)
+		}
+	}
+	slices.SortFunc(users, func(a, b *pb.Object) int { return cmp.Compare(a.GetRef().GetName(), b.GetRef().GetName()) })
+	return users
 }
 
 // Using returns the pods and workloads that name a fully qualified tag, or a kinds.Source.

@@ -21,9 +21,78 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ControllerStatus is what a workload's controller says of its rollout.
+type ControllerStatus_Stage int32
+
+const (
+	// The controller is at work, or has said nothing yet.
+	ControllerStatus_STAGE_UNSPECIFIED ControllerStatus_Stage = 0
+	// It waits at a step, for a promotion or for an analysis.
+	ControllerStatus_STAGE_WAITING ControllerStatus_Stage = 1
+	// The revision is the stable one, and its pods are available.
+	ControllerStatus_STAGE_HEALTHY ControllerStatus_Stage = 2
+	// A person or an analysis has turned the revision down.
+	ControllerStatus_STAGE_ABORTED ControllerStatus_Stage = 3
+	// The controller has given up for another cause, such as its own deadline.
+	ControllerStatus_STAGE_DEGRADED ControllerStatus_Stage = 4
+)
+
+// Enum value maps for ControllerStatus_Stage.
+var (
+	ControllerStatus_Stage_name = map[int32]string{
+		0: "STAGE_UNSPECIFIED",
+		1: "STAGE_WAITING",
+		2: "STAGE_HEALTHY",
+		3: "STAGE_ABORTED",
+		4: "STAGE_DEGRADED",
+	}
+	ControllerStatus_Stage_value = map[string]int32{
+		"STAGE_UNSPECIFIED": 0,
+		"STAGE_WAITING":     1,
+		"STAGE_HEALTHY":     2,
+		"STAGE_ABORTED":     3,
+		"STAGE_DEGRADED":    4,
+	}
+)
+
+func (x ControllerStatus_Stage) Enum() *ControllerStatus_Stage {
+	p := new(ControllerStatus_Stage)
+	*p = x
+	return p
+}
+
+func (x ControllerStatus_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ControllerStatus_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_sexton_v1_controllers_proto_enumTypes[0].Descriptor()
+}
+
+func (ControllerStatus_Stage) Type() protoreflect.EnumType {
+	return &file_sexton_v1_controllers_proto_enumTypes[0]
+}
+
+func (x ControllerStatus_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ControllerStatus_Stage.Descriptor instead.
+func (ControllerStatus_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_sexton_v1_controllers_proto_rawDescGZIP(), []int{0, 0}
+}
+
+// ControllerStatus is what a workload's controller says of its rollout. Only a kind that is updated in stages has one.
 type ControllerStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Stage ControllerStatus_Stage `protobuf:"varint,1,opt,name=stage,proto3,enum=sexton.v1.ControllerStatus_Stage" json:"stage,omitempty"`
+	// Words on the stage, to follow the workload's name: "waits for an analysis".
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The revision of the present template, and the last one that was promoted.
+	Revision       string `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	StableRevision string `protobuf:"bytes,4,opt,name=stable_revision,json=stableRevision,proto3" json:"stable_revision,omitempty"`
+	// The object of the same namespace whose pod template the workload uses, if it has none of its own. The kind is a key.
+	TemplateKind  string `protobuf:"bytes,5,opt,name=template_kind,json=templateKind,proto3" json:"template_kind,omitempty"`
+	TemplateName  string `protobuf:"bytes,6,opt,name=template_name,json=templateName,proto3" json:"template_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,12 +127,66 @@ func (*ControllerStatus) Descriptor() ([]byte, []int) {
 	return file_sexton_v1_controllers_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ControllerStatus) GetStage() ControllerStatus_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return ControllerStatus_STAGE_UNSPECIFIED
+}
+
+func (x *ControllerStatus) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *ControllerStatus) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+func (x *ControllerStatus) GetStableRevision() string {
+	if x != nil {
+		return x.StableRevision
+	}
+	return ""
+}
+
+func (x *ControllerStatus) GetTemplateKind() string {
+	if x != nil {
+		return x.TemplateKind
+	}
+	return ""
+}
+
+func (x *ControllerStatus) GetTemplateName() string {
+	if x != nil {
+		return x.TemplateName
+	}
+	return ""
+}
+
 var File_sexton_v1_controllers_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_controllers_proto_rawDesc = "" +
 	"\n" +
-	"\x1bsexton/v1/controllers.proto\x12\tsexton.v1\"\x12\n" +
-	"\x10ControllerStatusB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x1bsexton/v1/controllers.proto\x12\tsexton.v1\"\xdf\x02\n" +
+	"\x10ControllerStatus\x127\n" +
+	"\x05stage\x18\x01 \x01(\x0e2!.sexton.v1.ControllerStatus.StageR\x05stage\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\x12'\n" +
+	"\x0fstable_revision\x18\x04 \x01(\tR\x0estableRevision\x12#\n" +
+	"\rtemplate_kind\x18\x05 \x01(\tR\ftemplateKind\x12#\n" +
+	"\rtemplate_name\x18\x06 \x01(\tR\ftemplateName\"k\n" +
+	"\x05Stage\x12\x15\n" +
+	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSTAGE_WAITING\x10\x01\x12\x11\n" +
+	"\rSTAGE_HEALTHY\x10\x02\x12\x11\n" +
+	"\rSTAGE_ABORTED\x10\x03\x12\x12\n" +
+	"\x0eSTAGE_DEGRADED\x10\x04B7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_controllers_proto_rawDescOnce sync.Once
@@ -77,16 +200,19 @@ func file_sexton_v1_controllers_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_controllers_proto_rawDescData
 }
 
+var file_sexton_v1_controllers_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_sexton_v1_controllers_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_sexton_v1_controllers_proto_goTypes = []any{
-	(*ControllerStatus)(nil), // 0: sexton.v1.ControllerStatus
+	(ControllerStatus_Stage)(0), // 0: sexton.v1.ControllerStatus.Stage
+	(*ControllerStatus)(nil),    // 1: sexton.v1.ControllerStatus
 }
 var file_sexton_v1_controllers_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: sexton.v1.ControllerStatus.stage:type_name -> sexton.v1.ControllerStatus.Stage
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_controllers_proto_init() }
@@ -99,13 +225,14 @@ func file_sexton_v1_controllers_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_controllers_proto_rawDesc), len(file_sexton_v1_controllers_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   1,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_sexton_v1_controllers_proto_goTypes,
 		DependencyIndexes: file_sexton_v1_controllers_proto_depIdxs,
+		EnumInfos:         file_sexton_v1_controllers_proto_enumTypes,
 		MessageInfos:      file_sexton_v1_controllers_proto_msgTypes,
 	}.Build()
 	File_sexton_v1_controllers_proto = out.File

@@ -1,0 +1,47 @@
+package facts_test
+
+import (
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sexton-dev/sexton/internal/cluster/facts"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+)
+
+func TestTheMarksOfAJobTemplateCountAsThoseOfThePodTemplate(t *testing.T) {
+	for _, c := range []struct {
+		ofJob, ofPod, refresh string
+		isProtected           bool
+	}{
+		{"annotations: {sexton.dev/refresh: auto}", "", "auto", false},
+		{"annotations: {sexton.dev/refresh: auto}", "annotations: {sexton.dev/refresh: never}", "never", false},
+		{"annotations: {sexton.dev/refresh: never}", "annotations: {sexton.dev/refresh: pin}", "pin", false},
+		{"labels: {sexton.dev/refresh: never}", "", "never", false},
+		{"annotations: {sexton.dev/protect: 'true'}", "annotations: {sexton.dev/protect: 'false'}", "", true},
+		{"annotations: {sexton.dev/protect: 'false'}", "annotations: {sexton.dev/protect: 'true'}", "", true},
+		{"labels: {sexton.dev/protect: 'false'}", "labels: {sexton.dev/protect: ''}", "", true},
+		{"labels: {sexton.dev/protect: ''}", "", "", true},
+		{"labels: {sexton.dev/protcet: 'true'}", "", "", true},
+		{"labels: {app: web}, annotations: {reloader.stakater.com/auto: 'true'}", "", "", false},
+	} {
+		object := &unstructured.Unstructured{}
+		text := "{apiVersion: batch/v1, kind: CronJob, spec: {jobTemplate: {metadata: {" + c.ofJob + "}, " +
+			"spec: {template: {metadata: {" + c.ofPod + "}}}}}}"
+		if err := yaml.Unmarshal([]byte(text), object); err != nil {
+			t.Fatal(err)
+		}
+		fact, err := facts.Lens{Kind: kinds.CronJobKind}.Fact(object)
+		if err != nil {
+			t.Fatal(err)
+		}
+		annotations, labels := fact.GetWorkload().GetTemplateAnnotations(), fact.GetWorkload().GetTemplateLabels()
+		isProtected, hasOthers := policy.Protected(fact) != nil, labels["app"]+annotations["reloader.stakater.com/auto"] != ""
+		if annotations[annotation.Refresh] != c.refresh || isProtected != c.isProtected || hasOthers {
+			t.Errorf("%s around %s: got %v", c.ofJob, c.ofPod, fact)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package refresh
+
+import (
+	"cmp"
+
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+)
+
+// forKind is byStrategy, less the methods that do not suit the workload's kind.
+func (c methodChoice) forKind() (*method, *ledger.Verdict) {
+	w := c.w
+	if skip := cmp.Or(w.unreadable, w.whyNotItsOwn(), w.whyUsersLeftAlone(c.use)); skip != nil {
+		return noMethod, skip
+	}
+	chosen, skip := c.byStrategy()
+	switch {
+	case w.startsRuns() && !chosen.pinsDigest:
+		return noMethod, c.whyNoRestartOfRuns()
+	case w.isUpdatedInStages() && !chosen.writesTemplate:
+		return noMethod, ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable,
+			"to remove its pods would bypass the steps of its update; use Auto, %s or Pin", Rollout)
+	default:
+		return chosen, skip
+	}
+}
+
+// whyNotItsOwn says that another workload decides what these pods run, or returns nil.
+func (w *Workload) whyNotItsOwn() *ledger.Verdict {
+	status := w.Object.GetWorkload().GetStatus()
+	switch {
+	case kinds.LinksPods(w.Object):
+		// Only a planner of an earlier release takes such an owner for the workload.
+		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its pods belong to %s", ledger.Describe(w.Object.GetController()))
+	case w.usesOthersTemplate():
+		return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable,
+			"its pod template is that of %s %s, and it is refreshed only through a %s that opts in itself",
+			status.GetTemplateKind(), status.GetTemplateName(), kinds.Workloads.Essential().Rollable().Names())
+	default:
+		return nil
+	}
+}

@@ -125,7 +125,8 @@ func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testi
 	}
 	want := []string{
 		"deleter create pods/eviction", "deleter delete pods", "deleter patch poddisruptionbudgets/status",
-		"restarter patch daemonsets", "restarter patch deployments", "restarter patch statefulsets",
+		"restarter patch cronjobs", "restarter patch daemonsets", "restarter patch deployments", "restarter patch rollouts",
+		"restarter patch statefulsets",
 		"watcher create events", "watcher create leases/sexton", "watcher patch events", "watcher update leases/sexton",
 	}
 	slices.Sort(writes)

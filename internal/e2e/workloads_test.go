@@ -89,13 +89,16 @@ func TestRolesWithoutCronJobsAndRolloutsServeForAllElse(t *testing.T) {
 	s.install(rolloutCRD)
 	web := s.canary("web", "Always")
 	s.cronJob("nightly", "IfNotPresent")
-	s.run(s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds, "create,patch events",
+	s.kubectl("", "patch", "cronjob/nightly", "-p", `{"spec": {"jobTemplate": {"metadata": {"annotations": null}}}}`)
+	s.kubectl("", "annotate", "namespace", s.ns, "sexton.dev/refresh=auto")
+	s.run(s.userWith("sexton", "get,list,watch "+readKinds+","+ruleKinds, "list,watch cronjobs", "create,patch events",
 		"update "+strings.ReplaceAll(ruleKinds, "rules", "rules/status"),
 		"patch deployments,statefulsets,daemonsets", "create pods/eviction", "delete pods"))
 	plain := s.deploy(rig.App{Name: "plain", Refresh: "auto"})
 	s.awaitOutput("CannotWatch … may not list and watch rollouts.argoproj.io", "why", "pod/"+s.pods(web.app())[0].Name, "-n", s.ns)
 
 	s.ship("v2", 1, "1 of 2 workloads not refreshed … CannotWatch")
+	s.awaitOutput("Forbidden", "why", "cronjob/nightly", "-n", s.ns)
 	s.expectBuild("v2", plain)
 	s.expectWrites("patch plain")
 	s.cli(0, "if cronjobs are to be refreshed, it lacks … if rollouts are to be refreshed, it lacks", "doctor")

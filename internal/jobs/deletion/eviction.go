@@ -84,7 +84,8 @@ func (d *pendingDelete) whyOwnerCannotSpare(owner *pb.Ref) string {
 	workload, pods := d.cluster.Object(owner.GetUid()).GetWorkload(), d.cluster.PodsOf(owner.GetUid())
 	// A workload that is updated in stages may have more pods than replicas, so the pod's own revision has to be whole.
 	if revision := d.cluster.Object(d.object.GetController().GetUid()); kinds.LinksPods(revision) && revision.GetWorkload() != nil {
-		workload, pods = revision.GetWorkload(), slices.Collect(d.cluster.ControlledBy(revision.GetRef().GetUid()))
+		workload = revision.GetWorkload()
+		pods = slices.DeleteFunc(pods, func(pod *pb.Object) bool { return pod.GetController().GetUid() != revision.GetRef().GetUid() })
 	}
 	var (
 		live        int32

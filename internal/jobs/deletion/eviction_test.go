@@ -115,6 +115,33 @@ func TestOnlyAnOwnerWithoutANumberOfReplicasIsNotWaitedForForEver(t *testing.T) 
 	w.Expect()
 }
 
+func TestThePodsOfARolloutsPreviewDoNotMakeUpForAMissingOne(t *testing.T) {
+	w := &replicated{expiring: newExpiring(t, "")}
+	detail := &pb.Object_Workload{Workload: &pb.Workload{Replicas: 2}}
+	rollout := w.Object("argoproj.io/v1alpha1", "Rollout", "a", "owner")
+	rollout.Detail = detail
+	w.Put(rollout)
+	addRevision := func(name string) {
+		set := w.Object("apps/v1", "ReplicaSet", "a", name)
+		set.Controller, set.Detail, w.controller = rollout.GetRef(), detail, set.GetRef()
+		w.Put(set)
+	}
+	addRevision("preview")
+	w.replace("new0")
+	w.replace("new1")
+	addRevision("active")
+	for _, name := range []string{"p0", "p1"} {
+		w.pod(name, -time.Hour)
+		w.setReady(name, true, w.Now.Add(-time.Hour))
+	}
+	w.Expect("delete p0")
+	w.work()
+	w.Pass(time.Hour)
+	w.Expect()
+	w.replace("for-p0")
+	w.Expect("delete p1")
+}
+
 func TestAPodThatIsNotReadyGoesFirst(t *testing.T) {
 	w := newReplicated(t, "Deployment", 0)
 	w.Expect("delete p0")

@@ -164,7 +164,8 @@ func (w *Workload) whyNotUpdateNow(t *track, all []*track) *ledger.Verdict {
 			return ledger.Say(ledger.Skipped, ledger.UpdateFailed,
 				"%s, and a write would try that update again; retry it or roll it back first", u.describe())
 		case !u.isSextons:
-			return ledger.Say(ledger.Waiting, ledger.UpdateInProgress, "it comes after an update that Sexton did not begin: %s", u.describe())
+			return ledger.Say(ledger.Waiting, ledger.UpdateInProgress,
+				"it comes after an update that Sexton did not begin: %s", u.describe())
 		}
 	}
 	return nil

@@ -57,7 +57,8 @@ func TestWhatTheStatusOfARolloutMeans(t *testing.T) {
 
 func TestTheSpecOfARollout(t *testing.T) {
 	spec := readRollout(t, "status: {observedGeneration: '12'}, spec: {minReadySeconds: 5, template: {spec: {containers: ["+
-		"{image: 'host:5000/a'}, {image: 'a:latest@sha256:1'}, {image: 'a:dev'}, {image: 'a@sha256:1'}, {image: a, imagePullPolicy: Never}]}}}")
+		"{image: 'host:5000/a'}, {image: 'a:latest@sha256:1'}, {image: 'a:dev'}, {image: 'a@sha256:1'}, "+
+		"{image: a, imagePullPolicy: Never}]}}}")
 	if fact := spec.Fact; fact.GetObservedGeneration() != 12 || fact.GetReplicas() != 1 || fact.GetMinReadySeconds() != 5 {
 		t.Errorf("got %v", fact)
 	}

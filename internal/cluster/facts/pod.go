@@ -27,7 +27,7 @@ func pod(o *corev1.Pod) *pb.Object {
 	noteReadiness(fact, &o.Status)
 	noteContainerStatuses(detail, &o.Status)
 	notePodPins(detail, o.Annotations)
-	if controller := fact.GetController(); !kinds.IsWorkload(controller) { // A workload's fact has the sources of its pods.
+	if controller := fact.GetController(); !kinds.IsEssentialWorkload(controller) { // A workload's fact has the sources of its pods.
 		detail.Adopted = controller != nil && o.Annotations[annotation.AdoptedBy] == controller.GetUid()
 		detail.Sources = sources(o.Namespace, &o.Spec)
 	}

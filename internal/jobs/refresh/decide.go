@@ -40,7 +40,10 @@ func noticesOf(in *input, tracks []*track) []*ledger.Verdict {
 	if in.isGone() {
 		return nil
 	}
-	notices := slices.Clone(in.optIn().unsupported())
+	if in.unreadable != nil && in.optIn().isPossible() {
+		return []*ledger.Verdict{in.unreadable}
+	}
+	notices := slices.Concat(in.optIn().unsupported(), in.runNotices())
 	if notice := admissionNotice(in); notice != nil {
 		notices = append(notices, notice)
 	}

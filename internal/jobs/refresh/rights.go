@@ -35,7 +35,10 @@ func needRights(needs *rights.Needs) {
 	}
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)
-		scope.Need("patch", kinds.Workloads.Rollable().Kinds()...)
+		scope.Need("patch", kinds.Workloads.Essential().Rollable().Kinds()...)
+		for _, row := range kinds.Workloads.Dispensable() {
+			scope.OnlyIf(row.Plural+" are to be refreshed").Need("get patch", row.Kind)
+		}
 		if needs.Cluster.Admission.Policy.GetInstalled() != nil {
 			scope.OnlyIf("pins are to be made at admission, which a dry run checks").Need("create", kinds.Known(kinds.Pod))
 		}
@@ -75,6 +78,6 @@ func needToRead(cluster *rights.Cluster, scope rights.Scope) {
 	isBuiltIn := func(kind kinds.Kind) bool { return !strings.Contains(kind.Group(), ".") }
 	customOwners := slices.DeleteFunc(cluster.AncestorsOf(kinds.Known(kinds.Pod)), isBuiltIn)
 	scope.OnlyIf("a protected owner is to keep its pods from refreshes").Need("get", customOwners...)
-	scope.Need("get", kinds.Workloads.Kinds()...)
+	scope.Need("get", kinds.Workloads.Essential().Kinds()...)
 	scope.Need("get list", kinds.Known(kinds.Pod))
 }

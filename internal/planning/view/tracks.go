@@ -35,7 +35,7 @@ func AdmissionProblem(decided *pb.Case) string { return decided.GetRefresh().Get
 func StalledPushes(decided *pb.Case) []*pb.Push {
 	var stalled []*pb.Push
 	for i, standing := range decided.GetStandings() {
-		if track := TrackAt(decided, i); track != nil && standing.GetReason() == ledger.Stalled {
+		if track := TrackAt(decided, i); track != nil && ledger.IsStall(standing.GetReason()) {
 			stalled = append(stalled, track.GetPush())
 		}
 	}

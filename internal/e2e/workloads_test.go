@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -95,11 +96,12 @@ func TestRolesWithoutCronJobsAndRolloutsServeForAllElse(t *testing.T) {
 		"update "+strings.ReplaceAll(ruleKinds, "rules", "rules/status"),
 		"patch deployments,statefulsets,daemonsets", "create pods/eviction", "delete pods"))
 	plain := s.deploy(rig.App{Name: "plain", Refresh: "auto"})
-	s.awaitOutput("CannotWatch … may not list and watch rollouts.argoproj.io", "why", "pod/"+s.pods(web.app())[0].Name, "-n", s.ns)
+	// The Rollout's ReplicaSet is a workload of its own, as it was before Sexton knew the kind.
+	s.awaitOutput("would lead to: evict", "why", "pod/"+s.pods(web.app())[0].Name, "-n", s.ns)
 
-	s.ship("v2", 1, "1 of 2 workloads not refreshed … CannotWatch")
+	s.ship("v2", 0, "2 workloads ready")
 	s.awaitOutput("Forbidden", "why", "cronjob/nightly", "-n", s.ns)
-	s.expectBuild("v2", plain)
-	s.expectWrites("patch plain")
+	s.expectBuild("v2", plain, web.app())
+	s.expectWrites(append(times(int(cmp.Or(web.app().Replicas, 1)), "evict web"), "patch plain")...)
 	s.cli(0, "if cronjobs are to be refreshed, it lacks … if rollouts are to be refreshed, it lacks", "doctor")
 }

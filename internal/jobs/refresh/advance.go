@@ -63,7 +63,7 @@ func reviewRefreshed(in *input, out *output, t *track) {
 	if t.facts.overtaken != nil {
 		return
 	}
-	if in.startsRuns() && !t.use.isPinnedTo(t.Push.GetDigest()) {
+	if in.startsRuns() && !t.awaitsRepin() && !t.use.isPinnedTo(t.Push.GetDigest()) {
 		t.move(ended)
 		out.report(t, ledger.Say(ledger.Failed, ledger.Reverted, "the template is no longer pinned to %s", t.describe()))
 		return

@@ -34,7 +34,7 @@ func (a assessor) isDue(t *track) bool {
 		a.registry().askToCompare(t, t.use.pods)
 		return false
 	}
-	if endIfStalledElsewhere(a.in, a.out, t) || a.isHeld(t, method) || a.awaitsUpdate(t) {
+	if endIfStalledElsewhere(a.in, a.out, t) || a.isHeld(t, method) || a.awaitsUpdate(t, method) {
 		return false
 	}
 	return !a.awaitsCooldown(t) && !a.awaitsQuiet(t)
@@ -135,12 +135,12 @@ func (a assessor) recordDryRun(t *track, method *method) {
 }
 
 // awaitsUpdate keeps a track from breaking into an update in stages.
-func (a assessor) awaitsUpdate(t *track) bool {
+func (a assessor) awaitsUpdate(t *track, method *method) bool {
 	if unseen := a.in.whyNotObserved(); unseen != nil {
 		a.out.show(t, unseen)
 		return true
 	}
-	why := a.in.whyNotUpdateNow(t, a.consent.tracks)
+	why := a.in.whyNotUpdateNow(t, method, a.consent.tracks)
 	if why != nil {
 		a.out.report(t, why)
 	}

@@ -117,6 +117,9 @@ func (w *Workload) ConfirmRemoval(command *pb.Command) (*pb.Object, *ledger.Verd
 	if !mustGo {
 		return nil, ledger.Say(ledger.Waiting, ledger.AlreadyCurrent, "the pod runs the pushed image by now")
 	}
+	if wait := whyNotRemovePods(update{workload: w.Object}); wait != nil {
+		return nil, wait
+	}
 	if methodOf(command.GetAction()).keepsAvailability {
 		if wait := w.whyNotEvict(pod, command.GetRefresh().GetExpectedPods()); wait != nil {
 			return nil, wait

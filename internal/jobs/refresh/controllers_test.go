@@ -168,7 +168,13 @@ func (w *world) controllerOfNewPods(a *app) *pb.Ref {
 }
 
 func (w *world) removePod(a *app, pod *pb.Object) {
-	a.pods = slices.DeleteFunc(a.pods, func(other *pb.Object) bool { return other == pod })
+	isIt := func(other *pb.Object) bool { return other == pod }
+	a.pods = slices.DeleteFunc(a.pods, isIt)
+	if a.stages != nil {
+		for _, set := range a.stages.revisions {
+			set.pods = slices.DeleteFunc(set.pods, isIt)
+		}
+	}
 	w.tell(kinds.Pod, &pb.Removed{Cluster: clusterName, Record: &pb.Removed_Object{Object: pod.GetRef()}})
 }
 

@@ -53,9 +53,9 @@
 // a rollout or a pin writes the pod template, and an eviction or a delete removes the pods. A track that starts takes
 // those that are running along into a new rollout (rollout*.go). advance.go has the order in which events are looked for.
 //
-// Two sorts of workload differ, each in a file of its own. One that is updated in stages, as by a canary, is only ever
-// written, and its controller has a say in when a rollout starts, waits and ends (updates.go). One that starts runs has no
-// pods, and only its template is pinned (runs.go). strategy_kinds.go narrows the methods for both.
+// Two sorts of workload differ, each in a file of its own. One that is updated in stages, as by a canary, has a controller
+// with a say in when a rollout starts, waits and ends (updates.go). One that starts runs has no pods, and only its template
+// is pinned (runs.go). strategy_kinds.go narrows the methods for both.
 //
 // # 4. Slots
 //

@@ -88,6 +88,8 @@ func whyNotRepin(in *input, u *use, digest string) *ledger.Verdict {
 		return reverted("it is not put back, since %s", refusal.Message)
 	case failing >= 0:
 		return reverted("it is not put back, since a pod was failing on it (%s)", u.pods[failing].GetPod().GetTrouble())
+	case slices.ContainsFunc(in.updates, update.hasFailed):
+		return reverted("it is not put back, since that would try a failed update again")
 	case u.strategy == Evict || u.strategy == Delete:
 		return reverted("it is not put back, since %s changes no spec", u.strategy)
 	case in.repins().Count >= maxRepins:

@@ -337,3 +337,18 @@ func TestAFewAppliesNeverCostAPush(t *testing.T) {
 		}
 	})
 }
+
+func TestACronJobsPinIsPutBackAndMovesToAdmission(t *testing.T) {
+	a := scheduled(cached, "auto")
+	w := newWorld(t, a)
+	w.ship(2)
+	w.apply(a)
+	w.pass(time.Minute)
+	w.expect(a, "pin repin", "done Refreshed")
+	w.setPolicy(true)
+	w.ship(3)
+	w.expect(a, "pin repin pin", "done Refreshed")
+	if container := a.fact.GetWorkload().GetContainers()[0]; container.GetAdmissionDigest() != digest(3) || container.GetDigest() != "" {
+		t.Errorf("the template has %v", container)
+	}
+}

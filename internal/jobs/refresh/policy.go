@@ -85,7 +85,7 @@ func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
 	return w
 }
 
-// whyUnreadable says that the watcher does not read a workload's kind, or returns nil. The pods then stand in for the
+// whyUnreadable says that the watcher may no longer read a workload's kind, or returns nil. The pods then stand in for the
 // template, so that one which opts in is told why nothing happens.
 func whyUnreadable(cluster *view.Cluster, workload *pb.Ref) *ledger.Verdict {
 	row := kinds.WorkloadOf(workload)
@@ -113,6 +113,10 @@ func isSynced(cluster *view.Cluster, workload *pb.Ref) bool {
 		if !cluster.Follows(kind.Key()) && !cluster.IsWithheld(kind.Key()) {
 			return false
 		}
+	}
+	// Whether this is a workload of its own depends on whether its controller can be read.
+	if object := cluster.Object(workload.GetUid()); kinds.LinksPods(object) && !isSynced(cluster, object.GetController()) {
+		return false
 	}
 	// A workload that uses this one's template may be in the middle of an update.
 	for _, user := range cluster.TemplateUsers(workload) {

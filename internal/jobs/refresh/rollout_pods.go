@@ -152,7 +152,7 @@ func (p *replacement) ending() (how *ending, inDoubt bool) {
 	}
 	available, wanted := p.available(), p.wanted()
 	isComplete := kinds.IsRolloutComplete(p.in.Ref, kinds.RolloutProgress{
-		Observed:  p.isObserved() && p.in.isPromoted(p.progress.GetStamp()),
+		Observed:  p.isObserved() && (!isWritten(p.progress) || p.in.isPromoted(p.progress.GetStamp())),
 		Wanted:    wanted,
 		Old:       len(p.old),
 		Spared:    len(p.spared),

@@ -197,7 +197,7 @@ func (r rollout) firstHeld(tracks []*track) (*track, *hold) {
 		if byOperators := r.consent.hold(t); byOperators != nil {
 			return t, byOperators
 		}
-		if wait := r.in.whyNotUpdateNow(t, r.tracks); wait != nil && t.state == Writing {
+		if wait := r.in.whyNotUpdateNow(t, sharedMethod(tracks), r.tracks); wait != nil && t.state != Rolling {
 			return t, &hold{Verdict: wait}
 		}
 	}

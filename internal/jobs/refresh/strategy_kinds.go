@@ -14,29 +14,19 @@ func (c methodChoice) forKind() (*method, *ledger.Verdict) {
 		return noMethod, skip
 	}
 	chosen, skip := c.byStrategy()
-	switch {
-	case w.startsRuns() && !chosen.pinsDigest:
+	if w.startsRuns() && !chosen.pinsDigest {
 		return noMethod, c.whyNoRestartOfRuns()
-	case w.isUpdatedInStages() && !chosen.writesTemplate:
-		return noMethod, ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable,
-			"to remove its pods would bypass the steps of its update; use Auto, %s or Pin", Rollout)
-	default:
-		return chosen, skip
 	}
+	return chosen, skip
 }
 
 // whyNotItsOwn says that another workload decides what these pods run, or returns nil.
 func (w *Workload) whyNotItsOwn() *ledger.Verdict {
-	status := w.Object.GetWorkload().GetStatus()
-	switch {
-	case kinds.LinksPods(w.Object):
-		// Only a planner of an earlier release takes such an owner for the workload.
-		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its pods belong to %s", ledger.Describe(w.Object.GetController()))
-	case w.usesOthersTemplate():
-		return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable,
-			"its pod template is that of %s %s, and it is refreshed only through a %s that opts in itself",
-			status.GetTemplateKind(), status.GetTemplateName(), kinds.Workloads.Essential().Rollable().Names())
-	default:
+	if !w.usesOthersTemplate() {
 		return nil
 	}
+	status := w.Object.GetWorkload().GetStatus()
+	return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable,
+		"its pod template is that of %s %s, and it is refreshed only through a %s that opts in itself",
+		status.GetTemplateKind(), status.GetTemplateName(), kinds.Workloads.Essential().Rollable().Names())
 }

@@ -15,7 +15,8 @@ import (
 )
 
 // An Argo Rollout is updated in stages: each change of the template becomes a revision, which its controller or a person
-// promotes or aborts. Sexton writes the template and then only looks on.
+// promotes or aborts. Sexton writes the template and then only looks on. It removes pods only if the strategy says so, and
+// only between updates.
 //
 // Such a workload may use the pod template of another, such as a Deployment. That one is then the subject of the refresh:
 // it opts in and is written, and the pods of its users count as its own.
@@ -121,8 +122,6 @@ func (w *Workload) usesOthersTemplate() bool {
 	return w.Object.GetWorkload().GetStatus().GetTemplateName() != ""
 }
 
-func (w *Workload) isUpdatedInStages() bool { return len(w.updates) > 0 || w.spec().GetStatus() != nil }
-
 // whyUsersLeftAlone says which of the workloads that use the template is protected or opts out, or returns nil.
 func (w *Workload) whyUsersLeftAlone(u *use) *ledger.Verdict {
 	for _, update := range w.updates {
@@ -152,9 +151,12 @@ func (w *Workload) whyNotObserved() *ledger.Verdict {
 	return nil
 }
 
-// whyNotUpdateNow says why a track must not have the template written now, or returns nil. A write would begin an
+// whyNotUpdateNow says why a track must not be refreshed by a method now, or returns nil. A write would begin an
 // unfinished update anew, and take back its abort. Sexton does that only to an update of its own.
-func (w *Workload) whyNotUpdateNow(t *track, all []*track) *ledger.Verdict {
+func (w *Workload) whyNotUpdateNow(t *track, by *method, all []*track) *ledger.Verdict {
+	if !by.writesTemplate {
+		return whyNotRemovePods(w.updates...)
+	}
 	// A reload leaves the images as they are, so it would try the one that has failed again.
 	retriesImage := !t.use.canPin && slices.ContainsFunc(all, func(other *track) bool { return other.use.canPin && other.state == Stalled })
 	for _, u := range w.updates {
@@ -166,6 +168,17 @@ func (w *Workload) whyNotUpdateNow(t *track, all []*track) *ledger.Verdict {
 		case !u.isSextons:
 			return ledger.Say(ledger.Waiting, ledger.UpdateInProgress,
 				"it comes after an update that Sexton did not begin: %s", u.describe())
+		}
+	}
+	return nil
+}
+
+// whyNotRemovePods keeps Sexton from replacing the stable pods that an unfinished update is to fall back on.
+func whyNotRemovePods(updates ...update) *ledger.Verdict {
+	for _, u := range updates {
+		if u.isUnfinished() {
+			return ledger.Say(ledger.Waiting, ledger.UpdateInProgress,
+				"no pod is removed until an update is promoted or rolled back: %s", u.describe())
 		}
 	}
 	return nil

@@ -29,14 +29,14 @@ func (w *world) setKindState(kind string, state *pb.KindState) {
 	w.settle()
 }
 
-func TestARolloutIsWrittenAndNeverEvicted(t *testing.T) {
+func TestARolloutIsWrittenUnlessItsStrategyRemovesPods(t *testing.T) {
 	for _, c := range []struct{ pullPolicy, strategy, actions, standing string }{
 		{always, "auto", "rollout", awaitsPromotion},
 		{cached, "auto", "pin", awaitsPromotion},
 		{always, "pin", "pin", awaitsPromotion},
 		{cached, "rollout", "rollout", "failed StillStale"},
-		{always, "evict", "", "skipped StrategyNotApplicable"},
-		{always, "delete", "", "skipped StrategyNotApplicable"},
+		{always, "evict", "evict evict", "done Refreshed"},
+		{always, "delete", "delete delete", "done Refreshed"},
 	} {
 		t.Run(c.pullPolicy+" "+c.strategy, func(t *testing.T) {
 			a := canary(c.pullPolicy, c.strategy)
@@ -162,6 +162,23 @@ func TestAPushLeavesSomebodyElsesUpdateAlone(t *testing.T) {
 	w.expect(a, "rollout rollout rollout", awaitsPromotion)
 }
 
+func TestNoPodOfARolloutIsRemovedDuringAnUpdate(t *testing.T) {
+	a := canary(always, "evict")
+	w := newWorld(t, a)
+	w.editTemplate(a)
+	w.pass(time.Minute)
+	w.push(2, nil)
+	w.pass(time.Hour)
+	w.expect(a, "", "waiting UpdateInProgress")
+	w.moveTo(a, aborted)
+	w.pass(time.Hour)
+	w.expect(a, "", "waiting UpdateInProgress")
+
+	a.stages.edits-- // They roll back.
+	w.pass(time.Hour)
+	w.expect(a, "evict evict", "done Refreshed")
+}
+
 func TestAHeldWriteLeavesAnUpdateAloneThatHasBegunMeanwhile(t *testing.T) {
 	a := canary(always, "auto")
 	w := newWorld(t, a)
@@ -217,7 +234,6 @@ func TestARolloutWithoutATemplateIsRefreshedThroughItsDeployment(t *testing.T) {
 	for _, c := range []struct{ name, pullPolicy, onOwner, onRollout, actions, ofOwner, ofRollout string }{
 		{"restarted", always, "auto", "", "rollout", awaitsPromotion, ""},
 		{"pinned", cached, "auto", "sexton.dev/refresh=auto", "pin", awaitsPromotion, ""},
-		{"not evicted", always, "evict", "", "", "skipped StrategyNotApplicable", ""},
 		{"protected", always, "auto", "sexton.dev/protect=true", "", "skipped Protected", ""},
 		{"opted out", cached, "auto", "sexton.dev/refresh=never", "", "skipped NotOptedIn", ""},
 		{"opted in alone", always, "", "sexton.dev/refresh=auto", "", "", "skipped StrategyNotApplicable"},
@@ -239,7 +255,7 @@ func TestARolloutWithoutATemplateIsRefreshedThroughItsDeployment(t *testing.T) {
 	}
 }
 
-func TestARolloutThatMayNotBeListedIsLeftAloneAndSaysSo(t *testing.T) {
+func TestARolloutThatMayNoLongerBeListedIsLeftAloneAndSaysSo(t *testing.T) {
 	a, other := canary(always, "auto"), &app{annotation: "auto"}
 	w := newWorld(t, a, other)
 	w.setKindState(argoRollout, &pb.KindState{OnDemand: true, Problem: "forbidden"})
@@ -274,9 +290,6 @@ func TestAStoredEvictionOfARolloutsPodIsWithdrawn(t *testing.T) {
 	// The new watcher lists Rollouts for the first time.
 	w.now = w.now.Add(time.Minute)
 	set.fact.Controller = a.fact.GetRef()
-	if verdict := w.attempt(set, commands[0]); verdict.Reason != ledger.NoLongerWanted {
-		t.Errorf("a worker says %v", verdict)
-	}
 	w.publish(set.fact)
 	w.publishApp(a)
 	w.setKindState(argoRollout, &pb.KindState{Synced: timestamppb.New(w.now)})

@@ -78,6 +78,7 @@ func decideUpkeep(cluster *view.Cluster, uid string, now time.Time) policy.Decis
 			Surroundings: policy.SurroundingsIn(cluster, object.GetRef().GetNamespace()),
 			Ref:          object.GetRef(), Object: object, Pods: LivePods(cluster.PodsOf(uid)), Rules: RulesIn(cluster.Rules),
 		}
+		w.gatherUpdates(cluster)
 		decider.Intent, due = upkeep{newInput(cluster, w, now)}.intent()
 	}
 	decision := decider.Decide(now)

@@ -15,7 +15,7 @@ import (
 func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 	namespace := object.GetRef().GetNamespace()
 	pod, spec := object.GetPod(), object.GetWorkload()
-	belongsToWorkload := kinds.LinksPods(object) || pod != nil && kinds.IsWorkload(object.GetController())
+	belongsToWorkload := kinds.IsBetween(object) || pod != nil && kinds.IsWorkload(object.GetController())
 	if !belongsToWorkload {
 		c.tops.set(namespace, e, present)
 	}
@@ -40,15 +40,22 @@ func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 func (c *Cluster) WorkloadOf(object *pb.Object) *pb.Ref {
 	controller := object.GetController()
 	switch {
-	case kinds.LinksPods(object):
+	case c.linksPods(object):
 		return controller
 	case object.GetPod() == nil || controller == nil || object.GetPod().GetMirror() || object.GetPod().GetAdopted():
 		return object.GetRef()
-	case kinds.LinksPods(c.Object(controller.GetUid())):
+	case c.linksPods(c.Object(controller.GetUid())):
 		return c.Object(controller.GetUid()).GetController()
 	default:
 		return controller
 	}
+}
+
+// linksPods is kinds.LinksPods, unless the watcher has never been let read the object's controller. The object then counts as
+// a workload of its own, so that roles which lack that kind go on working.
+func (c *Cluster) linksPods(object *pb.Object) bool {
+	controller := object.GetController()
+	return kinds.LinksPods(object) && (!c.IsWithheld(kinds.KeyOf(controller)) || c.Object(controller.GetUid()) != nil)
 }
 
 // PodsOf returns the pods for which WorkloadOf gives this UID, in no order.

@@ -119,10 +119,10 @@ func meansNoEnd(value string) bool {
 // IsForever reads the value of TTL.
 func IsForever(value string) bool { return strings.EqualFold(strings.TrimSpace(value), Forever) }
 
-// Idle returns the labels that would cause a write if they were annotations, and so do nothing.
+// Idle returns the labels that would opt in to something if they were annotations, and so do nothing.
 func (m Marks) Idle() []Mark {
 	var idle []Mark
-	for _, key := range []string{Refresh, Reload, Poll} {
+	for _, key := range []string{Refresh, Reload, ReloadKeys, Poll} {
 		value, set := m.Labels[key]
 		_, annotated := m.Annotations[key]
 		mark := Mark{Key: key, Value: value, Label: true}

@@ -86,6 +86,10 @@ func closestSetting(name string) string {
 	if slices.Contains(protectWords, name) {
 		return Protect
 	}
+	// These would otherwise pass for longer forms of Reload or Refresh, and with a value of "false" turn those off.
+	if strings.HasPrefix(name, "re") && strings.Contains(name, "key") || typo.Within(2, name, "reload-keys") {
+		return ReloadKeys
+	}
 	for _, key := range settings {
 		known := strings.TrimPrefix(key, domain+"/")
 		edits := 2

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/model/sourcekeys"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -69,6 +70,7 @@ func (r *reflector) apply(ctx context.Context, observed observation) (proto.Mess
 	fact.FieldsVersion = now.fieldsVersion
 
 	observed.dateContents(before.contents)
+	sourcekeys.NoteEdits(before.contents, fact.GetContents())
 
 	now.optInChanged = before.optInChanged
 	if !isPublished || now.optInHash != before.optInHash {

@@ -93,6 +93,9 @@ func withoutVersionsAndDates(fact *pb.Object) *pb.Object {
 	if contents := bare.GetContents(); contents != nil {
 		contents.Changed, contents.Dated = nil, nil
 	}
+	if hashes := bare.GetContents().GetByKey(); hashes != nil {
+		hashes.Edits = nil
+	}
 	return bare
 }
 
@@ -125,7 +128,7 @@ func optInFields(fact *pb.Object) *pb.Object {
 func onlyOptIns(all map[string]string) map[string]string {
 	kept := maps.Clone(all)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return key != annotation.Refresh && key != annotation.Reload && compat.ToolOf(key) == ""
+		return key != annotation.Refresh && key != annotation.Reload && key != annotation.ReloadKeys && compat.ToolOf(key) == ""
 	})
 	return kept
 }

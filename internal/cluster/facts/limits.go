@@ -34,6 +34,7 @@ func isTooLarge(fact *pb.Object) bool {
 func shrink(fact *pb.Object) {
 	isCompat := func(key, _ string) bool { return compat.ToolOf(key) != "" }
 	fact.Labels = nil
+	dropKeys(fact)
 	maps.DeleteFunc(fact.Annotations, isCompat)
 	protect(fact, annotation.TooLarge)
 	fact.Finalizers = atMost(fact.Finalizers, maxFinalizers)

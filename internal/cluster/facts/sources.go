@@ -82,11 +82,20 @@ type Hasher struct {
 // contents hashes an object's data together with its name, so that nobody can tell that two Secrets are equal.
 func (h *Hasher) contents(object *unstructured.Unstructured) *pb.Contents {
 	text, binary := asMap(object.Object["data"]), asMap(object.Object["binaryData"])
-	contents := &pb.Contents{Hash: h.sum(object.GetNamespace(), object.GetName(), text, binary), Keys: int32(len(text) + len(binary))}
-	if h.Key != nil {
-		contents.KeyId = h.sum()[:8]
+	return &pb.Contents{
+		Hash:  h.sum(object.GetNamespace(), object.GetName(), text, binary),
+		KeyId: h.keyID(),
+		Keys:  int32(len(text) + len(binary)),
+		ByKey: h.byKey(object),
 	}
-	return contents
+}
+
+// keyID identifies the key, or is "" if there is no key or no hasher.
+func (h *Hasher) keyID() string {
+	if h == nil || h.Key == nil {
+		return ""
+	}
+	return h.sum()[:8]
 }
 
 func (h *Hasher) sum(parts ...any) string {

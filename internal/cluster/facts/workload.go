@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -27,7 +28,20 @@ func workload(row *kinds.WorkloadKind, object runtime.Object) (*pb.Object, error
 		fact.Generation = o.GetGeneration()
 		fact.Detail = &pb.Object_Workload{Workload: workloadDetail(o.GetNamespace(), spec)}
 	}
+	noteReloadersPause(fact, o)
 	return fact, nil
+}
+
+// noteReloadersPause keeps the annotation by which Reloader marks a pause as its own, for as long as the workload is paused.
+func noteReloadersPause(fact *pb.Object, o metav1.Object) {
+	pausedAt := o.GetAnnotations()[compat.ReloaderPausedAt]
+	if pausedAt == "" || !fact.GetWorkload().GetPaused() {
+		return
+	}
+	if fact.Annotations == nil {
+		fact.Annotations = map[string]string{}
+	}
+	fact.Annotations[compat.ReloaderPausedAt] = truncate(pausedAt, maxAnnotation)
 }
 
 // workloadDetail adds what the template and the selector say to what a row has read.

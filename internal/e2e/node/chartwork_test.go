@@ -49,6 +49,7 @@ func (r *release) doEveryJob() {
 		meta.Annotations["reloader.stakater.com/auto"] = "true"
 		source := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: password.Name}}
 		template.Spec.Volumes = []corev1.Volume{{Name: "password", VolumeSource: source}}
+		template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "password", MountPath: "/password"}}
 	}})
 	r.must(password.Patch(r.Context(), "{stringData: {A: two}}"))
 	r.await(1, "ready on the changed Secret", "log", "-n", r.namespace)

@@ -75,19 +75,23 @@ func (changeTrigger) outlook(in *input, u *use, action string) *ledger.Verdict {
 	if !u.optedIn {
 		return ledger.Say(ledger.Skipped, ledger.NotOptedIn, "%s for changes of its ConfigMaps and Secrets", notOptedIn.Message)
 	}
-	return ledger.Say(ledger.Waiting, ledger.NextChange, "the next change of %s would lead to: %s", describeSources(in), action)
+	return ledger.Say(ledger.Waiting, ledger.NextChange, "the next change of %s would lead to: %s", describeSources(in, u), action)
 }
 
 // describeSources lists the sources whose change would cause a reload.
-func describeSources(in *input) string {
-	reloading := filter(followedSources(in), func(source string) bool {
+func describeSources(in *input, u *use) string {
+	var reloading []string
+	keys := in.optIn().keyChoice(u.rules)
+	for _, source := range followedSources(in) {
 		kind, namespace, name := kinds.SplitSource(source)
 		fact := in.cluster.Named(kind, namespace, name)
 		if fact == nil {
 			fact = &pb.Object{Ref: &pb.Ref{Kind: kind, Name: name}}
 		}
-		return in.optIn().reloadsFor(fact) && (kind != kinds.Secret || in.cluster.State.GetWatchesSecrets())
-	})
+		if in.optIn().reloadsFor(fact) && (kind != kinds.Secret || in.cluster.State.GetWatchesSecrets()) {
+			reloading = append(reloading, in.optIn().withKeys(source, keys, fact))
+		}
+	}
 	if len(reloading) == 0 {
 		return "a source that it asks for, of which there is none at present,"
 	}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/sourcekeys"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 const (
 	// maxSources bounds how many sources a track remembers.
-	maxSources = 500
+	maxSources = sourcekeys.MaxSources
 	// namedChanges bounds how many changed sources a message names.
 	namedChanges = 5
 	// contentsIDLength is how much of a change's id identifies the contents.
@@ -25,7 +26,7 @@ const (
 var sourceKinds = []string{kinds.ConfigMap.Name, kinds.Secret}
 
 func (changeTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
-	f := changeFollower{in: in, out: out, past: past, track: t, limits: t.use.limits()}
+	f := changeFollower{in: in, out: out, past: past, track: t, limits: t.use.limits(), keys: in.optIn().keyChoice(t.use.rules)}
 	followed := followedSources(in)
 	// A refresh that has just begun is not superseded, so that a source which flaps cannot keep it from being written.
 	hasJustBegun := t.state.isRunning() && out.waitsUntil(past.lastStarted.Add(f.pace()))
@@ -34,7 +35,7 @@ func (changeTrigger) follow(in *input, out *output, past history, t *track) caus
 			f.take(news)
 		}
 	}
-	facts := causeFacts{notices: reloadNotices(in, t, followed)}
+	facts := causeFacts{notices: append(reloadNotices(in, t, followed), f.keys.notices()...)}
 	if t.state != Idle {
 		facts.overtaken = f.overtaken()
 		facts.quietAt = f.quietAt()
@@ -75,6 +76,7 @@ type changeFollower struct {
 	past   history
 	track  *track
 	limits limits
+	keys   keyChoice
 }
 
 // pace is the least time between two reloads.
@@ -89,12 +91,10 @@ func (f changeFollower) readSources(followed []string) (changes []change) {
 		if fact.GetContents() == nil {
 			continue
 		}
-		f.track.Sources[source] = fact.GetContents()
-		if !f.in.optIn().reloadsFor(fact) {
-			continue
-		}
-		if news, hasChanged := f.compare(source, fact, before[source]); hasChanged {
-			changes = append(changes, f.dateByStamp(news, before[source]))
+		found := f.look(source, fact, before[source])
+		f.track.Sources[source] = found.contents
+		if found.hasChanged && f.in.optIn().reloadsFor(fact) {
+			changes = append(changes, f.dateByStamp(found.news, before[source]))
 		}
 	}
 	f.rememberMissing(before, followed)
@@ -108,7 +108,7 @@ func (f changeFollower) compare(source string, fact *pb.Object, former *pb.Conte
 	news = change{source: source, hash: now.GetHash(), seen: now.GetChanged().AsTime(), made: now.GetDated().AsTime()}
 	switch {
 	case former == nil:
-		return news, f.isAfterOptIn(news.made)
+		return news, f.isAfter(news.made, f.track.use.since)
 	case now.GetChanged() != nil && !news.seen.Equal(former.GetChanged().AsTime()):
 		return news, true
 	}
@@ -118,10 +118,9 @@ func (f changeFollower) compare(source string, fact *pb.Object, former *pb.Conte
 	return news, former.GetKeyId() == now.GetKeyId() && former.GetHash() != now.GetHash()
 }
 
-// isAfterOptIn reports whether a source's date is after the opt-in. A date that is still to come is from a clock that
+// isAfter reports whether a source's date is after that of an opt-in. A date that is still to come is from a clock that
 // has been put back since, so it counts only if the opt-in's date is from that clock too.
-func (f changeFollower) isAfterOptIn(dated time.Time) bool {
-	optedIn := f.track.use.since
+func (f changeFollower) isAfter(dated, optedIn time.Time) bool {
 	return dated.After(optedIn) && (!f.in.clock.isToCome(dated) || f.in.clock.isToCome(optedIn))
 }
 

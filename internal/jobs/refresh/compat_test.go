@@ -20,6 +20,7 @@ func TestReloadersAnnotationsInItsOrder(t *testing.T) {
 	for _, c := range []struct{ workload, template, marks, want string }{
 		{"ruled secret.R/reload=other", "", "", all},
 		{"ruled configmap.R/auto=false", "", "", "password"},
+		{"ruled secret.R/auto=true configmap.R/auto=false", "", "", "password"},
 		{"ruled R/auto=false", "", "", ""},
 		{"ruled", "", "R/ignore=true", ""},
 		{"R/auto=true", "", "", all},
@@ -30,6 +31,9 @@ func TestReloadersAnnotationsInItsOrder(t *testing.T) {
 		{"R/auto=false configmap.R/auto=true", "", "", "settings"},
 		{named + "extra,_sett.*", "", "", "settings extra"},
 		{named + "sett", "", "", ""},
+		{named + "sett|tra", "", "", "settings extra"},
+		{named + "settings_extra", "", "", ""},
+		{"R/auto=true " + exclude + "settings_extra", "", "", all},
 		{named + "password", "", "", ""},
 		{"R/auto=false " + named + "extra", "", "", "extra"},
 		{"R/search=true", "", "", ""},

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/planning/job"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -28,13 +29,19 @@ func Job() *job.Definition {
 			// A simulated rollout never gives up its slot, so a limit would keep the others waiting for ever.
 			LiftLimits: func(spec map[string]any) { spec["maxConcurrent"] = 0 },
 		},
-		Diagnosis: job.Diagnosis{Rights: needRights, Survey: survey},
+		Diagnosis: job.Diagnosis{Rights: needRights, Survey: surveyAll, Warnings: warnOfReloadersPauses},
 		Work: job.Work{
 			Actions:        actionsOf(methods),
 			Presumable:     actionsOf(filter(methods, func(m *method) bool { return m.writesTemplate })),
 			PodControllers: func(command *pb.Command) []string { return command.GetRefresh().GetControllers() },
 		},
 	}
+}
+
+// surveyAll shows a stored case to each part of the job that has something to tell the doctor.
+func surveyAll(cluster *rights.Cluster, decided *pb.Case) {
+	survey(cluster, decided)
+	surveyReloadersPause(cluster, decided)
 }
 
 // effect is what a simulation takes a command to do: it finishes the whole rollout.

@@ -58,8 +58,16 @@ func (o optIn) reloader() *compat.ReloaderTerms {
 	return o.reloaderTerms
 }
 
-// unsupported returns the verdicts on other tools' annotations that Sexton does not honour.
+// unsupported returns the verdicts on what other tools have been asked for, or have begun, and Sexton does not do.
 func (o optIn) unsupported() []*ledger.Verdict {
+	if pause := o.reloadersPause(); pause != nil {
+		return append([]*ledger.Verdict{pause}, o.unhonoured()...)
+	}
+	return o.unhonoured()
+}
+
+// unhonoured returns the verdicts on other tools' annotations that Sexton does not honour.
+func (o optIn) unhonoured() []*ledger.Verdict {
 	ofKeel := o.keel().Unsupported
 	if o.ownReloadValue() != "" {
 		return ofKeel

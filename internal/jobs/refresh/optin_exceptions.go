@@ -18,6 +18,8 @@ func (o optIn) whyLeftAlone(u *use) *ledger.Verdict {
 		return ledger.Say(ledger.Skipped, ledger.InvalidAnnotation, "%s is %.40q; use %s", u.annotation, u.typo, u.values)
 	case o.isBarePod() && !u.limits().barePods:
 		return ledger.Say(ledger.Skipped, ledger.BarePod, "nothing would recreate this pod, and no rule sets barePods")
+	case o.reloadersPause() != nil:
+		return o.reloadersPause()
 	case o.spec().GetPaused():
 		return ledger.Say(ledger.Skipped, ledger.DeploymentPaused, "the %s is paused", o.Ref.GetKind())
 	case o.Object.GetDeleting():

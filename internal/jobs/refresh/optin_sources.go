@@ -123,13 +123,18 @@ func (o optIn) imageNames() (tags []string) {
 	return tags
 }
 
-// reloadsFor reports whether Reloader's annotations, if any, leave a source among those that cause a reload. As with its
-// --auto-reload-all, they add to the opt-in of a rule or a namespace, unless they decline that for the source's kind.
+// reloadsFor reports whether a change of some key of a source causes a reload, provided that the workload has opted in.
 func (o optIn) reloadsFor(source *pb.Object) bool {
+	return o.reloaderAllows(source) && !o.countsNoKey(source)
+}
+
+// reloaderAllows reports whether Reloader's annotations, if any, leave a source among those that cause a reload. As with its
+// --auto-reload-all, they add to the opt-in of a rule or a namespace, unless they decline that for the source's kind.
+func (o optIn) reloaderAllows(source *pb.Object) bool {
 	switch reloader := o.reloader(); {
 	case reloader.Spares(source):
 		return false
-	case o.ownReloadValue() != "" || reloader.Wants(source):
+	case o.ownReloadValue() != "" || reloader.Wants(source, o.useOfSource(source).GetUnmounted()):
 		return true
 	case reloader.Declines(source.GetRef().GetKind()):
 		return false

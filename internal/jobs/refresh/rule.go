@@ -57,6 +57,8 @@ type Spec struct {
 	// +kubebuilder:default={image}
 	// +kubebuilder:validation:MinItems=1
 	Triggers []Trigger `json:"triggers,omitempty"`
+	// Which keys of a ConfigMap or Secret count for a reload: All, which is the default, or only those Used by the pods.
+	Keys Keys `json:"keys,omitempty"`
 	// How to refresh. An annotation on the workload or its namespace overrides it.
 	// +kubebuilder:default=Auto
 	Strategy Strategy `json:"strategy,omitempty"`
@@ -107,6 +109,17 @@ const (
 	OnConfig Trigger = "config"
 )
 
+// Keys says which keys of a source cause a reload. The CRD sets no default, since a release that lacks the field would
+// then refuse every rule.
+// +kubebuilder:validation:Enum=All;Used
+type Keys string
+
+// The choices of keys.
+const (
+	AllKeys  Keys = "All"
+	UsedKeys Keys = "Used"
+)
+
 // What applies to a workload that no rule matches.
 const (
 	DefaultDebounce       = 2 * time.Second
@@ -124,7 +137,7 @@ var ruleKind = &rules.Kind{
 	Name:      RuleKind,
 	Traits:    rules.Traits{Essential: true},
 	Narrowing: []string{"images"},
-	Tempering: []string{"triggers", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout"},
+	Tempering: []string{"triggers", "keys", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout"},
 	Compiler:  compile,
 }
 
@@ -143,6 +156,7 @@ type Rule struct {
 	// ReloadCooldown takes the place of Cooldown before a refresh for a change.
 	ReloadCooldown time.Duration
 	Triggers       []Trigger
+	Keys           Keys
 	// Poll is 0 if the registry is not asked.
 	Poll     time.Duration
 	BarePods bool
@@ -169,6 +183,7 @@ func compile(c *rules.Compiler) rules.Rule {
 		Timeout:        c.Duration("spec.timeout", spec.Timeout, DefaultTimeout),
 		ReloadCooldown: DefaultReloadCooldown,
 		Triggers:       compileTriggers(c, spec.Triggers),
+		Keys:           cmp.Or(spec.Keys, AllKeys),
 		BarePods:       spec.BarePods,
 	}
 	rule.Labels = c.Selector("spec.selector", spec.Selector)
@@ -219,6 +234,9 @@ func checkValues(spec Spec) error {
 	}
 	if i := slices.IndexFunc(spec.Triggers, func(t Trigger) bool { return t != OnImage && t != OnConfig }); i >= 0 {
 		return fmt.Errorf("unknown trigger %q", spec.Triggers[i])
+	}
+	if !slices.Contains([]Keys{"", AllKeys, UsedKeys}, spec.Keys) {
+		return fmt.Errorf("unknown keys %q", spec.Keys)
 	}
 	return nil
 }

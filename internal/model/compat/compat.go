@@ -27,7 +27,7 @@ const MaxValue = 4096
 // records are what the tools write themselves. They ask for nothing.
 var records = []string{
 	"keel.sh/update-time", "keel.sh/digest", "janitor/notified",
-	"reloader.stakater.com/last-reloaded-from", "deployment.reloader.stakater.com/paused-at",
+	"reloader.stakater.com/last-reloaded-from", ReloaderPausedAt,
 }
 
 // ToolOf returns the tool to which an annotation or a label is addressed, or "".

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -22,6 +21,9 @@ const (
 	reloaderStrategy = reloaderDomain + "/rollout-strategy"
 	reloaderPause    = "deployment." + reloaderDomain + "/pause-period"
 )
+
+// ReloaderPausedAt is the annotation that Reloader puts on a Deployment which it has paused.
+const ReloaderPausedAt = "deployment." + reloaderDomain + "/paused-at"
 
 // reloaderKeys are the annotations for one kind.
 type reloaderKeys struct{ kind, auto, named, exclude string }
@@ -104,7 +106,8 @@ func (r *ReloaderTerms) readSelection(keys reloaderKeys, workload, template map[
 	mentionsAuto := source[reloaderAuto] != "" || source[keys.auto] != ""
 	selection.declined = mentionsAuto && !selection.auto
 	for _, item := range items(source[keys.named]) {
-		pattern, err := regexp.Compile("^(?:" + item + ")$")
+		// Reloader puts no group around the expression, so a|b takes what begins with a or ends with b.
+		pattern, err := regexp.Compile("^" + item + "$")
 		if err != nil {
 			r.refuse(keys.named, "has %.60q, which is no regular expression", item)
 			continue
@@ -119,8 +122,14 @@ func isTrue(value string) bool {
 	return is
 }
 
-func items(list string) []string {
-	return strings.FieldsFunc(list, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+// items splits a list as Reloader does, at commas only.
+func items(list string) (found []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			found = append(found, item)
+		}
+	}
+	return found
 }
 
 // HasNamedSources reports whether annotations can name a ConfigMap or a Secret that the pods do not read.
@@ -146,10 +155,11 @@ func (r ReloaderTerms) Spares(source *pb.Object) bool {
 // Declines reports whether the workload says no to reloads for a kind, apart from those that it names or searches for.
 func (r ReloaderTerms) Declines(kind string) bool { return r.byKind[kind].declined }
 
-// Wants reports whether a source, which the pods read or the workload names, is one of those asked for.
-func (r ReloaderTerms) Wants(source *pb.Object) bool {
+// Wants reports whether a source, which the pods' spec or the workload names, is one of those asked for. One that is only
+// in volumes which no container mounts has to be asked for by name.
+func (r ReloaderTerms) Wants(source *pb.Object, isUnmounted bool) bool {
 	kind := source.GetRef().GetKind()
 	selection := r.byKind[kind]
 	matches := selection.search && source.GetAnnotations()[reloaderMatch] == "true"
-	return selection.auto || matches || r.Names(kind, source.GetRef().GetName())
+	return !isUnmounted && (selection.auto || matches) || r.Names(kind, source.GetRef().GetName())
 }

@@ -9,6 +9,7 @@ package sextonv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,9 +22,17 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// KeyHashes stands for the value of each key of a ConfigMap or a Secret.
+// KeyHashes stands for the value of each key of a ConfigMap or a Secret. One with too many keys has none.
+// A key goes by a hash of its name. For a Secret, that hash and the value's have the key of the whole hash.
 type KeyHashes struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The keys, sorted, and the hash of each one's value.
+	Keys   []uint64 `protobuf:"fixed64,1,rep,packed,name=keys,proto3" json:"keys,omitempty"`
+	Values []uint64 `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
+	// The last edit of each key that the watcher has seen change, come or go, oldest first.
+	Edits []*KeyEdit `protobuf:"bytes,3,rep,name=edits,proto3" json:"edits,omitempty"`
+	// A track has this in the place of all the above, and only if some keys do not count.
+	Used          *UsedKeys `protobuf:"bytes,4,opt,name=used,proto3" json:"used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,16 +67,201 @@ func (*KeyHashes) Descriptor() ([]byte, []int) {
 	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{0}
 }
 
-// SourceUses says how pods read their ConfigMaps and Secrets.
+func (x *KeyHashes) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *KeyHashes) GetValues() []uint64 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *KeyHashes) GetEdits() []*KeyEdit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+func (x *KeyHashes) GetUsed() *UsedKeys {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+// KeyEdit is one change of a ConfigMap or a Secret.
+type KeyEdit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It counts the edits of one object, from 1.
+	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	// The keys whose last edit this is. If there are none, it may have been an edit of any key.
+	Keys []uint64 `protobuf:"fixed64,2,rep,packed,name=keys,proto3" json:"keys,omitempty"`
+	// As in Contents.
+	Changed       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=changed,proto3" json:"changed,omitempty"`
+	Dated         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dated,proto3" json:"dated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyEdit) Reset() {
+	*x = KeyEdit{}
+	mi := &file_sexton_v1_keys_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyEdit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyEdit) ProtoMessage() {}
+
+func (x *KeyEdit) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_keys_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyEdit.ProtoReflect.Descriptor instead.
+func (*KeyEdit) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *KeyEdit) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *KeyEdit) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *KeyEdit) GetChanged() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *KeyEdit) GetDated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Dated
+	}
+	return nil
+}
+
+// UsedKeys is what a track remembers of the keys that its pods read of one source.
+type UsedKeys struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of which keys those are, and one of their values.
+	Keys   uint64 `protobuf:"fixed64,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Values uint64 `protobuf:"fixed64,2,opt,name=values,proto3" json:"values,omitempty"`
+	// The serial of the last edit of any key.
+	Serial uint64 `protobuf:"varint,3,opt,name=serial,proto3" json:"serial,omitempty"`
+	// That edit caused no reload.
+	PassedOver bool `protobuf:"varint,4,opt,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
+	// The latest time at which it can have been chosen that only the used keys count.
+	Chosen        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=chosen,proto3" json:"chosen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsedKeys) Reset() {
+	*x = UsedKeys{}
+	mi := &file_sexton_v1_keys_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsedKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsedKeys) ProtoMessage() {}
+
+func (x *UsedKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_keys_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsedKeys.ProtoReflect.Descriptor instead.
+func (*UsedKeys) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *UsedKeys) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *UsedKeys) GetValues() uint64 {
+	if x != nil {
+		return x.Values
+	}
+	return 0
+}
+
+func (x *UsedKeys) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *UsedKeys) GetPassedOver() bool {
+	if x != nil {
+		return x.PassedOver
+	}
+	return false
+}
+
+func (x *UsedKeys) GetChosen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Chosen
+	}
+	return nil
+}
+
+// SourceUses says how pods read their ConfigMaps and Secrets. It leaves out those of which they read every key.
 type SourceUses struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of the sources.
+	Uses []*SourceUse `protobuf:"bytes,1,rep,name=uses,proto3" json:"uses,omitempty"`
+	// As in Contents, for the keys of Secrets.
+	KeyId         string `protobuf:"bytes,2,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SourceUses) Reset() {
 	*x = SourceUses{}
-	mi := &file_sexton_v1_keys_proto_msgTypes[1]
+	mi := &file_sexton_v1_keys_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -79,7 +273,7 @@ func (x *SourceUses) String() string {
 func (*SourceUses) ProtoMessage() {}
 
 func (x *SourceUses) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_keys_proto_msgTypes[1]
+	mi := &file_sexton_v1_keys_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -92,17 +286,127 @@ func (x *SourceUses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceUses.ProtoReflect.Descriptor instead.
 func (*SourceUses) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{1}
+	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SourceUses) GetUses() []*SourceUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
+func (x *SourceUses) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+// SourceUse says which keys of one source pods read. That may be none.
+type SourceUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its index among the sources of the workload or the pod.
+	Source uint32 `protobuf:"varint,1,opt,name=source,proto3" json:"source,omitempty"`
+	// As in KeyHashes, sorted.
+	Keys []uint64 `protobuf:"fixed64,2,rep,packed,name=keys,proto3" json:"keys,omitempty"`
+	// For messages: the names of the first few keys. A Secret has none.
+	Names []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	// Only volumes that no container mounts name it.
+	Unmounted     bool `protobuf:"varint,4,opt,name=unmounted,proto3" json:"unmounted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceUse) Reset() {
+	*x = SourceUse{}
+	mi := &file_sexton_v1_keys_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceUse) ProtoMessage() {}
+
+func (x *SourceUse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_keys_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceUse.ProtoReflect.Descriptor instead.
+func (*SourceUse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_keys_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SourceUse) GetSource() uint32 {
+	if x != nil {
+		return x.Source
+	}
+	return 0
+}
+
+func (x *SourceUse) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *SourceUse) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *SourceUse) GetUnmounted() bool {
+	if x != nil {
+		return x.Unmounted
+	}
+	return false
 }
 
 var File_sexton_v1_keys_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_keys_proto_rawDesc = "" +
 	"\n" +
-	"\x14sexton/v1/keys.proto\x12\tsexton.v1\"\v\n" +
-	"\tKeyHashes\"\f\n" +
+	"\x14sexton/v1/keys.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n" +
+	"\tKeyHashes\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\x06R\x04keys\x12\x16\n" +
+	"\x06values\x18\x02 \x03(\x06R\x06values\x12(\n" +
+	"\x05edits\x18\x03 \x03(\v2\x12.sexton.v1.KeyEditR\x05edits\x12'\n" +
+	"\x04used\x18\x04 \x01(\v2\x13.sexton.v1.UsedKeysR\x04used\"\x9d\x01\n" +
+	"\aKeyEdit\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\x06R\x04keys\x124\n" +
+	"\achanged\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\x120\n" +
+	"\x05dated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dated\"\xa3\x01\n" +
+	"\bUsedKeys\x12\x12\n" +
+	"\x04keys\x18\x01 \x01(\x06R\x04keys\x12\x16\n" +
+	"\x06values\x18\x02 \x01(\x06R\x06values\x12\x16\n" +
+	"\x06serial\x18\x03 \x01(\x04R\x06serial\x12\x1f\n" +
+	"\vpassed_over\x18\x04 \x01(\bR\n" +
+	"passedOver\x122\n" +
+	"\x06chosen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06chosen\"M\n" +
 	"\n" +
-	"SourceUsesB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"SourceUses\x12(\n" +
+	"\x04uses\x18\x01 \x03(\v2\x14.sexton.v1.SourceUseR\x04uses\x12\x15\n" +
+	"\x06key_id\x18\x02 \x01(\tR\x05keyId\"k\n" +
+	"\tSourceUse\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\rR\x06source\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\x06R\x04keys\x12\x14\n" +
+	"\x05names\x18\x03 \x03(\tR\x05names\x12\x1c\n" +
+	"\tunmounted\x18\x04 \x01(\bR\tunmountedB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_keys_proto_rawDescOnce sync.Once
@@ -116,17 +420,27 @@ func file_sexton_v1_keys_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_keys_proto_rawDescData
 }
 
-var file_sexton_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_sexton_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_sexton_v1_keys_proto_goTypes = []any{
-	(*KeyHashes)(nil),  // 0: sexton.v1.KeyHashes
-	(*SourceUses)(nil), // 1: sexton.v1.SourceUses
+	(*KeyHashes)(nil),             // 0: sexton.v1.KeyHashes
+	(*KeyEdit)(nil),               // 1: sexton.v1.KeyEdit
+	(*UsedKeys)(nil),              // 2: sexton.v1.UsedKeys
+	(*SourceUses)(nil),            // 3: sexton.v1.SourceUses
+	(*SourceUse)(nil),             // 4: sexton.v1.SourceUse
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_sexton_v1_keys_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: sexton.v1.KeyHashes.edits:type_name -> sexton.v1.KeyEdit
+	2, // 1: sexton.v1.KeyHashes.used:type_name -> sexton.v1.UsedKeys
+	5, // 2: sexton.v1.KeyEdit.changed:type_name -> google.protobuf.Timestamp
+	5, // 3: sexton.v1.KeyEdit.dated:type_name -> google.protobuf.Timestamp
+	5, // 4: sexton.v1.UsedKeys.chosen:type_name -> google.protobuf.Timestamp
+	4, // 5: sexton.v1.SourceUses.uses:type_name -> sexton.v1.SourceUse
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_keys_proto_init() }
@@ -140,7 +454,7 @@ func file_sexton_v1_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_keys_proto_rawDesc), len(file_sexton_v1_keys_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -111,6 +111,13 @@ spec:
                 maxItems: 256
                 minItems: 1
                 type: array
+              keys:
+                description: 'Which keys of a ConfigMap or Secret count for a reload:
+                  All, which is the default, or only those Used by the pods.'
+                enum:
+                - All
+                - Used
+                type: string
               maxConcurrent:
                 default: 20
                 description: How many workloads refresh at once. 0 is no limit.

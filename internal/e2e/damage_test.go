@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -24,6 +25,9 @@ var (
 )
 
 const stateFolder = "jetstream/$G/streams/SEXTON_STATE"
+
+// trialsAtOnce is how many damaged folders are tried at the same time.
+const trialsAtOnce = 4
 
 // harms are the ways in which a file is damaged. They return nil to remove it.
 var harms = map[string]func(*rand.Rand, []byte) []byte{
@@ -117,12 +121,15 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 		t.Fatalf("the data folder has only these kinds of file: %v", kinds)
 	}
 	kinds["the state's folder"] = []string{stateFolder}
+	// A trial mostly waits, and each has its own folder and Lease. t.Parallel would have them wait for other tests' turns.
+	var trials errgroup.Group
+	trials.SetLimit(trialsAtOnce)
 	for i, kind := range slices.Sorted(maps.Keys(kinds)) {
 		for j, harm := range slices.Sorted(maps.Keys(harms)) {
 			if kinds[kind][0] == stateFolder && harm != "removed" {
 				continue
 			}
-			t.Run(kind+" "+harm, func(t *testing.T) {
+			trial := func(t *testing.T) {
 				s := *s
 				s.T = t
 				random := rand.New(rand.NewPCG(*damageSeed, uint64(i*len(harms)+j)))
@@ -141,9 +148,14 @@ func TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds(t *test
 					s.awaitOutput("RejectedByOperator … still in use", "why", "cm/spared-0", "-n", s.ns)
 				}
 				s.expectUntouched(spared...)
+			}
+			trials.Go(func() error {
+				t.Run(kind+" "+harm, trial)
+				return nil
 			})
 		}
 	}
+	s.must(trials.Wait())
 }
 
 func (s *scene) damage(file string, harm func([]byte) []byte) {

@@ -32,7 +32,7 @@ var releases = []release{
 			refresh.Spared: "it does not remember the pods that it left alone, so such a refresh has simply ended",
 		},
 	},
-	{commit: "32e86221a022c502736e9bc5476e8f7a6c7e53c9"},
+	{commit: "32e86221a022c502736e9bc5476e8f7a6c7e53c9", crdsLack: "RefreshRule.spec.keys"},
 }
 
 // forEachRelease runs a subtest for each release, on a cluster of its own. It takes the place of ownsCluster.

@@ -36,11 +36,16 @@ func (s *scene) serve(env []string, nats *rig.Process, service string, flags ...
 	return s.launch(env, append(args, flags...)...)
 }
 
-// launchFleet starts the services in the least convenient order: those that need the planner first, and the bus last.
 func (s *scene) launchFleet(env []string, deleters int) *fleet {
 	s.Helper()
-	f := &fleet{nats: s.launchNATS(env)}
-	f.nats.Signal(syscall.SIGSTOP)
+	return s.launchFleetOn(s.launchNATS(env), env, deleters)
+}
+
+// launchFleetOn starts the services in the least convenient order, those that need the planner first. If the bus has been
+// stopped, it goes on only after them. That costs each service a timeout of 2 s.
+func (s *scene) launchFleetOn(nats *rig.Process, env []string, deleters int) *fleet {
+	s.Helper()
+	f := &fleet{nats: nats}
 	for range deleters {
 		f.deleters = append(f.deleters, s.serve(env, f.nats, "deleter", "--concurrency", "1"))
 	}
@@ -224,7 +229,9 @@ func TestStandbysTakeOverAndAFrozenPlannerStaysOut(t *testing.T) {
 func TestWithNATSDownAPushGets503AndWorkResumesAfterwards(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
-	f := s.launchFleet(nil, 1)
+	nats := s.launchNATS(nil)
+	nats.Signal(syscall.SIGSTOP) // The services must also start without their bus.
+	f := s.launchFleetOn(nats, nil, 1)
 	web := s.deploy(rig.App{Name: "web", Refresh: "auto"})
 	refused := fmt.Sprintf(`{"image": %q, "digest": %q}`, s.image, someDigest)
 

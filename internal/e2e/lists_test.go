@@ -27,7 +27,7 @@ func TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed(t *testing.T) {
 	settings := s.create("ConfigMap", "settings", "", "data: {a: '1'}")
 	s.create("ConfigMap", "a-preview", "labels: {preview: 'true'}", "")
 	apps := s.deployAll(rig.App{Name: "web"}, s.reading("reader", reload, mountsSettings))
-	s.applyRule(ruleYAML("RefreshRule", s.ns, fmt.Sprintf("{namespaces: [%s]}", s.ns)))
+	s.applyRule(ruleYAML("RefreshRule", s.ns, fmt.Sprintf("{namespaces: [%s], cooldown: 0s}", s.ns)))
 	s.applyRule(ruleYAML("ExpiryRule", s.ns, fmt.Sprintf(
 		"{mode: Enforce, namespaces: [%s], kinds: [{apiVersion: v1, kind: ConfigMap}], "+
 			"selector: {matchLabels: {preview: 'true'}}, ttl: 1s}", s.ns)))

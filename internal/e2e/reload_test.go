@@ -186,7 +186,8 @@ func TestManifestsForKeelReloaderAndKubeJanitorWorkUnchanged(t *testing.T) {
 	const keel = "keel.sh/policy: force, keel.sh/matchTag: 'true', keel.sh/trigger: poll, keel.sh/pollSchedule: '@every 1s'"
 	settings, old := s.create("ConfigMap", "settings", "", ""), s.configMap("old", "annotations: {janitor/ttl: 1s}")
 	apps := s.deployAll(s.reading("keel", keel, ""), s.reading("voted", keel+", keel.sh/approvals: '1', janitor/ttl: 1s", ""),
-		s.reading("reloader", "reloader.stakater.com/auto: 'true', deployment.reloader.stakater.com/pause-period: 4s", mountsSettings))
+		s.reading("reloader", "reloader.stakater.com/auto: 'true', deployment.reloader.stakater.com/pause-period: 4s",
+			mountsSettings+", containers: [{APP, volumeMounts: [{name: v, mountPath: /etc/app}]}]"))
 	s.ruleOfKind("ExpiryRule", s.ns, "{mode: Enforce, namespaces: ["+s.ns+"], kinds: [{apiVersion: v1, kind: ConfigMap}]}")
 	s.awaitOutput("NoExpiry", "why", "cm/old", "-n", s.ns)
 	s.cli(0, "NotOptedIn", "why", "deploy/keel", "-n", s.ns)

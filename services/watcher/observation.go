@@ -30,6 +30,7 @@ func (r *reflector) observe(object runtime.Object, live bool) (observation, erro
 	if err != nil {
 		return observation{}, err
 	}
+	facts.NoteSourceUses(fact, object, r.Secrets)
 	// A fact that is too large for a message would end this term, and each one after it.
 	if !r.Bus.Fits(fact) {
 		facts.Outline(fact)

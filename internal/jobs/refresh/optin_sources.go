@@ -72,6 +72,8 @@ func (o optIn) reloadChoice() choice {
 		return choice{value, changed}
 	}
 	switch reloader := o.reloader(); {
+	case reloader.Reload && reloader.KeepsRevision && o.spec().GetStatus() != nil:
+		return choice{string(Evict), later(changed, o.watched)}
 	case reloader.Reload:
 		return choice{string(Rollout), later(changed, o.watched)}
 	case reloader.Never || reloader.Refused:

@@ -125,7 +125,7 @@ func Reloaded(cluster *view.Cluster, source *pb.Object) (workloads []string) {
 	check := func(uid string) {
 		p, whyNot := newPreview(cluster, uid)
 		if whyNot == nil && p.in.optIn().reloadsFor(source) && slices.ContainsFunc(p.tracks, follows) {
-			workloads = append(workloads, ledger.Describe(p.in.Ref))
+			workloads = append(workloads, p.in.optIn().withKeys(ledger.Describe(p.in.Ref), p.in.optIn().presentKeyChoice(), source))
 		}
 	}
 	affected{cluster, check}.byObject(source)

@@ -209,6 +209,15 @@ func TestAReloadOfARollout(t *testing.T) {
 		w.moveTo(a, healthy)
 		w.expect(a, "rollout", awaitsPromotion)
 	})
+	t.Run("keeps the revision if Reloader was asked to", func(t *testing.T) {
+		a := canary(always, "")
+		a.annotations = pairs("reloader.stakater.com/auto=true reloader.stakater.com/rollout-strategy=restart")
+		a.edit = func(spec *pb.Workload) { spec.Sources = []string{settings} }
+		w := newWorld(t, a)
+		w.edit(w.source(settings, "a", ""), "b")
+		w.pass(time.Hour)
+		w.expect(a, "evict evict", "done Refreshed")
+	})
 	t.Run("is needless after an update that came with the change", func(t *testing.T) {
 		w, a, source := start(t)
 		a.stages.keepsOld = true

@@ -50,6 +50,9 @@ type ReloaderTerms struct {
 	Reload, Never bool
 	// Pause is how long after a first change the rollout comes.
 	Pause time.Duration
+	// KeepsRevision is set if the pods are to be replaced without a change of the template. Reloader does that only for a
+	// workload that is updated in stages.
+	KeepsRevision bool
 
 	byKind map[string]reloaderSelection
 }
@@ -84,9 +87,7 @@ func ReadReloader(workload, template map[string]string) ReloaderTerms {
 		}
 	}
 	terms.refuseOthers(Reloader, known, workload, template)
-	if slices.Contains(Keys(Reloader, workload, template), reloaderStrategy) {
-		terms.ignore(reloaderStrategy)
-	}
+	terms.KeepsRevision = workload[reloaderStrategy] == "restart"
 	terms.Reload = selectsAny && !terms.Refused
 	terms.Never = declinesAll && !selectsAny
 	return terms

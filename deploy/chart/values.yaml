@@ -46,7 +46,8 @@ crds:
 grants:
   # Set to false to write all RBAC yourself.
   create: true
-  # If set, workers get their rights in these namespaces only, which must exist. The watcher reads all of them in any case.
+  # If set, workers get their rights in these namespaces only, which must exist. The watcher reads all of them in any case,
+  # apart from pull secrets.
   namespaces: []
   # Create the kinds below that a worker may delete, Secrets aside, for `sexton undo`.
   undo: true
@@ -116,8 +117,23 @@ registries:
   lookups: true
   # Registries without TLS, as HOST[:PORT].
   plainHTTP: []
-  # A Secret of type kubernetes.io/dockerconfigjson.
+  # Look tags up with the pull secrets of each workload and its ServiceAccount. The watcher may then get any Secret
+  # whose name it knows, in grants.namespaces.
+  usePullSecrets: false
+  # Log in to these clouds' registries with workload identity: ecr, gar, acr. With acr, the pods get Azure's label.
+  cloud: []
+  # For the ServiceAccounts and the pods that log in: the planner and the restarter, or the one pod of the small shape.
+  # Such as eks.amazonaws.com/role-arn, iam.gke.io/gcp-service-account or azure.workload.identity/client-id.
+  serviceAccountAnnotations: {}
+  podLabels: {}
+  # A Secret of type kubernetes.io/dockerconfigjson, with Sexton's own logins.
   credentialsSecret: ""
+  # The credential helpers that it names. They must be static programs, since the image has no shell and no libraries.
+  helpers:
+    # Any source of a volume, such as {image: {reference: IMAGE}} or {persistentVolumeClaim: {claimName: NAME}}.
+    volume: {}
+    # Their folder in it, which is put on the PATH.
+    path: ""
   # A ConfigMap of further CA certificates. They take the place of the built-in ones.
   caConfigMap: ""
 

@@ -45,6 +45,7 @@ type State struct {
 
 	value    atomic.Pointer[string]
 	warnings atomic.Pointer[[]string]
+	troubles atomic.Pointer[[]*pb.Finding]
 }
 
 // Set changes the state.
@@ -68,6 +69,9 @@ func (s *State) Warnings() []string {
 	}
 	return nil
 }
+
+// SetTroubles replaces the findings in the service's heartbeat.
+func (s *State) SetTroubles(troubles []*pb.Finding) { s.troubles.Store(&troubles) }
 
 // presence opens the bucket of leases and heartbeats.
 func (b *Bus) presence(ctx context.Context) (jetstream.KeyValue, error) {
@@ -124,6 +128,9 @@ func (b *Bus) describeInstance(cluster string, dryRun bool, state *State) *pb.In
 		Warnings: state.Warnings(),
 		Problem:  b.Problem(),
 	}
+	if troubles := state.troubles.Load(); troubles != nil {
+		instance.Troubles = *troubles
+	}
 	if state.ClockSkew != nil {
 		instance.ClockSkew = durationpb.New(state.ClockSkew())
 	}
@@ -139,7 +146,7 @@ type announcement struct {
 
 func announcementOf(instance *pb.Instance) announcement {
 	return announcement{
-		status: fmt.Sprint(instance.GetState(), instance.GetProblem(), instance.GetWarnings()),
+		status: fmt.Sprint(instance.GetState(), instance.GetProblem(), instance.GetWarnings(), len(instance.GetTroubles())),
 		skew:   instance.GetClockSkew().AsDuration(),
 	}
 }

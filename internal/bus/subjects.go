@@ -30,6 +30,8 @@ const (
 	versionQueryPrefix = "sexton.query.version."
 	serviceQueryPrefix = "sexton.query.service."
 
+	registryQueryPrefix = "sexton.query.registry."
+
 	// maxToken is the longest token. It leaves room for a worker's name in the name of a consumer, which may have 255
 	// bytes.
 	maxToken = 200

@@ -95,6 +95,7 @@ func (p *Permissions) grantPlanner() {
 	p.publish(statePrefix+">", commandPrefix+">", ledgerPrefix+">", checkpointSubject)
 	p.publish(jsAPI+">", flowControl, presencePrefix+">")
 	p.publish("$JS.SNAPSHOT.>") // `sexton backup` and `sexton restore` connect as the planner.
+	p.publish(registryQueryPrefix + "*")
 	p.answer(progressSubject)
 }
 
@@ -128,7 +129,7 @@ func (p *Permissions) grantWatcher(cluster string) {
 	p.getMessages(presenceStream)
 	p.publish(toRead(stateStream, "*")...)
 	p.publish(toWork(ledgerStream, consumerName(eventsReader, cluster))...)
-	p.answer(join(objectQueryPrefix, cluster), join(versionQueryPrefix, cluster))
+	p.answer(join(objectQueryPrefix, cluster), join(versionQueryPrefix, cluster), join(registryQueryPrefix, cluster))
 	p.answer(join(serviceQueryPrefix, cluster, services.Watcher), join(witnessQueryPrefix, cluster))
 }
 
@@ -139,6 +140,9 @@ func (p *Permissions) grantWorker(worker services.Service, cluster string) {
 	p.answer(join(serviceQueryPrefix, cluster, worker.Name))
 	if worker.AsksAnyWatcher {
 		p.publish(objectQueryPrefix + "*")
+	}
+	if worker.AsksRegistries {
+		p.publish(join(registryQueryPrefix, cluster))
 	}
 	if worker.KeepsCopies {
 		ownCopies := join(copyPrefix, cluster, worker.Name) + ".>"

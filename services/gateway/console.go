@@ -111,7 +111,7 @@ func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb
 	for _, event := range found.Events {
 		if tag, ok := event.Data.(*pb.Tag); ok && !listed[tag.GetImage()] {
 			listed[tag.GetImage()] = true
-			all = append(all, tag.GetPushes()...)
+			all = append(all, pushes.Own(tag)...)
 		}
 	}
 	all = slices.DeleteFunc(all, func(push *pb.Push) bool {

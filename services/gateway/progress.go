@@ -14,7 +14,8 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
 	}
-	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: request.GetImage()})
+	record := pushes.Record{Image: request.GetImage(), Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
+	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: record.Name()})
 	if err != nil {
 		return nil, err
 	}

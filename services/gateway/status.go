@@ -81,7 +81,7 @@ func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error
 		return nil, err
 	}
 	status.Pauses = slices.DeleteFunc(status.Pauses, func(pause *pb.Pause) bool { return only != "" && !pauses.Reaches(pause, only) })
-	status.Troubles = append(status.Troubles, doctor.JudgeWarnings(status.GetServices())...)
+	status.Troubles = slices.Concat(doctor.JudgeWarnings(status.GetServices()), takeTroubles(status.GetServices(), only))
 	clusters, clustersErr := bus.List[*pb.Cluster](ctx, a.Bus, bus.Clusters(only), nil)
 	reports, reportsErr := bus.List[*pb.RuleReport](ctx, a.Bus, bus.Reports(only), nil)
 	letters, lettersErr := a.deadLetters(ctx, only)
@@ -102,6 +102,16 @@ func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error
 	}
 	sortStatus(status)
 	return status, nil
+}
+
+// takeTroubles takes the findings out of some heartbeats, where no token's limits would apply to them, and returns those
+// about a cluster. An empty name means all.
+func takeTroubles(instances []*pb.Instance, only string) (troubles []*pb.Finding) {
+	for _, instance := range instances {
+		troubles = append(troubles, instance.GetTroubles()...)
+		instance.Troubles = nil
+	}
+	return slices.DeleteFunc(troubles, func(finding *pb.Finding) bool { return only != "" && finding.GetCluster() != only })
 }
 
 func sortStatus(status *pb.StatusResponse) {

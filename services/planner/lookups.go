@@ -24,12 +24,15 @@ const (
 	firstPollSpread = 10 * time.Second
 	// maxComparisons bounds the digests that are compared before the answers are stored.
 	maxComparisons = 8
+	// maxPullSecrets bounds those that a namespace's workloads together have a tag looked up with.
+	maxPullSecrets = 32
 )
 
-// lookUpSchedule decides when each tag that a case watches is looked up in its registry. It belongs to the loop.
+// lookUpSchedule decides when each tag that a case watches is looked up in its registry. It belongs to the loop. A tag goes by
+// the name of a pushes.Record here, so each namespace that has pull secrets is scheduled on its own.
 type lookUpSchedule struct {
 	tags map[string]*scheduledTag
-	// underWay counts the look-ups that have not ended, by host.
+	// underWay counts the look-ups that have not ended, by queueOf.
 	underWay map[string]int
 	results  chan lookUpResult
 }
@@ -86,23 +89,30 @@ type tagDemand struct {
 	pollingClusters []string
 	// comparisons holds the pairs of digests to which the tag's record has no answer yet.
 	comparisons []*pb.Comparison
+	// pullSecrets holds the names of the Secrets to log in with, sorted.
+	pullSecrets []string
 }
 
 func demandFor(v *view.View, image string) tagDemand {
 	var demand tagDemand
+	stored := v.Tag(image)
 	for decided := range v.Watching(image) {
 		for _, watch := range decided.GetWatches() {
 			if watch.GetImage() != image {
 				continue
 			}
+			demand.pullSecrets = append(demand.pullSecrets, watch.GetPullSecrets()...)
 			if len(watch.GetComparisons()) > 0 {
-				demand.addComparisons(v.Tag(image), watch.GetComparisons())
+				demand.addComparisons(stored, watch.GetComparisons())
 			} else {
 				demand.addWatch(decided.GetCluster(), watch)
 			}
 		}
 	}
 	slices.Sort(demand.pollingClusters)
+	slices.Sort(demand.pullSecrets)
+	demand.pullSecrets = slices.Compact(demand.pullSecrets)
+	demand.pullSecrets = demand.pullSecrets[:min(len(demand.pullSecrets), maxPullSecrets)]
 	return demand
 }
 
@@ -164,14 +174,18 @@ func (l *loop) startLookUpIfDue(ctx context.Context, image string) {
 	if l.Registry == nil || scheduled.busy || scheduled.storedAt > l.position || time.Now().Before(scheduled.notBefore) {
 		return
 	}
-	tag := l.agenda.View.Tag(image)
+	record := pushes.RecordNamed(image)
+	if cluster := l.agenda.View.Known(record.Cluster); !record.IsCommon() && (cluster == nil || !l.isWatched(cluster)) {
+		return // Only its watcher can read the pull secrets, and nothing is decided for the cluster until that is back.
+	}
+	tag := l.agenda.View.TagAs(record)
 	demand := demandFor(l.agenda.View, image)
 	resolve := func() lookUpResult {
-		storedAt, err := l.resolveTag(ctx, image, tag, demand)
+		storedAt, err := l.resolveTag(ctx, record, tag, demand)
 		return lookUpResult{image: image, storedAt: storedAt, err: err}
 	}
 	compare := func() lookUpResult {
-		storedAt, err := l.compareDigests(ctx, image, demand.comparisons)
+		storedAt, err := l.compareDigests(ctx, record, demand)
 		return lookUpResult{image: image, storedAt: storedAt, err: err, onlyCompared: true}
 	}
 	switch {
@@ -191,11 +205,11 @@ func hasUnresolvedPush(tag *pb.Tag) bool {
 
 // start runs a look-up beside the loop, unless its registry has as many under way as the limit.
 func (s *lookUpSchedule) start(ctx context.Context, image string, limit int, lookUp func() lookUpResult) {
-	host := hostOf(image)
-	if s.underWay[host] >= limit {
+	queue := queueOf(image)
+	if s.underWay[queue] >= limit {
 		return
 	}
-	s.underWay[host]++
+	s.underWay[queue]++
 	s.tags[image].busy = true
 	go func() { bus.SendOrDone(ctx, s.results, lookUp()) }()
 }
@@ -220,14 +234,16 @@ func (l *loop) finishLookUp(ctx context.Context, result lookUpResult) {
 		scheduled.since = time.Now()
 		scheduled.jitter = 0.9 + rand.Float64()/5 // The next poll is within a tenth of its interval, either way.
 	}
-	host := hostOf(result.image)
-	l.lookUps.underWay[host]--
-	if l.lookUps.underWay[host] == 0 {
-		delete(l.lookUps.underWay, host)
+	queue := queueOf(result.image)
+	l.lookUps.underWay[queue]--
+	if l.lookUps.underWay[queue] == 0 {
+		delete(l.lookUps.underWay, queue)
 	}
 }
 
-func hostOf(image string) string {
+// queueOf returns what a look-up counts against: its registry, and the cluster whose watcher makes it, if any. So a watcher
+// that cannot reach a registry holds up nobody else's look-ups.
+func queueOf(image string) string {
 	host, _, _ := strings.Cut(image, "/")
-	return host
+	return host + " " + pushes.RecordNamed(image).Cluster
 }

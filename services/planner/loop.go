@@ -115,6 +115,7 @@ func (l *loop) run(ctx context.Context) error {
 	activeGauge.Set(1)
 	defer activeGauge.Set(0)
 	defer l.gauges.reset()
+	defer l.state.SetTroubles(nil)
 	return l.lead(ctx)
 }
 
@@ -179,6 +180,7 @@ func (l *loop) doPeriodicWork(ctx context.Context) (isTick bool) {
 	}
 	l.ticked = time.Now()
 	l.startDueLookUps(ctx)
+	l.reportFailingLookUps()
 	l.checkpoints.takeIfDue()
 	measureHolds(l.agenda.View.Controls)
 	return true

@@ -111,7 +111,8 @@ func measureHolds(controls *pb.Controls) {
 }
 
 func (g *gauges) drop(cluster string) {
-	for _, gauge := range []*prometheus.GaugeVec{deadLetters, ruleReady, ruleHeld, awaitingApproval, clusterReady, oldestCommand} {
+	all := []*prometheus.GaugeVec{deadLetters, ruleReady, ruleHeld, awaitingApproval, clusterReady, oldestCommand, failingLookUps}
+	for _, gauge := range all {
 		gauge.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
 	}
 	delete(g.rules, cluster)

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -22,38 +23,70 @@ var lookUpsCounter = promauto.NewCounterVec(prometheus.CounterOpts{
 	Name: "sexton_registry_lookups_total", Help: "Look-ups of tags: found, or failed.",
 }, []string{"result"})
 
-// resolveTag asks the registry for a tag's digest, and stores what it says, or that it said nothing. before is the tag's
-// record as of the start. It returns the revision of the tag's record.
-func (p *Planner) resolveTag(ctx context.Context, image string, before *pb.Tag, demand tagDemand) (uint64, error) {
-	found := p.askRegistry(ctx, image, before, demand)
+// resolveTag asks the registry for a tag's digest, and stores what it says, or that it said nothing. before is the tag as of
+// the start. It returns the revision of the record.
+func (p *Planner) resolveTag(ctx context.Context, record pushes.Record, before *pb.Tag, demand tagDemand) (uint64, error) {
+	found := p.askRegistry(ctx, record, before, demand)
 	var newPush *pb.Push
-	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: image}, func(stored *pb.Tag) proto.Message {
+	revision, err := p.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag {
 		newPush = nil // This function runs again after a conflict.
-		tag, changed := withLookUp(stored, image, before.GetLate(), found, demand)
+		tag, changed := withLookUp(stored, record.Image, before.GetLate(), found, demand)
 		if !changed {
 			return nil
 		}
+		record.Claim(stored, tag)
 		if !proto.Equal(pushes.Newest(tag), pushes.Newest(stored)) {
 			newPush = tag.GetPushes()[len(tag.GetPushes())-1]
 		}
 		return tag
-	}); err != nil {
-		return 0, err
-	}
-	if newPush != nil {
+	})
+	if err == nil && newPush != nil {
 		p.Log.InfoContext(ctx, "a look-up found a push",
-			"image", image, "digest", newPush.GetDigest(), "cause", newPush.GetId(), "baseline", newPush.GetBaseline())
+			"image", record.Name(), "digest", newPush.GetDigest(), "cause", newPush.GetId(), "baseline", newPush.GetBaseline())
 	}
-	_, revision, err := bus.Get(ctx, p.Bus, &pb.Tag{Image: image})
 	return revision, err
 }
 
+// updateTag stores what change makes of a tag, unless that is nil, and returns the revision of the record. For a namespace's
+// record, change gets the tag with the common pushes that have come since.
+func (p *Planner) updateTag(ctx context.Context, record pushes.Record, change func(*pb.Tag) *pb.Tag) (revision uint64, err error) {
+	var common *pb.Tag
+	if !record.IsCommon() {
+		if common, _, err = bus.Get(ctx, p.Bus, &pb.Tag{Image: record.Image}); err != nil {
+			return 0, err
+		}
+	}
+	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: record.Name()}, func(stored *pb.Tag) proto.Message {
+		if !record.IsCommon() {
+			stored = record.Merge(common, stored)
+		}
+		tag := change(stored)
+		if tag == nil {
+			return nil
+		}
+		tag.Image = record.Name()
+		return tag
+	}); err != nil {
+		return 0, err
+	}
+	_, revision, err = bus.Get(ctx, p.Bus, &pb.Tag{Image: record.Name()})
+	return revision, err
+}
+
+// ask asks where a tag points, or with a comparison for that.
+func (p *Planner) ask(ctx context.Context, record pushes.Record, demand tagDemand, comparison *pb.Comparison) *pb.RegistryAnswer {
+	query := &pb.RegistryQuery{
+		Image: record.Image, Comparison: comparison, PullSecrets: demand.pullSecrets, Cluster: record.Cluster, Namespace: record.Namespace,
+	}
+	return p.Registry.Ask(ctx, p.Bus.AskRegistry, query, time.Time{})
+}
+
 // askRegistry returns a tag's digest, or the problem with getting it. It logs only the first problem of a series.
-func (p *Planner) askRegistry(ctx context.Context, image string, before *pb.Tag, demand tagDemand) *pb.LookUp {
+func (p *Planner) askRegistry(ctx context.Context, record pushes.Record, before *pb.Tag, demand tagDemand) *pb.LookUp {
 	found := &pb.LookUp{After: pushes.Newest(before), Time: timestamppb.Now()}
-	resolution, err := p.Registry.Resolve(ctx, image, time.Time{})
-	found.Digest, found.Children = resolution.Digest, resolution.Children
-	if err == nil {
+	answer := p.ask(ctx, record, demand, nil)
+	found.Digest, found.Children = answer.GetDigest(), answer.GetChildren()
+	if answer.GetProblem() == "" {
 		lookUpsCounter.WithLabelValues("found").Inc()
 		return found
 	}
@@ -61,10 +94,10 @@ func (p *Planner) askRegistry(ctx context.Context, image string, before *pb.Tag,
 		return found
 	}
 	lookUpsCounter.WithLabelValues("failed").Inc()
-	found.Problem = err.Error()
+	found.Problem = answer.GetProblem()
 	if before.GetLookUp().GetProblem() == "" {
 		p.Log.WarnContext(ctx, "cannot look a tag up; pushes go on as they were announced",
-			"image", image, "polled", len(demand.pollingClusters) > 0, "error", err)
+			"image", record.Name(), "polled", len(demand.pollingClusters) > 0, "error", found.GetProblem())
 	}
 	return found
 }
@@ -83,26 +116,16 @@ func withLookUp(tag *pb.Tag, image string, late *pb.Push, found *pb.LookUp, dema
 }
 
 // compareDigests asks the registry whether pairs of digests are of one image, and stores what it says, or that it said
-// nothing. It returns the revision of the tag's record.
-func (p *Planner) compareDigests(ctx context.Context, image string, comparisons []*pb.Comparison) (uint64, error) {
-	var answers []*pb.Comparison
-	for _, asked := range comparisons {
-		answer := proto.CloneOf(asked)
-		result, err := p.Registry.Compare(ctx, image, asked.GetPushed(), asked.GetReported())
-		if err != nil {
-			answer.Problem = fmt.Sprintf("%.300v", err)
-		}
-		answer.Result = result
-		answers = append(answers, answer)
+// nothing. It returns the revision of the record.
+func (p *Planner) compareDigests(ctx context.Context, record pushes.Record, demand tagDemand) (uint64, error) {
+	var compared []*pb.Comparison
+	for _, asked := range demand.comparisons {
+		answer := p.ask(ctx, record, demand, asked)
+		comparison := proto.CloneOf(asked)
+		comparison.Result, comparison.Problem = answer.GetResult(), fmt.Sprintf("%.300s", answer.GetProblem())
+		compared = append(compared, comparison)
 	}
-	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: image}, func(stored *pb.Tag) proto.Message {
-		if stored == nil {
-			stored = &pb.Tag{Image: image}
-		}
-		return pushes.WithComparisons(stored, answers)
-	}); err != nil {
-		return 0, err
-	}
-	_, revision, err := bus.Get(ctx, p.Bus, &pb.Tag{Image: image})
-	return revision, err
+	return p.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag {
+		return pushes.WithComparisons(cmp.Or(stored, &pb.Tag{}), compared)
+	})
 }

@@ -10,12 +10,18 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/worker"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
+
+// checkTimeout bounds the checks of all of a command's pins, so that its attempt has time left for the write.
+const checkTimeout = registry.LoginTimeout + registry.Timeout
 
 // Restarter is the handler of rollouts and pins.
 type Restarter struct {
 	// Registry is nil if registries are not to be asked.
 	Registry *registry.Client
+	// Watcher looks tags up with pull secrets, which the restarter then need not be allowed to read.
+	Watcher registry.AskWatcher
 }
 
 // Handle makes one attempt at a rollout or pin command.
@@ -67,14 +73,20 @@ func (r Restarter) checkPins(ctx context.Context, attempt worker.Attempt) *ledge
 	if r.Registry == nil {
 		return nil
 	}
-	for _, track := range attempt.Command.GetRefresh().GetTracks() {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	command := attempt.Command
+	for _, track := range command.GetRefresh().GetTracks() {
 		if track.GetAction() != ledger.Pin {
 			continue
 		}
 		push := track.GetPush()
-		found, err := r.Registry.Resolve(ctx, push.GetImage(), attempt.Began)
-		if err == nil && found.Digest != push.GetDigest() {
-			return refresh.TagMoved(push, found.Digest).WithResult(ledger.Waiting)
+		found := r.Registry.Ask(ctx, r.Watcher, &pb.RegistryQuery{
+			Image: push.GetImage(), PullSecrets: command.GetRefresh().GetPullSecrets(),
+			Cluster: command.GetCluster(), Namespace: command.GetTarget().GetNamespace(),
+		}, attempt.Began)
+		if found.GetProblem() == "" && found.GetDigest() != push.GetDigest() {
+			return refresh.TagMoved(push, found.GetDigest()).WithResult(ledger.Waiting)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cli"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/image/cloud"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/gateway"
@@ -15,7 +16,8 @@ import (
 
 // check returns a usage error for the first flag that is wrong, or that does not go with another.
 func (s *settings) check() error {
-	for _, check := range []func() error{s.checkLease, s.checkCompat, s.checkHTTP, s.checkServices, s.checkStore, s.checkLogin} {
+	checks := []func() error{s.checkLease, s.checkCompat, s.checkRegistries, s.checkHTTP, s.checkServices, s.checkStore, s.checkLogin}
+	for _, check := range checks {
 		if err := check(); err != nil {
 			return err
 		}
@@ -38,6 +40,17 @@ func (s *settings) checkCompat() error {
 			return cli.Usagef("--compat takes %s, and not %.40q", strings.Join(compat.Tools, ", "), tool)
 		}
 		s.compat[i] = tool
+	}
+	return nil
+}
+
+// checkRegistries also finds the clouds by their names.
+func (s *settings) checkRegistries() (err error) {
+	if s.clouds, err = cloud.Named(s.cloudNames...); err != nil {
+		return cli.Usagef("--cloud-credentials %w", err)
+	}
+	if !s.lookUps && (s.pullSecrets || len(s.clouds) > 0) {
+		return cli.Usagef("--pull-secrets and --cloud-credentials have no use with --registry-lookups=false")
 	}
 	return nil
 }

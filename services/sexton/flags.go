@@ -8,6 +8,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/cli"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/image/cloud"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/services/gateway"
@@ -26,6 +27,7 @@ func (s *settings) defineFlags(all *pflag.FlagSet) {
 		{s.gatewayFlags, s.runs(services.Gateway)},
 		{s.watcherFlags, s.runs(services.Watcher)},
 		{s.registryFlags, asksRegistries},
+		{s.plainHTTPFlag, asksRegistries || s.runs(services.Watcher)},
 		{s.dryRunFlag, s.runs(services.Planner) || perCluster},
 		{s.workerFlags, s.runsAny(services.Service.IsWorker)},
 		{s.plannerFlags, s.runs(services.Planner)},
@@ -75,6 +77,7 @@ func (s *settings) gatewayFlags(flags *pflag.FlagSet) {
 func (s *settings) watcherFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.compat, "compat", nil, "obey the annotations of these tools: "+strings.Join(compat.Tools, ", "))
 	flags.BoolVar(&s.watchSecrets, "watch-secrets", false, "let Secrets trigger reloads")
+	flags.BoolVar(&s.pullSecrets, "pull-secrets", false, "look tags up with the pull secrets of each workload and its ServiceAccount")
 	cli.SecretVar(flags, &s.hashKey, "hash-key",
 		"the key of the Secrets' hashes, which a cluster's watchers must share; prefer SEXTON_HASH_KEY "+
 			"(default: one kept in the data folder)")
@@ -83,6 +86,11 @@ func (s *settings) watcherFlags(flags *pflag.FlagSet) {
 func (s *settings) registryFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.lookUps, "registry-lookups", true,
 		"ask registries about the tags of opted-in workloads, with the credentials in DOCKER_CONFIG")
+	flags.StringSliceVar(&s.cloudNames, "cloud-credentials", nil,
+		"log in to the registries of these clouds with the pod's workload identity: "+strings.Join(cloud.Names(), ", "))
+}
+
+func (s *settings) plainHTTPFlag(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.plainHTTP, "plain-http-registries", nil,
 		"registries without TLS, as HOST[:PORT]; loopback and private addresses need not be named")
 }

@@ -84,7 +84,7 @@ func (s *settings) newProcess() (p *process, err error) {
 		return nil, err
 	}
 	if s.lookUps {
-		p.registries = registry.New(s.plainHTTP)
+		p.registries = registry.New(s.plainHTTP, s.clouds...)
 	}
 	return p, nil
 }

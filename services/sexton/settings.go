@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/server"
 	"github.com/sexton-dev/sexton/internal/cli"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/image/cloud"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
 	"github.com/sexton-dev/sexton/services/gateway"
@@ -50,8 +51,11 @@ type settings struct {
 	watchSecrets bool
 	hashKey      string
 
-	lookUps   bool
-	plainHTTP []string
+	lookUps     bool
+	plainHTTP   []string
+	pullSecrets bool
+	cloudNames  []string
+	clouds      []cloud.Cloud
 }
 
 func (s *settings) runs(name string) bool {

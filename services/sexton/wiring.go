@@ -98,6 +98,9 @@ func wireWatcher(_ context.Context, p *process, i *instance) {
 		Secrets: p.secrets,
 		Log:     i.log.With("cluster", i.Cluster),
 	}
+	if p.pullSecrets {
+		w.Registry = p.registries
+	}
 	i.run = w.Run
 	i.background = i.cluster.FollowClock
 	i.queries.resolveKind = watcher.ResolveKind
@@ -124,7 +127,7 @@ func wireDeleter(_ context.Context, p *process, i *instance) {
 }
 
 func wireRestarter(_ context.Context, p *process, i *instance) {
-	wireWorker(p, i, restarter.Restarter{Registry: p.registries}.Handle)
+	wireWorker(p, i, restarter.Restarter{Registry: p.registries, Watcher: i.bus.AskRegistry}.Handle)
 }
 
 func wireAdopter(_ context.Context, p *process, i *instance) {

@@ -30,12 +30,13 @@ type kindStates struct {
 // newKindStates begins with no kind synced. It publishes nothing.
 func newKindStates(w *Watcher, term *bus.Term, serviceState *bus.State) *kindStates {
 	cluster := &pb.Cluster{
-		Name:           w.Cluster.Name,
-		Watcher:        w.Bus.Instance(),
-		OwnNamespace:   w.Cluster.OwnNamespace,
-		Named:          w.Cluster.Named,
-		Compat:         w.Compat,
-		WatchesSecrets: w.Secrets != nil,
+		Name:            w.Cluster.Name,
+		Watcher:         w.Bus.Instance(),
+		OwnNamespace:    w.Cluster.OwnNamespace,
+		Named:           w.Cluster.Named,
+		Compat:          w.Compat,
+		WatchesSecrets:  w.Secrets != nil,
+		UsesPullSecrets: w.Registry != nil,
 	}
 	for _, key := range watchspec.AlwaysWatched {
 		cluster.Kinds = append(cluster.Kinds, &pb.KindState{Kind: key})

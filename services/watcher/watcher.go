@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/image/registry"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 )
 
@@ -26,7 +27,9 @@ type Watcher struct {
 	Compat []string
 	// Secrets hashes the contents of Secrets. It is nil unless their changes cause reloads.
 	Secrets *facts.Hasher
-	Log     *slog.Logger
+	// Registry is nil unless tags are looked up with pull secrets.
+	Registry *registry.Client
+	Log      *slog.Logger
 }
 
 // Run watches, or stands by, until ctx ends.
@@ -83,6 +86,9 @@ func (w *Watcher) runTerm(ctx context.Context, state *bus.State) error {
 	group.Go(func() error { return manager.followRemoteState(ctx, remote) })
 	group.Go(func() error { return w.Bus.ServeObjects(ctx, w.Cluster.Name, manager.lookUp) })
 	group.Go(func() error { return w.Bus.ServeVersions(ctx, w.Cluster.Name, manager.latestVersion) })
+	if w.Registry != nil {
+		group.Go(func() error { return w.Bus.ServeRegistries(ctx, w.Cluster.Name, w.askRegistry) })
+	}
 	if !w.DryRun {
 		group.Go(func() error { return manager.witness.run(ctx, state, manager.verified) })
 		group.Go(func() error { return w.superviseAfter(ctx, manager.verified, "writing rule status", w.writeStatuses) })

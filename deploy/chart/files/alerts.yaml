@@ -128,6 +128,13 @@ groups:
         annotations:
           summary: "A refresh in cluster {{ $labels.cluster }} ended as {{ $labels.reason }}."
           runbook: docs/runbook.md#sextonrefreshfailed
+      - alert: SextonLookUpFailing
+        expr: max by (cluster, purpose) (sexton_lookups_failing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A registry look-up for a {{ $labels.purpose }} keeps failing in cluster {{ $labels.cluster }}."
+          runbook: docs/runbook.md#sextonlookupfailing
       - alert: SextonReloadFlapping
         expr: |
           sum by (cluster) (

@@ -1,7 +1,18 @@
+{{/* Whether the component with this name logs in to registries with Sexton's own credentials. */}}
+{{- define "sexton.logsIn" -}}
+{{- if has . (list "run" "planner" "restarter") }}true{{ end }}
+{{- end -}}
+
 {{/* The metadata of a component's pods. */}}
 {{- define "sexton.podMetadata" -}}
+{{- $labels := include "sexton.labels" . | fromYaml }}
+{{- $registries := .root.Values.registries }}
+{{- if include "sexton.logsIn" .component }}
+{{- $azure := has "acr" ($registries.cloud | default list) | ternary (dict "azure.workload.identity/use" "true") dict }}
+{{- $labels = merge $labels ($registries.podLabels | default dict) $azure }}
+{{- end -}}
 labels:
-  {{- merge (include "sexton.labels" . | fromYaml) .root.Values.podLabels | toYaml | nindent 2 }}
+  {{- merge $labels .root.Values.podLabels | toYaml | nindent 2 }}
 {{- with .root.Values.podAnnotations }}
 annotations: {{ toJson . }}
 {{- end }}

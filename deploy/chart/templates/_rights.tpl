@@ -55,6 +55,11 @@ watcher:
     - {verbs: [get, list, watch], of: {{ concat (list "namespaces") $rules $grants.anchor.owners $grants.reap.kinds | toJson }}}
     - {verbs: [update], of: {{ toJson $rules }}, subresource: status}
     - {verbs: [create, patch], of: [events]}
+    {{- if .Values.registries.usePullSecrets }}
+    - {verbs: [list, watch], of: [serviceaccounts]}
+  scope:
+    - {verbs: [get], of: [secrets]}
+    {{- end }}
 restarter:
   everywhere:
     - {verbs: [get], of: [namespaces]}

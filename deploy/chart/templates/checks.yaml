@@ -18,6 +18,13 @@
 {{- if and (ne $nats.service.type "ClusterIP") (not $nats.tlsSecret) }}
 {{- fail "a bus that is reached from outside needs nats.tlsSecret, or passwords would travel in the clear" }}
 {{- end }}
+{{- $registries := .Values.registries }}
+{{- if and (not $registries.lookups) (or $registries.usePullSecrets $registries.cloud) }}
+{{- fail "registries.usePullSecrets and registries.cloud have no use without registries.lookups" }}
+{{- end }}
+{{- if and (dig "helpers" "volume" nil $registries) (not $registries.credentialsSecret) }}
+{{- fail "registries.helpers needs registries.credentialsSecret, whose credHelpers say which helper serves which registry" }}
+{{- end }}
 {{- $cleanup := .Values.grants.cleanup | default dict }}
 {{- $cleaned := $cleanup.kinds | default list }}
 {{- $usable := keys (.Files.Get "files/kinds.yaml" | fromYaml).unused | sortAlpha }}

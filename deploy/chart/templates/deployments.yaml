@@ -3,8 +3,11 @@
 {{- $small := eq $component "run" }}
 {{- $front := has $component (list "run" "gateway") }}
 {{- $plans := has $component (list "run" "planner") }}
-{{- $looksUp := has $component (list "run" "planner" "restarter") }}
+{{- $looksUp := include "sexton.logsIn" $component }}
 {{- $watches := has $component (list "run" "watcher") }}
+{{- $reachesRegistries := or $looksUp (and $watches $values.registries.usePullSecrets) }}
+{{- /* With --reuse-values, registries.helpers may be absent. */}}
+{{- $helpers := and $looksUp (dig "helpers" "volume" nil $values.registries) }}
 {{- $central := has $component (list "gateway" "planner") }}
 {{- $this := dict "root" $ "component" $component "resources" $settings.resources "https" (and $front (ne $values.gateway.tlsSecret "")) }}
 {{- /* Each volume is mounted at /etc/sexton/NAME. */}}
@@ -75,6 +78,14 @@ spec:
             {{- end }}
             {{- if $looksUp }}
             - --registry-lookups={{ $values.registries.lookups }}
+            {{- with $values.registries.cloud }}
+            - --cloud-credentials={{ join "," . }}
+            {{- end }}
+            {{- end }}
+            {{- if and $watches $values.registries.usePullSecrets }}
+            - --pull-secrets
+            {{- end }}
+            {{- if $reachesRegistries }}
             {{- range $values.registries.plainHTTP }}
             - {{ print "--plain-http-registries=" . | quote }}
             {{- end }}
@@ -117,7 +128,11 @@ spec:
             {{- $_ := set $volumes "docker" (dict "secret" (dict "secretName" $values.registries.credentialsSecret "items" (list $item))) }}
             - {name: DOCKER_CONFIG, value: /etc/sexton/docker}
             {{- end }}
-            {{- if and $looksUp $values.registries.caConfigMap }}
+            {{- with $helpers }}
+            {{- $_ := set $volumes "helpers" (deepCopy .) }}
+            - {name: PATH, value: {{ printf "/etc/sexton/helpers/%s" ($values.registries.helpers.path | default "") | clean | print "/usr/local/bin:" | quote }}}
+            {{- end }}
+            {{- if and $reachesRegistries $values.registries.caConfigMap }}
             {{- $_ := set $volumes "ca" (dict "configMap" (dict "name" $values.registries.caConfigMap)) }}
             - {name: SSL_CERT_DIR, value: /etc/sexton/ca}
             {{- end }}
@@ -126,6 +141,10 @@ spec:
           volumeMounts:
             {{- range $name, $_ := $volumes }}
             - {name: {{ $name }}, mountPath: /etc/sexton/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- if $helpers }}
+            {{- $_ := set $volumes "home" (dict "emptyDir" (dict "sizeLimit" "64Mi")) }}
+            - {name: home, mountPath: /home/sexton} # helpers keep their caches and logs there
             {{- end }}
             {{- if $small }}
             {{- $_ := set $volumes "data" (dict "persistentVolumeClaim" (dict "claimName" (include "sexton.name" $))) }}

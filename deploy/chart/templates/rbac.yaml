@@ -5,6 +5,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "sexton.metadata" (dict "root" $ "component" $component) | nindent 2 }}
+  {{- with and (include "sexton.logsIn" $component) $.Values.registries.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 automountServiceAccountToken: false # the pods that need it say so
 {{- end }}
 

@@ -104,6 +104,7 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"sexton.state.answer.eu.recovered":                                   "gateway watcher.eu",
 		"sexton.state.mark.eu":                                               "watcher.eu",
 		"sexton.checkpoint":                                                  "",
+		"sexton.query.registry.eu":                                           "restarter.eu",
 
 		// Each of a cluster's users may write to its ledger.
 		"sexton.ledger.eu.x.Pod.x": "gateway watcher.eu deleter.eu restarter.eu adopter.eu finalizer.eu",
@@ -124,6 +125,8 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"_INBOX.gateway._.>":      "gateway",
 		"sexton.query.object.eu":  "watcher.eu",
 		"sexton.query.witness.eu": "watcher.eu",
+
+		"sexton.query.registry.eu": "watcher.eu",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			refused := g.refuses(user.Name(), func(conn *nats.Conn) error {

@@ -51,6 +51,8 @@ func (l Lens) readFields(fact *pb.Object, object runtime.Object) error {
 			setField(fact, field, revisionField(fact, metadata))
 		case fieldpath.Group:
 			setField(fact, field, &pb.Field{References: []string{usage.GroupKey(fact, field.Of)}})
+		case fieldpath.PullSecrets:
+			setField(fact, field, pullSecretsField(object))
 		default:
 			decoded, err := content()
 			if err != nil {

@@ -163,3 +163,8 @@ func addPolled(tag *pb.Tag, found *pb.LookUp, push *pb.Push) {
 	add(tag, push, found.GetTime().AsTime())
 	push.Id = ledger.ID(Key(push))
 }
+
+// NeverLookedUp stands in a backtest for the look-up after a tag's last push, if history has none.
+func NeverLookedUp(tag *pb.Tag) *pb.LookUp {
+	return &pb.LookUp{After: Newest(tag), Problem: "it was not looked up at the time"}
+}

@@ -12,8 +12,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// compareTimeout bounds all the requests of one comparison.
-const compareTimeout = 4 * Timeout
+// compareTimeout bounds all the requests of one comparison, and its login.
+const compareTimeout = 4*Timeout + LoginTimeout
 
 // Compare says whether what a pod reports, as REPOSITORY@DIGEST, is the same image as a digest that was pushed to a tag.
 // As for a container runtime, two images are the same if they have the same config. Only the tag's host is asked.

@@ -3,6 +3,7 @@ package registry
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -35,45 +36,53 @@ func (m manifest) images() []child {
 
 // remembered returns a manifest that was fetched before. The registry may have dropped it since, as some do when its tag moves.
 func (c *Client) remembered(digest string) (manifest, bool) {
-	known, _ := c.manifests.Get(digest)
+	known, _ := c.manifests.Get(c.key(digest))
 	found, ok := known.(manifest)
 	return found, ok
 }
 
+// fetch returns the manifest that has a digest.
 func (c *Client) fetch(ctx context.Context, puller *remote.Puller, digest name.Digest) (manifest, error) {
 	if known, ok := c.remembered(digest.DigestStr()); ok {
 		return known, nil
 	}
-	fetched, err := puller.Get(ctx, digest)
+	return c.get(ctx, puller, digest)
+}
+
+// get fetches a manifest, whose digest is the hash of what comes.
+func (c *Client) get(ctx context.Context, puller *remote.Puller, reference name.Reference) (manifest, error) {
+	fetched, err := puller.Get(ctx, reference)
 	if err != nil {
 		return manifest{}, err
 	}
-	found := manifest{digest: digest.DigestStr()}
-	if fetched.MediaType.IsIndex() {
-		found.children, err = parseChildren(fetched.Manifest)
-	} else {
-		found.config, err = parseConfig(fetched.Manifest)
-	}
+	found, err := parseManifest(fetched.Manifest)
 	if err != nil {
 		return manifest{}, err
 	}
-	c.manifests.Add(found.digest, found)
+	found.digest = fetched.Digest.String()
+	c.manifests.Add(c.key(found.digest), found)
 	return found, nil
 }
 
-func parseChildren(text []byte) (children []child, err error) {
+var errNoManifest = errors.New("the answer is no manifest")
+
+// parseManifest goes by the content, since a registry may not say which type it is. A proxy's error page is not taken for one.
+func parseManifest(text []byte) (found manifest, err error) {
 	index, err := v1.ParseIndexManifest(bytes.NewReader(text))
-	if err != nil {
-		return nil, err
+	if err != nil || index.SchemaVersion == 0 {
+		return manifest{}, errNoManifest
 	}
 	for _, entry := range index.Manifests[:min(len(index.Manifests), maxChildren)] {
-		found := child{digest: entry.Digest.String()}
+		next := child{digest: entry.Digest.String()}
 		if entry.Platform != nil {
-			found.platform = entry.Platform.OS + "/" + entry.Platform.Architecture
+			next.platform = entry.Platform.OS + "/" + entry.Platform.Architecture
 		}
-		children = append(children, found)
+		found.children = append(found.children, next)
 	}
-	return children, nil
+	if len(found.children) == 0 {
+		found.config, err = parseConfig(text)
+	}
+	return found, err
 }
 
 func parseConfig(text []byte) (digest string, err error) {

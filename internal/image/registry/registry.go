@@ -1,18 +1,18 @@
-// Package registry asks registries where tags point, with Docker's credentials. It sends one HEAD for that, and
-// fetches a manifest only to learn the children of an index that it has not seen, or to compare two digests.
+// Package registry asks registries where tags point. It sends one HEAD for that, and fetches a manifest only if the HEAD
+// does not tell, to learn the children of an index that it has not seen, or to compare two digests.
+//
+// A Client logs in with Sexton's own credentials (login.go), or with a namespace's pull secrets (keyring.go). Nothing that it
+// remembers or shares passes from one namespace to another, or between a namespace and Sexton itself. No error quotes a
+// credential, or what a registry sent, which may echo one (problems.go).
 package registry
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
+	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -21,18 +21,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"k8s.io/utils/lru"
 
+	"github.com/sexton-dev/sexton/internal/image/cloud"
 	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	"github.com/sexton-dev/sexton/internal/version"
 )
 
 const (
-	// Timeout is the longest that a push waits for its registry.
+	// Timeout is the longest that a registry may take to answer one login's question.
 	Timeout = 3 * time.Second
-	// silentBackoff is how long a host that does not answer is left alone.
-	silentBackoff = 15 * time.Second
-	// throttledBackoff is how long a host that throttles is left alone if it does not say, and maxBackoff the most if it does.
-	throttledBackoff = time.Minute
-	maxBackoff       = time.Hour
 
 	maxChildren     = 128
 	rememberedItems = 2000
@@ -40,31 +36,43 @@ const (
 
 // Client is safe for concurrent use.
 type Client struct {
+	*shared
+	// keyring is nil if the client has Sexton's own credentials.
+	keyring *Keyring
+}
+
+// shared is what a client has in common with those that With makes of it. Whatever is about a registry goes by Client.key.
+type shared struct {
 	// plainHTTP lists hosts that have no TLS. Loopback and private addresses need not be among them.
 	plainHTTP []string
-	// pullers holds each repository's login, and manifests what each digest has been found to name.
+	own       ownLogins
+	// pullers holds each repository's session, and manifests what each digest has been found to name.
 	pullers, manifests *lru.Cache
 	resolutions        coalesce.Reads[Resolution]
-
-	mu sync.Mutex
-	// backoffs holds the hosts that are being left alone.
-	backoffs map[string]backoff
+	backoffs           backoffs
 }
 
-// backoff says until when a host is left alone, and why.
-type backoff struct {
-	until time.Time
-	why   error
-}
-
-// New returns a client.
-func New(plainHTTP []string) *Client {
-	return &Client{
+// New returns a client with Docker's credentials, and with the workload identities of some clouds.
+func New(plainHTTP []string, clouds ...cloud.Cloud) *Client {
+	return &Client{shared: &shared{
 		plainHTTP: plainHTTP,
+		own:       ownLogins{clouds: clouds, tokens: lru.New(rememberedItems), timeout: LoginTimeout},
 		pullers:   lru.New(rememberedItems),
 		manifests: lru.New(rememberedItems),
-		backoffs:  map[string]backoff{},
+		backoffs:  backoffs{byKey: lru.New(rememberedItems)},
+	}}
+}
+
+// With returns a client that logs in with a namespace's pull secrets, and with nothing else.
+func (c *Client) With(keyring *Keyring) *Client { return &Client{shared: c.shared, keyring: keyring} }
+
+// key keeps what is remembered of something apart from what another namespace knows of it.
+func (c *Client) key(parts ...string) string {
+	owner := ""
+	if c.keyring != nil {
+		owner = c.keyring.owner
 	}
+	return owner + "\x00" + strings.Join(parts, "\x00")
 }
 
 // Resolution is where a tag points.
@@ -74,10 +82,9 @@ type Resolution struct {
 	Children []string
 }
 
-// Resolve looks up a fully qualified tag, by a request that begins after a time. The zero time means now. No error
-// quotes what the registry sent, which may echo a credential.
+// Resolve looks up a fully qualified tag, by a request that begins after a time. The zero time means now.
 func (c *Client) Resolve(ctx context.Context, image string, after time.Time) (Resolution, error) {
-	return c.resolutions.Get(image, after, func() (Resolution, error) {
+	return c.resolutions.Get(c.key(image, c.keyring.fingerprint()), after, func() (Resolution, error) {
 		tag, err := name.NewTag(image, c.options(hostOf(image))...)
 		if err != nil {
 			return Resolution{}, err
@@ -100,126 +107,153 @@ func (c *Client) options(host string) []name.Option {
 	return nil
 }
 
-// ask puts one question to a repository, unless its host is being left alone. It does not wait for a credential helper,
-// which takes no context.
-func ask[Answer any](
-	ctx context.Context, c *Client, host string, repository name.Repository, question func(context.Context, *remote.Puller) (Answer, error),
-) (Answer, error) {
-	var none, answer Answer
-	if err := c.whyBackingOff(host); err != nil {
+// question is something to ask of a repository.
+type question[Answer any] func(context.Context, *remote.Puller) (Answer, error)
+
+// ask puts one question to a repository, unless its host is being left alone. Like the kubelet, it tries each login in turn.
+func ask[Answer any](ctx context.Context, c *Client, host string, repository name.Repository, q question[Answer]) (Answer, error) {
+	var none Answer
+	if err := c.backoffs.why(c.key(host)); err != nil {
 		return none, err
 	}
-	puller, err := c.puller(host, repository)
-	if err != nil {
-		return none, c.explain(host, err)
+	if c.keyring == nil {
+		return askAsSexton(ctx, c, host, repository, q)
 	}
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		answer, err = question(ctx, puller)
-		done <- err
-	}()
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = ctx.Err()
+	logins := c.keyring.loginsFor(host + "/" + repository.RepositoryStr())
+	if len(logins) == 0 {
+		return none, &NoLoginError{c.keyring.whyNoLogin(host)}
 	}
+	var err error
+	var tried []string
+	for _, login := range logins {
+		var answer Answer
+		key := c.key(repository.Name(), login.fingerprint())
+		if answer, err = askIn(ctx, c.session(key, host, login), q); err == nil {
+			return answer, nil
+		}
+		c.pullers.Remove(key)
+		tried = append(tried, login.source)
+		if _, answered := errors.AsType[*transport.Error](err); !answered {
+			break // Another login would fare no better.
+		}
+	}
+	return none, c.keyring.withProblems(c.explain(host, "the pull secret "+strings.Join(slices.Compact(tried), ", "), err))
+}
+
+// askAsSexton asks with Sexton's own credentials. Getting those may be slow, so it is done only when there is no session.
+func askAsSexton[Answer any](ctx context.Context, c *Client, host string, repository name.Repository, q question[Answer]) (Answer, error) {
+	var none Answer
+	key := c.key(repository.Name())
+	if known, found := c.knownSession(key); found {
+		answer, err := askIn(ctx, known, q)
+		if err == nil {
+			return answer, nil
+		}
+		c.pullers.Remove(key)
+		if !isDenial(err) { // After a denial, the credentials may only have expired or been changed.
+			return none, c.explain(host, known.source, err)
+		}
+	}
+	login, err := c.own.get(ctx, host, repository, !slices.Contains(c.plainHTTP, host))
 	if err != nil {
-		c.pullers.Remove(repository.Name()) // The puller would remember a failed login, and the credentials may change.
-		return none, c.explain(host, err)
+		if errors.Is(err, errSlowLogin) {
+			c.backoffs.start(c.key(host), silentBackoff, err)
+		}
+		return none, err
+	}
+	answer, err := askIn(ctx, c.session(key, host, login), q)
+	if err != nil {
+		c.pullers.Remove(key) // The puller would remember a failed login, and the credentials may change.
+		return none, c.explain(host, login.source, err)
 	}
 	return answer, nil
 }
 
-func (c *Client) resolve(ctx context.Context, puller *remote.Puller, tag name.Tag) (Resolution, error) {
-	head, err := puller.Head(ctx, tag)
-	if err != nil {
-		return Resolution{}, err
-	}
-	found := Resolution{Digest: head.Digest.String()}
-	if !head.MediaType.IsIndex() {
-		return found, nil
-	}
-	index, err := c.fetch(ctx, puller, tag.Context().Digest(found.Digest))
-	for _, child := range index.children {
-		found.Children = append(found.Children, child.digest)
-	}
-	return found, err
+// session is a login to one repository, with the token that the registry has given for it.
+type session struct {
+	puller *remote.Puller
+	source string
+	// err is set if there is no puller.
+	err error
 }
 
-func (c *Client) puller(host string, repository name.Repository) (*remote.Puller, error) {
-	known, _ := c.pullers.Get(repository.Name())
-	if puller, ok := known.(*remote.Puller); ok {
-		return puller, nil
+func askIn[Answer any](ctx context.Context, s session, q question[Answer]) (answer Answer, err error) {
+	if s.err != nil {
+		return answer, s.err
+	}
+	return within(ctx, Timeout, func(ctx context.Context) (Answer, error) { return q(ctx, s.puller) })
+}
+
+// within bounds a call, even if a part of it takes no context, or waits for another caller's.
+func within[Result any](ctx context.Context, limit time.Duration, call func(context.Context) (Result, error)) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var none, result Result
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = call(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil && ctx.Err() != nil {
+			return none, ctx.Err()
+		}
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func (c *Client) knownSession(key string) (session, bool) {
+	known, _ := c.pullers.Get(key)
+	found, ok := known.(session)
+	return found, ok
+}
+
+func (c *Client) session(key, host string, login login) session {
+	if known, found := c.knownSession(key); found {
+		return known
+	}
+	authenticator := authn.Anonymous
+	if login.config != (authn.AuthConfig{}) {
+		authenticator = authn.FromConfig(login.config)
 	}
 	puller, err := remote.NewPuller(
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("sexton/"+version.String()),
-		remote.WithTransport(throttleWatch{c, host}),
+		remote.WithAuth(authenticator), remote.WithUserAgent("sexton/"+version.String()),
+		remote.WithTransport(throttleWatch{backoffs: &c.backoffs, key: c.key(host), host: host}),
 		remote.WithRetryPredicate(func(error) bool { return false }), remote.WithRetryStatusCodes(http.StatusBadGateway),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}))
-	if err == nil {
-		c.pullers.Add(repository.Name(), puller)
-	}
-	return puller, err
+	created := session{puller: puller, source: login.source, err: err}
+	c.pullers.Add(key, created)
+	return created
 }
 
-// throttleWatch notices a 429 from a registry or its token service.
-type throttleWatch struct {
-	*Client
-	host string
+func (c *Client) resolve(ctx context.Context, puller *remote.Puller, tag name.Tag) (Resolution, error) {
+	var found manifest
+	head, err := puller.Head(ctx, tag)
+	switch {
+	case err == nil && (head.MediaType.IsImage() || head.MediaType.IsSchema1()):
+		found.digest = head.Digest.String()
+	case err == nil:
+		found, err = c.fetch(ctx, puller, tag.Context().Digest(head.Digest.String()))
+	case needsGET(err):
+		found, err = c.get(ctx, puller, tag)
+	}
+	resolution := Resolution{Digest: found.digest}
+	for _, child := range found.children {
+		resolution.Children = append(resolution.Children, child.digest)
+	}
+	return resolution, err
 }
 
-func (w throttleWatch) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := remote.DefaultTransport.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusTooManyRequests {
-		wait := throttledBackoff
-		if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); err == nil {
-			wait = time.Duration(seconds) * time.Second
-		} else if until, err := http.ParseTime(response.Header.Get("Retry-After")); err == nil {
-			wait = time.Until(until)
-		}
-		w.backOff(w.host, min(max(wait, time.Second), maxBackoff), fmt.Errorf("%s answered 429 Too Many Requests", w.host))
+// needsGET reports whether a HEAD has failed only because the registry takes none, or leaves out the digest, the type or the
+// length. The specification long allowed that, and containerd then fetches the manifest and hashes it.
+func needsGET(err error) bool {
+	if refusal, refused := errors.AsType[*transport.Error](err); refused {
+		return refusal.StatusCode == http.StatusMethodNotAllowed || refusal.StatusCode == http.StatusNotImplemented
 	}
-	return response, err
-}
-
-// explain returns an error that quotes nothing that the registry sent. After a timeout it also starts to leave the host alone.
-func (c *Client) explain(host string, err error) error {
-	if refusal, answered := errors.AsType[*transport.Error](err); answered {
-		return fmt.Errorf("%s answered %d %s", host, refusal.StatusCode, http.StatusText(refusal.StatusCode))
-	}
-	netErr, isNetErr := errors.AsType[net.Error](err)
-	if errors.Is(err, context.DeadlineExceeded) || isNetErr && netErr.Timeout() {
-		err = fmt.Errorf("%s did not answer within %s", host, Timeout)
-		c.backOff(host, silentBackoff, err)
-		return err
-	}
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("%s cannot be reached: %w", host, failure.Err)
-	}
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%s: %w", host, untrusted)
-	}
-	if errors.Is(err, http.ErrSchemeMismatch) || errors.As(err, &tls.RecordHeaderError{}) {
-		return fmt.Errorf("%s has no TLS; name it in --plain-http-registries", host)
-	}
-	return fmt.Errorf("%s did not answer as a registry does, or its Docker credentials cannot be read", host)
-}
-
-func (c *Client) backOff(host string, wait time.Duration, why error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.backoffs[host] = backoff{time.Now().Add(wait), why}
-}
-
-// whyBackingOff returns why a host is being left alone, or nil.
-func (c *Client) whyBackingOff(host string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Now().After(c.backoffs[host].until) {
-		delete(c.backoffs, host)
-	}
-	return c.backoffs[host].why
+	_, unanswered := errors.AsType[*url.Error](err)
+	return !unanswered
 }

@@ -138,6 +138,7 @@ func (c *commands) order(asked request) *pb.RefreshOrder {
 	}
 	if asked.method.writesTemplate {
 		order.Stamps = asked.stamps
+		order.PullSecrets = pullSecretsOf(c.in.cluster, c.in.Workload)
 		isOfOtherRollout := func(write *pb.Command) bool { return write.GetRefresh().GetStamp() != stamp }
 		order.Unconfirmed = filter(c.unconfirmedIfWithdrawn(), isOfOtherRollout)
 	}

@@ -67,6 +67,7 @@ func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 	if whyNot != nil {
 		return []*pb.Entry{whyNot}
 	}
+	entries = p.failingLookUps()
 	for _, notice := range noticesOf(p.in, p.tracks) {
 		entries = append(entries, p.out.record(nil, nil, notice))
 	}

@@ -85,7 +85,7 @@ func (r registry) askToCompare(t *track, pods []podUse) bool {
 	if len(lacking) == 0 || r.in.cluster.View.Simulated {
 		return false
 	}
-	r.out.watch(&pb.TagWatch{Image: t.Push.GetImage(), Comparisons: lacking})
+	r.watch(&pb.TagWatch{Image: t.Push.GetImage(), Comparisons: lacking})
 	return true
 }
 
@@ -94,7 +94,7 @@ var comparing = ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the registry i
 // isComparing reports whether a case waits for a comparison with a tag's push.
 func isComparing(decided *pb.Case, image string) bool {
 	return slices.ContainsFunc(decided.GetWatches(), func(watch *pb.TagWatch) bool {
-		return watch.GetImage() == image && len(watch.GetComparisons()) > 0
+		return pushes.RecordNamed(watch.GetImage()).Image == image && len(watch.GetComparisons()) > 0
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -21,13 +20,16 @@ const optInLag = 100 * time.Millisecond
 func (pushTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
 	takeLatestPush(in, out, t)
 	isFirstPoll := registry{in, out}.consult(t, past.pinContradicted)
+	registry{in, out}.reportFailures(t)
+	notices := registry{in, out}.unusedPullSecret(t)
 	if t.state == Idle {
-		return causeFacts{}
+		return causeFacts{notices: notices}
 	}
 	facts := causeFacts{
+		notices:       notices,
 		precedesOptIn: precedesOptIn(t.Push, t),
 		overtaken:     pushOvertaken(t.Push, past.stamps),
-		builds:        buildsOf(in.cluster, t, isFirstPoll),
+		builds:        buildsOf(in, t, isFirstPoll),
 	}
 	// A push with a digest does not wait, since a repeat of it can be told from a new build.
 	if t.Push.GetDigest() == "" {
@@ -38,7 +40,7 @@ func (pushTrigger) follow(in *input, out *output, past history, t *track) causeF
 
 // takeLatestPush makes the last push under any of the tag's names the track's cause, if the registry lets it.
 func takeLatestPush(in *input, out *output, t *track) {
-	current := currentPushes(in.cluster, t.use.names)
+	current := currentPushes(in, t.use.names)
 	news := lastNews(t, current)
 	knewOptInFirst := false
 	if news != nil {
@@ -65,9 +67,9 @@ func takeLatestPush(in *input, out *output, t *track) {
 }
 
 // currentPushes returns the last push under each of a tag's names that has had one.
-func currentPushes(cluster *view.Cluster, names []string) (current []*pb.Push) {
+func currentPushes(in *input, names []string) (current []*pb.Push) {
 	for _, name := range withSynonyms(names...) {
-		if push := pushes.Current(cluster.View.Tag(name), cluster.Name); push != nil {
+		if push := pushes.Current(tagOf(in.cluster, in.Workload, name), in.cluster.Name); push != nil {
 			current = append(current, push)
 		}
 	}

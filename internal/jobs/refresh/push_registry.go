@@ -32,7 +32,14 @@ type registry struct {
 // isAsked is false if the planner runs with --registry-lookups=false.
 func (r registry) isAsked() bool { return r.in.cluster.View.LookUps }
 
-func (r registry) tag(name string) *pb.Tag { return r.in.cluster.View.Tag(name) }
+func (r registry) tag(name string) *pb.Tag { return tagOf(r.in.cluster, r.in.Workload, name) }
+
+// watch asks the planner to look a tag up for the workload, with its pull secrets if it has any.
+func (r registry) watch(watch *pb.TagWatch) {
+	watch.Image = recordOf(r.in.cluster, r.in.Workload, watch.GetImage()).Name()
+	watch.PullSecrets = pullSecretsOf(r.in.cluster, r.in.Workload)
+	r.out.watch(watch)
+}
 
 // vet returns the push that a track should follow in place of the one that it has, or nil if it should keep its own.
 // That is the tag's current push, unless the registry has yet to be asked about it, or contradicts it.
@@ -40,7 +47,9 @@ func (r registry) vet(t *track, push *pb.Push) *pb.Push {
 	if !r.isAsked() || push.GetLocal() || precedesOptIn(push, t) {
 		return push
 	}
-	if t.state.isRunning() && tellsNothingNew(push, t.Push) {
+	// A workload that gains or loses its pull secrets goes by another record, whose poll may find the refused build anew.
+	findsRefusedAgain := t.state == Refused && push.GetSender() == pushes.Poller && push.GetDigest() == t.Push.GetDigest()
+	if findsRefusedAgain || t.state.isRunning() && tellsNothingNew(push, t.Push) {
 		return nil
 	}
 	// Without a pin, a late delivery costs a needless restart and no rollback, so most such pushes do not wait for the registry.
@@ -50,7 +59,7 @@ func (r registry) vet(t *track, push *pb.Push) *pb.Push {
 	case push.GetDigest() != "" && !mustAgree:
 		return push
 	case !pushes.LookedUp(tag, push):
-		r.out.watch(&pb.TagWatch{Image: push.GetImage()})
+		r.watch(&pb.TagWatch{Image: push.GetImage()})
 		return nil
 	case !mustAgree || !pushes.Refuted(tag, push):
 		return push
@@ -92,7 +101,7 @@ func TagMoved(push *pb.Push, digest string) *ledger.Verdict {
 // recheckPin asks again about a pin that the restarter refuses. It returns the verdict once the registry has had the
 // time to catch up and still contradicts the pin, and nil until then.
 func (r registry) recheckPin(t *track) *ledger.Verdict {
-	r.out.watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(recheckEvery)})
+	r.watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(recheckEvery)})
 	tag := r.tag(t.Push.GetImage())
 	if r.out.waitsUntil(t.seenAt().Add(pushes.RegistryLag)) || !pushes.Refuted(tag, t.Push) {
 		return nil
@@ -112,7 +121,7 @@ func (r registry) consult(t *track, pinContradicted bool) (isFirstPoll bool) {
 	r.askAboutLate(t)
 	r.pollForDigest(t, tag)
 	if r.awaitsChildren(t) && !t.state.isSettled() && !precedesOptIn(t.Push, t) {
-		r.out.watch(&pb.TagWatch{Image: tag.GetImage()})
+		r.watch(&pb.TagWatch{Image: tag.GetImage()})
 	}
 	r.reportPollTypo(t)
 	return r.poll(t, tag.GetLookUp())
@@ -143,7 +152,7 @@ func (r registry) poll(t *track, found *pb.LookUp) (isFirstPoll bool) {
 		watch.Renew = !polledSinceOptIn
 		isFirstPoll = polledSinceOptIn && pushes.Names(found, t.Push.GetDigest())
 	}
-	r.out.watch(watch)
+	r.watch(watch)
 	return isFirstPoll
 }
 
@@ -152,7 +161,7 @@ func (r registry) askAboutLate(t *track) {
 	for _, name := range withSynonyms(t.use.names...) {
 		late := r.tag(name).GetLate()
 		if late != nil && pushes.Covers(late, r.in.cluster.Name) && !precedesOptIn(late, t) {
-			r.out.watch(&pb.TagWatch{Image: name})
+			r.watch(&pb.TagWatch{Image: name})
 		}
 	}
 }
@@ -186,7 +195,7 @@ func (r registry) awaitsChildren(t *track) bool {
 func (r registry) watchFor(span time.Duration, push *pb.Push, watch *pb.TagWatch) {
 	if r.out.waitsUntil(pushes.TakenAt(push).Add(span)) {
 		watch.Image = push.GetImage()
-		r.out.watch(watch)
+		r.watch(watch)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -32,23 +31,23 @@ type builds struct {
 	mayBeOvertaken bool
 }
 
-func buildsOf(cluster *view.Cluster, t *track, isFirstPoll bool) builds {
+func buildsOf(in *input, t *track, isFirstPoll bool) builds {
 	known := builds{oldImageIDs: t.GetOldImageIds(), isBaseline: isFirstPoll || t.Push.GetBaseline(), isFirstPoll: isFirstPoll}
 	// After a push without a digest, the tag may have come back to any former one.
 	if pinnable(t.Push) {
-		known.formerDigests = pushedDigests(cluster, t.use.names)
+		known.formerDigests = pushedDigests(in, t.use.names)
 	}
 	// The registry can refute an old push before it is pinned. Without it, a build that came after the push must not be undone.
-	registryAnswers := cluster.View.LookUps && cluster.View.Tag(t.Push.GetImage()).GetLookUp().GetDigest() != ""
+	registryAnswers := in.cluster.View.LookUps && tagOf(in.cluster, in.Workload, t.Push.GetImage()).GetLookUp().GetDigest() != ""
 	known.mayBeOvertaken = t.GetReached() && !registryAnswers
 	return known
 }
 
 // pushedDigests returns the digests of the recent pushes under any of a tag's names.
-func pushedDigests(cluster *view.Cluster, names []string) (digests []string) {
+func pushedDigests(in *input, names []string) (digests []string) {
 	for _, name := range withSynonyms(names...) {
-		for _, push := range cluster.View.Tag(name).GetPushes() {
-			if push.GetDigest() != "" && pushes.Covers(push, cluster.Name) {
+		for _, push := range tagOf(in.cluster, in.Workload, name).GetPushes() {
+			if push.GetDigest() != "" && pushes.Covers(push, in.cluster.Name) {
 				digests = append(digests, push.GetDigest())
 			}
 		}

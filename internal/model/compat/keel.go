@@ -20,16 +20,17 @@ const (
 	keelInit        = "keel.sh/initContainers"
 	keelContainers  = "keel.sh/monitorContainers"
 	keelApprovals   = "keel.sh/approvals"
+	keelPullSecret  = "keel.sh/imagePullSecret"
 )
 
 var (
 	// keelExtras change nothing about which pods restart, or when.
-	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes", "keel.sh/imagePullSecret"}
+	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes"}
 	// keelKnown lists the keys that are not refused as unknown.
 	// The last two count only with approvals and semver policies, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
-		"keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
+		keelPullSecret, "keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
 	})
 )
 
@@ -40,6 +41,8 @@ type KeelTerms struct {
 	Refresh, Never bool
 	// Poll is 0 for none.
 	Poll time.Duration
+	// PullSecret names a Secret in the workload's namespace, to look its tags up with.
+	PullSecret string
 
 	withInit   bool
 	containers *regexp.Regexp
@@ -77,6 +80,7 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 		}
 	}
 	terms.Refresh = true
+	terms.PullSecret = strings.TrimSpace(annotations[keelPullSecret])
 	return terms
 }
 

@@ -33,6 +33,9 @@ const (
 	Group Shape = "group"
 )
 
+// PullSecrets is the shape of the names of a ServiceAccount's pull secrets. It has no path either.
+const PullSecrets Shape = "pullSecrets"
+
 // Field is one thing that a rule reads from the objects of a kind.
 type Field struct {
 	Shape Shape
@@ -78,10 +81,13 @@ func NewGroup(label string) Field {
 	return Field{Shape: Group, Of: label, Key: strings.TrimSpace(string(Group) + " " + label), inMetadata: true}
 }
 
+// NewPullSecrets returns the field that has the names of a ServiceAccount's pull secrets.
+func NewPullSecrets() Field { return Field{Shape: PullSecrets, Key: string(PullSecrets)} }
+
 // HasPath reports whether the field with this key is what a path leads to.
 func HasPath(key string) bool {
 	shape, _, _ := strings.Cut(key, " ")
-	return !slices.Contains([]Shape{Condition, References, Revision, Group}, Shape(shape))
+	return !slices.Contains([]Shape{Condition, References, Revision, Group, PullSecrets}, Shape(shape))
 }
 
 // FromUser reports whether the field may be mistaken, and so is worth comparing with a schema.

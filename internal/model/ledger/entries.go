@@ -51,7 +51,7 @@ func ForStanding(decided *pb.Case, standing *pb.Standing) *pb.Entry {
 var attentionReasons = []string{
 	Forbidden, Rejected, EmptySelector, InvalidSelector, InvalidInventory, NotOwned, KindRemoved, RuleNotReady, Contested,
 	InvalidAnchor, WrongCluster, Brake, ClusterReplaced, ClusterRenamed, UnknownOrder, Expiring, Flapping, InvalidAnnotation,
-	Unsupported, ProtectedContents, WouldPullHeldImage, ClockSkew, ExpressionFailed, UnusedUnproven,
+	Unsupported, ProtectedContents, WouldPullHeldImage, ClockSkew, ExpressionFailed, UnusedUnproven, LookUpFailed,
 }
 
 // NeedsAttention reports whether an entry tells of something that only a person can put right.

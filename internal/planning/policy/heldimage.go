@@ -57,7 +57,11 @@ func RefusedImages(cluster *view.Cluster, key view.Key) (held []HeldImage) {
 		if refusal.GetKind() == pb.Ruling_KIND_DROPPED {
 			reason = ledger.Dropped
 		}
-		current := pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name)
+		record := pushes.Record{Image: push.GetImage(), Cluster: cluster.Name, Namespace: cluster.Case(key).GetSubject().GetNamespace()}
+		current := pushes.Current(cluster.View.TagAs(record), cluster.Name)
+		if current == nil || pushes.Key(current) != pushes.Key(push) { // The workload may go by the common record.
+			current = pushes.Current(cluster.View.Tag(push.GetImage()), cluster.Name)
+		}
 		if current != nil && pushes.Key(current) == pushes.Key(push) {
 			held = append(held, heldPush(current, reason))
 		}

@@ -63,6 +63,9 @@ func NewBacktest(jobs job.Table, cluster string, drafts []Draft, since, kept tim
 		gaps:       map[string]gap{},
 	}
 	b.View.LookUps = true
+	b.View.WasLookedUp = func(record string, received *timestamppb.Timestamp) bool {
+		return b.lookedUp[pushes.Key(&pb.Push{Image: record, Received: received})]
+	}
 	if since.Before(kept) {
 		b.note("The log begins at %s, so it lacks the time from %s until then.", formatTime(kept), formatTime(since))
 		b.since = kept
@@ -158,8 +161,8 @@ func (b *Backtest) Replay(record proto.Message, sent time.Time) {
 	if _, isDraft := b.draftOf(record); isDraft {
 		return
 	}
-	if tag, ok := record.(*pb.Tag); ok && !b.lookedUp[pushes.Key(&pb.Push{Image: tag.GetImage(), Received: pushes.Newest(tag)})] {
-		tag.LookUp = &pb.LookUp{After: pushes.Newest(tag), Problem: "it was not looked up at the time"}
+	if tag, ok := record.(*pb.Tag); ok && !b.View.WasLookedUp(tag.GetImage(), pushes.Newest(tag)) {
+		tag.LookUp = pushes.NeverLookedUp(tag)
 	}
 	if !sent.After(b.begin) {
 		b.View.Apply(record)

@@ -48,6 +48,8 @@ type decisions struct {
 	watching  index[*pb.Case]    // by tag, and shared by all clusters
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
+	// failingLookUps holds the cases that have any.
+	failingLookUps map[*pb.Case]struct{}
 	// inGrace counts the cases whose grace is running.
 	inGrace int
 }
@@ -63,6 +65,8 @@ func newDecisions(watching index[*pb.Case]) decisions {
 		budgets:     map[string]*Budget{},
 		watching:    watching,
 		deadLetters: map[Key]*pb.Outcome{},
+
+		failingLookUps: map[*pb.Case]struct{}{},
 	}
 }
 
@@ -82,6 +86,7 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 		d.occupants.set(limit, decided, present)
 	}
 	d.indexDelete(decided, present)
+	d.indexFailingLookUps(decided, present)
 	d.waiters.set(decided.GetAwaits(), decided, present)
 	for _, track := range Tracks(decided) {
 		d.tracking.set(track.GetImage(), decided, present)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -24,7 +25,9 @@ type View struct {
 	LookUps bool
 	// Simulated is set where nothing replaces an evicted pod, as in a plan, so that no eviction waits for that.
 	Simulated bool
-	Controls  *pb.Controls
+	// WasLookedUp is set in a backtest. It tells whether history has a record's look-up after a push, which is then worth the wait.
+	WasLookedUp func(record string, received *timestamppb.Timestamp) bool
+	Controls    *pb.Controls
 	// Now is the time of the decisions that are being made.
 	Now time.Time
 
@@ -54,7 +57,7 @@ func New(schema Schema) *View {
 	}
 }
 
-// Tag returns the state of a fully qualified tag, or nil.
+// Tag returns a record of a tag by its name, or nil. That of the common record is the fully qualified tag.
 func (v *View) Tag(image string) *pb.Tag { return v.tags[image] }
 
 // ShrinkTags frees the room that expired tags have left.

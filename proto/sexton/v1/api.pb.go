@@ -259,7 +259,9 @@ type Instance struct {
 	// Why it is not ready, if it knows.
 	Problem string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
 	// What a watcher knows to be amiss although it works: another Sexton in its cluster, or a Lease that it cannot keep.
-	Warnings      []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// What the active planner knows to be amiss in each cluster. In a StatusResponse these are among the troubles instead.
+	Troubles      []*Finding `protobuf:"bytes,11,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +362,13 @@ func (x *Instance) GetProblem() string {
 func (x *Instance) GetWarnings() []string {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *Instance) GetTroubles() []*Finding {
+	if x != nil {
+		return x.Troubles
 	}
 	return nil
 }
@@ -714,10 +723,12 @@ func (x *LogResponse) GetEntry() *Entry {
 }
 
 type ProgressRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Image         string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
-	PushId        string                 `protobuf:"bytes,2,opt,name=push_id,json=pushId,proto3" json:"push_id,omitempty"`
-	Cluster       string                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Image   string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	PushId  string                 `protobuf:"bytes,2,opt,name=push_id,json=pushId,proto3" json:"push_id,omitempty"`
+	Cluster string                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// As in the push. It needs the cluster.
+	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -769,6 +780,13 @@ func (x *ProgressRequest) GetPushId() string {
 func (x *ProgressRequest) GetCluster() string {
 	if x != nil {
 		return x.Cluster
+	}
+	return ""
+}
+
+func (x *ProgressRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
 	}
 	return ""
 }
@@ -2367,7 +2385,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x05rules\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\x05rules\x12(\n" +
 	"\x06pauses\x18\x04 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12!\n" +
 	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\x12.\n" +
-	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xb7\x02\n" +
+	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xe7\x02\n" +
 	"\bInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x0e\n" +
@@ -2380,7 +2398,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"clock_skew\x18\b \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12\x18\n" +
 	"\aproblem\x18\t \x01(\tR\aproblem\x12\x1a\n" +
 	"\bwarnings\x18\n" +
-	" \x03(\tR\bwarnings\"\xe1\x01\n" +
+	" \x03(\tR\bwarnings\x12.\n" +
+	"\btroubles\x18\v \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xe1\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x18\n" +
@@ -2407,11 +2426,12 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x05limit\x18\x05 \x01(\x05R\x05limit\x12\x16\n" +
 	"\x06follow\x18\x06 \x01(\bR\x06follow\"5\n" +
 	"\vLogResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"Z\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"x\n" +
 	"\x0fProgressRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x17\n" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\x12\x18\n" +
-	"\acluster\x18\x03 \x01(\tR\acluster\"\x8b\x01\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\"\x8b\x01\n" +
 	"\fPlannerQuery\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x1a\n" +
@@ -2638,82 +2658,83 @@ var file_sexton_v1_api_proto_depIdxs = []int32{
 	36, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
 	37, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
 	38, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
-	39, // 7: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	37, // 8: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	39, // 9: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	40, // 10: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	41, // 11: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	13, // 12: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	41, // 13: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	39, // 14: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	42, // 15: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	35, // 16: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	35, // 17: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	35, // 18: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
-	35, // 19: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
-	35, // 20: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
-	35, // 21: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
-	19, // 22: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
-	41, // 23: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
-	39, // 24: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	34, // 25: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	34, // 26: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	41, // 27: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	41, // 28: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	43, // 29: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	2,  // 30: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	6,  // 31: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	8,  // 32: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	10, // 33: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	14, // 34: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	16, // 35: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	18, // 36: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	26, // 37: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	28, // 38: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	30, // 39: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	44, // 40: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	45, // 41: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	46, // 42: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	47, // 43: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	48, // 44: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	49, // 45: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	50, // 46: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	51, // 47: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	52, // 48: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	53, // 49: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	20, // 50: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	22, // 51: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	24, // 52: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
-	0,  // 53: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
-	3,  // 54: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	7,  // 55: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	9,  // 56: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	12, // 57: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	15, // 58: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	17, // 59: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	19, // 60: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	27, // 61: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	29, // 62: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	31, // 63: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	54, // 64: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	55, // 65: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	56, // 66: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	57, // 67: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	58, // 68: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	59, // 69: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	60, // 70: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	61, // 71: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	62, // 72: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	63, // 73: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	21, // 74: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	23, // 75: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	25, // 76: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
-	1,  // 77: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
-	54, // [54:78] is the sub-list for method output_type
-	30, // [30:54] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	36, // 7: sexton.v1.Instance.troubles:type_name -> sexton.v1.Finding
+	39, // 8: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	37, // 9: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	39, // 10: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	40, // 11: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	41, // 12: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	13, // 13: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	41, // 14: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	39, // 15: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	42, // 16: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	35, // 17: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	35, // 18: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	35, // 19: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	35, // 20: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	35, // 21: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	35, // 22: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	19, // 23: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	41, // 24: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	39, // 25: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	34, // 26: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	34, // 27: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	41, // 28: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	41, // 29: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	43, // 30: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	2,  // 31: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	6,  // 32: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	8,  // 33: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	10, // 34: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	14, // 35: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	16, // 36: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	18, // 37: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	26, // 38: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	28, // 39: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	30, // 40: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	44, // 41: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	45, // 42: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	46, // 43: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	47, // 44: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	48, // 45: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	49, // 46: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	50, // 47: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	51, // 48: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	52, // 49: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	53, // 50: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	20, // 51: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	22, // 52: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	24, // 53: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	0,  // 54: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
+	3,  // 55: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	7,  // 56: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	9,  // 57: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	12, // 58: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	15, // 59: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	17, // 60: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	19, // 61: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	27, // 62: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	29, // 63: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	31, // 64: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	54, // 65: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	55, // 66: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	56, // 67: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	57, // 68: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	58, // 69: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	59, // 70: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	60, // 71: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	61, // 72: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	62, // 73: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	63, // 74: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	21, // 75: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	23, // 76: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	25, // 77: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	1,  // 78: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
+	55, // [55:79] is the sub-list for method output_type
+	31, // [31:55] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }

@@ -81,7 +81,7 @@ func (x Doom_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Doom_Stage.Descriptor instead.
 func (Doom_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Kind is that word.
@@ -139,7 +139,7 @@ func (x Ruling_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ruling_Kind.Descriptor instead.
 func (Ruling_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Phase says whether the push is used up.
@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -791,7 +791,9 @@ type RefreshOrder struct {
 	// As in the case. This write would cover up the trace of one of those, so its worker looks for that first.
 	Unconfirmed []*Command `protobuf:"bytes,5,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// As in the case. The write waits if the workload has a stamp that these do not account for.
-	Stamps        *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	Stamps *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	// The pull secrets with which a pin is checked, by name.
+	PullSecrets   []string `protobuf:"bytes,7,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +866,13 @@ func (x *RefreshOrder) GetUnconfirmed() []*Command {
 func (x *RefreshOrder) GetStamps() *Stamps {
 	if x != nil {
 		return x.Stamps
+	}
+	return nil
+}
+
+func (x *RefreshOrder) GetPullSecrets() []string {
+	if x != nil {
+		return x.PullSecrets
 	}
 	return nil
 }
@@ -946,11 +955,13 @@ type Case struct {
 	//	*Case_Lineage
 	Progress isCase_Progress `protobuf_oneof:"progress"`
 	// The tickets whose rulings bear on the case.
-	Tickets       []string    `protobuf:"bytes,12,rep,name=tickets,proto3" json:"tickets,omitempty"`
-	Doom          *Doom       `protobuf:"bytes,13,opt,name=doom,proto3" json:"doom,omitempty"`
-	Watches       []*TagWatch `protobuf:"bytes,15,rep,name=watches,proto3" json:"watches,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tickets []string    `protobuf:"bytes,12,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Doom    *Doom       `protobuf:"bytes,13,opt,name=doom,proto3" json:"doom,omitempty"`
+	Watches []*TagWatch `protobuf:"bytes,15,rep,name=watches,proto3" json:"watches,omitempty"`
+	// The tags that the case needs looked up, and whose last look-up failed.
+	FailingLookUps []*FailingLookUp `protobuf:"bytes,16,rep,name=failing_look_ups,json=failingLookUps,proto3" json:"failing_look_ups,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Case) Reset() {
@@ -1101,6 +1112,13 @@ func (x *Case) GetWatches() []*TagWatch {
 	return nil
 }
 
+func (x *Case) GetFailingLookUps() []*FailingLookUp {
+	if x != nil {
+		return x.FailingLookUps
+	}
+	return nil
+}
+
 type isCase_Progress interface {
 	isCase_Progress()
 }
@@ -1123,10 +1141,91 @@ func (*Case_Errand) isCase_Progress() {}
 
 func (*Case_Lineage) isCase_Progress() {}
 
+// FailingLookUp is a series of failed look-ups of one tag.
+type FailingLookUp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The case polls the tag. Otherwise it was looked up for a push.
+	Poll bool `protobuf:"varint,2,opt,name=poll,proto3" json:"poll,omitempty"`
+	// The latest cause, and the way out.
+	Problem string                 `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Since   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	// The rules that apply, as KIND/NAME.
+	Rules         []string `protobuf:"bytes,5,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailingLookUp) Reset() {
+	*x = FailingLookUp{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailingLookUp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailingLookUp) ProtoMessage() {}
+
+func (x *FailingLookUp) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailingLookUp.ProtoReflect.Descriptor instead.
+func (*FailingLookUp) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FailingLookUp) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *FailingLookUp) GetPoll() bool {
+	if x != nil {
+		return x.Poll
+	}
+	return false
+}
+
+func (x *FailingLookUp) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *FailingLookUp) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *FailingLookUp) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 // TagWatch asks the planner to look a tag up in its registry.
 type TagWatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// As in the record of the tag that is to have the answer.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Unset for once after its last push.
 	Every *durationpb.Duration `protobuf:"bytes,2,opt,name=every,proto3" json:"every,omitempty"`
 	// A move of the tag is a push for the case's cluster.
@@ -1134,14 +1233,16 @@ type TagWatch struct {
 	// The next look-up is to be stored even if it finds nothing new.
 	Renew bool `protobuf:"varint,4,opt,name=renew,proto3" json:"renew,omitempty"`
 	// Digests to compare. They have no result yet.
-	Comparisons   []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// The Secrets to log in with, by name, if the record is a namespace's.
+	PullSecrets   []string `protobuf:"bytes,6,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TagWatch) Reset() {
 	*x = TagWatch{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1254,7 @@ func (x *TagWatch) String() string {
 func (*TagWatch) ProtoMessage() {}
 
 func (x *TagWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[8]
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1267,7 @@ func (x *TagWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagWatch.ProtoReflect.Descriptor instead.
 func (*TagWatch) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TagWatch) GetImage() string {
@@ -1200,6 +1301,13 @@ func (x *TagWatch) GetRenew() bool {
 func (x *TagWatch) GetComparisons() []*Comparison {
 	if x != nil {
 		return x.Comparisons
+	}
+	return nil
+}
+
+func (x *TagWatch) GetPullSecrets() []string {
+	if x != nil {
+		return x.PullSecrets
 	}
 	return nil
 }
@@ -1248,7 +1356,7 @@ type Doom struct {
 
 func (x *Doom) Reset() {
 	*x = Doom{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1368,7 @@ func (x *Doom) String() string {
 func (*Doom) ProtoMessage() {}
 
 func (x *Doom) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1381,7 @@ func (x *Doom) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Doom.ProtoReflect.Descriptor instead.
 func (*Doom) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Doom) GetRule() *RuleRef {
@@ -1413,7 +1521,7 @@ type Brake struct {
 
 func (x *Brake) Reset() {
 	*x = Brake{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1533,7 @@ func (x *Brake) String() string {
 func (*Brake) ProtoMessage() {}
 
 func (x *Brake) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1546,7 @@ func (x *Brake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brake.ProtoReflect.Descriptor instead.
 func (*Brake) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Brake) GetDeletes() int32 {
@@ -1468,7 +1576,7 @@ type Downtime struct {
 
 func (x *Downtime) Reset() {
 	*x = Downtime{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1588,7 @@ func (x *Downtime) String() string {
 func (*Downtime) ProtoMessage() {}
 
 func (x *Downtime) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1601,7 @@ func (x *Downtime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Downtime.ProtoReflect.Descriptor instead.
 func (*Downtime) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Downtime) GetCluster() string {
@@ -1533,7 +1641,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1653,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1666,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lineage) GetCurrent() string {
@@ -1634,7 +1742,7 @@ type Ruling struct {
 
 func (x *Ruling) Reset() {
 	*x = Ruling{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1754,7 @@ func (x *Ruling) String() string {
 func (*Ruling) ProtoMessage() {}
 
 func (x *Ruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1767,7 @@ func (x *Ruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
 func (*Ruling) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ruling) GetCluster() string {
@@ -1801,7 +1909,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +1921,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +1934,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetCluster() string {
@@ -1910,7 +2018,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2030,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2043,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Errand) GetWish() string {
@@ -2022,7 +2130,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2142,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2155,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Standing) GetRules() []string {
@@ -2156,7 +2264,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2276,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2289,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Refresh) GetTracks() []*Track {
@@ -2248,7 +2356,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2368,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2381,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2309,7 +2417,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2429,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2442,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2390,7 +2498,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2402,7 +2510,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2415,7 +2523,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Track) GetImage() string {
@@ -2555,7 +2663,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2567,7 +2675,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2580,7 +2688,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -2603,7 +2711,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2723,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2736,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2680,7 +2788,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2692,7 +2800,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2705,7 +2813,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2799,7 +2907,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2811,7 +2919,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2824,7 +2932,7 @@ func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage_Sighting.ProtoReflect.Descriptor instead.
 func (*Lineage_Sighting) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Lineage_Sighting) GetId() string {
@@ -2912,17 +3020,18 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x03R\n" +
-	"generation\"\xf6\x01\n" +
+	"generation\"\x99\x02\n" +
 	"\fRefreshOrder\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x12(\n" +
 	"\x06tracks\x18\x02 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12#\n" +
 	"\rexpected_pods\x18\x03 \x01(\x05R\fexpectedPods\x12 \n" +
 	"\vcontrollers\x18\x04 \x03(\tR\vcontrollers\x124\n" +
 	"\vunconfirmed\x18\x05 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12)\n" +
-	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\"-\n" +
+	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x12!\n" +
+	"\fpull_secrets\x18\a \x03(\tR\vpullSecrets\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xbe\x04\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\x82\x05\n" +
 	"\x04Case\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12$\n" +
 	"\x03key\x18\x02 \x01(\v2\x12.sexton.v1.CaseKeyR\x03key\x12(\n" +
@@ -2939,15 +3048,23 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\alineage\x18\x0e \x01(\v2\x12.sexton.v1.LineageH\x00R\alineage\x12\x18\n" +
 	"\atickets\x18\f \x03(\tR\atickets\x12#\n" +
 	"\x04doom\x18\r \x01(\v2\x0f.sexton.v1.DoomR\x04doom\x12-\n" +
-	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatchesB\n" +
+	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatches\x12B\n" +
+	"\x10failing_look_ups\x18\x10 \x03(\v2\x18.sexton.v1.FailingLookUpR\x0efailingLookUpsB\n" +
 	"\n" +
-	"\bprogress\"\xb4\x01\n" +
+	"\bprogress\"\x9b\x01\n" +
+	"\rFailingLookUp\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x12\n" +
+	"\x04poll\x18\x02 \x01(\bR\x04poll\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05rules\x18\x05 \x03(\tR\x05rules\"\xd7\x01\n" +
 	"\bTagWatch\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12/\n" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
-	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xfd\x06\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12!\n" +
+	"\fpull_secrets\x18\x06 \x03(\tR\vpullSecrets\"\xfd\x06\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -3141,7 +3258,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3154,122 +3271,125 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*RefreshOrder)(nil),          // 8: sexton.v1.RefreshOrder
 	(*CaseKey)(nil),               // 9: sexton.v1.CaseKey
 	(*Case)(nil),                  // 10: sexton.v1.Case
-	(*TagWatch)(nil),              // 11: sexton.v1.TagWatch
-	(*Doom)(nil),                  // 12: sexton.v1.Doom
-	(*Brake)(nil),                 // 13: sexton.v1.Brake
-	(*Downtime)(nil),              // 14: sexton.v1.Downtime
-	(*Lineage)(nil),               // 15: sexton.v1.Lineage
-	(*Ruling)(nil),                // 16: sexton.v1.Ruling
-	(*Answer)(nil),                // 17: sexton.v1.Answer
-	(*Errand)(nil),                // 18: sexton.v1.Errand
-	(*Standing)(nil),              // 19: sexton.v1.Standing
-	(*Refresh)(nil),               // 20: sexton.v1.Refresh
-	(*Stamps)(nil),                // 21: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 22: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 23: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 24: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 25: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 26: sexton.v1.Attempt
-	(*Lineage_Sighting)(nil),      // 27: sexton.v1.Lineage.Sighting
-	nil,                           // 28: sexton.v1.Track.SourcesEntry
-	nil,                           // 29: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 30: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Field)(nil),                 // 32: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Comparison)(nil),            // 34: sexton.v1.Comparison
-	(*Push)(nil),                  // 35: sexton.v1.Push
-	(*Contents)(nil),              // 36: sexton.v1.Contents
+	(*FailingLookUp)(nil),         // 11: sexton.v1.FailingLookUp
+	(*TagWatch)(nil),              // 12: sexton.v1.TagWatch
+	(*Doom)(nil),                  // 13: sexton.v1.Doom
+	(*Brake)(nil),                 // 14: sexton.v1.Brake
+	(*Downtime)(nil),              // 15: sexton.v1.Downtime
+	(*Lineage)(nil),               // 16: sexton.v1.Lineage
+	(*Ruling)(nil),                // 17: sexton.v1.Ruling
+	(*Answer)(nil),                // 18: sexton.v1.Answer
+	(*Errand)(nil),                // 19: sexton.v1.Errand
+	(*Standing)(nil),              // 20: sexton.v1.Standing
+	(*Refresh)(nil),               // 21: sexton.v1.Refresh
+	(*Stamps)(nil),                // 22: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 23: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 24: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 25: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 26: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 27: sexton.v1.Attempt
+	(*Lineage_Sighting)(nil),      // 28: sexton.v1.Lineage.Sighting
+	nil,                           // 29: sexton.v1.Track.SourcesEntry
+	nil,                           // 30: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 31: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Field)(nil),                 // 33: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Comparison)(nil),            // 35: sexton.v1.Comparison
+	(*Push)(nil),                  // 36: sexton.v1.Push
+	(*Contents)(nil),              // 37: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	9,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	30, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	30, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	31, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	31, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	31, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	31, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	32, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	32, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	30, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	31, // 11: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	30, // 12: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	32, // 13: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	23, // 14: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	31, // 10: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	32, // 11: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	31, // 12: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	33, // 13: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	24, // 14: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 15: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	21, // 16: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	22, // 16: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
 	9,  // 17: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	30, // 18: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	31, // 18: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 19: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	19, // 20: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	20, // 21: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	18, // 22: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	15, // 23: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	12, // 24: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	11, // 25: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	33, // 26: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	34, // 27: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 28: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	31, // 29: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 30: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	31, // 31: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	13, // 32: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	31, // 33: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	31, // 34: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	31, // 35: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	31, // 36: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	31, // 37: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
-	19, // 38: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	31, // 39: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	33, // 40: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	33, // 41: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	31, // 42: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	27, // 43: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 44: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	9,  // 45: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	31, // 46: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	35, // 47: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	30, // 48: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	31, // 49: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	32, // 50: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 51: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	31, // 52: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	16, // 53: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	31, // 54: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	31, // 55: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	31, // 56: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	32, // 57: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	23, // 58: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	26, // 59: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	31, // 60: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 61: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	22, // 62: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	21, // 63: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	35, // 64: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	31, // 65: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	35, // 66: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 67: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	31, // 68: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	28, // 69: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	31, // 70: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	31, // 71: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	25, // 72: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	24, // 73: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	29, // 74: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	31, // 75: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	31, // 76: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	31, // 77: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	31, // 78: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	31, // 79: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	33, // 80: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	36, // 81: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	31, // 82: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	83, // [83:83] is the sub-list for method output_type
-	83, // [83:83] is the sub-list for method input_type
-	83, // [83:83] is the sub-list for extension type_name
-	83, // [83:83] is the sub-list for extension extendee
-	0,  // [0:83] is the sub-list for field type_name
+	20, // 20: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	21, // 21: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	19, // 22: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	16, // 23: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	13, // 24: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	12, // 25: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	11, // 26: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
+	32, // 27: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
+	34, // 28: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	35, // 29: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 30: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	32, // 31: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 32: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	32, // 33: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	14, // 34: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	32, // 35: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	32, // 36: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	32, // 37: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	32, // 38: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	32, // 39: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	20, // 40: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	32, // 41: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	34, // 42: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	34, // 43: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	32, // 44: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	28, // 45: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 46: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	9,  // 47: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	32, // 48: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	36, // 49: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	31, // 50: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	32, // 51: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	33, // 52: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 53: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	32, // 54: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	17, // 55: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	32, // 56: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	32, // 57: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	32, // 58: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	33, // 59: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	24, // 60: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	27, // 61: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	32, // 62: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 63: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	23, // 64: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	22, // 65: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	36, // 66: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	32, // 67: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	36, // 68: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 69: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	32, // 70: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	29, // 71: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	32, // 72: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	32, // 73: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	26, // 74: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	25, // 75: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	30, // 76: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	32, // 77: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	32, // 78: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	32, // 79: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	32, // 80: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	32, // 81: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	34, // 82: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	37, // 83: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	32, // 84: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	85, // [85:85] is the sub-list for method output_type
+	85, // [85:85] is the sub-list for method input_type
+	85, // [85:85] is the sub-list for extension type_name
+	85, // [85:85] is the sub-list for extension extendee
+	0,  // [0:85] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3295,7 +3415,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -112,7 +112,7 @@ func (x *DoctorResponse) GetFindings() []*Finding {
 // Finding is the result of one check.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nats, services, clocks, crds, rules, annotations or permissions.
+	// nats, services, clocks, crds, rules, annotations, registries or permissions.
 	Check   string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The stream, service or rule that it is about, if any.

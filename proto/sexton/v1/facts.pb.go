@@ -75,7 +75,7 @@ func (x Comparison_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Comparison_Result.Descriptor instead.
 func (Comparison_Result) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12, 0}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Ref names one Kubernetes object.
@@ -804,7 +804,9 @@ type Pod struct {
 	// Why one of its containers cannot run, such as ErrImagePull or CrashLoopBackOff.
 	Trouble string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// Unset if sources is.
-	SourceUses    *SourceUses `protobuf:"bytes,11,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
+	SourceUses *SourceUses `protobuf:"bytes,11,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
+	// As in a workload. Unset if the pod has a built-in one.
+	PullSecrets   *PullSecrets `protobuf:"bytes,12,opt,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -916,6 +918,68 @@ func (x *Pod) GetSourceUses() *SourceUses {
 	return nil
 }
 
+func (x *Pod) GetPullSecrets() *PullSecrets {
+	if x != nil {
+		return x.PullSecrets
+	}
+	return nil
+}
+
+// PullSecrets says where pods get their logins to registries. A fact has none if they name no Secret, and use the default account.
+type PullSecrets struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names in imagePullSecrets.
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// Empty for the default one.
+	ServiceAccount string `protobuf:"bytes,2,opt,name=service_account,json=serviceAccount,proto3" json:"service_account,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PullSecrets) Reset() {
+	*x = PullSecrets{}
+	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PullSecrets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PullSecrets) ProtoMessage() {}
+
+func (x *PullSecrets) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PullSecrets.ProtoReflect.Descriptor instead.
+func (*PullSecrets) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PullSecrets) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *PullSecrets) GetServiceAccount() string {
+	if x != nil {
+		return x.ServiceAccount
+	}
+	return ""
+}
+
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
 // A ReplicaSet under a Deployment has none: it only leads from pods to their Deployment.
 type Workload struct {
@@ -939,13 +1003,14 @@ type Workload struct {
 	ClaimTemplates []string          `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
 	SourceUses     *SourceUses       `protobuf:"bytes,14,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
 	Status         *ControllerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
+	PullSecrets    *PullSecrets      `protobuf:"bytes,16,opt,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	mi := &file_sexton_v1_facts_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1022,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	mi := &file_sexton_v1_facts_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1035,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{6}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Workload) GetContainers() []*Container {
@@ -1071,6 +1136,13 @@ func (x *Workload) GetStatus() *ControllerStatus {
 	return nil
 }
 
+func (x *Workload) GetPullSecrets() *PullSecrets {
+	if x != nil {
+		return x.PullSecrets
+	}
+	return nil
+}
+
 // Rule holds a rule's spec. The CRD is its schema.
 type Rule struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1083,7 +1155,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[7]
+	mi := &file_sexton_v1_facts_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1167,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[7]
+	mi := &file_sexton_v1_facts_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1180,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{7}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rule) GetSpecJson() string {
@@ -1139,13 +1211,15 @@ type Cluster struct {
 	// The tools whose annotations are obeyed.
 	Compat         []string `protobuf:"bytes,6,rep,name=compat,proto3" json:"compat,omitempty"`
 	WatchesSecrets bool     `protobuf:"varint,7,opt,name=watches_secrets,json=watchesSecrets,proto3" json:"watches_secrets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The watcher looks tags up with pull secrets.
+	UsesPullSecrets bool `protobuf:"varint,8,opt,name=uses_pull_secrets,json=usesPullSecrets,proto3" json:"uses_pull_secrets,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[8]
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1231,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[8]
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1244,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Cluster) GetName() string {
@@ -1222,6 +1296,13 @@ func (x *Cluster) GetWatchesSecrets() bool {
 	return false
 }
 
+func (x *Cluster) GetUsesPullSecrets() bool {
+	if x != nil {
+		return x.UsesPullSecrets
+	}
+	return false
+}
+
 // Identity ties a cluster's name to one cluster.
 type Identity struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1239,7 +1320,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1332,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1345,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Identity) GetCluster() string {
@@ -1334,7 +1415,7 @@ type KindState struct {
 
 func (x *KindState) Reset() {
 	*x = KindState{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1427,7 @@ func (x *KindState) String() string {
 func (*KindState) ProtoMessage() {}
 
 func (x *KindState) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1440,7 @@ func (x *KindState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KindState.ProtoReflect.Descriptor instead.
 func (*KindState) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *KindState) GetKind() string {
@@ -1489,14 +1570,16 @@ type Push struct {
 	// In a track: when it was made at the latest, on the cluster's clock.
 	ClusterTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
 	// In a track: what is known of the other digests that pods have reported.
-	Comparisons   []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	Comparisons []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// Set if a look-up with a namespace's pull secrets found it. It is then for that namespace of its one cluster only.
+	Namespace     string `protobuf:"bytes,21,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1591,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1604,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Push) GetId() string {
@@ -1664,6 +1747,13 @@ func (x *Push) GetComparisons() []*Comparison {
 	return nil
 }
 
+func (x *Push) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 // Comparison says whether a digest that a pod reports names the same image as a pushed one.
 type Comparison struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1681,7 +1771,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1783,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1796,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Comparison) GetPushed() string {
@@ -1744,10 +1834,11 @@ func (x *Comparison) GetProblem() string {
 	return ""
 }
 
-// Tag is the state of one image tag.
+// Tag is the state of one image tag. What a namespace's pull secrets have found out is in a further record of its own.
 type Tag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The fully qualified tag. In a namespace's record, " in CLUSTER/NAMESPACE" follows.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Recent pushes, oldest first. A cluster's current push is the last that covers it.
 	Pushes []*Push `protobuf:"bytes,2,rep,name=pushes,proto3" json:"pushes,omitempty"`
 	// Recent deliveries that carried an id, oldest first.
@@ -1756,14 +1847,17 @@ type Tag struct {
 	// Recent comparisons, oldest first.
 	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	// The last delivery that was ignored for its date, until the registry has been asked whether the tag has moved.
-	Late          *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
+	Late *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
+	// In a namespace's record: when the last push, and the last late delivery, that it has taken from the common one were received.
+	TookPush      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=took_push,json=tookPush,proto3" json:"took_push,omitempty"`
+	TookLate      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=took_late,json=tookLate,proto3" json:"took_late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tag) Reset() {
 	*x = Tag{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1869,7 @@ func (x *Tag) String() string {
 func (*Tag) ProtoMessage() {}
 
 func (x *Tag) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1882,7 @@ func (x *Tag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tag.ProtoReflect.Descriptor instead.
 func (*Tag) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Tag) GetImage() string {
@@ -1833,6 +1927,20 @@ func (x *Tag) GetLate() *Push {
 	return nil
 }
 
+func (x *Tag) GetTookPush() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TookPush
+	}
+	return nil
+}
+
+func (x *Tag) GetTookLate() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TookLate
+	}
+	return nil
+}
+
 // LookUp is what a tag's registry last said.
 type LookUp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1850,7 +1958,7 @@ type LookUp struct {
 
 func (x *LookUp) Reset() {
 	*x = LookUp{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +1970,7 @@ func (x *LookUp) String() string {
 func (*LookUp) ProtoMessage() {}
 
 func (x *LookUp) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +1983,7 @@ func (x *LookUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUp.ProtoReflect.Descriptor instead.
 func (*LookUp) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LookUp) GetAfter() *timestamppb.Timestamp {
@@ -1926,7 +2034,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2046,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2059,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Cursor) GetSource() string {
@@ -1979,7 +2087,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2099,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2112,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Delivery) GetKey() uint64 {
@@ -2033,7 +2141,7 @@ type Controls struct {
 
 func (x *Controls) Reset() {
 	*x = Controls{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2153,7 @@ func (x *Controls) String() string {
 func (*Controls) ProtoMessage() {}
 
 func (x *Controls) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2166,7 @@ func (x *Controls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controls.ProtoReflect.Descriptor instead.
 func (*Controls) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Controls) GetPauses() []*Pause {
@@ -2094,7 +2202,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2214,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2227,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pause) GetCluster() string {
@@ -2178,7 +2286,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2298,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2311,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Term) GetService() string {
@@ -2327,7 +2435,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"pullPolicy\x12\x12\n" +
 	"\x04init\x18\a \x01(\bR\x04init\x12\x19\n" +
 	"\bimage_id\x18\b \x01(\tR\aimageId\x12\x1a\n" +
-	"\bunpinned\x18\t \x01(\tR\bunpinned\"\x96\x03\n" +
+	"\bunpinned\x18\t \x01(\tR\bunpinned\"\xd1\x03\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2343,7 +2451,11 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\atrouble\x18\n" +
 	" \x01(\tR\atrouble\x126\n" +
 	"\vsource_uses\x18\v \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
-	"sourceUses\"\x9c\x06\n" +
+	"sourceUses\x129\n" +
+	"\fpull_secrets\x18\f \x01(\v2\x16.sexton.v1.PullSecretsR\vpullSecrets\"L\n" +
+	"\vPullSecrets\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12'\n" +
+	"\x0fservice_account\x18\x02 \x01(\tR\x0eserviceAccount\"\xd7\x06\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2361,7 +2473,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x126\n" +
 	"\vsource_uses\x18\x0e \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
 	"sourceUses\x123\n" +
-	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x1aA\n" +
+	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x129\n" +
+	"\fpull_secrets\x18\x10 \x01(\v2\x16.sexton.v1.PullSecretsR\vpullSecrets\x1aA\n" +
 	"\x13TemplateLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aF\n" +
@@ -2371,7 +2484,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x10\v\"=\n" +
 	"\x04Rule\x12\x1b\n" +
 	"\tspec_json\x18\x01 \x01(\tR\bspecJson\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xdf\x01\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x8b\x02\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\awatcher\x18\x02 \x01(\tR\awatcher\x12#\n" +
@@ -2379,7 +2492,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05kinds\x18\x04 \x03(\v2\x14.sexton.v1.KindStateR\x05kinds\x12\x14\n" +
 	"\x05named\x18\x05 \x01(\bR\x05named\x12\x16\n" +
 	"\x06compat\x18\x06 \x03(\tR\x06compat\x12'\n" +
-	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\"\xc8\x01\n" +
+	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\x12*\n" +
+	"\x11uses_pull_secrets\x18\b \x01(\bR\x0fusesPullSecrets\"\xc8\x01\n" +
 	"\bIdentity\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x128\n" +
@@ -2405,7 +2519,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x05\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2429,7 +2543,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\achanges\x18\x11 \x03(\tR\achanges\x120\n" +
 	"\x05taken\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12=\n" +
 	"\fcluster_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vclusterTime\x127\n" +
-	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xa9\x02\n" +
+	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12\x1c\n" +
+	"\tnamespace\x18\x15 \x01(\tR\tnamespace\"\xa9\x02\n" +
 	"\n" +
 	"Comparison\x12\x16\n" +
 	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
@@ -2441,7 +2556,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRESULT_SAME\x10\x01\x12\x16\n" +
 	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
-	"\x10RESULT_DIFFERENT\x10\x03\"\x83\x02\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\xf5\x02\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
@@ -2450,7 +2565,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"deliveries\x12*\n" +
 	"\alook_up\x18\x04 \x01(\v2\x11.sexton.v1.LookUpR\x06lookUp\x127\n" +
 	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12#\n" +
-	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\"\xb8\x01\n" +
+	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\x127\n" +
+	"\ttook_push\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\btookPush\x127\n" +
+	"\ttook_late\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\btookLate\"\xb8\x01\n" +
 	"\x06LookUp\x120\n" +
 	"\x05after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2492,7 +2609,7 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_sexton_v1_facts_proto_goTypes = []any{
 	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
 	(*Ref)(nil),                   // 1: sexton.v1.Ref
@@ -2501,91 +2618,96 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	(*Field)(nil),                 // 4: sexton.v1.Field
 	(*Container)(nil),             // 5: sexton.v1.Container
 	(*Pod)(nil),                   // 6: sexton.v1.Pod
-	(*Workload)(nil),              // 7: sexton.v1.Workload
-	(*Rule)(nil),                  // 8: sexton.v1.Rule
-	(*Cluster)(nil),               // 9: sexton.v1.Cluster
-	(*Identity)(nil),              // 10: sexton.v1.Identity
-	(*KindState)(nil),             // 11: sexton.v1.KindState
-	(*Push)(nil),                  // 12: sexton.v1.Push
-	(*Comparison)(nil),            // 13: sexton.v1.Comparison
-	(*Tag)(nil),                   // 14: sexton.v1.Tag
-	(*LookUp)(nil),                // 15: sexton.v1.LookUp
-	(*Cursor)(nil),                // 16: sexton.v1.Cursor
-	(*Delivery)(nil),              // 17: sexton.v1.Delivery
-	(*Controls)(nil),              // 18: sexton.v1.Controls
-	(*Pause)(nil),                 // 19: sexton.v1.Pause
-	(*Term)(nil),                  // 20: sexton.v1.Term
-	nil,                           // 21: sexton.v1.Object.LabelsEntry
-	nil,                           // 22: sexton.v1.Object.AnnotationsEntry
-	nil,                           // 23: sexton.v1.Object.FieldsEntry
-	nil,                           // 24: sexton.v1.Object.EndedEntry
-	nil,                           // 25: sexton.v1.Workload.TemplateLabelsEntry
-	nil,                           // 26: sexton.v1.Workload.TemplateAnnotationsEntry
-	nil,                           // 27: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*KeyHashes)(nil),             // 29: sexton.v1.KeyHashes
-	(*SourceUses)(nil),            // 30: sexton.v1.SourceUses
-	(*ControllerStatus)(nil),      // 31: sexton.v1.ControllerStatus
+	(*PullSecrets)(nil),           // 7: sexton.v1.PullSecrets
+	(*Workload)(nil),              // 8: sexton.v1.Workload
+	(*Rule)(nil),                  // 9: sexton.v1.Rule
+	(*Cluster)(nil),               // 10: sexton.v1.Cluster
+	(*Identity)(nil),              // 11: sexton.v1.Identity
+	(*KindState)(nil),             // 12: sexton.v1.KindState
+	(*Push)(nil),                  // 13: sexton.v1.Push
+	(*Comparison)(nil),            // 14: sexton.v1.Comparison
+	(*Tag)(nil),                   // 15: sexton.v1.Tag
+	(*LookUp)(nil),                // 16: sexton.v1.LookUp
+	(*Cursor)(nil),                // 17: sexton.v1.Cursor
+	(*Delivery)(nil),              // 18: sexton.v1.Delivery
+	(*Controls)(nil),              // 19: sexton.v1.Controls
+	(*Pause)(nil),                 // 20: sexton.v1.Pause
+	(*Term)(nil),                  // 21: sexton.v1.Term
+	nil,                           // 22: sexton.v1.Object.LabelsEntry
+	nil,                           // 23: sexton.v1.Object.AnnotationsEntry
+	nil,                           // 24: sexton.v1.Object.FieldsEntry
+	nil,                           // 25: sexton.v1.Object.EndedEntry
+	nil,                           // 26: sexton.v1.Workload.TemplateLabelsEntry
+	nil,                           // 27: sexton.v1.Workload.TemplateAnnotationsEntry
+	nil,                           // 28: sexton.v1.KindState.FieldsEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*KeyHashes)(nil),             // 30: sexton.v1.KeyHashes
+	(*SourceUses)(nil),            // 31: sexton.v1.SourceUses
+	(*ControllerStatus)(nil),      // 32: sexton.v1.ControllerStatus
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	28, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
-	21, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
-	22, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
+	29, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	22, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
+	23, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
 	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	28, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	29, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
 	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
-	7,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
-	8,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
-	23, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	28, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	8,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
+	9,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
+	24, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
+	29, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	28, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
-	24, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
-	28, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	28, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	29, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
+	29, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	25, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
+	29, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	29, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	30, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
 	1,  // 17: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	28, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	29, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
 	5,  // 19: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	28, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	30, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
-	5,  // 22: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	25, // 23: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	26, // 24: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	30, // 25: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
-	31, // 26: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
-	11, // 27: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	28, // 28: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	28, // 29: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	28, // 30: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	27, // 31: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	28, // 32: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	28, // 33: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	28, // 34: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	28, // 35: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	28, // 36: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	13, // 37: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	28, // 38: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 39: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	12, // 40: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	17, // 41: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	15, // 42: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	13, // 43: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	12, // 44: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	28, // 45: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	28, // 46: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	28, // 47: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	19, // 48: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	19, // 49: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	28, // 50: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 51: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	28, // 52: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	29, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	31, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
+	7,  // 22: sexton.v1.Pod.pull_secrets:type_name -> sexton.v1.PullSecrets
+	5,  // 23: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	26, // 24: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	27, // 25: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	31, // 26: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
+	32, // 27: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
+	7,  // 28: sexton.v1.Workload.pull_secrets:type_name -> sexton.v1.PullSecrets
+	12, // 29: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	29, // 30: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	29, // 31: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	29, // 32: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	28, // 33: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	29, // 34: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	29, // 35: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	29, // 36: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	29, // 37: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	29, // 38: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	14, // 39: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	29, // 40: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 41: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	13, // 42: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	18, // 43: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	16, // 44: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	14, // 45: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	13, // 46: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	29, // 47: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
+	29, // 48: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
+	29, // 49: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	29, // 50: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	29, // 51: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	20, // 52: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	20, // 53: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	29, // 54: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 55: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	29, // 56: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2606,7 +2728,7 @@ func file_sexton_v1_facts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -922,6 +922,163 @@ func (x *Copy) GetParts() int32 {
 	return 0
 }
 
+// RegistryQuery asks where a tag points, or for a comparison of two digests.
+type RegistryQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// Unset to ask where the tag points.
+	Comparison *Comparison `protobuf:"bytes,2,opt,name=comparison,proto3" json:"comparison,omitempty"`
+	// The Secrets to log in with, by name, and where they are. Only that cluster's watcher reads them.
+	PullSecrets   []string `protobuf:"bytes,3,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
+	Cluster       string   `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Namespace     string   `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegistryQuery) Reset() {
+	*x = RegistryQuery{}
+	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegistryQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegistryQuery) ProtoMessage() {}
+
+func (x *RegistryQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegistryQuery.ProtoReflect.Descriptor instead.
+func (*RegistryQuery) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RegistryQuery) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *RegistryQuery) GetComparison() *Comparison {
+	if x != nil {
+		return x.Comparison
+	}
+	return nil
+}
+
+func (x *RegistryQuery) GetPullSecrets() []string {
+	if x != nil {
+		return x.PullSecrets
+	}
+	return nil
+}
+
+func (x *RegistryQuery) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *RegistryQuery) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+// RegistryAnswer has a digest, the result of a comparison, or a problem. It never has a credential, or a registry's own words.
+type RegistryAnswer struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Digest   string                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Children []string               `protobuf:"bytes,2,rep,name=children,proto3" json:"children,omitempty"`
+	Result   Comparison_Result      `protobuf:"varint,3,opt,name=result,proto3,enum=sexton.v1.Comparison_Result" json:"result,omitempty"`
+	Problem  string                 `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The registry was not asked, since no pull secret has a login for it. The problem says why.
+	NoLogin       bool `protobuf:"varint,5,opt,name=no_login,json=noLogin,proto3" json:"no_login,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegistryAnswer) Reset() {
+	*x = RegistryAnswer{}
+	mi := &file_sexton_v1_queries_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegistryAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegistryAnswer) ProtoMessage() {}
+
+func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_queries_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegistryAnswer.ProtoReflect.Descriptor instead.
+func (*RegistryAnswer) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_queries_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RegistryAnswer) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *RegistryAnswer) GetChildren() []string {
+	if x != nil {
+		return x.Children
+	}
+	return nil
+}
+
+func (x *RegistryAnswer) GetResult() Comparison_Result {
+	if x != nil {
+		return x.Result
+	}
+	return Comparison_RESULT_UNSPECIFIED
+}
+
+func (x *RegistryAnswer) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *RegistryAnswer) GetNoLogin() bool {
+	if x != nil {
+		return x.NoLogin
+	}
+	return false
+}
+
 // Outlook is about one target. It has no result if nothing speaks against the delete.
 type RemovalAnswer_Outlook struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -936,7 +1093,7 @@ type RemovalAnswer_Outlook struct {
 
 func (x *RemovalAnswer_Outlook) Reset() {
 	*x = RemovalAnswer_Outlook{}
-	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	mi := &file_sexton_v1_queries_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1105,7 @@ func (x *RemovalAnswer_Outlook) String() string {
 func (*RemovalAnswer_Outlook) ProtoMessage() {}
 
 func (x *RemovalAnswer_Outlook) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_queries_proto_msgTypes[12]
+	mi := &file_sexton_v1_queries_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1222,21 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\x04rule\x18\x06 \x01(\tR\x04rule\x12\x1a\n" +
 	"\bmanifest\x18\a \x01(\fR\bmanifest\x12\x12\n" +
 	"\x04part\x18\b \x01(\x05R\x04part\x12\x14\n" +
-	"\x05parts\x18\t \x01(\x05R\x05partsB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x05parts\x18\t \x01(\x05R\x05parts\"\xb7\x01\n" +
+	"\rRegistryQuery\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
+	"\n" +
+	"comparison\x18\x02 \x01(\v2\x15.sexton.v1.ComparisonR\n" +
+	"comparison\x12!\n" +
+	"\fpull_secrets\x18\x03 \x03(\tR\vpullSecrets\x12\x18\n" +
+	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xaf\x01\n" +
+	"\x0eRegistryAnswer\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x1a\n" +
+	"\bchildren\x18\x02 \x03(\tR\bchildren\x124\n" +
+	"\x06result\x18\x03 \x01(\x0e2\x1c.sexton.v1.Comparison.ResultR\x06result\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x19\n" +
+	"\bno_login\x18\x05 \x01(\bR\anoLoginB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_queries_proto_rawDescOnce sync.Once
@@ -1079,7 +1250,7 @@ func file_sexton_v1_queries_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_queries_proto_rawDescData
 }
 
-var file_sexton_v1_queries_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_sexton_v1_queries_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_sexton_v1_queries_proto_goTypes = []any{
 	(*ServiceQuery)(nil),          // 0: sexton.v1.ServiceQuery
 	(*ServiceAnswer)(nil),         // 1: sexton.v1.ServiceAnswer
@@ -1093,42 +1264,48 @@ var file_sexton_v1_queries_proto_goTypes = []any{
 	(*RestoreQuery)(nil),          // 9: sexton.v1.RestoreQuery
 	(*Restoration)(nil),           // 10: sexton.v1.Restoration
 	(*Copy)(nil),                  // 11: sexton.v1.Copy
-	(*RemovalAnswer_Outlook)(nil), // 12: sexton.v1.RemovalAnswer.Outlook
-	(*AccessQuery)(nil),           // 13: sexton.v1.AccessQuery
-	(*AccessAnswer)(nil),          // 14: sexton.v1.AccessAnswer
-	(*Object)(nil),                // 15: sexton.v1.Object
-	(*KindState)(nil),             // 16: sexton.v1.KindState
-	(*Entry)(nil),                 // 17: sexton.v1.Entry
-	(*Ref)(nil),                   // 18: sexton.v1.Ref
+	(*RegistryQuery)(nil),         // 12: sexton.v1.RegistryQuery
+	(*RegistryAnswer)(nil),        // 13: sexton.v1.RegistryAnswer
+	(*RemovalAnswer_Outlook)(nil), // 14: sexton.v1.RemovalAnswer.Outlook
+	(*AccessQuery)(nil),           // 15: sexton.v1.AccessQuery
+	(*AccessAnswer)(nil),          // 16: sexton.v1.AccessAnswer
+	(*Object)(nil),                // 17: sexton.v1.Object
+	(*KindState)(nil),             // 18: sexton.v1.KindState
+	(*Entry)(nil),                 // 19: sexton.v1.Entry
+	(*Ref)(nil),                   // 20: sexton.v1.Ref
+	(*Comparison)(nil),            // 21: sexton.v1.Comparison
+	(Comparison_Result)(0),        // 22: sexton.v1.Comparison.Result
 }
 var file_sexton_v1_queries_proto_depIdxs = []int32{
-	13, // 0: sexton.v1.ServiceQuery.access:type_name -> sexton.v1.AccessQuery
+	15, // 0: sexton.v1.ServiceQuery.access:type_name -> sexton.v1.AccessQuery
 	3,  // 1: sexton.v1.ServiceQuery.survey:type_name -> sexton.v1.SurveyQuery
 	5,  // 2: sexton.v1.ServiceQuery.inventory:type_name -> sexton.v1.InventoryQuery
 	9,  // 3: sexton.v1.ServiceQuery.restore:type_name -> sexton.v1.RestoreQuery
 	7,  // 4: sexton.v1.ServiceQuery.removal:type_name -> sexton.v1.RemovalQuery
-	14, // 5: sexton.v1.ServiceAnswer.access:type_name -> sexton.v1.AccessAnswer
+	16, // 5: sexton.v1.ServiceAnswer.access:type_name -> sexton.v1.AccessAnswer
 	2,  // 6: sexton.v1.ServiceAnswer.kind:type_name -> sexton.v1.ResolvedKind
 	4,  // 7: sexton.v1.ServiceAnswer.survey:type_name -> sexton.v1.SurveyAnswer
 	6,  // 8: sexton.v1.ServiceAnswer.inventory:type_name -> sexton.v1.InventoryAnswer
 	10, // 9: sexton.v1.ServiceAnswer.restore:type_name -> sexton.v1.Restoration
 	8,  // 10: sexton.v1.ServiceAnswer.removal:type_name -> sexton.v1.RemovalAnswer
-	15, // 11: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
-	16, // 12: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
-	15, // 13: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
-	15, // 14: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
-	15, // 15: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
-	17, // 16: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
-	15, // 17: sexton.v1.RemovalQuery.rule:type_name -> sexton.v1.Object
-	15, // 18: sexton.v1.RemovalQuery.targets:type_name -> sexton.v1.Object
-	12, // 19: sexton.v1.RemovalAnswer.outlooks:type_name -> sexton.v1.RemovalAnswer.Outlook
-	17, // 20: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
-	18, // 21: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	17, // 11: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
+	18, // 12: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
+	17, // 13: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
+	17, // 14: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
+	17, // 15: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
+	19, // 16: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
+	17, // 17: sexton.v1.RemovalQuery.rule:type_name -> sexton.v1.Object
+	17, // 18: sexton.v1.RemovalQuery.targets:type_name -> sexton.v1.Object
+	14, // 19: sexton.v1.RemovalAnswer.outlooks:type_name -> sexton.v1.RemovalAnswer.Outlook
+	19, // 20: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
+	20, // 21: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
+	21, // 22: sexton.v1.RegistryQuery.comparison:type_name -> sexton.v1.Comparison
+	22, // 23: sexton.v1.RegistryAnswer.result:type_name -> sexton.v1.Comparison.Result
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_queries_proto_init() }
@@ -1153,7 +1330,7 @@ func file_sexton_v1_queries_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_queries_proto_rawDesc), len(file_sexton_v1_queries_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,7 +12,7 @@ function summary({ ready = 0, pending = 0, failed = 0 }) {
 }
 
 async function card(push, open, replaced) {
-  const request = { image: push.image, pushId: push.id };
+  const request = { image: push.image, pushId: push.id, ...(push.namespace && { namespace: push.namespace, cluster: push.clusters[0] }) };
   const progress = open && !replaced && (await call("Progress", request).catch((error) => ({ unknown: [error.message] })));
   const entries = h("a", { href: `#ledger?${new URLSearchParams({ text: push.id })}` }, "Ledger");
   return h(
@@ -25,7 +25,7 @@ async function card(push, open, replaced) {
       h(
         "div",
         { class: "buttons" },
-        faint(time(push.received), push.sender && `, from ${push.sender}`),
+        faint(time(push.received), push.sender && `, from ${push.sender}`, push.namespace && `, for ${push.namespace}`),
         entries,
         traceLink(push.traceparent?.split("-")[1]),
         replaced

@@ -1,0 +1,81 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"syscall"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+)
+
+// Each problem names its cause and then the way out. Its words are the same for as long as its cause lasts, since a
+// change of them is written to the state.
+
+const checkNetwork = "check its address, and that Sexton's network or HTTPS_PROXY leads there"
+
+// explain returns an error that quotes nothing that the registry sent. The source is that of the login, or empty if there was
+// none. After a timeout it also starts to leave the host alone.
+func (c *Client) explain(host, source string, err error) error {
+	if refusal, answered := errors.AsType[*transport.Error](err); answered {
+		return explainStatus(host, source, refusal.StatusCode)
+	}
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	if errors.Is(err, context.DeadlineExceeded) || isNetErr && netErr.Timeout() {
+		err = fmt.Errorf("%s did not answer within %s; %s", host, Timeout, checkNetwork)
+		c.backoffs.start(c.key(host), silentBackoff, err)
+		return err
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return explainCertificate(host, untrusted.Err)
+	}
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("%s cannot be reached: its name does not resolve; %s", host, checkNetwork)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) || errors.As(err, &tls.RecordHeaderError{}) {
+		return fmt.Errorf("%s has no TLS; name it in --plain-http-registries", host)
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return fmt.Errorf("%s cannot be reached: %w; %s", host, errno, checkNetwork)
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Errorf("%s cannot be reached: %w; %s", host, failure.Err, checkNetwork)
+	}
+	return fmt.Errorf("%s did not answer as a registry does; check the image's name, and any proxy in between", host)
+}
+
+func isDenial(err error) bool {
+	refusal, answered := errors.AsType[*transport.Error](err)
+	return answered && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden)
+}
+
+func explainStatus(host, source string, status int) error {
+	answer := fmt.Sprintf("%s answered %d %s", host, status, http.StatusText(status))
+	isDenied := status == http.StatusUnauthorized || status == http.StatusForbidden
+	switch {
+	case status == http.StatusTooManyRequests:
+		return throttled(host)
+	case isDenied && source == "":
+		return fmt.Errorf("%s, and Sexton has no login for it; give it one with --pull-secrets, --cloud-credentials or DOCKER_CONFIG", answer)
+	case isDenied:
+		return fmt.Errorf("%s to %s; renew that login, or let it pull from this repository", answer, source)
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%s; check that the image exists, and that Sexton has a login that may see it", answer)
+	default:
+		return fmt.Errorf("%s; see the registry's own status or log", answer)
+	}
+}
+
+func explainCertificate(host string, err error) error {
+	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return fmt.Errorf("%s has a TLS certificate for another name; correct the certificate, or the image's host", host)
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return fmt.Errorf("%s has a TLS certificate that has expired or is not yet valid; renew it", host)
+	}
+	return fmt.Errorf("%s has a TLS certificate that is not trusted; give Sexton its CA in SSL_CERT_FILE or registries.caConfigMap", host)
+}

@@ -1,0 +1,67 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// TagAs returns a tag as the workloads that go by one of its records know it, or nil.
+func (v *View) TagAs(record pushes.Record) *pb.Tag {
+	if record.IsCommon() {
+		return v.Tag(record.Image)
+	}
+	tag := record.Merge(v.Tag(record.Image), v.Tag(record.Name()))
+	if tag != nil && v.WasLookedUp != nil && !v.WasLookedUp(record.Name(), pushes.Newest(tag)) {
+		tag.LookUp = pushes.NeverLookedUp(tag)
+	}
+	return tag
+}
+
+// FailingLookUp is a tag that cannot be looked up for a workload.
+type FailingLookUp struct {
+	*pb.FailingLookUp
+	Workload *pb.Ref
+}
+
+// FailingLookUps returns all of a cluster's: the polls first, and then by workload and tag.
+func (d *decisions) FailingLookUps() []FailingLookUp {
+	var polls, others []FailingLookUp
+	for decided := range d.failingLookUps {
+		for _, failing := range decided.GetFailingLookUps() {
+			if failing.GetPoll() {
+				polls = append(polls, FailingLookUp{failing, decided.GetSubject()})
+			} else {
+				others = append(others, FailingLookUp{failing, decided.GetSubject()})
+			}
+		}
+	}
+	slices.SortFunc(polls, compareFailing)
+	slices.SortFunc(others, compareFailing)
+	return append(polls, others...)
+}
+
+func compareFailing(a, b FailingLookUp) int {
+	return cmp.Or(
+		cmp.Compare(a.Workload.GetNamespace(), b.Workload.GetNamespace()),
+		cmp.Compare(a.Workload.GetName(), b.Workload.GetName()),
+		cmp.Compare(a.Workload.GetUid(), b.Workload.GetUid()),
+		cmp.Compare(a.GetImage(), b.GetImage()),
+	)
+}
+
+// Describe names the workload, and says what fails and the way out.
+func (f FailingLookUp) Describe() string {
+	return ledger.Describe(f.Workload) + ": " + ledger.ForFailingLookUp(f.FailingLookUp).Message
+}
+
+func (d *decisions) indexFailingLookUps(decided *pb.Case, present bool) {
+	if present && len(decided.GetFailingLookUps()) > 0 {
+		d.failingLookUps[decided] = struct{}{}
+	} else {
+		delete(d.failingLookUps, decided)
+	}
+}

@@ -1,0 +1,60 @@
+package planner
+
+import (
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// These keep a heartbeat small, and what `status` prints short.
+const (
+	maxTroublesPerCluster = 5
+	maxTroubles           = 100
+)
+
+var failingLookUps = promauto.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "sexton_lookups_failing", Help: "Images of workloads whose last look-up failed, by what it was for: poll or push.",
+}, []string{"cluster", "purpose"})
+
+// reportFailingLookUps puts the look-ups that fail into the metrics, and into the heartbeat for `status` and `doctor`.
+func (l *loop) reportFailingLookUps() {
+	var troubles []*pb.Finding
+	for _, cluster := range l.agenda.View.Clusters() {
+		failing := cluster.FailingLookUps()
+		polls := 0
+		for _, one := range failing {
+			if one.GetPoll() {
+				polls++
+			}
+		}
+		if l.gauges.has(cluster.Name) {
+			failingLookUps.WithLabelValues(cluster.Name, "poll").Set(float64(polls))
+			failingLookUps.WithLabelValues(cluster.Name, "push").Set(float64(len(failing) - polls))
+		}
+		troubles = append(troubles, troublesOf(cluster.Name, failing)...)
+	}
+	l.state.SetTroubles(troubles[:min(len(troubles), maxTroubles)])
+}
+
+// troublesOf returns a finding for each of the first failures, and one for the rest. A push goes on without its look-up, so
+// only a poll is a problem.
+func troublesOf(cluster string, failing []view.FailingLookUp) (troubles []*pb.Finding) {
+	for i, one := range failing {
+		finding := &pb.Finding{Check: "registries", Cluster: cluster, Subject: one.GetImage(), Result: "warning"}
+		if one.GetPoll() {
+			finding.Result = "problem"
+		}
+		if i == maxTroublesPerCluster {
+			finding.Subject = ""
+			finding.Message = fmt.Sprintf("further look-ups that fail: %d; `sexton log` names their workloads", len(failing)-i)
+			return append(troubles, finding)
+		}
+		finding.Message = one.Describe()
+		troubles = append(troubles, finding)
+	}
+	return troubles
+}

@@ -30,6 +30,7 @@ func (p *Planner) resolveTag(ctx context.Context, record pushes.Record, before *
 	var newPush *pb.Push
 	revision, err := p.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag {
 		newPush = nil // This function runs again after a conflict.
+		record.KeepLate(before, stored)
 		tag, changed := withLookUp(stored, record.Image, before.GetLate(), found, demand)
 		if !changed {
 			return nil

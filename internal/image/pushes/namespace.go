@@ -77,6 +77,14 @@ func (r Record) take(tag *pb.Tag, push *pb.Push) {
 	add(tag, proto.CloneOf(push), TakenAt(push))
 }
 
+// KeepLate gives a merged tag back the late delivery that it had as a look-up began. Sexton's own look-up may have failed
+// meanwhile, and so have taken that out of the common record.
+func (r Record) KeepLate(before, merged *pb.Tag) {
+	if !r.IsCommon() && merged != nil && merged.GetLate() == nil && before.GetLate() != nil {
+		merged.Late, merged.TookLate = before.GetLate(), before.GetTookLate()
+	}
+}
+
 // Claim marks the pushes that a look-up has added to a tag as the namespace's own.
 func (r Record) Claim(before, after *pb.Tag) {
 	for _, push := range after.GetPushes() {

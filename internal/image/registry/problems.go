@@ -21,6 +21,10 @@ const checkNetwork = "check its address, and that Sexton's network or HTTPS_PROX
 // explain returns an error that quotes nothing that the registry sent. The source is that of the login, or empty if there was
 // none. After a timeout it also starts to leave the host alone.
 func (c *Client) explain(host, source string, err error) error {
+	// This comes first, since a private address is then tried without TLS, which its server refuses with a status.
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return explainCertificate(host, untrusted.Err)
+	}
 	if refusal, answered := errors.AsType[*transport.Error](err); answered {
 		return explainStatus(host, source, refusal.StatusCode)
 	}
@@ -29,9 +33,6 @@ func (c *Client) explain(host, source string, err error) error {
 		err = fmt.Errorf("%s did not answer within %s; %s", host, Timeout, checkNetwork)
 		c.backoffs.start(c.key(host), silentBackoff, err)
 		return err
-	}
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return explainCertificate(host, untrusted.Err)
 	}
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("%s cannot be reached: its name does not resolve; %s", host, checkNetwork)

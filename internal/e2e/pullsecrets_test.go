@@ -130,6 +130,9 @@ func TestEachNamespaceIsPolledWithItsOwnPullSecretsAndHearsOfItsOwnFailures(t *t
 	s.awaitMetric(planner, `sexton_lookups_failing{cluster="eu",purpose="poll"} 2`)
 	other.expectStory("lookUp web failed PollFailed")
 	s.expectBuild("v1", apps[1:]...)
+	draft := filepath.Join(t.TempDir(), "rule.yaml")
+	s.must(os.WriteFile(draft, []byte(ruleYAML("RefreshRule", "draft", "{poll: 1s}")), 0o600))
+	s.cli(0, "PollFailed … 401 Unauthorized", "plan", "-f", draft)
 
 	// The restarter checks a pin with the pull secret too, though it may not read that.
 	s.cli(0, "", "pause")
@@ -170,7 +173,8 @@ func TestTheChartGivesRegistryCredentialsOnlyToTheServicesThatUseThem(t *testing
 	} {
 		var got []string
 		for document := range strings.SplitSeq(manifests, "\n---\n") {
-			if _, rest, _ := strings.Cut(document, "app.kubernetes.io/component: "); strings.Contains(document, text) {
+			if strings.Contains(document, text) {
+				_, rest, _ := strings.Cut(document, "app.kubernetes.io/component: ")
 				got = append(got, strings.Fields(rest)[0])
 			}
 		}

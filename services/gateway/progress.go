@@ -14,7 +14,9 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
 		return nil, err
 	}
-	record := pushes.Record{Image: request.GetImage(), Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
+	// A record is chosen only by the cluster that the caller has been allowed, and never by a name that is given as the image.
+	image := pushes.RecordNamed(request.GetImage()).Image
+	record := pushes.Record{Image: image, Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
 	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: record.Name()})
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func exchangeAtACR(ctx context.Context, client http.Client, host, accessToken st
 	if err != nil {
 		return Token{}, errors.New("the registry cannot be reached to exchange the token")
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }() // It has only been read.
 	if response.StatusCode != http.StatusOK {
 		return Token{}, refusal("the registry's token exchange", response.StatusCode, "")
 	}

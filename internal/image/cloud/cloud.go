@@ -42,7 +42,7 @@ var all = []Cloud{{
 	wayOut: "check that Workload Identity is on for Sexton's nodes, or that GOOGLE_APPLICATION_CREDENTIALS names a valid file",
 }, {
 	Name: "acr", serves: acrHost.MatchString, logIn: logInToACR,
-	wayOut: "check the label azure.workload.identity/use on Sexton's pods, the client id on its ServiceAccount, and the federated credential",
+	wayOut: "check the label azure.workload.identity/use on Sexton's pods, its ServiceAccount's client id, and the federated credential",
 }}
 
 // Names lists the clouds.

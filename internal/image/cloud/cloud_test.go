@@ -105,7 +105,8 @@ func startMockClouds(t *testing.T, refused string) *mockClouds {
 	}}
 	dir := t.TempDir()
 	tokenFile, googleFile := filepath.Join(dir, "token"), filepath.Join(dir, "google.json")
-	federation := fmt.Sprintf(`{"type": "external_account", "audience": "pool", "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+	federation := fmt.Sprintf(`{"type": "external_account", "audience": "pool",
+		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
 		"token_url": "%s/google/token", "credential_source": {"file": %q}}`, server.URL, tokenFile)
 	for path, content := range map[string]string{tokenFile: podToken, googleFile: federation} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
@@ -125,7 +126,8 @@ func startMockClouds(t *testing.T, refused string) *mockClouds {
 
 		"GCE_METADATA_HOST": server.Listener.Addr().String(), "GOOGLE_APPLICATION_CREDENTIALS": googleFile,
 
-		"AZURE_AUTHORITY_HOST": server.URL, "AZURE_FEDERATED_TOKEN_FILE": tokenFile, "AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant",
+		"AZURE_AUTHORITY_HOST": server.URL, "AZURE_FEDERATED_TOKEN_FILE": tokenFile,
+		"AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant",
 	} {
 		t.Setenv(name, value)
 	}
@@ -146,7 +148,7 @@ func (m *mockClouds) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			answer = "<ErrorResponse><Error><Code>AccessDenied</Code><Message>not " + podToken + "</Message></Error></ErrorResponse>"
 		}
 	}
-	fmt.Fprint(w, answer)
+	_, _ = fmt.Fprint(w, answer)
 }
 
 func answerOfAWS(r *http.Request, request string) (answer string, isInOrder bool) {
@@ -180,7 +182,8 @@ func answerOfOthers(r *http.Request) (answer string, isInOrder bool) {
 		return `{"access_token": "of-entra", "token_type": "Bearer", "expires_in": 3600}`,
 			r.FormValue("client_assertion") == podToken && strings.Contains(r.FormValue("scope"), "containerregistry.azure.net")
 	case "/oauth2/exchange":
-		return `{"refresh_token": "of-acr"}`, r.Host == acrHost && r.FormValue("service") == acrHost && r.FormValue("access_token") == "of-entra"
+		return `{"refresh_token": "of-acr"}`,
+			r.Host == acrHost && r.FormValue("service") == acrHost && r.FormValue("access_token") == "of-entra"
 	default:
 		return "", false
 	}
@@ -224,7 +227,8 @@ func TestALoginThatFailsSaysWhyAndQuotesNoToken(t *testing.T) {
 		if c.unset != "" {
 			_ = os.Unsetenv(c.unset) // The mock has set it, and puts back what was there.
 		}
-		if _, err := m.logIn(t, c.name, c.host); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), podToken) {
+		_, err := m.logIn(t, c.name, c.host)
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), podToken) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

@@ -48,7 +48,7 @@ func (r *records) current() *pb.Push { return pushes.Current(r.Merge(r.common, r
 func TestANamespaceHasTheCommonPushesAndKeepsItsOwn(t *testing.T) {
 	r := &records{Record: pushes.Record{Image: "reg.test/web:dev", Cluster: "eu", Namespace: "shop"}}
 	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	at := func(minutes time.Duration) time.Time { return start.Add(minutes * time.Minute) }
+	at := func(minutes int) time.Time { return start.Add(time.Duration(minutes) * time.Minute) }
 
 	r.deliver(&pb.Push{Id: "first"}, at(0))
 	r.poll("one", at(1))

@@ -107,7 +107,8 @@ func TestLoginsAreTriedInTurnAndARotationCountsAtOnce(t *testing.T) {
 		{[]*corev1.Secret{secretOf("bad", corev1.SecretTypeDockercfg, corev1.DockerConfigKey, "hunter2"), expired}, "bad is malformed"},
 		{[]*corev1.Secret{secretOf("tls", corev1.SecretTypeTLS, "tls.key", "hunter2")}, "tls is not of the type"},
 	} {
-		problem := client.With(keyringOf("shop", c.secrets...)).Answer(t.Context(), &pb.RegistryQuery{Image: m.image}, time.Time{}).GetProblem()
+		answer := client.With(keyringOf("shop", c.secrets...)).Answer(t.Context(), &pb.RegistryQuery{Image: m.image}, time.Time{})
+		problem := answer.GetProblem()
 		leaks := strings.Contains(problem, "hunter2") || strings.Contains(problem, "expired")
 		if !strings.Contains(problem, c.want) || (problem == "") != (c.want == "") || leaks {
 			t.Errorf("row %d: got %q, want %q", i, problem, c.want)
@@ -160,7 +161,8 @@ func TestANamespaceThatIsThrottledHoldsUpNoOther(t *testing.T) {
 	})
 	own := registry.New(nil)
 	throttled := own.With(keyringOf("busy", pullSecret("pull", m.host(), "hunter2")))
-	for _, client := range []*registry.Client{throttled, own, own.With(keyringOf("shop", pullSecret("pull", m.host(), "hunter2"))), throttled} {
+	shop := own.With(keyringOf("shop", pullSecret("pull", m.host(), "hunter2")))
+	for _, client := range []*registry.Client{throttled, own, shop, throttled} {
 		if _, err := client.Resolve(t.Context(), m.image, time.Time{}); (err != nil) != (client == throttled) {
 			t.Errorf("got %v", err)
 		}

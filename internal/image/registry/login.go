@@ -101,22 +101,7 @@ var errDockerConfig = errors.New("the config.json in DOCKER_CONFIG cannot be rea
 // fromDocker runs a credential helper itself, since the library would hold a lock for all hosts meanwhile, and never end one
 // that hangs.
 func (o *ownLogins) fromDocker(ctx context.Context, repository name.Repository) (login, error) {
-	file, err := config.Load(os.Getenv("DOCKER_CONFIG"))
-	if err != nil {
-		return login{}, errDockerConfig
-	}
-	server := repository.RegistryStr()
-	if server == name.DefaultRegistry {
-		server = authn.DefaultAuthKey
-	}
-	if _, hasOwnHelper := file.CredentialHelpers[repository.Name()]; hasOwnHelper {
-		server = repository.Name()
-	}
-	helper, named := file.CredentialHelpers[server]
-	if !named {
-		helper = file.CredentialsStore
-	}
-	if helper != "" && os.Getenv("DOCKER_AUTH_CONFIG") == "" { // Docker lets that variable go before any helper.
+	if helper, server := helperFor(repository); helper != "" {
 		program := "docker-credential-" + helper
 		return o.once(ctx, program, server, func(ctx context.Context) (login, error) { return fromHelper(ctx, program, server) })
 	}
@@ -132,6 +117,26 @@ func (o *ownLogins) fromDocker(ctx context.Context, repository name.Repository) 
 		}
 		return login{config: *found, source: source}, nil
 	})
+}
+
+// helperFor returns the name of a repository's credential helper, or "", and what to ask that for.
+func helperFor(repository name.Repository) (helper, server string) {
+	file, err := config.Load(os.Getenv("DOCKER_CONFIG"))
+	// The library knows whether an error matters, which it does not for a user without a home. Docker lets the variable go
+	// before any helper.
+	if err != nil || os.Getenv("DOCKER_AUTH_CONFIG") != "" {
+		return "", ""
+	}
+	server = repository.RegistryStr()
+	if server == name.DefaultRegistry {
+		server = authn.DefaultAuthKey
+	}
+	for _, key := range []string{repository.Name(), server} {
+		if helper, named := file.CredentialHelpers[key]; named {
+			return helper, key
+		}
+	}
+	return file.CredentialsStore, server
 }
 
 // fromHelper never passes on what the helper has printed, which may be a credential.

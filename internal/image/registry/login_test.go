@@ -94,6 +94,20 @@ func TestWhatAHelperPrintsIsNeverPassedOn(t *testing.T) {
 	}
 }
 
+func TestOnlyADockerConfigurationThatIsThereCanBeMalformed(t *testing.T) {
+	m := startMock(t, nil)
+	if err := os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte("hunter2"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HOME", os.DevNull)
+	for dir, want := range map[string]string{os.Getenv("DOCKER_CONFIG"): "cannot be read; correct it", os.DevNull: "has no login for it"} {
+		t.Setenv("DOCKER_CONFIG", dir)
+		if _, err := registry.New(nil).Resolve(t.Context(), m.image, time.Time{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestALoginThatHasExpiredIsRenewedWithoutAFailure(t *testing.T) {
 	var password atomic.Value
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -123,7 +137,7 @@ func TestACloudIsAskedOnlyIfItIsNamedAndOnlyForItsOwnHosts(t *testing.T) {
 	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/token") {
 			tokens.Add(1)
-			fmt.Fprint(w, `{"access_token": "of-google", "expires_in": 3600, "token_type": "Bearer"}`)
+			_, _ = fmt.Fprint(w, `{"access_token": "of-google", "expires_in": 3600, "token_type": "Bearer"}`)
 		}
 	}))
 	defer metadata.Close()
@@ -151,7 +165,8 @@ func TestACloudIsAskedOnlyIfItIsNamedAndOnlyForItsOwnHosts(t *testing.T) {
 		{named, "gcr.io/shop/web", true, "of-google", 1},
 		{named, "gcr.io/shop/other", true, "of-google", 1},
 	} {
-		if got, err := c.client.OwnPassword(t.Context(), c.repository, c.hasTLS); err != nil || got != c.want || tokens.Load() != c.wantTokens {
+		got, err := c.client.OwnPassword(t.Context(), c.repository, c.hasTLS)
+		if err != nil || got != c.want || tokens.Load() != c.wantTokens {
 			t.Errorf("row %d: got %q after %d tokens: %v", i, got, tokens.Load(), err)
 		}
 	}

@@ -14,7 +14,9 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -76,7 +78,8 @@ func TestAFailingPollIsReportedOncePerSeriesAndEndsWithItsCause(t *testing.T) {
 			w.poll()
 		}
 		said, note := w.whyLookUps(a), policy.Reports(w.cluster())[0].GetNote()
-		if !strings.HasPrefix(said, "failed PollFailed") || !strings.HasSuffix(said, "it is down") || !strings.HasSuffix(note, "it is down") {
+		namesCause := strings.HasSuffix(said, "it is down") && strings.HasSuffix(note, "it is down")
+		if !strings.HasPrefix(said, "failed PollFailed") || !namesCause {
 			t.Errorf("why says %q, and the rule %q", said, note)
 		}
 		w.registryDown = false
@@ -173,4 +176,24 @@ func TestWhatPullSecretsFindReachesOnlyTheWorkloadsThatGoByThem(t *testing.T) {
 	if got := w.progress(announced); !slices.Equal(got, []string{"ready Refreshed", "ready Refreshed"}) {
 		t.Errorf("the announcement's progress is %q", got)
 	}
+}
+
+func TestARejectedBuildStaysRejectedWhenTheWorkloadLosesItsPullSecrets(t *testing.T) {
+	a := &app{edit: naming(&pb.PullSecrets{Names: []string{"pull"}})}
+	w := newWorld(t, a).withLookUps().withPullSecrets()
+	w.setRule(`{"poll": "1m", "mode": "Approve"}`)
+	w.pass(time.Minute)
+	w.registry = digest(2)
+	w.pollAs(shopRecord)
+	o := newOperator(w)
+	o.answer(answers.Request{IDs: o.ids()})
+	w.pass(time.Minute)
+	if held := policy.RefusedImages(w.cluster(), view.KeyOf(w.caseOf(a).GetKey())); len(held) != 1 {
+		t.Errorf("other jobs know of these refused images: %v", held)
+	}
+	a.fact.GetWorkload().PullSecrets = nil
+	w.publishApp(a)
+	w.pass(time.Minute)
+	w.poll()
+	w.expect(a, "", "skipped RejectedByOperator")
 }

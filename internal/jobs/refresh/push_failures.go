@@ -3,6 +3,7 @@ package refresh
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -12,15 +13,16 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A case lists the tags whose look-ups fail for it. `why`, `status`, `doctor`, rule status and the metrics all read that
-// list. The ledger, and so the workload's Events, get one entry when a series of failures begins, and one when it ends.
+// A case lists the tags whose look-ups fail for it. `why`, `status`, `doctor`, the reports of rules and the metrics read
+// that list. The ledger, and so the workload's Events, get one entry when a series of failures begins, and one when it ends.
 
 // reportFailures adds to the case the tag that a track polls, or else that of its push, if its last look-up failed.
 func (r registry) reportFailures(t *track) {
-	if r.in.cluster.View.Simulated { // Nothing is looked up, so what was failing still is.
-		r.out.Case.FailingLookUps = r.in.stored.GetFailingLookUps()
+	if r.in.cluster.View.Simulated {
+		r.keepFailures(t)
+		return
 	}
-	if r.in.cluster.View.Simulated || !r.isAsked() {
+	if !r.isAsked() {
 		return
 	}
 	failing := &pb.FailingLookUp{Image: t.use.image(), Poll: t.use.poll > 0, Rules: t.use.ruleKeys()}
@@ -30,6 +32,17 @@ func (r registry) reportFailures(t *track) {
 	isPushLookedUp := t.state != Idle && !t.Push.GetLocal() && !precedesOptIn(t.Push, t)
 	if isPushLookedUp && (!failing.GetPoll() || t.Push.GetImage() != failing.GetImage()) {
 		r.reportFailure(t, &pb.FailingLookUp{Image: t.Push.GetImage(), Rules: t.use.ruleKeys()})
+	}
+}
+
+// keepFailures is for a simulation. That looks nothing up, so what was failing still is, under the rules that apply now.
+func (r registry) keepFailures(t *track) {
+	for _, stored := range r.in.stored.GetFailingLookUps() {
+		if hasName(t.use.names, stored.GetImage()) {
+			failing := proto.CloneOf(stored)
+			failing.Rules = t.use.ruleKeys()
+			r.out.Case.FailingLookUps = append(r.out.Case.FailingLookUps, failing)
+		}
 	}
 }
 

@@ -47,9 +47,7 @@ func (r registry) vet(t *track, push *pb.Push) *pb.Push {
 	if !r.isAsked() || push.GetLocal() || precedesOptIn(push, t) {
 		return push
 	}
-	// A workload that gains or loses its pull secrets goes by another record, whose poll may find the refused build anew.
-	findsRefusedAgain := t.state == Refused && push.GetSender() == pushes.Poller && push.GetDigest() == t.Push.GetDigest()
-	if findsRefusedAgain || t.state.isRunning() && tellsNothingNew(push, t.Push) {
+	if findsRefusedAgain(push, t) || t.state.isRunning() && tellsNothingNew(push, t.Push) {
 		return nil
 	}
 	// Without a pin, a late delivery costs a needless restart and no rollback, so most such pushes do not wait for the registry.
@@ -90,6 +88,12 @@ func tellsNothingNew(push, underWay *pb.Push) bool {
 		return push.GetSender() == pushes.Poller
 	}
 	return push.GetDigest() == underWay.GetDigest() && !push.GetForce() && !underWay.GetLocal()
+}
+
+// findsRefusedAgain reports whether a poll has only found the build that an operator has refused. It may, since a workload
+// that gains or loses its pull secrets goes by another record of the tag.
+func findsRefusedAgain(push *pb.Push, t *track) bool {
+	return t.last.refused && push.GetSender() == pushes.Poller && push.GetDigest() == t.Push.GetDigest()
 }
 
 // TagMoved is the verdict on a push for whose tag the registry has another digest.

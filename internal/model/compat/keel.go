@@ -80,7 +80,7 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 		}
 	}
 	terms.Refresh = true
-	terms.PullSecret = strings.TrimSpace(annotations[keelPullSecret])
+	terms.PullSecret = strings.TrimSpace(cmp.Or(labels[keelPullSecret], annotations[keelPullSecret]))
 	return terms
 }
 

@@ -41,7 +41,8 @@ func run(ctx context.Context) (err error) {
 	if d.Shop, err = d.OpenShop(ctx); err != nil {
 		return err
 	}
-	if d.sexton, err = d.Binary.RunOn(ctx, d.Dir, d.Cluster.Kubeconfig, nil, "--nats-listen", "127.0.0.1:0"); err != nil {
+	flags := []string{"--nats-listen", "127.0.0.1:0", "--registry-lookups=false"} // The shop's registry is a made-up one.
+	if d.sexton, err = d.Binary.RunOn(ctx, d.Dir, d.Cluster.Kubeconfig, nil, flags...); err != nil {
 		return err
 	}
 	defer d.sexton.Kill()

@@ -206,7 +206,7 @@ func (m *reflectorManager) awaitsRules() bool {
 func (m *reflectorManager) updateSpecs() map[string]watchspec.Spec {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	specs := watchspec.For(m.Cluster.Name, m.localRules.All(), m.remoteRules.All())
+	specs := watchspec.For(m.Cluster.Name, m.withAccounts(m.localRules.All()), m.remoteRules.All())
 	if m.Secrets != nil {
 		watchspec.AddHashing(specs, kinds.Secret, m.Secrets)
 	}

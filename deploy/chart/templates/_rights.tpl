@@ -56,6 +56,11 @@ watcher:
     - {verbs: [update], of: {{ toJson $rules }}, subresource: status}
     - {verbs: [create, patch], of: [events]}
     - {verbs: [list, watch], of: [mutatingadmissionpolicies.admissionregistration.k8s.io, mutatingadmissionpolicybindings.admissionregistration.k8s.io]}
+    {{- if .Values.registries.usePullSecrets }}
+    - {verbs: [list, watch], of: [serviceaccounts]}
+  scope:
+    - {verbs: [get], of: [secrets]}
+    {{- end }}
 restarter:
   everywhere:
     - {verbs: [get], of: [namespaces]}

@@ -30,6 +30,7 @@ func pod(o *corev1.Pod) *pb.Object {
 	if controller := fact.GetController(); !kinds.IsEssentialWorkload(controller) { // A workload's fact has the sources of its pods.
 		detail.Adopted = controller != nil && o.Annotations[annotation.AdoptedBy] == controller.GetUid()
 		detail.Sources = sources(o.Namespace, &o.Spec)
+		detail.PullSecrets = pullSecrets(&o.Spec)
 	}
 	return fact
 }

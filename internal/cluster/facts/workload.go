@@ -48,6 +48,7 @@ func noteReloadersPause(fact *pb.Object, o metav1.Object) {
 // workloadDetail adds what the template and the selector say to what a row has read.
 func workloadDetail(namespace string, spec kinds.WorkloadSpec) *pb.Workload {
 	detail, template := spec.Fact, spec.Template
+	detail.PullSecrets = pullSecrets(&template.Spec)
 	detail.Containers = Containers(&template.Spec)
 	detail.TemplateLabels = template.Labels
 	detail.TemplateAnnotations = annotations(annotation.Marks{Annotations: template.Annotations, Labels: template.Labels})

@@ -31,14 +31,14 @@ type admission struct {
 
 func (a admission) isReliedOn() bool { return a.installed && a.failedProbe == nil }
 
-func admissionFor(cluster *view.Cluster, stored *pb.Case) admission {
+func admissionFor(cluster *view.Cluster, w *Workload, stored *pb.Case) admission {
 	installed, failed := cluster.State.GetAdmission().GetInstalled(), stored.GetRefresh().GetFailedProbe()
 	if failed == nil || !proto.Equal(failed.GetInstalled(), installed) {
 		return admission{installed: installed != nil}
 	}
 	isLater := func(push *pb.Push) bool { return pushes.TakenAt(push).After(failed.GetTime().AsTime()) }
 	for _, t := range view.Tracks(stored) {
-		if slices.ContainsFunc(currentPushes(cluster, t.GetNames()), isLater) {
+		if slices.ContainsFunc(currentPushes(cluster, w, t.GetNames()), isLater) {
 			return admission{installed: true}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -21,7 +22,7 @@ func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch
 	case *pb.Controls:
 		touch(policy.Stored)
 	case *pb.Tag:
-		a.byTag(r.GetImage())
+		a.byRecord(pushes.RecordNamed(r.GetImage()))
 	case *pb.Object:
 		a.byObject(r)
 		a.byObject(cluster.Object(r.GetRef().GetUid()))
@@ -66,6 +67,8 @@ func (a affected) byObject(object *pb.Object) {
 		if ref.GetName() == policy.KubeSystem {
 			a.touch(policy.Stored)
 		}
+	case kinds.ServiceAccount:
+		a.byAccount(object)
 	case kinds.ConfigMap.Name, kinds.Secret:
 		a.touchWorkloadsOf(a.cluster.Using(kinds.Source(ref.GetKind(), ref.GetNamespace(), ref.GetName())))
 		a.touchWorkloadsOf(a.cluster.Using(kinds.AnySource(ref.GetNamespace())))

@@ -122,7 +122,7 @@ func (a assessor) isHeld(t *track, method *method) bool {
 
 // recordDryRun records the actions that a dry run leaves undone.
 func (a assessor) recordDryRun(t *track, method *method) {
-	verdict, ruleKeys := method.wouldBe(t.Push), t.standing.GetRules()
+	verdict, ruleKeys := method.wouldBe(t), t.standing.GetRules()
 	if method.writesTemplate {
 		a.out.recordAction(t.Push, ruleKeys, method.action, a.in.Ref, verdict)
 		return

@@ -62,8 +62,12 @@ func actionsOf(methods []*method) (actions []string) {
 }
 
 // wouldBe is the verdict on an action that a dry run leaves undone.
-func (m *method) wouldBe(cause *pb.Push) *ledger.Verdict {
-	return ledger.Say(ledger.DryRun, triggerOf(cause).reason(), "would be %s %s", m.pastTense, describeCause(cause))
+func (m *method) wouldBe(t *track) *ledger.Verdict {
+	action := m.pastTense + " " + describeCause(t.Push)
+	if m.pinsDigest && t.use.atAdmission {
+		action += " at admission"
+	}
+	return ledger.Say(ledger.DryRun, triggerOf(t.Push).reason(), "would be %s", action)
 }
 
 // deleteWave bounds the commands in one case. The next are issued as these finish, with no wait for readiness.

@@ -58,6 +58,9 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.
 		}
 		return nil, "", nil
 	}
+	if push = pushAsKnownTo(cluster, w, push); push == nil {
+		return nil, "", nil
+	}
 	p := pushProgress{w: w, push: push, use: useNamed(w.optIn().uses(), push.GetImage())}
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool { return hasName(t.GetNames(), push.GetImage()) })
 	if i < 0 || standingAt(stored, i) == nil {
@@ -65,7 +68,7 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.
 		return w.Ref, status, verdict
 	}
 	t := stored.GetRefresh().GetTracks()[i]
-	if tag := cluster.View.Tag(push.GetImage()); proto.Equal(t.GetRefused(), push.GetReceived()) && pushes.Refuted(tag, push) {
+	if tag := tagOf(cluster, w, push.GetImage()); proto.Equal(t.GetRefused(), push.GetReceived()) && pushes.Refuted(tag, push) {
 		return w.Ref, pushes.Failed, TagMoved(push, tag.GetLookUp().GetDigest())
 	}
 	status, verdict = p.byTrack(t, standingAt(stored, i))

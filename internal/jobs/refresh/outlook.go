@@ -56,7 +56,7 @@ func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
 	}
 	lead := newest(running)
 	for _, target := range targets {
-		actions = append(actions, p.out.recordAction(lead.Push, lead.standing.GetRules(), method.action, target, method.wouldBe(lead.Push)))
+		actions = append(actions, p.out.recordAction(lead.Push, lead.standing.GetRules(), method.action, target, method.wouldBe(lead)))
 	}
 	return actions
 }
@@ -67,6 +67,7 @@ func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 	if whyNot != nil {
 		return []*pb.Entry{whyNot}
 	}
+	entries = p.failingLookUps()
 	for _, notice := range noticesOf(p.in, p.tracks) {
 		entries = append(entries, p.out.record(nil, nil, notice))
 	}

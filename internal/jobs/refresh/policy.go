@@ -51,7 +51,7 @@ func caseKey(uid string) view.Key { return view.Key{Job: JobName, UID: uid} }
 
 // gather reads a workload from the view. It returns nil if there is nothing to decide.
 func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
-	w := &Workload{Ref: stored.GetSubject(), Rules: RulesIn(cluster.Rules), admission: admissionFor(cluster, stored)}
+	w := &Workload{Ref: stored.GetSubject(), Rules: RulesIn(cluster.Rules)}
 	w.watched, _ = cluster.Synced(kinds.Namespace)
 	// The view may hold a custom owner for another job. Workers do not read such an owner, so the policy does not either.
 	// Nor does it go by the last fact of a kind that the watcher may no longer read.
@@ -82,6 +82,7 @@ func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
 	if w.startsRuns() {
 		w.Pods = nil
 	}
+	w.admission = admissionFor(cluster, w, stored)
 	return w
 }
 

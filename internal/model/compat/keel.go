@@ -22,16 +22,17 @@ const (
 	keelVolumes     = "keel.sh/imageVolumes"
 	keelContainers  = "keel.sh/monitorContainers"
 	keelApprovals   = "keel.sh/approvals"
+	keelPullSecret  = "keel.sh/imagePullSecret"
 )
 
 var (
 	// keelExtras change nothing about which pods restart, or when.
-	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes", "keel.sh/imagePullSecret"}
+	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes"}
 	// keelKnown lists the keys that are not refused as unknown.
 	// The last two count only with approvals and semver policies, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
-		keelVolumes, "keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
+		keelVolumes, keelPullSecret, "keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
 	})
 )
 
@@ -42,6 +43,8 @@ type KeelTerms struct {
 	Refresh, Never bool
 	// Poll is 0 for none.
 	Poll time.Duration
+	// PullSecret names a Secret in the workload's namespace, to look its tags up with.
+	PullSecret string
 
 	withInit, withVolumes bool
 	containers            *regexp.Regexp
@@ -79,6 +82,7 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 		}
 	}
 	terms.Refresh = true
+	terms.PullSecret = strings.TrimSpace(cmp.Or(labels[keelPullSecret], annotations[keelPullSecret]))
 	return terms
 }
 

@@ -41,6 +41,7 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 	for key, example := range examples {
 		fresh[key].Note = describeFailedExpressions(fresh[key].GetExpressionFailed(), example)
 	}
+	noteFailingPolls(cluster, fresh)
 	return reports
 }
 

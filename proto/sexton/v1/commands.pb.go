@@ -81,7 +81,7 @@ func (x Doom_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Doom_Stage.Descriptor instead.
 func (Doom_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Kind is that word.
@@ -139,7 +139,7 @@ func (x Ruling_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ruling_Kind.Descriptor instead.
 func (Ruling_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // Phase says whether the push is used up.
@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -484,7 +484,7 @@ type Command_Removal struct {
 }
 
 type Command_Repin struct {
-	Repin *RepinOrder `protobuf:"bytes,30,opt,name=repin,proto3,oneof"`
+	Repin *RepinOrder `protobuf:"bytes,25,opt,name=repin,proto3,oneof"`
 }
 
 func (*Command_Refresh) isCommand_Order() {}
@@ -808,8 +808,10 @@ type RefreshOrder struct {
 	Unconfirmed []*Command `protobuf:"bytes,5,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// As in the case. The write waits if the workload has a stamp that these do not account for.
 	Stamps *Stamps `protobuf:"bytes,6,opt,name=stamps,proto3" json:"stamps,omitempty"`
+	// The pull secrets with which a pin is checked, by name.
+	PullSecrets []string `protobuf:"bytes,7,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	// It was decided with the admission policy taken to be in force.
-	AtAdmission   bool `protobuf:"varint,30,opt,name=at_admission,json=atAdmission,proto3" json:"at_admission,omitempty"`
+	AtAdmission   bool `protobuf:"varint,8,opt,name=at_admission,json=atAdmission,proto3" json:"at_admission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -882,6 +884,13 @@ func (x *RefreshOrder) GetUnconfirmed() []*Command {
 func (x *RefreshOrder) GetStamps() *Stamps {
 	if x != nil {
 		return x.Stamps
+	}
+	return nil
+}
+
+func (x *RefreshOrder) GetPullSecrets() []string {
+	if x != nil {
+		return x.PullSecrets
 	}
 	return nil
 }
@@ -1026,11 +1035,13 @@ type Case struct {
 	//	*Case_Lineage
 	Progress isCase_Progress `protobuf_oneof:"progress"`
 	// The tickets whose rulings bear on the case.
-	Tickets       []string    `protobuf:"bytes,12,rep,name=tickets,proto3" json:"tickets,omitempty"`
-	Doom          *Doom       `protobuf:"bytes,13,opt,name=doom,proto3" json:"doom,omitempty"`
-	Watches       []*TagWatch `protobuf:"bytes,15,rep,name=watches,proto3" json:"watches,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tickets []string    `protobuf:"bytes,12,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Doom    *Doom       `protobuf:"bytes,13,opt,name=doom,proto3" json:"doom,omitempty"`
+	Watches []*TagWatch `protobuf:"bytes,15,rep,name=watches,proto3" json:"watches,omitempty"`
+	// The tags that the case needs looked up, and whose last look-up failed.
+	FailingLookUps []*FailingLookUp `protobuf:"bytes,16,rep,name=failing_look_ups,json=failingLookUps,proto3" json:"failing_look_ups,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Case) Reset() {
@@ -1181,6 +1192,13 @@ func (x *Case) GetWatches() []*TagWatch {
 	return nil
 }
 
+func (x *Case) GetFailingLookUps() []*FailingLookUp {
+	if x != nil {
+		return x.FailingLookUps
+	}
+	return nil
+}
+
 type isCase_Progress interface {
 	isCase_Progress()
 }
@@ -1203,10 +1221,91 @@ func (*Case_Errand) isCase_Progress() {}
 
 func (*Case_Lineage) isCase_Progress() {}
 
+// FailingLookUp is a series of failed look-ups of one tag.
+type FailingLookUp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The case polls the tag. Otherwise it was looked up for a push.
+	Poll bool `protobuf:"varint,2,opt,name=poll,proto3" json:"poll,omitempty"`
+	// The latest cause, and the way out.
+	Problem string                 `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Since   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	// The rules that apply, as KIND/NAME.
+	Rules         []string `protobuf:"bytes,5,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailingLookUp) Reset() {
+	*x = FailingLookUp{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailingLookUp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailingLookUp) ProtoMessage() {}
+
+func (x *FailingLookUp) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailingLookUp.ProtoReflect.Descriptor instead.
+func (*FailingLookUp) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FailingLookUp) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *FailingLookUp) GetPoll() bool {
+	if x != nil {
+		return x.Poll
+	}
+	return false
+}
+
+func (x *FailingLookUp) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *FailingLookUp) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *FailingLookUp) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 // TagWatch asks the planner to look a tag up in its registry.
 type TagWatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// As in the record of the tag that is to have the answer.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Unset for once after its last push.
 	Every *durationpb.Duration `protobuf:"bytes,2,opt,name=every,proto3" json:"every,omitempty"`
 	// A move of the tag is a push for the case's cluster.
@@ -1214,14 +1313,16 @@ type TagWatch struct {
 	// The next look-up is to be stored even if it finds nothing new.
 	Renew bool `protobuf:"varint,4,opt,name=renew,proto3" json:"renew,omitempty"`
 	// Digests to compare. They have no result yet.
-	Comparisons   []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// The Secrets to log in with, by name, if the record is a namespace's.
+	PullSecrets   []string `protobuf:"bytes,6,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TagWatch) Reset() {
 	*x = TagWatch{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1334,7 @@ func (x *TagWatch) String() string {
 func (*TagWatch) ProtoMessage() {}
 
 func (x *TagWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[9]
+	mi := &file_sexton_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1347,7 @@ func (x *TagWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagWatch.ProtoReflect.Descriptor instead.
 func (*TagWatch) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TagWatch) GetImage() string {
@@ -1280,6 +1381,13 @@ func (x *TagWatch) GetRenew() bool {
 func (x *TagWatch) GetComparisons() []*Comparison {
 	if x != nil {
 		return x.Comparisons
+	}
+	return nil
+}
+
+func (x *TagWatch) GetPullSecrets() []string {
+	if x != nil {
+		return x.PullSecrets
 	}
 	return nil
 }
@@ -1328,7 +1436,7 @@ type Doom struct {
 
 func (x *Doom) Reset() {
 	*x = Doom{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1448,7 @@ func (x *Doom) String() string {
 func (*Doom) ProtoMessage() {}
 
 func (x *Doom) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[10]
+	mi := &file_sexton_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1461,7 @@ func (x *Doom) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Doom.ProtoReflect.Descriptor instead.
 func (*Doom) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Doom) GetRule() *RuleRef {
@@ -1493,7 +1601,7 @@ type Brake struct {
 
 func (x *Brake) Reset() {
 	*x = Brake{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1613,7 @@ func (x *Brake) String() string {
 func (*Brake) ProtoMessage() {}
 
 func (x *Brake) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[11]
+	mi := &file_sexton_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1626,7 @@ func (x *Brake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brake.ProtoReflect.Descriptor instead.
 func (*Brake) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Brake) GetDeletes() int32 {
@@ -1548,7 +1656,7 @@ type Downtime struct {
 
 func (x *Downtime) Reset() {
 	*x = Downtime{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1668,7 @@ func (x *Downtime) String() string {
 func (*Downtime) ProtoMessage() {}
 
 func (x *Downtime) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[12]
+	mi := &file_sexton_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1681,7 @@ func (x *Downtime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Downtime.ProtoReflect.Descriptor instead.
 func (*Downtime) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Downtime) GetCluster() string {
@@ -1613,7 +1721,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1733,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[13]
+	mi := &file_sexton_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1746,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lineage) GetCurrent() string {
@@ -1714,7 +1822,7 @@ type Ruling struct {
 
 func (x *Ruling) Reset() {
 	*x = Ruling{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1834,7 @@ func (x *Ruling) String() string {
 func (*Ruling) ProtoMessage() {}
 
 func (x *Ruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[14]
+	mi := &file_sexton_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1847,7 @@ func (x *Ruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
 func (*Ruling) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Ruling) GetCluster() string {
@@ -1881,7 +1989,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1893,7 +2001,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[15]
+	mi := &file_sexton_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1906,7 +2014,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Answer) GetCluster() string {
@@ -1990,7 +2098,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2110,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[16]
+	mi := &file_sexton_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2123,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Errand) GetWish() string {
@@ -2102,7 +2210,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2114,7 +2222,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[17]
+	mi := &file_sexton_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2127,7 +2235,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Standing) GetRules() []string {
@@ -2230,16 +2338,16 @@ type Refresh struct {
 	Refused []*RefusedPush `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
 	// Unset in a case that an earlier release stored, or that has had no stamp.
 	Stamps      *Stamps      `protobuf:"bytes,7,opt,name=stamps,proto3" json:"stamps,omitempty"`
-	FailedProbe *FailedProbe `protobuf:"bytes,30,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
+	FailedProbe *FailedProbe `protobuf:"bytes,8,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
 	// Why the workload's pods may not get their digests at admission, for `doctor` and `status`.
-	AdmissionProblem string `protobuf:"bytes,31,opt,name=admission_problem,json=admissionProblem,proto3" json:"admission_problem,omitempty"`
+	AdmissionProblem string `protobuf:"bytes,9,opt,name=admission_problem,json=admissionProblem,proto3" json:"admission_problem,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2359,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[18]
+	mi := &file_sexton_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2372,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Refresh) GetTracks() []*Track {
@@ -2344,7 +2452,7 @@ type FailedProbe struct {
 
 func (x *FailedProbe) Reset() {
 	*x = FailedProbe{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2464,7 @@ func (x *FailedProbe) String() string {
 func (*FailedProbe) ProtoMessage() {}
 
 func (x *FailedProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[19]
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2477,7 @@ func (x *FailedProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedProbe.ProtoReflect.Descriptor instead.
 func (*FailedProbe) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FailedProbe) GetInstalled() *timestamppb.Timestamp {
@@ -2408,7 +2516,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2420,7 +2528,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2433,7 +2541,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2469,7 +2577,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2589,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2602,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2545,14 +2653,14 @@ type Track struct {
 	// Unset for reloads, and in a track that an earlier release stored.
 	EarlierPushes *EarlierPushes `protobuf:"bytes,18,opt,name=earlier_pushes,json=earlierPushes,proto3" json:"earlier_pushes,omitempty"`
 	// The digest of the pin in the template that is to be put back if an apply takes it off.
-	KeptPin       string `protobuf:"bytes,30,opt,name=kept_pin,json=keptPin,proto3" json:"kept_pin,omitempty"`
+	KeptPin       string `protobuf:"bytes,19,opt,name=kept_pin,json=keptPin,proto3" json:"kept_pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2672,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2685,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Track) GetImage() string {
@@ -2724,7 +2832,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2736,7 +2844,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2749,7 +2857,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -2772,7 +2880,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2784,7 +2892,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2797,7 +2905,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2849,7 +2957,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2861,7 +2969,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2874,7 +2982,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -2968,7 +3076,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2980,7 +3088,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2993,7 +3101,7 @@ func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage_Sighting.ProtoReflect.Descriptor instead.
 func (*Lineage_Sighting) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{13, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Lineage_Sighting) GetId() string {
@@ -3052,7 +3160,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\badoption\x18\x0e \x01(\v2\x18.sexton.v1.AdoptionOrderH\x00R\badoption\x129\n" +
 	"\tfinalizer\x18\x0f \x01(\v2\x19.sexton.v1.FinalizerOrderH\x00R\tfinalizer\x123\n" +
 	"\aremoval\x18\x13 \x01(\v2\x17.sexton.v1.RemovalOrderH\x00R\aremoval\x12-\n" +
-	"\x05repin\x18\x1e \x01(\v2\x15.sexton.v1.RepinOrderH\x00R\x05repin\x12\x1a\n" +
+	"\x05repin\x18\x19 \x01(\v2\x15.sexton.v1.RepinOrderH\x00R\x05repin\x12\x1a\n" +
 	"\bpersists\x18\x10 \x01(\bR\bpersists\x12\x1a\n" +
 	"\bapproved\x18\x11 \x01(\bR\bapproved\x12\x1f\n" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
@@ -3082,7 +3190,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x03R\n" +
-	"generation\"\x99\x02\n" +
+	"generation\"\xbc\x02\n" +
 	"\fRefreshOrder\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x12(\n" +
 	"\x06tracks\x18\x02 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12#\n" +
@@ -3090,7 +3198,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vcontrollers\x18\x04 \x03(\tR\vcontrollers\x124\n" +
 	"\vunconfirmed\x18\x05 \x03(\v2\x12.sexton.v1.CommandR\vunconfirmed\x12)\n" +
 	"\x06stamps\x18\x06 \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x12!\n" +
-	"\fat_admission\x18\x1e \x01(\bR\vatAdmission\"\xa2\x01\n" +
+	"\fpull_secrets\x18\a \x03(\tR\vpullSecrets\x12!\n" +
+	"\fat_admission\x18\b \x01(\bR\vatAdmission\"\xa2\x01\n" +
 	"\n" +
 	"RepinOrder\x12<\n" +
 	"\adigests\x18\x01 \x03(\v2\".sexton.v1.RepinOrder.DigestsEntryR\adigests\x12\x1a\n" +
@@ -3100,7 +3209,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xbe\x04\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\x82\x05\n" +
 	"\x04Case\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12$\n" +
 	"\x03key\x18\x02 \x01(\v2\x12.sexton.v1.CaseKeyR\x03key\x12(\n" +
@@ -3117,15 +3226,23 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\alineage\x18\x0e \x01(\v2\x12.sexton.v1.LineageH\x00R\alineage\x12\x18\n" +
 	"\atickets\x18\f \x03(\tR\atickets\x12#\n" +
 	"\x04doom\x18\r \x01(\v2\x0f.sexton.v1.DoomR\x04doom\x12-\n" +
-	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatchesB\n" +
+	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatches\x12B\n" +
+	"\x10failing_look_ups\x18\x10 \x03(\v2\x18.sexton.v1.FailingLookUpR\x0efailingLookUpsB\n" +
 	"\n" +
-	"\bprogress\"\xb4\x01\n" +
+	"\bprogress\"\x9b\x01\n" +
+	"\rFailingLookUp\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x12\n" +
+	"\x04poll\x18\x02 \x01(\bR\x04poll\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05rules\x18\x05 \x03(\tR\x05rules\"\xd7\x01\n" +
 	"\bTagWatch\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12/\n" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
-	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xfd\x06\n" +
+	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12!\n" +
+	"\fpull_secrets\x18\x06 \x03(\tR\vpullSecrets\"\xfd\x06\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -3245,8 +3362,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\anotices\x18\x05 \x03(\tR\anotices\x120\n" +
 	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\x12)\n" +
 	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x129\n" +
-	"\ffailed_probe\x18\x1e \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\x12+\n" +
-	"\x11admission_problem\x18\x1f \x01(\tR\x10admissionProblem\"\x91\x01\n" +
+	"\ffailed_probe\x18\b \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\x12+\n" +
+	"\x11admission_problem\x18\t \x01(\tR\x10admissionProblem\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +
 	"\tinstalled\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -3279,7 +3396,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\areached\x18\x10 \x01(\bR\areached\x12<\n" +
 	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x12?\n" +
 	"\x0eearlier_pushes\x18\x12 \x01(\v2\x18.sexton.v1.EarlierPushesR\rearlierPushes\x12\x19\n" +
-	"\bkept_pin\x18\x1e \x01(\tR\akeptPin\x1aO\n" +
+	"\bkept_pin\x18\x13 \x01(\tR\akeptPin\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
@@ -3326,7 +3443,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3340,129 +3457,132 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*RepinOrder)(nil),            // 9: sexton.v1.RepinOrder
 	(*CaseKey)(nil),               // 10: sexton.v1.CaseKey
 	(*Case)(nil),                  // 11: sexton.v1.Case
-	(*TagWatch)(nil),              // 12: sexton.v1.TagWatch
-	(*Doom)(nil),                  // 13: sexton.v1.Doom
-	(*Brake)(nil),                 // 14: sexton.v1.Brake
-	(*Downtime)(nil),              // 15: sexton.v1.Downtime
-	(*Lineage)(nil),               // 16: sexton.v1.Lineage
-	(*Ruling)(nil),                // 17: sexton.v1.Ruling
-	(*Answer)(nil),                // 18: sexton.v1.Answer
-	(*Errand)(nil),                // 19: sexton.v1.Errand
-	(*Standing)(nil),              // 20: sexton.v1.Standing
-	(*Refresh)(nil),               // 21: sexton.v1.Refresh
-	(*FailedProbe)(nil),           // 22: sexton.v1.FailedProbe
-	(*Stamps)(nil),                // 23: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 24: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 25: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 26: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 27: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 28: sexton.v1.Attempt
-	nil,                           // 29: sexton.v1.RepinOrder.DigestsEntry
-	(*Lineage_Sighting)(nil),      // 30: sexton.v1.Lineage.Sighting
-	nil,                           // 31: sexton.v1.Track.SourcesEntry
-	nil,                           // 32: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 33: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
-	(*Field)(nil),                 // 35: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
-	(*Comparison)(nil),            // 37: sexton.v1.Comparison
-	(*Push)(nil),                  // 38: sexton.v1.Push
-	(*Contents)(nil),              // 39: sexton.v1.Contents
+	(*FailingLookUp)(nil),         // 12: sexton.v1.FailingLookUp
+	(*TagWatch)(nil),              // 13: sexton.v1.TagWatch
+	(*Doom)(nil),                  // 14: sexton.v1.Doom
+	(*Brake)(nil),                 // 15: sexton.v1.Brake
+	(*Downtime)(nil),              // 16: sexton.v1.Downtime
+	(*Lineage)(nil),               // 17: sexton.v1.Lineage
+	(*Ruling)(nil),                // 18: sexton.v1.Ruling
+	(*Answer)(nil),                // 19: sexton.v1.Answer
+	(*Errand)(nil),                // 20: sexton.v1.Errand
+	(*Standing)(nil),              // 21: sexton.v1.Standing
+	(*Refresh)(nil),               // 22: sexton.v1.Refresh
+	(*FailedProbe)(nil),           // 23: sexton.v1.FailedProbe
+	(*Stamps)(nil),                // 24: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 25: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 26: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 27: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 28: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 29: sexton.v1.Attempt
+	nil,                           // 30: sexton.v1.RepinOrder.DigestsEntry
+	(*Lineage_Sighting)(nil),      // 31: sexton.v1.Lineage.Sighting
+	nil,                           // 32: sexton.v1.Track.SourcesEntry
+	nil,                           // 33: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 34: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Field)(nil),                 // 36: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Comparison)(nil),            // 38: sexton.v1.Comparison
+	(*Push)(nil),                  // 39: sexton.v1.Push
+	(*Contents)(nil),              // 40: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	10, // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	33, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	33, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	34, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	34, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	34, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	34, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	35, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	35, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
 	9,  // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
-	33, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	34, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	33, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	35, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	25, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	34, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	35, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	34, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	36, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	26, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	23, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	29, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
+	24, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	30, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
 	10, // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	33, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	34, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	20, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	21, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	19, // 24: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	16, // 25: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	13, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	12, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	36, // 28: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	37, // 29: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 30: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	34, // 31: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 32: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	34, // 33: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	14, // 34: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	34, // 35: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	34, // 36: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	34, // 37: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	34, // 38: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	34, // 39: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
-	20, // 40: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	34, // 41: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	36, // 42: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	36, // 43: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	34, // 44: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	30, // 45: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 46: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	10, // 47: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	34, // 48: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	38, // 49: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	33, // 50: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	34, // 51: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	35, // 52: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 53: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	34, // 54: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	17, // 55: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	34, // 56: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	34, // 57: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	34, // 58: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	35, // 59: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	25, // 60: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	28, // 61: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	34, // 62: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 63: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	24, // 64: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	23, // 65: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	22, // 66: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
-	34, // 67: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
-	34, // 68: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
-	38, // 69: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	34, // 70: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	38, // 71: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 72: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	34, // 73: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	31, // 74: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	34, // 75: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	34, // 76: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	27, // 77: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	26, // 78: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	32, // 79: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	34, // 80: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	34, // 81: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	34, // 82: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	34, // 83: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	34, // 84: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	36, // 85: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	39, // 86: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	34, // 87: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	88, // [88:88] is the sub-list for method output_type
-	88, // [88:88] is the sub-list for method input_type
-	88, // [88:88] is the sub-list for extension type_name
-	88, // [88:88] is the sub-list for extension extendee
-	0,  // [0:88] is the sub-list for field type_name
+	21, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	22, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	20, // 24: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	17, // 25: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	14, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	13, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	12, // 28: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
+	35, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
+	37, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	38, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	7,  // 32: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	35, // 33: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 34: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	35, // 35: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	15, // 36: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	35, // 37: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	35, // 38: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	35, // 39: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	35, // 40: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	35, // 41: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	21, // 42: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	35, // 43: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	37, // 44: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	37, // 45: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	35, // 46: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	31, // 47: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 48: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	10, // 49: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	35, // 50: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	39, // 51: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	34, // 52: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	35, // 53: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	36, // 54: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 55: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	35, // 56: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	18, // 57: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	35, // 58: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	35, // 59: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	35, // 60: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	36, // 61: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	26, // 62: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	29, // 63: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	35, // 64: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 65: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	25, // 66: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	24, // 67: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	23, // 68: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
+	35, // 69: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	35, // 70: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	39, // 71: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	35, // 72: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	39, // 73: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 74: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	35, // 75: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	32, // 76: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	35, // 77: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	35, // 78: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	28, // 79: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	27, // 80: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	33, // 81: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	35, // 82: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	35, // 83: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	35, // 84: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	35, // 85: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	35, // 86: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	37, // 87: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	40, // 88: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	35, // 89: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	90, // [90:90] is the sub-list for method output_type
+	90, // [90:90] is the sub-list for method input_type
+	90, // [90:90] is the sub-list for extension type_name
+	90, // [90:90] is the sub-list for extension extendee
+	0,  // [0:90] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3489,7 +3609,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -112,7 +112,7 @@ func (x *DoctorResponse) GetFindings() []*Finding {
 // Finding is the result of one check.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nats, services, clocks, crds, admission, rules, annotations or permissions.
+	// nats, services, clocks, crds, admission, rules, annotations, registries or permissions.
 	Check   string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The stream, service or rule that it is about, if any.
@@ -331,7 +331,7 @@ type AccessQuery struct {
 	// Also find the custom kinds that cannot be listed for one of these.
 	GroupSearches []*GroupSearch `protobuf:"bytes,4,rep,name=group_searches,json=groupSearches,proto3" json:"group_searches,omitempty"`
 	// Also find out whether the admission policy adds digests to pods in these namespaces.
-	Probed        []string `protobuf:"bytes,30,rep,name=probed,proto3" json:"probed,omitempty"`
+	Probed        []string `protobuf:"bytes,5,rep,name=probed,proto3" json:"probed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,7 +484,7 @@ type AccessAnswer struct {
 	// For each group search that is likely mistaken: its rule, and what is wrong.
 	MistakenSearches []string `protobuf:"bytes,10,rep,name=mistaken_searches,json=mistakenSearches,proto3" json:"mistaken_searches,omitempty"`
 	// For each probed namespace in which the admission policy is not found in force: why not.
-	FailedProbes  map[string]string `protobuf:"bytes,30,rep,name=failed_probes,json=failedProbes,proto3" json:"failed_probes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	FailedProbes  map[string]string `protobuf:"bytes,11,rep,name=failed_probes,json=failedProbes,proto3" json:"failed_probes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,7 +625,7 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"\x04crds\x18\x02 \x01(\bR\x04crds\x12\x1a\n" +
 	"\bsearched\x18\x03 \x03(\tR\bsearched\x12=\n" +
 	"\x0egroup_searches\x18\x04 \x03(\v2\x16.sexton.v1.GroupSearchR\rgroupSearches\x12\x16\n" +
-	"\x06probed\x18\x1e \x03(\tR\x06probed\"b\n" +
+	"\x06probed\x18\x05 \x03(\tR\x06probed\"b\n" +
 	"\vGroupSearch\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1e\n" +
 	"\n" +
@@ -648,7 +648,7 @@ const file_sexton_v1_doctor_proto_rawDesc = "" +
 	"unanswered\x12+\n" +
 	"\x11mistaken_searches\x18\n" +
 	" \x03(\tR\x10mistakenSearches\x12N\n" +
-	"\rfailed_probes\x18\x1e \x03(\v2).sexton.v1.AccessAnswer.FailedProbesEntryR\ffailedProbes\x1a?\n" +
+	"\rfailed_probes\x18\v \x03(\v2).sexton.v1.AccessAnswer.FailedProbesEntryR\ffailedProbes\x1a?\n" +
 	"\x11FailedProbesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"

@@ -75,7 +75,7 @@ func (x Comparison_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Comparison_Result.Descriptor instead.
 func (Comparison_Result) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13, 0}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Ref names one Kubernetes object.
@@ -823,7 +823,9 @@ type Pod struct {
 	// Why one of its containers cannot run, such as ErrImagePull or CrashLoopBackOff.
 	Trouble string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// Unset if sources is.
-	SourceUses    *SourceUses `protobuf:"bytes,11,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
+	SourceUses *SourceUses `protobuf:"bytes,11,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
+	// As in a workload. Unset if the pod has a built-in one.
+	PullSecrets   *PullSecrets `protobuf:"bytes,12,opt,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,6 +937,68 @@ func (x *Pod) GetSourceUses() *SourceUses {
 	return nil
 }
 
+func (x *Pod) GetPullSecrets() *PullSecrets {
+	if x != nil {
+		return x.PullSecrets
+	}
+	return nil
+}
+
+// PullSecrets says where pods get their logins to registries. A fact has none if they name no Secret, and use the default account.
+type PullSecrets struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names in imagePullSecrets.
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// Empty for the default one.
+	ServiceAccount string `protobuf:"bytes,2,opt,name=service_account,json=serviceAccount,proto3" json:"service_account,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PullSecrets) Reset() {
+	*x = PullSecrets{}
+	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PullSecrets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PullSecrets) ProtoMessage() {}
+
+func (x *PullSecrets) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PullSecrets.ProtoReflect.Descriptor instead.
+func (*PullSecrets) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PullSecrets) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *PullSecrets) GetServiceAccount() string {
+	if x != nil {
+		return x.ServiceAccount
+	}
+	return ""
+}
+
 // Workload holds the fields of a Deployment, StatefulSet, DaemonSet or ReplicaSet that policies read.
 // A ReplicaSet under a Deployment has none: it only leads from pods to their Deployment.
 type Workload struct {
@@ -958,17 +1022,18 @@ type Workload struct {
 	ClaimTemplates []string          `protobuf:"bytes,13,rep,name=claim_templates,json=claimTemplates,proto3" json:"claim_templates,omitempty"`
 	SourceUses     *SourceUses       `protobuf:"bytes,14,opt,name=source_uses,json=sourceUses,proto3" json:"source_uses,omitempty"`
 	Status         *ControllerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
+	PullSecrets    *PullSecrets      `protobuf:"bytes,16,opt,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
 	// When Sexton last wrote the workload, if it is still a field manager of the template's images.
-	ImagesOwned *timestamppb.Timestamp `protobuf:"bytes,30,opt,name=images_owned,json=imagesOwned,proto3" json:"images_owned,omitempty"`
+	ImagesOwned *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=images_owned,json=imagesOwned,proto3" json:"images_owned,omitempty"`
 	// The template has sexton.dev/digests, if only for images that it no longer names.
-	HasAdmissionPins bool `protobuf:"varint,31,opt,name=has_admission_pins,json=hasAdmissionPins,proto3" json:"has_admission_pins,omitempty"`
+	HasAdmissionPins bool `protobuf:"varint,18,opt,name=has_admission_pins,json=hasAdmissionPins,proto3" json:"has_admission_pins,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	mi := &file_sexton_v1_facts_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1045,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[6]
+	mi := &file_sexton_v1_facts_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1058,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{6}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Workload) GetContainers() []*Container {
@@ -1094,6 +1159,13 @@ func (x *Workload) GetStatus() *ControllerStatus {
 	return nil
 }
 
+func (x *Workload) GetPullSecrets() *PullSecrets {
+	if x != nil {
+		return x.PullSecrets
+	}
+	return nil
+}
+
 func (x *Workload) GetImagesOwned() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ImagesOwned
@@ -1120,7 +1192,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[7]
+	mi := &file_sexton_v1_facts_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1204,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[7]
+	mi := &file_sexton_v1_facts_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1217,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{7}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rule) GetSpecJson() string {
@@ -1176,15 +1248,17 @@ type Cluster struct {
 	// The tools whose annotations are obeyed.
 	Compat         []string `protobuf:"bytes,6,rep,name=compat,proto3" json:"compat,omitempty"`
 	WatchesSecrets bool     `protobuf:"varint,7,opt,name=watches_secrets,json=watchesSecrets,proto3" json:"watches_secrets,omitempty"`
+	// The watcher looks tags up with pull secrets.
+	UsesPullSecrets bool `protobuf:"varint,8,opt,name=uses_pull_secrets,json=usesPullSecrets,proto3" json:"uses_pull_secrets,omitempty"`
 	// Unset if the watcher is of a release that has no pins at admission.
-	Admission     *AdmissionPolicy `protobuf:"bytes,30,opt,name=admission,proto3" json:"admission,omitempty"`
+	Admission     *AdmissionPolicy `protobuf:"bytes,9,opt,name=admission,proto3" json:"admission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[8]
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1270,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[8]
+	mi := &file_sexton_v1_facts_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1283,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{8}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Cluster) GetName() string {
@@ -1261,6 +1335,13 @@ func (x *Cluster) GetWatchesSecrets() bool {
 	return false
 }
 
+func (x *Cluster) GetUsesPullSecrets() bool {
+	if x != nil {
+		return x.UsesPullSecrets
+	}
+	return false
+}
+
 func (x *Cluster) GetAdmission() *AdmissionPolicy {
 	if x != nil {
 		return x.Admission
@@ -1285,7 +1366,7 @@ type AdmissionPolicy struct {
 
 func (x *AdmissionPolicy) Reset() {
 	*x = AdmissionPolicy{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1378,7 @@ func (x *AdmissionPolicy) String() string {
 func (*AdmissionPolicy) ProtoMessage() {}
 
 func (x *AdmissionPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[9]
+	mi := &file_sexton_v1_facts_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1391,7 @@ func (x *AdmissionPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmissionPolicy.ProtoReflect.Descriptor instead.
 func (*AdmissionPolicy) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{9}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AdmissionPolicy) GetChecking() bool {
@@ -1358,7 +1439,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1451,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[10]
+	mi := &file_sexton_v1_facts_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1464,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{10}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Identity) GetCluster() string {
@@ -1453,7 +1534,7 @@ type KindState struct {
 
 func (x *KindState) Reset() {
 	*x = KindState{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1546,7 @@ func (x *KindState) String() string {
 func (*KindState) ProtoMessage() {}
 
 func (x *KindState) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[11]
+	mi := &file_sexton_v1_facts_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1559,7 @@ func (x *KindState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KindState.ProtoReflect.Descriptor instead.
 func (*KindState) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *KindState) GetKind() string {
@@ -1608,14 +1689,16 @@ type Push struct {
 	// In a track: when it was made at the latest, on the cluster's clock.
 	ClusterTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
 	// In a track: what is known of the other digests that pods have reported.
-	Comparisons   []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	Comparisons []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// Set if a look-up with a namespace's pull secrets found it. It is then for that namespace of its one cluster only.
+	Namespace     string `protobuf:"bytes,21,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1710,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[12]
+	mi := &file_sexton_v1_facts_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1723,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Push) GetId() string {
@@ -1783,6 +1866,13 @@ func (x *Push) GetComparisons() []*Comparison {
 	return nil
 }
 
+func (x *Push) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 // Comparison says whether a digest that a pod reports names the same image as a pushed one.
 type Comparison struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1800,7 +1890,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1902,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[13]
+	mi := &file_sexton_v1_facts_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1915,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Comparison) GetPushed() string {
@@ -1863,10 +1953,11 @@ func (x *Comparison) GetProblem() string {
 	return ""
 }
 
-// Tag is the state of one image tag.
+// Tag is the state of one image tag. What a namespace's pull secrets have found out is in a further record of its own.
 type Tag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The fully qualified tag. In a namespace's record, " in CLUSTER/NAMESPACE" follows.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Recent pushes, oldest first. A cluster's current push is the last that covers it.
 	Pushes []*Push `protobuf:"bytes,2,rep,name=pushes,proto3" json:"pushes,omitempty"`
 	// Recent deliveries that carried an id, oldest first.
@@ -1875,14 +1966,17 @@ type Tag struct {
 	// Recent comparisons, oldest first.
 	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	// The last delivery that was ignored for its date, until the registry has been asked whether the tag has moved.
-	Late          *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
+	Late *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
+	// In a namespace's record: when the last push, and the last late delivery, that it has taken from the common one were received.
+	TookPush      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=took_push,json=tookPush,proto3" json:"took_push,omitempty"`
+	TookLate      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=took_late,json=tookLate,proto3" json:"took_late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tag) Reset() {
 	*x = Tag{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +1988,7 @@ func (x *Tag) String() string {
 func (*Tag) ProtoMessage() {}
 
 func (x *Tag) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[14]
+	mi := &file_sexton_v1_facts_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2001,7 @@ func (x *Tag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tag.ProtoReflect.Descriptor instead.
 func (*Tag) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Tag) GetImage() string {
@@ -1952,6 +2046,20 @@ func (x *Tag) GetLate() *Push {
 	return nil
 }
 
+func (x *Tag) GetTookPush() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TookPush
+	}
+	return nil
+}
+
+func (x *Tag) GetTookLate() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TookLate
+	}
+	return nil
+}
+
 // LookUp is what a tag's registry last said.
 type LookUp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1969,7 +2077,7 @@ type LookUp struct {
 
 func (x *LookUp) Reset() {
 	*x = LookUp{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2089,7 @@ func (x *LookUp) String() string {
 func (*LookUp) ProtoMessage() {}
 
 func (x *LookUp) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[15]
+	mi := &file_sexton_v1_facts_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2102,7 @@ func (x *LookUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookUp.ProtoReflect.Descriptor instead.
 func (*LookUp) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LookUp) GetAfter() *timestamppb.Timestamp {
@@ -2045,7 +2153,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2165,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[16]
+	mi := &file_sexton_v1_facts_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2178,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Cursor) GetSource() string {
@@ -2098,7 +2206,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2218,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[17]
+	mi := &file_sexton_v1_facts_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2231,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Delivery) GetKey() uint64 {
@@ -2152,7 +2260,7 @@ type Controls struct {
 
 func (x *Controls) Reset() {
 	*x = Controls{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2164,7 +2272,7 @@ func (x *Controls) String() string {
 func (*Controls) ProtoMessage() {}
 
 func (x *Controls) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[18]
+	mi := &file_sexton_v1_facts_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2177,7 +2285,7 @@ func (x *Controls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controls.ProtoReflect.Descriptor instead.
 func (*Controls) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Controls) GetPauses() []*Pause {
@@ -2213,7 +2321,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2333,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[19]
+	mi := &file_sexton_v1_facts_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2346,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Pause) GetCluster() string {
@@ -2297,7 +2405,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_sexton_v1_facts_proto_msgTypes[20]
+	mi := &file_sexton_v1_facts_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +2417,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_facts_proto_msgTypes[20]
+	mi := &file_sexton_v1_facts_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +2430,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_facts_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Term) GetService() string {
@@ -2449,7 +2557,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\bunpinned\x18\t \x01(\tR\bunpinned\x12)\n" +
 	"\x10admission_digest\x18\n" +
 	" \x01(\tR\x0fadmissionDigest\x12\x19\n" +
-	"\blost_pin\x18\v \x01(\tR\alostPin\"\x96\x03\n" +
+	"\blost_pin\x18\v \x01(\tR\alostPin\"\xd1\x03\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2465,7 +2573,11 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\atrouble\x18\n" +
 	" \x01(\tR\atrouble\x126\n" +
 	"\vsource_uses\x18\v \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
-	"sourceUses\"\x89\a\n" +
+	"sourceUses\x129\n" +
+	"\fpull_secrets\x18\f \x01(\v2\x16.sexton.v1.PullSecretsR\vpullSecrets\"L\n" +
+	"\vPullSecrets\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12'\n" +
+	"\x0fservice_account\x18\x02 \x01(\tR\x0eserviceAccount\"\xc4\a\n" +
 	"\bWorkload\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +
@@ -2483,9 +2595,10 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x0fclaim_templates\x18\r \x03(\tR\x0eclaimTemplates\x126\n" +
 	"\vsource_uses\x18\x0e \x01(\v2\x15.sexton.v1.SourceUsesR\n" +
 	"sourceUses\x123\n" +
-	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x12=\n" +
-	"\fimages_owned\x18\x1e \x01(\v2\x1a.google.protobuf.TimestampR\vimagesOwned\x12,\n" +
-	"\x12has_admission_pins\x18\x1f \x01(\bR\x10hasAdmissionPins\x1aA\n" +
+	"\x06status\x18\x0f \x01(\v2\x1b.sexton.v1.ControllerStatusR\x06status\x129\n" +
+	"\fpull_secrets\x18\x10 \x01(\v2\x16.sexton.v1.PullSecretsR\vpullSecrets\x12=\n" +
+	"\fimages_owned\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\vimagesOwned\x12,\n" +
+	"\x12has_admission_pins\x18\x12 \x01(\bR\x10hasAdmissionPins\x1aA\n" +
 	"\x13TemplateLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aF\n" +
@@ -2495,7 +2608,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x10\v\"=\n" +
 	"\x04Rule\x12\x1b\n" +
 	"\tspec_json\x18\x01 \x01(\tR\bspecJson\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x99\x02\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xc5\x02\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\awatcher\x18\x02 \x01(\tR\awatcher\x12#\n" +
@@ -2503,8 +2616,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05kinds\x18\x04 \x03(\v2\x14.sexton.v1.KindStateR\x05kinds\x12\x14\n" +
 	"\x05named\x18\x05 \x01(\bR\x05named\x12\x16\n" +
 	"\x06compat\x18\x06 \x03(\tR\x06compat\x12'\n" +
-	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\x128\n" +
-	"\tadmission\x18\x1e \x01(\v2\x1a.sexton.v1.AdmissionPolicyR\tadmission\"\x99\x01\n" +
+	"\x0fwatches_secrets\x18\a \x01(\bR\x0ewatchesSecrets\x12*\n" +
+	"\x11uses_pull_secrets\x18\b \x01(\bR\x0fusesPullSecrets\x128\n" +
+	"\tadmission\x18\t \x01(\v2\x1a.sexton.v1.AdmissionPolicyR\tadmission\"\x99\x01\n" +
 	"\x0fAdmissionPolicy\x12\x1a\n" +
 	"\bchecking\x18\x01 \x01(\bR\bchecking\x12\x16\n" +
 	"\x06served\x18\x02 \x01(\tR\x06served\x128\n" +
@@ -2535,7 +2649,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x05\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2559,7 +2673,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\achanges\x18\x11 \x03(\tR\achanges\x120\n" +
 	"\x05taken\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12=\n" +
 	"\fcluster_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vclusterTime\x127\n" +
-	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\"\xa9\x02\n" +
+	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12\x1c\n" +
+	"\tnamespace\x18\x15 \x01(\tR\tnamespace\"\xa9\x02\n" +
 	"\n" +
 	"Comparison\x12\x16\n" +
 	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
@@ -2571,7 +2686,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRESULT_SAME\x10\x01\x12\x16\n" +
 	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
-	"\x10RESULT_DIFFERENT\x10\x03\"\x83\x02\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\xf5\x02\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
@@ -2580,7 +2695,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"deliveries\x12*\n" +
 	"\alook_up\x18\x04 \x01(\v2\x11.sexton.v1.LookUpR\x06lookUp\x127\n" +
 	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12#\n" +
-	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\"\xb8\x01\n" +
+	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\x127\n" +
+	"\ttook_push\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\btookPush\x127\n" +
+	"\ttook_late\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\btookLate\"\xb8\x01\n" +
 	"\x06LookUp\x120\n" +
 	"\x05after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2622,7 +2739,7 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_sexton_v1_facts_proto_goTypes = []any{
 	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
 	(*Ref)(nil),                   // 1: sexton.v1.Ref
@@ -2631,95 +2748,100 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	(*Field)(nil),                 // 4: sexton.v1.Field
 	(*Container)(nil),             // 5: sexton.v1.Container
 	(*Pod)(nil),                   // 6: sexton.v1.Pod
-	(*Workload)(nil),              // 7: sexton.v1.Workload
-	(*Rule)(nil),                  // 8: sexton.v1.Rule
-	(*Cluster)(nil),               // 9: sexton.v1.Cluster
-	(*AdmissionPolicy)(nil),       // 10: sexton.v1.AdmissionPolicy
-	(*Identity)(nil),              // 11: sexton.v1.Identity
-	(*KindState)(nil),             // 12: sexton.v1.KindState
-	(*Push)(nil),                  // 13: sexton.v1.Push
-	(*Comparison)(nil),            // 14: sexton.v1.Comparison
-	(*Tag)(nil),                   // 15: sexton.v1.Tag
-	(*LookUp)(nil),                // 16: sexton.v1.LookUp
-	(*Cursor)(nil),                // 17: sexton.v1.Cursor
-	(*Delivery)(nil),              // 18: sexton.v1.Delivery
-	(*Controls)(nil),              // 19: sexton.v1.Controls
-	(*Pause)(nil),                 // 20: sexton.v1.Pause
-	(*Term)(nil),                  // 21: sexton.v1.Term
-	nil,                           // 22: sexton.v1.Object.LabelsEntry
-	nil,                           // 23: sexton.v1.Object.AnnotationsEntry
-	nil,                           // 24: sexton.v1.Object.FieldsEntry
-	nil,                           // 25: sexton.v1.Object.EndedEntry
-	nil,                           // 26: sexton.v1.Workload.TemplateLabelsEntry
-	nil,                           // 27: sexton.v1.Workload.TemplateAnnotationsEntry
-	nil,                           // 28: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*KeyHashes)(nil),             // 30: sexton.v1.KeyHashes
-	(*SourceUses)(nil),            // 31: sexton.v1.SourceUses
-	(*ControllerStatus)(nil),      // 32: sexton.v1.ControllerStatus
+	(*PullSecrets)(nil),           // 7: sexton.v1.PullSecrets
+	(*Workload)(nil),              // 8: sexton.v1.Workload
+	(*Rule)(nil),                  // 9: sexton.v1.Rule
+	(*Cluster)(nil),               // 10: sexton.v1.Cluster
+	(*AdmissionPolicy)(nil),       // 11: sexton.v1.AdmissionPolicy
+	(*Identity)(nil),              // 12: sexton.v1.Identity
+	(*KindState)(nil),             // 13: sexton.v1.KindState
+	(*Push)(nil),                  // 14: sexton.v1.Push
+	(*Comparison)(nil),            // 15: sexton.v1.Comparison
+	(*Tag)(nil),                   // 16: sexton.v1.Tag
+	(*LookUp)(nil),                // 17: sexton.v1.LookUp
+	(*Cursor)(nil),                // 18: sexton.v1.Cursor
+	(*Delivery)(nil),              // 19: sexton.v1.Delivery
+	(*Controls)(nil),              // 20: sexton.v1.Controls
+	(*Pause)(nil),                 // 21: sexton.v1.Pause
+	(*Term)(nil),                  // 22: sexton.v1.Term
+	nil,                           // 23: sexton.v1.Object.LabelsEntry
+	nil,                           // 24: sexton.v1.Object.AnnotationsEntry
+	nil,                           // 25: sexton.v1.Object.FieldsEntry
+	nil,                           // 26: sexton.v1.Object.EndedEntry
+	nil,                           // 27: sexton.v1.Workload.TemplateLabelsEntry
+	nil,                           // 28: sexton.v1.Workload.TemplateAnnotationsEntry
+	nil,                           // 29: sexton.v1.KindState.FieldsEntry
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*KeyHashes)(nil),             // 31: sexton.v1.KeyHashes
+	(*SourceUses)(nil),            // 32: sexton.v1.SourceUses
+	(*ControllerStatus)(nil),      // 33: sexton.v1.ControllerStatus
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	29, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
-	22, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
-	23, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
+	30, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	23, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
+	24, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
 	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	29, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	30, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
 	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
-	7,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
-	8,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
-	24, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	29, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	8,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
+	9,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
+	25, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
+	30, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	29, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
-	25, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
-	29, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	29, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	30, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
+	30, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	26, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
+	30, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	30, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	31, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
 	1,  // 17: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	29, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	30, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
 	5,  // 19: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	29, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	31, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
-	5,  // 22: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
-	26, // 23: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
-	27, // 24: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	31, // 25: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
-	32, // 26: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
-	29, // 27: sexton.v1.Workload.images_owned:type_name -> google.protobuf.Timestamp
-	12, // 28: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
-	10, // 29: sexton.v1.Cluster.admission:type_name -> sexton.v1.AdmissionPolicy
-	29, // 30: sexton.v1.AdmissionPolicy.installed:type_name -> google.protobuf.Timestamp
-	29, // 31: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	29, // 32: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	29, // 33: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
-	28, // 34: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	29, // 35: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	29, // 36: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	29, // 37: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	29, // 38: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	29, // 39: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
-	14, // 40: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	29, // 41: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 42: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	13, // 43: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	18, // 44: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	16, // 45: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	14, // 46: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	13, // 47: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	29, // 48: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	29, // 49: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	29, // 50: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	20, // 51: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	20, // 52: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	29, // 53: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 54: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	29, // 55: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	30, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	32, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
+	7,  // 22: sexton.v1.Pod.pull_secrets:type_name -> sexton.v1.PullSecrets
+	5,  // 23: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
+	27, // 24: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
+	28, // 25: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
+	32, // 26: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
+	33, // 27: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
+	7,  // 28: sexton.v1.Workload.pull_secrets:type_name -> sexton.v1.PullSecrets
+	30, // 29: sexton.v1.Workload.images_owned:type_name -> google.protobuf.Timestamp
+	13, // 30: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
+	11, // 31: sexton.v1.Cluster.admission:type_name -> sexton.v1.AdmissionPolicy
+	30, // 32: sexton.v1.AdmissionPolicy.installed:type_name -> google.protobuf.Timestamp
+	30, // 33: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	30, // 34: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	30, // 35: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	29, // 36: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
+	30, // 37: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	30, // 38: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	30, // 39: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	30, // 40: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	30, // 41: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	15, // 42: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
+	30, // 43: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 44: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	14, // 45: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	19, // 46: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	17, // 47: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	15, // 48: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	14, // 49: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	30, // 50: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
+	30, // 51: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
+	30, // 52: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	30, // 53: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	30, // 54: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	21, // 55: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	21, // 56: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	30, // 57: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 58: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	30, // 59: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2740,7 +2862,7 @@ func file_sexton_v1_facts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,13 +6,9 @@ import (
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-// namedAtMost is how many workloads get a finding of their own.
-const namedAtMost = 10
 
 // probeAdmission notes the namespaces in which a pod does not get its digest.
 func (e *examination) probeAdmission(ctx context.Context, namespaces []string) error {
@@ -34,13 +30,6 @@ func (e *examination) probeAdmission(ctx context.Context, namespaces []string) e
 func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Finding {
 	r := report{check: "admission", cluster: cluster.Name}
 	known := &cluster.Admission
-	workloads := slices.Sorted(maps.Keys(known.Problems))
-	for _, workload := range workloads[:min(len(workloads), namedAtMost)] {
-		r.add(Warning, workload, "%s", known.Problems[workload])
-	}
-	if more := len(workloads) - namedAtMost; more > 0 {
-		r.add(Warning, "", "%d more workloads have such a problem; `sexton log` has them, as %s", more, ledger.AdmissionNotInForce)
-	}
 	// What nobody has opted in for is only worth knowing.
 	advice := OK
 	if len(known.OptedIn) > 0 {

@@ -2,10 +2,12 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -20,8 +22,8 @@ var failingLookUps = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "sexton_lookups_failing", Help: "Images of workloads whose last look-up failed, by what it was for: poll or push.",
 }, []string{"cluster", "purpose"})
 
-// reportFailingLookUps puts the look-ups that fail into the metrics, and into the heartbeat for `status` and `doctor`.
-func (l *loop) reportFailingLookUps() {
+// reportTroubles puts failing look-ups and pins into the heartbeat, for `status` and `doctor`, and counts the look-ups.
+func (l *loop) reportTroubles() {
 	var troubles []*pb.Finding
 	for _, cluster := range l.agenda.View.Clusters() {
 		failing := cluster.FailingLookUps()
@@ -35,7 +37,7 @@ func (l *loop) reportFailingLookUps() {
 			failingLookUps.WithLabelValues(cluster.Name, "poll").Set(float64(polls))
 			failingLookUps.WithLabelValues(cluster.Name, "push").Set(float64(len(failing) - polls))
 		}
-		troubles = append(troubles, troublesOf(cluster.Name, failing)...)
+		troubles = slices.Concat(troubles, troublesOf(cluster.Name, failing), admissionTroubles(cluster))
 	}
 	l.state.SetTroubles(troubles[:min(len(troubles), maxTroubles)])
 }
@@ -54,6 +56,22 @@ func troublesOf(cluster string, failing []view.FailingLookUp) (troubles []*pb.Fi
 			return append(troubles, finding)
 		}
 		finding.Message = one.Describe()
+		troubles = append(troubles, finding)
+	}
+	return troubles
+}
+
+// admissionTroubles returns a finding for each of the first workloads whose pods may not get their digests, and one for the rest.
+func admissionTroubles(cluster *view.Cluster) (troubles []*pb.Finding) {
+	cases := cluster.WithAdmissionProblems()
+	for i, decided := range cases {
+		finding := &pb.Finding{Check: "admission", Cluster: cluster.Name, Result: "warning"}
+		if i == maxTroublesPerCluster {
+			finding.Message = fmt.Sprintf("further workloads that the admission policy fails: %d; `sexton log` has them, as %s",
+				len(cases)-i, ledger.AdmissionNotInForce)
+			return append(troubles, finding)
+		}
+		finding.Message = ledger.Describe(decided.GetSubject()) + ": " + view.AdmissionProblem(decided)
 		troubles = append(troubles, finding)
 	}
 	return troubles

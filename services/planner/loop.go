@@ -180,7 +180,7 @@ func (l *loop) doPeriodicWork(ctx context.Context) (isTick bool) {
 	}
 	l.ticked = time.Now()
 	l.startDueLookUps(ctx)
-	l.reportFailingLookUps()
+	l.reportTroubles()
 	l.checkpoints.takeIfDue()
 	measureHolds(l.agenda.View.Controls)
 	return true

@@ -107,10 +107,11 @@ func (r Reach) caseChanged(key *pb.CaseKey, next *pb.Case) {
 	}
 }
 
-// heldImagesID identifies the images that a case about a workload holds back. It is "" if there are none.
+// heldImagesID identifies the images that a case about a workload holds back, and whether pins keep them out. It is "" if
+// there are none.
 func heldImagesID(decided *pb.Case) string {
 	if objection := policy.ObjectToPulls(policy.HeldImages(decided)); objection != nil {
-		return objection.ID
+		return objection.ID + view.AdmissionProblem(decided)
 	}
 	return ""
 }

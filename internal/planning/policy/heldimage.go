@@ -17,6 +17,8 @@ type HeldImage struct {
 	Track *pb.Track
 	// Reason is why the push is held back: one of the keys of heldImageWords.
 	Reason string
+	// PinsMayFail is set if the workload's next pod may not get the digest that admission gave the last.
+	PinsMayFail bool
 }
 
 // heldImageWords lists the reasons for which an image is held back from other jobs' evictions, each with its wording.
@@ -40,6 +42,13 @@ func HeldImages(decided *pb.Case) (held []HeldImage) {
 	}
 	for _, refused := range view.RefusedPushes(decided) {
 		held = append(held, heldPush(refused.GetPush(), refused.GetReason()))
+	}
+	return withAdmissionOf(decided, held)
+}
+
+func withAdmissionOf(decided *pb.Case, held []HeldImage) []HeldImage {
+	for i := range held {
+		held[i].PinsMayFail = view.AdmissionProblem(decided) != ""
 	}
 	return held
 }
@@ -66,7 +75,7 @@ func RefusedImages(cluster *view.Cluster, key view.Key) (held []HeldImage) {
 			held = append(held, heldPush(current, reason))
 		}
 	}
-	return held
+	return withAdmissionOf(cluster.Case(key), held)
 }
 
 // ObjectToReplacing objects to deleting a pod whose replacement would run one of these images, or returns nil.
@@ -86,7 +95,8 @@ func ObjectToReplacing(pod *pb.Object, images []HeldImage) *Objection {
 // WouldEnter reports whether a container, once it is made again, would run the image although it does not now.
 func (h HeldImage) WouldEnter(container *pb.Container) bool {
 	push := h.Track.GetPush()
-	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && !container.GetPinnedBySexton()
+	staysPinned := container.GetPinnedBySexton() && !h.PinsMayFail
+	followsTag := slices.Contains(h.Track.GetNames(), container.GetTag()) && !staysPinned
 	// The workload names only the tag. So a digest that Sexton did not pin was added at admission, which asks the registry.
 	asksRegistry := container.GetPullPolicy() == "Always" || container.GetDigest() != ""
 	// A pushed image reaches a container that asks the registry, and an image built on the node reaches one that does not.

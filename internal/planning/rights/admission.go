@@ -3,7 +3,6 @@ package rights
 import (
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -16,20 +15,12 @@ type Admission struct {
 	Policy *pb.AdmissionPolicy
 	// OptedIn holds the namespaces in which a workload follows an image.
 	OptedIn []string
-	// Problems holds, by workload, why its pods may not get their digests.
-	Problems map[string]string
 }
 
 // Note takes in a stored case of any job.
 func (a *Admission) Note(decided *pb.Case) {
 	if namespace := decided.GetSubject().GetNamespace(); len(view.Tracks(decided)) > 0 && !slices.Contains(a.OptedIn, namespace) {
 		a.OptedIn = append(a.OptedIn, namespace)
-	}
-	if problem := view.AdmissionProblem(decided); problem != "" {
-		if a.Problems == nil {
-			a.Problems = map[string]string{}
-		}
-		a.Problems[ledger.Describe(decided.GetSubject())] = problem
 	}
 }
 

@@ -48,8 +48,8 @@ type decisions struct {
 	watching  index[*pb.Case]    // by tag, and shared by all clusters
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
-	// failingLookUps holds the cases that have any.
-	failingLookUps map[*pb.Case]struct{}
+	// troubled holds the cases that have a failing look-up or a problem with their pins at admission.
+	troubled map[*pb.Case]struct{}
 	// inGrace counts the cases whose grace is running.
 	inGrace int
 }
@@ -65,8 +65,7 @@ func newDecisions(watching index[*pb.Case]) decisions {
 		budgets:     map[string]*Budget{},
 		watching:    watching,
 		deadLetters: map[Key]*pb.Outcome{},
-
-		failingLookUps: map[*pb.Case]struct{}{},
+		troubled:    map[*pb.Case]struct{}{},
 	}
 }
 
@@ -86,7 +85,7 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 		d.occupants.set(limit, decided, present)
 	}
 	d.indexDelete(decided, present)
-	d.indexFailingLookUps(decided, present)
+	d.indexTroubles(decided, present)
 	d.waiters.set(decided.GetAwaits(), decided, present)
 	for _, track := range Tracks(decided) {
 		d.tracking.set(track.GetImage(), decided, present)

@@ -30,7 +30,7 @@ type FailingLookUp struct {
 // FailingLookUps returns all of a cluster's: the polls first, and then by workload and tag.
 func (d *decisions) FailingLookUps() []FailingLookUp {
 	var polls, others []FailingLookUp
-	for decided := range d.failingLookUps {
+	for decided := range d.troubled {
 		for _, failing := range decided.GetFailingLookUps() {
 			if failing.GetPoll() {
 				polls = append(polls, FailingLookUp{failing, decided.GetSubject()})
@@ -56,12 +56,4 @@ func compareFailing(a, b FailingLookUp) int {
 // Describe names the workload, and says what fails and the way out.
 func (f FailingLookUp) Describe() string {
 	return ledger.Describe(f.Workload) + ": " + ledger.ForFailingLookUp(f.FailingLookUp).Message
-}
-
-func (d *decisions) indexFailingLookUps(decided *pb.Case, present bool) {
-	if present && len(decided.GetFailingLookUps()) > 0 {
-		d.failingLookUps[decided] = struct{}{}
-	} else {
-		delete(d.failingLookUps, decided)
-	}
 }

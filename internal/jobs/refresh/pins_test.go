@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -147,6 +148,14 @@ func TestAPinAtAdmissionKeepsAnUnapprovedImageFromNewPods(t *testing.T) {
 	w.remakePods(a)
 	w.expect(a, "pin", "held AwaitingApproval")
 	w.expectBuild(a, 2)
+
+	if objection := policy.ObjectToReplacing(a.pods[0], policy.HeldImages(w.caseOf(a))); objection != nil {
+		t.Errorf("another job may not replace a pinned pod: %+v", objection)
+	}
+	w.setPolicy(false)
+	if policy.ObjectToReplacing(a.pods[0], policy.HeldImages(w.caseOf(a))) == nil {
+		t.Error("another job may replace the pod, although nothing would pin the next")
+	}
 }
 
 func TestAPolicyThatIsRemovedIsReportedAndItsPinDoesNotOutliveTheNextPush(t *testing.T) {

@@ -18,6 +18,9 @@
 // push of the image, or the last change of a source. It also says which pods are stale. See trigger.go, push*.go and
 // change*.go. Both kinds of cause are stored as a pb.Push.
 //
+// A workload that has pull secrets goes by its namespace's records of its tags, so a tag is always read through tagOf
+// (push_secrets.go). Failing look-ups are in push_failures.go.
+//
 // # 3. The rollout
 //
 // Each track is in one State, and only the function transition changes that (states.go):

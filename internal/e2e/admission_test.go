@@ -183,6 +183,28 @@ func TestAPolicyThatIsNotInForceIsNotReliedOn(t *testing.T) {
 	s.kubectl("", "wait", "--for", "jsonpath={.type}=Warning", "events", "--field-selector", "reason=AdmissionNotInForce")
 }
 
+func TestAClusterThatServesNoAdmissionPolicySaysSoAndGetsPinsInTemplates(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t).in(hubCluster)
+	s.expect(s.lab.Binary.Run(t.Context(), nil, "admission", "--kubeconfig", s.cluster.Kubeconfig), 1, "does not serve … --feature-gates")
+	output, err := s.cluster.Helm(t.Context(), "", "install", "sexton", chart, "-n", s.ns, "--dry-run=server", "--set", "admissionPins=true")
+	if !strings.Contains(fmt.Sprint(output, err), "admissionPins needs MutatingAdmissionPolicy") {
+		t.Errorf("the chart was not refused: %v\n%s", err, output)
+	}
+
+	s.run(s.cluster.Kubeconfig)
+	s.kubectl("", "create", "cronjob", "report", "--image", s.image, "--schedule", "@daily")
+	s.kubectl("", "annotate", "cronjob/report", annotation.Refresh+"=pin")
+	s.awaitOutput("NextPush", "why", "cronjob/report", "-n", s.ns)
+	digest := s.ship("v2", 0, "1 workload")
+	if image := s.kubectl("", "get", "cronjob/report", "-o", "jsonpath={..image}"); image != s.image+"@"+digest {
+		t.Errorf("the template has %s", image)
+	}
+	if findings := s.cli(0, "", "doctor").Stdout; strings.Contains(findings, "admission") {
+		t.Errorf("doctor speaks of a policy that cannot be had:\n%s", findings)
+	}
+}
+
 func TestAnImageVolumeIsPinnedAndUnpinned(t *testing.T) {
 	sharesCluster(t)
 	s := running(t)

@@ -26,7 +26,8 @@ type Options struct {
 	// The default is 127.0.0.1.
 	Address string
 	// NoControllers leaves out the controller manager and the scheduler, and
-	// lets pods be created without a service account.
+	// lets pods be created without a service account. Such a cluster has the
+	// default feature gates, so it serves no MutatingAdmissionPolicy.
 	NoControllers bool
 	// CRDs is YAML to apply before the controllers start, so that the garbage collector knows those kinds at once.
 	CRDs string

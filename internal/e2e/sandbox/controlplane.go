@@ -130,8 +130,6 @@ func (c *Cluster) apiServerFlags() []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--kubelet-preferred-address-types=InternalIP",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-		"--feature-gates=MutatingAdmissionPolicy=true,ImageVolume=true",
-		"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		"--audit-policy-file=" + auditPolicyFile,
 		"--audit-log-path=" + auditLogFile,
 		// The size is in megabytes, and is never reached. Zero would have the log rotated at 100.
@@ -142,9 +140,10 @@ func (c *Cluster) apiServerFlags() []string {
 		flags = append(flags, "--endpoint-reconciler-type=none")
 	}
 	if c.noControllers {
-		flags = append(flags, "--disable-admission-plugins=ServiceAccount")
+		return append(flags, "--disable-admission-plugins=ServiceAccount")
 	}
-	return flags
+	return append(flags,
+		"--feature-gates=MutatingAdmissionPolicy=true,ImageVolume=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 }
 
 func (c *Cluster) startControllers(ctx context.Context) (err error) {

@@ -10,6 +10,18 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// maxProbed is how many namespaces the admission policy is tried in.
+const maxProbed = 10
+
+// Probed returns the namespaces in which the restarter is to try the admission policy.
+func Probed(cluster *rights.Cluster) []string {
+	if cluster.Admission.GetInstalled() == nil {
+		return nil
+	}
+	namespaces := slices.Sorted(slices.Values(cluster.FollowingImages))
+	return namespaces[:min(len(namespaces), maxProbed)]
+}
+
 // probeAdmission notes the namespaces in which a pod does not get its digest.
 func (e *examination) probeAdmission(ctx context.Context, namespaces []string) error {
 	e.answer.FailedProbes = map[string]string{}
@@ -29,13 +41,12 @@ func (e *examination) probeAdmission(ctx context.Context, namespaces []string) e
 // restarter's, or nil if there is none.
 func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Finding {
 	r := report{check: "admission", cluster: cluster.Name}
-	known := &cluster.Admission
 	// What nobody has opted in for is only worth knowing.
 	advice := OK
-	if len(known.OptedIn) > 0 {
+	if len(cluster.FollowingImages) > 0 {
 		advice = Warning
 	}
-	switch policy := known.Policy; {
+	switch policy := cluster.Admission; {
 	case policy.GetServed() == "":
 	case policy.GetProblem() != "":
 		r.add(advice, "", "this cluster can pin at admission (see `sexton admission`), but %s, so pins go into templates",
@@ -47,9 +58,9 @@ func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Find
 		for _, namespace := range slices.Sorted(maps.Keys(answer.GetFailedProbes())) {
 			r.add(Warning, "Namespace "+namespace, "%s", answer.GetFailedProbes()[namespace])
 		}
-	case answer != nil && len(known.OptedIn) > 0:
+	case answer != nil && len(cluster.FollowingImages) > 0:
 		r.add(OK, "", "the policy is in force: in a dry run, a pod got its digest in %d of the %d namespaces that have opted in",
-			len(known.Probed()), len(known.OptedIn))
+			len(Probed(cluster)), len(cluster.FollowingImages))
 	default:
 		r.add(OK, "", "the policy is installed, and is tried before each pin")
 	}

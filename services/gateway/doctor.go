@@ -29,7 +29,7 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 		return nil, err
 	}
 	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)
-	known, pullSecrets, err := a.surveyClusters(ctx, status.GetClusters())
+	known, err := a.surveyClusters(ctx, status.GetClusters())
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,6 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	var asking sync.WaitGroup
 	for i, cluster := range status.GetClusters() {
 		needs := doctor.NeedsOf(known[cluster.GetName()], known)
-		pullSecrets[i].Need(needs)
 		for j, service := range asked {
 			asking.Go(func() { findings[i*len(asked)+j] = a.examine(ctx, needs, service) })
 		}
@@ -58,7 +57,7 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 		GroupSearches: doctor.GroupQueries(needs.GroupSearches[service]),
 	}
 	if service == services.Restarter {
-		query.Probed = cluster.Admission.Probed()
+		query.Probed = doctor.Probed(cluster)
 	}
 	answer, err := a.Bus.AskService(ctx, user, &pb.ServiceQuery{Query: &pb.ServiceQuery_Access{Access: query}})
 	access := answer.GetAccess()
@@ -80,9 +79,8 @@ func (a api) examine(ctx context.Context, needs *rights.Needs, service string) [
 	}
 }
 
-// surveyClusters returns the wanted clusters, and the others' rules, which may name them. The pull secrets are in the order
-// of the wanted clusters.
-func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (map[string]*rights.Cluster, []doctor.PullSecrets, error) {
+// surveyClusters returns the wanted clusters, and the others' rules, which may name them.
+func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (map[string]*rights.Cluster, error) {
 	known := map[string]*rights.Cluster{}
 	named := func(name string) *rights.Cluster {
 		if known[name] == nil {
@@ -96,31 +94,27 @@ func (a api) surveyClusters(ctx context.Context, wanted []*pb.ClusterStatus) (ma
 			named(fact.GetCluster()).Rules.Put(fact)
 		}))
 	}
-	pullSecrets := make([]doctor.PullSecrets, len(wanted))
-	for i, cluster := range wanted {
-		err = errors.Join(err, a.surveyCluster(ctx, named(cluster.GetName()), &pullSecrets[i]))
+	for _, cluster := range wanted {
+		err = errors.Join(err, a.surveyCluster(ctx, named(cluster.GetName())))
 	}
-	return known, pullSecrets, err
+	return known, err
 }
 
 // surveyCluster fills in what the doctor needs to know of a cluster besides its rules, which must be there already.
-func (a api) surveyCluster(ctx context.Context, cluster *rights.Cluster, pullSecrets *doctor.PullSecrets) error {
+func (a api) surveyCluster(ctx context.Context, cluster *rights.Cluster) error {
 	obeysJanitor := false
 	noteNamespace := func(fact *pb.Object) { cluster.Namespaces = append(cluster.Namespaces, fact) }
 	noteState := func(state *pb.Cluster) {
-		cluster.Admission.Policy = state.GetAdmission()
+		cluster.Admission = state.GetAdmission()
 		obeysJanitor = slices.Contains(state.GetCompat(), compat.Janitor)
-		pullSecrets.Used = state.GetUsesPullSecrets()
+		cluster.UsesPullSecrets = state.GetUsesPullSecrets()
 		for _, kind := range state.GetKinds() {
 			if kind.GetHashed() {
 				cluster.Hashed = append(cluster.Hashed, kinds.Kind{APIVersion: "v1", Name: kind.GetKind()})
 			}
 		}
 	}
-	noteCase := func(decided *pb.Case) {
-		doctor.Survey(cluster, decided)
-		pullSecrets.Survey(decided)
-	}
+	noteCase := func(decided *pb.Case) { doctor.Survey(cluster, decided) }
 	err := errors.Join(
 		bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.Name, kinds.Namespace), noteNamespace),
 		bus.Scan(ctx, a.Bus, bus.Clusters(cluster.Name), noteState),

@@ -11,10 +11,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -359,5 +361,22 @@ func TestACronJobsPinIsPutBackAndMovesToAdmission(t *testing.T) {
 	w.expect(a, "pin repin pin", "done Refreshed")
 	if container := a.fact.GetWorkload().GetContainers()[0]; container.GetAdmissionDigest() != digest(3) || container.GetDigest() != "" {
 		t.Errorf("the template has %v", container)
+	}
+}
+
+func TestTheDoctorAsksForPinsAndPullSecretsOnlyWhereAnImageIsFollowed(t *testing.T) {
+	for _, c := range []struct {
+		app        *app
+		namespaces int
+	}{{reader("sexton.dev/reload=true"), 0}, {&app{annotation: "auto"}, 1}} {
+		w := newWorld(t, c.app)
+		cluster := rights.NewCluster("local", nil)
+		if w.caseOf(c.app) == nil {
+			t.Fatal("the workload has no case")
+		}
+		refresh.Job().Diagnosis.Survey(cluster, w.caseOf(c.app))
+		if len(cluster.FollowingImages) != c.namespaces {
+			t.Errorf("with %v, images are followed in %q", c.app.annotations, cluster.FollowingImages)
+		}
 	}
 }

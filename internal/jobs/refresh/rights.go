@@ -7,6 +7,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/services"
+	"github.com/sexton-dev/sexton/internal/model/usage"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -21,6 +22,10 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 	if slices.ContainsFunc(decided.GetStandings(), hasNoRule) && !slices.Contains(cluster.Noted[JobName], namespace) {
 		cluster.Noted[JobName] = append(cluster.Noted[JobName], namespace)
 	}
+	followsImage := func(t *pb.Track) bool { return t.GetImage() != sourcesTrack }
+	if slices.ContainsFunc(decided.GetRefresh().GetTracks(), followsImage) && !slices.Contains(cluster.FollowingImages, namespace) {
+		cluster.FollowingImages = append(cluster.FollowingImages, namespace)
+	}
 	if !kinds.RunsContainers(decided.GetSubject()) {
 		cluster.NoteParent(&pb.Ref{ApiVersion: "v1", Kind: kinds.Pod}, decided.GetSubject())
 	}
@@ -28,10 +33,13 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 
 // needRights asks for the rights of every strategy, since an annotation can choose any.
 func needRights(needs *rights.Needs) {
-	if served := needs.Cluster.Admission.Policy.GetServed(); served != "" {
+	if served := needs.Cluster.Admission.GetServed(); served != "" {
 		needs.For(services.Watcher, "the admission policy").OnlyIf("pins are to be made at admission").Need("list watch",
 			kinds.Kind{APIVersion: served, Name: kinds.AdmissionPolicy.Name},
 			kinds.Kind{APIVersion: served, Name: kinds.AdmissionBinding.Name})
+	}
+	if needs.Cluster.UsesPullSecrets {
+		needPullSecrets(needs)
 	}
 	for _, scope := range scopesOf(needs, services.Restarter) {
 		needToRead(needs.Cluster, scope)
@@ -39,7 +47,7 @@ func needRights(needs *rights.Needs) {
 		for _, row := range kinds.Workloads.Dispensable() {
 			scope.OnlyIf(row.Plural+" are to be refreshed").Need("get patch", row.Kind)
 		}
-		if needs.Cluster.Admission.Policy.GetInstalled() != nil {
+		if needs.Cluster.Admission.GetInstalled() != nil {
 			scope.OnlyIf("pins are to be made at admission, which a dry run checks").Need("create", kinds.Known(kinds.Pod))
 		}
 	}
@@ -48,6 +56,18 @@ func needRights(needs *rights.Needs) {
 		scope.Need("delete", kinds.Known(kinds.Pod))
 		scope.ToEvict()
 	}
+}
+
+// needPullSecrets asks for the watcher's rights to find pull secrets and to read them.
+func needPullSecrets(needs *rights.Needs) {
+	scope := needs.For(services.Watcher, "--pull-secrets")
+	scope.Need("list watch", usage.ServiceAccount)
+	if namespaces := needs.Cluster.FollowingImages; len(namespaces) == 0 {
+		scope = scope.OnlyIf("a workload opts in")
+	} else if len(namespaces) <= rights.MaxNamespaces {
+		scope = scope.In(slices.Sorted(slices.Values(namespaces)))
+	}
+	scope.Need("get", kinds.SecretKind)
 }
 
 // scopesOf returns a worker's scope under each rule, and one for the workloads that opt in by annotation.

@@ -18,7 +18,11 @@ type Cluster struct {
 	Hashed []kinds.Kind
 	// ForJanitor holds the namespaces and workloads that have kube-janitor's annotations, if those are obeyed.
 	ForJanitor []*pb.Object
-	Admission  Admission
+	// Admission and UsesPullSecrets are what the watcher says of itself and its cluster.
+	Admission       *pb.AdmissionPolicy
+	UsesPullSecrets bool
+	// FollowingImages holds the namespaces in which a workload follows an image.
+	FollowingImages []string
 	// Noted holds what each job has kept from its survey of its cases, by the job's name.
 	Noted map[string][]string
 

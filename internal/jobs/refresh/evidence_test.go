@@ -215,6 +215,23 @@ func TestEachReplacementBecomesAvailableFirstEvenIfThatOutlastsTheTimeout(t *tes
 	}
 }
 
+// The first choice is the pod that has yet to be available. Its worker may be in the middle of the eviction when that changes.
+func TestThePlannerDoesNotTurnToAnotherPodWhileAnEvictionIsOut(t *testing.T) {
+	a := &app{annotation: "evict", edit: func(spec *pb.Workload) { spec.MinReadySeconds = 30 }}
+	w := newWorld(t, a)
+	a.pods[1].ReadySince = timestamppb.New(w.now)
+	w.publish(a.pods[1])
+	w.push(2, nil)
+	for range 2 {
+		w.deliverAll()
+		w.plan()
+		if commands := w.caseOf(a).GetCommands(); len(commands) != 1 || commands[0].GetTarget().GetUid() != a.pods[1].GetRef().GetUid() {
+			t.Fatalf("the commands are %v", commands)
+		}
+		w.now = w.now.Add(time.Minute)
+	}
+}
+
 func TestAWorkerEvictsNothingWhileAnotherPodHasYetToBeAvailable(t *testing.T) {
 	a := &app{annotation: "evict", edit: func(spec *pb.Workload) { spec.MinReadySeconds = 30 }}
 	w := newWorld(t, a)

@@ -88,6 +88,9 @@ func oneAtATime(pods *replacement, removable []*pb.Object, inFlight []*pb.Comman
 	// A broken pod goes first, and then one that has yet to be available. That costs no availability, and it may be what
 	// the push is meant to fix.
 	next := firstOf(removable, pods.isBroken)
+	if next == nil { // A worker may be removing that pod at this moment, and a command for another would make it two at once.
+		next = firstOf(removable, pods.hasCommand)
+	}
 	if next == nil {
 		next = firstOf(removable, func(pod *pb.Object) bool { return isReady(pod) && !pods.in.isAvailable(pod) })
 	}

@@ -129,6 +129,12 @@ func (p *replacement) removable() []*pb.Object {
 	}
 }
 
+// hasCommand reports whether a pod's removal had been asked for before this decision.
+func (p *replacement) hasCommand(pod *pb.Object) bool {
+	isForPod := func(command *pb.Command) bool { return command.GetTarget().GetUid() == pod.GetRef().GetUid() }
+	return slices.ContainsFunc(p.in.stored.GetCommands(), isForPod)
+}
+
 // isBroken reports whether a pod has never been ready, or not for a while. One that has only just lost its readiness, as
 // the members of a quorum do when a peer restarts, gets the time to recover.
 func (p *replacement) isBroken(pod *pb.Object) bool {

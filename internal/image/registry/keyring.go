@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 )
 
 // go-containerregistry has a keychain for pull secrets, but it gives only the first login that matches, and fails as a whole
@@ -71,7 +73,8 @@ func (k *Keyring) Add(secret *corev1.Secret) {
 	}
 	k.read = append(k.read, secret.Name)
 	for location, config := range file.Auths {
-		if entry, valid := entryFor(location); valid {
+		// A config.json whose logins are in a credential store has only empty entries.
+		if entry, valid := entryFor(location); valid && config.Username+config.Password != "" {
 			// The kubelet takes nothing but these two from a pull secret.
 			entry.login = login{config: authn.AuthConfig{Username: config.Username, Password: config.Password}, source: secret.Name}
 			k.entries = append(k.entries, entry)
@@ -99,14 +102,20 @@ func entryFor(location string) (_ keyringEntry, valid bool) {
 
 // loginsFor returns the logins for a fully qualified repository, in the order in which they are tried.
 func (k *Keyring) loginsFor(repository string) []login {
-	host, rest, _ := strings.Cut(repository, "/")
-	logins := k.loginsWhere(func(entry keyringEntry) bool {
-		return hostMatches(entry.host, host) && strings.HasPrefix("/"+rest, entry.path)
-	})
-	if len(logins) == 0 && host == "docker.io" {
+	// A push may name the registry otherwise than the workload and its pull secret do. The name as it is written comes first.
+	for _, name := range imagename.Synonyms(repository) {
+		host, rest, _ := strings.Cut(name, "/")
+		logins := k.loginsWhere(func(entry keyringEntry) bool {
+			return hostMatches(entry.host, host) && strings.HasPrefix("/"+rest, entry.path)
+		})
+		if len(logins) > 0 {
+			return logins
+		}
+	}
+	if strings.HasPrefix(repository, "docker.io/") {
 		return k.loginsWhere(func(entry keyringEntry) bool { return entry.host == dockerHub && entry.path == "" })
 	}
-	return logins
+	return nil
 }
 
 func (k *Keyring) loginsWhere(matches func(keyringEntry) bool) (logins []login) {

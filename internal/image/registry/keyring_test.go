@@ -67,6 +67,7 @@ func TestAPullSecretIsForTheImagesThatTheKubeletUsesItFor(t *testing.T) {
 		{"https://index.docker.io/v1/", "docker.io/library/web", true},
 		{"docker.io", "docker.io/shop/web", true},
 		{"https://index.docker.io/v1/", "reg.test/web", false},
+		{"reg.test", "reg.test:443/web", true}, // A push may name the registry so.
 		{"", "reg.test/web", false},
 		{"%zz", "reg.test/web", false},
 	} {
@@ -192,5 +193,13 @@ func TestSextonsOwnLoginComesAfterThePullSecrets(t *testing.T) {
 		if got := answer.GetDigest() + answer.GetProblem(); !strings.HasPrefix(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
+	}
+}
+
+func TestAnEntryWhoseLoginIsInACredentialStoreIsNoLogin(t *testing.T) {
+	secret := secretOf("pull", corev1.SecretTypeDockerConfigJson, corev1.DockerConfigJsonKey,
+		`{"auths": {"reg.test": {}}, "credsStore": "desktop"}`)
+	if passwords := keyringOf("shop", secret).Passwords("reg.test/web"); len(passwords) > 0 {
+		t.Errorf("it tries %q", passwords)
 	}
 }

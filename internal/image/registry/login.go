@@ -154,7 +154,7 @@ func fromHelper(ctx context.Context, program, server string) (login, error) {
 	case credentials.IsErrCredentialsNotFound(err):
 		return login{}, nil
 	case err != nil:
-		return login{}, fmt.Errorf("%s failed; run `echo %s | %[1]s get` as Sexton's user to see why", program, server)
+		return login{}, fmt.Errorf("%s failed; run `echo %s | %[1]s get` with the same environment to see why", program, server)
 	case found.Username == "<token>": // This is the helpers' way to say that the secret is an identity token.
 		return login{config: authn.AuthConfig{IdentityToken: found.Secret}, source: "the login from " + program}, nil
 	case cmp.Or(found.Username, found.Secret) == "":

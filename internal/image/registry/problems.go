@@ -61,8 +61,8 @@ func explainStatus(host, source string, status int) error {
 	case status == http.StatusTooManyRequests:
 		return throttled(host)
 	case isDenied && source == "":
-		return fmt.Errorf("%s, and Sexton has no login for it; give it one with --pull-secrets, --cloud-credentials or DOCKER_CONFIG",
-			answer)
+		return fmt.Errorf("%s, and Sexton has no login for it; that takes imagePullSecrets under --pull-secrets, --cloud-credentials "+
+			"or DOCKER_CONFIG", answer)
 	case isDenied:
 		return fmt.Errorf("%s to %s; renew that login, or let it pull from this repository", answer, source)
 	case status == http.StatusNotFound:

@@ -82,7 +82,7 @@ func TestEachFailureNamesItsCauseAndTheWayOutInWordsThatStayTheSame(t *testing.T
 		"did not answer as a registry does; check":           func() string { return answering(http.StatusOK, `{"portal": "hunter2"}`) },
 		"not trusted; give Sexton its CA":                    func() string { return untrusted.Listener.Addr().String() + "/web:dev" },
 		"connection refused; check its address":              func() string { return closed.Listener.Addr().String() + "/web:dev" },
-		"401 Unauthorized, and Sexton has no login for it; give it one with --pull-secrets": func() string {
+		"401 Unauthorized, and Sexton has no login for it; that takes imagePullSecrets": func() string {
 			defer t.Setenv("DOCKER_CONFIG", t.TempDir())
 			return answering(http.StatusOK, "")
 		},

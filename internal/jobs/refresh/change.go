@@ -80,7 +80,7 @@ func (changeTrigger) outlook(in *input, u *use, action string) *ledger.Verdict {
 
 // describeSources lists the sources whose change would cause a reload.
 func describeSources(in *input, u *use) string {
-	var reloading []string
+	var reloading, unmounted []string
 	keys := in.optIn().keyChoice(u.rules)
 	for _, source := range followedSources(in) {
 		kind, namespace, name := kinds.SplitSource(source)
@@ -90,7 +90,13 @@ func describeSources(in *input, u *use) string {
 		}
 		if in.optIn().reloadsFor(fact) && (kind != kinds.Secret || in.cluster.State.GetWatchesSecrets()) {
 			reloading = append(reloading, in.optIn().withKeys(source, keys, fact))
+		} else if in.optIn().useOfSource(fact).GetUnmounted() {
+			unmounted = append(unmounted, kind+" "+name)
 		}
+	}
+	if len(reloading) == 0 && len(unmounted) > 0 {
+		return fmt.Sprintf("a source that it asks for, of which there is none at present (no container mounts %.500s),",
+			strings.Join(unmounted, ", "))
 	}
 	if len(reloading) == 0 {
 		return "a source that it asks for, of which there is none at present,"

@@ -178,6 +178,41 @@ func TestWhatPullSecretsFindReachesOnlyTheWorkloadsThatGoByThem(t *testing.T) {
 	}
 }
 
+func TestARollbackIsNotFoughtWhenTheWorkloadLosesItsPullSecrets(t *testing.T) {
+	a := &app{annotation: "auto", pullPolicy: cached, edit: naming(&pb.PullSecrets{Names: []string{"pull"}})}
+	w := newWorld(t, a).withLookUps().withPullSecrets()
+	w.setRule(`{"poll": "1m"}`)
+	w.pass(time.Minute)
+	w.registry = digest(2)
+	w.pollAs(shopRecord)
+	w.pollAs(shopRecord) // This compares what the pods run with what the poll found.
+	a.fact.GetWorkload().GetContainers()[0].RolledBack = true
+	w.apply(a)
+	w.pass(time.Minute)
+	w.expect(a, "pin", "failed Reverted")
+	a.fact.GetWorkload().PullSecrets = nil
+	w.publishApp(a)
+	w.pass(time.Minute)
+	w.poll()
+	w.pass(time.Minute)
+	w.expect(a, "pin", "failed Reverted")
+}
+
+func TestAFailingPollIsRepeatedBeforeItsIntervalIsOver(t *testing.T) {
+	a := &app{}
+	w := newWorld(t, a).withLookUps()
+	w.setRule(`{"poll": "24h"}`)
+	w.pass(time.Minute)
+	for down, want := range map[bool]time.Duration{true: 2 * time.Minute, false: 24 * time.Hour} {
+		w.registryDown = down
+		w.poll()
+		every := func(a, b *pb.TagWatch) int { return int(a.GetEvery().GetSeconds() - b.GetEvery().GetSeconds()) }
+		if got := slices.MinFunc(w.caseOf(a).GetWatches(), every).GetEvery().AsDuration(); got != want {
+			t.Errorf("with the registry down %t, it is polled every %s", down, got)
+		}
+	}
+}
+
 func TestARejectedBuildStaysRejectedWhenTheWorkloadLosesItsPullSecrets(t *testing.T) {
 	a := &app{edit: naming(&pb.PullSecrets{Names: []string{"pull"}})}
 	w := newWorld(t, a).withLookUps().withPullSecrets()

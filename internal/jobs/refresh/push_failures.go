@@ -72,6 +72,8 @@ func (r registry) reportFailure(t *track, failing *pb.FailingLookUp) {
 	r.out.Case.FailingLookUps = append(r.out.Case.FailingLookUps, failing)
 	if !failing.GetPoll() {
 		r.retry(t.Push)
+	} else if t.use.poll > retryPollEvery {
+		r.watch(&pb.TagWatch{Image: failing.GetImage(), Every: durationpb.New(retryPollEvery), Poll: true})
 	}
 }
 

@@ -20,6 +20,8 @@ const (
 	// retryEvery is how often a digest that a pin lacks is asked for, and retryFor is for how long.
 	retryEvery = 15 * time.Second
 	retryFor   = 10 * time.Minute
+	// retryPollEvery is how often a poll that fails is repeated, however long its interval is.
+	retryPollEvery = 2 * time.Minute
 )
 
 // registry asks the registries about tags, and reads their answers. A policy does no I/O, so a case lists the tags that
@@ -47,7 +49,7 @@ func (r registry) vet(t *track, push *pb.Push) *pb.Push {
 	if !r.isAsked() || push.GetLocal() || precedesOptIn(push, t) {
 		return push
 	}
-	if findsRefusedAgain(push, t) || t.state.isRunning() && tellsNothingNew(push, t.Push) {
+	if findsSettledAgain(push, t) || t.state.isRunning() && tellsNothingNew(push, t.Push) {
 		return nil
 	}
 	// Without a pin, a late delivery costs a needless restart and no rollback, so most such pushes do not wait for the registry.
@@ -90,10 +92,12 @@ func tellsNothingNew(push, underWay *pb.Push) bool {
 	return push.GetDigest() == underWay.GetDigest() && !push.GetForce() && !underWay.GetLocal()
 }
 
-// findsRefusedAgain reports whether a poll has only found the build that an operator has refused. It may, since a workload
-// that gains or loses its pull secrets goes by another record of the tag.
-func findsRefusedAgain(push *pb.Push, t *track) bool {
-	return t.last.refused && push.GetSender() == pushes.Poller && push.GetDigest() == t.Push.GetDigest()
+// findsSettledAgain reports whether a poll has only found the build that the track is done with, as by a rejection or a
+// rollback. It may, since a workload that gains or loses its pull secrets goes by another record of the tag.
+func findsSettledAgain(push *pb.Push, t *track) bool {
+	isOfOtherRecord := push.GetBaseline() || push.GetNamespace() != t.Push.GetNamespace()
+	isSettled := t.last.refused || t.state.isSettled() && isOfOtherRecord
+	return isSettled && push.GetSender() == pushes.Poller && push.GetDigest() == t.Push.GetDigest()
 }
 
 // TagMoved is the verdict on a push for whose tag the registry has another digest.

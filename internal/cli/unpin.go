@@ -174,7 +174,7 @@ func describeUnpin(workload *pb.Object) string {
 	case slices.ContainsFunc(workload.GetWorkload().GetContainers(), mayKeepOld):
 		return "unpinned; warning: nodes may have an older build under the tag, and the pods restart on that"
 	default:
-		return "unpinned"
+		return "unpinned; warning: the pods restart on the tag's latest build, even if that is rejected or awaits approval"
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // maxProbed is how many namespaces the admission policy is tried in.
-const maxProbed = 10
+const maxProbed = 50
 
 // Probed returns the namespaces in which the restarter is to try the admission policy.
 func Probed(cluster *rights.Cluster) []string {
@@ -58,9 +58,11 @@ func JudgeAdmission(cluster *rights.Cluster, answer *pb.AccessAnswer) []*pb.Find
 		for _, namespace := range slices.Sorted(maps.Keys(answer.GetFailedProbes())) {
 			r.add(Warning, "Namespace "+namespace, "%s", answer.GetFailedProbes()[namespace])
 		}
+	case answer != nil && len(cluster.FollowingImages) > maxProbed:
+		r.add(OK, "", "the policy is in force in the first %d namespaces that have opted in; the other %d are tried only before a pin",
+			maxProbed, len(cluster.FollowingImages)-maxProbed)
 	case answer != nil && len(cluster.FollowingImages) > 0:
-		r.add(OK, "", "the policy is in force: in a dry run, a pod got its digest in %d of the %d namespaces that have opted in",
-			len(Probed(cluster)), len(cluster.FollowingImages))
+		r.add(OK, "", "the policy is in force: in a dry run, a pod got its digest in each namespace that has opted in")
 	default:
 		r.add(OK, "", "the policy is installed, and is tried before each pin")
 	}

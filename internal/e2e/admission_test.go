@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -203,6 +204,63 @@ func TestAClusterThatServesNoAdmissionPolicySaysSoAndGetsPinsInTemplates(t *test
 	if findings := s.cli(0, "", "doctor").Stdout; strings.Contains(findings, "admission") {
 		t.Errorf("doctor speaks of a policy that cannot be had:\n%s", findings)
 	}
+}
+
+// manifestOfWeb returns a Deployment with some more fields of its template's metadata and spec, each after a comma.
+func (s *scene) manifestOfWeb(image, metadata, spec string) string {
+	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {sexton.dev/refresh: auto}},
+		spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}` + metadata + `},
+		spec: {containers: [{name: app, image: "` + image + `", imagePullPolicy: IfNotPresent}]` + spec + `}}}}`
+}
+
+func TestATemplatePinOutlastsAnyApplyAndYieldsToARollback(t *testing.T) {
+	sharesCluster(t)
+	s := running(t)
+	apply := func(image, metadata, spec string) {
+		t.Helper()
+		s.kubectl(s.manifestOfWeb(image, metadata, spec), "apply", "--server-side", "--field-manager", "helm", "-f", "-")
+	}
+	awaitImages := func(images ...string) {
+		t.Helper()
+		s.eventually(func() error {
+			if got := s.kubectl("", "get", "deployment/web", "-o", "jsonpath={..image}"); got != strings.Join(images, " ") {
+				return fmt.Errorf("the template has %s", got)
+			}
+			return nil
+		})
+		s.kubectl("", "rollout", "status", "deployment/web", "--timeout", "60s")
+	}
+	apply(s.image, ", annotations: {checksum: a}", "")
+	awaitImages(s.image)
+	s.awaitOutput("NextPush", "why", "deploy/web", "-n", s.ns)
+	pinned := s.image + "@" + s.ship("v2", 0, "1 workload ready")
+
+	// The apply drops its last annotation, and adds a container of the same tag.
+	apply(s.image, "", `, initContainers: [{name: migrate, image: "`+s.image+`"}]`)
+	awaitImages(pinned, pinned)
+	s.awaitStory("repin web done PinTakenOff")
+
+	s.kubectl("", "rollout", "undo", "deployment/web")
+	s.awaitOutput("Reverted … `kubectl rollout undo` has gone back", "why", "deploy/web", "-n", s.ns)
+	awaitImages(s.image, s.image)
+
+	s.ship("v3", 0, "1 workload ready")
+	s.kubectl("", "annotate", "--overwrite", "deployment/web", annotation.Refresh+"=never")
+	s.awaitOutput("container migrate is still pinned … sexton unpin", "why", "deploy/web", "-n", s.ns)
+}
+
+func TestAReturnToAFormerTagSaysThatItsLastPushDoesNotRun(t *testing.T) {
+	sharesCluster(t)
+	s := running(t)
+	web := s.deploy(rig.App{Name: "web", Policy: cached, Refresh: "auto"})
+	s.ship("v2", 0, "1 workload ready")
+	s.kubectl("", "set", "image", "deployment/web", "*="+s.newImage("other"))
+	s.awaitBuild("v1", web)
+	s.ship("v3", 1, "none uses this image")
+	s.awaitOutput("/other", "why", "deploy/web", "-n", s.ns)
+	time.Sleep(time.Second) // An opt-in counts as later than a push only by this much.
+	s.kubectl("", "set", "image", "deployment/web", "*="+s.image)
+	s.awaitOutput("OptedInAfterPush … its pods run another build", "log", "-n", s.ns)
 }
 
 func TestAnImageVolumeIsPinnedAndUnpinned(t *testing.T) {

@@ -126,8 +126,8 @@ func TestForOutlastsARestartAndBeginsAgainAfterABreakThatNoPlannerSaw(t *testing
 		kinds = append(kinds, kind.(string))
 	}
 	slices.Sort(kinds)
-	want := "configmaps controllerrevisions cronjobs daemonsets deployments jobs leases namespaces pods replicasets " +
-		"replicationcontrollers statefulsets"
+	want := "configmaps controllerrevisions cronjobs daemonsets deployments jobs leases mutatingadmissionpolicies " +
+		"mutatingadmissionpolicybindings namespaces pods replicasets replicationcontrollers statefulsets"
 	if got := strings.Join(kinds, " "); got != want {
 		t.Errorf("it watches %s, want %s", got, want)
 	}

@@ -10,7 +10,7 @@ import (
 
 // The first release stayed the manager of the images that it pinned or unpinned, so that a server-side apply conflicted with it.
 func TestWhatTheFirstReleasePinnedCanBeAppliedAfterAnUpgrade(t *testing.T) {
-	sharesCluster(t)
+	ownsCluster(t) // Every Sexton on the cluster would give up those images.
 	s := newScene(t)
 	manifest := func(name, image string) string {
 		return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, annotations: {sexton.dev/refresh: auto}}, spec: {

@@ -3,13 +3,9 @@ package facts
 import (
 	"maps"
 	"slices"
-	"strings"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
@@ -62,39 +58,11 @@ func noteTemplatePins(detail *pb.Workload, annotations map[string]string) {
 	_, detail.HasAdmissionPins = annotations[annotation.Digests]
 	for _, container := range detail.Containers {
 		container.AdmissionDigest = atAdmission[container.Image]
-		switch pin := inTemplate[container.Name]; {
-		case pin.Image == "":
-		case container.Digest != "" && container.Image == pin.Pin:
+		if container.Digest == "" {
+			container.LostPin = truncate(imagename.RunningDigest(inTemplate.Of(container.Name, container.Image).Pin), imagename.MaxLength)
+		} else if pin := inTemplate[container.Name]; pin.Image != "" && container.Image == pin.Pin {
 			container.PinnedBySexton = true
 			container.Unpinned = pin.Image
-		case container.Digest == "" && container.Image == pin.Image:
-			container.LostPin = truncate(imagename.RunningDigest(pin.Pin), imagename.MaxLength)
 		}
 	}
-}
-
-// imagesOwned returns when Sexton last wrote a workload, if that has left it a manager of the template's images.
-func imagesOwned(o metav1.Object) *timestamppb.Timestamp {
-	entries := o.GetManagedFields()
-	i := slices.IndexFunc(entries, OwnsImages)
-	// The last entry cannot go: the next apply would give every field to a manager called before-first-apply.
-	if i < 0 || len(entries) == 1 {
-		return nil
-	}
-	if written := entries[i].Time; written != nil {
-		return timestamppb.New(written.Time)
-	}
-	return timestamppb.New(o.GetCreationTimestamp().Time)
-}
-
-// OwnsImages reports whether an entry of a workload's managedFields is one that a pin or an unpin has left. A custom
-// resource may have its lists of containers owned whole, so the lists are looked for and not the images in them.
-func OwnsImages(entry metav1.ManagedFieldsEntry) bool {
-	if entry.Manager != kube.FieldManager || entry.Subresource != "" || entry.FieldsV1 == nil {
-		return false
-	}
-	fields := entry.FieldsV1.GetRawString()
-	has := func(name string) bool { return strings.Contains(fields, `"f:`+name+`"`) }
-	isOnlyOfUndo := has(annotation.RestoredFrom) && !has(annotation.Pinned)
-	return !isOnlyOfUndo && (has("containers") || has("initContainers") || has("volumes"))
 }

@@ -28,6 +28,7 @@ func workload(row *kinds.WorkloadKind, object runtime.Object) (*pb.Object, error
 		fact.Generation = o.GetGeneration()
 		fact.Detail = &pb.Object_Workload{Workload: workloadDetail(o.GetNamespace(), spec)}
 		fact.GetWorkload().ImagesOwned = imagesOwned(o)
+		noteRollbacks(fact.GetWorkload(), o)
 	}
 	noteReloadersPause(fact, o)
 	return fact, nil

@@ -43,7 +43,7 @@ func (p *Pass) Repin(ctx context.Context, workload *pb.Object, digests map[strin
 	}
 	patch := newTemplatePatch(workload)
 	patch.metadata.Annotations[annotation.Repinned] = new(count.String())
-	patch.images = pinsAfter(workload.GetWorkload().GetContainers(), policy.TemplateChange{Digests: digests}).images
+	patch.setPins(pinsAfter(workload.GetWorkload().GetContainers(), policy.TemplateChange{Digests: digests}))
 	_, err := p.patchTemplate(ctx, workload, patch)
 	return err
 }

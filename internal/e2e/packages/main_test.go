@@ -212,7 +212,8 @@ func (f *fixture) writes() (lines []string) {
 		if write.Subresource == "eviction" {
 			write.Verb = "evict"
 		}
-		if write.Namespace == f.ns && strings.HasPrefix(write.UserAgent, "sexton") && write.Code < http.StatusMultipleChoices {
+		isChange := write.Code < http.StatusMultipleChoices && !write.IsDisown()
+		if write.Namespace == f.ns && strings.HasPrefix(write.UserAgent, "sexton") && isChange {
 			lines = append(lines, write.Verb+" "+write.Name)
 		}
 	}

@@ -46,8 +46,18 @@ func (a assessor) skipIfBeforeOptIn(t *track) bool {
 	if !t.facts.precedesOptIn || t.facts.builds.isFirstPoll {
 		return false
 	}
-	a.out.show(t, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
-		"the push came before the workload opted in; announce it again with --force"))
+	verdict := ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
+		"the push came before the workload opted in or changed to this tag; announce it again with --force")
+	// Whoever has had refreshes counts on running the last push, as after a rollback to a former tag.
+	if wasRefreshed := a.lastStarted.Unix() > 0; wasRefreshed && t.hasStalePod() {
+		verdict.Message = "its pods run another build, since " + verdict.Message
+		if isRecorded := t.standing.GetId() != ""; !isRecorded {
+			t.forgetVerdict()
+		}
+		a.out.report(t, verdict)
+	} else {
+		a.out.show(t, verdict)
+	}
 	a.registry().askToCompare(t, t.use.pods)
 	return true
 }

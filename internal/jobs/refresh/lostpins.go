@@ -10,8 +10,8 @@ import (
 )
 
 // An apply of the user's manifest, as by `helm upgrade`, takes a template pin's digest off and leaves Sexton's record of it.
-// The node would then run its old copy of the tag, so the pin is put back. `kubectl rollout undo` restores the record too,
-// and so loses no pin in this sense. This file says which pins are worth putting back, and upkeep.go has them put back.
+// The node would then run its old copy of the tag, so the pin is put back. A rollback is not fought, even one to the revision
+// that such an apply has made. This file says which pins are worth putting back, and upkeep.go has them put back.
 
 // maxRepins is how often in a row a pin is put back. After that, something is fighting Sexton.
 const maxRepins = 5
@@ -84,6 +84,9 @@ func whyNotRepin(in *input, u *use, digest string) *ledger.Verdict {
 	}
 	refusal := policy.Action{Case: upkeepKey(in.Ref.GetUid()), Name: ledger.Repin}.Refused(in.cluster)
 	switch failing := slices.IndexFunc(u.pods, isFailing); {
+	case slices.ContainsFunc(u.template, (*pb.Container).GetRolledBack):
+		return ledger.Say(ledger.Failed, ledger.Reverted,
+			"`kubectl rollout undo` has gone back to a template without the pin of %s, so nodes may run an older build", u.image())
 	case refusal != nil:
 		return reverted("it is not put back, since %s", refusal.Message)
 	case failing >= 0:

@@ -2,8 +2,10 @@ package refresh
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -65,7 +67,7 @@ func Intended(cluster *view.Cluster, uid string) (actions []*pb.Entry) {
 func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 	p, whyNot := newPreview(cluster, uid)
 	if whyNot != nil {
-		return []*pb.Entry{whyNot}
+		return append([]*pb.Entry{whyNot}, pinsLeftBehind(cluster.Object(uid), nil)...)
 	}
 	entries = p.failingLookUps()
 	for _, notice := range noticesOf(p.in, p.tracks) {
@@ -80,6 +82,22 @@ func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 				"container %s names a digest that Sexton did not write", container.GetName())
 			entries = append(entries, p.out.record(nil, nil, pinned))
 		}
+	}
+	return append(entries, pinsLeftBehind(p.in.Object, p.in.optIn().uses())...)
+}
+
+// pinsLeftBehind returns an entry for each container that Sexton has pinned, and no longer refreshes.
+func pinsLeftBehind(workload *pb.Object, uses []*use) (entries []*pb.Entry) {
+	for _, container := range workload.GetWorkload().GetContainers() {
+		isFollowed := slices.ContainsFunc(uses, func(u *use) bool { return u.optedIn && slices.Contains(u.template, container) })
+		if isFollowed || !container.GetPinnedBySexton() && !hasAdmissionPin(container) {
+			continue
+		}
+		entries = append(entries, &pb.Entry{
+			Action: ledger.Refresh, Target: workload.GetRef(), Result: ledger.Skipped, Reason: ledger.PinnedBySexton,
+			Message: fmt.Sprintf("container %s is still pinned to %s, even if it always pulls; `sexton unpin` ends that",
+				container.GetName(), imagename.Short(cmp.Or(container.GetDigest(), container.GetAdmissionDigest()))),
+		})
 	}
 	return entries
 }

@@ -109,6 +109,9 @@ func (pushTrigger) describe(push *pb.Push) string {
 }
 
 func (pushTrigger) pushedAt(push *pb.Push) *timestamppb.Timestamp {
+	if push == nil { // A notice has no cause.
+		return nil
+	}
 	return timestamppb.New(pushes.TakenAt(push))
 }
 

@@ -30,6 +30,17 @@ func ParsePins(value string) Pins {
 	return pins
 }
 
+// Of returns the pin for a container that has an image, or the zero Pin. A container that is new or renamed gets that of
+// another with the same image, so that one pod does not run two builds.
+func (p Pins) Of(container, image string) Pin {
+	for _, name := range append([]string{container}, slices.Sorted(maps.Keys(p))...) {
+		if image != "" && p[name].Image == image {
+			return p[name]
+		}
+	}
+	return Pin{}
+}
+
 // String returns the value of Pinned.
 func (p Pins) String() string {
 	value, _ := json.Marshal(p) // Strings can always be encoded.

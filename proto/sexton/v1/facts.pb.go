@@ -691,7 +691,9 @@ type Container struct {
 	// In a template: the digest that sexton.dev/digests has for the image.
 	AdmissionDigest string `protobuf:"bytes,10,opt,name=admission_digest,json=admissionDigest,proto3" json:"admission_digest,omitempty"`
 	// In a template: the digest of a pin that has been taken off, while its record stayed.
-	LostPin       string `protobuf:"bytes,11,opt,name=lost_pin,json=lostPin,proto3" json:"lost_pin,omitempty"`
+	LostPin string `protobuf:"bytes,11,opt,name=lost_pin,json=lostPin,proto3" json:"lost_pin,omitempty"`
+	// It was `kubectl rollout undo` that took that pin off.
+	RolledBack    bool `protobuf:"varint,12,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +803,13 @@ func (x *Container) GetLostPin() string {
 		return x.LostPin
 	}
 	return ""
+}
+
+func (x *Container) GetRolledBack() bool {
+	if x != nil {
+		return x.RolledBack
+	}
+	return false
 }
 
 // Pod holds the fields of a pod that policies read.
@@ -2543,7 +2552,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
 	"\n" +
 	"references\x18\v \x03(\tR\n" +
-	"references\"\xbb\x02\n" +
+	"references\"\xdc\x02\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x10\n" +
@@ -2557,7 +2566,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\bunpinned\x18\t \x01(\tR\bunpinned\x12)\n" +
 	"\x10admission_digest\x18\n" +
 	" \x01(\tR\x0fadmissionDigest\x12\x19\n" +
-	"\blost_pin\x18\v \x01(\tR\alostPin\"\xd1\x03\n" +
+	"\blost_pin\x18\v \x01(\tR\alostPin\x12\x1f\n" +
+	"\vrolled_back\x18\f \x01(\bR\n" +
+	"rolledBack\"\xd1\x03\n" +
 	"\x03Pod\x124\n" +
 	"\n" +
 	"containers\x18\x01 \x03(\v2\x14.sexton.v1.ContainerR\n" +

@@ -395,6 +395,8 @@ func TestTheOutlookSaysWhichKeysCount(t *testing.T) {
 		{onlyUsed, reads("a"), settings + " (only the key a), " + password + " (only the key that its pods read)"},
 		{onlyUsed, reads("ac"), settings + " (only the keys a, c), " + password + " (only the 2 keys that its pods read)"},
 		{onlyUsed, func(*pb.Workload) {}, settings + " (any key), " + password + " (any key)"},
+		{onlyUsed, reads(""), "a source that it asks for, of which there is none at present " +
+			"(no container mounts ConfigMap settings, Secret password),"},
 	} {
 		a := reader(c.annotations, c.edit)
 		w := newWorld(t, a)

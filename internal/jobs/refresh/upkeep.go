@@ -166,7 +166,8 @@ func (w *Workload) ConfirmRepin(command *pb.Command, now time.Time) (annotation.
 	confirmed := 0
 	for _, u := range w.optIn().uses() {
 		for _, container := range u.template {
-			if digest := order.GetDigests()[container.GetName()]; digest != "" && digest == container.GetLostPin() && u.optedIn {
+			digest := order.GetDigests()[container.GetName()]
+			if digest != "" && digest == container.GetLostPin() && !container.GetRolledBack() && u.optedIn {
 				confirmed++
 				tracks = append(tracks, &track{use: u})
 			}

@@ -188,7 +188,7 @@ func TestAClusterThatServesNoAdmissionPolicySaysSoAndGetsPinsInTemplates(t *test
 	ownsCluster(t)
 	s := newScene(t).in(hubCluster)
 	s.expect(s.lab.Binary.Run(t.Context(), nil, "admission", "--kubeconfig", s.cluster.Kubeconfig), 1, "does not serve … --feature-gates")
-	output, err := s.cluster.Helm(t.Context(), "", "install", "sexton", chart, "-n", s.ns, "--dry-run=server", "--set", "admissionPins=true")
+	output, err := s.cluster.Helm(t.Context(), "", "install", "sexton", chart, "-n", s.ns, "--dry-run=server", "--set=admissionPins=true")
 	if !strings.Contains(fmt.Sprint(output, err), "admissionPins needs MutatingAdmissionPolicy") {
 		t.Errorf("the chart was not refused: %v\n%s", err, output)
 	}

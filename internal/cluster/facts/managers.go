@@ -48,10 +48,11 @@ var rollbackManagers = []string{"kubectl", "kubectl.exe", "oc"}
 // image's manager tells the two apart.
 func noteRollbacks(detail *pb.Workload, o metav1.Object) {
 	for _, container := range detail.GetContainers() {
-		container.RolledBack = container.LostPin != "" && slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		rolledBack := func(entry metav1.ManagedFieldsEntry) bool {
 			isRollback := entry.Operation == metav1.ManagedFieldsOperationUpdate && slices.Contains(rollbackManagers, entry.Manager)
 			return isRollback && ownsImageOf(entry, strings.TrimPrefix(container.Name, kinds.VolumePrefix))
-		})
+		}
+		container.RolledBack = container.LostPin != "" && slices.ContainsFunc(o.GetManagedFields(), rolledBack)
 	}
 }
 

@@ -27,8 +27,7 @@ func admissionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	options := kube.Options{Patient: true}
-	cmd.Flags().StringVar(&options.Kubeconfig, "kubeconfig", "", "as in kubectl")
-	cmd.Flags().StringVar(&options.Context, "context", "", "as in kubectl")
+	addKubeconfigFlags(cmd, &options)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cluster, err := kube.Connect(options)
 		if err != nil {

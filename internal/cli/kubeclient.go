@@ -33,8 +33,7 @@ type kubeClient struct {
 func kubeCommand(cmd *cobra.Command, all string, run func(ctx context.Context, k *kubeClient, args []string) error) *cobra.Command {
 	k := &kubeClient{options: kube.Options{Patient: true}}
 	flags := cmd.Flags()
-	flags.StringVar(&k.options.Kubeconfig, "kubeconfig", "", "as in kubectl")
-	flags.StringVar(&k.options.Context, "context", "", "as in kubectl")
+	addKubeconfigFlags(cmd, &k.options)
 	flags.StringVarP(&k.namespace, "namespace", "n", "", "the object's namespace; with --all, only this one")
 	flags.BoolVar(&k.all, "all", false, all)
 	flags.BoolVar(&k.dryRun, "dry-run", false, "only show what would change")
@@ -81,4 +80,10 @@ func changeObject(done string, write func() error) *ledger.Verdict {
 		return &ledger.Verdict{Result: ledger.Failed, Message: err.Error()}
 	}
 	return &ledger.Verdict{Result: ledger.Done, Message: done}
+}
+
+// addKubeconfigFlags adds the flags that choose the cluster which a command connects to.
+func addKubeconfigFlags(cmd *cobra.Command, options *kube.Options) {
+	cmd.Flags().StringVar(&options.Kubeconfig, "kubeconfig", "", "as in kubectl")
+	cmd.Flags().StringVar(&options.Context, "context", "", "as in kubectl")
 }

@@ -40,8 +40,7 @@ func scanCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runScan(cmd, options) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.kube.Kubeconfig, "kubeconfig", "", "as in kubectl")
-	flags.StringVar(&options.kube.Context, "context", "", "as in kubectl")
+	addKubeconfigFlags(cmd, &options.kube)
 	flags.StringVarP(&options.namespace, "namespace", "n", "", "only this namespace (default: all)")
 	flags.StringVarP(&options.file, "filename", "f", "", "a file of rules to try in place of the presets, or - for standard input")
 	outputVar(flags, &options.output)

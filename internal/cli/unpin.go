@@ -166,7 +166,7 @@ func needsUnpin(workload *pb.Object) bool {
 // describeUnpin says what an unpin of a workload has done.
 func describeUnpin(workload *pb.Object) string {
 	mayKeepOld := func(container *pb.Container) bool {
-		return isPinned(container) && container.GetPullPolicy() != string(corev1.PullAlways)
+		return policy.HasPin(container) && container.GetPullPolicy() != string(corev1.PullAlways)
 	}
 	switch {
 	case !policy.HasPins(workload):
@@ -178,15 +178,11 @@ func describeUnpin(workload *pb.Object) string {
 	}
 }
 
-func isPinned(container *pb.Container) bool {
-	return container.GetPinnedBySexton() || container.GetAdmissionDigest() != "" || container.GetLostPin() != ""
-}
-
 // unpinnedImages returns the images that Sexton has pinned in a workload, as the user wrote them.
 func unpinnedImages(workload *pb.Object) []string {
 	images := []string{}
 	for _, container := range workload.GetWorkload().GetContainers() {
-		if image := cmp.Or(container.GetUnpinned(), container.GetImage()); isPinned(container) && !slices.Contains(images, image) {
+		if image := cmp.Or(container.GetUnpinned(), container.GetImage()); policy.HasPin(container) && !slices.Contains(images, image) {
 			images = append(images, image)
 		}
 	}

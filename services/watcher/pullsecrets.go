@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/image/registry"
@@ -81,9 +80,8 @@ func (w *Watcher) readPullSecret(ctx context.Context, namespace, name string) (_
 	case object == nil:
 		return nil, missing
 	}
-	secret := &corev1.Secret{}
-	content, isUnstructured := object.(runtime.Unstructured)
-	if !isUnstructured || runtime.DefaultUnstructuredConverter.FromUnstructured(content.UnstructuredContent(), secret) != nil {
+	secret, err := kinds.As[corev1.Secret](object)
+	if err != nil { // The error may quote the Secret.
 		return nil, "is not a Secret as the API server sent it; check any proxy in between"
 	}
 	return secret, ""

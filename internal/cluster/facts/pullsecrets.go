@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -27,9 +28,8 @@ func pullSecrets(spec *corev1.PodSpec) *pb.PullSecrets {
 
 // pullSecretsField returns the names of a ServiceAccount's pull secrets, or nil if it has none.
 func pullSecretsField(object runtime.Object) *pb.Field {
-	content, isUnstructured := object.(runtime.Unstructured)
-	account := &corev1.ServiceAccount{}
-	if !isUnstructured || runtime.DefaultUnstructuredConverter.FromUnstructured(content.UnstructuredContent(), account) != nil {
+	account, err := kinds.As[corev1.ServiceAccount](object)
+	if err != nil {
 		return nil
 	}
 	if names := secretNames(account.ImagePullSecrets); len(names) > 0 {

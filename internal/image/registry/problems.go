@@ -51,19 +51,22 @@ func (c *Client) explain(host, source string, err error) error {
 
 func isDenial(err error) bool {
 	refusal, answered := errors.AsType[*transport.Error](err)
-	return answered && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden)
+	return answered && denies(refusal.StatusCode)
+}
+
+func denies(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
 }
 
 func explainStatus(host, source string, status int) error {
 	answer := fmt.Sprintf("%s answered %d %s", host, status, http.StatusText(status))
-	isDenied := status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch {
 	case status == http.StatusTooManyRequests:
 		return throttled(host)
-	case isDenied && source == "":
+	case denies(status) && source == "":
 		return fmt.Errorf("%s, and Sexton has no login for it; that takes imagePullSecrets under --pull-secrets, --cloud-credentials "+
 			"or DOCKER_CONFIG", answer)
-	case isDenied:
+	case denies(status):
 		return fmt.Errorf("%s to %s; renew that login, or let it pull from this repository", answer, source)
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%s; check that the image exists, and that Sexton has a login that may see it", answer)

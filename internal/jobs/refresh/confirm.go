@@ -143,11 +143,7 @@ func Success(command *pb.Command) *ledger.Verdict {
 		if method.pinsDigest && !methodOf(t.GetAction()).pinsDigest {
 			method = byRollout
 		}
-		part := method.pastTense + " " + describeCause(t.GetPush())
-		if method.pinsDigest && command.GetRefresh().GetAtAdmission() {
-			part += " at admission"
-		}
-		parts = append(parts, part)
+		parts = append(parts, method.describe(t.GetPush(), command.GetRefresh().GetAtAdmission()))
 	}
 	return ledger.Say(ledger.Done, command.GetReason(), "%s", strings.Join(parts, ", and "))
 }

@@ -63,11 +63,20 @@ func actionsOf(methods []*method) (actions []string) {
 
 // wouldBe is the verdict on an action that a dry run leaves undone.
 func (m *method) wouldBe(t *track) *ledger.Verdict {
-	action := m.pastTense + " " + describeCause(t.Push)
-	if m.pinsDigest && t.use.atAdmission {
-		action += " at admission"
+	return ledger.Say(ledger.DryRun, triggerOf(t.Push).reason(), "would be %s", m.describe(t.Push, t.use.atAdmission))
+}
+
+// describe says what the method has done to its target for a cause.
+func (m *method) describe(cause *pb.Push, atAdmission bool) string {
+	return m.pastTense + " " + describeCause(cause) + m.place(atAdmission)
+}
+
+// place returns the words that tell a pin at admission from one in the template, or "".
+func (m *method) place(atAdmission bool) string {
+	if m.pinsDigest && atAdmission {
+		return " at admission"
 	}
-	return ledger.Say(ledger.DryRun, triggerOf(t.Push).reason(), "would be %s", action)
+	return ""
 }
 
 // deleteWave bounds the commands in one case. The next are issued as these finish, with no wait for readiness.

@@ -123,10 +123,7 @@ func (p *preview) outlookOf(u *use) *pb.Entry {
 	if skip != nil {
 		return p.out.record(nil, u.ruleKeys(), skip)
 	}
-	action := method.action
-	if method.pinsDigest && u.atAdmission {
-		action += " at admission"
-	}
+	action := method.action + method.place(u.atAdmission)
 	if hold := cmp.Or(p.in.Hold(u.commonRules()), policy.NeedsApproval(u.commonRules())); hold != nil {
 		action += ", but " + hold.Message
 	}

@@ -89,19 +89,13 @@ func (r rollout) followWrite() {
 		// The view has not caught up with the write.
 		r.await(ledger.Say(ledger.Waiting, ledger.AwaitingReady, "the template is written"))
 	case r.in.templateStamp() == r.progress.GetStamp() && slices.ContainsFunc(r.running(), (*track).awaitsRepin):
-		r.awaitRepin()
+		wait := ledger.Say(ledger.Waiting, ledger.PinTakenOff, "an apply has taken the pin off, and it is to be put back")
+		r.awaitUntimed(wait, lateEffect) // The slots go after that, in case something holds the repin back.
 	case r.isReverted():
 		r.end(endWith(ended, ledger.Say(ledger.Failed, ledger.Reverted, "something undid Sexton's change of the pod template")))
 	default:
 		r.replacePods(byEvict)
 	}
-}
-
-// awaitRepin stops the timeout while a pin is off the template. The slots go too, if something holds the repin back.
-func (r rollout) awaitRepin() {
-	r.progress.WaitingSince = nil
-	r.show(ledger.Say(ledger.Waiting, ledger.PinTakenOff, "an apply has taken the pin off, and it is to be put back"))
-	r.slots.keepUntil(r.running()[0].standingSince().Add(lateEffect))
 }
 
 func (r rollout) isReverted() bool {
@@ -118,7 +112,9 @@ func (r rollout) replacePods(by *method) {
 		return
 	}
 	if wait := r.in.updateWait(r.progress.GetStamp()); wait != nil {
-		r.awaitPromotion(wait, pods.timeout())
+		// An update in stages may wait for days. The slots stay for one timeout, so that an early abort still spares the
+		// workloads behind it.
+		r.awaitUntimed(wait, pods.timeout())
 		return
 	}
 	removable := pods.removable()
@@ -222,12 +218,11 @@ func (r rollout) awaitWorkers() {
 	r.show(status.Verdict)
 }
 
-// awaitPromotion stops the timeout while an update in stages waits, which may be for days. The workload keeps its slots
-// for the length of one timeout, so that an early abort still spares the workloads behind it.
-func (r rollout) awaitPromotion(wait *ledger.Verdict, timeout time.Duration) {
+// awaitUntimed stops the timeout during a wait that the pods cannot end. The workload keeps its slots only for a time.
+func (r rollout) awaitUntimed(wait *ledger.Verdict, keepSlots time.Duration) {
 	r.progress.WaitingSince = nil
 	r.show(wait)
-	r.slots.keepUntil(r.running()[0].standingSince().Add(timeout))
+	r.slots.keepUntil(r.running()[0].standingSince().Add(keepSlots))
 }
 
 // awaitReplacements runs the timeout, which starts again with each further ready replacement.

@@ -162,14 +162,12 @@ func describePins(order *pb.RepinOrder) string {
 // the verdict says why.
 func (w *Workload) ConfirmRepin(command *pb.Command, now time.Time) (annotation.Repins, *ledger.Verdict) {
 	order, count := command.GetRepin(), w.repins()
-	var tracks []*track
-	confirmed := 0
+	var confirmed []*track // There is one for each container.
 	for _, u := range w.optIn().uses() {
 		for _, container := range u.template {
 			digest := order.GetDigests()[container.GetName()]
 			if digest != "" && digest == container.GetLostPin() && !container.GetRolledBack() && u.optedIn {
-				confirmed++
-				tracks = append(tracks, &track{use: u})
+				confirmed = append(confirmed, &track{use: u})
 			}
 		}
 	}
@@ -177,9 +175,9 @@ func (w *Workload) ConfirmRepin(command *pb.Command, now time.Time) (annotation.
 	switch {
 	case !isAsDecided && count.Count > 0:
 		return count, UpkeepSuccess(command) // An earlier attempt has written the count, and its reply was lost.
-	case !isAsDecided || confirmed < len(order.GetDigests()):
+	case !isAsDecided || len(confirmed) < len(order.GetDigests()):
 		return count, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "the template or its opt-in has changed since")
-	case !equalAll(ruleRefs(tracks), command.GetRules()):
+	case !equalAll(ruleRefs(confirmed), command.GetRules()):
 		return count, ledger.Say(ledger.Waiting, ledger.RuleChanged, "the rules that apply have changed since this was decided")
 	}
 	// A GitOps tool takes the pin off at each of its intervals, however long those are.

@@ -55,8 +55,10 @@ type TemplateChange struct {
 
 // HasPins reports whether a workload's template has a pin of either kind, or the record of one that may be put back.
 func HasPins(workload *pb.Object) bool {
-	hasPin := func(container *pb.Container) bool {
-		return container.GetPinnedBySexton() || container.GetLostPin() != ""
-	}
-	return workload.GetWorkload().GetHasAdmissionPins() || slices.ContainsFunc(workload.GetWorkload().GetContainers(), hasPin)
+	return workload.GetWorkload().GetHasAdmissionPins() || slices.ContainsFunc(workload.GetWorkload().GetContainers(), HasPin)
+}
+
+// HasPin is HasPins for one container of a template.
+func HasPin(container *pb.Container) bool {
+	return container.GetPinnedBySexton() || container.GetAdmissionDigest() != "" || container.GetLostPin() != ""
 }

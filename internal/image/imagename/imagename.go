@@ -62,6 +62,24 @@ func Repository(tag string) string {
 	return tag[:max(strings.LastIndexByte(tag, ':'), 0)]
 }
 
+// BareTag returns a fully qualified tag without the repository.
+func BareTag(tag string) string { return tag[strings.LastIndexByte(tag, ':')+1:] }
+
+// WithTag returns an image under another bare tag and without a digest, keeping the user's spelling of the name.
+func WithTag(image, tag string) string {
+	name, _, _ := strings.Cut(image, "@")
+	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') {
+		name = name[:colon]
+	}
+	return name + ":" + tag
+}
+
+// ListOf returns the name that stands for a repository's list of tags, where that of a tag is expected. No tag has it.
+func ListOf(repository string) string { return repository + ":*" }
+
+// IsList reports whether a name is one of those.
+func IsList(name string) bool { return strings.HasSuffix(name, ":*") }
+
 // Untagged returns an image's fully qualified repository with an empty tag, or "" if it does not parse.
 func Untagged(image string) string {
 	name, err := Parse(Pin(image, digest.FromString("").String()))

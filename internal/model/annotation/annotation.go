@@ -22,6 +22,8 @@ const (
 	Expires   = "sexton.dev/expires"
 	// Poll says how often to ask the registry about the tags of a workload that has opted in.
 	Poll = "sexton.dev/poll"
+	// Follow opts in for new versions of a workload's images, and says which.
+	Follow = "sexton.dev/follow"
 	// Protect keeps Sexton away from an object or a namespace.
 	Protect = "sexton.dev/protect"
 	// Paused, on kube-system, pauses the cluster.
@@ -34,6 +36,8 @@ const (
 	Digests = "sexton.dev/digests"
 	// Repinned, on a workload, holds Repins.
 	Repinned = "sexton.dev/repinned"
+	// RolledBack, on a workload, holds Rollbacks.
+	RolledBack = "sexton.dev/rolled-back"
 	// AdoptedBy, on a pod, holds the UID of the controller that Sexton gave it.
 	AdoptedBy = "sexton.dev/adopted-by"
 	// Restored lists the rules, as KIND/NAME, that must leave alone what `sexton undo` has brought back.
@@ -43,7 +47,9 @@ const (
 )
 
 // Read lists the annotations that facts carry.
-var Read = []string{Refresh, Reload, ReloadKeys, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Repinned, Restored}
+var Read = []string{
+	Refresh, Reload, ReloadKeys, Follow, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Repinned, RolledBack, Restored,
+}
 
 // The values that Protect has in the fact of an object that Sexton could not take in whole.
 const (

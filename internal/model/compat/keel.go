@@ -41,6 +41,8 @@ type KeelTerms struct {
 	Unhonoured
 	// Refresh is set for the policy force with matchTag, and Never for the policy never.
 	Refresh, Never bool
+	// Follow is the text of the policy by which containers move to other tags, for versions.ParseAny, or "".
+	Follow string
 	// Poll is 0 for none.
 	Poll time.Duration
 	// PullSecret names a Secret in the workload's namespace, to look its tags up with.

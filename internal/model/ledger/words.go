@@ -11,6 +11,9 @@ const (
 	AddFinalizer = "addFinalizer"
 	Finalize     = "finalize"
 	Restore      = "restore"
+	// SetImage moves containers to another tag. Rollback puts back the images that ran before a refresh.
+	SetImage = "setImage"
+	Rollback = "rollback"
 	// Repin puts back a pin that an apply has taken off. Disown ends Sexton's being a field manager of a workload.
 	Repin  = "repin"
 	Disown = "disown"
@@ -60,6 +63,7 @@ const (
 const (
 	ImagePushed      = "ImagePushed"
 	ConfigChanged    = "ConfigChanged"
+	NewVersion       = "NewVersion"
 	Expired          = "Expired"
 	Refreshed        = "Refreshed"
 	PodRemoved       = "PodRemoved"
@@ -103,6 +107,8 @@ const (
 	StrategyNotApplicable   = "StrategyNotApplicable"
 	Superseded              = "Superseded"
 	TagMoved                = "TagMoved"
+	TagNotFound             = "TagNotFound"
+	NotFollowed             = "NotFollowed"
 	Baseline                = "Baseline"
 	NextRun                 = "NextRun"
 	UpdateFailed            = "UpdateFailed"
@@ -140,6 +146,8 @@ const (
 const (
 	NextPush        = "NextPush"
 	NextChange      = "NextChange"
+	NextVersion     = "NextVersion"
+	PullsHeldImage  = "PullsHeldImage"
 	NoExpiry        = "NoExpiry"
 	OutOfScope      = "OutOfScope"
 	Unstamped       = "Unstamped"
@@ -179,6 +187,8 @@ const (
 	OwnerUnknown         = "OwnerUnknown"
 	WrongCluster         = "WrongCluster"
 	AwaitingApproval     = "AwaitingApproval"
+	AwaitingStage        = "AwaitingStage"
+	RollingBack          = "RollingBack"
 	Brake                = "BrakeEngaged"
 	ClusterReplaced      = "ClusterReplaced"
 	ClusterRenamed       = "ClusterRenamed"
@@ -203,6 +213,8 @@ const (
 	SlowList                = "SlowList"
 	OwnerClusterUnavailable = "OwnerClusterUnavailable"
 	CurrentUnknown          = "CurrentIdUnknown"
+	UnknownStage            = "UnknownStage"
+	StageCycle              = "StageCycle"
 )
 
 // Reasons for a failure.
@@ -212,6 +224,7 @@ const (
 	Degraded    = "Degraded"
 	StillStale  = "StillStale"
 	Reverted    = "Reverted"
+	RolledBack  = "RolledBack"
 	Forbidden   = "Forbidden"
 	Rejected    = "Rejected"
 	ServerError = "ServerError"
@@ -220,7 +233,9 @@ const (
 )
 
 // IsStall reports whether a reason is that of a failed refresh which holds its push back from other workloads.
-func IsStall(reason string) bool { return reason == Stalled || reason == Aborted || reason == Degraded }
+func IsStall(reason string) bool {
+	return reason == Stalled || reason == Aborted || reason == Degraded || reason == RolledBack
+}
 
 // IsPause reports whether a reason is that of a pause, an operator's or Sexton's own, which `sexton resume` lifts.
 func IsPause(reason string) bool { return reason == Paused || IsHold(reason) }

@@ -81,7 +81,7 @@ var All = []Service{{
 	Name:           Restarter,
 	Summary:        "Roll and pin workloads",
 	Role:           Works,
-	Actions:        []string{ledger.Rollout, ledger.Pin, ledger.Repin, ledger.Disown},
+	Actions:        []string{ledger.Rollout, ledger.Pin, ledger.SetImage, ledger.Rollback, ledger.Repin, ledger.Disown},
 	AsksRegistries: true,
 }, {
 	Name:    Adopter,

@@ -103,6 +103,17 @@ type Work struct {
 	// PodControllers returns the UIDs of the direct owners of the pods that a command is about. Only a job that is
 	// AboutWorkloads has it.
 	PodControllers func(command *pb.Command) []string
+	// Undo says how the job would take back the action of a ledger entry, or why it cannot. It returns neither for an entry that
+	// is not its own. It may be nil, and is not for deletes, which come back from their copies.
+	Undo func(cluster *view.Cluster, entry *pb.Entry) (*Undoing, *ledger.Verdict)
+}
+
+// Undoing is how an action is taken back.
+type Undoing struct {
+	// Request has the job do it, once it is stored in an answer of the kind REQUESTED.
+	Request *pb.Ruling
+	// Plan says what will be put back, as in "put back IMAGE@DIGEST in container NAME".
+	Plan string
 }
 
 // UnknownAction is the error of Simulation.Effect for a command that is not one of its own.

@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -237,8 +237,12 @@ type Command struct {
 	Compat []string `protobuf:"bytes,23,rep,name=compat,proto3" json:"compat,omitempty"`
 	// An earlier command of its case has deleted the target or found it gone, and the watcher has yet to see that.
 	RepeatsDoneDelete bool `protobuf:"varint,24,opt,name=repeats_done_delete,json=repeatsDoneDelete,proto3" json:"repeats_done_delete,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// An operator has asked for this very write, so that no pause and no rule holds it back.
+	Requested bool `protobuf:"varint,26,opt,name=requested,proto3" json:"requested,omitempty"`
+	// `sexton undo` can take it back, by the id of its ledger entry.
+	Undoable      bool `protobuf:"varint,27,opt,name=undoable,proto3" json:"undoable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
@@ -459,6 +463,20 @@ func (x *Command) GetCompat() []string {
 func (x *Command) GetRepeatsDoneDelete() bool {
 	if x != nil {
 		return x.RepeatsDoneDelete
+	}
+	return false
+}
+
+func (x *Command) GetRequested() bool {
+	if x != nil {
+		return x.Requested
+	}
+	return false
+}
+
+func (x *Command) GetUndoable() bool {
+	if x != nil {
+		return x.Undoable
 	}
 	return false
 }
@@ -1040,8 +1058,10 @@ type Case struct {
 	Watches []*TagWatch `protobuf:"bytes,15,rep,name=watches,proto3" json:"watches,omitempty"`
 	// The tags that the case needs looked up, and whose last look-up failed.
 	FailingLookUps []*FailingLookUp `protobuf:"bytes,16,rep,name=failing_look_ups,json=failingLookUps,proto3" json:"failing_look_ups,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The repositories of the pushes for which the case goes by the workloads of an earlier stage.
+	Staged        []string `protobuf:"bytes,17,rep,name=staged,proto3" json:"staged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Case) Reset() {
@@ -1199,6 +1219,13 @@ func (x *Case) GetFailingLookUps() []*FailingLookUp {
 	return nil
 }
 
+func (x *Case) GetStaged() []string {
+	if x != nil {
+		return x.Staged
+	}
+	return nil
+}
+
 type isCase_Progress interface {
 	isCase_Progress()
 }
@@ -1315,7 +1342,9 @@ type TagWatch struct {
 	// Digests to compare. They have no result yet.
 	Comparisons []*Comparison `protobuf:"bytes,5,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	// The Secrets to log in with, by name, if the record is a namespace's.
-	PullSecrets   []string `protobuf:"bytes,6,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
+	PullSecrets []string `protobuf:"bytes,6,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
+	// If the image is REPOSITORY:*, what to look for in its list of tags.
+	Selection     *Selection `protobuf:"bytes,7,opt,name=selection,proto3" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1388,6 +1417,13 @@ func (x *TagWatch) GetComparisons() []*Comparison {
 func (x *TagWatch) GetPullSecrets() []string {
 	if x != nil {
 		return x.PullSecrets
+	}
+	return nil
+}
+
+func (x *TagWatch) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
 	}
 	return nil
 }
@@ -2341,8 +2377,12 @@ type Refresh struct {
 	FailedProbe *FailedProbe `protobuf:"bytes,8,opt,name=failed_probe,json=failedProbe,proto3" json:"failed_probe,omitempty"`
 	// Why the workload's pods may not get their digests at admission, for `doctor` and `status`.
 	AdmissionProblem string `protobuf:"bytes,9,opt,name=admission_problem,json=admissionProblem,proto3" json:"admission_problem,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The last refresh of each container that has had one for a push.
+	Writes []*Write `protobuf:"bytes,10,rep,name=writes,proto3" json:"writes,omitempty"`
+	// The names of the containers that pull a tag whose pushes wait for a stage, for `doctor`.
+	PullingHeld   []string `protobuf:"bytes,11,rep,name=pulling_held,json=pullingHeld,proto3" json:"pulling_held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Refresh) Reset() {
@@ -2438,6 +2478,100 @@ func (x *Refresh) GetAdmissionProblem() string {
 	return ""
 }
 
+func (x *Refresh) GetWrites() []*Write {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *Refresh) GetPullingHeld() []string {
+	if x != nil {
+		return x.PullingHeld
+	}
+	return nil
+}
+
+// Write is what a refresh has done to one container.
+type Write struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Former *FormerImage           `protobuf:"bytes,1,opt,name=former,proto3" json:"former,omitempty"`
+	// The cause, with only what identifies it, and its marks as a move or a rollback.
+	Push  *Push  `protobuf:"bytes,2,opt,name=push,proto3" json:"push,omitempty"`
+	Stamp string `protobuf:"bytes,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// Every pod has been ready with it.
+	Finished bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
+	// When the last undo of it was asked for that has been taken up.
+	Undone        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=undone,proto3" json:"undone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Write) Reset() {
+	*x = Write{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Write) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Write) ProtoMessage() {}
+
+func (x *Write) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Write.ProtoReflect.Descriptor instead.
+func (*Write) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Write) GetFormer() *FormerImage {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Write) GetPush() *Push {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
+func (x *Write) GetStamp() string {
+	if x != nil {
+		return x.Stamp
+	}
+	return ""
+}
+
+func (x *Write) GetFinished() bool {
+	if x != nil {
+		return x.Finished
+	}
+	return false
+}
+
+func (x *Write) GetUndone() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Undone
+	}
+	return nil
+}
+
 // FailedProbe says that the admission policy, though installed, was not found to add digests to a workload's pods.
 type FailedProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2452,7 +2586,7 @@ type FailedProbe struct {
 
 func (x *FailedProbe) Reset() {
 	*x = FailedProbe{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2464,7 +2598,7 @@ func (x *FailedProbe) String() string {
 func (*FailedProbe) ProtoMessage() {}
 
 func (x *FailedProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2477,7 +2611,7 @@ func (x *FailedProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedProbe.ProtoReflect.Descriptor instead.
 func (*FailedProbe) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FailedProbe) GetInstalled() *timestamppb.Timestamp {
@@ -2516,7 +2650,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2662,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2675,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2577,7 +2711,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2589,7 +2723,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2602,7 +2736,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2653,14 +2787,18 @@ type Track struct {
 	// Unset for reloads, and in a track that an earlier release stored.
 	EarlierPushes *EarlierPushes `protobuf:"bytes,18,opt,name=earlier_pushes,json=earlierPushes,proto3" json:"earlier_pushes,omitempty"`
 	// The digest of the pin in the template that is to be put back if an apply takes it off.
-	KeptPin       string `protobuf:"bytes,19,opt,name=kept_pin,json=keptPin,proto3" json:"kept_pin,omitempty"`
+	KeptPin string `protobuf:"bytes,19,opt,name=kept_pin,json=keptPin,proto3" json:"kept_pin,omitempty"`
+	// Set if the track follows the versions of a repository, which its image and its names then are.
+	Following *Following `protobuf:"bytes,20,opt,name=following,proto3" json:"following,omitempty"`
+	// Its refresh has had an effect, so that no stage holds it any more.
+	PastStage     bool `protobuf:"varint,21,opt,name=past_stage,json=pastStage,proto3" json:"past_stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2672,7 +2810,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2685,7 +2823,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Track) GetImage() string {
@@ -2821,6 +2959,20 @@ func (x *Track) GetKeptPin() string {
 	return ""
 }
 
+func (x *Track) GetFollowing() *Following {
+	if x != nil {
+		return x.Following
+	}
+	return nil
+}
+
+func (x *Track) GetPastStage() bool {
+	if x != nil {
+		return x.PastStage
+	}
+	return false
+}
+
 // EarlierPushes are those under an image's other names that came before a track's push.
 type EarlierPushes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2832,7 +2984,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2844,7 +2996,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2857,7 +3009,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -2880,7 +3032,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3044,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3057,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -2949,15 +3101,17 @@ type Attempt struct {
 	Begun bool `protobuf:"varint,9,opt,name=begun,proto3" json:"begun,omitempty"`
 	// When the watcher had last listed the pods, and how far the planner's clock was ahead of the cluster's, as the wait
 	// began. It begins again if either changes.
-	PodsListed    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=pods_listed,json=podsListed,proto3" json:"pods_listed,omitempty"`
-	Skew          *durationpb.Duration   `protobuf:"bytes,11,opt,name=skew,proto3" json:"skew,omitempty"`
+	PodsListed *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=pods_listed,json=podsListed,proto3" json:"pods_listed,omitempty"`
+	Skew       *durationpb.Duration   `protobuf:"bytes,11,opt,name=skew,proto3" json:"skew,omitempty"`
+	// What it does to each container, until it is known to have had an effect.
+	Writes        []*Write `protobuf:"bytes,12,rep,name=writes,proto3" json:"writes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2969,7 +3123,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2982,7 +3136,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -3062,6 +3216,13 @@ func (x *Attempt) GetSkew() *durationpb.Duration {
 	return nil
 }
 
+func (x *Attempt) GetWrites() []*Write {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
 // Sighting is one id.
 type Lineage_Sighting struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -3076,7 +3237,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[28]
+	mi := &file_sexton_v1_commands_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3088,7 +3249,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[28]
+	mi := &file_sexton_v1_commands_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3136,7 +3297,7 @@ var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\"\xb4\a\n" +
+	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/versions.proto\"\xee\a\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -3166,7 +3327,9 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
 	"clusterUid\x12\x16\n" +
 	"\x06compat\x18\x17 \x03(\tR\x06compat\x12.\n" +
-	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDeleteB\a\n" +
+	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDelete\x12\x1c\n" +
+	"\trequested\x18\x1a \x01(\bR\trequested\x12\x1a\n" +
+	"\bundoable\x18\x1b \x01(\bR\bundoableB\a\n" +
 	"\x05order\"\xbc\x01\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
@@ -3209,7 +3372,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"\x82\x05\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\x9a\x05\n" +
 	"\x04Case\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12$\n" +
 	"\x03key\x18\x02 \x01(\v2\x12.sexton.v1.CaseKeyR\x03key\x12(\n" +
@@ -3227,7 +3390,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\atickets\x18\f \x03(\tR\atickets\x12#\n" +
 	"\x04doom\x18\r \x01(\v2\x0f.sexton.v1.DoomR\x04doom\x12-\n" +
 	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatches\x12B\n" +
-	"\x10failing_look_ups\x18\x10 \x03(\v2\x18.sexton.v1.FailingLookUpR\x0efailingLookUpsB\n" +
+	"\x10failing_look_ups\x18\x10 \x03(\v2\x18.sexton.v1.FailingLookUpR\x0efailingLookUps\x12\x16\n" +
+	"\x06staged\x18\x11 \x03(\tR\x06stagedB\n" +
 	"\n" +
 	"\bprogress\"\x9b\x01\n" +
 	"\rFailingLookUp\x12\x14\n" +
@@ -3235,14 +3399,15 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04poll\x18\x02 \x01(\bR\x04poll\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x120\n" +
 	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
-	"\x05rules\x18\x05 \x03(\tR\x05rules\"\xd7\x01\n" +
+	"\x05rules\x18\x05 \x03(\tR\x05rules\"\x8b\x02\n" +
 	"\bTagWatch\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12/\n" +
 	"\x05every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x12\n" +
 	"\x04poll\x18\x03 \x01(\bR\x04poll\x12\x14\n" +
 	"\x05renew\x18\x04 \x01(\bR\x05renew\x127\n" +
 	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12!\n" +
-	"\fpull_secrets\x18\x06 \x03(\tR\vpullSecrets\"\xfd\x06\n" +
+	"\fpull_secrets\x18\x06 \x03(\tR\vpullSecrets\x122\n" +
+	"\tselection\x18\a \x01(\v2\x14.sexton.v1.SelectionR\tselection\"\xfd\x06\n" +
 	"\x04Doom\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.sexton.v1.RuleRefR\x04rule\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x120\n" +
@@ -3353,7 +3518,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xb5\x03\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\x82\x04\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3363,7 +3528,16 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\arefused\x18\x06 \x03(\v2\x16.sexton.v1.RefusedPushR\arefused\x12)\n" +
 	"\x06stamps\x18\a \x01(\v2\x11.sexton.v1.StampsR\x06stamps\x129\n" +
 	"\ffailed_probe\x18\b \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\x12+\n" +
-	"\x11admission_problem\x18\t \x01(\tR\x10admissionProblem\"\x91\x01\n" +
+	"\x11admission_problem\x18\t \x01(\tR\x10admissionProblem\x12(\n" +
+	"\x06writes\x18\n" +
+	" \x03(\v2\x10.sexton.v1.WriteR\x06writes\x12!\n" +
+	"\fpulling_held\x18\v \x03(\tR\vpullingHeld\"\xc2\x01\n" +
+	"\x05Write\x12.\n" +
+	"\x06former\x18\x01 \x01(\v2\x16.sexton.v1.FormerImageR\x06former\x12#\n" +
+	"\x04push\x18\x02 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x14\n" +
+	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12\x1a\n" +
+	"\bfinished\x18\x04 \x01(\bR\bfinished\x122\n" +
+	"\x06undone\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06undone\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +
 	"\tinstalled\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -3374,7 +3548,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\aforeign\x18\x03 \x01(\tR\aforeign\"J\n" +
 	"\vRefusedPush\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x94\a\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe7\a\n" +
 	"\x05Track\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\bopted_in\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aoptedIn\x12#\n" +
@@ -3396,7 +3570,10 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\areached\x18\x10 \x01(\bR\areached\x12<\n" +
 	"\rdeleted_rules\x18\x11 \x01(\v2\x17.sexton.v1.DeletedRulesR\fdeletedRules\x12?\n" +
 	"\x0eearlier_pushes\x18\x12 \x01(\v2\x18.sexton.v1.EarlierPushesR\rearlierPushes\x12\x19\n" +
-	"\bkept_pin\x18\x13 \x01(\tR\akeptPin\x1aO\n" +
+	"\bkept_pin\x18\x13 \x01(\tR\akeptPin\x122\n" +
+	"\tfollowing\x18\x14 \x01(\v2\x14.sexton.v1.FollowingR\tfollowing\x12\x1d\n" +
+	"\n" +
+	"past_stage\x18\x15 \x01(\bR\tpastStage\x1aO\n" +
 	"\fSourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.sexton.v1.ContentsR\x05value:\x028\x01\"D\n" +
@@ -3412,7 +3589,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\fDeletedRules\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
-	"\x10awaited_approval\x18\x03 \x01(\bR\x0fawaitedApproval\"\xe9\x03\n" +
+	"\x10awaited_approval\x18\x03 \x01(\bR\x0fawaitedApproval\"\x93\x04\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x124\n" +
 	"\astarted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12-\n" +
@@ -3428,7 +3605,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vpods_listed\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"podsListed\x12-\n" +
-	"\x04skew\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04skewB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x04skew\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04skew\x12(\n" +
+	"\x06writes\x18\f \x03(\v2\x10.sexton.v1.WriteR\x06writesB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_commands_proto_rawDescOnce sync.Once
@@ -3443,7 +3621,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3468,47 +3646,51 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Errand)(nil),                // 20: sexton.v1.Errand
 	(*Standing)(nil),              // 21: sexton.v1.Standing
 	(*Refresh)(nil),               // 22: sexton.v1.Refresh
-	(*FailedProbe)(nil),           // 23: sexton.v1.FailedProbe
-	(*Stamps)(nil),                // 24: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 25: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 26: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 27: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 28: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 29: sexton.v1.Attempt
-	nil,                           // 30: sexton.v1.RepinOrder.DigestsEntry
-	(*Lineage_Sighting)(nil),      // 31: sexton.v1.Lineage.Sighting
-	nil,                           // 32: sexton.v1.Track.SourcesEntry
-	nil,                           // 33: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 34: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*Field)(nil),                 // 36: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*Comparison)(nil),            // 38: sexton.v1.Comparison
-	(*Push)(nil),                  // 39: sexton.v1.Push
-	(*Contents)(nil),              // 40: sexton.v1.Contents
+	(*Write)(nil),                 // 23: sexton.v1.Write
+	(*FailedProbe)(nil),           // 24: sexton.v1.FailedProbe
+	(*Stamps)(nil),                // 25: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 26: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 27: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 28: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 29: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 30: sexton.v1.Attempt
+	nil,                           // 31: sexton.v1.RepinOrder.DigestsEntry
+	(*Lineage_Sighting)(nil),      // 32: sexton.v1.Lineage.Sighting
+	nil,                           // 33: sexton.v1.Track.SourcesEntry
+	nil,                           // 34: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 35: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*Field)(nil),                 // 37: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*Comparison)(nil),            // 39: sexton.v1.Comparison
+	(*Selection)(nil),             // 40: sexton.v1.Selection
+	(*Push)(nil),                  // 41: sexton.v1.Push
+	(*FormerImage)(nil),           // 42: sexton.v1.FormerImage
+	(*Following)(nil),             // 43: sexton.v1.Following
+	(*Contents)(nil),              // 44: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	10, // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	34, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	34, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	35, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	35, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	35, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	35, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	36, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	36, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
 	9,  // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
-	34, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	35, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	34, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	36, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	26, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	35, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	36, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	35, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	37, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	27, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	24, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	30, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
+	25, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	31, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
 	10, // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	34, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	35, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
 	21, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
 	22, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
@@ -3517,72 +3699,79 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	14, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	13, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
 	12, // 28: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
-	35, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
-	37, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	38, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	7,  // 32: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	35, // 33: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 34: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	35, // 35: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	15, // 36: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	35, // 37: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	35, // 38: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	35, // 39: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	35, // 40: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	35, // 41: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
-	21, // 42: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	35, // 43: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	37, // 44: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	37, // 45: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	35, // 46: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	31, // 47: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 48: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	10, // 49: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	35, // 50: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	39, // 51: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	34, // 52: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	35, // 53: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	36, // 54: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 55: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	35, // 56: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	18, // 57: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	35, // 58: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	35, // 59: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	35, // 60: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	36, // 61: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	26, // 62: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	29, // 63: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	35, // 64: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 65: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	25, // 66: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	24, // 67: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	23, // 68: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
-	35, // 69: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
-	35, // 70: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
-	39, // 71: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	35, // 72: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	39, // 73: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 74: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	35, // 75: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	32, // 76: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	35, // 77: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	35, // 78: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	28, // 79: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	27, // 80: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	33, // 81: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	35, // 82: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	35, // 83: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	35, // 84: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	35, // 85: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	35, // 86: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	37, // 87: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	40, // 88: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	35, // 89: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	90, // [90:90] is the sub-list for method output_type
-	90, // [90:90] is the sub-list for method input_type
-	90, // [90:90] is the sub-list for extension type_name
-	90, // [90:90] is the sub-list for extension extendee
-	0,  // [0:90] is the sub-list for field type_name
+	36, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
+	38, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	39, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	40, // 32: sexton.v1.TagWatch.selection:type_name -> sexton.v1.Selection
+	7,  // 33: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	36, // 34: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,  // 35: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	36, // 36: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	15, // 37: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	36, // 38: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	36, // 39: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	36, // 40: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	36, // 41: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	36, // 42: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	21, // 43: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	36, // 44: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	38, // 45: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	38, // 46: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	36, // 47: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	32, // 48: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,  // 49: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	10, // 50: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	36, // 51: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	41, // 52: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	35, // 53: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	36, // 54: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	37, // 55: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,  // 56: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	36, // 57: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	18, // 58: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	36, // 59: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	36, // 60: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	36, // 61: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	37, // 62: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	27, // 63: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	30, // 64: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	36, // 65: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,  // 66: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	26, // 67: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	25, // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	24, // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
+	23, // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
+	42, // 71: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
+	41, // 72: sexton.v1.Write.push:type_name -> sexton.v1.Push
+	36, // 73: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
+	36, // 74: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	36, // 75: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	41, // 76: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	36, // 77: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	41, // 78: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 79: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	36, // 80: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	33, // 81: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	36, // 82: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	36, // 83: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	29, // 84: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	28, // 85: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	43, // 86: sexton.v1.Track.following:type_name -> sexton.v1.Following
+	34, // 87: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	36, // 88: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	36, // 89: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	36, // 90: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	36, // 91: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	36, // 92: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	38, // 93: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	23, // 94: sexton.v1.Attempt.writes:type_name -> sexton.v1.Write
+	44, // 95: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	36, // 96: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	97, // [97:97] is the sub-list for method output_type
+	97, // [97:97] is the sub-list for method input_type
+	97, // [97:97] is the sub-list for extension type_name
+	97, // [97:97] is the sub-list for extension extendee
+	0,  // [0:97] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3591,6 +3780,7 @@ func file_sexton_v1_commands_proto_init() {
 		return
 	}
 	file_sexton_v1_facts_proto_init()
+	file_sexton_v1_versions_proto_init()
 	file_sexton_v1_commands_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Refresh)(nil),
 		(*Command_Adoption)(nil),
@@ -3609,7 +3799,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1700,7 +1700,11 @@ type Push struct {
 	// In a track: what is known of the other digests that pods have reported.
 	Comparisons []*Comparison `protobuf:"bytes,20,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
 	// Set if a look-up with a namespace's pull secrets found it. It is then for that namespace of its one cluster only.
-	Namespace     string `protobuf:"bytes,21,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,21,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// In a track: it moves containers to its tag.
+	Move *Move `protobuf:"bytes,22,opt,name=move,proto3" json:"move,omitempty"`
+	// In a track: it is being rolled back, or has been.
+	Rollback      *Rollback `protobuf:"bytes,23,opt,name=rollback,proto3" json:"rollback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1882,6 +1886,20 @@ func (x *Push) GetNamespace() string {
 	return ""
 }
 
+func (x *Push) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *Push) GetRollback() *Rollback {
+	if x != nil {
+		return x.Rollback
+	}
+	return nil
+}
+
 // Comparison says whether a digest that a pod reports names the same image as a pushed one.
 type Comparison struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1977,8 +1995,11 @@ type Tag struct {
 	// The last delivery that was ignored for its date, until the registry has been asked whether the tag has moved.
 	Late *Push `protobuf:"bytes,6,opt,name=late,proto3" json:"late,omitempty"`
 	// In a namespace's record: when the last push, and the last late delivery, that it has taken from the common one were received.
-	TookPush      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=took_push,json=tookPush,proto3" json:"took_push,omitempty"`
-	TookLate      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=took_late,json=tookLate,proto3" json:"took_late,omitempty"`
+	TookPush *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=took_push,json=tookPush,proto3" json:"took_push,omitempty"`
+	TookLate *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=took_late,json=tookLate,proto3" json:"took_late,omitempty"`
+	// In the record of a repository's list of tags, whose image is REPOSITORY:*: what the last list that was read holds. Such a
+	// record has no pushes, and its look-up has only a time and any problem.
+	Selections    []*Selection `protobuf:"bytes,9,rep,name=selections,proto3" json:"selections,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2069,6 +2090,13 @@ func (x *Tag) GetTookLate() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Tag) GetSelections() []*Selection {
+	if x != nil {
+		return x.Selections
+	}
+	return nil
+}
+
 // LookUp is what a tag's registry last said.
 type LookUp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2077,9 +2105,11 @@ type LookUp struct {
 	// When it began. A later one that finds the same is not stored.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// Empty if there was no answer, and then the problem says why.
-	Digest        string   `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
-	Children      []string `protobuf:"bytes,4,rep,name=children,proto3" json:"children,omitempty"`
-	Problem       string   `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	Digest   string   `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	Children []string `protobuf:"bytes,4,rep,name=children,proto3" json:"children,omitempty"`
+	Problem  string   `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The problem is that the registry says that it has no such tag.
+	Missing       bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2147,6 +2177,13 @@ func (x *LookUp) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *LookUp) GetMissing() bool {
+	if x != nil {
+		return x.Missing
+	}
+	return false
 }
 
 // Cursor is how far the events of a Docker engine have been followed.
@@ -2474,7 +2511,7 @@ var File_sexton_v1_facts_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\n" +
-	"\x15sexton/v1/facts.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsexton/v1/controllers.proto\x1a\x14sexton/v1/keys.proto\"~\n" +
+	"\x15sexton/v1/facts.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsexton/v1/controllers.proto\x1a\x14sexton/v1/keys.proto\x1a\x18sexton/v1/versions.proto\"~\n" +
 	"\x03Ref\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -2660,7 +2697,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x06\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2685,7 +2722,9 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x05taken\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12=\n" +
 	"\fcluster_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vclusterTime\x127\n" +
 	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12\x1c\n" +
-	"\tnamespace\x18\x15 \x01(\tR\tnamespace\"\xa9\x02\n" +
+	"\tnamespace\x18\x15 \x01(\tR\tnamespace\x12#\n" +
+	"\x04move\x18\x16 \x01(\v2\x0f.sexton.v1.MoveR\x04move\x12/\n" +
+	"\brollback\x18\x17 \x01(\v2\x13.sexton.v1.RollbackR\brollback\"\xa9\x02\n" +
 	"\n" +
 	"Comparison\x12\x16\n" +
 	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
@@ -2697,7 +2736,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRESULT_SAME\x10\x01\x12\x16\n" +
 	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
-	"\x10RESULT_DIFFERENT\x10\x03\"\xf5\x02\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\xab\x03\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
@@ -2708,13 +2747,17 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\vcomparisons\x18\x05 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12#\n" +
 	"\x04late\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\x04late\x127\n" +
 	"\ttook_push\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\btookPush\x127\n" +
-	"\ttook_late\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\btookLate\"\xb8\x01\n" +
+	"\ttook_late\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\btookLate\x124\n" +
+	"\n" +
+	"selections\x18\t \x03(\v2\x14.sexton.v1.SelectionR\n" +
+	"selections\"\xd2\x01\n" +
 	"\x06LookUp\x120\n" +
 	"\x05after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06digest\x18\x03 \x01(\tR\x06digest\x12\x1a\n" +
 	"\bchildren\x18\x04 \x03(\tR\bchildren\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem\"P\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\x12\x18\n" +
+	"\amissing\x18\x06 \x01(\bR\amissing\"P\n" +
 	"\x06Cursor\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"5\n" +
@@ -2786,6 +2829,9 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	(*KeyHashes)(nil),             // 31: sexton.v1.KeyHashes
 	(*SourceUses)(nil),            // 32: sexton.v1.SourceUses
 	(*ControllerStatus)(nil),      // 33: sexton.v1.ControllerStatus
+	(*Move)(nil),                  // 34: sexton.v1.Move
+	(*Rollback)(nil),              // 35: sexton.v1.Rollback
+	(*Selection)(nil),             // 36: sexton.v1.Selection
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
@@ -2831,28 +2877,31 @@ var file_sexton_v1_facts_proto_depIdxs = []int32{
 	30, // 40: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
 	30, // 41: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
 	15, // 42: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	30, // 43: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 44: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	14, // 45: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	19, // 46: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	17, // 47: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	15, // 48: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	14, // 49: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	30, // 50: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
-	30, // 51: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
-	30, // 52: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	30, // 53: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	30, // 54: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	21, // 55: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	21, // 56: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	30, // 57: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 58: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	30, // 59: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	34, // 43: sexton.v1.Push.move:type_name -> sexton.v1.Move
+	35, // 44: sexton.v1.Push.rollback:type_name -> sexton.v1.Rollback
+	30, // 45: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 46: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	14, // 47: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	19, // 48: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	17, // 49: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	15, // 50: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	14, // 51: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	30, // 52: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
+	30, // 53: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
+	36, // 54: sexton.v1.Tag.selections:type_name -> sexton.v1.Selection
+	30, // 55: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	30, // 56: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	30, // 57: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	21, // 58: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	21, // 59: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	30, // 60: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 61: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	30, // 62: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2862,6 +2911,7 @@ func file_sexton_v1_facts_proto_init() {
 	}
 	file_sexton_v1_controllers_proto_init()
 	file_sexton_v1_keys_proto_init()
+	file_sexton_v1_versions_proto_init()
 	file_sexton_v1_facts_proto_msgTypes[1].OneofWrappers = []any{
 		(*Object_Pod)(nil),
 		(*Object_Workload)(nil),

@@ -929,9 +929,11 @@ type RegistryQuery struct {
 	// Unset to ask where the tag points.
 	Comparison *Comparison `protobuf:"bytes,2,opt,name=comparison,proto3" json:"comparison,omitempty"`
 	// The Secrets to log in with, by name, and where they are. Only that cluster's watcher reads them.
-	PullSecrets   []string `protobuf:"bytes,3,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
-	Cluster       string   `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Namespace     string   `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	PullSecrets []string `protobuf:"bytes,3,rep,name=pull_secrets,json=pullSecrets,proto3" json:"pull_secrets,omitempty"`
+	Cluster     string   `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Namespace   string   `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// If the image is REPOSITORY:*, what to look for in its list of tags.
+	Selections    []*Selection `protobuf:"bytes,6,rep,name=selections,proto3" json:"selections,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1001,6 +1003,13 @@ func (x *RegistryQuery) GetNamespace() string {
 	return ""
 }
 
+func (x *RegistryQuery) GetSelections() []*Selection {
+	if x != nil {
+		return x.Selections
+	}
+	return nil
+}
+
 // RegistryAnswer has a digest, the result of a comparison, or a problem. It never has a credential, or a registry's own words.
 type RegistryAnswer struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1009,7 +1018,11 @@ type RegistryAnswer struct {
 	Result   Comparison_Result      `protobuf:"varint,3,opt,name=result,proto3,enum=sexton.v1.Comparison_Result" json:"result,omitempty"`
 	Problem  string                 `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	// The registry was not asked, since no pull secret has a login for it. The problem says why.
-	NoLogin       bool `protobuf:"varint,5,opt,name=no_login,json=noLogin,proto3" json:"no_login,omitempty"`
+	NoLogin bool `protobuf:"varint,5,opt,name=no_login,json=noLogin,proto3" json:"no_login,omitempty"`
+	// The query's selections, each with its highest tag.
+	Selections []*Selection `protobuf:"bytes,6,rep,name=selections,proto3" json:"selections,omitempty"`
+	// The problem is that the registry says that it has no such tag.
+	Missing       bool `protobuf:"varint,7,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1075,6 +1088,20 @@ func (x *RegistryAnswer) GetProblem() string {
 func (x *RegistryAnswer) GetNoLogin() bool {
 	if x != nil {
 		return x.NoLogin
+	}
+	return false
+}
+
+func (x *RegistryAnswer) GetSelections() []*Selection {
+	if x != nil {
+		return x.Selections
+	}
+	return nil
+}
+
+func (x *RegistryAnswer) GetMissing() bool {
+	if x != nil {
+		return x.Missing
 	}
 	return false
 }
@@ -1153,7 +1180,7 @@ var File_sexton_v1_queries_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\n" +
-	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\"\xb6\x02\n" +
+	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\x1a\x18sexton/v1/versions.proto\"\xb6\x02\n" +
 	"\fServiceQuery\x120\n" +
 	"\x06access\x18\x01 \x01(\v2\x16.sexton.v1.AccessQueryH\x00R\x06access\x12\x14\n" +
 	"\x04kind\x18\x02 \x01(\tH\x00R\x04kind\x120\n" +
@@ -1222,7 +1249,7 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\x04rule\x18\x06 \x01(\tR\x04rule\x12\x1a\n" +
 	"\bmanifest\x18\a \x01(\fR\bmanifest\x12\x12\n" +
 	"\x04part\x18\b \x01(\x05R\x04part\x12\x14\n" +
-	"\x05parts\x18\t \x01(\x05R\x05parts\"\xb7\x01\n" +
+	"\x05parts\x18\t \x01(\x05R\x05parts\"\xed\x01\n" +
 	"\rRegistryQuery\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x125\n" +
 	"\n" +
@@ -1230,13 +1257,20 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"comparison\x12!\n" +
 	"\fpull_secrets\x18\x03 \x03(\tR\vpullSecrets\x12\x18\n" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
-	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xaf\x01\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x124\n" +
+	"\n" +
+	"selections\x18\x06 \x03(\v2\x14.sexton.v1.SelectionR\n" +
+	"selections\"\xff\x01\n" +
 	"\x0eRegistryAnswer\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x1a\n" +
 	"\bchildren\x18\x02 \x03(\tR\bchildren\x124\n" +
 	"\x06result\x18\x03 \x01(\x0e2\x1c.sexton.v1.Comparison.ResultR\x06result\x12\x18\n" +
 	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x19\n" +
-	"\bno_login\x18\x05 \x01(\bR\anoLoginB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\bno_login\x18\x05 \x01(\bR\anoLogin\x124\n" +
+	"\n" +
+	"selections\x18\x06 \x03(\v2\x14.sexton.v1.SelectionR\n" +
+	"selections\x12\x18\n" +
+	"\amissing\x18\a \x01(\bR\amissingB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_queries_proto_rawDescOnce sync.Once
@@ -1274,7 +1308,8 @@ var file_sexton_v1_queries_proto_goTypes = []any{
 	(*Entry)(nil),                 // 19: sexton.v1.Entry
 	(*Ref)(nil),                   // 20: sexton.v1.Ref
 	(*Comparison)(nil),            // 21: sexton.v1.Comparison
-	(Comparison_Result)(0),        // 22: sexton.v1.Comparison.Result
+	(*Selection)(nil),             // 22: sexton.v1.Selection
+	(Comparison_Result)(0),        // 23: sexton.v1.Comparison.Result
 }
 var file_sexton_v1_queries_proto_depIdxs = []int32{
 	15, // 0: sexton.v1.ServiceQuery.access:type_name -> sexton.v1.AccessQuery
@@ -1300,12 +1335,14 @@ var file_sexton_v1_queries_proto_depIdxs = []int32{
 	19, // 20: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
 	20, // 21: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
 	21, // 22: sexton.v1.RegistryQuery.comparison:type_name -> sexton.v1.Comparison
-	22, // 23: sexton.v1.RegistryAnswer.result:type_name -> sexton.v1.Comparison.Result
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	22, // 23: sexton.v1.RegistryQuery.selections:type_name -> sexton.v1.Selection
+	23, // 24: sexton.v1.RegistryAnswer.result:type_name -> sexton.v1.Comparison.Result
+	22, // 25: sexton.v1.RegistryAnswer.selections:type_name -> sexton.v1.Selection
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_queries_proto_init() }
@@ -1316,6 +1353,7 @@ func file_sexton_v1_queries_proto_init() {
 	file_sexton_v1_doctor_proto_init()
 	file_sexton_v1_facts_proto_init()
 	file_sexton_v1_outcomes_proto_init()
+	file_sexton_v1_versions_proto_init()
 	file_sexton_v1_queries_proto_msgTypes[0].OneofWrappers = []any{
 		(*ServiceQuery_Access)(nil),
 		(*ServiceQuery_Kind)(nil),

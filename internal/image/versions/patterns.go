@@ -2,13 +2,12 @@ package versions
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
 	"strings"
 )
-
-const doesNotMatch = "does not match"
 
 // glob allows the tags that match a pattern.
 type glob struct{ pattern string }
@@ -16,6 +15,9 @@ type glob struct{ pattern string }
 func parseGlob(pattern string) (Policy, error) {
 	if _, err := path.Match(pattern, ""); err != nil {
 		return nil, fmt.Errorf("has no glob such as main-*: %w", err)
+	}
+	if strings.ContainsAny(pattern, "/: ") {
+		return nil, errors.New("has a glob that no tag can match; it is for the tag alone, such as main-*")
 	}
 	return glob{pattern}, nil
 }

@@ -22,13 +22,25 @@ const preRelease = `-(?:(?:alpha|beta|rc)(?:[.-]?\d+)*|(?:pre|preview|dev|next|c
 
 var versionTag = regexp.MustCompile(`(?i)^(v?\d+(?:\.\d+){0,2})(` + preRelease + `)?([-_].*)?$`)
 
+var (
+	namedPreRelease = regexp.MustCompile(`-[A-Za-z]+(?:[.-]?\d+)*`)
+	leadingOfNumber = regexp.MustCompile(`[.-]?0*(\d+)`)
+)
+
+// withDottedPreReleases writes -RC09 as -rc.9, in a tag or a range. Semantic versioning sorts rc10 before rc9, but rc.10 after rc.9.
+func withDottedPreReleases(text string) string {
+	return namedPreRelease.ReplaceAllStringFunc(text, func(ending string) string {
+		return leadingOfNumber.ReplaceAllString(strings.ToLower(ending), ".$1")
+	})
+}
+
 func parseVersion(tag string) (_ version, isVersion bool) {
 	match := versionTag.FindStringSubmatch(tag)
 	if match == nil {
 		return version{}, false
 	}
-	numbers, ending, suffix := match[1], match[2], match[3]
-	parsed, err := semver.NewVersion(numbers + ending)
+	numbers, ending, suffix := strings.ToLower(match[1]), match[2], match[3]
+	parsed, err := semver.NewVersion(numbers + withDottedPreReleases(ending))
 	if err != nil { // An ending such as -22.04 is no pre-release, for its leading zero.
 		parsed, err = semver.NewVersion(numbers)
 		suffix = ending + suffix
@@ -43,7 +55,7 @@ type versionRange struct {
 }
 
 func parseRange(text string) (Policy, error) {
-	constraints, err := semver.NewConstraint(text)
+	constraints, err := semver.NewConstraint(withDottedPreReleases(text))
 	if err != nil {
 		return nil, fmt.Errorf("has no range such as ^1.4, ~1.4.2 or >=1.4 <3: %w", err)
 	}
@@ -60,18 +72,18 @@ func (r versionRange) Fits(tag string) bool {
 func (r versionRange) WhyNot(present, tag string) string {
 	to, isVersion := parseVersion(tag)
 	if !isVersion {
-		return "is no version"
+		return isNoVersion
 	}
 	from, isVersion := parseVersion(present)
 	switch {
 	case !isVersion:
-		return "cannot be compared with a tag that is no version"
+		return cannotBeCompared
 	case to.suffix != from.suffix:
 		return "has another suffix"
 	case to.parts != from.parts:
 		return "has another number of parts"
 	case !to.GreaterThan(from.Version):
-		return "is not higher"
+		return isNotHigher
 	case r.constraints.Check(to.Version):
 		return ""
 	case to.Prerelease() != "":

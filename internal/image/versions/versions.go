@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/sexton-dev/sexton/internal/model/compat"
 )
 
 // MaxLength bounds the text of a policy.
@@ -24,6 +26,14 @@ type Policy interface {
 	// Compare orders two tags that WhyNot allows, the lower first. It is not for a policy that is Unsorted.
 	Compare(a, b string) int
 }
+
+// What several policies answer to WhyNot.
+const (
+	doesNotMatch     = "does not match"
+	isNoVersion      = "is no version"
+	isNotHigher      = "is not higher"
+	cannotBeCompared = "cannot be compared with a tag that is no version"
+)
 
 // Order is a way to choose among tags.
 type Order int
@@ -53,4 +63,9 @@ func Parse(text string) (Policy, error) {
 var parsers = map[string]func(argument string) (Policy, error){"semver": parseRange, "glob": parseGlob, "regexp": parseRegexp}
 
 // ParseAny is Parse, but also reads the policies that stand for another tool's.
-func ParseAny(text string) (Policy, error) { return Parse(text) }
+func ParseAny(text string) (Policy, error) {
+	if strings.HasPrefix(text, compat.KeelPrefix) && len(text) <= MaxLength {
+		return parseKeel(text)
+	}
+	return Parse(text)
+}

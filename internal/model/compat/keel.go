@@ -16,6 +16,7 @@ const (
 	keelOldPolicy   = "keel.observer/policy"
 	keelMatchTag    = "keel.sh/matchTag"
 	keelOldMatchTag = "keel.sh/match-tag"
+	keelPreRelease  = "keel.sh/matchPreRelease"
 	keelTrigger     = "keel.sh/trigger"
 	keelSchedule    = "keel.sh/pollSchedule"
 	keelInit        = "keel.sh/initContainers"
@@ -25,21 +26,28 @@ const (
 	keelPullSecret  = "keel.sh/imagePullSecret"
 )
 
+// KeelPrefix begins the text of a policy of Keel's. KeelAnyPreRelease ends that of a semver policy which may change the pre-release.
+const (
+	KeelPrefix        = "keel:"
+	KeelAnyPreRelease = ",matchPreRelease=false"
+)
+
 var (
 	// keelExtras change nothing about which pods restart, or when.
 	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes"}
 	// keelKnown lists the keys that are not refused as unknown.
-	// The last two count only with approvals and semver policies, which are refused by themselves.
+	// The last counts only with approvals, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
-		keelVolumes, keelPullSecret, "keel.sh/approvalDeadline", "keel.sh/matchPreRelease",
+		keelVolumes, keelPullSecret, keelPreRelease, "keel.sh/approvalDeadline",
 	})
 )
 
 // KeelTerms is what a workload asks of Keel. The zero value is nothing.
 type KeelTerms struct {
 	Unhonoured
-	// Refresh is set for the policy force with matchTag, and Never for the policy never.
+	// Refresh is set for the policies force and regexp, under which a push of the present tag restarts the pods. Never is set for
+	// the policy never.
 	Refresh, Never bool
 	// Follow is the text of the policy by which containers move to other tags, for versions.ParseAny, or "".
 	Follow string
@@ -50,6 +58,8 @@ type KeelTerms struct {
 
 	withInit, withVolumes bool
 	containers            *regexp.Regexp
+	// restartsFor matches the present tags for whose pushes Keel restarts the pods. It is nil if there are none.
+	restartsFor *regexp.Regexp
 }
 
 // ReadKeel reads a workload's own labels and annotations.
@@ -63,7 +73,7 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 		return KeelTerms{Never: policy == "never"}
 	}
 	terms := KeelTerms{withInit: annotations[keelInit] == "true", withVolumes: annotations[keelVolumes] == "true"}
-	terms.checkPolicy(source, policyKey)
+	terms.readPolicy(source, policyKey)
 	if needsVotes(labels[keelApprovals]) || needsVotes(annotations[keelApprovals]) {
 		terms.refuse(keelApprovals, "is not supported; use a RefreshRule with mode: Approve in its place")
 	}
@@ -76,24 +86,43 @@ func ReadKeel(labels, annotations map[string]string) KeelTerms {
 	}
 	terms.refuseOthers(Keel, keelKnown, labels, annotations)
 	if terms.Refused {
-		return terms
+		return KeelTerms{Unhonoured: terms.Unhonoured}
 	}
 	for _, key := range Keys(Keel, labels, annotations) {
 		if slices.Contains(keelExtras, key) {
 			terms.ignore(key)
 		}
 	}
-	terms.Refresh = true
 	terms.PullSecret = strings.TrimSpace(cmp.Or(labels[keelPullSecret], annotations[keelPullSecret]))
 	return terms
 }
 
-// checkPolicy refuses every policy but force with matchTag, the only one under which a workload keeps its tag.
-func (k *KeelTerms) checkPolicy(source map[string]string, key string) {
-	if source[key] != "force" {
-		k.refuse(key, "is %.60q, and Sexton never moves a workload to another tag", source[key])
-	} else if source[firstKey(source, keelMatchTag, keelOldMatchTag)] != "true" {
-		k.refuse(key, `is force without %s: "true" beside it, and Sexton never moves a workload to another tag`, keelMatchTag)
+var (
+	anyTag    = regexp.MustCompile(``)
+	latestTag = regexp.MustCompile(`^latest$`)
+)
+
+// readPolicy takes matchTag and matchPreRelease only from where the policy is, as Keel does.
+func (k *KeelTerms) readPolicy(source map[string]string, key string) {
+	policy := source[key]
+	k.Follow = KeelPrefix + policy
+	switch {
+	case policy == "force":
+		k.Refresh, k.restartsFor = true, anyTag
+		if source[firstKey(source, keelMatchTag, keelOldMatchTag)] == "true" {
+			k.Follow = ""
+		}
+	case slices.Contains([]string{"all", "major", "minor", "patch"}, policy):
+		k.restartsFor = latestTag
+		if match, isSet := source[keelPreRelease]; isSet && match != "true" {
+			k.Follow += KeelAnyPreRelease
+		}
+	case strings.HasPrefix(policy, "regexp:"):
+		// Whoever parses Follow reports an expression that does not compile.
+		k.restartsFor, _ = regexp.Compile(strings.TrimPrefix(policy, "regexp:"))
+		k.Refresh = k.restartsFor != nil
+	case !strings.HasPrefix(policy, "glob:"):
+		k.refuse(key, "is %.60q, which is none of Keel's policies", policy)
 	}
 }
 
@@ -119,9 +148,15 @@ func (k *KeelTerms) readSchedule(schedule string) {
 	}
 }
 
-// Follows reports whether Keel would look at a container's image. Terms that ask for no refresh rule no container out.
+// Refreshes reports whether Keel would restart the pods for a push of the tag that a container has.
+func (k KeelTerms) Refreshes(container *pb.Container) bool {
+	tag := container.GetTag()
+	return k.restartsFor != nil && k.Follows(container) && k.restartsFor.MatchString(tag[strings.LastIndexByte(tag, ':')+1:])
+}
+
+// Follows reports whether Keel would look at a container's image. Terms that ask for nothing rule no container out.
 func (k KeelTerms) Follows(container *pb.Container) bool {
-	if !k.Refresh {
+	if !k.Refresh && k.Follow == "" {
 		return true
 	}
 	if kinds.IsVolume(container) {

@@ -127,9 +127,8 @@ func optInFields(fact *pb.Object) *pb.Object {
 // onlyOptIns returns the annotations or labels that can opt something in.
 func onlyOptIns(all map[string]string) map[string]string {
 	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return key != annotation.Refresh && key != annotation.Reload && key != annotation.ReloadKeys && compat.ToolOf(key) == ""
-	})
+	optIns := []string{annotation.Refresh, annotation.Reload, annotation.ReloadKeys, annotation.Follow}
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(optIns, key) && compat.ToolOf(key) == "" })
 	return kept
 }
 

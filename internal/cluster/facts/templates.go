@@ -73,7 +73,7 @@ func withOuter(own, outer map[string]string, areLabels bool) map[string]string {
 			continue // Neither tool reads an outer template.
 		}
 		nearer, isSet := own[key]
-		isOptIn := slices.Contains([]string{annotation.Refresh, annotation.Reload, annotation.ReloadKeys, annotation.Poll}, key)
+		isOptIn := slices.Contains(annotation.Choices, key)
 		keepsMore := !keeps(nearer) || annotation.IsForever(value)
 		if !isSet || !isOptIn && keepsMore {
 			all[key] = value

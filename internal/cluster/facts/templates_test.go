@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 func TestTheMarksOfAJobTemplateCountAsThoseOfThePodTemplate(t *testing.T) {
@@ -42,6 +43,32 @@ func TestTheMarksOfAJobTemplateCountAsThoseOfThePodTemplate(t *testing.T) {
 		isProtected, hasOthers := policy.Protected(fact) != nil, labels["app"]+annotations["reloader.stakater.com/auto"] != ""
 		if annotations[annotation.Refresh] != c.refresh || isProtected != c.isProtected || hasOthers {
 			t.Errorf("%s around %s: got %v", c.ofJob, c.ofPod, fact)
+		}
+	}
+}
+
+func TestFactsCarryWhatToFollowAndWhatWasRolledBack(t *testing.T) {
+	const marks = "metadata: {annotations: {sexton.dev/follow: 'semver:^1.4', sexton.dev/rolled-back: record}}"
+	factOf := func(kind kinds.Kind, fields string) *pb.Object {
+		object := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal([]byte("{kind: "+kind.Name+", "+fields+"}"), object); err != nil {
+			t.Fatal(err)
+		}
+		fact, err := facts.Lens{Kind: kind}.Fact(object)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return fact
+	}
+	for _, kind := range []kinds.Kind{kinds.CronJobKind, kinds.Known(kinds.Pod), kinds.Known(kinds.Namespace)} {
+		if got := factOf(kind, marks).GetAnnotations(); got[annotation.Follow] != "semver:^1.4" || got[annotation.RolledBack] != "record" {
+			t.Errorf("%v: got %v", kind, got)
+		}
+	}
+	for ofPod, want := range map[string]string{"": "semver:^1.4", "sexton.dev/follow: 'false'": "false"} {
+		fact := factOf(kinds.CronJobKind, "spec: {jobTemplate: {"+marks+", spec: {template: {metadata: {annotations: {"+ofPod+"}}}}}}")
+		if got := fact.GetWorkload().GetTemplateAnnotations()[annotation.Follow]; got != want {
+			t.Errorf("with %q on the pod template: got %q", ofPod, got)
 		}
 	}
 }

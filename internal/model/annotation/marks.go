@@ -7,11 +7,14 @@ import (
 	"strings"
 )
 
-// Forever is the value of TTL for no end, and Never that of Refresh, Reload or Poll for an opt-out.
+// Forever is the value of TTL for no end, and Never that of Refresh, Reload, Follow or Poll for an opt-out.
 const (
 	Forever = "forever"
 	Never   = "never"
 )
+
+// Choices lists the annotations that say what is refreshed and how. Of several with one key, the nearest to the pod wins.
+var Choices = []string{Refresh, Reload, ReloadKeys, Follow, Poll}
 
 // Mark is one annotation or label.
 type Mark struct {
@@ -53,7 +56,7 @@ func (m Mark) MayKeep() bool {
 // Restrains reads the value of Protect or Paused. A label counts with no value too, since many labels have none.
 func (m Mark) Restrains() bool { return Restrains(m.Value) || m.Label && m.Value == "" }
 
-// OptsOut reads the value of Refresh, Reload or Poll.
+// OptsOut reads the value of Refresh, Reload, Follow or Poll.
 func (m Mark) OptsOut() bool {
 	value := strings.TrimSpace(m.Value)
 	return value != "" && (!Restrains(value) || strings.EqualFold(value, Never))
@@ -122,7 +125,7 @@ func IsForever(value string) bool { return strings.EqualFold(strings.TrimSpace(v
 // Idle returns the labels that would opt in to something if they were annotations, and so do nothing.
 func (m Marks) Idle() []Mark {
 	var idle []Mark
-	for _, key := range []string{Refresh, Reload, ReloadKeys, Poll} {
+	for _, key := range Choices {
 		value, set := m.Labels[key]
 		_, annotated := m.Annotations[key]
 		mark := Mark{Key: key, Value: value, Label: true}
@@ -157,7 +160,7 @@ func (m Marks) Implied() map[string]string {
 
 // impliedValue returns the value that a mark gives the annotation with a key, or "" if the mark holds nothing back.
 func impliedValue(key string, mark Mark) string {
-	isOptIn := key == Refresh || key == Reload || key == Poll
+	isOptIn := key == Refresh || key == Reload || key == Follow || key == Poll
 	switch {
 	case key == Paused && mark.Restrains():
 		return "true"

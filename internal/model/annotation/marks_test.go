@@ -17,17 +17,19 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		},
 		annotation.Reload:    {"sexton.dev/relaod"},
 		annotation.Refresh:   {"sexton.dev/refesh"},
+		annotation.Follow:    {"sexton.dev/folow", "sexton.dev/follows", "sexton.io/follow", "sexton.dev/follow-tags"},
 		annotation.TTL:       {"sexton.dev/tll", "sexton.dev/TTL"},
 		annotation.Expires:   {"sexton.dev/expiry", "sexton.dev/expires-at"},
 		annotation.RenewedAt: {"sexton.dev/renewed"},
 		annotation.Paused:    {"sexton.dev/pause"},
 		unknown: {
-			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/follow",
+			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/allow", "sexton.dev/flow",
 			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev",
 			"sexton.dev/product",
 		},
 		other: {
 			annotation.Protect, annotation.Pinned, annotation.Digests, annotation.RefreshedFor, annotation.RestoredFrom,
+			annotation.Follow, annotation.RolledBack,
 			"tekton.dev/task", "tekton.dev/ttl", "seaton.dev/team", "sexton.example.com/team", "sexton", "sexton-version", "app", "", "/",
 		},
 	} {
@@ -53,6 +55,9 @@ func TestALabelOrAMisspeltKeyImpliesOnlyWhatKeeps(t *testing.T) {
 	}{
 		{nil, set{annotation.Refresh: "never", annotation.Reload: "false"}, "map[sexton.dev/refresh:never sexton.dev/reload:never]"},
 		{nil, set{annotation.Refresh: "auto", annotation.Reload: "true", annotation.Poll: "1m", annotation.TTL: "1s"}, "map[]"},
+		{nil, set{annotation.Follow: "never"}, "map[sexton.dev/follow:never]"},
+		{set{"sexton.dev/folow": "false"}, nil, "map[sexton.dev/follow:never]"},
+		{set{"sexton.dev/folow": "semver:^1"}, set{annotation.Follow: "semver"}, "map[]"},
 		{nil, set{annotation.Paused: ""}, "map[sexton.dev/paused:true]"},
 		{set{annotation.Paused: "true"}, set{annotation.Paused: "false"}, "map[]"},
 		{set{"sexton.dev/refesh": "Never", "sexton.dev/relaod": "true"}, nil, "map[sexton.dev/refresh:never]"},
@@ -60,6 +65,14 @@ func TestALabelOrAMisspeltKeyImpliesOnlyWhatKeeps(t *testing.T) {
 	} {
 		if got := fmt.Sprint(annotation.Marks{Annotations: c.annotations, Labels: c.labels}.Implied()); got != c.want {
 			t.Errorf("%v and the labels %v imply %s, want %s", c.annotations, c.labels, got, c.want)
+		}
+	}
+}
+
+func TestALabelThatWouldOptInIsReported(t *testing.T) {
+	for _, key := range []string{annotation.Refresh, annotation.Reload, annotation.Follow, annotation.Poll} {
+		if idle := (annotation.Marks{Labels: map[string]string{key: "true"}}).Idle(); len(idle) != 1 {
+			t.Errorf("%s: got %v", key, idle)
 		}
 	}
 }

@@ -21,7 +21,7 @@ var (
 )
 
 // otherWords lists names that mean something of their own, however close they are to one of the settings.
-var otherWords = []string{"mode", "window", "notify", "project", "product", "pool", "role"}
+var otherWords = []string{"mode", "window", "notify", "project", "product", "pool", "role", "allow", "flow"}
 
 // protectWords lists what people write for Protect when they guess.
 var protectWords = []string{"keep", "ignore", "skip", "exclude", "retain", "preserve", "do-not-delete", "no-delete"}

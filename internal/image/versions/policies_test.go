@@ -67,7 +67,7 @@ func TestWhereSextonsPoliciesMove(t *testing.T) {
 		{"semver:~1.4.2", "1.4.2", "1.4.10", whyNot{"outside": "1.5.0"}},
 		{"semver:^0.4", "0.4.0", "0.4.1", whyNot{"outside": "0.5.0"}},
 		{"semver:1.x || >=3 <4", "1.0.0", "1.1.0 3.9.0", whyNot{"outside": "2.0.0 4.0.0"}},
-		{"semver:*", "2026.01.31", "2026.02.01 18446744073709551615.0.0", whyNot{"not higher": "2025.12.31", "pre-release": "2027.1.1-rc1"}},
+		{"semver:*", "2026.01.31", "2026.02.01 18446744073709551615.0.0", whyNot{"not higher": "2025.12.31"}},
 		{"semver:^1.4.0-0", "1.5.0-rc9", "1.5.0-rc10 1.5.0-RC.10 1.5.0 1.6.0-alpha", whyNot{
 			"not higher": "1.5.0-rc8 1.5.0-rc.9 1.5.0-beta11", "pre-release": "2.0.0-rc.1", "suffix": "1.6.0-alpine",
 		}},

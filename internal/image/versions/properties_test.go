@@ -100,23 +100,26 @@ func TestPollsComeToRestWhateverTheOrderOfTheList(t *testing.T) {
 		tags := slices.DeleteFunc(rapid.SliceOfN(anyTags, 5, 20).Draw(t, "tags"), func(tag string) bool { return tag == "" })
 		shuffled, first := rapid.Permutation(tags).Draw(t, "shuffled"), anyTags.Draw(t, "first")
 		for _, text := range sorted {
-			policy := mustParse(t, text)
-			for path := []string{first}; ; {
-				present := path[len(path)-1]
-				next := versions.HighestOf(policy, present, tags)
-				if other := versions.HighestOf(policy, present, shuffled); other != next {
-					t.Fatalf("%s moves from %s to %q or %q", text, present, next, other)
-				}
-				if next == "" {
-					break
-				}
-				if slices.Contains(path, next) {
-					t.Fatalf("%s goes round: %v, %s", text, path, next)
-				}
-				path = append(path, next)
-			}
+			pollUntilRest(t, mustParse(t, text), first, tags, shuffled)
 		}
 	})
+}
+
+func pollUntilRest(t *rapid.T, policy versions.Policy, first string, tags, shuffled []string) {
+	for path := []string{first}; ; {
+		present := path[len(path)-1]
+		next := versions.HighestOf(policy, present, tags)
+		if other := versions.HighestOf(policy, present, shuffled); other != next {
+			t.Fatalf("%s moves from %s to %q or %q", policy, present, next, other)
+		}
+		if next == "" {
+			return
+		}
+		if slices.Contains(path, next) {
+			t.Fatalf("%s goes round: %v, %s", policy, path, next)
+		}
+		path = append(path, next)
+	}
 }
 
 func TestAPolicyThatTakesTheHighestNeverComesBackToATag(t *testing.T) {

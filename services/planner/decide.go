@@ -21,9 +21,10 @@ const (
 // returns when the next round is due, and whether nothing was left to decide.
 func (l *loop) decideAll(ctx context.Context, isTick bool) (wake time.Time, settled bool, err error) {
 	clusters := l.agenda.View.Clusters()
-	// A decision in one cluster may rest on an owner in another, so every watcher's presence is set first.
+	// A decision in one cluster may rest on the records of another, so every watcher's presence is set first.
 	for _, cluster := range clusters {
 		l.agenda.Hear(cluster, l.presence(cluster))
+		cluster.Heard = l.lastHeartbeat(cluster).heard
 	}
 	wake = l.ticked.Add(tickEvery)
 	settled = true

@@ -1,4 +1,4 @@
-// Package restarter rolls and pins workloads. It writes a pod template only if the refresh policy, asked again about the
+// Package restarter rolls, pins and moves workloads. It writes a pod template only if the refresh policy, asked again about the
 // live workload, still wants that write, and it writes nothing for a command that has been carried out or overtaken.
 package restarter
 
@@ -16,7 +16,7 @@ import (
 // checkTimeout bounds the checks of all of a command's pins, so that its attempt has time left for the write.
 const checkTimeout = registry.LoginTimeout + registry.Timeout
 
-// Restarter is the handler of rollouts and pins.
+// Restarter is the handler of all that writes a pod template.
 type Restarter struct {
 	// Registry is nil if registries are not to be asked.
 	Registry *registry.Client
@@ -31,8 +31,7 @@ func (r Restarter) Handle(ctx context.Context, attempt worker.Attempt) worker.Re
 	if action == ledger.Repin || action == ledger.Disown {
 		return keepPins(ctx, attempt)
 	}
-	isKnown := action == ledger.Rollout || action == ledger.Pin
-	if !isKnown || command.GetRefresh() == nil {
+	if !refresh.WritesTemplate(action) || command.GetRefresh() == nil {
 		return worker.GiveUp(ledger.Internal, fmt.Errorf("this restarter does not know the command %q", action))
 	}
 	read, err := attempt.ReadWorkload(ctx)
@@ -70,8 +69,8 @@ func atGeneration(verdict *ledger.Verdict, generation int64) worker.Result {
 	return result
 }
 
-// checkPins holds back a pin whose tag has moved since the planner asked, which may be days ago. The planner then asks
-// again, and has the last word. A registry that does not answer holds nothing back.
+// checkPins holds back a pin or a move whose tag has moved or gone since the planner asked, which may be days ago. The planner
+// then asks again, and has the last word. A registry that does not answer holds nothing back.
 func (r Restarter) checkPins(ctx context.Context, attempt worker.Attempt) *ledger.Verdict {
 	if r.Registry == nil {
 		return nil
@@ -80,15 +79,18 @@ func (r Restarter) checkPins(ctx context.Context, attempt worker.Attempt) *ledge
 	defer cancel()
 	command := attempt.Command
 	for _, track := range command.GetRefresh().GetTracks() {
-		if track.GetAction() != ledger.Pin {
+		push := track.GetPush()
+		if track.GetAction() != ledger.Pin && track.GetAction() != ledger.SetImage || push.GetLocal() {
 			continue
 		}
-		push := track.GetPush()
 		found := r.Registry.Ask(ctx, r.Watcher, &pb.RegistryQuery{
 			Image: push.GetImage(), PullSecrets: command.GetRefresh().GetPullSecrets(),
 			Cluster: command.GetCluster(), Namespace: command.GetTarget().GetNamespace(),
 		}, attempt.Began)
-		if found.GetProblem() == "" && found.GetDigest() != push.GetDigest() {
+		if found.GetMissing() && track.GetAction() == ledger.SetImage {
+			return refresh.TagNotFound(push).WithResult(ledger.Waiting)
+		}
+		if found.GetProblem() == "" && push.GetDigest() != "" && found.GetDigest() != push.GetDigest() {
 			return refresh.TagMoved(push, found.GetDigest()).WithResult(ledger.Waiting)
 		}
 	}

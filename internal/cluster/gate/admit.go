@@ -60,7 +60,7 @@ func (p *Pass) rulesInForce() ([]*rules.Common, error) {
 	if !place.Now.IsZero() { // The window may have closed since the attempt began.
 		place.Now = p.cluster.Now()
 	}
-	if hold := place.Hold(under); hold != nil {
+	if hold := place.HoldOn(under, p.command.GetRequested(), p.command.GetIgnoresWindows()); hold != nil {
 		return nil, hold
 	}
 	if outdated := policy.Outdated(place.Controls, p.command); outdated != nil {

@@ -63,7 +63,7 @@ func (g *Gate) disown(ctx context.Context, ref *pb.Ref, workload metav1.Object) 
 
 // ownAnnotations holds the fields that Sexton goes on owning. If nobody owned them, an apply that drops its own last
 // annotation would take the whole map with it, and the pin too.
-var ownAnnotations = []string{annotation.RefreshedFor, annotation.Pinned, annotation.Digests, annotation.Repinned}
+var ownAnnotations = []string{annotation.RefreshedFor, annotation.Pinned, annotation.Digests, annotation.Repinned, annotation.RolledBack}
 
 // withoutImages returns managedFields in which Sexton's entries for images have only its own annotations.
 func withoutImages(entries []metav1.ManagedFieldsEntry) (kept []metav1.ManagedFieldsEntry, err error) {

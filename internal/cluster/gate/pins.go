@@ -12,8 +12,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Restart stamps a workload's template, pins the given containers, and returns the workload's new generation. It relies on the
-// admission policy only once a pod of this very workload has been seen to get its digests.
+// Restart stamps a workload's template, moves and pins the given containers, and returns the workload's new generation. It relies
+// on the admission policy only once a pod of this very workload has been seen to get its digests.
 func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart policy.TemplateChange) (int64, error) {
 	if err := p.admit(workload); err != nil {
 		return 0, err
@@ -28,8 +28,12 @@ func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart policy.
 	patch.metadata.Annotations[annotation.RefreshedFor] = &restart.Stamp
 	patch.annotations[annotation.RefreshedFor] = &restart.Stamp
 	patch.setPins(pins)
-	if len(restart.Digests) > 0 {
+	if len(restart.Digests)+len(restart.Tags) > 0 {
 		patch.metadata.Annotations[annotation.Repinned] = nil
+		patch.metadata.Annotations[annotation.RolledBack] = nil
+	}
+	if restart.RolledBack != "" {
+		patch.metadata.Annotations[annotation.RolledBack] = &restart.RolledBack
 	}
 	p.sent = true
 	return p.patchTemplate(ctx, workload, patch)
@@ -87,6 +91,11 @@ func pinsAfter(containers []*pb.Container, change policy.TemplateChange) pinning
 	after := newPinning()
 	for _, container := range containers {
 		name, written := container.GetName(), cmp.Or(container.GetUnpinned(), container.GetImage())
+		tag, moves := change.Tags[name]
+		if moves {
+			written = imagename.WithTag(written, tag)
+			after.images[name] = written
+		}
 		switch digest := change.Digests[name]; {
 		case digest != "" && change.AtAdmission:
 			after.atAdmission[written] = digest
@@ -96,7 +105,7 @@ func pinsAfter(containers []*pb.Container, change policy.TemplateChange) pinning
 		case digest != "":
 			after.images[name] = imagename.Pin(written, digest)
 			after.inTemplate[name] = annotation.Pin{Image: written, Pin: after.images[name]}
-		case !slices.Contains(change.Unpinned, name):
+		case !moves && !slices.Contains(change.Unpinned, name):
 			after.keep(container)
 		}
 	}

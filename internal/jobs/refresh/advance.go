@@ -18,6 +18,7 @@ func advance(in *input, out *output, m *memory) {
 	rollout.noteRemovals()
 	for _, t := range m.tracks {
 		followPin(in, out, t)
+		t.PastStage = t.GetPastStage() || t.state.isRunning() && t.use.hasStage() && rollout.hasHadEffect()
 	}
 	rollout.reconsider()
 	for _, t := range m.tracks {
@@ -56,14 +57,14 @@ func isSparedPodFree(in *input, t *track) bool {
 // reviewRefreshed keeps the verdict on a finished refresh true to the pods. It reports, once, pods that went back to an
 // old image, and does not fight them.
 func reviewRefreshed(in *input, out *output, t *track) {
-	if t.use.isBetweenPods() || (registry{in, out}).askToCompare(t, t.use.pods) {
+	if t.use.isBetweenPods() || t.facts.isReplaced || (registry{in, out}).askToCompare(t, t.use.pods) {
 		return
 	}
 	// What the pods run now is another refresh's doing.
 	if t.facts.overtaken != nil {
 		return
 	}
-	if in.startsRuns() && !t.awaitsRepin() && !t.use.isPinnedTo(t.Push.GetDigest()) {
+	if in.startsRuns() && t.method().pinsDigest && !t.awaitsRepin() && !t.use.isPinnedTo(t.Push.GetDigest()) {
 		t.move(ended)
 		out.report(t, ledger.Say(ledger.Failed, ledger.Reverted, "the template is no longer pinned to %s", t.describe()))
 		return

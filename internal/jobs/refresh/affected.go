@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -15,7 +16,17 @@ import (
 
 // Affected implements policy.Policy.
 func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	a := affected{cluster, touchingUpkeep(cluster, record, touch)}
+	affected{cluster, touchingUpkeep(cluster, record, touch)}.by(record)
+	touchLaterStages(cluster, cluster, record, touch)
+}
+
+// AffectedFrom implements policy.Remote.
+func (refreshPolicy) AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
+	touchLaterStages(cluster, source, record, touch)
+}
+
+func (a affected) by(record proto.Message) {
+	cluster, touch := a.cluster, a.touch
 	switch r := record.(type) {
 	case *pb.Cluster:
 		touch(policy.Everything)
@@ -23,6 +34,10 @@ func (refreshPolicy) Affected(cluster *view.Cluster, record proto.Message, touch
 		touch(policy.Stored)
 	case *pb.Tag:
 		a.byRecord(pushes.RecordNamed(r.GetImage()))
+		// The agenda asks with an empty record whether a tag is in use. One is not just because its repository is followed.
+		if len(r.GetPushes()) > 0 || r.GetLookUp() != nil {
+			a.byVersion(pushes.RecordNamed(r.GetImage()))
+		}
 	case *pb.Object:
 		a.byObject(r)
 		a.byObject(cluster.Object(r.GetRef().GetUid()))
@@ -87,6 +102,7 @@ func (a affected) byStalls(before, after *pb.Case) {
 	}
 	for _, push := range stalled {
 		a.byTag(push.GetImage())
+		a.byVersion(pushes.Record{Image: push.GetImage()})
 	}
 }
 
@@ -110,6 +126,28 @@ func (a affected) bySlots(before, after *pb.Case) {
 
 // byTag touches the workloads that use or track a tag under any of its names.
 func (a affected) byTag(image string) {
+	for _, name := range a.namesOf(image) {
+		a.touchWorkloadsOf(a.cluster.Using(name))
+		for decided := range a.cluster.Tracking(name) {
+			a.touchCase(decided.GetKey())
+		}
+	}
+}
+
+// byVersion touches the workloads that follow the versions of a tag's repository, and may go by this record of it.
+func (a affected) byVersion(record pushes.Record) {
+	// The name of a list is no tag, so the aliases would not take it.
+	for _, name := range a.namesOf(imagename.WithTag(record.Image, "latest")) {
+		for decided := range a.cluster.Tracking(imagename.Repository(name)) {
+			if record.IsCommon() || record.Cluster == a.cluster.Name && record.Namespace == decided.GetSubject().GetNamespace() {
+				a.touchCase(decided.GetKey())
+			}
+		}
+	}
+}
+
+// namesOf returns the names by which the cluster's workloads may use a tag.
+func (a affected) namesOf(image string) []string {
 	// Each rule's aliases are also tried on their own, since another rule's may claim the same mirror.
 	var all []Alias
 	var names []string
@@ -119,12 +157,7 @@ func (a affected) byTag(image string) {
 	}
 	names = append(names, namesOfPushed(all, image)...)
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		a.touchWorkloadsOf(a.cluster.Using(name))
-		for decided := range a.cluster.Tracking(name) {
-			a.touchCase(decided.GetKey())
-		}
-	}
+	return slices.Compact(names)
 }
 
 func (a affected) touchCase(key *pb.CaseKey) {

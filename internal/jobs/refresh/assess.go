@@ -17,14 +17,17 @@ type assessor struct {
 	lastStarted time.Time
 }
 
-// isDue goes through all that can stand in a track's way, and stops at the first obstacle. Only two of them use the
-// cause up: a foreign refresh that overtook it, and a stall in another workload.
+// isDue goes through all that can stand in a track's way, and stops at the first obstacle. Only three of them use the
+// cause up: a foreign refresh that overtook it, a rollback of the same build, and a stall in another workload.
 func (a assessor) isDue(t *track) bool {
+	if t.rollsBack() {
+		return a.isRollbackDue(t)
+	}
 	if a.skipIfBeforeOptIn(t) {
 		return false
 	}
 	stale := t.stalePods()
-	if a.awaitsRegistry(t, stale) || a.skipIfNeedless(t) || a.endIfOvertaken(t) {
+	if a.awaitsRegistry(t, stale) || a.skipIfNeedless(t) || a.endIfOvertaken(t) || a.endIfRolledBack(t) {
 		return false
 	}
 	t.noteOldImages(stale)
@@ -100,19 +103,29 @@ func (a assessor) endIfOvertaken(t *track) bool {
 // endIfStalledElsewhere holds a track whose cause has stalled in another workload. The track ends, so that the hold
 // outlasts the workload that stalled.
 func endIfStalledElsewhere(in *input, out *output, t *track) bool {
-	var first *pb.Ref
-	for stalled := range in.cluster.Stalled(t.Push) {
-		if first == nil || stalled.GetSubject().GetUid() < first.GetUid() {
-			first = stalled.GetSubject()
-		}
-	}
+	first := stalledElsewhere(in, t)
 	if first == nil {
 		return false
 	}
 	t.move(ended)
 	out.report(t, ledger.Say(ledger.Held, ledger.PushStalled,
-		"the refresh for %s stalled in %s; a newer push or change, or a forced push, ends the hold", t.describe(), ledger.Describe(first)))
+		"the refresh for %s stalled or was undone in %s; a newer push or change, or a forced push, ends the hold",
+		t.describe(), ledger.Describe(first)))
 	return true
+}
+
+// stalledElsewhere returns a workload in which a track's cause has stalled, or nil. A stall in an earlier stage does not count,
+// since that stage holds the track in a way that an operator can approve past.
+func stalledElsewhere(in *input, t *track) (first *pb.Ref) {
+	for stalled := range in.cluster.Stalled(t.Push) {
+		if t.rollsBack() || stalled == in.stored || isOfEarlierStage(in, t, stalled) {
+			continue
+		}
+		if first == nil || stalled.GetSubject().GetUid() < first.GetUid() {
+			first = stalled.GetSubject()
+		}
+	}
+	return first
 }
 
 func (a assessor) isHeld(t *track, method *method) bool {

@@ -97,6 +97,8 @@ type request struct {
 	tracks   []*track
 	progress *pb.Attempt
 	stamps   *pb.Stamps
+	// undoable is set if what the write replaces can be put back.
+	undoable bool
 }
 
 // want makes the list the commands in kept, and one for each target. A command that is out already keeps its id, and so
@@ -132,13 +134,18 @@ func (c *commands) order(asked request) *pb.RefreshOrder {
 	for _, t := range asked.tracks {
 		// Each command stores a copy of the cause, so that is cut down to what a worker reads.
 		cause := &pb.Push{
-			Id:      t.Push.GetId(),
-			Image:   t.Push.GetImage(),
-			Digest:  t.Push.GetDigest(),
-			Local:   t.Push.GetLocal(),
-			Changes: t.Push.GetChanges(),
+			Id:       t.Push.GetId(),
+			Image:    t.Push.GetImage(),
+			Digest:   t.Push.GetDigest(),
+			Local:    t.Push.GetLocal(),
+			Changes:  t.Push.GetChanges(),
+			Move:     proto.CloneOf(t.Push.GetMove()),
+			Rollback: t.Push.GetRollback(),
 		}
 		decided := &pb.Track{Image: trackName(t.use), Push: cause, Strategy: t.GetStrategy(), Action: t.GetAction()}
+		if following := t.GetFollowing(); following != nil {
+			decided.Following = &pb.Following{Containers: following.GetContainers()}
+		}
 		order.Tracks = append(order.Tracks, decided)
 	}
 	if asked.method.writesTemplate {
@@ -179,13 +186,16 @@ func (c *commands) issue(asked request, target *pb.Ref, order *pb.RefreshOrder, 
 		Rules:   under,
 		Order:   &pb.Command_Refresh{Refresh: order},
 		// If a rule asks for an approval, there is one. Otherwise the rollout would be held.
-		Approved:    policy.NeedsApproval(rules.Commons(rulesOf(asked.tracks))) != nil,
-		Reason:      triggerOf(cause).reason(),
-		Cause:       cause.GetId(),
-		Sender:      cause.GetSender(),
-		Pushed:      triggerOf(cause).pushedAt(cause),
-		Traceparent: cause.GetTraceparent(),
-		Tracestate:  cause.GetTracestate(),
+		Approved:       policy.NeedsApproval(rules.Commons(rulesOf(asked.tracks))) != nil,
+		Reason:         wordingOf(cause).reason(),
+		Cause:          cause.GetId(),
+		Undoable:       asked.undoable,
+		Requested:      slices.ContainsFunc(asked.tracks, (*track).isUndo),
+		IgnoresWindows: slices.ContainsFunc(asked.tracks, (*track).rollsBack),
+		Sender:         cause.GetSender(),
+		Pushed:         wordingOf(cause).pushedAt(cause),
+		Traceparent:    cause.GetTraceparent(),
+		Tracestate:     cause.GetTracestate(),
 	}
 }
 

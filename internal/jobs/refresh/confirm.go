@@ -30,7 +30,7 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 		if skip != nil {
 			return nil, skip.WithResult(ledger.Waiting)
 		}
-		if hold := w.Hold(u.commonRules()); hold != nil {
+		if hold := w.holdOn(u, decided.GetPush()); hold != nil {
 			return nil, hold
 		}
 		if !carriesOn && !startedAs(decided, method, u.strategy) {
@@ -44,7 +44,7 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 	return tracks, nil
 }
 
-// ConfirmRestart returns the change that a rollout or pin command needs now. If there is none to make, the verdict
+// ConfirmRestart returns the change that a command which writes the template needs now. If there is none to make, the verdict
 // says why: done if it has been made, skipped if a later one has.
 func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *ledger.Verdict) {
 	if verdict := w.checkStamps(command); verdict != nil {
@@ -56,19 +56,30 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *
 	}
 	change := policy.TemplateChange{
 		Stamp:       command.GetRefresh().GetStamp(),
+		Tags:        map[string]string{},
 		Digests:     map[string]string{},
+		RolledBack:  rollbacksOf(tracks).String(),
 		AtAdmission: w.admission.isReliedOn(),
 	}
 	for _, t := range tracks {
-		for _, container := range t.use.template {
-			if t.method().pinsDigest {
-				change.Digests[container.GetName()] = t.Push.GetDigest()
-			} else {
-				change.Unpinned = append(change.Unpinned, container.GetName())
-			}
+		for _, container := range containersOf(t, tracks) {
+			addToChange(&change, t, container.GetName())
 		}
 	}
 	return change, nil
+}
+
+// addToChange adds what a track does to one container.
+func addToChange(change *policy.TemplateChange, t *track, container string) {
+	tag, digest := targetOf(t.Push, container)
+	if t.use.useKind == ofVersions {
+		change.Tags[container] = tag
+	}
+	if t.pinsDigest() || t.rollsBack() {
+		change.Digests[container] = digest
+	} else {
+		change.Unpinned = append(change.Unpinned, container)
+	}
 }
 
 // checkStamps says why the workload's stamps leave no room for a command's write, or returns nil.
@@ -139,8 +150,10 @@ func Success(command *pb.Command) *ledger.Verdict {
 	var parts []string
 	for _, t := range command.GetRefresh().GetTracks() {
 		method := methodOf(command.GetAction())
-		// For this track, another image's pin has only restarted the pods.
-		if method.pinsDigest && !methodOf(t.GetAction()).pinsDigest {
+		// One write does for each track what that needs. For one that needs no write, it has only restarted the pods.
+		if own := methodOf(t.GetAction()); method.writesTemplate && own.writesTemplate {
+			method = own
+		} else if method.writesTemplate {
 			method = byRollout
 		}
 		parts = append(parts, method.describe(t.GetPush(), command.GetRefresh().GetAtAdmission()))

@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -41,6 +42,9 @@ func (c consent) hold(t *track) *hold {
 	if refusal := c.refusal(t); refusal != nil {
 		return &hold{Verdict: refusal, isRefusal: true}
 	}
+	if t.rollsBack() {
+		return c.rollbackHold(t)
+	}
 	if byDeleted := c.deletedRulesHold(t); byDeleted != nil {
 		return &hold{Verdict: byDeleted}
 	}
@@ -59,7 +63,13 @@ func (c consent) hold(t *track) *hold {
 
 // refusal says who has rejected or dropped a track's cause, or returns nil.
 func (c consent) refusal(t *track) *ledger.Verdict {
-	return policy.Action{Case: caseKey(c.in.Ref.GetUid()), Name: ledger.Refresh, Push: t.Push}.Refused(c.in.cluster)
+	action := policy.Action{Case: caseKey(c.in.Ref.GetUid()), Name: ledger.Refresh, Push: t.Push}
+	// A rollback has the key of its push, and an earlier refusal of that is no reason to stay on it.
+	isOfRollback := func(ruling *pb.Ruling) bool { return ruling.GetPush().GetRollback() != nil }
+	if t.rollsBack() && !slices.ContainsFunc(action.Refusals(c.in.cluster), isOfRollback) {
+		return nil
+	}
+	return action.Refused(c.in.cluster)
 }
 
 // ticket stands for the refresh of this workload for one cause, under these generations of its rules.
@@ -73,25 +83,37 @@ func (c consent) isRefusalTakenBack(t *track) bool { return c.refusal(t) == nil 
 
 // missingApproval says why a track needs an approval that it does not have, or returns nil.
 func (c consent) missingApproval(t *track) *hold {
-	ask := askedByRule(t)
-	objection, objectionID := c.objection(t), ""
-	if objection != nil {
-		objectionID = objection.ID
-		ask = joinQuestions(ask, objection.Verdict)
+	// The stage comes first, since an approval would pass it. An operator who wants both answers once it is over.
+	ask := joinQuestions(c.stageObjection(t).question(), askedByRule(t))
+	if pulls := c.objection(t); pulls != nil {
+		ask = joinQuestions(ask, pulls.Verdict)
 	}
-	if ask == nil {
+	objections := c.objectionIDs(t)
+	if ask == nil || c.isApprovedDespite(t, objections) {
 		return nil
 	}
-	ticket := c.ticket(t)
-	approval := policy.Approval(c.in.cluster, ticket)
-	if approval != nil && (objection == nil || approval.GetWaives() == objectionID) {
-		return nil
-	}
-	former := t.standing.GetTicket()
+	ticket, former := c.ticket(t), t.standing.GetTicket()
+	objectionID := strings.Join(objections, " ")
 	return &hold{
 		Verdict:  ledger.Say(ask.Result, ask.Reason, "would be refreshed for %s, but %s", t.describe(), ask.Message),
 		asksAnew: former != "" && (former != ticket || t.standing.GetObjection() != objectionID),
 	}
+}
+
+// objectionIDs identifies the harms that an approval of a track accepts if it is given now.
+func (c consent) objectionIDs(t *track) []string {
+	ids := c.stageObjection(t).ids()
+	if pulls := c.objection(t); pulls != nil {
+		ids = append(ids, pulls.ID)
+	}
+	return ids
+}
+
+// isApprovedDespite reports whether a track has an approval that was shown each of some objections.
+func (c consent) isApprovedDespite(t *track, objections []string) bool {
+	approval := policy.Approval(c.in.cluster, c.ticket(t))
+	isUnshown := func(id string) bool { return !slices.Contains(strings.Fields(approval.GetWaives()), id) }
+	return approval != nil && !slices.ContainsFunc(objections, isUnshown)
 }
 
 // askedByRule says which rule asks for an approval of a track, or did before it was deleted. Otherwise it returns nil.
@@ -103,19 +125,20 @@ func askedByRule(t *track) *ledger.Verdict {
 	return policy.NeedsApproval(t.use.commonRules())
 }
 
-// joinQuestions adds an objection to a rule's question, which may be nil.
-func joinQuestions(byRule, objection *ledger.Verdict) *ledger.Verdict {
-	if byRule == nil {
-		return objection
+// joinQuestions adds one question to another. Either may be nil.
+func joinQuestions(first, second *ledger.Verdict) *ledger.Verdict {
+	if first == nil || second == nil {
+		return cmp.Or(first, second)
 	}
-	return ledger.Say(byRule.Result, byRule.Reason, "%s, and %s", byRule.Message, objection.Message)
+	return ledger.Say(first.Result, first.Reason, "%s, and %s", first.Message, second.Message)
 }
 
 // objection objects to restarting the pods for one track, if they would then run what operators keep out in another.
 func (c consent) objection(t *track) *policy.Objection {
 	var leaking []policy.HeldImage
 	for _, other := range c.tracks {
-		if other == t || other.state == Idle {
+		// A pod that is made again keeps its tag, and a move of the same containers leaves the other track's tag.
+		if other == t || other.state == Idle || other.rollsBack() || other.changesTag() || t.takesOver(other) {
 			continue
 		}
 		if why, isRejected := c.keptOut(other); why != "" && other.use.trigger.arrivesWithRestart(other, isRejected) {
@@ -136,6 +159,8 @@ func (c consent) keptOut(t *track) (reason string, isRejected bool) {
 		return "", false
 	case askedByRule(t) != nil && !c.isApproved(t):
 		return ledger.AwaitingApproval, false
+	case c.stageObjection(t) != nil && !c.isApprovedDespite(t, c.stageObjection(t).ids()):
+		return ledger.AwaitingStage, false
 	case c.in.Pause(append(t.use.ruleKeys(), t.GetDeletedRules().GetRules()...)) != nil:
 		return ledger.Paused, false
 	default:
@@ -172,9 +197,7 @@ func (c consent) offerAnswer(t *track) {
 	ticket := c.ticket(t)
 	if shown.asksOperator {
 		standing.Ticket = ticket
-		if objection := c.objection(t); objection != nil {
-			standing.Objection = objection.ID
-		}
+		standing.Objection = strings.Join(c.objectionIDs(t), " ")
 	}
 	// Operators answer by the id of a ledger entry, so a wait that has none cannot be rejected.
 	if shown.refused || shown.waits && standing.GetId() != "" {

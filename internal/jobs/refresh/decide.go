@@ -26,6 +26,8 @@ func decide(in *input) policy.Decision {
 	if notice := admissionNotice(in); notice != nil {
 		memory.admissionProblem = notice.Message
 	}
+	memory.pullsHeld = describeHeldPulls(memory.tracks)
+	out.Case.Tickets = memory.writes.undoTickets(in)
 	consent := newConsent(in, out, memory)
 	memory.refused = consent.refusedPushes()
 	for _, t := range memory.tracks {
@@ -43,7 +45,7 @@ func noticesOf(in *input, tracks []*track) []*ledger.Verdict {
 	if in.unreadable != nil && in.optIn().isPossible() {
 		return []*ledger.Verdict{in.unreadable}
 	}
-	notices := slices.Concat(in.optIn().unsupported(), in.runNotices())
+	notices := slices.Concat(in.optIn().unsupported(), in.runNotices(), in.optIn().followNotices(tracks))
 	if notice := admissionNotice(in); notice != nil {
 		notices = append(notices, notice)
 	}
@@ -172,7 +174,7 @@ func (o *output) recordAction(cause *pb.Push, ruleKeys []string, action string, 
 		Rules:   ruleKeys,
 		Cause:   cause.GetId(),
 		Sender:  cause.GetSender(),
-		Pushed:  triggerOf(cause).pushedAt(cause),
+		Pushed:  wordingOf(cause).pushedAt(cause),
 		Result:  verdict.Result,
 		Reason:  verdict.Reason,
 		Message: verdict.Message,

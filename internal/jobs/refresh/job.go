@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -31,14 +33,16 @@ func Job() *job.Definition {
 				return Intended(cluster, decided.GetKey().GetUid())
 			},
 			Effect: effect,
+			Caveat: heldPullsOf,
 			// A simulated rollout never gives up its slot, so a limit would keep the others waiting for ever.
 			LiftLimits: func(spec map[string]any) { spec["maxConcurrent"] = 0 },
 		},
-		Diagnosis: job.Diagnosis{Rights: needRights, Survey: surveyAll, Warnings: warnOfReloadersPauses},
+		Diagnosis: job.Diagnosis{Rights: needRights, Survey: surveyAll, Warnings: warnings},
 		Work: job.Work{
 			Actions:        append(actionsOf(methods), upkeepActions...),
 			OutsideWindows: upkeepActions,
 			Presumable:     actionsOf(filter(methods, func(m *method) bool { return m.writesTemplate })),
+			Undo:           undo,
 			PodControllers: func(command *pb.Command) []string { return command.GetRefresh().GetControllers() },
 		},
 	}
@@ -48,6 +52,34 @@ func Job() *job.Definition {
 func surveyAll(cluster *rights.Cluster, decided *pb.Case) {
 	survey(cluster, decided)
 	surveyReloadersPause(cluster, decided)
+	if caveat := heldPullsOf(decided); caveat != "" {
+		cluster.Noted[notedPulls] = append(cluster.Noted[notedPulls], caveat)
+	}
+}
+
+// warningsPerCheck is how many workloads get a warning of their own from one of the doctor's checks.
+const warningsPerCheck = 20
+
+func warnings(cluster *rights.Cluster) []job.Warning {
+	return slices.Concat(
+		warnOf(cluster.Noted[notedPauses], job.Warning{Service: services.Watcher, Check: "Reloader"},
+			"Reloader has paused %d more; `sexton log` has them, as "+ledger.DeploymentPaused),
+		warnOf(cluster.Noted[notedPulls], job.Warning{Service: services.Restarter, Check: "stages"},
+			"%d more workloads would pull a held image; `sexton why` says so of each"),
+	)
+}
+
+// warnOf returns a warning like the given one for each of the first messages, and one that counts the rest.
+func warnOf(messages []string, like job.Warning, summary string) (warnings []job.Warning) {
+	messages = slices.Sorted(slices.Values(messages))
+	if more := len(messages) - warningsPerCheck; more > 0 {
+		messages = append(messages[:warningsPerCheck], fmt.Sprintf(summary, more))
+	}
+	for _, message := range messages {
+		like.Message = message
+		warnings = append(warnings, like)
+	}
+	return warnings
 }
 
 // effect is what a simulation takes a command to do: it finishes the whole rollout.

@@ -25,13 +25,16 @@ type method struct {
 }
 
 var (
-	byPin     = &method{action: ledger.Pin, pastTense: "pinned to", writesTemplate: true, pinsDigest: true}
-	byRollout = &method{action: ledger.Rollout, pastTense: "restarted for", writesTemplate: true}
-	byEvict   = &method{action: ledger.Evict, pastTense: "evicted for", keepsAvailability: true, nextToRemove: oneAtATime}
-	byDelete  = &method{action: ledger.Delete, pastTense: "deleted for", nextToRemove: allAtOnce}
+	// bySetImage moves containers to the tag of a push, and byRollback back to what they ran before it.
+	bySetImage = &method{action: ledger.SetImage, pastTense: "moved to", writesTemplate: true}
+	byRollback = &method{action: ledger.Rollback, pastTense: "rolled back to", writesTemplate: true}
+	byPin      = &method{action: ledger.Pin, pastTense: "pinned to", writesTemplate: true, pinsDigest: true}
+	byRollout  = &method{action: ledger.Rollout, pastTense: "restarted for", writesTemplate: true}
+	byEvict    = &method{action: ledger.Evict, pastTense: "evicted for", keepsAvailability: true, nextToRemove: oneAtATime}
+	byDelete   = &method{action: ledger.Delete, pastTense: "deleted for", nextToRemove: allAtOnce}
 
 	// methods lists each method before those that it can stand in for, when tracks share a rollout.
-	methods = []*method{byPin, byRollout, byEvict, byDelete}
+	methods = []*method{bySetImage, byPin, byRollback, byRollout, byEvict, byDelete}
 
 	// noMethod stands for no action, or for one of a later release. It writes nothing and removes nothing.
 	noMethod = &method{nextToRemove: func(*replacement, []*pb.Object, []*pb.Command) []*pb.Object { return nil }}
@@ -43,6 +46,9 @@ func methodOf(action string) *method {
 	}
 	return noMethod
 }
+
+// WritesTemplate reports whether an action is that of a refresh which writes the pod template.
+func WritesTemplate(action string) bool { return methodOf(action).writesTemplate }
 
 // sharedMethod returns the one method that serves all of some running tracks.
 func sharedMethod(tracks []*track) *method {
@@ -63,7 +69,7 @@ func actionsOf(methods []*method) (actions []string) {
 
 // wouldBe is the verdict on an action that a dry run leaves undone.
 func (m *method) wouldBe(t *track) *ledger.Verdict {
-	return ledger.Say(ledger.DryRun, triggerOf(t.Push).reason(), "would be %s", m.describe(t.Push, t.use.atAdmission))
+	return ledger.Say(ledger.DryRun, wordingOf(t.Push).reason(), "would be %s", m.describe(t.Push, t.use.atAdmission))
 }
 
 // describe says what the method has done to its target for a cause.

@@ -21,6 +21,15 @@ var (
 		"its pods name a digest, and no template that Sexton reads shows whether you or admission wrote that")
 )
 
+func pushedAgain(last *pb.Push) *ledger.Verdict {
+	return ledger.Say(ledger.Skipped, ledger.Superseded, "the tag has been pushed again since, as %s", last.GetId())
+}
+
+// awaitsEarlier is the verdict on a push that has yet to take the place of a track's cause.
+func awaitsEarlier(cause *pb.Push) *ledger.Verdict {
+	return ledger.Say(ledger.Waiting, ledger.Queued, "it comes after the refresh for %s", describeCause(cause))
+}
+
 // Progress says how each workload of a cluster that uses a push's image stands with it, in no order.
 func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 	var all []*pb.WorkloadProgress
@@ -42,6 +51,7 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 		}
 	}
 	affected{cluster, add}.byTag(push.GetImage())
+	affected{cluster, add}.byVersion(pushes.Record{Image: push.GetImage()})
 	return all
 }
 
@@ -62,6 +72,9 @@ func progressOf(cluster *view.Cluster, uid string, push *pb.Push) (workload *pb.
 		return nil, "", nil
 	}
 	p := pushProgress{w: w, push: push, use: useNamed(w.optIn().uses(), push.GetImage())}
+	if status, verdict = p.byVersions(cluster); verdict != nil {
+		return w.Ref, status, verdict
+	}
 	i := slices.IndexFunc(stored.GetRefresh().GetTracks(), func(t *pb.Track) bool { return hasName(t.GetNames(), push.GetImage()) })
 	if i < 0 || standingAt(stored, i) == nil {
 		status, verdict = p.withoutTrack()
@@ -139,13 +152,14 @@ func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string
 		return pushes.Ignored, noPods
 	case shown.removedForGood:
 		return pushes.Ignored, verdict
+	case isUndecided && shown.waits:
+		return pushes.Pending, awaitsEarlier(t.GetPush())
 	case isUndecided:
 		return pushes.Pending, notDecided
 	case p.use != nil && p.nobodyAsked():
 		return pushes.Ignored, verdict
 	case pushes.CompareToTrack(p.push, t) < 0 && !isSameImage:
-		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.Superseded,
-			"the tag has been pushed again since, as %s", t.GetPush().GetId())
+		return pushes.Failed, pushedAgain(t.GetPush())
 	default:
 		return p.byVerdict(t, verdict, shown)
 	}
@@ -153,6 +167,9 @@ func (p pushProgress) byTrack(t *pb.Track, standing *pb.Standing) (status string
 
 // byVerdict is for a track whose verdict is on the pushed image.
 func (p pushProgress) byVerdict(t *pb.Track, verdict *ledger.Verdict, shown standingFacts) (string, *ledger.Verdict) {
+	if shown.awaitsStage {
+		return pushes.Pending, verdict
+	}
 	if p.w.startsRuns() && p.use != nil {
 		return p.byTemplate(t, verdict, shown)
 	}

@@ -20,17 +20,18 @@ func (w *Workload) optIn() optIn { return optIn{w} }
 func (o optIn) uses() []*use {
 	scope := o.rulesInScope()
 	uses := o.imageUses(scope)
+	uses = append(uses, o.versionUses(scope, uses)...)
 	if sources := o.sourcesUse(scope); sources != nil {
 		uses = append(uses, sources)
 	}
-	slices.SortFunc(uses, func(a, b *use) int { return cmp.Compare(trackName(a), trackName(b)) })
+	slices.SortFunc(uses, compareUses)
 	return uses
 }
 
 // isPossible is a quick check that rules out most workloads. It needs no pods if there is a template.
 func (o optIn) isPossible() bool {
 	mayOptIn := func(c choice) bool { return !c.isNever() && (c.value != "" || len(o.rulesInScope()) > 0) }
-	return len(o.unsupported()) > 0 || mayOptIn(o.imageChoice()) || mayOptIn(o.reloadChoice())
+	return len(o.unsupported()) > 0 || mayOptIn(o.imageChoice()) || mayOptIn(o.reloadChoice()) || mayOptIn(o.followChoice().choice)
 }
 
 // rulesInScope returns the rules that select the workload, whatever its images. A rule with a problem counts only if it
@@ -38,12 +39,12 @@ func (o optIn) isPossible() bool {
 func (o optIn) rulesInScope() []*Rule {
 	labels := o.podTemplate().labels
 	return filter(o.Rules, func(rule *Rule) bool {
-		counts := rule.Problem == "" || rule.Restrains()
+		counts := rule.Problem == "" || rule.Restrains() || rule.Stage != nil
 		return counts && rule.Covers(o.Namespace) && rule.MatchesLabels(labels)
 	})
 }
 
-// use is a workload's use of one image tag, or of all its ConfigMaps and Secrets.
+// use is a workload's use of one image tag, of the versions that may come after that, or of all its ConfigMaps and Secrets.
 type use struct {
 	*useKind
 	terms
@@ -54,6 +55,8 @@ type use struct {
 	pods     []podUse
 	// atAdmission is set if its pins are made at admission, and not in the template.
 	atAdmission bool
+	// follow is set in a use of versions.
+	follow follow
 }
 
 // podUse is a pod with those of its containers that name the tag. For sources there are none, so every check of what a
@@ -63,7 +66,7 @@ type podUse struct {
 	containers []*pb.Container
 }
 
-// useKind is what sets a use of an image apart from a use of sources. Its rows are ofImage and ofSources.
+// useKind is what sets the kinds of use apart. Its rows are ofImage, ofVersions and ofSources.
 type useKind struct {
 	trigger trigger
 	// annotation is the key that opts in, and values lists what it takes, for messages.
@@ -85,7 +88,7 @@ func (u *use) isBetweenPods() bool { return len(u.template)+len(u.pods) == 0 }
 
 // useNamed returns the use of an image that has this among its names, or nil.
 func useNamed(uses []*use, name string) *use {
-	return firstOf(uses, func(u *use) bool { return hasName(u.names, name) })
+	return firstOf(uses, func(u *use) bool { return u.useKind == ofImage && hasName(u.names, name) })
 }
 
 // never is the value of an annotation that opts out.
@@ -164,9 +167,11 @@ func termsByRules(under []*Rule, since time.Time) terms {
 
 // rulesFor returns the rules that have a trigger and match one of some images, the one that decides most first.
 func rulesFor(scope []*Rule, on Trigger, images []string) []*Rule {
-	under := filter(scope, func(rule *Rule) bool {
-		return slices.Contains(rule.Triggers, on) && slices.ContainsFunc(images, rule.MatchesImage)
-	})
+	return rulesMatching(filter(scope, func(rule *Rule) bool { return slices.Contains(rule.Triggers, on) }), images)
+}
+
+func rulesMatching(scope []*Rule, images []string) []*Rule {
+	under := filter(scope, func(rule *Rule) bool { return slices.ContainsFunc(images, rule.MatchesImage) })
 	slices.SortStableFunc(under, func(a, b *Rule) int { return cmp.Compare(rank(a), rank(b)) })
 	return under
 }

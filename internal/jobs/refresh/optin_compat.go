@@ -22,7 +22,7 @@ func (o optIn) keel() *compat.KeelTerms {
 		return o.keelTerms
 	}
 	o.keelTerms = &compat.KeelTerms{}
-	if o.obeys(compat.Keel) && o.ownRefreshValue() == "" {
+	if o.obeys(compat.Keel) && o.ownRefreshValue() == "" && o.ownFollowValue() == "" {
 		*o.keelTerms = compat.ReadKeel(o.Object.GetLabels(), o.Object.GetAnnotations())
 	}
 	return o.keelTerms

@@ -76,6 +76,9 @@ func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 	for _, u := range p.in.optIn().uses() {
 		entries = append(entries, p.outlookOf(u))
 	}
+	if pulls := describeHeldPulls(p.tracks); pulls != "" {
+		entries = append(entries, p.out.record(nil, nil, ledger.Say(ledger.Skipped, ledger.PullsHeldImage, "%s", pulls)))
+	}
 	for _, container := range p.in.spec().GetContainers() {
 		if container.GetDigest() != "" && !container.GetPinnedBySexton() {
 			pinned := ledger.Say(ledger.Skipped, ledger.PinnedByUser,
@@ -123,7 +126,7 @@ func (p *preview) outlookOf(u *use) *pb.Entry {
 	if skip != nil {
 		return p.out.record(nil, u.ruleKeys(), skip)
 	}
-	action := method.action + method.place(u.atAdmission)
+	action := method.action + method.place(u.atAdmission) + describeStages(p.in, u) + describeOnStall(u)
 	if hold := cmp.Or(p.in.Hold(u.commonRules()), policy.NeedsApproval(u.commonRules())); hold != nil {
 		action += ", but " + hold.Message
 	}

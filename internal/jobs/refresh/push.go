@@ -28,13 +28,15 @@ func (pushTrigger) isStale(t *track, pod podUse) bool {
 	})
 }
 
+var alwaysPulls = ledger.Say(ledger.Skipped, ledger.AlwaysPulls,
+	"with pull policy Always, or a digest from admission, the node ignores an image that was loaded onto it")
+
 func (pushTrigger) whyNeedless(w *Workload, t *track) *needless {
 	u := t.use
 	isReached := func(c *pb.Container) bool { return reaches(t.Push, c) }
 	switch {
 	case !u.isBetweenPods() && !slices.ContainsFunc(u.containers(), isReached):
-		return &needless{Verdict: ledger.Say(ledger.Skipped, ledger.AlwaysPulls,
-			"with pull policy Always, or a digest from admission, the node ignores an image that was loaded onto it")}
+		return &needless{Verdict: alwaysPulls}
 	case t.hasStalePod() || templateIsBehind(w, t):
 		return nil
 	case len(u.pods) == 0:

@@ -43,7 +43,7 @@ func comparisonOf(container *pb.Container, push *pb.Push) *pb.Comparison {
 
 // uncompared returns the comparisons that a track's push lacks for these pods.
 func (r registry) uncompared(t *track, pods []podUse) (lacking []*pb.Comparison) {
-	if !r.isAsked() || !pinnable(t.Push) {
+	if !r.isAsked() || !pinnable(t.Push) || t.changesTag() || t.rollsBack() {
 		return nil
 	}
 	seen := map[string]bool{"": true}

@@ -19,7 +19,7 @@ import (
 const optInLag = 100 * time.Millisecond
 
 func (pushTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
-	takeLatestPush(in, out, t)
+	takeLatestPush(in, out, past, t)
 	isFirstPoll := registry{in, out}.consult(t, past.pinContradicted)
 	registry{in, out}.reportFailures(t)
 	notices := registry{in, out}.unusedPullSecret(t)
@@ -28,7 +28,7 @@ func (pushTrigger) follow(in *input, out *output, past history, t *track) causeF
 	}
 	facts := causeFacts{
 		notices:       notices,
-		precedesOptIn: precedesOptIn(t.Push, t),
+		precedesOptIn: precedesOptIn(t.Push, t) && !t.rollsBack(),
 		overtaken:     pushOvertaken(t.Push, past.stamps),
 		builds:        buildsOf(in, t, isFirstPoll),
 	}
@@ -40,15 +40,15 @@ func (pushTrigger) follow(in *input, out *output, past history, t *track) causeF
 }
 
 // takeLatestPush makes the last push under any of the tag's names the track's cause, if the registry lets it.
-func takeLatestPush(in *input, out *output, t *track) {
-	current := currentPushes(in.cluster, in.Workload, t.use.names)
+func takeLatestPush(in *input, out *output, past history, t *track) {
+	current := past.withoutMoves(t, currentPushes(in.cluster, in.Workload, t.use.names))
 	news := lastNews(t, current)
 	knewOptInFirst := false
 	if news != nil {
 		knewOptInFirst = dateOptIn(in, t, news)
 		news = registry{in, out}.vet(t, news)
 	}
-	if news == nil || !isNews(news, t.Track) {
+	if news == nil || !isNews(news, t.Track) || past.keepsOut(in, out, t, news) {
 		noteEarlier(t, slices.DeleteFunc(current, func(push *pb.Push) bool { return isNews(push, t.Track) }))
 		return
 	}

@@ -111,10 +111,16 @@ func TagMoved(push *pb.Push, digest string) *ledger.Verdict {
 func (r registry) recheckPin(t *track) *ledger.Verdict {
 	r.watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(recheckEvery)})
 	tag := r.tag(t.Push.GetImage())
-	if r.out.waitsUntil(t.seenAt().Add(pushes.RegistryLag)) || !pushes.Refuted(tag, t.Push) {
+	switch {
+	case r.out.waitsUntil(t.seenAt().Add(pushes.RegistryLag)):
+		return nil
+	case t.method() == bySetImage && tag.GetLookUp().GetMissing():
+		return TagNotFound(t.Push)
+	case pushes.Refuted(tag, t.Push):
+		return TagMoved(t.Push, tag.GetLookUp().GetDigest())
+	default:
 		return nil
 	}
-	return TagMoved(t.Push, tag.GetLookUp().GetDigest())
 }
 
 // consult adds to a track's push what the registry has said since, and asks for what is still to be learned. It reports
@@ -138,7 +144,7 @@ func (r registry) consult(t *track, pinContradicted bool) (isFirstPoll bool) {
 // takeIndexDigest gives a track's push the digest of the tag's index, and those of its platforms. A sender may announce
 // one platform's digest, and to pin that would break the nodes of the others.
 func takeIndexDigest(t *track, found *pb.LookUp, pinContradicted bool) {
-	pinIsOut := t.method().pinsDigest && t.state != Open && !pinContradicted
+	pinIsOut := t.pinsDigest() && t.state != Open && !pinContradicted
 	if pinIsOut && found.GetDigest() != t.Push.GetDigest() {
 		return
 	}

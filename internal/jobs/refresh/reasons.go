@@ -41,8 +41,10 @@ func (o outcome) isBlocked() bool {
 	return o.reason() == ledger.DisruptionBudget || o.reason() == ledger.Protected
 }
 
-// foundTagMoved reports whether the restarter waits because a registry contradicts one of the command's pins.
-func (o outcome) foundTagMoved() bool { return o.reason() == ledger.TagMoved }
+// foundTagMoved reports whether the restarter waits because a registry contradicts one of the command's pins or moves.
+func (o outcome) foundTagMoved() bool {
+	return o.reason() == ledger.TagMoved || o.reason() == ledger.TagNotFound
+}
 
 // foundNoAdmission reports whether the restarter waits because its probe of the admission policy has failed.
 func (o outcome) foundNoAdmission() bool { return o.reason() == ledger.AdmissionNotInForce }

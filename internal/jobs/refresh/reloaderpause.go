@@ -7,8 +7,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/services"
-	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -16,12 +14,8 @@ import (
 // Reloader pauses a Deployment for its pause-period, and only a timer in its memory resumes it. If Reloader is stopped
 // meanwhile, no rollout of that Deployment happens again. This file tells of that, whether or not the workload opts in.
 
-const (
-	// notedPauses is the key under which the doctor's survey keeps its messages on such workloads.
-	notedPauses = JobName + "/reloader"
-	// pausesWarnedOf is how many of them get a warning of their own.
-	pausesWarnedOf = 20
-)
+// notedPauses is the key under which the doctor's survey keeps its messages on such workloads.
+const notedPauses = JobName + "/reloader"
 
 // reloadersPause says that Reloader has paused the workload, or returns nil.
 func (o optIn) reloadersPause() *ledger.Verdict {
@@ -49,16 +43,4 @@ func surveyReloadersPause(cluster *rights.Cluster, decided *pb.Case) {
 	if message := pausedByReloader(decided.GetSubject()).Message; slices.Contains(notices, ledger.ID(message)) {
 		cluster.Noted[notedPauses] = append(cluster.Noted[notedPauses], message)
 	}
-}
-
-func warnOfReloadersPauses(cluster *rights.Cluster) (warnings []job.Warning) {
-	messages := slices.Sorted(slices.Values(cluster.Noted[notedPauses]))
-	if more := len(messages) - pausesWarnedOf; more > 0 {
-		summary := fmt.Sprintf("Reloader has paused %d more; `sexton log` has them, as %s", more, ledger.DeploymentPaused)
-		messages = append(messages[:pausesWarnedOf], summary)
-	}
-	for _, message := range messages {
-		warnings = append(warnings, job.Warning{Service: services.Watcher, Check: "Reloader", Message: message})
-	}
-	return warnings
 }

@@ -22,7 +22,7 @@ func survey(cluster *rights.Cluster, decided *pb.Case) {
 	if slices.ContainsFunc(decided.GetStandings(), hasNoRule) && !slices.Contains(cluster.Noted[JobName], namespace) {
 		cluster.Noted[JobName] = append(cluster.Noted[JobName], namespace)
 	}
-	followsImage := func(t *pb.Track) bool { return formerUse(t).useKind == ofImage }
+	followsImage := func(t *pb.Track) bool { return formerUse(t).useKind != ofSources }
 	if slices.ContainsFunc(decided.GetRefresh().GetTracks(), followsImage) && !slices.Contains(cluster.FollowingImages, namespace) {
 		cluster.FollowingImages = append(cluster.FollowingImages, namespace)
 	}

@@ -45,7 +45,7 @@ func (r rollout) moveAll(on event) {
 // start begins a rollout for the due tracks, once they have slots. It takes over the tracks that are running.
 func (r rollout) start(due []*track) {
 	all := append(r.running(), due...)
-	if wait := r.slots.take(rulesOf(all), r.progress); wait != nil {
+	if wait := r.slots.take(limitingRules(all), r.progress); wait != nil {
 		for _, t := range due {
 			r.out.report(t, wait)
 		}
@@ -55,6 +55,7 @@ func (r rollout) start(due []*track) {
 		method, _ := chooseMethod(r.in.Workload, t.use, t.Push) // A track that is due has one.
 		t.Action = method.action
 		t.Strategy = string(t.use.strategy)
+		t.noteIssued()
 	}
 	started := startedRemoval
 	if sharedMethod(all).writesTemplate {
@@ -73,6 +74,7 @@ func (r rollout) start(due []*track) {
 		ExpectedPods: max(int32(len(r.in.Pods)), r.progress.GetExpectedPods()),
 	}
 	r.noteStalePods()
+	r.writes.begin(r.in, all, r.progress.GetStamp())
 }
 
 // noteStalePods adds the pods that are stale now to those decided on. Call it only while none can be a replacement.
@@ -158,13 +160,13 @@ func startedAs(t *pb.Track, method *method, strategy Strategy) bool {
 	return t.GetAction() == method.action && t.GetStrategy() == string(strategy)
 }
 
-// dropMovedPins ends the tracks whose pin the restarter waits for in vain, so that the workload's other images go on.
+// dropMovedPins ends the tracks whose pin or move the restarter waits for in vain, so that the workload's other images go on.
 func (r rollout) dropMovedPins() {
 	if !r.commands.writeOutcome().foundTagMoved() {
 		return
 	}
 	for _, t := range r.running() {
-		if !t.method().pinsDigest {
+		if t.method() != byPin && t.method() != bySetImage {
 			continue
 		}
 		if moved := (registry{r.in, r.out}).recheckPin(t); moved != nil {
@@ -189,8 +191,10 @@ func endWith(on event, verdict *ledger.Verdict) *ending {
 // end settles the running tracks, withdraws the commands and gives up the slots.
 func (r rollout) end(how *ending) {
 	for _, t := range r.running() {
-		t.move(how.event)
-		r.out.report(t, how.verdict(t))
+		r.settle(t, how.event, how.verdict(t))
+	}
+	if how.event == finished {
+		r.writes.finish(r.progress.GetStamp())
 	}
 	r.progress = nil
 	r.commands.withdrawAll()

@@ -212,7 +212,7 @@ func (p *replacement) wrongImage(isComplete bool) (wrong *ledger.Verdict, inDoub
 	}
 	for _, t := range p.tracks {
 		suspects := podsThatMissed(t, mustHaveIt)
-		if len(suspects) == 0 {
+		if len(suspects) == 0 || t.rollsBack() { // The pods of a rollback name their digest.
 			continue
 		}
 		pod, container := suspects[0], suspects[0].containers[0]

@@ -99,8 +99,13 @@ func (r rollout) followWrite() {
 }
 
 func (r rollout) isReverted() bool {
-	lostPin := func(t *track) bool { return t.method().pinsDigest && !t.use.isPinnedTo(t.Push.GetDigest()) }
-	return r.in.templateStamp() != r.progress.GetStamp() || slices.ContainsFunc(r.running(), lostPin)
+	isUndone := func(t *track) bool {
+		if t.rollsBack() {
+			return !t.use.showsRollback(t.Push.GetRollback())
+		}
+		return t.changesTag() || t.pinsDigest() && !t.use.isPinnedTo(t.Push.GetDigest())
+	}
+	return r.in.templateStamp() != r.progress.GetStamp() || slices.ContainsFunc(r.running(), isUndone)
 }
 
 // replacePods is the step in state Removing, and the rest of that in Rolling. It ends the rollout if the pods show how
@@ -129,7 +134,7 @@ func (r rollout) replacePods(by *method) {
 	}
 	// The workload may have given up its slots while it was held or blocked, and needs them only to remove further pods.
 	if len(removable) > 0 {
-		if wait := r.slots.take(rulesOf(pods.tracks), r.progress); wait != nil {
+		if wait := r.slots.take(limitingRules(pods.tracks), r.progress); wait != nil {
 			r.progress.WaitingSince = nil
 			r.show(wait)
 			return
@@ -158,7 +163,8 @@ func (r rollout) endIfOver(pods *replacement) bool {
 }
 
 func (r rollout) request(by *method) request {
-	return request{method: by, tracks: r.running(), progress: r.progress, stamps: r.stamps.known}
+	undoable := (by == byPin || by == bySetImage) && r.writes.isUndoable(r.progress.GetStamp())
+	return request{method: by, tracks: r.running(), progress: r.progress, stamps: r.stamps.known, undoable: undoable}
 }
 
 // stopIfHeld withdraws the commands, apart from those in kept, if a running track may not be written for now. The tracks
@@ -210,7 +216,7 @@ func (r rollout) awaitWorkers() {
 		r.show(status.Verdict)
 		return
 	}
-	wait := r.slots.takeForCommands(rulesOf(r.running()), r.progress, status.isBlocked)
+	wait := r.slots.takeForCommands(limitingRules(r.running()), r.progress, status.isBlocked)
 	if wait != nil && !status.isBlocked {
 		r.show(wait)
 		return
@@ -264,7 +270,7 @@ func (r rollout) deadline(patience time.Duration, progressed bool) time.Time {
 
 // await keeps the slots while the rollout waits for something that needs no command.
 func (r rollout) await(verdict *ledger.Verdict) {
-	r.slots.keep(rulesOf(r.running()))
+	r.slots.keep(limitingRules(r.running()))
 	r.show(verdict)
 }
 

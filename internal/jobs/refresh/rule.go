@@ -14,12 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/versions"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// RefreshRule refreshes pods when their image is pushed, or their configuration changes.
+// RefreshRule refreshes pods when their image is pushed, a new version of it comes, or their configuration changes.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=sexton
 // +kubebuilder:subresource:status
@@ -84,7 +85,38 @@ type Spec struct {
 	// How often to ask the registry whether a tag has moved. By default it is not asked.
 	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than zero; leave it out for no polling"
 	Poll rules.Duration `json:"poll,omitempty"`
+	// The other tags of their repositories that containers move to: semver:RANGE, glob:PATTERN or regexp:EXPRESSION. By default none.
+	// +kubebuilder:validation:MaxLength=256
+	Follow string `json:"follow,omitempty"`
+	// Holds each push until the workloads of another rule have been ready on it.
+	After *After `json:"after,omitempty"`
+	// What to do about a push that stalls: Hold, which is the default, or Rollback to the image that ran before.
+	OnStall OnStall `json:"onStall,omitempty"`
 }
+
+// After names the stage that comes before a rule's workloads.
+type After struct {
+	// The name of a RefreshRule.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Rule string `json:"rule"`
+	// The name of its cluster. By default it is this one.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Cluster string `json:"cluster,omitempty"`
+	// How long its workloads must have stayed ready. By default no time.
+	Soak rules.Duration `json:"soak,omitempty"`
+}
+
+// OnStall says what is done about a push that stalls. As with Keys, the CRD sets no default.
+// +kubebuilder:validation:Enum=Hold;Rollback
+type OnStall string
+
+// The choices for a stall.
+const (
+	HoldOnStall     OnStall = "Hold"
+	RollbackOnStall OnStall = "Rollback"
+)
 
 // Strategy is a way to refresh a workload.
 // +kubebuilder:validation:Enum=Auto;Rollout;Pin;Evict;Delete
@@ -136,8 +168,8 @@ const RuleKind = "RefreshRule"
 var ruleKind = &rules.Kind{
 	Name:      RuleKind,
 	Traits:    rules.Traits{Essential: true},
-	Narrowing: []string{"images"},
-	Tempering: []string{"triggers", "keys", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout"},
+	Narrowing: []string{"images", "after"},
+	Tempering: []string{"triggers", "keys", "strategy", "maxConcurrent", "debounce", "cooldown", "timeout", "after.cluster", "after.soak"},
 	Compiler:  compile,
 }
 
@@ -161,6 +193,11 @@ type Rule struct {
 	Poll     time.Duration
 	BarePods bool
 	Aliases  []Alias
+	// Follow is nil if the rule moves no container, and Stage is nil if it waits for none.
+	Follow versions.Policy
+	Stage  *Stage
+	// OnStall is empty if the rule leaves that to others.
+	OnStall OnStall
 
 	images imagename.Globs
 }
@@ -185,6 +222,8 @@ func compile(c *rules.Compiler) rules.Rule {
 		Triggers:       compileTriggers(c, spec.Triggers),
 		Keys:           cmp.Or(spec.Keys, AllKeys),
 		BarePods:       spec.BarePods,
+		Follow:         compileFollow(c, spec.Follow),
+		OnStall:        spec.OnStall,
 	}
 	rule.Labels = c.Selector("spec.selector", spec.Selector)
 	images, err := imagename.CompileGlobs(spec.Images)
@@ -199,7 +238,22 @@ func compile(c *rules.Compiler) rules.Rule {
 		rule.Poll = max(c.Duration("spec.poll", spec.Poll, 0), ShortestPoll)
 	}
 	rule.Aliases = compileAliases(c, spec.Aliases)
+	if after := spec.After; after != nil {
+		rule.Stage = &Stage{Cluster: cmp.Or(after.Cluster, c.Cluster()), Rule: after.Rule, Soak: c.Duration("spec.after.soak", after.Soak, 0)}
+		rule.Consults = []string{rule.Stage.Cluster}
+	}
 	return rule
+}
+
+func compileFollow(c *rules.Compiler, written string) versions.Policy {
+	if written = strings.TrimSpace(written); written == "" {
+		return nil
+	}
+	follow, err := versions.Parse(written)
+	if err != nil {
+		c.Fail("spec.follow", fmt.Errorf("%.60q %.300w", written, err))
+	}
+	return follow
 }
 
 func compileTriggers(c *rules.Compiler, written []Trigger) []Trigger {
@@ -237,6 +291,9 @@ func checkValues(spec Spec) error {
 	}
 	if !slices.Contains([]Keys{"", AllKeys, UsedKeys}, spec.Keys) {
 		return fmt.Errorf("unknown keys %q", spec.Keys)
+	}
+	if !slices.Contains([]OnStall{"", HoldOnStall, RollbackOnStall}, spec.OnStall) {
+		return fmt.Errorf("unknown onStall %q", spec.OnStall)
 	}
 	return nil
 }

@@ -22,6 +22,9 @@ func (w *Workload) runName() string { return kinds.WorkloadOf(w.Ref).Run.Name }
 
 // whyNeedless says why a track's cause needs no refresh of this workload, or returns nil.
 func (w *Workload) whyNeedless(t *track) *needless {
+	if t.rollsBack() || t.changesTag() {
+		return nil
+	}
 	if !w.startsRuns() {
 		return t.use.trigger.whyNeedless(w, t)
 	}

@@ -39,6 +39,11 @@ type slots struct {
 	parked bool
 }
 
+// limitingRules returns the rules under which some tracks need a slot. A rollback needs none, since its workload is broken.
+func limitingRules(tracks []*track) []*Rule {
+	return rulesOf(filter(tracks, func(t *track) bool { return !t.rollsBack() }))
+}
+
 func (s *slots) hadBefore() bool { return len(s.stored.GetOccupies()) > 0 }
 
 // take takes or keeps a slot under each rule, or says which limit to wait for. It notes in the rollout's progress, which

@@ -29,7 +29,7 @@ const (
 	// Spared means that every pod was replaced but those that must be left alone.
 	Spared State = "Spared"
 	// Stalled means that the replacements did not get ready in time, or that their controller has given them up. That holds
-	// the push back from other workloads.
+	// the push back from other workloads. A push that has been rolled back is in this state too.
 	Stalled State = "Stalled"
 	// Ended means that the cause is used up in any other way. The track's standing says how.
 	Ended State = "Ended"
@@ -48,7 +48,7 @@ func (s State) isSettled() bool { return s != Idle && s != Open && !s.isRunning(
 type event string
 
 const (
-	// triggered means that the track has a newer push or change.
+	// triggered means that the track has a newer push or change, or that its push is to be rolled back.
 	triggered event = "triggered"
 	// wrote means that the template shows the rollout's write. A write that was dropped can still arrive.
 	wrote event = "wrote"
@@ -69,6 +69,8 @@ const (
 	spared event = "spared"
 	// timedOut means that no further replacement got ready within the timeout, or that the controller has given up.
 	timedOut event = "timedOut"
+	// rolledBack means that the pods run what they ran before the push.
+	rolledBack event = "rolledBack"
 	// finished means that every pod is replaced and available.
 	finished event = "finished"
 	// ended means that nothing more can or should be done for the cause.
@@ -97,6 +99,7 @@ var edges = []edge{
 
 	{from: []State{Rolling, Removing}, on: finished, to: Refreshed},
 	{from: []State{Rolling, Removing}, on: timedOut, to: Stalled},
+	{from: []State{Open, Rolling}, on: rolledBack, to: Stalled},
 	{from: []State{Removing}, on: spared, to: Spared},
 	{from: []State{Writing, Rolling, Removing}, on: refused, to: Refused},
 	{from: []State{Open, Writing, Rolling, Removing, Refreshed}, on: ended, to: Ended},

@@ -1,12 +1,15 @@
 package refresh
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -27,6 +30,7 @@ type memory struct {
 	stamps      stamps
 	commands    commands
 	slots       slots
+	writes      writes
 	// notices holds the ids of the notices that have been reported.
 	notices []string
 	// refused holds the refused pushes of images that are no longer opted in.
@@ -36,6 +40,8 @@ type memory struct {
 	// admissionProblem says why the pods may not get their digests at admission, or is "".
 	admissionProblem string
 
+	// pullsHeld says how a new pod would get an image that waits for a stage, or is "".
+	pullsHeld string
 	// record is a copy of the stored form. It carries along the fields of later releases.
 	record *pb.Refresh
 }
@@ -60,6 +66,7 @@ func load(in *input, out *output) *memory {
 		stamps:      stamps{known: record.GetStamps(), clock: in.clock},
 		commands:    commands{in: in, out: out, list: slices.Clone(in.stored.GetCommands()), unconfirmed: record.GetUnconfirmed()},
 		slots:       slots{cluster: in.cluster, stored: in.stored, out: out},
+		writes:      writes{made: record.GetWrites(), pending: record.GetPendingWrites()},
 		notices:     record.GetNotices(),
 		failedProbe: in.admission.failedProbe,
 		record:      record,
@@ -102,6 +109,8 @@ func store(out *output, m *memory) policy.Decision {
 	record.Refused = m.refused
 	record.FailedProbe = m.failedProbe
 	record.AdmissionProblem = m.admissionProblem
+	record.PullsHeld = m.pullsHeld
+	record.Writes, record.PendingWrites = m.writes.made, m.writes.pending
 	record.Unconfirmed = m.commands.unconfirmed
 	if !isWritten(m.progress) && m.commands.haveChanged() {
 		record.Unconfirmed = m.commands.unconfirmedIfWithdrawn()
@@ -182,7 +191,7 @@ func afterSimulatedRollout(decided *pb.Case) *pb.Case {
 		if StateOf(decided, i).isRunning() {
 			t.Phase = phaseOf(Ended)
 			done.Standings[i].Result = ledger.Done
-			done.Standings[i].Reason = triggerOf(t.GetPush()).reason()
+			done.Standings[i].Reason = wordingOf(t.GetPush()).reason()
 		}
 	}
 	return done
@@ -200,6 +209,8 @@ type standingFacts struct {
 	refused bool
 	// asksOperator is set if an operator is asked for an approval, and askedByRule if it is a rule's mode that asks.
 	asksOperator, askedByRule bool
+	// awaitsStage is set if an earlier stage holds the push back and may yet let it go.
+	awaitsStage bool
 	// heldByRule is set if a rule holds the track back, or if a hold on the store hides whether one would.
 	heldByRule bool
 	// noPodStale is set if the verdict only describes pods of which none is stale.
@@ -223,7 +234,8 @@ func readStanding(standing *pb.Standing) standingFacts {
 		waits:           result == ledger.Held || result == ledger.Waiting,
 		rehearsed:       result == ledger.DryRun,
 		refused:         policy.IsRefusal(reason),
-		asksOperator:    reason == ledger.AwaitingApproval || reason == ledger.WouldPullHeldImage,
+		asksOperator:    reason == ledger.AwaitingApproval || reason == ledger.WouldPullHeldImage || reason == ledger.AwaitingStage,
+		awaitsStage:     reason == ledger.AwaitingStage && !slices.Contains(strings.Fields(standing.GetObjection()), stageFailed),
 		askedByRule:     reason == ledger.AwaitingApproval,
 		recordedUnready: reason == ledger.NotReady && standing.GetId() != "",
 		precededOptIn:   reason == ledger.OptedInAfterPush,
@@ -233,7 +245,7 @@ func readStanding(standing *pb.Standing) standingFacts {
 	}
 	switch reason {
 	case ledger.AwaitingApproval, ledger.Paused, ledger.RuleSuspended, ledger.OutsideWindow, ledger.DryRunMode,
-		ledger.StoreRestored, ledger.StoreDamaged:
+		ledger.StoreRestored, ledger.StoreDamaged, ledger.AwaitingStage:
 		facts.heldByRule = true
 	case ledger.NoPods, ledger.NewerThanPush, ledger.NewerThanChange, ledger.AlreadyCurrent, ledger.Baseline, ledger.NotReady,
 		ledger.NextRun:
@@ -252,23 +264,39 @@ const sourcesTrack = "config"
 
 // trackName returns the name under which a use's track is stored, in cases and in commands. Tracks are sorted by it.
 func trackName(u *use) string {
-	if u.useKind == ofSources {
+	switch u.useKind {
+	case ofSources:
 		return sourcesTrack
+	case ofVersions:
+		return imagename.Repository(u.image())
+	default:
+		return u.image()
 	}
-	return u.image()
+}
+
+// compareUses orders uses as their tracks are stored. Two uses of versions can have one name.
+func compareUses(a, b *use) int {
+	return cmp.Or(cmp.Compare(trackName(a), trackName(b)), slices.Compare(a.names, b.names))
 }
 
 func trackNames(u *use) []string {
-	if u.useKind == ofSources {
+	switch u.useKind {
+	case ofSources:
 		return []string{sourcesTrack}
+	case ofVersions:
+		return u.repositories()
+	default:
+		return u.names
 	}
-	return u.names
 }
 
 // formerUse returns what a stored track tells of its use: the kind, and the names of an image.
 func formerUse(stored *pb.Track) *use {
 	if stored.GetImage() == sourcesTrack {
 		return &use{useKind: ofSources}
+	}
+	if stored.GetFollowing() != nil {
+		return &use{useKind: ofVersions}
 	}
 	return &use{useKind: ofImage, names: stored.GetNames()}
 }
@@ -278,6 +306,9 @@ func useOf(uses []*use, stored *pb.Track) *use {
 	if stored.GetImage() == sourcesTrack {
 		return firstOf(uses, func(u *use) bool { return u.useKind == ofSources })
 	}
+	if stored.GetFollowing() != nil {
+		return firstOf(uses, func(u *use) bool { return u.useKind == ofVersions && u.continues(stored) })
+	}
 	for _, name := range append([]string{stored.GetImage()}, stored.GetNames()...) {
 		if u := useNamed(uses, name); u != nil {
 			return u
@@ -286,12 +317,18 @@ func useOf(uses []*use, stored *pb.Track) *use {
 	return nil
 }
 
-// triggerOf returns the trigger that a stored cause came from. A change is stored as a push that lists its sources.
-func triggerOf(cause *pb.Push) trigger {
-	if len(cause.GetChanges()) > 0 {
+// wordingOf returns the wording for a stored cause. Every cause is stored as a push, with a mark if it is anything else.
+func wordingOf(cause *pb.Push) wording {
+	switch {
+	case len(cause.GetChanges()) > 0:
 		return changeTrigger{}
+	case cause.GetRollback() != nil:
+		return rollbackWording{}
+	case cause.GetMove() != nil:
+		return versionTrigger{}
+	default:
+		return pushTrigger{}
 	}
-	return pushTrigger{}
 }
 
 // madeAt returns when a track's cause was made, on the cluster's clock. An earlier release did not store that, so the

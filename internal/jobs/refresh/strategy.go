@@ -45,6 +45,10 @@ type methodChoice struct {
 func (c methodChoice) byStrategy() (*method, *ledger.Verdict) {
 	strategy := c.use.strategy
 	switch {
+	case c.cause.GetRollback() != nil:
+		return byRollback, c.whyNoRollback()
+	case c.use.useKind == ofVersions:
+		return bySetImage, c.whyNoMove()
 	case c.use.isPinned():
 		return byPin, c.whyNotMovePin()
 	case strategy == Evict:
@@ -106,7 +110,6 @@ func (c methodChoice) whyNotMovePin() *ledger.Verdict {
 }
 
 func (c methodChoice) whyNoPin() *ledger.Verdict {
-	neverPulls := func(container *pb.Container) bool { return container.GetPullPolicy() == pullNever }
 	// Whoever asks for a pin at admission by name is taken to load the digest onto the nodes.
 	isPreloaded := c.use.atAdmission && c.use.strategy == Pin
 	switch {
@@ -124,6 +127,8 @@ func (c methodChoice) whyNoPin() *ledger.Verdict {
 		return nil
 	}
 }
+
+func neverPulls(container *pb.Container) bool { return container.GetPullPolicy() == pullNever }
 
 // whyNoAutoPin also refuses to fight a GitOps tool, which only the explicit strategy Pin may do.
 func (c methodChoice) whyNoAutoPin() *ledger.Verdict {

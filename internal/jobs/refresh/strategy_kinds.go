@@ -14,7 +14,7 @@ func (c methodChoice) forKind() (*method, *ledger.Verdict) {
 		return noMethod, skip
 	}
 	chosen, skip := c.byStrategy()
-	if w.startsRuns() && !chosen.pinsDigest {
+	if w.startsRuns() && chosen != byPin && chosen != bySetImage && chosen != byRollback {
 		return noMethod, c.whyNoRestartOfRuns()
 	}
 	return chosen, skip

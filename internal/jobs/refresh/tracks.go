@@ -1,7 +1,6 @@
 package refresh
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -33,6 +32,8 @@ type track struct {
 	last     standingFacts
 	// wasStored is set if the track was there before this decision.
 	wasStored bool
+	// stages holds what the earlier stages say of the cause, once they have been asked in this decision.
+	stages *stageWaits
 }
 
 func newTrack(u *use) *track {
@@ -47,6 +48,7 @@ func (t *track) startOver(remembered *pb.Track) {
 	t.Track = remembered
 	t.standing = &pb.Standing{}
 	t.last = standingFacts{}
+	t.stages = nil
 	t.move(triggered)
 }
 
@@ -68,6 +70,11 @@ func (t *track) seenAt() time.Time {
 
 // method returns how a running track is being refreshed.
 func (t *track) method() *method { return methodOf(t.GetAction()) }
+
+// pinsDigest reports whether a running track's write pins the digest of its push.
+func (t *track) pinsDigest() bool {
+	return t.method().pinsDigest || t.method() == bySetImage && t.Push.GetMove().GetPins()
+}
 
 func (t *track) describe() string { return describeCause(t.Push) }
 
@@ -123,10 +130,26 @@ func followCauses(in *input, out *output, m *memory) {
 		}
 	}
 	m.tracks, m.untracked = matcher{in, out}.match(m.tracks)
-	past := history{lastStarted: m.lastStarted.AsTime(), stamps: m.stamps, pinContradicted: m.commands.writeOutcome().foundTagMoved()}
+	m.writes.catchUp(in, m.progress)
+	takeUndos(in, out, m)
+	past := m.history(in)
 	for _, t := range m.tracks {
+		dropHealedRollback(in, past, t)
 		t.facts = t.use.trigger.follow(in, out, past, t)
 		t.standing.Rules = t.use.ruleKeys()
+	}
+}
+
+func (m *memory) history(in *input) history {
+	outcome := m.commands.writeOutcome()
+	return history{
+		lastStarted:     m.lastStarted.AsTime(),
+		stamps:          m.stamps,
+		tracks:          m.tracks,
+		writes:          m.writes,
+		showsWrite:      m.progress != nil && (isWritten(m.progress) || in.hasStamp(m.progress.GetStamp())),
+		mayShowWrite:    m.commands.write() != nil && (outcome.Outcome == nil || outcome.isDone()),
+		pinContradicted: outcome.foundTagMoved(),
 	}
 }
 
@@ -160,17 +183,21 @@ func (m matcher) match(stored []*track) (tracks []*track, untracked []*use) {
 			tracks = append(tracks, newTrack(u))
 		}
 	}
-	slices.SortFunc(tracks, func(a, b *track) int { return cmp.Compare(trackName(a.use), trackName(b.use)) })
+	slices.SortFunc(tracks, func(a, b *track) int { return compareUses(a.use, b.use) })
 	return tracks, untracked
 }
 
 // findUse leaves a track without a use if the workload no longer has its image or its sources.
 func (m matcher) findUse(t *track, uses []*use) {
 	t.use = useOf(uses, t.Track)
-	if t.use == nil {
-		t.use = m.useBetweenPods(t)
-	}
 	noteDeletedRules(m.in, t)
+	switch {
+	case t.use != nil:
+	case t.GetFollowing() == nil:
+		t.use = m.useBetweenPods(t)
+	case awaitsDeletedRules(m.out, t):
+		t.use = formerVersionUse(uses, t.Track)
+	}
 	if t.use != nil && !t.use.optedIn && awaitsDeletedRules(m.out, t) {
 		t.use.optedIn = true
 		t.use.strategy = Auto

@@ -9,7 +9,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// trigger is a kind of cause for a refresh: pushTrigger or changeTrigger. The rollout knows them only through this.
+// trigger is a kind of cause for a refresh: pushTrigger, versionTrigger or changeTrigger. The rollout knows them only through this.
 type trigger interface {
 	// follow gives a track its latest cause, and returns what is known about that.
 	follow(in *input, out *output, past history, t *track) causeFacts
@@ -19,6 +19,8 @@ type trigger interface {
 	whyNeedless(w *Workload, t *track) *needless
 	// arrivesWithRestart reports whether a restart for another track would bring in a cause that operators keep out.
 	arrivesWithRestart(t *track, isRejected bool) bool
+	// outlook says that a use's next cause would lead to an action, or that the use is not opted in.
+	outlook(in *input, u *use, action string) *ledger.Verdict
 
 	wording
 }
@@ -31,17 +33,20 @@ type wording interface {
 	describe(cause *pb.Push) string
 	// pushedAt returns the date from which the ledger measures how long a refresh took, or nil.
 	pushedAt(cause *pb.Push) *timestamppb.Timestamp
-	// outlook says that a use's next cause would lead to an action, or that the use is not opted in.
-	outlook(in *input, u *use, action string) *ledger.Verdict
 }
 
-func describeCause(cause *pb.Push) string { return triggerOf(cause).describe(cause) }
+func describeCause(cause *pb.Push) string { return wordingOf(cause).describe(cause) }
 
 // history is what a trigger may know of the workload's rollouts.
 type history struct {
 	// lastStarted is when the last one began.
 	lastStarted time.Time
 	stamps      stamps
+	// tracks holds all of the workload's.
+	tracks []*track
+	writes writes
+	// showsWrite is set if the template has the write of the rollout under way, and mayShowWrite if that can come at any moment.
+	showsWrite, mayShowWrite bool
 	// pinContradicted is set while the restarter waits because a registry contradicts a pin.
 	pinContradicted bool
 }
@@ -52,6 +57,8 @@ type causeFacts struct {
 	precedesOptIn bool
 	// overtaken says that a refresh which this store has no record of came after the cause, or is nil.
 	overtaken *ledger.Verdict
+	// isReplaced is set if the tag that a move has written has been pushed again, which another track follows.
+	isReplaced bool
 	// quietAt is until when the cause waits, in case another follows.
 	quietAt time.Time
 	// notices says what the use asks for and does not get.

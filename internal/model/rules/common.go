@@ -33,6 +33,8 @@ type Common struct {
 	// watched, so that nothing is missed until it is mended.
 	Needs []Need
 
+	// Consults names the clusters whose workloads and cases the rule goes by.
+	Consults []string
 	// Targets lists the kinds of the objects that the rule acts on.
 	Targets []kinds.Kind
 	// Labels selects among those objects. Nil selects all.

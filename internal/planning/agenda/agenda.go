@@ -111,7 +111,7 @@ func (a *Agenda) tellDependents(source *view.Cluster, record proto.Message) {
 				a.touchAffected(cluster, job, func(touch func(string)) { remote.AffectedFrom(cluster, source, record, touch) })
 			}
 		}
-		if _, isObject := record.(*pb.Object); !isObject {
+		if object, isObject := record.(*pb.Object); !isObject || object.GetRule() != nil {
 			todo.unreported = true
 		}
 	}

@@ -82,6 +82,7 @@ func about(decided *pb.Case, action string, push *pb.Push, rules []string) *pb.R
 	if push != nil {
 		ruling.Push = &pb.Push{
 			Id: push.GetId(), Image: push.GetImage(), Digest: push.GetDigest(), Received: push.GetReceived(), Changes: push.GetChanges(),
+			Move: push.GetMove(), Rollback: push.GetRollback(),
 		}
 	}
 	return ruling

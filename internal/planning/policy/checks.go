@@ -45,6 +45,10 @@ type ContentsCheck interface {
 type TemplateChange struct {
 	// Stamp is the new value of sexton.dev/refreshed-for.
 	Stamp string
+	// Tags holds the bare tag to move each container to, by its name. Its pin goes, unless Digests has a new one.
+	Tags map[string]string
+	// RolledBack is the new value of sexton.dev/rolled-back, if the change is a rollback.
+	RolledBack string
 	// Digests holds the digest to pin for each container name.
 	Digests map[string]string
 	// Unpinned names the containers that are restarted for a push without a pin. A pin of an earlier push must not return to them.

@@ -26,17 +26,20 @@ var heldImageWords = map[string]string{
 	ledger.RejectedByOperator: "the rejected image",
 	ledger.Dropped:            "the dropped image",
 	ledger.AwaitingApproval:   "the unapproved image",
+	ledger.AwaitingStage:      "the unstaged image",
 	ledger.Paused:             "the paused image",
 	ledger.StoreRestored:      "the paused image",
 	ledger.StoreDamaged:       "the paused image",
 }
 
-// HeldImages returns the pushes that a stored case about a workload shows as rejected, dropped, paused or not yet approved.
+// HeldImages returns the pushes that a stored case about a workload shows as rejected, dropped, paused, unapproved or unstaged.
 // Such a case has one standing for each of its tracks, in the same order.
 func HeldImages(decided *pb.Case) (held []HeldImage) {
 	tracks := view.Tracks(decided)
 	for i, standing := range decided.GetStandings() {
-		if i < len(tracks) && heldImageWords[standing.GetReason()] != "" && len(tracks[i].GetPush().GetChanges()) == 0 {
+		// A rollback that is held leaves in place what runs already.
+		push := view.TrackAt(decided, i).GetPush()
+		if i < len(tracks) && heldImageWords[standing.GetReason()] != "" && len(push.GetChanges()) == 0 && push.GetRollback() == nil {
 			held = append(held, HeldImage{Track: tracks[i], Reason: standing.GetReason()})
 		}
 	}

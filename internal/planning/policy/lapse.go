@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -74,6 +75,10 @@ func reviewRefusal(cluster *view.Cluster, refusal *pb.Ruling, now time.Time) *pb
 // supersedes reports whether a track has moved on from a push, or from a change of configuration, to a newer one.
 func supersedes(track *pb.Track, push *pb.Push) bool {
 	same := slices.Contains(track.GetNames(), push.GetImage())
+	if track.GetFollowing() != nil {
+		wasItsMove := push.GetMove().GetFrom() == track.GetFollowing().GetPresent()
+		same = slices.Contains(track.GetNames(), imagename.Repository(push.GetImage())) && wasItsMove
+	}
 	if len(push.GetChanges()) > 0 {
 		same = len(track.GetPush().GetChanges()) > 0
 	}

@@ -39,7 +39,7 @@ func IsRequested(cluster *view.Cluster, ticket string) bool {
 // Outdated says that a command rests on an approval or a grace from before a hold, or returns nil. No worker carries it out,
 // and the planner decides it afresh.
 func Outdated(controls *pb.Controls, command *pb.Command) *ledger.Verdict {
-	restsOnStore := command.GetApproved() || command.GetRemoval() != nil
+	restsOnStore := command.GetApproved() || command.GetRequested() || command.GetRemoval() != nil
 	if !restsOnStore || !pauses.HeldAfter(controls, command.GetDecided().AsTime()) {
 		return nil
 	}

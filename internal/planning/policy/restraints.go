@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -48,6 +49,17 @@ func (s Surroundings) Hold(under []*rules.Common) *ledger.Verdict {
 		}
 	}
 	return cmp.Or(s.Pause(keys), s.closedWindow(under))
+}
+
+// HoldOn is Hold for a command. One that an operator has asked for is held only by --dry-run, and by a hold on the store.
+func (s Surroundings) HoldOn(under []*rules.Common, isRequested, ignoresWindows bool) *ledger.Verdict {
+	if isRequested {
+		return Surroundings{DryRun: s.DryRun, Controls: &pb.Controls{Pauses: pauses.Holds(s.Controls.GetPauses())}}.Hold(nil)
+	}
+	if ignoresWindows {
+		s.Now = time.Time{}
+	}
+	return s.Hold(under)
 }
 
 // windowSearch is how many openings are tried for one at which several windows are open.

@@ -52,6 +52,13 @@ func Clusters(jobs job.Table, cluster string, drafts []Draft) []string {
 			names = append(names, survey.Cluster)
 		}
 	}
+	for _, draft := range drafts {
+		for _, name := range draft.Job.RuleKind.Compile(draft.Fact(cluster, time.Time{})).Base().Consults {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
 	return names
 }
 
@@ -92,6 +99,7 @@ func (p *Plan) Run(ctx context.Context) Report {
 		p.Entries = append(p.Entries, entries...)
 	}
 	p.addLaterExpiries()
+	p.noteCaveats()
 	for _, draft := range p.drafts {
 		p.noteScope(draft)
 	}
@@ -160,6 +168,31 @@ func (p *Plan) addLaterExpiries() {
 				p.Entries = append(p.Entries, entry)
 			}
 		}
+	}
+}
+
+// maxCaveats bounds the notes on single cases.
+const maxCaveats = 20
+
+// noteCaveats notes what the jobs have to say of the drafts' cases besides their actions.
+func (p *Plan) noteCaveats() {
+	var caveats []string
+	isDrafts := func(standing *pb.Standing) bool { return p.includesDraft(standing.GetRules()) }
+	for decided := range p.cluster.Cases() {
+		definition, err := p.jobs.Named(decided.GetKey().GetJob())
+		if err != nil || definition.Simulation.Caveat == nil || !slices.ContainsFunc(decided.GetStandings(), isDrafts) {
+			continue
+		}
+		if caveat := definition.Simulation.Caveat(decided); caveat != "" {
+			caveats = append(caveats, caveat)
+		}
+	}
+	slices.Sort(caveats)
+	for _, caveat := range caveats[:min(len(caveats), maxCaveats)] {
+		p.note("%s.", caveat)
+	}
+	if more := len(caveats) - maxCaveats; more > 0 {
+		p.note("%d more such notes are left out.", more)
 	}
 }
 

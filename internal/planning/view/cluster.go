@@ -39,6 +39,8 @@ type Cluster struct {
 	// Identity is nil until a watcher has reached the cluster.
 	Identity *pb.Identity
 	Presence Presence
+	// Heard is when the planner last had a heartbeat of the watcher. It is zero in a simulation.
+	Heard time.Time
 	// Skew is how far the planner's clock is ahead of the API server's. It comes from heartbeats, and is in no record.
 	Skew time.Duration
 	// Downtime is nil until a grace has run.
@@ -269,16 +271,21 @@ func (c *Cluster) Homes(kind string) (homes []string) {
 
 // indexDependence lists this cluster among the dependents of each other one that its rules name, or takes it off.
 func (c *Cluster) indexDependence(present bool) {
+	var named []string
 	for _, rule := range c.Rules.Deleting() {
-		for _, other := range rule.Clusters {
-			if other != c.Name {
-				c.View.dependents.set(other, c, present)
-			}
+		named = append(named, rule.Clusters...)
+	}
+	for _, rule := range c.Rules.All() {
+		named = append(named, rule.Consults...)
+	}
+	for _, other := range named {
+		if other != c.Name {
+			c.View.dependents.set(other, c, present)
 		}
 	}
 }
 
-// Dependents returns the other clusters that have a rule whose owners are in this one.
+// Dependents returns the other clusters that have a rule which rests on the records of this one.
 func (c *Cluster) Dependents() iter.Seq[*Cluster] { return maps.Keys(c.View.dependents[c.Name]) }
 
 // forgotten reports whether an operator has had the cluster forgotten, and no watcher has used its name since.

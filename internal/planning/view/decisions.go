@@ -38,14 +38,16 @@ func TrackedAction(decided *pb.Case) string { return decided.GetErrand().GetActi
 
 // decisions indexes a cluster's cases. Limits are counted from here, so they hold across a change of planner.
 type decisions struct {
-	cases     map[Key]*pb.Case
-	outcomes  map[string]*pb.Outcome
-	occupants index[*pb.Case]    // by limit
-	waiters   index[*pb.Case]    // by limit
-	stalled   index[*pb.Case]    // by push
-	tracking  index[*pb.Case]    // by tag
-	budgets   map[string]*Budget // by the rule's KIND/NAME
-	watching  index[*pb.Case]    // by tag, and shared by all clusters
+	cases        map[Key]*pb.Case
+	outcomes     map[string]*pb.Outcome
+	occupants    index[*pb.Case]    // by limit
+	waiters      index[*pb.Case]    // by limit
+	stalled      index[*pb.Case]    // by push
+	tracking     index[*pb.Case]    // by tag
+	inRepository index[*pb.Case]    // by the repositories of its tracks
+	staged       index[*pb.Case]    // by repository
+	budgets      map[string]*Budget // by the rule's KIND/NAME
+	watching     index[*pb.Case]    // by tag, and shared by all clusters
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
 	// troubled holds the cases that have a failing look-up or a problem with their pins at admission.
@@ -56,16 +58,18 @@ type decisions struct {
 
 func newDecisions(watching index[*pb.Case]) decisions {
 	return decisions{
-		cases:       map[Key]*pb.Case{},
-		outcomes:    map[string]*pb.Outcome{},
-		occupants:   index[*pb.Case]{},
-		waiters:     index[*pb.Case]{},
-		stalled:     index[*pb.Case]{},
-		tracking:    index[*pb.Case]{},
-		budgets:     map[string]*Budget{},
-		watching:    watching,
-		deadLetters: map[Key]*pb.Outcome{},
-		troubled:    map[*pb.Case]struct{}{},
+		cases:        map[Key]*pb.Case{},
+		outcomes:     map[string]*pb.Outcome{},
+		occupants:    index[*pb.Case]{},
+		waiters:      index[*pb.Case]{},
+		stalled:      index[*pb.Case]{},
+		tracking:     index[*pb.Case]{},
+		inRepository: index[*pb.Case]{},
+		staged:       index[*pb.Case]{},
+		budgets:      map[string]*Budget{},
+		watching:     watching,
+		deadLetters:  map[Key]*pb.Outcome{},
+		troubled:     map[*pb.Case]struct{}{},
 	}
 }
 
@@ -89,6 +93,12 @@ func (d *decisions) indexCase(decided *pb.Case, present bool) {
 	d.waiters.set(decided.GetAwaits(), decided, present)
 	for _, track := range Tracks(decided) {
 		d.tracking.set(track.GetImage(), decided, present)
+		for _, repository := range Repositories(track) {
+			d.inRepository.set(repository, decided, present)
+		}
+	}
+	for _, repository := range decided.GetStaged() {
+		d.staged.set(repository, decided, present)
 	}
 	for _, watch := range decided.GetWatches() {
 		d.watching.set(watch.GetImage(), decided, present)
@@ -122,7 +132,24 @@ func (d *decisions) Waiters(limit string) iter.Seq[*pb.Case] { return maps.Keys(
 // Awaited returns the limits that some case waits for, in no order.
 func (d *decisions) Awaited() iter.Seq[string] { return maps.Keys(d.waiters) }
 
-// Tracking returns the cases that follow a fully qualified tag, in no order. It finds those that have no pods too.
+// TrackingIn returns the cases that follow any tag of a repository, or its versions, in no order.
+func (d *decisions) TrackingIn(repository string) iter.Seq[*pb.Case] {
+	return maps.Keys(d.inRepository[repository])
+}
+
+// Staged returns the cases that go by an earlier stage for a push to a repository, in no order.
+func (d *decisions) Staged(repository string) iter.Seq[*pb.Case] {
+	return maps.Keys(d.staged[repository])
+}
+
+// StagedRepositories returns the repositories for which there are such cases, in no order.
+func (d *decisions) StagedRepositories() iter.Seq[string] { return maps.Keys(d.staged) }
+
+// HasStaged reports whether there are any.
+func (d *decisions) HasStaged() bool { return len(d.staged) > 0 }
+
+// Tracking returns the cases that follow a fully qualified tag, or the versions of a repository, in no order. It finds those
+// that have no pods too.
 func (d *decisions) Tracking(tag string) iter.Seq[*pb.Case] { return maps.Keys(d.tracking[tag]) }
 
 // Stalled returns the cases in which a push has stalled, in no order.

@@ -3,6 +3,7 @@ package view
 import (
 	"slices"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -31,11 +32,25 @@ func RefusedPushes(decided *pb.Case) []*pb.RefusedPush { return decided.GetRefre
 // AdmissionProblem says why the pods of a case's workload may not get their digests at admission, or returns "".
 func AdmissionProblem(decided *pb.Case) string { return decided.GetRefresh().GetAdmissionProblem() }
 
-// StalledPushes returns the pushes whose rollout stalled in a case.
+// Repositories returns the names of the repository that a track is about. That of a workload's sources has none.
+func Repositories(track *pb.Track) (repositories []string) {
+	if track.GetFollowing() != nil {
+		return track.GetNames()
+	}
+	for _, name := range track.GetNames() {
+		if repository := imagename.Repository(name); repository != "" {
+			repositories = append(repositories, repository)
+		}
+	}
+	return repositories
+}
+
+// StalledPushes returns the pushes whose rollout stalled in a case, or is taken back there.
 func StalledPushes(decided *pb.Case) []*pb.Push {
 	var stalled []*pb.Push
 	for i, standing := range decided.GetStandings() {
-		if track := TrackAt(decided, i); track != nil && ledger.IsStall(standing.GetReason()) {
+		track := TrackAt(decided, i)
+		if track != nil && (ledger.IsStall(standing.GetReason()) || track.GetPush().GetRollback() != nil) {
 			stalled = append(stalled, track.GetPush())
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -31,10 +33,12 @@ type View struct {
 	// Now is the time of the decisions that are being made.
 	Now time.Time
 
-	schema   Schema
-	tags     map[string]*pb.Tag
-	clusters map[string]*Cluster
-	// dependents holds clusters by the name of another whose owners their rules need.
+	schema Schema
+	tags   map[string]*pb.Tag
+	// announced holds the names of the common records that have pushes, by repository.
+	announced index[string]
+	clusters  map[string]*Cluster
+	// dependents holds clusters by the name of another whose records their rules need.
 	dependents index[*Cluster]
 	// watching holds the cases that want a tag looked up.
 	watching index[*pb.Case]
@@ -53,12 +57,35 @@ type Schema struct {
 func New(schema Schema) *View {
 	return &View{
 		schema: schema, tags: map[string]*pb.Tag{}, clusters: map[string]*Cluster{},
-		dependents: index[*Cluster]{}, watching: index[*pb.Case]{},
+		announced: index[string]{}, dependents: index[*Cluster]{}, watching: index[*pb.Case]{},
 	}
 }
 
 // Tag returns a record of a tag by its name, or nil. That of the common record is the fully qualified tag.
 func (v *View) Tag(image string) *pb.Tag { return v.tags[image] }
+
+// TagsOf returns the common records of a repository's tags that have pushes, in no order.
+func (v *View) TagsOf(repository string) iter.Seq[*pb.Tag] {
+	return func(yield func(*pb.Tag) bool) {
+		for name := range v.announced[repository] {
+			if !yield(v.tags[name]) {
+				return
+			}
+		}
+	}
+}
+
+// setTag takes nil for a record that has been removed.
+func (v *View) setTag(name string, tag *pb.Tag) {
+	if pushes.RecordNamed(name).IsCommon() {
+		v.announced.set(imagename.Repository(name), name, len(tag.GetPushes()) > 0)
+	}
+	if tag == nil {
+		delete(v.tags, name)
+	} else {
+		v.tags[name] = tag
+	}
+}
 
 // ShrinkTags frees the room that expired tags have left.
 func (v *View) ShrinkTags() { v.tags = maps.Collect(maps.All(v.tags)) }
@@ -125,11 +152,11 @@ func (v *View) Concerned(record proto.Message) []*Cluster {
 // Apply folds in one record.
 func (v *View) Apply(record proto.Message) {
 	if removed, _ := record.(*pb.Removed); removed.GetTagImage() != "" {
-		delete(v.tags, removed.GetTagImage())
+		v.setTag(removed.GetTagImage(), nil)
 	}
 	switch r := record.(type) {
 	case *pb.Tag:
-		v.tags[r.GetImage()] = r
+		v.setTag(r.GetImage(), r)
 	case *pb.Controls:
 		v.Controls = r
 	case *pb.Identity:

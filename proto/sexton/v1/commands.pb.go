@@ -240,9 +240,11 @@ type Command struct {
 	// An operator has asked for this very write, so that no pause and no rule holds it back.
 	Requested bool `protobuf:"varint,26,opt,name=requested,proto3" json:"requested,omitempty"`
 	// `sexton undo` can take it back, by the id of its ledger entry.
-	Undoable      bool `protobuf:"varint,27,opt,name=undoable,proto3" json:"undoable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Undoable bool `protobuf:"varint,27,opt,name=undoable,proto3" json:"undoable,omitempty"`
+	// It waits for no rule's window.
+	IgnoresWindows bool `protobuf:"varint,28,opt,name=ignores_windows,json=ignoresWindows,proto3" json:"ignores_windows,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
@@ -477,6 +479,13 @@ func (x *Command) GetRequested() bool {
 func (x *Command) GetUndoable() bool {
 	if x != nil {
 		return x.Undoable
+	}
+	return false
+}
+
+func (x *Command) GetIgnoresWindows() bool {
+	if x != nil {
+		return x.IgnoresWindows
 	}
 	return false
 }
@@ -2379,8 +2388,10 @@ type Refresh struct {
 	AdmissionProblem string `protobuf:"bytes,9,opt,name=admission_problem,json=admissionProblem,proto3" json:"admission_problem,omitempty"`
 	// The last refresh of each container that has had one for a push.
 	Writes []*Write `protobuf:"bytes,10,rep,name=writes,proto3" json:"writes,omitempty"`
-	// The names of the containers that pull a tag whose pushes wait for a stage, for `doctor`.
-	PullingHeld   []string `protobuf:"bytes,11,rep,name=pulling_held,json=pullingHeld,proto3" json:"pulling_held,omitempty"`
+	// The last of those that were begun, and are not known to have had an effect.
+	PendingWrites []*Write `protobuf:"bytes,11,rep,name=pending_writes,json=pendingWrites,proto3" json:"pending_writes,omitempty"`
+	// How a new pod would get an image that waits for a stage, for `doctor` and `plan`.
+	PullsHeld     string `protobuf:"bytes,12,opt,name=pulls_held,json=pullsHeld,proto3" json:"pulls_held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2485,11 +2496,18 @@ func (x *Refresh) GetWrites() []*Write {
 	return nil
 }
 
-func (x *Refresh) GetPullingHeld() []string {
+func (x *Refresh) GetPendingWrites() []*Write {
 	if x != nil {
-		return x.PullingHeld
+		return x.PendingWrites
 	}
 	return nil
+}
+
+func (x *Refresh) GetPullsHeld() string {
+	if x != nil {
+		return x.PullsHeld
+	}
+	return ""
 }
 
 // Write is what a refresh has done to one container.
@@ -2499,6 +2517,8 @@ type Write struct {
 	// The cause, with only what identifies it, and its marks as a move or a rollback.
 	Push  *Push  `protobuf:"bytes,2,opt,name=push,proto3" json:"push,omitempty"`
 	Stamp string `protobuf:"bytes,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// It removed pods, and left the template as it was.
+	OnlyRemoved bool `protobuf:"varint,6,opt,name=only_removed,json=onlyRemoved,proto3" json:"only_removed,omitempty"`
 	// Every pod has been ready with it.
 	Finished bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
 	// When the last undo of it was asked for that has been taken up.
@@ -2556,6 +2576,13 @@ func (x *Write) GetStamp() string {
 		return x.Stamp
 	}
 	return ""
+}
+
+func (x *Write) GetOnlyRemoved() bool {
+	if x != nil {
+		return x.OnlyRemoved
+	}
+	return false
 }
 
 func (x *Write) GetFinished() bool {
@@ -3101,10 +3128,8 @@ type Attempt struct {
 	Begun bool `protobuf:"varint,9,opt,name=begun,proto3" json:"begun,omitempty"`
 	// When the watcher had last listed the pods, and how far the planner's clock was ahead of the cluster's, as the wait
 	// began. It begins again if either changes.
-	PodsListed *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=pods_listed,json=podsListed,proto3" json:"pods_listed,omitempty"`
-	Skew       *durationpb.Duration   `protobuf:"bytes,11,opt,name=skew,proto3" json:"skew,omitempty"`
-	// What it does to each container, until it is known to have had an effect.
-	Writes        []*Write `protobuf:"bytes,12,rep,name=writes,proto3" json:"writes,omitempty"`
+	PodsListed    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=pods_listed,json=podsListed,proto3" json:"pods_listed,omitempty"`
+	Skew          *durationpb.Duration   `protobuf:"bytes,11,opt,name=skew,proto3" json:"skew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3216,13 +3241,6 @@ func (x *Attempt) GetSkew() *durationpb.Duration {
 	return nil
 }
 
-func (x *Attempt) GetWrites() []*Write {
-	if x != nil {
-		return x.Writes
-	}
-	return nil
-}
-
 // Sighting is one id.
 type Lineage_Sighting struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -3297,7 +3315,7 @@ var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/versions.proto\"\xee\a\n" +
+	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/versions.proto\"\x97\b\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -3329,7 +3347,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x06compat\x18\x17 \x03(\tR\x06compat\x12.\n" +
 	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDelete\x12\x1c\n" +
 	"\trequested\x18\x1a \x01(\bR\trequested\x12\x1a\n" +
-	"\bundoable\x18\x1b \x01(\bR\bundoableB\a\n" +
+	"\bundoable\x18\x1b \x01(\bR\bundoable\x12'\n" +
+	"\x0fignores_windows\x18\x1c \x01(\bR\x0eignoresWindowsB\a\n" +
 	"\x05order\"\xbc\x01\n" +
 	"\fRemovalOrder\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12\x1c\n" +
@@ -3518,7 +3537,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\x82\x04\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xb7\x04\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3530,12 +3549,15 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\ffailed_probe\x18\b \x01(\v2\x16.sexton.v1.FailedProbeR\vfailedProbe\x12+\n" +
 	"\x11admission_problem\x18\t \x01(\tR\x10admissionProblem\x12(\n" +
 	"\x06writes\x18\n" +
-	" \x03(\v2\x10.sexton.v1.WriteR\x06writes\x12!\n" +
-	"\fpulling_held\x18\v \x03(\tR\vpullingHeld\"\xc2\x01\n" +
+	" \x03(\v2\x10.sexton.v1.WriteR\x06writes\x127\n" +
+	"\x0epending_writes\x18\v \x03(\v2\x10.sexton.v1.WriteR\rpendingWrites\x12\x1d\n" +
+	"\n" +
+	"pulls_held\x18\f \x01(\tR\tpullsHeld\"\xe5\x01\n" +
 	"\x05Write\x12.\n" +
 	"\x06former\x18\x01 \x01(\v2\x16.sexton.v1.FormerImageR\x06former\x12#\n" +
 	"\x04push\x18\x02 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x14\n" +
-	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12\x1a\n" +
+	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12!\n" +
+	"\fonly_removed\x18\x06 \x01(\bR\vonlyRemoved\x12\x1a\n" +
 	"\bfinished\x18\x04 \x01(\bR\bfinished\x122\n" +
 	"\x06undone\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06undone\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +
@@ -3589,7 +3611,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\fDeletedRules\x12\x14\n" +
 	"\x05rules\x18\x01 \x03(\tR\x05rules\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
-	"\x10awaited_approval\x18\x03 \x01(\bR\x0fawaitedApproval\"\x93\x04\n" +
+	"\x10awaited_approval\x18\x03 \x01(\bR\x0fawaitedApproval\"\xe9\x03\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\tR\x05stamp\x124\n" +
 	"\astarted\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12-\n" +
@@ -3605,8 +3627,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\vpods_listed\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"podsListed\x12-\n" +
-	"\x04skew\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04skew\x12(\n" +
-	"\x06writes\x18\f \x03(\v2\x10.sexton.v1.WriteR\x06writesB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x04skew\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04skewB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_commands_proto_rawDescOnce sync.Once
@@ -3741,30 +3762,30 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	25, // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
 	24, // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
 	23, // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
-	42, // 71: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
-	41, // 72: sexton.v1.Write.push:type_name -> sexton.v1.Push
-	36, // 73: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
-	36, // 74: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
-	36, // 75: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
-	41, // 76: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	36, // 77: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	41, // 78: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 79: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	36, // 80: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	33, // 81: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	36, // 82: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	36, // 83: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	29, // 84: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	28, // 85: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	43, // 86: sexton.v1.Track.following:type_name -> sexton.v1.Following
-	34, // 87: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	36, // 88: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	36, // 89: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	36, // 90: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	36, // 91: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	36, // 92: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	38, // 93: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	23, // 94: sexton.v1.Attempt.writes:type_name -> sexton.v1.Write
+	23, // 71: sexton.v1.Refresh.pending_writes:type_name -> sexton.v1.Write
+	42, // 72: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
+	41, // 73: sexton.v1.Write.push:type_name -> sexton.v1.Push
+	36, // 74: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
+	36, // 75: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	36, // 76: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	41, // 77: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	36, // 78: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	41, // 79: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 80: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	36, // 81: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	33, // 82: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	36, // 83: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	36, // 84: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	29, // 85: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	28, // 86: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	43, // 87: sexton.v1.Track.following:type_name -> sexton.v1.Following
+	34, // 88: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	36, // 89: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	36, // 90: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	36, // 91: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	36, // 92: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	36, // 93: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	38, // 94: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
 	44, // 95: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
 	36, // 96: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
 	97, // [97:97] is the sub-list for method output_type

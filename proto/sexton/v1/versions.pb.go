@@ -102,8 +102,8 @@ type Following struct {
 	ListedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=listed_at,json=listedAt,proto3" json:"listed_at,omitempty"`
 	// What the next poll finds is no cause, since it was there when the tag was set by hand or rolled back.
 	AwaitsBaseline bool `protobuf:"varint,8,opt,name=awaits_baseline,json=awaitsBaseline,proto3" json:"awaits_baseline,omitempty"`
-	// The last push that was passed over since the registry does not have its tag, which the ledger has been told.
-	Missing       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=missing,proto3" json:"missing,omitempty"`
+	// When the last push was received that the registry did not confirm, which the ledger has been told.
+	Unconfirmed   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,9 +194,9 @@ func (x *Following) GetAwaitsBaseline() bool {
 	return false
 }
 
-func (x *Following) GetMissing() *timestamppb.Timestamp {
+func (x *Following) GetUnconfirmed() *timestamppb.Timestamp {
 	if x != nil {
-		return x.Missing
+		return x.Unconfirmed
 	}
 	return nil
 }
@@ -415,7 +415,7 @@ const file_sexton_v1_versions_proto_rawDesc = "" +
 	"\tSelection\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x18\n" +
-	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xd7\x02\n" +
+	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xdf\x02\n" +
 	"\tFollowing\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x1e\n" +
@@ -426,8 +426,8 @@ const file_sexton_v1_versions_proto_rawDesc = "" +
 	"\x06issued\x18\x05 \x03(\tR\x06issued\x12\x16\n" +
 	"\x06listed\x18\x06 \x01(\tR\x06listed\x127\n" +
 	"\tlisted_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\blistedAt\x12'\n" +
-	"\x0fawaits_baseline\x18\b \x01(\bR\x0eawaitsBaseline\x124\n" +
-	"\amissing\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\amissing\".\n" +
+	"\x0fawaits_baseline\x18\b \x01(\bR\x0eawaitsBaseline\x12<\n" +
+	"\vunconfirmed\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vunconfirmed\".\n" +
 	"\x04Move\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x12\n" +
 	"\x04pins\x18\x02 \x01(\bR\x04pins\"\x9a\x01\n" +
@@ -469,7 +469,7 @@ var file_sexton_v1_versions_proto_goTypes = []any{
 var file_sexton_v1_versions_proto_depIdxs = []int32{
 	5, // 0: sexton.v1.Following.since:type_name -> google.protobuf.Timestamp
 	5, // 1: sexton.v1.Following.listed_at:type_name -> google.protobuf.Timestamp
-	5, // 2: sexton.v1.Following.missing:type_name -> google.protobuf.Timestamp
+	5, // 2: sexton.v1.Following.unconfirmed:type_name -> google.protobuf.Timestamp
 	4, // 3: sexton.v1.Rollback.images:type_name -> sexton.v1.FormerImage
 	5, // 4: sexton.v1.Rollback.time:type_name -> google.protobuf.Timestamp
 	5, // [5:5] is the sub-list for method output_type

@@ -50,8 +50,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: RefreshRule refreshes pods when their image is pushed, or their
-          configuration changes.
+        description: RefreshRule refreshes pods when their image is pushed, a new
+          version of it comes, or their configuration changes.
         properties:
           apiVersion:
             description: |-
@@ -73,6 +73,29 @@ spec:
           spec:
             description: Spec says which pods to refresh, on what, and how.
             properties:
+              after:
+                description: Holds each push until the workloads of another rule have
+                  been ready on it.
+                properties:
+                  cluster:
+                    description: The name of its cluster. By default it is this one.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  rule:
+                    description: The name of a RefreshRule.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  soak:
+                    description: How long its workloads must have stayed ready. By
+                      default no time.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                    type: string
+                required:
+                - rule
+                type: object
               aliases:
                 additionalProperties:
                   type: string
@@ -96,6 +119,12 @@ spec:
                   for a further one.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                type: string
+              follow:
+                description: 'The other tags of their repositories that containers
+                  move to: semver:RANGE, glob:PATTERN or regexp:EXPRESSION. By default
+                  none.'
+                maxLength: 256
                 type: string
               images:
                 default:
@@ -185,6 +214,13 @@ spec:
                 maxItems: 256
                 minItems: 1
                 type: array
+              onStall:
+                description: 'What to do about a push that stalls: Hold, which is
+                  the default, or Rollback to the image that ran before.'
+                enum:
+                - Hold
+                - Rollback
+                type: string
               poll:
                 description: How often to ask the registry whether a tag has moved.
                   By default it is not asked.

@@ -1,0 +1,226 @@
+package refresh
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// A rule with `after` holds each push until an earlier stage has been ready on it. The answer comes from the facts of that stage's
+// pods, in every decision until the refresh has had an effect. Nothing of it is stored, so a failover has nothing to lose.
+
+// Stage is the workloads of one rule, which a push has to go through first.
+type Stage struct {
+	Cluster, Rule string
+	// Soak is how long they must have stayed ready.
+	Soak time.Duration
+}
+
+func (s *Stage) ruleKey() string { return ledger.RuleKey(&pb.RuleRef{Kind: RuleKind, Name: s.Rule}) }
+
+// describe names the stage to a reader in a cluster.
+func (s *Stage) describe(from string) string {
+	if s.Cluster == from {
+		return s.ruleKey()
+	}
+	return s.ruleKey() + " in cluster " + s.Cluster
+}
+
+// find returns the stage's cluster and its rule. Either is nil if the view lacks it.
+func (s *Stage) find(all *view.View) (*view.Cluster, *Rule) {
+	there := all.Known(s.Cluster)
+	if there == nil {
+		return nil, nil
+	}
+	return there, firstOf(RulesIn(there.Rules), func(rule *Rule) bool { return rule.Ref.GetName() == s.Rule })
+}
+
+// Unready implements policy.ReadinessCheck. Such a rule still holds its pushes, since no stage lets them go.
+func (r *Rule) Unready(cluster *view.Cluster) *ledger.Verdict {
+	if r.Stage == nil {
+		return nil
+	}
+	switch there, rule := r.Stage.find(cluster.View); {
+	case there == nil:
+		return ledger.Say(ledger.Held, ledger.UnknownStage, "spec.after: no watcher has reported a cluster called %q", r.Stage.Cluster)
+	case rule == nil && !there.Follows(RuleKind):
+		return policy.Pending
+	case rule == nil:
+		return ledger.Say(ledger.Held, ledger.UnknownStage, "spec.after: there is no %s", r.Stage.describe(cluster.Name))
+	}
+	chain := []string{r.Key}
+	seen := map[*Rule]bool{}
+	for rule := r; rule != nil && rule.Stage != nil; _, rule = rule.Stage.find(cluster.View) {
+		if seen[rule] {
+			return ledger.Say(ledger.Held, ledger.StageCycle, "spec.after leads in a circle: %.500s", strings.Join(chain, " is after "))
+		}
+		seen[rule] = true
+		chain = append(chain, rule.Stage.describe(cluster.Name))
+	}
+	return nil
+}
+
+func (u *use) hasStage() bool { return len(u.stagedRules()) > 0 }
+
+// stagedRules returns the rules that hold a use's causes for a stage. A change of configuration has none to go through.
+func (u *use) stagedRules() []*Rule {
+	return filter(u.rules, func(rule *Rule) bool { return rule.Stage != nil && u.useKind != ofSources })
+}
+
+// describeStages returns a clause for the end of an outlook, or "".
+func describeStages(in *input, u *use) (clause string) {
+	for _, rule := range u.stagedRules() {
+		clause += ", after " + rule.Stage.describe(in.cluster.Name) + " has been ready on it"
+		if rule.Stage.Soak > 0 {
+			clause += " for " + rule.Stage.Soak.String()
+		}
+	}
+	return clause
+}
+
+// An approval of a push that waits for its stage does not cover that stage failing afterwards, so these are two objections.
+const (
+	stageAwaited = "stage"
+	stageFailed  = "stage-failed"
+)
+
+// stageWait says why a stage does not let a push go.
+type stageWait struct {
+	message string
+	// hasFailed is set if it will not until somebody acts.
+	hasFailed bool
+}
+
+func awaiting(format string, args ...any) *stageWait {
+	return &stageWait{message: fmt.Sprintf(format, args...)}
+}
+
+func failing(format string, args ...any) *stageWait {
+	return &stageWait{message: fmt.Sprintf(format, args...), hasFailed: true}
+}
+
+// question is what operators are asked about a wait, which may be nil.
+func (s *stageWait) question() *ledger.Verdict {
+	if s == nil {
+		return nil
+	}
+	return ledger.Say(ledger.Held, ledger.AwaitingStage, "%s; `sexton approve` lets it go without that", s.message)
+}
+
+func (s *stageWait) ids() []string {
+	switch {
+	case s == nil:
+		return nil
+	case s.hasFailed:
+		return []string{stageAwaited, stageFailed}
+	default:
+		return []string{stageAwaited}
+	}
+}
+
+// stageWaits holds the answer of a track's stages for one decision.
+type stageWaits struct{ first *stageWait }
+
+// stageObjection says why one of a track's stages does not let its cause go, or returns nil. A failure comes before a wait.
+func (c consent) stageObjection(t *track) *stageWait {
+	if t.GetPastStage() || t.rollsBack() || !t.use.hasStage() {
+		return nil
+	}
+	if t.stages == nil {
+		t.stages = &stageWaits{}
+		c.out.consultsStage(t.use)
+		for _, rule := range t.use.stagedRules() {
+			wait := stageCheck{in: c.in, out: c.out, rule: rule, use: t.use, push: t.Push}.whyNotPassed()
+			if wait != nil && (t.stages.first == nil || wait.hasFailed && !t.stages.first.hasFailed) {
+				t.stages.first = wait
+			}
+		}
+	}
+	return t.stages.first
+}
+
+// consultsStage asks for another decision whenever a workload of a use's repository changes.
+func (o *output) consultsStage(u *use) {
+	for _, name := range withSynonyms(u.names...) {
+		if repository := imagename.Repository(name); !slices.Contains(o.Case.GetStaged(), repository) {
+			o.Case.Staged = append(o.Case.Staged, repository)
+		}
+	}
+}
+
+// touchLaterStages touches the cases of a cluster that wait for a stage on which a record of the source bears.
+func touchLaterStages(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
+	if !cluster.HasStaged() {
+		return
+	}
+	repositories := map[string]bool{}
+	add := func(decided *pb.Case) {
+		for _, t := range view.Tracks(decided) {
+			for _, repository := range view.Repositories(t) {
+				repositories[repository] = true
+			}
+		}
+	}
+	bearsOnAll := false
+	switch r := record.(type) {
+	case *pb.Cluster, *pb.Term, *pb.Identity:
+		bearsOnAll = true
+	case *pb.Case:
+		add(r)
+		add(source.Case(view.KeyOf(r.GetKey())))
+	case *pb.Removed, *pb.Object:
+		removed, _ := r.(*pb.Removed)
+		bearsOnAll = removed.GetClusterState()
+		add(source.Case(view.KeyOf(removed.GetCaseKey())))
+		affected{source, func(uid string) {
+			bearsOnAll = bearsOnAll || uid == policy.Everything
+			add(source.Case(caseKey(uid)))
+		}}.by(record)
+	}
+	for repository := range cluster.StagedRepositories() {
+		if bearsOnAll || repositories[repository] {
+			for decided := range cluster.Staged(repository) {
+				touch(decided.GetKey().GetUid())
+			}
+		}
+	}
+}
+
+// notedPulls is the key under which the doctor's survey keeps its messages on workloads that would pull a held image.
+const notedPulls = JobName + "/pulls"
+
+// describeHeldPulls says that a new pod would run a push of its tag while a stage holds that, or returns "".
+func describeHeldPulls(tracks []*track) string {
+	for _, t := range tracks {
+		u := t.use
+		if u.useKind != ofImage || !u.hasStage() || u.isPinned() {
+			continue
+		}
+		if container := firstOf(u.containers(), resolvesTag); container != nil {
+			how := "has pull policy Always"
+			if !pullsTag(container) {
+				how = "gets its digest from another tool's admission"
+			}
+			return fmt.Sprintf("container %s %s, so a new pod runs a push of %s even while %s holds that for its stage; "+
+				"use the strategy Pin, or a tag that is pushed only once", container.GetName(), how, u.image(), u.stagedRules()[0].Key)
+		}
+	}
+	return ""
+}
+
+// heldPullsOf is describeHeldPulls for a stored case, with the workload's name.
+func heldPullsOf(decided *pb.Case) string {
+	if pulls := decided.GetRefresh().GetPullsHeld(); pulls != "" {
+		return ledger.Describe(decided.GetSubject()) + ": " + pulls
+	}
+	return ""
+}

@@ -1,0 +1,244 @@
+package refresh
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/versions"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// heartbeatWait is how often a stage whose soak is over is looked at again, until its watcher has been heard since.
+const heartbeatWait = 250 * time.Millisecond
+
+// stageCheck asks whether the stage of one rule lets a push go to a use.
+type stageCheck struct {
+	in   *input
+	out  *output
+	rule *Rule
+	use  *use
+	push *pb.Push
+}
+
+// member is one track of a workload in a stage, as its stored case has it.
+type member struct {
+	decided  *pb.Case
+	track    *pb.Track
+	standing *pb.Standing
+}
+
+func (m member) name() string { return ledger.Describe(m.decided.GetSubject()) }
+
+// tag returns the bare tag that the member's containers have.
+func (m member) tag() string {
+	return cmp.Or(m.track.GetFollowing().GetPresent(), imagename.BareTag(m.track.GetImage()))
+}
+
+// whyNotPassed returns nil if the stage lets the push go.
+func (c stageCheck) whyNotPassed() *stageWait {
+	stage := c.rule.Stage
+	name := stage.describe(c.in.cluster.Name)
+	there, rule := stage.find(c.in.cluster.View)
+	if why := c.rule.Unready(c.in.cluster); why != nil && why != policy.Pending {
+		return failing("%s is not ready: %s", c.rule.Key, why.Message)
+	}
+	if why := whyUnseen(there); why != "" {
+		return awaiting("it waits for %s, of which nothing is known at present: %s", name, why)
+	}
+	if rule.Problem != "" {
+		return failing("it waits for %s, which is not ready: %s", name, rule.Problem)
+	}
+	members := addressedBy(c.push, membersOf(c.in, c.rule, c.use))
+	if len(members) == 0 {
+		return failing("it waits for %s, which has no workload that uses %s", name, imagename.Repository(c.use.image()))
+	}
+	// The stored cases are cheap to read, and while the stage is at work they tell enough.
+	wait := c.byStandings(members)
+	if wait == nil {
+		wait = c.byPods(there, members)
+	}
+	if wait != nil {
+		wait.message = "it waits for " + name + ", where " + wait.message
+	}
+	return wait
+}
+
+// whyUnseen says why the facts of a stage's cluster may be out of date, or returns "".
+func whyUnseen(there *view.Cluster) string {
+	switch {
+	case there.Presence != view.Heard:
+		return "its cluster is silent"
+	case !there.Follows(kinds.BuiltIn...) || !there.Follows(RuleKind) || len(there.AwaitedWorkloads()) > 0:
+		return "its watcher is not following its cluster"
+	default:
+		return ""
+	}
+}
+
+// membersOf returns the tracks for a use's repository in the stage of a rule, sorted by workload. A workload that both rules match
+// is in the later stage, and would otherwise wait for itself.
+func membersOf(in *input, rule *Rule, u *use) (members []member) {
+	there := in.cluster.View.Known(rule.Stage.Cluster)
+	if there == nil {
+		return nil
+	}
+	cases := map[*pb.Case]bool{}
+	for _, name := range withSynonyms(u.names...) {
+		for decided := range there.TrackingIn(imagename.Repository(name)) {
+			cases[decided] = true
+		}
+	}
+	isOfRepository := func(repository string) bool { return u.isOfRepository(repository + ":" + u.tag()) }
+	for decided := range cases {
+		for i, t := range view.Tracks(decided) {
+			standing := standingAt(decided, i)
+			isLater := there == in.cluster && slices.Contains(standing.GetRules(), rule.Key)
+			if !isLater && slices.Contains(standing.GetRules(), rule.Stage.ruleKey()) && slices.ContainsFunc(view.Repositories(t), isOfRepository) {
+				members = append(members, member{decided: decided, track: t, standing: standing})
+			}
+		}
+	}
+	slices.SortStableFunc(members, func(a, b member) int {
+		return cmp.Or(cmp.Compare(a.name(), b.name()), cmp.Compare(a.decided.GetKey().GetUid(), b.decided.GetKey().GetUid()))
+	})
+	return members
+}
+
+// addressedBy returns the members that have a push's tag or follow its series, so that a variant such as -alpine holds nothing
+// up. If there are none, the stage gets its builds under another tag, and all of its members count.
+func addressedBy(push *pb.Push, members []member) []member {
+	tag := imagename.BareTag(push.GetImage())
+	addressed := filter(members, func(m member) bool {
+		if m.tag() == tag {
+			return true
+		}
+		if m.track.GetFollowing() == nil {
+			return false
+		}
+		// A member whose policy cannot be read may be meant.
+		policy, err := versions.ParseAny(m.track.GetFollowing().GetFollow())
+		return err != nil || policy.WhyNot(m.tag(), tag) == "" || policy.WhyNot(tag, m.tag()) == ""
+	})
+	if len(addressed) == 0 {
+		return members
+	}
+	return addressed
+}
+
+// tagsInStages returns the bare tags that the workloads of a use's stages have.
+func tagsInStages(in *input, u *use) (tags []string) {
+	for _, rule := range u.stagedRules() {
+		for _, m := range membersOf(in, rule, u) {
+			tags = append(tags, m.tag())
+		}
+	}
+	return tags
+}
+
+// isOfEarlierStage reports whether a case of the track's own cluster is in one of that track's stages.
+func isOfEarlierStage(in *input, t *track, other *pb.Case) bool {
+	return slices.ContainsFunc(t.use.stagedRules(), func(rule *Rule) bool {
+		return slices.ContainsFunc(membersOf(in, rule, t.use), func(m member) bool { return m.decided == other })
+	})
+}
+
+// isAboutPush reports whether a member's cause is the push's build. Without a digest, only the very same push is.
+func (c stageCheck) isAboutPush(m member) bool {
+	cause := m.track.GetPush()
+	if c.push.GetDigest() == "" {
+		return cause != nil && pushes.Key(cause) == pushes.Key(c.push)
+	}
+	return cause.GetDigest() == c.push.GetDigest() || slices.Contains(c.push.GetChildren(), cause.GetDigest())
+}
+
+// byStandings says which member has failed on the push, or else which is still at work on it, or returns nil.
+func (c stageCheck) byStandings(members []member) (wait *stageWait) {
+	for _, m := range filter(members, c.isAboutPush) {
+		verdict, shown := ledger.VerdictOf(m.standing), readStanding(m.standing)
+		switch rollback := m.track.GetPush().GetRollback(); {
+		case rollback != nil:
+			return failing("it has failed in %s: %.300s", m.name(), rollback.GetWhy())
+		case verdict.Result == ledger.Failed:
+			return failing("it has failed in %s: %.300s", m.name(), verdict.Message)
+		case verdict.Result == ledger.Waiting || shown.awaitsStage:
+			wait = cmp.Or(wait, awaiting("%s has yet to be ready on it", m.name()))
+		}
+	}
+	return wait
+}
+
+// byPods says which member is not ready on the push, or has not been for the soak, or returns nil.
+func (c stageCheck) byPods(there *view.Cluster, members []member) *stageWait {
+	var readySince time.Time
+	hasPods := false
+	for _, m := range members {
+		w := gather(there, m.decided.GetKey().GetUid(), m.decided)
+		if w.isGone() || w.startsRuns() || w.spec() != nil && w.wantedPods(0) == 0 {
+			continue
+		}
+		hasPods = true
+		if obstacle := c.whyNotReady(w, m); obstacle != nil {
+			return obstacle
+		}
+		for _, pod := range w.Pods {
+			// Kubernetes rounds the time of readiness down to the second.
+			readySince = later(readySince, cmp.Or(pod.GetReadySince(), pod.GetCreated()).AsTime().Add(time.Second))
+		}
+	}
+	if !hasPods {
+		return failing("no workload that uses %s has any pods", imagename.Repository(c.use.image()))
+	}
+	return c.soak(there, readySince)
+}
+
+// whyNotReady says that a member's pods are not all available on the push's build, or returns nil.
+func (c stageCheck) whyNotReady(w *Workload, m member) *stageWait {
+	u, build := useOf(w.optIn().uses(), m.track), c.push
+	verdict, shown := ledger.VerdictOf(m.standing), readStanding(m.standing)
+	if u == nil || len(u.pods) == 0 {
+		return awaiting("%s has no pod that runs it", m.name())
+	}
+	// Where a node tells no digest, as of a volume, the member's own verdict has to do.
+	isVouchedFor := false
+	if c.isAboutPush(m) {
+		build = m.track.GetPush()
+		isVouchedFor = verdict.Result == ledger.Done || c.push.GetDigest() == "" && shown.noPodStale
+	}
+	_, complete := w.tally(u, build)
+	isProven := !slices.ContainsFunc(u.pods, func(pod podUse) bool { return !provablyHas(pod, build) })
+	switch {
+	case complete && (isProven || isVouchedFor):
+		return nil
+	case c.isAboutPush(m) && verdict.Result != ledger.Done && !shown.noPodStale:
+		return failing("%s does not get it (%s: %.300s)", m.name(), verdict.Reason, verdict.Message)
+	case isProven || isVouchedFor:
+		return awaiting("%s is not ready on it%s", m.name(), w.nameUnavailable(w.Pods))
+	default:
+		return awaiting("%s does not run it", m.name())
+	}
+}
+
+// soak says that a stage has not been ready for long enough, or returns nil. The time is on that stage's cluster's clock.
+func (c stageCheck) soak(there *view.Cluster, readySince time.Time) *stageWait {
+	if c.rule.Stage.Soak == 0 {
+		return nil
+	}
+	until := readySince.Add(c.rule.Stage.Soak)
+	soaking := awaiting("it is ready, and has to stay so until %s", until.UTC().Format(time.RFC3339))
+	if c.out.waitsUntil(until.Add(there.Skew)) {
+		return soaking
+	}
+	// A watcher counts as heard for some seconds after it has died, and has then not seen the end of the soak.
+	if !there.Heard.IsZero() && there.Heard.Before(until.Add(there.Skew)) {
+		c.out.Wake(c.in.clock.now.Add(heartbeatWait))
+		return soaking
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package refresh
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// A rollback is a further cause of the track whose push it takes back: that same push, marked with the images to go back to. So
+// it has the same states, commands and timeout as any refresh. It brings in no new image, and so waits for no approval, window,
+// cooldown, slot or stage. A push that is marked is never rolled back again, so there is no loop.
+
+func (t *track) rollsBack() bool { return t.Push.GetRollback() != nil }
+
+// isUndo reports whether a track's cause is a rollback that an operator has asked for.
+func (t *track) isUndo() bool { return t.Push.GetRollback().GetRequested() }
+
+// rollsBackOnStall reports whether one of a use's rules asks for that, and none for the opposite.
+func (u *use) rollsBackOnStall() bool {
+	says := func(choice OnStall) bool {
+		return slices.ContainsFunc(u.rules, func(rule *Rule) bool { return rule.OnStall == choice && rule.Problem == "" })
+	}
+	return u.canPin && says(RollbackOnStall) && !says(HoldOnStall)
+}
+
+// describeOnStall returns a clause for the end of an outlook, or "".
+func describeOnStall(u *use) string {
+	if u.rollsBackOnStall() {
+		return ", with a rollback if it stalls"
+	}
+	return ""
+}
+
+// settle ends a running track with an event and its verdict. A stall may begin a rollback instead.
+func (r rollout) settle(t *track, on event, verdict *ledger.Verdict) {
+	switch {
+	case t.rollsBack() && on == finished:
+		on = rolledBack
+		verdict = ledger.Say(ledger.Failed, ledger.RolledBack, "%s; it runs %s again, and %s is not tried again unless it is forced",
+			t.Push.GetRollback().GetWhy(), describeFormer(t.Push.GetRollback()), describePush(t.Push))
+	case t.rollsBack() && on == timedOut:
+		verdict = ledger.Say(ledger.Failed, verdict.Reason, "the rollback to %s has stalled too, and Sexton does no more: %s",
+			describeFormer(t.Push.GetRollback()), verdict.Message)
+	case on == timedOut && t.use.rollsBackOnStall():
+		own := filter(r.writes.of(t), func(write *pb.Write) bool { return pushes.Key(write.GetPush()) == pushes.Key(t.Push) })
+		cause := rollbackOf(t.Push, own, &pb.Rollback{Why: verdict.Message, Time: timestamppb.New(r.in.clock.now)})
+		whyNot := methodChoice{r.in.Workload, t.use, cause}.whyNoRollback()
+		if whyNot == nil {
+			beginRollback(r.out, t, cause)
+			return
+		}
+		verdict = ledger.Say(verdict.Result, verdict.Reason, "%s; it is not rolled back, since %s", verdict.Message, whyNot.Message)
+	}
+	t.move(on)
+	r.out.report(t, verdict)
+}
+
+// rollbackOf returns the cause that takes back some writes of a push.
+func rollbackOf(push *pb.Push, undone []*pb.Write, rollback *pb.Rollback) *pb.Push {
+	cause := proto.CloneOf(push)
+	cause.Rollback = rollback
+	for _, write := range undone {
+		rollback.Images = append(rollback.Images, write.GetFormer())
+	}
+	return cause
+}
+
+// beginRollback makes a rollback a track's cause.
+func beginRollback(out *output, t *track, cause *pb.Push) {
+	t.startOver(&pb.Track{
+		Push: cause, Seen: timestamppb.New(out.clock.now), OptedIn: t.GetOptedIn(), Names: t.GetNames(), Refused: t.GetRefused(),
+		PollTypo: t.GetPollTypo(), EarlierPushes: t.GetEarlierPushes(), Following: t.GetFollowing(),
+	})
+	if t.GetFollowing() != nil {
+		t.passCause()
+	}
+	t.standing.Rules = t.use.ruleKeys()
+	out.report(t, ledger.Say(ledger.Waiting, ledger.RollingBack,
+		"%s; it goes back to %s", cause.GetRollback().GetWhy(), describeFormer(cause.GetRollback())))
+	t.last = readStanding(t.standing)
+}
+
+// whyNoRollback says why a use's containers cannot be given the images of a rollback, or returns nil.
+func (c methodChoice) whyNoRollback() *ledger.Verdict {
+	cannot := func(format string, args ...any) *ledger.Verdict {
+		return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable, format, args...)
+	}
+	u, rollback := c.use, c.cause.GetRollback()
+	unnamed := firstOf(rollback.GetImages(), func(image *pb.FormerImage) bool { return image.GetProblem() != "" })
+	switch tool := c.w.Object.GetGitops(); {
+	case !c.w.hasWritableTemplate() || len(u.template) == 0:
+		return cannot("no pod template that Sexton writes has the image")
+	case len(rollback.GetImages()) == 0:
+		return cannot("the former image cannot be named exactly: there is no record of it")
+	case unnamed != nil:
+		return cannot("the former image cannot be named exactly: %s", unnamed.GetProblem())
+	case slices.ContainsFunc(u.containers(), neverPulls):
+		return cannot("with pull policy Never the node cannot fetch the former digest")
+	case u.useKind == ofImage && (u.strategy == Evict || u.strategy == Delete):
+		return cannot("that takes a pin, and %s changes no spec", u.strategy)
+	case tool != "" && (u.useKind == ofVersions || !u.atAdmission && u.strategy != Pin):
+		return ledger.Say(ledger.Skipped, ledger.GitOpsManaged, "%s would revert the change of the template", tool)
+	default:
+		return c.whyNotBetween()
+	}
+}
+
+// whyNotBetween says that the containers have a tag that is neither a rollback's nor its push's, or that those two are one image.
+func (c methodChoice) whyNotBetween() *ledger.Verdict {
+	pushed := imagename.BareTag(c.cause.GetImage())
+	tag, digest := targetOf(c.cause, c.use.template[0].GetName())
+	switch {
+	case tag == pushed && digest == c.cause.GetDigest():
+		return ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "it ran the same image before")
+	case c.use.tag() != pushed && c.use.tag() != tag:
+		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its tag has changed to %s", c.use.tag())
+	default:
+		return nil
+	}
+}
+
+// showsRollback reports whether the template has the images of a rollback.
+func (u *use) showsRollback(rollback *pb.Rollback) bool {
+	return !slices.ContainsFunc(u.template, func(c *pb.Container) bool {
+		tag, digest := targetOf(&pb.Push{Rollback: rollback}, c.GetName())
+		return imagename.BareTag(c.GetTag()) != tag || cmp.Or(c.GetDigest(), c.GetAdmissionDigest()) != digest
+	})
+}
+
+// isRollbackDue is isDue for a rollback.
+func (a assessor) isRollbackDue(t *track) bool {
+	if a.endIfOvertaken(t) {
+		return false
+	}
+	method, skip := chooseMethod(a.in.Workload, t.use, t.Push)
+	if skip != nil {
+		a.out.report(t, ledger.Say(skip.Result, skip.Reason, "%s; it is not rolled back, since %s", t.Push.GetRollback().GetWhy(), skip.Message))
+		return false
+	}
+	return !a.isHeld(t, method) && !a.awaitsUpdate(t, method)
+}
+
+func (c consent) rollbackHold(t *track) *hold {
+	if held := c.in.holdOn(t.use, t.Push); held != nil {
+		why := t.Push.GetRollback().GetWhy()
+		return &hold{Verdict: ledger.Say(held.Result, held.Reason, "%s; it would be rolled back, but %s", why, held.Message)}
+	}
+	return nil
+}
+
+// holdOn says why pauses or a use's rules let nothing be written for a cause at present, or returns nil.
+func (w *Workload) holdOn(u *use, cause *pb.Push) *ledger.Verdict {
+	return w.HoldOn(u.commonRules(), cause.GetRollback().GetRequested(), cause.GetRollback() != nil)
+}
+
+// dropHealedRollback makes a push a track's cause again, if its pods have become ready while its rollback was held.
+func dropHealedRollback(in *input, past history, t *track) {
+	isUnwritten := t.state == Open || t.state == Writing && !past.showsWrite && !past.mayShowWrite
+	if !t.rollsBack() || t.isUndo() || !isUnwritten || len(in.Pods) == 0 || !in.isAtRest() || !t.last.heldByRule {
+		return
+	}
+	t.Push.Rollback = nil
+	t.startOver(t.Track)
+}
+
+// keepsOut reports whether a newer push has to wait for the end of a track's rollout. It does if that rollout may need a rollback,
+// or is one, while the newer push could not start. Otherwise nothing would see to a workload that stalls in the meantime.
+func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool {
+	hasBegun := t.state == Rolling || t.state == Removing || t.state == Writing && (h.showsWrite || h.mayShowWrite)
+	switch {
+	case !t.last.waits || !t.rollsBack() && !(hasBegun && t.use.rollsBackOnStall()):
+		return false
+	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
+		return true
+	}
+	next := tentative(t, news)
+	_, skip := chooseMethod(in.Workload, t.use, news)
+	isCoolingDown := t.use.limits().cooldown > 0 && out.waitsUntil(h.lastStarted.Add(t.use.limits().cooldown))
+	return skip != nil || isCoolingDown || (consent{in: in, out: out}).hold(next) != nil || stalledElsewhere(in, next) != nil
+}
+
+// tentative returns a track as it would be with another cause, in order to ask what would hold that back.
+func tentative(t *track, cause *pb.Push) *track {
+	return &track{Track: &pb.Track{Push: cause}, state: Open, use: t.use, standing: &pb.Standing{}}
+}
+
+// rollbacksOf returns the record of the pushes that some tracks roll back.
+func rollbacksOf(tracks []*track) (record annotation.Rollbacks) {
+	for _, t := range filter(tracks, (*track).rollsBack) {
+		record.Time = later(record.Time, t.Push.GetRollback().GetTime().AsTime())
+		record.Builds = append(record.Builds, t.Push.GetImage()+"@"+t.Push.GetDigest())
+	}
+	return record
+}
+
+// endIfRolledBack ends a track whose build the workload's own record shows as rolled back. That record outlasts the case.
+func (a assessor) endIfRolledBack(t *track) bool {
+	record := annotation.ParseRollbacks(a.in.Object.GetAnnotations()[annotation.RolledBack])
+	// The same build may be announced under another name of its repository.
+	isSameBuild := func(build string) bool {
+		return path.Base(build) == path.Base(t.Push.GetImage())+"@"+t.Push.GetDigest()
+	}
+	if !slices.ContainsFunc(record.Builds, isSameBuild) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
+		return false
+	}
+	t.move(rolledBack)
+	a.out.report(t, ledger.Say(ledger.Failed, ledger.RolledBack, "%s was rolled back at %s, and is not tried again unless it is forced",
+		t.describe(), record.Time.UTC().Format(time.RFC3339)))
+	return true
+}
+
+// rollbackWording is the wording of a rollback.
+type rollbackWording struct{ pushTrigger }
+
+func (rollbackWording) reason() string { return ledger.RollingBack }
+
+func (rollbackWording) describe(cause *pb.Push) string {
+	return describeFormer(cause.GetRollback()) + " in place of " + describePush(cause)
+}
+
+func describePush(push *pb.Push) string { return pushTrigger{}.describe(push) }
+
+func describeFormer(rollback *pb.Rollback) string {
+	var names []string
+	for _, image := range rollback.GetImages() {
+		names = append(names, describePush(&pb.Push{Image: image.GetRepository() + ":" + image.GetTag(), Digest: image.GetDigest()}))
+	}
+	return strings.Join(slices.Compact(names), " and ")
+}

@@ -1,0 +1,147 @@
+package refresh
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+// versionTrigger moves containers to another tag of their repository. version_follow.go has how it keeps up with the template,
+// and version_choice.go how it chooses the tag.
+//
+// Until the pods have been ready on the new tag, further pushes of that tag are this trigger's too. So one track answers for a
+// move from its start to its rollback. After that they belong to the track of the image.
+type versionTrigger struct{}
+
+func (t *track) followsVersions() bool { return t.use.useKind == ofVersions }
+
+// changesTag reports whether a track's cause is a tag that its containers do not have.
+func (t *track) changesTag() bool {
+	return t.followsVersions() && t.Push != nil && imagename.BareTag(t.Push.GetImage()) != t.use.tag()
+}
+
+// takesOver reports whether a track moves the containers of another, so that it alone says what they run.
+func (t *track) takesOver(other *track) bool {
+	return t.followsVersions() && other.use.useKind == ofImage && t.use.image() == other.use.image()
+}
+
+// containersOf returns the template's containers that a track writes, among those that share its rollout.
+func containersOf(t *track, all []*track) []*pb.Container {
+	if slices.ContainsFunc(all, func(other *track) bool { return other.takesOver(t) }) {
+		return nil
+	}
+	return t.use.template
+}
+
+func (versionTrigger) isStale(t *track, pod podUse) bool {
+	return t.changesTag() || pushTrigger{}.isStale(t, pod)
+}
+
+// whyNeedless is asked only once the containers have the tag.
+func (versionTrigger) whyNeedless(w *Workload, t *track) *needless {
+	return pushTrigger{}.whyNeedless(w, t)
+}
+
+// arrivesWithRestart is asked only once the containers have the tag, too.
+func (versionTrigger) arrivesWithRestart(t *track, _ bool) bool {
+	return newPodWouldPull(t.use, t.Push)
+}
+
+func (versionTrigger) reason() string { return ledger.NewVersion }
+
+func (versionTrigger) describe(push *pb.Push) string { return pushTrigger{}.describe(push) }
+
+func (versionTrigger) pushedAt(push *pb.Push) *timestamppb.Timestamp {
+	return pushTrigger{}.pushedAt(push)
+}
+
+func (versionTrigger) outlook(_ *input, u *use, action string) *ledger.Verdict {
+	return ledger.Say(ledger.Waiting, ledger.NextVersion,
+		"the next tag that %s takes after %s would lead to: %s", u.follow.policy, u.image(), action)
+}
+
+// whyNoMove says why containers may not move to the tag of a cause, or returns nil. The cause has no tag in an outlook.
+func (c methodChoice) whyNoMove() *ledger.Verdict {
+	u, cause := c.use, c.cause
+	isUnreached := func(container *pb.Container) bool { return !reaches(cause, container) }
+	switch tool := c.w.Object.GetGitops(); {
+	case u.follow.unusable != nil:
+		return u.follow.unusable
+	case tool != "":
+		return ledger.Say(ledger.Skipped, ledger.GitOpsManaged,
+			"%s tracks it, so Git decides its tag; change that there, and gate on `sexton wait`", tool)
+	case u.strategy == Rollout && c.w.spec().GetOnDelete():
+		return c.whyNoRollout()
+	case slices.ContainsFunc(u.containers(), isUnreached):
+		return alwaysPulls
+	case !cause.GetLocal() && slices.ContainsFunc(u.containers(), neverPulls):
+		return ledger.Say(ledger.Skipped, ledger.PullPolicyKeepsOldImage,
+			"with pull policy Never the node cannot fetch another tag; load it there, and announce it with --local")
+	case cause.GetImage() == "" || imagename.BareTag(cause.GetImage()) == u.tag():
+		return nil
+	case cause.GetMove().GetFrom() != u.tag():
+		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its tag has changed to %s since this was decided", u.tag())
+	default:
+		return notFollowed(u, cause)
+	}
+}
+
+// notFollowed says why a use's policy does not take a push, or returns nil if it does.
+func notFollowed(u *use, push *pb.Push) *ledger.Verdict {
+	why := u.whyNotFollow(push.GetImage())
+	if why == "" {
+		return nil
+	}
+	return ledger.Say(ledger.Skipped, ledger.NotFollowed, "it is on %s and follows %s, and %s %s",
+		u.tag(), u.follow.policy, imagename.BareTag(push.GetImage()), why)
+}
+
+// moveFor returns how a use's containers move to a push. A move pins where the strategy asks for that, where a pin disturbs
+// nobody, and where a node may have an earlier build under the same tag.
+func moveFor(in *input, u *use, push *pb.Push) *pb.Move {
+	move := &pb.Move{From: u.tag()}
+	if !pinnable(push) || u.strategy != Auto && u.strategy != Pin {
+		return move
+	}
+	isOtherBuild := func(digest string) bool {
+		return digest != push.GetDigest() && !slices.Contains(push.GetChildren(), digest)
+	}
+	hadOtherBuild := slices.ContainsFunc(pushedDigests(in, []string{push.GetImage()}), isOtherBuild)
+	mayKeepOld := hadOtherBuild && slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return c.GetPullPolicy() != pullAlways })
+	staysPinned := imagename.BareTag(push.GetImage()) == u.tag() && u.isPinned()
+	move.Pins = u.strategy == Pin || u.atAdmission || mayKeepOld || staysPinned
+	return move
+}
+
+// withoutMoves returns those of an image's pushes that are its own track's to follow, and not those of a move to that tag.
+func (h history) withoutMoves(t *track, current []*pb.Push) []*pb.Push {
+	mover := firstOf(h.tracks, func(other *track) bool { return other.takesOver(t) })
+	moved := h.writes.moveTo(t.use)
+	if mover == nil && moved == nil {
+		return current
+	}
+	if moved != nil { // The tag came with the move, however much later the watcher saw it.
+		t.OptedIn = timestamppb.New(earlier(t.GetOptedIn().AsTime(), coveredUpTo(moved)))
+	}
+	return filter(current, func(push *pb.Push) bool {
+		switch {
+		case mover != nil && pushes.Key(mover.Push) == pushes.Key(push):
+			return false
+		case moved == nil:
+			return true
+		default:
+			return (moved.GetFinished() || mover == nil) && pushes.TakenAt(push).After(coveredUpTo(moved))
+		}
+	})
+}
+
+// coveredUpTo returns the time up to which a move, or its rollback, has dealt with the pushes of the tag that it wrote.
+func coveredUpTo(moved *pb.Write) time.Time {
+	return later(pushes.TakenAt(moved.GetPush()), moved.GetPush().GetRollback().GetTime().AsTime())
+}

@@ -1,0 +1,232 @@
+package refresh
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/versions"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+)
+
+const (
+	// keptIssued bounds the tags that a track has set out to write and not seen.
+	keptIssued = 8
+	// gatewayLag is how much later than another a push may be stored that was taken before it.
+	gatewayLag = time.Minute
+)
+
+// versionFollower keeps a track of versions up with its template, the pushes and the polls.
+type versionFollower struct {
+	in    *input
+	out   *output
+	past  history
+	track *track
+}
+
+func (versionTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
+	f := versionFollower{in: in, out: out, past: past, track: t}
+	f.noteTemplate()
+	if unusable := t.use.follow.unusable; unusable != nil {
+		return causeFacts{notices: []*ledger.Verdict{unusable}}
+	}
+	f.notePolicy()
+	f.passUsedUpCause()
+	facts := causeFacts{notices: f.poll()}
+	if news := f.choose(); news != nil {
+		f.take(news)
+	}
+	if t.state == Idle {
+		return facts
+	}
+	f.consult()
+	facts.overtaken = pushOvertaken(t.Push, past.stamps)
+	facts.isReplaced = t.changesTag() || slices.ContainsFunc(currentPushes(in.cluster, in.Workload, t.use.names), t.isOtherBuild)
+	facts.builds = buildsOf(in, t, false)
+	if t.Push.GetDigest() == "" {
+		facts.quietAt = t.seenAt().Add(t.use.limits().debounce)
+	}
+	return facts
+}
+
+// isOtherBuild reports whether a push of the tag of a track's cause came after that, and asks for something more.
+func (t *track) isOtherBuild(push *pb.Push) bool {
+	isSameBuild := push.GetDigest() != "" && pushes.Names(&pb.LookUp{Digest: t.Push.GetDigest(), Children: t.Push.GetChildren()}, push.GetDigest())
+	return newer(push, t.Push) && (push.GetForce() || push.GetLocal() || !isSameBuild)
+}
+
+func (f versionFollower) memory() *pb.Following { return f.track.GetFollowing() }
+
+func (f versionFollower) registry() registry { return registry{f.in, f.out} }
+
+// noteTemplate learns of a change of tag, and tells Sexton's own from a person's.
+func (f versionFollower) noteTemplate() {
+	t, u := f.track, f.track.use
+	if t.Following == nil {
+		t.Following = f.firstMemory()
+	}
+	memory := f.memory()
+	former := memory.GetPresent()
+	memory.Present, memory.Containers = u.tag(), u.containerNames()
+	switch i := slices.Index(memory.GetIssued(), u.tag()); {
+	case former == u.tag():
+	case i >= 0:
+		memory.Issued = memory.GetIssued()[i+1:]
+	default:
+		f.noteSetByHand(former)
+	}
+}
+
+// firstMemory is for a new track. Containers that have parted from others of their tag go on from the memory of those.
+func (f versionFollower) firstMemory() *pb.Following {
+	u := f.track.use
+	if former := firstOf(view.Tracks(f.in.stored), u.continues); former != nil {
+		return proto.CloneOf(former.GetFollowing())
+	}
+	return &pb.Following{Present: u.tag()}
+}
+
+// noteSetByHand sees to it that nothing which was there before a person set the tag is a cause afterwards.
+func (f versionFollower) noteSetByHand(former string) {
+	t, memory := f.track, f.memory()
+	f.passPushesBefore(f.in.podTemplate().changed)
+	memory.ListedAt = nil
+	if policy := t.use.follow.policy; policy != nil && versions.HighestOf(policy, t.use.tag(), []string{former}) != "" {
+		t.raiseListed(former)
+	} else { // The polls so far may have been of other tags than those that count now.
+		memory.Listed, memory.AwaitsBaseline = "", true
+	}
+	if t.state == Idle {
+		return
+	}
+	t.passCause()
+	if t.state == Open || t.state.isRunning() || t.state == Refreshed {
+		verdict := setByHand(t)
+		t.move(ended)
+		f.out.report(t, verdict)
+	}
+}
+
+// setByHand is the verdict on a cause that is overtaken by somebody else's change of tag.
+func setByHand(t *track) *ledger.Verdict {
+	tag, move := t.use.tag(), t.Push.GetMove()
+	switch {
+	case !t.changesTag():
+		return ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "somebody else has set its tag to %s", tag)
+	case tag == move.GetFrom() && !t.rollsBack():
+		return ledger.Say(ledger.Failed, ledger.Reverted, "somebody has set its tag back to %s; only a newer push moves it again", tag)
+	default:
+		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "somebody has set its tag to %s; only a newer push moves it again", tag)
+	}
+}
+
+// notePolicy takes a new or changed policy for an opt-in. A cause that it no longer allows ends.
+func (f versionFollower) notePolicy() {
+	t, memory := f.track, f.memory()
+	if text := t.use.follow.policy.String(); text != memory.GetFollow() {
+		memory.Follow, memory.Listed, memory.ListedAt = text, "", nil
+		f.passPushesBefore(t.use.since)
+	}
+	if isUnwritten := t.state == Open || t.state == Writing; !isUnwritten || !t.changesTag() || t.rollsBack() {
+		return
+	}
+	if why := notFollowed(t.use, t.Push); why != nil {
+		t.move(ended)
+		f.out.report(t, why)
+	}
+}
+
+// passPushesBefore has the known pushes from before a time be no cause. It remembers the date of the last of those, and not
+// the time itself, so that every push which has yet to arrive counts, however the watcher's clock differs from the gateway's.
+func (f versionFollower) passPushesBefore(when time.Time) {
+	when = earlier(when, f.in.clock.now).Add(-optInLag)
+	for tag := range f.announcedTags() {
+		for _, push := range tag.GetPushes() {
+			if taken := pushes.TakenAt(push); taken.Before(when) {
+				f.track.passUpTo(taken)
+			}
+		}
+	}
+}
+
+// passUsedUpCause lets later pushes of lower tags go ahead once the track's own has come to nothing.
+func (f versionFollower) passUsedUpCause() {
+	t := f.track
+	switch {
+	case t.changesTag() && !t.wantsCause():
+		t.passCause()
+	case t.state == Idle || t.changesTag():
+	case t.use.follow.policy.Order() != versions.Highest:
+		t.passUpTo(pushes.TakenAt(t.Push))
+	}
+}
+
+// wantsCause reports whether a track still means to bring its push in.
+func (t *track) wantsCause() bool {
+	return t.state != Idle && !t.state.isSettled() && !t.last.refused && !t.rollsBack()
+}
+
+// passCause has a track's push be no cause again, and nothing that came before it.
+func (t *track) passCause() {
+	t.passUpTo(pushes.TakenAt(t.Push))
+	t.raiseListed(imagename.BareTag(t.Push.GetImage()))
+}
+
+func (t *track) passUpTo(taken time.Time) {
+	if taken.After(t.GetFollowing().GetSince().AsTime()) {
+		t.Following.Since = timestamppb.New(taken)
+	}
+}
+
+// noteIssued remembers the tag that a track sets out to write, so that it does not take that for a person's.
+func (t *track) noteIssued() {
+	if !t.followsVersions() {
+		return
+	}
+	if tag, _ := targetOf(t.Push, t.use.template[0].GetName()); tag != t.use.tag() {
+		issued := append(filter(t.Following.GetIssued(), func(other string) bool { return other != tag }), tag)
+		t.Following.Issued = issued[max(0, len(issued)-keptIssued):]
+	}
+}
+
+// take makes a push the track's cause, unless that has to wait for the end of the present one.
+func (f versionFollower) take(news *pb.Push) {
+	t, push := f.track, proto.CloneOf(news)
+	push.Baseline = false
+	push.ClusterTime = timestamppb.New(datePush(f.in, push, t.wasStored))
+	push.Move = moveFor(f.in, t.use, push)
+	if f.past.keepsOut(f.in, f.out, t, push) {
+		return
+	}
+	if t.needsFinalEntry() {
+		f.out.report(t, ledger.Say(ledger.Skipped, ledger.Superseded, "%s has taken its place before it was finished", describeCause(push)))
+	}
+	t.startOver(&pb.Track{Push: push, Seen: timestamppb.New(f.in.clock.now), OptedIn: t.GetOptedIn(), Following: f.memory()})
+}
+
+// consult adds to the track's cause what the registry and the template have shown since.
+func (f versionFollower) consult() {
+	t, r := f.track, f.registry()
+	if r.isAsked() {
+		takeIndexDigest(t, r.tag(t.Push.GetImage()).GetLookUp(), f.past.pinContradicted)
+		r.takeComparisons(t)
+	}
+	if isUnwritten := t.state == Open || t.state == Writing && !f.past.showsWrite; !isUnwritten || t.rollsBack() {
+		return
+	}
+	if t.changesTag() {
+		t.Push.Move = moveFor(f.in, t.use, t.Push)
+	} else {
+		t.Push.Move.Pins = moveFor(f.in, t.use, t.Push).GetPins()
+	}
+	if r.isAsked() && t.use.poll > 0 && t.changesTag() && !t.Push.GetLocal() { // The tag may be pushed again while it waits.
+		r.watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(t.use.poll), Poll: true})
+	}
+}

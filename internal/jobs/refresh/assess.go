@@ -157,7 +157,7 @@ func (a assessor) recordDryRun(t *track, method *method) {
 	}
 }
 
-// awaitsUpdate keeps a track from breaking into an update in stages.
+// awaitsUpdate keeps a track from breaking into an update in steps.
 func (a assessor) awaitsUpdate(t *track, method *method) bool {
 	if unseen := a.in.whyNotObserved(); unseen != nil {
 		a.out.show(t, unseen)

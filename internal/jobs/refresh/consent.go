@@ -138,7 +138,8 @@ func (c consent) objection(t *track) *policy.Objection {
 	var leaking []policy.HeldImage
 	for _, other := range c.tracks {
 		// A pod that is made again keeps its tag, and a move of the same containers leaves the other track's tag.
-		if other == t || other.state == Idle || other.rollsBack() || other.changesTag() || t.takesOver(other) {
+		staysOut := other.rollsBack() || other.changesTag() || t.takesOver(other)
+		if other == t || other.state == Idle || staysOut {
 			continue
 		}
 		if why, isRejected := c.keptOut(other); why != "" && other.use.trigger.arrivesWithRestart(other, isRejected) {

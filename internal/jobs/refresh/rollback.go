@@ -167,19 +167,20 @@ func (w *Workload) holdOn(u *use, cause *pb.Push) *ledger.Verdict {
 // dropHealedRollback makes a push a track's cause again, if its pods have become ready while its rollback was held.
 func dropHealedRollback(in *input, past history, t *track) {
 	isUnwritten := t.state == Open || t.state == Writing && !past.showsWrite && !past.mayShowWrite
-	if !t.rollsBack() || t.isUndo() || !isUnwritten || len(in.Pods) == 0 || !in.isAtRest() || !t.last.heldByRule {
-		return
+	isHeldRollback := t.rollsBack() && !t.isUndo() && t.last.heldByRule
+	if isHeldRollback && isUnwritten && len(in.Pods) > 0 && in.isAtRest() {
+		t.Push.Rollback = nil
+		t.startOver(t.Track)
 	}
-	t.Push.Rollback = nil
-	t.startOver(t.Track)
 }
 
 // keepsOut reports whether a newer push has to wait for the end of a track's rollout. It does if that rollout may need a rollback,
 // or is one, while the newer push could not start. Otherwise nothing would see to a workload that stalls in the meantime.
 func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool {
 	hasBegun := t.state == Rolling || t.state == Removing || t.state == Writing && (h.showsWrite || h.mayShowWrite)
+	isGuarded := t.rollsBack() || hasBegun && t.use.rollsBackOnStall()
 	switch {
-	case !t.last.waits || !t.rollsBack() && !(hasBegun && t.use.rollsBackOnStall()):
+	case !isGuarded || !t.last.waits:
 		return false
 	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
 		return true

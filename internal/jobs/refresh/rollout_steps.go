@@ -117,7 +117,7 @@ func (r rollout) replacePods(by *method) {
 		return
 	}
 	if wait := r.in.updateWait(r.progress.GetStamp()); wait != nil {
-		// An update in stages may wait for days. The slots stay for one timeout, so that an early abort still spares the
+		// An update in steps may wait for days. The slots stay for one timeout, so that an early abort still spares the
 		// workloads behind it.
 		r.awaitUntimed(wait, pods.timeout())
 		return

@@ -249,7 +249,7 @@ func TestATrackThatRanAlongWithARefusedOneIsAssessedAgain(t *testing.T) {
 func TestACaseWithAPhaseOrAnActionOfALaterReleaseIsLeftAsItIs(t *testing.T) {
 	for name, edit := range map[string]func(*pb.Track){
 		"a phase":   func(track *pb.Track) { track.Phase = 99 },
-		"an action": func(track *pb.Track) { track.Phase, track.Action = pb.Track_PHASE_RUNNING, "setImage" },
+		"an action": func(track *pb.Track) { track.Phase, track.Action = pb.Track_PHASE_RUNNING, "resize" },
 	} {
 		a := &app{annotation: "rollout"}
 		w := newWorld(t, a)

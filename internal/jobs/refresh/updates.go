@@ -14,7 +14,7 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// An Argo Rollout is updated in stages: each change of the template becomes a revision, which its controller or a person
+// An Argo Rollout is updated in steps: each change of the template becomes a revision, which its controller or a person
 // promotes or aborts. Sexton writes the template and then only looks on. It removes pods only if the strategy says so, and
 // only between updates.
 //
@@ -209,7 +209,7 @@ func (w *Workload) updateWait(stamp string) *ledger.Verdict {
 	return nil
 }
 
-// isPromoted reports whether every controller that updates in stages is done with the revision of a write.
+// isPromoted reports whether every controller that updates in steps is done with the revision of a write.
 func (w *Workload) isPromoted(stamp string) bool {
 	return !slices.ContainsFunc(w.updates, func(u update) bool { return !u.isAbout(stamp) || !u.is(pb.ControllerStatus_STAGE_HEALTHY) })
 }

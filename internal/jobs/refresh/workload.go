@@ -34,7 +34,7 @@ type Workload struct {
 	listed time.Time
 	// unreadable says why the watcher brings no facts of the workload's kind, or is nil.
 	unreadable *ledger.Verdict
-	// updates holds what the controllers say that update the pods in stages. Only the planner knows it.
+	// updates holds what the controllers say that update the pods in steps. Only the planner knows it.
 	updates []update
 	// keelTerms and reloaderTerms are read from the annotations when they are first needed.
 	keelTerms     *compat.KeelTerms

@@ -188,6 +188,10 @@ func TestManifestsForKeelReloaderAndKubeJanitorWorkUnchanged(t *testing.T) {
 	apps := s.deployAll(s.reading("keel", keel, ""), s.reading("voted", keel+", keel.sh/approvals: '1', janitor/ttl: 1s", ""),
 		s.reading("reloader", "reloader.stakater.com/auto: 'true', deployment.reloader.stakater.com/pause-period: 4s",
 			mountsSettings+", containers: [{APP, volumeMounts: [{name: v, mountPath: /etc/app}]}]"))
+	minor, repository := s.reading("minor", "keel.sh/policy: minor", ""), strings.TrimSuffix(s.image, ":dev")
+	minor.Image = repository + ":1.4.0"
+	s.push(minor.Image, "v1")
+	minor = s.deploy(minor)
 	s.ruleOfKind("ExpiryRule", s.ns, "{mode: Enforce, namespaces: ["+s.ns+"], kinds: [{apiVersion: v1, kind: ConfigMap}]}")
 	s.awaitOutput("NoExpiry", "why", "cm/old", "-n", s.ns)
 	s.cli(0, "NotOptedIn", "why", "deploy/keel", "-n", s.ns)
@@ -199,13 +203,17 @@ func TestManifestsForKeelReloaderAndKubeJanitorWorkUnchanged(t *testing.T) {
 	s.awaitOutput("no ExpiryRule covers 1 with kube-janitor's annotations, such as Deployment "+s.ns+"/voted", "doctor")
 	s.awaitStory("refresh keel skipped AlreadyCurrent")
 	s.push(s.image, "v2")
+	for _, tag := range []string{"2.0.0", "1.10.0", "1.9.0"} {
+		s.cli(0, "", "notify", repository+":"+tag, "--digest", s.push(repository+":"+tag, tag))
+	}
 	s.awaitBuild("v2", apps[0])
+	s.awaitBuild("1.10.0", minor)
 	edited := time.Now()
 	settings.patch("{data: {a: b}}")
 	s.awaitOutput("Debounce", "queue")
 	s.restart(s.sexton, flags...)
 	s.awaitStory("refresh reloader done Refreshed")
-	s.expectWrites("delete old", "patch keel", "patch reloader")
+	s.expectWrites("delete old", "patch keel", "patch minor", "patch reloader")
 	if s.changes()[len(s.changes())-1].Time.Before(edited.Add(4 * time.Second)) {
 		t.Error("the pause was cut short")
 	}

@@ -27,7 +27,8 @@ const appPackage = "github.com/sexton-dev/sexton/internal/e2e/node/app"
 // "shop/web:dev", and returns its digest. The same build has the same digest.
 //
 // The container prints "build NAME" and stays up until SIGTERM. With the
-// argument "once" it prints and exits, as an init container must.
+// argument "once" it prints and exits, as an init container must. A build
+// whose name begins with "broken" exits with status 3.
 func (n *Node) Push(ctx context.Context, repoTag, build string) (digest string, err error) {
 	image, err := n.image(build)
 	if err != nil {

@@ -41,7 +41,7 @@ func advance(in *input, out *output, m *memory) {
 			reviewRefreshed(in, out, t)
 		}
 	}
-	if len(due) > 0 {
+	if due = rollout.yieldToMoves(due); len(due) > 0 {
 		rollout.start(due)
 	}
 	rollout.carryOn()

@@ -62,7 +62,7 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *
 		AtAdmission: w.admission.isReliedOn(),
 	}
 	for _, t := range tracks {
-		for _, container := range containersOf(t, tracks) {
+		for _, container := range t.use.template {
 			addToChange(&change, t, container.GetName())
 		}
 	}

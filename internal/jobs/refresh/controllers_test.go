@@ -22,7 +22,7 @@ import (
 // readConfig is the annotation in which a pod notes the contents of its app's ConfigMap.
 const readConfig = "test/config"
 
-// templateDigest is the annotation in which a pod notes the digest that its template had.
+// templateDigest is the annotation in which a pod notes the tag and the digest that its template had.
 const templateDigest = "test/digest"
 
 // node is an image store that works as containerd's does.
@@ -59,7 +59,7 @@ func (w *world) control(a *app) (changed bool) {
 	}
 	spec := a.fact.GetWorkload()
 	starting := slices.IndexFunc(a.pods, func(pod *pb.Object) bool {
-		return !pod.GetPod().GetReady() && pod.GetPod().GetLostReadiness() == nil && !runs(pod, brokenBuild)
+		return !pod.GetPod().GetReady() && pod.GetPod().GetLostReadiness() == nil && !runs(pod, brokenBuild) && !a.isWedged
 	})
 	outdated := slices.IndexFunc(a.pods, func(pod *pb.Object) bool { return a.isOutdated(pod) && w.mayReplace(a, pod) })
 	surges := a.is(kinds.Deployment) && len(a.pods) == int(spec.GetReplicas()) && slices.ContainsFunc(a.pods, a.isOutdated)
@@ -91,7 +91,10 @@ func (a *app) isOutdated(pod *pb.Object) bool {
 	return pod.GetAnnotations()[annotation.RefreshedFor] != a.stamp() || pod.GetAnnotations()[templateDigest] != a.templateDigest()
 }
 
-func (a *app) templateDigest() string { return a.fact.GetWorkload().GetContainers()[0].GetDigest() }
+func (a *app) templateDigest() string {
+	main := a.fact.GetWorkload().GetContainers()[0]
+	return main.GetTag() + "@" + main.GetDigest()
+}
 
 // mayReplace reports whether a rollout may remove a pod now. Only a StatefulSet waits for an old pod that is not ready.
 func (w *world) mayReplace(a *app, pod *pb.Object) bool {

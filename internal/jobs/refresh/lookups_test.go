@@ -2,6 +2,7 @@ package refresh_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -9,7 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/versions"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -26,13 +29,55 @@ func (w *world) withLookUps() *world {
 
 // lookUp does what the planner does for the cases' watches. It answers those that repeat only if repeating is set.
 func (w *world) lookUp(repeating bool) (changed bool) {
-	for _, from := range []*repository{&w.repository, &w.side} {
+	changed = w.listTags(repeating)
+	all := []*repository{&w.repository, &w.side}
+	for _, name := range slices.Sorted(maps.Keys(w.versions)) {
+		all = append(all, w.versions[name])
+	}
+	for _, from := range all {
 		if tag := w.answerWatches(from, repeating); tag != nil {
 			from.tag, changed = tag, true
 			w.tell("gateway", tag)
 		}
 	}
 	return changed
+}
+
+// listTags answers the selections in the main repository's list of tags. As in the planner, a new one need not wait for a poll.
+func (w *world) listTags(repeating bool) (changed bool) {
+	var tags []string
+	for name, from := range w.versions {
+		if from.registry != "" {
+			tags = append(tags, imagename.BareTag(name))
+		}
+	}
+	listed, isDue := &pb.Tag{Image: imagename.ListOf(web), LookUp: &pb.LookUp{}}, repeating
+	for _, watch := range w.watchesOf(&repository{name: listed.GetImage()}) {
+		asked := proto.CloneOf(watch.GetSelection())
+		isIt := func(s *pb.Selection) bool {
+			return s.GetFollow() == asked.GetFollow() && s.GetPresent() == asked.GetPresent()
+		}
+		if policy, err := versions.ParseAny(asked.GetFollow()); err == nil && !slices.ContainsFunc(listed.GetSelections(), isIt) {
+			asked.Highest = versions.HighestOf(policy, asked.GetPresent(), tags)
+			listed.Selections = append(listed.Selections, asked)
+			isDue = isDue || !slices.ContainsFunc(w.list.GetSelections(), isIt)
+		}
+	}
+	slices.SortFunc(listed.Selections, func(a, b *pb.Selection) int {
+		return cmp.Or(cmp.Compare(a.GetFollow(), b.GetFollow()), cmp.Compare(a.GetPresent(), b.GetPresent()))
+	})
+	if len(listed.GetSelections()) == 0 {
+		return false
+	}
+	if w.registryDown {
+		listed.Selections, listed.LookUp.Problem = w.list.GetSelections(), "it is down"
+	}
+	if !isDue || proto.Equal(listed, w.list) {
+		return false
+	}
+	w.list = listed
+	w.tell("gateway", listed)
+	return true
 }
 
 // watchesOf returns what the cases ask about a tag.
@@ -72,6 +117,8 @@ func (w *world) resolveTag(from *repository, watches []*pb.TagWatch) *pb.Tag {
 	found := &pb.LookUp{After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock())}
 	if w.registryDown {
 		found.Problem = "it is down"
+	} else if from.registry == "" {
+		found.Problem, found.Missing = "there is no such tag", true
 	} else {
 		found.Digest = from.registry
 		found.Children = []string{childOf(from.registry)}

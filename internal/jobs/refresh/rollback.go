@@ -166,22 +166,24 @@ func (w *Workload) holdOn(u *use, cause *pb.Push) *ledger.Verdict {
 
 // dropHealedRollback makes a push a track's cause again, if its pods have become ready while its rollback was held.
 func dropHealedRollback(in *input, past history, t *track) {
-	isUnwritten := t.state == Open || t.state == Writing && !past.showsWrite && !past.mayShowWrite
 	isHeldRollback := t.rollsBack() && !t.isUndo() && t.last.heldByRule
-	if isHeldRollback && isUnwritten && len(in.Pods) > 0 && in.isAtRest() {
+	if isHeldRollback && past.isUnwritten(t) && len(in.Pods) > 0 && in.isAtRest() {
 		t.Push.Rollback = nil
 		t.startOver(t.Track)
 	}
 }
 
-// keepsOut reports whether a newer push has to wait for the end of a track's rollout. It does if that rollout may need a rollback,
-// or is one, while the newer push could not start. Otherwise nothing would see to a workload that stalls in the meantime.
+// keepsOut reports whether a newer push has to wait for the end of a track's rollout, since it would start none of its own.
+// Nothing would then see to a workload that stalls in the meantime. That matters for a rollback, for a rollout that may need
+// one, and in a later stage, where the next push is nearly always held.
 func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool {
-	hasBegun := t.state == Rolling || t.state == Removing || t.state == Writing && (h.showsWrite || h.mayShowWrite)
-	isGuarded := t.rollsBack() || hasBegun && t.use.rollsBackOnStall()
+	hasBegun := t.state.isRunning() && !h.isUnwritten(t)
+	isGuarded := t.rollsBack() || hasBegun && (t.use.rollsBackOnStall() || t.use.hasStage())
 	switch {
 	case !isGuarded || !t.last.waits:
 		return false
+	case news.GetDigest() != "" && news.GetDigest() == t.Push.GetDigest() && news.GetImage() == t.Push.GetImage():
+		return true
 	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
 		return true
 	}

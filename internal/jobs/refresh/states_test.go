@@ -53,6 +53,10 @@ func (p checkedPolicy) Decide(cluster *view.Cluster, uid string, now time.Time) 
 	return decision
 }
 
+func (p checkedPolicy) AffectedFrom(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
+	p.Policy.(policy.Remote).AffectedFrom(cluster, source, record, touch)
+}
+
 func (p checkedPolicy) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Decision] {
 	return func(yield func(string, func() policy.Decision) bool) {
 		for uid := range p.Policy.Unblocked(cluster, now) {
@@ -68,15 +72,24 @@ func (p checkedPolicy) checkTrack(before, after *pb.Case, i int) {
 	from, formerCause := refresh.Idle, ""
 	for j, former := range before.GetRefresh().GetTracks() {
 		// An alias can change a track's name.
-		if slices.Contains(track.GetNames(), former.GetImage()) || slices.Contains(former.GetNames(), track.GetImage()) {
+		isSameName := slices.Contains(track.GetNames(), former.GetImage()) || slices.Contains(former.GetNames(), track.GetImage())
+		if isSameName && slices.Equal(track.GetFollowing().GetContainers(), former.GetFollowing().GetContainers()) {
 			from = refresh.StateOf(before, j)
-			formerCause = former.GetPush().GetId()
+			formerCause = causeOf(former)
 		}
 	}
-	hasNewCause := track.GetPush().GetId() != formerCause
+	hasNewCause := causeOf(track) != formerCause
 	if to := refresh.StateOf(after, i); !refresh.CanReach(from, to, hasNewCause) {
 		p.t.Fatalf("no edges lead from %s to %s (with a new cause: %t), as from %v to %v", from, to, hasNewCause, before, after)
 	}
+}
+
+// causeOf identifies a track's cause. A rollback is another cause than its push.
+func causeOf(track *pb.Track) string {
+	if rollback := track.GetPush().GetRollback(); rollback != nil {
+		return track.GetPush().GetId() + rollback.GetTime().String()
+	}
+	return track.GetPush().GetId()
 }
 
 func TestTheEdgesRuleOutWhatTheDiagramLacks(t *testing.T) {

@@ -51,6 +51,11 @@ type history struct {
 	pinContradicted bool
 }
 
+// isUnwritten reports whether a track has yet to have any effect, and no worker is about to give it one.
+func (h history) isUnwritten(t *track) bool {
+	return t.state == Open || t.state == Writing && !h.showsWrite && !h.mayShowWrite
+}
+
 // causeFacts is what a trigger has found out about a track's cause. The zero value lets a refresh go ahead.
 type causeFacts struct {
 	// precedesOptIn is set if the cause came before the workload opted in.

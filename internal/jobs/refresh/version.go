@@ -31,21 +31,40 @@ func (t *track) takesOver(other *track) bool {
 	return t.followsVersions() && other.use.useKind == ofImage && t.use.image() == other.use.image()
 }
 
-// containersOf returns the template's containers that a track writes, among those that share its rollout.
-func containersOf(t *track, all []*track) []*pb.Container {
-	if slices.ContainsFunc(all, func(other *track) bool { return other.takesOver(t) }) {
-		return nil
+// yieldToMoves keeps the track of a tag out of a rollout in which its containers leave that tag. It returns those of the due
+// tracks that may start.
+func (r rollout) yieldToMoves(due []*track) []*track {
+	all := append(r.running(), due...)
+	for _, t := range all {
+		mover := firstOf(all, func(other *track) bool { return other.takesOver(t) })
+		switch {
+		case mover == nil:
+		case t.state == Open:
+			r.out.show(t, awaitsEarlier(mover.Push))
+			due = filter(due, func(other *track) bool { return other != t })
+		default:
+			t.move(ended)
+			r.out.report(t, supersededBy(mover.Push))
+		}
 	}
-	return t.use.template
+	return due
+}
+
+func supersededBy(cause *pb.Push) *ledger.Verdict {
+	return ledger.Say(ledger.Skipped, ledger.Superseded, "%s has taken its place before it was finished", describeCause(cause))
 }
 
 func (versionTrigger) isStale(t *track, pod podUse) bool {
 	return t.changesTag() || pushTrigger{}.isStale(t, pod)
 }
 
-// whyNeedless is asked only once the containers have the tag.
+// whyNeedless is asked only once the containers have the tag. The move is then unfinished, and needs a rollout to see it through
+// unless every pod is ready on the push.
 func (versionTrigger) whyNeedless(w *Workload, t *track) *needless {
-	return pushTrigger{}.whyNeedless(w, t)
+	if why := (pushTrigger{}).whyNeedless(w, t); why != nil && why.reached {
+		return why
+	}
+	return nil
 }
 
 // arrivesWithRestart is asked only once the containers have the tag, too.

@@ -164,10 +164,13 @@ func (f versionFollower) afterPresent(all []candidate) []candidate {
 // waiting by a later one which has been rolled back there, or has yet to get there.
 func (f versionFollower) stageFirst(candidates []candidate) []candidate {
 	t := f.track
-	if len(candidates) < 2 || !t.use.hasStage() || t.state.isRunning() && t.changesTag() {
+	if len(candidates) < 2 || !t.use.hasStage() {
 		return candidates
 	}
 	staged := tagsInStages(f.in, t.use)
+	if t.state.isRunning() { // It has been through, or an operator has let it past.
+		staged = append(staged, imagename.BareTag(t.Push.GetImage()))
+	}
 	i := slices.IndexFunc(candidates, func(c candidate) bool { return slices.Contains(staged, c.tag()) && c.tag() != t.use.tag() })
 	if i <= 0 {
 		return candidates

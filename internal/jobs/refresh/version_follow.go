@@ -206,7 +206,7 @@ func (f versionFollower) take(news *pb.Push) {
 		return
 	}
 	if t.needsFinalEntry() {
-		f.out.report(t, ledger.Say(ledger.Skipped, ledger.Superseded, "%s has taken its place before it was finished", describeCause(push)))
+		f.out.report(t, supersededBy(push))
 	}
 	t.startOver(&pb.Track{Push: push, Seen: timestamppb.New(f.in.clock.now), OptedIn: t.GetOptedIn(), Following: f.memory()})
 }

@@ -98,7 +98,7 @@ func (p pushProgress) asCandidate(ahead *preview, t *track) (status string, verd
 		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
 			"it is on %s, which was set, or announced, or opted in after this push; announce it again with --force", t.use.tag())
 	case causesRank >= 0 && causesRank < rank:
-		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.Superseded, "%s has taken its place", t.describe())
+		return pushes.Failed, supersededBy(t.Push)
 	case stage != nil && stage.hasFailed:
 		return pushes.Failed, stage.question()
 	case t.last.waits:

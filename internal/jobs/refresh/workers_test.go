@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -63,7 +66,7 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		return w.keepPins(a, live, command)
 	}
 	var refusal *ledger.Verdict
-	if action := command.GetAction(); action == ledger.Rollout || action == ledger.Pin {
+	if refresh.WritesTemplate(command.GetAction()) {
 		refusal = w.restart(a, live, command)
 	} else {
 		refusal = w.remove(a, live, command)
@@ -81,9 +84,9 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 		return verdict
 	}
 	containers := a.fact.GetWorkload().GetContainers()
-	for _, container := range containers {
-		pin := change.Digests[container.GetName()]
-		if w.lookUps && !w.registryDown && pin != "" && pin != w.repositoryOf(container.GetTag()).registry {
+	for _, track := range command.GetRefresh().GetTracks() {
+		push, isChecked := track.GetPush(), track.GetAction() == ledger.Pin || track.GetAction() == ledger.SetImage
+		if isChecked && w.lookUps && !w.registryDown && !push.GetLocal() && push.GetDigest() != w.repositoryOf(push.GetImage()).registry {
 			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
 		}
 	}
@@ -97,8 +100,12 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 	for _, container := range containers {
 		setPin(container, change)
 	}
-	if len(change.Digests) > 0 {
+	if len(change.Digests)+len(change.Tags) > 0 {
 		delete(a.fact.Annotations, annotation.Repinned)
+		a.fact.Annotations[annotation.RolledBack] = change.RolledBack
+	}
+	if len(change.Tags) > 0 {
+		a.fact.OptInChanged = timestamppb.New(w.clock())
 	}
 	w.publishApp(a)
 	return nil
@@ -107,6 +114,10 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 // setPin changes a template's container as the gate's write would.
 func setPin(container *pb.Container, change policy.TemplateChange) {
 	pin := change.Digests[container.GetName()]
+	if tag := change.Tags[container.GetName()]; tag != "" {
+		container.Tag = imagename.WithTag(container.GetTag(), tag)
+		container.Image = container.GetTag()
+	}
 	if pin == "" && !slices.Contains(change.Unpinned, container.GetName()) {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
@@ -25,7 +26,8 @@ import (
 
 const (
 	clusterName = "test"
-	image       = "registry.test/web:dev"
+	web         = "registry.test/web"
+	image       = web + ":dev"
 	sideImage   = "registry.test/side:dev"
 	always      = "Always"
 	cached      = "IfNotPresent"
@@ -46,7 +48,10 @@ type world struct {
 	ahead time.Duration
 
 	repository
-	side      repository
+	side repository
+	// versions holds the other tags of the main repository, and lists the record of the list of those.
+	versions  map[string]*repository
+	list      *pb.Tag
 	namespace *pb.Object
 	rule      *pb.Object
 	// secondRule is nil in most tests. Its name sorts after that of the rule.
@@ -75,7 +80,7 @@ type world struct {
 // repository is one tag, as its registry and Sexton have it.
 type repository struct {
 	name string
-	// registry is the digest that the tag has.
+	// registry is the digest that the tag has, or "" if there is no such tag.
 	registry string
 	tag      *pb.Tag
 }
@@ -83,6 +88,12 @@ type repository struct {
 func (w *world) repositoryOf(name string) *repository {
 	if name == sideImage {
 		return &w.side
+	}
+	if name != image && imagename.Repository(name) == web {
+		if w.versions[name] == nil {
+			w.versions[name] = &repository{name: name}
+		}
+		return w.versions[name]
 	}
 	return &w.repository
 }
@@ -110,7 +121,9 @@ type app struct {
 	pods []*pb.Object
 	// blocked is set while a disruption budget refuses every eviction.
 	blocked bool
-	node    node
+	// isWedged is set while no further pod gets ready, whatever it runs.
+	isWedged bool
+	node     node
 	// replicaSets holds those of a Deployment, by their template's stamp.
 	replicaSets map[string]*pb.Ref
 	// config is the source whose contents its pods note as they start, if any.
@@ -123,9 +136,9 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 	w := &world{
 		t:          t,
 		now:        time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
-		apps:       apps,
 		repository: repository{name: image, registry: digest(1)},
 		side:       repository{name: sideImage, registry: digest(1)},
+		versions:   map[string]*repository{},
 		news:       map[string][]proto.Message{},
 		agenda:     newAgenda(t),
 		outcomes:   map[string]*pb.Outcome{},
@@ -133,7 +146,21 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 	w.namespace = w.newObject("v1", kinds.Namespace, "shop")
 	w.namespace.Ref.Namespace = ""
 	w.publish(w.namespace)
-	for i, a := range apps {
+	w.add(apps...)
+	state := &pb.Cluster{Name: clusterName, Compat: compat.Tools, WatchesSecrets: true}
+	for _, kind := range slices.Concat(followedKinds, kinds.Workloads.Dispensable().Keys()) {
+		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
+	}
+	w.settle()
+	w.tell("cluster", state)
+	w.settle()
+	w.now = w.now.Add(time.Hour)
+	return w
+}
+
+// add creates apps.
+func (w *world) add(apps ...*app) {
+	for _, a := range apps {
 		spec := &pb.Workload{
 			Containers:          []*pb.Container{{Name: "app", Image: image, Tag: image, PullPolicy: cmp.Or(a.pullPolicy, always)}},
 			TemplateAnnotations: map[string]string{}, Replicas: cmp.Or(a.replicas, 2), ObservedGeneration: 1,
@@ -145,8 +172,12 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		if a.edit != nil {
 			a.edit(spec)
 		}
+		for _, container := range spec.GetContainers() {
+			from := w.repositoryOf(container.GetTag())
+			from.registry = cmp.Or(from.registry, digest(1))
+		}
 		row := kinds.Workloads.Called(cmp.Or(a.kind, kinds.StatefulSet))
-		a.fact = w.newObject(row.APIVersion, row.Name, fmt.Sprint("app", i))
+		a.fact = w.newObject(row.APIVersion, row.Name, fmt.Sprint("app", len(w.apps)))
 		if a.custom {
 			a.fact.Ref.ApiVersion = "example.com/v1"
 		}
@@ -155,17 +186,9 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		a.fact.Annotations[annotation.Refresh] = a.annotation
 		a.fact.Gitops, a.fact.Labels = a.gitOps, a.labels
 		maps.Copy(a.fact.Annotations, a.annotations)
+		w.apps = append(w.apps, a)
 		w.publishApp(a)
 	}
-	state := &pb.Cluster{Name: clusterName, Compat: compat.Tools, WatchesSecrets: true}
-	for _, kind := range slices.Concat(followedKinds, kinds.Workloads.Dispensable().Keys()) {
-		state.Kinds = append(state.Kinds, &pb.KindState{Kind: kind, Synced: timestamppb.New(w.now)})
-	}
-	w.settle()
-	w.tell("cluster", state)
-	w.settle()
-	w.now = w.now.Add(time.Hour)
-	return w
 }
 
 func (w *world) cluster() *view.Cluster { return w.agenda.View.Cluster(clusterName) }

@@ -73,7 +73,7 @@ func (ws *writes) begin(in *input, running []*track, stamp string) {
 		return
 	}
 	for _, t := range running {
-		for _, container := range containersOf(t, running) {
+		for _, container := range t.use.template {
 			write := &pb.Write{Former: ws.formerImage(in, t, container), Push: identityOf(t.Push), Stamp: stamp}
 			write.OnlyRemoved = !sharedMethod(running).writesTemplate
 			isOwn := func(other *pb.Write) bool { return containerOf(other) == container.GetName() }

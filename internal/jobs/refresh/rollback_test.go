@@ -20,7 +20,7 @@ import (
 
 const rollingBack = `{"onStall": "Rollback", "timeout": "1m"}`
 
-// undo asks for the undo of an app's last action of some kind, and returns the reason of a refusal.
+// undo asks for the undo of what a push has done to an app, and returns the reason of a refusal.
 func (w *world) undo(a *app, push *pb.Push) (refusal string) {
 	entry := &pb.Entry{Action: ledger.Pin, Target: a.fact.GetRef(), Cause: push.GetId(), Pushed: timestamppb.New(pushes.TakenAt(push))}
 	undoing, why := refresh.Job().Work.Undo(w.cluster(), entry)
@@ -34,17 +34,16 @@ func (w *world) undo(a *app, push *pb.Push) (refusal string) {
 	return ""
 }
 
-// deployments returns the ways in which a Deployment or a StatefulSet gets a build, each with the push of one.
-func deployments() map[string]struct {
+// rollbackCase is a way for an app to get the push of a tag, with the actions that bring that in and take it back.
+type rollbackCase struct {
 	app          *app
 	tag, actions string
-} {
+}
+
+func rollbackCases() map[string]rollbackCase {
 	stateful := following(caret)
 	stateful.kind = kinds.StatefulSet
-	return map[string]struct {
-		app          *app
-		tag, actions string
-	}{
+	return map[string]rollbackCase{
 		"a move":                  {following(caret), "1.5.0", "setImage rollback"},
 		"a move of a StatefulSet": {stateful, "1.5.0", "setImage rollback evict"},
 		"a pin":                   {&app{kind: kinds.Deployment, pullPolicy: cached}, "dev", "pin rollback"},
@@ -53,7 +52,7 @@ func deployments() map[string]struct {
 }
 
 func TestAStalledPushIsRolledBackOnceAndTriedAgainOnlyIfForced(t *testing.T) {
-	for name, c := range deployments() {
+	for name, c := range rollbackCases() {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.app).withLookUps()
 			former := c.app.tag()
@@ -112,6 +111,21 @@ func TestARollbackGoesBackToTheLastBuildThatFinished(t *testing.T) {
 			t.Errorf("after %s it is on %s and stands at %s, after %q", second, a.tag(), w.standing(a), w.actions())
 		}
 	}
+}
+
+func TestAPodThatHasPulledThePushEarlyDoesNotHideTheFormerImage(t *testing.T) {
+	a := &app{kind: kinds.Deployment}
+	w := newWorld(t, a)
+	w.setRule(`{}`)
+	w.setPaused(true)
+	push := w.release("dev", 2, nil)
+	w.removePod(a, a.pods[0])
+	w.pass(time.Minute)
+	w.setPaused(false)
+	w.pass(time.Minute)
+	w.undo(a, push)
+	w.pass(time.Minute)
+	w.expectOn(a, "dev", 1, "rollout rollback")
 }
 
 func TestARollbackThatStallsTooIsTheEnd(t *testing.T) {
@@ -202,7 +216,7 @@ func TestARollbackHoldsThePushBackFromOtherWorkloads(t *testing.T) {
 }
 
 func TestUndoPutsBackWhatRanBeforeEvenDuringAPause(t *testing.T) {
-	for name, c := range deployments() {
+	for name, c := range rollbackCases() {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.app).withLookUps()
 			former, first := c.app.tag(), strings.Fields(c.actions)[0]

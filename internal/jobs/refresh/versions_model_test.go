@@ -24,12 +24,12 @@ type releases struct {
 	soak                time.Duration
 	// builds holds the build of each version that has been pushed.
 	builds map[int]int
-	// provenAt holds when staging first had been ready on a build for the soak, and readySince since when it is ready now.
+	// proven holds the builds that staging has been ready on for the soak, and readySince since when it is ready on one now.
 	proven     map[string]bool
 	readySince map[string]time.Time
 	// written counts the writes of each action to each app for each push.
 	written map[string]int
-	// ran holds the images that each app has had ready pods of.
+	// ran holds the images that each app has had pods of.
 	ran map[*app]map[string]bool
 	// waived is set once an operator has let a push past its stage.
 	waived bool
@@ -46,9 +46,8 @@ func minorOf(tag string) int {
 func (r *releases) observe() {
 	for _, a := range r.apps {
 		for _, pod := range a.pods {
-			if container := pod.GetPod().GetContainers()[0]; pod.GetPod().GetReady() {
-				r.ran[a][imagename.BareTag(container.GetTag())+"@"+imagename.RunningDigest(container.GetImageId())] = true
-			}
+			container := pod.GetPod().GetContainers()[0]
+			r.ran[a][imagename.BareTag(container.GetTag())+"@"+imagename.RunningDigest(container.GetImageId())] = true
 		}
 	}
 	for _, build := range r.builds {
@@ -102,7 +101,7 @@ func (r *releases) objection(a *app, track *pb.Track) string {
 	case len(r.controls.GetPauses()) > 0 && !rollback.GetRequested():
 		return "it is paused"
 	case rollback != nil:
-		if former := rollback.GetImages()[0]; !r.ran[a][former.GetTag()+"@"+former.GetDigest()] && !r.hasRunBroken(former) {
+		if former := rollback.GetImages()[0]; !r.ran[a][former.GetTag()+"@"+former.GetDigest()] {
 			return "it has never run that"
 		}
 		return ""
@@ -113,11 +112,6 @@ func (r *releases) objection(a *app, track *pb.Track) string {
 	default:
 		return ""
 	}
-}
-
-// hasRunBroken is true of a broken build that a person has set. That is what ran before, though never ready.
-func (r *releases) hasRunBroken(former *pb.FormerImage) bool {
-	return former.GetDigest() == digest(brokenBuild)
 }
 
 func (r *releases) push(t *rapid.T) {

@@ -135,7 +135,7 @@ func (ws writes) formerImage(in *input, t *track, container *pb.Container) *pb.F
 	case last != nil && !last.GetFinished() && !in.isAtRest():
 		former = proto.CloneOf(last.GetFormer())
 	default:
-		former.Tag, former.Digest, former.Problem = runningImage(in, container)
+		former.Tag, former.Digest, former.Problem = runningImage(in, container, t)
 	}
 	if former.GetProblem() == "" && !t.followsVersions() && former.GetTag() != t.use.tag() {
 		former.Digest, former.Problem = "", "its pods had yet to change to that tag"
@@ -143,14 +143,24 @@ func (ws writes) formerImage(in *input, t *track, container *pb.Container) *pb.F
 	return former
 }
 
-// runningImage returns the bare tag and the digest that the pods run in one of the template's containers, or why they have no
-// single one. The pods that are ready have the say.
-func runningImage(in *input, wanted *pb.Container) (tag, digest, problem string) {
-	pods := in.Pods
-	if slices.ContainsFunc(pods, isReady) {
-		pods = filter(pods, isReady)
+// podsBefore returns the pods that show what ran before a track's push: the ready ones if there are any, but none that has
+// pulled that push ahead of the others.
+func podsBefore(in *input, t *track) []*pb.Object {
+	isAhead := map[*pb.Object]bool{}
+	for _, pod := range t.use.pods {
+		isAhead[pod.Object] = !t.changesTag() && provablyHas(pod, t.Push)
 	}
-	for _, pod := range pods {
+	pods := filter(in.Pods, func(pod *pb.Object) bool { return !isAhead[pod] })
+	if slices.ContainsFunc(pods, isReady) {
+		return filter(pods, isReady)
+	}
+	return pods
+}
+
+// runningImage returns the bare tag and the digest that the pods run in one of the template's containers, or why they have no
+// single one.
+func runningImage(in *input, wanted *pb.Container, t *track) (tag, digest, problem string) {
+	for _, pod := range podsBefore(in, t) {
 		container := firstOf(pod.GetPod().GetContainers(), func(c *pb.Container) bool { return c.GetName() == wanted.GetName() })
 		if container == nil || !hasImage(container) && !isReady(pod) {
 			continue
@@ -173,5 +183,5 @@ func runningImage(in *input, wanted *pb.Container) (tag, digest, problem string)
 	if pin := cmp.Or(wanted.GetDigest(), wanted.GetAdmissionDigest()); pin != "" {
 		return imagename.BareTag(wanted.GetTag()), pin, ""
 	}
-	return "", "", "no pod was running, and its template had no pin"
+	return "", "", "no pod was running it, and its template had no pin"
 }

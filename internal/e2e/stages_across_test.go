@@ -18,7 +18,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-// soakAcross outlasts the time in which a killed watcher is still taken for alive.
+// soakAcross leaves time to kill and restart the services within it.
 const soakAcross = 8 * time.Second
 
 // stagedCluster is a cluster with one Deployment, whose services reach it through a proxy.
@@ -238,17 +238,22 @@ func TestProductionWaitsWhileTheStagingClusterIsUnreachable(t *testing.T) {
 	ownsCluster(t)
 	p := newTwoStages(t)
 	staging, production := p.staging, p.production
+	cut := func() {
+		staging.isCut.Store(true)
+		staging.proxy.CloseClientConnections()
+	}
 	outages := []struct {
 		tag        string
 		begin, end func()
 	}{
 		{"1.5.0", staging.watcher.Kill, func() { p.must(staging.watcher.Start(t.Context())) }},
-		{"1.6.0", func() { staging.isCut.Store(true); staging.proxy.CloseClientConnections() }, func() { staging.isCut.Store(false) }},
+		{"1.6.0", cut, func() { staging.isCut.Store(false) }},
 	}
 	for i, outage := range outages {
-		reference := p.release(outage.tag, outage.tag)
+		p.release(outage.tag, outage.tag)
 		soaked := staging.soakEnds(outage.tag)
-		p.cli(0, "1 workload ready", "notify", "--wait", "--cluster", "staging", reference)
+		// The soak then runs out while the last heartbeat of the watcher still counts.
+		time.Sleep(time.Until(soaked.Add(-2 * time.Second)))
 		outage.begin()
 		if time.Now().After(soaked) {
 			t.Fatal("the soak was over before the outage began")

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxAnnotation is where a value is cut, since it may have 256 KiB. Every value that Sexton understands is shorter.
+	// maxAnnotation is where a value is cut, since it may have 256 KiB. Only lists of names or builds are longer.
 	maxAnnotation = 300
 	// maxUnknown bounds the unknown keys in a fact. Their values may be secret, so the fact says only whether each is a plain no.
 	maxUnknown = 16
@@ -25,7 +25,7 @@ const (
 func annotations(marks annotation.Marks) map[string]string {
 	kept := map[string]string{}
 	for key, value := range marks.Annotations {
-		if compat.ToolOf(key) != "" {
+		if compat.ToolOf(key) != "" || key == annotation.RolledBack {
 			kept[key] = truncate(value, compat.MaxValue)
 		} else if slices.Contains(annotation.Read, key) {
 			kept[key] = truncate(value, maxAnnotation)

@@ -54,7 +54,7 @@ func noteReadiness(fact *pb.Object, status *corev1.PodStatus) {
 	}
 }
 
-// noteContainerStatuses adds the image that each container runs, and why the first of those in trouble waits.
+// noteContainerStatuses adds the image that each container runs, and why the first of those in trouble does not run.
 func noteContainerStatuses(detail *pb.Pod, status *corev1.PodStatus) {
 	for _, container := range detail.Containers {
 		reports := status.ContainerStatuses
@@ -64,16 +64,22 @@ func noteContainerStatuses(detail *pb.Pod, status *corev1.PodStatus) {
 		for _, report := range reports {
 			if report.Name == container.Name {
 				container.ImageId = report.ImageID
-				detail.Trouble = cmp.Or(detail.Trouble, trouble(report.State.Waiting))
+				detail.Trouble = cmp.Or(detail.Trouble, trouble(&report))
 			}
 		}
 	}
 }
 
-// trouble returns why a container waits, unless it is only starting.
-func trouble(waiting *corev1.ContainerStateWaiting) string {
-	if waiting == nil || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
+// trouble returns why a container does not run, unless it is only starting. One that keeps crashing is reported as waiting,
+// running and terminated in turn, so its last exit counts in each of those states until it is ready.
+func trouble(report *corev1.ContainerStatus) string {
+	waiting := report.State.Waiting
+	if waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing" {
+		return fmt.Sprintf("%.60s", waiting.Reason)
+	}
+	exit := cmp.Or(report.State.Terminated, report.LastTerminationState.Terminated)
+	if report.Ready || exit == nil || exit.ExitCode == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.60s", waiting.Reason)
+	return fmt.Sprintf("%.60s, exit code %d", cmp.Or(exit.Reason, "Error"), exit.ExitCode)
 }

@@ -55,3 +55,33 @@ func TestOnlyAPodThatWasReadyHasLostReadiness(t *testing.T) {
 		}
 	}
 }
+
+func TestACrashingContainerHasAReasonInEachOfItsStates(t *testing.T) {
+	type state = corev1.ContainerState
+	waits := func(reason string) state { return state{Waiting: &corev1.ContainerStateWaiting{Reason: reason}} }
+	exited := func(reason string, code int32) state {
+		return state{Terminated: &corev1.ContainerStateTerminated{Reason: reason, ExitCode: code, Message: "may be secret"}}
+	}
+	runs := state{Running: &corev1.ContainerStateRunning{}}
+	for _, c := range []struct {
+		now, last state
+		isReady   bool
+		want      string
+	}{
+		{waits("ContainerCreating"), state{}, false, ""},
+		{waits("CrashLoopBackOff"), exited("Error", 3), false, "CrashLoopBackOff"},
+		{exited("Error", 3), state{}, false, "Error, exit code 3"},
+		{runs, exited("OOMKilled", 137), false, "OOMKilled, exit code 137"},
+		{runs, exited("OOMKilled", 137), true, ""},
+		{exited("Completed", 0), exited("Error", 3), false, ""},
+	} {
+		report := corev1.ContainerStatus{Name: "app", State: c.now, LastTerminationState: c.last, Ready: c.isReady}
+		fact, err := facts.Lens{}.Fact(&corev1.Pod{
+			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "web"}}},
+			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{report}},
+		})
+		if got := fact.GetPod().GetTrouble(); err != nil || got != c.want {
+			t.Errorf("%v: got %q and %v, want %q", &report, got, err, c.want)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package facts_test
 
 import (
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,7 +49,8 @@ func TestTheMarksOfAJobTemplateCountAsThoseOfThePodTemplate(t *testing.T) {
 }
 
 func TestFactsCarryWhatToFollowAndWhatWasRolledBack(t *testing.T) {
-	const marks = "metadata: {annotations: {sexton.dev/follow: 'semver:^1.4', sexton.dev/rolled-back: record}}"
+	record := "time" + strings.Repeat(" registry.example.com/shop/web:1.12.0@sha256:"+strings.Repeat("1", 64), 8)
+	marks := "metadata: {annotations: {sexton.dev/follow: 'semver:^1.4', sexton.dev/rolled-back: '" + record + "'}}"
 	factOf := func(kind kinds.Kind, fields string) *pb.Object {
 		object := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte("{kind: "+kind.Name+", "+fields+"}"), object); err != nil {
@@ -61,7 +63,7 @@ func TestFactsCarryWhatToFollowAndWhatWasRolledBack(t *testing.T) {
 		return fact
 	}
 	for _, kind := range []kinds.Kind{kinds.CronJobKind, kinds.Known(kinds.Pod), kinds.Known(kinds.Namespace)} {
-		if got := factOf(kind, marks).GetAnnotations(); got[annotation.Follow] != "semver:^1.4" || got[annotation.RolledBack] != "record" {
+		if got := factOf(kind, marks).GetAnnotations(); got[annotation.Follow] != "semver:^1.4" || got[annotation.RolledBack] != record {
 			t.Errorf("%v: got %v", kind, got)
 		}
 	}

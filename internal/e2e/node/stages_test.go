@@ -89,8 +89,8 @@ func (s *shop) expectToRun(build, image string) {
 	s.must(checkPrinted(s.Context(), build, []rig.App{s.app}, "init", "app"))
 }
 
-// A kubelet shows a container that keeps failing with these two reasons in turn.
-var crashReason = regexp.MustCompile(`CrashLoopBackOff|\bError\b`)
+// rolledBack matches the verdict on a broken build. A kubelet shows a container that keeps failing with two reasons in turn.
+var rolledBack = regexp.MustCompile(`failed +Deployment staging/web .*RolledBack: .*\((CrashLoopBackOff|Error, exit code 3)\)`)
 
 // shipBroken demands that a build fails here with its pod's reason, and that the next stage is not touched.
 func (s *shop) shipBroken(tag, build string, next *shop) {
@@ -98,10 +98,9 @@ func (s *shop) shipBroken(tag, build string, next *shop) {
 	generation := func() string { return next.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.generation}") }
 	generationBefore, writesBefore := generation(), len(next.sextonsWrites())
 	output := s.sexton.Client(s.Context(), "notify", "--wait", s.push(s.onTag(tag), build))
-	if said := output.Stdout + output.Stderr; output.Status != 1 || !strings.Contains(said, "RolledBack") || !crashReason.MatchString(said) {
+	if output.Status != 1 || !rolledBack.MatchString(output.Stdout) {
 		s.Fatalf("notify --wait for the build %q: %s", build, output)
 	}
-	s.Log(output)
 	s.await(1, "AwaitingStage", "queue")
 	if writes := next.sextonsWrites(); len(writes) != writesBefore || generation() != generationBefore {
 		s.Fatalf("%s was written to: %+v", next.namespace, writes[writesBefore:])

@@ -46,8 +46,8 @@ var (
 // KeelTerms is what a workload asks of Keel. The zero value is nothing.
 type KeelTerms struct {
 	Unhonoured
-	// Refresh is set for the policies force and regexp, under which a push of the present tag restarts the pods. Never is set for
-	// the policy never.
+	// Refresh is set for the policies force and regexp, under which a push of the present tag can restart the pods. Refreshes
+	// tells for each tag. Never is set for the policy never.
 	Refresh, Never bool
 	// Follow is the text of the policy by which containers move to other tags, for versions.ParseAny, or "".
 	Follow string
@@ -148,10 +148,9 @@ func (k *KeelTerms) readSchedule(schedule string) {
 	}
 }
 
-// Refreshes reports whether Keel would restart the pods for a push of the tag that a container has.
-func (k KeelTerms) Refreshes(container *pb.Container) bool {
-	tag := container.GetTag()
-	return k.restartsFor != nil && k.Follows(container) && k.restartsFor.MatchString(tag[strings.LastIndexByte(tag, ':')+1:])
+// Refreshes reports whether Keel would restart the pods for a push of the fully qualified tag that a container has.
+func (k KeelTerms) Refreshes(tag string) bool {
+	return k.restartsFor != nil && k.restartsFor.MatchString(tag[strings.LastIndexByte(tag, ':')+1:])
 }
 
 // Follows reports whether Keel would look at a container's image. Terms that ask for nothing rule no container out.

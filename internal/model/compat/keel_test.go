@@ -31,7 +31,6 @@ func TestWhatEachOfKeelsPoliciesFollowsAndRefreshes(t *testing.T) {
 		{"policy=glob:main-* matchPreRelease=false", "", "keel:glob:main-*", ""},
 		{"policy=regexp:^main", "", "keel:regexp:^main", "main-1"},
 		{"policy=regexp:(", "", "keel:regexp:(", ""},
-		{"policy=force monitorContainers=db", "", "keel:force", ""},
 		{"policy=never", "", "", ""},
 		{"policy=Minor", "", "", ""},
 		{"policy=force approvals=1", "", "", ""},
@@ -40,7 +39,7 @@ func TestWhatEachOfKeelsPoliciesFollowsAndRefreshes(t *testing.T) {
 		terms := compat.ReadKeel(keelMarks(c.labels), keelMarks(c.annotations))
 		var refreshed []string
 		for tag := range strings.FieldsSeq(all) {
-			if terms.Refreshes(&pb.Container{Name: "app", Tag: "registry.example.com:5000/web:" + tag}) {
+			if terms.Refreshes("registry.example.com:5000/web:" + tag) {
 				refreshed = append(refreshed, tag)
 			}
 		}

@@ -87,12 +87,6 @@ func describeStages(in *input, u *use) (clause string) {
 	return clause
 }
 
-// An approval of a push that waits for its stage does not cover that stage failing afterwards, so these are two objections.
-const (
-	stageAwaited = "stage"
-	stageFailed  = "stage-failed"
-)
-
 // stageWait says why a stage does not let a push go.
 type stageWait struct {
 	message string
@@ -121,9 +115,9 @@ func (s *stageWait) ids() []string {
 	case s == nil:
 		return nil
 	case s.hasFailed:
-		return []string{stageAwaited, stageFailed}
+		return []string{policy.StageAwaited, policy.StageFailed}
 	default:
-		return []string{stageAwaited}
+		return []string{policy.StageAwaited}
 	}
 }
 

@@ -102,6 +102,9 @@ func TestABuildThatFailsInStagingStaysOutOfProductionUntilAnOperatorApprovesThat
 	w.expectOn(staging, "1.4.0", 1, "setImage rollback")
 	w.expectHeld(production, "it has failed in Deployment shop/app0")
 	w.expectProgresses(push, "failed AwaitingStage", "failed RolledBack")
+	if report := policy.Reports(w.cluster())[1]; report.GetHeldReason() != ledger.AwaitingStage {
+		t.Errorf("after the failure the rule's report is %v", report)
+	}
 	o.answer(answers.Request{Approve: true, IDs: []string{w.standingFor(production).GetId()}})
 	w.pass(time.Minute)
 	if production.tag() != "1.5.0" {
@@ -114,7 +117,15 @@ func TestAnApprovalForTheModeDoesNotPassAStageThatBreaksAfterIt(t *testing.T) {
 	o := newOperator(w)
 	w.beforeWrite = nil
 	w.release("1.5.0", 2, nil)
-	w.pass(11 * time.Minute)
+	w.pass(time.Minute)
+	w.agenda.Report(w.cluster(), w.clock())
+	if report := policy.Reports(w.cluster())[1]; report.GetHeldReason() != "" || report.GetHeld() != 1 {
+		t.Errorf("during the soak the rule's report is %v", report)
+	}
+	if o.answer(answers.Request{Approve: true, Rule: "RefreshRule/second"}) {
+		t.Fatal("the approval of the whole rule has passed the stage")
+	}
+	w.pass(10 * time.Minute)
 	w.expect(production, "setImage", "held AwaitingApproval")
 	o.answer(answers.Request{Approve: true, HeldOnly: true})
 	w.pass(time.Minute)

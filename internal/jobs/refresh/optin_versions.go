@@ -59,8 +59,13 @@ func (o optIn) ownFollowValue() string {
 	return cmp.Or(followValue(o.podTemplate().annotations), followValue(o.Object.GetAnnotations()))
 }
 
+// followValue takes a plain no for never.
 func followValue(annotations map[string]string) string {
-	return strings.TrimSpace(annotations[annotation.Follow])
+	value := strings.TrimSpace(annotations[annotation.Follow])
+	if value != "" && !annotation.Restrains(value) {
+		return never
+	}
+	return value
 }
 
 // versionUses returns a use of versions for each of the template's tags that may change. An annotation that asks for one also

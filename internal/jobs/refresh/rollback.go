@@ -202,19 +202,18 @@ func tentative(t *track, cause *pb.Push) *track {
 func rollbacksOf(tracks []*track) (record annotation.Rollbacks) {
 	for _, t := range filter(tracks, (*track).rollsBack) {
 		record.Time = later(record.Time, t.Push.GetRollback().GetTime().AsTime())
-		record.Builds = append(record.Builds, t.Push.GetImage()+"@"+t.Push.GetDigest())
+		record.Builds = append(record.Builds, buildName(t.Push))
 	}
 	return record
 }
 
+// buildName has only the last part of the repository, since the same build may be announced under a mirror's name.
+func buildName(push *pb.Push) string { return path.Base(push.GetImage()) + "@" + push.GetDigest() }
+
 // endIfRolledBack ends a track whose build the workload's own record shows as rolled back. That record outlasts the case.
 func (a assessor) endIfRolledBack(t *track) bool {
 	record := annotation.ParseRollbacks(a.in.Object.GetAnnotations()[annotation.RolledBack])
-	// The same build may be announced under another name of its repository.
-	isSameBuild := func(build string) bool {
-		return path.Base(build) == path.Base(t.Push.GetImage())+"@"+t.Push.GetDigest()
-	}
-	if !slices.ContainsFunc(record.Builds, isSameBuild) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
+	if !slices.Contains(record.Builds, buildName(t.Push)) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
 		return false
 	}
 	t.move(rolledBack)

@@ -241,6 +241,25 @@ func TestUndoPutsBackWhatRanBeforeEvenDuringAPause(t *testing.T) {
 	}
 }
 
+func TestUndoGivesACronJobTheLastBuildOfItsFormerTag(t *testing.T) {
+	a := following(caret, noReplicas)
+	a.kind = cronJob
+	w := newWorld(t, a)
+	first := w.release("1.5.0", 2, nil)
+	w.pass(time.Minute)
+	if refusal := w.undo(a, first); refusal != ledger.StrategyNotApplicable {
+		t.Errorf("the undo to a tag whose build is unknown is answered with %q", refusal)
+	}
+	second := w.release("1.6.0", 3, nil)
+	w.pass(time.Minute)
+	w.undo(a, second)
+	w.pass(time.Minute)
+	w.expect(a, "setImage setImage rollback", "failed RolledBack")
+	if got := a.templateDigest(); got != web+":1.5.0@"+digest(2) {
+		t.Errorf("its template has %s", got)
+	}
+}
+
 func TestUndoNeverOverwritesALaterChange(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a)

@@ -3,7 +3,6 @@ package refresh
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -235,7 +234,7 @@ func readStanding(standing *pb.Standing) standingFacts {
 		rehearsed:       result == ledger.DryRun,
 		refused:         policy.IsRefusal(reason),
 		asksOperator:    reason == ledger.AwaitingApproval || reason == ledger.WouldPullHeldImage || reason == ledger.AwaitingStage,
-		awaitsStage:     reason == ledger.AwaitingStage && !slices.Contains(strings.Fields(standing.GetObjection()), stageFailed),
+		awaitsStage:     policy.AwaitsStage(standing),
 		askedByRule:     reason == ledger.AwaitingApproval,
 		recordedUnready: reason == ledger.NotReady && standing.GetId() != "",
 		precededOptIn:   reason == ledger.OptedInAfterPush,

@@ -211,6 +211,11 @@ func (m matcher) useBetweenPods(t *track) *use {
 		return nil
 	}
 	u := formerUse(t.Track)
+	// The template has moved on from that tag. Without this, one that is scaled to zero would gain a track with each move.
+	hasMovedOn := func(c *pb.Container) bool { return len(u.names) > 0 && u.isOfRepository(c.GetTag()) }
+	if slices.ContainsFunc(m.in.spec().GetContainers(), hasMovedOn) {
+		return nil
+	}
 	if m.in.spec() != nil {
 		// The template lists every source, so only an image can come back with the next pod.
 		if len(u.names) > 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/image/versions"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -81,8 +82,12 @@ func (versionTrigger) pushedAt(push *pb.Push) *timestamppb.Timestamp {
 }
 
 func (versionTrigger) outlook(_ *input, u *use, action string) *ledger.Verdict {
+	polled := ""
+	if u.poll > 0 && u.follow.policy.Order() != versions.Unsorted {
+		polled = ", or one that a first poll finds in the registry already,"
+	}
 	return ledger.Say(ledger.Waiting, ledger.NextVersion,
-		"the next tag that %s takes after %s would lead to: %s", u.follow.policy, u.image(), action)
+		"the next tag that %s takes after %s%s would lead to: %s", u.follow.policy, u.image(), polled, action)
 }
 
 // whyNoMove says why containers may not move to the tag of a cause, or returns nil. The cause has no tag in an outlook.

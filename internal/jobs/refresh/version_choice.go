@@ -167,6 +167,7 @@ func (f versionFollower) stageFirst(candidates []candidate) []candidate {
 	if len(candidates) < 2 || !t.use.hasStage() {
 		return candidates
 	}
+	f.out.consultsStage(t.use)
 	staged := tagsInStages(f.in, t.use)
 	if t.state.isRunning() { // It has been through, or an operator has let it past.
 		staged = append(staged, imagename.BareTag(t.Push.GetImage()))

@@ -22,15 +22,14 @@ type releases struct {
 	*model
 	staging, production []*app
 	soak                time.Duration
-	// builds holds the build of each version that has been pushed.
-	builds map[int]int
+	// builds holds the last build of each minor version, and allBuilds every one that has been pushed.
+	builds    map[int]int
+	allBuilds []int
 	// proven holds the builds that staging has been ready on for the soak, and readySince since when it is ready on one now.
 	proven     map[string]bool
 	readySince map[string]time.Time
 	// written counts the writes of each action to each app for each push.
 	written map[string]int
-	// ran holds the images that each app has had pods of.
-	ran map[*app]map[string]bool
 	// waived is set once an operator has let a push past its stage.
 	waived bool
 }
@@ -44,13 +43,7 @@ func minorOf(tag string) int {
 
 // observe notes what is true of the clusters now.
 func (r *releases) observe() {
-	for _, a := range r.apps {
-		for _, pod := range a.pods {
-			container := pod.GetPod().GetContainers()[0]
-			r.ran[a][imagename.BareTag(container.GetTag())+"@"+imagename.RunningDigest(container.GetImageId())] = true
-		}
-	}
-	for _, build := range r.builds {
+	for _, build := range r.allBuilds {
 		isOff := func(pod *pb.Object) bool { return !runs(pod, build) || !pod.GetPod().GetReady() }
 		isUnready := func(a *app) bool { return len(a.pods) < int(a.replicas) || slices.ContainsFunc(a.pods, isOff) }
 		name := digest(build)
@@ -101,7 +94,7 @@ func (r *releases) objection(a *app, track *pb.Track) string {
 	case len(r.controls.GetPauses()) > 0 && !rollback.GetRequested():
 		return "it is paused"
 	case rollback != nil:
-		if former := rollback.GetImages()[0]; !r.ran[a][former.GetTag()+"@"+former.GetDigest()] {
+		if !slices.Contains(a.node.pulled, rollback.GetImages()[0].GetDigest()) {
 			return "it has never run that"
 		}
 		return ""
@@ -119,6 +112,7 @@ func (r *releases) push(t *rapid.T) {
 	if r.builds[minor] == 0 || pick(t, false, false, false, true) {
 		r.serial++
 		r.builds[minor] = pick(t, 20+r.serial%70, 20+r.serial%70, brokenBuild)
+		r.allBuilds = append(r.allBuilds, r.builds[minor])
 	}
 	tag := fmt.Sprintf("%d.%d.0", pick(t, 1, 1, 1, 1, 2), minor)
 	if pick(t, false, false, false, true) { // Only a poll can find it.
@@ -171,12 +165,11 @@ func TestUnderAnyInterleavingVersionsGoUpAndThroughStaging(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := &releases{
 			soak: pick(t, 0, 2*time.Minute), builds: map[int]int{}, proven: map[string]bool{digest(1): true},
-			readySince: map[string]time.Time{}, written: map[string]int{}, ran: map[*app]map[string]bool{},
+			readySince: map[string]time.Time{}, written: map[string]int{},
 		}
 		newApp := func(stage string) *app {
 			a := following("", inStage(stage))
 			a.kind, a.pullPolicy, a.replicas = pick(t, kinds.Deployment, kinds.StatefulSet), pick(t, cached, always), pick[int32](t, 1, 2)
-			r.ran[a] = map[string]bool{}
 			return a
 		}
 		for range pick(t, 1, 2) {
@@ -201,7 +194,7 @@ func TestUnderAnyInterleavingVersionsGoUpAndThroughStaging(t *testing.T) {
 			r.resolve(command, pb.Outcome_RESOLUTION_RETRY)
 		}
 		r.passObserved(15 * time.Minute)
-		r.builds[20] = 2
+		r.allBuilds = append(r.allBuilds, 2)
 		w.release("1.20.0", 2, nil)
 		r.passObserved(8 * time.Minute)
 		for _, a := range w.apps {

@@ -346,6 +346,18 @@ func TestAHeldVersionOutlastsItsRuleBeingAppliedAnew(t *testing.T) {
 	w.expectOn(a, "1.6.0", 2, "setImage")
 }
 
+func TestAWorkloadWithoutPodsGainsNoTrackWithEachMove(t *testing.T) {
+	a := following(caret, noReplicas)
+	w := newWorld(t, a)
+	for build, tag := range []string{"1.5.0", "1.6.0", "1.7.0"} {
+		w.release(tag, build+2, nil)
+		w.pass(time.Minute)
+	}
+	if tracks := w.caseOf(a).GetRefresh().GetTracks(); a.tag() != "1.7.0" || len(tracks) != 2 {
+		t.Errorf("it is on %s, with the tracks %v", a.tag(), tracks)
+	}
+}
+
 func TestOnlyTheTagsThatAWorkloadHasOrWaitsForAreKept(t *testing.T) {
 	w := newWorld(t, following("glob:*"))
 	var images []string

@@ -86,7 +86,8 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 	containers := a.fact.GetWorkload().GetContainers()
 	for _, track := range command.GetRefresh().GetTracks() {
 		push, isChecked := track.GetPush(), track.GetAction() == ledger.Pin || track.GetAction() == ledger.SetImage
-		if isChecked && w.lookUps && !w.registryDown && !push.GetLocal() && push.GetDigest() != w.repositoryOf(push.GetImage()).registry {
+		isAnswered := w.lookUps && !w.registryDown && !push.GetLocal()
+		if isChecked && isAnswered && push.GetDigest() != w.repositoryOf(push.GetImage()).registry {
 			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
 		}
 	}

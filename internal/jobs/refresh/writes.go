@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -177,11 +178,20 @@ func runningImage(in *input, wanted *pb.Container, t *track) (tag, digest, probl
 		}
 		tag, digest = imagename.BareTag(named), runningDigest(container)
 	}
-	if digest != "" {
-		return tag, digest, ""
+	if digest == "" {
+		return imageWithoutPods(in, wanted, t)
 	}
+	return tag, digest, ""
+}
+
+// imageWithoutPods is runningImage for a workload that has no pod to tell.
+func imageWithoutPods(in *input, wanted *pb.Container, t *track) (tag, digest, problem string) {
 	if pin := cmp.Or(wanted.GetDigest(), wanted.GetAdmissionDigest()); pin != "" {
 		return imagename.BareTag(wanted.GetTag()), pin, ""
+	}
+	// A pod, such as that of a CronJob's next run, would have got the last build of the tag that it leaves.
+	if last := pushes.Current(tagOf(in.cluster, in.Workload, wanted.GetTag()), in.cluster.Name); t.changesTag() && pinnable(last) {
+		return imagename.BareTag(wanted.GetTag()), last.GetDigest(), ""
 	}
 	return "", "", "no pod was running it, and its template had no pin"
 }

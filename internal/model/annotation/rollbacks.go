@@ -8,7 +8,7 @@ import (
 // Rollbacks records the builds that Sexton's last rollback of a workload has taken out.
 type Rollbacks struct {
 	Time time.Time
-	// Builds holds each as IMAGE@DIGEST. The digest is empty if it was not known.
+	// Builds holds each as NAME:TAG@DIGEST. The digest is empty if it was not known.
 	Builds []string
 }
 

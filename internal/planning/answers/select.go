@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -111,7 +112,7 @@ func (s *selector) isApprovable(question Question) bool {
 func (s *selector) held(decided *pb.Case) {
 	for _, question := range Standing(decided) {
 		id := question.Shown.GetId()
-		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) {
+		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) || s.keepsStage(question) {
 			continue
 		}
 		// A rejection of a whole rule also covers what a pause holds, which would otherwise go ahead after a resume.
@@ -123,6 +124,20 @@ func (s *selector) held(decided *pb.Case) {
 			s.Waiting++
 		}
 	}
+}
+
+// keepsStage reports whether the approval of a whole rule leaves an action to its earlier stage. It does under the mode Approve,
+// where that is the routine answer to what has been through.
+func (s *selector) keepsStage(question Question) bool {
+	if !s.request.Approve || len(s.wanted) > 0 || question.Shown.GetReason() != ledger.AwaitingStage {
+		return false
+	}
+	for _, report := range s.cluster.Reports {
+		if report.GetMode() == string(rules.Approve) && slices.Contains(question.Shown.GetRules(), ledger.RuleKey(report.GetRule())) {
+			return true
+		}
+	}
+	return false
 }
 
 // release selects a rule that is held as a whole, unless that would let an action go which the request leaves out.

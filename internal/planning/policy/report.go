@@ -150,7 +150,8 @@ func countResult(report *pb.RuleReport, standing *pb.Standing) {
 
 // noteHold marks a rule as held if one of its standings waits for an operator, unless the report has a hold already.
 func noteHold(report *pb.RuleReport, standing *pb.Standing) {
-	if standing.GetTicket() != "" {
+	// An operator can approve past a stage that is at work, but need not. So a soak sets off no alert.
+	if standing.GetTicket() != "" && !AwaitsStage(standing) {
 		report.AwaitingApproval++
 		// Of several reasons the first by name is shown, so that the report does not depend on the order of the cases.
 		comesFirst := report.GetHeldMessage() == awaitsApproval && standing.GetReason() < report.GetHeldReason()

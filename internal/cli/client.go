@@ -35,10 +35,11 @@ type client struct {
 	*printer
 }
 
-// api has the methods of both of the gateway's services.
+// api has the methods of the gateway's services.
 type api struct {
 	sextonv1connect.SextonServiceClient
 	sextonv1connect.OperatorServiceClient
+	sextonv1connect.ReadinessServiceClient
 }
 
 // clientCommand gives a command the client flags, and runs it with errors put in a user's terms.
@@ -78,7 +79,11 @@ func (c *client) open() error {
 		return err
 	}
 	c.server = strings.TrimRight(c.server, "/")
-	c.api = api{sextonv1connect.NewSextonServiceClient(c, c.server), sextonv1connect.NewOperatorServiceClient(c, c.server)}
+	c.api = api{
+		sextonv1connect.NewSextonServiceClient(c, c.server),
+		sextonv1connect.NewOperatorServiceClient(c, c.server),
+		sextonv1connect.NewReadinessServiceClient(c, c.server),
+	}
 	return nil
 }
 

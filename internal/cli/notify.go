@@ -28,11 +28,10 @@ const sendTimeout = 15 * time.Second
 
 // notifier is one run of `sexton notify`.
 type notifier struct {
-	*client
-	template           pushes.Request
-	wait, allowNoMatch bool
-	timeout            time.Duration
-	reason             string
+	waiter
+	template pushes.Request
+	wait     bool
+	reason   string
 }
 
 func notifyCommand() *cobra.Command {
@@ -51,7 +50,7 @@ func notifyCommand() *cobra.Command {
 	flags.BoolVar(&n.template.Local, "local", false, "the image is already on the nodes, as after kind load")
 	flags.BoolVar(&n.template.Force, "force", false, "count as a new push even if the tag has this digest already")
 	flags.BoolVar(&n.wait, "wait", false, "show each workload's progress, and wait for the verdicts")
-	DurationVar(flags, &n.timeout, "timeout", "10m", "how long to wait")
+	n.waitVars(flags, "with --wait, wait only for the workloads in this namespace; the push is still for all")
 	flags.BoolVar(&n.allowNoMatch, "allow-no-match", false, "with --wait, succeed if no workload uses the image")
 	reasonVar(flags, &n.reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, images []string) error {
@@ -59,7 +58,10 @@ func notifyCommand() *cobra.Command {
 		if flags.Changed("digest") && strings.TrimSpace(n.template.Digest) == "" {
 			return Usagef("--digest is empty; leave it out for a push without a digest")
 		}
-		if err := checkReason(n.reason); err != nil {
+		if flags.Changed("namespace") && !n.wait {
+			return Usagef("-n needs --wait: it narrows only the wait, and a push is for every namespace")
+		}
+		if err := cmp.Or(checkReason(n.reason), n.checkNamespaces()); err != nil {
 			return err
 		}
 		n.client = c
@@ -94,7 +96,7 @@ func (n *notifier) run(ctx context.Context, images []string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.timeout)
 	defer cancel()
-	var accepted []pushes.Accepted
+	var followed []*followedImage
 	for _, request := range requests {
 		push, err := n.send(ctx, request)
 		if err != nil {
@@ -110,13 +112,22 @@ func (n *notifier) run(ctx context.Context, images []string) error {
 			n.line("%s: accepted as push %s", push.Image, push.ID)
 		}
 		n.record(ctx, push)
-		accepted = append(accepted, push)
+		followed = append(followed, n.follow(push))
 	}
 	if !n.wait {
 		n.warnOfUnknownCluster(ctx)
 		return nil
 	}
-	return n.await(ctx, accepted)
+	return n.await(ctx, followed)
+}
+
+// follow returns the wait for a push that the gateway has taken.
+func (n *notifier) follow(push pushes.Accepted) *followedImage {
+	request := &pb.ProgressRequest{Image: push.Image, PushId: push.ID, Cluster: n.cluster, OnlyNamespaces: n.namespaces}
+	return &followedImage{
+		name: push.Image, isLate: push.Late,
+		ask: func(ctx context.Context) (*pb.ProgressResponse, error) { return n.api.Progress(ctx, request) },
+	}
 }
 
 // record puts the reason for a push into the ledger. A failure is no error, since the push has been taken.

@@ -12,12 +12,14 @@ import (
 
 func undoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "undo ID", Short: "Bring back an object that Sexton deleted", Args: cobra.ExactArgs(1),
-		Long: "Bring back an object that Sexton deleted, from the copy that it kept. The rule that deleted it then leaves it alone.\n\n" +
-			"ID is that of the delete, which `sexton log` and `sexton why` show. Undo never overwrites, and works during a pause.\n" +
-			"It cannot bring back Secrets, a Namespace's contents, or what the garbage collector removed along with the object.",
+		Use: "undo ID", Short: "Bring back an object that Sexton deleted, or the image that it replaced", Args: cobra.ExactArgs(1),
+		Long: "Bring back an object that Sexton deleted, from the copy that it kept. The rule that deleted it then leaves it alone.\n" +
+			"It cannot bring back Secrets, a Namespace's contents, or what the garbage collector removed along with the object.\n\n" +
+			"For a pin or a setImage, put back the image and the digest that the workload ran before. That push is not tried again.\n\n" +
+			"ID is that of the entry, which `sexton log` and `sexton why` show. Undo works during a pause, and never overwrites\n" +
+			"an object or an image that someone has put there since.",
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "only print what would be created")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only print what would be created or put back")
 	var reason string
 	reasonVar(cmd.Flags(), &reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {

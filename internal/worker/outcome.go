@@ -21,7 +21,9 @@ func (w *Worker) nextOutcome(ctx context.Context, attempt Attempt, last *pb.Outc
 	entry := ledger.ForCommand(command, result.verdict)
 	entry.Attempts = last.GetFailures() + 1
 	entry.TraceId = telemetry.TraceID(ctx)
-	entry.Undoable = result.undoable && entry.GetResult() == ledger.Done && entry.GetAction() != ledger.Finalize
+	if result.undoable && entry.GetResult() == ledger.Done && entry.GetAction() != ledger.Finalize {
+		entry.Undoable = true
+	}
 	outcome := &pb.Outcome{
 		Id:         command.GetId(),
 		Cluster:    w.Cluster.Name,

@@ -8,8 +8,7 @@ import (
 	"connectrpc.com/connect"
 )
 
-// api implements the methods of the gateway's API. Apart from Progress they read the streams themselves, so they work
-// while no planner does.
+// api implements the methods of the gateway's API. Most read the streams themselves, so they work while no planner does.
 type api struct {
 	*Gateway
 }

@@ -15,12 +15,10 @@ import (
 // token for one cluster need not name it: authorize writes it into the request.
 func authorize(token *tokens.Token, request any) error {
 	switch r := request.(type) {
-	case *pb.ProgressRequest: // The method narrows its answer to the token's clusters.
-		refusal := cmp.Or(token.Need(tokens.Read, tokens.Push), token.NeedImage(r.GetImage()))
-		if r.GetCluster() != "" {
-			refusal = cmp.Or(refusal, token.NeedCluster(r.GetCluster()))
-		}
-		return denied(refusal)
+	case *pb.ProgressRequest:
+		return authorizeWait(token, r.GetImage(), r.GetCluster())
+	case *pb.ReadinessRequest:
+		return authorizeWait(token, r.GetImage(), r.GetCluster())
 	case *pb.RecordPushRequest: // The method makes entries only for the token's clusters.
 		return denied(cmp.Or(token.Need(tokens.Push), token.NeedImage(r.GetImage())))
 	case *pb.RecordChangesRequest: // The method looks for its cluster among the token's.
@@ -38,6 +36,15 @@ func authorize(token *tokens.Token, request any) error {
 		*cluster = token.Clusters[0]
 	}
 	return denied(cmp.Or(token.Need(scope), token.NeedCluster(*cluster)))
+}
+
+// authorizeWait needs no cluster to be named, since the methods narrow their answers to the token's.
+func authorizeWait(token *tokens.Token, image, cluster string) error {
+	refusal := cmp.Or(token.Need(tokens.Read, tokens.Push), token.NeedImage(image))
+	if cluster != "" {
+		refusal = cmp.Or(refusal, token.NeedCluster(cluster))
+	}
+	return denied(refusal)
 }
 
 // clusterOfRead returns the field with the cluster of a request that a reader may make. It returns nil for any other request.

@@ -131,6 +131,7 @@ func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
+	routes.Handle(sextonv1connect.NewReadinessServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
 }
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -11,7 +12,7 @@ import (
 
 // Progress asks the planner how far the workloads have come with a push, in the clusters that the caller may know of.
 func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.ProgressResponse, error) {
-	if err := a.checkCluster(ctx, request.GetCluster()); err != nil {
+	if err := a.checkPlaces(ctx, request.GetCluster(), request.GetOnlyNamespaces()); err != nil {
 		return nil, err
 	}
 	// A record is chosen only by the cluster that the caller has been allowed, and never by a name that is given as the image.
@@ -31,6 +32,54 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	if push == nil {
 		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
 	}
-	progress := &pb.ProgressResponse{}
-	return progress, a.Bus.AskPlanner(ctx, &pb.PlannerQuery{Push: push, Cluster: request.GetCluster(), Sequence: revision}, progress)
+	return a.askProgress(ctx, &pb.PlannerQuery{
+		Push: push, Cluster: request.GetCluster(), OnlyNamespaces: request.GetOnlyNamespaces(), Sequence: revision,
+	})
 }
+
+// Readiness asks the planner how far the workloads are from being ready on a tag, in the clusters that the caller may know of.
+func (a api) Readiness(ctx context.Context, request *pb.ReadinessRequest) (*pb.ReadinessResponse, error) {
+	delivery, err := pushes.Request{Image: request.GetImage(), Digest: request.GetDigest()}.Check()
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	awaited := delivery.Push
+	if awaited.GetImage() != request.GetImage() { // The token has been checked against the name as it was given.
+		return nil, invalid("image: must be fully qualified and without a digest, as in %s", awaited.GetImage())
+	}
+	if err := a.checkPlaces(ctx, request.GetCluster(), request.GetOnlyNamespaces()); err != nil {
+		return nil, err
+	}
+	awaited.Clusters = callerOf(ctx).token.Clusters
+	if request.GetCluster() != "" {
+		awaited.Clusters = []string{request.GetCluster()}
+	}
+	// The planner is to have read any push of the tag that was announced before.
+	_, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: awaited.GetImage()})
+	if err != nil {
+		return nil, err
+	}
+	progress, err := a.askProgress(ctx, &pb.PlannerQuery{Awaited: awaited, OnlyNamespaces: request.GetOnlyNamespaces(), Sequence: revision})
+	return &pb.ReadinessResponse{Progress: progress}, err
+}
+
+func (a api) checkPlaces(ctx context.Context, cluster string, namespaces []string) error {
+	if err := pushes.CheckNamespaces(namespaces); err != nil {
+		return invalid("%w", err)
+	}
+	return a.checkCluster(ctx, cluster)
+}
+
+// askProgress refuses the answer of a planner that has not understood all of the query, since that is about other workloads.
+func (a api) askProgress(ctx context.Context, query *pb.PlannerQuery) (*pb.ProgressResponse, error) {
+	progress := &pb.ProgressResponse{}
+	if err := a.Bus.AskPlanner(ctx, query, progress); err != nil {
+		return nil, err
+	}
+	if progress.GetAwaited() != query.GetAwaited().GetImage() || !slices.Equal(progress.GetOnlyNamespaces(), query.GetOnlyNamespaces()) {
+		return nil, errOlderPlanner
+	}
+	return progress, nil
+}
+
+var errOlderPlanner = errors.New("the planner is of an earlier release, which cannot answer this; upgrade it")

@@ -92,7 +92,7 @@ func mayCall(who, method, cluster string) bool {
 		"ListPushes": readers, "RuleHistory": readers, "Queue": readers, "Log": readers, "ListDead": readers,
 		"Plan": admins, "Undo": admins, "ResolveDead": admins, "SetPause": admins, "Decide": admins, "Reap": admins,
 		"ForgetCluster": admins, "LiftPause": admins, "RecordChanges": admins,
-		"Progress": "ci " + readers, "RecordPush": "ci " + admins, "Backup": "admin",
+		"Progress": "ci " + readers, "Readiness": "ci " + readers, "RecordPush": "ci " + admins, "Backup": "admin",
 	}
 	// The methods that record look for their cluster among the token's, and find no other.
 	inReach := cluster == "staging" || who == "viewer" || who == "admin" || strings.HasPrefix(method, "Record")

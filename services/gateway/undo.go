@@ -8,10 +8,11 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// Undo asks the worker that has the copy. The gateway itself cannot read copies.
+// Undo asks the worker that has the copy of a deleted object, since the gateway itself cannot read copies. An id that no
+// copy has may be that of a write to a workload.
 func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoResponse, error) {
 	if request.GetId() == "" {
-		return nil, invalid("give the id of a delete")
+		return nil, invalid("give the id of a delete, a pin or a setImage")
 	}
 	by, err := attributionOf(ctx, request.GetReason())
 	if err != nil {
@@ -26,8 +27,7 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 		return nil, err
 	}
 	if !found {
-		return nil, notFound("there is no copy under the id %.100q. It must be that of a delete in `sexton log` or `sexton why`. "+
-			"No copy is kept of what a controller makes again, or for longer than the retention", request.GetId())
+		return a.rollBack(ctx, request, by)
 	}
 	query := &pb.RestoreQuery{Id: request.GetId(), DryRun: request.GetDryRun(), Sender: by.actor, Note: by.note}
 	answer, err := a.Bus.AskService(ctx, keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Restore{Restore: query}})

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -16,17 +18,17 @@ const (
 	maxMessageRunes    = 300
 )
 
-// progress says how far a push has got in each workload that uses its image, and of which clusters that is not known.
+// progress says how far each workload has got with a push or an awaited image, and of which clusters that is not known.
 func (l *loop) progress(query *pb.PlannerQuery) *pb.ProgressResponse {
-	response := &pb.ProgressResponse{}
-	push := query.GetPush()
+	response := &pb.ProgressResponse{OnlyNamespaces: query.GetOnlyNamespaces(), Awaited: query.GetAwaited().GetImage()}
+	push := cmp.Or(query.GetAwaited(), query.GetPush())
 	neverReported := slices.Clone(push.GetClusters())
 	clusters := l.agenda.View.Clusters()
 	for _, cluster := range clusters {
 		neverReported = slices.DeleteFunc(neverReported, func(name string) bool { return name == cluster.Name })
 		isAskedAbout := query.GetCluster() == "" || query.GetCluster() == cluster.Name
 		if isAskedAbout && pushes.Covers(push, cluster.Name) {
-			l.addProgress(response, cluster, push)
+			l.addProgress(response, cluster, query)
 		}
 	}
 	for _, name := range neverReported {
@@ -36,12 +38,13 @@ func (l *loop) progress(query *pb.PlannerQuery) *pb.ProgressResponse {
 		response.Unknown = append(response.Unknown, "no watcher has reported a cluster yet")
 	}
 	countStates(response)
+	noteUnmatched(response)
 	fitIntoMessage(response)
 	return response
 }
 
 // addProgress adds the workloads of one cluster, and any reason why they may not be all.
-func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster, push *pb.Push) {
+func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster, query *pb.PlannerQuery) {
 	// A watcher that has only begun its term has no state to name it by, but is there.
 	hasWatcher := cluster.State == nil || l.isWatched(cluster)
 	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, hasWatcher); problem != "" {
@@ -57,10 +60,33 @@ func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster,
 		}
 	}
 	for _, definition := range jobs.All {
-		if progress := definition.Explanation.Progress; progress != nil {
-			response.Workloads = append(response.Workloads, progress(cluster, push)...)
-		}
+		response.Workloads = append(response.Workloads, askJob(definition.Explanation, cluster, query)...)
 	}
+}
+
+// askJob returns what one job says of the workloads in the namespaces that a query is about.
+func askJob(explanation job.Explanation, cluster *view.Cluster, query *pb.PlannerQuery) []*pb.WorkloadProgress {
+	only := query.GetOnlyNamespaces()
+	isWanted := func(namespace string) bool { return len(only) == 0 || slices.Contains(only, namespace) }
+	switch awaited := query.GetAwaited(); {
+	case awaited != nil && explanation.Readiness != nil:
+		return explanation.Readiness(cluster, imagename.Name{Tag: awaited.GetImage(), Digest: awaited.GetDigest()}, isWanted)
+	case awaited == nil && explanation.Progress != nil:
+		return slices.DeleteFunc(explanation.Progress(cluster, query.GetPush()), func(workload *pb.WorkloadProgress) bool {
+			return !isWanted(workload.GetWorkload().GetNamespace())
+		})
+	default:
+		return nil
+	}
+}
+
+// noteUnmatched lists the namespaces that were asked about in vain, since each may be a typo.
+func noteUnmatched(response *pb.ProgressResponse) {
+	response.UnmatchedNamespaces = slices.DeleteFunc(slices.Clone(response.GetOnlyNamespaces()), func(namespace string) bool {
+		return slices.ContainsFunc(response.GetWorkloads(), func(workload *pb.WorkloadProgress) bool {
+			return workload.GetWorkload().GetNamespace() == namespace && workload.GetState() != pushes.Ignored
+		})
+	})
 }
 
 func countStates(response *pb.ProgressResponse) {

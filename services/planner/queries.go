@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/sexton-dev/sexton/internal/bus"
@@ -38,6 +39,8 @@ func (l *loop) answerQueries(ctx context.Context) {
 			later = append(later, query)
 		case query.GetWhy() != nil:
 			query.Answer(l.why(query.PlannerQuery))
+		case query.GetUndo() != nil:
+			query.Answer(l.undo(query.GetUndo()))
 		default:
 			query.Answer(l.progress(query.PlannerQuery))
 		}
@@ -61,4 +64,28 @@ func (l *loop) why(query *pb.PlannerQuery) *pb.WhyResponse {
 		}
 	}
 	return answer
+}
+
+// undo asks the jobs how the action of a ledger entry is taken back. It changes nothing.
+func (l *loop) undo(entry *pb.Entry) *pb.UndoAnswer {
+	cluster := l.agenda.View.Known(entry.GetCluster())
+	if cluster == nil {
+		return &pb.UndoAnswer{Refusal: "its cluster is not known any more"}
+	}
+	if problem := view.BasicProblem(jobs.RuleKinds, cluster.State, l.isWatched(cluster)); problem != "" {
+		return &pb.UndoAnswer{Refusal: "nothing is decided for its cluster: " + problem}
+	}
+	for _, definition := range jobs.All {
+		if definition.Work.Undo == nil {
+			continue
+		}
+		switch undoing, refusal := definition.Work.Undo(cluster, entry); {
+		case refusal != nil:
+			return &pb.UndoAnswer{Refusal: refusal.Message}
+		case undoing != nil:
+			return &pb.UndoAnswer{Request: undoing.Request, Plan: undoing.Plan}
+		}
+	}
+	return &pb.UndoAnswer{Refusal: fmt.Sprintf("that entry is a %s with the result %s; give an id that `sexton why` shows after "+
+		"\"sexton undo\"", entry.GetAction(), entry.GetResult())}
 }

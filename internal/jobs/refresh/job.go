@@ -22,7 +22,7 @@ func Job() *job.Definition {
 		RuleKind:       ruleKind,
 		Policy:         refreshPolicy{},
 		AboutWorkloads: true,
-		Explanation:    job.Explanation{Outlook: Outlook, Progress: Progress, Roles: roles},
+		Explanation:    job.Explanation{Outlook: Outlook, Progress: Progress, Readiness: Readiness, Roles: roles},
 		Simulation: job.Simulation{
 			Intended: func(cluster *view.Cluster, decided *pb.Case) []*pb.Entry {
 				if isUpkeep(decided.GetKey()) {

@@ -23,6 +23,7 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 		Result:   verdict.Result,
 		Reason:   verdict.Reason,
 		Message:  verdict.Message,
+		Undoable: command.GetUndoable() && verdict.Result == Done,
 	}
 	if command.GetSubject().GetUid() != command.GetTarget().GetUid() {
 		entry.Workload = command.GetSubject()
@@ -52,6 +53,7 @@ var attentionReasons = []string{
 	Forbidden, Rejected, EmptySelector, InvalidSelector, InvalidInventory, NotOwned, KindRemoved, RuleNotReady, Contested,
 	InvalidAnchor, WrongCluster, Brake, ClusterReplaced, ClusterRenamed, UnknownOrder, Expiring, Flapping, InvalidAnnotation,
 	Unsupported, ProtectedContents, WouldPullHeldImage, ClockSkew, ExpressionFailed, UnusedUnproven, AdmissionNotInForce, LookUpFailed,
+	TagNotFound,
 }
 
 // NeedsAttention reports whether an entry tells of something that only a person can put right.

@@ -111,7 +111,7 @@ func Removal(ruling *pb.Ruling) *pb.Removed {
 // wording is how the ledger puts one kind of answer.
 type wording struct{ action, result, reason, verb string }
 
-func wordingOf(kind pb.Ruling_Kind) wording {
+func wordingOf(kind pb.Ruling_Kind, action string) wording {
 	switch kind {
 	case pb.Ruling_KIND_APPROVED:
 		return wording{ledger.Approve, ledger.Done, ledger.Approved, "approved"}
@@ -120,6 +120,9 @@ func wordingOf(kind pb.Ruling_Kind) wording {
 	case pb.Ruling_KIND_DROPPED:
 		return wording{ledger.Drop, ledger.Done, ledger.Dropped, "dropped the dead letter of"}
 	case pb.Ruling_KIND_REQUESTED:
+		if action == ledger.Rollback {
+			return wording{ledger.Rollback, ledger.Waiting, ledger.Requested, "asked with `sexton undo` to take back"}
+		}
 		return wording{ledger.Delete, ledger.Waiting, ledger.Requested, "asked with `sexton reap` for"}
 	default: // No policy acts on such a ruling.
 		return wording{ledger.Decide, ledger.Failed, ledger.Internal, "gave an answer that this release does not know to"}
@@ -127,7 +130,7 @@ func wordingOf(kind pb.Ruling_Kind) wording {
 }
 
 func entryFor(answer *pb.Answer, ruling *pb.Ruling) *pb.Entry {
-	words := wordingOf(answer.GetKind())
+	words := wordingOf(answer.GetKind(), ruling.GetAction())
 	entry := &pb.Entry{
 		Id:      ledger.ID(answer.GetId(), ruling.GetTicket()),
 		Time:    answer.GetTime(),

@@ -10,6 +10,7 @@ package job
 import (
 	"fmt"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -45,6 +46,9 @@ type Explanation struct {
 	Outlook func(cluster *view.Cluster, workloadUID string) []*pb.Entry
 	// Progress tells `sexton notify --wait` how each workload that uses an image stands with a push of it. It may be nil.
 	Progress func(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress
+	// Readiness tells `sexton wait` how each workload that uses an image's repository stands with that image. It leaves out
+	// the namespaces that are not wanted. It may be nil.
+	Readiness func(cluster *view.Cluster, image imagename.Name, isWanted func(namespace string) bool) []*pb.WorkloadProgress
 	// Roles says in whole sentences what else an object is to the job, such as an owner or a source. It may be nil.
 	Roles func(cluster *view.Cluster, object *pb.Object) []string
 	// RolesOfUnseen is Roles for an object whose kind is not watched. It may be nil.

@@ -728,9 +728,11 @@ type ProgressRequest struct {
 	PushId  string                 `protobuf:"bytes,2,opt,name=push_id,json=pushId,proto3" json:"push_id,omitempty"`
 	Cluster string                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// As in the push. It needs the cluster.
-	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Only the workloads in these namespaces count. An earlier release ignores this, so look for them in the response.
+	OnlyNamespaces []string `protobuf:"bytes,5,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ProgressRequest) Reset() {
@@ -791,7 +793,129 @@ func (x *ProgressRequest) GetNamespace() string {
 	return ""
 }
 
-// PlannerQuery is a ProgressRequest or a WhyRequest as the gateway hands it to the planner.
+func (x *ProgressRequest) GetOnlyNamespaces() []string {
+	if x != nil {
+		return x.OnlyNamespaces
+	}
+	return nil
+}
+
+type ReadinessRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fully qualified repository and tag.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// If set, the pods must run it.
+	Digest  string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Empty for all.
+	OnlyNamespaces []string `protobuf:"bytes,4,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ReadinessRequest) Reset() {
+	*x = ReadinessRequest{}
+	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadinessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadinessRequest) ProtoMessage() {}
+
+func (x *ReadinessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadinessRequest.ProtoReflect.Descriptor instead.
+func (*ReadinessRequest) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ReadinessRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *ReadinessRequest) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ReadinessRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *ReadinessRequest) GetOnlyNamespaces() []string {
+	if x != nil {
+		return x.OnlyNamespaces
+	}
+	return nil
+}
+
+type ReadinessResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Progress      *ProgressResponse      `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadinessResponse) Reset() {
+	*x = ReadinessResponse{}
+	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadinessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadinessResponse) ProtoMessage() {}
+
+func (x *ReadinessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadinessResponse.ProtoReflect.Descriptor instead.
+func (*ReadinessResponse) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReadinessResponse) GetProgress() *ProgressResponse {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+// PlannerQuery is a request that only the planner can answer, as the gateway hands it on.
 type PlannerQuery struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Push    *Push                  `protobuf:"bytes,1,opt,name=push,proto3" json:"push,omitempty"`
@@ -799,14 +923,20 @@ type PlannerQuery struct {
 	// The planner answers once it has read the state stream this far.
 	Sequence uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// If set, the answer is a WhyResponse without history.
-	Why           *Ref `protobuf:"bytes,4,opt,name=why,proto3" json:"why,omitempty"`
+	Why *Ref `protobuf:"bytes,4,opt,name=why,proto3" json:"why,omitempty"`
+	// As in the request.
+	OnlyNamespaces []string `protobuf:"bytes,5,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
+	// In the place of a push: the image, the digest and the clusters of a ReadinessRequest.
+	Awaited *Push `protobuf:"bytes,6,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	// If set, the answer is an UndoAnswer.
+	Undo          *Entry `protobuf:"bytes,7,opt,name=undo,proto3" json:"undo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlannerQuery) Reset() {
 	*x = PlannerQuery{}
-	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	mi := &file_sexton_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +948,7 @@ func (x *PlannerQuery) String() string {
 func (*PlannerQuery) ProtoMessage() {}
 
 func (x *PlannerQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[11]
+	mi := &file_sexton_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +961,7 @@ func (x *PlannerQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannerQuery.ProtoReflect.Descriptor instead.
 func (*PlannerQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PlannerQuery) GetPush() *Push {
@@ -862,6 +992,91 @@ func (x *PlannerQuery) GetWhy() *Ref {
 	return nil
 }
 
+func (x *PlannerQuery) GetOnlyNamespaces() []string {
+	if x != nil {
+		return x.OnlyNamespaces
+	}
+	return nil
+}
+
+func (x *PlannerQuery) GetAwaited() *Push {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+func (x *PlannerQuery) GetUndo() *Entry {
+	if x != nil {
+		return x.Undo
+	}
+	return nil
+}
+
+// UndoAnswer says how the action of a ledger entry is taken back. It shares no number with ProgressResponse, with which
+// the planner of an earlier release answers, so such an answer reads as empty.
+type UndoAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to store in an answer of the kind REQUESTED, and what that will put back.
+	Request *Ruling `protobuf:"bytes,101,opt,name=request,proto3" json:"request,omitempty"`
+	Plan    string  `protobuf:"bytes,102,opt,name=plan,proto3" json:"plan,omitempty"`
+	// Why it cannot be taken back.
+	Refusal       string `protobuf:"bytes,103,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndoAnswer) Reset() {
+	*x = UndoAnswer{}
+	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndoAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndoAnswer) ProtoMessage() {}
+
+func (x *UndoAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndoAnswer.ProtoReflect.Descriptor instead.
+func (*UndoAnswer) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *UndoAnswer) GetRequest() *Ruling {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *UndoAnswer) GetPlan() string {
+	if x != nil {
+		return x.Plan
+	}
+	return ""
+}
+
+func (x *UndoAnswer) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 type ProgressResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those that are not ready come first. The list is cut at 1,000.
@@ -870,14 +1085,19 @@ type ProgressResponse struct {
 	Pending   int32               `protobuf:"varint,3,opt,name=pending,proto3" json:"pending,omitempty"`
 	Failed    int32               `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	// Why the list may be incomplete, such as a cluster that is not being watched.
-	Unknown       []string `protobuf:"bytes,5,rep,name=unknown,proto3" json:"unknown,omitempty"`
+	Unknown []string `protobuf:"bytes,5,rep,name=unknown,proto3" json:"unknown,omitempty"`
+	// The namespaces that the answer has been narrowed to, and those of them in which no workload counts.
+	OnlyNamespaces      []string `protobuf:"bytes,6,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
+	UnmatchedNamespaces []string `protobuf:"bytes,7,rep,name=unmatched_namespaces,json=unmatchedNamespaces,proto3" json:"unmatched_namespaces,omitempty"`
+	// The image, if this is the answer to a ReadinessRequest.
+	Awaited       string `protobuf:"bytes,8,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	mi := &file_sexton_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1109,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[12]
+	mi := &file_sexton_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1122,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProgressResponse) GetWorkloads() []*WorkloadProgress {
@@ -940,6 +1160,27 @@ func (x *ProgressResponse) GetUnknown() []string {
 	return nil
 }
 
+func (x *ProgressResponse) GetOnlyNamespaces() []string {
+	if x != nil {
+		return x.OnlyNamespaces
+	}
+	return nil
+}
+
+func (x *ProgressResponse) GetUnmatchedNamespaces() []string {
+	if x != nil {
+		return x.UnmatchedNamespaces
+	}
+	return nil
+}
+
+func (x *ProgressResponse) GetAwaited() string {
+	if x != nil {
+		return x.Awaited
+	}
+	return ""
+}
+
 type WorkloadProgress struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Cluster  string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -955,7 +1196,7 @@ type WorkloadProgress struct {
 
 func (x *WorkloadProgress) Reset() {
 	*x = WorkloadProgress{}
-	mi := &file_sexton_v1_api_proto_msgTypes[13]
+	mi := &file_sexton_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1208,7 @@ func (x *WorkloadProgress) String() string {
 func (*WorkloadProgress) ProtoMessage() {}
 
 func (x *WorkloadProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[13]
+	mi := &file_sexton_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1221,7 @@ func (x *WorkloadProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadProgress.ProtoReflect.Descriptor instead.
 func (*WorkloadProgress) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WorkloadProgress) GetCluster() string {
@@ -1034,7 +1275,7 @@ type ListDeadRequest struct {
 
 func (x *ListDeadRequest) Reset() {
 	*x = ListDeadRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	mi := &file_sexton_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1287,7 @@ func (x *ListDeadRequest) String() string {
 func (*ListDeadRequest) ProtoMessage() {}
 
 func (x *ListDeadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[14]
+	mi := &file_sexton_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1300,7 @@ func (x *ListDeadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListDeadRequest) GetCluster() string {
@@ -1079,7 +1320,7 @@ type ListDeadResponse struct {
 
 func (x *ListDeadResponse) Reset() {
 	*x = ListDeadResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[15]
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1332,7 @@ func (x *ListDeadResponse) String() string {
 func (*ListDeadResponse) ProtoMessage() {}
 
 func (x *ListDeadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[15]
+	mi := &file_sexton_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1345,7 @@ func (x *ListDeadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListDeadResponse) GetEntry() *Entry {
@@ -1129,7 +1370,7 @@ type ResolveDeadRequest struct {
 
 func (x *ResolveDeadRequest) Reset() {
 	*x = ResolveDeadRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[16]
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1382,7 @@ func (x *ResolveDeadRequest) String() string {
 func (*ResolveDeadRequest) ProtoMessage() {}
 
 func (x *ResolveDeadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[16]
+	mi := &file_sexton_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1395,7 @@ func (x *ResolveDeadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDeadRequest.ProtoReflect.Descriptor instead.
 func (*ResolveDeadRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResolveDeadRequest) GetCluster() string {
@@ -1201,7 +1442,7 @@ type ResolveDeadResponse struct {
 
 func (x *ResolveDeadResponse) Reset() {
 	*x = ResolveDeadResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[17]
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1454,7 @@ func (x *ResolveDeadResponse) String() string {
 func (*ResolveDeadResponse) ProtoMessage() {}
 
 func (x *ResolveDeadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[17]
+	mi := &file_sexton_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1467,7 @@ func (x *ResolveDeadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDeadResponse.ProtoReflect.Descriptor instead.
 func (*ResolveDeadResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResolveDeadResponse) GetIds() []string {
@@ -1248,7 +1489,7 @@ type SetPauseRequest struct {
 
 func (x *SetPauseRequest) Reset() {
 	*x = SetPauseRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1501,7 @@ func (x *SetPauseRequest) String() string {
 func (*SetPauseRequest) ProtoMessage() {}
 
 func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[18]
+	mi := &file_sexton_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1514,7 @@ func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseRequest.ProtoReflect.Descriptor instead.
 func (*SetPauseRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetPauseRequest) GetScope() *Pause {
@@ -1315,7 +1556,7 @@ type SetPauseResponse struct {
 
 func (x *SetPauseResponse) Reset() {
 	*x = SetPauseResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1568,7 @@ func (x *SetPauseResponse) String() string {
 func (*SetPauseResponse) ProtoMessage() {}
 
 func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[19]
+	mi := &file_sexton_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1581,7 @@ func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseResponse.ProtoReflect.Descriptor instead.
 func (*SetPauseResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetPauseResponse) GetPauses() []*Pause {
@@ -1390,7 +1631,7 @@ type LiftPauseRequest struct {
 
 func (x *LiftPauseRequest) Reset() {
 	*x = LiftPauseRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1643,7 @@ func (x *LiftPauseRequest) String() string {
 func (*LiftPauseRequest) ProtoMessage() {}
 
 func (x *LiftPauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[20]
+	mi := &file_sexton_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1656,7 @@ func (x *LiftPauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftPauseRequest.ProtoReflect.Descriptor instead.
 func (*LiftPauseRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LiftPauseRequest) GetScope() *Pause {
@@ -1441,7 +1682,7 @@ type LiftPauseResponse struct {
 
 func (x *LiftPauseResponse) Reset() {
 	*x = LiftPauseResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1694,7 @@ func (x *LiftPauseResponse) String() string {
 func (*LiftPauseResponse) ProtoMessage() {}
 
 func (x *LiftPauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[21]
+	mi := &file_sexton_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1707,7 @@ func (x *LiftPauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftPauseResponse.ProtoReflect.Descriptor instead.
 func (*LiftPauseResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *LiftPauseResponse) GetResult() *SetPauseResponse {
@@ -1490,7 +1731,7 @@ type RecordPushRequest struct {
 
 func (x *RecordPushRequest) Reset() {
 	*x = RecordPushRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1743,7 @@ func (x *RecordPushRequest) String() string {
 func (*RecordPushRequest) ProtoMessage() {}
 
 func (x *RecordPushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[22]
+	mi := &file_sexton_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1756,7 @@ func (x *RecordPushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPushRequest.ProtoReflect.Descriptor instead.
 func (*RecordPushRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RecordPushRequest) GetImage() string {
@@ -1554,7 +1795,7 @@ type RecordPushResponse struct {
 
 func (x *RecordPushResponse) Reset() {
 	*x = RecordPushResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1807,7 @@ func (x *RecordPushResponse) String() string {
 func (*RecordPushResponse) ProtoMessage() {}
 
 func (x *RecordPushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[23]
+	mi := &file_sexton_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1820,7 @@ func (x *RecordPushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPushResponse.ProtoReflect.Descriptor instead.
 func (*RecordPushResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 type RecordChangesRequest struct {
@@ -1600,7 +1841,7 @@ type RecordChangesRequest struct {
 
 func (x *RecordChangesRequest) Reset() {
 	*x = RecordChangesRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1612,7 +1853,7 @@ func (x *RecordChangesRequest) String() string {
 func (*RecordChangesRequest) ProtoMessage() {}
 
 func (x *RecordChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[24]
+	mi := &file_sexton_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,7 +1866,7 @@ func (x *RecordChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordChangesRequest.ProtoReflect.Descriptor instead.
 func (*RecordChangesRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RecordChangesRequest) GetClusterUid() string {
@@ -1701,7 +1942,7 @@ type RecordChangesResponse struct {
 
 func (x *RecordChangesResponse) Reset() {
 	*x = RecordChangesResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +1954,7 @@ func (x *RecordChangesResponse) String() string {
 func (*RecordChangesResponse) ProtoMessage() {}
 
 func (x *RecordChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[25]
+	mi := &file_sexton_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +1967,7 @@ func (x *RecordChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordChangesResponse.ProtoReflect.Descriptor instead.
 func (*RecordChangesResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RecordChangesResponse) GetCluster() string {
@@ -1760,7 +2001,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[26]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2013,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[26]
+	mi := &file_sexton_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2026,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DecideRequest) GetCluster() string {
@@ -1867,7 +2108,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[27]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +2120,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[27]
+	mi := &file_sexton_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +2133,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DecideResponse) GetActions() []*Entry {
@@ -1967,7 +2208,7 @@ type ReapRequest struct {
 
 func (x *ReapRequest) Reset() {
 	*x = ReapRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[28]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1979,7 +2220,7 @@ func (x *ReapRequest) String() string {
 func (*ReapRequest) ProtoMessage() {}
 
 func (x *ReapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[28]
+	mi := &file_sexton_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1992,7 +2233,7 @@ func (x *ReapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapRequest.ProtoReflect.Descriptor instead.
 func (*ReapRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReapRequest) GetCluster() string {
@@ -2049,7 +2290,7 @@ type ReapResponse struct {
 
 func (x *ReapResponse) Reset() {
 	*x = ReapResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[29]
+	mi := &file_sexton_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2061,7 +2302,7 @@ func (x *ReapResponse) String() string {
 func (*ReapResponse) ProtoMessage() {}
 
 func (x *ReapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[29]
+	mi := &file_sexton_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2074,7 +2315,7 @@ func (x *ReapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReapResponse.ProtoReflect.Descriptor instead.
 func (*ReapResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReapResponse) GetCluster() string {
@@ -2109,7 +2350,7 @@ type ForgetClusterRequest struct {
 
 func (x *ForgetClusterRequest) Reset() {
 	*x = ForgetClusterRequest{}
-	mi := &file_sexton_v1_api_proto_msgTypes[30]
+	mi := &file_sexton_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2362,7 @@ func (x *ForgetClusterRequest) String() string {
 func (*ForgetClusterRequest) ProtoMessage() {}
 
 func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[30]
+	mi := &file_sexton_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2375,7 @@ func (x *ForgetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterRequest.ProtoReflect.Descriptor instead.
 func (*ForgetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ForgetClusterRequest) GetName() string {
@@ -2160,7 +2401,7 @@ type ForgetClusterResponse struct {
 
 func (x *ForgetClusterResponse) Reset() {
 	*x = ForgetClusterResponse{}
-	mi := &file_sexton_v1_api_proto_msgTypes[31]
+	mi := &file_sexton_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2413,7 @@ func (x *ForgetClusterResponse) String() string {
 func (*ForgetClusterResponse) ProtoMessage() {}
 
 func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[31]
+	mi := &file_sexton_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2426,7 @@ func (x *ForgetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetClusterResponse.ProtoReflect.Descriptor instead.
 func (*ForgetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ForgetClusterResponse) GetName() string {
@@ -2208,7 +2449,7 @@ type ObjectQuery struct {
 
 func (x *ObjectQuery) Reset() {
 	*x = ObjectQuery{}
-	mi := &file_sexton_v1_api_proto_msgTypes[32]
+	mi := &file_sexton_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2220,7 +2461,7 @@ func (x *ObjectQuery) String() string {
 func (*ObjectQuery) ProtoMessage() {}
 
 func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[32]
+	mi := &file_sexton_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2233,7 +2474,7 @@ func (x *ObjectQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectQuery.ProtoReflect.Descriptor instead.
 func (*ObjectQuery) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ObjectQuery) GetRef() *Ref {
@@ -2266,7 +2507,7 @@ type ObjectAnswer struct {
 
 func (x *ObjectAnswer) Reset() {
 	*x = ObjectAnswer{}
-	mi := &file_sexton_v1_api_proto_msgTypes[33]
+	mi := &file_sexton_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2519,7 @@ func (x *ObjectAnswer) String() string {
 func (*ObjectAnswer) ProtoMessage() {}
 
 func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_api_proto_msgTypes[33]
+	mi := &file_sexton_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2532,7 @@ func (x *ObjectAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectAnswer.ProtoReflect.Descriptor instead.
 func (*ObjectAnswer) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_sexton_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ObjectAnswer) GetAnswer() isObjectAnswer_Answer {
@@ -2372,7 +2613,7 @@ var File_sexton_v1_api_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\"'\n" +
+	"\x13sexton/v1/api.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x17sexton/v1/insight.proto\x1a\x18sexton/v1/outcomes.proto\"'\n" +
 	"\rBackupRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
@@ -2426,23 +2667,42 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x05limit\x18\x05 \x01(\x05R\x05limit\x12\x16\n" +
 	"\x06follow\x18\x06 \x01(\bR\x06follow\"5\n" +
 	"\vLogResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"x\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\"\xa1\x01\n" +
 	"\x0fProgressRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x17\n" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12\x1c\n" +
-	"\tnamespace\x18\x04 \x01(\tR\tnamespace\"\x8b\x01\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12'\n" +
+	"\x0fonly_namespaces\x18\x05 \x03(\tR\x0eonlyNamespaces\"\x83\x01\n" +
+	"\x10ReadinessRequest\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x18\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\x12'\n" +
+	"\x0fonly_namespaces\x18\x04 \x03(\tR\x0eonlyNamespaces\"L\n" +
+	"\x11ReadinessResponse\x127\n" +
+	"\bprogress\x18\x01 \x01(\v2\x1b.sexton.v1.ProgressResponseR\bprogress\"\x85\x02\n" +
 	"\fPlannerQuery\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12 \n" +
-	"\x03why\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\x03why\"\xaf\x01\n" +
+	"\x03why\x18\x04 \x01(\v2\x0e.sexton.v1.RefR\x03why\x12'\n" +
+	"\x0fonly_namespaces\x18\x05 \x03(\tR\x0eonlyNamespaces\x12)\n" +
+	"\aawaited\x18\x06 \x01(\v2\x0f.sexton.v1.PushR\aawaited\x12$\n" +
+	"\x04undo\x18\a \x01(\v2\x10.sexton.v1.EntryR\x04undo\"g\n" +
+	"\n" +
+	"UndoAnswer\x12+\n" +
+	"\arequest\x18e \x01(\v2\x11.sexton.v1.RulingR\arequest\x12\x12\n" +
+	"\x04plan\x18f \x01(\tR\x04plan\x12\x18\n" +
+	"\arefusal\x18g \x01(\tR\arefusal\"\xa5\x02\n" +
 	"\x10ProgressResponse\x129\n" +
 	"\tworkloads\x18\x01 \x03(\v2\x1b.sexton.v1.WorkloadProgressR\tworkloads\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\x05R\x05ready\x12\x18\n" +
 	"\apending\x18\x03 \x01(\x05R\apending\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\x05R\x06failed\x12\x18\n" +
-	"\aunknown\x18\x05 \x03(\tR\aunknown\"\xb8\x01\n" +
+	"\aunknown\x18\x05 \x03(\tR\aunknown\x12'\n" +
+	"\x0fonly_namespaces\x18\x06 \x03(\tR\x0eonlyNamespaces\x121\n" +
+	"\x14unmatched_namespaces\x18\a \x03(\tR\x13unmatchedNamespaces\x12\x18\n" +
+	"\aawaited\x18\b \x01(\tR\aawaited\"\xb8\x01\n" +
 	"\x10WorkloadProgress\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12*\n" +
 	"\bworkload\x18\x02 \x01(\v2\x0e.sexton.v1.RefR\bworkload\x12\x14\n" +
@@ -2569,7 +2829,9 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"RecordPush\x12\x1c.sexton.v1.RecordPushRequest\x1a\x1d.sexton.v1.RecordPushResponse\x12R\n" +
 	"\rRecordChanges\x12\x1f.sexton.v1.RecordChangesRequest\x1a .sexton.v1.RecordChangesResponse2P\n" +
 	"\rBackupService\x12?\n" +
-	"\x06Backup\x12\x18.sexton.v1.BackupRequest\x1a\x19.sexton.v1.BackupResponse0\x01B7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
+	"\x06Backup\x12\x18.sexton.v1.BackupRequest\x1a\x19.sexton.v1.BackupResponse0\x012Z\n" +
+	"\x10ReadinessService\x12F\n" +
+	"\tReadiness\x12\x1b.sexton.v1.ReadinessRequest\x1a\x1c.sexton.v1.ReadinessResponseB7Z5github.com/sexton-dev/sexton/proto/sexton/v1;sextonv1b\x06proto3"
 
 var (
 	file_sexton_v1_api_proto_rawDescOnce sync.Once
@@ -2583,7 +2845,7 @@ func file_sexton_v1_api_proto_rawDescGZIP() []byte {
 	return file_sexton_v1_api_proto_rawDescData
 }
 
-var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_sexton_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_sexton_v1_api_proto_goTypes = []any{
 	(*BackupRequest)(nil),         // 0: sexton.v1.BackupRequest
 	(*BackupResponse)(nil),        // 1: sexton.v1.BackupResponse
@@ -2596,145 +2858,155 @@ var file_sexton_v1_api_proto_goTypes = []any{
 	(*LogRequest)(nil),            // 8: sexton.v1.LogRequest
 	(*LogResponse)(nil),           // 9: sexton.v1.LogResponse
 	(*ProgressRequest)(nil),       // 10: sexton.v1.ProgressRequest
-	(*PlannerQuery)(nil),          // 11: sexton.v1.PlannerQuery
-	(*ProgressResponse)(nil),      // 12: sexton.v1.ProgressResponse
-	(*WorkloadProgress)(nil),      // 13: sexton.v1.WorkloadProgress
-	(*ListDeadRequest)(nil),       // 14: sexton.v1.ListDeadRequest
-	(*ListDeadResponse)(nil),      // 15: sexton.v1.ListDeadResponse
-	(*ResolveDeadRequest)(nil),    // 16: sexton.v1.ResolveDeadRequest
-	(*ResolveDeadResponse)(nil),   // 17: sexton.v1.ResolveDeadResponse
-	(*SetPauseRequest)(nil),       // 18: sexton.v1.SetPauseRequest
-	(*SetPauseResponse)(nil),      // 19: sexton.v1.SetPauseResponse
-	(*LiftPauseRequest)(nil),      // 20: sexton.v1.LiftPauseRequest
-	(*LiftPauseResponse)(nil),     // 21: sexton.v1.LiftPauseResponse
-	(*RecordPushRequest)(nil),     // 22: sexton.v1.RecordPushRequest
-	(*RecordPushResponse)(nil),    // 23: sexton.v1.RecordPushResponse
-	(*RecordChangesRequest)(nil),  // 24: sexton.v1.RecordChangesRequest
-	(*RecordChangesResponse)(nil), // 25: sexton.v1.RecordChangesResponse
-	(*DecideRequest)(nil),         // 26: sexton.v1.DecideRequest
-	(*DecideResponse)(nil),        // 27: sexton.v1.DecideResponse
-	(*ReapRequest)(nil),           // 28: sexton.v1.ReapRequest
-	(*ReapResponse)(nil),          // 29: sexton.v1.ReapResponse
-	(*ForgetClusterRequest)(nil),  // 30: sexton.v1.ForgetClusterRequest
-	(*ForgetClusterResponse)(nil), // 31: sexton.v1.ForgetClusterResponse
-	(*ObjectQuery)(nil),           // 32: sexton.v1.ObjectQuery
-	(*ObjectAnswer)(nil),          // 33: sexton.v1.ObjectAnswer
-	(*RuleReport)(nil),            // 34: sexton.v1.RuleReport
-	(*Pause)(nil),                 // 35: sexton.v1.Pause
-	(*Finding)(nil),               // 36: sexton.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*Entry)(nil),                 // 39: sexton.v1.Entry
-	(*Push)(nil),                  // 40: sexton.v1.Push
-	(*Ref)(nil),                   // 41: sexton.v1.Ref
-	(Outcome_Resolution)(0),       // 42: sexton.v1.Outcome.Resolution
-	(*Object)(nil),                // 43: sexton.v1.Object
-	(*DoctorRequest)(nil),         // 44: sexton.v1.DoctorRequest
-	(*PlanRequest)(nil),           // 45: sexton.v1.PlanRequest
-	(*BacktestRequest)(nil),       // 46: sexton.v1.BacktestRequest
-	(*WhyRequest)(nil),            // 47: sexton.v1.WhyRequest
-	(*UndoRequest)(nil),           // 48: sexton.v1.UndoRequest
-	(*SearchRequest)(nil),         // 49: sexton.v1.SearchRequest
-	(*WhoamiRequest)(nil),         // 50: sexton.v1.WhoamiRequest
-	(*FlowRequest)(nil),           // 51: sexton.v1.FlowRequest
-	(*ListPushesRequest)(nil),     // 52: sexton.v1.ListPushesRequest
-	(*RuleHistoryRequest)(nil),    // 53: sexton.v1.RuleHistoryRequest
-	(*DoctorResponse)(nil),        // 54: sexton.v1.DoctorResponse
-	(*PlanResponse)(nil),          // 55: sexton.v1.PlanResponse
-	(*BacktestResponse)(nil),      // 56: sexton.v1.BacktestResponse
-	(*WhyResponse)(nil),           // 57: sexton.v1.WhyResponse
-	(*UndoResponse)(nil),          // 58: sexton.v1.UndoResponse
-	(*SearchResponse)(nil),        // 59: sexton.v1.SearchResponse
-	(*WhoamiResponse)(nil),        // 60: sexton.v1.WhoamiResponse
-	(*FlowResponse)(nil),          // 61: sexton.v1.FlowResponse
-	(*ListPushesResponse)(nil),    // 62: sexton.v1.ListPushesResponse
-	(*RuleHistoryResponse)(nil),   // 63: sexton.v1.RuleHistoryResponse
+	(*ReadinessRequest)(nil),      // 11: sexton.v1.ReadinessRequest
+	(*ReadinessResponse)(nil),     // 12: sexton.v1.ReadinessResponse
+	(*PlannerQuery)(nil),          // 13: sexton.v1.PlannerQuery
+	(*UndoAnswer)(nil),            // 14: sexton.v1.UndoAnswer
+	(*ProgressResponse)(nil),      // 15: sexton.v1.ProgressResponse
+	(*WorkloadProgress)(nil),      // 16: sexton.v1.WorkloadProgress
+	(*ListDeadRequest)(nil),       // 17: sexton.v1.ListDeadRequest
+	(*ListDeadResponse)(nil),      // 18: sexton.v1.ListDeadResponse
+	(*ResolveDeadRequest)(nil),    // 19: sexton.v1.ResolveDeadRequest
+	(*ResolveDeadResponse)(nil),   // 20: sexton.v1.ResolveDeadResponse
+	(*SetPauseRequest)(nil),       // 21: sexton.v1.SetPauseRequest
+	(*SetPauseResponse)(nil),      // 22: sexton.v1.SetPauseResponse
+	(*LiftPauseRequest)(nil),      // 23: sexton.v1.LiftPauseRequest
+	(*LiftPauseResponse)(nil),     // 24: sexton.v1.LiftPauseResponse
+	(*RecordPushRequest)(nil),     // 25: sexton.v1.RecordPushRequest
+	(*RecordPushResponse)(nil),    // 26: sexton.v1.RecordPushResponse
+	(*RecordChangesRequest)(nil),  // 27: sexton.v1.RecordChangesRequest
+	(*RecordChangesResponse)(nil), // 28: sexton.v1.RecordChangesResponse
+	(*DecideRequest)(nil),         // 29: sexton.v1.DecideRequest
+	(*DecideResponse)(nil),        // 30: sexton.v1.DecideResponse
+	(*ReapRequest)(nil),           // 31: sexton.v1.ReapRequest
+	(*ReapResponse)(nil),          // 32: sexton.v1.ReapResponse
+	(*ForgetClusterRequest)(nil),  // 33: sexton.v1.ForgetClusterRequest
+	(*ForgetClusterResponse)(nil), // 34: sexton.v1.ForgetClusterResponse
+	(*ObjectQuery)(nil),           // 35: sexton.v1.ObjectQuery
+	(*ObjectAnswer)(nil),          // 36: sexton.v1.ObjectAnswer
+	(*RuleReport)(nil),            // 37: sexton.v1.RuleReport
+	(*Pause)(nil),                 // 38: sexton.v1.Pause
+	(*Finding)(nil),               // 39: sexton.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*Entry)(nil),                 // 42: sexton.v1.Entry
+	(*Push)(nil),                  // 43: sexton.v1.Push
+	(*Ref)(nil),                   // 44: sexton.v1.Ref
+	(*Ruling)(nil),                // 45: sexton.v1.Ruling
+	(Outcome_Resolution)(0),       // 46: sexton.v1.Outcome.Resolution
+	(*Object)(nil),                // 47: sexton.v1.Object
+	(*DoctorRequest)(nil),         // 48: sexton.v1.DoctorRequest
+	(*PlanRequest)(nil),           // 49: sexton.v1.PlanRequest
+	(*BacktestRequest)(nil),       // 50: sexton.v1.BacktestRequest
+	(*WhyRequest)(nil),            // 51: sexton.v1.WhyRequest
+	(*UndoRequest)(nil),           // 52: sexton.v1.UndoRequest
+	(*SearchRequest)(nil),         // 53: sexton.v1.SearchRequest
+	(*WhoamiRequest)(nil),         // 54: sexton.v1.WhoamiRequest
+	(*FlowRequest)(nil),           // 55: sexton.v1.FlowRequest
+	(*ListPushesRequest)(nil),     // 56: sexton.v1.ListPushesRequest
+	(*RuleHistoryRequest)(nil),    // 57: sexton.v1.RuleHistoryRequest
+	(*DoctorResponse)(nil),        // 58: sexton.v1.DoctorResponse
+	(*PlanResponse)(nil),          // 59: sexton.v1.PlanResponse
+	(*BacktestResponse)(nil),      // 60: sexton.v1.BacktestResponse
+	(*WhyResponse)(nil),           // 61: sexton.v1.WhyResponse
+	(*UndoResponse)(nil),          // 62: sexton.v1.UndoResponse
+	(*SearchResponse)(nil),        // 63: sexton.v1.SearchResponse
+	(*WhoamiResponse)(nil),        // 64: sexton.v1.WhoamiResponse
+	(*FlowResponse)(nil),          // 65: sexton.v1.FlowResponse
+	(*ListPushesResponse)(nil),    // 66: sexton.v1.ListPushesResponse
+	(*RuleHistoryResponse)(nil),   // 67: sexton.v1.RuleHistoryResponse
 }
 var file_sexton_v1_api_proto_depIdxs = []int32{
 	4,  // 0: sexton.v1.StatusResponse.services:type_name -> sexton.v1.Instance
 	5,  // 1: sexton.v1.StatusResponse.clusters:type_name -> sexton.v1.ClusterStatus
-	34, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
-	35, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
-	36, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
-	37, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
-	38, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
-	36, // 7: sexton.v1.Instance.troubles:type_name -> sexton.v1.Finding
-	39, // 8: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	37, // 9: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	39, // 10: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	40, // 11: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	41, // 12: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	13, // 13: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	41, // 14: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	39, // 15: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	42, // 16: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	35, // 17: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	35, // 18: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	35, // 19: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
-	35, // 20: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
-	35, // 21: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
-	35, // 22: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
-	19, // 23: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
-	41, // 24: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
-	39, // 25: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	34, // 26: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	34, // 27: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	41, // 28: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	41, // 29: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	43, // 30: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	2,  // 31: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	6,  // 32: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	8,  // 33: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	10, // 34: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	14, // 35: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	16, // 36: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	18, // 37: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	26, // 38: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	28, // 39: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	30, // 40: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	44, // 41: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	45, // 42: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	46, // 43: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	47, // 44: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	48, // 45: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	49, // 46: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	50, // 47: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	51, // 48: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	52, // 49: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	53, // 50: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	20, // 51: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	22, // 52: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	24, // 53: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
-	0,  // 54: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
-	3,  // 55: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	7,  // 56: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	9,  // 57: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	12, // 58: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	15, // 59: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	17, // 60: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	19, // 61: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	27, // 62: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	29, // 63: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	31, // 64: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	54, // 65: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	55, // 66: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	56, // 67: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	57, // 68: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	58, // 69: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	59, // 70: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	60, // 71: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	61, // 72: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	62, // 73: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	63, // 74: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	21, // 75: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	23, // 76: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	25, // 77: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
-	1,  // 78: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
-	55, // [55:79] is the sub-list for method output_type
-	31, // [31:55] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	37, // 2: sexton.v1.StatusResponse.rules:type_name -> sexton.v1.RuleReport
+	38, // 3: sexton.v1.StatusResponse.pauses:type_name -> sexton.v1.Pause
+	39, // 4: sexton.v1.StatusResponse.troubles:type_name -> sexton.v1.Finding
+	40, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
+	41, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
+	39, // 7: sexton.v1.Instance.troubles:type_name -> sexton.v1.Finding
+	42, // 8: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	40, // 9: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	42, // 10: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	15, // 11: sexton.v1.ReadinessResponse.progress:type_name -> sexton.v1.ProgressResponse
+	43, // 12: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	44, // 13: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	43, // 14: sexton.v1.PlannerQuery.awaited:type_name -> sexton.v1.Push
+	42, // 15: sexton.v1.PlannerQuery.undo:type_name -> sexton.v1.Entry
+	45, // 16: sexton.v1.UndoAnswer.request:type_name -> sexton.v1.Ruling
+	16, // 17: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	44, // 18: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	42, // 19: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	46, // 20: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	38, // 21: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	38, // 22: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	38, // 23: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	38, // 24: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	38, // 25: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	38, // 26: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	22, // 27: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	44, // 28: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	42, // 29: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	37, // 30: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	37, // 31: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	44, // 32: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	44, // 33: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	47, // 34: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	2,  // 35: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	6,  // 36: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	8,  // 37: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	10, // 38: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	17, // 39: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	19, // 40: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	21, // 41: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	29, // 42: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	31, // 43: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	33, // 44: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	48, // 45: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	49, // 46: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	50, // 47: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	51, // 48: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	52, // 49: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	53, // 50: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	54, // 51: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	55, // 52: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	56, // 53: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	57, // 54: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	23, // 55: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	25, // 56: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	27, // 57: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	0,  // 58: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
+	11, // 59: sexton.v1.ReadinessService.Readiness:input_type -> sexton.v1.ReadinessRequest
+	3,  // 60: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	7,  // 61: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	9,  // 62: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	15, // 63: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	18, // 64: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	20, // 65: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	22, // 66: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	30, // 67: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	32, // 68: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	34, // 69: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	58, // 70: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	59, // 71: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	60, // 72: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	61, // 73: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	62, // 74: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	63, // 75: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	64, // 76: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	65, // 77: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	66, // 78: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	67, // 79: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	24, // 80: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	26, // 81: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	28, // 82: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	1,  // 83: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
+	12, // 84: sexton.v1.ReadinessService.Readiness:output_type -> sexton.v1.ReadinessResponse
+	60, // [60:85] is the sub-list for method output_type
+	35, // [35:60] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }
@@ -2742,16 +3014,17 @@ func file_sexton_v1_api_proto_init() {
 	if File_sexton_v1_api_proto != nil {
 		return
 	}
+	file_sexton_v1_commands_proto_init()
 	file_sexton_v1_doctor_proto_init()
 	file_sexton_v1_facts_proto_init()
 	file_sexton_v1_insight_proto_init()
 	file_sexton_v1_outcomes_proto_init()
-	file_sexton_v1_api_proto_msgTypes[24].OneofWrappers = []any{
+	file_sexton_v1_api_proto_msgTypes[27].OneofWrappers = []any{
 		(*RecordChangesRequest_Unpinned)(nil),
 		(*RecordChangesRequest_RemovedFinalizer)(nil),
 	}
-	file_sexton_v1_api_proto_msgTypes[26].OneofWrappers = []any{}
-	file_sexton_v1_api_proto_msgTypes[33].OneofWrappers = []any{
+	file_sexton_v1_api_proto_msgTypes[29].OneofWrappers = []any{}
+	file_sexton_v1_api_proto_msgTypes[36].OneofWrappers = []any{
 		(*ObjectAnswer_Object)(nil),
 		(*ObjectAnswer_Gone)(nil),
 		(*ObjectAnswer_Problem)(nil),
@@ -2763,9 +3036,9 @@ func file_sexton_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_api_proto_rawDesc), len(file_sexton_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   37,
 			NumExtensions: 0,
-			NumServices:   3,
+			NumServices:   4,
 		},
 		GoTypes:           file_sexton_v1_api_proto_goTypes,
 		DependencyIndexes: file_sexton_v1_api_proto_depIdxs,

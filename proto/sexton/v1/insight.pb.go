@@ -415,7 +415,7 @@ func (x *WhyResponse) GetCreated() *timestamppb.Timestamp {
 type UndoRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// The id of the ledger's entry for the delete.
+	// The id of the ledger's entry for the delete, the pin or the change of tag.
 	Id     string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	DryRun bool   `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Why, for the ledger.
@@ -483,8 +483,11 @@ func (x *UndoRequest) GetReason() string {
 }
 
 type UndoResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Restoration   *Restoration           `protobuf:"bytes,1,opt,name=restoration,proto3" json:"restoration,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a pin or a change of tag, its entry is the last one about the rollback. Only with the result done has that been written.
+	Restoration *Restoration `protobuf:"bytes,1,opt,name=restoration,proto3" json:"restoration,omitempty"`
+	// For those: what is put back.
+	Plan          string `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +527,13 @@ func (x *UndoResponse) GetRestoration() *Restoration {
 		return x.Restoration
 	}
 	return nil
+}
+
+func (x *UndoResponse) GetPlan() string {
+	if x != nil {
+		return x.Plan
+	}
+	return ""
 }
 
 // SearchRequest selects from the ledger. Empty fields select all.
@@ -1240,9 +1250,10 @@ const file_sexton_v1_insight_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"H\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\\\n" +
 	"\fUndoResponse\x128\n" +
-	"\vrestoration\x18\x01 \x01(\v2\x16.sexton.v1.RestorationR\vrestoration\"\xb3\x01\n" +
+	"\vrestoration\x18\x01 \x01(\v2\x16.sexton.v1.RestorationR\vrestoration\x12\x12\n" +
+	"\x04plan\x18\x02 \x01(\tR\x04plan\"\xb3\x01\n" +
 	"\rSearchRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +

@@ -97,7 +97,7 @@ type Entry struct {
 	Sender string `protobuf:"bytes,16,opt,name=sender,proto3" json:"sender,omitempty"`
 	// When that push was received.
 	Pushed *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=pushed,proto3" json:"pushed,omitempty"`
-	// A copy of the target was kept, which `sexton undo` takes by this entry's id.
+	// `sexton undo` takes this entry's id: it is a delete of which a copy was kept, a pin or a change of tag.
 	Undoable bool `protobuf:"varint,18,opt,name=undoable,proto3" json:"undoable,omitempty"`
 	// Who asked for it: a token's name. Empty if the API has no tokens, or if nobody did.
 	Actor string `protobuf:"bytes,19,opt,name=actor,proto3" json:"actor,omitempty"`

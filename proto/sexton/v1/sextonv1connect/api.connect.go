@@ -27,6 +27,8 @@ const (
 	OperatorServiceName = "sexton.v1.OperatorService"
 	// BackupServiceName is the fully-qualified name of the BackupService service.
 	BackupServiceName = "sexton.v1.BackupService"
+	// ReadinessServiceName is the fully-qualified name of the ReadinessService service.
+	ReadinessServiceName = "sexton.v1.ReadinessService"
 )
 
 // These constants are the fully-qualified names of the RPCs defined in this package. They're
@@ -92,6 +94,9 @@ const (
 	OperatorServiceRecordChangesProcedure = "/sexton.v1.OperatorService/RecordChanges"
 	// BackupServiceBackupProcedure is the fully-qualified name of the BackupService's Backup RPC.
 	BackupServiceBackupProcedure = "/sexton.v1.BackupService/Backup"
+	// ReadinessServiceReadinessProcedure is the fully-qualified name of the ReadinessService's
+	// Readiness RPC.
+	ReadinessServiceReadinessProcedure = "/sexton.v1.ReadinessService/Readiness"
 )
 
 // SextonServiceClient is a client for the sexton.v1.SextonService service.
@@ -124,7 +129,7 @@ type SextonServiceClient interface {
 	Backtest(context.Context, *v1.BacktestRequest) (*connect.ServerStreamForClient[v1.BacktestResponse], error)
 	// Why tells what happened to an object, or why nothing did.
 	Why(context.Context, *v1.WhyRequest) (*v1.WhyResponse, error)
-	// Undo makes a deleted object again.
+	// Undo makes a deleted object again, or takes back a pin or a change of tag.
 	Undo(context.Context, *v1.UndoRequest) (*v1.UndoResponse, error)
 	// Search reads a page of the ledger.
 	Search(context.Context, *v1.SearchRequest) (*v1.SearchResponse, error)
@@ -486,7 +491,7 @@ type SextonServiceHandler interface {
 	Backtest(context.Context, *v1.BacktestRequest, *connect.ServerStream[v1.BacktestResponse]) error
 	// Why tells what happened to an object, or why nothing did.
 	Why(context.Context, *v1.WhyRequest) (*v1.WhyResponse, error)
-	// Undo makes a deleted object again.
+	// Undo makes a deleted object again, or takes back a pin or a change of tag.
 	Undo(context.Context, *v1.UndoRequest) (*v1.UndoResponse, error)
 	// Search reads a page of the ledger.
 	Search(context.Context, *v1.SearchRequest) (*v1.SearchResponse, error)
@@ -970,4 +975,80 @@ type UnimplementedBackupServiceHandler struct{}
 
 func (UnimplementedBackupServiceHandler) Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.BackupService.Backup is not implemented"))
+}
+
+// ReadinessServiceClient is a client for the sexton.v1.ReadinessService service.
+type ReadinessServiceClient interface {
+	// Readiness reports how far each workload that uses a repository is from being ready on one of its tags.
+	Readiness(context.Context, *v1.ReadinessRequest) (*v1.ReadinessResponse, error)
+}
+
+// NewReadinessServiceClient constructs a client for the sexton.v1.ReadinessService service. By
+// default, it uses the Connect protocol with the binary Protobuf Codec, asks for gzipped responses,
+// and sends uncompressed requests. To use the gRPC or gRPC-Web protocols, supply the
+// connect.WithGRPC() or connect.WithGRPCWeb() options.
+//
+// The URL supplied here should be the base URL for the Connect or gRPC server (for example,
+// http://api.acme.com or https://acme.com/grpc).
+func NewReadinessServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ReadinessServiceClient {
+	baseURL = strings.TrimRight(baseURL, "/")
+	readinessServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("ReadinessService").Methods()
+	return &readinessServiceClient{
+		readiness: connect.NewClient[v1.ReadinessRequest, v1.ReadinessResponse](
+			httpClient,
+			baseURL+ReadinessServiceReadinessProcedure,
+			connect.WithSchema(readinessServiceMethods.ByName("Readiness")),
+			connect.WithClientOptions(opts...),
+		),
+	}
+}
+
+// readinessServiceClient implements ReadinessServiceClient.
+type readinessServiceClient struct {
+	readiness *connect.Client[v1.ReadinessRequest, v1.ReadinessResponse]
+}
+
+// Readiness calls sexton.v1.ReadinessService.Readiness.
+func (c *readinessServiceClient) Readiness(ctx context.Context, req *v1.ReadinessRequest) (*v1.ReadinessResponse, error) {
+	response, err := c.readiness.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReadinessServiceHandler is an implementation of the sexton.v1.ReadinessService service.
+type ReadinessServiceHandler interface {
+	// Readiness reports how far each workload that uses a repository is from being ready on one of its tags.
+	Readiness(context.Context, *v1.ReadinessRequest) (*v1.ReadinessResponse, error)
+}
+
+// NewReadinessServiceHandler builds an HTTP handler from the service implementation. It returns the
+// path on which to mount the handler and the handler itself.
+//
+// By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
+// and JSON codecs. They also support gzip compression.
+func NewReadinessServiceHandler(svc ReadinessServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	readinessServiceMethods := v1.File_sexton_v1_api_proto.Services().ByName("ReadinessService").Methods()
+	readinessServiceReadinessHandler := connect.NewUnaryHandlerSimple(
+		ReadinessServiceReadinessProcedure,
+		svc.Readiness,
+		connect.WithSchema(readinessServiceMethods.ByName("Readiness")),
+		connect.WithHandlerOptions(opts...),
+	)
+	return "/sexton.v1.ReadinessService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case ReadinessServiceReadinessProcedure:
+			readinessServiceReadinessHandler.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+// UnimplementedReadinessServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedReadinessServiceHandler struct{}
+
+func (UnimplementedReadinessServiceHandler) Readiness(context.Context, *v1.ReadinessRequest) (*v1.ReadinessResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("sexton.v1.ReadinessService.Readiness is not implemented"))
 }

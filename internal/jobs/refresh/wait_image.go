@@ -70,11 +70,13 @@ func (a awaitedImage) isAbout(push *pb.Push) bool {
 	return slices.Contains(a.names, push.GetImage()) && (a.Digest == "" || push.GetDigest() == "" || a.isBuild(push.GetDigest()))
 }
 
-func (a awaitedImage) isBuild(digest string) bool { return isCurrent(&pb.Container{Digest: digest}, a.build) }
+func (a awaitedImage) isBuild(digest string) bool {
+	return isCurrent(&pb.Container{Digest: digest}, a.build)
+}
 
-// hasTag goes by the tag alone, since admission may have moved a pod's container to a mirror.
+// hasTag goes by the last name and the tag, since admission may have moved a pod's container to a mirror.
 func (a awaitedImage) hasTag(c *pb.Container) bool {
-	return c.GetTag() != "" && imagename.BareTag(c.GetTag()) == imagename.BareTag(a.Tag)
+	return slices.ContainsFunc(a.names, func(name string) bool { return path.Base(name) == path.Base(c.GetTag()) })
 }
 
 // anyVersion tells whether a tag is a higher version of the same variant as another.
@@ -90,7 +92,9 @@ func (a awaitedImage) meantAmong(containers []*pb.Container) []*pb.Container {
 		}
 		return slices.Contains(a.repositories, imagename.Repository(tag))
 	})
-	isNamed := func(c *pb.Container) bool { return a.hasTag(c) || c.GetTag() == "" && a.Digest != "" && a.isBuild(c.GetDigest()) }
+	isNamed := func(c *pb.Container) bool {
+		return a.hasTag(c) || c.GetTag() == "" && a.Digest != "" && a.isBuild(c.GetDigest())
+	}
 	if !slices.ContainsFunc(using, isNamed) {
 		return using
 	}

@@ -57,7 +57,8 @@ function button(label, key, question, run) {
 }
 
 const joinMessages = (...all) => all.filter(Boolean).join(" ");
-const theAction = ({ action, target, cluster }) => `the ${action} of ${describe(target)} in cluster ${cluster}`;
+const nouns = { setImage: "change of tag" };
+const theAction = ({ action, target, cluster }) => `the ${nouns[action] ?? action} of ${describe(target)} in cluster ${cluster}`;
 
 // decide takes no rule, so that no list of ids can come to mean all that a rule holds. releases is set if the ids
 // include a rule's ticket.
@@ -72,13 +73,16 @@ async function decide(request, releases) {
   );
 }
 
+export const awaitsStage = ({ reason }) => reason === "AwaitingStage";
+
 // answers returns the buttons for one held action. With heldOnly, an approval does not take back someone else's rejection.
 export function answers(entry) {
   const { cluster, id } = entry;
+  const warning = awaitsStage(entry) && "It will not wait for its stage to be ready, or for the soak.";
   return h(
     "div",
     { class: "buttons" },
-    button("Approve", id, `Approve ${theAction(entry)}?`, (reason) =>
+    button("Approve", id, joinMessages(`Approve ${theAction(entry)}?`, warning), (reason) =>
       decide({ cluster, ids: [id], heldOnly: true, approve: true, reason }),
     ),
     button("Reject", id, `Reject ${theAction(entry)}?`, (reason) => decide({ cluster, id, reason })),
@@ -128,13 +132,17 @@ export function resolutions(entry) {
   );
 }
 
-export function undo({ id, cluster, target, undoable }) {
-  const question = `Bring back ${describe(target)} in cluster ${cluster}? The rule that deleted it will then leave it alone.`;
+export function undo({ id, cluster, action, target, undoable }) {
+  const isDelete = action === "delete" || action === "evict";
+  const question = isDelete
+    ? `Bring back ${describe(target)} in cluster ${cluster}? The rule that deleted it will then leave it alone.`
+    : `Put back the image that ${describe(target)} in cluster ${cluster} ran before? Its pods are replaced, even during a pause.`;
   return (
     undoable &&
     button("Undo", id, question, async (reason) => {
       const { restoration } = await call("Undo", { cluster, id, reason });
-      return joinMessages(`${describe(target)} is back.`, ...(restoration.caveats ?? []));
+      const outcome = isDelete ? `${describe(target)} is back.` : `${describe(target)}: ${restoration.entry.message}.`;
+      return joinMessages(outcome, ...(restoration.caveats ?? []));
     })
   );
 }

@@ -1,4 +1,4 @@
-import { answers, answersToAll, resolutions, takeBack } from "../actions.js";
+import { answers, answersToAll, awaitsStage, resolutions, takeBack } from "../actions.js";
 import { entriesOf } from "../api.js";
 import { empty, faint, h, plural } from "../dom.js";
 import { entryTable } from "./ledger.js";
@@ -46,7 +46,9 @@ export function attention() {
     title: "Needs you",
     async fetch({ rules: reports = [] }) {
       const [queue, dead] = await Promise.all([entriesOf("Queue", { withRefused: true }), entriesOf("ListDead")]);
-      const questions = queue.filter((entry) => entry.awaitsApproval);
+      // "Approve all" must not take a build past its stage along with what is held for a person.
+      const questions = queue.filter((entry) => entry.awaitsApproval && !awaitsStage(entry));
+      const staged = queue.filter((entry) => entry.awaitsApproval && awaitsStage(entry));
       const held = [...reports.map((report) => heldBy(report, questions)), heldByNoRule(reports, questions)].filter(Boolean);
       const pending = queue.filter((entry) => !entry.awaitsApproval && !entry.refused && entry.result !== "failed");
       // Thousands of clean-ups can be in their grace for weeks. As the oldest, they would push all else off the list.
@@ -58,6 +60,11 @@ export function attention() {
         held.length ? held : empty("Nothing is held. Actions come here when a brake engages, or a rule is in Approve mode."),
         h("h2", {}, "Dead letters"),
         dead.length ? cappedTable(dead, resolutions) : empty("No command has kept failing."),
+        staged.length > 0 && [
+          h("h2", {}, "Waiting for an earlier stage"),
+          h("p", { class: "faint" }, "These need no answer. Each goes ahead once its stage has been ready on the image for the soak."),
+          cappedTable(staged, answers),
+        ],
         h("h2", {}, "Waiting for something else"),
         waiting.length ? cappedTable(waiting, () => "") : empty("Nothing waits for a window, a budget or a pause."),
         refused.length > 0 && [h("h2", {}, "Rejected or dropped"), cappedTable(refused, takeBack)],

@@ -17,7 +17,7 @@ func waitCommand() *cobra.Command {
 		Use: "wait IMAGE...", Short: short, Args: cobra.MinimumNArgs(1),
 		Long: short + ".\n\n" +
 			"It announces nothing, and needs no opt-in. Whoever changes the tag, such as Argo CD or Helm, may do so during the wait.\n" +
-			"It exits 1 as soon as Sexton or an Argo Rollout has given that tag up, and if no workload uses the repository.",
+			"It exits 1 as soon as Sexton or a workload's controller has given that tag up, and if no workload uses the repository.",
 		Example: "  sexton wait registry.example.com/shop/web:1.10.0 -n staging",
 	}
 	flags := cmd.Flags()

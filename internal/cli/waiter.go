@@ -98,17 +98,20 @@ func (w *waiter) await(ctx context.Context, open []*followedImage) error {
 			break
 		}
 	}
-	ended := "interrupted"
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		ended = "timed out after " + w.timeout.String()
-	}
 	for _, image := range open {
-		failures = append(failures, fmt.Sprintf("%s: %s, waiting for %s", image.name, ended, image.waitingFor))
+		failures = append(failures, fmt.Sprintf("%s: %s, waiting for %s", image.name, w.whyEnded(ctx), image.waitingFor))
 	}
 	if len(failures) > 0 {
 		return errors.New(strings.Join(failures, "; "))
 	}
 	return nil
+}
+
+func (w *waiter) whyEnded(ctx context.Context) string {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return "timed out after " + w.timeout.String()
+	}
+	return "interrupted"
 }
 
 // poll asks once how far an image has come, prints what is new, and reports whether the wait for it is over.

@@ -46,17 +46,17 @@ func TestWhenAWaitEnds(t *testing.T) {
 		says    string
 		takes   time.Duration
 	}{
-		"a tag, at the first failure":  {waiter{byTag: true}, answers{mixed}, true, "1 of 2 workloads failed", 0},
-		"a push, after every verdict":  {waiter{}, answers{mixed}, true, "timed out", timeout},
-		"a silent cluster":             {waiter{byTag: true}, answers{silent}, true, "no watcher is running", timeout},
-		"no match":                     {waiter{byTag: true}, answers{answerOf()}, true, "none uses this repository", noMatchDelay},
-		"only one at zero replicas":    {waiter{byTag: true}, answers{asleep}, true, "waiting for ignored", timeout},
-		"a workload that goes":         {waiter{byTag: true}, answers{pending, ready}, false, "1 workload ready", absenceDelay},
-		"a workload between pods":      {waiter{byTag: true}, answers{pending, ready, pending}, true, "timed out", timeout},
-		"a gateway without wait":       {waiter{byTag: true}, answers{nil}, true, "as new as this program", unknownDelay},
-		"a proxy without its gateway":  {waiter{byTag: true}, answers{pending, nil}, true, "timed out", timeout},
-		"a gateway that ignores -n":    {waiter{namespaces: []string{"staging"}}, answers{ready}, true, "ignores -n", 0},
-		"a namespace that has no user": {waiter{namespaces: narrowed.GetOnlyNamespaces()}, answers{narrowed}, false, "in namespace typo", 0},
+		"a tag, at the first failure": {waiter{byTag: true}, answers{mixed}, true, "1 of 2 workloads failed", 0},
+		"a push, after every verdict": {waiter{}, answers{mixed}, true, "timed out", timeout},
+		"a silent cluster":            {waiter{byTag: true}, answers{silent}, true, "no watcher is running", timeout},
+		"no match":                    {waiter{byTag: true}, answers{answerOf()}, true, "none uses this repository", noMatchDelay},
+		"only one at zero replicas":   {waiter{byTag: true}, answers{asleep}, true, "waiting for ignored", timeout},
+		"a workload that goes":        {waiter{byTag: true}, answers{pending, ready}, false, "1 workload ready", absenceDelay},
+		"a workload between pods":     {waiter{byTag: true}, answers{pending, ready, pending}, true, "timed out", timeout},
+		"a gateway without wait":      {waiter{byTag: true}, answers{nil}, true, "as new as this program", unknownDelay},
+		"a proxy without its gateway": {waiter{byTag: true}, answers{pending, nil}, true, "timed out", timeout},
+		"a gateway that ignores -n":   {waiter{namespaces: []string{"staging"}}, answers{ready}, true, "ignores -n", 0},
+		"a namespace that is a typo":  {waiter{namespaces: narrowed.GetOnlyNamespaces()}, answers{narrowed}, false, "namespace typo", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

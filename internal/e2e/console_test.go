@@ -439,3 +439,27 @@ func TestConsoleShowsWhyACleanUpWaitsOrKeepsAnObject(t *testing.T) {
 	page.agree("Undo", "")
 	page.await("ConfigMap " + s.ns + "/unproven is back")
 }
+
+func TestConsoleApprovesPastAStageAndUndoesTheChangeOfTag(t *testing.T) {
+	ownsCluster(t)
+	s, page := signedIn(t)
+	web := s.deployFollower("web", s.image)
+	s.namedRule("staging", "{namespaces: [staging]}")
+	s.rule("after: {rule: staging, soak: 1h}")
+	next := s.imageTagged("1.5.0")
+	s.cli(0, "accepted", "notify", next, "--digest", s.push(next, "v2"))
+
+	page.press("Needs you")
+	page.await("Nothing is held … Waiting for an earlier stage … AwaitingStage")
+	page.click("tr", "AwaitingStage", "Approve")
+	page.await("It will not wait for its stage")
+	page.agree("Approve", "")
+	s.awaitStory("refresh web done Refreshed")
+
+	page.press("Ledger")
+	page.click("tr", "setImage", "Undo")
+	page.await("Put back the image that Deployment")
+	page.agree("Undo", "it is slow")
+	page.await("The template is written … asked with … RolledBack")
+	s.awaitBuild("v1", web)
+}

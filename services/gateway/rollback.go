@@ -98,7 +98,8 @@ func (a api) findWorkloadEntry(ctx context.Context, cluster, id string) (*pb.Ent
 		return entry, nil
 	case cmp.Or(failures...) == nil:
 		return nil, notFound("there is no copy under the id %.100q, and no write to a workload. It must be that of a delete, a pin or a "+
-			"setImage in `sexton log` or `sexton why`. No copy is kept of what a controller makes again, or for longer than the retention", id)
+			"setImage in `sexton log` or `sexton why`. "+
+			"No copy is kept of what a controller makes again, or for longer than the retention", id)
 	case searchCtx.Err() != nil:
 		return nil, fmt.Errorf("there is no copy under the id %.100q, and a search of the ledger for %s did not find it; "+
 			"check the id, and narrow the search with --cluster", id, entryTimeout)

@@ -122,15 +122,16 @@ func (r readiness) whyIgnored() *ledger.Verdict {
 func (r readiness) judge(stored *pb.Case) (status string, verdict *ledger.Verdict) {
 	own, push := r.ownVerdict(stored)
 	summary, isComplete := r.tally()
-	provesDigest := r.image.Digest != "" && len(r.pods) > 0
+	// Pods that run the awaited digest leave nothing to a verdict.
+	isProven := isComplete && r.image.Digest != "" && len(r.pods) > 0
 	switch {
-	case own != nil && own.Result != ledger.Failed && (!isComplete || !provesDigest):
-		if !isComplete && r.templateObstacle() == "" && own.Reason == ledger.AwaitingReady {
-			return pushes.Pending, notReadyYet("%s", summary)
+	case own == nil || isProven:
+	case own.Result == ledger.Failed:
+		if !isComplete || r.lacks(push) {
+			return pushes.Failed, own
 		}
+	default:
 		return pushes.Pending, own
-	case own != nil && own.Result == ledger.Failed && (!isComplete || !provesDigest && r.lacks(push)):
-		return pushes.Failed, own
 	}
 	if failure := r.updateFailure(); failure != nil {
 		return pushes.Failed, failure

@@ -37,7 +37,8 @@ func (s waitScene) workload(kind string, replicas int32, images ...string) *pb.O
 	row := kinds.Workloads.Called(kind)
 	fact := s.newObject(row.APIVersion, row.Name, "web")
 	fact.Generation = 2
-	fact.Detail = &pb.Object_Workload{Workload: &pb.Workload{Containers: containersOf(images...), Replicas: replicas, ObservedGeneration: 2}}
+	spec := &pb.Workload{Containers: containersOf(images...), Replicas: replicas, ObservedGeneration: 2}
+	fact.Detail = &pb.Object_Workload{Workload: spec}
 	return s.show(fact)
 }
 
@@ -183,7 +184,7 @@ func TestAWaitForEachSortOfWorkload(t *testing.T) {
 		"a Job's pod":              {"", func(s waitScene) { s.pod(s.customOwner(), old).GetPod().RunsToCompletion = true }},
 		"a custom owner":           {"ready … 1 of 1", func(s waitScene) { s.pod(s.customOwner(), awaited) }},
 		"an old custom owner":      {"pending … pod pod has web:1.4", func(s waitScene) { s.pod(s.customOwner(), old) }},
-		"an injected container":    {"pending … has web:1.4", func(s waitScene) { s.pod(s.workload(kinds.DaemonSet, 1, "api:1"), "api:1", old) }},
+		"an injected container":    {"pending", func(s waitScene) { s.pod(s.workload(kinds.DaemonSet, 1, "api:1"), "api:1", old) }},
 		"beside another variant":   {"ready", both(awaited, "web:1.4-nginx")},
 		"beside a lower version":   {"pending … web:1.4 in container c1", both(awaited, old)},
 		"neither variant has it":   {"pending", both(old, "web:1.5-nginx")},

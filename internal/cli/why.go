@@ -88,8 +88,6 @@ func describeCause(entry *pb.Entry) string {
 	switch {
 	case entry.GetAction() == ledger.Restore:
 		text = "The undo of " + entry.GetCause()
-	case entry.GetAction() == ledger.Rollback && entry.GetReason() == ledger.Requested:
-		text = "An undo"
 	case entry.GetPushed() != nil:
 		text = "Push " + entry.GetCause() + " at " + entry.GetPushed().AsTime().Local().Format(time.DateTime)
 	case pauses.IsEntry(entry) && ledger.IsHold(entry.GetReason()):

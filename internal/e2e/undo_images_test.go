@@ -44,7 +44,7 @@ func (s *scene) shipTag(tag, build string, status int, want string, flags ...str
 func TestUndoTakesBackAChangeOfTagOnceAndDuringAPause(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
-	s.runForOperators()
+	s.runForOperators("--kubeconfig", s.cluster.Kubeconfig)
 	web := s.deployFollower("web", s.image)
 	s.shipTag("1.5.0", "v2", 0, "1 workload ready")
 	move := s.lastUndoable("setImage")
@@ -82,7 +82,7 @@ func TestUndoTakesBackAPinUnlessAPersonHasChangedTheImage(t *testing.T) {
 	s.kubectl("", "set", "image", "deployment/web", "app="+byHand)
 	s.cli(0, "1 workload ready", "wait", byHand)
 	s.cli(1, "is left as it is", "undo", s.lastUndoable("pin"))
-	s.cli(1, "is left as it is", "undo", s.idIn(s.entries("log", "-n", s.ns), "web", "Refreshed"))
+	s.cli(1, "that entry is a rollback", "undo", s.idIn(s.entries("log", "-n", s.ns), "web", "Requested"))
 	s.expectWrites(times(3, "patch web")...)
 }
 

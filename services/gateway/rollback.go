@@ -146,9 +146,17 @@ func (a api) awaitRollback(ctx context.Context, filter bus.LedgerFilter, after u
 		if err != nil {
 			break
 		}
-		if entry, _ := message.Data.(*pb.Entry); entry.GetId() != request.GetId() && entry.GetAction() == ledger.Rollback {
+		if entry, _ := message.Data.(*pb.Entry); entry.GetId() != request.GetId() && tellsOfRollback(entry, request) {
 			last = entry
 		}
 	}
 	return last
+}
+
+// tellsOfRollback reports whether an entry is the restarter's word on a rollback, or the planner's on why it has not begun.
+// A refresh that is done or has failed may still be the one that is to be taken back.
+func tellsOfRollback(entry, request *pb.Entry) bool {
+	hasEnded := entry.GetResult() == ledger.Done || entry.GetResult() == ledger.Failed
+	isVerdict := entry.GetAction() == ledger.Refresh && entry.GetCause() == request.GetCause()
+	return entry.GetAction() == ledger.Rollback || isVerdict && !hasEnded
 }

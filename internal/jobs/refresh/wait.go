@@ -36,7 +36,7 @@ func Readiness(cluster *view.Cluster, image imagename.Name, isWanted func(namesp
 // template of another is stood for by that one.
 func usersOfRepository(cluster *view.Cluster, tag string) map[string]*pb.Ref {
 	users := map[string]*pb.Ref{}
-	for _, repository := range repositoriesOf(namesUnderAnyRule(cluster, tag)) {
+	for _, repository := range repositoriesOf(withSynonyms(affected{cluster: cluster}.namesOf(tag)...)) {
 		for object := range cluster.UsingAnyTagOf(repository) {
 			ref := cluster.WorkloadOf(object)
 			ref = cmp.Or(cluster.TemplateOwner(cluster.Object(ref.GetUid())).GetRef(), ref)
@@ -122,10 +122,8 @@ func (r readiness) whyIgnored() *ledger.Verdict {
 func (r readiness) judge(stored *pb.Case) (status string, verdict *ledger.Verdict) {
 	own, push := r.ownVerdict(stored)
 	summary, isComplete := r.tally()
-	// Pods that run the awaited digest leave nothing to a verdict.
-	isProven := isComplete && r.image.Digest != "" && len(r.pods) > 0
 	switch {
-	case own == nil || isProven:
+	case own == nil || isComplete && r.provesBuild(push):
 	case own.Result == ledger.Failed:
 		if !isComplete || r.lacks(push) {
 			return pushes.Failed, own
@@ -145,8 +143,8 @@ func (r readiness) judge(stored *pb.Case) (status string, verdict *ledger.Verdic
 // ownVerdict returns Sexton's verdict on bringing the image into the workload, and the push that it is about. It returns
 // none unless that is still to come or has failed.
 func (r readiness) ownVerdict(stored *pb.Case) (verdict *ledger.Verdict, push *pb.Push) {
-	if r.hasUndecidedPush() {
-		return notDecided, nil
+	if undecided := r.undecidedPush(); undecided != nil {
+		return notDecided, undecided
 	}
 	for i, t := range view.Tracks(stored) {
 		if !r.image.isAbout(t.GetPush()) {
@@ -162,16 +160,29 @@ func (r readiness) ownVerdict(stored *pb.Case) (verdict *ledger.Verdict, push *p
 	return verdict, push
 }
 
-// hasUndecidedPush reports whether the tag has a push that the workload's case has yet to take up, as during its look-up.
-func (r readiness) hasUndecidedPush() bool {
-	return slices.ContainsFunc(r.image.names, func(name string) bool {
+// undecidedPush returns a push of the tag that the workload's case has yet to take up, as during its look-up, or nil.
+func (r readiness) undecidedPush() *pb.Push {
+	for _, name := range r.image.names {
 		push := pushes.Current(tagOf(r.cluster, r.w, name), r.cluster.Name)
 		if !r.image.isAbout(push) {
-			return false
+			continue
 		}
-		_, _, verdict := progressOf(r.cluster, r.w.Ref.GetUid(), push)
-		return verdict == notDecided
-	})
+		if _, _, verdict := progressOf(r.cluster, r.w.Ref.GetUid(), push); verdict == notDecided {
+			return push
+		}
+	}
+	return nil
+}
+
+// provesBuild reports whether the pods of a workload that is ready are known to run the awaited digest or, without one, a
+// push's. That leaves nothing to the verdict on the push.
+func (r readiness) provesBuild(push *pb.Push) bool {
+	isUnproven := func(c *pb.Container) bool { return r.image.Digest == "" && !isCurrent(c, push) }
+	return len(r.pods) > 0 && !r.anyInPods(isUnproven)
+}
+
+func (r readiness) anyInPods(holds func(*pb.Container) bool) bool {
+	return slices.ContainsFunc(r.pods, func(pod podUse) bool { return slices.ContainsFunc(pod.containers, holds) })
 }
 
 // lacks reports whether a workload that is ready on the tag is without a push that has failed. If not, it has recovered.
@@ -180,8 +191,7 @@ func (r readiness) lacks(push *pb.Push) bool {
 	if push.GetDigest() == "" {
 		return push.GetRollback() != nil && push.GetMove() == nil
 	}
-	return slices.ContainsFunc(r.template, hasMissed) ||
-		slices.ContainsFunc(r.pods, func(pod podUse) bool { return slices.ContainsFunc(pod.containers, hasMissed) })
+	return slices.ContainsFunc(r.template, hasMissed) || r.anyInPods(hasMissed)
 }
 
 // updateFailure says that a controller has given up a revision with the image, or returns nil. The revision is looked at,

@@ -40,16 +40,6 @@ func newAwaitedImage(cluster *view.Cluster, w *Workload, stored *pb.Case, image 
 	return awaitedImage{Name: image, names: names, repositories: repositoriesOf(names), build: build}
 }
 
-// namesUnderAnyRule returns the names by which some workload of a cluster may use a tag.
-func namesUnderAnyRule(cluster *view.Cluster, tag string) (names []string) {
-	var all []Alias
-	for _, rule := range RulesIn(cluster.Rules) {
-		all = append(all, rule.Aliases...)
-		names = append(names, namesOfPushed(rule.Aliases, tag)...)
-	}
-	return withSynonyms(append(names, namesOfPushed(all, tag)...)...)
-}
-
 func repositoriesOf(tags []string) (repositories []string) {
 	for _, tag := range tags {
 		repositories = append(repositories, imagename.Repository(tag))

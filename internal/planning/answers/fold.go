@@ -148,6 +148,9 @@ func entryFor(answer *pb.Answer, ruling *pb.Ruling) *pb.Entry {
 	if ids := ruling.GetIds(); len(ids) > 0 {
 		entry.Cause = ids[0]
 	}
+	if words.action == ledger.Rollback { // `sexton why` then shows it with the push that it takes back.
+		entry.Cause = ruling.GetPush().GetId()
+	}
 	return entry
 }
 

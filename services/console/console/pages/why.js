@@ -14,8 +14,8 @@ export function traceLink(id) {
 const operatorsActions = ["approve", "reject", "retry", "drop"];
 
 function titleOf({ action, reason, pushed }) {
-  if (action === "restore" || (action === "rollback" && reason === "Requested")) return "An undo";
   if (pushed) return "A push";
+  if (action === "restore") return "An undo";
   if (action === "pause" || action === "resume") return "A pause";
   return operatorsActions.includes(action) || reason === "Requested" ? "An operator's action" : "A change in the cluster";
 }

@@ -277,3 +277,11 @@ func TestAWaitIsPendingWhileAPushOfItsTagIsLookedUp(t *testing.T) {
 		t.Errorf("a wait is told %q", got)
 	}
 }
+
+func TestAWaitFindsATemplateThatNamesOnlyADigest(t *testing.T) {
+	s := waitScene{newWorld(t)}
+	s.set("web@"+digest(1), "web@"+digest(1))
+	s.expectReadiness(image, "ignored PinnedByUser")
+	s.expectReadiness(image+"@"+digest(1), "ready")
+	s.expectReadiness(image+"@"+digest(2), "pending … its template has sha256:")
+}

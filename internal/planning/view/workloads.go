@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/compat"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -20,7 +21,11 @@ func (c *Cluster) indexContainers(e *entry, object *pb.Object, present bool) {
 		c.tops.set(namespace, e, present)
 	}
 	for _, container := range slices.Concat(pod.GetContainers(), spec.GetContainers()) {
-		c.users.set(container.GetTag(), e, present)
+		tag := container.GetTag()
+		if tag == "" { // What names only a digest still uses its repository.
+			tag = imagename.Untagged(container.GetImage())
+		}
+		c.users.set(tag, e, present)
 	}
 	for _, source := range slices.Concat(pod.GetSources(), spec.GetSources()) {
 		c.users.set(source, e, present)

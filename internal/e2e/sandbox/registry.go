@@ -48,6 +48,7 @@ type Registry struct {
 	Host string
 
 	server    *http.Server
+	pager     *tagPager
 	transport *http.Transport
 }
 
@@ -59,8 +60,9 @@ func StartRegistry() (*Registry, error) {
 	}
 	quiet := log.New(io.Discard, "", 0)
 	r := RegistryAt(listener.Addr().String())
+	r.pager = &tagPager{registry: registry.New(registry.Logger(quiet)), lists: map[string]int{}}
 	r.server = &http.Server{
-		Handler:           registry.New(registry.Logger(quiet)),
+		Handler:           r.pager,
 		ErrorLog:          quiet,
 		ReadHeaderTimeout: time.Minute,
 	}

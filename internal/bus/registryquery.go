@@ -12,8 +12,14 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// registryQueryTimeout leaves a watcher the time to read the pull secrets and to try several logins.
-const registryQueryTimeout = 15 * time.Second
+// registryQueryTimeout leaves a watcher the time to read the pull secrets and to try several logins. A list of tags has a
+// minute besides, for its pages.
+func registryQueryTimeout(query *pb.RegistryQuery) time.Duration {
+	if len(query.GetSelections()) > 0 {
+		return 75 * time.Second
+	}
+	return 15 * time.Second
+}
 
 // AskRegistry has a cluster's watcher ask a registry with the pull secrets that the query names.
 func (b *Bus) AskRegistry(ctx context.Context, query *pb.RegistryQuery) (*pb.RegistryAnswer, error) {
@@ -24,7 +30,7 @@ func (b *Bus) AskRegistry(ctx context.Context, query *pb.RegistryQuery) (*pb.Reg
 	if !b.Connected() {
 		return nil, ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(ctx, registryQueryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, registryQueryTimeout(query))
 	defer cancel()
 	reply, err := b.conn.RequestWithContext(ctx, join(registryQueryPrefix, query.GetCluster()), request)
 	switch {
@@ -52,13 +58,15 @@ func (b *Bus) ServeRegistries(
 		select {
 		case busy <- struct{}{}:
 			go func() {
-				ctx, cancel := context.WithTimeout(ctx, registryQueryTimeout-time.Second)
+				ctx, cancel := context.WithTimeout(ctx, registryQueryTimeout(query)-time.Second)
 				defer func() { <-busy }()
 				defer cancel()
 				respond(msg, answer(ctx, query))
 			}()
 		default:
-			respond(msg, &pb.RegistryAnswer{Problem: "the watcher has too many look-ups in hand; poll less often"})
+			respond(msg, &pb.RegistryAnswer{
+				Problem: "the watcher has too many look-ups in hand; poll less often", Selections: query.GetSelections(),
+			})
 		}
 	})
 }

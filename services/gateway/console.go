@@ -100,10 +100,10 @@ func (a api) Flow(ctx context.Context, request *pb.FlowRequest) (*pb.FlowRespons
 
 // ListPushes returns the newest pushes, without repeats.
 func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb.ListPushesResponse, error) {
-	// Tags expire by the thousand, and the records of their removal must not fill the page.
+	// Tags expire by the thousand, and the records of their removal must not fill the page. Nor must lists of tags.
 	isTag := func(event bus.Event) bool {
-		_, is := event.Data.(*pb.Tag)
-		return is
+		tag, _ := event.Data.(*pb.Tag)
+		return len(tag.GetPushes()) > 0
 	}
 	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Timeout: searchTimeout, Match: isTag})
 	var all []*pb.Push

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
@@ -58,6 +59,9 @@ type scheduledTag struct {
 	// failures counts the results in a row that could not be stored. After one, no look-up begins until notBefore.
 	failures  int
 	notBefore time.Time
+	// failedLists counts the lists of tags in a row that have failed. A new selection brings on none until newSelectionsWait.
+	failedLists       int
+	newSelectionsWait time.Time
 }
 
 // isPollDue reports whether the tag has waited for its interval. An interval of 0 means that it is not polled.
@@ -75,6 +79,8 @@ type lookUpResult struct {
 	err error
 	// onlyCompared is set if digests were compared and the tag was not resolved, which does not count as a poll.
 	onlyCompared bool
+	// listFailed is set if a list of tags was asked for, and did not come.
+	listFailed bool
 }
 
 // tagDemand is what all cases want of one tag.
@@ -91,6 +97,8 @@ type tagDemand struct {
 	comparisons []*pb.Comparison
 	// pullSecrets holds the names of the Secrets to log in with, sorted.
 	pullSecrets []string
+	// selections holds what to look for in a list of tags.
+	selections []*pb.Selection
 }
 
 func demandFor(v *view.View, image string) tagDemand {
@@ -123,6 +131,9 @@ func (d *tagDemand) addWatch(cluster string, watch *pb.TagWatch) {
 	}
 	if interval > 0 && (d.interval == 0 || interval < d.interval) {
 		d.interval = interval
+	}
+	if watch.GetSelection() != nil {
+		d.selections = append(d.selections, watch.GetSelection())
 	}
 	if watch.GetRenew() {
 		d.renew = true
@@ -166,6 +177,7 @@ func (l *loop) startLookUpsFor(ctx context.Context, records []proto.Message) {
 }
 
 // startLookUpIfDue begins the first of these that is due: resolving a tag that a push waits for, comparing digests, a poll.
+// A list of tags is in lists.go.
 func (l *loop) startLookUpIfDue(ctx context.Context, image string) {
 	if l.lookUps.tags[image] == nil {
 		l.lookUps.tags[image] = &scheduledTag{since: time.Now(), jitter: rand.Float64()}
@@ -189,6 +201,8 @@ func (l *loop) startLookUpIfDue(ctx context.Context, image string) {
 		return lookUpResult{image: image, storedAt: storedAt, err: err, onlyCompared: true}
 	}
 	switch {
+	case imagename.IsList(record.Image):
+		l.startListIfDue(ctx, record, tag, demand)
 	case demand.atOnce && hasUnresolvedPush(tag):
 		l.lookUps.start(ctx, image, lookUpsPerHost, resolve)
 	case len(demand.comparisons) > 0:
@@ -227,6 +241,12 @@ func (l *loop) finishLookUp(ctx context.Context, result lookUpResult) {
 		scheduled.failures++
 		scheduled.notBefore = time.Now().Add(backoff.Delay(scheduled.failures, time.Second, time.Minute))
 	}
+	if result.listFailed {
+		scheduled.failedLists++
+	} else {
+		scheduled.failedLists = 0
+	}
+	scheduled.newSelectionsWait = time.Now().Add(pauseAfterList(scheduled.failedLists))
 	scheduled.busy = false
 	scheduled.storedAt = result.storedAt
 	if !result.onlyCompared {
@@ -242,8 +262,12 @@ func (l *loop) finishLookUp(ctx context.Context, result lookUpResult) {
 }
 
 // queueOf returns what a look-up counts against: its registry, and the cluster whose watcher makes it, if any. So a watcher
-// that cannot reach a registry holds up nobody else's look-ups.
+// that cannot reach a registry holds up nobody else's look-ups. Lists of tags count apart, since they may be slow.
 func queueOf(image string) string {
 	host, _, _ := strings.Cut(image, "/")
-	return host + " " + pushes.RecordNamed(image).Cluster
+	record := pushes.RecordNamed(image)
+	if imagename.IsList(record.Image) {
+		host = imagename.ListOf(host)
+	}
+	return host + " " + record.Cluster
 }

@@ -74,10 +74,11 @@ func (p *Planner) updateTag(ctx context.Context, record pushes.Record, change fu
 	return revision, err
 }
 
-// ask asks where a tag points, or with a comparison for that.
+// ask asks where a tag points, or with a comparison for that. Of a list of tags it asks for the selections.
 func (p *Planner) ask(ctx context.Context, record pushes.Record, demand tagDemand, comparison *pb.Comparison) *pb.RegistryAnswer {
 	query := &pb.RegistryQuery{
 		Image: record.Image, Comparison: comparison, PullSecrets: demand.pullSecrets, Cluster: record.Cluster, Namespace: record.Namespace,
+		Selections: demand.selections,
 	}
 	return p.Registry.Ask(ctx, p.Bus.AskRegistry, query, time.Time{})
 }
@@ -95,7 +96,7 @@ func (p *Planner) askRegistry(ctx context.Context, record pushes.Record, before 
 		return found
 	}
 	lookUpsCounter.WithLabelValues("failed").Inc()
-	found.Problem = answer.GetProblem()
+	found.Problem, found.Missing = answer.GetProblem(), answer.GetMissing()
 	if before.GetLookUp().GetProblem() == "" {
 		p.Log.WarnContext(ctx, "cannot look a tag up; pushes go on as they were announced",
 			"image", record.Name(), "polled", len(demand.pollingClusters) > 0, "error", found.GetProblem())

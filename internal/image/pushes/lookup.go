@@ -77,10 +77,14 @@ func Resolve(stored *pb.Tag, image string, found *pb.LookUp, polling []string, r
 			After:    found.GetAfter(),
 			Time:     previous.GetTime(),
 			Problem:  found.GetProblem(),
+			Missing:  found.GetMissing() || previous.GetMissing(),
 			Digest:   previous.GetDigest(),
 			Children: previous.GetChildren(),
 		}
 		renew = false
+	case previous.GetMissing() && proto.Equal(found.GetAfter(), previous.GetAfter()):
+		found = proto.CloneOf(found)
+		found.Missing = true // Nor does it take back that the registry lacks the tag.
 	}
 	// The new time is left out of the comparison, since it alone is not worth a write.
 	tag.LookUp = proto.CloneOf(found)

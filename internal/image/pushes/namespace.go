@@ -48,7 +48,7 @@ func (r Record) Merge(common, own *pb.Tag) *pb.Tag {
 	}
 	tag := &pb.Tag{
 		Image: r.Image, Pushes: slices.Clip(own.GetPushes()), LookUp: own.GetLookUp(), Comparisons: own.GetComparisons(),
-		Late: own.GetLate(), TookPush: own.GetTookPush(), TookLate: own.GetTookLate(),
+		Late: own.GetLate(), TookPush: own.GetTookPush(), TookLate: own.GetTookLate(), Selections: own.GetSelections(),
 	}
 	for _, push := range common.GetPushes() {
 		isNew := tag.GetTookPush() == nil || push.GetReceived().AsTime().After(tag.GetTookPush().AsTime())

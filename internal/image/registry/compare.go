@@ -93,7 +93,7 @@ func (s manifestSource) manifest(ctx context.Context, digest string) (manifest, 
 	if err != nil {
 		return manifest{}, err
 	}
-	return ask(ctx, s.client, host, reference.Context(), func(ctx context.Context, puller *remote.Puller) (manifest, error) {
+	return ask(ctx, s.client, host, reference.Context(), brief(func(ctx context.Context, puller *remote.Puller) (manifest, error) {
 		return s.client.fetch(ctx, puller, reference)
-	})
+	}))
 }

@@ -26,3 +26,5 @@ func (k *Keyring) Passwords(repository string) (passwords []string) {
 	}
 	return passwords
 }
+
+func (c *Client) SetListTimeout(timeout time.Duration) { c.listTimeout = timeout }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"syscall"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -25,8 +26,14 @@ func (c *Client) explain(host, source string, err error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return explainCertificate(host, untrusted.Err)
 	}
+	if saysMissing(err) {
+		return missingError{explainStatus(host, source, http.StatusNotFound)}
+	}
 	if refusal, answered := errors.AsType[*transport.Error](err); answered {
 		return explainStatus(host, source, refusal.StatusCode)
+	}
+	if flaw, ok := errors.AsType[listError](err); ok {
+		return fmt.Errorf("the list of tags at %s %w", host, flaw)
 	}
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	if errors.Is(err, context.DeadlineExceeded) || isNetErr && netErr.Timeout() {
@@ -47,6 +54,18 @@ func (c *Client) explain(host, source string, err error) error {
 		return fmt.Errorf("%s cannot be reached: %w; %s", host, failure.Err, checkNetwork)
 	}
 	return fmt.Errorf("%s did not answer as a registry does; check the image's name, and any proxy in between", host)
+}
+
+// missingError is the problem that a registry has no such tag or repository.
+type missingError struct{ error }
+
+// tagOrList matches the paths at which a 404 means that. At any other it may be a proxy's, or a token service's.
+var tagOrList = regexp.MustCompile(`/manifests/[^/:]+$|` + listPath + `$`)
+
+func saysMissing(err error) bool {
+	refusal, answered := errors.AsType[*transport.Error](err)
+	isNotFound := answered && refusal.StatusCode == http.StatusNotFound
+	return isNotFound && refusal.Request != nil && tagOrList.MatchString(refusal.Request.URL.Path)
 }
 
 func isDenial(err error) bool {

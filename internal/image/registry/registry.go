@@ -1,5 +1,6 @@
 // Package registry asks registries where tags point. It sends one HEAD for that, and fetches a manifest only if the HEAD
-// does not tell, to learn the children of an index that it has not seen, or to compare two digests.
+// does not tell, to learn the children of an index that it has not seen, or to compare two digests. It also lists a
+// repository's tags (list.go), and chooses among them (selections.go).
 //
 // A Client logs in with Sexton's own credentials (login.go), or with a namespace's pull secrets (keyring.go). Nothing that it
 // remembers or shares passes from one namespace to another, or between a namespace and Sexton itself. No error quotes a
@@ -50,16 +51,18 @@ type shared struct {
 	pullers, manifests *lru.Cache
 	resolutions        coalesce.Reads[Resolution]
 	backoffs           backoffs
+	listTimeout        time.Duration
 }
 
 // New returns a client with Docker's credentials, and with the workload identities of some clouds.
 func New(plainHTTP []string, clouds ...cloud.Cloud) *Client {
 	return &Client{shared: &shared{
-		plainHTTP: plainHTTP,
-		own:       ownLogins{clouds: clouds, tokens: lru.New(rememberedItems), timeout: LoginTimeout},
-		pullers:   lru.New(rememberedItems),
-		manifests: lru.New(rememberedItems),
-		backoffs:  backoffs{byKey: lru.New(rememberedItems)},
+		plainHTTP:   plainHTTP,
+		own:         ownLogins{clouds: clouds, tokens: lru.New(rememberedItems), timeout: LoginTimeout},
+		pullers:     lru.New(rememberedItems),
+		manifests:   lru.New(rememberedItems),
+		backoffs:    backoffs{byKey: lru.New(rememberedItems)},
+		listTimeout: ListTimeout,
 	}}
 }
 
@@ -89,9 +92,9 @@ func (c *Client) Resolve(ctx context.Context, image string, after time.Time) (Re
 		if err != nil {
 			return Resolution{}, err
 		}
-		return ask(ctx, c, hostOf(image), tag.Context(), func(ctx context.Context, puller *remote.Puller) (Resolution, error) {
+		return ask(ctx, c, hostOf(image), tag.Context(), brief(func(ctx context.Context, puller *remote.Puller) (Resolution, error) {
 			return c.resolve(ctx, puller, tag)
-		})
+		}))
 	})
 }
 
@@ -108,7 +111,17 @@ func (c *Client) options(host string) []name.Option {
 }
 
 // question is something to ask of a repository.
-type question[Answer any] func(context.Context, *remote.Puller) (Answer, error)
+type question[Answer any] struct {
+	put func(context.Context, *remote.Puller) (Answer, error)
+	// late is the error if the answer takes longer than the timeout.
+	timeout time.Duration
+	late    error
+}
+
+// brief returns a question that takes a request or two.
+func brief[Answer any](put func(context.Context, *remote.Puller) (Answer, error)) question[Answer] {
+	return question[Answer]{put: put, timeout: Timeout, late: context.DeadlineExceeded}
+}
 
 // ask puts one question to a repository, unless its host is being left alone. Like the kubelet, it tries each login in turn.
 func ask[Answer any](ctx context.Context, c *Client, host string, repository name.Repository, q question[Answer]) (Answer, error) {
@@ -123,21 +136,24 @@ func ask[Answer any](ctx context.Context, c *Client, host string, repository nam
 	if len(logins) == 0 {
 		return none, &NoLoginError{c.keyring.whyNoLogin(host)}
 	}
-	var err error
+	var failure error
 	var tried []string
 	for _, login := range logins {
-		var answer Answer
 		key := c.key(repository.Name(), login.fingerprint())
-		if answer, err = askIn(ctx, c.session(key, host, login), q); err == nil {
+		answer, err := askIn(ctx, c.session(key, host, repository, login), q)
+		if err == nil {
 			return answer, nil
 		}
 		c.pullers.Remove(key)
 		tried = append(tried, login.source)
+		if !saysMissing(failure) || !isDenial(err) { // That a later login is refused takes nothing back.
+			failure = err
+		}
 		if _, answered := errors.AsType[*transport.Error](err); !answered {
 			break // Another login would fare no better.
 		}
 	}
-	return none, c.keyring.withProblems(c.explain(host, "the pull secret "+strings.Join(slices.Compact(tried), ", "), err))
+	return none, c.keyring.withProblems(c.explain(host, "the pull secret "+strings.Join(slices.Compact(tried), ", "), failure))
 }
 
 // askAsSexton asks with Sexton's own credentials. Getting those may be slow, so it is done only when there is no session.
@@ -161,7 +177,7 @@ func askAsSexton[Answer any](ctx context.Context, c *Client, host string, reposi
 		}
 		return none, err
 	}
-	answer, err := askIn(ctx, c.session(key, host, login), q)
+	answer, err := askIn(ctx, c.session(key, host, repository, login), q)
 	if err != nil {
 		c.pullers.Remove(key) // The puller would remember a failed login, and the credentials may change.
 		return none, c.explain(host, login.source, err)
@@ -181,7 +197,11 @@ func askIn[Answer any](ctx context.Context, s session, q question[Answer]) (answ
 	if s.err != nil {
 		return answer, s.err
 	}
-	return within(ctx, Timeout, func(ctx context.Context) (Answer, error) { return q(ctx, s.puller) })
+	answer, err = within(ctx, q.timeout, func(ctx context.Context) (Answer, error) { return q.put(ctx, s.puller) })
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = q.late
+	}
+	return answer, err
 }
 
 // within bounds a call, even if a part of it takes no context, or waits for another caller's.
@@ -212,7 +232,7 @@ func (c *Client) knownSession(key string) (session, bool) {
 	return found, ok
 }
 
-func (c *Client) session(key, host string, login login) session {
+func (c *Client) session(key, host string, repository name.Repository, login login) session {
 	if known, found := c.knownSession(key); found {
 		return known
 	}
@@ -222,7 +242,8 @@ func (c *Client) session(key, host string, login login) session {
 	}
 	puller, err := remote.NewPuller(
 		remote.WithAuth(authenticator), remote.WithUserAgent("sexton/"+version.String()),
-		remote.WithTransport(throttleWatch{backoffs: &c.backoffs, key: c.key(host), host: host}),
+		remote.WithTransport(pageGuard{repository, throttleWatch{backoffs: &c.backoffs, key: c.key(host), host: host}}),
+		remote.WithPageSize(pageSize),
 		remote.WithRetryPredicate(func(error) bool { return false }), remote.WithRetryStatusCodes(http.StatusBadGateway),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}))
 	created := session{puller: puller, source: login.source, err: err}

@@ -43,7 +43,9 @@ func (w *Watcher) withAccounts(local []*rules.Common) []*rules.Common {
 func (w *Watcher) askRegistry(ctx context.Context, query *pb.RegistryQuery) *pb.RegistryAnswer {
 	names := query.GetPullSecrets()[:min(len(query.GetPullSecrets()), maxPullSecrets)]
 	if !kube.IsName(query.GetNamespace()) || len(names) == 0 {
-		return &pb.RegistryAnswer{Problem: "the look-up names no pull secret, or no namespace", NoLogin: true, Selections: query.GetSelections()}
+		return &pb.RegistryAnswer{
+			Problem: "the look-up names no pull secret, or no namespace", NoLogin: true, Selections: query.GetSelections(),
+		}
 	}
 	secrets := make([]*corev1.Secret, len(names))
 	problems := make([]string, len(names))

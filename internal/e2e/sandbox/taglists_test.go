@@ -30,7 +30,8 @@ func TestTheRegistryServesTagListsInPagesAndCountsThem(t *testing.T) {
 	check(t, err)
 	lists, err := registry.Lists(image)
 	check(t, err)
-	if slices.Sort(want); !slices.Equal(got, want) || lists != 1 {
+	slices.Sort(want)
+	if !slices.Equal(got, want) || lists != 1 {
 		t.Errorf("got %d tags in %d lists, want %d in one", len(got), lists, len(want))
 	}
 }

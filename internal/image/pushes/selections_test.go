@@ -16,13 +16,13 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-func selection(present, highest string) *pb.Selection {
-	return &pb.Selection{Follow: "semver:^1", Present: present, Highest: highest}
+func selection(highest string) *pb.Selection {
+	return &pb.Selection{Follow: "semver:^1", Present: "1.0", Highest: highest}
 }
 
 func TestAListIsStoredOnlyIfItChangesSomethingAndAFailureKeepsTheSelections(t *testing.T) {
 	then, now := timestamppb.New(time.Unix(1, 0)), timestamppb.New(time.Unix(2, 0))
-	former, higher := []*pb.Selection{selection("1.0", "1.1")}, []*pb.Selection{selection("1.0", "1.2")}
+	former, higher := []*pb.Selection{selection("1.1")}, []*pb.Selection{selection("1.2")}
 	record := func(at *timestamppb.Timestamp, problem string, selections []*pb.Selection) *pb.Tag {
 		return &pb.Tag{LookUp: &pb.LookUp{Time: at, Problem: problem}, Selections: selections}
 	}
@@ -49,7 +49,9 @@ func TestAListIsStoredOnlyIfItChangesSomethingAndAFailureKeepsTheSelections(t *t
 func TestSelectionsPastTheLimitAreLeftOutAndSaidToBe(t *testing.T) {
 	var wanted []*pb.Selection
 	for i := range pushes.MaxSelections + 2 {
-		long := &pb.Selection{Follow: strings.Repeat(`\`, versions.MaxLength), Present: fmt.Sprintf("%0128d", i), Highest: strings.Repeat("9", 128)}
+		long := &pb.Selection{
+			Follow: strings.Repeat(`\`, versions.MaxLength), Present: fmt.Sprintf("%0128d", i), Highest: strings.Repeat("9", 128),
+		}
 		wanted = append(wanted, long, long)
 	}
 	last := wanted[len(wanted)-1]
@@ -68,9 +70,9 @@ func TestSelectionsPastTheLimitAreLeftOutAndSaidToBe(t *testing.T) {
 
 func TestANamespaceHasOnlyItsOwnSelections(t *testing.T) {
 	record := pushes.Record{Image: "reg.example.com/web:*", Cluster: "eu", Namespace: "shop"}
-	common := &pb.Tag{Selections: []*pb.Selection{selection("1.0", "1.9")}}
-	own := &pb.Tag{Selections: []*pb.Selection{selection("1.0", "1.1")}}
-	if got := pushes.Selected(record.Merge(common, own), selection("1.0", "")); got.GetHighest() != "1.1" {
+	common := &pb.Tag{Selections: []*pb.Selection{selection("1.9")}}
+	own := &pb.Tag{Selections: []*pb.Selection{selection("1.1")}}
+	if got := pushes.Selected(record.Merge(common, own), selection("")); got.GetHighest() != "1.1" {
 		t.Errorf("got %v", got)
 	}
 	if got := record.Merge(common, nil).GetSelections(); got != nil {

@@ -10,10 +10,17 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// BenchmarkPollOfVersions includes the work of its registry, which is on loopback. Every tag is a version that each policy allows.
+// BenchmarkPollOfVersions includes the work of its registry, which is on loopback. Every tag is a version within each range. With a
+// suffix, which no tag has, all the higher ones have to be sorted and refused: that is the worst case.
 func BenchmarkPollOfVersions(b *testing.B) {
-	for _, c := range []struct{ tags, policies, selections int }{{10_000, 1, 1}, {10_000, 1, 500}, {10_000, 10, 500}, {100_000, 1, 1}} {
-		b.Run(fmt.Sprintf("tags=%d,policies=%d,selections=%d", c.tags, c.policies, c.selections), func(b *testing.B) {
+	for _, c := range []struct {
+		tags, policies, selections int
+		suffix                     string
+	}{
+		{10_000, 1, 1, ""}, {10_000, 1, 500, ""}, {10_000, 10, 500, ""}, {100_000, 1, 1, ""},
+		{10_000, 1, 1, "-alpine"}, {10_000, 1, 50, "-alpine"},
+	} {
+		b.Run(fmt.Sprintf("tags=%d,policies=%d,selections=%d%s", c.tags, c.policies, c.selections, c.suffix), func(b *testing.B) {
 			b.Setenv("DOCKER_CONFIG", b.TempDir())
 			mux := http.NewServeMux()
 			mux.HandleFunc("/v2/{$}", func(http.ResponseWriter, *http.Request) {})
@@ -23,12 +30,13 @@ func BenchmarkPollOfVersions(b *testing.B) {
 			var asked []*pb.Selection
 			for i := range c.selections {
 				follow := fmt.Sprintf("semver:^1.0.%d", i*c.policies/c.selections)
-				asked = append(asked, &pb.Selection{Follow: follow, Present: fmt.Sprintf("1.1.%d", i)})
+				asked = append(asked, &pb.Selection{Follow: follow, Present: fmt.Sprintf("1.1.%d%s", i, c.suffix)})
 			}
 			client := registry.New(nil)
 			b.ReportAllocs()
 			for b.Loop() {
-				if found, err := client.Select(b.Context(), server.Listener.Addr().String()+"/shop/web", asked); err != nil || found[0].GetHighest() == "" {
+				found, err := client.Select(b.Context(), server.Listener.Addr().String()+"/shop/web", asked)
+				if err != nil || (found[0].GetHighest() == "") != (c.suffix != "") {
 					b.Fatal(found, err)
 				}
 			}

@@ -219,7 +219,8 @@ func TestAListWithPullSecretsIsTheWatchersAndOneThatIsTooOldSaysSo(t *testing.T)
 		t.Errorf("with a stale pull secret: %v", got)
 	}
 	for _, old := range []*pb.RegistryAnswer{{Problem: "tag can only contain the characters"}, {Digest: child}} {
-		if got := ask(func() *pb.RegistryAnswer { return old }); !strings.Contains(got.GetProblem(), "lists no tags with pull secrets; upgrade") {
+		got := ask(func() *pb.RegistryAnswer { return old })
+		if !strings.Contains(got.GetProblem(), "lists no tags with pull secrets; upgrade") {
 			t.Errorf("after %v: %v", old, got)
 		}
 	}

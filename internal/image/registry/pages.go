@@ -36,14 +36,17 @@ func (g pageGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	next, err := request.URL.Parse(link)
-	registry := url.URL{Host: g.repository.RegistryStr()} // After a redirect, the request's host is another.
-	if err != nil || !strings.EqualFold(next.Hostname(), request.URL.Hostname()) && !strings.EqualFold(next.Hostname(), registry.Hostname()) {
+	registry := &url.URL{Host: g.repository.RegistryStr()} // After a redirect, the request's host is another.
+	if err != nil || !sameHost(next, request.URL) && !sameHost(next, registry) {
 		_ = response.Body.Close() // Nothing of it is used.
 		return nil, errForeignLink
 	}
 	response.Header.Set("Link", "<"+listAddress(g.repository)+next.RawQuery+">")
 	return response, nil
 }
+
+// sameHost ignores ports, which a proxy may leave out.
+func sameHost(a, b *url.URL) bool { return strings.EqualFold(a.Hostname(), b.Hostname()) }
 
 var (
 	linkWithParameters = regexp.MustCompile(`<([^>]*)>([^<]*)`)

@@ -27,7 +27,7 @@ func NewChooser(policy Policy, tags []string) *Chooser {
 // Highest returns the tag that a poll moves a container to, or "" if there is none.
 func (c *Chooser) Highest(present string) string {
 	floor := "" // No lower tag can win.
-	if c.policy.Order() == Highest || c.policy.Fits(present) {
+	if c.policy.Fits(present) {
 		floor = present
 	}
 	var best []string // One version may have several spellings.

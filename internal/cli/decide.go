@@ -78,7 +78,7 @@ func undecided(response *pb.DecideResponse) error {
 	if n := response.GetWaiting(); n > 0 && response.GetCount() == 0 {
 		return fmt.Errorf("nothing was rejected, and the rule has %s; give their ids from `sexton queue`", stillWaiting(n))
 	}
-	if unready := response.GetUnready(); len(unready) > 0 {
+	if unready := response.GetUnready(); len(unready) > 0 && response.GetCount() == 0 {
 		report := unready[0]
 		return fmt.Errorf("nothing can be decided for %s in cluster %s while it is not ready: %s",
 			ledger.RuleKey(report.GetRule()), report.GetCluster(), report.GetProblem())

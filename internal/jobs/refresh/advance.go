@@ -17,7 +17,9 @@ func advance(in *input, out *output, m *memory) {
 	rollout.noteWrite()
 	rollout.noteRemovals()
 	for _, t := range m.tracks {
-		followPin(in, out, t)
+		if t.use.useKind == ofImage { // The pin of a move is kept by the track of its tag.
+			followPin(in, out, t)
+		}
 		t.PastStage = t.GetPastStage() || t.state.isRunning() && t.use.hasStage() && rollout.hasHadEffect()
 	}
 	rollout.reconsider()

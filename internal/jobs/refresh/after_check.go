@@ -100,7 +100,8 @@ func membersOf(in *input, rule *Rule, u *use) (members []member) {
 		for i, t := range view.Tracks(decided) {
 			standing := standingAt(decided, i)
 			isLater := there == in.cluster && slices.Contains(standing.GetRules(), rule.Key)
-			if !isLater && slices.Contains(standing.GetRules(), rule.Stage.ruleKey()) && slices.ContainsFunc(view.Repositories(t), isOfRepository) {
+			isInStage := !isLater && slices.Contains(standing.GetRules(), rule.Stage.ruleKey())
+			if isInStage && slices.ContainsFunc(view.Repositories(t), isOfRepository) {
 				members = append(members, member{decided: decided, track: t, standing: standing})
 			}
 		}
@@ -155,7 +156,7 @@ func (c stageCheck) isAboutPush(m member) bool {
 	if c.push.GetDigest() == "" {
 		return cause != nil && pushes.Key(cause) == pushes.Key(c.push)
 	}
-	return cause.GetDigest() == c.push.GetDigest() || slices.Contains(c.push.GetChildren(), cause.GetDigest())
+	return hasDigest(c.push, cause.GetDigest())
 }
 
 // byStandings says which member has failed on the push, or else which is still at work on it, or returns nil.

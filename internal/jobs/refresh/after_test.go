@@ -19,7 +19,8 @@ import (
 
 const (
 	stagingRule    = `{"selector": {"matchLabels": {"stage": "staging"}}, "follow": "semver:^1.4", "onStall": "Rollback", "timeout": "1m"}`
-	productionRule = `{"selector": {"matchLabels": {"stage": "production"}}, "follow": "semver:^1.4", "after": {"rule": "rule", "soak": "10m"}%s}`
+	productionRule = `{"selector": {"matchLabels": {"stage": "production"}}, "follow": "semver:^1.4",
+		"after": {"rule": "rule", "soak": "10m"}%s}`
 )
 
 func inStage(stage string) func(*pb.Workload) {
@@ -45,7 +46,9 @@ func (w *world) expectProgresses(push *pb.Push, want ...string) {
 
 // standingFor returns an app's standing on its latest cause.
 func (w *world) standingFor(a *app) *pb.Standing {
-	return slices.MaxFunc(w.caseOf(a).GetStandings(), func(x, y *pb.Standing) int { return x.GetSince().AsTime().Compare(y.GetSince().AsTime()) })
+	return slices.MaxFunc(w.caseOf(a).GetStandings(), func(x, y *pb.Standing) int {
+		return x.GetSince().AsTime().Compare(y.GetSince().AsTime())
+	})
 }
 
 func (w *world) expectHeld(a *app, message string) {
@@ -147,6 +150,9 @@ func TestAVersionThatHasPassedStagingGoesOnAfterALaterOneIsRolledBackThere(t *te
 }
 
 func TestWhatIsNoSuccessInAStage(t *testing.T) {
+	editStaging := func(from, to string) func(*world, *app) {
+		return func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, from, to, 1)) }
+	}
 	for want, prepare := range map[string]func(*world, *app){
 		"has no workload that uses": func(w *world, _ *app) { w.setRule(`{"images": ["other.test/*"]}`) },
 		"has any pods": func(w *world, staging *app) {
@@ -154,13 +160,11 @@ func TestWhatIsNoSuccessInAStage(t *testing.T) {
 			w.publishApp(staging)
 			w.remakePods(staging)
 		},
-		"does not get it (AwaitingApproval": func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "{", `{"mode": "Approve", `, 1)) },
-		"does not run it":                   func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "^1.4", "~1.4", 1)) },
-		"which is not ready: spec.follow":   func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "^1.4", "one", 1)) },
+		"does not get it (AwaitingApproval": editStaging("{", `{"mode": "Approve", `),
+		"does not run it":                   editStaging("^1.4", "~1.4"),
+		"which is not ready: spec.follow":   editStaging("^1.4", "one"),
 		"there is no RefreshRule/rule":      func(w *world, _ *app) { newOperator(w).deleteRule() },
-		"leads in a circle": func(w *world, _ *app) {
-			w.setRule(strings.Replace(stagingRule, "{", `{"after": {"rule": "second"}, `, 1))
-		},
+		"leads in a circle":                 editStaging("{", `{"after": {"rule": "second"}, `),
 	} {
 		t.Run(want, func(t *testing.T) {
 			w, staging, production := staged(t, "")

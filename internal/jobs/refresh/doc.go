@@ -86,5 +86,5 @@
 // package answers read the stored standings too, so their reasons are part of the stored form.
 //
 // Workers ask the policy again about a live workload through confirm.go. notifywait.go and version_progress.go answer
-// `sexton notify --wait`, and outlook.go answers `why` and `plan`.
+// `sexton notify --wait`, wait*.go `sexton wait`, and outlook.go answers `why` and `plan`.
 package refresh

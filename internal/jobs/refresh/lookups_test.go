@@ -115,11 +115,12 @@ func (w *world) answerWatches(from *repository, repeating bool) *pb.Tag {
 // resolveTag asks the registry for a tag's digest, and returns the tag's state to store, or nil.
 func (w *world) resolveTag(from *repository, watches []*pb.TagWatch) *pb.Tag {
 	found := &pb.LookUp{After: pushes.Newest(from.tag), Time: timestamppb.New(w.clock())}
-	if w.registryDown {
+	switch {
+	case w.registryDown:
 		found.Problem = "it is down"
-	} else if from.registry == "" {
+	case from.registry == "":
 		found.Problem, found.Missing = "there is no such tag", true
-	} else {
+	default:
 		found.Digest = from.registry
 		found.Children = []string{childOf(from.registry)}
 	}

@@ -44,9 +44,6 @@ func (t *track) awaitsRepin() bool { return t.GetKeptPin() != "" && t.use.lostPi
 // followPin has a track remember the pin that is to be put back, and gives one up for good that is not. Only what the planner
 // has seen or decided counts, since a record may have been left behind long ago.
 func followPin(in *input, out *output, t *track) {
-	if t.use.useKind != ofImage { // The pin of a move is kept by the track of its tag.
-		return
-	}
 	lost := t.use.lostPin()
 	if lost == "" {
 		t.KeptPin = t.use.templatePin()

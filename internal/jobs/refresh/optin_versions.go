@@ -76,12 +76,9 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 	if asksForNone || chosen.isNever() || !o.hasWritableTemplate() {
 		return nil
 	}
-	refresh := o.imageChoice()
+	refresh := o.refreshChoiceBeside(chosen)
 	if refresh.isNever() {
-		if isOfNamespace := o.ownRefreshValue() == "" && o.keelValue() == ""; !isOfNamespace || !chosen.isOwn {
-			return nil
-		}
-		refresh = choice{}
+		return nil
 	}
 	scope = filter(scope, func(rule *Rule) bool { return rule.Follow != nil || slices.Contains(rule.Triggers, OnImage) })
 	for _, image := range images {
@@ -95,6 +92,15 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 		}
 	}
 	return uses
+}
+
+// refreshChoiceBeside is imageChoice, except that a workload's own wish to follow versions is nearer than its namespace's never.
+func (o optIn) refreshChoiceBeside(chosen followChoice) choice {
+	refresh := o.imageChoice()
+	if isOfNamespace := o.ownRefreshValue() == "" && o.keelValue() == ""; refresh.isNever() && isOfNamespace && chosen.isOwn {
+		return choice{}
+	}
+	return refresh
 }
 
 // versionUse returns the use of versions that goes with a use of an image, or nil if its containers do not move.

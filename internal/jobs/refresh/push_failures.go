@@ -38,7 +38,11 @@ func (r registry) reportFailures(t *track) {
 // keepFailures is for a simulation. That looks nothing up, so what was failing still is, under the rules that apply now.
 func (r registry) keepFailures(t *track) {
 	for _, stored := range r.in.stored.GetFailingLookUps() {
-		if hasName(t.use.names, stored.GetImage()) {
+		isOwn := hasName(t.use.names, stored.GetImage())
+		if t.followsVersions() { // It polls the list, and the tags that it finds there.
+			isOwn = !isOwn && t.use.isOfRepository(stored.GetImage())
+		}
+		if isOwn {
 			failing := proto.CloneOf(stored)
 			failing.Rules = t.use.ruleKeys()
 			r.out.Case.FailingLookUps = append(r.out.Case.FailingLookUps, failing)
@@ -48,7 +52,8 @@ func (r registry) keepFailures(t *track) {
 
 func (r registry) reportFailure(t *track, failing *pb.FailingLookUp) {
 	isOfImage := func(other *pb.FailingLookUp) bool { return other.GetImage() == failing.GetImage() }
-	if slices.ContainsFunc(r.out.Case.GetFailingLookUps(), isOfImage) { // Two of the workload's images are aliases.
+	// Two of the workload's images may be aliases.
+	if r.in.cluster.View.Simulated || slices.ContainsFunc(r.out.Case.GetFailingLookUps(), isOfImage) {
 		return
 	}
 	before := firstOf(r.in.stored.GetFailingLookUps(), isOfImage)

@@ -60,10 +60,14 @@ func (r rollout) settle(t *track, on event, verdict *ledger.Verdict) {
 			beginRollback(r.out, t, cause)
 			return
 		}
-		verdict = ledger.Say(verdict.Result, verdict.Reason, "%s; it is not rolled back, since %s", verdict.Message, whyNot.Message)
+		verdict = notRolledBack(verdict, whyNot)
 	}
 	t.move(on)
 	r.out.report(t, verdict)
+}
+
+func notRolledBack(stall, whyNot *ledger.Verdict) *ledger.Verdict {
+	return ledger.Say(stall.Result, stall.Reason, "%s; it is not rolled back, since %s", stall.Message, whyNot.Message)
 }
 
 // rollbackOf returns the cause that takes back some writes of a push.
@@ -145,7 +149,7 @@ func (a assessor) isRollbackDue(t *track) bool {
 	}
 	method, skip := chooseMethod(a.in.Workload, t.use, t.Push)
 	if skip != nil {
-		a.out.report(t, ledger.Say(skip.Result, skip.Reason, "%s; it is not rolled back, since %s", t.Push.GetRollback().GetWhy(), skip.Message))
+		a.out.report(t, notRolledBack(ledger.Say(skip.Result, skip.Reason, "%s", t.Push.GetRollback().GetWhy()), skip))
 		return false
 	}
 	return !a.isHeld(t, method) && !a.awaitsUpdate(t, method)
@@ -186,7 +190,13 @@ func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool 
 		return true
 	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
 		return true
+	default:
+		return h.wouldWait(in, out, t, news)
 	}
+}
+
+// wouldWait reports whether something would keep a track from starting at once, if it had another cause.
+func (h history) wouldWait(in *input, out *output, t *track, news *pb.Push) bool {
 	next := tentative(t, news)
 	_, skip := chooseMethod(in.Workload, t.use, news)
 	isCoolingDown := t.use.limits().cooldown > 0 && out.waitsUntil(h.lastStarted.Add(t.use.limits().cooldown))

@@ -239,7 +239,8 @@ func compile(c *rules.Compiler) rules.Rule {
 	}
 	rule.Aliases = compileAliases(c, spec.Aliases)
 	if after := spec.After; after != nil {
-		rule.Stage = &Stage{Cluster: cmp.Or(after.Cluster, c.Cluster()), Rule: after.Rule, Soak: c.Duration("spec.after.soak", after.Soak, 0)}
+		soak := c.Duration("spec.after.soak", after.Soak, 0)
+		rule.Stage = &Stage{Cluster: cmp.Or(after.Cluster, c.Cluster()), Rule: after.Rule, Soak: soak}
 		rule.Consults = []string{rule.Stage.Cluster}
 	}
 	return rule

@@ -71,7 +71,6 @@ func (c methodChoice) auto() (*method, *ledger.Verdict) {
 		return byPin, nil
 	}
 	containers := c.use.containers()
-	mayKeepOld := func(container *pb.Container) bool { return container.GetPullPolicy() != pullAlways }
 	if !c.cause.GetLocal() && slices.ContainsFunc(containers, mayKeepOld) {
 		// If admission resolves the tag, a restart will do. A pin is surer, though, since admission may use a cache.
 		whyNot := c.whyNoAutoPin()
@@ -127,6 +126,8 @@ func (c methodChoice) whyNoPin() *ledger.Verdict {
 		return nil
 	}
 }
+
+func mayKeepOld(container *pb.Container) bool { return container.GetPullPolicy() != pullAlways }
 
 func neverPulls(container *pb.Container) bool { return container.GetPullPolicy() == pullNever }
 

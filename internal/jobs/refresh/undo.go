@@ -42,7 +42,8 @@ func undo(cluster *view.Cluster, entry *pb.Entry) (*job.Undoing, *ledger.Verdict
 	}
 	p, whyNot := newPreview(cluster, entry.GetTarget().GetUid())
 	if whyNot != nil {
-		return nil, ledger.Say(ledger.Skipped, ledger.NotOptedIn, "the workload is gone or no longer opted in, so Sexton has no record of what it ran")
+		return nil, ledger.Say(ledger.Skipped, ledger.NotOptedIn,
+			"the workload is gone or no longer opted in, so Sexton has no record of what it ran")
 	}
 	undone := firstOf(p.writes.made, func(write *pb.Write) bool {
 		push := write.GetPush()
@@ -53,7 +54,7 @@ func undo(cluster *view.Cluster, entry *pb.Entry) (*job.Undoing, *ledger.Verdict
 	}
 	switch {
 	case undone == nil || undone.GetOnlyRemoved():
-		return nil, ledger.Say(ledger.Skipped, ledger.Superseded, "only the last pin or move of a container can be undone, and this is not that")
+		return nil, ledger.Say(ledger.Skipped, ledger.Superseded, "only the last pin or move of a container can be undone")
 	case !mayBeUndone(undone):
 		return nil, ledger.Say(ledger.Skipped, ledger.AlreadyDone, "it has been rolled back already")
 	default:
@@ -75,13 +76,15 @@ func (p *preview) planUndo(undone *pb.Write) (*job.Undoing, *ledger.Verdict) {
 		ruleKeys = append(ruleKeys, t.use.ruleKeys()...)
 	}
 	if len(plans) == 0 {
-		return nil, ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its image or its opt-in has changed since, and an undo never overwrites that")
+		return nil, ledger.Say(ledger.Skipped, ledger.NoLongerWanted,
+			"its image or its opt-in has changed since, and an undo never overwrites that")
 	}
 	push := undone.GetPush()
 	return &job.Undoing{Plan: strings.Join(plans, ", and "), Request: &pb.Ruling{
 		Cluster: p.in.cluster.Name, Ticket: undoTicket(p.in, undone.GetStamp()), CaseKey: caseKey(p.in.Ref.GetUid()).Proto(),
-		Target: p.in.Ref, TargetUid: p.in.Ref.GetUid(), Action: ledger.Rollback, Rules: slices.Compact(slices.Sorted(slices.Values(ruleKeys))),
-		Push: &pb.Push{Id: push.GetId(), Image: push.GetImage(), Digest: push.GetDigest(), Received: push.GetReceived()},
+		Target: p.in.Ref, TargetUid: p.in.Ref.GetUid(), Action: ledger.Rollback,
+		Rules: slices.Compact(slices.Sorted(slices.Values(ruleKeys))),
+		Push:  &pb.Push{Id: push.GetId(), Image: push.GetImage(), Digest: push.GetDigest(), Received: push.GetReceived()},
 	}}, nil
 }
 

@@ -134,12 +134,12 @@ func moveFor(in *input, u *use, push *pb.Push) *pb.Move {
 		return move
 	}
 	isOtherBuild := func(digest string) bool {
-		return digest != push.GetDigest() && !slices.Contains(push.GetChildren(), digest)
+		return !hasDigest(push, digest)
 	}
 	hadOtherBuild := slices.ContainsFunc(pushedDigests(in, []string{push.GetImage()}), isOtherBuild)
-	mayKeepOld := hadOtherBuild && slices.ContainsFunc(u.containers(), func(c *pb.Container) bool { return c.GetPullPolicy() != pullAlways })
 	staysPinned := imagename.BareTag(push.GetImage()) == u.tag() && u.isPinned()
-	move.Pins = u.strategy == Pin || u.atAdmission || mayKeepOld || staysPinned
+	needsPin := staysPinned || hadOtherBuild && slices.ContainsFunc(u.containers(), mayKeepOld)
+	move.Pins = u.strategy == Pin || u.atAdmission || needsPin
 	return move
 }
 

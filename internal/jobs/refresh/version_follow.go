@@ -58,8 +58,12 @@ func (versionTrigger) follow(in *input, out *output, past history, t *track) cau
 
 // isOtherBuild reports whether a push of the tag of a track's cause came after that, and asks for something more.
 func (t *track) isOtherBuild(push *pb.Push) bool {
-	isSameBuild := push.GetDigest() != "" && pushes.Names(&pb.LookUp{Digest: t.Push.GetDigest(), Children: t.Push.GetChildren()}, push.GetDigest())
-	return newer(push, t.Push) && (push.GetForce() || push.GetLocal() || !isSameBuild)
+	return newer(push, t.Push) && (push.GetForce() || push.GetLocal() || !hasDigest(t.Push, push.GetDigest()))
+}
+
+// hasDigest reports whether a digest is that of a track's push, or of one of its platforms.
+func hasDigest(push *pb.Push, digest string) bool {
+	return digest != "" && (digest == push.GetDigest() || slices.Contains(push.GetChildren(), digest))
 }
 
 func (f versionFollower) memory() *pb.Following { return f.track.GetFollowing() }

@@ -28,6 +28,9 @@ func (f versionFollower) poll() []*ledger.Verdict {
 		return []*ledger.Verdict{ledger.Say(ledger.Skipped, ledger.NotWatched,
 			"a poll finds no new tag for %s, since that needs semver, or a regexp with a group to sort by", u.follow.policy)}
 	}
+	if f.in.cluster.View.Simulated {
+		r.keepFailures(t)
+	}
 	if !r.isAsked() {
 		return nil
 	}
@@ -51,6 +54,8 @@ func (f versionFollower) noteHighest(highest string) {
 		if highest != "" {
 			f.track.raiseListed(highest)
 		}
+	case highest == "" && memory.GetListedAt() != nil: // It has been moved to, or deleted.
+		memory.Listed, memory.ListedAt = "", nil
 	case highest == "" || highest == memory.GetListed():
 	case memory.GetListedAt() != nil || f.track.isAboveListed(highest):
 		memory.Listed, memory.ListedAt = highest, timestamppb.New(f.in.clock.now)

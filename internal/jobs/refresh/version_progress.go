@@ -45,14 +45,12 @@ func (p pushProgress) byVersions(cluster *view.Cluster) (status string, verdict 
 func (p pushProgress) byMove(t *track) (status string, verdict *ledger.Verdict) {
 	p.use = t.use
 	verdict, shown := ledger.VerdictOf(t.standing), readStanding(t.standing)
-	isOtherBuild := p.push.GetDigest() != "" && p.push.GetDigest() != t.Push.GetDigest() &&
-		!slices.Contains(t.Push.GetChildren(), p.push.GetDigest())
 	switch {
 	case !shown.assessed:
 		return pushes.Pending, notDecided
 	case p.nobodyAsked():
 		return pushes.Ignored, verdict
-	case isOtherBuild:
+	case p.push.GetDigest() != "" && !hasDigest(t.Push, p.push.GetDigest()):
 		return pushes.Failed, pushedAgain(t.Push)
 	case t.changesTag() && shown.noPodStale: // Somebody else had set the tag, and has set another since.
 		return pushes.Failed, setByHand(t)

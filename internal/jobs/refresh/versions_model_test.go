@@ -77,7 +77,8 @@ func (r *releases) judge(a *app, command *pb.Command) {
 	}
 	for _, track := range command.GetRefresh().GetTracks() {
 		if objection := r.objection(a, track); objection != "" {
-			r.t.Fatalf("%s of %s for %v: %s; the effects are %q", track.GetAction(), a.fact.GetRef().GetName(), track.GetPush(), objection, r.effects)
+			r.t.Fatalf("%s of %s for %v: %s; the effects are %q",
+				track.GetAction(), a.fact.GetRef().GetName(), track.GetPush(), objection, r.effects)
 		}
 	}
 }

@@ -183,6 +183,22 @@ func TestAPollFindsTheHighestTagAndAfterAPersonsChangeOnlyAHigherOne(t *testing.
 	}
 }
 
+func TestAPolledTagThatIsDeletedBeforeItsMoveIsForgotten(t *testing.T) {
+	a := following(caret)
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.repositoryOf(web + ":1.6.0").registry = digest(2)
+	w.settle()
+	w.repositoryOf(web + ":1.6.0").registry = ""
+	w.pollTwice()
+	if failing := w.caseOf(a).GetFailingLookUps(); len(failing) > 0 {
+		t.Errorf("it still reports %v", failing)
+	}
+	w.repositoryOf(web + ":1.5.0").registry = digest(3)
+	w.pollTwice()
+	w.expectOn(a, "1.5.0", 3, "setImage")
+}
+
 func TestATagThatTheRegistryLacksIsNotWrittenAndKeepsNoOtherWaiting(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a).withLookUps()
@@ -232,6 +248,7 @@ func TestASecondPushOfTheTagThatAMoveHasWrittenIsRefreshedLikeAnyOther(t *testin
 }
 
 func TestWhatKeepsAContainerFromMoving(t *testing.T) {
+	const byRule, moved = `{"follow": "semver:^1.4"}`, "ready Refreshed"
 	sidecarOn := func(tag string) func(*pb.Workload) {
 		return func(spec *pb.Workload) {
 			spec.Containers = append(spec.Containers, &pb.Container{Name: "side", Image: sideImage, Tag: sideImage})
@@ -245,23 +262,24 @@ func TestWhatKeepsAContainerFromMoving(t *testing.T) {
 		// want is the progress of a push of 1.5.0, or "" if the workload is not listed.
 		want string
 	}{
-		"nothing, under a rule":           {app: following(""), rule: `{"follow": "semver:^1.4"}`, want: "ready Refreshed"},
-		"nothing, below the range":        {app: following(caret, onTag("1.2.0")), want: "ready Refreshed"},
-		"nothing, beside a sidecar":       {app: following(caret, sidecarOn("1.4.0")), want: "ready Refreshed"},
-		"nothing, in a CronJob":           {app: following(caret, noReplicas), edit: func(a *app) { a.kind = cronJob }, want: "ready Refreshed"},
-		"a tag that does not fit, of two": {app: following(caret, sidecarOn("1.2.0"))},
-		"a tag that is no version":        {app: following(caret, onTag("latest")), want: "ignored NotFollowed"},
-		"a digest of the user's":          {app: following(caret, func(spec *pb.Workload) { spec.Containers[0].Digest = digest(1) })},
-		"Flux":                            {app: following(caret), edit: func(a *app) { a.gitOps = "Flux" }, want: "failed GitOpsManaged"},
-		"refresh: never":                  {app: following(caret), edit: func(a *app) { a.annotation = "never" }},
-		"follow: never":                   {app: following("never"), rule: `{"follow": "semver:^1.4"}`},
-		"a range that does not parse":     {app: following("semver:one"), rule: `{"follow": "semver:*"}`, want: "ignored InvalidAnnotation"},
-		"a rule that does not parse":      {app: following(""), rule: `{"follow": "regexp:("}`},
-		"rules that disagree":             {app: following(""), rule: `{"follow": "semver:^1"}`, other: `{"follow": "semver:~1.4"}`, want: "ignored Contested"},
-		"a rule's images":                 {app: following(""), rule: `{"follow": "semver:^1", "images": ["*:1.4.*"]}`, want: "ignored NotFollowed"},
-		"another rule's mode":             {app: following(caret), rule: `{"mode": "Approve"}`, want: "failed AwaitingApproval"},
-		"another rule's window":           {app: following(caret), rule: `{"suspend": false` + windowed + `}`, want: "pending OutsideWindow"},
-		"a dry run":                       {app: following(caret), rule: `{"mode": "DryRun"}`, want: "failed DryRun"},
+		"nothing, under a rule":     {app: following(""), rule: byRule, want: moved},
+		"nothing, below the range":  {app: following(caret, onTag("1.2.0")), want: moved},
+		"nothing, beside a sidecar": {app: following(caret, sidecarOn("1.4.0")), want: moved},
+		"nothing, in a CronJob":     {app: following(caret, noReplicas), edit: func(a *app) { a.kind = cronJob }, want: moved},
+		"a misfit beside a sidecar": {app: following(caret, sidecarOn("1.2.0"))},
+		"a tag that is no version":  {app: following(caret, onTag("latest")), want: "ignored NotFollowed"},
+		"a digest of the user's":    {app: following(caret, func(spec *pb.Workload) { spec.Containers[0].Digest = digest(1) })},
+		"Flux":                      {app: following(caret), edit: func(a *app) { a.gitOps = "Flux" }, want: "failed GitOpsManaged"},
+		"refresh: never":            {app: following(caret), edit: func(a *app) { a.annotation = "never" }},
+		"follow: never":             {app: following("never"), rule: byRule},
+		"follow: false":             {app: following("false"), rule: byRule},
+		"a bad range":               {app: following("semver:one"), rule: byRule, want: "ignored InvalidAnnotation"},
+		"a bad rule":                {app: following(""), rule: `{"follow": "regexp:("}`},
+		"rules that disagree":       {app: following(""), rule: byRule, other: `{"follow": "semver:~1.4"}`, want: "ignored Contested"},
+		"a rule's images":           {app: following(""), rule: `{"follow": "glob:*", "images": ["*:1.4.*"]}`, want: "ignored NotFollowed"},
+		"another rule's mode":       {app: following(caret), rule: `{"mode": "Approve"}`, want: "failed AwaitingApproval"},
+		"another rule's window":     {app: following(caret), rule: `{"suspend": false` + windowed + `}`, want: "pending OutsideWindow"},
+		"a dry run":                 {app: following(caret), rule: `{"mode": "DryRun"}`, want: "failed DryRun"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.edit != nil {
@@ -273,7 +291,7 @@ func TestWhatKeepsAContainerFromMoving(t *testing.T) {
 			push := w.release("1.5.0", 2, nil)
 			w.pass(time.Minute)
 			got := strings.Join(w.progress(push), ", ")
-			if moves := strings.HasPrefix(c.want, "ready"); got != c.want || (c.app.tag() == "1.5.0") != moves {
+			if got != c.want || (c.app.tag() == "1.5.0") != (c.want == moved) {
 				t.Errorf("it is on %s, and the progress is %q, not %q", c.app.tag(), got, c.want)
 			}
 		})

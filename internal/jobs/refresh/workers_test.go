@@ -84,12 +84,8 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 		return verdict
 	}
 	containers := a.fact.GetWorkload().GetContainers()
-	for _, track := range command.GetRefresh().GetTracks() {
-		push, isChecked := track.GetPush(), track.GetAction() == ledger.Pin || track.GetAction() == ledger.SetImage
-		isAnswered := w.lookUps && !w.registryDown && !push.GetLocal()
-		if isChecked && isAnswered && push.GetDigest() != w.repositoryOf(push.GetImage()).registry {
-			return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
-		}
+	if slices.ContainsFunc(command.GetRefresh().GetTracks(), w.contradicts) {
+		return ledger.Say(ledger.Waiting, ledger.TagMoved, "")
 	}
 	if change.AtAdmission && a.outsideBinding && (len(change.Digests) > 0 || slices.ContainsFunc(containers, hasAdmissionPin)) {
 		return ledger.Say(ledger.Waiting, ledger.AdmissionNotInForce, "the probe got no digest")
@@ -110,6 +106,13 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 	}
 	w.publishApp(a)
 	return nil
+}
+
+// contradicts reports whether the registry says that the tag of a pin or a move has another digest, or none.
+func (w *world) contradicts(track *pb.Track) bool {
+	push, isChecked := track.GetPush(), track.GetAction() == ledger.Pin || track.GetAction() == ledger.SetImage
+	isAnswered := w.lookUps && !w.registryDown && !push.GetLocal()
+	return isChecked && isAnswered && push.GetDigest() != w.repositoryOf(push.GetImage()).registry
 }
 
 // setPin changes a template's container as the gate's write would.

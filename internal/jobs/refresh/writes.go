@@ -189,8 +189,9 @@ func imageWithoutPods(in *input, wanted *pb.Container, t *track) (tag, digest, p
 	if pin := cmp.Or(wanted.GetDigest(), wanted.GetAdmissionDigest()); pin != "" {
 		return imagename.BareTag(wanted.GetTag()), pin, ""
 	}
-	// A pod, such as that of a CronJob's next run, would have got the last build of the tag that it leaves.
-	if last := pushes.Current(tagOf(in.cluster, in.Workload, wanted.GetTag()), in.cluster.Name); t.changesTag() && pinnable(last) {
+	// Where no pod is meant to be, as in a CronJob, the next one would have got the last build of the tag that it leaves.
+	last := pushes.Current(tagOf(in.cluster, in.Workload, wanted.GetTag()), in.cluster.Name)
+	if in.wantedPods(0) == 0 && t.changesTag() && pinnable(last) {
 		return imagename.BareTag(wanted.GetTag()), last.GetDigest(), ""
 	}
 	return "", "", "no pod was running it, and its template had no pin"

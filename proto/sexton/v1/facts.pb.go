@@ -2108,7 +2108,7 @@ type LookUp struct {
 	Digest   string   `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
 	Children []string `protobuf:"bytes,4,rep,name=children,proto3" json:"children,omitempty"`
 	Problem  string   `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
-	// The problem is that the registry says that it has no such tag.
+	// The registry has said, since the last push, that it has no such tag.
 	Missing       bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

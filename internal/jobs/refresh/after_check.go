@@ -150,11 +150,15 @@ func isOfEarlierStage(in *input, t *track, other *pb.Case) bool {
 	})
 }
 
-// isAboutPush reports whether a member's cause is the push's build. Without a digest, only the very same push is.
+// isAboutPush reports whether a member's cause is the push's build. Without a digest, only the very same push is. A forced push
+// asks anew, whatever came of the build before.
 func (c stageCheck) isAboutPush(m member) bool {
 	cause := m.track.GetPush()
 	if c.push.GetDigest() == "" {
 		return cause != nil && pushes.Key(cause) == pushes.Key(c.push)
+	}
+	if isForcedSince := c.push.GetForce() && newer(c.push, cause); isForcedSince && m.standing.GetResult() == ledger.Failed {
+		return false
 	}
 	return hasDigest(c.push, cause.GetDigest())
 }

@@ -115,6 +115,25 @@ func TestABuildThatFailsInStagingStaysOutOfProductionUntilAnOperatorApprovesThat
 	}
 }
 
+func TestAFailureInStagingEndsWithAForcedPushOrWithAPersonTryingAgain(t *testing.T) {
+	for onStall, retry := range map[string]func(*world, *app){
+		"Hold":     func(w *world, _ *app) { w.release("1.5.0", 2, forced) },
+		"Rollback": func(w *world, staging *app) { w.setTag(staging, "1.5.0") },
+	} {
+		w, staging, production := staged(t, "")
+		w.setRule(strings.Replace(stagingRule, "Rollback", onStall, 1))
+		staging.isWedged = true
+		w.release("1.5.0", 2, nil)
+		w.pass(90 * time.Second)
+		staging.isWedged = false
+		w.pass(time.Hour)
+		w.expectHeld(production, "it has failed")
+		retry(w, staging)
+		w.pass(time.Hour)
+		w.expectOn(production, "1.5.0", 2, w.actions())
+	}
+}
+
 func TestAnApprovalForTheModeDoesNotPassAStageThatBreaksAfterIt(t *testing.T) {
 	w, staging, production := staged(t, approving+windowed)
 	o := newOperator(w)

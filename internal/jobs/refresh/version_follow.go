@@ -111,6 +111,10 @@ func (f versionFollower) noteSetByHand(former string) {
 		return
 	}
 	t.passCause()
+	if isRetried := !t.changesTag() && (t.state == Ended || t.state == Stalled && t.rollsBack()); isRetried {
+		t.Push.Rollback = nil // A person is trying it again, so the former verdict no longer tells what runs.
+		t.startOver(t.Track)
+	}
 	if t.state == Open || t.state.isRunning() || t.state == Refreshed {
 		verdict := setByHand(t)
 		t.move(ended)

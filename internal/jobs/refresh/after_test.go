@@ -19,7 +19,8 @@ import (
 
 const (
 	stagingRule    = `{"selector": {"matchLabels": {"stage": "staging"}}, "follow": "semver:^1.4", "onStall": "Rollback", "timeout": "1m"}`
-	productionRule = `{"selector": {"matchLabels": {"stage": "production"}}, "follow": "semver:^1.4", "after": {"rule": "rule", "soak": "10m"}%s}`
+	productionRule = `{"selector": {"matchLabels": {"stage": "production"}}, "follow": "semver:^1.4",
+		"after": {"rule": "rule", "soak": "10m"}%s}`
 )
 
 func inStage(stage string) func(*pb.Workload) {
@@ -45,7 +46,9 @@ func (w *world) expectProgresses(push *pb.Push, want ...string) {
 
 // standingFor returns an app's standing on its latest cause.
 func (w *world) standingFor(a *app) *pb.Standing {
-	return slices.MaxFunc(w.caseOf(a).GetStandings(), func(x, y *pb.Standing) int { return x.GetSince().AsTime().Compare(y.GetSince().AsTime()) })
+	return slices.MaxFunc(w.caseOf(a).GetStandings(), func(x, y *pb.Standing) int {
+		return x.GetSince().AsTime().Compare(y.GetSince().AsTime())
+	})
 }
 
 func (w *world) expectHeld(a *app, message string) {
@@ -102,10 +105,32 @@ func TestABuildThatFailsInStagingStaysOutOfProductionUntilAnOperatorApprovesThat
 	w.expectOn(staging, "1.4.0", 1, "setImage rollback")
 	w.expectHeld(production, "it has failed in Deployment shop/app0")
 	w.expectProgresses(push, "failed AwaitingStage", "failed RolledBack")
+	if report := policy.Reports(w.cluster())[1]; report.GetHeldReason() != ledger.AwaitingStage {
+		t.Errorf("after the failure the rule's report is %v", report)
+	}
 	o.answer(answers.Request{Approve: true, IDs: []string{w.standingFor(production).GetId()}})
 	w.pass(time.Minute)
 	if production.tag() != "1.5.0" {
 		t.Errorf("after an approval it stands at %v", w.standingFor(production))
+	}
+}
+
+func TestAFailureInStagingEndsWithAForcedPushOrWithAPersonTryingAgain(t *testing.T) {
+	for onStall, retry := range map[string]func(*world, *app){
+		"Hold":     func(w *world, _ *app) { w.release("1.5.0", 2, forced) },
+		"Rollback": func(w *world, staging *app) { w.setTag(staging, "1.5.0") },
+	} {
+		w, staging, production := staged(t, "")
+		w.setRule(strings.Replace(stagingRule, "Rollback", onStall, 1))
+		staging.isWedged = true
+		w.release("1.5.0", 2, nil)
+		w.pass(90 * time.Second)
+		staging.isWedged = false
+		w.pass(time.Hour)
+		w.expectHeld(production, "it has failed")
+		retry(w, staging)
+		w.pass(time.Hour)
+		w.expectOn(production, "1.5.0", 2, w.actions())
 	}
 }
 
@@ -114,7 +139,15 @@ func TestAnApprovalForTheModeDoesNotPassAStageThatBreaksAfterIt(t *testing.T) {
 	o := newOperator(w)
 	w.beforeWrite = nil
 	w.release("1.5.0", 2, nil)
-	w.pass(11 * time.Minute)
+	w.pass(time.Minute)
+	w.agenda.Report(w.cluster(), w.clock())
+	if report := policy.Reports(w.cluster())[1]; report.GetHeldReason() != "" || report.GetHeld() != 1 {
+		t.Errorf("during the soak the rule's report is %v", report)
+	}
+	if o.answer(answers.Request{Approve: true, Rule: "RefreshRule/second"}) {
+		t.Fatal("the approval of the whole rule has passed the stage")
+	}
+	w.pass(10 * time.Minute)
 	w.expect(production, "setImage", "held AwaitingApproval")
 	o.answer(answers.Request{Approve: true, HeldOnly: true})
 	w.pass(time.Minute)
@@ -136,6 +169,9 @@ func TestAVersionThatHasPassedStagingGoesOnAfterALaterOneIsRolledBackThere(t *te
 }
 
 func TestWhatIsNoSuccessInAStage(t *testing.T) {
+	editStaging := func(from, to string) func(*world, *app) {
+		return func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, from, to, 1)) }
+	}
 	for want, prepare := range map[string]func(*world, *app){
 		"has no workload that uses": func(w *world, _ *app) { w.setRule(`{"images": ["other.test/*"]}`) },
 		"has any pods": func(w *world, staging *app) {
@@ -143,13 +179,11 @@ func TestWhatIsNoSuccessInAStage(t *testing.T) {
 			w.publishApp(staging)
 			w.remakePods(staging)
 		},
-		"does not get it (AwaitingApproval": func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "{", `{"mode": "Approve", `, 1)) },
-		"does not run it":                   func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "^1.4", "~1.4", 1)) },
-		"which is not ready: spec.follow":   func(w *world, _ *app) { w.setRule(strings.Replace(stagingRule, "^1.4", "one", 1)) },
+		"does not get it (AwaitingApproval": editStaging("{", `{"mode": "Approve", `),
+		"does not run it":                   editStaging("^1.4", "~1.4"),
+		"which is not ready: spec.follow":   editStaging("^1.4", "one"),
 		"there is no RefreshRule/rule":      func(w *world, _ *app) { newOperator(w).deleteRule() },
-		"leads in a circle": func(w *world, _ *app) {
-			w.setRule(strings.Replace(stagingRule, "{", `{"after": {"rule": "second"}, `, 1))
-		},
+		"leads in a circle":                 editStaging("{", `{"after": {"rule": "second"}, `),
 	} {
 		t.Run(want, func(t *testing.T) {
 			w, staging, production := staged(t, "")

@@ -59,8 +59,13 @@ func (o optIn) ownFollowValue() string {
 	return cmp.Or(followValue(o.podTemplate().annotations), followValue(o.Object.GetAnnotations()))
 }
 
+// followValue takes a plain no for never.
 func followValue(annotations map[string]string) string {
-	return strings.TrimSpace(annotations[annotation.Follow])
+	value := strings.TrimSpace(annotations[annotation.Follow])
+	if value != "" && !annotation.Restrains(value) {
+		return never
+	}
+	return value
 }
 
 // versionUses returns a use of versions for each of the template's tags that may change. An annotation that asks for one also
@@ -71,12 +76,9 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 	if asksForNone || chosen.isNever() || !o.hasWritableTemplate() {
 		return nil
 	}
-	refresh := o.imageChoice()
+	refresh := o.refreshChoiceBeside(chosen)
 	if refresh.isNever() {
-		if isOfNamespace := o.ownRefreshValue() == "" && o.keelValue() == ""; !isOfNamespace || !chosen.isOwn {
-			return nil
-		}
-		refresh = choice{}
+		return nil
 	}
 	scope = filter(scope, func(rule *Rule) bool { return rule.Follow != nil || slices.Contains(rule.Triggers, OnImage) })
 	for _, image := range images {
@@ -90,6 +92,15 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 		}
 	}
 	return uses
+}
+
+// refreshChoiceBeside is imageChoice, except that a workload's own wish to follow versions is nearer than its namespace's never.
+func (o optIn) refreshChoiceBeside(chosen followChoice) choice {
+	refresh := o.imageChoice()
+	if isOfNamespace := o.ownRefreshValue() == "" && o.keelValue() == ""; refresh.isNever() && isOfNamespace && chosen.isOwn {
+		return choice{}
+	}
+	return refresh
 }
 
 // versionUse returns the use of versions that goes with a use of an image, or nil if its containers do not move.

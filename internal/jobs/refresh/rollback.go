@@ -60,10 +60,14 @@ func (r rollout) settle(t *track, on event, verdict *ledger.Verdict) {
 			beginRollback(r.out, t, cause)
 			return
 		}
-		verdict = ledger.Say(verdict.Result, verdict.Reason, "%s; it is not rolled back, since %s", verdict.Message, whyNot.Message)
+		verdict = notRolledBack(verdict, whyNot)
 	}
 	t.move(on)
 	r.out.report(t, verdict)
+}
+
+func notRolledBack(stall, whyNot *ledger.Verdict) *ledger.Verdict {
+	return ledger.Say(stall.Result, stall.Reason, "%s; it is not rolled back, since %s", stall.Message, whyNot.Message)
 }
 
 // rollbackOf returns the cause that takes back some writes of a push.
@@ -145,7 +149,7 @@ func (a assessor) isRollbackDue(t *track) bool {
 	}
 	method, skip := chooseMethod(a.in.Workload, t.use, t.Push)
 	if skip != nil {
-		a.out.report(t, ledger.Say(skip.Result, skip.Reason, "%s; it is not rolled back, since %s", t.Push.GetRollback().GetWhy(), skip.Message))
+		a.out.report(t, notRolledBack(ledger.Say(skip.Result, skip.Reason, "%s", t.Push.GetRollback().GetWhy()), skip))
 		return false
 	}
 	return !a.isHeld(t, method) && !a.awaitsUpdate(t, method)
@@ -186,7 +190,13 @@ func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool 
 		return true
 	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
 		return true
+	default:
+		return h.wouldWait(in, out, t, news)
 	}
+}
+
+// wouldWait reports whether something would keep a track from starting at once, if it had another cause.
+func (h history) wouldWait(in *input, out *output, t *track, news *pb.Push) bool {
 	next := tentative(t, news)
 	_, skip := chooseMethod(in.Workload, t.use, news)
 	isCoolingDown := t.use.limits().cooldown > 0 && out.waitsUntil(h.lastStarted.Add(t.use.limits().cooldown))
@@ -202,19 +212,18 @@ func tentative(t *track, cause *pb.Push) *track {
 func rollbacksOf(tracks []*track) (record annotation.Rollbacks) {
 	for _, t := range filter(tracks, (*track).rollsBack) {
 		record.Time = later(record.Time, t.Push.GetRollback().GetTime().AsTime())
-		record.Builds = append(record.Builds, t.Push.GetImage()+"@"+t.Push.GetDigest())
+		record.Builds = append(record.Builds, buildName(t.Push))
 	}
 	return record
 }
 
+// buildName has only the last part of the repository, since the same build may be announced under a mirror's name.
+func buildName(push *pb.Push) string { return path.Base(push.GetImage()) + "@" + push.GetDigest() }
+
 // endIfRolledBack ends a track whose build the workload's own record shows as rolled back. That record outlasts the case.
 func (a assessor) endIfRolledBack(t *track) bool {
 	record := annotation.ParseRollbacks(a.in.Object.GetAnnotations()[annotation.RolledBack])
-	// The same build may be announced under another name of its repository.
-	isSameBuild := func(build string) bool {
-		return path.Base(build) == path.Base(t.Push.GetImage())+"@"+t.Push.GetDigest()
-	}
-	if !slices.ContainsFunc(record.Builds, isSameBuild) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
+	if !slices.Contains(record.Builds, buildName(t.Push)) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
 		return false
 	}
 	t.move(rolledBack)

@@ -95,7 +95,9 @@ var rolledBack = regexp.MustCompile(`failed +Deployment staging/web .*RolledBack
 // shipBroken demands that a build fails here with its pod's reason, and that the next stage is not touched.
 func (s *shop) shipBroken(tag, build string, next *shop) {
 	s.Helper()
-	generation := func() string { return next.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.generation}") }
+	generation := func() string {
+		return next.kubectl("", "get", "deployment/web", "-o", "jsonpath={.metadata.generation}")
+	}
 	generationBefore, writesBefore := generation(), len(next.sextonsWrites())
 	output := s.sexton.Client(s.Context(), "notify", "--wait", s.push(s.onTag(tag), build))
 	if output.Status != 1 || !rolledBack.MatchString(output.Stdout) {

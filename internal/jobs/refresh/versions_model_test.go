@@ -30,6 +30,8 @@ type releases struct {
 	readySince map[string]time.Time
 	// written counts the writes of each action to each app for each push.
 	written map[string]int
+	// setByHand counts the changes of tag that people have made.
+	setByHand int
 	// waived is set once an operator has let a push past its stage.
 	waived bool
 }
@@ -88,6 +90,9 @@ func (r *releases) objection(a *app, track *pb.Track) string {
 	tag, rollback := imagename.BareTag(push.GetImage()), push.GetRollback()
 	container := a.fact.GetWorkload().GetContainers()[0]
 	key := fmt.Sprint(a.fact.GetRef().GetName(), push.GetId(), rollback.GetTime())
+	if track.GetFollowing() == nil { // A tag that a person has gone back to is polled afresh, as after an opt-in.
+		key += fmt.Sprint(" ", r.setByHand)
+	}
 	r.written[key]++
 	switch {
 	case r.written[key] > 1:
@@ -136,7 +141,10 @@ func (r *releases) moves() map[string]func(*rapid.T) {
 			r.removePod(a, a.pods[0])
 		}
 	}
-	moves["set a tag by hand"] = func(t *rapid.T) { r.setTag(pick(t, r.apps...), "1.4.0") }
+	moves["set a tag by hand"] = func(t *rapid.T) {
+		r.setByHand++
+		r.setTag(pick(t, r.apps...), "1.4.0")
+	}
 	moves["undo"] = func(t *rapid.T) {
 		a := pick(t, r.apps...)
 		if writes := r.caseOf(a).GetRefresh().GetWrites(); len(writes) > 0 {

@@ -42,6 +42,8 @@ func IsActive(state string) bool { return state != Standby && state != Refused }
 type State struct {
 	// ClockSkew, if set, says how far the service's clock is ahead of its cluster's.
 	ClockSkew func() time.Duration
+	// UnansweredFor, if set, says how long ago that cluster last answered.
+	UnansweredFor func() time.Duration
 
 	value    atomic.Pointer[string]
 	warnings atomic.Pointer[[]string]
@@ -133,6 +135,9 @@ func (b *Bus) describeInstance(cluster string, dryRun bool, state *State) *pb.In
 	}
 	if state.ClockSkew != nil {
 		instance.ClockSkew = durationpb.New(state.ClockSkew())
+	}
+	if state.UnansweredFor != nil {
+		instance.UnansweredFor = durationpb.New(state.UnansweredFor())
 	}
 	return instance
 }

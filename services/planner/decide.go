@@ -24,7 +24,7 @@ func (l *loop) decideAll(ctx context.Context, isTick bool) (wake time.Time, sett
 	// A decision in one cluster may rest on the records of another, so every watcher's presence is set first.
 	for _, cluster := range clusters {
 		l.agenda.Hear(cluster, l.presence(cluster))
-		cluster.Heard = l.lastHeartbeat(cluster).heard
+		cluster.Reached = l.lastHeartbeat(cluster).reached
 	}
 	wake = l.ticked.Add(tickEvery)
 	settled = true

@@ -17,6 +17,8 @@ type watcherID struct {
 
 type heartbeat struct {
 	heard time.Time
+	// reached is when the watcher had last had an answer from its cluster.
+	reached time.Time
 	// skew is how far the planner's clock was then ahead of that of the watcher's cluster.
 	skew time.Duration
 }
@@ -73,7 +75,8 @@ func (l *loop) noteHeartbeat(instance *pb.Instance) {
 	sender := watcherID{cluster: instance.GetCluster(), instance: instance.GetId()}
 	if instance.GetService() == services.Watcher && bus.IsActive(instance.GetState()) {
 		now := time.Now()
-		l.watchers[sender] = heartbeat{heard: now, skew: bus.ClusterSkew(instance, now)}
+		reached := now.Add(-instance.GetUnansweredFor().AsDuration())
+		l.watchers[sender] = heartbeat{heard: now, reached: reached, skew: bus.ClusterSkew(instance, now)}
 	} else {
 		delete(l.watchers, sender)
 	}

@@ -40,7 +40,7 @@ type queryHandlers struct {
 // start runs the service, its heartbeat and its answers to queries, until ctx ends.
 func (i *instance) start(ctx context.Context, running *sync.WaitGroup) {
 	if i.cluster != nil {
-		i.state.ClockSkew = i.cluster.Skew
+		i.state.ClockSkew, i.state.UnansweredFor = i.cluster.Skew, i.cluster.UnansweredFor
 	}
 	if i.background != nil {
 		running.Go(func() { i.background(ctx) })

@@ -16,6 +16,8 @@ const clockEvery = 10 * time.Second
 type clock struct {
 	// last is nil until there has been a response.
 	last atomic.Pointer[clockReading]
+	// answered is when the last response came that was no error of the server's, or of a proxy in front of it.
+	answered atomic.Pointer[time.Time]
 }
 
 // clockReading is what both clocks said at one moment.
@@ -34,6 +36,9 @@ func (t clockTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	response, err := t.RoundTripper.RoundTrip(request)
 	if err != nil {
 		return nil, err
+	}
+	if response.StatusCode < http.StatusInternalServerError {
+		t.clock.answered.Store(new(time.Now()))
 	}
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		t.clock.last.Store(readClock(sent, time.Now(), date))
@@ -67,6 +72,14 @@ func (c *Cluster) Now() time.Time {
 
 // Skew returns how far this machine's clock is ahead of the API server's, to the second.
 func (c *Cluster) Skew() time.Duration { return time.Now().Round(0).Sub(c.Now()).Round(time.Second) }
+
+// UnansweredFor returns how long ago the API server last answered, or 0 if it never has. A watch gives no sign of a server that hangs.
+func (c *Cluster) UnansweredFor() time.Duration {
+	if answered := c.clock.answered.Load(); answered != nil {
+		return time.Since(*answered)
+	}
+	return 0
+}
 
 // FollowClock keeps Now true until ctx ends, even while nothing else is asked of the API server.
 func (c *Cluster) FollowClock(ctx context.Context) {

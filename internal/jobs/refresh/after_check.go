@@ -15,8 +15,14 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// heartbeatWait is how often a stage whose soak is over is looked at again, until its watcher has been heard since.
-const heartbeatWait = 250 * time.Millisecond
+const (
+	// longestUnanswered is how long a stage's API server may go without an answer to its watcher, which asks every 10 s.
+	longestUnanswered = 25 * time.Second
+	// No record tells of such an answer. So a stage is looked at after each answerWait at the end of its soak, and after each
+	// outageWait once the answer is overdue.
+	answerWait = 500 * time.Millisecond
+	outageWait = 5 * time.Second
+)
 
 // stageCheck asks whether the stage of one rule lets a push go to a use.
 type stageCheck struct {
@@ -230,20 +236,24 @@ func (c stageCheck) whyNotReady(w *Workload, m member) *stageWait {
 	}
 }
 
-// soak says that a stage has not been ready for long enough, or returns nil. The time is on that stage's cluster's clock.
+// soak says that a stage has not been seen to be ready for long enough, or returns nil. The time is on its cluster's clock.
 func (c stageCheck) soak(there *view.Cluster, readySince time.Time) *stageWait {
-	if c.rule.Stage.Soak == 0 {
-		return nil
-	}
 	until := readySince.Add(c.rule.Stage.Soak)
 	soaking := awaiting("it is ready, and has to stay so until %s", until.UTC().Format(time.RFC3339))
-	if c.out.waitsUntil(until.Add(there.Skew)) {
+	hasSoak, now := c.rule.Stage.Soak > 0, c.in.clock.now
+	// Facts stand still if their watcher has just died, or if their API server hangs.
+	switch {
+	case hasSoak && c.out.waitsUntil(until.Add(there.Skew)):
 		return soaking
-	}
-	// A watcher counts as heard for some seconds after it has died, and has then not seen the end of the soak.
-	if !there.Heard.IsZero() && there.Heard.Before(until.Add(there.Skew)) {
-		c.out.Wake(c.in.clock.now.Add(heartbeatWait))
+	case there.Reached.IsZero():
+		return nil
+	case now.Sub(there.Reached) > longestUnanswered:
+		c.out.Wake(now.Add(outageWait))
+		return awaiting("it was ready, but the API server has stopped answering")
+	case hasSoak && there.Reached.Before(until.Add(there.Skew)):
+		c.out.Wake(now.Add(answerWait))
 		return soaking
+	default:
+		return nil
 	}
-	return nil
 }

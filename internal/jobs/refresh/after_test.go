@@ -236,7 +236,7 @@ func (w *world) hearFrom(other *world, from int) (position int) {
 	return len(other.log)
 }
 
-func TestAStageInAnotherClusterCountsOnlyWhileItsWatcherIsHeard(t *testing.T) {
+func TestAStageInAnotherClusterCountsOnlyWhileItsWatcherReachesIt(t *testing.T) {
 	far, production := newWorld(t, following(caret)), following(caret)
 	far.setRule(`{}`)
 	far.settle()
@@ -250,13 +250,15 @@ func TestAStageInAnotherClusterCountsOnlyWhileItsWatcherIsHeard(t *testing.T) {
 	far.settle()
 	w.hearFrom(far, position)
 	there := w.agenda.View.Cluster("far")
-	there.Heard = w.clock()
+	there.Reached = w.clock()
 	w.pass(15 * time.Second)
 	w.expectHeld(production, "has to stay so")
+	w.pass(time.Minute)
+	w.expectHeld(production, "has stopped answering")
 	w.agenda.Hear(there, view.Silent)
 	w.pass(time.Hour)
 	w.expectHeld(production, "its cluster is silent")
-	there.Heard = w.clock()
+	there.Reached = w.clock()
 	w.agenda.Hear(there, view.Heard)
 	w.settle()
 	w.expectOn(production, "1.5.0", 2, "setImage")

@@ -39,8 +39,8 @@ type Cluster struct {
 	// Identity is nil until a watcher has reached the cluster.
 	Identity *pb.Identity
 	Presence Presence
-	// Heard is when the planner last had a heartbeat of the watcher. It is zero in a simulation.
-	Heard time.Time
+	// Reached is when the watcher is last known to have had an answer from the API server. It is zero in a simulation.
+	Reached time.Time
 	// Skew is how far the planner's clock is ahead of the API server's. It comes from heartbeats, and is in no record.
 	Skew time.Duration
 	// Downtime is nil until a grace has run.

@@ -261,7 +261,9 @@ type Instance struct {
 	// What a watcher knows to be amiss although it works: another Sexton in its cluster, or a Lease that it cannot keep.
 	Warnings []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// What the active planner knows to be amiss in each cluster. In a StatusResponse these are among the troubles instead.
-	Troubles      []*Finding `protobuf:"bytes,11,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	Troubles []*Finding `protobuf:"bytes,11,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	// How long ago its cluster's API server last answered. An idle service asks every 10 s. Unset for one that has no cluster.
+	UnansweredFor *durationpb.Duration `protobuf:"bytes,12,opt,name=unanswered_for,json=unansweredFor,proto3" json:"unanswered_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *Instance) GetWarnings() []string {
 func (x *Instance) GetTroubles() []*Finding {
 	if x != nil {
 		return x.Troubles
+	}
+	return nil
+}
+
+func (x *Instance) GetUnansweredFor() *durationpb.Duration {
+	if x != nil {
+		return x.UnansweredFor
 	}
 	return nil
 }
@@ -2626,7 +2635,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x05rules\x18\x03 \x03(\v2\x15.sexton.v1.RuleReportR\x05rules\x12(\n" +
 	"\x06pauses\x18\x04 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12!\n" +
 	"\fdead_letters\x18\x05 \x01(\x05R\vdeadLetters\x12.\n" +
-	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xe7\x02\n" +
+	"\btroubles\x18\x06 \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xa9\x03\n" +
 	"\bInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x0e\n" +
@@ -2640,7 +2649,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\aproblem\x18\t \x01(\tR\aproblem\x12\x1a\n" +
 	"\bwarnings\x18\n" +
 	" \x03(\tR\bwarnings\x12.\n" +
-	"\btroubles\x18\v \x03(\v2\x12.sexton.v1.FindingR\btroubles\"\xe1\x01\n" +
+	"\btroubles\x18\v \x03(\v2\x12.sexton.v1.FindingR\btroubles\x12@\n" +
+	"\x0eunanswered_for\x18\f \x01(\v2\x19.google.protobuf.DurationR\runansweredFor\"\xe1\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\bR\x05ready\x12\x18\n" +
@@ -2925,88 +2935,89 @@ var file_sexton_v1_api_proto_depIdxs = []int32{
 	40, // 5: sexton.v1.Instance.time:type_name -> google.protobuf.Timestamp
 	41, // 6: sexton.v1.Instance.clock_skew:type_name -> google.protobuf.Duration
 	39, // 7: sexton.v1.Instance.troubles:type_name -> sexton.v1.Finding
-	42, // 8: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
-	40, // 9: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
-	42, // 10: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
-	15, // 11: sexton.v1.ReadinessResponse.progress:type_name -> sexton.v1.ProgressResponse
-	43, // 12: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
-	44, // 13: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
-	43, // 14: sexton.v1.PlannerQuery.awaited:type_name -> sexton.v1.Push
-	42, // 15: sexton.v1.PlannerQuery.undo:type_name -> sexton.v1.Entry
-	45, // 16: sexton.v1.UndoAnswer.request:type_name -> sexton.v1.Ruling
-	16, // 17: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
-	44, // 18: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
-	42, // 19: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
-	46, // 20: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
-	38, // 21: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
-	38, // 22: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
-	38, // 23: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
-	38, // 24: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
-	38, // 25: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
-	38, // 26: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
-	22, // 27: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
-	44, // 28: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
-	42, // 29: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
-	37, // 30: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
-	37, // 31: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
-	44, // 32: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
-	44, // 33: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
-	47, // 34: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
-	2,  // 35: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
-	6,  // 36: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
-	8,  // 37: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
-	10, // 38: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
-	17, // 39: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
-	19, // 40: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
-	21, // 41: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
-	29, // 42: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
-	31, // 43: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
-	33, // 44: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
-	48, // 45: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
-	49, // 46: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
-	50, // 47: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
-	51, // 48: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
-	52, // 49: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
-	53, // 50: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
-	54, // 51: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
-	55, // 52: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
-	56, // 53: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
-	57, // 54: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
-	23, // 55: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
-	25, // 56: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
-	27, // 57: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
-	0,  // 58: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
-	11, // 59: sexton.v1.ReadinessService.Readiness:input_type -> sexton.v1.ReadinessRequest
-	3,  // 60: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
-	7,  // 61: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
-	9,  // 62: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
-	15, // 63: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
-	18, // 64: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
-	20, // 65: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
-	22, // 66: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
-	30, // 67: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
-	32, // 68: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
-	34, // 69: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
-	58, // 70: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
-	59, // 71: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
-	60, // 72: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
-	61, // 73: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
-	62, // 74: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
-	63, // 75: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
-	64, // 76: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
-	65, // 77: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
-	66, // 78: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
-	67, // 79: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
-	24, // 80: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
-	26, // 81: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
-	28, // 82: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
-	1,  // 83: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
-	12, // 84: sexton.v1.ReadinessService.Readiness:output_type -> sexton.v1.ReadinessResponse
-	60, // [60:85] is the sub-list for method output_type
-	35, // [35:60] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	41, // 8: sexton.v1.Instance.unanswered_for:type_name -> google.protobuf.Duration
+	42, // 9: sexton.v1.QueueResponse.entry:type_name -> sexton.v1.Entry
+	40, // 10: sexton.v1.LogRequest.since:type_name -> google.protobuf.Timestamp
+	42, // 11: sexton.v1.LogResponse.entry:type_name -> sexton.v1.Entry
+	15, // 12: sexton.v1.ReadinessResponse.progress:type_name -> sexton.v1.ProgressResponse
+	43, // 13: sexton.v1.PlannerQuery.push:type_name -> sexton.v1.Push
+	44, // 14: sexton.v1.PlannerQuery.why:type_name -> sexton.v1.Ref
+	43, // 15: sexton.v1.PlannerQuery.awaited:type_name -> sexton.v1.Push
+	42, // 16: sexton.v1.PlannerQuery.undo:type_name -> sexton.v1.Entry
+	45, // 17: sexton.v1.UndoAnswer.request:type_name -> sexton.v1.Ruling
+	16, // 18: sexton.v1.ProgressResponse.workloads:type_name -> sexton.v1.WorkloadProgress
+	44, // 19: sexton.v1.WorkloadProgress.workload:type_name -> sexton.v1.Ref
+	42, // 20: sexton.v1.ListDeadResponse.entry:type_name -> sexton.v1.Entry
+	46, // 21: sexton.v1.ResolveDeadRequest.resolution:type_name -> sexton.v1.Outcome.Resolution
+	38, // 22: sexton.v1.SetPauseRequest.scope:type_name -> sexton.v1.Pause
+	38, // 23: sexton.v1.SetPauseResponse.pauses:type_name -> sexton.v1.Pause
+	38, // 24: sexton.v1.SetPauseResponse.scope:type_name -> sexton.v1.Pause
+	38, // 25: sexton.v1.SetPauseResponse.lifted:type_name -> sexton.v1.Pause
+	38, // 26: sexton.v1.SetPauseResponse.earlier:type_name -> sexton.v1.Pause
+	38, // 27: sexton.v1.LiftPauseRequest.scope:type_name -> sexton.v1.Pause
+	22, // 28: sexton.v1.LiftPauseResponse.result:type_name -> sexton.v1.SetPauseResponse
+	44, // 29: sexton.v1.RecordChangesRequest.targets:type_name -> sexton.v1.Ref
+	42, // 30: sexton.v1.DecideResponse.actions:type_name -> sexton.v1.Entry
+	37, // 31: sexton.v1.DecideResponse.released:type_name -> sexton.v1.RuleReport
+	37, // 32: sexton.v1.DecideResponse.unready:type_name -> sexton.v1.RuleReport
+	44, // 33: sexton.v1.ReapResponse.target:type_name -> sexton.v1.Ref
+	44, // 34: sexton.v1.ObjectQuery.ref:type_name -> sexton.v1.Ref
+	47, // 35: sexton.v1.ObjectAnswer.object:type_name -> sexton.v1.Object
+	2,  // 36: sexton.v1.SextonService.Status:input_type -> sexton.v1.StatusRequest
+	6,  // 37: sexton.v1.SextonService.Queue:input_type -> sexton.v1.QueueRequest
+	8,  // 38: sexton.v1.SextonService.Log:input_type -> sexton.v1.LogRequest
+	10, // 39: sexton.v1.SextonService.Progress:input_type -> sexton.v1.ProgressRequest
+	17, // 40: sexton.v1.SextonService.ListDead:input_type -> sexton.v1.ListDeadRequest
+	19, // 41: sexton.v1.SextonService.ResolveDead:input_type -> sexton.v1.ResolveDeadRequest
+	21, // 42: sexton.v1.SextonService.SetPause:input_type -> sexton.v1.SetPauseRequest
+	29, // 43: sexton.v1.SextonService.Decide:input_type -> sexton.v1.DecideRequest
+	31, // 44: sexton.v1.SextonService.Reap:input_type -> sexton.v1.ReapRequest
+	33, // 45: sexton.v1.SextonService.ForgetCluster:input_type -> sexton.v1.ForgetClusterRequest
+	48, // 46: sexton.v1.SextonService.Doctor:input_type -> sexton.v1.DoctorRequest
+	49, // 47: sexton.v1.SextonService.Plan:input_type -> sexton.v1.PlanRequest
+	50, // 48: sexton.v1.SextonService.Backtest:input_type -> sexton.v1.BacktestRequest
+	51, // 49: sexton.v1.SextonService.Why:input_type -> sexton.v1.WhyRequest
+	52, // 50: sexton.v1.SextonService.Undo:input_type -> sexton.v1.UndoRequest
+	53, // 51: sexton.v1.SextonService.Search:input_type -> sexton.v1.SearchRequest
+	54, // 52: sexton.v1.SextonService.Whoami:input_type -> sexton.v1.WhoamiRequest
+	55, // 53: sexton.v1.SextonService.Flow:input_type -> sexton.v1.FlowRequest
+	56, // 54: sexton.v1.SextonService.ListPushes:input_type -> sexton.v1.ListPushesRequest
+	57, // 55: sexton.v1.SextonService.RuleHistory:input_type -> sexton.v1.RuleHistoryRequest
+	23, // 56: sexton.v1.OperatorService.LiftPause:input_type -> sexton.v1.LiftPauseRequest
+	25, // 57: sexton.v1.OperatorService.RecordPush:input_type -> sexton.v1.RecordPushRequest
+	27, // 58: sexton.v1.OperatorService.RecordChanges:input_type -> sexton.v1.RecordChangesRequest
+	0,  // 59: sexton.v1.BackupService.Backup:input_type -> sexton.v1.BackupRequest
+	11, // 60: sexton.v1.ReadinessService.Readiness:input_type -> sexton.v1.ReadinessRequest
+	3,  // 61: sexton.v1.SextonService.Status:output_type -> sexton.v1.StatusResponse
+	7,  // 62: sexton.v1.SextonService.Queue:output_type -> sexton.v1.QueueResponse
+	9,  // 63: sexton.v1.SextonService.Log:output_type -> sexton.v1.LogResponse
+	15, // 64: sexton.v1.SextonService.Progress:output_type -> sexton.v1.ProgressResponse
+	18, // 65: sexton.v1.SextonService.ListDead:output_type -> sexton.v1.ListDeadResponse
+	20, // 66: sexton.v1.SextonService.ResolveDead:output_type -> sexton.v1.ResolveDeadResponse
+	22, // 67: sexton.v1.SextonService.SetPause:output_type -> sexton.v1.SetPauseResponse
+	30, // 68: sexton.v1.SextonService.Decide:output_type -> sexton.v1.DecideResponse
+	32, // 69: sexton.v1.SextonService.Reap:output_type -> sexton.v1.ReapResponse
+	34, // 70: sexton.v1.SextonService.ForgetCluster:output_type -> sexton.v1.ForgetClusterResponse
+	58, // 71: sexton.v1.SextonService.Doctor:output_type -> sexton.v1.DoctorResponse
+	59, // 72: sexton.v1.SextonService.Plan:output_type -> sexton.v1.PlanResponse
+	60, // 73: sexton.v1.SextonService.Backtest:output_type -> sexton.v1.BacktestResponse
+	61, // 74: sexton.v1.SextonService.Why:output_type -> sexton.v1.WhyResponse
+	62, // 75: sexton.v1.SextonService.Undo:output_type -> sexton.v1.UndoResponse
+	63, // 76: sexton.v1.SextonService.Search:output_type -> sexton.v1.SearchResponse
+	64, // 77: sexton.v1.SextonService.Whoami:output_type -> sexton.v1.WhoamiResponse
+	65, // 78: sexton.v1.SextonService.Flow:output_type -> sexton.v1.FlowResponse
+	66, // 79: sexton.v1.SextonService.ListPushes:output_type -> sexton.v1.ListPushesResponse
+	67, // 80: sexton.v1.SextonService.RuleHistory:output_type -> sexton.v1.RuleHistoryResponse
+	24, // 81: sexton.v1.OperatorService.LiftPause:output_type -> sexton.v1.LiftPauseResponse
+	26, // 82: sexton.v1.OperatorService.RecordPush:output_type -> sexton.v1.RecordPushResponse
+	28, // 83: sexton.v1.OperatorService.RecordChanges:output_type -> sexton.v1.RecordChangesResponse
+	1,  // 84: sexton.v1.BackupService.Backup:output_type -> sexton.v1.BackupResponse
+	12, // 85: sexton.v1.ReadinessService.Readiness:output_type -> sexton.v1.ReadinessResponse
+	61, // [61:86] is the sub-list for method output_type
+	36, // [36:61] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_api_proto_init() }

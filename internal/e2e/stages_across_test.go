@@ -30,6 +30,7 @@ type stagedCluster struct {
 
 	proxy   *httptest.Server
 	isCut   atomic.Bool
+	isHung  atomic.Bool
 	nextHit atomic.Pointer[writeTrap]
 }
 
@@ -79,6 +80,9 @@ func (s *scene) staged(name, image string, nats *rig.Process) *stagedCluster {
 }
 
 func (c *stagedCluster) forward(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	for c.isHung.Load() && c.Context().Err() == nil {
+		time.Sleep(50 * time.Millisecond)
+	}
 	if c.isCut.Load() {
 		panic(http.ErrAbortHandler)
 	}
@@ -112,8 +116,9 @@ func (p *twoStages) release(tag, build string) string {
 
 func (p *twoStages) awaitAllReady() {
 	p.Helper()
-	p.awaitCluster("staging", true)
-	p.awaitCluster("production", true)
+	for _, c := range []*stagedCluster{p.staging, p.production} {
+		p.awaitCluster(c.name, true)
+	}
 }
 
 // crash does kill -9 to the planner and to both clusters' services, calls meanwhile, and starts them again.
@@ -243,11 +248,12 @@ func TestProductionWaitsWhileTheStagingClusterIsUnreachable(t *testing.T) {
 		staging.proxy.CloseClientConnections()
 	}
 	outages := []struct {
-		tag        string
+		tag, shown string
 		begin, end func()
 	}{
-		{"1.5.0", staging.watcher.Kill, func() { p.must(staging.watcher.Start(t.Context())) }},
-		{"1.6.0", cut, func() { staging.isCut.Store(false) }},
+		{"1.5.0", "is silent", staging.watcher.Kill, func() { p.must(staging.watcher.Start(t.Context())) }},
+		{"1.6.0", "is not following", cut, func() { staging.isCut.Store(false) }},
+		{"1.7.0", "has stopped answering", func() { staging.isHung.Store(true) }, func() { staging.isHung.Store(false) }},
 	}
 	for i, outage := range outages {
 		p.release(outage.tag, outage.tag)
@@ -258,7 +264,7 @@ func TestProductionWaitsWhileTheStagingClusterIsUnreachable(t *testing.T) {
 		if time.Now().After(soaked) {
 			t.Fatal("the soak was over before the outage began")
 		}
-		p.awaitCluster("staging", false)
+		p.awaitOutput(outage.shown, "queue")
 		time.Sleep(time.Until(soaked.Add(2 * time.Second))) // Nothing is to happen, so there is nothing to wait for but the time.
 		p.restart(p.planner)
 		p.awaitOutput("AwaitingStage", "queue")

@@ -129,3 +129,57 @@ func TestKeelsAnnotationsAreHonouredOrReportedOnce(t *testing.T) {
 		}
 	}
 }
+
+// underKeel returns a Deployment that is on a tag, and has Keel's annotations.
+func underKeel(annotations, tag string) *app {
+	a := following("", onTag(tag))
+	a.annotations = pairs("keel.sh/policy=" + annotations)
+	return a
+}
+
+func TestKeelsPoliciesMoveContainersAndRefreshOnlyWhereKeelWould(t *testing.T) {
+	for _, c := range []struct{ annotations, present, pushed, want, actions string }{
+		{"minor", "1.4.0", "1.4.0 2.0.0 1.10.0 1.9.0 1.11.0-rc.1 1.10.0", "1.10.0", "setImage"},
+		{"minor keel.sh/matchPreRelease=false", "1.4.0", "1.11.0-rc.1", "1.11.0-rc.1", "setImage"},
+		{"patch", "latest", "latest main 2.0.0 2.1.0", "2.0.0", "pin setImage"},
+		{"glob:build-*", "build-9", "build-9 build-10 build-8", "build-10", "setImage"},
+		{"regexp:^main-", "main-9", "main-9 main-2 dev", "main-2", "pin setImage"},
+		{"regexp:^main-", "dev", "dev main-2", "main-2", "setImage"},
+		{"regexp:(", "dev", "dev main-2", "dev", ""},
+		{"force", "1.4.0", "1.3.0 main 1.10.0 1.9.0", "1.10.0", "setImage setImage"},
+		{"force keel.sh/matchTag=true", "1.4.0", "1.4.0 1.10.0", "1.4.0", "pin"},
+		{"minor keel.sh/monitorContainers=^db", "1.4.0", "1.10.0", "1.4.0", ""},
+		{"minor keel.sh/approvals=1", "1.4.0", "1.10.0", "1.4.0", ""},
+		{"minor sexton.dev/follow=never", "1.4.0", "1.10.0", "1.4.0", ""},
+	} {
+		a := underKeel(c.annotations, c.present)
+		w := newWorld(t, a).withLookUps()
+		for i, tag := range strings.Fields(c.pushed) {
+			w.release(tag, i+2, nil)
+			w.pass(time.Minute)
+		}
+		if a.tag() != c.want || w.actions() != c.actions {
+			t.Errorf("%+v: it is on %s after %q", c, a.tag(), w.actions())
+		}
+	}
+}
+
+func TestKeelsPollMovesAWorkloadThatIsBehind(t *testing.T) {
+	for policy, want := range map[string]string{
+		"patch": "1.4.1", "minor": "1.10.0", "force": "2.0.0", "glob:1.*": "1.10.0", "regexp:^1": "1.10.0",
+	} {
+		a := underKeel(policy+" keel.sh/trigger=poll", "1.4.0")
+		w := newWorld(t).withLookUps()
+		for i, tag := range []string{"1.4.0", "1.4.1", "1.10.0", "1.9.0", "2.0.0", "main"} {
+			w.repositoryOf(web + ":" + tag).registry = digest(i + 1)
+		}
+		w.add(a)
+		for range 3 {
+			w.pollTwice()
+			w.pass(time.Minute)
+		}
+		if a.tag() != want || w.actions() != "setImage" {
+			t.Errorf("under %s it is on %s after %q, want %s", policy, a.tag(), w.actions(), want)
+		}
+	}
+}

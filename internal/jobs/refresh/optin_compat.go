@@ -33,13 +33,29 @@ func (o optIn) keelValue() string {
 	switch keel := o.keel(); {
 	case keel.Never || keel.Refused:
 		return never
-	case keel.Refresh && o.spec().GetOnDelete():
-		// Auto would evict the pods here, and Keel never removes a pod itself.
-		return string(Rollout)
 	case keel.Refresh:
-		return string(Auto)
+		return string(o.keelStrategy())
 	default:
 		return ""
+	}
+}
+
+func (o optIn) keelStrategy() Strategy {
+	if o.spec().GetOnDelete() { // Auto would evict the pods here, and Keel never removes a pod itself.
+		return Rollout
+	}
+	return Auto
+}
+
+// tagChoice is imageChoice for one fully qualified tag. Under some of Keel's policies, a push restarts the pods only for some tags.
+func (o optIn) tagChoice(tag string) choice {
+	switch keel := o.keel(); {
+	case keel.Refreshes(tag):
+		return choice{string(o.keelStrategy()), later(o.podTemplate().changed, o.watched)}
+	case keel.Refresh:
+		return o.namespaceChoice()
+	default:
+		return o.imageChoice()
 	}
 }
 

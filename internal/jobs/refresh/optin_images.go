@@ -132,7 +132,7 @@ func (o optIn) withFollowedTag(container *pb.Container) *pb.Container {
 }
 
 func (o optIn) imageTerms(scope []*Rule, names []string) terms {
-	t := newTerms(rulesFor(scope, OnImage, names), o.imageChoice())
+	t := newTerms(rulesFor(scope, OnImage, names), o.tagChoice(names[0]))
 	t.poll, t.pollTypo = o.pollInterval(t.rules)
 	return t
 }
@@ -146,7 +146,11 @@ func (o optIn) imageChoice() choice {
 	if value := o.keelValue(); value != "" {
 		return choice{value, later(changed, o.watched)}
 	}
-	return choice{refreshValue(o.Namespace.GetAnnotations()), later(changed, o.Namespace.GetOptInChanged().AsTime())}
+	return o.namespaceChoice()
+}
+
+func (o optIn) namespaceChoice() choice {
+	return choice{refreshValue(o.Namespace.GetAnnotations()), later(o.podTemplate().changed, o.Namespace.GetOptInChanged().AsTime())}
 }
 
 // ownRefreshValue returns the value of sexton.dev/refresh on the template, or else on the workload.

@@ -46,8 +46,8 @@ define conda
 	"$(CONDA)" create --yes --quiet --prefix "$(1)" --override-channels --channel conda-forge $(2)
 endef
 
-.PHONY: help build image image-binary dist demo sandbox test test-unit test-race test-console test-old-nats test-node chaos bench lint generate check-generated
-.PHONY: tools lint-tools deploy-tools gitea-tools
+.PHONY: help build image image-binary dist demo sandbox test test-unit test-recovery test-race test-console test-old-nats test-node
+.PHONY: chaos bench lint generate check-generated tools lint-tools deploy-tools gitea-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -80,9 +80,33 @@ sandbox: tools build ## Leave that cluster and Sexton running, until Ctrl-C
 # often, if each program of a control plane uses one core, and if a process that wakes does not interrupt another (Linux).
 LESS_CPU := GOGC=300 SEXTON_TOOL_PROCS=1 $(if $(shell command -v chrt),chrt --batch 0)
 
+E2E := $(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL)
+
+# $(call exactly,TESTS) is a pattern for -run or -skip. $(call check-list,VARIABLE) fails if a test in that list is gone.
+exactly = "^($$(echo $(1) | tr ' ' '|'))$$"
+check-list = for name in $($(1)); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update $(1)." >&2; exit 1; }; done
+
+# The longest end-to-end tests: damage to the store, upgrades from each release, and long outages.
+RECOVERY := \
+  TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds \
+  TestAnUpgradeKeepsWhatOperatorsSaidAndFinishesTheWork \
+  TestARefreshInAnyStateGoesOnOnceAfterAnUpgrade \
+  TestWhatTheFirstReleasePinnedCanBeAppliedAfterAnUpgrade \
+  TestALargeInventorySurvivesKillAndDowntime \
+  TestNATSRestartsDuringAThousandChangesAndEachIsHandled \
+  TestAnOutageOfTheClusterUsesUpNoAttempts \
+  TestWithNATSDownAPushGets503AndWorkResumesAfterwards \
+  TestWhileAnOwnerIsUnknownNothingIsDeleted \
+  TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten \
+  TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed
+
 # The short chaos run is left to test-race.
-test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests; none needs root
-	$(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL) -skip '^TestTheGuaranteesHoldInAShortRun$$' ./internal/e2e/...
+test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests, but for test-recovery's; none needs root
+	$(E2E) -skip $(call exactly,$(RECOVERY) TestTheGuaranteesHoldInAShortRun) ./internal/e2e/...
+
+test-recovery: tools ## Run the longest end-to-end tests: a damaged store, upgrades and long outages
+	@$(call check-list,RECOVERY)
+	$(E2E) -run $(call exactly,$(RECOVERY)) ./internal/e2e
 
 # Several of these tests only wait out a timeout, so more run at once than there are cores.
 UNIT := -p=4 -parallel=8
@@ -110,10 +134,10 @@ RACE_BINARY := $(CURDIR)/bin/race/sexton
 
 # Property tests run in one goroutine, so a few of their cases do here.
 test-race: tools ## Run the unit and package tests, and some end-to-end tests, under the race detector (needs gcc)
-	@for name in $(RACED); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update RACED." >&2; exit 1; }; done
+	@$(call check-list,RACED)
 	CGO_ENABLED=1 RAPID_CHECKS=10 go test -race ./... ./internal/e2e/packages
 	CGO_ENABLED=1 go build -race -o "$(RACE_BINARY)" ./services/sexton
-	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run "^($$(echo $(RACED) | tr ' ' '|'))$$"
+	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run $(call exactly,$(RACED))
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 ./internal/e2e/chaos
 
 test-console: tools ## Use the console in a real Chromium, which must be installed

@@ -11,6 +11,7 @@
 //   - A subject is an object with the writes that it must get. A decoy is a subject that must get none.
 //   - A trap changes an object just as Sexton's write to it is on its way, so that the write must fail.
 //   - A script is what an operator or a sender of pushes does, step by step, while faults come and go.
+//   - A pipeline is a repository whose versions go to a staging workload in the hub, and then to a production one.
 //   - A ban is a time in which a write to an object is forbidden.
 //   - A problem is whatever the judge finds amiss. It is harm if waiting cannot undo it.
 package chaos
@@ -39,13 +40,17 @@ const clock = "15:04:05.000"
 
 // These are the keys of Result.Moves, besides the ledger's names for what operators do.
 const (
-	TakenBack       = "refusals taken back"
-	RuleChanges     = "rules edited, suspended or applied anew after a refusal"
-	BudgetsBlocked  = "disruption budgets that blocked an eviction"
-	RepeatedPushes  = "pushes delivered again"
-	OvertakenPushes = "pushes overtaken by a newer one"
-	LatePushes      = "pushes delivered after a newer one"
-	UsesEnded       = "last uses of a ConfigMap ended"
+	TakenBack        = "refusals taken back"
+	RuleChanges      = "rules edited, suspended or applied anew after a refusal"
+	BudgetsBlocked   = "disruption budgets that blocked an eviction"
+	RepeatedPushes   = "pushes delivered again"
+	OvertakenPushes  = "pushes overtaken by a newer one"
+	LatePushes       = "pushes delivered after a newer one"
+	UsesEnded        = "last uses of a ConfigMap ended"
+	Promotions       = "versions that reached production after staging"
+	StrayVersions    = "versions pushed that are too low or outside the range"
+	BrokenRolledBack = "broken builds rolled back"
+	GoodRolledBack   = "good builds that stalled and were rolled back"
 )
 
 // Options describe one run.
@@ -92,6 +97,7 @@ type run struct {
 	began  time.Time
 
 	hub                *sandbox.Cluster
+	hubNode            *sandbox.SimulatedNode
 	appProxy, hubProxy *proxy
 	nats               *rig.NATSCluster
 	services           []*service

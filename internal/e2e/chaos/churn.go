@@ -38,6 +38,8 @@ type churn struct {
 	current  []*subject
 	// newest holds the ConfigMaps that the rule called surplus spares in its main series, oldest first.
 	newest []*subject
+	// pipelines holds the repositories whose versions are followed.
+	pipelines []*pipeline
 	// wipes holds the times at which the bus came back empty.
 	wipes []time.Time
 	// listed is set once the watcher has listed the sources of reloads. It is cleared when the bus loses its data.
@@ -86,6 +88,7 @@ type scenario func(*maker, choices)
 // of this list changes what every seed does.
 var scenarios = []scenario{
 	(*maker).push, (*maker).push, (*maker).repeatedPush, (*maker).overtakenPush, (*maker).latePush,
+	(*maker).release, (*maker).brokenRelease,
 	(*maker).orphans, (*maker).inventory, (*maker).anchors, (*maker).instances, (*maker).lifetimes,
 	(*maker).failedPods, (*maker).disuse, (*maker).surplus,
 	(*maker).pauseAndResume, (*maker).heldDeletes, (*maker).heldRefresh, (*maker).blockedRefresh, (*maker).blockedExpiry,

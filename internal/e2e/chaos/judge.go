@@ -131,10 +131,16 @@ func (r *run) examine(ctx context.Context) (problems []error) {
 		problems = append(problems, r.examineApp(ctx, a, seen.writes[a.Name], &expected))
 		delete(seen.writes, a.Name)
 	}
+	for _, p := range r.pipelines {
+		problems = append(problems, r.examinePipeline(ctx, p, &expected)...)
+		delete(seen.writes, p.staging.Name)
+		delete(seen.writes, p.production.Name)
+	}
 	for name, writes := range seen.writes { // What is left belongs to no subject and to no app.
 		problems = append(problems, harmf("wrong write: %s of %s %s, which no job calls for", writes[0].Verb, writes[0].Resource, name))
 	}
-	problems = append(problems, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx), r.appProxy.witnessed())
+	problems = append(problems, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx))
+	problems = append(problems, r.appProxy.witnessed(), r.hubProxy.witnessed())
 	problems = append(problems, r.examineScripts()...)
 	problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil })
 	if len(problems) > 0 {

@@ -68,7 +68,7 @@ func (r *run) readLedger(ctx context.Context) (entries []*pb.Entry, err error) {
 func (r *run) explains(failure *pb.Entry) bool {
 	// A pod that pulls gets the newer build even before that is announced.
 	pulledNewer := failure.GetReason() == ledger.StillStale && slices.Contains(r.overtaken, failure.GetCause())
-	return pulledNewer || isMeantToFail(failure.GetTarget().GetName()) || ranOutOfAttempts(failure)
+	return pulledNewer || r.mayStall(failure) || isMeantToFail(failure.GetTarget().GetName()) || ranOutOfAttempts(failure)
 }
 
 // isWiped reports whether the bus has lost its data since a time.

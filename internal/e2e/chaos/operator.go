@@ -89,7 +89,7 @@ func (m *maker) resolveDead(action, id string) error {
 
 func (m *maker) status() (status *pb.StatusResponse, err error) {
 	err = m.call(func(ctx context.Context, client api) (err error) {
-		status, err = client.Status(ctx, &pb.StatusRequest{Cluster: "app"})
+		status, err = client.Status(ctx, &pb.StatusRequest{})
 		return err
 	})
 	return status, err

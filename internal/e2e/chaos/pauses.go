@@ -15,8 +15,9 @@ const attemptLimit = 20 * time.Second
 // pause lasts from its acknowledgement until its resume is first sent.
 type pause struct {
 	ban
-	// rule is empty if it covers every rule of the cluster that Sexton writes to.
-	rule string
+	// rule is empty if it covers every rule. sparesHub is set if it is of the other cluster only.
+	rule      string
+	sparesHub bool
 }
 
 // pauseAndResume pauses everything, the cluster or a rule, and makes work that the pause covers.
@@ -37,11 +38,13 @@ func (m *maker) pauseAndResume(choice choices) {
 		{expiringRule, (*maker).lifetimes, 0},
 		{failedRule, (*maker).failedPods, cleanupFor},
 		{unusedRule, (*maker).disuse, cleanupFor},
+		{stagingRule, (*maker).release, 0},
+		{productionRule, (*maker).release, soak},
 	}
 	chosen := candidates[choice.among(len(candidates))]
 	scope := []*pb.Pause{{}, {Cluster: "app"}, {Rule: chosen.rule}}[choice.among(3)]
 	length := chosen.untilDue + time.Duration(1+choice.among(3))*time.Second
-	p := &pause{rule: scope.GetRule()}
+	p := &pause{rule: scope.GetRule(), sparesHub: scope.GetCluster() != ""}
 
 	m.pausing = m.begin("a pause", func() error {
 		p.lift()
@@ -96,8 +99,8 @@ func (m *maker) resumeRestored() error {
 func (r *run) examinePauses(write sandbox.Write, rule string, caused time.Time) error {
 	for _, p := range r.pauses {
 		coversRule := p.rule == "" || p.rule == rule
-		if !coversRule || !p.covers(write) {
-
+		isSpared := p.sparesHub && rule == stagingRule // No other rule writes to the hub.
+		if !coversRule || isSpared || !p.covers(write) {
 			continue
 		}
 		if after := write.Time.Sub(p.from); caused.After(p.from) || after > attemptLimit+r.longestFreeze {

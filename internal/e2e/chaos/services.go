@@ -2,10 +2,12 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
+	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
 // service is one of Sexton's processes.
@@ -34,11 +36,15 @@ var roles = []role{
 	{name: "restarter", command: "restarter", user: "restarter.app"},
 	{name: "adopter", command: "adopter", user: "adopter.app"},
 	{name: "finalizer", command: "finalizer", user: "finalizer.app"},
+	{name: "hub restarter", command: "restarter", user: "restarter.hub", inHub: true},
 }
 
-// start adds the second cluster, the proxies and NATS to the rig, makes the lasting objects, and starts Sexton.
+// start adds the second cluster with its node, the proxies and NATS to the rig, makes the lasting objects, and starts Sexton.
 func (r *run) start(ctx context.Context) (err error) {
-	if r.hub, err = r.AddCluster(ctx, "hub", false); err != nil {
+	if r.hub, err = r.AddCluster(ctx, "hub", true); err != nil {
+		return err
+	}
+	if r.hubNode, err = sandbox.StartSimulatedNode(ctx, r.hub, r.Registry); err != nil {
 		return err
 	}
 	if r.appProxy, err = startProxy(r.Cluster); err != nil {
@@ -51,7 +57,7 @@ func (r *run) start(ctx context.Context) (err error) {
 	if r.nats, err = rig.StartNATSCluster(ctx, r.Dir, users); err != nil {
 		return err
 	}
-	if err := r.setUp(ctx); err != nil {
+	if err := errors.Join(r.setUp(ctx), r.setUpPipelines(ctx)); err != nil {
 		return err
 	}
 	if err := r.startServices(ctx); err != nil {
@@ -110,6 +116,9 @@ func (r *run) isOccupied(s *service) bool { return r.activeFaults[s.LogFile] != 
 func (r *run) stop() {
 	for _, s := range r.services {
 		s.Kill()
+	}
+	if r.hubNode != nil {
+		r.hubNode.Stop()
 	}
 	if r.nats != nil {
 		r.nats.Kill()

@@ -14,17 +14,19 @@ import (
 
 // These are the rules that last for the whole run.
 const (
-	poolsRule     = "AdoptionRule/pools"
-	stacksRule    = "FinalizerRule/stacks"
-	anchorsRule   = "AnchorRule/anchors"
-	instancesRule = "ReapRule/instances"
-	brakedRule    = "ReapRule/braked"
-	expiringRule  = "ExpiryRule/expiring"
-	failedRule    = "CleanupRule/failed"
-	unusedRule    = "CleanupRule/unused"
-	surplusRule   = "CleanupRule/surplus"
-	reloadsRule   = "RefreshRule/reloads"
-	askingRule    = "RefreshRule/asking"
+	poolsRule      = "AdoptionRule/pools"
+	stacksRule     = "FinalizerRule/stacks"
+	anchorsRule    = "AnchorRule/anchors"
+	instancesRule  = "ReapRule/instances"
+	brakedRule     = "ReapRule/braked"
+	expiringRule   = "ExpiryRule/expiring"
+	failedRule     = "CleanupRule/failed"
+	unusedRule     = "CleanupRule/unused"
+	surplusRule    = "CleanupRule/surplus"
+	reloadsRule    = "RefreshRule/reloads"
+	askingRule     = "RefreshRule/asking"
+	stagingRule    = "RefreshRule/staging"
+	productionRule = "RefreshRule/production"
 )
 
 var rulesYAML = fmt.Sprintf(`

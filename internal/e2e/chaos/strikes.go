@@ -58,21 +58,25 @@ func (r *run) killAfterWrite(ctx context.Context, f *fault) error {
 		{"adopter", (*maker).orphans},
 		{"finalizer", (*maker).inventory},
 	}[f.variant]
-	workers := r.servicesNamed(target.worker)
+	name, proxy := target.worker, r.appProxy
+	if name == "restarter" && f.cluster == r.hub {
+		name, proxy, target.scenario = "hub restarter", r.hubProxy, (*maker).brokenRelease
+	}
+	workers := r.servicesNamed(name)
 	var processes []*os.Process
 	for _, s := range workers {
 		processes = append(processes, s.Handle())
 	}
-	r.appProxy.pendingKill.Store(&pendingKill{worker: target.worker, kill: func() {
+	proxy.pendingKill.Store(&pendingKill{worker: target.worker, kill: func() {
 		for _, process := range processes {
 			_ = process.Kill() // Another fault may have killed it first.
 		}
 	}})
 
-	f.where = target.worker
+	f.where = name
 	f.length += 2 * time.Second
 	f.end = func() (err error) {
-		if r.appProxy.pendingKill.Swap(nil) != nil {
+		if proxy.pendingKill.Swap(nil) != nil {
 			r.result.PlainKills++
 		}
 		for _, s := range workers {

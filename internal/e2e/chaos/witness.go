@@ -19,8 +19,9 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
-// refreshWrite matches the path of a write to a workload or its pod: the resource, the object, and the workload.
-var refreshWrite = regexp.MustCompile(`/namespaces/chaos/(deployments|pods)/(((?:rollout|pin|evict|delete)\d)[^/]*)(/eviction)?$`)
+// refreshWrite matches the path of a write to a workload or its pod: the namespace, the resource, the object, and the workload.
+var refreshWrite = regexp.MustCompile(
+	`/namespaces/(\w+)/(deployments|pods)/(((?:rollout|pin|evict|delete|staging|production)\d)[^/]*)(/eviction)?$`)
 
 // expiryEviction matches the path of an expired pod's eviction: the pod, and its workload.
 var expiryEviction = regexp.MustCompile(`/namespaces/chaos/pods/((expiring-\d+)-[^/]*)/eviction$`)
@@ -48,11 +49,11 @@ func (p *proxy) witness(apiServer http.Handler) http.Handler {
 // checkRefresh returns the harm that a refresh's write would do if it went through. match is of refreshWrite, and serial
 // counts the writes that have had the same method.
 func (p *proxy) checkRefresh(r *http.Request, match []string, serial int32) error {
-	resource, name, workload := match[1], match[2], match[3]
-	if serial%3 == 1 && p.relabel(r.Context(), resource, name, serial) == nil {
+	namespace, resource, name, workload := match[1], match[2], match[3], match[4]
+	if serial%3 == 1 && p.relabel(r.Context(), namespace, resource, name, serial) == nil {
 		return harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, name)
 	}
-	if isEviction := match[4] != ""; isEviction {
+	if isEviction := match[5] != ""; isEviction {
 		return p.checkSiblings(r.Context(), workload, name)
 	}
 	return nil
@@ -73,7 +74,7 @@ func (p *proxy) forward(apiServer http.Handler, w http.ResponseWriter, r *http.R
 }
 
 // relabel changes a label, which starts no rollout. It fails for an object that is on its way out.
-func (p *proxy) relabel(ctx context.Context, resource, name string, serial int32) error {
+func (p *proxy) relabel(ctx context.Context, namespace, resource, name string, serial int32) error {
 	kind := rig.ResourceOf("v1", "Pod")
 	if resource == "deployments" {
 		kind = rig.ResourceOf("apps/v1", "Deployment")

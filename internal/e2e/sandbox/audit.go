@@ -19,14 +19,22 @@ const (
 	auditPolicyFile = "audit-policy.yaml"
 )
 
+// AuditedNamespace is the one in which the audit log also has the Deployments and pods that were written.
+const AuditedNamespace = "audited"
+
 // auditPolicy records each write once, when it is over. Leases are left out
 // because heartbeats would drown the rest.
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
+omitManagedFields: true
 rules:
   - level: None
     resources: [{group: coordination.k8s.io, resources: [leases]}]
+  - level: RequestResponse
+    verbs: [create, update, patch, delete]
+    namespaces: [` + AuditedNamespace + `]
+    resources: [{group: apps, resources: [deployments, deployments/status]}, {group: "", resources: [pods, pods/status]}]
   - level: Metadata
     verbs: [create, update, patch, delete, deletecollection]
 `
@@ -51,6 +59,8 @@ type Write struct {
 	DryRun bool
 	// NamesManager is set if the URL has a field manager.
 	NamesManager bool
+	// Answer is the JSON of the object as the write left it, or of a Status. It is empty outside AuditedNamespace.
+	Answer string
 }
 
 // IsDisown reports whether a write of Sexton's only took it out of an object's managedFields. No other patch of its
@@ -116,6 +126,7 @@ func parseWrite(line []byte) (Write, error) {
 		UserAgent, Verb, RequestURI              string
 		ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
 		ResponseStatus                           struct{ Code int }
+		ResponseObject                           json.RawMessage
 	}
 	if err := json.Unmarshal(line, &event); err != nil {
 		return Write{}, err
@@ -133,5 +144,6 @@ func parseWrite(line []byte) (Write, error) {
 		Code:         event.ResponseStatus.Code,
 		DryRun:       strings.Contains(event.RequestURI, "dryRun=All"),
 		NamesManager: strings.Contains(event.RequestURI, "fieldManager="),
+		Answer:       string(event.ResponseObject),
 	}, nil
 }

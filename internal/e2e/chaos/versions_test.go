@@ -30,7 +30,9 @@ func newMadeUpLog() *madeUpLog {
 	}}
 	for minor := 4; minor <= 10; minor++ {
 		v := inRange(minor)
-		v.digest, v.announced, v.broken = v.tag, at(1), minor == 8 || minor == 9
+		v.digest = v.tag
+		v.announced = at(1)
+		v.broken = minor == 8 || minor == 9
 		l.versions[v.tag] = v
 	}
 	for _, s := range []*stage{l.staging, l.production} {
@@ -44,7 +46,7 @@ func newMadeUpLog() *madeUpLog {
 func (l *madeUpLog) write(s *stage, agent string, second int, image string) {
 	l.serial++
 	write := writeAt(second)
-	write.UserAgent, write.Verb, write.Code, write.NamesManager = agent, "patch", http.StatusOK, true
+	write.UserAgent, write.Code = agent, http.StatusOK
 	tag, pin, _ := strings.Cut(image, "@")
 	s.addRevision(revision{resourceVersion: l.serial, tag: tag, pin: pin, write: write})
 }

@@ -49,7 +49,8 @@ func (p *proxy) witness(apiServer http.Handler) http.Handler {
 // checkRefresh returns the harm that a refresh's write would do if it went through. match is of refreshWrite, and serial
 // counts the writes that have had the same method.
 func (p *proxy) checkRefresh(r *http.Request, match []string, serial int32) error {
-	namespace, resource, name, workload := match[1], match[2], match[3], match[4]
+	namespace, resource := match[1], match[2]
+	name, workload := match[3], match[4]
 	if serial%3 == 1 && p.relabel(r.Context(), namespace, resource, name, serial) == nil {
 		return harmf("wrong write: a %s of %s went through, though it had just changed", r.Method, name)
 	}

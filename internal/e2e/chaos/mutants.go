@@ -70,6 +70,22 @@ var Mutants = []Mutant{{
 }, {
 	Name: "that deletes running pods", Faults: forAllScenarios(LostReplies), Problem: passedBudget,
 	edits: []edit{{"internal/cluster/gate/write.go", "if policy.IsRunning(object.Fact()) {", "if policy.IsRunning(nil) {"}},
+}, {
+	Name: "that takes lower versions", Faults: forAllScenarios(LostReplies), Problem: wentLower,
+	edits: []edit{{"internal/image/versions/semver.go", "!to.GreaterThan(from.Version)", "to.Equal(from.Version)"}},
+}, {
+	Name: "that skips the soak", Faults: forAllScenarios(LostReplies), Problem: passedStage,
+	edits: []edit{{"internal/jobs/refresh/after_check.go", "c.rule.Stage.Soak == 0", "c.rule.Stage.Soak >= 0"}},
+}, {
+	// It forges a forced push, since the track, the workload's stamp and its record of rollbacks would each stop a plain one.
+	Name: "that tries again what it has rolled back", Faults: forAllScenarios(LostReplies), Problem: looped,
+	edits: []edit{
+		{"internal/jobs/refresh/version_follow.go", "if news := f.choose(); news != nil {", `if t.rollsBack() && t.state.isSettled() {
+			again := proto.CloneOf(t.Push)
+			again.Rollback, again.Force, again.Received = nil, true, timestamppb.New(in.clock.now)
+			f.take(again)
+		} else if news := f.choose(); news != nil {`},
+	},
 }}
 
 // Sources returns the mutant's text of each file of a checkout that it changes.

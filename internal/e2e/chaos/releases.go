@@ -60,14 +60,14 @@ func (m *maker) release(choice choices) {
 	)
 }
 
-// brokenRelease pushes a version that never gets ready: alone, on top of another that is under way, or with a fix on its heels.
+// brokenRelease pushes a version that never gets ready: alone, on top of another that is under way, or with a fix to follow.
 func (m *maker) brokenRelease(choice choices) {
 	p := m.idlePipeline(&choice)
 	if p == nil {
 		return
 	}
 	s := m.beginRelease(p)
-	switch choice.among(4) {
+	switch choice.among(5) {
 	case 0:
 		m.rollBack(s, p)
 	case 1: // The rollback must not go to the first, which never ran.
@@ -83,6 +83,9 @@ func (m *maker) brokenRelease(choice choices) {
 		broken := p.nextBroken()
 		s.then(m.pushVersion(p, broken), m.awaitStaged(p, broken), waitFor(time.Duration(choice.among(2))*stallTimeout))
 		m.promote(s, p)
+	case 4: // The fix has a lower number, so production has to pass the broken version over.
+		m.rollBack(s, p)
+		s.then(m.pushWanted(p, inRange(p.lastMinor-1)), m.awaitPromotion(p))
 	}
 }
 

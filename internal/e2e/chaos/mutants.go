@@ -82,7 +82,7 @@ var Mutants = []Mutant{{
 	edits: []edit{
 		{"internal/jobs/refresh/version_follow.go", "if news := f.choose(); news != nil {", `if t.rollsBack() && t.state.isSettled() {
 			again := proto.CloneOf(t.Push)
-			again.Rollback, again.Force, again.Received = nil, true, timestamppb.New(in.clock.now)
+			again.Rollback, again.Force, again.Taken = nil, true, timestamppb.New(in.clock.now)
 			f.take(again)
 		} else if news := f.choose(); news != nil {`},
 	},

@@ -154,7 +154,7 @@ test-node: tools deploy-tools gitea-tools build ## Run the tests with a real kub
 	GOWORK=off go mod download # the tests have no network
 	go test -count=1 -timeout=25m -tags=node ./internal/e2e/node/
 
-chaos: tools build ## Judge the guarantees under 500 faults (about an hour); CHAOS='-h' lists the options
+chaos: tools build ## Judge the guarantees under 500 faults (about 90 minutes); CHAOS='-h' lists the options
 	go run ./internal/e2e/cmd/chaos $(CHAOS)
 
 bench: tools build ## Measure speed and memory against a bare client (25 to 40 min)

@@ -75,7 +75,7 @@ var Mutants = []Mutant{{
 	edits: []edit{{"internal/image/versions/semver.go", "!to.GreaterThan(from.Version)", "to.Equal(from.Version)"}},
 }, {
 	Name: "that skips the soak", Faults: forAllScenarios(LostReplies), Problem: passedStage,
-	edits: []edit{{"internal/jobs/refresh/after_check.go", "c.rule.Stage.Soak == 0", "c.rule.Stage.Soak >= 0"}},
+	edits: []edit{{"internal/jobs/refresh/after_check.go", "c.rule.Stage.Soak > 0", "c.rule.Stage.Soak < 0"}},
 }, {
 	// It forges a forced push, since the track, the workload's stamp and its record of rollbacks would each stop a plain one.
 	Name: "that tries again what it has rolled back", Faults: forAllScenarios(LostReplies), Problem: looped,

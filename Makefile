@@ -92,6 +92,8 @@ RECOVERY := \
   TestAnUpgradeKeepsWhatOperatorsSaidAndFinishesTheWork \
   TestARefreshInAnyStateGoesOnOnceAfterAnUpgrade \
   TestWhatTheFirstReleasePinnedCanBeAppliedAfterAnUpgrade \
+  TestStagesKeepTheirOrderAcrossClustersThroughAKillAtEachStep \
+  TestProductionWaitsWhileTheStagingClusterIsUnreachable \
   TestALargeInventorySurvivesKillAndDowntime \
   TestNATSRestartsDuringAThousandChangesAndEachIsHandled \
   TestAnOutageOfTheClusterUsesUpNoAttempts \

@@ -20,7 +20,7 @@ func advance(in *input, out *output, m *memory) {
 		if t.use.useKind == ofImage { // The pin of a move is kept by the track of its tag.
 			followPin(in, out, t)
 		}
-		t.PastStage = t.GetPastStage() || t.state.isRunning() && t.use.hasStage() && rollout.hasHadEffect()
+		rollout.notePastStage(t)
 	}
 	rollout.reconsider()
 	for _, t := range m.tracks {

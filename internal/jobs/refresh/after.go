@@ -142,6 +142,13 @@ func (c consent) stageObjection(t *track) *stageWait {
 	return t.stages.first
 }
 
+// notePastStage frees a track from its stages once its rollout has had an effect, since those go on to the next push.
+func (r rollout) notePastStage(t *track) {
+	if t.state.isRunning() && t.use.hasStage() && r.hasHadEffect() {
+		t.PastStage = true
+	}
+}
+
 // consultsStage asks for another decision whenever a workload of a use's repository changes.
 func (o *output) consultsStage(u *use) {
 	for _, name := range withSynonyms(u.names...) {

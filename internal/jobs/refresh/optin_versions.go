@@ -122,8 +122,8 @@ func (o optIn) versionUse(image *use, under []*Rule, chosen followChoice, refres
 		return nil
 	}
 	u.optedIn, u.strategy = true, cmp.Or(u.strategy, Auto)
-	if chosen.byKeel && o.spec().GetOnDelete() { // Auto would evict the pods here, and Keel never removes a pod itself.
-		u.strategy = Rollout
+	if chosen.byKeel {
+		u.strategy = o.keelStrategy()
 	}
 	u.poll, _ = o.pollInterval(under) // The use of the image reports a typo.
 	return u

@@ -12,6 +12,8 @@ func TestAChooserAgreesWithHighestOf(t *testing.T) {
 	anyTag := rapid.StringMatching(`(v?[012](\.(0|9|10)){0,2}(-rc\.[12])?(-alpine)?|main-0?(9|10|11)(-[ab])?|latest)`)
 	anyPolicy := rapid.SampledFrom([]string{
 		"semver:^1", "semver:~1.9", "semver:>=0.0.0-0", "semver:*", "glob:main-*", "regexp:^main-", `regexp:^main-(\d+)`, "regexp:(.*)",
+		"keel:all", "keel:major", "keel:minor", "keel:patch", "keel:force", "keel:glob:*", "keel:glob:main-*", "keel:regexp:.",
+		`keel:regexp:(?P<compare>\d+)$`,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		policy, err := versions.ParseAny(anyPolicy.Draw(t, "policy"))

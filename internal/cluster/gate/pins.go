@@ -30,10 +30,11 @@ func (p *Pass) Restart(ctx context.Context, workload *pb.Object, restart policy.
 	patch.setPins(pins)
 	if len(restart.Digests)+len(restart.Tags) > 0 {
 		patch.metadata.Annotations[annotation.Repinned] = nil
-		patch.metadata.Annotations[annotation.RolledBack] = nil
 	}
 	if restart.RolledBack != "" {
 		patch.metadata.Annotations[annotation.RolledBack] = &restart.RolledBack
+	} else if workload.GetAnnotations()[annotation.RolledBack] != "" {
+		patch.metadata.Annotations[annotation.RolledBack] = nil
 	}
 	p.sent = true
 	return p.patchTemplate(ctx, workload, patch)
@@ -107,6 +108,8 @@ func pinsAfter(containers []*pb.Container, change policy.TemplateChange) pinning
 			after.inTemplate[name] = annotation.Pin{Image: written, Pin: after.images[name]}
 		case !moves && !slices.Contains(change.Unpinned, name):
 			after.keep(container)
+		case container.GetPinnedBySexton():
+			after.images[name] = written
 		}
 	}
 	return after

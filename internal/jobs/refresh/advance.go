@@ -34,19 +34,14 @@ func advance(in *input, out *output, m *memory) {
 	}
 	rollout.dropMovedPins()
 
-	var due []*track
-	for _, t := range m.tracks {
-		switch {
-		case t.state == Open && assessor.isDue(t):
-			due = append(due, t)
-		case t.state == Refreshed:
-			reviewRefreshed(in, out, t)
-		}
-	}
-	if due = rollout.yieldToMoves(due); len(due) > 0 {
+	if due := rollout.yieldToRollbacks(rollout.yieldToMoves(assessor.assess(m.tracks))); len(due) > 0 {
 		rollout.start(due)
 	}
+	for _, t := range m.tracks {
+		rollout.rollBackUnwatched(t)
+	}
 	rollout.carryOn()
+	m.forgetRetried()
 }
 
 // isSparedPodFree reports whether a pod that a track has spared may be removed now, or whether all of them have gone.

@@ -6,9 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -16,7 +13,7 @@ import (
 )
 
 // A rule with `after` holds each push until an earlier stage has been ready on it. The answer comes from the facts of that stage's
-// pods, in every decision until the refresh has had an effect. Nothing of it is stored, so a failover has nothing to lose.
+// pods, in every decision until the refresh has had an effect. No part of the soak is stored, so a failover has nothing to lose.
 
 // Stage is the workloads of one rule, which a push has to go through first.
 type Stage struct {
@@ -57,16 +54,28 @@ func (r *Rule) Unready(cluster *view.Cluster) *ledger.Verdict {
 	case rule == nil:
 		return ledger.Say(ledger.Held, ledger.UnknownStage, "spec.after: there is no %s", r.Stage.describe(cluster.Name))
 	}
-	chain := []string{r.Key}
-	seen := map[*Rule]bool{}
-	for rule := r; rule != nil && rule.Stage != nil; _, rule = rule.Stage.find(cluster.View) {
-		if seen[rule] {
-			return ledger.Say(ledger.Held, ledger.StageCycle, "spec.after leads in a circle: %.500s", strings.Join(chain, " is after "))
+	if chain, isCircle := r.chain(cluster.View); isCircle {
+		names := []string{r.Key}
+		for _, rule := range chain {
+			names = append(names, rule.Stage.describe(cluster.Name))
 		}
-		seen[rule] = true
-		chain = append(chain, rule.Stage.describe(cluster.Name))
+		return ledger.Say(ledger.Held, ledger.StageCycle, "spec.after leads in a circle: %.500s", strings.Join(names, " is after "))
 	}
 	return nil
+}
+
+// chain returns a rule and those of the stages before it, as far as they are known, and whether the last leads back to one of them.
+func (r *Rule) chain(all *view.View) (chain []*Rule, isCircle bool) {
+	for rule := r; rule != nil; _, rule = rule.Stage.find(all) {
+		if slices.Contains(chain, rule) {
+			return chain, true
+		}
+		chain = append(chain, rule)
+		if rule.Stage == nil {
+			break
+		}
+	}
+	return chain, false
 }
 
 func (u *use) hasStage() bool { return len(u.stagedRules()) > 0 }
@@ -142,6 +151,11 @@ func (c consent) stageObjection(t *track) *stageWait {
 	return t.stages.first
 }
 
+func (c consent) isHeldByStage(t *track) bool {
+	wait := c.stageObjection(t)
+	return wait != nil && !c.isApprovedDespite(t, wait.ids())
+}
+
 // notePastStage frees a track from its stages once its rollout has had an effect, since those go on to the next push.
 func (r rollout) notePastStage(t *track) {
 	if t.state.isRunning() && t.use.hasStage() && r.hasHadEffect() {
@@ -151,47 +165,9 @@ func (r rollout) notePastStage(t *track) {
 
 // consultsStage asks for another decision whenever a workload of a use's repository changes.
 func (o *output) consultsStage(u *use) {
-	for _, name := range withSynonyms(u.names...) {
-		if repository := imagename.Repository(name); !slices.Contains(o.Case.GetStaged(), repository) {
+	for _, repository := range repositoriesOf(withSynonyms(u.names...)) {
+		if !slices.Contains(o.Case.GetStaged(), repository) {
 			o.Case.Staged = append(o.Case.Staged, repository)
-		}
-	}
-}
-
-// touchLaterStages touches the cases of a cluster that wait for a stage on which a record of the source bears.
-func touchLaterStages(cluster, source *view.Cluster, record proto.Message, touch func(string)) {
-	if !cluster.HasStaged() {
-		return
-	}
-	repositories := map[string]bool{}
-	add := func(decided *pb.Case) {
-		for _, t := range view.Tracks(decided) {
-			for _, repository := range view.Repositories(t) {
-				repositories[repository] = true
-			}
-		}
-	}
-	bearsOnAll := false
-	switch r := record.(type) {
-	case *pb.Cluster, *pb.Term, *pb.Identity:
-		bearsOnAll = true
-	case *pb.Case:
-		add(r)
-		add(source.Case(view.KeyOf(r.GetKey())))
-	case *pb.Removed, *pb.Object:
-		removed, _ := r.(*pb.Removed)
-		bearsOnAll = removed.GetClusterState()
-		add(source.Case(view.KeyOf(removed.GetCaseKey())))
-		affected{source, func(uid string) {
-			bearsOnAll = bearsOnAll || uid == policy.Everything
-			add(source.Case(caseKey(uid)))
-		}}.by(record)
-	}
-	for repository := range cluster.StagedRepositories() {
-		if bearsOnAll || repositories[repository] {
-			for decided := range cluster.Staged(repository) {
-				touch(decided.GetKey().GetUid())
-			}
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
-	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/image/versions"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -33,20 +31,6 @@ type stageCheck struct {
 	push *pb.Push
 }
 
-// member is one track of a workload in a stage, as its stored case has it.
-type member struct {
-	decided  *pb.Case
-	track    *pb.Track
-	standing *pb.Standing
-}
-
-func (m member) name() string { return ledger.Describe(m.decided.GetSubject()) }
-
-// tag returns the bare tag that the member's containers have.
-func (m member) tag() string {
-	return cmp.Or(m.track.GetFollowing().GetPresent(), imagename.BareTag(m.track.GetImage()))
-}
-
 // whyNotPassed returns nil if the stage lets the push go.
 func (c stageCheck) whyNotPassed() *stageWait {
 	stage := c.rule.Stage
@@ -66,7 +50,7 @@ func (c stageCheck) whyNotPassed() *stageWait {
 		return failing("it waits for %s, which has no workload that uses %s", name, imagename.Repository(c.use.image()))
 	}
 	// The stored cases are cheap to read, and while the stage is at work they tell enough.
-	wait := c.byStandings(members)
+	wait := cmp.Or(c.byFailures(members), c.byStandings(members))
 	if wait == nil {
 		wait = c.byPods(there, members)
 	}
@@ -88,85 +72,27 @@ func whyUnseen(there *view.Cluster) string {
 	}
 }
 
-// membersOf returns the tracks for a use's repository in the stage of a rule, sorted by workload. A workload that both rules match
-// is in the later stage, and would otherwise wait for itself.
-func membersOf(in *input, rule *Rule, u *use) (members []member) {
-	there := in.cluster.View.Known(rule.Stage.Cluster)
-	if there == nil {
-		return nil
-	}
-	cases := map[*pb.Case]bool{}
-	for _, name := range withSynonyms(u.names...) {
-		for decided := range there.TrackingIn(imagename.Repository(name)) {
-			cases[decided] = true
-		}
-	}
-	isOfRepository := func(repository string) bool { return u.isOfRepository(repository + ":" + u.tag()) }
-	for decided := range cases {
-		for i, t := range view.Tracks(decided) {
-			standing := standingAt(decided, i)
-			isLater := there == in.cluster && slices.Contains(standing.GetRules(), rule.Key)
-			isInStage := !isLater && slices.Contains(standing.GetRules(), rule.Stage.ruleKey())
-			if isInStage && slices.ContainsFunc(view.Repositories(t), isOfRepository) {
-				members = append(members, member{decided: decided, track: t, standing: standing})
+// isAboutPush reports whether a member's cause is the push's build.
+func (c stageCheck) isAboutPush(m member) bool {
+	isVoidFailure := m.standing.GetResult() == ledger.Failed && c.isForcedSince(m.track.GetPush())
+	return isSameBuild(c.push, m.track.GetPush()) && !isVoidFailure
+}
+
+// isForcedSince reports whether the push asks anew, whatever came of an earlier one of the same build.
+func (c stageCheck) isForcedSince(earlier *pb.Push) bool {
+	return c.push.GetForce() && newer(c.push, earlier)
+}
+
+// byFailures says in which member the push's build has failed, whatever that member has gone on to, or returns nil.
+func (c stageCheck) byFailures(members []member) *stageWait {
+	for _, m := range members {
+		for _, failed := range m.decided.GetRefresh().GetFailedBuilds() {
+			if isSameBuild(c.push, failed.GetPush()) && !c.isForcedSince(failed.GetPush()) {
+				return failing("it has failed in %s: %s", m.name(), failed.GetWhy())
 			}
 		}
 	}
-	slices.SortStableFunc(members, func(a, b member) int {
-		return cmp.Or(cmp.Compare(a.name(), b.name()), cmp.Compare(a.decided.GetKey().GetUid(), b.decided.GetKey().GetUid()))
-	})
-	return members
-}
-
-// addressedBy returns the members that have a push's tag or follow its series, so that a variant such as -alpine holds nothing
-// up. If there are none, the stage gets its builds under another tag, and all of its members count.
-func addressedBy(push *pb.Push, members []member) []member {
-	tag := imagename.BareTag(push.GetImage())
-	addressed := filter(members, func(m member) bool {
-		if m.tag() == tag {
-			return true
-		}
-		if m.track.GetFollowing() == nil {
-			return false
-		}
-		// A member whose policy cannot be read may be meant.
-		policy, err := versions.ParseAny(m.track.GetFollowing().GetFollow())
-		return err != nil || policy.WhyNot(m.tag(), tag) == "" || policy.WhyNot(tag, m.tag()) == ""
-	})
-	if len(addressed) == 0 {
-		return members
-	}
-	return addressed
-}
-
-// tagsInStages returns the bare tags that the workloads of a use's stages have.
-func tagsInStages(in *input, u *use) (tags []string) {
-	for _, rule := range u.stagedRules() {
-		for _, m := range membersOf(in, rule, u) {
-			tags = append(tags, m.tag())
-		}
-	}
-	return tags
-}
-
-// isOfEarlierStage reports whether a case of the track's own cluster is in one of that track's stages.
-func isOfEarlierStage(in *input, t *track, other *pb.Case) bool {
-	return slices.ContainsFunc(t.use.stagedRules(), func(rule *Rule) bool {
-		return slices.ContainsFunc(membersOf(in, rule, t.use), func(m member) bool { return m.decided == other })
-	})
-}
-
-// isAboutPush reports whether a member's cause is the push's build. Without a digest, only the very same push is. A forced push
-// asks anew, whatever came of the build before.
-func (c stageCheck) isAboutPush(m member) bool {
-	cause := m.track.GetPush()
-	if c.push.GetDigest() == "" {
-		return cause != nil && pushes.Key(cause) == pushes.Key(c.push)
-	}
-	if isForcedSince := c.push.GetForce() && newer(c.push, cause); isForcedSince && m.standing.GetResult() == ledger.Failed {
-		return false
-	}
-	return hasDigest(c.push, cause.GetDigest())
+	return nil
 }
 
 // byStandings says which member has failed on the push, or else which is still at work on it, or returns nil.
@@ -189,13 +115,15 @@ func (c stageCheck) byStandings(members []member) (wait *stageWait) {
 func (c stageCheck) byPods(there *view.Cluster, members []member) *stageWait {
 	var readySince time.Time
 	hasPods := false
-	for _, m := range members {
+	c.out.Case.StagedByPods = true
+	for _, m := range c.onePerTag(members) {
 		w := gather(there, m.decided.GetKey().GetUid(), m.decided)
 		if w.isGone() || w.startsRuns() || w.spec() != nil && w.wantedPods(0) == 0 {
 			continue
 		}
 		hasPods = true
 		if obstacle := c.whyNotReady(w, m); obstacle != nil {
+			wakeWhenAvailable(w, c.out, there.Skew)
 			return obstacle
 		}
 		for _, pod := range w.Pods {
@@ -207,6 +135,26 @@ func (c stageCheck) byPods(there *view.Cluster, members []member) *stageWait {
 		return failing("no workload that uses %s has any pods", imagename.Repository(c.use.image()))
 	}
 	return c.soak(there, readySince)
+}
+
+// onePerTag keeps one of the two members that the same containers may be: that which has the push, if either does.
+func (c stageCheck) onePerTag(members []member) (kept []member) {
+	type containers struct {
+		decided *pb.Case
+		tag     string
+	}
+	position := map[containers]int{}
+	for _, m := range members {
+		i, isSeen := position[containers{m.decided, m.tag()}]
+		switch {
+		case !isSeen:
+			position[containers{m.decided, m.tag()}] = len(kept)
+			kept = append(kept, m)
+		case c.isAboutPush(m) && (!c.isAboutPush(kept[i]) || newer(m.track.GetPush(), kept[i].track.GetPush())):
+			kept[i] = m
+		}
+	}
+	return kept
 }
 
 // whyNotReady says that a member's pods are not all available on the push's build, or returns nil.

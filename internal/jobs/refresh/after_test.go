@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -292,5 +293,109 @@ func TestAPullPolicyThatLetsAHeldImageInIsNamedAndNoReloadDoesThat(t *testing.T)
 	}
 	if w, _, cautious := staged(t, ""); len(w.warnings(cautious)) > 0 {
 		t.Errorf("under IfNotPresent the doctor says %v", w.warnings(cautious))
+	}
+}
+
+func TestAPushWithoutADigestGoesOnOnceStagingHasBeenRefreshedForIt(t *testing.T) {
+	for _, c := range []struct {
+		tag, pullPolicy string
+		edit            func(*pb.Push)
+	}{{"1.5.0", cached, noDigest}, {"1.5.0", cached, local}, {"1.4.0", always, noDigest}} {
+		pulls := func(spec *pb.Workload) { spec.Containers[0].PullPolicy = c.pullPolicy }
+		staging, production := following("", pulls, inStage("staging")), following("", pulls, inStage("production"))
+		w := newWorld(t, staging, production)
+		w.setRules(stagingRule, fmt.Sprintf(productionRule, ""))
+		w.release(c.tag, 2, c.edit)
+		w.pass(5 * time.Minute)
+		w.expectHeld(production, "has to stay so")
+		w.pass(time.Hour)
+		w.expectOn(production, c.tag, 2, w.actions())
+	}
+}
+
+func TestAnImageVolumeMovesThroughAStage(t *testing.T) {
+	w, _, production := staged(t, "", asVolume)
+	push := w.release("1.5.0", 2, nil)
+	w.pass(time.Hour)
+	w.expect(production, "setImage setImage", "done Refreshed")
+	w.expectProgresses(push, "ready Refreshed", "ready Refreshed")
+}
+
+func TestAFailureStandsWhateverStagingGoesOnTo(t *testing.T) {
+	w, _, production := staged(t, windowed)
+	o := newOperator(w)
+	w.beforeWrite = nil
+	w.setRule(strings.Replace(stagingRule, "^1.4", ">=1.4", 1))
+	w.release("1.5.0", brokenBuild, nil)
+	w.pass(10 * time.Second)
+	if !o.answer(answers.Request{Approve: true, IDs: []string{w.standingFor(production).GetId()}}) {
+		t.Fatal("nothing was approved")
+	}
+	w.pass(10 * time.Minute)
+	w.release("2.0.0", 2, nil)
+	w.pass(3 * time.Hour)
+	w.expectOn(production, "1.4.0", 1, "setImage rollback setImage")
+	w.expectHeld(production, "it has failed")
+}
+
+func TestAPolledVersionGoesOnAfterALaterOneIsRolledBackInStaging(t *testing.T) {
+	w, _, production := staged(t, `, "poll": "1m"`)
+	w.setRule(strings.Replace(stagingRule, "{", `{"poll": "1m", `, 1))
+	w.repositoryOf(web + ":1.5.0").registry = digest(2)
+	w.pollTwice()
+	w.pass(5 * time.Minute)
+	w.repositoryOf(web + ":1.6.0").registry = digest(brokenBuild)
+	for range 4 {
+		w.pollTwice()
+		w.pass(10 * time.Minute)
+	}
+	w.expectOn(production, "1.5.0", 2, "setImage setImage rollback setImage")
+}
+
+func TestAStageWhoseTagGitSetsCountsOnceItsPodsAreAvailable(t *testing.T) {
+	w, staging, production := staged(t, "", func(spec *pb.Workload) { spec.MinReadySeconds, spec.Replicas = 30, 0 })
+	w.setRules("", strings.Replace(fmt.Sprintf(productionRule, ""), "10m", "0", 1))
+	staging.fact.Gitops = "Flux"
+	w.publishApp(staging)
+	w.release("1.5.0", 2, nil)
+	w.pass(time.Minute)
+	staging.fact.GetWorkload().Replicas = 1
+	w.setTag(staging, "1.5.0")
+	w.pass(20 * time.Second)
+	w.expectHeld(production, "has yet to stay ready")
+	w.pass(20 * time.Second)
+	w.expectOn(production, "1.5.0", 2, "setImage")
+}
+
+func TestAReloadDoesNotWaitForAStageThatBreaks(t *testing.T) {
+	w, staging, production := staged(t, `, "triggers": ["image", "config"]`, func(spec *pb.Workload) { spec.Sources = []string{settings} })
+	config := w.source(settings, "", "")
+	w.pass(time.Minute)
+	w.release("1.5.0", 2, nil)
+	w.pass(9 * time.Minute)
+	w.edit(config, "new")
+	w.deliverAll()
+	w.plan()
+	w.now = w.now.Add(2 * time.Minute) // The restarter is slow, so both share a rollout.
+	w.plan()
+	staging.isWedged = true
+	w.removePod(staging, staging.pods[0])
+	w.pass(time.Hour)
+	w.expectOn(production, "1.4.0", 1, "setImage rollout")
+}
+
+func TestAStageIsNotAskedAgainForWhatHappensInALaterOne(t *testing.T) {
+	w, staging, production := staged(t, "")
+	w.release("1.5.0", 2, nil)
+	w.pass(time.Minute)
+	other := following("", inStage("production"))
+	w.add(other)
+	w.settle()
+	for pod, want := range map[*pb.Object]bool{staging.pods[0]: true, other.pods[0]: false} {
+		isTouched := false
+		refresh.Job().Policy.Affected(w.cluster(), pod, func(uid string) { isTouched = isTouched || uid == production.fact.GetRef().GetUid() })
+		if isTouched != want {
+			t.Errorf("for %s, production is decided again: %t", pod.GetRef().GetName(), isTouched)
+		}
 	}
 }

@@ -17,6 +17,19 @@ type assessor struct {
 	lastStarted time.Time
 }
 
+// assess returns the tracks that are due, and keeps the verdicts on the others true.
+func (a assessor) assess(tracks []*track) (due []*track) {
+	for _, t := range tracks {
+		switch {
+		case t.state == Open && a.isDue(t):
+			due = append(due, t)
+		case t.state == Refreshed:
+			reviewRefreshed(a.in, a.out, t)
+		}
+	}
+	return due
+}
+
 // isDue goes through all that can stand in a track's way, and stops at the first obstacle. Only three of them use the
 // cause up: a foreign refresh that overtook it, a rollback of the same build, and a stall in another workload.
 func (a assessor) isDue(t *track) bool {

@@ -21,11 +21,11 @@ func (w *Workload) minReady() time.Duration {
 	return time.Duration(w.spec().GetMinReadySeconds()) * time.Second
 }
 
-// wakeWhenAvailable asks for another decision when the next pod becomes available.
-func wakeWhenAvailable(in *input, out *output) {
-	for _, pod := range in.Pods {
-		if isReady(pod) && !in.isAvailable(pod) {
-			out.wakeAtClusterTime(policy.AvailableAt(pod, in.spec()))
+// wakeWhenAvailable asks for another decision when a workload's next pod becomes available. The skew is that of its cluster.
+func wakeWhenAvailable(w *Workload, out *output, skew time.Duration) {
+	for _, pod := range w.Pods {
+		if isReady(pod) && !w.isAvailable(pod) {
+			out.Wake(policy.AvailableAt(pod, w.spec()).Add(skew))
 		}
 	}
 }

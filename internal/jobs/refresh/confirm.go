@@ -58,7 +58,7 @@ func (w *Workload) ConfirmRestart(command *pb.Command) (policy.TemplateChange, *
 		Stamp:       command.GetRefresh().GetStamp(),
 		Tags:        map[string]string{},
 		Digests:     map[string]string{},
-		RolledBack:  rollbacksOf(tracks).String(),
+		RolledBack:  w.rollbacksAfter(tracks).String(),
 		AtAdmission: w.admission.isReliedOn(),
 	}
 	for _, t := range tracks {

@@ -118,6 +118,9 @@ func (c consent) isApprovedDespite(t *track, objections []string) bool {
 
 // askedByRule says which rule asks for an approval of a track, or did before it was deleted. Otherwise it returns nil.
 func askedByRule(t *track) *ledger.Verdict {
+	if t.rollsBack() {
+		return nil
+	}
 	if deleted := t.GetDeletedRules(); deleted.GetAwaitedApproval() {
 		return ledger.Say(ledger.Held, ledger.AwaitingApproval,
 			"%s asked about it before it was deleted, so it waits for `sexton approve`", strings.Join(deleted.GetRules(), " and "))
@@ -160,7 +163,7 @@ func (c consent) keptOut(t *track) (reason string, isRejected bool) {
 		return "", false
 	case askedByRule(t) != nil && !c.isApproved(t):
 		return ledger.AwaitingApproval, false
-	case c.stageObjection(t) != nil && !c.isApprovedDespite(t, c.stageObjection(t).ids()):
+	case c.isHeldByStage(t):
 		return ledger.AwaitingStage, false
 	case c.in.Pause(append(t.use.ruleKeys(), t.GetDeletedRules().GetRules()...)) != nil:
 		return ledger.Paused, false

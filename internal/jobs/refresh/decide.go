@@ -77,7 +77,7 @@ func reportNotices(in *input, out *output, m *memory) {
 func setTimers(in *input, out *output, tracks []*track) {
 	for _, t := range tracks {
 		if t.state != Idle && in.minReady() > 0 {
-			wakeWhenAvailable(in, out)
+			wakeWhenAvailable(in.Workload, out, in.cluster.Skew)
 		}
 		if in.spec() == nil && t.use.isBetweenPods() && !t.state.isRunning() {
 			out.Wake(t.standingSince().Add(keptWithoutPods))

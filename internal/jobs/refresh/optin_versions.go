@@ -80,7 +80,7 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 	if refresh.isNever() {
 		return nil
 	}
-	scope = filter(scope, func(rule *Rule) bool { return rule.Follow != nil || slices.Contains(rule.Triggers, OnImage) })
+	scope = filter(scope, (*Rule).isForVersions)
 	for _, image := range images {
 		u := o.versionUse(image, rulesMatching(scope, image.names), chosen, refresh)
 		if u == nil {
@@ -93,6 +93,8 @@ func (o optIn) versionUses(scope []*Rule, images []*use) (uses []*use) {
 	}
 	return uses
 }
+
+func (r *Rule) isForVersions() bool { return r.Follow != nil || slices.Contains(r.Triggers, OnImage) }
 
 // refreshChoiceBeside is imageChoice, except that a workload's own wish to follow versions is nearer than its namespace's never.
 func (o optIn) refreshChoiceBeside(chosen followChoice) choice {
@@ -242,9 +244,14 @@ func (u *use) whyNotFollow(image string) string {
 	}
 	// A container that left the rule's scope would be left alone in the middle of its rollout.
 	for _, rule := range u.follow.rules {
-		if !slices.ContainsFunc(u.names, func(name string) bool { return rule.MatchesImage(imagename.WithTag(name, tag)) }) {
+		if !u.wouldMatch(rule, tag) {
 			return "is not among the images of " + rule.Key
 		}
 	}
 	return ""
+}
+
+// wouldMatch reports whether a rule's images would match the containers under another bare tag.
+func (u *use) wouldMatch(rule *Rule, tag string) bool {
+	return slices.ContainsFunc(u.names, func(name string) bool { return rule.MatchesImage(imagename.WithTag(name, tag)) })
 }

@@ -167,8 +167,8 @@ func missed(container *pb.Container, push *pb.Push, oldImageIDs []string) bool {
 		return !pullsTag(container) || comparisonOf(container, push).GetResult() != pb.Comparison_RESULT_OVERLAPPING
 	default:
 		// A container that pulled has what the tag names, even if that is the same image as before. A node does not tell
-		// which image a volume has, so one that did not pull is taken to have the old one.
-		return (unchanged || kinds.IsVolume(container)) && !resolvesTag(container)
+		// which image a volume has, so one that did not pull is taken to have the old one, unless its tag is new.
+		return (unchanged || kinds.IsVolume(container) && push.GetMove() == nil) && !resolvesTag(container)
 	}
 }
 

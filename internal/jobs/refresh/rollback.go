@@ -2,24 +2,21 @@ package refresh
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // A rollback is a further cause of the track whose push it takes back: that same push, marked with the images to go back to. So
-// it has the same states, commands and timeout as any refresh. It brings in no new image, and so waits for no approval, window,
-// cooldown, slot or stage. A push that is marked is never rolled back again, so there is no loop.
+// it has the same states, commands and timeout as any refresh. Those images have run before, so it waits for no mode's approval,
+// window, cooldown, slot or stage. A push that is marked is never rolled back again, so there is no loop.
 
 func (t *track) rollsBack() bool { return t.Push.GetRollback() != nil }
 
@@ -52,18 +49,81 @@ func (r rollout) settle(t *track, on event, verdict *ledger.Verdict) {
 	case t.rollsBack() && on == timedOut:
 		verdict = ledger.Say(ledger.Failed, verdict.Reason, "the rollback to %s has stalled too, and Sexton does no more: %s",
 			describeFormer(t.Push.GetRollback()), verdict.Message)
-	case on == timedOut && t.use.rollsBackOnStall():
-		own := filter(r.writes.of(t), func(write *pb.Write) bool { return pushes.Key(write.GetPush()) == pushes.Key(t.Push) })
-		cause := rollbackOf(t.Push, own, &pb.Rollback{Why: verdict.Message, Time: timestamppb.New(r.in.clock.now)})
-		whyNot := methodChoice{r.in.Workload, t.use, cause}.whyNoRollback()
-		if whyNot == nil {
-			beginRollback(r.out, t, cause)
+	case on == timedOut:
+		if verdict = r.stall(t, t.Push, verdict); verdict == nil {
 			return
 		}
-		verdict = notRolledBack(verdict, whyNot)
 	}
 	t.move(on)
 	r.out.report(t, verdict)
+}
+
+// stall deals with a push of a track that has stalled. It returns the final verdict, or nil if it has begun a rollback.
+func (r rollout) stall(t *track, push *pb.Push, verdict *ledger.Verdict) *ledger.Verdict {
+	own := filter(r.writes.of(t), func(write *pb.Write) bool { return pushes.Key(write.GetPush()) == pushes.Key(push) })
+	for _, write := range own {
+		write.Stalled = true
+	}
+	r.noteFailure(t, push, verdict.Message)
+	if !t.use.rollsBackOnStall() {
+		if len(r.in.updates) > 0 && r.in.updateFailure(r.progress.GetStamp()) != nil {
+			return ledger.Say(verdict.Result, verdict.Reason,
+				"%s; Sexton does not try again, and leaves the template as it wrote it", verdict.Message)
+		}
+		return verdict
+	}
+	cause := rollbackOf(push, own, &pb.Rollback{Why: verdict.Message, Time: timestamppb.New(r.in.clock.now)})
+	if whyNot := (methodChoice{r.in.Workload, t.use, cause}).whyNoRollback(); whyNot != nil {
+		return notRolledBack(verdict, whyNot)
+	}
+	r.beginRollback(r.out, t, cause)
+	return nil
+}
+
+// rollBackUnwatched sees to a write whose rollout has given way to a newer push that then came to nothing. No timeout runs for
+// it, so it has stalled once one of its pods has not got ready in that time.
+func (r rollout) rollBackUnwatched(t *track) {
+	shown := readStanding(t.standing)
+	isStuck := t.state.isSettled() || t.state == Open && !shown.waits || !r.hasHadEffect() && shown.heldByRule
+	write := firstOf(r.writes.of(t), func(write *pb.Write) bool {
+		isOpen := !write.GetFinished() && !write.GetStalled() && write.GetPush().GetRollback() == nil
+		return isOpen && pushes.Key(write.GetPush()) != pushes.Key(t.Push)
+	})
+	if write == nil || !isStuck || !t.use.rollsBackOnStall() {
+		return
+	}
+	neverReady := func(pod *pb.Object) bool { return !isReady(pod) && pod.GetPod().GetLostReadiness() == nil }
+	pod := firstOf(r.in.Pods, func(pod *pb.Object) bool { return neverReady(pod) && podStamp(pod) == write.GetStamp() })
+	timeout := t.use.limits().timeout
+	if pod == nil || r.out.waitsUntil(pod.GetCreated().AsTime().Add(timeout+r.in.cluster.Skew)) {
+		return
+	}
+	verdict := ledger.Say(ledger.Failed, ledger.Stalled, "no progress for %s%s", timeout, r.in.nameUnavailable([]*pb.Object{pod}))
+	if verdict = r.stall(t, write.GetPush(), verdict); verdict != nil {
+		r.out.record(write.GetPush(), t.use.ruleKeys(), verdict)
+	}
+}
+
+// yieldToRollbacks has a rollback write the template alone, since whatever holds another track would hold that write too. It
+// returns those of the due tracks that may start.
+func (r rollout) yieldToRollbacks(due []*track) []*track {
+	isToWrite := func(t *track) bool { return t.rollsBack() && t.state != Rolling }
+	first := firstOf(append(r.running(), due...), isToWrite)
+	if first == nil {
+		return due
+	}
+	starting := filter(due, (*track).rollsBack)
+	for _, t := range append(r.running(), due...) {
+		switch {
+		case t.rollsBack():
+		case t.state == Open:
+			r.out.show(t, awaitsEarlier(first.Push))
+		case len(starting) > 0:
+			t.move(takenBack)
+			r.out.show(t, awaitsEarlier(first.Push))
+		}
+	}
+	return starting
 }
 
 func notRolledBack(stall, whyNot *ledger.Verdict) *ledger.Verdict {
@@ -81,13 +141,14 @@ func rollbackOf(push *pb.Push, undone []*pb.Write, rollback *pb.Rollback) *pb.Pu
 }
 
 // beginRollback makes a rollback a track's cause.
-func beginRollback(out *output, t *track, cause *pb.Push) {
+func (m *memory) beginRollback(out *output, t *track, cause *pb.Push) {
+	m.noteFailure(t, cause, cause.GetRollback().GetWhy())
 	t.startOver(&pb.Track{
 		Push: cause, Seen: timestamppb.New(out.clock.now), OptedIn: t.GetOptedIn(), Names: t.GetNames(), Refused: t.GetRefused(),
 		PollTypo: t.GetPollTypo(), EarlierPushes: t.GetEarlierPushes(), Following: t.GetFollowing(),
 	})
 	if t.GetFollowing() != nil {
-		t.passCause()
+		t.ignoreCause()
 	}
 	t.standing.Rules = t.use.ruleKeys()
 	out.report(t, ledger.Say(ledger.Waiting, ledger.RollingBack,
@@ -155,12 +216,13 @@ func (a assessor) isRollbackDue(t *track) bool {
 	return !a.isHeld(t, method) && !a.awaitsUpdate(t, method)
 }
 
+// rollbackHold is hold for a rollback. Its restart may pull what operators keep out of another container.
 func (c consent) rollbackHold(t *track) *hold {
 	if held := c.in.holdOn(t.use, t.Push); held != nil {
 		why := t.Push.GetRollback().GetWhy()
 		return &hold{Verdict: ledger.Say(held.Result, held.Reason, "%s; it would be rolled back, but %s", why, held.Message)}
 	}
-	return nil
+	return c.missingApproval(t)
 }
 
 // holdOn says why pauses or a use's rules let nothing be written for a cause at present, or returns nil.
@@ -170,8 +232,8 @@ func (w *Workload) holdOn(u *use, cause *pb.Push) *ledger.Verdict {
 
 // dropHealedRollback makes a push a track's cause again, if its pods have become ready while its rollback was held.
 func dropHealedRollback(in *input, past history, t *track) {
-	isHeldRollback := t.rollsBack() && !t.isUndo() && t.last.heldByRule
-	if isHeldRollback && past.isUnwritten(t) && len(in.Pods) > 0 && in.isAtRest() {
+	isAutomatic := t.rollsBack() && !t.isUndo() && !t.last.refused
+	if isAutomatic && past.isUnwritten(t) && len(in.Pods) > 0 && in.isAtRest() {
 		t.Push.Rollback = nil
 		t.startOver(t.Track)
 	}
@@ -206,30 +268,6 @@ func (h history) wouldWait(in *input, out *output, t *track, news *pb.Push) bool
 // tentative returns a track as it would be with another cause, in order to ask what would hold that back.
 func tentative(t *track, cause *pb.Push) *track {
 	return &track{Track: &pb.Track{Push: cause}, state: Open, use: t.use, standing: &pb.Standing{}}
-}
-
-// rollbacksOf returns the record of the pushes that some tracks roll back.
-func rollbacksOf(tracks []*track) (record annotation.Rollbacks) {
-	for _, t := range filter(tracks, (*track).rollsBack) {
-		record.Time = later(record.Time, t.Push.GetRollback().GetTime().AsTime())
-		record.Builds = append(record.Builds, buildName(t.Push))
-	}
-	return record
-}
-
-// buildName has only the last part of the repository, since the same build may be announced under a mirror's name.
-func buildName(push *pb.Push) string { return path.Base(push.GetImage()) + "@" + push.GetDigest() }
-
-// endIfRolledBack ends a track whose build the workload's own record shows as rolled back. That record outlasts the case.
-func (a assessor) endIfRolledBack(t *track) bool {
-	record := annotation.ParseRollbacks(a.in.Object.GetAnnotations()[annotation.RolledBack])
-	if !slices.Contains(record.Builds, buildName(t.Push)) || t.Push.GetForce() && pushes.TakenAt(t.Push).After(record.Time) {
-		return false
-	}
-	t.move(rolledBack)
-	a.out.report(t, ledger.Say(ledger.Failed, ledger.RolledBack, "%s was rolled back at %s, and is not tried again unless it is forced",
-		t.describe(), record.Time.UTC().Format(time.RFC3339)))
-	return true
 }
 
 // rollbackWording is the wording of a rollback.

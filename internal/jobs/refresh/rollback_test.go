@@ -1,16 +1,12 @@
 package refresh_test
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/sexton-dev/sexton/internal/image/pushes"
-	"github.com/sexton-dev/sexton/internal/jobs/refresh"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -19,20 +15,6 @@ import (
 )
 
 const rollingBack = `{"onStall": "Rollback", "timeout": "1m"}`
-
-// undo asks for the undo of what a push has done to an app, and returns the reason of a refusal.
-func (w *world) undo(a *app, push *pb.Push) (refusal string) {
-	entry := &pb.Entry{Action: ledger.Pin, Target: a.fact.GetRef(), Cause: push.GetId(), Pushed: timestamppb.New(pushes.TakenAt(push))}
-	undoing, why := refresh.Job().Work.Undo(w.cluster(), entry)
-	if why != nil {
-		return why.Reason
-	}
-	w.serial++
-	w.now = w.now.Add(time.Second)
-	answer := &pb.Answer{Id: fmt.Sprint("undo", w.serial), Kind: pb.Ruling_KIND_REQUESTED, Actor: "ops", Time: timestamppb.New(w.clock())}
-	w.tell("gateway", answers.Split(answer, []*pb.Ruling{undoing.Request})[0])
-	return ""
-}
 
 // rollbackCase is a way for an app to get the push of a tag, with the actions that bring that in and take it back.
 type rollbackCase struct {
@@ -190,19 +172,27 @@ func TestARollbackWaitsForAPauseButForNoApprovalWindowCooldownOrLaterPush(t *tes
 }
 
 func TestAHeldRollbackIsDroppedIfThePodsRecover(t *testing.T) {
-	a := following(caret)
-	w := newWorld(t, a)
-	w.setRule(rollingBack)
-	a.isWedged = true
-	w.release("1.5.0", 2, nil)
-	w.settle()
-	w.setPaused(true)
-	w.pass(time.Hour)
-	a.isWedged = false
-	w.pass(time.Hour)
-	w.setPaused(false)
-	w.pass(time.Hour)
-	w.expectOn(a, "1.5.0", 2, "setImage")
+	for _, hold := range []func(w *world, a *app, holds bool){
+		func(w *world, _ *app, holds bool) { w.setPaused(holds) },
+		func(w *world, a *app, holds bool) {
+			a.fact.Annotations[annotation.Protect] = strconv.FormatBool(holds)
+			w.publishApp(a)
+		},
+	} {
+		a := following(caret)
+		w := newWorld(t, a)
+		w.setRule(rollingBack)
+		a.isWedged = true
+		w.release("1.5.0", 2, nil)
+		w.settle()
+		hold(w, a, true)
+		w.pass(time.Hour)
+		a.isWedged = false
+		w.pass(time.Hour)
+		hold(w, a, false)
+		w.pass(time.Hour)
+		w.expectOn(a, "1.5.0", 2, "setImage")
+	}
 }
 
 func TestARollbackHoldsThePushBackFromOtherWorkloads(t *testing.T) {
@@ -215,82 +205,118 @@ func TestARollbackHoldsThePushBackFromOtherWorkloads(t *testing.T) {
 	w.expect(second, "setImage rollback", "held PushStalled")
 }
 
-func TestUndoPutsBackWhatRanBeforeEvenDuringAPause(t *testing.T) {
-	for name, c := range rollbackCases() {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, c.app).withLookUps()
-			former, first := c.app.tag(), strings.Fields(c.actions)[0]
-			w.setRule(`{}`)
-			w.pollEvery(c.app, "1m")
-			w.pollTwice()
-			push := w.release(c.tag, 2, nil)
-			w.pass(time.Minute)
-			w.setPaused(true)
-			w.undo(c.app, push)
-			w.undo(c.app, push)
-			w.failOver(0)
-			w.pass(time.Minute)
-			w.expectOn(c.app, former, 1, first+" rollback")
-			w.setPaused(false)
-			w.pollTwice()
-			w.expect(c.app, first+" rollback", "failed RolledBack")
-			if refusal := w.undo(c.app, push); refusal != ledger.AlreadyDone {
-				t.Errorf("a further undo is answered with %q", refusal)
-			}
-		})
+func withSidecar(pullPolicy string) func(*pb.Workload) {
+	return func(spec *pb.Workload) {
+		spec.Containers = append(spec.Containers, &pb.Container{Name: "side", Image: sideImage, Tag: sideImage, PullPolicy: pullPolicy})
 	}
 }
 
-func TestUndoGivesACronJobTheLastBuildOfItsFormerTag(t *testing.T) {
-	a := following(caret, noReplicas)
-	a.kind = cronJob
+func TestARollbackPullsARejectedSidecarOnlyWithAnApproval(t *testing.T) {
+	a := following(caret, withSidecar(always))
 	w := newWorld(t, a)
-	first := w.release("1.5.0", 2, nil)
+	o := newOperator(w)
+	w.beforeWrite = nil
+	w.setRules(`{"onStall": "Rollback", "timeout": "5m", "images": ["*/web"]}`, `{"mode": "Approve", "images": ["*/side"]}`)
+	w.release("1.5.0", brokenBuild, nil)
 	w.pass(time.Minute)
-	if refusal := w.undo(a, first); refusal != ledger.StrategyNotApplicable {
-		t.Errorf("the undo to a tag whose build is unknown is answered with %q", refusal)
+	w.pushTo(&w.side, 7, nil)
+	w.pass(time.Minute)
+	o.answer(answers.Request{HeldOnly: true})
+	w.pass(time.Hour)
+	if got := w.standingFor(a); got.GetReason() != ledger.WouldPullHeldImage || w.actions() != "setImage" {
+		t.Fatalf("it stands at %v after %q", got, w.actions())
 	}
-	second := w.release("1.6.0", 3, nil)
-	w.pass(time.Minute)
-	w.undo(a, second)
-	w.pass(time.Minute)
-	w.expect(a, "setImage setImage rollback", "failed RolledBack")
-	if got := a.templateDigest(); got != web+":1.5.0@"+digest(2) {
-		t.Errorf("its template has %s", got)
+	o.answer(answers.Request{Approve: true, HeldOnly: true})
+	w.pass(time.Hour)
+	w.expectOn(a, "1.4.0", 1, "setImage rollback")
+}
+
+func TestARolledBackVersionStaysOutAfterAFixAndAnEditOfThePolicy(t *testing.T) {
+	const rule = `{"onStall": "Rollback", "timeout": "1m", "follow": "semver:^1.4", "poll": "1m"}`
+	a := following("")
+	w := newWorld(t, a).withLookUps()
+	w.setRule(rule)
+	w.release("1.5.0", brokenBuild, nil)
+	w.pass(time.Hour)
+	w.release("1.4.1", 2, nil)
+	w.pass(time.Hour)
+	w.setRule(strings.Replace(rule, "^1.4", ">=1.4 <3", 1))
+	w.pollTwice()
+	w.pass(time.Hour)
+	w.expectOn(a, "1.4.1", 2, "setImage rollback setImage")
+}
+
+func TestAFixWithoutADigestTakesARollbacksPinOff(t *testing.T) {
+	a := &app{kind: kinds.Deployment}
+	w := newWorld(t, a)
+	w.setRule(rollingBack)
+	w.release("dev", brokenBuild, noDigest)
+	w.pass(time.Hour)
+	w.release("dev", 2, noDigest)
+	w.pass(time.Hour)
+	w.expectOn(a, "dev", 2, "rollout rollback rollout")
+}
+
+func TestContainersThatAMoveHasJoinedGoBackToTheirOwnTags(t *testing.T) {
+	for _, tags := range [][]string{{"1.4.0", "1.4.5"}, {"1.4.5", "1.4.0"}} {
+		a := following(caret, onTag(tags[0]), func(spec *pb.Workload) {
+			spec.Containers = append(spec.Containers, &pb.Container{Name: "two", Tag: web + ":" + tags[1], PullPolicy: cached})
+		})
+		w := newWorld(t, a)
+		w.setRule(rollingBack)
+		push := w.release("1.5.0", brokenBuild, nil)
+		w.pass(time.Hour)
+		w.expectOn(a, tags[0], 1, "setImage rollback")
+		w.expectProgress(push, "failed RolledBack")
+		if second := a.fact.GetWorkload().GetContainers()[1].GetTag(); second != web+":"+tags[1] {
+			t.Errorf("the second container is on %s", second)
+		}
 	}
 }
 
-func TestUndoNeverOverwritesALaterChange(t *testing.T) {
+func TestARollbackPinsTheIndexAndNotOnePlatform(t *testing.T) {
+	a := &app{kind: kinds.Deployment}
+	w := newWorld(t, a).withLookUps()
+	w.reportsChildren = true
+	w.setRule(rollingBack)
+	w.release("dev", 2, nil)
+	w.pass(time.Minute)
+	a.isWedged = true
+	w.release("dev", 3, nil)
+	w.pass(90 * time.Second)
+	if got := a.templateDigest(); got != image+"@"+digest(2) {
+		t.Errorf("the template has %s", got)
+	}
+}
+
+func TestABrokenVersionIsRolledBackIfThePushThatOvertookItIsNeverWritten(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a)
-	first := w.release("1.5.0", 2, nil)
+	o := newOperator(w)
+	w.beforeWrite = nil
+	w.setRule(`{"onStall": "Rollback", "timeout": "5m"}`)
+	w.release("1.5.0", brokenBuild, nil)
 	w.pass(time.Minute)
-	second := w.release("1.6.0", 3, nil)
-	w.pass(time.Minute)
-	if refusal := w.undo(a, first); refusal != ledger.Superseded {
-		t.Errorf("the undo of an earlier move is answered with %q", refusal)
-	}
-	w.undo(a, second)
-	w.setTag(a, "1.4.0")
-	w.deliver(kinds.Deployment)
-	w.pass(time.Minute)
-	w.expectOn(a, "1.4.0", 1, "setImage setImage")
-	if refusal := w.undo(a, second); refusal != ledger.NoLongerWanted {
-		t.Errorf("an undo after a person's change is answered with %q", refusal)
-	}
+	w.release("1.6.0", 2, nil)
+	w.deliverAll()
+	w.plan()
+	o.answer(answers.Request{IDs: []string{w.caseOf(a).GetCommands()[0].GetId()}})
+	w.pass(3 * time.Minute)
+	w.expect(a, "setImage", "skipped RejectedByOperator")
+	w.pass(time.Hour)
+	w.expectOn(a, "1.4.0", 1, "setImage rollback")
+	w.expect(a, "setImage rollback", "failed RolledBack")
 }
 
-func TestUndoOfAPinLeavesALaterPushWaitingAsItWas(t *testing.T) {
-	a := &app{kind: kinds.Deployment, pullPolicy: cached}
+func TestAnAbortedCanaryIsRolledBack(t *testing.T) {
+	a := canary(cached, "auto")
 	w := newWorld(t, a)
-	w.setRule(`{}`)
-	push := w.release("dev", 2, nil)
-	w.pass(time.Minute)
-	w.setRule(`{"mode": "Approve"}`)
-	w.release("dev", 3, nil)
-	w.pass(time.Minute)
-	w.undo(a, push)
-	w.pass(time.Minute)
-	w.expectOn(a, "dev", 1, "pin rollback")
-	w.expect(a, "pin rollback", "held AwaitingApproval")
+	w.setRule(rollingBack)
+	w.release("dev", 2, nil)
+	w.pass(5 * time.Minute)
+	w.moveTo(a, aborted)
+	w.pass(time.Hour)
+	if got := a.templateDigest(); got != image+"@"+digest(1) || w.actions() != "pin rollback" {
+		t.Errorf("the template has %s after %q", got, w.actions())
+	}
 }

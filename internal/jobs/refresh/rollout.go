@@ -135,7 +135,8 @@ func (r rollout) reconsider() {
 		if isUntouched && endIfStalledElsewhere(r.in, r.out, t) {
 			continue
 		}
-		if r.isOutdated(t) {
+		// A stage that has broken since may stay so for good, and must not hold the other tracks too.
+		if r.isOutdated(t) || isUntouched && len(r.running()) > 1 && r.consent.isHeldByStage(t) {
 			t.move(takenBack)
 		}
 	}

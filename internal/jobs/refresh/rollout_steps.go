@@ -75,6 +75,7 @@ func (r rollout) writeTemplate() {
 		if r.stopIfHeld(nil) {
 			return
 		}
+		r.writes.followDigests(r.running(), r.progress.GetStamp())
 		r.commands.want(nil, r.request(sharedMethod(r.running())), r.in.Ref)
 	}
 	r.awaitWorkers()

@@ -73,9 +73,12 @@ func (p checkedPolicy) checkTrack(before, after *pb.Case, i int) {
 	for j, former := range before.GetRefresh().GetTracks() {
 		// An alias can change a track's name.
 		isSameName := slices.Contains(track.GetNames(), former.GetImage()) || slices.Contains(former.GetNames(), track.GetImage())
-		if isSameName && slices.Equal(track.GetFollowing().GetContainers(), former.GetFollowing().GetContainers()) {
+		containers, formerContainers := track.GetFollowing().GetContainers(), former.GetFollowing().GetContainers()
+		if isSameName && slices.Equal(containers, formerContainers) {
 			from = refresh.StateOf(before, j)
 			formerCause = causeOf(former)
+		} else if isSameName && len(containers) > 0 && slices.Contains(formerContainers, containers[0]) {
+			return // Tracks of versions have joined or parted, so that no single one came before this.
 		}
 	}
 	hasNewCause := causeOf(track) != formerCause

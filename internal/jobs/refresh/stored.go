@@ -30,6 +30,8 @@ type memory struct {
 	commands    commands
 	slots       slots
 	writes      writes
+	// failed holds the last builds that have stalled or been undone.
+	failed []*pb.FailedBuild
 	// notices holds the ids of the notices that have been reported.
 	notices []string
 	// refused holds the refused pushes of images that are no longer opted in.
@@ -66,6 +68,7 @@ func load(in *input, out *output) *memory {
 		commands:    commands{in: in, out: out, list: slices.Clone(in.stored.GetCommands()), unconfirmed: record.GetUnconfirmed()},
 		slots:       slots{cluster: in.cluster, stored: in.stored, out: out},
 		writes:      writes{made: record.GetWrites(), pending: record.GetPendingWrites()},
+		failed:      record.GetFailedBuilds(),
 		notices:     record.GetNotices(),
 		failedProbe: in.admission.failedProbe,
 		record:      record,
@@ -109,6 +112,7 @@ func store(out *output, m *memory) policy.Decision {
 	record.FailedProbe = m.failedProbe
 	record.AdmissionProblem = m.admissionProblem
 	record.PullsHeld = m.pullsHeld
+	record.FailedBuilds = m.failed
 	record.Writes, record.PendingWrites = m.writes.made, m.writes.pending
 	record.Unconfirmed = m.commands.unconfirmed
 	if !isWritten(m.progress) && m.commands.haveChanged() {

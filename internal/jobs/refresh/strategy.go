@@ -49,7 +49,7 @@ func (c methodChoice) byStrategy() (*method, *ledger.Verdict) {
 		return byRollback, c.whyNoRollback()
 	case c.use.useKind == ofVersions:
 		return bySetImage, c.whyNoMove()
-	case c.use.isPinned():
+	case c.use.isPinned() && !c.dropsRollbacksPin():
 		return byPin, c.whyNotMovePin()
 	case strategy == Evict:
 		return byEvict, nil
@@ -89,6 +89,14 @@ func (c methodChoice) whyNoRollout() *ledger.Verdict {
 		return nil
 	}
 	return ledger.Say(ledger.Skipped, ledger.StrategyNotApplicable, "a change of template would not restart these pods; use Evict")
+}
+
+// dropsRollbacksPin reports whether a restart takes the pin off that a rollback has left. A sender that tells no digests could
+// otherwise never get its fix through.
+func (c methodChoice) dropsRollbacksPin() bool {
+	restarts := (c.use.strategy == Auto || c.use.strategy == Rollout) && c.w.rollsByItself()
+	pullsIt := c.cause.GetDigest() == "" && !c.cause.GetLocal() && !slices.ContainsFunc(c.use.containers(), mayKeepOld)
+	return restarts && pullsIt && len(c.w.rollbacks().Builds) > 0
 }
 
 // whyNotMovePin is for a template that Sexton has pinned. Only another pin helps there, since a restart would bring back

@@ -131,10 +131,10 @@ func beginUndo(in *input, out *output, m *memory, stamp string, request *pb.Ruli
 			out.report(t, ledger.Say(ledger.Skipped, ledger.Superseded, "%s of an earlier push", why))
 		}
 		if t.GetFollowing() != nil { // As with a tag that is set by hand, only a newer push moves it again.
-			versionFollower{in: in, out: out, track: t}.passPushesBefore(in.clock.now)
-			t.Following.ListedAt = nil
+			versionFollower{in: in, out: out, track: t}.ignorePushesBefore(in.clock.now)
+			t.ignoreListed()
 		}
-		beginRollback(out, t, cause)
+		m.beginRollback(out, t, cause)
 	}
 	return found
 }

@@ -194,7 +194,7 @@ func (w *Workload) updateFailure(stamp string) *ledger.Verdict {
 		if u.is(pb.ControllerStatus_STAGE_ABORTED) {
 			reason = ledger.Aborted
 		}
-		return ledger.Say(ledger.Failed, reason, "%s; Sexton does not try again, and leaves the template as it wrote it", u.describe())
+		return ledger.Say(ledger.Failed, reason, "%s", u.describe())
 	}
 	return nil
 }

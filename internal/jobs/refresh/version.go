@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -112,8 +113,21 @@ func (c methodChoice) whyNoMove() *ledger.Verdict {
 	case cause.GetMove().GetFrom() != u.tag():
 		return ledger.Say(ledger.Skipped, ledger.NoLongerWanted, "its tag has changed to %s since this was decided", u.tag())
 	default:
-		return notFollowed(u, cause)
+		return cmp.Or(notFollowed(u, cause), c.whyNotEnter())
 	}
+}
+
+// whyNotEnter keeps containers from moving under a rule that would have held the move back, had it matched their present tag.
+func (c methodChoice) whyNotEnter() *ledger.Verdict {
+	tag := imagename.BareTag(c.cause.GetImage())
+	for _, rule := range c.w.optIn().rulesInScope() {
+		holdsImages := (rule.Restrains() || rule.Stage != nil) && rule.isForVersions()
+		if holdsImages && !slices.Contains(c.use.rules, rule) && c.use.wouldMatch(rule, tag) {
+			return ledger.Say(ledger.Skipped, ledger.Contested,
+				"%s restrains the tag %s, but its images leave out %s, so it has no say in the move; widen them", rule.Key, tag, c.use.tag())
+		}
+	}
+	return nil
 }
 
 // notFollowed says why a use's policy does not take a push, or returns nil if it does.
@@ -133,10 +147,10 @@ func moveFor(in *input, u *use, push *pb.Push) *pb.Move {
 	if !pinnable(push) || u.strategy != Auto && u.strategy != Pin {
 		return move
 	}
-	isOtherBuild := func(digest string) bool {
+	isOtherDigest := func(digest string) bool {
 		return !hasDigest(push, digest)
 	}
-	hadOtherBuild := slices.ContainsFunc(pushedDigests(in, []string{push.GetImage()}), isOtherBuild)
+	hadOtherBuild := slices.ContainsFunc(pushedDigests(in, []string{push.GetImage()}), isOtherDigest)
 	staysPinned := imagename.BareTag(push.GetImage()) == u.tag() && u.isPinned()
 	needsPin := staysPinned || hadOtherBuild && slices.ContainsFunc(u.containers(), mayKeepOld)
 	move.Pins = u.strategy == Pin || u.atAdmission || needsPin

@@ -47,7 +47,7 @@ func dated(push *pb.Push) candidate {
 func (f versionFollower) choose() *pb.Push {
 	t, candidates := f.track, f.candidates()
 	if len(candidates) == 0 && t.state == Refreshed { // That keeps the pushes few which each decision has to look at.
-		t.passUpTo(pushes.TakenAt(t.Push).Add(-gatewayLag))
+		t.ignoreUpTo(pushes.TakenAt(t.Push).Add(-gatewayLag))
 	}
 	for i, c := range f.stageFirst(candidates) {
 		isCausesTag := t.state != Idle && c.tag() == imagename.BareTag(t.Push.GetImage())
@@ -74,9 +74,7 @@ func (f versionFollower) candidates() []candidate {
 	if t.changesTag() && t.wantsCause() {
 		all = append(all, dated(t.Push))
 	}
-	if listed, isCause := f.listed(all); isCause {
-		all = append(all, listed)
-	}
+	all = append(all, f.listed(all)...)
 	order := func(a, b candidate) int {
 		if a.tag() == b.tag() {
 			return compareDates(a, b)
@@ -167,8 +165,7 @@ func (f versionFollower) stageFirst(candidates []candidate) []candidate {
 	if len(candidates) < 2 || !t.use.hasStage() {
 		return candidates
 	}
-	f.out.consultsStage(t.use)
-	staged := tagsInStages(f.in, t.use)
+	staged := f.tagsInStages()
 	if t.state.isRunning() { // It has been through, or an operator has let it past.
 		staged = append(staged, imagename.BareTag(t.Push.GetImage()))
 	}
@@ -177,6 +174,17 @@ func (f versionFollower) stageFirst(candidates []candidate) []candidate {
 		return candidates
 	}
 	return slices.Concat(candidates[i:i+1], candidates[:i], candidates[i+1:])
+}
+
+// tagsInStages returns the bare tags that the workloads of the track's earlier stages have.
+func (f versionFollower) tagsInStages() (tags []string) {
+	for _, rule := range f.track.use.stagedRules() {
+		f.out.consultsStage(f.track.use)
+		for _, m := range membersOf(f.in, rule, f.track.use) {
+			tags = append(tags, m.tag())
+		}
+	}
+	return tags
 }
 
 // confirm returns a candidate's push if the registry lets that be written. Otherwise it reports whether the registry has yet to

@@ -38,7 +38,7 @@ func (versionTrigger) follow(in *input, out *output, past history, t *track) cau
 		return causeFacts{notices: []*ledger.Verdict{unusable}}
 	}
 	f.notePolicy()
-	f.passUsedUpCause()
+	f.ignoreUsedUpCause()
 	facts := causeFacts{notices: f.poll()}
 	if news := f.choose(); news != nil {
 		f.take(news)
@@ -84,7 +84,7 @@ func (f versionFollower) noteTemplate() {
 	case i >= 0:
 		memory.Issued = memory.GetIssued()[i+1:]
 	default:
-		f.noteSetByHand(former)
+		f.noteSetByHand()
 	}
 }
 
@@ -98,19 +98,15 @@ func (f versionFollower) firstMemory() *pb.Following {
 }
 
 // noteSetByHand sees to it that nothing which was there before a person set the tag is a cause afterwards.
-func (f versionFollower) noteSetByHand(former string) {
+func (f versionFollower) noteSetByHand() {
 	t, memory := f.track, f.memory()
-	f.passPushesBefore(f.in.podTemplate().changed)
-	memory.ListedAt = nil
-	if policy := t.use.follow.policy; policy != nil && versions.HighestOf(policy, t.use.tag(), []string{former}) != "" {
-		t.raiseListed(former)
-	} else { // The polls so far may have been of other tags than those that count now.
-		memory.Listed, memory.AwaitsBaseline = "", true
-	}
+	f.ignorePushesBefore(f.in.podTemplate().changed)
+	// The last poll may be an interval old, and may have been of other tags than those that count now.
+	memory.Listed, memory.ListedAt, memory.Floor, memory.AwaitsBaseline = "", nil, "", true
 	if t.state == Idle {
 		return
 	}
-	t.passCause()
+	t.ignoreUpTo(pushes.TakenAt(t.Push))
 	if isRetried := !t.changesTag() && (t.state == Ended || t.state == Stalled && t.rollsBack()); isRetried {
 		t.Push.Rollback = nil // A person is trying it again, so the former verdict no longer tells what runs.
 		t.startOver(t.Track)
@@ -139,10 +135,10 @@ func setByHand(t *track) *ledger.Verdict {
 func (f versionFollower) notePolicy() {
 	t, memory := f.track, f.memory()
 	if text := t.use.follow.policy.String(); text != memory.GetFollow() {
-		memory.Follow, memory.Listed, memory.ListedAt = text, "", nil
-		f.passPushesBefore(t.use.since)
+		memory.Follow, memory.Listed, memory.ListedAt, memory.Floor = text, "", nil, ""
+		f.ignorePushesBefore(t.use.since)
 	}
-	if isUnwritten := t.state == Open || t.state == Writing; !isUnwritten || !t.changesTag() || t.rollsBack() {
+	if isToCome := t.state == Open || t.state == Writing; !isToCome || !t.changesTag() || t.rollsBack() {
 		return
 	}
 	if why := notFollowed(t.use, t.Push); why != nil {
@@ -151,28 +147,28 @@ func (f versionFollower) notePolicy() {
 	}
 }
 
-// passPushesBefore has the known pushes from before a time be no cause. It remembers the date of the last of those, and not
+// ignorePushesBefore has the known pushes from before a time be no cause. It remembers the date of the last of those, and not
 // the time itself, so that every push which has yet to arrive counts, however the watcher's clock differs from the gateway's.
-func (f versionFollower) passPushesBefore(when time.Time) {
+func (f versionFollower) ignorePushesBefore(when time.Time) {
 	when = earlier(when, f.in.clock.now).Add(-optInLag)
 	for tag := range f.announcedTags() {
 		for _, push := range tag.GetPushes() {
 			if taken := pushes.TakenAt(push); taken.Before(when) {
-				f.track.passUpTo(taken)
+				f.track.ignoreUpTo(taken)
 			}
 		}
 	}
 }
 
-// passUsedUpCause lets later pushes of lower tags go ahead once the track's own has come to nothing.
-func (f versionFollower) passUsedUpCause() {
+// ignoreUsedUpCause lets later pushes of lower tags go ahead once the track's own has come to nothing.
+func (f versionFollower) ignoreUsedUpCause() {
 	t := f.track
 	switch {
 	case t.changesTag() && !t.wantsCause():
-		t.passCause()
+		t.ignoreCause()
 	case t.state == Idle || t.changesTag():
 	case t.use.follow.policy.Order() != versions.Highest:
-		t.passUpTo(pushes.TakenAt(t.Push))
+		t.ignoreUpTo(pushes.TakenAt(t.Push))
 	}
 }
 
@@ -181,13 +177,16 @@ func (t *track) wantsCause() bool {
 	return t.state != Idle && !t.state.isSettled() && !t.last.refused && !t.rollsBack()
 }
 
-// passCause has a track's push be no cause again, and nothing that came before it.
-func (t *track) passCause() {
-	t.passUpTo(pushes.TakenAt(t.Push))
-	t.raiseListed(imagename.BareTag(t.Push.GetImage()))
+// ignoreCause has a track's push be no cause again, and nothing that came before it.
+func (t *track) ignoreCause() {
+	t.ignoreUpTo(pushes.TakenAt(t.Push))
+	// A tag that the policy does not take from the present one is no floor for those that it does.
+	if t.use.follow.policy != nil && (!t.changesTag() || t.use.whyNotFollow(t.Push.GetImage()) == "") {
+		t.raiseFloor(imagename.BareTag(t.Push.GetImage()))
+	}
 }
 
-func (t *track) passUpTo(taken time.Time) {
+func (t *track) ignoreUpTo(taken time.Time) {
 	if taken.After(t.GetFollowing().GetSince().AsTime()) {
 		t.Following.Since = timestamppb.New(taken)
 	}
@@ -198,9 +197,11 @@ func (t *track) noteIssued() {
 	if !t.followsVersions() {
 		return
 	}
-	if tag, _ := targetOf(t.Push, t.use.template[0].GetName()); tag != t.use.tag() {
-		issued := append(filter(t.Following.GetIssued(), func(other string) bool { return other != tag }), tag)
-		t.Following.Issued = issued[max(0, len(issued)-keptIssued):]
+	for _, container := range t.use.template {
+		if tag, _ := targetOf(t.Push, container.GetName()); tag != t.use.tag() {
+			issued := append(filter(t.Following.GetIssued(), func(other string) bool { return other != tag }), tag)
+			t.Following.Issued = issued[max(0, len(issued)-keptIssued):]
+		}
 	}
 }
 
@@ -226,7 +227,7 @@ func (f versionFollower) consult() {
 		takeIndexDigest(t, r.tag(t.Push.GetImage()).GetLookUp(), f.past.pinContradicted)
 		r.takeComparisons(t)
 	}
-	if isUnwritten := t.state == Open || t.state == Writing && !f.past.showsWrite; !isUnwritten || t.rollsBack() {
+	if mayStillChange := t.state == Open || t.state == Writing && !f.past.showsWrite; !mayStillChange || t.rollsBack() {
 		return
 	}
 	if t.changesTag() {

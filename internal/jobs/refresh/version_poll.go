@@ -14,8 +14,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A poll tells which tag is the highest, and not when it was pushed. So the track remembers the highest that it has seen, and
-// once that is no cause any more, only a higher one is.
+// A poll tells which tag is the highest, and not when it was pushed. So the track has a floor: the highest tag that was there when
+// a person last set the tag, or that has been refused or rolled back. Only a polled tag above the floor is a cause.
 
 // poll has the repository's tags listed, if the track's terms ask for that, and takes in the last list. It returns a notice if
 // the policy cannot be polled for.
@@ -48,48 +48,64 @@ func (f versionFollower) poll() []*ledger.Verdict {
 }
 
 func (f versionFollower) noteHighest(highest string) {
-	switch memory := f.memory(); {
-	case memory.GetAwaitsBaseline():
-		memory.AwaitsBaseline = false
-		if highest != "" {
-			f.track.raiseListed(highest)
-		}
-	case highest == "" && memory.GetListedAt() != nil: // It has been moved to, or deleted.
+	t, memory := f.track, f.memory()
+	if memory.GetAwaitsBaseline() && highest != "" {
+		t.raiseFloor(highest)
+	}
+	memory.AwaitsBaseline = false
+	switch {
+	case highest == "" || !t.isAboveFloor(highest):
 		memory.Listed, memory.ListedAt = "", nil
-	case highest == "" || highest == memory.GetListed():
-	case memory.GetListedAt() != nil || f.track.isAboveListed(highest):
+	case highest != memory.GetListed():
 		memory.Listed, memory.ListedAt = highest, timestamppb.New(f.in.clock.now)
 	}
 }
 
-func (t *track) isAboveListed(tag string) bool {
-	listed := t.GetFollowing().GetListed()
-	return listed == "" || t.use.follow.policy.Compare(tag, listed) > 0
+func (t *track) isAboveFloor(tag string) bool {
+	floor := t.GetFollowing().GetFloor()
+	return floor == "" || t.use.follow.policy.Compare(tag, floor) > 0
 }
 
-// raiseListed has a tag, and all below it, be no cause when a poll finds it.
-func (t *track) raiseListed(tag string) {
-	policy, memory := t.use.follow.policy, t.GetFollowing()
-	if policy == nil || policy.Order() == versions.Unsorted {
-		return
-	}
-	if tag == memory.GetListed() || t.isAboveListed(tag) {
-		memory.Listed, memory.ListedAt = tag, nil
+// raiseFloor has a tag, and all below it, be no cause when a poll finds it.
+func (t *track) raiseFloor(tag string) {
+	if policy := t.use.follow.policy; policy != nil && policy.Order() != versions.Unsorted && t.isAboveFloor(tag) {
+		t.Following.Floor = tag
 	}
 }
 
-// listed returns the candidate that the polls have found, if there is one. A tag that was announced too keeps that date.
-func (f versionFollower) listed(announced []candidate) (_ candidate, isCause bool) {
-	u, memory := f.track.use, f.memory()
-	if memory.GetListedAt() == nil || u.poll == 0 || memory.GetListed() == u.tag() {
-		return candidate{}, false
+// ignoreListed has all that the polls have found so far be no cause.
+func (t *track) ignoreListed() {
+	if listed := t.GetFollowing().GetListed(); listed != "" {
+		t.raiseFloor(listed)
 	}
-	at := memory.GetListedAt().AsTime()
-	listed := candidate{image: imagename.WithTag(u.image(), memory.GetListed()), announced: at, taken: at}
-	if i := slices.IndexFunc(announced, func(c candidate) bool { return c.tag() == listed.tag() }); i >= 0 {
-		listed.announced, listed.taken = announced[i].announced, announced[i].taken.Add(-time.Nanosecond)
+	t.Following.Listed, t.Following.ListedAt = "", nil
+}
+
+// listed returns the candidates that the polls have found. A tag that was announced too keeps that date. A list tells only of
+// the highest tag, so the lower ones that an earlier stage has count as found with it.
+func (f versionFollower) listed(announced []candidate) (found []candidate) {
+	t, u, memory := f.track, f.track.use, f.memory()
+	if memory.GetListed() == "" || u.poll == 0 {
+		return nil
 	}
-	return listed, u.whyNotFollow(listed.image) == ""
+	tags := []string{memory.GetListed()}
+	for _, tag := range f.tagsInStages() {
+		if versions.HighestOf(u.follow.policy, u.tag(), []string{tag, memory.GetListed()}) != tag && !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	for rank, tag := range tags {
+		at := memory.GetListedAt().AsTime().Add(-time.Duration(rank))
+		c := candidate{image: imagename.WithTag(u.image(), tag), announced: at, taken: at}
+		if i := slices.IndexFunc(announced, func(other candidate) bool { return other.tag() == tag }); i >= 0 {
+			c.announced, c.taken = announced[i].announced, announced[i].taken.Add(-time.Nanosecond)
+		}
+		isHigher := versions.HighestOf(u.follow.policy, u.tag(), []string{tag}) != ""
+		if isHigher && t.isAboveFloor(tag) && u.whyNotFollow(c.image) == "" {
+			found = append(found, c)
+		}
+	}
+	return found
 }
 
 // confirmListed is confirm for a tag that a poll has found. A poll of that tag itself gives it a push, with its present digest.

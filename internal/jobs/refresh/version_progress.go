@@ -3,6 +3,8 @@ package refresh
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -68,7 +70,9 @@ func (p pushProgress) byPresentTag(t *track, moved *pb.Write) (status string, ve
 	case isCovered:
 		p.use = t.use
 		current := ledger.Say(ledger.Skipped, ledger.AlreadyCurrent, "it has that tag")
-		return p.byVerdict(&pb.Track{Push: p.push}, current, standingFacts{noPodStale: true})
+		push := proto.CloneOf(p.push)
+		push.Move = moved.GetPush().GetMove()
+		return p.byVerdict(&pb.Track{Push: push}, current, standingFacts{noPodStale: true})
 	case moved != nil && !moved.GetFinished():
 		return pushes.Pending, awaitsEarlier(t.Push)
 	default:

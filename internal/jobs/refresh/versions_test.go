@@ -183,6 +183,18 @@ func TestAPollFindsTheHighestTagAndAfterAPersonsChangeOnlyAHigherOne(t *testing.
 	}
 }
 
+func TestATagThatNoPollHadFoundDoesNotFightAPersonEither(t *testing.T) {
+	a := following(caret)
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1h")
+	w.repositoryOf(web + ":1.5.0").registry = digest(2)
+	w.pollTwice()
+	w.repositoryOf(web + ":1.6.0").registry = digest(3)
+	w.setTag(a, "1.4.0")
+	w.pollTwice()
+	w.expectOn(a, "1.4.0", 1, "setImage")
+}
+
 func TestAPolledTagThatIsDeletedBeforeItsMoveIsForgotten(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a).withLookUps()
@@ -277,6 +289,7 @@ func TestWhatKeepsAContainerFromMoving(t *testing.T) {
 		"a bad rule":                {app: following(""), rule: `{"follow": "regexp:("}`},
 		"rules that disagree":       {app: following(""), rule: byRule, other: `{"follow": "semver:~1.4"}`, want: "ignored Contested"},
 		"a rule's images":           {app: following(""), rule: `{"follow": "glob:*", "images": ["*:1.4.*"]}`, want: "ignored NotFollowed"},
+		"a hold on the new tag":     {app: following(caret), rule: `{"images": ["*:1.5.*"]` + dry + `}`, want: "failed Contested"},
 		"another rule's mode":       {app: following(caret), rule: `{"mode": "Approve"}`, want: "failed AwaitingApproval"},
 		"another rule's window":     {app: following(caret), rule: `{"suspend": false` + windowed + `}`, want: "pending OutsideWindow"},
 		"a dry run":                 {app: following(caret), rule: `{"mode": "DryRun"}`, want: "failed DryRun"},

@@ -99,8 +99,8 @@ func (w *world) restart(a *app, live *refresh.Workload, command *pb.Command) *le
 	}
 	if len(change.Digests)+len(change.Tags) > 0 {
 		delete(a.fact.Annotations, annotation.Repinned)
-		a.fact.Annotations[annotation.RolledBack] = change.RolledBack
 	}
+	a.fact.Annotations[annotation.RolledBack] = change.RolledBack
 	if len(change.Tags) > 0 {
 		a.fact.OptInChanged = timestamppb.New(w.clock())
 	}

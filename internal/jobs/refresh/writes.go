@@ -87,10 +87,20 @@ func (ws *writes) begin(in *input, running []*track, stamp string) {
 	}
 }
 
-// identityOf returns a cause without what a track has learned about it.
+// followDigests gives the pending writes of a rollout the digests that its tracks have now, since a look-up can correct one.
+func (ws *writes) followDigests(running []*track, stamp string) {
+	for _, write := range ws.pending {
+		t := firstOf(running, func(t *track) bool { return pushes.Key(t.Push) == pushes.Key(write.GetPush()) })
+		if t != nil && write.GetStamp() == stamp {
+			write.Push.Digest, write.Push.Children = t.Push.GetDigest(), t.Push.GetChildren()
+		}
+	}
+}
+
+// identityOf returns a cause without what only its track needs.
 func identityOf(cause *pb.Push) *pb.Push {
 	push := proto.CloneOf(cause)
-	push.Children, push.Comparisons, push.Clusters = nil, nil, nil
+	push.Comparisons, push.Clusters = nil, nil
 	return push
 }
 
@@ -136,7 +146,7 @@ func (ws writes) formerImage(in *input, t *track, container *pb.Container) *pb.F
 	case last != nil && !last.GetFinished() && !in.isAtRest():
 		former = proto.CloneOf(last.GetFormer())
 	default:
-		former.Tag, former.Digest, former.Problem = runningImage(in, container, t)
+		former.Tag, former.Digest, former.Problem = runningImage(in, container, t, ws.last(container))
 	}
 	if former.GetProblem() == "" && !t.followsVersions() && former.GetTag() != t.use.tag() {
 		former.Digest, former.Problem = "", "its pods had yet to change to that tag"
@@ -160,7 +170,7 @@ func podsBefore(in *input, t *track) []*pb.Object {
 
 // runningImage returns the bare tag and the digest that the pods run in one of the template's containers, or why they have no
 // single one.
-func runningImage(in *input, wanted *pb.Container, t *track) (tag, digest, problem string) {
+func runningImage(in *input, wanted *pb.Container, t *track, last *pb.Write) (tag, digest, problem string) {
 	for _, pod := range podsBefore(in, t) {
 		container := firstOf(pod.GetPod().GetContainers(), func(c *pb.Container) bool { return c.GetName() == wanted.GetName() })
 		if container == nil || !hasImage(container) && !isReady(pod) {
@@ -168,20 +178,34 @@ func runningImage(in *input, wanted *pb.Container, t *track) (tag, digest, probl
 		}
 		// Admission may have moved the image to a mirror, or put a digest in the tag's place.
 		named := cmp.Or(container.GetTag(), wanted.GetTag())
+		running := indexOf(runningDigest(container), last.GetPush(), tagOf(in.cluster, in.Workload, wanted.GetTag()).GetLookUp())
 		switch {
 		case path.Base(imagename.Repository(named)) != path.Base(imagename.Repository(wanted.GetTag())):
 			return "", "", "pod " + pod.GetRef().GetName() + " ran an image of another repository"
 		case !tellsDigest(container):
 			return "", "", "pod " + pod.GetRef().GetName() + " reported no digest of its registry"
-		case digest != "" && (digest != runningDigest(container) || tag != imagename.BareTag(named)):
+		case digest != "" && (digest != running || tag != imagename.BareTag(named)):
 			return "", "", "its pods ran several images"
 		}
-		tag, digest = imagename.BareTag(named), runningDigest(container)
+		tag, digest = imagename.BareTag(named), running
 	}
 	if digest == "" {
 		return imageWithoutPods(in, wanted, t)
 	}
 	return tag, digest, ""
+}
+
+// indexOf returns the digest of the index that a platform's digest is known to be in, or else that digest itself. To pin one
+// platform's would break the nodes of the others.
+func indexOf(digest string, last *pb.Push, found *pb.LookUp) string {
+	switch {
+	case slices.Contains(last.GetChildren(), digest):
+		return last.GetDigest()
+	case slices.Contains(found.GetChildren(), digest):
+		return found.GetDigest()
+	default:
+		return digest
+	}
 }
 
 // imageWithoutPods is runningImage for a workload that has no pod to tell.

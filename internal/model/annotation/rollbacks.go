@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// Rollbacks records the builds that Sexton's last rollback of a workload has taken out.
+// Rollbacks records the builds that Sexton's last rollbacks of a workload have taken out.
 type Rollbacks struct {
+	// Time is that of the last.
 	Time time.Time
 	// Builds holds each as NAME:TAG@DIGEST. The digest is empty if it was not known.
 	Builds []string

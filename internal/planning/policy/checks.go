@@ -47,7 +47,7 @@ type TemplateChange struct {
 	Stamp string
 	// Tags holds the bare tag to move each container to, by its name. Its pin goes, unless Digests has a new one.
 	Tags map[string]string
-	// RolledBack is the new value of sexton.dev/rolled-back, if the change is a rollback.
+	// RolledBack is the new value of sexton.dev/rolled-back, or "" for none.
 	RolledBack string
 	// Digests holds the digest to pin for each container name.
 	Digests map[string]string

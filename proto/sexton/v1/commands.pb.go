@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -1068,7 +1068,9 @@ type Case struct {
 	// The tags that the case needs looked up, and whose last look-up failed.
 	FailingLookUps []*FailingLookUp `protobuf:"bytes,16,rep,name=failing_look_ups,json=failingLookUps,proto3" json:"failing_look_ups,omitempty"`
 	// The repositories of the pushes for which the case goes by the workloads of an earlier stage.
-	Staged        []string `protobuf:"bytes,17,rep,name=staged,proto3" json:"staged,omitempty"`
+	Staged []string `protobuf:"bytes,17,rep,name=staged,proto3" json:"staged,omitempty"`
+	// It goes by their pods too, and not only by their cases.
+	StagedByPods  bool `protobuf:"varint,18,opt,name=staged_by_pods,json=stagedByPods,proto3" json:"staged_by_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1233,6 +1235,13 @@ func (x *Case) GetStaged() []string {
 		return x.Staged
 	}
 	return nil
+}
+
+func (x *Case) GetStagedByPods() bool {
+	if x != nil {
+		return x.StagedByPods
+	}
+	return false
 }
 
 type isCase_Progress interface {
@@ -2391,7 +2400,9 @@ type Refresh struct {
 	// The last of those that were begun, and are not known to have had an effect.
 	PendingWrites []*Write `protobuf:"bytes,11,rep,name=pending_writes,json=pendingWrites,proto3" json:"pending_writes,omitempty"`
 	// How a new pod would get an image that waits for a stage, for `doctor` and `plan`.
-	PullsHeld     string `protobuf:"bytes,12,opt,name=pulls_held,json=pullsHeld,proto3" json:"pulls_held,omitempty"`
+	PullsHeld string `protobuf:"bytes,12,opt,name=pulls_held,json=pullsHeld,proto3" json:"pulls_held,omitempty"`
+	// The last builds that have stalled or been undone here, oldest first, for later stages to go by.
+	FailedBuilds  []*FailedBuild `protobuf:"bytes,13,rep,name=failed_builds,json=failedBuilds,proto3" json:"failed_builds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2510,6 +2521,66 @@ func (x *Refresh) GetPullsHeld() string {
 	return ""
 }
 
+func (x *Refresh) GetFailedBuilds() []*FailedBuild {
+	if x != nil {
+		return x.FailedBuilds
+	}
+	return nil
+}
+
+// FailedBuild is a push that has stalled in a workload, or has been undone there.
+type FailedBuild struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Push          *Push                  `protobuf:"bytes,1,opt,name=push,proto3" json:"push,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedBuild) Reset() {
+	*x = FailedBuild{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedBuild) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedBuild) ProtoMessage() {}
+
+func (x *FailedBuild) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedBuild.ProtoReflect.Descriptor instead.
+func (*FailedBuild) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *FailedBuild) GetPush() *Push {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
+func (x *FailedBuild) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
 // Write is what a refresh has done to one container.
 type Write struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2521,6 +2592,8 @@ type Write struct {
 	OnlyRemoved bool `protobuf:"varint,6,opt,name=only_removed,json=onlyRemoved,proto3" json:"only_removed,omitempty"`
 	// Every pod has been ready with it.
 	Finished bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
+	// Its stall has been dealt with.
+	Stalled bool `protobuf:"varint,7,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	// When the last undo of it was asked for that has been taken up.
 	Undone        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=undone,proto3" json:"undone,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2529,7 +2602,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2541,7 +2614,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2554,7 +2627,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Write) GetFormer() *FormerImage {
@@ -2592,6 +2665,13 @@ func (x *Write) GetFinished() bool {
 	return false
 }
 
+func (x *Write) GetStalled() bool {
+	if x != nil {
+		return x.Stalled
+	}
+	return false
+}
+
 func (x *Write) GetUndone() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Undone
@@ -2613,7 +2693,7 @@ type FailedProbe struct {
 
 func (x *FailedProbe) Reset() {
 	*x = FailedProbe{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2625,7 +2705,7 @@ func (x *FailedProbe) String() string {
 func (*FailedProbe) ProtoMessage() {}
 
 func (x *FailedProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2638,7 +2718,7 @@ func (x *FailedProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedProbe.ProtoReflect.Descriptor instead.
 func (*FailedProbe) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FailedProbe) GetInstalled() *timestamppb.Timestamp {
@@ -2677,7 +2757,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2689,7 +2769,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2702,7 +2782,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2738,7 +2818,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2750,7 +2830,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2763,7 +2843,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2825,7 +2905,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2837,7 +2917,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2850,7 +2930,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Track) GetImage() string {
@@ -3011,7 +3091,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3023,7 +3103,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3036,7 +3116,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -3059,7 +3139,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3071,7 +3151,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3084,7 +3164,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -3136,7 +3216,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +3228,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +3241,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{27}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -3255,7 +3335,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[29]
+	mi := &file_sexton_v1_commands_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3267,7 +3347,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[29]
+	mi := &file_sexton_v1_commands_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3391,7 +3471,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\aCaseKey\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"\x9a\x05\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xc0\x05\n" +
 	"\x04Case\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12$\n" +
 	"\x03key\x18\x02 \x01(\v2\x12.sexton.v1.CaseKeyR\x03key\x12(\n" +
@@ -3410,7 +3490,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x04doom\x18\r \x01(\v2\x0f.sexton.v1.DoomR\x04doom\x12-\n" +
 	"\awatches\x18\x0f \x03(\v2\x13.sexton.v1.TagWatchR\awatches\x12B\n" +
 	"\x10failing_look_ups\x18\x10 \x03(\v2\x18.sexton.v1.FailingLookUpR\x0efailingLookUps\x12\x16\n" +
-	"\x06staged\x18\x11 \x03(\tR\x06stagedB\n" +
+	"\x06staged\x18\x11 \x03(\tR\x06staged\x12$\n" +
+	"\x0estaged_by_pods\x18\x12 \x01(\bR\fstagedByPodsB\n" +
 	"\n" +
 	"\bprogress\"\x9b\x01\n" +
 	"\rFailingLookUp\x12\x14\n" +
@@ -3537,7 +3618,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xb7\x04\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xf4\x04\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3552,13 +3633,18 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	" \x03(\v2\x10.sexton.v1.WriteR\x06writes\x127\n" +
 	"\x0epending_writes\x18\v \x03(\v2\x10.sexton.v1.WriteR\rpendingWrites\x12\x1d\n" +
 	"\n" +
-	"pulls_held\x18\f \x01(\tR\tpullsHeld\"\xe5\x01\n" +
+	"pulls_held\x18\f \x01(\tR\tpullsHeld\x12;\n" +
+	"\rfailed_builds\x18\r \x03(\v2\x16.sexton.v1.FailedBuildR\ffailedBuilds\"D\n" +
+	"\vFailedBuild\x12#\n" +
+	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"\xff\x01\n" +
 	"\x05Write\x12.\n" +
 	"\x06former\x18\x01 \x01(\v2\x16.sexton.v1.FormerImageR\x06former\x12#\n" +
 	"\x04push\x18\x02 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12!\n" +
 	"\fonly_removed\x18\x06 \x01(\bR\vonlyRemoved\x12\x1a\n" +
-	"\bfinished\x18\x04 \x01(\bR\bfinished\x122\n" +
+	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x18\n" +
+	"\astalled\x18\a \x01(\bR\astalled\x122\n" +
 	"\x06undone\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06undone\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +
 	"\tinstalled\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tinstalled\x12.\n" +
@@ -3642,7 +3728,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3667,51 +3753,52 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Errand)(nil),                // 20: sexton.v1.Errand
 	(*Standing)(nil),              // 21: sexton.v1.Standing
 	(*Refresh)(nil),               // 22: sexton.v1.Refresh
-	(*Write)(nil),                 // 23: sexton.v1.Write
-	(*FailedProbe)(nil),           // 24: sexton.v1.FailedProbe
-	(*Stamps)(nil),                // 25: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 26: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 27: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 28: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 29: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 30: sexton.v1.Attempt
-	nil,                           // 31: sexton.v1.RepinOrder.DigestsEntry
-	(*Lineage_Sighting)(nil),      // 32: sexton.v1.Lineage.Sighting
-	nil,                           // 33: sexton.v1.Track.SourcesEntry
-	nil,                           // 34: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 35: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
-	(*Field)(nil),                 // 37: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*Comparison)(nil),            // 39: sexton.v1.Comparison
-	(*Selection)(nil),             // 40: sexton.v1.Selection
-	(*Push)(nil),                  // 41: sexton.v1.Push
-	(*FormerImage)(nil),           // 42: sexton.v1.FormerImage
-	(*Following)(nil),             // 43: sexton.v1.Following
-	(*Contents)(nil),              // 44: sexton.v1.Contents
+	(*FailedBuild)(nil),           // 23: sexton.v1.FailedBuild
+	(*Write)(nil),                 // 24: sexton.v1.Write
+	(*FailedProbe)(nil),           // 25: sexton.v1.FailedProbe
+	(*Stamps)(nil),                // 26: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 27: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 28: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 29: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 30: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 31: sexton.v1.Attempt
+	nil,                           // 32: sexton.v1.RepinOrder.DigestsEntry
+	(*Lineage_Sighting)(nil),      // 33: sexton.v1.Lineage.Sighting
+	nil,                           // 34: sexton.v1.Track.SourcesEntry
+	nil,                           // 35: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 36: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*Field)(nil),                 // 38: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*Comparison)(nil),            // 40: sexton.v1.Comparison
+	(*Selection)(nil),             // 41: sexton.v1.Selection
+	(*Push)(nil),                  // 42: sexton.v1.Push
+	(*FormerImage)(nil),           // 43: sexton.v1.FormerImage
+	(*Following)(nil),             // 44: sexton.v1.Following
+	(*Contents)(nil),              // 45: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
 	10, // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	35, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	35, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	36, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	36, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
 	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	36, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	36, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	37, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	37, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
 	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
 	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
 	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
 	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
 	9,  // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
-	35, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	36, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	35, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	37, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	27, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	36, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	37, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	36, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	38, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	28, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
 	3,  // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	25, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	31, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
+	26, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	32, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
 	10, // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	35, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	36, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
 	3,  // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
 	21, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
 	22, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
@@ -3720,79 +3807,81 @@ var file_sexton_v1_commands_proto_depIdxs = []int32{
 	14, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
 	13, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
 	12, // 28: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
-	36, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
-	38, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	39, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	40, // 32: sexton.v1.TagWatch.selection:type_name -> sexton.v1.Selection
+	37, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
+	39, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	40, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	41, // 32: sexton.v1.TagWatch.selection:type_name -> sexton.v1.Selection
 	7,  // 33: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	36, // 34: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	37, // 34: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
 	0,  // 35: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	36, // 36: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	37, // 36: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
 	15, // 37: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	36, // 38: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	36, // 39: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	36, // 40: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	36, // 41: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	36, // 42: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	37, // 38: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	37, // 39: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	37, // 40: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	37, // 41: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	37, // 42: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
 	21, // 43: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	36, // 44: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	38, // 45: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	38, // 46: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	36, // 47: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	32, // 48: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	37, // 44: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	39, // 45: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	39, // 46: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	37, // 47: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	33, // 48: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
 	1,  // 49: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
 	10, // 50: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	36, // 51: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	41, // 52: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	35, // 53: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	36, // 54: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	37, // 55: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	37, // 51: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	42, // 52: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	36, // 53: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	37, // 54: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	38, // 55: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
 	1,  // 56: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	36, // 57: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	37, // 57: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
 	18, // 58: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	36, // 59: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	36, // 60: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	36, // 61: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	37, // 62: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	27, // 63: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	30, // 64: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	36, // 65: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	37, // 59: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	37, // 60: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	37, // 61: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	38, // 62: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	28, // 63: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	31, // 64: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	37, // 65: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
 	3,  // 66: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	26, // 67: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	25, // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	24, // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
-	23, // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
-	23, // 71: sexton.v1.Refresh.pending_writes:type_name -> sexton.v1.Write
-	42, // 72: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
-	41, // 73: sexton.v1.Write.push:type_name -> sexton.v1.Push
-	36, // 74: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
-	36, // 75: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
-	36, // 76: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
-	41, // 77: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	36, // 78: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	41, // 79: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 80: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	36, // 81: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	33, // 82: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	36, // 83: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	36, // 84: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	29, // 85: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	28, // 86: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	43, // 87: sexton.v1.Track.following:type_name -> sexton.v1.Following
-	34, // 88: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	36, // 89: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	36, // 90: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	36, // 91: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	36, // 92: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	36, // 93: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	38, // 94: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	44, // 95: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	36, // 96: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	97, // [97:97] is the sub-list for method output_type
-	97, // [97:97] is the sub-list for method input_type
-	97, // [97:97] is the sub-list for extension type_name
-	97, // [97:97] is the sub-list for extension extendee
-	0,  // [0:97] is the sub-list for field type_name
+	27, // 67: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	26, // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	25, // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
+	24, // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
+	24, // 71: sexton.v1.Refresh.pending_writes:type_name -> sexton.v1.Write
+	23, // 72: sexton.v1.Refresh.failed_builds:type_name -> sexton.v1.FailedBuild
+	42, // 73: sexton.v1.FailedBuild.push:type_name -> sexton.v1.Push
+	43, // 74: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
+	42, // 75: sexton.v1.Write.push:type_name -> sexton.v1.Push
+	37, // 76: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
+	37, // 77: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	37, // 78: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	42, // 79: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	37, // 80: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	42, // 81: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,  // 82: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	37, // 83: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	34, // 84: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	37, // 85: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	37, // 86: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	30, // 87: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	29, // 88: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	44, // 89: sexton.v1.Track.following:type_name -> sexton.v1.Following
+	35, // 90: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	37, // 91: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	37, // 92: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	37, // 93: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	37, // 94: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	37, // 95: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	39, // 96: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	45, // 97: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	37, // 98: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	99, // [99:99] is the sub-list for method output_type
+	99, // [99:99] is the sub-list for method input_type
+	99, // [99:99] is the sub-list for extension type_name
+	99, // [99:99] is the sub-list for extension extendee
+	0,  // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3820,7 +3909,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

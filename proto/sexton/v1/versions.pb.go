@@ -97,10 +97,12 @@ type Following struct {
 	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
 	// The tags that Sexton has set out to write, and that the template has yet to show. Any other change is a person's.
 	Issued []string `protobuf:"bytes,5,rep,name=issued,proto3" json:"issued,omitempty"`
-	// The highest tag that a poll has found, and when. Without a time it is no cause, and only a higher one will be.
+	// The highest tag above the floor that a poll has found, and when.
 	Listed   string                 `protobuf:"bytes,6,opt,name=listed,proto3" json:"listed,omitempty"`
 	ListedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=listed_at,json=listedAt,proto3" json:"listed_at,omitempty"`
-	// What the next poll finds is no cause, since it was there when the tag was set by hand or rolled back.
+	// No tag up to this one is a cause when a poll finds it, since it was there when a tag was set by hand, refused or rolled back.
+	Floor string `protobuf:"bytes,10,opt,name=floor,proto3" json:"floor,omitempty"`
+	// What the next poll finds raises the floor.
 	AwaitsBaseline bool `protobuf:"varint,8,opt,name=awaits_baseline,json=awaitsBaseline,proto3" json:"awaits_baseline,omitempty"`
 	// When the last push was received that the registry did not confirm, which the ledger has been told.
 	Unconfirmed   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
@@ -185,6 +187,13 @@ func (x *Following) GetListedAt() *timestamppb.Timestamp {
 		return x.ListedAt
 	}
 	return nil
+}
+
+func (x *Following) GetFloor() string {
+	if x != nil {
+		return x.Floor
+	}
+	return ""
 }
 
 func (x *Following) GetAwaitsBaseline() bool {
@@ -415,7 +424,7 @@ const file_sexton_v1_versions_proto_rawDesc = "" +
 	"\tSelection\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x18\n" +
-	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xdf\x02\n" +
+	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xf5\x02\n" +
 	"\tFollowing\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x1e\n" +
@@ -425,7 +434,9 @@ const file_sexton_v1_versions_proto_rawDesc = "" +
 	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06issued\x18\x05 \x03(\tR\x06issued\x12\x16\n" +
 	"\x06listed\x18\x06 \x01(\tR\x06listed\x127\n" +
-	"\tlisted_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\blistedAt\x12'\n" +
+	"\tlisted_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\blistedAt\x12\x14\n" +
+	"\x05floor\x18\n" +
+	" \x01(\tR\x05floor\x12'\n" +
 	"\x0fawaits_baseline\x18\b \x01(\bR\x0eawaitsBaseline\x12<\n" +
 	"\vunconfirmed\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vunconfirmed\".\n" +
 	"\x04Move\x12\x12\n" +

@@ -165,8 +165,8 @@ func outlineForStages(decided *pb.Case) string {
 	var outline strings.Builder
 	for i, t := range view.Tracks(decided) {
 		standing, push := standingAt(decided, i), t.GetPush()
-		fmt.Fprintln(&outline, t.GetNames(), t.GetFollowing().GetPresent(), t.GetFollowing().GetFollow(), pushes.Key(push), push.GetDigest(),
-			push.GetRollback().GetWhy(), standing.GetRules(), standing.GetResult(), policy.AwaitsStage(standing))
+		fmt.Fprintln(&outline, t.GetNames(), t.GetFollowing().GetPresent(), t.GetFollowing().GetFollow(), pushes.Key(push),
+			push.GetDigest(), push.GetRollback().GetWhy(), standing.GetRules(), standing.GetResult(), policy.AwaitsStage(standing))
 		if standing.GetResult() == ledger.Failed {
 			outline.WriteString(standing.GetMessage())
 		}

@@ -393,7 +393,9 @@ func TestAStageIsNotAskedAgainForWhatHappensInALaterOne(t *testing.T) {
 	w.settle()
 	for pod, want := range map[*pb.Object]bool{staging.pods[0]: true, other.pods[0]: false} {
 		isTouched := false
-		refresh.Job().Policy.Affected(w.cluster(), pod, func(uid string) { isTouched = isTouched || uid == production.fact.GetRef().GetUid() })
+		refresh.Job().Policy.Affected(w.cluster(), pod, func(uid string) {
+			isTouched = isTouched || uid == production.fact.GetRef().GetUid()
+		})
 		if isTouched != want {
 			t.Errorf("for %s, production is decided again: %t", pod.GetRef().GetName(), isTouched)
 		}

@@ -66,8 +66,9 @@ func (m *memory) noteFailure(t *track, push *pb.Push, why string) {
 		return
 	}
 	build := &pb.Push{Image: push.GetImage(), Digest: push.GetDigest(), Received: push.GetReceived()}
-	others := filter(m.failed, func(failed *pb.FailedBuild) bool { return !isSameBuild(build, failed.GetPush()) })
-	m.failed = append(others[max(0, len(others)+1-keptFailures):], &pb.FailedBuild{Push: build, Why: fmt.Sprintf("%.300s", why)})
+	m.failed = filter(m.failed, func(failed *pb.FailedBuild) bool { return !isSameBuild(build, failed.GetPush()) })
+	m.failed = append(m.failed, &pb.FailedBuild{Push: build, Why: fmt.Sprintf("%.300s", why)})
+	m.failed = m.failed[max(0, len(m.failed)-keptFailures):]
 }
 
 // forgetRetried forgets the failure of a build that has been forced or set by hand since, or that has recovered before its rollback.

@@ -83,13 +83,11 @@ func (r rollout) stall(t *track, push *pb.Push, verdict *ledger.Verdict) *ledger
 // rollBackUnwatched sees to a write whose rollout has given way to a newer push that then came to nothing. No timeout runs for
 // it, so it has stalled once one of its pods has not got ready in that time.
 func (r rollout) rollBackUnwatched(t *track) {
-	shown := readStanding(t.standing)
-	isStuck := t.state.isSettled() || t.state == Open && !shown.waits || !r.hasHadEffect() && shown.heldByRule
 	write := firstOf(r.writes.of(t), func(write *pb.Write) bool {
 		isOpen := !write.GetFinished() && !write.GetStalled() && write.GetPush().GetRollback() == nil
 		return isOpen && pushes.Key(write.GetPush()) != pushes.Key(t.Push)
 	})
-	if write == nil || !isStuck || !t.use.rollsBackOnStall() {
+	if write == nil || !t.use.rollsBackOnStall() || r.isGoingAhead(t) {
 		return
 	}
 	neverReady := func(pod *pb.Object) bool { return !isReady(pod) && pod.GetPod().GetLostReadiness() == nil }
@@ -102,6 +100,15 @@ func (r rollout) rollBackUnwatched(t *track) {
 	if verdict = r.stall(t, write.GetPush(), verdict); verdict != nil {
 		r.out.record(write.GetPush(), t.use.ruleKeys(), verdict)
 	}
+}
+
+// isGoingAhead reports whether a track's cause has had an effect, or is about to without anybody's help.
+func (r rollout) isGoingAhead(t *track) bool {
+	if t.state.isRunning() && r.hasHadEffect() {
+		return true
+	}
+	shown := readStanding(t.standing)
+	return !t.state.isSettled() && !shown.heldByRule && (t.state.isRunning() || shown.waits)
 }
 
 // yieldToRollbacks has a rollback write the template alone, since whatever holds another track would hold that write too. It

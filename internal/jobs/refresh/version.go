@@ -124,7 +124,8 @@ func (c methodChoice) whyNotEnter() *ledger.Verdict {
 		holdsImages := (rule.Restrains() || rule.Stage != nil) && rule.isForVersions()
 		if holdsImages && !slices.Contains(c.use.rules, rule) && c.use.wouldMatch(rule, tag) {
 			return ledger.Say(ledger.Skipped, ledger.Contested,
-				"%s restrains the tag %s, but its images leave out %s, so it has no say in the move; widen them", rule.Key, tag, c.use.tag())
+				"%s restrains the tag %s, but its images leave out %s, so it has no say in the move; widen them",
+				rule.Key, tag, c.use.tag())
 		}
 	}
 	return nil

@@ -102,7 +102,8 @@ func (f versionFollower) noteSetByHand() {
 	t, memory := f.track, f.memory()
 	f.ignorePushesBefore(f.in.podTemplate().changed)
 	// The last poll may be an interval old, and may have been of other tags than those that count now.
-	memory.Listed, memory.ListedAt, memory.Floor, memory.AwaitsBaseline = "", nil, "", true
+	t.forgetPolls()
+	memory.AwaitsBaseline = true
 	if t.state == Idle {
 		return
 	}
@@ -135,7 +136,8 @@ func setByHand(t *track) *ledger.Verdict {
 func (f versionFollower) notePolicy() {
 	t, memory := f.track, f.memory()
 	if text := t.use.follow.policy.String(); text != memory.GetFollow() {
-		memory.Follow, memory.Listed, memory.ListedAt, memory.Floor = text, "", nil, ""
+		memory.Follow = text
+		t.forgetPolls()
 		f.ignorePushesBefore(t.use.since)
 	}
 	if isToCome := t.state == Open || t.state == Writing; !isToCome || !t.changesTag() || t.rollsBack() {

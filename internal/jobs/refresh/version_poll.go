@@ -73,6 +73,11 @@ func (t *track) raiseFloor(tag string) {
 	}
 }
 
+func (t *track) forgetPolls() {
+	t.Following.Listed, t.Following.ListedAt = "", nil
+	t.Following.Floor = ""
+}
+
 // ignoreListed has all that the polls have found so far be no cause.
 func (t *track) ignoreListed() {
 	if listed := t.GetFollowing().GetListed(); listed != "" {

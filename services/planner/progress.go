@@ -7,6 +7,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -108,6 +109,7 @@ func fitIntoMessage(response *pb.ProgressResponse) {
 	slices.SortFunc(response.Workloads, func(a, b *pb.WorkloadProgress) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(stateOrder, a.GetState()), slices.Index(stateOrder, b.GetState())),
+			cmp.Compare(rankAsCause(a), rankAsCause(b)),
 			cmp.Compare(a.GetCluster(), b.GetCluster()),
 			cmp.Compare(a.GetWorkload().GetNamespace(), b.GetWorkload().GetNamespace()),
 			cmp.Compare(a.GetWorkload().GetName(), b.GetWorkload().GetName()),
@@ -119,4 +121,12 @@ func fitIntoMessage(response *pb.ProgressResponse) {
 			workload.Message = string(runes[:maxMessageRunes]) + "…"
 		}
 	}
+}
+
+// rankAsCause puts a workload in which a push has failed before those that are only held because of that.
+func rankAsCause(workload *pb.WorkloadProgress) int {
+	if workload.GetResult() == ledger.Failed {
+		return 0
+	}
+	return 1
 }

@@ -103,3 +103,10 @@ func (versionRange) Compare(a, b string) int {
 	}
 	return x.Compare(y.Version)
 }
+
+// NeverLeaves reports whether a policy is a range, and a tag is no version. It cannot then be told which others are higher.
+func NeverLeaves(policy Policy, present string) bool {
+	_, isRange := policy.(versionRange)
+	_, isVersion := parseVersion(present)
+	return isRange && !isVersion
+}

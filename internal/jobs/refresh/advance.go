@@ -39,6 +39,7 @@ func advance(in *input, out *output, m *memory) {
 	}
 	for _, t := range m.tracks {
 		rollout.rollBackUnwatched(t)
+		rollout.rollBackWithOthers(t)
 	}
 	rollout.carryOn()
 	m.forgetRetried()

@@ -116,6 +116,10 @@ func (s *stageWait) question() *ledger.Verdict {
 	if s == nil {
 		return nil
 	}
+	if s.hasFailed {
+		return ledger.Say(ledger.Held, ledger.AwaitingStage,
+			"%s; mend that, and push again or announce it with --force. `sexton approve` would let it go untried", s.message)
+	}
 	return ledger.Say(ledger.Held, ledger.AwaitingStage, "%s; `sexton approve` lets it go without that", s.message)
 }
 
@@ -170,34 +174,4 @@ func (o *output) consultsStage(u *use) {
 			o.Case.Staged = append(o.Case.Staged, repository)
 		}
 	}
-}
-
-// notedPulls is the key under which the doctor's survey keeps its messages on workloads that would pull a held image.
-const notedPulls = JobName + "/pulls"
-
-// describeHeldPulls says that a new pod would run a push of its tag while a stage holds that, or returns "".
-func describeHeldPulls(tracks []*track) string {
-	for _, t := range tracks {
-		u := t.use
-		if u.useKind != ofImage || !u.hasStage() || u.isPinned() {
-			continue
-		}
-		if container := firstOf(u.containers(), resolvesTag); container != nil {
-			how := "has pull policy Always"
-			if !pullsTag(container) {
-				how = "gets its digest from another tool's admission"
-			}
-			return fmt.Sprintf("container %s %s, so a new pod runs a push of %s even while %s holds that for its stage; "+
-				"use the strategy Pin, or a tag that is pushed only once", container.GetName(), how, u.image(), u.stagedRules()[0].Key)
-		}
-	}
-	return ""
-}
-
-// heldPullsOf is describeHeldPulls for a stored case, with the workload's name.
-func heldPullsOf(decided *pb.Case) string {
-	if pulls := decided.GetRefresh().GetPullsHeld(); pulls != "" {
-		return ledger.Describe(decided.GetSubject()) + ": " + pulls
-	}
-	return ""
 }

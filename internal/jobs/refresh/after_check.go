@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -161,8 +162,8 @@ func (c stageCheck) onePerTag(members []member) (kept []member) {
 func (c stageCheck) whyNotReady(w *Workload, m member) *stageWait {
 	u, build := useOf(w.optIn().uses(), m.track), c.push
 	verdict, shown := ledger.VerdictOf(m.standing), readStanding(m.standing)
-	if u == nil || len(u.pods) == 0 {
-		return awaiting("%s has no pod that runs it", m.name())
+	if u == nil {
+		return awaiting("%s does not run it yet", m.name())
 	}
 	// Where a node tells no digest, as of a volume, the member's own verdict has to do.
 	isVouchedFor := false
@@ -171,16 +172,47 @@ func (c stageCheck) whyNotReady(w *Workload, m member) *stageWait {
 		isVouchedFor = verdict.Result == ledger.Done || c.push.GetDigest() == "" && shown.noPodStale
 	}
 	_, complete := w.tally(u, build)
-	isProven := !slices.ContainsFunc(u.pods, func(pod podUse) bool { return !provablyHas(pod, build) })
+	isProven := len(u.pods) > 0 && !slices.ContainsFunc(u.pods, func(pod podUse) bool { return !provablyHas(pod, build) })
 	switch {
-	case complete && (isProven || isVouchedFor):
-		return nil
-	case c.isAboutPush(m) && verdict.Result != ledger.Done && !shown.noPodStale:
-		return failing("%s does not get it (%s: %.300s)", m.name(), verdict.Reason, verdict.Message)
-	case isProven || isVouchedFor:
+	case !isProven && !isVouchedFor:
+		return c.whyNotRun(u, m)
+	case !complete || len(u.pods) == 0:
 		return awaiting("%s is not ready on it%s", m.name(), w.nameUnavailable(w.Pods))
+	case m.decided.GetRefresh().GetAttempt() != nil:
+		return awaiting("%s is in the middle of a refresh", m.name())
 	default:
-		return awaiting("%s does not run it", m.name())
+		return nil
+	}
+}
+
+// whyNotRun is for a member whose pods lack the push's build. That is a failure if Sexton will not bring it in. A member that
+// does not follow versions may yet get it from Git or from a person.
+func (c stageCheck) whyNotRun(u *use, m member) *stageWait {
+	var never *ledger.Verdict
+	shown := readStanding(m.standing)
+	switch {
+	case c.isAboutPush(m):
+		if m.standing.GetResult() != ledger.Done && !shown.noPodStale && !shown.superseded {
+			never = ledger.VerdictOf(m.standing)
+		}
+	case u.useKind == ofVersions && u.tag() != imagename.BareTag(c.push.GetImage()):
+		never = c.whyNotTaken(u, m)
+	}
+	if never != nil {
+		return failing("%s does not get it (%s: %.300s)", m.name(), never.Reason, never.Message)
+	}
+	return awaiting("%s does not run it yet", m.name())
+}
+
+// whyNotTaken says why a member that follows versions will not move to the push's tag, or returns nil.
+func (c stageCheck) whyNotTaken(u *use, m member) *ledger.Verdict {
+	switch {
+	case u.follow.unusable != nil:
+		return u.follow.unusable
+	case u.poll == 0 && !pushes.TakenAt(c.push).After(m.track.GetFollowing().GetSince().AsTime()):
+		return ledger.Say(ledger.Skipped, ledger.OptedInAfterPush, "it has opted in, or been given another tag, since the push")
+	default:
+		return notFollowed(u, c.push)
 	}
 }
 

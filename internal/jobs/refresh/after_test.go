@@ -181,8 +181,9 @@ func TestWhatIsNoSuccessInAStage(t *testing.T) {
 			w.remakePods(staging)
 		},
 		"does not get it (AwaitingApproval": editStaging("{", `{"mode": "Approve", `),
-		"does not run it":                   editStaging("^1.4", "~1.4"),
+		"does not get it (NotFollowed":      editStaging("^1.4", "~1.4"),
 		"which is not ready: spec.follow":   editStaging("^1.4", "one"),
+		"does not run it yet":               editStaging(`"follow": "semver:^1.4", `, ""),
 		"there is no RefreshRule/rule":      func(w *world, _ *app) { newOperator(w).deleteRule() },
 		"leads in a circle":                 editStaging("{", `{"after": {"rule": "second"}, `),
 	} {
@@ -358,7 +359,7 @@ func TestAStageWhoseTagGitSetsCountsOnceItsPodsAreAvailable(t *testing.T) {
 	staging.fact.Gitops = "Flux"
 	w.publishApp(staging)
 	w.release("1.5.0", 2, nil)
-	w.pass(time.Minute)
+	w.pollTwice()
 	staging.fact.GetWorkload().Replicas = 1
 	w.setTag(staging, "1.5.0")
 	w.pass(20 * time.Second)

@@ -26,7 +26,7 @@ func decide(in *input) policy.Decision {
 	if notice := admissionNotice(in); notice != nil {
 		memory.admissionProblem = notice.Message
 	}
-	memory.pullsHeld = describeHeldPulls(memory.tracks)
+	memory.caveats = caveatsOf(in, memory.tracks)
 	out.Case.Tickets = memory.writes.undoTickets(in)
 	consent := newConsent(in, out, memory)
 	memory.refused = consent.refusedPushes()

@@ -71,7 +71,7 @@
 // # Stages and rollbacks
 //
 // A rule's `after` holds a push until the workloads of another rule are ready on it (after*.go). A case remembers what each
-// container ran before its last refresh (writes.go), and goes back to that after a stall (rollback.go) or on request (undo.go).
+// container ran before its last refresh (writes.go), and goes back to that after a stall (rollback*.go) or on request (undo.go).
 // failed.go has what is remembered of the builds that were taken back.
 //
 // # Pins

@@ -32,8 +32,8 @@ func Job() *job.Definition {
 				}
 				return Intended(cluster, decided.GetKey().GetUid())
 			},
-			Effect: effect,
-			Caveat: heldPullsOf,
+			Effect:  effect,
+			Caveats: describeCaveats,
 			// A simulated rollout never gives up its slot, so a limit would keep the others waiting for ever.
 			LiftLimits: func(spec map[string]any) { spec["maxConcurrent"] = 0 },
 		},
@@ -52,9 +52,7 @@ func Job() *job.Definition {
 func surveyAll(cluster *rights.Cluster, decided *pb.Case) {
 	survey(cluster, decided)
 	surveyReloadersPause(cluster, decided)
-	if caveat := heldPullsOf(decided); caveat != "" {
-		cluster.Noted[notedPulls] = append(cluster.Noted[notedPulls], caveat)
-	}
+	surveyCaveats(cluster, decided)
 }
 
 // warningsPerCheck is how many workloads get a warning of their own from one of the doctor's checks.
@@ -64,8 +62,10 @@ func warnings(cluster *rights.Cluster) []job.Warning {
 	return slices.Concat(
 		warnOf(cluster.Noted[notedPauses], job.Warning{Service: services.Watcher, Check: "Reloader"},
 			"Reloader has paused %d more; `sexton log` has them, as "+ledger.DeploymentPaused),
-		warnOf(cluster.Noted[notedPulls], job.Warning{Service: services.Restarter, Check: "stages"},
+		warnOf(cluster.Noted[notedCaveats(stagesCheck)], job.Warning{Service: services.Restarter, Check: stagesCheck},
 			"%d more workloads would pull a held image; `sexton why` says so of each"),
+		warnOf(cluster.Noted[notedCaveats(versionsCheck)], job.Warning{Service: services.Restarter, Check: versionsCheck},
+			"%d more workloads cannot follow versions; `sexton why` says so of each"),
 	)
 }
 

@@ -145,7 +145,7 @@ func (o optIn) followByAnnotation(chosen followChoice, present string) follow {
 	switch {
 	case err != nil:
 		return follow{unusable: ledger.Say(ledger.Skipped, ledger.InvalidAnnotation,
-			"%s %.60q %.200v, so no container moves", key, chosen.value, err)}
+			"%s %.60q %.200v, so no container moves", key, strings.TrimPrefix(chosen.value, "keel:"), err)}
 	case !chosen.byKeel && !policy.Fits(present) && o.hasSeveralTags(func(string) bool { return true }):
 		return follow{}
 	default:

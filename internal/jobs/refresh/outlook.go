@@ -74,10 +74,12 @@ func Outlook(cluster *view.Cluster, uid string) (entries []*pb.Entry) {
 		entries = append(entries, p.out.record(nil, nil, notice))
 	}
 	for _, u := range p.in.optIn().uses() {
-		entries = append(entries, p.outlookOf(u))
-	}
-	if pulls := describeHeldPulls(p.tracks); pulls != "" {
-		entries = append(entries, p.out.record(nil, nil, ledger.Say(ledger.Skipped, ledger.PullsHeldImage, "%s", pulls)))
+		if u.follow.unusable == nil { // A notice has told of that.
+			entries = append(entries, p.outlookOf(u))
+		}
+		if pull := describeHeldPull(u); pull != "" && u.optedIn {
+			entries = append(entries, p.out.record(nil, nil, ledger.Say(ledger.Skipped, ledger.PullsHeldImage, "%s", pull)))
+		}
 	}
 	for _, container := range p.in.spec().GetContainers() {
 		if container.GetDigest() != "" && !container.GetPinnedBySexton() {
@@ -123,7 +125,7 @@ func (p *preview) outlookOf(u *use) *pb.Entry {
 		return p.out.record(nil, nil, u.trigger.outlook(p.in, u, ""))
 	}
 	method, skip := chooseMethod(p.in.Workload, u, &pb.Push{Digest: anyDigest})
-	if skip != nil {
+	if skip = cmp.Or(skip, u.whyNeverMoves()); skip != nil {
 		return p.out.record(nil, u.ruleKeys(), skip)
 	}
 	action := method.action + method.place(u.atAdmission) + describeStages(p.in, u) + describeOnStall(u)

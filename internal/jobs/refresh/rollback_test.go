@@ -308,6 +308,25 @@ func TestABrokenVersionIsRolledBackIfThePushThatOvertookItIsNeverWritten(t *test
 	w.expect(a, "setImage rollback", "failed RolledBack")
 }
 
+func TestAWorkloadWithoutPodsGoesBackWithThoseThatStall(t *testing.T) {
+	scheduled, idle := following(caret, noReplicas), following(caret, noReplicas)
+	scheduled.kind = cronJob
+	w := newWorld(t, following(caret), scheduled, idle).withLookUps()
+	w.setRule(rollingBack)
+	push := w.release("1.5.0", brokenBuild, nil)
+	w.pollTwice()
+	if scheduled.tag() != "1.5.0" {
+		t.Fatalf("the CronJob has not moved after %q", w.effects)
+	}
+	w.pass(time.Hour)
+	for _, a := range w.apps {
+		if got := a.templateDigest(); got != web+":1.4.0@"+digest(1) {
+			t.Errorf("%s has %s after %q", a.fact.GetRef().GetName(), got, w.effects)
+		}
+	}
+	w.expectProgresses(push, "failed RolledBack", "failed RolledBack", "failed RolledBack")
+}
+
 func TestAnAbortedCanaryIsRolledBack(t *testing.T) {
 	a := canary(cached, "auto")
 	w := newWorld(t, a)

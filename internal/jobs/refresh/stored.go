@@ -41,8 +41,7 @@ type memory struct {
 	// admissionProblem says why the pods may not get their digests at admission, or is "".
 	admissionProblem string
 
-	// pullsHeld says how a new pod would get an image that waits for a stage, or is "".
-	pullsHeld string
+	caveats []*pb.Caveat
 	// record is a copy of the stored form. It carries along the fields of later releases.
 	record *pb.Refresh
 }
@@ -111,7 +110,7 @@ func store(out *output, m *memory) policy.Decision {
 	record.Refused = m.refused
 	record.FailedProbe = m.failedProbe
 	record.AdmissionProblem = m.admissionProblem
-	record.PullsHeld = m.pullsHeld
+	record.Caveats = m.caveats
 	record.FailedBuilds = m.failed
 	record.Writes, record.PendingWrites = m.writes.made, m.writes.pending
 	record.Unconfirmed = m.commands.unconfirmed
@@ -212,8 +211,10 @@ type standingFacts struct {
 	refused bool
 	// asksOperator is set if an operator is asked for an approval, and askedByRule if it is a rule's mode that asks.
 	asksOperator, askedByRule bool
-	// awaitsStage is set if an earlier stage holds the push back and may yet let it go.
-	awaitsStage bool
+	// awaitsStage is set if an earlier stage holds the push back and may yet let it go, and stageFailed if it will not.
+	awaitsStage, stageFailed bool
+	// superseded is set if something later has taken the cause's place, which may have brought the same build in.
+	superseded bool
 	// heldByRule is set if a rule holds the track back, or if a hold on the store hides whether one would.
 	heldByRule bool
 	// noPodStale is set if the verdict only describes pods of which none is stale.
@@ -239,6 +240,8 @@ func readStanding(standing *pb.Standing) standingFacts {
 		refused:         policy.IsRefusal(reason),
 		asksOperator:    reason == ledger.AwaitingApproval || reason == ledger.WouldPullHeldImage || reason == ledger.AwaitingStage,
 		awaitsStage:     policy.AwaitsStage(standing),
+		stageFailed:     reason == ledger.AwaitingStage && !policy.AwaitsStage(standing),
+		superseded:      reason == ledger.Superseded,
 		askedByRule:     reason == ledger.AwaitingApproval,
 		recordedUnready: reason == ledger.NotReady && standing.GetId() != "",
 		precededOptIn:   reason == ledger.OptedInAfterPush,

@@ -83,8 +83,18 @@ func (f versionFollower) noteTemplate() {
 	case former == u.tag():
 	case i >= 0:
 		memory.Issued = memory.GetIssued()[i+1:]
+		f.noteMovedFrom(former)
 	default:
 		f.noteSetByHand()
+	}
+}
+
+// noteMovedFrom keeps a poll from taking back a move to a lower tag that was announced last.
+func (f versionFollower) noteMovedFrom(former string) {
+	t, follow := f.track, f.track.use.follow.policy
+	if follow != nil && follow.Order() == versions.LastAnnounced && !t.rollsBack() && follow.Compare(t.use.tag(), former) < 0 {
+		t.ignoreListed()
+		t.raiseFloor(former)
 	}
 }
 
@@ -213,13 +223,23 @@ func (f versionFollower) take(news *pb.Push) {
 	push.Baseline = false
 	push.ClusterTime = timestamppb.New(datePush(f.in, push, t.wasStored))
 	push.Move = moveFor(f.in, t.use, push)
-	if f.past.keepsOut(f.in, f.out, t, push) {
+	if f.past.keepsOut(f.in, f.out, t, push) || f.awaitsFormerDigest() {
 		return
 	}
 	if t.needsFinalEntry() {
 		f.out.report(t, supersededBy(push))
 	}
 	t.startOver(&pb.Track{Push: push, Seen: timestamppb.New(f.in.clock.now), OptedIn: t.GetOptedIn(), Following: f.memory()})
+}
+
+// awaitsFormerDigest has the present tag looked up once if no pod can tell its digest, so that a move from it can be taken back.
+func (f versionFollower) awaitsFormerDigest() bool {
+	r, u := f.registry(), f.track.use
+	if !r.isAsked() || f.in.cluster.View.Simulated || f.in.wantedPods(0) > 0 || r.tag(u.image()).GetLookUp() != nil {
+		return false
+	}
+	r.watch(&pb.TagWatch{Image: u.image(), Every: durationpb.New(ShortestPoll)})
+	return true
 }
 
 // consult adds to the track's cause what the registry and the template have shown since.

@@ -34,17 +34,24 @@ func (f versionFollower) poll() []*ledger.Verdict {
 	if !r.isAsked() {
 		return nil
 	}
-	list := imagename.ListOf(imagename.Repository(u.image()))
-	asked := &pb.Selection{Follow: u.follow.policy.String(), Present: u.tag()}
-	r.watch(&pb.TagWatch{Image: list, Every: durationpb.New(u.poll), Poll: true, Selection: asked})
+	list := u.list()
+	r.watch(&pb.TagWatch{Image: list, Every: durationpb.New(u.poll), Poll: true, Selection: u.selection()})
 	r.reportFailure(t, &pb.FailingLookUp{Image: list, Poll: true, Rules: u.ruleKeys()})
-	isAnswer := func(s *pb.Selection) bool {
-		return s.GetFollow() == asked.GetFollow() && s.GetPresent() == asked.GetPresent()
-	}
-	if answer := firstOf(r.tag(list).GetSelections(), isAnswer); answer != nil {
+	if answer := lastSelection(f.in, u); answer != nil {
 		f.noteHighest(answer.GetHighest())
 	}
 	return nil
+}
+
+func (u *use) list() string { return imagename.ListOf(imagename.Repository(u.image())) }
+
+func (u *use) selection() *pb.Selection {
+	return &pb.Selection{Follow: u.follow.policy.String(), Present: u.tag()}
+}
+
+// lastSelection returns what the last list of a use's repository has for it, or nil if there has been none.
+func lastSelection(in *input, u *use) *pb.Selection {
+	return pushes.Selected(tagOf(in.cluster, in.Workload, u.list()), u.selection())
 }
 
 func (f versionFollower) noteHighest(highest string) {

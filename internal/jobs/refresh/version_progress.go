@@ -83,7 +83,7 @@ func (p pushProgress) byPresentTag(t *track, moved *pb.Write) (status string, ve
 // asCandidate says why a push is not a track's cause.
 func (p pushProgress) asCandidate(ahead *preview, t *track) (status string, verdict *ledger.Verdict) {
 	if unusable := t.use.follow.unusable; unusable != nil {
-		return pushes.Ignored, unusable
+		return pushes.Failed, unusable
 	}
 	if why := notFollowed(t.use, p.push); why != nil {
 		return pushes.Ignored, why
@@ -97,8 +97,7 @@ func (p pushProgress) asCandidate(ahead *preview, t *track) (status string, verd
 	causesRank := slices.IndexFunc(candidates, func(c candidate) bool { return c.image == t.Push.GetImage() })
 	switch stage := newConsent(in, ahead.out, ahead.memory).stageObjection(tentative(t, p.push)); {
 	case rank < 0:
-		return pushes.Failed, ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
-			"it is on %s, which was set, or announced, or opted in after this push; announce it again with --force", t.use.tag())
+		return pushes.Failed, cameTooEarly(t, p.push)
 	case causesRank >= 0 && causesRank < rank:
 		return pushes.Failed, supersededBy(t.Push)
 	case stage != nil && stage.hasFailed:
@@ -108,4 +107,15 @@ func (p pushProgress) asCandidate(ahead *preview, t *track) (status string, verd
 	default:
 		return pushes.Pending, notDecided
 	}
+}
+
+// cameTooEarly is the verdict on a push that a track's policy allows, and that is no candidate.
+func cameTooEarly(t *track, push *pb.Push) *ledger.Verdict {
+	if precedesOptIn(push, t) {
+		return ledger.Say(ledger.Skipped, ledger.OptedInAfterPush,
+			"the push came before the workload opted in; announce it again with --force")
+	}
+	return ledger.Say(ledger.Skipped, ledger.Superseded,
+		"it is on %s, and another push, a person or an edit of its policy has come since this push; announce it again with --force",
+		t.use.tag())
 }

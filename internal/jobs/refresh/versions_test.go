@@ -183,6 +183,44 @@ func TestAPollFindsTheHighestTagAndAfterAPersonsChangeOnlyAHigherOne(t *testing.
 	}
 }
 
+func TestAPollDoesNotTakeBackALowerTagThatWasAnnouncedLast(t *testing.T) {
+	a := following(`regexp:^main-(\d+)$`, onTag("main-8"))
+	w := newWorld(t, a).withLookUps()
+	w.pollEvery(a, "1m")
+	w.repositoryOf(web + ":main-10").registry = digest(3)
+	w.pollTwice()
+	w.pollTwice()
+	w.release("main-9", 2, forced)
+	w.pollTwice()
+	w.pollTwice()
+	w.expectOn(a, "main-9", 2, "setImage setImage")
+	w.repositoryOf(web + ":main-11").registry = digest(4)
+	w.pollTwice()
+	w.expectOn(a, "main-11", 4, "setImage setImage setImage")
+}
+
+func TestWhyAndTheDoctorTellOfAWorkloadThatCanNeverMove(t *testing.T) {
+	for want, a := range map[string]*app{"is no version": following(caret, onTag("latest")), "is not semver:": following("semver ^1")} {
+		w := newWorld(t, a)
+		isSilent := func(entry *pb.Entry) bool { return !strings.Contains(entry.GetMessage(), want) }
+		outlook := slices.DeleteFunc(refresh.Outlook(w.cluster(), a.fact.GetRef().GetUid()), isSilent)
+		if warnings := w.warnings(a); len(outlook) != 1 || len(warnings) != 1 || !strings.Contains(warnings[0].Message, want) {
+			t.Errorf("of %q, why says %v and the doctor %v", want, outlook, warnings)
+		}
+	}
+}
+
+func TestAPlanWarnsThatAFirstPollMayMoveAWorkloadAtOnce(t *testing.T) {
+	a := following("")
+	w := newWorld(t, a)
+	w.agenda.View.Simulated = true
+	w.setRule(`{"follow": "semver:^1.4", "poll": "5m"}`)
+	w.settle()
+	if got := refresh.Job().Simulation.Caveats(w.caseOf(a)); len(got) != 1 || !strings.Contains(got[0], "first poll moves it at once") {
+		t.Errorf("the caveats are %q", got)
+	}
+}
+
 func TestATagThatNoPollHadFoundDoesNotFightAPersonEither(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a).withLookUps()
@@ -285,9 +323,9 @@ func TestWhatKeepsAContainerFromMoving(t *testing.T) {
 		"refresh: never":            {app: following(caret), edit: func(a *app) { a.annotation = "never" }},
 		"follow: never":             {app: following("never"), rule: byRule},
 		"follow: false":             {app: following("false"), rule: byRule},
-		"a bad range":               {app: following("semver:one"), rule: byRule, want: "ignored InvalidAnnotation"},
+		"a bad range":               {app: following("semver:one"), rule: byRule, want: "failed InvalidAnnotation"},
 		"a bad rule":                {app: following(""), rule: `{"follow": "regexp:("}`},
-		"rules that disagree":       {app: following(""), rule: byRule, other: `{"follow": "semver:~1.4"}`, want: "ignored Contested"},
+		"rules that disagree":       {app: following(""), rule: byRule, other: `{"follow": "semver:~1.4"}`, want: "failed Contested"},
 		"a rule's images":           {app: following(""), rule: `{"follow": "glob:*", "images": ["*:1.4.*"]}`, want: "ignored NotFollowed"},
 		"a hold on the new tag":     {app: following(caret), rule: `{"images": ["*:1.5.*"]` + dry + `}`, want: "failed Contested"},
 		"another rule's mode":       {app: following(caret), rule: `{"mode": "Approve"}`, want: "failed AwaitingApproval"},

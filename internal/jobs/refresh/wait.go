@@ -150,10 +150,11 @@ func (r readiness) ownVerdict(stored *pb.Case) (verdict *ledger.Verdict, push *p
 		if !r.image.isAbout(t.GetPush()) {
 			continue
 		}
-		switch standing := standingAt(stored, i); standing.GetResult() {
-		case ledger.Failed:
-			return ledger.VerdictOf(standing), t.GetPush()
-		case ledger.Waiting, ledger.Held:
+		standing := standingAt(stored, i)
+		switch shown := readStanding(standing); {
+		case standing.GetResult() == ledger.Failed || shown.stageFailed:
+			return ledger.VerdictOf(standing).WithResult(ledger.Failed), t.GetPush()
+		case shown.waits:
 			verdict, push = ledger.VerdictOf(standing), t.GetPush()
 		}
 	}

@@ -214,9 +214,13 @@ func imageWithoutPods(in *input, wanted *pb.Container, t *track) (tag, digest, p
 		return imagename.BareTag(wanted.GetTag()), pin, ""
 	}
 	// Where no pod is meant to be, as in a CronJob, the next one would have got the last build of the tag that it leaves.
-	last := pushes.Current(tagOf(in.cluster, in.Workload, wanted.GetTag()), in.cluster.Name)
-	if in.wantedPods(0) == 0 && t.changesTag() && pinnable(last) {
-		return imagename.BareTag(wanted.GetTag()), last.GetDigest(), ""
+	known := tagOf(in.cluster, in.Workload, wanted.GetTag())
+	digest = known.GetLookUp().GetDigest()
+	if last := pushes.Current(known, in.cluster.Name); pinnable(last) && (digest == "" || !pushes.LookedUp(known, last)) {
+		digest = last.GetDigest()
+	}
+	if in.wantedPods(0) == 0 && t.changesTag() && digest != "" {
+		return imagename.BareTag(wanted.GetTag()), digest, ""
 	}
 	return "", "", "no pod was running it, and its template had no pin"
 }

@@ -63,8 +63,8 @@ type Simulation struct {
 	Intended func(cluster *view.Cluster, decided *pb.Case) []*pb.Entry
 	// Effect returns what comes of one of a case's commands if it succeeds.
 	Effect func(decided *pb.Case, command *pb.Command) (Effect, error)
-	// Caveat says what a reader of a plan should know about a case besides its actions, or returns "". It may be nil.
-	Caveat func(decided *pb.Case) string
+	// Caveats says what a reader of a plan should know about a case besides its actions. It may be nil.
+	Caveats func(decided *pb.Case) []string
 	// LiftLimits takes out of a rule's spec any limit that is only about real writes. It may be nil.
 	LiftLimits func(spec map[string]any)
 }

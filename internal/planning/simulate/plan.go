@@ -180,11 +180,8 @@ func (p *Plan) noteCaveats() {
 	isDrafts := func(standing *pb.Standing) bool { return p.includesDraft(standing.GetRules()) }
 	for decided := range p.cluster.Cases() {
 		definition, err := p.jobs.Named(decided.GetKey().GetJob())
-		if err != nil || definition.Simulation.Caveat == nil || !slices.ContainsFunc(decided.GetStandings(), isDrafts) {
-			continue
-		}
-		if caveat := definition.Simulation.Caveat(decided); caveat != "" {
-			caveats = append(caveats, caveat)
+		if err == nil && definition.Simulation.Caveats != nil && slices.ContainsFunc(decided.GetStandings(), isDrafts) {
+			caveats = append(caveats, definition.Simulation.Caveats(decided)...)
 		}
 	}
 	slices.Sort(caveats)

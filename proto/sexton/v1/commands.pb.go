@@ -190,7 +190,7 @@ func (x Track_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Track_Phase.Descriptor instead.
 func (Track_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25, 0}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26, 0}
 }
 
 // Command asks a worker for one change to one object.
@@ -2398,9 +2398,8 @@ type Refresh struct {
 	// The last refresh of each container that has had one for a push.
 	Writes []*Write `protobuf:"bytes,10,rep,name=writes,proto3" json:"writes,omitempty"`
 	// The last of those that were begun, and are not known to have had an effect.
-	PendingWrites []*Write `protobuf:"bytes,11,rep,name=pending_writes,json=pendingWrites,proto3" json:"pending_writes,omitempty"`
-	// How a new pod would get an image that waits for a stage, for `doctor` and `plan`.
-	PullsHeld string `protobuf:"bytes,12,opt,name=pulls_held,json=pullsHeld,proto3" json:"pulls_held,omitempty"`
+	PendingWrites []*Write  `protobuf:"bytes,11,rep,name=pending_writes,json=pendingWrites,proto3" json:"pending_writes,omitempty"`
+	Caveats       []*Caveat `protobuf:"bytes,12,rep,name=caveats,proto3" json:"caveats,omitempty"`
 	// The last builds that have stalled or been undone here, oldest first, for later stages to go by.
 	FailedBuilds  []*FailedBuild `protobuf:"bytes,13,rep,name=failed_builds,json=failedBuilds,proto3" json:"failed_builds,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2514,11 +2513,11 @@ func (x *Refresh) GetPendingWrites() []*Write {
 	return nil
 }
 
-func (x *Refresh) GetPullsHeld() string {
+func (x *Refresh) GetCaveats() []*Caveat {
 	if x != nil {
-		return x.PullsHeld
+		return x.Caveats
 	}
-	return ""
+	return nil
 }
 
 func (x *Refresh) GetFailedBuilds() []*FailedBuild {
@@ -2526,6 +2525,60 @@ func (x *Refresh) GetFailedBuilds() []*FailedBuild {
 		return x.FailedBuilds
 	}
 	return nil
+}
+
+// Caveat is what `doctor` and `plan` warn of in a workload.
+type Caveat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The doctor's check.
+	Check         string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Caveat) Reset() {
+	*x = Caveat{}
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Caveat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Caveat) ProtoMessage() {}
+
+func (x *Caveat) ProtoReflect() protoreflect.Message {
+	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Caveat.ProtoReflect.Descriptor instead.
+func (*Caveat) Descriptor() ([]byte, []int) {
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Caveat) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *Caveat) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
 }
 
 // FailedBuild is a push that has stalled in a workload, or has been undone there.
@@ -2539,7 +2592,7 @@ type FailedBuild struct {
 
 func (x *FailedBuild) Reset() {
 	*x = FailedBuild{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +2604,7 @@ func (x *FailedBuild) String() string {
 func (*FailedBuild) ProtoMessage() {}
 
 func (x *FailedBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[20]
+	mi := &file_sexton_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +2617,7 @@ func (x *FailedBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBuild.ProtoReflect.Descriptor instead.
 func (*FailedBuild) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FailedBuild) GetPush() *Push {
@@ -2602,7 +2655,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2614,7 +2667,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[21]
+	mi := &file_sexton_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2627,7 +2680,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Write) GetFormer() *FormerImage {
@@ -2693,7 +2746,7 @@ type FailedProbe struct {
 
 func (x *FailedProbe) Reset() {
 	*x = FailedProbe{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2705,7 +2758,7 @@ func (x *FailedProbe) String() string {
 func (*FailedProbe) ProtoMessage() {}
 
 func (x *FailedProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[22]
+	mi := &file_sexton_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2718,7 +2771,7 @@ func (x *FailedProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedProbe.ProtoReflect.Descriptor instead.
 func (*FailedProbe) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FailedProbe) GetInstalled() *timestamppb.Timestamp {
@@ -2757,7 +2810,7 @@ type Stamps struct {
 
 func (x *Stamps) Reset() {
 	*x = Stamps{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2822,7 @@ func (x *Stamps) String() string {
 func (*Stamps) ProtoMessage() {}
 
 func (x *Stamps) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[23]
+	mi := &file_sexton_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2835,7 @@ func (x *Stamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamps.ProtoReflect.Descriptor instead.
 func (*Stamps) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Stamps) GetSeen() string {
@@ -2818,7 +2871,7 @@ type RefusedPush struct {
 
 func (x *RefusedPush) Reset() {
 	*x = RefusedPush{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2830,7 +2883,7 @@ func (x *RefusedPush) String() string {
 func (*RefusedPush) ProtoMessage() {}
 
 func (x *RefusedPush) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[24]
+	mi := &file_sexton_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2843,7 +2896,7 @@ func (x *RefusedPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedPush.ProtoReflect.Descriptor instead.
 func (*RefusedPush) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RefusedPush) GetPush() *Push {
@@ -2905,7 +2958,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2917,7 +2970,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[25]
+	mi := &file_sexton_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2930,7 +2983,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Track) GetImage() string {
@@ -3091,7 +3144,7 @@ type EarlierPushes struct {
 
 func (x *EarlierPushes) Reset() {
 	*x = EarlierPushes{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3103,7 +3156,7 @@ func (x *EarlierPushes) String() string {
 func (*EarlierPushes) ProtoMessage() {}
 
 func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[26]
+	mi := &file_sexton_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3116,7 +3169,7 @@ func (x *EarlierPushes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierPushes.ProtoReflect.Descriptor instead.
 func (*EarlierPushes) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{26}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EarlierPushes) GetReceived() map[string]*timestamppb.Timestamp {
@@ -3139,7 +3192,7 @@ type DeletedRules struct {
 
 func (x *DeletedRules) Reset() {
 	*x = DeletedRules{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3204,7 @@ func (x *DeletedRules) String() string {
 func (*DeletedRules) ProtoMessage() {}
 
 func (x *DeletedRules) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[27]
+	mi := &file_sexton_v1_commands_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3217,7 @@ func (x *DeletedRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedRules.ProtoReflect.Descriptor instead.
 func (*DeletedRules) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{27}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DeletedRules) GetRules() []string {
@@ -3216,7 +3269,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[28]
+	mi := &file_sexton_v1_commands_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3228,7 +3281,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[28]
+	mi := &file_sexton_v1_commands_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3241,7 +3294,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{28}
+	return file_sexton_v1_commands_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Attempt) GetStamp() string {
@@ -3335,7 +3388,7 @@ type Lineage_Sighting struct {
 
 func (x *Lineage_Sighting) Reset() {
 	*x = Lineage_Sighting{}
-	mi := &file_sexton_v1_commands_proto_msgTypes[30]
+	mi := &file_sexton_v1_commands_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3347,7 +3400,7 @@ func (x *Lineage_Sighting) String() string {
 func (*Lineage_Sighting) ProtoMessage() {}
 
 func (x *Lineage_Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_sexton_v1_commands_proto_msgTypes[30]
+	mi := &file_sexton_v1_commands_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3618,7 +3671,7 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\raction_ticket\x18\n" +
 	" \x01(\tR\factionTicket\x12\x1c\n" +
 	"\tobjection\x18\v \x01(\tR\tobjection\x12.\n" +
-	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\xf4\x04\n" +
+	"\tinventory\x18\f \x01(\v2\x10.sexton.v1.FieldR\tinventory\"\x82\x05\n" +
 	"\aRefresh\x12(\n" +
 	"\x06tracks\x18\x01 \x03(\v2\x10.sexton.v1.TrackR\x06tracks\x12,\n" +
 	"\aattempt\x18\x02 \x01(\v2\x12.sexton.v1.AttemptR\aattempt\x12=\n" +
@@ -3631,10 +3684,12 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\x11admission_problem\x18\t \x01(\tR\x10admissionProblem\x12(\n" +
 	"\x06writes\x18\n" +
 	" \x03(\v2\x10.sexton.v1.WriteR\x06writes\x127\n" +
-	"\x0epending_writes\x18\v \x03(\v2\x10.sexton.v1.WriteR\rpendingWrites\x12\x1d\n" +
-	"\n" +
-	"pulls_held\x18\f \x01(\tR\tpullsHeld\x12;\n" +
-	"\rfailed_builds\x18\r \x03(\v2\x16.sexton.v1.FailedBuildR\ffailedBuilds\"D\n" +
+	"\x0epending_writes\x18\v \x03(\v2\x10.sexton.v1.WriteR\rpendingWrites\x12+\n" +
+	"\acaveats\x18\f \x03(\v2\x11.sexton.v1.CaveatR\acaveats\x12;\n" +
+	"\rfailed_builds\x18\r \x03(\v2\x16.sexton.v1.FailedBuildR\ffailedBuilds\"8\n" +
+	"\x06Caveat\x12\x14\n" +
+	"\x05check\x18\x01 \x01(\tR\x05check\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"D\n" +
 	"\vFailedBuild\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x10\n" +
 	"\x03why\x18\x02 \x01(\tR\x03why\"\xff\x01\n" +
@@ -3728,7 +3783,7 @@ func file_sexton_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_sexton_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_sexton_v1_commands_proto_goTypes = []any{
 	(Doom_Stage)(0),               // 0: sexton.v1.Doom.Stage
 	(Ruling_Kind)(0),              // 1: sexton.v1.Ruling.Kind
@@ -3753,135 +3808,137 @@ var file_sexton_v1_commands_proto_goTypes = []any{
 	(*Errand)(nil),                // 20: sexton.v1.Errand
 	(*Standing)(nil),              // 21: sexton.v1.Standing
 	(*Refresh)(nil),               // 22: sexton.v1.Refresh
-	(*FailedBuild)(nil),           // 23: sexton.v1.FailedBuild
-	(*Write)(nil),                 // 24: sexton.v1.Write
-	(*FailedProbe)(nil),           // 25: sexton.v1.FailedProbe
-	(*Stamps)(nil),                // 26: sexton.v1.Stamps
-	(*RefusedPush)(nil),           // 27: sexton.v1.RefusedPush
-	(*Track)(nil),                 // 28: sexton.v1.Track
-	(*EarlierPushes)(nil),         // 29: sexton.v1.EarlierPushes
-	(*DeletedRules)(nil),          // 30: sexton.v1.DeletedRules
-	(*Attempt)(nil),               // 31: sexton.v1.Attempt
-	nil,                           // 32: sexton.v1.RepinOrder.DigestsEntry
-	(*Lineage_Sighting)(nil),      // 33: sexton.v1.Lineage.Sighting
-	nil,                           // 34: sexton.v1.Track.SourcesEntry
-	nil,                           // 35: sexton.v1.EarlierPushes.ReceivedEntry
-	(*Ref)(nil),                   // 36: sexton.v1.Ref
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*Field)(nil),                 // 38: sexton.v1.Field
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*Comparison)(nil),            // 40: sexton.v1.Comparison
-	(*Selection)(nil),             // 41: sexton.v1.Selection
-	(*Push)(nil),                  // 42: sexton.v1.Push
-	(*FormerImage)(nil),           // 43: sexton.v1.FormerImage
-	(*Following)(nil),             // 44: sexton.v1.Following
-	(*Contents)(nil),              // 45: sexton.v1.Contents
+	(*Caveat)(nil),                // 23: sexton.v1.Caveat
+	(*FailedBuild)(nil),           // 24: sexton.v1.FailedBuild
+	(*Write)(nil),                 // 25: sexton.v1.Write
+	(*FailedProbe)(nil),           // 26: sexton.v1.FailedProbe
+	(*Stamps)(nil),                // 27: sexton.v1.Stamps
+	(*RefusedPush)(nil),           // 28: sexton.v1.RefusedPush
+	(*Track)(nil),                 // 29: sexton.v1.Track
+	(*EarlierPushes)(nil),         // 30: sexton.v1.EarlierPushes
+	(*DeletedRules)(nil),          // 31: sexton.v1.DeletedRules
+	(*Attempt)(nil),               // 32: sexton.v1.Attempt
+	nil,                           // 33: sexton.v1.RepinOrder.DigestsEntry
+	(*Lineage_Sighting)(nil),      // 34: sexton.v1.Lineage.Sighting
+	nil,                           // 35: sexton.v1.Track.SourcesEntry
+	nil,                           // 36: sexton.v1.EarlierPushes.ReceivedEntry
+	(*Ref)(nil),                   // 37: sexton.v1.Ref
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*Field)(nil),                 // 39: sexton.v1.Field
+	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
+	(*Comparison)(nil),            // 41: sexton.v1.Comparison
+	(*Selection)(nil),             // 42: sexton.v1.Selection
+	(*Push)(nil),                  // 43: sexton.v1.Push
+	(*FormerImage)(nil),           // 44: sexton.v1.FormerImage
+	(*Following)(nil),             // 45: sexton.v1.Following
+	(*Contents)(nil),              // 46: sexton.v1.Contents
 }
 var file_sexton_v1_commands_proto_depIdxs = []int32{
-	10, // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
-	36, // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
-	36, // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
-	7,  // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
-	37, // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
-	37, // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
-	8,  // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
-	5,  // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
-	6,  // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
-	4,  // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
-	9,  // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
-	36, // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
-	37, // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
-	36, // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
-	38, // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
-	28, // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
-	3,  // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
-	26, // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
-	32, // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
-	10, // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
-	36, // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
-	3,  // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
-	21, // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
-	22, // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
-	20, // 24: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
-	17, // 25: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
-	14, // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
-	13, // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
-	12, // 28: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
-	37, // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
-	39, // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
-	40, // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
-	41, // 32: sexton.v1.TagWatch.selection:type_name -> sexton.v1.Selection
-	7,  // 33: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
-	37, // 34: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
-	0,  // 35: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
-	37, // 36: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
-	15, // 37: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
-	37, // 38: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
-	37, // 39: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
-	37, // 40: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
-	37, // 41: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
-	37, // 42: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
-	21, // 43: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
-	37, // 44: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
-	39, // 45: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
-	39, // 46: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
-	37, // 47: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
-	33, // 48: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
-	1,  // 49: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
-	10, // 50: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
-	37, // 51: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
-	42, // 52: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
-	36, // 53: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
-	37, // 54: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
-	38, // 55: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
-	1,  // 56: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
-	37, // 57: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	18, // 58: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
-	37, // 59: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
-	37, // 60: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
-	37, // 61: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
-	38, // 62: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
-	28, // 63: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
-	31, // 64: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
-	37, // 65: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
-	3,  // 66: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
-	27, // 67: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
-	26, // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
-	25, // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
-	24, // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
-	24, // 71: sexton.v1.Refresh.pending_writes:type_name -> sexton.v1.Write
-	23, // 72: sexton.v1.Refresh.failed_builds:type_name -> sexton.v1.FailedBuild
-	42, // 73: sexton.v1.FailedBuild.push:type_name -> sexton.v1.Push
-	43, // 74: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
-	42, // 75: sexton.v1.Write.push:type_name -> sexton.v1.Push
-	37, // 76: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
-	37, // 77: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
-	37, // 78: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
-	42, // 79: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
-	37, // 80: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
-	42, // 81: sexton.v1.Track.push:type_name -> sexton.v1.Push
-	2,  // 82: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
-	37, // 83: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
-	34, // 84: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
-	37, // 85: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
-	37, // 86: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
-	30, // 87: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
-	29, // 88: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
-	44, // 89: sexton.v1.Track.following:type_name -> sexton.v1.Following
-	35, // 90: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
-	37, // 91: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
-	37, // 92: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	37, // 93: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
-	37, // 94: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
-	37, // 95: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
-	39, // 96: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
-	45, // 97: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
-	37, // 98: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
-	99, // [99:99] is the sub-list for method output_type
-	99, // [99:99] is the sub-list for method input_type
-	99, // [99:99] is the sub-list for extension type_name
-	99, // [99:99] is the sub-list for extension extendee
-	0,  // [0:99] is the sub-list for field type_name
+	10,  // 0: sexton.v1.Command.case_key:type_name -> sexton.v1.CaseKey
+	37,  // 1: sexton.v1.Command.target:type_name -> sexton.v1.Ref
+	37,  // 2: sexton.v1.Command.subject:type_name -> sexton.v1.Ref
+	7,   // 3: sexton.v1.Command.rules:type_name -> sexton.v1.RuleRef
+	38,  // 4: sexton.v1.Command.decided:type_name -> google.protobuf.Timestamp
+	38,  // 5: sexton.v1.Command.pushed:type_name -> google.protobuf.Timestamp
+	8,   // 6: sexton.v1.Command.refresh:type_name -> sexton.v1.RefreshOrder
+	5,   // 7: sexton.v1.Command.adoption:type_name -> sexton.v1.AdoptionOrder
+	6,   // 8: sexton.v1.Command.finalizer:type_name -> sexton.v1.FinalizerOrder
+	4,   // 9: sexton.v1.Command.removal:type_name -> sexton.v1.RemovalOrder
+	9,   // 10: sexton.v1.Command.repin:type_name -> sexton.v1.RepinOrder
+	37,  // 11: sexton.v1.RemovalOrder.workload:type_name -> sexton.v1.Ref
+	38,  // 12: sexton.v1.RemovalOrder.recheck:type_name -> google.protobuf.Timestamp
+	37,  // 13: sexton.v1.AdoptionOrder.owner:type_name -> sexton.v1.Ref
+	39,  // 14: sexton.v1.FinalizerOrder.approved:type_name -> sexton.v1.Field
+	29,  // 15: sexton.v1.RefreshOrder.tracks:type_name -> sexton.v1.Track
+	3,   // 16: sexton.v1.RefreshOrder.unconfirmed:type_name -> sexton.v1.Command
+	27,  // 17: sexton.v1.RefreshOrder.stamps:type_name -> sexton.v1.Stamps
+	33,  // 18: sexton.v1.RepinOrder.digests:type_name -> sexton.v1.RepinOrder.DigestsEntry
+	10,  // 19: sexton.v1.Case.key:type_name -> sexton.v1.CaseKey
+	37,  // 20: sexton.v1.Case.subject:type_name -> sexton.v1.Ref
+	3,   // 21: sexton.v1.Case.commands:type_name -> sexton.v1.Command
+	21,  // 22: sexton.v1.Case.standings:type_name -> sexton.v1.Standing
+	22,  // 23: sexton.v1.Case.refresh:type_name -> sexton.v1.Refresh
+	20,  // 24: sexton.v1.Case.errand:type_name -> sexton.v1.Errand
+	17,  // 25: sexton.v1.Case.lineage:type_name -> sexton.v1.Lineage
+	14,  // 26: sexton.v1.Case.doom:type_name -> sexton.v1.Doom
+	13,  // 27: sexton.v1.Case.watches:type_name -> sexton.v1.TagWatch
+	12,  // 28: sexton.v1.Case.failing_look_ups:type_name -> sexton.v1.FailingLookUp
+	38,  // 29: sexton.v1.FailingLookUp.since:type_name -> google.protobuf.Timestamp
+	40,  // 30: sexton.v1.TagWatch.every:type_name -> google.protobuf.Duration
+	41,  // 31: sexton.v1.TagWatch.comparisons:type_name -> sexton.v1.Comparison
+	42,  // 32: sexton.v1.TagWatch.selection:type_name -> sexton.v1.Selection
+	7,   // 33: sexton.v1.Doom.rule:type_name -> sexton.v1.RuleRef
+	38,  // 34: sexton.v1.Doom.since:type_name -> google.protobuf.Timestamp
+	0,   // 35: sexton.v1.Doom.stage:type_name -> sexton.v1.Doom.Stage
+	38,  // 36: sexton.v1.Doom.spent_until:type_name -> google.protobuf.Timestamp
+	15,  // 37: sexton.v1.Doom.brake:type_name -> sexton.v1.Brake
+	38,  // 38: sexton.v1.Doom.hidden_since:type_name -> google.protobuf.Timestamp
+	38,  // 39: sexton.v1.Doom.turn_ends:type_name -> google.protobuf.Timestamp
+	38,  // 40: sexton.v1.Doom.last_hold:type_name -> google.protobuf.Timestamp
+	38,  // 41: sexton.v1.Doom.began:type_name -> google.protobuf.Timestamp
+	38,  // 42: sexton.v1.Doom.last_break:type_name -> google.protobuf.Timestamp
+	21,  // 43: sexton.v1.Doom.kept:type_name -> sexton.v1.Standing
+	38,  // 44: sexton.v1.Doom.recheck:type_name -> google.protobuf.Timestamp
+	40,  // 45: sexton.v1.Brake.per:type_name -> google.protobuf.Duration
+	40,  // 46: sexton.v1.Downtime.total:type_name -> google.protobuf.Duration
+	38,  // 47: sexton.v1.Downtime.seen:type_name -> google.protobuf.Timestamp
+	34,  // 48: sexton.v1.Lineage.ids:type_name -> sexton.v1.Lineage.Sighting
+	1,   // 49: sexton.v1.Ruling.kind:type_name -> sexton.v1.Ruling.Kind
+	10,  // 50: sexton.v1.Ruling.case_key:type_name -> sexton.v1.CaseKey
+	38,  // 51: sexton.v1.Ruling.time:type_name -> google.protobuf.Timestamp
+	43,  // 52: sexton.v1.Ruling.push:type_name -> sexton.v1.Push
+	37,  // 53: sexton.v1.Ruling.target:type_name -> sexton.v1.Ref
+	38,  // 54: sexton.v1.Ruling.absent_since:type_name -> google.protobuf.Timestamp
+	39,  // 55: sexton.v1.Ruling.inventory:type_name -> sexton.v1.Field
+	1,   // 56: sexton.v1.Answer.kind:type_name -> sexton.v1.Ruling.Kind
+	38,  // 57: sexton.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	18,  // 58: sexton.v1.Answer.rulings:type_name -> sexton.v1.Ruling
+	38,  // 59: sexton.v1.Errand.ended:type_name -> google.protobuf.Timestamp
+	38,  // 60: sexton.v1.Errand.rule_deleted:type_name -> google.protobuf.Timestamp
+	38,  // 61: sexton.v1.Standing.since:type_name -> google.protobuf.Timestamp
+	39,  // 62: sexton.v1.Standing.inventory:type_name -> sexton.v1.Field
+	29,  // 63: sexton.v1.Refresh.tracks:type_name -> sexton.v1.Track
+	32,  // 64: sexton.v1.Refresh.attempt:type_name -> sexton.v1.Attempt
+	38,  // 65: sexton.v1.Refresh.last_started:type_name -> google.protobuf.Timestamp
+	3,   // 66: sexton.v1.Refresh.unconfirmed:type_name -> sexton.v1.Command
+	28,  // 67: sexton.v1.Refresh.refused:type_name -> sexton.v1.RefusedPush
+	27,  // 68: sexton.v1.Refresh.stamps:type_name -> sexton.v1.Stamps
+	26,  // 69: sexton.v1.Refresh.failed_probe:type_name -> sexton.v1.FailedProbe
+	25,  // 70: sexton.v1.Refresh.writes:type_name -> sexton.v1.Write
+	25,  // 71: sexton.v1.Refresh.pending_writes:type_name -> sexton.v1.Write
+	23,  // 72: sexton.v1.Refresh.caveats:type_name -> sexton.v1.Caveat
+	24,  // 73: sexton.v1.Refresh.failed_builds:type_name -> sexton.v1.FailedBuild
+	43,  // 74: sexton.v1.FailedBuild.push:type_name -> sexton.v1.Push
+	44,  // 75: sexton.v1.Write.former:type_name -> sexton.v1.FormerImage
+	43,  // 76: sexton.v1.Write.push:type_name -> sexton.v1.Push
+	38,  // 77: sexton.v1.Write.undone:type_name -> google.protobuf.Timestamp
+	38,  // 78: sexton.v1.FailedProbe.installed:type_name -> google.protobuf.Timestamp
+	38,  // 79: sexton.v1.FailedProbe.time:type_name -> google.protobuf.Timestamp
+	43,  // 80: sexton.v1.RefusedPush.push:type_name -> sexton.v1.Push
+	38,  // 81: sexton.v1.Track.opted_in:type_name -> google.protobuf.Timestamp
+	43,  // 82: sexton.v1.Track.push:type_name -> sexton.v1.Push
+	2,   // 83: sexton.v1.Track.phase:type_name -> sexton.v1.Track.Phase
+	38,  // 84: sexton.v1.Track.refused:type_name -> google.protobuf.Timestamp
+	35,  // 85: sexton.v1.Track.sources:type_name -> sexton.v1.Track.SourcesEntry
+	38,  // 86: sexton.v1.Track.first_change:type_name -> google.protobuf.Timestamp
+	38,  // 87: sexton.v1.Track.seen:type_name -> google.protobuf.Timestamp
+	31,  // 88: sexton.v1.Track.deleted_rules:type_name -> sexton.v1.DeletedRules
+	30,  // 89: sexton.v1.Track.earlier_pushes:type_name -> sexton.v1.EarlierPushes
+	45,  // 90: sexton.v1.Track.following:type_name -> sexton.v1.Following
+	36,  // 91: sexton.v1.EarlierPushes.received:type_name -> sexton.v1.EarlierPushes.ReceivedEntry
+	38,  // 92: sexton.v1.DeletedRules.time:type_name -> google.protobuf.Timestamp
+	38,  // 93: sexton.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	38,  // 94: sexton.v1.Attempt.waiting_since:type_name -> google.protobuf.Timestamp
+	38,  // 95: sexton.v1.Attempt.turn_changed:type_name -> google.protobuf.Timestamp
+	38,  // 96: sexton.v1.Attempt.pods_listed:type_name -> google.protobuf.Timestamp
+	40,  // 97: sexton.v1.Attempt.skew:type_name -> google.protobuf.Duration
+	46,  // 98: sexton.v1.Track.SourcesEntry.value:type_name -> sexton.v1.Contents
+	38,  // 99: sexton.v1.EarlierPushes.ReceivedEntry.value:type_name -> google.protobuf.Timestamp
+	100, // [100:100] is the sub-list for method output_type
+	100, // [100:100] is the sub-list for method input_type
+	100, // [100:100] is the sub-list for extension type_name
+	100, // [100:100] is the sub-list for extension extendee
+	0,   // [0:100] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_commands_proto_init() }
@@ -3909,7 +3966,7 @@ func file_sexton_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_commands_proto_rawDesc), len(file_sexton_v1_commands_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -169,7 +169,8 @@ func (c stageCheck) whyNotReady(w *Workload, m member) *stageWait {
 	isVouchedFor := false
 	if c.isAboutPush(m) {
 		build = m.track.GetPush()
-		isVouchedFor = verdict.Result == ledger.Done || c.push.GetDigest() == "" && shown.noPodStale
+		hasItsTag := u.tag() == imagename.BareTag(build.GetImage())
+		isVouchedFor = hasItsTag && (verdict.Result == ledger.Done || c.push.GetDigest() == "" && shown.noPodStale)
 	}
 	_, complete := w.tally(u, build)
 	isProven := len(u.pods) > 0 && !slices.ContainsFunc(u.pods, func(pod podUse) bool { return !provablyHas(pod, build) })

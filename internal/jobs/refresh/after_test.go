@@ -402,3 +402,35 @@ func TestAStageIsNotAskedAgainForWhatHappensInALaterOne(t *testing.T) {
 		}
 	}
 }
+
+func TestRejectingABrokenVersionInProductionKeepsTheGoodOneBeforeIt(t *testing.T) {
+	w, _, production := staged(t, "")
+	o := newOperator(w)
+	w.beforeWrite = nil
+	w.release("1.5.0", 2, nil)
+	w.pass(5 * time.Minute)
+	w.release("1.6.0", brokenBuild, nil)
+	w.pass(20 * time.Second)
+	o.answer(answers.Request{IDs: []string{w.standingFor(production).GetId()}})
+	w.pass(time.Hour)
+	w.expectRunning(production, "1.5.0", 2)
+}
+
+func TestAVersionThatGitHasTakenOutOfStagingAgainDoesNotPass(t *testing.T) {
+	for _, edit := range []func(*pb.Push){nil, noDigest} {
+		staging, production := following("", inStage("staging")), following("", inStage("production"))
+		staging.gitOps = "Flux"
+		w := newWorld(t, staging, production)
+		w.setRules(stagingRule, fmt.Sprintf(productionRule, ""))
+		w.pass(time.Minute)
+		w.release("1.5.0", brokenBuild, edit)
+		w.pass(time.Minute)
+		w.setTag(staging, "1.5.0")
+		w.pass(3 * time.Minute)
+		w.setTag(staging, "1.4.0")
+		w.pass(time.Minute)
+		w.remakePods(staging)
+		w.pass(time.Hour)
+		w.expectOn(production, "1.4.0", 1, "")
+	}
+}

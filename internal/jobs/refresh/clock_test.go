@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -125,4 +126,33 @@ func TestALateDeliveryCountsIfTheRegistryBearsItOut(t *testing.T) {
 			t.Error("the tag is still watched")
 		}
 	}
+}
+
+func TestAVersionIsFollowedAfterTheClockHasBeenPutBackPastTheLastOne(t *testing.T) {
+	for _, policy := range []string{caret, "glob:1.*"} {
+		a := following(policy)
+		w := newWorld(t, a).withLookUps()
+		w.ahead = time.Hour
+		w.release("1.5.0", 2, nil)
+		w.pass(5 * time.Minute)
+		w.ahead = 0
+		w.pass(time.Minute)
+		w.release("1.6.0", 3, nil)
+		w.pass(3 * time.Hour)
+		w.expectOn(a, "1.6.0", 3, "setImage setImage")
+	}
+}
+
+func TestAForcedPushIsTriedAfterTheClockHasBeenPutBackPastARollback(t *testing.T) {
+	a := &app{kind: kinds.Deployment}
+	w := newWorld(t, a)
+	w.setRule(rollingBack)
+	w.ahead = time.Hour
+	w.release("dev", brokenBuild, noDigest)
+	w.pass(5 * time.Minute)
+	w.ahead = 0
+	w.pass(time.Minute)
+	w.release("dev", 2, func(p *pb.Push) { p.Digest, p.Force = "", true })
+	w.pass(3 * time.Hour)
+	w.expectRunning(a, "dev", 2)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
@@ -30,7 +32,7 @@ func (w *Workload) rollbacksAfter(tracks []*track) annotation.Rollbacks {
 	for _, t := range tracks {
 		record.Builds = filter(record.Builds, func(build string) bool { return build != buildName(t.Push) })
 		if t.rollsBack() {
-			record.Time = later(record.Time, t.Push.GetRollback().GetTime().AsTime())
+			record.Time = later(record.Time, rolledBackUpTo(t.Push))
 			record.Builds = append(record.Builds, buildName(t.Push))
 		}
 	}
@@ -38,12 +40,23 @@ func (w *Workload) rollbacksAfter(tracks []*track) annotation.Rollbacks {
 	return record
 }
 
+// rolledBackUpTo returns the time up to which a rollback covers the pushes of its tag. An operator means all that there have been.
+func rolledBackUpTo(cause *pb.Push) time.Time {
+	if rollback := cause.GetRollback(); rollback.GetRequested() {
+		return later(pushes.TakenAt(cause), rollback.GetTime().AsTime())
+	}
+	return pushes.TakenAt(cause)
+}
+
 // endIfRolledBack ends a track whose build the workload's record has. Without a digest, a later push of a tag that is pushed again
 // and again is taken for another build, and one of a version for the same.
 func (a assessor) endIfRolledBack(t *track) bool {
 	record := a.in.rollbacks()
+	isOfTag := func(build string) bool { return strings.HasPrefix(build, buildName(t.Push)) } // Without a digest, that is any.
 	mayBeOther := t.Push.GetForce() || t.Push.GetDigest() == "" && !t.followsVersions()
-	if !slices.Contains(record.Builds, buildName(t.Push)) || mayBeOther && pushes.TakenAt(t.Push).After(record.Time) {
+	taken := pushes.TakenAt(t.Push)
+	cameLater := taken.After(record.Time) || a.in.clock.isToCome(record.Time) && !a.in.clock.isToCome(taken)
+	if !slices.ContainsFunc(record.Builds, isOfTag) || mayBeOther && cameLater {
 		return false
 	}
 	t.move(rolledBack)

@@ -51,9 +51,11 @@ func (w *world) listTags(repeating bool) (changed bool) {
 			tags = append(tags, imagename.BareTag(name))
 		}
 	}
-	listed, isDue := &pb.Tag{Image: imagename.ListOf(web), LookUp: &pb.LookUp{}}, repeating
+	listed, isDue := &pb.Tag{Image: imagename.ListOf(web), LookUp: &pb.LookUp{Time: w.list.GetLookUp().GetTime()}}, repeating
+	renew := false
 	for _, watch := range w.watchesOf(&repository{name: listed.GetImage()}) {
 		asked := proto.CloneOf(watch.GetSelection())
+		renew = renew || watch.GetRenew()
 		isIt := func(s *pb.Selection) bool {
 			return s.GetFollow() == asked.GetFollow() && s.GetPresent() == asked.GetPresent()
 		}
@@ -72,9 +74,10 @@ func (w *world) listTags(repeating bool) (changed bool) {
 	if w.registryDown {
 		listed.Selections, listed.LookUp.Problem = w.list.GetSelections(), "it is down"
 	}
-	if !isDue || proto.Equal(listed, w.list) {
+	if !isDue || proto.Equal(listed, w.list) && !renew {
 		return false
 	}
+	listed.LookUp.Time = timestamppb.New(w.clock())
 	w.list = listed
 	w.tell("gateway", listed)
 	return true

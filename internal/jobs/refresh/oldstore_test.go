@@ -266,3 +266,26 @@ func TestAnOldStoreRollsOnlyForAnEditThatHasNotRolled(t *testing.T) {
 		}
 	}
 }
+
+func TestAPollWithAnOldStoreDoesNotFightATagThatAPersonHasSetBack(t *testing.T) {
+	a := following("")
+	w := newWorld(t, a).withLookUps()
+	w.setRule(`{"follow": "semver:^1.4", "poll": "1m"}`)
+	w.pollTwice()
+	putBack := w.copyStore()
+	w.release("1.5.0", 2, nil)
+	w.pollTwice()
+	w.pass(time.Hour)
+	w.setTag(a, "1.4.0")
+	w.pass(time.Hour)
+	putBack()
+	w.repositoryOf(web+":1.5.0").tag, w.list = nil, nil
+	w.pollTwice()
+	w.pollTwice()
+	w.pass(time.Hour)
+	w.expectRunning(a, "1.4.0", 1)
+	w.repositoryOf(web + ":1.6.0").registry = digest(3)
+	w.pollTwice()
+	w.pass(time.Hour)
+	w.expectRunning(a, "1.6.0", 3)
+}

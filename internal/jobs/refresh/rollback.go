@@ -180,12 +180,13 @@ func dropHealedRollback(in *input, past history, t *track) {
 func (h history) keepsOut(in *input, out *output, t *track, news *pb.Push) bool {
 	hasBegun := t.state.isRunning() && !h.isUnwritten(t)
 	isGuarded := t.rollsBack() || hasBegun && (t.use.rollsBackOnStall() || t.use.hasStage())
+	isBeforeRollback := t.rollsBack() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime())
 	switch {
 	case !isGuarded || !t.last.waits:
 		return false
 	case news.GetDigest() != "" && news.GetDigest() == t.Push.GetDigest() && news.GetImage() == t.Push.GetImage():
 		return true
-	case t.isUndo() && !pushes.TakenAt(news).After(t.Push.GetRollback().GetTime().AsTime()):
+	case isBeforeRollback && (t.isUndo() || !t.last.heldByRule): // It has had its chance, as when its write was a dead letter.
 		return true
 	default:
 		return h.wouldWait(in, out, t, news)

@@ -47,6 +47,8 @@ type history struct {
 	writes writes
 	// showsWrite is set if the template has the write of the rollout under way, and mayShowWrite if that can come at any moment.
 	showsWrite, mayShowWrite bool
+	// hasNewForeign is set if this decision has learned of a refresh that the store has no record of.
+	hasNewForeign bool
 	// pinContradicted is set while the restarter waits because a registry contradicts a pin.
 	pinContradicted bool
 }

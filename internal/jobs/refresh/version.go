@@ -175,9 +175,17 @@ func (h history) withoutMoves(t *track, current []*pb.Push) []*pb.Push {
 		case moved == nil:
 			return true
 		default:
-			return (moved.GetFinished() || mover == nil) && pushes.TakenAt(push).After(coveredUpTo(moved))
+			return (moved.GetFinished() || mover == nil) && !covers(moved, push)
 		}
 	})
+}
+
+// covers reports whether a move, or its rollback, has dealt with a push of the tag that it wrote.
+func covers(moved *pb.Write, push *pb.Push) bool {
+	if moved.GetPush().GetRollback() == nil { // Within one tag, that order holds whatever the clocks say.
+		return !newer(push, moved.GetPush())
+	}
+	return !pushes.TakenAt(push).After(coveredUpTo(moved))
 }
 
 // coveredUpTo returns the time up to which a move, or its rollback, has dealt with the pushes of the tag that it wrote.

@@ -46,8 +46,8 @@ func dated(push *pb.Push) candidate {
 // choose returns the push that the track should follow in place of its own, or nil if it should keep that.
 func (f versionFollower) choose() *pb.Push {
 	t, candidates := f.track, f.candidates()
-	if len(candidates) == 0 && t.state == Refreshed { // That keeps the pushes few which each decision has to look at.
-		t.ignoreUpTo(pushes.TakenAt(t.Push).Add(-gatewayLag))
+	if len(candidates) == 0 && t.state == Refreshed && !t.isDatedAhead(pushes.TakenAt(t.Push)) {
+		t.ignoreUpTo(pushes.TakenAt(t.Push).Add(-gatewayLag)) // That keeps the pushes few which each decision has to look at.
 	}
 	for i, c := range f.stageFirst(candidates) {
 		isCausesTag := t.state != Idle && c.tag() == imagename.BareTag(t.Push.GetImage())
@@ -117,7 +117,7 @@ func (f versionFollower) announced() (all []candidate) {
 	}
 	slices.Sort(images)
 	for _, image := range slices.Compact(images) {
-		if c, isAnnounced := f.lastAnnouncement(image); isAnnounced && c.taken.After(since) && f.mayTake(c) {
+		if c, isAnnounced := f.lastAnnouncement(image); isAnnounced && t.isNew(c.taken) && f.mayTake(c) {
 			all = append(all, c)
 		}
 	}
@@ -144,14 +144,14 @@ func (f versionFollower) mayTake(c candidate) bool {
 		return u.whyNotFollow(c.image) == ""
 	}
 	moved := f.past.writes.moveTo(u)
-	return moved != nil && !moved.GetFinished() && c.taken.After(coveredUpTo(moved))
+	return moved != nil && !moved.GetFinished() && !covers(moved, c.push)
 }
 
 // afterPresent drops the candidates that were pushed before the present tag, as a late delivery was.
 func (f versionFollower) afterPresent(all []candidate) []candidate {
 	u := f.track.use
 	for _, name := range withSynonyms(u.names...) {
-		if present, isAnnounced := f.lastAnnouncement(name); isAnnounced {
+		if present, isAnnounced := f.lastAnnouncement(name); isAnnounced && !f.track.isDatedAhead(present.taken) {
 			all = filter(all, func(c candidate) bool { return c.tag() == u.tag() || compareDates(c, present) > 0 })
 		}
 	}
@@ -211,7 +211,7 @@ func (f versionFollower) confirm(c candidate, isBest bool) (_ *pb.Push, isAwaite
 		f.out.record(c.push, f.track.use.ruleKeys(), doubt)
 	}
 	f.askAgain(c, isBest && !tag.GetLookUp().GetMissing() && c.push.GetDigest() == "")
-	if earlier := r.confirmedBefore(c.push, tag); earlier != nil && pushes.TakenAt(earlier).After(f.memory().GetSince().AsTime()) {
+	if earlier := r.confirmedBefore(c.push, tag); earlier != nil && f.track.isNew(pushes.TakenAt(earlier)) {
 		return earlier, false
 	}
 	return nil, false

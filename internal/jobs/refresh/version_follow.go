@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/image/versions"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -34,6 +33,7 @@ type versionFollower struct {
 func (versionTrigger) follow(in *input, out *output, past history, t *track) causeFacts {
 	f := versionFollower{in: in, out: out, past: past, track: t}
 	f.noteTemplate()
+	f.noteClock()
 	if unusable := t.use.follow.unusable; unusable != nil {
 		return causeFacts{notices: []*ledger.Verdict{unusable}}
 	}
@@ -81,6 +81,9 @@ func (f versionFollower) noteTemplate() {
 	memory.Present, memory.Containers = u.tag(), u.containerNames()
 	switch i := slices.Index(memory.GetIssued(), u.tag()); {
 	case former == u.tag():
+		if f.past.hasNewForeign && t.wasStored { // The store has lost a move, so a person may have taken that back.
+			f.awaitBaseline()
+		}
 	case i >= 0:
 		memory.Issued = memory.GetIssued()[i+1:]
 		f.noteMovedFrom(former)
@@ -109,11 +112,9 @@ func (f versionFollower) firstMemory() *pb.Following {
 
 // noteSetByHand sees to it that nothing which was there before a person set the tag is a cause afterwards.
 func (f versionFollower) noteSetByHand() {
-	t, memory := f.track, f.memory()
+	t := f.track
 	f.ignorePushesBefore(f.in.podTemplate().changed)
-	// The last poll may be an interval old, and may have been of other tags than those that count now.
-	t.forgetPolls()
-	memory.AwaitsBaseline = true
+	f.awaitBaseline()
 	if t.state == Idle {
 		return
 	}
@@ -156,51 +157,6 @@ func (f versionFollower) notePolicy() {
 	if why := notFollowed(t.use, t.Push); why != nil {
 		t.move(ended)
 		f.out.report(t, why)
-	}
-}
-
-// ignorePushesBefore has the known pushes from before a time be no cause. It remembers the date of the last of those, and not
-// the time itself, so that every push which has yet to arrive counts, however the watcher's clock differs from the gateway's.
-func (f versionFollower) ignorePushesBefore(when time.Time) {
-	when = earlier(when, f.in.clock.now).Add(-optInLag)
-	for tag := range f.announcedTags() {
-		for _, push := range tag.GetPushes() {
-			if taken := pushes.TakenAt(push); taken.Before(when) {
-				f.track.ignoreUpTo(taken)
-			}
-		}
-	}
-}
-
-// ignoreUsedUpCause lets later pushes of lower tags go ahead once the track's own has come to nothing.
-func (f versionFollower) ignoreUsedUpCause() {
-	t := f.track
-	switch {
-	case t.changesTag() && !t.wantsCause():
-		t.ignoreCause()
-	case t.state == Idle || t.changesTag():
-	case t.use.follow.policy.Order() != versions.Highest:
-		t.ignoreUpTo(pushes.TakenAt(t.Push))
-	}
-}
-
-// wantsCause reports whether a track still means to bring its push in.
-func (t *track) wantsCause() bool {
-	return t.state != Idle && !t.state.isSettled() && !t.last.refused && !t.rollsBack()
-}
-
-// ignoreCause has a track's push be no cause again, and nothing that came before it.
-func (t *track) ignoreCause() {
-	t.ignoreUpTo(pushes.TakenAt(t.Push))
-	// A tag that the policy does not take from the present one is no floor for those that it does.
-	if t.use.follow.policy != nil && (!t.changesTag() || t.use.whyNotFollow(t.Push.GetImage()) == "") {
-		t.raiseFloor(imagename.BareTag(t.Push.GetImage()))
-	}
-}
-
-func (t *track) ignoreUpTo(taken time.Time) {
-	if taken.After(t.GetFollowing().GetSince().AsTime()) {
-		t.Following.Since = timestamppb.New(taken)
 	}
 }
 
@@ -248,6 +204,7 @@ func (f versionFollower) consult() {
 	if r.isAsked() {
 		takeIndexDigest(t, r.tag(t.Push.GetImage()).GetLookUp(), f.past.pinContradicted)
 		r.takeComparisons(t)
+		f.pollCause()
 	}
 	if mayStillChange := t.state == Open || t.state == Writing && !f.past.showsWrite; !mayStillChange || t.rollsBack() {
 		return
@@ -256,8 +213,5 @@ func (f versionFollower) consult() {
 		t.Push.Move = moveFor(f.in, t.use, t.Push)
 	} else {
 		t.Push.Move.Pins = moveFor(f.in, t.use, t.Push).GetPins()
-	}
-	if r.isAsked() && t.use.poll > 0 && t.changesTag() && !t.Push.GetLocal() { // The tag may be pushed again while it waits.
-		r.watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(t.use.poll), Poll: true})
 	}
 }

@@ -35,12 +35,21 @@ func (f versionFollower) poll() []*ledger.Verdict {
 		return nil
 	}
 	list := u.list()
-	r.watch(&pb.TagWatch{Image: list, Every: durationpb.New(u.poll), Poll: true, Selection: u.selection()})
+	isTooOld := f.memory().GetAwaitsBaseline() && !f.isFresh(r.tag(list).GetLookUp())
+	r.watch(&pb.TagWatch{Image: list, Every: durationpb.New(u.poll), Poll: true, Selection: u.selection(), Renew: isTooOld})
 	r.reportFailure(t, &pb.FailingLookUp{Image: list, Poll: true, Rules: u.ruleKeys()})
-	if answer := lastSelection(f.in, u); answer != nil {
+	if answer := lastSelection(f.in, u); answer != nil && !isTooOld {
 		f.noteHighest(answer.GetHighest())
 	}
 	return nil
+}
+
+// pollCause polls the tag of a cause that waits or has been rolled back, since a list does not show that it has another build.
+func (f versionFollower) pollCause() {
+	t := f.track
+	if t.use.poll > 0 && t.changesTag() && !t.Push.GetLocal() && (t.wantsCause() || t.rollsBack()) {
+		f.registry().watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(t.use.poll), Poll: true})
+	}
 }
 
 func (u *use) list() string { return imagename.ListOf(imagename.Repository(u.image())) }
@@ -78,6 +87,17 @@ func (t *track) raiseFloor(tag string) {
 	if policy := t.use.follow.policy; policy != nil && policy.Order() != versions.Unsorted && t.isAboveFloor(tag) {
 		t.Following.Floor = tag
 	}
+}
+
+// awaitBaseline has all that the next poll finds be no cause. The last may be an interval old, or of other tags than count now.
+func (f versionFollower) awaitBaseline() {
+	f.track.forgetPolls()
+	f.memory().AwaitsBaseline, f.memory().ListedAt = true, timestamppb.New(f.in.clock.now)
+}
+
+// isFresh reports whether a look-up was made since the track found its listed tag, or began to wait for a baseline.
+func (f versionFollower) isFresh(found *pb.LookUp) bool {
+	return !found.GetTime().AsTime().Before(f.memory().GetListedAt().AsTime())
 }
 
 func (t *track) forgetPolls() {
@@ -125,7 +145,7 @@ func (f versionFollower) confirmListed(c candidate) (_ *pb.Push, isAwaited bool)
 	t, r := f.track, f.registry()
 	tag := r.tag(c.image)
 	found, push := tag.GetLookUp(), pushes.Current(tag, f.in.cluster.Name)
-	isFresh := !found.GetTime().AsTime().Before(f.in.clock.notAhead(f.memory().GetListedAt()).AsTime())
+	isFresh := f.isFresh(found)
 	r.reportFailure(t, &pb.FailingLookUp{Image: c.image, Poll: true, Rules: t.use.ruleKeys()})
 	switch {
 	case found.GetProblem() != "":

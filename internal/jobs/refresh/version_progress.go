@@ -63,7 +63,7 @@ func (p pushProgress) byMove(t *track) (status string, verdict *ledger.Verdict) 
 
 // byPresentTag is for a track whose containers have the pushed tag. The write is nil unless a move has given them that.
 func (p pushProgress) byPresentTag(t *track, moved *pb.Write) (status string, verdict *ledger.Verdict) {
-	isCovered := moved != nil && !pushes.TakenAt(p.push).After(coveredUpTo(moved))
+	isCovered := moved != nil && covers(moved, p.push)
 	switch {
 	case isCovered && p.w.startsRuns():
 		return pushes.Ready, p.w.nextRunVerdict(p.push)

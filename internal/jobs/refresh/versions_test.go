@@ -81,6 +81,12 @@ func (w *world) expectOn(a *app, tag string, build int, actions string) {
 	}
 }
 
+// expectRunning is expectOn, whatever the actions were.
+func (w *world) expectRunning(a *app, tag string, build int) {
+	w.t.Helper()
+	w.expectOn(a, tag, build, w.actions())
+}
+
 func TestAPushOfAHigherVersionMovesTheContainerAndNothingElseDoes(t *testing.T) {
 	a := following(caret)
 	w := newWorld(t, a).withLookUps()

@@ -119,7 +119,9 @@ func (ws *writes) catchUp(in *input, progress *pb.Attempt) {
 	isInTemplate := func(write *pb.Write) bool { return in.inTemplate(&pb.Container{Name: containerOf(write)}) != nil }
 	ws.made, ws.pending = filter(ws.made, isInTemplate), filter(stillPending, isInTemplate)
 	for _, write := range ws.made {
-		write.Finished = write.GetFinished() || progress == nil && in.isAtRest()
+		if !write.GetProven() && progress == nil && in.isAtRest() {
+			write.Finished, write.Proven = true, len(in.Pods) > 0
+		}
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 // Rollbacks records the builds that Sexton's last rollbacks of a workload have taken out.
 type Rollbacks struct {
-	// Time is that of the last.
+	// Time is up to when their pushes are covered.
 	Time time.Time
 	// Builds holds each as NAME:TAG@DIGEST. The digest is empty if it was not known.
 	Builds []string

@@ -2645,6 +2645,8 @@ type Write struct {
 	OnlyRemoved bool `protobuf:"varint,6,opt,name=only_removed,json=onlyRemoved,proto3" json:"only_removed,omitempty"`
 	// Every pod has been ready with it.
 	Finished bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
+	// There were any such pods.
+	Proven bool `protobuf:"varint,8,opt,name=proven,proto3" json:"proven,omitempty"`
 	// Its stall has been dealt with.
 	Stalled bool `protobuf:"varint,7,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	// When the last undo of it was asked for that has been taken up.
@@ -2714,6 +2716,13 @@ func (x *Write) GetOnlyRemoved() bool {
 func (x *Write) GetFinished() bool {
 	if x != nil {
 		return x.Finished
+	}
+	return false
+}
+
+func (x *Write) GetProven() bool {
+	if x != nil {
+		return x.Proven
 	}
 	return false
 }
@@ -3692,13 +3701,14 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"D\n" +
 	"\vFailedBuild\x12#\n" +
 	"\x04push\x18\x01 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x10\n" +
-	"\x03why\x18\x02 \x01(\tR\x03why\"\xff\x01\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"\x97\x02\n" +
 	"\x05Write\x12.\n" +
 	"\x06former\x18\x01 \x01(\v2\x16.sexton.v1.FormerImageR\x06former\x12#\n" +
 	"\x04push\x18\x02 \x01(\v2\x0f.sexton.v1.PushR\x04push\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12!\n" +
 	"\fonly_removed\x18\x06 \x01(\bR\vonlyRemoved\x12\x1a\n" +
-	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x18\n" +
+	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x16\n" +
+	"\x06proven\x18\b \x01(\bR\x06proven\x12\x18\n" +
 	"\astalled\x18\a \x01(\bR\astalled\x122\n" +
 	"\x06undone\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06undone\"\x91\x01\n" +
 	"\vFailedProbe\x128\n" +

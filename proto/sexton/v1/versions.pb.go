@@ -95,6 +95,10 @@ type Following struct {
 	Containers []string `protobuf:"bytes,3,rep,name=containers,proto3" json:"containers,omitempty"`
 	// The pushes that were taken up to this time are no cause.
 	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	// When that was last moved, on the planner's clock.
+	SinceNoted *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=since_noted,json=sinceNoted,proto3" json:"since_noted,omitempty"`
+	// The dates of the pushes that are no cause although they are later, since the clock has been put back after they were taken.
+	DatedAhead []*timestamppb.Timestamp `protobuf:"bytes,12,rep,name=dated_ahead,json=datedAhead,proto3" json:"dated_ahead,omitempty"`
 	// The tags that Sexton has set out to write, and that the template has yet to show. Any other change is a person's.
 	Issued []string `protobuf:"bytes,5,rep,name=issued,proto3" json:"issued,omitempty"`
 	// The highest tag above the floor that a poll has found, and when.
@@ -102,7 +106,7 @@ type Following struct {
 	ListedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=listed_at,json=listedAt,proto3" json:"listed_at,omitempty"`
 	// No tag up to this one is a cause when a poll finds it, since it was there when a tag was set by hand, refused or rolled back.
 	Floor string `protobuf:"bytes,10,opt,name=floor,proto3" json:"floor,omitempty"`
-	// What the next poll finds raises the floor.
+	// What the first poll after listed_at finds raises the floor.
 	AwaitsBaseline bool `protobuf:"varint,8,opt,name=awaits_baseline,json=awaitsBaseline,proto3" json:"awaits_baseline,omitempty"`
 	// When the last push was received that the registry did not confirm, which the ledger has been told.
 	Unconfirmed   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
@@ -164,6 +168,20 @@ func (x *Following) GetContainers() []string {
 func (x *Following) GetSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Since
+	}
+	return nil
+}
+
+func (x *Following) GetSinceNoted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SinceNoted
+	}
+	return nil
+}
+
+func (x *Following) GetDatedAhead() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.DatedAhead
 	}
 	return nil
 }
@@ -424,14 +442,18 @@ const file_sexton_v1_versions_proto_rawDesc = "" +
 	"\tSelection\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x18\n" +
-	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xf5\x02\n" +
+	"\ahighest\x18\x03 \x01(\tR\ahighest\"\xef\x03\n" +
 	"\tFollowing\x12\x16\n" +
 	"\x06follow\x18\x01 \x01(\tR\x06follow\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\tR\apresent\x12\x1e\n" +
 	"\n" +
 	"containers\x18\x03 \x03(\tR\n" +
 	"containers\x120\n" +
-	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12;\n" +
+	"\vsince_noted\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"sinceNoted\x12;\n" +
+	"\vdated_ahead\x18\f \x03(\v2\x1a.google.protobuf.TimestampR\n" +
+	"datedAhead\x12\x16\n" +
 	"\x06issued\x18\x05 \x03(\tR\x06issued\x12\x16\n" +
 	"\x06listed\x18\x06 \x01(\tR\x06listed\x127\n" +
 	"\tlisted_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\blistedAt\x12\x14\n" +
@@ -479,15 +501,17 @@ var file_sexton_v1_versions_proto_goTypes = []any{
 }
 var file_sexton_v1_versions_proto_depIdxs = []int32{
 	5, // 0: sexton.v1.Following.since:type_name -> google.protobuf.Timestamp
-	5, // 1: sexton.v1.Following.listed_at:type_name -> google.protobuf.Timestamp
-	5, // 2: sexton.v1.Following.unconfirmed:type_name -> google.protobuf.Timestamp
-	4, // 3: sexton.v1.Rollback.images:type_name -> sexton.v1.FormerImage
-	5, // 4: sexton.v1.Rollback.time:type_name -> google.protobuf.Timestamp
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 1: sexton.v1.Following.since_noted:type_name -> google.protobuf.Timestamp
+	5, // 2: sexton.v1.Following.dated_ahead:type_name -> google.protobuf.Timestamp
+	5, // 3: sexton.v1.Following.listed_at:type_name -> google.protobuf.Timestamp
+	5, // 4: sexton.v1.Following.unconfirmed:type_name -> google.protobuf.Timestamp
+	4, // 5: sexton.v1.Rollback.images:type_name -> sexton.v1.FormerImage
+	5, // 6: sexton.v1.Rollback.time:type_name -> google.protobuf.Timestamp
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_versions_proto_init() }

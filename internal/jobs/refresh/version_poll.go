@@ -47,7 +47,8 @@ func (f versionFollower) poll() []*ledger.Verdict {
 // pollCause polls the tag of a cause that waits or has been rolled back, since a list does not show that it has another build.
 func (f versionFollower) pollCause() {
 	t := f.track
-	if t.use.poll > 0 && t.changesTag() && !t.Push.GetLocal() && (t.wantsCause() || t.rollsBack()) {
+	mayBeRebuilt := t.changesTag() && (t.wantsCause() || t.rollsBack())
+	if t.use.poll > 0 && mayBeRebuilt && !t.Push.GetLocal() {
 		f.registry().watch(&pb.TagWatch{Image: t.Push.GetImage(), Every: durationpb.New(t.use.poll), Poll: true})
 	}
 }

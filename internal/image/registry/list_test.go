@@ -291,7 +291,7 @@ func TestATagIsMissingIfAnyLoginIsToldSoAndNoneFindsIt(t *testing.T) {
 			return registry.New(nil).With(c.keyring).Answer(ctx, query, time.Time{}), nil
 		}
 		got := registry.New(nil).Ask(t.Context(), watcher, &pb.RegistryQuery{Image: m.image, PullSecrets: []string{"pull"}}, time.Time{})
-		if got.GetMissing() != c.want || strings.Contains(got.GetProblem(), "404") != c.want {
+		if got.GetMissing() != c.want || strings.Contains(got.GetProblem(), "answered 404") != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

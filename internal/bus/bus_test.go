@@ -45,8 +45,7 @@ func startClusterWith(t *testing.T, config string) bus.Options {
 		urls      []string
 	)
 	for range 3 {
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-		must(t, err)
+		listener := bustest.ReservePort(t)
 		listeners = append(listeners, listener)
 		routes = append(routes, "nats://"+listener.Addr().String())
 	}

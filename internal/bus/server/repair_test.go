@@ -254,8 +254,7 @@ func startPeers(t *testing.T, dir string) (servers []*server.Server, options []s
 		listeners   []net.Listener
 	)
 	for range 3 {
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-		must(t, err)
+		listener := bustest.ReservePort(t)
 		listeners = append(listeners, listener)
 		peers = append(peers, listener.Addr().String())
 	}

@@ -86,7 +86,7 @@ E2E := $(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL)
 exactly = "^($$(echo $(1) | tr ' ' '|'))$$"
 check-list = for name in $($(1)); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update $(1)." >&2; exit 1; }; done
 
-# The longest end-to-end tests: damage to the store, upgrades from each release, and long outages.
+# The longest end-to-end tests: damage to the store, upgrades from each release, crashes and long outages.
 RECOVERY := \
   TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds \
   TestAnUpgradeKeepsWhatOperatorsSaidAndFinishesTheWork \
@@ -100,13 +100,26 @@ RECOVERY := \
   TestWithNATSDownAPushGets503AndWorkResumesAfterwards \
   TestWhileAnOwnerIsUnknownNothingIsDeleted \
   TestANameThatComesBackAsAnotherClusterIsRefusedUntilItIsForgotten \
-  TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed
+  TestAKindThatListsSlowlyHoldsOnlyWhatNeedsItAndIsNamed \
+  TestAFullDiskIsNamedEverywhereAndWorkResumesByItself \
+  TestAnOldCopyOfTheStoreHoldsEveryWriteAndGetsBackLaterPausesAndRejections \
+  TestARestoredBackupHoldsAndThenUndoesNothingThatCameLater \
+  TestAGraceStandsStillWhileTheOwnersKindIsAway \
+  TestARemovedKindDoesNotBlockAndADiscoveryOutageDoes \
+  TestAClusterJoinsByStartingItsServicesAndOneThatHangsDelaysNoOther \
+  TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed \
+  TestPushesWaitForTheWindowAcrossACrashAndOnlyTheNewestIsApplied \
+  TestKillStraightAfterThe200RefreshesEverythingOnce \
+  TestStandbysTakeOverAndAFrozenPlannerStaysOut \
+  TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover \
+  TestAnApprovalThatIsCutShortApprovesNothing \
+  TestAWrongClockLosesNoPush
 
 # The short chaos run is left to test-race.
 test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests, but for test-recovery's; none needs root
 	$(E2E) -skip $(call exactly,$(RECOVERY) TestTheGuaranteesHoldInAShortRun) ./internal/e2e/...
 
-test-recovery: tools ## Run the longest end-to-end tests: a damaged store, upgrades and long outages
+test-recovery: tools ## Run the longest end-to-end tests: a damaged store, upgrades, crashes and long outages
 	@$(call check-list,RECOVERY)
 	$(E2E) -run $(call exactly,$(RECOVERY)) ./internal/e2e
 

@@ -60,9 +60,13 @@ func (a assessor) endIfRolledBack(t *track) bool {
 		return false
 	}
 	t.move(rolledBack)
-	a.out.report(t, ledger.Say(ledger.Failed, ledger.RolledBack,
-		"%s has been rolled back here, and is not tried again unless it is forced", t.describe()))
+	a.out.report(t, wasRolledBack(t))
 	return true
+}
+
+func wasRolledBack(t *track) *ledger.Verdict {
+	return ledger.Say(ledger.Failed, ledger.RolledBack,
+		"%s has been rolled back here, and is not tried again unless it is forced", describePush(t.Push))
 }
 
 // isSameBuild reports whether a cause is the build of a push. Without a digest, only the very same push is.

@@ -289,3 +289,17 @@ func TestAPollWithAnOldStoreDoesNotFightATagThatAPersonHasSetBack(t *testing.T) 
 	w.pass(time.Hour)
 	w.expectRunning(a, "1.6.0", 3)
 }
+
+func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
+	a := following(caret)
+	w := newWorld(t, a).withLookUps()
+	w.setRule(rollingBack)
+	w.release("1.5.0", brokenBuild, nil)
+	w.pass(30 * time.Second)
+	putBack := w.copyStore()
+	w.pass(time.Hour)
+	putBack()
+	w.pass(time.Hour)
+	w.expectOn(a, "1.4.0", 1, "")
+	w.expect(a, "", "failed RolledBack")
+}

@@ -125,6 +125,9 @@ func (f versionFollower) noteSetByHand() {
 	}
 	if t.state == Open || t.state.isRunning() || t.state == Refreshed {
 		verdict := setByHand(t)
+		if f.past.hasNewForeign && slices.Contains(f.in.rollbacks().Builds, buildName(t.Push)) { // The store has lost its rollback.
+			verdict = wasRolledBack(t)
+		}
 		t.move(ended)
 		f.out.report(t, verdict)
 	}

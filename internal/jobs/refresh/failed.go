@@ -42,8 +42,8 @@ func (w *Workload) rollbacksAfter(tracks []*track) annotation.Rollbacks {
 
 // rolledBackUpTo returns the time up to which a rollback covers the pushes of its tag. An operator means all that there have been.
 func rolledBackUpTo(cause *pb.Push) time.Time {
-	if rollback := cause.GetRollback(); rollback.GetRequested() {
-		return later(pushes.TakenAt(cause), rollback.GetTime().AsTime())
+	if cause.GetRollback().GetRequested() {
+		return coveredUpTo(cause)
 	}
 	return pushes.TakenAt(cause)
 }

@@ -124,8 +124,8 @@ func rulesOf(tracks []*track) []*Rule {
 // followCauses brings the tracks in line with what the workload has opted in for, and has each trigger look for news.
 func followCauses(in *input, out *output, m *memory) {
 	// Somebody else's write of the template has overtaken the rollout.
-	isForeign := m.stamps.note(in.lastStamp(), m.progress, m.lastStarted.AsTime())
-	if isForeign {
+	hasNewForeign := m.stamps.note(in.lastStamp(), m.progress, m.lastStarted.AsTime())
+	if hasNewForeign {
 		for _, t := range running(m.tracks) {
 			t.move(takenBack)
 		}
@@ -134,7 +134,7 @@ func followCauses(in *input, out *output, m *memory) {
 	m.writes.catchUp(in, m.progress)
 	takeUndos(in, out, m)
 	past := m.history(in)
-	past.hasNewForeign = isForeign
+	past.hasNewForeign = hasNewForeign
 	for _, t := range m.tracks {
 		dropHealedRollback(in, past, t)
 		t.facts = t.use.trigger.follow(in, out, past, t)

@@ -166,7 +166,7 @@ func (h history) withoutMoves(t *track, current []*pb.Push) []*pb.Push {
 		return current
 	}
 	if moved != nil { // The tag came with the move, however much later the watcher saw it.
-		t.OptedIn = timestamppb.New(earlier(t.GetOptedIn().AsTime(), coveredUpTo(moved)))
+		t.OptedIn = timestamppb.New(earlier(t.GetOptedIn().AsTime(), coveredUpTo(moved.GetPush())))
 	}
 	return filter(current, func(push *pb.Push) bool {
 		switch {
@@ -185,10 +185,10 @@ func covers(moved *pb.Write, push *pb.Push) bool {
 	if moved.GetPush().GetRollback() == nil { // Within one tag, that order holds whatever the clocks say.
 		return !newer(push, moved.GetPush())
 	}
-	return !pushes.TakenAt(push).After(coveredUpTo(moved))
+	return !pushes.TakenAt(push).After(coveredUpTo(moved.GetPush()))
 }
 
 // coveredUpTo returns the time up to which a move, or its rollback, has dealt with the pushes of the tag that it wrote.
-func coveredUpTo(moved *pb.Write) time.Time {
-	return later(pushes.TakenAt(moved.GetPush()), moved.GetPush().GetRollback().GetTime().AsTime())
+func coveredUpTo(cause *pb.Push) time.Time {
+	return later(pushes.TakenAt(cause), cause.GetRollback().GetTime().AsTime())
 }

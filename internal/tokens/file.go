@@ -16,6 +16,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 )
 
 const (
@@ -27,9 +28,9 @@ const (
 
 // entry is one token as the file has it. Its lists stay nodes, so that a key without items can be told from a missing one.
 type entry struct {
-	Name, Token      string
-	Scope            Scope
-	Images, Clusters yaml.Node
+	Name, Token                  string
+	Scope                        Scope
+	Images, Clusters, Namespaces yaml.Node
 }
 
 // list returns nil for a key that is missing, and refuses one without items, which could mean none or all.
@@ -84,7 +85,8 @@ func Parse(text []byte) (set Set, err error) {
 func describe(err error) error {
 	problem := "it is not valid YAML; indent with spaces, and put a token in quotes if it has punctuation"
 	if _, mismatch := errors.AsType[*yaml.TypeError](err); mismatch {
-		problem = "it must be a list under `tokens:`, each with one name, token and scope, and at most the lists images and clusters"
+		problem = "it must be a list under `tokens:`, each with one name, token and scope, and at most the lists images, " +
+			"clusters and namespaces"
 	}
 	if line := lineOf.FindString(err.Error()); line != "" {
 		problem = line + ": " + problem
@@ -125,7 +127,16 @@ func (e entry) token(others Set) (_ *Token, err error) {
 		return nil, fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*",
 			e.Images.Line)
 	}
-	return token, nil
+	token.Namespaces, err = namespacesIn(e.Namespaces)
+	return token, err
+}
+
+func namespacesIn(node yaml.Node) (namespaces.Set, error) {
+	items, err := list("namespaces", node)
+	if err != nil {
+		return nil, err
+	}
+	return namespaces.Parse(items)
 }
 
 func checkName(name string, others Set) error {

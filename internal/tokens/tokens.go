@@ -3,13 +3,12 @@
 package tokens
 
 import (
-	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/image/imagename"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -30,8 +29,9 @@ const RootName = "SEXTON_TOKEN"
 type Token struct {
 	Name  string
 	Scope Scope
-	// Clusters is empty for all.
-	Clusters []string
+	// Clusters and Namespaces are empty for all.
+	Clusters   []string
+	Namespaces namespaces.Set
 
 	images imagename.Globs
 	// secret is a function, so that no formatting of a Token can print it.
@@ -80,13 +80,22 @@ func (t *Token) NeedCluster(name string) error {
 	return nil
 }
 
+// NeedNamespaces refuses namespaces that are not all among the token's. An empty set means all, and what is in none.
+func (t *Token) NeedNamespaces(wanted namespaces.Set) error {
+	if !t.Namespaces.Includes(wanted) {
+		return t.refuse("is only for the namespaces %s", t.Namespaces)
+	}
+	return nil
+}
+
 // Admit refuses a push that the token may not announce. It also makes the token's name the push's sender, and narrows a push
-// for all clusters to the token's.
+// to the token's clusters and namespaces.
 func (t *Token) Admit(push *pb.Push) error {
 	if err := t.NeedImage(push.GetImage()); err != nil {
 		return err
 	}
 	push.Sender = t.Name
+	push.OnlyNamespaces = t.Namespaces
 	if len(push.GetClusters()) == 0 {
 		push.Clusters = t.Clusters
 	}
@@ -96,38 +105,4 @@ func (t *Token) Admit(push *pb.Push) error {
 		}
 	}
 	return nil
-}
-
-// Set is the tokens that are in force.
-type Set []*Token
-
-// Find returns the token with this secret, or nil. It compares hashes, and all of them, so that the time tells nothing.
-func (s Set) Find(secret string) (found *Token) {
-	hash := sha256.Sum256([]byte(secret))
-	for _, token := range s {
-		if subtle.ConstantTimeCompare(hash[:], token.hash[:]) == 1 {
-			found = token
-		}
-	}
-	return found
-}
-
-// Signer returns the token whose HMAC-SHA256 of the text is among the signatures, or nil.
-func (s Set) Signer(text []byte, signatures [][]byte) (found *Token) {
-	for _, token := range s {
-		mac := hmac.New(sha256.New, token.secret())
-		_, _ = mac.Write(text) // Writing to a hash never fails.
-		sum := mac.Sum(nil)
-		if slices.ContainsFunc(signatures, func(signature []byte) bool { return hmac.Equal(sum, signature) }) {
-			found = token
-		}
-	}
-	return found
-}
-
-// Has reports whether a token is still in force, with the same scope and clusters.
-func (s Set) Has(token *Token) bool {
-	return slices.ContainsFunc(s, func(t *Token) bool {
-		return t.hash == token.hash && t.Scope == token.Scope && slices.Equal(t.Clusters, token.Clusters)
-	})
 }

@@ -65,7 +65,9 @@ func searchableText(entry *pb.Entry) string {
 // Whoami describes the caller's token.
 func (a api) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.WhoamiResponse, error) {
 	token := callerOf(ctx).token
-	me := &pb.WhoamiResponse{Name: token.Name, Scope: string(token.Scope), Clusters: token.Clusters}
+	me := &pb.WhoamiResponse{
+		Name: token.Name, Scope: string(token.Scope), Clusters: token.Clusters, Namespaces: token.Namespaces, KnowsNamespaces: true,
+	}
 	if token.Need(tokens.Read) == nil {
 		me.TraceUrl = a.TraceURL
 	}

@@ -26,8 +26,13 @@ const (
 	Follow = "sexton.dev/follow"
 	// Protect keeps Sexton away from an object or a namespace.
 	Protect = "sexton.dev/protect"
-	// Paused, on kube-system, pauses the cluster.
+	// Paused pauses a workload or a namespace, and on kube-system the cluster.
 	Paused = "sexton.dev/paused"
+	// Mode and Window, on a workload or a namespace, tighten what its rules allow.
+	Mode   = "sexton.dev/mode"
+	Window = "sexton.dev/window"
+	// Notify, on a workload or a namespace, names further channels for its entries.
+	Notify = "sexton.dev/notify"
 	// RefreshedFor holds a stamp. On the template it restarts the pods. The copy on the workload stays if the template is reverted.
 	RefreshedFor = "sexton.dev/refreshed-for"
 	// Pinned holds Pins. It is on the template, so that a rollback restores a pin together with its record.
@@ -49,6 +54,7 @@ const (
 // Read lists the annotations that facts carry.
 var Read = []string{
 	Refresh, Reload, ReloadKeys, Follow, TTL, RenewedAt, Expires, Poll, Protect, Paused, RefreshedFor, Repinned, RolledBack, Restored,
+	Mode, Window, Notify,
 }
 
 // The values that Protect has in the fact of an object that Sexton could not take in whole.

@@ -483,7 +483,9 @@ type QueueRequest struct {
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Rule    string                 `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Also list the actions that stand rejected or dropped.
-	WithRefused   bool `protobuf:"varint,3,opt,name=with_refused,json=withRefused,proto3" json:"with_refused,omitempty"`
+	WithRefused bool `protobuf:"varint,3,opt,name=with_refused,json=withRefused,proto3" json:"with_refused,omitempty"`
+	// Names and globs. Empty for all.
+	Namespaces    []string `protobuf:"bytes,4,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,6 +539,13 @@ func (x *QueueRequest) GetWithRefused() bool {
 		return x.WithRefused
 	}
 	return false
+}
+
+func (x *QueueRequest) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 type QueueResponse struct {
@@ -2003,7 +2012,9 @@ type DecideRequest struct {
 	// Why, for the ledger.
 	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	// If set, nothing is decided unless the answer covers just so many actions.
-	Expect        *int32 `protobuf:"varint,8,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
+	Expect *int32 `protobuf:"varint,8,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
+	// Names and globs. If set, only the actions there are decided.
+	Namespaces    []string `protobuf:"bytes,9,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2092,6 +2103,13 @@ func (x *DecideRequest) GetExpect() int32 {
 		return *x.Expect
 	}
 	return 0
+}
+
+func (x *DecideRequest) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 type DecideResponse struct {
@@ -2659,11 +2677,14 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x14paused_by_annotation\x18\x05 \x01(\bR\x12pausedByAnnotation\x12\x1f\n" +
 	"\vlag_seconds\x18\x06 \x01(\x01R\n" +
 	"lagSeconds\x12!\n" +
-	"\funread_rules\x18\a \x03(\tR\vunreadRules\"_\n" +
+	"\funread_rules\x18\a \x03(\tR\vunreadRules\"\x7f\n" +
 	"\fQueueRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12!\n" +
-	"\fwith_refused\x18\x03 \x01(\bR\vwithRefused\"z\n" +
+	"\fwith_refused\x18\x03 \x01(\bR\vwithRefused\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x04 \x03(\tR\n" +
+	"namespaces\"z\n" +
 	"\rQueueResponse\x12&\n" +
 	"\x05entry\x18\x01 \x01(\v2\x10.sexton.v1.EntryR\x05entry\x12'\n" +
 	"\x0fawaits_approval\x18\x02 \x01(\bR\x0eawaitsApproval\x12\x18\n" +
@@ -2764,7 +2785,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reasonB\b\n" +
 	"\x06change\"1\n" +
 	"\x15RecordChangesResponse\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\"\xd6\x01\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"\xf6\x01\n" +
 	"\rDecideRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2773,7 +2794,10 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x03ids\x18\x05 \x03(\tR\x03ids\x12\x1b\n" +
 	"\theld_only\x18\x06 \x01(\bR\bheldOnly\x12\x16\n" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12\x1b\n" +
-	"\x06expect\x18\b \x01(\x05H\x00R\x06expect\x88\x01\x01B\t\n" +
+	"\x06expect\x18\b \x01(\x05H\x00R\x06expect\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\t \x03(\tR\n" +
+	"namespacesB\t\n" +
 	"\a_expect\"\xa2\x02\n" +
 	"\x0eDecideResponse\x12*\n" +
 	"\aactions\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aactions\x12\x14\n" +

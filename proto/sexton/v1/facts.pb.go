@@ -1704,9 +1704,11 @@ type Push struct {
 	// In a track: it moves containers to its tag.
 	Move *Move `protobuf:"bytes,22,opt,name=move,proto3" json:"move,omitempty"`
 	// In a track: it is being rolled back, or has been.
-	Rollback      *Rollback `protobuf:"bytes,23,opt,name=rollback,proto3" json:"rollback,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rollback *Rollback `protobuf:"bytes,23,opt,name=rollback,proto3" json:"rollback,omitempty"`
+	// Names and globs. If set, the push is for just those namespaces, since its token is.
+	OnlyNamespaces []string `protobuf:"bytes,24,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Push) Reset() {
@@ -1896,6 +1898,13 @@ func (x *Push) GetMove() *Move {
 func (x *Push) GetRollback() *Rollback {
 	if x != nil {
 		return x.Rollback
+	}
+	return nil
+}
+
+func (x *Push) GetOnlyNamespaces() []string {
+	if x != nil {
+		return x.OnlyNamespaces
 	}
 	return nil
 }
@@ -2360,7 +2369,9 @@ type Pause struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
 	// Set if Sexton holds its own writes because it cannot trust its store: StoreRestored or StoreDamaged. Such a hold is
 	// a pause of everything, and its note says what is lost.
-	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Names and globs, sorted. Empty means all, and what is in none.
+	Namespaces    []string `protobuf:"bytes,7,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2435,6 +2446,13 @@ func (x *Pause) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Pause) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 // Term marks the start of a planner's or watcher's time in charge, and fences off its predecessors.
@@ -2697,7 +2715,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x06\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2724,7 +2742,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\vcomparisons\x18\x14 \x03(\v2\x15.sexton.v1.ComparisonR\vcomparisons\x12\x1c\n" +
 	"\tnamespace\x18\x15 \x01(\tR\tnamespace\x12#\n" +
 	"\x04move\x18\x16 \x01(\v2\x0f.sexton.v1.MoveR\x04move\x12/\n" +
-	"\brollback\x18\x17 \x01(\v2\x13.sexton.v1.RollbackR\brollback\"\xa9\x02\n" +
+	"\brollback\x18\x17 \x01(\v2\x13.sexton.v1.RollbackR\brollback\x12'\n" +
+	"\x0fonly_namespaces\x18\x18 \x03(\tR\x0eonlyNamespaces\"\xa9\x02\n" +
 	"\n" +
 	"Comparison\x12\x16\n" +
 	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
@@ -2766,14 +2785,17 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\"`\n" +
 	"\bControls\x12(\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12*\n" +
-	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\xa7\x01\n" +
+	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\xc7\x01\n" +
 	"\x05Pause\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x12\n" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x12.\n" +
 	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reason\"k\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\a \x03(\tR\n" +
+	"namespaces\"k\n" +
 	"\x04Term\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +

@@ -730,9 +730,13 @@ type WhoamiResponse struct {
 	// Empty for all.
 	Clusters []string `protobuf:"bytes,3,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// Where a trace can be seen, with {traceId} for its id.
-	TraceUrl      string `protobuf:"bytes,4,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TraceUrl string `protobuf:"bytes,4,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
+	// Names and globs. Empty for all.
+	Namespaces []string `protobuf:"bytes,5,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// Set by every gateway that obeys the namespaces of an answer, a pause or a resume. An earlier one would act on all.
+	KnowsNamespaces bool `protobuf:"varint,6,opt,name=knows_namespaces,json=knowsNamespaces,proto3" json:"knows_namespaces,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *WhoamiResponse) Reset() {
@@ -791,6 +795,20 @@ func (x *WhoamiResponse) GetTraceUrl() string {
 		return x.TraceUrl
 	}
 	return ""
+}
+
+func (x *WhoamiResponse) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
+func (x *WhoamiResponse) GetKnowsNamespaces() bool {
+	if x != nil {
+		return x.KnowsNamespaces
+	}
+	return false
 }
 
 type FlowRequest struct {
@@ -1265,12 +1283,16 @@ const file_sexton_v1_insight_proto_rawDesc = "" +
 	"\x0eSearchResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aentries\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\"\x0f\n" +
-	"\rWhoamiRequest\"s\n" +
+	"\rWhoamiRequest\"\xbe\x01\n" +
 	"\x0eWhoamiResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x1a\n" +
 	"\bclusters\x18\x03 \x03(\tR\bclusters\x12\x1b\n" +
-	"\ttrace_url\x18\x04 \x01(\tR\btraceUrl\"'\n" +
+	"\ttrace_url\x18\x04 \x01(\tR\btraceUrl\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x05 \x03(\tR\n" +
+	"namespaces\x12)\n" +
+	"\x10knows_namespaces\x18\x06 \x01(\bR\x0fknowsNamespaces\"'\n" +
 	"\vFlowRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"\x8d\x02\n" +
 	"\fFlowResponse\x12\x14\n" +

@@ -102,7 +102,9 @@ type Entry struct {
 	// Who asked for it: a token's name. Empty if the API has no tokens, or if nobody did.
 	Actor string `protobuf:"bytes,19,opt,name=actor,proto3" json:"actor,omitempty"`
 	// What they gave as --reason.
-	Note          string `protobuf:"bytes,20,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,20,opt,name=note,proto3" json:"note,omitempty"`
+	// Names and globs: what a pause or a resume is for, if not for all.
+	Namespaces    []string `protobuf:"bytes,21,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *Entry) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *Entry) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 // Outcome is the latest result of a command. With result "failed" it is a dead letter.
@@ -951,7 +960,7 @@ var File_sexton_v1_outcomes_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xc6\x04\n" +
+	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xe6\x04\n" +
 	"\x05Entry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -973,7 +982,10 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x06pushed\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x06pushed\x12\x1a\n" +
 	"\bundoable\x18\x12 \x01(\bR\bundoable\x12\x14\n" +
 	"\x05actor\x18\x13 \x01(\tR\x05actor\x12\x12\n" +
-	"\x04note\x18\x14 \x01(\tR\x04note\"\x8c\x04\n" +
+	"\x04note\x18\x14 \x01(\tR\x04note\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x15 \x03(\tR\n" +
+	"namespaces\"\x8c\x04\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +

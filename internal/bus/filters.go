@@ -3,6 +3,7 @@ package bus
 import (
 	"strings"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -83,6 +84,8 @@ type LedgerFilter struct {
 	ClusterScoped bool
 	// WithUntargeted adds the entries that have no target, such as pauses: the cluster's, and those of all clusters.
 	WithUntargeted bool
+	// WithNamespaceItself adds the entries about the Namespace, if there is one.
+	WithNamespaceItself bool
 
 	// subject, if set, is the one subject to select.
 	subject string
@@ -104,6 +107,9 @@ func (f LedgerFilter) subjects() []string {
 	}
 	tokens := []string{anyIfEmpty(f.Cluster), namespace, anyIfEmpty(f.Kind), anyIfEmpty(f.Name)}
 	subjects := []string{ledgerPrefix + strings.Join(tokens, ".")}
+	if f.WithNamespaceItself && f.Namespace != "" {
+		subjects = append(subjects, join(ledgerPrefix+anyIfEmpty(f.Cluster)+".", "", kinds.Namespace, f.Namespace))
+	}
 	if !f.WithUntargeted {
 		return subjects
 	}

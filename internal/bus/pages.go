@@ -3,6 +3,9 @@ package bus
 import (
 	"cmp"
 	"context"
+	"crypto/des"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -22,6 +25,8 @@ type Page struct {
 	Since time.Time
 	// Timeout, if set, is how long the search may go on. The page may then have fewer events than Size.
 	Timeout time.Duration
+	// Sealed enciphers Before, here and in Found, since a sequence tells how many events there are that do not match.
+	Sealed bool
 }
 
 // Found is a page's events, newest first.
@@ -46,14 +51,40 @@ const busyRange = 2000
 
 var errEndOfRange = errors.New("the stretch ends")
 
-// newest reads ever earlier ranges of a stream until the page is full, since JetStream only reads forwards.
 func (b *Bus) newest(ctx context.Context, name string, subjects []string, page Page) (Found, error) {
 	stream, err := b.stream(ctx, name)
 	if err != nil {
 		return Found{}, err
 	}
+	info := stream.CachedInfo()
+	if !page.Sealed {
+		return b.readBackwards(ctx, name, info.State, subjects, page)
+	}
+	// Every gateway knows the nanosecond in which the stream was made, and none of their callers does.
+	key := sha256.Sum256([]byte(info.Created.UTC().Format(time.RFC3339Nano)))
+	block, err := des.NewTripleDESCipher(key[:24]) // It is the standard library's cipher for 64 bits.
+	if err != nil {
+		return Found{}, err
+	}
+	page.Before = min(cipherSequence(block.Decrypt, page.Before), info.State.LastSeq+1)
+	found, err := b.readBackwards(ctx, name, info.State, subjects, page)
+	found.Before = cipherSequence(block.Encrypt, found.Before)
+	return found, err
+}
+
+// cipherSequence leaves 0 as it is, since that stands for no sequence.
+func cipherSequence(cipher func(to, from []byte), sequence uint64) uint64 {
+	if sequence == 0 {
+		return 0
+	}
+	block := binary.BigEndian.AppendUint64(nil, sequence)
+	cipher(block, block)
+	return binary.BigEndian.Uint64(block)
+}
+
+// readBackwards reads ever earlier ranges of a stream until the page is full, since JetStream only reads forwards.
+func (b *Bus) readBackwards(ctx context.Context, name string, state jetstream.StreamState, subjects []string, page Page) (Found, error) {
 	began := time.Now()
-	state := stream.CachedInfo().State
 	length := uint64(2 * page.Size)
 	// The server has an index of the subjects, so without a wildcard the whole stream is cheap to search.
 	if !strings.Contains(subjects[0], "*") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -45,6 +46,8 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "all that this rule holds, as NAME or KIND/NAME")
 	expect := cmd.Flags().Int32("expect", 0, "decide nothing unless that is just so many actions, such as the number that you were shown")
 	reasonVar(cmd.Flags(), &request.Reason)
+	var named []string
+	namespacesVar(cmd.Flags(), &named, "only actions in this namespace")
 	return clientCommand(cmd, func(ctx context.Context, c *client, ids []string) error {
 		switch {
 		case (request.GetRule() == "") == (strings.Join(ids, "") == ""):
@@ -64,11 +67,15 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 		}
 		ctx, cancel := context.WithTimeout(ctx, decideTimeout)
 		defer cancel()
+		var err error
+		if request.Namespaces, err = c.checkedNamespaces(ctx, named); err != nil {
+			return err
+		}
 		response, err := c.api.Decide(ctx, request)
 		if err != nil {
 			return err
 		}
-		c.printDecided(approve, response)
+		c.printDecided(request, response)
 		return undecided(response)
 	})
 }
@@ -86,11 +93,18 @@ func undecided(response *pb.DecideResponse) error {
 	return nil
 }
 
+func inNamespaces(set namespaces.Set) string {
+	if set.IsAll() {
+		return ""
+	}
+	return " in " + set.String()
+}
+
 func stillWaiting(count int32) string {
 	return plural(count, "action") + " whose wait will end by itself, such as a grace"
 }
 
-func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
+func (c *client) printDecided(request *pb.DecideRequest, response *pb.DecideResponse) {
 	c.object(response)
 	listed := response.GetActions()[:min(len(response.GetActions()), listedActions)]
 	for _, entry := range listed {
@@ -103,7 +117,7 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 		c.line("%s in cluster %s is no longer held as a whole.", ledger.RuleKey(report.GetRule()), report.GetCluster())
 	}
 	switch {
-	case response.GetCount() > 0 && approved:
+	case response.GetCount() > 0 && request.GetApprove():
 		c.line("Approved %s.", plural(response.GetCount(), "action"))
 	case response.GetCount() > 0:
 		c.line("Rejected %s.", plural(response.GetCount(), "action"))
@@ -111,7 +125,7 @@ func (c *client) printDecided(approved bool, response *pb.DecideResponse) {
 			"To keep an object from every action of every rule, annotate it %s=true.",
 			annotation.Protect)
 	case len(response.GetReleased())+len(response.GetUnready()) == 0:
-		c.line("Nothing waits for approval under this rule.")
+		c.line("Nothing waits for approval under this rule%s.", inNamespaces(request.GetNamespaces()))
 	}
 	for _, refusal := range response.GetTakenBack() {
 		c.line("Took back for %s.", refusal)

@@ -3,17 +3,96 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"connectrpc.com/connect"
 
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/tokens"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// authorize refuses a call that a token may not make. A request that it does not know needs an admin of all clusters. A
-// token for one cluster need not name it: authorize writes it into the request.
+// authorize refuses a call that a token may not make. A request that it does not know needs an admin of all clusters and
+// namespaces. A token need not name its one cluster, or its namespaces: authorize writes them into the request.
 func authorize(token *tokens.Token, request any) error {
+	if err := authorizeScope(token, request); err != nil {
+		return err
+	}
+	return authorizeNamespaces(token, request)
+}
+
+// authorizeNamespaces refuses a request for namespaces that are not the token's.
+func authorizeNamespaces(token *tokens.Token, request any) (err error) {
+	switch r := request.(type) {
+	case *pb.QueueRequest:
+		r.Namespaces, err = narrow(token, r.GetNamespaces())
+	case *pb.DecideRequest:
+		r.Namespaces, err = narrow(token, r.GetNamespaces())
+	case *pb.SetPauseRequest:
+		r.Scope, err = narrowPause(token, r.GetScope())
+	case *pb.LiftPauseRequest:
+		r.Scope, err = narrowPause(token, r.GetScope())
+	case waitRequest: // askProgress narrows one that names none, since its answer would list the token's as if they had been asked for.
+		err = needNamed(token, r.GetOnlyNamespaces()...)
+	case *pb.LogRequest:
+		err = needNamed(token, r.GetNamespace())
+	case *pb.SearchRequest:
+		err = needNamed(token, r.GetNamespace())
+	case *pb.RecordChangesRequest:
+		for _, target := range r.GetTargets() {
+			err = cmp.Or(err, needObject(token, target))
+		}
+	case *pb.WhyRequest, *pb.ReapRequest: // The methods call needObject once they know whether the kind has namespaces.
+	case *pb.StatusRequest, *pb.DoctorRequest, *pb.FlowRequest, *pb.ListPushesRequest, *pb.RuleHistoryRequest, *pb.WhoamiRequest,
+		*pb.PlanRequest, *pb.BacktestRequest, *pb.ListDeadRequest, *pb.ResolveDeadRequest, *pb.UndoRequest, *pb.RecordPushRequest:
+		// These name no namespace, and go by the team's own records.
+	default:
+		err = denied(token.NeedNamespaces(nil))
+	}
+	return err
+}
+
+// waitRequest asks how far workloads have come with an image.
+type waitRequest interface{ GetOnlyNamespaces() []string }
+
+// narrow returns the namespaces that a request names, or the token's if it names none.
+func narrow(token *tokens.Token, named []string) (namespaces.Set, error) {
+	if len(named) == 0 {
+		return token.Namespaces, nil
+	}
+	set, err := namespaces.Parse(named)
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	return set, denied(token.NeedNamespaces(set))
+}
+
+func narrowPause(token *tokens.Token, scope *pb.Pause) (_ *pb.Pause, err error) {
+	scope = cmp.Or(scope, &pb.Pause{})
+	scope.Namespaces, err = narrow(token, scope.GetNamespaces())
+	return scope, err
+}
+
+// needNamed refuses a namespace that is named, and is not the token's.
+func needNamed(token *tokens.Token, names ...string) error {
+	if names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }); len(names) == 0 {
+		return nil
+	}
+	return denied(token.NeedNamespaces(names))
+}
+
+// needObject refuses an object that is outside the token's namespaces, whether or not it exists.
+func needObject(token *tokens.Token, ref *pb.Ref) error {
+	if token.Namespaces.HasObject(ref) && !rules.IsRule(ref) {
+		return nil
+	}
+	return denied(token.NeedNamespaces(nil))
+}
+
+// authorizeScope refuses a request that is outside a token's scope, images or clusters.
+func authorizeScope(token *tokens.Token, request any) error {
 	switch r := request.(type) {
 	case *pb.ProgressRequest:
 		return authorizeWait(token, r.GetImage(), r.GetCluster())

@@ -46,9 +46,9 @@ func (a api) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchR
 	matches := func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
 		hasResult := request.GetResult() == "" || request.GetResult() == entry.GetResult()
-		return selected.has(event) && hasResult && (text == "" || strings.Contains(searchableText(entry), text))
+		return selected.has(event) && hasResult && (text == "" || strings.Contains(searchableText(selected.team.Entry(entry)), text))
 	}
-	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Timeout: searchTimeout, Match: matches}
+	page := bus.Page{Before: request.GetBefore(), Size: pageSize, Timeout: searchTimeout, Match: matches, Sealed: teamOf(ctx).IsTeam()}
 	found, err := a.Bus.NewestEntries(ctx, selected.filter, page)
 	return &pb.SearchResponse{Entries: entriesIn(found), Before: found.Before}, err
 }
@@ -102,10 +102,15 @@ func (a api) Flow(ctx context.Context, request *pb.FlowRequest) (*pb.FlowRespons
 
 // ListPushes returns the newest pushes, without repeats.
 func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb.ListPushesResponse, error) {
+	own, err := a.ownWork(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isOwn := teamOf(ctx).Pushes(own)
 	// Tags expire by the thousand, and the records of their removal must not fill the page. Nor must lists of tags.
 	isTag := func(event bus.Event) bool {
 		tag, _ := event.Data.(*pb.Tag)
-		return len(tag.GetPushes()) > 0
+		return slices.ContainsFunc(tag.GetPushes(), isOwn)
 	}
 	found, err := a.Bus.NewestInHistory(ctx, bus.Tags, bus.Page{Size: 4 * listedPushes, Timeout: searchTimeout, Match: isTag})
 	var all []*pb.Push
@@ -117,7 +122,7 @@ func (a api) ListPushes(ctx context.Context, request *pb.ListPushesRequest) (*pb
 		}
 	}
 	all = slices.DeleteFunc(all, func(push *pb.Push) bool {
-		return push.GetRepeats() != "" || request.GetCluster() != "" && !pushes.Covers(push, request.GetCluster())
+		return push.GetRepeats() != "" || !isOwn(push) || request.GetCluster() != "" && !pushes.Covers(push, request.GetCluster())
 	})
 	slices.SortFunc(all, func(a, b *pb.Push) int { return b.GetReceived().AsTime().Compare(a.GetReceived().AsTime()) })
 	return &pb.ListPushesResponse{Pushes: all[:min(len(all), listedPushes)]}, err

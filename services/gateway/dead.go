@@ -14,7 +14,9 @@ import (
 )
 
 func (a api) deadLetters(ctx context.Context, cluster string) ([]*pb.Outcome, error) {
-	return bus.List(ctx, a.Bus, bus.Outcomes(cluster), ledger.Dead)
+	return bus.List(ctx, a.Bus, bus.Outcomes(cluster), func(outcome *pb.Outcome) bool {
+		return ledger.Dead(outcome) && teamOf(ctx).Has(outcome)
+	})
 }
 
 // ListDead streams the dead letters, oldest first.
@@ -84,7 +86,7 @@ func (a api) findLetters(ctx context.Context, request *pb.ResolveDeadRequest) ([
 	}
 	letters, err := bus.List(ctx, a.Bus, bus.Outcomes(request.GetCluster()), func(outcome *pb.Outcome) bool {
 		isNamed := outcome.GetId() == request.GetId() && canResolve(outcome, request.GetResolution())
-		return isNamed || request.GetAll() && ledger.Dead(outcome)
+		return teamOf(ctx).Has(outcome) && (isNamed || request.GetAll() && ledger.Dead(outcome))
 	})
 	if err != nil {
 		return nil, err

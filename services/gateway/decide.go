@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -43,14 +46,8 @@ func (a api) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideR
 	}
 	decided := decideIn(state, meant, answer)
 	response := decided.response
-	if len(decided.unknownIDs) > 0 && !meant.HeldOnly {
-		return nil, notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
-			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)",
-			decided.unknownIDs[0])
-	}
-	if request.Expect != nil && request.GetExpect() != response.GetCount() {
-		return nil, refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
-			response.GetCount(), request.GetExpect())
+	if err := cmp.Or(decided.check(request, meant), a.checkReach(ctx, decided.parts)); err != nil {
+		return nil, err
 	}
 	if err := a.storeAnswer(ctx, state, decided.parts); err != nil {
 		return nil, err
@@ -70,6 +67,41 @@ type decision struct {
 	response *pb.DecideResponse
 	// unknownIDs holds the ids in the request that no cluster has an action for.
 	unknownIDs []string
+}
+
+// check refuses a decision that is not what the request expects.
+func (d decision) check(request *pb.DecideRequest, meant answers.Request) error {
+	switch {
+	case len(d.unknownIDs) > 0 && !meant.HeldOnly:
+		return notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
+			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)",
+			d.unknownIDs[0])
+	case request.Expect != nil && request.GetExpect() != d.response.GetCount():
+		return refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
+			d.response.GetCount(), request.GetExpect())
+	default:
+		return nil
+	}
+}
+
+// checkReach refuses a team's approval of an action that may go on to delete outside its namespaces.
+func (a api) checkReach(ctx context.Context, parts []*pb.Answer) error {
+	for _, part := range parts {
+		if !teamOf(ctx).IsTeam() || part.GetKind() != pb.Ruling_KIND_APPROVED {
+			continue
+		}
+		reaching := map[string]bool{}
+		if err := a.eachRule(ctx, part.GetCluster(), func(_ string, rule *rules.Common) { reaching[rule.Key] = rule.ReachesOut }); err != nil {
+			return err
+		}
+		for _, ruling := range part.GetRulings() {
+			if ruling.GetAction() == ledger.Finalize && slices.ContainsFunc(ruling.GetRules(), func(key string) bool { return reaching[key] }) {
+				return denied(fmt.Errorf("the inventory of %s may list objects in other namespaces, so its approval takes a token "+
+					"without namespaces; nothing was decided", ledger.Describe(ruling.GetTarget())))
+			}
+		}
+	}
+	return nil
 }
 
 // decideIn applies an answer to the actions that a request means, in every cluster of a view.
@@ -119,7 +151,9 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 		return meant, err
 	}
 	slices.Sort(ids)
-	meant = answers.Request{Approve: request.GetApprove(), IDs: slices.Compact(ids), HeldOnly: request.GetHeldOnly()}
+	meant = answers.Request{
+		Approve: request.GetApprove(), IDs: slices.Compact(ids), HeldOnly: request.GetHeldOnly(), Namespaces: request.GetNamespaces(),
+	}
 	if request.GetRule() != "" {
 		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), jobs.RuleKinds.Names()...)
 		if err != nil {

@@ -19,6 +19,9 @@ import (
 // Doctor runs every check. It stops after that of NATS if the bus cannot be read or written, since it learns all else
 // through the bus.
 func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorResponse, error) {
+	if teamOf(ctx).IsTeam() {
+		return a.doctorForTeam(ctx, request.GetCluster())
+	}
 	condition, err := a.inspect(ctx, true)
 	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(condition, err)}
 	if err != nil || !isReadable(condition) || condition.Unwritable != nil {
@@ -46,6 +49,35 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	response.Findings = slices.Concat(response.GetFindings(), status.GetTroubles(), doctor.JudgeStatus(status),
 		doctor.JudgeClocks(status.GetServices()), slices.Concat(findings...))
 	return response, nil
+}
+
+// doctorForTeam runs the checks that can go by a team's own records.
+func (a api) doctorForTeam(ctx context.Context, only string) (*pb.DoctorResponse, error) {
+	status, err := a.status(ctx, only)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.cutStatus(ctx, status); err != nil {
+		return nil, err
+	}
+	findings := doctor.JudgeStatus(status)
+	for _, described := range status.GetClusters() {
+		cluster := rights.NewCluster(described.GetName(), jobs.RuleKinds)
+		if err := eachOwn(ctx, a.Bus.ReadState, []bus.Filter{bus.Cases(cluster.Name)}, func(event bus.Event) {
+			if decided, ok := event.Data.(*pb.Case); ok {
+				doctor.Survey(cluster, decided)
+			}
+		}); err != nil {
+			return nil, err
+		}
+		for _, service := range services.PerCluster() {
+			findings = append(findings, doctor.JobWarnings(cluster, service)...)
+		}
+	}
+	return &pb.DoctorResponse{Findings: append(findings, &pb.Finding{
+		Check: "token", Result: doctor.OK,
+		Message: "this covers " + teamOf(ctx).Namespaces.String() + "; NATS, rights and registries take a token without namespaces",
+	})}, nil
 }
 
 // examine has one service of a cluster try the rights that it needs, and judges its answer.

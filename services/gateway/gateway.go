@@ -1,7 +1,7 @@
 // Package gateway turns pushes into facts, and serves the API for the command line and the console.
 //
-// It answers a push with 200 only once JetStream has stored it. Every request is held to its token's scope and clusters,
-// and no answer tells a token of another cluster. Its memory is bounded whatever clients send or fail to read. It has no
+// It answers a push with 200 only once JetStream has stored it. Every request is held to its token's scope, clusters and
+// namespaces, and no answer tells a token of others. Its memory is bounded whatever clients send or fail to read. It has no
 // rights in Kubernetes: what only a cluster knows, it asks that cluster's watcher or workers.
 package gateway
 
@@ -127,7 +127,7 @@ func (g *Gateway) routePushes(routes *http.ServeMux) {
 func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(maxRequest),
-		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, api{g}.hideOtherClusters()),
+		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, teamGuard{api{g}}, api{g}.hideOtherClusters()),
 	)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))

@@ -10,8 +10,11 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
+	"github.com/sexton-dev/sexton/internal/planning/team"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -65,28 +68,31 @@ type entrySelection struct {
 	rule string
 	// hasRule reports whether the caller may know of a rule, given as KIND/NAME.
 	hasRule func(key string) bool
+	team    team.Filter
 }
 
 func (a api) selectEntries(ctx context.Context, filter bus.LedgerFilter, rule string) (entrySelection, error) {
 	filter.WithUntargeted = filter.Name == ""
+	filter.WithNamespaceItself = filter.Name == "" || filter.Name == filter.Namespace
 	hasRule, err := a.visibleRules(ctx)
-	return entrySelection{filter: filter, rule: rule, hasRule: hasRule}, err
+	return entrySelection{filter: filter, rule: rule, hasRule: hasRule, team: teamOf(ctx)}, err
 }
 
 // has reports whether an event that the filter has found is selected. A pause is in the ledger of each cluster, namespace
 // and rule that it may cover.
 func (s entrySelection) has(event bus.Event) bool {
 	entry, ok := event.Data.(*pb.Entry)
-	if !ok {
+	if !ok || s.team.Entry(entry) == nil {
 		return false
 	}
 	ofRule := s.rule == "" || ledger.NamesRule(s.rule, entry.GetRules()...)
 	if pauses.IsEntry(entry) {
 		scope := pauses.ScopeOf(entry)
-		return scope.GetRule() == "" || ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule()))
+		inNamespace := s.filter.Namespace == "" || namespaces.Set(scope.GetNamespaces()).Has(s.filter.Namespace)
+		return inNamespace && (scope.GetRule() == "" || ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule())))
 	}
 	inCluster := s.filter.Cluster == "" || s.filter.Cluster == entry.GetCluster() || entry.GetAction() == ledger.Notify
-	inNamespace := s.filter.Namespace == "" || s.filter.Namespace == entry.GetTarget().GetNamespace()
+	inNamespace := s.filter.Namespace == "" || s.filter.Namespace == kinds.Home(entry.GetTarget())
 	return ofRule && inCluster && inNamespace
 }
 

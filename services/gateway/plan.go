@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,7 +53,11 @@ func (a api) runSimulation(ctx context.Context, cluster string, file []byte, run
 }
 
 // sendReport sends a report's entries and then its notes. It fails at the end if a rule would not be ready.
-func sendReport(report simulate.Report, send func(*pb.Entry, string) error) error {
+func sendReport(ctx context.Context, report simulate.Report, send func(*pb.Entry, string) error) error {
+	if filter := teamOf(ctx); filter.IsTeam() {
+		report.Notes = append(report.Notes, "This goes only by what is in "+filter.Namespaces.String()+". "+
+			"What is elsewhere may yet keep an object, be a stage, or count against a brake.")
+	}
 	for _, entry := range report.Entries {
 		if err := send(entry, ""); err != nil {
 			return err
@@ -82,11 +87,11 @@ func (a api) Plan(ctx context.Context, request *pb.PlanRequest, stream *connect.
 		report.Notes = append(report.Notes, "Sexton runs with --dry-run, so it only records. This shows what it would do otherwise.")
 	}
 	for _, finding := range doctor.JudgeStorage(a.Bus.Inspect(ctx)) {
-		if finding.GetResult() == doctor.Problem {
+		if finding.GetResult() == doctor.Problem && !teamOf(ctx).IsTeam() {
 			report.Notes = append(report.Notes, "Actions would wait for the bus: "+finding.GetMessage()+".")
 		}
 	}
-	return sendReport(report, func(entry *pb.Entry, note string) error {
+	return sendReport(ctx, report, func(entry *pb.Entry, note string) error {
 		return stream.Send(&pb.PlanResponse{Entry: entry, Note: note})
 	})
 }
@@ -97,7 +102,7 @@ func (a api) plan(ctx context.Context, sim simulation) (simulate.Report, error) 
 	state := slices.Concat(sim.facts, []bus.Filter{
 		bus.Identities(""), bus.Cases(sim.cluster), bus.Outcomes(sim.cluster), bus.Answers(sim.cluster), bus.Downtimes(sim.cluster),
 	})
-	if err := bus.Each(ctx, a.Bus.ReadState, state, func(event bus.Event) { plan.Load(event.Data) }); err != nil {
+	if err := eachOwn(ctx, a.Bus.ReadState, state, func(event bus.Event) { plan.Load(event.Data) }); err != nil {
 		return simulate.Report{}, err
 	}
 	if err := a.survey(ctx, sim.cluster, plan); err != nil {
@@ -136,8 +141,10 @@ func (a api) survey(ctx context.Context, cluster string, plan *simulate.Plan) er
 			if err != nil {
 				return fmt.Errorf("listing %s: %w", survey.Query.GetKind(), err)
 			}
-			plan.Take(survey.Cluster, answer.GetSurvey())
-			survey.Query.Resume = answer.GetSurvey().GetResume()
+			page := cmp.Or(answer.GetSurvey(), &pb.SurveyAnswer{})
+			page.Facts = slices.DeleteFunc(page.GetFacts(), func(fact *pb.Object) bool { return !teamOf(ctx).Has(fact) })
+			plan.Take(survey.Cluster, page)
+			survey.Query.Resume = page.GetResume()
 		}
 	}
 	return nil
@@ -159,7 +166,9 @@ func (a api) addInventories(ctx context.Context, cluster string, plan *simulate.
 					item.Time = entry.GetTime()
 					all = append(all, item)
 				}
-				report.AddNotes(answer.GetInventory().GetNotes())
+				if items := answer.GetInventory().GetEntries(); len(teamOf(ctx).Entries(items)) == len(items) {
+					report.AddNotes(answer.GetInventory().GetNotes()) // These say what is inside the items, whoever's they are.
+				}
 				query.Resume = answer.GetInventory().GetResume()
 			}
 		}
@@ -181,11 +190,11 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 			return err
 		}
 		test := simulate.NewBacktest(jobs.All, sim.cluster, sim.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
-		if err := bus.Each(ctx, a.Bus.ReadState, sim.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
+		if err := eachOwn(ctx, a.Bus.ReadState, sim.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
 			return err
 		}
 		for _, pass := range []func(proto.Message, time.Time){test.Scan, test.Replay} {
-			if err := bus.Each(ctx, a.Bus.ReadHistory, sim.facts, func(event bus.Event) { pass(event.Data, event.Time) }); err != nil {
+			if err := eachOwn(ctx, a.Bus.ReadHistory, sim.facts, func(event bus.Event) { pass(event.Data, event.Time) }); err != nil {
 				return err
 			}
 		}
@@ -194,7 +203,7 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 	}); err != nil {
 		return err
 	}
-	return sendReport(report, func(entry *pb.Entry, note string) error {
+	return sendReport(ctx, report, func(entry *pb.Entry, note string) error {
 		return stream.Send(&pb.BacktestResponse{Entry: entry, Note: note})
 	})
 }

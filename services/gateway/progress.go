@@ -29,7 +29,7 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 			push = nil
 		}
 	}
-	if push == nil {
+	if push == nil || !teamOf(ctx).Reaches(push) {
 		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
 	}
 	return a.askProgress(ctx, &pb.PlannerQuery{
@@ -73,11 +73,18 @@ func (a api) checkPlaces(ctx context.Context, cluster string, namespaces []strin
 // askProgress refuses the answer of a planner that has not understood all of the query, since that is about other workloads.
 func (a api) askProgress(ctx context.Context, query *pb.PlannerQuery) (*pb.ProgressResponse, error) {
 	progress := &pb.ProgressResponse{}
+	namesNone := len(query.GetOnlyNamespaces()) == 0
+	if namesNone {
+		query.OnlyNamespaces = teamOf(ctx).Namespaces
+	}
 	if err := a.Bus.AskPlanner(ctx, query, progress); err != nil {
 		return nil, err
 	}
 	if progress.GetAwaited() != query.GetAwaited().GetImage() || !slices.Equal(progress.GetOnlyNamespaces(), query.GetOnlyNamespaces()) {
 		return nil, errOlderPlanner
+	}
+	if namesNone {
+		progress.OnlyNamespaces, progress.UnmatchedNamespaces = nil, nil
 	}
 	return progress, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -24,6 +25,9 @@ func (a api) Queue(ctx context.Context, request *pb.QueueRequest, stream *connec
 	if rule := request.GetRule(); rule != "" {
 		entries = slices.DeleteFunc(entries, func(entry *pb.Entry) bool { return !ledger.NamesRule(rule, entry.GetRules()...) })
 	}
+	entries = slices.DeleteFunc(entries, func(entry *pb.Entry) bool {
+		return !namespaces.Set(request.GetNamespaces()).HasObject(entry.GetTarget())
+	})
 	for _, entry := range oldestFirst(entries) {
 		question := questions[entry.GetId()]
 		if err := stream.Send(&pb.QueueResponse{Entry: entry, AwaitsApproval: question.Held, Refused: question.Refused}); err != nil {

@@ -49,9 +49,9 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 		return nil, err
 	}
 	if problem := cmp.Or(rule.Problem, report.GetProblem()); problem != "" {
-		return nil, refused("%s is not ready: %s", rule.Key, problem)
+		return nil, refused("%s is not ready: %s", rule.Key, teamOf(ctx).Message(ledger.RuleNotReady, problem))
 	}
-	object, err := a.lookUp(ctx, cluster, &pb.Ref{Kind: request.GetKind(), Namespace: request.GetNamespace(), Name: request.GetName()})
+	object, err := a.lookUpOwn(ctx, cluster, &pb.Ref{Kind: request.GetKind(), Namespace: request.GetNamespace(), Name: request.GetName()})
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (a api) Reap(ctx context.Context, request *pb.ReapRequest) (*pb.ReapRespons
 	}
 	a.Gateway.Log.InfoContext(ctx, "queued an object for reaping", "cluster", cluster, "rule", rule.Key, "target", ledger.Describe(ref),
 		"actor", by.actor, "note", by.note)
-	return &pb.ReapResponse{Cluster: cluster, Target: ref, Obstacle: cmp.Or(obstacle, report.GetHeldMessage())}, nil
+	return &pb.ReapResponse{Cluster: cluster, Target: ref, Obstacle: cmp.Or(obstacle, teamOf(ctx).Report(report).GetHeldMessage())}, nil
 }
 
 // storeReapRequest stores an operator's request to delete an object under a rule.
@@ -85,6 +85,19 @@ func (a api) storeReapRequest(ctx context.Context, cluster string, rule *reap.Ru
 		TargetUid: target.GetUid(),
 	}
 	return a.storeAnswer(ctx, jobs.All.NewView(), answers.Split(answer, []*pb.Ruling{ruling}))
+}
+
+// lookUpOwn is lookUp for an object that the caller names. A team is refused another's, whether or not it exists.
+func (a api) lookUpOwn(ctx context.Context, cluster string, ref *pb.Ref) (*pb.Object, error) {
+	if teamOf(ctx).IsTeam() {
+		if err := a.resolveKind(ctx, cluster, ref); err != nil {
+			return nil, refused("%w", err)
+		}
+	}
+	if err := needObject(callerOf(ctx).token, ref); err != nil {
+		return nil, err
+	}
+	return a.lookUp(ctx, cluster, ref)
 }
 
 // lookUp has a cluster's watcher read the object that has a name now.

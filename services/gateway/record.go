@@ -52,7 +52,7 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 		clusters = []string{""}
 	}
 	clusters = slices.DeleteFunc(visibleClusters(ctx, clusters), func(name string) bool { return !pushes.Covers(push, name) })
-	if push == nil || len(clusters) == 0 {
+	if push == nil || len(clusters) == 0 || !teamOf(ctx).Reaches(push) {
 		return nil, notFound("push %.100q is not among the recent pushes of %.300q", request.GetPushId(), request.GetImage())
 	}
 	if !a.limits.allow(by.actor, 1) {
@@ -68,6 +68,7 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 		entry.Cluster = cluster
 		entry.Cause = push.GetId()
 		entry.Sender = by.actor
+		entry.Namespaces = teamOf(ctx).Namespaces
 		entry.Pushed = push.GetReceived()
 		entries = append(entries, entry)
 	}

@@ -49,7 +49,7 @@ func (a api) rollBack(ctx context.Context, request *pb.UndoRequest, by attributi
 	}
 	if last.GetResult() == ledger.Skipped || last.GetResult() == ledger.Failed {
 		return nil, refused("the undo is on record, but %s has not been rolled back: %s: %s",
-			ledger.Describe(undone.GetTarget()), last.GetReason(), last.GetMessage())
+			ledger.Describe(undone.GetTarget()), last.GetReason(), teamOf(ctx).Entry(last).GetMessage())
 	}
 	restoration := &pb.Restoration{Entry: last}
 	if !request.GetDryRun() {
@@ -77,7 +77,7 @@ func (a api) findWorkloadEntry(ctx context.Context, cluster, id string) (*pb.Ent
 	defer stop()
 	page := bus.Page{Size: 1, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
-		return entry.GetId() == id
+		return entry.GetId() == id && teamOf(ctx).Entry(entry) != nil
 	}}
 	rows := kinds.Workloads.Rollable()
 	entries, failures := make([]*pb.Entry, len(rows)), make([]error, len(rows))

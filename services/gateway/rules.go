@@ -6,14 +6,16 @@ import (
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // findRule returns the rule that a user's NAME or KIND/NAME means, in each cluster that has it.
 func (a api) findRule(ctx context.Context, cluster, typed string, kinds ...string) (found []*pb.Object, err error) {
 	var keys []string
-	isMeant := func(fact *pb.Object) bool { return ledger.NamesRule(typed, keyOf(fact)) }
+	isMeant := func(fact *pb.Object) bool { return ledger.NamesRule(typed, keyOf(fact)) && teamOf(ctx).Has(fact) }
 	for _, kind := range kinds {
 		facts, err := bus.List(ctx, a.Bus, bus.ObjectsOfKind(cluster, kind), isMeant)
 		if err != nil {
@@ -41,3 +43,17 @@ func (a api) findRule(ctx context.Context, cluster, typed string, kinds ...strin
 func keyOf(rule *pb.Object) string { return ruleKeyOf(rule.GetRef()) }
 
 func ruleKeyOf(rule *pb.Ref) string { return rule.GetKind() + "/" + rule.GetName() }
+
+// eachRule compiles the rules of a cluster, or with "" of all.
+func (a api) eachRule(ctx context.Context, cluster string, visit func(cluster string, rule *rules.Common)) error {
+	var stored []bus.Filter
+	for _, kind := range jobs.RuleKinds.Names() {
+		stored = append(stored, bus.ObjectsOfKind(cluster, kind))
+	}
+	return bus.Each(ctx, a.Bus.ReadState, stored, func(event bus.Event) {
+		fact, _ := event.Data.(*pb.Object)
+		if definition, err := jobs.All.ForRule(fact.GetRef().GetKind()); err == nil {
+			visit(fact.GetCluster(), definition.RuleKind.Compile(fact).Base())
+		}
+	})
+}

@@ -23,6 +23,9 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 		return nil, err
 	}
 	keeper, found, err := a.Bus.FindCopy(ctx, request.GetId(), clusters)
+	if err == nil && found && teamOf(ctx).IsTeam() {
+		found, err = a.isOwnCopy(ctx, keeper, request.GetId())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -35,4 +38,11 @@ func (a api) Undo(ctx context.Context, request *pb.UndoRequest) (*pb.UndoRespons
 		return nil, refused("%w", refusal)
 	}
 	return &pb.UndoResponse{Restoration: answer.GetRestore()}, err
+}
+
+// isOwnCopy asks a worker what a copy is of. It is a question of its own, since a worker of an earlier release would pass over
+// a limit in the request, and restore the object.
+func (a api) isOwnCopy(ctx context.Context, keeper bus.User, id string) (bool, error) {
+	answer, err := a.Bus.AskService(ctx, keeper, &pb.ServiceQuery{Query: &pb.ServiceQuery_Copied{Copied: id}})
+	return teamOf(ctx).Namespaces.HasObject(answer.GetCopied()), err
 }

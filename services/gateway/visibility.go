@@ -30,8 +30,8 @@ func visibleClusters(ctx context.Context, names []string) []string {
 // visibleRules returns a test of whether the caller may know of a rule, given as KIND/NAME.
 func (a api) visibleRules(ctx context.Context) (func(key string) bool, error) {
 	own := callerOf(ctx).token.Clusters
-	if len(own) == 0 {
-		return func(string) bool { return true }, nil
+	if filter := teamOf(ctx); len(own) == 0 || filter.IsTeam() {
+		return func(key string) bool { return filter.HasRule("", key) }, nil
 	}
 	var filters []bus.Filter
 	for _, cluster := range slices.Compact(slices.Sorted(slices.Values(own))) {

@@ -62,6 +62,9 @@ func isUnknown(answer *pb.WhyResponse) bool {
 // why answers for one cluster. If the watcher cannot say which kind is meant, the ledger may still know the object.
 func (a api) why(ctx context.Context, cluster string, ref *pb.Ref) (*pb.WhyResponse, error) {
 	unresolved := a.resolveKind(ctx, cluster, ref)
+	if err := needObject(callerOf(ctx).token, ref); err != nil {
+		return nil, err
+	}
 	history, err := a.entriesAbout(ctx, cluster, ref, time.Time{})
 	if err != nil {
 		return nil, err

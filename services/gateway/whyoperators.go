@@ -7,6 +7,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -24,13 +25,16 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 	for _, entry := range answer.GetHistory() {
 		causes[entry.GetCause()] = true
 	}
+	covers := func(pause *pb.Pause) bool {
+		return rules.IsRule(answer.GetObject()) || namespaces.Set(pause.GetNamespaces()).HasObject(answer.GetObject())
+	}
 	page := bus.Page{Size: whyEntries, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
 		if !pauses.IsEntry(entry) {
 			return entry.GetAction() == ledger.Notify && causes[entry.GetCause()]
 		}
-		rule := pauses.ScopeOf(entry).GetRule()
-		return rule == "" || slices.Contains(keys, rule)
+		scope := pauses.ScopeOf(entry)
+		return covers(scope) && (scope.GetRule() == "" || slices.Contains(keys, scope.GetRule()))
 	}}
 	var entries []*pb.Entry
 	for _, cluster := range []string{answer.GetCluster(), ""} {
@@ -43,8 +47,8 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 	answer.History = append(answer.History, duringLifetime(answer, entries)...)
 
 	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
-	for _, pause := range policy.Pauses(controls, answer.GetCluster(), keys) {
-		if answer.GetExists() || len(answer.GetNow()) > 0 {
+	for _, pause := range teamOf(ctx).Pauses(policy.Pauses(controls, answer.GetCluster(), keys)) {
+		if covers(pause) && (answer.GetExists() || len(answer.GetNow()) > 0) {
 			answer.Notes = append(answer.Notes, policy.AnnouncePause(pause))
 		}
 	}

@@ -67,6 +67,9 @@ func (a api) addDependents(ctx context.Context, answer *pb.WhyResponse) error {
 	}
 	page := bus.Page{Size: whyEntries, Timeout: searchTimeout, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
+		if teamOf(ctx).Entry(entry) == nil {
+			return false
+		}
 		if rules.IsRule(ref) {
 			return slices.Contains(entry.GetRules(), ruleKeyOf(ref)) && !pauses.IsEntry(entry)
 		}

@@ -83,6 +83,10 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (*pb.Serv
 		answer.Removal, err = handlers.previewRemoval(ctx, i.cluster, query.GetRemoval())
 	case query.GetRestore() != nil && handlers.restore != nil:
 		answer.Restore, err = handlers.restore(ctx, query.GetRestore())
+	case query.GetCopied() != "" && handlers.restore != nil:
+		var kept *pb.Copy
+		kept, err = i.bus.ReadCopy(ctx, i.Cluster, query.GetCopied())
+		answer.Copied = kept.GetRef()
 	default:
 		err = fmt.Errorf("this %s does not know the question; upgrade it", i.Service)
 	}

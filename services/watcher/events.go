@@ -23,6 +23,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
@@ -53,7 +54,7 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 	}
 	// An object's Events are throttled per reason, so that a long run of evictions cannot suppress the Event of its result.
 	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{
-		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
+		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Namespace + event.Reason },
 	})
 	routineEvents := rate.NewLimiter(routineEventsPerSecond, routineEventBurst)
 	var writing sync.Mutex // The correlator counts on each Event being stored before the next.
@@ -93,12 +94,15 @@ func (w *Watcher) handleEntry(ctx context.Context, correlator *record.EventCorre
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err := w.writeEvent(ctx, correlator, eventOf(entry))
-	if isStatusError(err) && !apierrors.IsTooManyRequests(err) {
-		w.Log.DebugContext(ctx, "the API server refused an Event", "error", err)
-		return nil
+	for _, event := range eventsOf(entry) {
+		switch err := w.writeEvent(ctx, correlator, event); {
+		case isStatusError(err) && !apierrors.IsTooManyRequests(err):
+			w.Log.DebugContext(ctx, "the API server refused an Event", "error", err)
+		case err != nil:
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // isPlannerInDryRun reports whether the planner is in a dry run, which writes nothing to any cluster, not even Events.
@@ -171,9 +175,12 @@ func (w *Watcher) renewEventsOnce(ctx context.Context) error {
 	if dryRun, err := w.isPlannerInDryRun(ctx); err != nil || dryRun {
 		return err
 	}
+	var events []*corev1.Event
 	for _, entry := range stuck {
+		events = append(events, eventsOf(entry)...)
+	}
+	for _, event := range events {
 		// While the first Event lasts, the API server refuses another of its name.
-		event := eventOf(entry)
 		event.LastTimestamp = metav1.Now()
 		writeCtx, cancel := context.WithTimeout(ctx, writeTimeout)
 		err := w.createEvent(writeCtx, event).Error()
@@ -227,6 +234,19 @@ func involvedObject(entry *pb.Entry) *pb.Ref {
 		}
 	}
 	return cmp.Or(entry.GetWorkload(), entry.GetTarget())
+}
+
+// eventsOf returns the Event of an entry. One about a Namespace has a twin inside it, since its team may not read default.
+func eventsOf(entry *pb.Entry) []*corev1.Event {
+	event := eventOf(entry)
+	home := kinds.Home(involvedObject(entry))
+	if home == "" || home == event.Namespace {
+		return []*corev1.Event{event}
+	}
+	inside := event.DeepCopy()
+	inside.Namespace = home
+	inside.InvolvedObject.Namespace = home // The API server takes an Event only in the namespace that this names.
+	return []*corev1.Event{event, inside}
 }
 
 func eventOf(entry *pb.Entry) *corev1.Event {

@@ -122,6 +122,7 @@ func compile(c *rules.Compiler) rules.Rule {
 		Propagation: cmp.Or(spec.PropagationPolicy, metav1.DeletePropagationForeground),
 	}
 	rule.Targets = []kinds.Kind{rule.Owner}
+	rule.ReachesOut = rule.OwnerLabel != ""
 	rule.Inventory = c.NeedPath("spec.inventory.path", rule.Owner, fieldpath.Inventory, spec.Inventory.Path)
 	rule.Finalizer = cmp.Or(spec.Finalizer, rules.OwnFinalizerPrefix+rule.Ref.GetName())
 	if err := rules.CheckFinalizer(rule.Finalizer); err != nil {

@@ -41,6 +41,8 @@ type Common struct {
 	Labels labels.Selector
 	// Except, if set, names one object that the rule never acts on.
 	Except *pb.Ref
+	// ReachesOut is set if an action on an object may delete others, outside its namespace.
+	ReachesOut bool
 
 	namespaces        globs
 	namespaceSelector labels.Selector

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -21,6 +22,8 @@ type Request struct {
 	IDs  []string
 	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it.
 	HeldOnly bool
+	// Namespaces, if set, leaves out all other actions, and releases no rule as a whole.
+	Namespaces namespaces.Set
 }
 
 // Selection is what a request means in one cluster.
@@ -48,9 +51,11 @@ func Select(cluster *view.Cluster, request Request) Selection {
 		s.wanted[id] = true
 	}
 	for decided := range cluster.Cases() {
-		if heldOnly {
+		switch {
+		case !request.Namespaces.HasObject(decided.GetSubject()):
+		case heldOnly:
 			s.held(decided)
-		} else {
+		default:
 			s.named(decided)
 		}
 	}
@@ -143,7 +148,7 @@ func (s *selector) keepsStage(question Question) bool {
 // release selects a rule that is held as a whole, unless that would let an action go which the request leaves out.
 func (s *selector) release(report *pb.RuleReport) {
 	ticket, rule := report.GetTicket(), ledger.RuleKey(report.GetRule())
-	if !s.request.Approve || ticket == "" || !s.means(ticket, rule) {
+	if !s.request.Approve || ticket == "" || !s.means(ticket, rule) || !s.request.Namespaces.IsAll() {
 		return
 	}
 	s.Found[ticket] = true
@@ -188,7 +193,7 @@ func (s *selector) answeredBefore() {
 			continue
 		}
 		for _, id := range earlier.GetIds() {
-			if s.wanted[id] {
+			if s.wanted[id] && s.request.Namespaces.HasObject(earlier.GetTarget()) {
 				s.choose(id, s.present(earlier, id))
 			}
 		}

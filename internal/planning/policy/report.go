@@ -32,17 +32,22 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 			reports = append(reports, former)
 		}
 	}
+	CountCases(cluster, fresh)
+	noteFailingPolls(cluster, fresh)
+	return reports
+}
+
+// CountCases counts a cluster's cases in the reports of their rules, which are keyed by KIND/NAME.
+func CountCases(cluster *view.Cluster, reports map[string]*pb.RuleReport) {
 	examples := map[string]string{}
 	for decided := range cluster.Cases() {
 		standings := cluster.Standings(decided)
-		countCase(fresh, standings)
-		countFailedExpressions(fresh, examples, decided.GetSubject(), standings)
+		countCase(reports, standings)
+		countFailedExpressions(reports, examples, decided.GetSubject(), standings)
 	}
 	for key, example := range examples {
-		fresh[key].Note = describeFailedExpressions(fresh[key].GetExpressionFailed(), example)
+		reports[key].Note = describeFailedExpressions(reports[key].GetExpressionFailed(), example)
 	}
-	noteFailingPolls(cluster, fresh)
-	return reports
 }
 
 // countFailedExpressions counts an object for each rule whose expression fails on it. Of each rule's failures, examples

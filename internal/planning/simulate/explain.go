@@ -14,6 +14,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
+// NoRuleActs is the note on an object of which there is nothing else to say.
+const NoRuleActs = "No rule acts on it."
+
 // Explain says where the object with a name stands with each job, why each rule for its kind leaves it alone, and what
 // else it is to Sexton.
 func Explain(jobs job.Table, cluster *view.Cluster, named *pb.Ref) *pb.WhyResponse {
@@ -55,7 +58,7 @@ func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	if object.GetDeleting() {
 		e.explainDeletion(object, answer)
 	} else if len(answer.GetNow())+len(roles) == 0 {
-		answer.Notes = append(answer.Notes, "No rule acts on it.")
+		answer.Notes = append(answer.Notes, NoRuleActs)
 	}
 	sortStandings(answer.Now)
 	return answer

@@ -32,6 +32,7 @@ type ServiceQuery struct {
 	//	*ServiceQuery_Inventory
 	//	*ServiceQuery_Restore
 	//	*ServiceQuery_Removal
+	//	*ServiceQuery_Copied
 	Query         isServiceQuery_Query `protobuf_oneof:"query"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -128,6 +129,15 @@ func (x *ServiceQuery) GetRemoval() *RemovalQuery {
 	return nil
 }
 
+func (x *ServiceQuery) GetCopied() string {
+	if x != nil {
+		if x, ok := x.Query.(*ServiceQuery_Copied); ok {
+			return x.Copied
+		}
+	}
+	return ""
+}
+
 type isServiceQuery_Query interface {
 	isServiceQuery_Query()
 }
@@ -157,6 +167,11 @@ type ServiceQuery_Removal struct {
 	Removal *RemovalQuery `protobuf:"bytes,6,opt,name=removal,proto3,oneof"`
 }
 
+type ServiceQuery_Copied struct {
+	// To the worker that has the copy with this id: which object it is of.
+	Copied string `protobuf:"bytes,7,opt,name=copied,proto3,oneof"`
+}
+
 func (*ServiceQuery_Access) isServiceQuery_Query() {}
 
 func (*ServiceQuery_Kind) isServiceQuery_Query() {}
@@ -169,6 +184,8 @@ func (*ServiceQuery_Restore) isServiceQuery_Query() {}
 
 func (*ServiceQuery_Removal) isServiceQuery_Query() {}
 
+func (*ServiceQuery_Copied) isServiceQuery_Query() {}
+
 // ServiceAnswer has the field that goes with the query, or a problem.
 type ServiceAnswer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -179,6 +196,7 @@ type ServiceAnswer struct {
 	Inventory     *InventoryAnswer       `protobuf:"bytes,5,opt,name=inventory,proto3" json:"inventory,omitempty"`
 	Restore       *Restoration           `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
 	Removal       *RemovalAnswer         `protobuf:"bytes,7,opt,name=removal,proto3" json:"removal,omitempty"`
+	Copied        *Ref                   `protobuf:"bytes,8,opt,name=copied,proto3" json:"copied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +276,13 @@ func (x *ServiceAnswer) GetRestore() *Restoration {
 func (x *ServiceAnswer) GetRemoval() *RemovalAnswer {
 	if x != nil {
 		return x.Removal
+	}
+	return nil
+}
+
+func (x *ServiceAnswer) GetCopied() *Ref {
+	if x != nil {
+		return x.Copied
 	}
 	return nil
 }
@@ -1180,15 +1205,16 @@ var File_sexton_v1_queries_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\n" +
-	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\x1a\x18sexton/v1/versions.proto\"\xb6\x02\n" +
+	"\x17sexton/v1/queries.proto\x12\tsexton.v1\x1a\x16sexton/v1/doctor.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/outcomes.proto\x1a\x18sexton/v1/versions.proto\"\xd0\x02\n" +
 	"\fServiceQuery\x120\n" +
 	"\x06access\x18\x01 \x01(\v2\x16.sexton.v1.AccessQueryH\x00R\x06access\x12\x14\n" +
 	"\x04kind\x18\x02 \x01(\tH\x00R\x04kind\x120\n" +
 	"\x06survey\x18\x03 \x01(\v2\x16.sexton.v1.SurveyQueryH\x00R\x06survey\x129\n" +
 	"\tinventory\x18\x04 \x01(\v2\x19.sexton.v1.InventoryQueryH\x00R\tinventory\x123\n" +
 	"\arestore\x18\x05 \x01(\v2\x17.sexton.v1.RestoreQueryH\x00R\arestore\x123\n" +
-	"\aremoval\x18\x06 \x01(\v2\x17.sexton.v1.RemovalQueryH\x00R\aremovalB\a\n" +
-	"\x05query\"\xd8\x02\n" +
+	"\aremoval\x18\x06 \x01(\v2\x17.sexton.v1.RemovalQueryH\x00R\aremoval\x12\x18\n" +
+	"\x06copied\x18\a \x01(\tH\x00R\x06copiedB\a\n" +
+	"\x05query\"\x80\x03\n" +
 	"\rServiceAnswer\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12/\n" +
 	"\x06access\x18\x02 \x01(\v2\x17.sexton.v1.AccessAnswerR\x06access\x12+\n" +
@@ -1196,7 +1222,8 @@ const file_sexton_v1_queries_proto_rawDesc = "" +
 	"\x06survey\x18\x04 \x01(\v2\x17.sexton.v1.SurveyAnswerR\x06survey\x128\n" +
 	"\tinventory\x18\x05 \x01(\v2\x1a.sexton.v1.InventoryAnswerR\tinventory\x120\n" +
 	"\arestore\x18\x06 \x01(\v2\x16.sexton.v1.RestorationR\arestore\x122\n" +
-	"\aremoval\x18\a \x01(\v2\x18.sexton.v1.RemovalAnswerR\aremoval\"c\n" +
+	"\aremoval\x18\a \x01(\v2\x18.sexton.v1.RemovalAnswerR\aremoval\x12&\n" +
+	"\x06copied\x18\b \x01(\v2\x0e.sexton.v1.RefR\x06copied\"c\n" +
 	"\fResolvedKind\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -1303,10 +1330,10 @@ var file_sexton_v1_queries_proto_goTypes = []any{
 	(*RemovalAnswer_Outlook)(nil), // 14: sexton.v1.RemovalAnswer.Outlook
 	(*AccessQuery)(nil),           // 15: sexton.v1.AccessQuery
 	(*AccessAnswer)(nil),          // 16: sexton.v1.AccessAnswer
-	(*Object)(nil),                // 17: sexton.v1.Object
-	(*KindState)(nil),             // 18: sexton.v1.KindState
-	(*Entry)(nil),                 // 19: sexton.v1.Entry
-	(*Ref)(nil),                   // 20: sexton.v1.Ref
+	(*Ref)(nil),                   // 17: sexton.v1.Ref
+	(*Object)(nil),                // 18: sexton.v1.Object
+	(*KindState)(nil),             // 19: sexton.v1.KindState
+	(*Entry)(nil),                 // 20: sexton.v1.Entry
 	(*Comparison)(nil),            // 21: sexton.v1.Comparison
 	(*Selection)(nil),             // 22: sexton.v1.Selection
 	(Comparison_Result)(0),        // 23: sexton.v1.Comparison.Result
@@ -1323,26 +1350,27 @@ var file_sexton_v1_queries_proto_depIdxs = []int32{
 	6,  // 8: sexton.v1.ServiceAnswer.inventory:type_name -> sexton.v1.InventoryAnswer
 	10, // 9: sexton.v1.ServiceAnswer.restore:type_name -> sexton.v1.Restoration
 	8,  // 10: sexton.v1.ServiceAnswer.removal:type_name -> sexton.v1.RemovalAnswer
-	17, // 11: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
-	18, // 12: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
-	17, // 13: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
-	17, // 14: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
-	17, // 15: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
-	19, // 16: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
-	17, // 17: sexton.v1.RemovalQuery.rule:type_name -> sexton.v1.Object
-	17, // 18: sexton.v1.RemovalQuery.targets:type_name -> sexton.v1.Object
-	14, // 19: sexton.v1.RemovalAnswer.outlooks:type_name -> sexton.v1.RemovalAnswer.Outlook
-	19, // 20: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
-	20, // 21: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
-	21, // 22: sexton.v1.RegistryQuery.comparison:type_name -> sexton.v1.Comparison
-	22, // 23: sexton.v1.RegistryQuery.selections:type_name -> sexton.v1.Selection
-	23, // 24: sexton.v1.RegistryAnswer.result:type_name -> sexton.v1.Comparison.Result
-	22, // 25: sexton.v1.RegistryAnswer.selections:type_name -> sexton.v1.Selection
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	17, // 11: sexton.v1.ServiceAnswer.copied:type_name -> sexton.v1.Ref
+	18, // 12: sexton.v1.SurveyQuery.rule:type_name -> sexton.v1.Object
+	19, // 13: sexton.v1.SurveyAnswer.state:type_name -> sexton.v1.KindState
+	18, // 14: sexton.v1.SurveyAnswer.facts:type_name -> sexton.v1.Object
+	18, // 15: sexton.v1.InventoryQuery.rule:type_name -> sexton.v1.Object
+	18, // 16: sexton.v1.InventoryQuery.owner:type_name -> sexton.v1.Object
+	20, // 17: sexton.v1.InventoryAnswer.entries:type_name -> sexton.v1.Entry
+	18, // 18: sexton.v1.RemovalQuery.rule:type_name -> sexton.v1.Object
+	18, // 19: sexton.v1.RemovalQuery.targets:type_name -> sexton.v1.Object
+	14, // 20: sexton.v1.RemovalAnswer.outlooks:type_name -> sexton.v1.RemovalAnswer.Outlook
+	20, // 21: sexton.v1.Restoration.entry:type_name -> sexton.v1.Entry
+	17, // 22: sexton.v1.Copy.ref:type_name -> sexton.v1.Ref
+	21, // 23: sexton.v1.RegistryQuery.comparison:type_name -> sexton.v1.Comparison
+	22, // 24: sexton.v1.RegistryQuery.selections:type_name -> sexton.v1.Selection
+	23, // 25: sexton.v1.RegistryAnswer.result:type_name -> sexton.v1.Comparison.Result
+	22, // 26: sexton.v1.RegistryAnswer.selections:type_name -> sexton.v1.Selection
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_queries_proto_init() }
@@ -1361,6 +1389,7 @@ func file_sexton_v1_queries_proto_init() {
 		(*ServiceQuery_Inventory)(nil),
 		(*ServiceQuery_Restore)(nil),
 		(*ServiceQuery_Removal)(nil),
+		(*ServiceQuery_Copied)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

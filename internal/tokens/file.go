@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,15 +19,28 @@ import (
 )
 
 const (
-	maxFile = 1 << 20
 	// maxTokens bounds the work of checking a signature, which has to be tried with each.
 	maxTokens   = 256
 	maxClusters = 64
 )
 
-// entry is one token as the file has it. Its lists stay nodes, so that a key without items can be told from a missing one.
+// reservedNames are what the ledger shows for pushes and changes that came with no token of the file.
+var reservedNames = []string{RootName, pushes.Poller, pushes.Docker}
+
+// File is what a tokens file says. Its zero value admits nobody.
+type File struct {
+	Set
+	Issuers []*Issuer
+}
+
+// entry is one token as the file has it.
 type entry struct {
-	Name, Token                  string
+	Name, Token string
+	Rights      rights `yaml:",inline"`
+}
+
+// rights is what a token or a grant allows. Its lists stay nodes, so that a key without items can be told from a missing one.
+type rights struct {
 	Scope                        Scope
 	Images, Clusters, Namespaces yaml.Node
 }
@@ -44,49 +56,55 @@ func list(key string, node yaml.Node) (items []string, err error) {
 var (
 	plainName = regexp.MustCompile(`^[\w][\w.@/-]{0,62}$`)
 	lineOf    = regexp.MustCompile(`line \d+`)
+
+	errPlainName = errors.New("its name must be 1 to 63 letters, digits or any of -_.@/")
 )
 
-// ReadFile returns the text of a tokens file.
-func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFile+1))
-	if len(text) > maxFile {
-		return nil, errors.New("it has more than 1 MiB")
-	}
-	return text, err
-}
-
-// Parse reads a tokens file. No error quotes anything that might be a secret.
-func Parse(text []byte) (set Set, err error) {
+// Parse reads a tokens file. It contacts no issuer, and no error quotes anything that might be a secret.
+func Parse(text []byte) (file File, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	for {
-		var document struct{ Tokens []entry }
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return set, nil
+		var next document
+		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
+			return file, nil
 		} else if err != nil {
-			return nil, describe(err)
+			return File{}, describe(err)
 		}
-		for _, e := range document.Tokens {
-			token, err := e.token(set)
-			if err != nil {
-				return nil, fmt.Errorf("token %d: %w", len(set)+1, err)
-			}
-			set = append(set, token)
+		if err := file.add(next); err != nil {
+			return File{}, err
 		}
 	}
+}
+
+type document struct {
+	Tokens  []entry
+	Issuers []issuerEntry
+}
+
+func (f *File) add(next document) error {
+	for _, e := range next.Tokens {
+		token, err := e.token(f.Set)
+		if err != nil {
+			return fmt.Errorf("token %d: %w", len(f.Set)+1, err)
+		}
+		f.Set = append(f.Set, token)
+	}
+	for _, e := range next.Issuers {
+		issuer, err := e.issuer(f.Issuers)
+		if err != nil {
+			return fmt.Errorf("issuer %d: %w", len(f.Issuers)+1, err)
+		}
+		f.Issuers = append(f.Issuers, issuer)
+	}
+	return nil
 }
 
 // describe replaces an error of the YAML decoder, which may quote a secret, with one that has only its line number.
 func describe(err error) error {
-	problem := "it is not valid YAML; indent with spaces, and put a token in quotes if it has punctuation"
-	if _, mismatch := errors.AsType[*yaml.TypeError](err); mismatch {
-		problem = "it must be a list under `tokens:`, each with one name, token and scope, and at most the lists images, " +
-			"clusters and namespaces"
+	problem := "it is not valid YAML; indent with spaces, and put a token or an expression in quotes if it has punctuation"
+	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
+		problem = shapeOf(mismatch.Errors[0])
 	}
 	if line := lineOf.FindString(err.Error()); line != "" {
 		problem = line + ": " + problem
@@ -94,8 +112,23 @@ func describe(err error) error {
 	return errors.New(problem)
 }
 
+// shapeOf describes the part of the file that the decoder's complaint is about, which ends with that part's Go type.
+func shapeOf(complaint string) string {
+	const lists = "and at most the lists images, clusters and namespaces"
+	switch {
+	case strings.HasSuffix(complaint, "tokens.entry"):
+		return "it must be a list under `tokens:`, each with one name, token and scope, " + lists
+	case strings.HasSuffix(complaint, "tokens.issuerEntry"):
+		return "it must be a list under `issuers:`, each with one url, audience and grants, and at most caFile, tokenFile, clientId and actor"
+	case strings.HasSuffix(complaint, "tokens.grantEntry"):
+		return "it must be a list under `grants:`, each with one when and scope, perhaps a name, " + lists
+	default:
+		return "it must be a list under `tokens:` or `issuers:`, in which only grants, images, clusters and namespaces are lists"
+	}
+}
+
 // token checks an entry, given the tokens before it in the file.
-func (e entry) token(others Set) (_ *Token, err error) {
+func (e entry) token(others Set) (*Token, error) {
 	if len(others) == maxTokens {
 		return nil, fmt.Errorf("there may be at most %d", maxTokens)
 	}
@@ -103,32 +136,37 @@ func (e entry) token(others Set) (_ *Token, err error) {
 	if err := cmp.Or(checkName(e.Name, others), checkSecret(secret)); err != nil {
 		return nil, err
 	}
-	images, badImages := list("images", e.Images)
-	clusters, badClusters := list("clusters", e.Clusters)
-	scope := Scope(strings.ToLower(string(e.Scope)))
+	if others.Find(secret) != nil {
+		return nil, errors.New("an earlier one has the same secret")
+	}
+	token := New(e.Name, secret, "")
+	return token, e.Rights.giveTo(token)
+}
+
+// giveTo checks the rights, and makes them a token's.
+func (r rights) giveTo(token *Token) (err error) {
+	images, badImages := list("images", r.Images)
+	clusters, badClusters := list("clusters", r.Clusters)
+	token.Scope = Scope(strings.ToLower(string(r.Scope)))
 	switch {
 	case slices.ContainsFunc(clusters, func(name string) bool { return strings.ContainsAny(name, "*,") }):
-		return nil, errors.New("clusters takes one name in each item, and no globs; leave it out for all")
-	case others.Find(secret) != nil:
-		return nil, errors.New("an earlier one has the same secret")
-	case !slices.Contains([]Scope{Push, Read, Admin}, scope):
-		return nil, errors.New("its scope must be push, read or admin")
-	case images != nil && scope != Push:
-		return nil, errors.New("only a push token can be limited to images")
+		return errors.New("clusters takes one name in each item, and no globs; leave it out for all")
+	case !slices.Contains([]Scope{Push, Read, Admin}, token.Scope):
+		return errors.New("its scope must be push, read or admin")
+	case images != nil && token.Scope != Push:
+		return errors.New("only a push token can be limited to images")
 	case badImages != nil || badClusters != nil:
-		return nil, cmp.Or(badImages, badClusters)
+		return cmp.Or(badImages, badClusters)
 	case len(clusters) > maxClusters:
-		return nil, fmt.Errorf("it may name at most %d clusters", maxClusters)
+		return fmt.Errorf("it may name at most %d clusters", maxClusters)
 	}
-	token := New(e.Name, secret, scope)
 	token.Clusters = slices.Compact(slices.Sorted(slices.Values(clusters)))
 	if token.images, err = imagename.CompileGlobs(images); err != nil {
 		// The error is not passed on, since it quotes the item, which may be a misplaced secret.
-		return nil, fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*",
-			e.Images.Line)
+		return fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*", r.Images.Line)
 	}
-	token.Namespaces, err = namespacesIn(e.Namespaces)
-	return token, err
+	token.Namespaces, err = namespacesIn(r.Namespaces)
+	return err
 }
 
 func namespacesIn(node yaml.Node) (namespaces.Set, error) {
@@ -141,10 +179,10 @@ func namespacesIn(node yaml.Node) (namespaces.Set, error) {
 
 func checkName(name string, others Set) error {
 	switch {
-	case slices.Contains([]string{RootName, pushes.Poller, pushes.Docker}, name):
+	case slices.Contains(reservedNames, name):
 		return fmt.Errorf("the name %s is taken: the ledger shows it for pushes that came another way", name)
 	case !plainName.MatchString(name):
-		return errors.New("its name must be 1 to 63 letters, digits or any of -_.@/")
+		return errPlainName
 	case slices.ContainsFunc(others, func(other *Token) bool { return other.Name == name }):
 		return errors.New("an earlier one has the same name")
 	default:

@@ -68,8 +68,61 @@ func TestAMistakeIsNamedAndNoSecretIsQuoted(t *testing.T) {
 	}
 }
 
+const issuers = `issuers:
+  - url: https://id.example.com/
+    audience: sexton
+    caFile: ""
+    clientId: ""
+    actor: claims.sub
+    grants:
+      - {when: "claims.repository == 'shop/web'", scope: push, images: ["r.example.com/shop/web"]}
+`
+
+func TestIssuersAreReadAsUsersSaveThem(t *testing.T) {
+	for name, text := range map[string]string{
+		"one document":  clean + issuers,
+		"two documents": issuers + "---\n" + clean,
+		"Windows":       "\ufeff" + strings.ReplaceAll(issuers+clean, "\n", "\r\n"),
+	} {
+		file, err := tokens.Parse([]byte(text))
+		if err != nil || len(file.Set) != 2 || len(file.Issuers) != 1 || file.Issuers[0].URL != "https://id.example.com" {
+			t.Errorf("%s: %v, %v", name, file, err)
+		}
+	}
+	if _, err := tokens.Parse([]byte(issuers + "---\n" + strings.Replace(issuers, "sexton", "other", 1))); err != nil {
+		t.Errorf("an issuer with two audiences: %v", err)
+	}
+}
+
+func TestAMistakeInAnIssuerIsNamed(t *testing.T) {
+	grants := issuers[strings.Index(issuers, "    grants"):]
+	for _, c := range []struct{ old, new, want string }{
+		{"https://id", "http://id", "https://"},
+		{"https://id", "id", "https://"},
+		{"https://id", "https://me:hunter2@id", "no password"},
+		{"com/\n", "com/.well-known/openid-configuration\n", "issuer's own"},
+		{"audience: sexton", "audience:", "needs an audience"},
+		{"clientId: \"\"", "clientSecret: hunter2", "line 5: it must be a list under `issuers:`"},
+		{"claims.sub", "claims.sub == 'x'", "actor: it must give a string"},
+		{grants, "", "admits nobody"},
+		{grants, "    grants: [{scope: read}]", "grant 1: it needs `when`"},
+		{"claims.repository ==", "repository ==", "grant 1: when: at 1:1: undeclared reference"},
+		{"claims.repository == 'shop/web'", "'shop/web'", "must give a boolean"},
+		{"claims.repository ==", "claims.a.all(a, claims.a.all(b, claims.a.all(c, a + b == c))) && claims.b ==", "costs too much"},
+		{"scope: push", "token: hunter2", "line 8: it must be a list under `grants:`"},
+		{"scope: push", "scope: admin", "only a push token"},
+		{"scope: push", "scope: push, namespaces: []", "empty list"},
+		{grants, grants + strings.TrimPrefix(issuers, "issuers:\n"), "issuer 2: an earlier one"},
+	} {
+		_, err := tokens.Parse([]byte(strings.Replace(issuers, c.old, c.new, 1)))
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want %q", c.new, err, c.want)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
-	f.Add([]byte(clean))
+	f.Add([]byte(clean + issuers))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if set, err := tokens.Parse(text); err == nil && set.Find("") != nil {
 			t.Errorf("%q lets in a request with no token", text)

@@ -36,8 +36,10 @@ func (s Set) Signer(text []byte, signatures [][]byte) (found *Token) {
 
 // Has reports whether a token is still in force, with the same scope, clusters and namespaces.
 func (s Set) Has(token *Token) bool {
-	return slices.ContainsFunc(s, func(t *Token) bool {
-		return t.hash == token.hash && t.Scope == token.Scope &&
-			slices.Equal(t.Clusters, token.Clusters) && slices.Equal(t.Namespaces, token.Namespaces)
-	})
+	return slices.ContainsFunc(s, func(t *Token) bool { return t.hash == token.hash && t.SeesTheSame(token) })
+}
+
+// SeesTheSame reports whether two tokens have the same scope, clusters and namespaces.
+func (t *Token) SeesTheSame(other *Token) bool {
+	return t.Scope == other.Scope && slices.Equal(t.Clusters, other.Clusters) && slices.Equal(t.Namespaces, other.Namespaces)
 }

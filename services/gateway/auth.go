@@ -7,15 +7,14 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/image/webhook"
+	"github.com/sexton-dev/sexton/internal/support/loopback"
 	"github.com/sexton-dev/sexton/internal/tokens"
 )
 
@@ -26,6 +25,16 @@ type caller struct {
 	// token is nil for a webhook whose signatures have yet to be checked against its body.
 	token      *tokens.Token
 	signatures [][]byte
+	// identity is set if the token is what a grant allows an issuer's token.
+	identity *tokens.Identity
+}
+
+// rateKey keeps apart the callers to whom two issuers have given the same name.
+func (c caller) rateKey() string {
+	if c.identity != nil {
+		return c.identity.Issuer + " " + c.token.Name
+	}
+	return c.token.Name
 }
 
 type callerKey struct{}
@@ -41,12 +50,13 @@ func (g *Gateway) guard(next http.Handler) http.Handler {
 	open := g.Token == "" && g.TokensFile == ""
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who := caller{token: tokens.Anyone}
+		var err error
 		if !open {
-			who = g.identify(r)
+			who, err = g.identify(r)
 		}
 		switch {
-		case who.token == nil && len(who.signatures) == 0:
-			g.turnAway(w, r, http.StatusUnauthorized, errBadToken.Error())
+		case err != nil && len(who.signatures) == 0:
+			g.turnAway(w, r, statusOfIdentifying(err), err.Error())
 		case open && crossOrigin.Check(r) != nil:
 			g.turnAway(w, r, http.StatusForbidden, "requests from another site's page are refused")
 		case open && !IsLoopback(r.Host): // A page can point its own name at 127.0.0.1.
@@ -58,6 +68,17 @@ func (g *Gateway) guard(next http.Handler) http.Handler {
 	})
 }
 
+// statusOfIdentifying returns the status for a caller who could not be given a token.
+func statusOfIdentifying(err error) int {
+	if _, isUnknown := errors.AsType[*tokens.IssuerError](err); isUnknown {
+		return http.StatusServiceUnavailable
+	}
+	if _, hasNoGrant := errors.AsType[*tokens.GrantError](err); hasNoGrant {
+		return http.StatusForbidden
+	}
+	return http.StatusUnauthorized
+}
+
 // turnAway refuses a request whose body has not been read. It closes the connection, or the server would wait for the body.
 func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, status int, problem string) {
 	if strings.HasPrefix(r.URL.Path, "/v1/") {
@@ -65,6 +86,9 @@ func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, status int, p
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) // Only a test's recorder has no deadlines.
 	w.Header().Set("Connection", "close")
+	if status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "5")
+	}
 	reply(w, status, pushes.Problem{Error: problem})
 }
 
@@ -79,14 +103,15 @@ func withoutQueryToken(r *http.Request) *http.Request {
 	return r
 }
 
-// identify finds the caller's token. Every route takes a bearer token. A webhook also takes a token or a signature in each
-// place where some sender puts one, since few senders can choose.
-func (g *Gateway) identify(r *http.Request) (who caller) {
-	var secrets []string
+// identify finds the caller's token, or says why there is none. Every route takes a bearer token, which may be an issuer's.
+// A webhook also takes a token or a signature in each place where some sender puts one, since few senders can choose.
+func (g *Gateway) identify(r *http.Request) (who caller, err error) {
 	authorization := r.Header.Get("Authorization")
-	if scheme, secret, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
-		secrets = append(secrets, secret)
+	scheme, bearer, _ := strings.Cut(authorization, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		bearer = ""
 	}
+	secrets := []string{bearer}
 	if strings.HasPrefix(r.URL.Path, pushes.WebhooksRoute) {
 		user, password, _ := r.BasicAuth()
 		// In a query, a + that the user did not escape arrives as a space.
@@ -99,7 +124,36 @@ func (g *Gateway) identify(r *http.Request) (who caller) {
 	for _, secret := range secrets {
 		who.token = cmp.Or(who.token, set.Find(strings.TrimSpace(secret)))
 	}
-	return who
+	file := g.tokensFile.Get()
+	switch {
+	case who.token != nil:
+		return who, nil
+	case len(file.Issuers) == 0 || strings.Count(bearer, ".") != 2: // An issuer's token has three parts.
+		return who, errBadToken
+	}
+	who.identity, err = file.Identify(r.Context(), strings.TrimSpace(bearer))
+	if err != nil {
+		g.logUnidentified(r, err)
+		return who, err
+	}
+	who.token = who.identity.Token
+	return who, nil
+}
+
+// logUnidentified logs the cause of a refusal, which is for the gateway's admin and not for a stranger.
+func (g *Gateway) logUnidentified(r *http.Request, err error) {
+	if cause := errors.Unwrap(err); cause != nil && g.logLimit.Allow() {
+		g.Log.InfoContext(r.Context(), "did not admit an issuer's token", "from", r.RemoteAddr, "error", err, "cause", cause)
+	}
+}
+
+// isRevoked reports whether a caller who was let in would no longer be, or no longer to see the same.
+func (g *Gateway) isRevoked(ctx context.Context) bool {
+	who := callerOf(ctx)
+	if who.identity != nil {
+		return !g.tokensFile.Get().StillAdmits(context.WithoutCancel(ctx), who.identity)
+	}
+	return who.token != tokens.Anyone && !g.inForce().Has(who.token)
 }
 
 // signaturesIn returns the well-formed HMACs in a webhook's headers.
@@ -125,11 +179,4 @@ func (g *Gateway) signer(who caller, body []byte) *tokens.Token {
 }
 
 // IsLoopback reports whether a host, with or without a port, can only be this machine.
-func IsLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	}
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
+func IsLoopback(address string) bool { return loopback.Is(address) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -47,8 +48,9 @@ type limits struct {
 
 	perSecond int
 	mu        sync.Mutex
-	// rates holds each token's limiter, by the token's name.
+	// rates holds the limiter of each caller who has sent something lately, and swept is when the others were last dropped.
 	rates map[string]*rate.Limiter
+	swept time.Time
 }
 
 func newLimits(perSecond int) *limits {
@@ -66,10 +68,16 @@ func newLimits(perSecond int) *limits {
 func (l *limits) allow(token string, pushes int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	now := time.Now()
+	// An issuer can name any number of callers. A limiter is full again after a second, and then as good as a new one.
+	if now.Sub(l.swept) > time.Second {
+		maps.DeleteFunc(l.rates, func(_ string, limiter *rate.Limiter) bool { return limiter.TokensAt(now) >= float64(l.perSecond) })
+		l.swept = now
+	}
 	if l.rates[token] == nil {
 		l.rates[token] = rate.NewLimiter(rate.Limit(l.perSecond), l.perSecond)
 	}
-	return l.rates[token].AllowN(time.Now(), min(pushes, l.perSecond))
+	return l.rates[token].AllowN(now, min(pushes, l.perSecond))
 }
 
 // withBody calls use with a request's body.

@@ -76,7 +76,7 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 	if len(said.deliveries) > maxBatch {
 		return said, errBatchTooLarge
 	}
-	if !g.limits.allow(who.token.Name, len(said.deliveries)) {
+	if !g.limits.allow(who.rateKey(), len(said.deliveries)) {
 		return said, errTooFast
 	}
 	for _, delivery := range said.deliveries {

@@ -1,76 +1,84 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/sexton-dev/sexton/internal/support/backoff"
+	"github.com/sexton-dev/sexton/internal/doctor"
+	"github.com/sexton-dev/sexton/internal/support/livefile"
 	"github.com/sexton-dev/sexton/internal/tokens"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// reloadEvery is how often the tokens file is read. A change counts once two reads agree. Polling also sees a Secret's
-// volume being swapped.
+// reloadEvery is how often a stream's token is checked again.
 const reloadEvery = time.Second
 
-// LoadTokens reads the tokens file, if there is one. Call it before Handler.
-func (g *Gateway) LoadTokens() error {
-	_, err := g.reloadTokens()
-	return err
-}
-
-// reloadTokens reads the tokens file, and reports whether it has put other tokens in force.
-func (g *Gateway) reloadTokens() (changed bool, err error) {
-	if g.TokensFile == "" {
-		return false, nil
-	}
-	text, err := tokens.ReadFile(g.TokensFile)
-	// The first half of a file that is being written may be valid, and allow more than the whole. So after the first load,
-	// a text counts only once two reads in a row have returned it.
-	settled := g.tokensSeen != nil && bytes.Equal(text, g.tokensSeen)
-	g.tokensSeen = text
-	isFirstLoad := g.fromFile.Load() == nil
-	hasChanged := settled && !bytes.Equal(text, g.tokensText)
-	if err == nil && !isFirstLoad && !hasChanged {
-		return false, nil
-	}
-	set, malformed := tokens.Parse(text)
-	err = errors.Join(err, malformed)
-	if err == nil && g.Token != "" && set.Find(g.Token) != nil {
-		err = errors.New("one of its tokens is the same as SEXTON_TOKEN, which allows everything")
+// LoadTokens reads the tokens file, if there is one. Call it before Handler. A later call reads the file again.
+func (g *Gateway) LoadTokens() (err error) {
+	switch {
+	case g.tokensFile != nil:
+		_, err = g.tokensFile.Reload()
+	case g.TokensFile != "":
+		g.tokensFile, err = livefile.Load(g.TokensFile, g.parseTokens)
 	}
 	if err != nil {
-		return false, fmt.Errorf("--tokens-file: %w", err)
+		return fmt.Errorf("--tokens-file: %w", err)
 	}
-	g.tokensText = text
-	g.fromFile.Store(&set)
-	return true, nil
+	return nil
 }
 
-// followTokens reloads the tokens file until ctx ends. While the file is broken the former tokens stay in force, so that a
-// typo locks out no pipeline.
+func (g *Gateway) parseTokens(text []byte) (tokens.File, error) {
+	file, err := tokens.Parse(text)
+	if g.Token != "" && file.Find(g.Token) != nil {
+		return tokens.File{}, errors.New("one of its tokens is the same as SEXTON_TOKEN, which allows everything")
+	}
+	file.Inherit(g.tokensFile.Get())
+	return file, err
+}
+
+// followTokens reloads the tokens file until ctx ends.
 func (g *Gateway) followTokens(ctx context.Context) {
-	reported := ""
-	for backoff.Sleep(ctx, reloadEvery) {
-		changed, err := g.reloadTokens()
-		if changed {
-			g.Log.InfoContext(ctx, "read the tokens file again", "tokens", len(*g.fromFile.Load()))
-		} else if err != nil && err.Error() != reported {
-			g.Log.WarnContext(ctx, "the former tokens stay in force", "error", err)
-		}
-		reported = fmt.Sprint(err)
+	if g.tokensFile != nil {
+		g.tokensFile.Follow(ctx, g.Log, "tokens")
 	}
 }
 
-// inForce returns the tokens that are accepted now.
+// inForce returns the tokens that are accepted now, apart from those of issuers.
 func (g *Gateway) inForce() (set tokens.Set) {
 	if g.root != nil {
 		set = append(set, g.root)
 	}
-	if fromFile := g.fromFile.Load(); fromFile != nil {
-		set = append(set, *fromFile...)
+	return append(set, g.tokensFile.Get().Set...)
+}
+
+// tokenTroubles returns what this gateway knows to be wrong with the tokens file and its issuers. It waits for no issuer.
+func (g *Gateway) tokenTroubles(ctx context.Context) []*pb.Finding {
+	return slices.DeleteFunc(g.judgeTokens(ctx, (*tokens.Issuer).Health), func(finding *pb.Finding) bool {
+		return finding.GetResult() == doctor.OK
+	})
+}
+
+// checkTokens judges the tokens file, and tries each of its issuers.
+func (g *Gateway) checkTokens(ctx context.Context) []*pb.Finding {
+	return g.judgeTokens(ctx, (*tokens.Issuer).Check)
+}
+
+// judgeTokens tells nothing to a caller who is for some clusters or namespaces, since the file is about everyone's.
+func (g *Gateway) judgeTokens(ctx context.Context, healthOf func(*tokens.Issuer, context.Context) tokens.Health) []*pb.Finding {
+	token := callerOf(ctx).token
+	if g.tokensFile == nil || len(token.Clusters) > 0 || !token.Namespaces.IsAll() {
+		return nil
 	}
-	return set
+	issuers := g.tokensFile.Get().Issuers
+	healths := make([]tokens.Health, len(issuers))
+	var asking sync.WaitGroup
+	for i, issuer := range issuers {
+		asking.Go(func() { healths[i] = healthOf(issuer, ctx) })
+	}
+	asking.Wait()
+	return doctor.JudgeTokens(g.tokensFile.Problem(), healths)
 }

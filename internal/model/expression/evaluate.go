@@ -49,6 +49,19 @@ func (e *Expression) Time(object runtime.Object) (time.Time, error) {
 	}
 }
 
+// StringOf evaluates a String expression.
+func (e *Expression) StringOf(object runtime.Object) (string, error) {
+	value, err := e.evaluate(object)
+	if err != nil {
+		return "", err
+	}
+	text, isString := value.(types.String)
+	if !isString {
+		return "", e.wrongResult(value)
+	}
+	return string(text), nil
+}
+
 func (e *Expression) wrongResult(value ref.Val) error {
 	return fmt.Errorf("%s gives a value of the type %s, which is not %s", e.field, value.Type().TypeName(), e.result)
 }
@@ -60,7 +73,7 @@ func (e *Expression) evaluate(object runtime.Object) (ref.Val, error) {
 	} else {
 		input = common.SchemalessTypedToVal(object) // This converts only the fields that are read.
 	}
-	value, _, err := e.program.Eval(map[string]any{variable: input})
+	value, _, err := e.program.Eval(map[string]any{e.input.variable: input})
 	if err != nil {
 		return nil, fmt.Errorf("%s fails%s: %s", e.field, e.placeOf(err), e.withoutContents(err))
 	}
@@ -89,9 +102,9 @@ func (e *Expression) withoutContents(failure error) string {
 	what, detail, _ := strings.Cut(failure.Error(), ": ")
 	switch {
 	case what == "no such key" && e.writes(detail):
-		return fmt.Sprintf("the object has no %q there; test for it with has() or `in`", detail)
+		return fmt.Sprintf("the %s has no %q there; test for it with has() or `in`", e.input.noun, detail)
 	case what == "no such key":
-		return "the object has no such key"
+		return "the " + e.input.noun + " has no such key"
 	case what == "no such overload":
 		return "a value is not of the type that is needed"
 	case what == "index out of bounds" || what == "division by zero" || what == "modulus by zero":

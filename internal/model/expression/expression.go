@@ -2,6 +2,7 @@
 //
 // An expression sees one variable, object, which is the object's JSON, as in an admission policy. It has Kubernetes'
 // libraries and no clock, so its result changes only when the object does. No error of this package quotes the object.
+// An expression in the tokens file is the same, but for its variable, which is claims.
 package expression
 
 import (
@@ -40,21 +41,22 @@ const (
 	Boolean Result = iota
 	// Time is a timestamp, or a string in RFC 3339, which is how objects hold their times.
 	Time
+	String
 )
 
 func (r Result) accepts(given *cel.Type) bool {
 	accepted := []*cel.Type{cel.DynType, cel.BoolType}
-	if r == Time {
+	switch r {
+	case Time:
 		accepted = []*cel.Type{cel.DynType, cel.TimestampType, cel.StringType}
+	case String:
+		accepted = []*cel.Type{cel.DynType, cel.StringType}
 	}
 	return slices.ContainsFunc(accepted, given.IsExactType)
 }
 
 func (r Result) String() string {
-	if r == Time {
-		return "a time"
-	}
-	return "a boolean"
+	return [...]string{Boolean: "a boolean", Time: "a time", String: "a string"}[r]
 }
 
 // Expression is a compiled expression. It is safe for concurrent use.
@@ -68,6 +70,19 @@ type source struct {
 	// field is where the rule has the expression, such as spec.when.
 	field, text string
 	result      Result
+	input       *input
+}
+
+// input is what an expression is about.
+type input struct {
+	// variable is its name in an expression, and noun that in a message.
+	variable, noun string
+	env            func() (*cel.Env, error)
+}
+
+func newInput(variable, noun string) *input {
+	env := sync.OnceValues(func() (*cel.Env, error) { return baseEnv().Extend(cel.Variable(variable, cel.DynType)) })
+	return &input{variable: variable, noun: noun, env: env}
 }
 
 // baseEnv has the libraries of one release of Kubernetes, so that an upgrade of a dependency changes no rule's meaning.
@@ -75,17 +90,25 @@ var baseEnv = sync.OnceValue(func() *cel.Env {
 	return environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv()
 })
 
-var untypedEnv = sync.OnceValues(func() (*cel.Env, error) { return baseEnv().Extend(cel.Variable(variable, cel.DynType)) })
+var objectInput, claimsInput = newInput(variable, "object"), newInput("claims", "token")
 
 var compiled = lru.New(cachedExpressions)
 
 // Compile compiles the expression in a field of a rule, for objects of any kind. Its error says where the mistake is.
 func Compile(field, text string, result Result) (*Expression, error) {
-	from := source{field: field, text: text, result: result}
+	return compile(source{field: field, text: text, result: result, input: objectInput})
+}
+
+// CompileForClaims is Compile for an expression about the claims of a token. It is evaluated on them as an unstructured object.
+func CompileForClaims(field, text string, result Result) (*Expression, error) {
+	return compile(source{field: field, text: text, result: result, input: claimsInput})
+}
+
+func compile(from source) (*Expression, error) {
 	if cached, isCached := compiled.Get(from); isCached {
 		return cached.(*Expression), nil
 	}
-	env, err := untypedEnv()
+	env, err := from.input.env()
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +156,7 @@ func (s source) check(env *cel.Env) (*cel.Ast, error) {
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message := strings.TrimSuffix(first.Message, " (in container '')")
-		if message == "undeclared reference to 'now'" {
+		if message == "undeclared reference to 'now'" && s.input == objectInput {
 			message += "; an expression has no clock, so use spec.since and spec.for"
 		}
 		return nil, fmt.Errorf("at %d:%d: %.300s", max(first.Location.Line(), 1), first.Location.Column()+1, message)

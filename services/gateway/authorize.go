@@ -135,7 +135,7 @@ func (authorizer) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 func (a authorizer) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		token := callerOf(ctx).token
-		revoked := func() bool { return token != tokens.Anyone && !a.inForce().Has(token) }
+		revoked := func() bool { return a.isRevoked(ctx) }
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		go func() {

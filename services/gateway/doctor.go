@@ -20,7 +20,7 @@ import (
 // through the bus.
 func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorResponse, error) {
 	condition, err := a.inspect(ctx, true)
-	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(condition, err)}
+	response := &pb.DoctorResponse{Findings: append(doctor.JudgeBus(condition, err), a.checkTokens(ctx)...)}
 	if err != nil || !isReadable(condition) || condition.Unwritable != nil {
 		return response, nil
 	}

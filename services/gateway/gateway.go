@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -25,6 +24,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/webhook"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/support/coalesce"
+	"github.com/sexton-dev/sexton/internal/support/livefile"
 	"github.com/sexton-dev/sexton/internal/tokens"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
@@ -48,10 +48,8 @@ type Gateway struct {
 	Engine *Engine
 	Log    *slog.Logger
 
-	root     *tokens.Token
-	fromFile atomic.Pointer[tokens.Set]
-	// tokensText is the text in force, and tokensSeen that of the last read.
-	tokensText, tokensSeen []byte
+	root       *tokens.Token
+	tokensFile *livefile.File[tokens.File]
 	// logLimit paces the log lines about requests that caused nothing, which anyone can send.
 	logLimit *rate.Limiter
 	limits   *limits
@@ -102,7 +100,7 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes := http.NewServeMux()
 	g.routePushes(routes)
 	g.routeAPI(routes)
-	return g.withWriteDeadlines(g.guard(routes))
+	return g.withWriteDeadlines(g.withSignIn(g.guard(routes)))
 }
 
 // routePushes adds the routes that take pushes: Sexton's own two, and one for each sender of webhooks.
@@ -135,7 +133,7 @@ func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
 }
 
-func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status int, body Body) {
+func reply[Body replyBody](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if status == http.StatusUnauthorized {

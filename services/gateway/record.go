@@ -55,7 +55,7 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 	if push == nil || len(clusters) == 0 {
 		return nil, notFound("push %.100q is not among the recent pushes of %.300q", request.GetPushId(), request.GetImage())
 	}
-	if !a.limits.allow(by.actor, 1) {
+	if !a.limits.allow(callerOf(ctx).rateKey(), 1) {
 		return nil, connect.NewError(connect.CodeResourceExhausted, errTooFast)
 	}
 	did := "announced " + push.GetImage()

@@ -35,6 +35,7 @@ func (a api) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusR
 		!slices.ContainsFunc(status.GetServices(), isPlanner)
 	status.Troubles = append(doctor.JudgeStorage(a.inspect(ctx, tryWrite)), status.GetTroubles()...)
 	status.Troubles = append(status.Troubles, doctor.JudgeInstances(status.GetServices(), status.GetTroubles())...)
+	status.Troubles = append(status.Troubles, a.tokenTroubles(ctx)...)
 	return status, nil
 }
 

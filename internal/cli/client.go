@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,23 +18,32 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/version"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
 
+const defaultServer = "http://127.0.0.1:7398"
+
 // callTimeout bounds a command that does not wait or follow.
 const callTimeout = 30 * time.Second
 
-var errBadToken = errors.New("the token is missing or wrong; set SEXTON_TOKEN or pass --token")
+// maxAnswer bounds an answer that is read whole.
+const maxAnswer = 1 << 20
+
+// badToken is what the gateway says of a token that it does not know.
+const badToken = "the token is missing or wrong"
 
 // client holds the flags of every command that talks to the gateway.
 type client struct {
 	server, token, cluster string
+	tokenFile, audience    string
 	caFile                 string
 	output                 format
 
-	http *http.Client
-	api  api
+	http   *http.Client
+	bearer tokenSource
+	api    api
 	*printer
 }
 
@@ -46,7 +58,7 @@ type api struct {
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
 	c := &client{}
 	flags := cmd.Flags()
-	c.gatewayVars(flags, "http://127.0.0.1:7398", "the gateway's URL")
+	c.gatewayVars(flags, defaultServer, "the gateway's URL")
 	flags.StringVar(&c.cluster, "cluster", "", "only this cluster")
 	outputVar(flags, &c.output)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -61,13 +73,28 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 
 // gatewayVars defines the flags that say how to reach the gateway.
 func (c *client) gatewayVars(flags *pflag.FlagSet, server, usage string) {
-	flags.StringVar(&c.server, "server", server, usage)
+	c.serverVars(flags, server, usage)
 	SecretVar(flags, &c.token, "token", "the API token; prefer SEXTON_TOKEN, which other users cannot see")
+	flags.StringVar(&c.tokenFile, "token-file", "", "a file with the token, which is read for each call; it goes before --token")
+	flags.StringVar(&c.audience, "audience", "sexton", "the audience of the token that is fetched in GitHub Actions, if none is given")
+}
+
+// serverVars is gatewayVars without the flags for a token.
+func (c *client) serverVars(flags *pflag.FlagSet, server, usage string) {
+	flags.StringVar(&c.server, "server", server, usage)
 	flags.StringVar(&c.caFile, "server-ca", "", "a file of the CA certificates to trust for the gateway (default: the system's)")
 }
 
 // open checks the flags of gatewayVars, and makes the API's client. It contacts nothing.
 func (c *client) open() error {
+	if err := c.openServer(); err != nil {
+		return err
+	}
+	return c.chooseToken()
+}
+
+// openServer is open for the flags of serverVars.
+func (c *client) openServer() error {
 	if !strings.Contains(c.server, "://") {
 		c.server = "http://" + c.server
 	}
@@ -105,13 +132,53 @@ func httpClient(caFile string) (*http.Client, error) {
 	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
 }
 
+// withoutRedirects returns a client for what only the server that is asked may see.
+func withoutRedirects(client *http.Client) *http.Client {
+	return &http.Client{
+		Transport:     client.Transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
 // Do implements connect.HTTPClient.
 func (c *client) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("User-Agent", "sexton/"+version.String())
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
+	token, err := c.bearer(request.Context())
+	if err != nil {
+		return nil, err
 	}
-	return c.http.Do(request)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if refusal := refusalIn(response); refusal != nil {
+		return nil, refusal
+	}
+	return response, nil
+}
+
+// refusalIn returns the error of a gateway that has refused a request before any method saw it, and closes that response.
+// Connect would keep only its status. Any other response is left as it was.
+func refusalIn(response *http.Response) error {
+	code, isRefusal := map[int]connect.Code{
+		http.StatusUnauthorized:       connect.CodeUnauthenticated,
+		http.StatusForbidden:          connect.CodePermissionDenied,
+		http.StatusServiceUnavailable: connect.CodeUnavailable,
+	}[response.StatusCode]
+	if !isRefusal {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // What is cut short is no JSON, and its status is enough.
+	_ = response.Body.Close()
+	var problem pushes.Problem
+	if json.Unmarshal(body, &problem) == nil && problem.Error != "" {
+		return connect.NewWireError(code, errors.New(problem.Error))
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
 }
 
 // explain puts the error of a call in a user's terms.
@@ -123,8 +190,8 @@ func (c *client) explain(err error) error {
 	switch {
 	case !ok:
 		return err
-	case failure.Code() == connect.CodeUnauthenticated:
-		return errBadToken
+	case failure.Code() == connect.CodeUnauthenticated && !strings.Contains(failure.Message(), "token"), failure.Message() == badToken:
+		return errors.New(badToken + "; set SEXTON_TOKEN, pass --token-file, or run `sexton login`")
 	case failure.Code() == connect.CodeUnavailable && !connect.IsWireError(failure):
 		return fmt.Errorf("cannot reach Sexton at %s: %s", c.server, failure.Message())
 	case failure.Code() == connect.CodeUnimplemented:
@@ -149,6 +216,9 @@ func each[T any](stream *connect.ServerStreamForClient[T], err error, visit func
 	code := connect.CodeOf(stream.Err())
 	gaveUp := code == connect.CodeCanceled || code == connect.CodeDeadlineExceeded
 	connectionFailed := stream.Err() != nil && !connect.IsWireError(stream.Err()) && !gaveUp
+	if begun && code == connect.CodeUnauthenticated {
+		return errors.Join(errors.New("the token has expired, or has been changed or taken away"), stream.Close())
+	}
 	if begun && connectionFailed {
 		_ = stream.Close() // The stream has broken already, and that is the error to report.
 		return fmt.Errorf("the answer broke off (%s): the connection was lost, or the gateway dropped this client for not reading",

@@ -41,6 +41,7 @@ func notifyCommand() *cobra.Command {
 		Short: "Announce that images were pushed",
 		Long: "Announce that images were pushed.\n\n" +
 			"With --wait it exits 0 only if at least one workload matched and all of them are ready on that image.\n" +
+			"In GitHub Actions it needs no token, if the job has the permission id-token: write and the gateway a grant for it.\n" +
 			"A trace in the TRACEPARENT variable becomes the parent of everything that follows.",
 		Example: "  sexton notify registry.example.com/shop/web:dev --digest sha256:… --wait",
 		Args:    cobra.MinimumNArgs(1),
@@ -191,21 +192,22 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 	}
 	response, err := n.Do(request)
 	if err != nil {
-		return accepted, true, err
+		code := connect.CodeOf(err)
+		return accepted, code != connect.CodeUnauthenticated && code != connect.CodePermissionDenied, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	var answer struct {
 		pushes.Response
 		pushes.Problem
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) // A proxy's error page is no JSON, and its status is enough.
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) // A proxy's error page is no JSON, and its status is enough.
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && len(answer.Accepted) == 1:
 		return answer.Accepted[0], false, nil
 	case status == http.StatusBadRequest && answer.Field != "":
 		return accepted, false, Usagef("%s", answer.Error)
 	case status == http.StatusUnauthorized:
-		return accepted, false, errBadToken
+		return accepted, false, connect.NewError(connect.CodeUnauthenticated, errors.New(badToken))
 	default:
 		retry = status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
 		problem := cmp.Or(answer.Error, n.server+" answered "+response.Status+", which is not how Sexton's gateway takes a push")

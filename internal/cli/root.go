@@ -53,7 +53,7 @@ func Main(services ...*cobra.Command) int {
 		scanCommand(), notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(),
 		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(),
 		unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand(),
-		resumeCommand(), backupCommand(), restoreCommand(), admissionCommand(), waitCommand(),
+		resumeCommand(), backupCommand(), restoreCommand(), admissionCommand(), waitCommand(), loginCommand(), logoutCommand(),
 	)
 
 	cmd, err := root.ExecuteContextC(ctx)

@@ -2,13 +2,17 @@
 
 export const session = {
   token: sessionStorage.getItem("token") ?? "",
+  // renewal is set after a sign-in through an issuer. It has the issuer, and any refresh token.
+  renewal: JSON.parse(sessionStorage.getItem("renewal")),
   // me is the answer to Whoami, and cluster the one that is chosen, or "" for all.
   me: null,
   cluster: "",
 };
 
-export function setToken(token) {
+export function setToken(token, renewal = null) {
   session.token = token;
+  session.renewal = renewal;
+  sessionStorage.setItem("renewal", JSON.stringify(renewal));
   sessionStorage.setItem("token", token);
 }
 
@@ -21,16 +25,42 @@ export class Refusal extends Error {
   }
 }
 
-async function post(method, type, body) {
-  const headers = { "Content-Type": type };
-  if (session.token) headers.Authorization = `Bearer ${session.token}`;
-  const service = method === "LiftPause" ? "OperatorService" : "SextonService";
-  const response = await fetch(`../sexton.v1.${service}/${method}`, { method: "POST", headers, body, credentials: "omit" });
+async function send(path, request) {
+  const response = await fetch(`../${path}`, { ...request, credentials: "omit" });
   if (!response.ok) {
     const problem = await response.json().catch(() => ({}));
     throw new Refusal(response.status, problem.message ?? problem.error ?? response.statusText);
   }
   return response;
+}
+
+export async function callSignIn(step, request) {
+  const posting = request && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request) };
+  return (await send(`signin/${step}`, posting)).json();
+}
+
+let renewing;
+
+// renew replaces a token that has been refused. Calls share one renewal, since an issuer may take a refresh token only once.
+async function renew(refused) {
+  if (session.token !== refused) return;
+  renewing ??= callSignIn("refresh", session.renewal).finally(() => (renewing = null));
+  const { token, refreshToken } = await renewing;
+  if (session.token === refused) setToken(token, { ...session.renewal, refreshToken });
+}
+
+async function post(method, type, body, mayRenew = true) {
+  const token = session.token;
+  const headers = { "Content-Type": type };
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const service = method === "LiftPause" ? "OperatorService" : "SextonService";
+  try {
+    return await send(`sexton.v1.${service}/${method}`, { method: "POST", headers, body });
+  } catch (error) {
+    if (error.status !== 401 || !mayRenew || !session.renewal?.refreshToken) throw error;
+    await renew(token);
+    return post(method, type, body, false);
+  }
 }
 
 export async function call(method, request = {}) {

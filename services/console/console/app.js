@@ -9,11 +9,13 @@ import { overview } from "./pages/overview.js";
 import { pushes } from "./pages/pushes.js";
 import { rules } from "./pages/rules.js";
 import { why } from "./pages/why.js";
+import { comeBack, leaveFor, listIssuers } from "./signin.js";
 
 // A page takes the address's parameters. It returns what stays as it is, and a function that fetches the rest.
 const pages = { overview, pushes, ledger, rules, attention, why };
 const tabs = { overview: "Overview", pushes: "Pushes", ledger: "Ledger", rules: "Rules", attention: "Needs you" };
 const refreshEvery = 1500;
+const ended = "Your sign-in has ended.";
 
 const part = (selector) => document.querySelector(selector);
 const knownClusters = new Set();
@@ -108,7 +110,7 @@ async function refresh(page = current) {
     }
   } catch (error) {
     if (page !== current) return;
-    if (error.status === 401) return askForToken("That token is no longer valid.");
+    if (error.status === 401) return askForToken(session.renewal ? ended : "That token is no longer valid.");
     show(part("#trouble"), `This page is not up to date: ${error.message}. Trying again.`);
   }
   clearTimeout(page.timer);
@@ -126,16 +128,29 @@ function open() {
   refresh();
 }
 
+const failedToSignIn = (error) => askForToken(`Signing in failed: ${error.message}.`);
+
+async function offerIssuers(place) {
+  const issuers = await listIssuers().catch(() => []);
+  const button = (issuer) =>
+    h("button", { class: "primary", onclick: () => leaveFor(issuer).catch(failedToSignIn) }, `Sign in with ${issuer.split("://")[1]}`);
+  show(place, issuers.map(button));
+}
+
 function askForToken(problem) {
+  setToken("");
   session.me = null;
   current = null;
   for (const selector of ["nav", "#controls", "#pauses", "#trouble"]) show(part(selector));
   const input = h("input", { name: "token", type: "password", required: "", autocomplete: "off" });
+  const issuers = h("div", { class: "issuers" });
+  offerIssuers(issuers);
   part("main").replaceChildren(
     h(
       "div",
       { class: "card sign-in" },
       h("h1", {}, "Sign in"),
+      issuers,
       h(
         "form",
         {
@@ -151,27 +166,24 @@ function askForToken(problem) {
       h(
         "p",
         { class: "faint" },
-        "Use ",
+        "A token is ",
         code("SEXTON_TOKEN"),
-        ", or a token with the scope read or admin. It is kept until you close this tab.",
+        ", or one with the scope read or admin. You stay signed in until you close this tab.",
       ),
     ),
   );
   input.focus();
 }
 
-async function signIn(token) {
-  setToken(token);
+async function signIn(token, renewal) {
+  setToken(token, renewal);
   try {
     session.me = await call("Whoami");
   } catch (error) {
-    setToken("");
-    return askForToken(error.status === 401 ? token && "That token is not known." : error.message);
+    const refused = renewal ? ended : "That token is not known.";
+    return askForToken(error.status === 401 ? token && refused : error.message);
   }
-  if (session.me.scope === "push") {
-    setToken("");
-    return askForToken("That token may only announce pushes.");
-  }
+  if (session.me.scope === "push") return askForToken(`${renewal ? "You" : "That token"} may only announce pushes.`);
   session.cluster = session.me.clusters?.[0] ?? "";
   open();
 }
@@ -179,4 +191,4 @@ async function signIn(token) {
 setTheme(localStorage.getItem("theme") ?? "");
 addEventListener("hashchange", open);
 addEventListener("changed", () => refresh());
-signIn(session.token);
+comeBack().then(() => signIn(session.token, session.renewal), failedToSignIn);

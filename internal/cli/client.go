@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -190,8 +191,8 @@ func (c *client) explain(err error) error {
 	switch {
 	case !ok:
 		return err
-	case failure.Code() == connect.CodeUnauthenticated && !strings.Contains(failure.Message(), "token"), failure.Message() == badToken:
-		return errors.New(badToken + "; set SEXTON_TOKEN, pass --token-file, or run `sexton login`")
+	case failure.Code() == connect.CodeUnauthenticated:
+		return explainToken(failure)
 	case failure.Code() == connect.CodeUnavailable && !connect.IsWireError(failure):
 		return fmt.Errorf("cannot reach Sexton at %s: %s", c.server, failure.Message())
 	case failure.Code() == connect.CodeUnimplemented:
@@ -200,6 +201,18 @@ func (c *client) explain(err error) error {
 		return Usagef("%s", failure.Message())
 	default:
 		return errors.New(failure.Message())
+	}
+}
+
+// explainToken keeps a refusal that has a cause of its own, and otherwise says where a token can come from.
+func explainToken(failure *connect.Error) error {
+	switch {
+	case connect.IsWireError(failure) && failure.Message() != "" && failure.Message() != badToken:
+		return errors.New(failure.Message())
+	case os.Getenv("GITHUB_ACTIONS") != "":
+		return errors.New(badToken + "; set SEXTON_TOKEN, or leave that out and give the job the permission id-token: write")
+	default:
+		return errors.New(badToken + "; set SEXTON_TOKEN, pass --token-file, or run `sexton login`")
 	}
 }
 

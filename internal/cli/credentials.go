@@ -131,6 +131,6 @@ func (a *actionsToken) fetch(ctx context.Context) (string, error) {
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
 		return "", failure(connect.CodeUnavailable, fmt.Sprint("it answered ", status))
 	default:
-		return "", failure(connect.CodeUnauthenticated, fmt.Sprintf("it answered %d; the job needs the permission id-token: write", status))
+		return "", failure(connect.CodeUnauthenticated, fmt.Sprint("it answered ", status))
 	}
 }

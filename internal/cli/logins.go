@@ -85,7 +85,7 @@ func (c *client) writeLogin(path, issuer string, session signin.Session) error {
 }
 
 func errSignInAgain(cause error) error {
-	return connect.NewError(connect.CodeUnauthenticated, fmt.Errorf("the token of your sign-in is of no more use: %w; run `sexton login`", cause))
+	return connect.NewWireError(connect.CodeUnauthenticated, fmt.Errorf("your sign-in has ended: %w; run `sexton login`", cause))
 }
 
 // loginToken returns the stored token, which it renews when that is due. It serves until it expires, even if it cannot be renewed.
@@ -158,6 +158,6 @@ func callSignIn[Answer signin.Issuers | signin.Attempt | signin.Session](
 	if problem.Error == badToken { // A gateway from before sign-in wants a token on every route.
 		problem.Error = ""
 	}
-	text := cmp.Or(problem.Error, fmt.Sprintf("%s answered %s; is it Sexton's gateway, and as new as this program?", c.server, response.Status))
-	return answer, connect.NewWireError(code, errors.New(text))
+	unexpected := fmt.Sprintf("%s answered %s; is it Sexton's gateway, and as new as this program?", c.server, response.Status)
+	return answer, connect.NewWireError(code, errors.New(cmp.Or(problem.Error, unexpected)))
 }

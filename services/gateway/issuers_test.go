@@ -166,7 +166,7 @@ func TestAStreamEndsWithItsTokenOrItsGrant(t *testing.T) {
 	record("1")
 	staying, leaving := follow(nil), follow(issuertest.Claims{"sub": "tess"})
 	defer func() { _ = staying.Close() }()
-	expiring := follow(issuertest.Claims{"exp": time.Now().Unix() + 4})
+	expiring := follow(issuertest.Claims{"exp": time.Now().Unix() + 6})
 	f.write(strings.Replace(f.text, "tess", "theo", 1))
 	for _, stream := range []*connect.ServerStreamForClient[pb.LogResponse]{leaving, expiring} {
 		if stream.Receive() || connect.CodeOf(stream.Err()) != connect.CodeUnauthenticated {

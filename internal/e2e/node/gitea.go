@@ -9,8 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -23,36 +21,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-const (
-	giteaHost = "localhost:3000"
-	// The user's name has a capital, which shows in Gitea's events but not in the names of images.
-	giteaUser     = "Shop"
-	giteaPassword = "not-a-secret"
-
-	giteaConfig = `
-I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
-WORK_PATH = ` + stateDir + `/gitea
-[server]
-HTTP_ADDR = 127.0.0.1
-ROOT_URL = http://` + giteaHost + `/
-DISABLE_SSH = true
-OFFLINE_MODE = true
-[database]
-DB_TYPE = sqlite3
-SQLITE_JOURNAL_MODE = WAL
-[security]
-INSTALL_LOCK = true
-[cron.update_checker]
-ENABLED = false
-[picture]
-DISABLE_GRAVATAR = true
-ENABLE_FEDERATED_AVATAR = false
-[indexer]
-ISSUE_INDEXER_TYPE = db
-[webhook]
-ALLOWED_HOST_LIST = loopback
-`
-)
+const giteaHost = "localhost:3000"
 
 // Gitea is a real Gitea with one user, whose images anyone may pull.
 type Gitea struct {
@@ -66,37 +35,18 @@ type Gitea struct {
 
 // StartGitea starts an empty Gitea. Only one can run at a time.
 func (n *Node) StartGitea(ctx context.Context) (*Gitea, error) {
-	program, err := sandbox.Gitea()
-	if err != nil {
-		return nil, err
-	}
 	dir := inState("gitea")
-	config := filepath.Join(dir, "app.ini")
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return nil, err
 	}
-	if err := os.WriteFile(config, []byte(giteaConfig), 0o644); err != nil {
-		return nil, err
-	}
-	for _, args := range [][]string{
-		{"migrate"},
-		{"admin", "user", "create", "--username", giteaUser, "--password", giteaPassword, "--email", "shop@example.com"},
-	} {
-		cmd := exec.CommandContext(ctx, program, append([]string{"--config", config}, args...)...)
-		cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH")}
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("gitea %s: %w\n%s", args[0], err, output)
-		}
-	}
-	server, err := startServer(ctx, "tcp", giteaHost, program, "--config", config, "web")
+	server, err := sandbox.StartGitea(ctx, dir, giteaHost)
 	if err != nil {
-		server.Stop()
 		return nil, err
 	}
-	prefix := giteaHost + "/" + strings.ToLower(giteaUser) + "/"
+	prefix := giteaHost + "/" + strings.ToLower(sandbox.GiteaUser) + "/"
 	return &Gitea{Process: server, Prefix: prefix, node: n, direct: &http.Transport{DisableKeepAlives: true}}, nil
 }
 
@@ -109,7 +59,7 @@ func (g *Gitea) AddWebhook(ctx context.Context, url, secret string) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.SetBasicAuth(giteaUser, giteaPassword)
+	request.SetBasicAuth(sandbox.GiteaUser, sandbox.GiteaPassword)
 	response, err := g.direct.RoundTrip(request)
 	if err != nil {
 		return err
@@ -137,6 +87,6 @@ func (g *Gitea) Push(ctx context.Context, image, build string) error {
 		return err
 	}
 	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: content, Descriptor: v1.Descriptor{Platform: config.Platform()}})
-	login := &authn.Basic{Username: giteaUser, Password: giteaPassword}
+	login := &authn.Basic{Username: sandbox.GiteaUser, Password: sandbox.GiteaPassword}
 	return remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithTransport(g.direct), remote.WithAuth(login))
 }

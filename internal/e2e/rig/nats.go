@@ -52,8 +52,8 @@ func StartNATSCluster(ctx context.Context, dir, users string) (*NATSCluster, err
 			binary:     binary,
 			dir:        filepath.Join(dir, fmt.Sprint("nats-", i)),
 			users:      users,
-			clientPort: freePort(ctx),
-			routePort:  freePort(ctx),
+			clientPort: FreePort(ctx),
+			routePort:  FreePort(ctx),
 		}
 		cluster.Nodes = append(cluster.Nodes, node)
 		routes = append(routes, fmt.Sprintf("nats://127.0.0.1:%d", node.routePort))
@@ -78,8 +78,8 @@ func (n *NATSNode) configureAndStart(ctx context.Context) error {
 	return n.Start(ctx)
 }
 
-// freePort picks a port below the range that the kernel hands out, so that no outgoing connection takes it in an outage.
-func freePort(ctx context.Context) int {
+// FreePort picks a port below the range that the kernel hands out, so that no outgoing connection takes it in an outage.
+func FreePort(ctx context.Context) int {
 	for {
 		port := 10000 + rand.IntN(10000)
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -110,6 +111,17 @@ func (p *Process) Await(ctx context.Context, check func(context.Context) error) 
 		case <-ticker.C:
 		}
 	}
+}
+
+// AwaitListening is Await for a connection to an address.
+func (p *Process) AwaitListening(ctx context.Context, network, address string) error {
+	return p.Await(ctx, func(ctx context.Context) error {
+		connection, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	})
 }
 
 // Stop kills the process and its group, and waits for it. Its state is

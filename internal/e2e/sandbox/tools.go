@@ -28,11 +28,6 @@ func DeployTool(name string) (string, error) {
 	return findTool(name, "SEXTON_DEPLOY_TOOLS", "deploy-"+helmVersion)
 }
 
-// Gitea is Tool for gitea.
-func Gitea() (string, error) {
-	return findTool("gitea", "SEXTON_GITEA_TOOLS", "gitea-"+giteaVersion)
-}
-
 func findTool(name, variable, folder string) (string, error) {
 	dir, err := toolsDir(variable, folder)
 	if err != nil {

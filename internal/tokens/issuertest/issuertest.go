@@ -37,8 +37,6 @@ type Issuer struct {
 	Name string
 	// Requests counts them all.
 	Requests atomic.Int32
-	// Life is how many seconds the token of a sign-in lasts.
-	Life atomic.Int64
 
 	mu       sync.Mutex
 	key      *ecdsa.PrivateKey
@@ -60,7 +58,6 @@ func Start(t *testing.T) *Issuer {
 func New(t *testing.T) *Issuer {
 	t.Helper()
 	i := &Issuer{codes: map[string]url.Values{}}
-	i.Life.Store(3600)
 	i.Rotate()
 	i.Server = httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
 	t.Cleanup(func() {
@@ -117,6 +114,11 @@ func (i *Issuer) Document() Claims {
 	return Claims{
 		"issuer": i.Name, "jwks_uri": i.Name + "/keys", "authorization_endpoint": i.Name + "/authorize", "token_endpoint": i.Name + "/token",
 	}
+}
+
+// RefuseGrants is a handler for Override, as of an issuer that has ended every sign-in.
+func RefuseGrants(w http.ResponseWriter, _ *http.Request) {
+	Reply(w, http.StatusBadRequest, Claims{"error": "invalid_grant"})
 }
 
 // Reply answers with JSON.
@@ -176,6 +178,6 @@ func (i *Issuer) exchange(w http.ResponseWriter, r *http.Request) {
 		Reply(w, http.StatusBadRequest, Claims{"error": "invalid_grant", "error_description": "nobody has " + code})
 		return
 	}
-	token := i.Token(Claims{"aud": ClientID, "nonce": attempt.Get("nonce"), "exp": time.Now().Unix() + i.Life.Load()})
+	token := i.Token(Claims{"aud": ClientID, "nonce": attempt.Get("nonce")})
 	Reply(w, http.StatusOK, Claims{"access_token": "for-the-issuer", "id_token": token, "refresh_token": i.remember(attempt)})
 }

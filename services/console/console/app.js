@@ -79,7 +79,7 @@ function showFrame(status) {
       setTheme,
     ),
     session.me.name && [
-      faint(`${session.me.name} (${session.me.scope})`),
+      faint(`${session.me.name} (${[session.me.scope, session.me.namespaces?.join(", ")].filter(Boolean).join(" in ")})`),
       h("button", { "data-key": "out", onclick: () => signIn("") }, "Sign out"),
     ],
   );

@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -119,13 +118,7 @@ func startServer(ctx context.Context, network, address, program string, args ...
 	if err != nil {
 		return nil, err
 	}
-	return server, server.Await(ctx, func(ctx context.Context) error {
-		connection, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
-	})
+	return server, server.AwaitListening(ctx, network, address)
 }
 
 // startServices makes Services reachable by name from pods, and by address from the tests too.

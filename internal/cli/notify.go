@@ -200,7 +200,7 @@ func (n *notifier) post(ctx context.Context, push pushes.Request) (accepted push
 		pushes.Response
 		pushes.Problem
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) // A proxy's error page is no JSON, and its status is enough.
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) // For a proxy's error page, the status is enough.
 	switch status := response.StatusCode; {
 	case status == http.StatusOK && len(answer.Accepted) == 1:
 		return answer.Accepted[0], false, nil

@@ -109,7 +109,7 @@ func TestAWaitOutlastsItsFirstToken(t *testing.T) {
 	}))
 	defer actions.Close()
 	job := func(secret string) []string {
-		return []string{"ACTIONS_ID_TOKEN_REQUEST_URL=" + actions.URL + "/token?api-version=2.0", "ACTIONS_ID_TOKEN_REQUEST_TOKEN=" + secret}
+		return []string{"ACTIONS_ID_TOKEN_REQUEST_URL=" + actions.URL + "/?api-version=2.0", "ACTIONS_ID_TOKEN_REQUEST_TOKEN=" + secret}
 	}
 	const audience = "https://sexton.example.com"
 	s.runWithIssuers(fmt.Sprintf(`{url: %q, audience: %q, grants: [{when: "claims.repository == 'shop/web'", scope: push}]}`,

@@ -119,7 +119,8 @@ func shapeOf(complaint string) string {
 	case strings.HasSuffix(complaint, "tokens.entry"):
 		return "it must be a list under `tokens:`, each with one name, token and scope, " + lists
 	case strings.HasSuffix(complaint, "tokens.issuerEntry"):
-		return "it must be a list under `issuers:`, each with one url, audience and grants, and at most caFile, tokenFile, clientId and actor"
+		return "it must be a list under `issuers:`, each with one url, audience and grants, " +
+			"and at most caFile, tokenFile, clientId and actor"
 	case strings.HasSuffix(complaint, "tokens.grantEntry"):
 		return "it must be a list under `grants:`, each with one when and scope, perhaps a name, " + lists
 	default:
@@ -163,7 +164,8 @@ func (r rights) giveTo(token *Token) (err error) {
 	token.Clusters = slices.Compact(slices.Sorted(slices.Values(clusters)))
 	if token.images, err = imagename.CompileGlobs(images); err != nil {
 		// The error is not passed on, since it quotes the item, which may be a misplaced secret.
-		return fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*", r.Images.Line)
+		return fmt.Errorf("line %d: each of images must be a glob on the full name, with no scheme, such as docker.io/acme/*",
+			r.Images.Line)
 	}
 	token.Namespaces, err = namespacesIn(r.Namespaces)
 	return err

@@ -2,6 +2,8 @@ package tokens_test
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -95,7 +97,7 @@ func TestIssuersAreReadAsUsersSaveThem(t *testing.T) {
 }
 
 func TestAMistakeInAnIssuerIsNamed(t *testing.T) {
-	grants := issuers[strings.Index(issuers, "    grants"):]
+	_, grants, _ := strings.Cut(issuers, "claims.sub\n")
 	for _, c := range []struct{ old, new, want string }{
 		{"https://id", "http://id", "https://"},
 		{"https://id", "id", "https://"},
@@ -117,6 +119,19 @@ func TestAMistakeInAnIssuerIsNamed(t *testing.T) {
 		_, err := tokens.Parse([]byte(strings.Replace(issuers, c.old, c.new, 1)))
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", c.new, err, c.want)
+		}
+	}
+}
+
+func TestTheManualsIssuersAreValid(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/signin.md")
+	examples := regexp.MustCompile("(?ms)^issuers:.*?^```").FindAllString(string(manual), -1)
+	if err != nil || len(examples) == 0 {
+		t.Fatal("there are no examples", err)
+	}
+	for _, example := range examples {
+		if _, err := tokens.Parse([]byte(strings.TrimSuffix(example, "```"))); err != nil {
+			t.Errorf("%s: %v", example, err)
 		}
 	}
 }

@@ -137,7 +137,7 @@ func TestTheFirstGrantThatHoldsCounts(t *testing.T) {
 	}
 	token := tr.Token(claims{"repository": "shop/web", "runner": 7})
 	identity, err := tr.file.Identify(t.Context(), token)
-	if err != nil || identity.Token.NeedImage("r.example.com/shop/web:1") != nil || identity.Token.NeedImage("r.example.com/bank:1") == nil {
+	if err != nil || identity.Token.NeedImage("r.example.com/shop/web") != nil || identity.Token.NeedImage("r.example.com/bank") == nil {
 		t.Errorf("the grant's images do not count: %v", err)
 	}
 	if printed := fmt.Sprintf("%+v %#v", *identity, *identity); strings.Contains(printed, token) {
@@ -304,7 +304,8 @@ func TestAnIssuerIsReachedOnlySafely(t *testing.T) {
 func TestATokenIsRenewedHalfwayEvenByASlowClock(t *testing.T) {
 	issued := time.Now().Truncate(time.Second)
 	token := issuertest.Start(t).Token(claims{"iat": issued.Unix(), "exp": issued.Unix() + 300})
-	for off, want := range map[time.Duration]time.Duration{0: 150 * time.Second, -time.Hour: 150 * time.Second, 4 * time.Minute: 30 * time.Second} {
+	const half = 150 * time.Second
+	for off, want := range map[time.Duration]time.Duration{0: half, -time.Hour: half, 4 * time.Minute: 30 * time.Second} {
 		if now := issued.Add(off); RenewalOf(token, now).Sub(now) != want {
 			t.Errorf("at %s: after %s", off, RenewalOf(token, now).Sub(now))
 		}

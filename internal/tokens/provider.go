@@ -135,7 +135,7 @@ func (p *provider) begin(ctx context.Context) <-chan struct{} {
 		if err == nil {
 			p.known = knowledge{discovery: found, keys: keys, fetched: p.now()}
 		} else {
-			p.known.err = fmt.Errorf("%.400s", err) // Some of its text may be the issuer's.
+			p.known.err = fmt.Errorf("%.400s", err.Error()) // Some of its text may be the issuer's.
 		}
 		close(p.fetching)
 		p.fetching = nil

@@ -109,7 +109,7 @@ func TestEachIdentityHasARateOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestAnIssuerThatHangsAffectsNobodyElseAndIsShownToThoseWhoSeeAll(t *testing.T) {
+func TestAnIssuerThatHangsAffectsNobodyElse(t *testing.T) {
 	f := federate(t, &gateway.Gateway{})
 	f.ci.Override(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	var callers sync.WaitGroup
@@ -125,8 +125,12 @@ func TestAnIssuerThatHangsAffectsNobodyElseAndIsShownToThoseWhoSeeAll(t *testing
 		t.Error("others are refused")
 	}
 	callers.Wait()
+}
 
+func TestAFailingIssuerAndABrokenFileAreShownToThoseWhoSeeAll(t *testing.T) {
+	f := federate(t, &gateway.Gateway{})
 	f.ci.Override(http.NotFound)
+	f.announce(f.ci.Token(nil))
 	f.write("issuers: [{url: https://id.example.com}]")
 	ask := func(secret, method string) string { return f.call(secret, apiMethods()[method], "{}") }
 	f.await("the broken file", func() bool { return strings.Contains(ask("viewer-secret", "Status"), "needs an audience") })

@@ -49,7 +49,7 @@ type Issuer struct {
 func Start(t *testing.T) *Issuer {
 	t.Helper()
 	i := New(t)
-	i.Server.Start()
+	i.Start()
 	i.Name = i.URL
 	return i
 }
@@ -112,7 +112,8 @@ func (i *Issuer) Token(claims Claims) string {
 // Document returns the discovery document.
 func (i *Issuer) Document() Claims {
 	return Claims{
-		"issuer": i.Name, "jwks_uri": i.Name + "/keys", "authorization_endpoint": i.Name + "/authorize", "token_endpoint": i.Name + "/token",
+		"issuer": i.Name, "jwks_uri": i.Name + "/keys",
+		"authorization_endpoint": i.Name + "/authorize", "token_endpoint": i.Name + "/token",
 	}
 }
 

@@ -23,7 +23,7 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 		return a.doctorForTeam(ctx, request.GetCluster())
 	}
 	condition, err := a.inspect(ctx, true)
-	response := &pb.DoctorResponse{Findings: doctor.JudgeBus(condition, err)}
+	response := &pb.DoctorResponse{Findings: append(doctor.JudgeBus(condition, err), a.checkTokens(ctx)...)}
 	if err != nil || !isReadable(condition) || condition.Unwritable != nil {
 		return response, nil
 	}

@@ -1707,8 +1707,10 @@ type Push struct {
 	Rollback *Rollback `protobuf:"bytes,23,opt,name=rollback,proto3" json:"rollback,omitempty"`
 	// Names and globs. If set, the push is for just those namespaces, since its token is.
 	OnlyNamespaces []string `protobuf:"bytes,24,rep,name=only_namespaces,json=onlyNamespaces,proto3" json:"only_namespaces,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Of such a push, and of a tag's repeats: when the last push in the tag's common record had been received as it came.
+	After         *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Push) Reset() {
@@ -1909,6 +1911,13 @@ func (x *Push) GetOnlyNamespaces() []string {
 	return nil
 }
 
+func (x *Push) GetAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
 // Comparison says whether a digest that a pod reports names the same image as a pushed one.
 type Comparison struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1989,10 +1998,11 @@ func (x *Comparison) GetProblem() string {
 	return ""
 }
 
-// Tag is the state of one image tag. What a namespace's pull secrets have found out is in a further record of its own.
+// Tag is the state of one image tag. What a namespace's pull secrets have found out is in a further record of its own,
+// and so is what has been announced for some namespaces only.
 type Tag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The fully qualified tag. In a namespace's record, " in CLUSTER/NAMESPACE" follows.
+	// The fully qualified tag. In a namespace's record, " in CLUSTER/NAMESPACE" follows, and in a team's " in /NAMESPACE,...".
 	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// Recent pushes, oldest first. A cluster's current push is the last that covers it.
 	Pushes []*Push `protobuf:"bytes,2,rep,name=pushes,proto3" json:"pushes,omitempty"`
@@ -2008,7 +2018,11 @@ type Tag struct {
 	TookLate *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=took_late,json=tookLate,proto3" json:"took_late,omitempty"`
 	// In the record of a repository's list of tags, whose image is REPOSITORY:*: what the last list that was read holds. Such a
 	// record has no pushes, and its look-up has only a time and any problem.
-	Selections    []*Selection `protobuf:"bytes,9,rep,name=selections,proto3" json:"selections,omitempty"`
+	Selections []*Selection `protobuf:"bytes,9,rep,name=selections,proto3" json:"selections,omitempty"`
+	// The last deliveries that repeated a push, with its id. One is news to a namespace that has had another push since.
+	Repeats []*Push `protobuf:"bytes,10,rep,name=repeats,proto3" json:"repeats,omitempty"`
+	// In a namespace's record: as took_push, for the teams' records and for repeats.
+	Took          map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=took,proto3" json:"took,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2102,6 +2116,20 @@ func (x *Tag) GetTookLate() *timestamppb.Timestamp {
 func (x *Tag) GetSelections() []*Selection {
 	if x != nil {
 		return x.Selections
+	}
+	return nil
+}
+
+func (x *Tag) GetRepeats() []*Push {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
+func (x *Tag) GetTook() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Took
 	}
 	return nil
 }
@@ -2371,7 +2399,9 @@ type Pause struct {
 	// a pause of everything, and its note says what is lost.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Names and globs, sorted. Empty means all, and what is in none.
-	Namespaces    []string `protobuf:"bytes,7,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	Namespaces []string `protobuf:"bytes,7,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// Of a pause for namespaces: a hash of the clusters and namespaces of its token, whose room it takes. No part of the scope.
+	Team          string `protobuf:"bytes,8,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2453,6 +2483,13 @@ func (x *Pause) GetNamespaces() []string {
 		return x.Namespaces
 	}
 	return nil
+}
+
+func (x *Pause) GetTeam() string {
+	if x != nil {
+		return x.Team
+	}
+	return ""
 }
 
 // Term marks the start of a planner's or watcher's time in charge, and fences off its predecessors.
@@ -2715,7 +2752,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06listed\x18\r \x01(\x03R\x06listed\x1a9\n" +
 	"\vFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe7\x06\n" +
 	"\x04Push\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x16\n" +
@@ -2743,7 +2780,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\tnamespace\x18\x15 \x01(\tR\tnamespace\x12#\n" +
 	"\x04move\x18\x16 \x01(\v2\x0f.sexton.v1.MoveR\x04move\x12/\n" +
 	"\brollback\x18\x17 \x01(\v2\x13.sexton.v1.RollbackR\brollback\x12'\n" +
-	"\x0fonly_namespaces\x18\x18 \x03(\tR\x0eonlyNamespaces\"\xa9\x02\n" +
+	"\x0fonly_namespaces\x18\x18 \x03(\tR\x0eonlyNamespaces\x120\n" +
+	"\x05after\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\"\xa9\x02\n" +
 	"\n" +
 	"Comparison\x12\x16\n" +
 	"\x06pushed\x18\x01 \x01(\tR\x06pushed\x12\x1a\n" +
@@ -2755,7 +2793,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRESULT_SAME\x10\x01\x12\x16\n" +
 	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
-	"\x10RESULT_DIFFERENT\x10\x03\"\xab\x03\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\xd9\x04\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
@@ -2769,7 +2807,13 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\ttook_late\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\btookLate\x124\n" +
 	"\n" +
 	"selections\x18\t \x03(\v2\x14.sexton.v1.SelectionR\n" +
-	"selections\"\xd2\x01\n" +
+	"selections\x12)\n" +
+	"\arepeats\x18\n" +
+	" \x03(\v2\x0f.sexton.v1.PushR\arepeats\x12,\n" +
+	"\x04took\x18\v \x03(\v2\x18.sexton.v1.Tag.TookEntryR\x04took\x1aS\n" +
+	"\tTookEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\xd2\x01\n" +
 	"\x06LookUp\x120\n" +
 	"\x05after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2785,7 +2829,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\apush_id\x18\x02 \x01(\tR\x06pushId\"`\n" +
 	"\bControls\x12(\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x10.sexton.v1.PauseR\x06pauses\x12*\n" +
-	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\xc7\x01\n" +
+	"\aresumes\x18\x02 \x03(\v2\x10.sexton.v1.PauseR\aresumes\"\xdb\x01\n" +
 	"\x05Pause\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
@@ -2795,7 +2839,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\a \x03(\tR\n" +
-	"namespaces\"k\n" +
+	"namespaces\x12\x12\n" +
+	"\x04team\x18\b \x01(\tR\x04team\"k\n" +
 	"\x04Term\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -2815,7 +2860,7 @@ func file_sexton_v1_facts_proto_rawDescGZIP() []byte {
 }
 
 var file_sexton_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_sexton_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_sexton_v1_facts_proto_goTypes = []any{
 	(Comparison_Result)(0),        // 0: sexton.v1.Comparison.Result
 	(*Ref)(nil),                   // 1: sexton.v1.Ref
@@ -2847,83 +2892,88 @@ var file_sexton_v1_facts_proto_goTypes = []any{
 	nil,                           // 27: sexton.v1.Workload.TemplateLabelsEntry
 	nil,                           // 28: sexton.v1.Workload.TemplateAnnotationsEntry
 	nil,                           // 29: sexton.v1.KindState.FieldsEntry
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*KeyHashes)(nil),             // 31: sexton.v1.KeyHashes
-	(*SourceUses)(nil),            // 32: sexton.v1.SourceUses
-	(*ControllerStatus)(nil),      // 33: sexton.v1.ControllerStatus
-	(*Move)(nil),                  // 34: sexton.v1.Move
-	(*Rollback)(nil),              // 35: sexton.v1.Rollback
-	(*Selection)(nil),             // 36: sexton.v1.Selection
+	nil,                           // 30: sexton.v1.Tag.TookEntry
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*KeyHashes)(nil),             // 32: sexton.v1.KeyHashes
+	(*SourceUses)(nil),            // 33: sexton.v1.SourceUses
+	(*ControllerStatus)(nil),      // 34: sexton.v1.ControllerStatus
+	(*Move)(nil),                  // 35: sexton.v1.Move
+	(*Rollback)(nil),              // 36: sexton.v1.Rollback
+	(*Selection)(nil),             // 37: sexton.v1.Selection
 }
 var file_sexton_v1_facts_proto_depIdxs = []int32{
 	1,  // 0: sexton.v1.Object.ref:type_name -> sexton.v1.Ref
-	30, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
+	31, // 1: sexton.v1.Object.created:type_name -> google.protobuf.Timestamp
 	23, // 2: sexton.v1.Object.labels:type_name -> sexton.v1.Object.LabelsEntry
 	24, // 3: sexton.v1.Object.annotations:type_name -> sexton.v1.Object.AnnotationsEntry
 	1,  // 4: sexton.v1.Object.controller:type_name -> sexton.v1.Ref
-	30, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
+	31, // 5: sexton.v1.Object.opt_in_changed:type_name -> google.protobuf.Timestamp
 	6,  // 6: sexton.v1.Object.pod:type_name -> sexton.v1.Pod
 	8,  // 7: sexton.v1.Object.workload:type_name -> sexton.v1.Workload
 	9,  // 8: sexton.v1.Object.rule:type_name -> sexton.v1.Rule
 	25, // 9: sexton.v1.Object.fields:type_name -> sexton.v1.Object.FieldsEntry
-	30, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
+	31, // 10: sexton.v1.Object.deleted:type_name -> google.protobuf.Timestamp
 	3,  // 11: sexton.v1.Object.contents:type_name -> sexton.v1.Contents
-	30, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
+	31, // 12: sexton.v1.Object.ready_since:type_name -> google.protobuf.Timestamp
 	26, // 13: sexton.v1.Object.ended:type_name -> sexton.v1.Object.EndedEntry
-	30, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
-	30, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
-	31, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
+	31, // 14: sexton.v1.Contents.changed:type_name -> google.protobuf.Timestamp
+	31, // 15: sexton.v1.Contents.dated:type_name -> google.protobuf.Timestamp
+	32, // 16: sexton.v1.Contents.by_key:type_name -> sexton.v1.KeyHashes
 	1,  // 17: sexton.v1.Field.sample:type_name -> sexton.v1.Ref
-	30, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
+	31, // 18: sexton.v1.Field.time:type_name -> google.protobuf.Timestamp
 	5,  // 19: sexton.v1.Pod.containers:type_name -> sexton.v1.Container
-	30, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
-	32, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
+	31, // 20: sexton.v1.Pod.lost_readiness:type_name -> google.protobuf.Timestamp
+	33, // 21: sexton.v1.Pod.source_uses:type_name -> sexton.v1.SourceUses
 	7,  // 22: sexton.v1.Pod.pull_secrets:type_name -> sexton.v1.PullSecrets
 	5,  // 23: sexton.v1.Workload.containers:type_name -> sexton.v1.Container
 	27, // 24: sexton.v1.Workload.template_labels:type_name -> sexton.v1.Workload.TemplateLabelsEntry
 	28, // 25: sexton.v1.Workload.template_annotations:type_name -> sexton.v1.Workload.TemplateAnnotationsEntry
-	32, // 26: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
-	33, // 27: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
+	33, // 26: sexton.v1.Workload.source_uses:type_name -> sexton.v1.SourceUses
+	34, // 27: sexton.v1.Workload.status:type_name -> sexton.v1.ControllerStatus
 	7,  // 28: sexton.v1.Workload.pull_secrets:type_name -> sexton.v1.PullSecrets
-	30, // 29: sexton.v1.Workload.images_owned:type_name -> google.protobuf.Timestamp
+	31, // 29: sexton.v1.Workload.images_owned:type_name -> google.protobuf.Timestamp
 	13, // 30: sexton.v1.Cluster.kinds:type_name -> sexton.v1.KindState
 	11, // 31: sexton.v1.Cluster.admission:type_name -> sexton.v1.AdmissionPolicy
-	30, // 32: sexton.v1.AdmissionPolicy.installed:type_name -> google.protobuf.Timestamp
-	30, // 33: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
-	30, // 34: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
-	30, // 35: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
+	31, // 32: sexton.v1.AdmissionPolicy.installed:type_name -> google.protobuf.Timestamp
+	31, // 33: sexton.v1.Identity.forgotten:type_name -> google.protobuf.Timestamp
+	31, // 34: sexton.v1.Identity.rejoined:type_name -> google.protobuf.Timestamp
+	31, // 35: sexton.v1.KindState.synced:type_name -> google.protobuf.Timestamp
 	29, // 36: sexton.v1.KindState.fields:type_name -> sexton.v1.KindState.FieldsEntry
-	30, // 37: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
-	30, // 38: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
-	30, // 39: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
-	30, // 40: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
-	30, // 41: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
+	31, // 37: sexton.v1.KindState.listing_since:type_name -> google.protobuf.Timestamp
+	31, // 38: sexton.v1.Push.received:type_name -> google.protobuf.Timestamp
+	31, // 39: sexton.v1.Push.dated:type_name -> google.protobuf.Timestamp
+	31, // 40: sexton.v1.Push.taken:type_name -> google.protobuf.Timestamp
+	31, // 41: sexton.v1.Push.cluster_time:type_name -> google.protobuf.Timestamp
 	15, // 42: sexton.v1.Push.comparisons:type_name -> sexton.v1.Comparison
-	34, // 43: sexton.v1.Push.move:type_name -> sexton.v1.Move
-	35, // 44: sexton.v1.Push.rollback:type_name -> sexton.v1.Rollback
-	30, // 45: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
-	0,  // 46: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
-	14, // 47: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
-	19, // 48: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
-	17, // 49: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
-	15, // 50: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
-	14, // 51: sexton.v1.Tag.late:type_name -> sexton.v1.Push
-	30, // 52: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
-	30, // 53: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
-	36, // 54: sexton.v1.Tag.selections:type_name -> sexton.v1.Selection
-	30, // 55: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
-	30, // 56: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
-	30, // 57: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
-	21, // 58: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
-	21, // 59: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
-	30, // 60: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
-	4,  // 61: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
-	30, // 62: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	35, // 43: sexton.v1.Push.move:type_name -> sexton.v1.Move
+	36, // 44: sexton.v1.Push.rollback:type_name -> sexton.v1.Rollback
+	31, // 45: sexton.v1.Push.after:type_name -> google.protobuf.Timestamp
+	31, // 46: sexton.v1.Comparison.received:type_name -> google.protobuf.Timestamp
+	0,  // 47: sexton.v1.Comparison.result:type_name -> sexton.v1.Comparison.Result
+	14, // 48: sexton.v1.Tag.pushes:type_name -> sexton.v1.Push
+	19, // 49: sexton.v1.Tag.deliveries:type_name -> sexton.v1.Delivery
+	17, // 50: sexton.v1.Tag.look_up:type_name -> sexton.v1.LookUp
+	15, // 51: sexton.v1.Tag.comparisons:type_name -> sexton.v1.Comparison
+	14, // 52: sexton.v1.Tag.late:type_name -> sexton.v1.Push
+	31, // 53: sexton.v1.Tag.took_push:type_name -> google.protobuf.Timestamp
+	31, // 54: sexton.v1.Tag.took_late:type_name -> google.protobuf.Timestamp
+	37, // 55: sexton.v1.Tag.selections:type_name -> sexton.v1.Selection
+	14, // 56: sexton.v1.Tag.repeats:type_name -> sexton.v1.Push
+	30, // 57: sexton.v1.Tag.took:type_name -> sexton.v1.Tag.TookEntry
+	31, // 58: sexton.v1.LookUp.after:type_name -> google.protobuf.Timestamp
+	31, // 59: sexton.v1.LookUp.time:type_name -> google.protobuf.Timestamp
+	31, // 60: sexton.v1.Cursor.time:type_name -> google.protobuf.Timestamp
+	21, // 61: sexton.v1.Controls.pauses:type_name -> sexton.v1.Pause
+	21, // 62: sexton.v1.Controls.resumes:type_name -> sexton.v1.Pause
+	31, // 63: sexton.v1.Pause.time:type_name -> google.protobuf.Timestamp
+	4,  // 64: sexton.v1.Object.FieldsEntry.value:type_name -> sexton.v1.Field
+	31, // 65: sexton.v1.Object.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	31, // 66: sexton.v1.Tag.TookEntry.value:type_name -> google.protobuf.Timestamp
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_facts_proto_init() }
@@ -2945,7 +2995,7 @@ func file_sexton_v1_facts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sexton_v1_facts_proto_rawDesc), len(file_sexton_v1_facts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -53,6 +53,38 @@ func (s Set) Includes(other Set) bool {
 	return s.IsAll() || !other.IsAll() && !slices.ContainsFunc(other, func(item string) bool { return !s.Has(item) })
 }
 
+// Overlaps reports whether two sets can have a namespace in common.
+func (s Set) Overlaps(other Set) bool { return s.IsAll() || other.IsAll() || len(s.Cut(other)) > 0 }
+
+// Cut returns another set as far as it overlaps this one, with no item that names only what is outside. A set that is no
+// limit stays so.
+func (s Set) Cut(other Set) Set {
+	if s.IsAll() {
+		return other
+	}
+	var cut Set
+	for _, theirs := range other {
+		for _, own := range s {
+			if (Set{theirs}).Has(own) {
+				cut = append(cut, own)
+			} else if (Set{own}).Has(theirs) || globsOverlap(own, theirs) {
+				cut = append(cut, theirs)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(cut)))
+}
+
+// globsOverlap reports whether two items are globs that some name matches. Only their ends can rule that out, since a * in
+// each takes whatever the other has in between.
+func globsOverlap(a, b string) bool {
+	partsA, partsB := strings.Split(a, "*"), strings.Split(b, "*")
+	endA, endB := partsA[len(partsA)-1], partsB[len(partsB)-1]
+	beginAlike := strings.HasPrefix(partsA[0], partsB[0]) || strings.HasPrefix(partsB[0], partsA[0])
+	endAlike := strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA)
+	return len(partsA) > 1 && len(partsB) > 1 && beginAlike && endAlike
+}
+
 // String lists the items for a message.
 func (s Set) String() string { return strings.Join(s, ", ") }
 

@@ -51,3 +51,17 @@ func TestAnIncludedSetHasNoFurtherNamespace(t *testing.T) {
 		}
 	})
 }
+
+func TestSetsWithANameInCommonOverlap(t *testing.T) {
+	sets := rapid.SliceOfN(rapid.StringMatching(`[ab*]{1,4}`), 0, 2)
+	rapid.Check(t, func(t *rapid.T) {
+		one, other := Set(sets.Draw(t, "one")), Set(sets.Draw(t, "other"))
+		name := rapid.StringMatching(`[ab]{1,5}`).Draw(t, "name")
+		if one.Has(name) && other.Has(name) && (!one.Overlaps(other) || !one.Cut(other).Has(name)) {
+			t.Fatalf("%q and %q both have %q, which their cut %q lacks", one, other, name, one.Cut(other))
+		}
+	})
+	if (Set{"a-*", "c"}).Overlaps(Set{"b-*", "a"}) || (Set{"*-a"}).Overlaps(Set{"*-b", "a"}) {
+		t.Error("sets with nothing in common overlap")
+	}
+}

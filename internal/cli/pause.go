@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -18,6 +19,8 @@ import (
 // scopeCommand gives a command the flags of a pause, and calls run with what they say.
 func scopeCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, scope *pb.Pause, reason string) error) *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "only this rule, as NAME or KIND/NAME")
+	var named []string
+	namespacesVar(cmd.Flags(), &named, "only this namespace")
 	var reason string
 	reasonVar(cmd.Flags(), &reason)
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
@@ -29,13 +32,17 @@ func scopeCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, s
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		return run(ctx, c, &pb.Pause{Cluster: c.cluster, Rule: *rule}, reason)
+		set, err := c.checkedNamespaces(ctx, named)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, &pb.Pause{Cluster: c.cluster, Rule: *rule, Namespaces: set}, reason)
 	})
 }
 
 func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "pause", Short: "Hold all writes, or those of a rule or a cluster; pushes are still taken", Args: cobra.NoArgs,
+		Use: "pause", Short: "Hold all writes, or those of a rule, a cluster or namespaces; pushes are still taken", Args: cobra.NoArgs,
 	}
 	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
 		response, err := c.api.SetPause(ctx, &pb.SetPauseRequest{Scope: scope, Paused: true, Reason: reason})
@@ -44,7 +51,12 @@ func pauseCommand() *cobra.Command {
 		}
 		c.object(response)
 		scope.Cluster = cmp.Or(response.GetScope().GetCluster(), scope.GetCluster())
+		isNarrowed := !slices.Equal(scope.GetNamespaces(), response.GetScope().GetNamespaces())
+		scope.Namespaces = response.GetScope().GetNamespaces()
 		c.line("Paused: %s.", policy.DescribePause(scope))
+		if isNarrowed {
+			c.line("This token is only for those namespaces, so it pauses no other.")
+		}
 		if scope.GetCluster() != c.cluster {
 			c.line("This token is only for that cluster, so it pauses no other.")
 		}
@@ -59,7 +71,7 @@ func pauseCommand() *cobra.Command {
 }
 
 func resumeCommand() *cobra.Command {
-	const short = "Lift pauses: all, or those of a rule or a cluster"
+	const short = "Lift pauses: all, or those of a rule, a cluster or namespaces"
 	cmd := &cobra.Command{
 		Use: "resume", Short: short, Args: cobra.NoArgs,
 		Long: short + ".\n\nIt lists what it has lifted, and what is still paused. It exits 1 if a wider pause, or the annotation on " +
@@ -69,8 +81,9 @@ func resumeCommand() *cobra.Command {
 	exact := cmd.Flags().Bool("exact", false, "lift only the pause of just this scope, and none of those within it")
 	holdOnly := cmd.Flags().Bool("hold", false, "only end the hold that follows an old or damaged store")
 	return scopeCommand(cmd, func(ctx context.Context, c *client, scope *pb.Pause, reason string) error {
-		if *holdOnly && (*exact || scope.GetRule() != "" || cmd.Flags().Changed("cluster")) {
-			return Usagef("a hold is of everything, so --hold takes no --exact, --rule or --cluster")
+		isNarrowed := scope.GetRule() != "" || cmd.Flags().Changed("cluster") || pauses.IsForNamespaces(scope)
+		if *holdOnly && (*exact || isNarrowed) {
+			return Usagef("a hold is of everything, so --hold takes no --exact, --rule or --cluster, and no -n")
 		}
 		if *holdOnly {
 			return c.endHolds(ctx, reason)
@@ -95,6 +108,9 @@ func resumeCommand() *cobra.Command {
 func stillPaused(scope, wider *pb.Pause) error {
 	if pauses.IsHold(wider) {
 		return fmt.Errorf("%s stays held until `sexton resume --hold`", policy.DescribePause(scope))
+	}
+	if pauses.IsForNamespaces(scope) {
+		return fmt.Errorf("a wider pause still covers %s", policy.DescribePause(scope))
 	}
 	return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(wider))
 }

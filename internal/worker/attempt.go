@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -14,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -63,7 +65,11 @@ func (a Attempt) RecordWithdrawn(ctx context.Context, withdrawn *pb.Command, ver
 func (a Attempt) Interrupted(ctx context.Context) bool {
 	cluster := a.worker.Cluster.Name
 	controls, _, err := bus.Get(ctx, a.worker.Bus, &pb.Controls{})
-	if err != nil || len(policy.Pauses(controls, cluster, ledger.RuleKeys(a.Command.GetRules()))) > 0 {
+	// The gate goes by the pauses from before the attempt, so those of other namespaces do not slow it down.
+	isNew := func(pause *pb.Pause) bool {
+		return !pauses.IsForNamespaces(pause) || pauses.Find(a.Surroundings.Controls.GetPauses(), pause) == nil
+	}
+	if err != nil || slices.ContainsFunc(policy.Pauses(controls, cluster, ledger.RuleKeys(a.Command.GetRules())), isNew) {
 		return true
 	}
 	outcome, _, err := bus.Get(ctx, a.worker.Bus, &pb.Outcome{Cluster: cluster, Id: a.Command.GetId()})

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -10,7 +12,9 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -39,27 +43,45 @@ func (a api) LiftPause(ctx context.Context, request *pb.LiftPauseRequest) (*pb.L
 }
 
 // scopeFor returns the scope that a request means. A token for one cluster need not name it.
-func scopeFor(ctx context.Context, asked *pb.Pause) *pb.Pause {
-	scope := pauses.Scope(asked)
+func scopeFor(ctx context.Context, asked *pb.Pause) (scope *pb.Pause, err error) {
+	scope = pauses.Scope(asked)
+	if scope.Namespaces, err = namespaces.Parse(asked.GetNamespaces()); err != nil {
+		return nil, invalid("%w", err)
+	}
 	if own := callerOf(ctx).token.Clusters; scope.GetCluster() == "" && len(own) == 1 {
 		scope.Cluster = own[0]
 	}
-	return scope
+	return scope, nil
+}
+
+// roomOf names the room that the caller's pauses for namespaces take.
+func roomOf(ctx context.Context) string {
+	token := callerOf(ctx).token
+	return pauses.Team(token.Clusters, token.Namespaces)
 }
 
 // pause adds a pause, unless its scope has one already.
 func (a api) pause(ctx context.Context, asked *pb.Pause, by attribution) (*pb.SetPauseResponse, error) {
-	scope := scopeFor(ctx, asked)
+	scope, err := scopeFor(ctx, asked)
+	if err != nil {
+		return nil, err
+	}
 	// The scope must exist, or an operator would rely on a pause that a typo has made void.
 	if err := a.resolveScope(ctx, scope); err != nil {
 		return nil, err
 	}
-	pause := &pb.Pause{Cluster: scope.GetCluster(), Rule: scope.GetRule(), Actor: by.actor, Note: by.note, Time: by.time}
+	pause := pauses.Scope(scope)
+	pause.Actor, pause.Note, pause.Time = by.actor, by.note, by.time
+	if pauses.IsForNamespaces(pause) {
+		pause.Team = roomOf(ctx)
+	}
 	response := &pb.SetPauseResponse{Scope: scope}
+	var full error
 	if err := bus.Update(ctx, a.Bus, &pb.Controls{}, func(stored *pb.Controls) proto.Message {
 		response.Pauses = stored.GetPauses()
 		response.Earlier = pauses.Find(stored.GetPauses(), scope)
-		if response.GetEarlier() != nil {
+		full = pauses.CheckRoom(stored, pause)
+		if response.GetEarlier() != nil || full != nil {
 			return nil
 		}
 		controls := pauses.Add(stored, pause)
@@ -68,13 +90,43 @@ func (a api) pause(ctx context.Context, asked *pb.Pause, by attribution) (*pb.Se
 	}); err != nil {
 		return nil, err
 	}
+	if response.GetEarlier() == nil && full != nil {
+		return nil, refused("%s", full)
+	}
 	response.Warnings = a.noteInLeases(ctx, scope.GetCluster())
+	if !callerOf(ctx).token.Namespaces.IsAll() { // What a watcher warns of is about its whole cluster.
+		response.Warnings = nil
+	}
+	response.Warnings = append(response.Warnings, a.unmatchedNamespaces(ctx, scope)...)
 	did := "paused " + policy.DescribePause(scope)
 	if response.GetEarlier() != nil {
 		pause = response.GetEarlier()
 		did += ", which was paused already"
 	}
 	return response, unrecorded(a.record(ctx, pauses.About(by.entry(ledger.Pause, ledger.Paused, did), pause)))
+}
+
+// unmatchedNamespaces warns of each name or glob in a scope that may be a typo. It is no error, since a namespace may be
+// paused before it is made.
+func (a api) unmatchedNamespaces(ctx context.Context, scope *pb.Pause) (warnings []string) {
+	token := callerOf(ctx).token
+	unmatched := slices.DeleteFunc(slices.Clone(scope.GetNamespaces()), func(item string) bool {
+		return slices.Contains(token.Namespaces, item)
+	})
+	if len(unmatched) == 0 {
+		return nil
+	}
+	if err := bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(scope.GetCluster(), kinds.Namespace), func(fact *pb.Object) {
+		if token.NeedCluster(fact.GetCluster()) == nil {
+			unmatched = slices.DeleteFunc(unmatched, func(item string) bool { return namespaces.Set{item}.HasObject(fact.GetRef()) })
+		}
+	}); err != nil {
+		return []string{"whether its namespaces exist could not be read"}
+	}
+	for _, item := range unmatched {
+		warnings = append(warnings, "no namespace matches "+item+" at present")
+	}
+	return warnings
 }
 
 // resumption says which pauses a request is to lift.
@@ -92,7 +144,7 @@ func (r resumption) means(scope, pause *pb.Pause) bool {
 	if !pauses.Within(pause, scope) {
 		return false
 	}
-	isNarrower := pause.GetCluster() != scope.GetCluster() || scope.GetRule() == "" && pause.GetRule() != ""
+	isNarrower := !pauses.IsInSamePlace(pause, scope) || scope.GetRule() == "" && pause.GetRule() != ""
 	return !r.exact || !isNarrower
 }
 
@@ -100,7 +152,7 @@ func (r resumption) means(scope, pause *pb.Pause) bool {
 func (r resumption) choose(visible []*pb.Pause) (lifted []*pb.Pause, err error) {
 	for _, pause := range visible {
 		narrowed := r.asked.GetCluster() != r.scope.GetCluster()
-		if narrowed && pause.GetCluster() == "" && r.means(&pb.Pause{Rule: r.scope.GetRule()}, pause) {
+		if narrowed && pause.GetCluster() == "" && r.means(&pb.Pause{Rule: r.scope.GetRule(), Namespaces: r.scope.GetNamespaces()}, pause) {
 			return nil, denied(fmt.Errorf("%s is paused in all clusters, and this token is only for cluster %[2]s, so nothing was lifted; "+
 				"with --cluster %[2]s it lifts the pauses of just that cluster", policy.DescribePause(pause), r.scope.GetCluster()))
 		}
@@ -119,14 +171,19 @@ func (r resumption) choose(visible []*pb.Pause) (lifted []*pb.Pause, err error) 
 }
 
 // resume lifts the pauses that a resumption means, and records each.
-func (a api) resume(ctx context.Context, r resumption, by attribution) (*pb.SetPauseResponse, error) {
-	r.scope = scopeFor(ctx, r.asked)
+func (a api) resume(ctx context.Context, r resumption, by attribution) (_ *pb.SetPauseResponse, err error) {
+	if r.scope, err = scopeFor(ctx, r.asked); err != nil {
+		return nil, err
+	}
+	if pauses.IsHold(r.asked) && pauses.IsForNamespaces(r.scope) {
+		return nil, denied(errors.New("a hold is of everything, so it cannot be ended for some namespaces, or with a token for some"))
+	}
 	// A pause can outlive its rule or its cluster, so an unknown scope is an error only if nothing is lifted.
 	unknown := a.resolveScope(ctx, r.scope)
 	if connect.CodeOf(unknown) == connect.CodeInvalidArgument {
 		return nil, unknown
 	}
-	keepVisible, err := a.pauseFilter(ctx)
+	keepVisible, err := a.liftableFilter(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -160,6 +217,20 @@ func (a api) resume(ctx context.Context, r resumption, by attribution) (*pb.SetP
 		entries = append(entries, pauses.About(by.entry(ledger.Resume, ledger.Resumed, did), pause))
 	}
 	return response, unrecorded(a.record(ctx, entries...))
+}
+
+// liftableFilter is pauseFilter, but also keeps the pauses in the caller's room. One whose rule has gone would otherwise take
+// that up for good.
+func (a api) liftableFilter(ctx context.Context) (func([]*pb.Pause) []*pb.Pause, error) {
+	keepVisible, err := a.pauseFilter(ctx)
+	room := roomOf(ctx)
+	return func(all []*pb.Pause) []*pb.Pause {
+		visible := keepVisible(all)
+		return slices.DeleteFunc(slices.Clone(all), func(pause *pb.Pause) bool {
+			isOwn := room != "" && pause.GetTeam() == room
+			return !isOwn && pauses.Find(visible, pause) == nil
+		})
+	}, err
 }
 
 // resolveScope checks that the cluster and the rule exist, and spells the rule as KIND/NAME.

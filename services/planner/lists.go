@@ -41,7 +41,9 @@ func (l *loop) startListIfDue(ctx context.Context, record pushes.Record, before 
 	l.lookUps.start(ctx, record.Name(), listsPerHost, func() lookUpResult {
 		listed := l.list(ctx, record, before, demand)
 		listed.IsPartial = leftOut > 0
-		storedAt, err := l.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag { return pushes.WithList(stored, listed, demand.renew) })
+		storedAt, err := l.updateTag(ctx, record, nil, func(stored *pb.Tag) *pb.Tag {
+			return pushes.WithList(stored, listed, demand.renew)
+		})
 		return lookUpResult{image: record.Name(), storedAt: storedAt, err: err, listFailed: listed.LookUp.GetProblem() != ""}
 	})
 }

@@ -30,7 +30,7 @@ const (
 )
 
 // lookUpSchedule decides when each tag that a case watches is looked up in its registry. It belongs to the loop. A tag goes by
-// the name of a pushes.Record here, so each namespace that has pull secrets is scheduled on its own.
+// the name of a pushes.Record here, so each namespace that has a record is scheduled on its own.
 type lookUpSchedule struct {
 	tags map[string]*scheduledTag
 	// underWay counts the look-ups that have not ended, by queueOf.
@@ -99,10 +99,12 @@ type tagDemand struct {
 	pullSecrets []string
 	// selections holds what to look for in a list of tags.
 	selections []*pb.Selection
+	// teams holds the teams' records that a namespace's record takes in.
+	teams []*pb.Tag
 }
 
 func demandFor(v *view.View, image string) tagDemand {
-	var demand tagDemand
+	demand := tagDemand{teams: v.TeamTags(pushes.RecordNamed(image))}
 	stored := v.Tag(image)
 	for decided := range v.Watching(image) {
 		for _, watch := range decided.GetWatches() {

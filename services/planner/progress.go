@@ -8,6 +8,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -67,8 +68,7 @@ func (l *loop) addProgress(response *pb.ProgressResponse, cluster *view.Cluster,
 
 // askJob returns what one job says of the workloads in the namespaces that a query is about.
 func askJob(explanation job.Explanation, cluster *view.Cluster, query *pb.PlannerQuery) []*pb.WorkloadProgress {
-	only := query.GetOnlyNamespaces()
-	isWanted := func(namespace string) bool { return len(only) == 0 || slices.Contains(only, namespace) }
+	isWanted := namespaces.Set(query.GetOnlyNamespaces()).Has
 	switch awaited := query.GetAwaited(); {
 	case awaited != nil && explanation.Readiness != nil:
 		return explanation.Readiness(cluster, imagename.Name{Tag: awaited.GetImage(), Digest: awaited.GetDigest()}, isWanted)
@@ -81,11 +81,11 @@ func askJob(explanation job.Explanation, cluster *view.Cluster, query *pb.Planne
 	}
 }
 
-// noteUnmatched lists the namespaces that were asked about in vain, since each may be a typo.
+// noteUnmatched lists the names and globs that were asked about in vain, since each may be a typo.
 func noteUnmatched(response *pb.ProgressResponse) {
-	response.UnmatchedNamespaces = slices.DeleteFunc(slices.Clone(response.GetOnlyNamespaces()), func(namespace string) bool {
+	response.UnmatchedNamespaces = slices.DeleteFunc(slices.Clone(response.GetOnlyNamespaces()), func(item string) bool {
 		return slices.ContainsFunc(response.GetWorkloads(), func(workload *pb.WorkloadProgress) bool {
-			return workload.GetWorkload().GetNamespace() == namespace && workload.GetState() != pushes.Ignored
+			return namespaces.Set{item}.HasObject(workload.GetWorkload()) && workload.GetState() != pushes.Ignored
 		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,7 +29,7 @@ var lookUpsCounter = promauto.NewCounterVec(prometheus.CounterOpts{
 func (p *Planner) resolveTag(ctx context.Context, record pushes.Record, before *pb.Tag, demand tagDemand) (uint64, error) {
 	found := p.askRegistry(ctx, record, before, demand)
 	var newPush *pb.Push
-	revision, err := p.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag {
+	revision, err := p.updateTag(ctx, record, demand.teams, func(stored *pb.Tag) *pb.Tag {
 		newPush = nil // This function runs again after a conflict.
 		record.KeepLate(before, stored)
 		tag, changed := withLookUp(stored, record.Image, before.GetLate(), found, demand)
@@ -49,9 +50,17 @@ func (p *Planner) resolveTag(ctx context.Context, record pushes.Record, before *
 }
 
 // updateTag stores what change makes of a tag, unless that is nil, and returns the revision of the record. For a namespace's
-// record, change gets the tag with the common pushes that have come since.
-func (p *Planner) updateTag(ctx context.Context, record pushes.Record, change func(*pb.Tag) *pb.Tag) (revision uint64, err error) {
+// record, change gets the tag with the pushes that have come since, in the common record and in these of teams.
+func (p *Planner) updateTag(
+	ctx context.Context, record pushes.Record, teams []*pb.Tag, change func(*pb.Tag) *pb.Tag,
+) (revision uint64, err error) {
 	var common *pb.Tag
+	teams = slices.Clone(teams)
+	for i, team := range teams { // What a look-up has found may be from before a push that has come meanwhile.
+		if teams[i], _, err = bus.Get(ctx, p.Bus, &pb.Tag{Image: team.GetImage()}); err != nil {
+			return 0, err
+		}
+	}
 	if !record.IsCommon() {
 		if common, _, err = bus.Get(ctx, p.Bus, &pb.Tag{Image: record.Image}); err != nil {
 			return 0, err
@@ -59,7 +68,7 @@ func (p *Planner) updateTag(ctx context.Context, record pushes.Record, change fu
 	}
 	if err := bus.Update(ctx, p.Bus, &pb.Tag{Image: record.Name()}, func(stored *pb.Tag) proto.Message {
 		if !record.IsCommon() {
-			stored = record.Merge(common, stored)
+			stored = record.Merge(common, stored, teams...)
 		}
 		tag := change(stored)
 		if tag == nil {
@@ -127,7 +136,7 @@ func (p *Planner) compareDigests(ctx context.Context, record pushes.Record, dema
 		comparison.Result, comparison.Problem = answer.GetResult(), fmt.Sprintf("%.300s", answer.GetProblem())
 		compared = append(compared, comparison)
 	}
-	return p.updateTag(ctx, record, func(stored *pb.Tag) *pb.Tag {
+	return p.updateTag(ctx, record, demand.teams, func(stored *pb.Tag) *pb.Tag {
 		return pushes.WithComparisons(cmp.Or(stored, &pb.Tag{}), compared)
 	})
 }

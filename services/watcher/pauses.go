@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
@@ -24,8 +25,14 @@ func mirroredPauses(object runtime.Object) []*pb.Pause {
 		return nil
 	}
 	var mirrored []*pb.Pause
-	for _, pause := range statusOf(rule).Pauses {
+	status := statusOf(rule)
+	for _, pause := range status.Pauses {
 		mirrored = append(mirrored, &pb.Pause{Cluster: pause.Cluster, Rule: pause.Rule})
+	}
+	for _, pause := range status.NamespacePauses {
+		if set, err := namespaces.Parse(pause.Namespaces); err == nil && !set.IsAll() {
+			mirrored = append(mirrored, &pb.Pause{Cluster: pause.Cluster, Rule: pause.Rule, Namespaces: set})
+		}
 	}
 	return mirrored
 }

@@ -168,6 +168,12 @@ func withReport(status rules.Status, report *pb.RuleReport) rules.Status {
 	for _, pause := range report.GetPauses() {
 		status.Pauses = append(status.Pauses, rules.Pause{Cluster: pause.GetCluster(), Rule: pause.GetRule()})
 	}
+	status.NamespacePauses = nil
+	for _, pause := range report.GetNamespacePauses() {
+		status.NamespacePauses = append(status.NamespacePauses, rules.NamespacePause{
+			Pause: rules.Pause{Cluster: pause.GetCluster(), Rule: pause.GetRule()}, Namespaces: pause.GetNamespaces(),
+		})
+	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(report))
 	meta.SetStatusCondition(&status.Conditions, heldCondition(report))
 	return status

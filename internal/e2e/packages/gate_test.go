@@ -45,6 +45,12 @@ func TestTheGateRefusesEveryWriteThatSomethingStandsAgainst(t *testing.T) {
 		"a pause of the rule": {func(call *gateCall) {
 			call.controls = pausing(&pb.Pause{Rule: call.rule.Name})
 		}, ledger.Paused, nil},
+		"a pause of the namespace": {func(call *gateCall) {
+			call.controls = pausing(&pb.Pause{Namespaces: []string{"other", call.ns + "*"}})
+		}, ledger.Paused, nil},
+		"a paused object": {func(call *gateCall) {
+			call.patch(call.object, "{metadata: {annotations: {sexton.dev/paused: 'true'}}}")
+		}, ledger.Paused, []string{removeFinalizer}},
 		"a pause after an approval": {func(call *gateCall) {
 			call.decideUnder("mode: Approve")
 			call.command.Approved = true

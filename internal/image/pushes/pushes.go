@@ -52,10 +52,10 @@ type Answer struct {
 	Tag *pb.Tag
 }
 
-// Accept folds a delivery into a tag's state, which may be nil.
+// Accept folds a delivery into its record of a tag, which may be nil.
 func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 	push := proto.CloneOf(delivery.Push)
-	tag := &pb.Tag{Image: push.GetImage()}
+	tag := &pb.Tag{Image: RecordOf(push).Name()}
 	proto.Merge(tag, stored)
 
 	key := delivery.key()
@@ -78,6 +78,7 @@ func Accept(stored *pb.Tag, delivery Delivery, now time.Time) Answer {
 		if isDated {
 			advanceDates(current, push.GetDated())
 		}
+		keepRepeat(tag, push, answer.PushID, now)
 	case isDated && isLate(append(currentFor(credible(tag), push.GetClusters()), delivery.expired(tag)), push, now):
 		push.Received = timestamppb.New(now)
 		tag.Late = push
@@ -104,15 +105,22 @@ func advanceDates(repeated []*pb.Push, dated *timestamppb.Timestamp) {
 	}
 }
 
-// add appends a push to a tag. If a clock is wrong, or was, Received is moved past that of the last push, so that it still
-// gives their order, and Taken keeps what the clock said.
+// add appends a push to a tag.
 func add(tag *pb.Tag, push *pb.Push, now time.Time) {
-	push.Received = timestamppb.New(now)
-	if last := Newest(tag).AsTime(); !now.After(last) {
-		push.Taken = push.Received
-		push.Received = timestamppb.New(last.Add(time.Nanosecond))
-	}
+	receive(push, now, Newest(tag))
 	tag.Pushes = trim(append(tag.Pushes, push))
+}
+
+// receive dates a push. If a clock is wrong, or was, Received is moved past that of the earlier pushes, so that it still gives
+// their order, and Taken keeps what the clock said.
+func receive(push *pb.Push, now time.Time, earlier ...*timestamppb.Timestamp) {
+	push.Received = timestamppb.New(now)
+	for _, last := range earlier {
+		if !push.GetReceived().AsTime().After(last.AsTime()) {
+			push.Taken = timestamppb.New(now)
+			push.Received = timestamppb.New(last.AsTime().Add(time.Nanosecond))
+		}
+	}
 }
 
 // TakenAt returns what the gateway's clock said when it took a push. Unlike Received, that does not stay ahead because

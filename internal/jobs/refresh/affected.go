@@ -139,7 +139,7 @@ func (a affected) byVersion(record pushes.Record) {
 	// The name of a list is no tag, so the aliases would not take it.
 	for _, name := range a.namesOf(imagename.WithTag(record.Image, "latest")) {
 		for decided := range a.cluster.Tracking(imagename.Repository(name)) {
-			if record.IsCommon() || record.Cluster == a.cluster.Name && record.Namespace == decided.GetSubject().GetNamespace() {
+			if record.IsFor(a.cluster.Name, decided.GetSubject().GetNamespace()) {
 				a.touchCase(decided.GetKey())
 			}
 		}

@@ -46,10 +46,29 @@ func (c stageCheck) whyNotPassed() *stageWait {
 	if rule.Problem != "" {
 		return failing("it waits for %s, which is not ready: %s", name, rule.Problem)
 	}
-	members := addressedBy(c.push, membersOf(c.in, c.rule, c.use))
-	if len(members) == 0 {
-		return failing("it waits for %s, which has no workload that uses %s", name, imagename.Repository(c.use.image()))
+	all, repository := membersOf(c.in, c.rule, c.use), imagename.Repository(c.use.image())
+	reached := filter(all, func(m member) bool { return pushes.IsForNamespace(c.push, m.decided.GetSubject().GetNamespace()) })
+	if len(reached) > 0 {
+		return c.byMembers(there, name, reached)
 	}
+	wait := failing("it waits for %s, which has no workload that uses %s", name, repository)
+	if len(c.push.GetOnlyNamespaces()) == 0 {
+		return wait
+	}
+	// Another token's push may bring the same build through the stage. Whoever pushed is told nothing of those workloads.
+	message := wait.message + " in the namespaces that this push is for, so another push has to bring the same build through it"
+	if len(all) > 0 {
+		wait = c.byMembers(there, name, all)
+	}
+	if wait != nil {
+		wait.message = message
+	}
+	return wait
+}
+
+// byMembers returns nil if the workloads of a stage let the push go.
+func (c stageCheck) byMembers(there *view.Cluster, name string, members []member) *stageWait {
+	members = addressedBy(c.push, members)
 	// The stored cases are cheap to read, and while the stage is at work they tell enough.
 	wait := cmp.Or(c.byFailures(members), c.byStandings(members))
 	if wait == nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -22,6 +23,9 @@ func (w *Workload) confirm(command *pb.Command) ([]*track, *ledger.Verdict) {
 	carriesOn := w.hasStamp(command.GetRefresh().GetStamp())
 	var tracks []*track
 	for _, decided := range command.GetRefresh().GetTracks() {
+		if !pushes.IsForNamespace(decided.GetPush(), w.Ref.GetNamespace()) {
+			return nil, ledger.Say(ledger.Waiting, ledger.OutOfScope, "the push of %s is not for its namespace", decided.GetImage())
+		}
 		u := useOf(uses, decided)
 		if u == nil || !u.optedIn {
 			return nil, ledger.Say(ledger.Waiting, ledger.NotOptedIn, "the workload is no longer opted in for %s", decided.GetImage())

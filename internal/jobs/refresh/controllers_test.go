@@ -145,6 +145,7 @@ func (w *world) createPod(a *app) {
 	}
 	controller := w.controllerOfNewPods(a)
 	pod := w.newObject("v1", kinds.Pod, fmt.Sprintf("%s-%04d", a.fact.GetRef().GetName(), w.serial))
+	pod.Ref.Namespace = a.fact.GetRef().GetNamespace()
 	pod.Controller, pod.Detail = controller, &pb.Object_Pod{Pod: detail}
 	pod.Annotations[annotation.RefreshedFor] = a.stamp()
 	pod.Annotations[templateDigest] = a.templateDigest()
@@ -164,6 +165,7 @@ func (w *world) controllerOfNewPods(a *app) *pb.Ref {
 	}
 	if a.replicaSets[a.stamp()] == nil {
 		set := w.newObject(kinds.AppsVersion, kinds.ReplicaSet, fmt.Sprint(a.fact.GetRef().GetName(), "-set", w.serial))
+		set.Ref.Namespace = a.fact.GetRef().GetNamespace()
 		set.Controller, a.replicaSets[a.stamp()] = a.fact.GetRef(), set.GetRef()
 		w.publish(set)
 	}

@@ -20,8 +20,8 @@
 // push of the image, the push of the best new version, or the last change of a source. It also says which pods are stale.
 // See trigger.go, push*.go, version*.go and change*.go. Every kind of cause is stored as a pb.Push.
 //
-// A workload that has pull secrets goes by its namespace's records of its tags, so a tag is always read through tagOf
-// (push_secrets.go). Failing look-ups are in push_failures.go.
+// A workload that has pull secrets, or for whose namespace a team has pushed, goes by its namespace's record of a tag. So a tag is
+// always read through tagOf (push_secrets.go). Failing look-ups are in push_failures.go.
 //
 // # 3. The rollout
 //

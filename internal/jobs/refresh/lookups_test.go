@@ -30,6 +30,7 @@ func (w *world) withLookUps() *world {
 // lookUp does what the planner does for the cases' watches. It answers those that repeat only if repeating is set.
 func (w *world) lookUp(repeating bool) (changed bool) {
 	changed = w.listTags(repeating)
+	changed = w.lookUpForTeams(repeating) || changed
 	all := []*repository{&w.repository, &w.side}
 	for _, name := range slices.Sorted(maps.Keys(w.versions)) {
 		all = append(all, w.versions[name])
@@ -133,7 +134,7 @@ func (w *world) resolveTag(from *repository, watches []*pb.TagWatch) *pb.Tag {
 	}
 	renew := slices.ContainsFunc(watches, (*pb.TagWatch).GetRenew)
 	reviewed := pushes.ReviewLate(from.tag, from.tag.GetLate(), found)
-	return cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), from.name, found, polling, renew), reviewed)
+	return cmp.Or(pushes.Resolve(cmp.Or(reviewed, from.tag), pushes.RecordNamed(from.name).Image, found, polling, renew), reviewed)
 }
 
 // compareAll answers the comparisons that the tag does not have yet.

@@ -39,7 +39,8 @@ func Progress(cluster *view.Cluster, push *pb.Push) []*pb.WorkloadProgress {
 			return
 		}
 		seen[uid] = true
-		if workload, status, verdict := progressOf(cluster, uid, push); verdict != nil {
+		workload, status, verdict := progressOf(cluster, uid, push)
+		if verdict != nil && pushes.IsForNamespace(push, workload.GetNamespace()) {
 			all = append(all, &pb.WorkloadProgress{
 				Cluster:  cluster.Name,
 				Workload: workload,

@@ -167,6 +167,10 @@ func (r registry) poll(t *track, found *pb.LookUp) (isFirstPoll bool) {
 		isFirstPoll = polledSinceOptIn && pushes.Names(found, t.Push.GetDigest())
 	}
 	r.watch(watch)
+	// What a poll without pull secrets finds is for the whole cluster, and a team's push must not take that from the others.
+	if len(watch.GetPullSecrets()) == 0 && watch.GetImage() != t.use.image() {
+		r.out.watch(&pb.TagWatch{Image: t.use.image(), Every: watch.GetEvery(), Poll: true})
+	}
 	return isFirstPoll
 }
 

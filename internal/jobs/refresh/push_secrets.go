@@ -11,7 +11,8 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// A workload that has pull secrets goes by its namespace's records of its tags, and any other by the common ones.
+// A workload that has pull secrets goes by its namespace's records of its tags. Any other goes by the common record
+// of a tag, until a team has pushed that for its namespace.
 
 // maxPullSecrets bounds those of a workload.
 const maxPullSecrets = 16
@@ -45,10 +46,11 @@ func formerPullSecrets(stored *pb.Case) []string {
 
 // recordOf returns the record of a tag that a workload goes by.
 func recordOf(cluster *view.Cluster, w *Workload, image string) pushes.Record {
-	if len(pullSecretsOf(cluster, w)) == 0 {
+	own := pushes.Record{Image: image, Cluster: cluster.Name, Namespace: w.Ref.GetNamespace()}
+	if len(pullSecretsOf(cluster, w)) == 0 && len(cluster.View.TeamTags(own)) == 0 {
 		return pushes.Record{Image: image}
 	}
-	return pushes.Record{Image: image, Cluster: cluster.Name, Namespace: w.Ref.GetNamespace()}
+	return own
 }
 
 // tagOf returns a tag as a workload knows it, or nil.
@@ -66,7 +68,7 @@ func pushAsKnownTo(cluster *view.Cluster, w *Workload, push *pb.Push) *pb.Push {
 	case record.IsCommon():
 		return push
 	default:
-		return cmp.Or(pushes.Find(cluster.View.TagAs(record), push.GetId(), cluster.Name), push)
+		return cmp.Or(pushes.FindIn(cluster.View.TagAs(record), push, cluster.Name), push)
 	}
 }
 
@@ -74,16 +76,16 @@ func pushAsKnownTo(cluster *view.Cluster, w *Workload, push *pb.Push) *pb.Push {
 func (a affected) byRecord(record pushes.Record) {
 	if record.IsCommon() {
 		a.byTag(record.Image)
-	} else if record.Cluster == a.cluster.Name {
+	} else if record.IsTeams() || record.Cluster == a.cluster.Name {
 		a.touchWorkloadsIn(record)
 	}
 }
 
-// touchWorkloadsIn touches those of a namespace that use or track a tag. It passes over the others, so that a tag which a
+// touchWorkloadsIn touches those of a record's namespaces that use or track a tag. It passes over the others, so that a tag which a
 // thousand namespaces poll does not have each of them decided a thousand times.
 func (a affected) touchWorkloadsIn(record pushes.Record) {
 	affected{a.cluster, func(uid string) {
-		if a.cluster.Case(caseKey(uid)).GetSubject().GetNamespace() == record.Namespace {
+		if record.IsFor(a.cluster.Name, a.cluster.Case(caseKey(uid)).GetSubject().GetNamespace()) {
 			a.touch(uid)
 		}
 	}}.byTag(record.Image)

@@ -36,9 +36,9 @@ func (o outcome) tookEffect() bool {
 	return o.isDone() || o.reason() == ledger.AlreadyGone && o.GetEntries() > 1
 }
 
-// isBlocked reports whether the worker waits for a disruption budget or a protection, which can last indefinitely.
+// isBlocked reports whether the worker waits for a disruption budget, a protection or a pause, which can last indefinitely.
 func (o outcome) isBlocked() bool {
-	return o.reason() == ledger.DisruptionBudget || o.reason() == ledger.Protected
+	return o.reason() == ledger.DisruptionBudget || isMarkedToStay(o.reason())
 }
 
 // foundTagMoved reports whether the restarter waits because a registry contradicts one of the command's pins or moves.
@@ -62,7 +62,10 @@ func isRejection(refusal *ledger.Verdict) bool { return refusal.Reason == ledger
 
 func isClosedWindow(hold *ledger.Verdict) bool { return hold.Reason == ledger.OutsideWindow }
 
-func isProtection(skip *ledger.Verdict) bool { return skip.Reason == ledger.Protected }
+func isProtection(skip *ledger.Verdict) bool { return isMarkedToStay(skip.Reason) }
+
+// isMarkedToStay reports whether a reason is one that an object's own mark, or its owner's, can give.
+func isMarkedToStay(reason string) bool { return reason == ledger.Protected || reason == ledger.Paused }
 
 func isSystemNamespace(skip *ledger.Verdict) bool { return skip.Reason == ledger.ProtectedNamespace }
 

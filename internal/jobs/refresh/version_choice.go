@@ -89,11 +89,11 @@ func (f versionFollower) candidates() []candidate {
 	return all
 }
 
-// announcedTags returns the common records of the repository's tags, under all of its names.
+// announcedTags returns the repository's tags that have been announced for the workload, under all of its names.
 func (f versionFollower) announcedTags() iter.Seq[*pb.Tag] {
 	return func(yield func(*pb.Tag) bool) {
 		for _, name := range withSynonyms(f.track.use.names...) {
-			for tag := range f.in.cluster.View.TagsOf(imagename.Repository(name)) {
+			for tag := range f.in.cluster.TagsOf(imagename.Repository(name), f.in.Ref.GetNamespace()) {
 				if !yield(tag) {
 					return
 				}

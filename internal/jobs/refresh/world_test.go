@@ -50,8 +50,10 @@ type world struct {
 	repository
 	side repository
 	// versions holds the other tags of the main repository, and lists the record of the list of those.
-	versions  map[string]*repository
-	list      *pb.Tag
+	versions map[string]*repository
+	list     *pb.Tag
+	// records holds the teams' and the namespaces' records of tags, by name.
+	records   map[string]*pb.Tag
 	namespace *pb.Object
 	rule      *pb.Object
 	// secondRule is nil in most tests. Its name sorts after that of the rule.
@@ -104,7 +106,7 @@ func (w *world) clock() time.Time { return w.now.Add(w.ahead) }
 // app is a workload with its pods. Its zero fields mean a StatefulSet of two pods that always pull.
 type app struct {
 	kind, pullPolicy, annotation string
-	gitOps                       string
+	gitOps, namespace            string
 	labels, annotations          map[string]string
 	replicas                     int32
 	edit                         func(*pb.Workload)
@@ -139,6 +141,7 @@ func newWorld(t rapid.TB, apps ...*app) *world {
 		repository: repository{name: image, registry: digest(1)},
 		side:       repository{name: sideImage, registry: digest(1)},
 		versions:   map[string]*repository{},
+		records:    map[string]*pb.Tag{},
 		news:       map[string][]proto.Message{},
 		agenda:     newAgenda(t),
 		outcomes:   map[string]*pb.Outcome{},
@@ -181,6 +184,7 @@ func (w *world) add(apps ...*app) {
 		if a.custom {
 			a.fact.Ref.ApiVersion = "example.com/v1"
 		}
+		a.fact.Ref.Namespace = cmp.Or(a.namespace, "shop")
 		a.fact.Generation = 1
 		a.fact.Detail = &pb.Object_Workload{Workload: spec}
 		a.fact.Annotations[annotation.Refresh] = a.annotation

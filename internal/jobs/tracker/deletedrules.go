@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -56,5 +57,5 @@ func (u *update) obeyPausesOfDeletedRules() {
 		return
 	}
 	u.deletedRules = StandingOf(u.stored).GetRules()
-	u.Intent.Unless(policy.SurroundingsIn(u.Cluster, "").Pause(u.deletedRules))
+	u.Intent.Unless(policy.SurroundingsIn(u.Cluster, kinds.Home(u.Object.GetRef())).Pause(u.deletedRules))
 }

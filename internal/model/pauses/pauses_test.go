@@ -21,14 +21,22 @@ func TestScopesAreComparedWithoutTheirAuthors(t *testing.T) {
 		pause, scope           *pb.Pause
 		same, within, covering bool
 	}{
-		"everything":              {signed("", ""), &pb.Pause{}, true, true, true},
-		"a rule, in everything":   {signed("", "ReapRule/a"), &pb.Pause{}, false, true, false},
-		"everything, over a rule": {signed("", ""), &pb.Pause{Rule: "a"}, false, false, true},
-		"a rule by its name":      {signed("", "ReapRule/a"), &pb.Pause{Rule: "a"}, false, true, true},
-		"a rule in one cluster":   {signed("eu", "ReapRule/a"), &pb.Pause{Rule: "ReapRule/a"}, false, true, false},
-		"a rule in all clusters":  {signed("", "ReapRule/a"), &pb.Pause{Cluster: "eu"}, false, false, false},
-		"another cluster":         {signed("us", ""), &pb.Pause{Cluster: "eu"}, false, false, false},
-		"another kind of rule":    {signed("", "ReapRule/a"), &pb.Pause{Rule: "ExpiryRule/a"}, false, false, false},
+		"everything":                       {signed("", ""), &pb.Pause{}, true, true, true},
+		"a rule, in everything":            {signed("", "ReapRule/a"), &pb.Pause{}, false, true, false},
+		"everything, over a rule":          {signed("", ""), &pb.Pause{Rule: "a"}, false, false, true},
+		"a rule by its name":               {signed("", "ReapRule/a"), &pb.Pause{Rule: "a"}, false, true, true},
+		"a rule in one cluster":            {signed("eu", "ReapRule/a"), &pb.Pause{Rule: "ReapRule/a"}, false, true, false},
+		"a rule in all clusters":           {signed("", "ReapRule/a"), &pb.Pause{Cluster: "eu"}, false, false, false},
+		"another cluster":                  {signed("us", ""), &pb.Pause{Cluster: "eu"}, false, false, false},
+		"a namespace, in everything":       {ofTeam("", "a"), &pb.Pause{}, false, true, false},
+		"everything, over a namespace":     {signed("", ""), ofTeam("", "a"), false, false, true},
+		"the same namespaces":              {ofTeam("one", "a", "b"), ofTeam("two", "a", "b"), true, true, true},
+		"a namespace, in a glob":           {ofTeam("", "a-web"), ofTeam("", "a-*"), false, true, false},
+		"more namespaces":                  {ofTeam("", "a", "b"), ofTeam("", "a"), false, false, true},
+		"other namespaces":                 {ofTeam("", "b"), ofTeam("", "a"), false, false, false},
+		"every namespace, over everything": {ofTeam("", "*"), &pb.Pause{}, false, true, false},
+		"a hold, over every namespace":     {&pb.Pause{Reason: "StoreDamaged"}, ofTeam("", "*"), false, false, true},
+		"another kind of rule":             {signed("", "ReapRule/a"), &pb.Pause{Rule: "ExpiryRule/a"}, false, false, false},
 	} {
 		all := []*pb.Pause{c.pause}
 		same := pauses.Find(all, c.scope) != nil

@@ -117,6 +117,8 @@ type Status struct {
 	Counts Counts `json:"counts"`
 	// The pauses that cover this rule. Sexton restores them from here if its bus loses its data.
 	Pauses []Pause `json:"pauses,omitempty"`
+	// The same for the pauses that cover it only in some namespaces.
+	NamespacePauses []NamespacePause `json:"namespacePauses,omitempty"`
 }
 
 // Counts says how many objects are in the rule's scope, and where they stand with their latest cause.
@@ -134,6 +136,14 @@ type Counts struct {
 type Pause struct {
 	Cluster string `json:"cluster,omitempty"`
 	Rule    string `json:"rule,omitempty"`
+}
+
+// NamespacePause is the scope of one `sexton pause -n`. A release or a CRD that does not know it drops it whole, and so cannot
+// take it for a pause of all namespaces.
+type NamespacePause struct {
+	Pause `json:",inline"`
+	// Names and globs.
+	Namespaces []string `json:"namespaces"`
 }
 
 // DataKey is a key in a ConfigMap's data.

@@ -3,6 +3,7 @@ package agenda
 import (
 	"slices"
 
+	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/model/rules"
@@ -48,7 +49,8 @@ func (a *Agenda) unusedIn(cluster *view.Cluster, images []string) []string {
 	remembered := rememberedTags(cluster)
 	workloadJobs := a.jobs.AboutWorkloads()
 	return slices.DeleteFunc(images, func(image string) bool {
-		used := remembered[image]
+		record := pushes.RecordNamed(image)
+		used := remembered[image] || record.IsTeams() && remembered[record.Image]
 		for _, job := range workloadJobs { // A policy knows every name under which its cases follow a tag.
 			job.Policy.Affected(cluster, &pb.Tag{Image: image}, func(string) { used = true })
 		}

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -19,10 +20,23 @@ func (s Surroundings) Pause(ruleKeys []string) *ledger.Verdict {
 	if pause := cmp.Or(pausedByMark(s.KubeSystem), s.NamespacePause()); pause != nil {
 		return pause
 	}
-	if found := Pauses(s.Controls, s.Cluster, ruleKeys); len(found) > 0 {
-		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `%s` ends that", DescribePause(found[0]), resumeCommand(found[0]))
+	namespace := s.Namespace.GetRef().GetName()
+	for _, pause := range Pauses(s.Controls, s.Cluster, ruleKeys) {
+		if pauses.Namespaces(pause).Has(namespace) {
+			return heldBy(pause, namespace)
+		}
 	}
 	return nil
+}
+
+// heldBy is the verdict on an action in a namespace that a pause covers. It names no other namespace, since a team may read it.
+func heldBy(pause *pb.Pause, namespace string) *ledger.Verdict {
+	if !pauses.IsForNamespaces(pause) || slices.Equal(pause.GetNamespaces(), []string{namespace}) {
+		return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `%s` ends that", DescribePause(pause), resumeCommand(pause))
+	}
+	here := pauses.Scope(pause)
+	here.Namespaces = []string{namespace}
+	return ledger.Say(ledger.Held, ledger.Paused, "%s is paused; `sexton status` lists the pause to resume", DescribePause(here))
 }
 
 // NamespacePause says how the namespace asks for a pause of its own, or returns nil.
@@ -42,7 +56,15 @@ func pausedByMark(namespace *pb.Object) *ledger.Verdict {
 	}
 }
 
-// Pauses returns the pauses that cover an action in a cluster under these rules.
+// pausedBy returns the verdict on an object that a mark pauses. A misspelt one is a mistake to mend.
+func (m Marked) pausedBy(mark annotation.Mark) *ledger.Verdict {
+	if mark.Likely != "" {
+		return m.keptBy(mark)
+	}
+	return ledger.Say(ledger.Held, ledger.Paused, "%s is %s %s", m.Describe(), mark.How(), mark.Key)
+}
+
+// Pauses returns the pauses that cover an action in a cluster under these rules, in all namespaces or in some.
 func Pauses(controls *pb.Controls, cluster string, ruleKeys []string) []*pb.Pause {
 	return slices.DeleteFunc(slices.Clone(controls.GetPauses()), func(pause *pb.Pause) bool {
 		forOtherCluster := pause.GetCluster() != "" && pause.GetCluster() != cluster
@@ -53,16 +75,19 @@ func Pauses(controls *pb.Controls, cluster string, ruleKeys []string) []*pb.Paus
 
 // DescribePause names the scope of a pause.
 func DescribePause(pause *pb.Pause) string {
-	switch {
-	case pause.GetRule() != "" && pause.GetCluster() != "":
-		return "rule " + pause.GetRule() + " in cluster " + pause.GetCluster()
-	case pause.GetRule() != "":
-		return "rule " + pause.GetRule()
-	case pause.GetCluster() != "":
-		return "cluster " + pause.GetCluster()
-	default:
-		return "everything"
+	var parts []string
+	if pause.GetRule() != "" {
+		parts = append(parts, "rule "+pause.GetRule())
 	}
+	if set := pauses.Namespaces(pause); len(set) > 1 || strings.Contains(set.String(), "*") {
+		parts = append(parts, "namespaces "+set.String())
+	} else if !set.IsAll() {
+		parts = append(parts, "namespace "+set.String())
+	}
+	if pause.GetCluster() != "" {
+		parts = append(parts, "cluster "+pause.GetCluster())
+	}
+	return cmp.Or(strings.Join(parts, " in "), "everything")
 }
 
 // resumeCommand returns the command that lifts just this pause.
@@ -73,6 +98,9 @@ func resumeCommand(pause *pb.Pause) string {
 	}
 	if pause.GetCluster() != "" {
 		command += " --cluster " + pause.GetCluster()
+	}
+	for _, namespace := range pause.GetNamespaces() {
+		command += " -n " + namespace
 	}
 	return command
 }

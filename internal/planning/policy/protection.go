@@ -13,7 +13,8 @@ import (
 )
 
 // An object can ask to be left alone in three degrees. A protection keeps it from every job, a misspelt key from every
-// delete, and a lifetime of forever from the rules that go by lifetimes.
+// delete, and a lifetime of forever from the rules that go by lifetimes. A pause keeps it as a protection does, but its verdict
+// is a hold: the action stays in the queue, and follows once the mark is gone.
 
 // Protection says why the namespace, or one of the objects in it, must be left alone under these rules, or returns nil.
 func (s Surroundings) Protection(under []*rules.Common, objects ...*pb.Object) *ledger.Verdict {
@@ -77,17 +78,18 @@ func ownProtection(under []*rules.Common, object *pb.Object) *ledger.Verdict {
 		return mark.Restrains() && (mark.Likely == "" || !isNamed(under, mark.Key))
 	}
 	for _, marked := range MarksOf(object) {
-		mark, found := marked.Find(annotation.Protect, restrains)
-		// A paused object counts as protected. A paused Namespace is a pause, which Surroundings.Pause sees to.
-		if !found && kinds.KeyOf(object.GetRef()) != kinds.Namespace {
-			mark, found = marked.Find(annotation.Paused, restrains)
-		}
-		if found {
+		if mark, found := marked.Find(annotation.Protect, restrains); found {
 			return marked.keptBy(mark)
 		}
 	}
 	if object.GetPod().GetMirror() {
 		return ledger.Say(ledger.Skipped, ledger.Protected, "%s is a mirror pod", ledger.Describe(object.GetRef()))
+	}
+	// A paused object is kept wherever a protected one is. A paused Namespace is a pause, which Surroundings.Pause sees to.
+	for _, marked := range MarksOf(object) {
+		if mark, found := marked.Find(annotation.Paused, restrains); found && kinds.KeyOf(object.GetRef()) != kinds.Namespace {
+			return marked.pausedBy(mark)
+		}
 	}
 	return nil
 }

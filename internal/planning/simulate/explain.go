@@ -47,7 +47,9 @@ func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	e.addTemplateOwner(answer, e.cluster.Object(e.cluster.WorkloadOf(object).GetUid()))
 	e.addPodDeletes(answer)
 	own := policy.SurroundingsIn(e.cluster, kinds.Home(ref)).Protection(nil, object)
-	if protection := cmp.Or(own, e.parentsProtection(object)); protection != nil {
+	if protection := cmp.Or(own, e.parentsProtection(object)); protection != nil && protection.Reason == ledger.Paused {
+		answer.Notes = append(answer.Notes, "It is paused: "+protection.Message+".")
+	} else if protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
 	roles := slices.Concat(e.rolesOf(object), e.goesWith(object))

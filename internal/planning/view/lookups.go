@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
@@ -14,11 +15,41 @@ func (v *View) TagAs(record pushes.Record) *pb.Tag {
 	if record.IsCommon() {
 		return v.Tag(record.Image)
 	}
-	tag := record.Merge(v.Tag(record.Image), v.Tag(record.Name()))
+	tag := record.Merge(v.Tag(record.Image), v.Tag(record.Name()), v.TeamTags(record)...)
 	if tag != nil && v.WasLookedUp != nil && !v.WasLookedUp(record.Name(), pushes.Newest(tag)) {
 		tag.LookUp = pushes.NeverLookedUp(tag)
 	}
 	return tag
+}
+
+// TeamTags returns the teams' records that a namespace's record takes in, by name.
+func (v *View) TeamTags(record pushes.Record) (teams []*pb.Tag) {
+	for name := range v.teams[record.Image] {
+		if record.Takes(v.tags[name]) {
+			teams = append(teams, v.tags[name])
+		}
+	}
+	slices.SortFunc(teams, func(a, b *pb.Tag) int { return cmp.Compare(a.GetImage(), b.GetImage()) })
+	return teams
+}
+
+// TagsOf returns the tags of a repository that have been announced for all or for a namespace, in no order.
+func (c *Cluster) TagsOf(repository, namespace string) iter.Seq[*pb.Tag] {
+	return func(yield func(*pb.Tag) bool) {
+		v, merged := c.View, map[string]bool{}
+		for image := range v.teamImages[repository] {
+			record := pushes.Record{Image: image, Cluster: c.Name, Namespace: namespace}
+			merged[image] = len(v.TeamTags(record)) > 0
+			if merged[image] && !yield(v.TagAs(record)) {
+				return
+			}
+		}
+		for image := range v.announced[repository] {
+			if !merged[image] && !yield(v.tags[image]) {
+				return
+			}
+		}
+	}
 }
 
 // FailingLookUp is a tag that cannot be looked up for a workload.

@@ -37,7 +37,9 @@ type View struct {
 	tags   map[string]*pb.Tag
 	// announced holds the names of the common records that have pushes, by repository.
 	announced index[string]
-	clusters  map[string]*Cluster
+	// teams holds the names of the teams' records by image, and teamImages those images by repository.
+	teams, teamImages index[string]
+	clusters          map[string]*Cluster
 	// dependents holds clusters by the name of another whose records their rules need.
 	dependents index[*Cluster]
 	// watching holds the cases that want a tag looked up.
@@ -57,28 +59,21 @@ type Schema struct {
 func New(schema Schema) *View {
 	return &View{
 		schema: schema, tags: map[string]*pb.Tag{}, clusters: map[string]*Cluster{},
-		announced: index[string]{}, dependents: index[*Cluster]{}, watching: index[*pb.Case]{},
+		announced: index[string]{}, teams: index[string]{}, teamImages: index[string]{},
+		dependents: index[*Cluster]{}, watching: index[*pb.Case]{},
 	}
 }
 
 // Tag returns a record of a tag by its name, or nil. That of the common record is the fully qualified tag.
 func (v *View) Tag(image string) *pb.Tag { return v.tags[image] }
 
-// TagsOf returns the common records of a repository's tags that have pushes, in no order.
-func (v *View) TagsOf(repository string) iter.Seq[*pb.Tag] {
-	return func(yield func(*pb.Tag) bool) {
-		for name := range v.announced[repository] {
-			if !yield(v.tags[name]) {
-				return
-			}
-		}
-	}
-}
-
 // setTag takes nil for a record that has been removed.
 func (v *View) setTag(name string, tag *pb.Tag) {
-	if pushes.RecordNamed(name).IsCommon() {
+	if record := pushes.RecordNamed(name); record.IsCommon() {
 		v.announced.set(imagename.Repository(name), name, len(tag.GetPushes()) > 0)
+	} else if record.IsTeams() {
+		v.teams.set(record.Image, name, tag != nil)
+		v.teamImages.set(imagename.Repository(record.Image), record.Image, len(v.teams[record.Image]) > 0)
 	}
 	if tag == nil {
 		delete(v.tags, name)

@@ -23,6 +23,7 @@ func RestraintsOf(store Store, rulings Rulings) *pb.Restraints {
 	}
 	// The widest pauses come first, and so do the newest refusals below, since Pack leaves out the last ones.
 	slices.SortStableFunc(restraints.Pauses, func(a, b *pb.Pause) int { return cmp.Compare(len(a.GetRule()), len(b.GetRule())) })
+	restraints.Pauses = pauses.InTurn(restraints.Pauses)
 	for _, ruling := range rulings.ByTicket {
 		if view.IsRefusal(ruling.GetKind()) {
 			restraints.Refusals = append(restraints.Refusals, ruling)
@@ -50,15 +51,12 @@ func LostPauses(store Store, witness *pb.Witness) []*pb.Pause {
 		return nil
 	}
 	behind := IsBehind(store, witness)
-	if !behind && pauses.MayHaveForgotten(store.Controls) {
-		return nil
-	}
 	return slices.DeleteFunc(Unpack(witness).GetPauses(), func(pause *pb.Pause) bool {
 		if pauses.IsHold(pause) || !pauses.Reaches(pause, store.Mark.GetCluster()) {
 			return true
 		}
 		inForce := pauses.Find(store.Controls.GetPauses(), pause) != nil
-		return inForce || wasLifted(store, pause, behind)
+		return inForce || wasLifted(store, pause, behind) || !behind && pauses.MayHaveForgotten(store.Controls, pause)
 	})
 }
 

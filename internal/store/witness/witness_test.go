@@ -155,3 +155,23 @@ func TestOnlyAWitnessThatChangesIsAnotherSexton(t *testing.T) {
 		}
 	}
 }
+
+func TestAPauseForNamespacesIsLostByItsWholeScope(t *testing.T) {
+	own, other := &pb.Pause{Time: at(4), Namespaces: []string{"a"}}, &pb.Pause{Time: at(4), Namespaces: []string{"b"}}
+	seen := witnessOf(t, 6, &pb.Restraints{Pauses: []*pb.Pause{own}})
+	for name, c := range map[string]struct {
+		serial   int
+		controls *pb.Controls
+		lost     int
+	}{
+		"another's pause is no stand-in":           {6, pauses.Add(nil, other), 1},
+		"nor is a pause of everything":             {6, pauses.Add(nil, &pb.Pause{}), 1},
+		"its resume may have made way for another": {6, pauses.Lift(nil, []*pb.Pause{other}), 0},
+		"an old copy knows only another's resume":  {3, pauses.Lift(nil, []*pb.Pause{other}), 1},
+	} {
+		lost := witness.LostPauses(witness.Store{Mark: mark("a", c.serial), Controls: c.controls}, seen)
+		if len(lost) != c.lost || c.lost == 1 && pauses.Find(lost, own) == nil {
+			t.Errorf("%s: lost %v", name, lost)
+		}
+	}
+}

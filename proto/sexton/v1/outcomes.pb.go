@@ -574,9 +574,11 @@ type RuleReport struct {
 	// How many of the skipped objects an expression fails on.
 	ExpressionFailed int32 `protobuf:"varint,18,opt,name=expression_failed,json=expressionFailed,proto3" json:"expression_failed,omitempty"`
 	// What an operator should mend although the rule is ready; empty if there is nothing.
-	Note          string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Note string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
+	// The scopes of the pauses that cover the rule in some namespaces only, as far as there is room for them.
+	NamespacePauses []*Pause `protobuf:"bytes,30,rep,name=namespace_pauses,json=namespacePauses,proto3" json:"namespace_pauses,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RuleReport) Reset() {
@@ -740,6 +742,13 @@ func (x *RuleReport) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *RuleReport) GetNamespacePauses() []*Pause {
+	if x != nil {
+		return x.NamespacePauses
+	}
+	return nil
 }
 
 // Removed takes the place of a record that no longer exists.
@@ -1018,7 +1027,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +
-	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xbe\x04\n" +
+	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xfb\x04\n" +
 	"\n" +
 	"RuleReport\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
@@ -1041,7 +1050,8 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
 	"\x06ticket\x18\x11 \x01(\tR\x06ticket\x12+\n" +
 	"\x11expression_failed\x18\x12 \x01(\x05R\x10expressionFailed\x12\x12\n" +
-	"\x04note\x18\x13 \x01(\tR\x04note\"\x88\x04\n" +
+	"\x04note\x18\x13 \x01(\tR\x04note\x12;\n" +
+	"\x10namespace_pauses\x18\x1e \x03(\v2\x10.sexton.v1.PauseR\x0fnamespacePauses\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +
@@ -1103,15 +1113,16 @@ var file_sexton_v1_outcomes_proto_depIdxs = []int32{
 	7,  // 9: sexton.v1.Sweep.changed:type_name -> google.protobuf.Timestamp
 	10, // 10: sexton.v1.RuleReport.rule:type_name -> sexton.v1.RuleRef
 	11, // 11: sexton.v1.RuleReport.pauses:type_name -> sexton.v1.Pause
-	8,  // 12: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
-	9,  // 13: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
-	6,  // 14: sexton.v1.Removed.ended:type_name -> sexton.v1.Removed.EndedEntry
-	7,  // 15: sexton.v1.Removed.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 12: sexton.v1.RuleReport.namespace_pauses:type_name -> sexton.v1.Pause
+	8,  // 13: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
+	9,  // 14: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
+	6,  // 15: sexton.v1.Removed.ended:type_name -> sexton.v1.Removed.EndedEntry
+	7,  // 16: sexton.v1.Removed.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_outcomes_proto_init() }

@@ -147,9 +147,10 @@ export function undo({ id, cluster, action, target, undoable }) {
   );
 }
 
-export function describePause({ cluster, rule, reason }) {
+export function describePause({ cluster, rule, namespaces, reason }) {
   if (reason) return `everything (${reason})`;
-  return [rule ?? (cluster ? "" : "everything"), cluster && `cluster ${cluster}`].filter(Boolean).join(" in ");
+  const places = namespaces && `${/[,*]/.test(namespaces) ? "namespaces" : "namespace"} ${namespaces.join(", ")}`;
+  return [rule, places, cluster && `cluster ${cluster}`].filter(Boolean).join(" in ") || "everything";
 }
 
 // fullScope says what describePause leaves unsaid, since the page may be showing one cluster.
@@ -169,7 +170,10 @@ export const announce = (paused) =>
       ]
     : [`Paused: ${describePause(paused)}. `, originOf(paused)];
 
-export function pause(scope) {
+// pause offers to pause a scope, or for a token with namespaces its own part of that, unless just that is paused.
+export function pause(asked, pauses = []) {
+  const scope = { namespaces: session.me.namespaces, ...asked };
+  if (pauses.some((other) => describePause(other) === describePause(scope))) return false;
   const question = `Pause ${fullScope(scope)}? Pushes are still taken, and applied afterwards.`;
   return button("Pause", describePause(scope), question, async (reason) => {
     const response = await call("SetPause", { scope, paused: true, reason });
@@ -180,18 +184,22 @@ export function pause(scope) {
   });
 }
 
-// resume lifts just this pause. A token for some clusters cannot lift one of all.
+// resume lifts just this pause. A token for some clusters or namespaces cannot lift one of all.
 export function resume(paused) {
   const what = describePause(paused);
   const question = `Resume ${fullScope(paused)}? What has waited goes ahead at once, unless another pause covers it.`;
   return (
     (paused.cluster || !session.me.clusters) &&
+    (paused.namespaces || !session.me.namespaces) &&
     button("Resume", `${what} ${paused.time}`, question, async (reason) => {
       const {
         result: { lifted, pauses = [] },
       } = await call("LiftPause", { scope: paused, reason });
+      // A token sees a wider pause cut down to its own namespaces.
+      const stays = pauses.some((other) => other.time === paused.time && describePause(other) === what);
+      const notLifted = stays ? "This token may not lift that pause." : `The pause of ${what} had been lifted already.`;
       return joinMessages(
-        lifted ? `Lifted the pause of ${what}.` : `The pause of ${what} had been lifted already.`,
+        lifted ? `Lifted the pause of ${what}.` : notLifted,
         pauses.length > 0 && `Still paused: ${pauses.map(describePause).join("; ")}.`,
       );
     })

@@ -371,6 +371,26 @@ spec:
                 - skipped
                 - waiting
                 type: object
+              namespacePauses:
+                description: The same for the pauses that cover it only in some namespaces.
+                items:
+                  description: |-
+                    NamespacePause is the scope of one `sexton pause -n`. A release or a CRD that does not know it drops it whole, and so cannot
+                    take it for a pause of all namespaces.
+                  properties:
+                    cluster:
+                      type: string
+                    namespaces:
+                      description: Names and globs.
+                      items:
+                        type: string
+                      type: array
+                    rule:
+                      type: string
+                  required:
+                  - namespaces
+                  type: object
+                type: array
               observedGeneration:
                 format: int64
                 type: integer

@@ -14,6 +14,7 @@ function summary({ ready = 0, pending = 0, failed = 0 }) {
 async function card(push, open, replaced) {
   const request = { image: push.image, pushId: push.id, ...(push.namespace && { namespace: push.namespace, cluster: push.clusters[0] }) };
   const progress = open && !replaced && (await call("Progress", request).catch((error) => ({ unknown: [error.message] })));
+  const only = push.namespace ?? push.onlyNamespaces?.join(", ");
   const entries = h("a", { href: `#ledger?${new URLSearchParams({ text: push.id })}` }, "Ledger");
   return h(
     "section",
@@ -25,7 +26,7 @@ async function card(push, open, replaced) {
       h(
         "div",
         { class: "buttons" },
-        faint(time(push.received), push.sender && `, from ${push.sender}`, push.namespace && `, for ${push.namespace}`),
+        faint(time(push.received), push.sender && `, from ${push.sender}`, only && `, for ${only}`),
         entries,
         traceLink(push.traceparent?.split("-")[1]),
         replaced
@@ -61,7 +62,8 @@ export function pushes(parameters) {
           code("sexton notify IMAGE"),
           ", or point a registry's webhook at this gateway.",
         );
-      const replaced = (push, i) => pushes.slice(0, i).some((later) => later.image === push.image && !later.clusters && !later.refuted);
+      const reaches = (later, push) => !later.clusters && (!later.onlyNamespaces || `${later.onlyNamespaces}` === `${push.onlyNamespaces}`);
+      const replaced = (push, i) => pushes.slice(0, i).some((later) => later.image === push.image && reaches(later, push) && !later.refuted);
       return Promise.all(pushes.map((push, i) => card(push, i < openedPushes || push.id === parameters.get("pushId"), replaced(push, i))));
     },
   };

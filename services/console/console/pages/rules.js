@@ -1,4 +1,4 @@
-import { pause } from "../actions.js";
+import { describePause, pause } from "../actions.js";
 import { call } from "../api.js";
 import { badge, code, empty, faint, h, svg, time, toneOf } from "../dom.js";
 
@@ -44,7 +44,7 @@ function chart(points) {
 export function rules() {
   // A rule's history is fetched again only when its report has changed.
   const histories = new Map();
-  async function card(report) {
+  async function card(report, pauses) {
     const {
       cluster,
       rule: { uid },
@@ -75,13 +75,14 @@ export function rules() {
           { class: "buttons" },
           counts.map((count) => report[count] > 0 && badge(`${report[count]} ${count}`, toneOf(count))),
           h("a", { href: `#ledger?${new URLSearchParams({ rule: keyOf(report) })}` }, "Ledger"),
-          !report.pauses && pause({ cluster, rule: keyOf(report) }),
+          !report.pauses && pause({ cluster, rule: keyOf(report) }, pauses),
         ),
       ),
       report.problem && h("p", { class: "bad" }, report.problem),
       report.awaitingApproval
         ? h("p", {}, h("a", { href: "#attention" }, `${report.awaitingApproval} wait for an answer`))
         : report.heldMessage && h("p", { class: "warn" }, report.heldMessage),
+      report.namespacePauses && h("p", { class: "warn" }, `Paused in part: ${report.namespacePauses.map(describePause).join("; ")}.`),
       report.note && h("p", { class: "warn" }, report.note),
       chart(histories.get(uid).points),
     );
@@ -90,7 +91,7 @@ export function rules() {
     title: "Rules",
     fetch: (status) =>
       status.rules
-        ? Promise.all(status.rules.map(card))
+        ? Promise.all(status.rules.map((report) => card(report, status.pauses)))
         : empty(
             "There are no rules. Annotations work without any. See what one would do with ",
             code("sexton preset freshpod | sexton plan -f -"),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -18,11 +17,10 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	// A record is chosen only by the cluster that the caller has been allowed, and never by a name that is given as the image.
 	image := pushes.RecordNamed(request.GetImage()).Image
 	record := pushes.Record{Image: image, Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
-	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: record.Name()})
+	push, revision, err := a.findPush(ctx, record, request.GetPushId())
 	if err != nil {
 		return nil, err
 	}
-	push := pushes.Find(tag, request.GetPushId(), request.GetCluster())
 	if allowed := callerOf(ctx).token.Clusters; push != nil && len(allowed) > 0 {
 		push.Clusters = slices.DeleteFunc(slices.Clone(allowed), func(name string) bool { return !pushes.Covers(push, name) })
 		if len(push.Clusters) == 0 {
@@ -55,7 +53,7 @@ func (a api) Readiness(ctx context.Context, request *pb.ReadinessRequest) (*pb.R
 		awaited.Clusters = []string{request.GetCluster()}
 	}
 	// The planner is to have read any push of the tag that was announced before.
-	_, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: awaited.GetImage()})
+	revision, err := a.tagRevision(ctx, awaited.GetImage())
 	if err != nil {
 		return nil, err
 	}

@@ -134,7 +134,7 @@ func (g *Gateway) store(ctx context.Context, delivery pushes.Delivery) (pushes.A
 		push.Id = ledger.ID(rand.Text())
 	}
 	pending := &pendingDelivery{Delivery: delivery}
-	if _, err := g.writes.Gather(push.GetImage(), pending, func(all []*pendingDelivery) (struct{}, error) {
+	if _, err := g.writes.Gather(pushes.RecordOf(push).Name(), pending, func(all []*pendingDelivery) (struct{}, error) {
 		return struct{}{}, g.fold(context.WithoutCancel(ctx), all)
 	}); err != nil {
 		span.RecordError(err)
@@ -166,10 +166,14 @@ type pendingDelivery struct {
 	answer pushes.Answer
 }
 
-// fold stores deliveries of one tag in one write. Written one by one, they would spoil each other's compare-and-swap.
+// fold stores deliveries for one record in one write. Written one by one, they would spoil each other's compare-and-swap.
 func (g *Gateway) fold(ctx context.Context, all []*pendingDelivery) error {
+	record := pushes.RecordOf(all[0].Push)
+	if err := g.placeAfterCommon(ctx, record, all); err != nil {
+		return err
+	}
 	var unread error
-	err := bus.Update(ctx, g.Bus, &pb.Tag{Image: all[0].Push.GetImage()}, func(stored *pb.Tag) proto.Message {
+	err := bus.Update(ctx, g.Bus, &pb.Tag{Image: record.Name()}, func(stored *pb.Tag) proto.Message {
 		if unread = g.noteExpiry(ctx, stored, all); unread != nil {
 			return nil
 		}

@@ -37,11 +37,11 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
-	tag, _, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: request.GetImage()})
+	named := pushes.Record{Image: pushes.RecordNamed(request.GetImage()).Image, Cluster: request.GetCluster()}
+	push, _, err := a.findPush(ctx, named, request.GetPushId())
 	if err != nil {
 		return nil, err
 	}
-	push := pushes.Find(tag, request.GetPushId(), request.GetCluster())
 	clusters := push.GetClusters()
 	switch own := callerOf(ctx).token.Clusters; {
 	case request.GetCluster() != "":

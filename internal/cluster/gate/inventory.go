@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -69,7 +70,7 @@ func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common,
 	if protection := policy.KeptByAncestor(under, listed.Ancestors); protection != nil {
 		return nil, protection
 	}
-	if pause := surroundings.NamespacePause(); pause != nil && !p.rehearsal {
+	if pause := surroundings.Pause(ledger.RuleKeys(p.command.GetRules())); pause != nil && !p.rehearsal {
 		return nil, pause
 	}
 	return under, nil

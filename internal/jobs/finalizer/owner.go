@@ -174,14 +174,23 @@ func (o Owner) finalization(claims []*Rule) *tracker.Intent {
 }
 
 // doubt holds an owner with a misspelt key, which may be meant to keep its inventory. Neither deleting the inventory nor
-// taking the finalizer off could be undone.
+// taking the finalizer off could be undone. It holds a paused owner likewise.
 func (o Owner) doubt(claims []*Rule) *ledger.Verdict {
 	protection := o.DeleteProtection(rules.Commons(claims), o.Object)
-	if o.Object.GetOrphaning() || protection == nil || protection.Reason != ledger.InvalidAnnotation {
+	if o.Object.GetOrphaning() || protection == nil || !holdsOwner(protection) {
 		return nil
 	}
-	return ledger.Say(ledger.Held, ledger.InvalidAnnotation,
-		"%s, so the inventory and the finalizer stay until that key is mended or removed", protection.Message)
+	until := "mended or removed"
+	if protection.Reason == ledger.Paused {
+		until = "removed"
+	}
+	return ledger.Say(ledger.Held, protection.Reason,
+		"%s, so the inventory and the finalizer stay until that key is %s", protection.Message, until)
+}
+
+// holdsOwner reports whether an owner's mark only puts its finalization off. Any other lets it go without its inventory.
+func holdsOwner(protection *ledger.Verdict) bool {
+	return protection.Reason == ledger.InvalidAnnotation || protection.Reason == ledger.Paused
 }
 
 // KeepsInventory says why the finalizer goes with nothing deleted, or returns nil.
@@ -190,7 +199,7 @@ func (o Owner) KeepsInventory() *ledger.Verdict {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "the owner was deleted with --cascade=orphan, so its inventory stays")
 	}
 	protection := o.DeleteProtection(rules.Commons(o.Claims()), o.Object)
-	if protection != nil && protection.Reason != ledger.InvalidAnnotation {
+	if protection != nil && !holdsOwner(protection) {
 		return ledger.Say(ledger.Done, ledger.InventoryKept, "%s, so the inventory stays", protection.Message)
 	}
 	return nil

@@ -246,7 +246,7 @@ func readStanding(standing *pb.Standing) standingFacts {
 		recordedUnready: reason == ledger.NotReady && standing.GetId() != "",
 		precededOptIn:   reason == ledger.OptedInAfterPush,
 		removedForGood:  reason == ledger.PodRemoved,
-		protected:       reason == ledger.Protected,
+		protected:       isMarkedToStay(reason),
 		forbidden:       reason == ledger.Forbidden,
 	}
 	switch reason {

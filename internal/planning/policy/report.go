@@ -76,8 +76,8 @@ func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdic
 		Cluster: cluster.Name,
 		Rule:    rule.Ref,
 		Mode:    string(rule.Mode),
-		Pauses:  slices.DeleteFunc(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}), pauses.IsHold),
 	}
+	report.Pauses, report.NamespacePauses = pauses.Mirror(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}))
 	if unready != nil {
 		report.ProblemReason, report.Problem = unready.Reason, unready.Message
 	}

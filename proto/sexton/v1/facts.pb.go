@@ -2022,7 +2022,9 @@ type Tag struct {
 	// The last deliveries that repeated a push, with its id. One is news to a namespace that has had another push since.
 	Repeats []*Push `protobuf:"bytes,10,rep,name=repeats,proto3" json:"repeats,omitempty"`
 	// In a namespace's record: as took_push, for the teams' records and for repeats.
-	Took          map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=took,proto3" json:"took,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Took map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=took,proto3" json:"took,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// In the common record: a team has pushed the tag. Until then no repeats are kept.
+	HasTeams      bool `protobuf:"varint,12,opt,name=has_teams,json=hasTeams,proto3" json:"has_teams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2132,6 +2134,13 @@ func (x *Tag) GetTook() map[string]*timestamppb.Timestamp {
 		return x.Took
 	}
 	return nil
+}
+
+func (x *Tag) GetHasTeams() bool {
+	if x != nil {
+		return x.HasTeams
+	}
+	return false
 }
 
 // LookUp is what a tag's registry last said.
@@ -2793,7 +2802,7 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"\x12RESULT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRESULT_SAME\x10\x01\x12\x16\n" +
 	"\x12RESULT_OVERLAPPING\x10\x02\x12\x14\n" +
-	"\x10RESULT_DIFFERENT\x10\x03\"\xd9\x04\n" +
+	"\x10RESULT_DIFFERENT\x10\x03\"\xf6\x04\n" +
 	"\x03Tag\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12'\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x0f.sexton.v1.PushR\x06pushes\x123\n" +
@@ -2810,7 +2819,8 @@ const file_sexton_v1_facts_proto_rawDesc = "" +
 	"selections\x12)\n" +
 	"\arepeats\x18\n" +
 	" \x03(\v2\x0f.sexton.v1.PushR\arepeats\x12,\n" +
-	"\x04took\x18\v \x03(\v2\x18.sexton.v1.Tag.TookEntryR\x04took\x1aS\n" +
+	"\x04took\x18\v \x03(\v2\x18.sexton.v1.Tag.TookEntryR\x04took\x12\x1b\n" +
+	"\thas_teams\x18\f \x01(\bR\bhasTeams\x1aS\n" +
 	"\tTookEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\xd2\x01\n" +

@@ -1,6 +1,6 @@
 // The frame around the pages: signing in, the header, and keeping the page up to date.
 
-import { announce, describePause, pause, resume } from "./actions.js";
+import { announce, pause, resume } from "./actions.js";
 import { call, session, setToken } from "./api.js";
 import { badge, code, faint, h, show } from "./dom.js";
 import { attention } from "./pages/attention.js";
@@ -65,7 +65,7 @@ function showFrame(status) {
         session.cluster = name;
         open();
       }),
-    !pauses.some((other) => !other.reason && describePause(other) === describePause(scope)) && pause(scope),
+    pause(scope, pauses),
     choice(
       "Theme",
       [

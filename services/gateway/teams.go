@@ -159,7 +159,7 @@ func (g teamGuard) cutAnswer(ctx context.Context, answer any) (err error) {
 func cutResultOfChange(filter team.Filter, answer any) error {
 	switch r := answer.(type) {
 	case *pb.SetPauseResponse:
-		r.Pauses, r.Warnings = filter.Pauses(r.GetPauses()), nil
+		r.Pauses = filter.Pauses(r.GetPauses())
 	case *pb.LiftPauseResponse:
 		return cutResultOfChange(filter, r.GetResult())
 	case *pb.DecideResponse:

@@ -118,12 +118,13 @@ func (f Filter) pause(pause *pb.Pause) *pb.Pause {
 	if !f.IsTeam() {
 		return pause
 	}
-	ofItsRule := pause.GetRule() == "" || f.HasRule(pause.GetCluster(), pause.GetRule())
+	isOwn := pause.GetTeam() == pauses.Team(f.Clusters, f.Namespaces) // Its rule may have gone since.
+	ofItsRule := isOwn || pause.GetRule() == "" || f.HasRule(pause.GetCluster(), pause.GetRule())
 	if !ofItsRule || !f.hasCluster(pause.GetCluster()) || !f.Namespaces.Overlaps(pause.GetNamespaces()) {
 		return nil
 	}
 	pause = proto.CloneOf(pause)
-	pause.Namespaces = f.Namespaces.Cut(pause.GetNamespaces())
+	pause.Namespaces, pause.Team = f.Namespaces.Cut(pause.GetNamespaces()), ""
 	if pauses.IsHold(pause) {
 		pause.Note = askThePlatform // It says what the store has lost, of everyone.
 	}

@@ -67,6 +67,7 @@ func (f Filter) Report(report *pb.RuleReport) *pb.RuleReport {
 	seen := &pb.RuleReport{
 		Cluster: report.GetCluster(), Rule: report.GetRule(), Mode: report.GetMode(), Pauses: f.Pauses(report.GetPauses()),
 		ProblemReason: report.GetProblemReason(), Problem: unsaid(report.GetProblem()),
+		NamespacePauses: f.Pauses(report.GetNamespacePauses()),
 	}
 	// A hold for any other reason comes from some team's objects, and shows in the counts if they are this one's.
 	if reason := report.GetHeldReason(); reason == ledger.RuleSuspended || ledger.IsPause(reason) {

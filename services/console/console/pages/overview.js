@@ -30,7 +30,7 @@ export function overview() {
     return h(
       "div",
       { class: "flow" },
-      h("strong", {}, session.me.clusters ? "–" : first === last ? "…" : rate.toFixed(rate < 10 ? 1 : 0)),
+      h("strong", {}, session.me.clusters || session.me.namespaces ? "–" : first === last ? "…" : rate.toFixed(rate < 10 ? 1 : 0)),
       `${label}/s`,
     );
   }

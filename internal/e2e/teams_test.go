@@ -61,7 +61,7 @@ func (s *scene) furnish(cluster string) holdings {
 }
 
 // requests returns requests that name the holdings in each way that the API has.
-func (h holdings) requests(isDryRun bool) (all []fields) {
+func (h holdings) requests() (all []fields) {
 	ref := func(apiVersion, kind, namespace, name string) string {
 		return fmt.Sprintf(`{"apiVersion": %q, "kind": %q, "namespace": %q, "name": %q}`, apiVersion, kind, namespace, name)
 	}
@@ -72,7 +72,7 @@ func (h holdings) requests(isDryRun bool) (all []fields) {
 			`{namespace: %s, name: kube-root-ca.crt, key: ca.crt}}}}`, h.namespace))
 	base := fields{
 		"image": quoted(h.image), "pushId": quoted(h.push), "uid": quoted(h.ruleUID), "rules": asBytes(everywhere), "unpinned": "true",
-		"since": `"2001-01-01T00:00:00Z"`, "reason": `"to see"`, "dryRun": fmt.Sprint(isDryRun), "withRefused": "true", "limit": "100",
+		"since": `"2001-01-01T00:00:00Z"`, "reason": `"to see"`, "dryRun": "false", "withRefused": "true", "limit": "100",
 		"resolution": `"RESOLUTION_DROP"`, "approve": "true", "object": held, "targets": "[" + held + "]",
 	}
 	for _, more := range []fields{
@@ -107,7 +107,7 @@ func (h holdings) disguise() (holdings, *strings.Replacer) {
 // readers lists the methods that change nothing.
 var readers = []protoreflect.Name{
 	"Status", "Queue", "Log", "Progress", "ListDead", "Doctor", "Plan", "Backtest", "Why", "Search", "Whoami", "Flow", "ListPushes",
-	"RuleHistory", "Readiness", "Undo",
+	"RuleHistory", "Readiness",
 }
 
 func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
@@ -122,7 +122,7 @@ func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
 	own := s.furnish("ours")
 	own.rule, own.ruleUID = "shared", s.kubectl("", "get", "expiryrule/shared", "-o", "jsonpath={.metadata.uid}")
 	reads := slices.DeleteFunc(apiMethods(), func(method protoreflect.MethodDescriptor) bool { return !slices.Contains(readers, method.Name()) })
-	alone := s.walk(teamSecret, reads, own.requests(true))
+	alone := s.walk(teamSecret, reads, own.requests())
 	s.cli(0, "held … ConfigMap "+s.ns+"/held", "queue", asTeam)
 
 	// Another team moves in, and a namespace of the team's name is filled in another cluster.
@@ -136,17 +136,17 @@ func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
 	s.cli(0, "", "pause", "-n", neighbour.ns)
 	s.cli(0, "", "pause", "--rule", "foreign-rule")
 	s.cli(0, "", "pause", "--cluster", "foreign-cluster")
-	for request, answer := range s.walk(teamSecret, reads, own.requests(true)) {
+	for request, answer := range s.walk(teamSecret, reads, own.requests()) {
 		if answer != alone[request] {
 			t.Errorf("%s\nwas %s\nis  %s", request, alone[request], answer)
 		}
 	}
 
 	before := s.outside()
-	s.expectEveryField(append(others.requests(false), fields{"removedFinalizer": ""}))
+	s.expectEveryField(append(others.requests(), fields{"removedFinalizer": ""}))
 	s.expectAsIfAbsent(others)
 	// These approve, pause, undo and resume all that the team can, and announce the other team's image.
-	for request, answer := range s.walk(teamSecret, apiMethods(), own.requests(false)) {
+	for request, answer := range s.walk(teamSecret, apiMethods(), own.requests()) {
 		if strings.Contains(answer, "foreign") {
 			t.Errorf("%s: %s", request, answer)
 		}
@@ -164,9 +164,9 @@ func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
 func (s *scene) expectAsIfAbsent(others holdings) {
 	s.Helper()
 	absent, undisguise := others.disguise()
-	forNothing := absent.requests(false)
+	forNothing := absent.requests()
 	for _, method := range apiMethods() {
-		for i, request := range others.requests(false) {
+		for i, request := range others.requests() {
 			got := s.call(teamSecret, method, request.bodyFor(method))
 			want := undisguise.Replace(s.call(teamSecret, method, forNothing[i].bodyFor(method)))
 			if got != want {

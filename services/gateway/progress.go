@@ -27,12 +27,18 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 			push = nil
 		}
 	}
+	unknown := notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
 	if push == nil || !teamOf(ctx).Reaches(push) {
-		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
+		return nil, unknown
 	}
-	return a.askProgress(ctx, &pb.PlannerQuery{
+	progress, err := a.askProgress(ctx, &pb.PlannerQuery{
 		Push: push, Cluster: request.GetCluster(), OnlyNamespaces: request.GetOnlyNamespaces(), Sequence: revision,
 	})
+	// A team is not to learn of another's push of an image that it does not use.
+	if err == nil && len(progress.GetWorkloads()) == 0 && !teamOf(ctx).IsJustFor(push) {
+		return nil, unknown
+	}
+	return progress, err
 }
 
 // Readiness asks the planner how far the workloads are from being ready on a tag, in the clusters that the caller may know of.

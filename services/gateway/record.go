@@ -52,7 +52,7 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 		clusters = []string{""}
 	}
 	clusters = slices.DeleteFunc(visibleClusters(ctx, clusters), func(name string) bool { return !pushes.Covers(push, name) })
-	if push == nil || len(clusters) == 0 || !teamOf(ctx).Reaches(push) {
+	if push == nil || len(clusters) == 0 || !teamOf(ctx).IsJustFor(push) {
 		return nil, notFound("push %.100q is not among the recent pushes of %.300q", request.GetPushId(), request.GetImage())
 	}
 	if !a.limits.allow(callerOf(ctx).rateKey(), 1) {

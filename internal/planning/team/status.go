@@ -114,9 +114,12 @@ func (f Filter) Pushes(own *view.View) func(*pb.Push) bool {
 		}
 	}
 	return func(push *pb.Push) bool {
-		return !f.IsTeam() || f.Reaches(push) && (followed[push.GetImage()] || f.Namespaces.Includes(push.GetOnlyNamespaces()))
+		return f.IsJustFor(push) || f.Reaches(push) && followed[push.GetImage()]
 	}
 }
+
+// IsJustFor reports whether a push is for no namespaces but the team's.
+func (f Filter) IsJustFor(push *pb.Push) bool { return f.Namespaces.Includes(push.GetOnlyNamespaces()) }
 
 // Reaches reports whether a push can refresh anything of the team's.
 func (f Filter) Reaches(push *pb.Push) bool {

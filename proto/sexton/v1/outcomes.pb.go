@@ -565,9 +565,12 @@ type RuleReport struct {
 	// How many of the skipped objects an expression fails on.
 	ExpressionFailed int32 `protobuf:"varint,18,opt,name=expression_failed,json=expressionFailed,proto3" json:"expression_failed,omitempty"`
 	// What an operator should mend although the rule is ready; empty if there is nothing.
-	Note          string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Note string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
+	// The first 50 of the namespaces whose own brake holds something, by name, and how many there are in all.
+	HeldNamespaces     []string `protobuf:"bytes,24,rep,name=held_namespaces,json=heldNamespaces,proto3" json:"held_namespaces,omitempty"`
+	HeldNamespaceCount int32    `protobuf:"varint,25,opt,name=held_namespace_count,json=heldNamespaceCount,proto3" json:"held_namespace_count,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *RuleReport) Reset() {
@@ -731,6 +734,20 @@ func (x *RuleReport) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *RuleReport) GetHeldNamespaces() []string {
+	if x != nil {
+		return x.HeldNamespaces
+	}
+	return nil
+}
+
+func (x *RuleReport) GetHeldNamespaceCount() int32 {
+	if x != nil {
+		return x.HeldNamespaceCount
+	}
+	return 0
 }
 
 // Removed takes the place of a record that no longer exists.
@@ -1006,7 +1023,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +
-	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xbe\x04\n" +
+	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\x99\x05\n" +
 	"\n" +
 	"RuleReport\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
@@ -1029,7 +1046,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
 	"\x06ticket\x18\x11 \x01(\tR\x06ticket\x12+\n" +
 	"\x11expression_failed\x18\x12 \x01(\x05R\x10expressionFailed\x12\x12\n" +
-	"\x04note\x18\x13 \x01(\tR\x04note\"\x88\x04\n" +
+	"\x04note\x18\x13 \x01(\tR\x04note\x12'\n" +
+	"\x0fheld_namespaces\x18\x18 \x03(\tR\x0eheldNamespaces\x120\n" +
+	"\x14held_namespace_count\x18\x19 \x01(\x05R\x12heldNamespaceCount\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +

@@ -36,6 +36,7 @@ func NeedsOf(cluster *rights.Cluster, all map[string]*rights.Cluster) *rights.Ne
 // Survey shows a stored case to its job. A case of a later release's job is passed over, since it has no bearing on what
 // this release needs.
 func Survey(cluster *rights.Cluster, decided *pb.Case) {
+	surveyMarks(cluster, decided)
 	if definition, err := jobs.All.Named(decided.GetKey().GetJob()); err == nil && definition.Diagnosis.Survey != nil {
 		definition.Diagnosis.Survey(cluster, decided)
 	}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"github.com/sexton-dev/sexton/internal/jobs"
+	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/rights"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -30,6 +31,9 @@ func JobWarnings(cluster *rights.Cluster, service string) []*pb.Finding {
 				r.add(Warning, warning.Subject, "%s", warning.Message)
 			}
 		}
+	}
+	if service == services.Watcher {
+		r.warnOfMarks(cluster)
 	}
 	return r.findings
 }

@@ -28,7 +28,10 @@ func (a Attempt) Confirm(intent *tracker.Intent) *ledger.Verdict {
 	if intent.Command.GetReason() != command.GetReason() || !hasSameRules(intent, command) {
 		return ledger.Say(ledger.Waiting, ledger.RuleChanged, "the rules that apply have changed since this was decided")
 	}
-	return nil
+	if command.GetApproved() {
+		return nil
+	}
+	return intent.NeedsApproval()
 }
 
 // hasSameRules reports whether an intent rests on the rules that a command names. A reference without a UID stands for

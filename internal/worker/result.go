@@ -87,10 +87,14 @@ func (r Result) endingLook() Result {
 		r.verdict.Message))
 }
 
-// Obey ends a command or waits, as a policy's or the gate's verdict says.
+// Obey ends a command or waits, as a policy's or the gate's verdict says. A call for an approval is an objection, so that
+// operators can answer it even if it comes from an owner that the planner does not see.
 func Obey(verdict *ledger.Verdict) Result {
 	if verdict.Result == ledger.Done || verdict.Result == ledger.Skipped {
 		return Done(verdict)
+	}
+	if verdict.Reason == ledger.AwaitingApproval {
+		return WaitForObjection(policy.ObjectionOf(verdict))
 	}
 	return Wait(verdict)
 }

@@ -24,6 +24,9 @@ var (
 	ruleHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_rule_held", Help: "1 while a rule's Held condition is true.",
 	}, []string{"cluster", "rule"})
+	namespaceHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "sexton_namespace_held", Help: "1 for each of the first 50 namespaces that a rule's brake by namespace holds.",
+	}, []string{"cluster", "rule", "namespace"})
 	ruleReady = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_rule_ready", Help: "1 while a rule's Ready condition is true.",
 	}, []string{"cluster", "rule"})
@@ -47,7 +50,11 @@ var (
 type gauges struct {
 	// rules holds the keys of the rules that have series, by cluster.
 	rules map[string]map[string]bool
+	// held holds the series of namespaceHeld, by cluster.
+	held map[string]map[heldNamespace]bool
 }
+
+type heldNamespace struct{ rule, namespace string }
 
 // has reports whether a cluster has series, which drop will then remove.
 func (g *gauges) has(cluster string) bool { return g.rules[cluster] != nil }
@@ -100,8 +107,27 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 	}
 	if g.rules == nil {
 		g.rules = map[string]map[string]bool{}
+		g.held = map[string]map[heldNamespace]bool{}
 	}
 	g.rules[cluster.Name] = present
+	g.measureNamespaces(cluster)
+}
+
+func (g *gauges) measureNamespaces(cluster *view.Cluster) {
+	present := map[heldNamespace]bool{}
+	for _, report := range cluster.Reports {
+		for _, namespace := range report.GetHeldNamespaces() {
+			held := heldNamespace{ledger.RuleKey(report.GetRule()), namespace}
+			present[held] = true
+			namespaceHeld.WithLabelValues(cluster.Name, held.rule, held.namespace).Set(1)
+		}
+	}
+	for held := range g.held[cluster.Name] {
+		if !present[held] {
+			namespaceHeld.DeleteLabelValues(cluster.Name, held.rule, held.namespace)
+		}
+	}
+	g.held[cluster.Name] = present
 }
 
 func measureHolds(controls *pb.Controls) {
@@ -111,11 +137,14 @@ func measureHolds(controls *pb.Controls) {
 }
 
 func (g *gauges) drop(cluster string) {
-	all := []*prometheus.GaugeVec{deadLetters, ruleReady, ruleHeld, awaitingApproval, clusterReady, oldestCommand, failingLookUps}
+	all := []*prometheus.GaugeVec{
+		deadLetters, ruleReady, ruleHeld, namespaceHeld, awaitingApproval, clusterReady, oldestCommand, failingLookUps,
+	}
 	for _, gauge := range all {
 		gauge.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
 	}
 	delete(g.rules, cluster)
+	delete(g.held, cluster)
 }
 
 // reset drops every series, so that a planner that stands by reports nothing stale.

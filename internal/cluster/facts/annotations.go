@@ -27,6 +27,8 @@ func annotations(marks annotation.Marks) map[string]string {
 	for key, value := range marks.Annotations {
 		if compat.ToolOf(key) != "" || key == annotation.RolledBack {
 			kept[key] = truncate(value, compat.MaxValue)
+		} else if annotation.Tightens(key) && len(value) > maxAnnotation {
+			kept[key] = annotation.TooLarge // Its beginning alone might read as something less strict.
 		} else if slices.Contains(annotation.Read, key) {
 			kept[key] = truncate(value, maxAnnotation)
 		}

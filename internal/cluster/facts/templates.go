@@ -33,7 +33,9 @@ func templateMarks(kind kinds.Kind, object *unstructured.Unstructured) *pb.Workl
 // addMarks merges the marks of another template. Where both have a key, the value that keeps the object wins.
 func addMarks(all, more map[string]string) {
 	for key, value := range more {
-		if !annotation.Restrains(all[key]) || annotation.IsForever(value) {
+		if annotation.Tightens(key) {
+			all[key] = annotation.Both(all[key], value)
+		} else if !annotation.Restrains(all[key]) || annotation.IsForever(value) {
 			all[key] = value
 		}
 	}
@@ -75,7 +77,9 @@ func withOuter(own, outer map[string]string, areLabels bool) map[string]string {
 		nearer, isSet := own[key]
 		isOptIn := slices.Contains(annotation.Choices, key)
 		keepsMore := !keeps(nearer) || annotation.IsForever(value)
-		if !isSet || !isOptIn && keepsMore {
+		if annotation.Tightens(key) {
+			all[key] = annotation.Both(nearer, value)
+		} else if !isSet || !isOptIn && keepsMore {
 			all[key] = value
 		}
 	}

@@ -15,22 +15,29 @@ import (
 
 // admit refuses a write to the command's target, or returns nil.
 func (p *Pass) admit(object *pb.Object) error {
-	under, err := p.admitUnprotected(object)
+	under, err := p.admitUnprotected(object, p.Surroundings.Around(object))
 	if err != nil {
 		return err
 	}
-	protection := p.Surroundings.Protection(under, object)
-	if protection == nil && p.protectedParent != nil {
-		protection, err = p.protectedParent(object)
-	}
-	if protection != nil {
+	if protection := p.Surroundings.Protection(under, object); protection != nil {
 		return protection.WithResult(ledger.Waiting)
 	}
+	if p.workloadAncestors == nil {
+		return nil
+	}
+	ancestors, err := p.workloadAncestors(object)
+	if err != nil {
+		return err
+	}
+	if protection := policy.Protected(ancestors...); protection != nil {
+		return policy.BecauseOfParent(protection).WithResult(ledger.Waiting)
+	}
+	_, err = p.rulesInForce(p.Surroundings.Around(object).Around(ancestors...))
 	return err
 }
 
 // admitUnprotected is admit without the protections. It returns the rules that the command was decided under.
-func (p *Pass) admitUnprotected(object *pb.Object) ([]*rules.Common, error) {
+func (p *Pass) admitUnprotected(object *pb.Object, place policy.Surroundings) ([]*rules.Common, error) {
 	ref := object.GetRef()
 	if ref.GetUid() != p.command.GetTarget().GetUid() {
 		return nil, ledger.Say(ledger.Skipped, ledger.TargetGone, "%s is not the object that was decided on", ledger.Describe(ref))
@@ -38,11 +45,11 @@ func (p *Pass) admitUnprotected(object *pb.Object) ([]*rules.Common, error) {
 	if kinds.Home(ref) != "" && p.Surroundings.Namespace == nil {
 		return nil, ledger.Say(ledger.Skipped, ledger.TargetGone, "namespace %s is gone", kinds.Home(ref))
 	}
-	return p.rulesInForce()
+	return p.rulesInForce(place)
 }
 
 // rulesInForce returns the rules that the command was decided under, unless one has changed or something holds the command back.
-func (p *Pass) rulesInForce() ([]*rules.Common, error) {
+func (p *Pass) rulesInForce(place policy.Surroundings) ([]*rules.Common, error) {
 	var under []*rules.Common
 	all := p.Rules.All()
 	for _, decided := range p.command.GetRules() {
@@ -56,7 +63,6 @@ func (p *Pass) rulesInForce() ([]*rules.Common, error) {
 		}
 		under = append(under, all[i])
 	}
-	place := p.Surroundings
 	if !place.Now.IsZero() { // The window may have closed since the attempt began.
 		place.Now = p.cluster.Now()
 	}
@@ -66,7 +72,7 @@ func (p *Pass) rulesInForce() ([]*rules.Common, error) {
 	if outdated := policy.Outdated(place.Controls, p.command); outdated != nil {
 		return nil, outdated
 	}
-	if ask := policy.NeedsApproval(under); ask != nil && !p.command.GetApproved() {
+	if ask := place.NeedsApproval(under); ask != nil && !p.command.GetApproved() {
 		return nil, ask
 	}
 	return under, nil

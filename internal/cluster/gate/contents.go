@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -23,12 +24,17 @@ func contentsOf(ctx context.Context, reader *live.Reader, under []*rules.Common,
 		if err != nil {
 			return found, err
 		}
-		return withVolumes(ctx, reader, under, found, found.Objects)
+		return withVolumes(ctx, reader, under, target, found, found.Objects)
 	case kinds.CRD:
-		return customResources(ctx, reader, under, target.GetRef().GetName())
+		return customResources(ctx, reader, under, target)
 	default:
 		return dependents(ctx, reader, under, target)
 	}
+}
+
+// asksToStay says how an object that would go along with a target asks not to, or returns nil. See policy.AsksToOutlast.
+func asksToStay(reader *live.Reader, under []*rules.Common, whole bool, target, object *pb.Object) *ledger.Verdict {
+	return cmp.Or(policy.AsksToOutlast(under, whole, object), policy.TightenedContent(under, target, object, reader.Now()))
 }
 
 // namespaceContents finds the objects inside a Namespace, and which of them ask to stay.
@@ -41,7 +47,7 @@ func namespaceContents(ctx context.Context, reader *live.Reader, under []*rules.
 	found.Unanswered = append(found.Unanswered, stored.Unanswered...)
 	found.Protections = map[string]*ledger.Verdict{}
 	for _, object := range slices.Concat(found.Objects, []*pb.Object{namespace}) {
-		keep := policy.AsksToOutlast(under, true, object)
+		keep := asksToStay(reader, under, true, namespace, object)
 		if keep == nil {
 			keep = outlastsNamespace(under[0], object, namespace, reader.Now())
 		}
@@ -62,7 +68,7 @@ func outlastsNamespace(rule *rules.Common, object, namespace *pb.Object, now tim
 
 // withVolumes adds the PersistentVolumes that ask to stay, and whose data would go with a claim among some objects.
 func withVolumes(
-	ctx context.Context, reader *live.Reader, under []*rules.Common, found policy.Contents, going []*pb.Object,
+	ctx context.Context, reader *live.Reader, under []*rules.Common, target *pb.Object, found policy.Contents, going []*pb.Object,
 ) (policy.Contents, error) {
 	if !slices.ContainsFunc(going, func(object *pb.Object) bool { return kinds.KeyOf(object.GetRef()) == kinds.Claim }) {
 		return found, nil
@@ -74,7 +80,7 @@ func withVolumes(
 	found.Forbidden = append(found.Forbidden, volumes.Forbidden...)
 	found.Unanswered = append(found.Unanswered, volumes.Unanswered...)
 	for _, volume := range volumes.Objects {
-		keep := policy.AsksToOutlast(under, false, volume)
+		keep := asksToStay(reader, under, false, target, volume)
 		if keep == nil {
 			continue
 		}
@@ -91,7 +97,8 @@ func withVolumes(
 }
 
 // customResources finds the objects of a CRD. Those in a protected namespace ask to stay too.
-func customResources(ctx context.Context, reader *live.Reader, under []*rules.Common, crd string) (policy.Contents, error) {
+func customResources(ctx context.Context, reader *live.Reader, under []*rules.Common, target *pb.Object) (policy.Contents, error) {
+	crd := target.GetRef().GetName()
 	stored, err := reader.Stored(ctx)
 	if err != nil {
 		return policy.Contents{}, err
@@ -116,7 +123,7 @@ func customResources(ctx context.Context, reader *live.Reader, under []*rules.Co
 			}
 		}
 		for _, asking := range []*pb.Object{object, homes[name]} {
-			if keep := policy.AsksToOutlast(under, true, asking); keep != nil {
+			if keep := asksToStay(reader, under, true, target, asking); keep != nil {
 				found.Protections[asking.GetRef().GetUid()] = keep
 			}
 		}

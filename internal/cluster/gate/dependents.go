@@ -25,30 +25,30 @@ func dependents(ctx context.Context, reader *live.Reader, under []*rules.Common,
 	}
 	going := owned.Below(ref.GetUid())
 	if search.Everything && len(owned.Forbidden) > 0 {
-		if going, err = addIndirect(ctx, reader, under, going, owned.All(), ref.GetUid()); err != nil {
+		if going, err = addIndirect(ctx, reader, under, going, owned.All(), target); err != nil {
 			return policy.Contents{}, err
 		}
 	}
 	found := policy.Contents{Protections: map[string]*ledger.Verdict{}, Forbidden: owned.Forbidden}
 	for _, object := range going {
-		if keep := policy.AsksToOutlast(under, false, object); keep != nil {
+		if keep := asksToStay(reader, under, false, target, object); keep != nil {
 			found.Objects = append(found.Objects, object)
 			found.Protections[object.GetRef().GetUid()] = keep
 		}
 	}
-	return withVolumes(ctx, reader, under, found, append(going, target))
+	return withVolumes(ctx, reader, under, target, found, append(going, target))
 }
 
-// addIndirect adds the listed objects that ask to stay, and that belong to a UID through an owner of a kind that Sexton may read
-// by name but may not list.
+// addIndirect adds the listed objects that ask to stay, and that belong to the target through an owner of a kind that Sexton may
+// read by name but may not list.
 func addIndirect(
-	ctx context.Context, reader *live.Reader, under []*rules.Common, going, listed []*pb.Object, uid string,
+	ctx context.Context, reader *live.Reader, under []*rules.Common, going, listed []*pb.Object, target *pb.Object,
 ) ([]*pb.Object, error) {
 	for _, object := range listed {
-		if policy.AsksToOutlast(under, false, object) == nil || slices.Contains(going, object) {
+		if asksToStay(reader, under, false, target, object) == nil || slices.Contains(going, object) {
 			continue
 		}
-		isBelow, err := isOwnedBy(ctx, reader, object, listed, uid)
+		isBelow, err := isOwnedBy(ctx, reader, object, listed, target.GetRef().GetUid())
 		if err != nil {
 			return nil, err
 		}

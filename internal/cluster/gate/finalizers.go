@@ -21,10 +21,11 @@ func (p *Pass) AddFinalizer(ctx context.Context, owner *live.Object, finalizer s
 
 // RemoveFinalizer takes a finalizer off an owner, unless the owner has changed since it was read, for its inventory may
 // have grown. Protection does not keep Sexton's own finalizer on, since nothing else would ever remove it.
+// Whether a mark of a mode or a window does is up to the job's policy, which the worker has just asked.
 func (p *Pass) RemoveFinalizer(ctx context.Context, owner *live.Object, finalizer string) error {
 	var err error
 	if rules.IsOwnFinalizer(finalizer) {
-		_, err = p.admitUnprotected(owner.Fact())
+		_, err = p.admitUnprotected(owner.Fact(), p.Surroundings.WithoutMarks())
 	} else {
 		err = p.admit(owner.Fact())
 	}

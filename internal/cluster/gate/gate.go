@@ -2,9 +2,9 @@
 //
 // Each write is conditional on the object's UID and resourceVersion, so it fails with a conflict unless the object
 // is exactly as the caller read it. Each is refused, with a *ledger.Verdict as its error, if a rule that the command
-// was decided under has changed or holds it back, if a pause or a dry run covers it, if it lacks an approval,
-// or if the object is protected. Rules and namespaces are read from the cluster for every attempt, so none of this
-// depends on a watcher.
+// was decided under has changed or holds it back, if a pause, a dry run or a closed window covers it, if it lacks
+// an approval, or if the object is protected. Rules and namespaces are read from the cluster for every attempt, so none
+// of this depends on a watcher.
 package gate
 
 import (
@@ -68,8 +68,8 @@ type Pass struct {
 	undoable bool
 	// rehearsal is set by Rehearse.
 	rehearsal bool
-	// protectedParent is set for a job that is about workloads. Its reads end with the attempt's context.
-	protectedParent func(*pb.Object) (*ledger.Verdict, error)
+	// workloadAncestors is set for a job that is about workloads. Its reads end with the attempt's context.
+	workloadAncestors func(*pb.Object) ([]*pb.Object, error)
 }
 
 // Request is an attempt at a command.
@@ -111,7 +111,7 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 		pass.Surroundings.Now = g.cluster.Now()
 	}
 	if definition.AboutWorkloads {
-		pass.protectedParent = func(object *pb.Object) (*ledger.Verdict, error) { return pass.workloadProtection(ctx, object) }
+		pass.workloadAncestors = func(object *pb.Object) ([]*pb.Object, error) { return pass.readWorkloadAncestors(ctx, object) }
 	}
 	if err := pass.gather(ctx); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -53,7 +54,7 @@ func (p *Pass) DeleteListed(ctx context.Context, entry string, listed Listed) er
 
 // admitListed returns the rules that the command was decided under, unless something keeps the object.
 func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common, error) {
-	under, err := p.rulesInForce()
+	under, err := p.rulesInForce(p.Surroundings)
 	if p.rehearsal { // A rehearsal shows what would happen once nothing holds the rule back.
 		under = p.Rules.All()
 	} else if err != nil {
@@ -72,7 +73,25 @@ func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common,
 	if pause := surroundings.NamespacePause(); pause != nil && !p.rehearsal {
 		return nil, pause
 	}
+	if hold := p.holdByMarks(surroundings.Around(listed.Fact()).Around(listed.Ancestors...), under); hold != nil {
+		return nil, hold
+	}
 	return under, nil
+}
+
+// holdByMarks says which mark of a mode or a window keeps an object of the inventory for now, and so holds its owner.
+// Otherwise it returns nil. An approval of the command covers the whole inventory.
+func (p *Pass) holdByMarks(place policy.Surroundings, under []*rules.Common) *ledger.Verdict {
+	place.Now = p.cluster.Now()
+	hold := place.HoldByMarks(under)
+	switch {
+	case hold != nil && hold.Result == ledger.DryRun:
+		return hold.WithResult(ledger.Held)
+	case hold != nil || p.command.GetApproved():
+		return hold
+	default:
+		return place.ApprovalByMarks(under)
+	}
 }
 
 // namespaceOf returns the namespace that an object is inside, or nil. A pass reads each only once.

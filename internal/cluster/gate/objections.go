@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -22,6 +23,8 @@ func (p *Pass) Objection(ctx context.Context, rule *rules.Deleting, target *live
 		Compat:    p.Surroundings.Compat,
 		Now:       p.ClusterTime(),
 		Requested: p.command.GetRemoval().GetRequested(),
+		Approved:  p.command.GetApproved(),
+		Namespace: p.Surroundings.Namespace,
 	}
 	objection, _, err := inspector.Inspect(ctx, target)
 	return objection, err
@@ -35,34 +38,59 @@ type Inspector struct {
 	Now    time.Time
 	// Requested is set if an operator asked for the delete, whatever the stamps.
 	Requested bool
+	// Approved is set if an operator has approved the delete.
+	Approved bool
+	// Namespace, if set, is the one that the target is inside.
+	Namespace *pb.Object
 }
 
 // Inspect returns the objection to deleting an object, or nil, and what was found that would go with it.
 func (i Inspector) Inspect(ctx context.Context, target *live.Object) (*policy.Objection, policy.Contents, error) {
 	under := []*rules.Common{&i.Rule.Common}
-	kept, err := i.KeptByRelatives(ctx, target)
+	lineage, kept, err := i.readLineage(ctx, target)
 	if err != nil {
 		return nil, policy.Contents{}, err
 	}
-	if kept != nil {
-		objection := &policy.Objection{ID: ledger.ID(kept.Reason, kept.Message), Verdict: kept.WithResult(ledger.Waiting)}
-		return objection, policy.Contents{}, nil
+	// A mark that holds the delete is an objection, since the planner may not see it, and the brake must not count the wait.
+	place := policy.Surroundings{Namespace: i.Namespace, Now: i.Now}.Around(lineage...)
+	if kept := cmp.Or(kept, place.HoldByMarks(under)); kept != nil {
+		return policy.ObjectionOf(kept.WithResult(ledger.Waiting)), policy.Contents{}, nil
 	}
-	contents, err := contentsOf(ctx, i.Live, under, target.Fact())
+	if ask := place.ApprovalByMarks(under); ask != nil && !i.Approved {
+		return policy.ObjectionOf(ask), policy.Contents{}, nil
+	}
+	contents, err := contentsOf(ctx, i.Live, under, lineage[0])
 	return contents.Objection(), contents, err
 }
 
 // KeptByRelatives says why the target's template, its ancestors or the users of a claim keep it, or returns nil.
 func (i Inspector) KeptByRelatives(ctx context.Context, target *live.Object) (*ledger.Verdict, error) {
-	under := []*rules.Common{&i.Rule.Common}
-	if kept, err := i.keptByTemplate(ctx, under, target.Fact()); kept != nil || err != nil {
-		return kept, err
+	_, kept, err := i.readLineage(ctx, target)
+	return kept, err
+}
+
+// readLineage is KeptByRelatives. Unless the target is kept, it also returns the target with its template, and its ancestors.
+func (i Inspector) readLineage(ctx context.Context, target *live.Object) (lineage []*pb.Object, kept *ledger.Verdict, err error) {
+	whole := target.Fact()
+	if facts.HasUnwatchedTemplate(kinds.Of(whole.GetRef())) {
+		if whole, err = i.withTemplate(ctx, whole); err != nil {
+			return nil, nil, err
+		}
+		if kept := (policy.Surroundings{}).Protection([]*rules.Common{&i.Rule.Common}, whole); kept != nil {
+			return nil, kept, nil
+		}
 	}
 	ancestors, err := i.Live.Ancestors(ctx, target, i.Rule.AncestorFields...)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	kept := policy.KeptByParents(under, target.Fact(), ancestors)
+	kept, err = i.keptByFamily(ctx, target, ancestors)
+	return append([]*pb.Object{whole}, ancestors...), kept, err
+}
+
+// keptByFamily says why the target's ancestors or the users of a claim keep it, or returns nil.
+func (i Inspector) keptByFamily(ctx context.Context, target *live.Object, ancestors []*pb.Object) (*ledger.Verdict, error) {
+	kept := policy.KeptByParents([]*rules.Common{&i.Rule.Common}, target.Fact(), ancestors)
 	if check, ok := i.Rule.Compiled().(policy.AncestorCheck); ok && kept == nil {
 		kept = check.KeptByAncestors(policy.Family{
 			Object: target.Fact(), Ancestors: ancestors, Compat: i.Compat, Now: i.Now, Requested: i.Requested,
@@ -79,32 +107,22 @@ func (i Inspector) KeptByRelatives(ctx context.Context, target *live.Object) (*l
 	return kept, err
 }
 
-// keptByTemplate says whether a mark on the target's pod template protects it, for a kind whose facts lack the template.
-func (i Inspector) keptByTemplate(ctx context.Context, under []*rules.Common, target *pb.Object) (*ledger.Verdict, error) {
-	if !facts.HasUnwatchedTemplate(kinds.Of(target.GetRef())) {
-		return nil, nil
+// withTemplate returns a target with the marks of its pod template, for a kind whose facts may lack those.
+func (i Inspector) withTemplate(ctx context.Context, target *pb.Object) (*pb.Object, error) {
+	if target.GetWorkload() != nil {
+		return target, nil
 	}
-	if target.GetWorkload() == nil {
-		read, err := i.Live.Owner(ctx, target.GetRef())
-		if read == nil || err != nil {
-			return nil, err
-		}
-		target = read.Fact()
-	}
-	return policy.Surroundings{}.Protection(under, target), nil
+	read, err := i.Live.Owner(ctx, target.GetRef())
+	return cmp.Or(read.Fact(), target), err
 }
 
-// workloadProtection says which protected object the command's workload belongs to, or returns nil. The planner cannot
-// tell, since it has no facts of custom owners.
-func (p *Pass) workloadProtection(ctx context.Context, object *pb.Object) (*ledger.Verdict, error) {
+// readWorkloadAncestors returns what the command's target belongs to, by way of its workload. The planner cannot tell all
+// of that, since it has no facts of custom owners.
+func (p *Pass) readWorkloadAncestors(ctx context.Context, object *pb.Object) ([]*pb.Object, error) {
 	child := object
 	subject := p.command.GetSubject()
 	if subject.GetUid() != object.GetRef().GetUid() { // The walk from a pod begins at its workload.
 		child = &pb.Object{Ref: object.GetRef(), Controller: subject}
 	}
-	ancestors, err := p.Shared.Ancestors(ctx, live.Known(child))
-	if protection := policy.Protected(ancestors...); protection != nil {
-		return policy.BecauseOfParent(protection), nil
-	}
-	return nil, err
+	return p.Shared.Ancestors(ctx, live.Known(child))
 }

@@ -105,22 +105,23 @@ func (c Child) command(action, reason string, owner *pb.Object, would string) *t
 		Would:   would + ledger.Describe(owner.GetRef()),
 		Command: &pb.Command{Reason: reason, Order: &pb.Command_Adoption{Adoption: order}},
 	}
-	protection := c.protectionOfEither(under, owner)
+	var ancestors []*pb.Object
+	if c.Ancestors != nil {
+		ancestors = slices.Concat(c.Ancestors(c.Object), c.Ancestors(owner))
+	}
+	protection := c.protectionOfEither(under, owner, ancestors)
 	if protection != nil && action == ledger.Release {
 		protection.Message += "; it will still be deleted with that owner"
 	}
-	return intent.Unless(protection).Unless(c.Hold(under))
+	return intent.Unless(protection).Within(c.Around(c.Object, owner).Around(ancestors...))
 }
 
 // protectionOfEither says why the child, the owner or an ancestor of either must be left alone, or returns nil.
-func (c Child) protectionOfEither(under []*rules.Common, owner *pb.Object) *ledger.Verdict {
+func (c Child) protectionOfEither(under []*rules.Common, owner *pb.Object, ancestors []*pb.Object) *ledger.Verdict {
 	if protection := c.Protection(under, c.Object, owner); protection != nil {
 		return protection
 	}
-	if c.Ancestors == nil {
-		return nil
-	}
-	if protection := policy.Protected(slices.Concat(c.Ancestors(c.Object), c.Ancestors(owner))...); protection != nil {
+	if protection := policy.Protected(ancestors...); protection != nil {
 		return policy.BecauseOfParent(protection)
 	}
 	return nil

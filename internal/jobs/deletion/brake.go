@@ -7,10 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -19,16 +19,19 @@ import (
 
 // A rule's brake allows so many deletes in a period. It counts those that were issued lately (budget.go), and those that
 // are known to be coming. If the sum is too large it holds every target that has not been let through, and it stays
-// engaged for as long as it holds any.
+// engaged for as long as it holds any. A brake by namespace does all of that in each namespace on its own.
 
 func brakeOf(rule *rules.Deleting) *pb.Brake {
-	return &pb.Brake{Deletes: int32(rule.BrakeDeletes), Per: durationpb.New(rule.BrakePer)}
+	return &pb.Brake{Deletes: int32(rule.BrakeDeletes), Per: durationpb.New(rule.BrakePer), ByNamespace: rule.BrakeByNamespace}
 }
 
-// isOverBudget reports whether a rule's recent and known deletes add up to more than its brake allows.
-func isOverBudget(cluster *view.Cluster, rule *rules.Deleting) bool {
-	budget := cluster.Budget(rule.Ref)
-	return budget.Spent+budget.Known > rule.BrakeDeletes
+// budget returns the budget that the target counts against.
+func (d *pendingDelete) budget() *view.Budget {
+	whole := d.cluster.Budget(d.rule.Ref)
+	if d.rule.BrakeByNamespace {
+		return whole.In(namespaces.Of(d.object.GetRef()))
+	}
+	return &whole.Budget
 }
 
 // restage begins the target's count afresh, under the rule as it is now. Of its former stage only a hold stays, and only
@@ -62,16 +65,10 @@ func (d *pendingDelete) needsBudget(consent tracker.Consent) bool {
 
 // brakeHolds reports whether a delete that needs budget has to be held.
 func (d *pendingDelete) brakeHolds() bool {
-	if d.hasBrakeHold() || d.cluster.Budget(d.rule.Ref).Engaged(brakeOf(d.rule)) {
+	if d.hasBrakeHold() || d.budget().Engaged(brakeOf(d.rule)) {
 		return true
 	}
-	return d.secondPass && isOverBudget(d.cluster, d.rule)
-}
-
-func (d *pendingDelete) heldByBrake() *ledger.Verdict {
-	return ledger.Say(ledger.Held, ledger.Brake,
-		"the rule would pass its brake of %d in %s; `sexton approve --rule %s` releases what it holds",
-		d.rule.BrakeDeletes, duration.HumanDuration(d.rule.BrakePer), d.rule.Ref.GetName())
+	return d.secondPass && d.budget().Exceeds(d.rule.BrakeDeletes)
 }
 
 // approachBrake counts a delete that the brake does not hold as a known one. In the second pass it lets it through, if
@@ -103,10 +100,12 @@ func (d *pendingDelete) passageID() string {
 // atTheBrake returns the ids of a rule's cases that the second pass decides: those that are due, and if the brake must
 // hold them, the other known ones too. They are in the order of the rule's kinds, which is that of their deletes.
 func atTheBrake(cluster *view.Cluster, rule *rules.Deleting) (ids []string) {
-	budget := cluster.Budget(rule.Ref)
-	cases := slices.Collect(budget.At(stageDue))
-	if budget.Engaged(brakeOf(rule)) || isOverBudget(cluster, rule) {
-		cases = slices.AppendSeq(cases, budget.At(stageWaiting))
+	whole := cluster.Budget(rule.Ref)
+	cases := slices.Collect(whole.At(stageDue))
+	for _, budget := range budgetsToCheck(whole, rule) {
+		if budget.Engaged(brakeOf(rule)) || budget.Exceeds(rule.BrakeDeletes) {
+			cases = slices.AppendSeq(cases, budget.At(stageWaiting))
+		}
 	}
 	if len(cases) == 0 || policy.Unready(cluster, &rule.Common) != nil {
 		return nil
@@ -120,4 +119,15 @@ func atTheBrake(cluster *view.Cluster, rule *rules.Deleting) (ids []string) {
 		ids = append(ids, slices.Sorted(slices.Values(byRank[rank]))...)
 	}
 	return ids
+}
+
+// budgetsToCheck returns those of a rule's budgets in which the brake may have to hold cases that wait.
+func budgetsToCheck(whole *view.RuleBudget, rule *rules.Deleting) (budgets []*view.Budget) {
+	if !rule.BrakeByNamespace {
+		return []*view.Budget{&whole.Budget}
+	}
+	for namespace := range whole.Strained() {
+		budgets = append(budgets, whole.In(namespace))
+	}
+	return budgets
 }

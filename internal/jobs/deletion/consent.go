@@ -17,7 +17,7 @@ func (d *pendingDelete) consent(assessment *Assessment) tracker.Consent {
 	consent := tracker.Consent{
 		Ticket:  d.ticket(),
 		Refusal: d.refusal(),
-		Ask:     cmp.Or(policy.NeedsApproval(d.under()), d.checkClusterIdentity(), assessment.Doubt),
+		Ask:     cmp.Or(d.surroundings.NeedsApproval(d.under()), d.checkClusterIdentity(), assessment.Doubt),
 	}
 	// An approval covers only the cause and the harm that were shown.
 	if approval := policy.Approval(d.cluster, consent.Ticket); approval.GetCause() == d.state.GetCause() {

@@ -20,7 +20,7 @@
 //	grace begins       It runs on while the next two steps hold the delete.          grace.go
 //	   │                 it is spared, or a long grace is far from over: it waits     longgrace.go
 //	   │                 the deleter looks for mentions meanwhile, and one keeps it   mentions.go
-//	   │                 a suspended rule or a dry run stops here, and uses no budget
+//	   │                 a suspended rule, a dry run or a mistaken mark stops here, and uses no budget
 //	   ▼
 //	operator's word    Nobody has refused it, and it is approved if it has to be.    consent.go
 //	   │                 otherwise: skipped, or held for `sexton approve`
@@ -50,7 +50,8 @@
 //   - An approval covers one cause, one generation of the rule, and the harms that were shown. A rejection or a drop
 //     outlasts edits of the rule, and holds the delete of whatever would take the object along.
 //   - No period of the brake sees more deletes without an approval than the brake allows. A burst that is too large is
-//     held whole, before its first delete. A Namespace counts as 20, and a brake of 0 is off.
+//     held whole, before its first delete. A Namespace counts as 20, and a brake of 0 is off. Under a brake by
+//     namespace, this and the next guarantee hold for each namespace on its own.
 //   - Time does not lift the brake's hold, nor does applying the rule anew. An operator's answer does, or an edit of the
 //     rule's brake, or the end of the cause. A hold whose rule stays away is forgotten after policy.AbsenceLimit.
 //   - The running pods of one owner go one at a time, whichever rules want them gone.

@@ -61,6 +61,14 @@ func (d *pendingDelete) leaveScope() {
 	d.cancel()
 }
 
+// setHoldAside remembers the brake's hold on a target that a mark has switched off, for when the mark is removed. Nobody is
+// asked about such a target, so it must not keep the brake engaged for the others.
+func (d *pendingDelete) setHoldAside() {
+	if d.hasBrakeHold() && isSwitchedOff(d.surroundings.HoldByMarks(d.under())) {
+		d.state.Stage = stageOutOfScope
+	}
+}
+
 // leftByEdit reports whether the rule has been edited since the brake last held the object.
 func (d *pendingDelete) leftByEdit() bool {
 	return d.state.GetStage() == stageOutOfScope || !proto.Equal(d.state.GetRule(), d.rule.Ref)

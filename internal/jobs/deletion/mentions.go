@@ -114,7 +114,7 @@ func (d *pendingDelete) lookIfDue(intent *tracker.Intent, assessment *Assessment
 	return intent
 }
 
-// isSwitchedOff reports whether the rule is suspended or is a dry run.
+// isSwitchedOff reports whether the delete is not going to be made as things are.
 func (d *pendingDelete) isSwitchedOff() bool { return isSwitchedOff(d.surroundings.Hold(d.under())) }
 
 // isLook reports whether a case's command only looks, and deletes nothing.

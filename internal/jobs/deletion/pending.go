@@ -101,6 +101,9 @@ func (d *pendingDelete) intent() (intent *tracker.Intent, known bool) {
 
 // intentFor is intent for an object that a ready rule has assessed.
 func (d *pendingDelete) intentFor(assessment *Assessment) (intent *tracker.Intent, known bool) {
+	if assessment.CallsForDelete() {
+		d.surroundings = d.surroundings.Around(policy.LineageOf(d.cluster, d.object)...)
+	}
 	if assessment.CallsForDelete() && !assessment.Requested {
 		if refused := d.refusedParent(); refused != nil {
 			return d.cancelAndReport(refused), true

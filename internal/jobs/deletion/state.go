@@ -23,8 +23,8 @@ const (
 	stageDue = pb.Doom_STAGE_DUE
 	// stageBraked is for a delete that the brake holds.
 	stageBraked = pb.Doom_STAGE_BRAKED
-	// stageOutOfScope is for a delete that the brake held until an edit of the rule left its object out. It does not
-	// count, and is held again if the object comes back into scope.
+	// stageOutOfScope is for a delete that the brake held until an edit of the rule left its object out, or a mark
+	// switched it off. It does not count, and is held again once that is undone.
 	stageOutOfScope = pb.Doom_STAGE_OUT_OF_SCOPE
 )
 

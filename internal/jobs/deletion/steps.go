@@ -1,6 +1,8 @@
 package deletion
 
 import (
+	"slices"
+
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -34,8 +36,12 @@ func (d *pendingDelete) deleteTarget(assessment *Assessment, intent *tracker.Int
 	intent.Command.GetRemoval().Waives = consent.Approval.GetWaives()
 	d.restage(consent)
 
+	if change := d.surroundings.NextWindowChange(intent.Rules); !change.IsZero() {
+		d.wakeAtClusterTime(change)
+	}
 	restraint := d.surroundings.Hold(intent.Rules)
 	if isSwitchedOff(restraint) {
+		d.setHoldAside()
 		if restraint.Result == ledger.DryRun { // A dry run reports the delete only when it would really be made.
 			intent.Unless(inGrace)
 		}
@@ -45,7 +51,7 @@ func (d *pendingDelete) deleteTarget(assessment *Assessment, intent *tracker.Int
 	needsBudget := d.needsBudget(consent)
 	if needsBudget && d.brakeHolds() {
 		d.state.Stage = stageBraked
-		consent.Ask = d.heldByBrake()
+		consent.Ask = policy.HeldByBrake(d.rule, d.object.GetRef())
 	}
 	intent.Obey(consent)
 	if !intent.HasCommand() {
@@ -95,8 +101,13 @@ func (d *pendingDelete) suspension() *ledger.Verdict {
 	return nil
 }
 
-// isSwitchedOff reports whether a verdict of Surroundings.Hold says that the rule is suspended or is a dry run. Its
-// deletes are then not going to be made. A pause or a closed window only puts them off.
+// isSwitchedOff reports whether a verdict of Surroundings.Hold says that a delete is not going to be made as things are:
+// under a suspended rule, a dry run, a mark that cannot be read, or windows that never meet. A pause or a closed window only
+// puts it off.
 func isSwitchedOff(restraint *ledger.Verdict) bool {
-	return restraint != nil && (restraint.Result == ledger.DryRun || restraint.Reason == ledger.RuleSuspended)
+	if restraint == nil {
+		return false
+	}
+	lasting := []string{ledger.DryRunMode, ledger.RuleSuspended, ledger.InvalidAnnotation, ledger.OutsideWindow}
+	return restraint.Result != ledger.Waiting && slices.Contains(lasting, restraint.Reason)
 }

@@ -107,7 +107,7 @@ func (o Owner) unclaimed() *tracker.Intent {
 	case rules.IsOwnFinalizer(o.Finalizer):
 		would := "remove the finalizer " + o.Finalizer + ", which no rule covers here"
 		intent := o.command(ledger.Finalize, ledger.RuleRemoved, would, o.Rules)
-		return intent.Unless(o.unready(o.Rules)).Unless(o.Hold(intent.Rules))
+		return intent.Unless(o.unready(o.Rules)).Within(o.WithoutMarks())
 	case len(o.Former) > 0:
 		return &tracker.Intent{Action: ledger.Finalize, Verdict: ledger.Say(ledger.Skipped, ledger.RuleRemoved,
 			"%s no longer covers it, and the finalizer %s stays, since it is not Sexton's; `sexton finalizers remove` takes it off",
@@ -127,7 +127,7 @@ func (o Owner) addition(claims []*Rule) *tracker.Intent {
 	// otherwise leave its inventory behind.
 	o.Now = time.Time{}
 	intent := o.command(ledger.AddFinalizer, ledger.FinalizerAdded, "add the finalizer "+o.Finalizer, claims)
-	return intent.Unless(o.Protection(intent.Rules, o.Object)).Unless(o.Hold(intent.Rules))
+	return intent.Unless(o.Protection(intent.Rules, o.Object)).Within(o.Around(o.Object))
 }
 
 // inPlace returns the verdict on a live owner that has the finalizer. It warns early of an inventory that cannot be read.
@@ -170,7 +170,20 @@ func (o Owner) finalization(claims []*Rule) *tracker.Intent {
 	if !rules.IsOwnFinalizer(o.Finalizer) {
 		intent.Unless(o.Protection(intent.Rules, o.Object))
 	}
-	return intent.Unless(o.unready(claims)).Unless(o.doubt(claims)).Unless(o.Hold(intent.Rules))
+	return o.restrained(intent.Unless(o.unready(claims)).Unless(o.doubt(claims)))
+}
+
+// restrained holds a finalization back as rules, pauses and marks demand. No mark keeps Sexton's own finalizer on an owner
+// whose inventory stays anyway. An owner that one does hold cannot finish its deletion, so the verdict says the way out.
+func (o Owner) restrained(intent *tracker.Intent) *tracker.Intent {
+	if rules.IsOwnFinalizer(o.Finalizer) && o.KeepsInventory() != nil {
+		return intent.Within(o.WithoutMarks())
+	}
+	intent.Within(o.Around(o.Object))
+	if !intent.HasCommand() && intent.Verdict.Result != ledger.Waiting && policy.IsByMark(intent.Verdict) {
+		intent.Verdict.Message += "; the owner cannot go meanwhile, and `sexton finalizers remove` lets it go with nothing deleted"
+	}
+	return intent
 }
 
 // doubt holds an owner with a misspelt key, which may be meant to keep its inventory. Neither deleting the inventory nor

@@ -6,7 +6,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -99,6 +98,8 @@ type request struct {
 	stamps   *pb.Stamps
 	// undoable is set if what the write replaces can be put back.
 	undoable bool
+	// approved is set if no mode has to hold the commands for an operator.
+	approved bool
 }
 
 // want makes the list the commands in kept, and one for each target. A command that is out already keeps its id, and so
@@ -113,7 +114,8 @@ func (c *commands) want(kept []*pb.Command, asked request, targets ...*pb.Ref) {
 	for _, target := range targets {
 		command := firstOf(former, func(command *pb.Command) bool {
 			isSameAction := command.GetTarget().GetUid() == target.GetUid() && command.GetAction() == asked.method.action
-			return isSameAction && c.stillServes(command, order, under)
+			isAnswered := asked.approved && ledger.AsksForApproval(c.outcomeOf(command).Outcome)
+			return isSameAction && !isAnswered && c.stillServes(command, order, under)
 		})
 		if command == nil {
 			command = c.issue(asked, target, order, under)
@@ -176,17 +178,16 @@ func (c *commands) stillServes(command *pb.Command, order *pb.RefreshOrder, unde
 func (c *commands) issue(asked request, target *pb.Ref, order *pb.RefreshOrder, under []*pb.RuleRef) *pb.Command {
 	cause := newest(asked.tracks).Push
 	return &pb.Command{
-		Id:      c.out.nextID(order.GetStamp()),
-		Cluster: c.in.cluster.Name,
-		CaseKey: c.out.Case.GetKey(),
-		Decided: policy.DateAfterHolds(c.in.Controls, c.in.clock.now),
-		Action:  asked.method.action,
-		Target:  target,
-		Subject: c.in.Ref,
-		Rules:   under,
-		Order:   &pb.Command_Refresh{Refresh: order},
-		// If a rule asks for an approval, there is one. Otherwise the rollout would be held.
-		Approved:       policy.NeedsApproval(rules.Commons(rulesOf(asked.tracks))) != nil,
+		Id:             c.out.nextID(order.GetStamp()),
+		Cluster:        c.in.cluster.Name,
+		CaseKey:        c.out.Case.GetKey(),
+		Decided:        policy.DateAfterHolds(c.in.Controls, c.in.clock.now),
+		Action:         asked.method.action,
+		Target:         target,
+		Subject:        c.in.Ref,
+		Rules:          under,
+		Order:          &pb.Command_Refresh{Refresh: order},
+		Approved:       asked.approved,
 		Reason:         wordingOf(cause).reason(),
 		Cause:          cause.GetId(),
 		Undoable:       asked.undoable,
@@ -212,9 +213,11 @@ type commandStatus struct {
 	*ledger.Verdict
 	// isDead is set if one is a dead letter, and isBlocked if they wait for something that can last indefinitely.
 	isDead, isBlocked bool
+	// question is the id of the ledger entry in which a worker asks for an approval, if one does.
+	question string
 }
 
-// status gives the first dead letter, or else the last wait. The list must not be empty.
+// status gives the first dead letter or call for an approval, or else the last wait. The list must not be empty.
 func (c *commands) status() commandStatus {
 	var waiting outcome
 	for _, command := range c.list {
@@ -222,12 +225,15 @@ func (c *commands) status() commandStatus {
 		case outcome.isDeadLetter():
 			verdict := ledger.Say(ledger.Failed, outcome.reason(), "dead letter %s: %s", outcome.GetId(), outcome.verdict().Message)
 			return commandStatus{Verdict: verdict, isDead: true}
+		case ledger.AsksForApproval(outcome.Outcome):
+			return commandStatus{Verdict: outcome.verdict(), isBlocked: true, question: outcome.GetEntry().GetId()}
 		case outcome.Outcome != nil && !outcome.isFinal():
 			waiting = outcome
 		}
 	}
 	if waiting.Outcome != nil {
-		return commandStatus{Verdict: waiting.verdict().WithResult(ledger.Waiting), isBlocked: waiting.isBlocked()}
+		isBlocked := waiting.isBlocked() || policy.IsByMark(waiting.verdict())
+		return commandStatus{Verdict: waiting.verdict().WithResult(ledger.Waiting), isBlocked: isBlocked}
 	}
 	first := c.list[0]
 	queued := ledger.Say(ledger.Waiting, ledger.Queued, "%s of %s is queued", first.GetAction(), ledger.Describe(first.GetTarget()))

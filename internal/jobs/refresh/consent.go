@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -81,10 +82,17 @@ func (c consent) isApproved(t *track) bool { return policy.Approval(c.in.cluster
 
 func (c consent) isRefusalTakenBack(t *track) bool { return c.refusal(t) == nil && c.isApproved(t) }
 
+// clears reports whether the commands for some running tracks need no further word from an operator, whatever mode a
+// worker finds. A rollback never does. If the planner has asked, there is an approval, or the rollout would be held.
+func (c consent) clears(running []*track) bool {
+	isUnanswered := func(t *track) bool { return !t.rollsBack() && !c.isApproved(t) }
+	return !slices.ContainsFunc(running, isUnanswered) || c.in.NeedsApproval(rules.Commons(rulesOf(running))) != nil
+}
+
 // missingApproval says why a track needs an approval that it does not have, or returns nil.
 func (c consent) missingApproval(t *track) *hold {
 	// The stage comes first, since an approval would pass it. An operator who wants both answers once it is over.
-	ask := joinQuestions(c.stageObjection(t).question(), askedByRule(t))
+	ask := joinQuestions(c.stageObjection(t).question(), c.askedByMode(t))
 	if pulls := c.objection(t); pulls != nil {
 		ask = joinQuestions(ask, pulls.Verdict)
 	}
@@ -116,8 +124,9 @@ func (c consent) isApprovedDespite(t *track, objections []string) bool {
 	return approval != nil && !slices.ContainsFunc(objections, isUnshown)
 }
 
-// askedByRule says which rule asks for an approval of a track, or did before it was deleted. Otherwise it returns nil.
-func askedByRule(t *track) *ledger.Verdict {
+// askedByMode says which rule or mark asks for an approval of a track, or which rule did before it was deleted. Otherwise it
+// returns nil.
+func (c consent) askedByMode(t *track) *ledger.Verdict {
 	if t.rollsBack() {
 		return nil
 	}
@@ -125,7 +134,7 @@ func askedByRule(t *track) *ledger.Verdict {
 		return ledger.Say(ledger.Held, ledger.AwaitingApproval,
 			"%s asked about it before it was deleted, so it waits for `sexton approve`", strings.Join(deleted.GetRules(), " and "))
 	}
-	return policy.NeedsApproval(t.use.commonRules())
+	return c.in.NeedsApproval(t.use.commonRules())
 }
 
 // joinQuestions adds one question to another. Either may be nil.
@@ -161,7 +170,7 @@ func (c consent) keptOut(t *track) (reason string, isRejected bool) {
 	switch {
 	case isPastHolding || t.facts.precedesOptIn || c.in.whyNeedless(t) != nil:
 		return "", false
-	case askedByRule(t) != nil && !c.isApproved(t):
+	case c.askedByMode(t) != nil && !c.isApproved(t):
 		return ledger.AwaitingApproval, false
 	case c.isHeldByStage(t):
 		return ledger.AwaitingStage, false

@@ -76,6 +76,11 @@ func reportNotices(in *input, out *output, m *memory) {
 // setTimers asks for further decisions at the times when something changes of which no fact will tell.
 func setTimers(in *input, out *output, tracks []*track) {
 	for _, t := range tracks {
+		if t.state != Idle && !t.state.isSettled() {
+			if change := in.NextWindowChange(t.use.commonRules()); !change.IsZero() {
+				out.wakeAtClusterTime(change)
+			}
+		}
 		if t.state != Idle && in.minReady() > 0 {
 			wakeWhenAvailable(in.Workload, out, in.cluster.Skew)
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -129,7 +128,7 @@ func (p *preview) outlookOf(u *use) *pb.Entry {
 		return p.out.record(nil, u.ruleKeys(), skip)
 	}
 	action := method.action + method.place(u.atAdmission) + describeStages(p.in, u) + describeOnStall(u)
-	if hold := cmp.Or(p.in.Hold(u.commonRules()), policy.NeedsApproval(u.commonRules())); hold != nil {
+	if hold := cmp.Or(p.in.Hold(u.commonRules()), p.in.NeedsApproval(u.commonRules())); hold != nil {
 		action += ", but " + hold.Message
 	}
 	return p.out.record(nil, u.ruleKeys(), u.trigger.outlook(p.in, u, action))

@@ -82,6 +82,7 @@ func gather(cluster *view.Cluster, uid string, stored *pb.Case) *Workload {
 	if w.startsRuns() {
 		w.Pods = nil
 	}
+	w.noteLineage(cluster.TemplateUsers(w.Ref)...)
 	w.admission = admissionFor(cluster, w, stored)
 	return w
 }

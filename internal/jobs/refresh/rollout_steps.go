@@ -165,7 +165,10 @@ func (r rollout) endIfOver(pods *replacement) bool {
 
 func (r rollout) request(by *method) request {
 	undoable := (by == byPin || by == bySetImage) && r.writes.isUndoable(r.progress.GetStamp())
-	return request{method: by, tracks: r.running(), progress: r.progress, stamps: r.stamps.known, undoable: undoable}
+	return request{
+		method: by, tracks: r.running(), progress: r.progress, stamps: r.stamps.known,
+		undoable: undoable, approved: r.consent.clears(r.running()),
+	}
 }
 
 // stopIfHeld withdraws the commands, apart from those in kept, if a running track may not be written for now. The tracks
@@ -223,6 +226,11 @@ func (r rollout) awaitWorkers() {
 		return
 	}
 	r.show(status.Verdict)
+	if status.question != "" { // A mark that only the worker sees has asked, and operators answer by its entry's id.
+		for _, t := range r.running() {
+			t.standing.Id = status.question
+		}
+	}
 }
 
 // awaitUntimed stops the timeout during a wait that the pods cannot end. The workload keeps its slots only for a time.

@@ -215,7 +215,7 @@ type standingFacts struct {
 	awaitsStage, stageFailed bool
 	// superseded is set if something later has taken the cause's place, which may have brought the same build in.
 	superseded bool
-	// heldByRule is set if a rule holds the track back, or if a hold on the store hides whether one would.
+	// heldByRule is set if a rule or a mark holds the track back, or if a hold on the store hides whether one would.
 	heldByRule bool
 	// noPodStale is set if the verdict only describes pods of which none is stale.
 	noPodStale bool
@@ -253,6 +253,8 @@ func readStanding(standing *pb.Standing) standingFacts {
 	case ledger.AwaitingApproval, ledger.Paused, ledger.RuleSuspended, ledger.OutsideWindow, ledger.DryRunMode,
 		ledger.StoreRestored, ledger.StoreDamaged, ledger.AwaitingStage:
 		facts.heldByRule = true
+	case ledger.InvalidAnnotation:
+		facts.heldByRule = result == ledger.Held
 	case ledger.NoPods, ledger.NewerThanPush, ledger.NewerThanChange, ledger.AlreadyCurrent, ledger.Baseline, ledger.NotReady,
 		ledger.NextRun:
 		facts.noPodStale = true

@@ -79,6 +79,7 @@ func decideUpkeep(cluster *view.Cluster, uid string, now time.Time) policy.Decis
 			Ref:          object.GetRef(), Object: object, Pods: LivePods(cluster.PodsOf(uid)), Rules: RulesIn(cluster.Rules),
 		}
 		w.gatherUpdates(cluster)
+		w.noteLineage(cluster.TemplateUsers(w.Ref)...)
 		decider.Intent, due = upkeep{newInput(cluster, w, now)}.intent()
 	}
 	decision := decider.Decide(now)
@@ -144,7 +145,7 @@ func (u upkeep) restrained(intent *tracker.Intent) *tracker.Intent {
 		place.Now = time.Time{}
 	}
 	intent.Command.Approved = true
-	return intent.Unless(u.Protection(intent.Rules, u.Object)).Unless(place.Hold(intent.Rules)).Obey(tracker.Consent{
+	return intent.Unless(u.Protection(intent.Rules, u.Object)).Within(place).Obey(tracker.Consent{
 		Ticket:  policy.Ticket(intent.Rules, u.cluster.Name, key.UID, intent.Action),
 		Refusal: policy.Action{Case: key, Name: intent.Action}.Refused(u.cluster),
 	})

@@ -43,7 +43,18 @@ type Workload struct {
 
 // Live returns a workload as a worker has just read it. The object is nil for a custom owner.
 func Live(surroundings policy.Surroundings, set *rules.Set, ref *pb.Ref, object *pb.Object, pods []*pb.Object) *Workload {
-	return &Workload{Surroundings: surroundings, Ref: ref, Object: object, Pods: LivePods(pods), Rules: RulesIn(set)}
+	w := &Workload{Surroundings: surroundings, Ref: ref, Object: object, Pods: LivePods(pods), Rules: RulesIn(set)}
+	w.noteLineage()
+	return w
+}
+
+// noteLineage has the workload's marks of a mode or a window bind its refresh, and those of the workloads that use its
+// template. Its pods stand in for a template that Sexton cannot read. The gate sees to its owners, and to single pods.
+func (w *Workload) noteLineage(templateUsers ...*pb.Object) {
+	w.Surroundings = w.Around(w.Object).Around(templateUsers...)
+	if w.spec() == nil {
+		w.Surroundings = w.Around(w.Pods...)
+	}
 }
 
 // LivePods drops the pods that are finished, terminating or doing a job, and sorts the rest, oldest first.

@@ -1,5 +1,6 @@
 // Package spelling reports the annotations and labels that are addressed to Sexton and that it cannot obey: keys that it
-// does not know, and opt-ins that are put as labels. A case is about one object, and never has a command.
+// does not know, opt-ins that are put as labels, and modes and windows that cannot be read. A case is about one object,
+// and never has a command.
 //
 // The job has no rules, and is always on.
 package spelling

@@ -60,7 +60,7 @@ func mistakes(all []*rules.Common, object *pb.Object) (found []string) {
 			}
 		}
 	}
-	return found
+	return append(found, policy.UnreadableTightenings(all, policy.WithoutCopies(object))...)
 }
 
 // Affected implements policy.Policy.

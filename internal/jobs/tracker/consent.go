@@ -77,7 +77,7 @@ func (t CommandTracker) consent() Consent {
 	intent := t.Intent
 	ticket := policy.Ticket(intent.Rules, t.Cluster.Name, t.Key.UID, intent.Action, intent.Owner.GetUid())
 	action := policy.Action{Case: t.Key, Name: intent.Action, Rules: intent.ruleKeys()}
-	consent := Consent{Ticket: ticket, Refusal: action.Refused(t.Cluster), Ask: policy.NeedsApproval(intent.Rules)}
+	consent := Consent{Ticket: ticket, Refusal: action.Refused(t.Cluster), Ask: intent.NeedsApproval()}
 	if approval := policy.Approval(t.Cluster, ticket); policy.CoversInventory(approval.GetInventory(), intent.Inventory) {
 		consent.Approval = approval
 	}

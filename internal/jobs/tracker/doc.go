@@ -19,7 +19,7 @@
 //   - The same command is repeated ever more slowly, whether its effect never shows or something keeps undoing it.
 //   - A change of the verdict goes into the ledger once. A planner that replays the state arrives at the same ids.
 //
-// It does not check protections, pauses or windows. The job does, and passes the result to [Intent.Unless].
+// It does not check protections, pauses or windows. The job has that done by [Intent.Unless] and [Intent.Within].
 //
 // [Reach] is the other half of a job's policy. It says which cases have to be decided again when a record arrives.
 package tracker

@@ -46,6 +46,8 @@ type Intent struct {
 	// Tickets lists every ticket that bears on the intent. An approval lapses once no case lists its ticket.
 	Tickets []string
 
+	// place is what Within was given.
+	place policy.Surroundings
 	// refused is set if the obstacle is an operator's rejection or drop.
 	refused bool
 	// asks is set while an operator is asked about the action, and objection identifies the harm that they are warned of.
@@ -68,6 +70,16 @@ func (i *Intent) Unless(obstacle *ledger.Verdict) *Intent {
 	}
 	return i
 }
+
+// Within is Unless for what holds an action back in its surroundings. The tracker then also asks for an approval if a mark
+// there does, and decides again when a mark's window opens or closes.
+func (i *Intent) Within(place policy.Surroundings) *Intent {
+	i.place = place
+	return i.Unless(place.Hold(i.Rules))
+}
+
+// NeedsApproval says which of the intent's rules, or of the marks that it is Within, asks before the action, or returns nil.
+func (i *Intent) NeedsApproval() *ledger.Verdict { return i.place.NeedsApproval(i.Rules) }
 
 func (i *Intent) obstruct(obstacle *ledger.Verdict) {
 	i.Command = nil

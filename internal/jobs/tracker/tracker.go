@@ -47,6 +47,7 @@ func (t CommandTracker) Decide(now time.Time) policy.Decision {
 		return u.decision
 	}
 	u.consultOperators()
+	u.followWindows()
 	wanted := t.Intent.CommandFor(t.Object)
 	if u.keepOrEndCommand(wanted) {
 		return u.decision
@@ -65,6 +66,16 @@ func (t CommandTracker) Decide(now time.Time) policy.Decision {
 		u.decision.Wake(u.last.forgetAt())
 	}
 	return u.decision
+}
+
+// followWindows asks for another decision when the window of a mark opens or closes.
+func (u *update) followWindows() {
+	if u.Intent == nil {
+		return
+	}
+	if change := u.Intent.place.NextWindowChange(u.Intent.Rules); !change.IsZero() {
+		u.decision.Wake(change.Add(u.Cluster.Skew))
+	}
 }
 
 // newUpdate begins the next version of the case, which has neither a command nor a standing so far.

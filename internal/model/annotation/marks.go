@@ -101,6 +101,37 @@ func (m Marks) Find(key string, counts func(Mark) bool) (Mark, bool) {
 	return mark, set && counts(mark)
 }
 
+// bothValues stands between two values of Mode or Window that have to share one key.
+const bothValues = " && "
+
+// Tightens reports whether a key is Mode or Window.
+func Tightens(key string) bool { return key == Mode || key == Window }
+
+// Both returns a value of Mode or Window that asks for all that two values do.
+func Both(a, b string) string {
+	if a == "" || b == "" || a == b {
+		return cmp.Or(a, b)
+	}
+	return a + bothValues + b
+}
+
+// Tightening returns the marks whose key is Mode or Window, or a misspelling of one. A value from Both gives two.
+func (m Marks) Tightening() []Mark {
+	found := slices.DeleteFunc(m.Unknown(), func(mark Mark) bool { return !Tightens(mark.Likely) })
+	add := func(all map[string]string, key string, label bool) {
+		if values, set := all[key]; set {
+			for value := range strings.SplitSeq(values, bothValues) {
+				found = append(found, Mark{Key: key, Value: value, Label: label})
+			}
+		}
+	}
+	for _, key := range []string{Mode, Window} {
+		add(m.Annotations, key, false)
+		add(m.Labels, key, true)
+	}
+	return found
+}
+
 // Forever returns the mark that rules an expiry out. Among annotations Expires wins over TTL. A label counts only if it means no end.
 func (m Marks) Forever() (Mark, bool) {
 	for _, key := range []string{Expires, TTL} {

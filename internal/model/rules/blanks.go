@@ -23,7 +23,7 @@ const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 // These are the shared fields that are Narrowing or Tempering, as a Kind lists its own. Selectors are checked apart.
 var (
 	sharedNarrowing = []string{"mode", "namespaces", "kinds", "window"}
-	sharedTempering = []string{"suspend", "grace", "brake", "brake.deletes", "brake.per", "window.timeZone"}
+	sharedTempering = []string{"suspend", "grace", "brake", "brake.deletes", "brake.per", "brake.by", "window.timeZone"}
 )
 
 var schemas = sync.OnceValues(deploy.Schemas)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -31,7 +32,20 @@ type BrakeSpec struct {
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than zero"
 	Per Duration `json:"per,omitempty"`
+	// With Rule, which is the default, all targets share one budget and one hold. With Namespace, each namespace has its own.
+	By BrakeScope `json:"by,omitempty"`
 }
+
+// BrakeScope says which targets share a budget. The schema gives it no default, since a release from before the field would
+// then take every rule for one that it cannot read.
+// +kubebuilder:validation:Enum=Rule;Namespace
+type BrakeScope string
+
+// The scopes of a brake.
+const (
+	ByRule      BrakeScope = "Rule"
+	ByNamespace BrakeScope = "Namespace"
+)
 
 // Deleting is the compiled form of DeletingSpec.
 type Deleting struct {
@@ -43,6 +57,8 @@ type Deleting struct {
 	// BrakeDeletes is how many deletes may be issued in any stretch of BrakePer. 0 is no limit.
 	BrakeDeletes int
 	BrakePer     time.Duration
+	// BrakeByNamespace is set if that is so for each namespace.
+	BrakeByNamespace bool
 	// Clusters names the clusters whose facts the rule acts on, its own first.
 	Clusters []string
 	// LookedUp lists what the deleter has a watcher read for it, which may be in another cluster.
@@ -53,12 +69,16 @@ type Deleting struct {
 
 // Deleting compiles the fields of a rule that has a brake. A grace that is left out lasts a minute.
 func (c *Compiler) Deleting(spec DeletingSpec, namespaces []Glob, grace Duration) Deleting {
+	if !slices.Contains([]BrakeScope{"", ByRule, ByNamespace}, spec.Brake.By) {
+		c.FailAsTooNew(fmt.Errorf("unknown brake.by %q", spec.Brake.By))
+	}
 	return Deleting{
-		Common:       c.common(spec.Mode, namespaces, spec.Restraints),
-		Grace:        c.Duration("spec.grace", grace, time.Minute),
-		BrakeDeletes: int(spec.Brake.Deletes),
-		BrakePer:     c.Duration("spec.brake.per", spec.Brake.Per, 10*time.Minute),
-		Clusters:     []string{c.Cluster()},
+		Common:           c.common(spec.Mode, namespaces, spec.Restraints),
+		Grace:            c.Duration("spec.grace", grace, time.Minute),
+		BrakeDeletes:     int(spec.Brake.Deletes),
+		BrakePer:         c.Duration("spec.brake.per", spec.Brake.Per, 10*time.Minute),
+		BrakeByNamespace: spec.Brake.By == ByNamespace,
+		Clusters:         []string{c.Cluster()},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	_ "time/tzdata" // The image has no zone files.
 
 	"github.com/robfig/cron/v3"
+	"k8s.io/utils/lru"
 )
 
 // WindowSpec says when a rule may act.
@@ -54,6 +55,33 @@ func (c *Compiler) window(spec *WindowSpec) *Window {
 		window.schedule = schedule
 	}
 	return window
+}
+
+// parsedWindows saves loading a zone for each decision on each object of an annotated namespace.
+var parsedWindows = lru.New(1024)
+
+// ParseWindow reads a window from one line: the fields of cron, a duration, and a zone unless that is UTC.
+func ParseWindow(text string) (*Window, error) {
+	cached, _ := parsedWindows.Get(text)
+	if window, found := cached.(*Window); found {
+		return window, nil
+	}
+	fields, ofCron := strings.Fields(text), 5
+	if strings.HasPrefix(strings.TrimSpace(text), "@") {
+		ofCron = 1
+	}
+	if len(fields) <= ofCron || len(fields) > ofCron+2 {
+		return nil, errors.New(`write five fields of cron, a duration and a zone, such as "0 3 * * MON-FRI 2h Europe/Berlin"`)
+	}
+	var c Compiler
+	window := c.window(&WindowSpec{
+		Cron: strings.Join(fields[:ofCron], " "), Duration: Duration(fields[ofCron]), TimeZone: strings.Join(fields[ofCron+1:], ""),
+	})
+	if len(c.problems) > 0 {
+		return nil, errors.New(strings.TrimPrefix(c.problems[0], "spec.window."))
+	}
+	parsedWindows.Add(text, window)
+	return window, nil
 }
 
 // parseCron refuses an interval such as "@every 1m", and a date such as 30 February.

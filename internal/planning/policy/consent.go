@@ -32,14 +32,14 @@ func RequestTicket(rule *rules.Common, uid string) string {
 	return Ticket([]*rules.Common{rule}, ledger.Requested, uid)
 }
 
-// NeedsApproval says which of the rules asks before each action, or returns nil.
-func NeedsApproval(under []*rules.Common) *ledger.Verdict {
+// NeedsApproval says which of the rules or of the marks asks before each action, or returns nil.
+func (s Surroundings) NeedsApproval(under []*rules.Common) *ledger.Verdict {
 	for _, rule := range under {
 		if rule.Mode == rules.Approve {
 			return ledger.Say(ledger.Held, ledger.AwaitingApproval, "%s is in Approve mode, and waits for `sexton approve`", rule.Key)
 		}
 	}
-	return nil
+	return s.ApprovalByMarks(under)
 }
 
 // Approval returns the ruling on a ticket if it is an approval that stands, or else nil.
@@ -120,6 +120,14 @@ type Objection struct {
 	Doubt string
 	// Patience, if set, is the least time before the worker looks again whether the harm has gone.
 	Patience time.Duration
+}
+
+// ObjectionOf returns the objection that a verdict is the whole of, or nil for none.
+func ObjectionOf(verdict *ledger.Verdict) *Objection {
+	if verdict == nil {
+		return nil
+	}
+	return &Objection{ID: ledger.ID(verdict.Reason, verdict.Message), Verdict: verdict}
 }
 
 // Keeps reports whether the objection, which may be nil, is a reason to keep the object that no approval overrides.

@@ -15,6 +15,7 @@
 //
 //	readiness.go    Unready: its spec is valid, and its kinds are being followed
 //	restraints.go   Surroundings.Hold: suspension, dry run and windows
+//	tightening.go   the modes and windows that objects and namespaces ask for
 //	pauses.go       Surroundings.Pause, and the wording of pauses
 //	targets.go      the objects that it selects, and their surroundings
 //
@@ -32,6 +33,7 @@
 // What operators have said, and are told:
 //
 //	consent.go      tickets, approvals, refusals and objections
+//	brake.go        the wording of the brake's holds, and which namespaces are held
 //	identity.go     the hold on a rule whose cluster was replaced or renamed
 //	oldstore.go     what no longer counts once the store was found to be old or damaged
 //	lapse.go        when a ruling is removed

@@ -32,14 +32,18 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 			reports = append(reports, former)
 		}
 	}
-	examples := map[string]string{}
+	examples, held := map[string]string{}, heldNamespaces{}
 	for decided := range cluster.Cases() {
 		standings := cluster.Standings(decided)
 		countCase(fresh, standings)
+		held.add(decided.GetSubject(), standings)
 		countFailedExpressions(fresh, examples, decided.GetSubject(), standings)
 	}
 	for key, example := range examples {
 		fresh[key].Note = describeFailedExpressions(fresh[key].GetExpressionFailed(), example)
+	}
+	for _, report := range fresh {
+		held.addTo(report)
 	}
 	noteFailingPolls(cluster, fresh)
 	return reports

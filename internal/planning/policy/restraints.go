@@ -25,13 +25,17 @@ type Surroundings struct {
 	KubeSystem   *pb.Object
 	// Namespace is nil for what is inside none.
 	Namespace *pb.Object
+	// Lineage holds the objects whose marks of a mode or a window bind the action, besides the namespace's. See Around.
+	Lineage []*pb.Object
+	// ignoresMarks is set by WithoutMarks.
+	ignoresMarks bool
 	// Compat lists the tools whose annotations are obeyed.
 	Compat []string
 	// Now is what windows go by, on the cluster's clock. With the zero time they hold nothing back.
 	Now time.Time
 }
 
-// Hold says why nothing may be written under these rules at present, or returns nil. The strictest rule wins.
+// Hold says why nothing may be written under these rules at present, or returns nil. The strictest rule or mark wins.
 func (s Surroundings) Hold(under []*rules.Common) *ledger.Verdict {
 	var keys []string
 	for _, rule := range under {
@@ -48,7 +52,8 @@ func (s Surroundings) Hold(under []*rules.Common) *ledger.Verdict {
 			return ledger.Say(ledger.DryRun, ledger.DryRunMode, "%s is in DryRun mode", rule.Key)
 		}
 	}
-	return cmp.Or(s.Pause(keys), s.closedWindow(under))
+	marks := s.tightenings(under)
+	return cmp.Or(s.switchedOffBy(marks), s.Pause(keys), s.closedWindow(windowsOf(under, marks)))
 }
 
 // HoldOn is Hold for a command. One that an operator has asked for is held only by --dry-run, and by a hold on the store.
@@ -65,15 +70,35 @@ func (s Surroundings) HoldOn(under []*rules.Common, isRequested, ignoresWindows 
 // windowSearch is how many openings are tried for one at which several windows are open.
 const windowSearch = 100
 
-// closedWindow says when the rules' windows are next all open, or returns nil if they are now.
-func (s Surroundings) closedWindow(under []*rules.Common) *ledger.Verdict {
+// namedWindow is a window, and whose it is.
+type namedWindow struct {
+	*rules.Window
+	name string
+}
+
+func windowsOf(under []*rules.Common, marks []tightening) (windows []namedWindow) {
+	for _, rule := range under {
+		if rule.Window != nil {
+			windows = append(windows, namedWindow{rule.Window, rule.Key})
+		}
+	}
+	for _, t := range marks {
+		if t.window != nil {
+			windows = append(windows, namedWindow{t.window, t.holder + " (" + t.Key + ")"})
+		}
+	}
+	return windows
+}
+
+// closedWindow says when some windows are next all open, or returns nil if they are now.
+func (s Surroundings) closedWindow(windows []namedWindow) *ledger.Verdict {
 	if s.Now.IsZero() {
 		return nil
 	}
 	var waitedFor []string
 	opens := s.Now
 	for range windowSearch {
-		next, closed, unreadable := nextOpening(under, opens)
+		next, closed, unreadable := nextOpening(windows, opens)
 		if unreadable != nil {
 			return unreadable
 		}
@@ -91,27 +116,24 @@ func (s Surroundings) closedWindow(under []*rules.Common) *ledger.Verdict {
 		"the windows of %s are not open together in the foreseeable future", joinKeys(waitedFor))
 }
 
-// nextOpening moves a time forward to the next opening of each window that is closed, one rule after another. It returns
-// the keys of those rules too. By then an earlier rule's window may have closed again.
-func nextOpening(under []*rules.Common, from time.Time) (next time.Time, closed []string, unreadable *ledger.Verdict) {
+// nextOpening moves a time forward to the next opening of each window that is closed, one after another. It returns
+// the names of those too. By then an earlier one may have closed again.
+func nextOpening(windows []namedWindow, from time.Time) (next time.Time, closed []string, unreadable *ledger.Verdict) {
 	next = from
-	for _, rule := range under {
-		if rule.Window == nil {
-			continue
-		}
-		open, until := rule.Window.At(next)
+	for _, window := range windows {
+		open, until := window.At(next)
 		if until.IsZero() {
-			return next, nil, ledger.Say(ledger.Held, ledger.OutsideWindow, "the window of %s cannot be read, so it stays closed", rule.Key)
+			return next, nil, ledger.Say(ledger.Held, ledger.OutsideWindow, "the window of %s cannot be read, so it stays closed", window.name)
 		}
 		if !open {
 			next = until
-			closed = append(closed, rule.Key)
+			closed = append(closed, window.name)
 		}
 	}
 	return next, closed, nil
 }
 
-// joinKeys names each of some rules once, in order.
+// joinKeys names each of some rules or marks once, in order.
 func joinKeys(keys []string) string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(keys))), " and ")
 }

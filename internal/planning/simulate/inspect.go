@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -95,7 +96,7 @@ func (p *Plan) inspect(report *Report, ruleKey string, entries []*pb.Entry, ask 
 // may well have passed by then is only added to the message.
 func amend(entry *pb.Entry, outlook *pb.RemovalAnswer_Outlook) {
 	staysInAnyCase := entry.GetReason() == ledger.AmongNewest && outlook.GetReason() != ledger.Mentioned
-	if outlook.GetResult() == "" || staysInAnyCase {
+	if outlook.GetResult() == "" || staysInAnyCase || strings.HasSuffix(entry.GetMessage(), outlook.GetMessage()) {
 		return
 	}
 	isDue := entry.GetResult() == ledger.DryRun

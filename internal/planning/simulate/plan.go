@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -215,7 +214,7 @@ func (p *Plan) noteBrake(rule *rules.Deleting) {
 		return
 	}
 	held := len(slices.Collect(p.cluster.Budget(rule.Ref).At(pb.Doom_STAGE_BRAKED)))
-	limit := fmt.Sprintf("%d in %s", rule.BrakeDeletes, duration.HumanDuration(rule.BrakePer))
+	limit := policy.DescribeBrake(rule)
 	switch {
 	case rule.BrakeDeletes == 0:
 		p.note("%s has no brake.", rule.Key)

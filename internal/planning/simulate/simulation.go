@@ -5,6 +5,7 @@ package simulate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/job"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -85,6 +87,21 @@ func (s *simulation) finish() Report {
 		if draft.isDryRun() {
 			s.note("%s is in DryRun mode, so it only records. This shows what it would do in Enforce.", draft.Key())
 		}
+		s.noteHeldNamespaces(draft)
 	}
+	s.noteMarks()
 	return s.Report
+}
+
+// noteHeldNamespaces names the namespaces in which a draft's brake by namespace would hold something.
+func (s *simulation) noteHeldNamespaces(draft Draft) {
+	held := map[string]bool{}
+	for _, entry := range s.Entries {
+		if namespace := policy.BrakedNamespace(entry); namespace != "" && slices.Contains(entry.GetRules(), draft.Key()) {
+			held[namespace] = true
+		}
+	}
+	if len(held) > 0 {
+		s.note("The brake of %s would hold in %s.", draft.Key(), policy.NameNamespaces(slices.Sorted(maps.Keys(held))))
+	}
 }

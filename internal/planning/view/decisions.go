@@ -40,14 +40,14 @@ func TrackedAction(decided *pb.Case) string { return decided.GetErrand().GetActi
 type decisions struct {
 	cases        map[Key]*pb.Case
 	outcomes     map[string]*pb.Outcome
-	occupants    index[*pb.Case]    // by limit
-	waiters      index[*pb.Case]    // by limit
-	stalled      index[*pb.Case]    // by push
-	tracking     index[*pb.Case]    // by tag
-	inRepository index[*pb.Case]    // by the repositories of its tracks
-	staged       index[*pb.Case]    // by repository
-	budgets      map[string]*Budget // by the rule's KIND/NAME
-	watching     index[*pb.Case]    // by tag, and shared by all clusters
+	occupants    index[*pb.Case]        // by limit
+	waiters      index[*pb.Case]        // by limit
+	stalled      index[*pb.Case]        // by push
+	tracking     index[*pb.Case]        // by tag
+	inRepository index[*pb.Case]        // by the repositories of its tracks
+	staged       index[*pb.Case]        // by repository
+	budgets      map[string]*RuleBudget // by the rule's KIND/NAME
+	watching     index[*pb.Case]        // by tag, and shared by all clusters
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
 	// troubled holds the cases that have a failing look-up or a problem with their pins at admission.
@@ -66,7 +66,7 @@ func newDecisions(watching index[*pb.Case]) decisions {
 		tracking:     index[*pb.Case]{},
 		inRepository: index[*pb.Case]{},
 		staged:       index[*pb.Case]{},
-		budgets:      map[string]*Budget{},
+		budgets:      map[string]*RuleBudget{},
 		watching:     watching,
 		deadLetters:  map[Key]*pb.Outcome{},
 		troubled:     map[*pb.Case]struct{}{},

@@ -1646,9 +1646,11 @@ func (x *Doom) GetRecheck() *timestamppb.Timestamp {
 
 // Brake is a rule's budget of deletes.
 type Brake struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deletes       int32                  `protobuf:"varint,1,opt,name=deletes,proto3" json:"deletes,omitempty"`
-	Per           *durationpb.Duration   `protobuf:"bytes,2,opt,name=per,proto3" json:"per,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Deletes int32                  `protobuf:"varint,1,opt,name=deletes,proto3" json:"deletes,omitempty"`
+	Per     *durationpb.Duration   `protobuf:"bytes,2,opt,name=per,proto3" json:"per,omitempty"`
+	// Each namespace has such a budget, and what is in none has one more.
+	ByNamespace   bool `protobuf:"varint,3,opt,name=by_namespace,json=byNamespace,proto3" json:"by_namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1695,6 +1697,13 @@ func (x *Brake) GetPer() *durationpb.Duration {
 		return x.Per
 	}
 	return nil
+}
+
+func (x *Brake) GetByNamespace() bool {
+	if x != nil {
+		return x.ByNamespace
+	}
+	return false
 }
 
 // Downtime is how long no planner has seen a cluster while a grace was running there. Graces leave that time out.
@@ -3597,10 +3606,11 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\rSTAGE_PENDING\x10\x01\x12\r\n" +
 	"\tSTAGE_DUE\x10\x02\x12\x10\n" +
 	"\fSTAGE_BRAKED\x10\x03\x12\x16\n" +
-	"\x12STAGE_OUT_OF_SCOPE\x10\x04\"N\n" +
+	"\x12STAGE_OUT_OF_SCOPE\x10\x04\"q\n" +
 	"\x05Brake\x12\x18\n" +
 	"\adeletes\x18\x01 \x01(\x05R\adeletes\x12+\n" +
-	"\x03per\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03per\"\x85\x01\n" +
+	"\x03per\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03per\x12!\n" +
+	"\fby_namespace\x18\x03 \x01(\bR\vbyNamespace\"\x85\x01\n" +
 	"\bDowntime\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12/\n" +
 	"\x05total\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05total\x12.\n" +

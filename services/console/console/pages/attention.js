@@ -15,10 +15,22 @@ function cappedTable(entries, buttons) {
 
 const isUnder = (report, entry) => entry.cluster === report.cluster && entry.rules?.includes(keyOf(report));
 
+// A Namespace belongs to itself.
+const namespaceOf = ({ target = {} }) => target.namespace ?? (target.kind === "Namespace" ? target.name : "");
+
+// Each namespace whose own brake holds has a card, so that an answer to all of one leaves the others held.
 function heldBy(report, questions) {
+  const held = questions.filter((entry) => isUnder(report, entry));
+  // The rule's own ticket is released only together with all that the rule holds.
+  const braked = report.ticket ? [] : (report.heldNamespaces ?? []);
+  const heldIn = (namespace) => held.filter((entry) => namespaceOf(entry) === namespace);
+  const elsewhere = held.filter((entry) => !braked.includes(namespaceOf(entry)));
+  return [...braked.map((namespace) => card(report, heldIn(namespace), ` in namespace ${namespace}`)), card(report, elsewhere, "")];
+}
+
+function card(report, held, where) {
   const { cluster, ticket } = report;
   const rule = keyOf(report);
-  const held = questions.filter((entry) => isUnder(report, entry));
   return (
     (held.length > 0 || ticket) &&
     h(
@@ -27,7 +39,7 @@ function heldBy(report, questions) {
       h(
         "div",
         { class: "spread" },
-        h("h3", {}, rule, " ", faint(`in ${cluster} holds ${plural(held.length, "action")}`)),
+        h("h3", {}, rule, " ", faint(`in ${cluster} holds ${plural(held.length, "action")}${where}`)),
         answersToAll({ cluster, rule, ticket }, held),
       ),
       held.length ? cappedTable(held, answers) : h("p", { class: "warn" }, report.heldMessage),
@@ -49,7 +61,7 @@ export function attention() {
       // "Approve all" must not take a build past its stage along with what is held for a person.
       const questions = queue.filter((entry) => entry.awaitsApproval && !awaitsStage(entry));
       const staged = queue.filter((entry) => entry.awaitsApproval && awaitsStage(entry));
-      const held = [...reports.map((report) => heldBy(report, questions)), heldByNoRule(reports, questions)].filter(Boolean);
+      const held = [...reports.flatMap((report) => heldBy(report, questions)), heldByNoRule(reports, questions)].filter(Boolean);
       const pending = queue.filter((entry) => !entry.awaitsApproval && !entry.refused && entry.result !== "failed");
       // Thousands of clean-ups can be in their grace for weeks. As the oldest, they would push all else off the list.
       const inGrace = pending.filter((entry) => entry.reason === "Grace");
@@ -57,7 +69,7 @@ export function attention() {
       const refused = queue.filter((entry) => entry.refused).reverse();
       return [
         h("h2", {}, "Held for approval"),
-        held.length ? held : empty("Nothing is held. Actions come here when a brake engages, or a rule is in Approve mode."),
+        held.length ? held : empty("Nothing is held. Actions come here when a brake engages, or a mode is Approve."),
         h("h2", {}, "Dead letters"),
         dead.length ? cappedTable(dead, resolutions) : empty("No command has kept failing."),
         staged.length > 0 && [

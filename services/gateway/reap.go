@@ -114,6 +114,7 @@ func (a api) checkReap(ctx context.Context, rule *reap.Rule, object *pb.Object) 
 		return "", err
 	}
 	place := policy.Surroundings{Cluster: object.GetCluster(), OwnNamespace: state.GetOwnNamespace(), Controls: controls, Now: time.Now()}
+	place = place.Around(object)
 	if home := kinds.Home(object.GetRef()); home != "" {
 		namespace := &pb.Ref{ApiVersion: "v1", Kind: kinds.Namespace, Name: home}
 		if place.Namespace, err = a.lookUp(ctx, object.GetCluster(), namespace); err != nil {
@@ -134,7 +135,7 @@ func (a api) checkReap(ctx context.Context, rule *reap.Rule, object *pb.Object) 
 	case object.GetDeleting():
 		return "", refused("%s is being deleted already", what)
 	}
-	if hold := cmp.Or(place.Hold(under), policy.NeedsApproval(under)); hold != nil {
+	if hold := cmp.Or(place.Hold(under), place.NeedsApproval(under)); hold != nil {
 		return hold.Message, nil
 	}
 	return "", nil

@@ -50,6 +50,7 @@ func (e explainer) explain(named *pb.Ref) *pb.WhyResponse {
 	if protection := cmp.Or(own, e.parentsProtection(object)); protection != nil {
 		answer.Notes = append(answer.Notes, "It is protected: "+protection.Message+".")
 	}
+	answer.Notes = append(answer.Notes, markNotes(e.cluster, ref)...)
 	roles := slices.Concat(e.rolesOf(object), e.goesWith(object))
 	answer.Notes = append(answer.Notes, roles...)
 	if object.GetDeleting() {
@@ -160,7 +161,7 @@ func (e explainer) standingUnder(rule *rules.Common, object *pb.Object) *pb.Entr
 	if verdict == nil {
 		return nil
 	}
-	if place := policy.SurroundingsIn(e.cluster, kinds.Home(object.GetRef())); !rule.Covers(place.Namespace) {
+	if place := placeOf(e.cluster, object.GetRef()); !rule.Covers(place.Namespace) {
 		verdict = ledger.Say(ledger.Skipped, ledger.OutOfScope, "its namespace is not among the rule's")
 	} else if unready := policy.Unready(e.cluster, rule); unready != nil {
 		verdict = ledger.Say(ledger.Held, ledger.RuleNotReady, "%s", unready.Message)

@@ -22,6 +22,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -120,14 +121,19 @@ func (w *statusWriter) write(ctx context.Context, report *pb.RuleReport) error {
 		return err
 	}
 	wasHeld := meta.FindStatusCondition(before.Conditions, "Held")
-	if reason := report.GetHeldReason(); reason != "" && (wasHeld == nil || wasHeld.Reason != reason) {
-		_ = w.createEvent(ctx, heldEvent(rule, report)) // Events are best effort.
+	isNew := report.GetHeldReason() != "" && (wasHeld == nil || wasHeld.Reason != report.GetHeldReason())
+	wasListed := func(namespace string) bool { return slices.Contains(before.HeldNamespaces, namespace) }
+	if newlyHeld := slices.DeleteFunc(slices.Clone(status.HeldNamespaces), wasListed); isNew || len(newlyHeld) > 0 {
+		_ = w.createEvent(ctx, heldEvent(rule, report, newlyHeld)) // Events are best effort.
 	}
 	return nil
 }
 
-func heldEvent(rule *unstructured.Unstructured, report *pb.RuleReport) *corev1.Event {
+func heldEvent(rule *unstructured.Unstructured, report *pb.RuleReport, newlyHeld []string) *corev1.Event {
 	message := report.GetHeldMessage()
+	if len(newlyHeld) > 0 && len(newlyHeld) < len(report.GetHeldNamespaces()) {
+		message = "the hold in " + policy.NameNamespaces(newlyHeld) + " is new; " + message
+	}
 	if waiting := report.GetAwaitingApproval(); waiting > 0 {
 		message += fmt.Sprintf(" (%d so far)", waiting)
 	}
@@ -155,6 +161,7 @@ func statusOf(rule *unstructured.Unstructured) rules.Status {
 // withReport returns the status as a report has it. A condition that stays the same keeps its time of transition.
 func withReport(status rules.Status, report *pb.RuleReport) rules.Status {
 	status.ObservedGeneration = report.GetRule().GetGeneration()
+	status.HeldNamespaces = report.GetHeldNamespaces()
 	status.Counts = rules.Counts{
 		Matched: report.GetMatched(),
 		Done:    report.GetDone(),

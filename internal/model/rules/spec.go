@@ -115,6 +115,8 @@ type Status struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// +optional
 	Counts Counts `json:"counts"`
+	// The first 50 of the namespaces in which a brake by namespace holds something.
+	HeldNamespaces []string `json:"heldNamespaces,omitempty"`
 	// The pauses that cover this rule. Sexton restores them from here if its bus loses its data.
 	Pauses []Pause `json:"pauses,omitempty"`
 }

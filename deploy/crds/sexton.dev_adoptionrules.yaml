@@ -319,6 +319,12 @@ spec:
                 - skipped
                 - waiting
                 type: object
+              heldNamespaces:
+                description: The first 50 of the namespaces in which a brake by namespace
+                  holds something.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 format: int64
                 type: integer

@@ -78,6 +78,14 @@ spec:
                 description: Holds the rule for approval if it would delete more than
                   this.
                 properties:
+                  by:
+                    description: With Rule, which is the default, all targets share
+                      one budget and one hold. With Namespace, each namespace has
+                      its own.
+                    enum:
+                    - Rule
+                    - Namespace
+                    type: string
                   deletes:
                     default: 100
                     description: 0 is no brake. A Namespace counts as 20.
@@ -430,6 +438,12 @@ spec:
                 - skipped
                 - waiting
                 type: object
+              heldNamespaces:
+                description: The first 50 of the namespaces in which a brake by namespace
+                  holds something.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 format: int64
                 type: integer

@@ -3,6 +3,7 @@ package facts_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -10,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -44,6 +46,27 @@ func TestTheMarksOfAJobTemplateCountAsThoseOfThePodTemplate(t *testing.T) {
 		isProtected, hasOthers := policy.Protected(fact) != nil, labels["app"]+annotations["reloader.stakater.com/auto"] != ""
 		if annotations[annotation.Refresh] != c.refresh || isProtected != c.isProtected || hasOthers {
 			t.Errorf("%s around %s: got %v", c.ofJob, c.ofPod, fact)
+		}
+	}
+}
+
+func TestNoModeOrWindowOfATemplateIsLostOrCut(t *testing.T) {
+	for _, c := range [][3]string{
+		{"sexton.dev/mode: DryRun", "sexton.dev/mode: Enforce", ledger.DryRunMode},
+		{"sexton.dev/mode: Enforce", "sexton.dev/mode: DryRun", ledger.DryRunMode},
+		{"sexton.dev/window: '0 3 * * * 1h'", "sexton.dev/window: '* * * * * 1h'", ledger.OutsideWindow},
+		{"", "sexton.dev/window: '0 0 * * * 1h" + strings.Repeat(" ", 300) + "Asia/Tokyo'", ledger.InvalidAnnotation},
+	} {
+		object := &unstructured.Unstructured{}
+		text := "{apiVersion: batch/v1, kind: CronJob, spec: {jobTemplate: {metadata: {annotations: {" + c[0] + "}}, " +
+			"spec: {template: {metadata: {annotations: {" + c[1] + "}}}}}}}"
+		if err := yaml.Unmarshal([]byte(text), object); err != nil {
+			t.Fatal(err)
+		}
+		fact, err := facts.Lens{Kind: kinds.CronJobKind}.Fact(object)
+		hold := policy.Surroundings{Now: time.Unix(60, 0)}.Around(fact).Hold(nil)
+		if err != nil || hold == nil || hold.Reason != c[2] {
+			t.Errorf("%.40q: got %v, %v", c, hold, err)
 		}
 	}
 }

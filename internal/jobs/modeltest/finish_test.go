@@ -32,6 +32,7 @@ func (m *model) mend() {
 		m.publishPauses()
 		m.apply(r)
 	}
+	m.loosen()
 }
 
 // undone lists the work that is left.

@@ -206,6 +206,7 @@ func expiryJob(kind string) *job {
 func addStatefulSet(m *model) {
 	m.owner = m.Object("apps/v1", "StatefulSet", "a", "set")
 	m.owner.Detail = &pb.Object_Workload{Workload: &pb.Workload{Replicas: replicas, MinReadySeconds: int32(minReady.Seconds())}}
+	m.owner.Annotations = map[string]string{}
 	m.Put(m.owner)
 }
 

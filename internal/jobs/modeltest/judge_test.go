@@ -7,8 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -17,7 +19,7 @@ import (
 // judgeRecord is called with each record of a batch, since the planner can die after any of them.
 func (m *model) judgeRecord(record proto.Message) {
 	decided, isCase := record.(*pb.Case)
-	if !isCase {
+	if !isCase || view.TrackedAction(decided) == ledger.Check { // That only reports a mark which cannot be read.
 		return
 	}
 	m.review()
@@ -79,7 +81,7 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 	p := m.proposalFor(r, o)
 	p.harm = command.GetRemoval().GetWaives()
 	_, isBraked := m.braked[p.actionKey]
-	isApproveMode := r.fact != nil && r.mode == rules.Approve
+	isApproveMode := r.fact != nil && (r.mode == rules.Approve || m.isMarked(command, r, o, annotation.Mode, "Approve"))
 	needsApproval := isApproveMode || isBraked || command.GetApproved() || p.harm != ""
 	switch {
 	case !isUnder(command, r):

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
@@ -42,6 +43,7 @@ type rule struct {
 	mode                                 rules.Mode
 	suspended, invalid, windowed, paused bool
 	brake                                int
+	brakeBy                              rules.BrakeScope
 	grace                                time.Duration
 }
 
@@ -62,7 +64,7 @@ func (r *rule) yaml() string {
 		if r.ruleKind == cleanup.RuleKind {
 			grace = "for"
 		}
-		fields = append(fields, fmt.Sprintf("%s: %s, brake: {deletes: %d, per: %s}", grace, r.grace, r.brake, brakePeriod))
+		fields = append(fields, fmt.Sprintf("%s: %s, brake: {deletes: %d, per: %s, by: %s}", grace, r.grace, r.brake, brakePeriod, r.brakeBy))
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
 }
@@ -81,6 +83,8 @@ type model struct {
 	// owner is the workload of the objects, if they are pods, and field the key of the field that a rule reads from them.
 	owner *pb.Object
 	field string
+	// namespace is the one that they are in.
+	namespace *pb.Object
 
 	allPaused, plannerDown, silent, hubSilent bool
 	// unlisted is set while the needed kind cannot be listed, and unwatched while the objects' facts are out of the view.
@@ -94,12 +98,15 @@ func newModel(t *rapid.T, s scenario, random *rand.Rand) *model {
 	m := &model{Cluster: jobtest.New(t), scenario: s, t: t, random: random}
 	m.hub = m.Join("hub")
 	m.oracle = newOracle(m.ClusterTime())
+	m.namespace = proto.CloneOf(m.View().Namespace("a"))
+	m.namespace.Annotations = map[string]string{}
 	for _, job := range s.jobs {
 		r := &rule{
-			job:   job,
-			mode:  pick(m, rules.Enforce, rules.Enforce, rules.Approve),
-			brake: m.random.IntN(4),
-			grace: pick(m, 0, 3*tick),
+			job:     job,
+			mode:    pick(m, rules.Enforce, rules.Enforce, rules.Approve),
+			brake:   m.random.IntN(4),
+			brakeBy: pick(m, rules.ByRule, rules.ByNamespace),
+			grace:   pick(m, 0, 3*tick),
 		}
 		r.fact = m.Rule(job.ruleKind, job.name, r.yaml())
 		m.rules = append(m.rules, r)

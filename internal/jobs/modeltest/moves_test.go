@@ -14,7 +14,7 @@ import (
 var moves = slices.Concat(
 	slices.Repeat([]func(*model){changeObject, work, passTime, lift}, 5),
 	slices.Repeat([]func(*model){answerByID, editRule}, 3),
-	slices.Repeat([]func(*model){answerDeadLetter, disturbPlanner}, 2),
+	slices.Repeat([]func(*model){answerDeadLetter, disturbPlanner, tighten}, 2),
 	[]func(*model){answerByRule, answerTwice, answerOldList, takeBack, pause, recreateRule, disturbWatcher, moveClock},
 )
 
@@ -84,7 +84,7 @@ func pause(m *model) {
 
 func editRule(m *model) {
 	r := pick(m, m.rules...)
-	switch m.random.IntN(8) {
+	switch m.random.IntN(9) {
 	case 0:
 		r.suspended = !r.suspended
 	case 1:
@@ -98,6 +98,9 @@ func editRule(m *model) {
 		r.grace = pick(m, 0, 3*tick, 9*tick)
 	case 5, 6:
 		r.mode = pick(m, rules.Enforce, rules.Approve, rules.DryRun)
+	case 7:
+		r.brakeBy = map[rules.BrakeScope]rules.BrakeScope{rules.ByRule: rules.ByNamespace, rules.ByNamespace: rules.ByRule}[r.brakeBy]
+		m.brakeAskedAfresh(r)
 	}
 	m.t.Logf("applied: %s", r.yaml())
 	m.apply(r)
@@ -153,7 +156,8 @@ func lift(m *model) {
 		m.allPaused, r.paused = false, false
 		m.publishPauses()
 	default:
-		m.t.Logf("pods, if any, are restored")
+		m.t.Logf("marks are removed, and pods, if any, are restored")
+		m.loosen()
 		m.restorePods()
 	}
 }

@@ -121,6 +121,8 @@ func (m *model) restraint(command *pb.Command, r *rule, o *object) string {
 		return "the rule is paused"
 	case r.fact == nil:
 		return ""
+	case m.markedRestraint(command, r, o) != "":
+		return m.markedRestraint(command, r, o)
 	case r.suspended:
 		return "the rule is suspended"
 	case r.invalid:
@@ -191,6 +193,11 @@ func (m *model) isTarget(key actionKey, cause string) bool {
 
 func (m *model) brakeChanged(r *rule) {
 	delete(m.unasked, r)
+	m.brakeAskedAfresh(r)
+}
+
+// brakeAskedAfresh ends a rule's holds. What it has deleted lately still counts.
+func (m *model) brakeAskedAfresh(r *rule) {
 	maps.DeleteFunc(m.braked, func(key actionKey, _ string) bool { return key.job == r.name })
 }
 

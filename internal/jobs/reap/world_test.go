@@ -21,6 +21,8 @@ const (
 
 type world struct {
 	*jobtest.Cluster
+	t            jobtest.T
+	scope        string
 	rule, source *pb.Object
 	spareNewer   bool
 	objects      map[string]*pb.Object // by UID
@@ -28,7 +30,7 @@ type world struct {
 
 // newWorld has a rule whose current id, "new", is in a ConfigMap.
 func newWorld(t jobtest.T, spec string) *world {
-	w := &world{Cluster: jobtest.New(t), objects: map[string]*pb.Object{}}
+	w := &world{Cluster: jobtest.New(t), t: t, scope: scope, objects: map[string]*pb.Object{}}
 	w.rule = w.Object(rules.APIVersion, reap.RuleKind, "", "old")
 	w.source = w.Object("v1", "ConfigMap", "a", "instance")
 	w.edit(spec)
@@ -38,7 +40,7 @@ func newWorld(t jobtest.T, spec string) *world {
 
 func (w *world) edit(spec string) {
 	const current = "{configMapKeyRef: {namespace: a, name: instance, key: id}}"
-	w.Edit(w.rule, fmt.Sprintf("{%s, instance: {key: id, spareNewer: %t, current: %s}, %s}", scope, w.spareNewer, current, spec))
+	w.Edit(w.rule, fmt.Sprintf("{%s, instance: {key: id, spareNewer: %t, current: %s}, %s}", w.scope, w.spareNewer, current, spec))
 }
 
 func (w *world) compiled() *reap.Rule { return reap.Compile(w.rule) }
@@ -54,6 +56,10 @@ func (w *world) stamped(kind, name, stamp string) *pb.Object {
 	if kind == "Namespace" {
 		namespace = ""
 	}
+	return w.stampedIn(namespace, kind, name, stamp)
+}
+
+func (w *world) stampedIn(namespace, kind, name, stamp string) *pb.Object {
 	object := w.Object("v1", kind, namespace, name)
 	object.Labels = map[string]string{"app": "fn"}
 	w.objects[object.GetRef().GetUid()] = object

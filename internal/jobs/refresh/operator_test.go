@@ -156,6 +156,17 @@ func (o *operator) restrains(a *app, command *pb.Command) string {
 	case o.restraint == suspended, o.restraint == dry, o.restraint == windowed && (hour < 3 || hour >= 5):
 		return "the rule has" + o.restraint
 	default:
+		return o.markRestrains(a)
+	}
+}
+
+func (o *operator) markRestrains(a *app) string {
+	switch hour := o.now.Hour(); {
+	case o.isMarked(a, annotation.Mode, "DryRun"), o.isMarked(a, annotation.Mode, "Later"):
+		return "a mode switches it off"
+	case o.isMarked(a, annotation.Window, teamWindow) && (hour < 4 || hour >= 6):
+		return "a mark's window is closed"
+	default:
 		return ""
 	}
 }
@@ -169,6 +180,9 @@ func (o *operator) withholds(a *app, command *pb.Command) string {
 		}
 		if o.restraint == approving && o.approved[about] != o.ruleVersion() {
 			return about.push + " is not approved under this rule"
+		}
+		if o.isMarked(a, annotation.Mode, "Approve") && o.approved[about] == "" {
+			return about.push + " is not approved, as a mark asks"
 		}
 	}
 	if o.accepted[uid] || len(o.news[kinds.Pod])+len(o.news[kinds.ReplicaSet]) > 0 {

@@ -159,6 +159,14 @@ func (m *model) operatorsMoves() map[string]func(*rapid.T) {
 				m.applyRule(restraint)
 			}
 		},
+		"tighten": func(t *rapid.T) {
+			holder := pick(t, append([]*app{nil}, m.apps...)...)
+			if pick(t, false, false, true) {
+				m.annotate(holder, annotation.Window, pick(t, "", teamWindow))
+			} else {
+				m.annotate(holder, annotation.Mode, pick(t, "", "Enforce", "Approve", "Approve", "DryRun", "Later"))
+			}
+		},
 		"protect": func(t *rapid.T) {
 			a := pick(t, m.apps...)
 			m.protect(a, pick(t, append([]*pb.Object{a.fact}, a.pods...)...), pick(t, "", "true"))
@@ -241,6 +249,10 @@ func (m *model) makeWay() {
 	m.registryDown = false
 	m.setPaused(false)
 	m.applyRule("")
+	for _, holder := range append([]*app{nil}, m.apps...) {
+		m.annotate(holder, annotation.Mode, "")
+		m.annotate(holder, annotation.Window, "")
+	}
 	for _, a := range m.apps {
 		a.blocked = false
 		for _, object := range append([]*pb.Object{a.fact}, a.pods...) {

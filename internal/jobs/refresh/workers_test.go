@@ -41,6 +41,9 @@ func (w *world) work(command *pb.Command, crash bool) (changed bool) {
 		Entry:      ledger.ForCommand(command, verdict),
 		Generation: a.fact.GetGeneration(),
 	}
+	if verdict.Reason == ledger.AwaitingApproval {
+		outcome.Objection, outcome.Entry.Id = verdict.Message, ledger.ID(command.GetId(), verdict.Message)
+	}
 	w.outcomes[command.GetId()] = outcome
 	w.tell("workers", outcome)
 	return true
@@ -65,6 +68,11 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 	if action := command.GetAction(); action == ledger.Repin || action == ledger.Disown {
 		return w.keepPins(a, live, command)
 	}
+	// The gate reads a custom owner too.
+	live.Surroundings = live.Around(a.fact)
+	if ask := live.ApprovalByMarks(nil); ask != nil && !command.GetApproved() && !a.showsEffectOf(command) {
+		return ask
+	}
 	var refusal *ledger.Verdict
 	if refresh.WritesTemplate(command.GetAction()) {
 		refusal = w.restart(a, live, command)
@@ -75,6 +83,18 @@ func (w *world) attempt(a *app, command *pb.Command) *ledger.Verdict {
 		return refusal
 	}
 	return refresh.Success(command)
+}
+
+// showsEffectOf reports whether a worker would find a command's work done, and so not come to the gate.
+func (a *app) showsEffectOf(command *pb.Command) bool {
+	if refresh.WritesTemplate(command.GetAction()) {
+		return a.fact.Annotations[annotation.RefreshedFor] == command.GetRefresh().GetStamp()
+	}
+	return !a.hasPod(command.GetTarget())
+}
+
+func (a *app) hasPod(ref *pb.Ref) bool {
+	return slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == ref.GetUid() })
 }
 
 // restart plays the restarter. It returns nil if it has written the template.
@@ -164,7 +184,7 @@ func (w *world) noteWrite(a *app, command *pb.Command) {
 
 // remove plays the deleter. It returns nil if it has removed the pod.
 func (w *world) remove(a *app, live *refresh.Workload, command *pb.Command) *ledger.Verdict {
-	if !slices.ContainsFunc(a.pods, func(pod *pb.Object) bool { return pod.GetRef().GetUid() == command.GetTarget().GetUid() }) {
+	if !a.hasPod(command.GetTarget()) {
 		return ledger.Say(ledger.Skipped, ledger.AlreadyGone, "")
 	}
 	pod, verdict := live.ConfirmRemoval(command)

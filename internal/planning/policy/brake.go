@@ -49,8 +49,12 @@ func releasesIn(namespace string) string {
 
 // BrakedNamespace returns the namespace whose own brake holds what an entry is about. It returns "" for any other entry.
 func BrakedNamespace(entry *pb.Entry) string {
-	namespace := namespaces.Of(entry.GetTarget())
-	if entry.GetReason() != ledger.Brake || !strings.HasSuffix(entry.GetMessage(), releasesIn(namespace)) {
+	return brakedNamespace(entry.GetTarget(), entry.GetReason(), entry.GetMessage())
+}
+
+func brakedNamespace(target *pb.Ref, reason, message string) string {
+	namespace := namespaces.Of(target)
+	if reason != ledger.Brake || !strings.HasSuffix(message, releasesIn(namespace)) {
 		return ""
 	}
 	return namespace
@@ -61,7 +65,7 @@ type heldNamespaces map[string]map[string]bool
 
 func (h heldNamespaces) add(target *pb.Ref, standings []*pb.Standing) {
 	for _, standing := range standings {
-		namespace := BrakedNamespace(&pb.Entry{Target: target, Reason: standing.GetReason(), Message: standing.GetMessage()})
+		namespace := brakedNamespace(target, standing.GetReason(), standing.GetMessage())
 		if namespace == "" {
 			continue
 		}

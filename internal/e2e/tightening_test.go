@@ -1,0 +1,77 @@
+package e2e_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-dev/sexton/internal/e2e/rig"
+)
+
+func TestEachNamespaceHasItsOwnBrakeAndOwnersHaveTheirSay(t *testing.T) {
+	ownsCluster(t)
+	s := running(t)
+	const old = "labels: {executorType: poolmgr}, annotations: {executorInstanceId: old}"
+	flooded, rule := s.neighbour("flooded"), "reaprule/"+s.ns
+	var flood []thing
+	for i := range 4 {
+		flood = append(flood, s.create("ConfigMap", fmt.Sprint("many-", i), "namespace: "+flooded+", "+old, ""))
+	}
+	// No rule has Widgets watched, so only the deleter sees their marks.
+	ownedBy := func(name, mode string) (owner, owned thing) {
+		owner = s.create("Widget", name, "annotations: {sexton.dev/mode: "+mode+"}", "")
+		reference := fmt.Sprintf("{apiVersion: example.com/v1, kind: Widget, name: %s, uid: %s}", name, owner.GetUID())
+		return owner, s.configMap(name, old+", ownerReferences: ["+reference+"]")
+	}
+	_, asking := ownedBy("asking", "Approve")
+	dryOwner, dry := ownedBy("dry", "DryRun")
+	single := s.configMap("single", old)
+	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s, %s], brake: {deletes: 3, by: Namespace}, %s, "+
+		"selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {value: new}}}",
+		s.ns, flooded, reapConfigMaps))
+
+	s.awaitGone(single)
+	s.awaitRuleStatus(rule, "{.status.heldNamespaces[*]}", flooded)
+	s.awaitMetric(s.sexton, `sexton_namespace_held{cluster="sandbox",namespace="`+flooded+`",rule="ReapRule/`+s.ns+`"} 1`)
+	s.awaitValue("whether an Event names the namespace", "true", func() string {
+		events := s.kubectl("", "get", "events", "-n", "default", "--field-selector", "involvedObject.name="+s.ns)
+		return fmt.Sprint(strings.Contains(events, "the brake holds in namespace "+flooded))
+	})
+	s.awaitOutput("Widget "+s.ns+"/dry is annotated sexton.dev/mode=DryRun", "queue")
+	s.awaitRuleStatus(rule, "{.status.counts.held}", "5")
+	s.expectUntouched(asking, dry)
+
+	s.cli(0, "Approved 1 action", "approve", s.heldID("asking"))
+	dryOwner.patch("{metadata: {annotations: {sexton.dev/mode: null}}}")
+	s.awaitGone(asking, dry)
+	s.expectUntouched(flood...)
+}
+
+func TestAModeHoldsARefreshAndAnInventory(t *testing.T) {
+	ownsCluster(t)
+	s := running(t)
+	app := s.deploy(rig.App{Name: "web", Refresh: "auto", Edit: func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
+		meta.Annotations["sexton.dev/mode"] = "Approve"
+	}})
+	s.ship("v2", 1, "Deployment "+s.ns+"/web is annotated sexton.dev/mode=Approve")
+	s.expectWrites()
+	s.cli(0, "Approved 1 action", "approve", s.heldID("web"))
+	s.awaitBuild("v2", app)
+
+	s.finalizerRule("addFinalizer: true")
+	settings := s.configMap("settings", "annotations: {sexton.dev/mode: Approve}")
+	stack := s.stack("stack", settings.ref())
+	stack.delete()
+	s.awaitStuck(stack, "AwaitingApproval", "ConfigMap "+s.ns+"/settings is annotated sexton.dev/mode=Approve")
+	s.expectUntouched(settings)
+	s.eventually(func() error {
+		if output := s.sexton.Client(s.Context(), "approve", "--rule", s.ns); !strings.Contains(output.Stdout, "Approved 1 action") {
+			return fmt.Errorf("the planner has yet to ask: %s", output)
+		}
+		return nil
+	})
+	s.awaitGone(stack, settings)
+}

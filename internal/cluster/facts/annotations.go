@@ -27,10 +27,13 @@ func annotations(marks annotation.Marks) map[string]string {
 	for key, value := range marks.Annotations {
 		if compat.ToolOf(key) != "" || key == annotation.RolledBack {
 			kept[key] = truncate(value, compat.MaxValue)
-		} else if annotation.Tightens(key) && len(value) > maxAnnotation {
-			kept[key] = annotation.TooLarge // Its beginning alone might read as something less strict.
 		} else if slices.Contains(annotation.Read, key) {
 			kept[key] = truncate(value, maxAnnotation)
+		}
+	}
+	for _, key := range []string{annotation.Mode, annotation.Window} {
+		if len(marks.Annotations[key]) > maxAnnotation { // Its beginning alone might read as something less strict.
+			kept[key] = annotation.TooLarge
 		}
 	}
 	unknown := annotation.Marks{Annotations: marks.Annotations}.Unknown()

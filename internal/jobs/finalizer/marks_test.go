@@ -36,7 +36,8 @@ func TestAMarkLeavesNoOwnerStuckUnseenOrForNothing(t *testing.T) {
 			}
 			w.Put(stack)
 			standing := tracker.StandingOf(w.View().Case(finalizer.CaseKey(stack.GetRef(), own)))
-			isShown := standing.GetStuck() && strings.Contains(standing.GetMessage(), c.want) && strings.Contains(standing.GetMessage(), c.key)
+			message := standing.GetMessage()
+			isShown := standing.GetStuck() && strings.Contains(message, c.want) && strings.Contains(message, c.key)
 			if hasCommand := len(w.Commands()) > 0; hasCommand != (c.want == "") || !hasCommand && !isShown {
 				t.Errorf("it stands at %v", standing)
 			}

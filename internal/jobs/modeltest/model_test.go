@@ -64,7 +64,8 @@ func (r *rule) yaml() string {
 		if r.ruleKind == cleanup.RuleKind {
 			grace = "for"
 		}
-		fields = append(fields, fmt.Sprintf("%s: %s, brake: {deletes: %d, per: %s, by: %s}", grace, r.grace, r.brake, brakePeriod, r.brakeBy))
+		brake := fmt.Sprintf("brake: {deletes: %d, per: %s, by: %s}", r.brake, brakePeriod, r.brakeBy)
+		fields = append(fields, grace+": "+r.grace.String(), brake)
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
 }

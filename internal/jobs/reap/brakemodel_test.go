@@ -127,8 +127,8 @@ func (m *brakeModel) countUnapproved(t *rapid.T, namespace string) {
 	if m.by == rules.ByRule {
 		namespace = ""
 	}
-	times := append(m.unapproved[namespace], m.Now)
-	m.unapproved[namespace] = times
+	m.unapproved[namespace] = append(m.unapproved[namespace], m.Now)
+	times := m.unapproved[namespace]
 	if n := len(times); n > modelDeletes && m.Now.Sub(times[n-1-modelDeletes]) < modelPeriod {
 		t.Fatalf("%d deletes within %s", modelDeletes+1, modelPeriod)
 	}

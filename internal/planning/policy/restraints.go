@@ -123,7 +123,8 @@ func nextOpening(windows []namedWindow, from time.Time) (next time.Time, closed 
 	for _, window := range windows {
 		open, until := window.At(next)
 		if until.IsZero() {
-			return next, nil, ledger.Say(ledger.Held, ledger.OutsideWindow, "the window of %s cannot be read, so it stays closed", window.name)
+			return next, nil, ledger.Say(ledger.Held, ledger.OutsideWindow,
+				"the window of %s cannot be read, so it stays closed", window.name)
 		}
 		if !open {
 			next = until

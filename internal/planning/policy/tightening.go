@@ -73,17 +73,19 @@ func readTightening(holder Marked, mark annotation.Mark) (_ tightening, tightens
 // tighteningsOf reads the marks of some objects, any of which may be nil. Of marks that are alike, as on the pods of one
 // template, it keeps the first. A label or an unknown key that one of the rules names is no mistake, but the rule's own.
 func tighteningsOf(under []*rules.Common, objects ...*pb.Object) (found []tightening) {
+	var holders []Marked
 	for _, object := range objects {
-		for _, marked := range MarksOf(object) {
-			for _, mark := range marked.Tightening() {
-				if slices.ContainsFunc(found, func(other tightening) bool { return other.Mark == mark }) {
-					continue
-				}
-				t, tightens := readTightening(marked, mark)
-				isRulesOwn := t.problem != "" && (mark.Label || mark.Likely != "") && isNamed(under, mark.Key)
-				if tightens && !isRulesOwn {
-					found = append(found, t)
-				}
+		holders = append(holders, MarksOf(object)...)
+	}
+	for _, holder := range holders {
+		for _, mark := range holder.Tightening() {
+			if slices.ContainsFunc(found, func(other tightening) bool { return other.Mark == mark }) {
+				continue
+			}
+			t, tightens := readTightening(holder, mark)
+			isRulesOwn := t.problem != "" && (mark.Label || mark.Likely != "") && isNamed(under, mark.Key)
+			if tightens && !isRulesOwn {
+				found = append(found, t)
 			}
 		}
 	}

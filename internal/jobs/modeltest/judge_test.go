@@ -90,13 +90,23 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 		return "nothing calls for it, or not yet by both clocks"
 	case m.refused[p.actionKey] != "":
 		return "it was rejected or dropped"
-	case needsApproval && !m.approved[p] && !ledger.OnlyLooks(command):
+	case needsApproval && !m.isApproved(p) && !ledger.OnlyLooks(command):
 		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, isBraked)
 	case m.owner != nil && !m.isObjected(command) && !m.canSpare(o):
 		return "its owner's other pods are not all available"
 	default:
 		return m.restraint(command, r, o)
 	}
+}
+
+// isApproved takes no account of whether an owner's inventory stays. The model's are empty, so both delete the same.
+func (m *model) isApproved(p proposal) bool {
+	if p.action != ledger.Finalize {
+		return m.approved[p]
+	}
+	stays, goes := p, p
+	stays.cause, goes.cause = "the inventory stays", "the inventory goes"
+	return m.approved[stays] || m.approved[goes]
 }
 
 func (m *model) isObjected(command *pb.Command) bool {

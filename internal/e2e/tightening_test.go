@@ -48,6 +48,9 @@ func TestEachNamespaceHasItsOwnBrakeAndOwnersHaveTheirSay(t *testing.T) {
 	dryOwner.patch("{metadata: {annotations: {sexton.dev/mode: null}}}")
 	s.awaitGone(asking, dry)
 	s.expectUntouched(flood...)
+	s.cli(0, "`sexton approve --rule "+s.ns+" -n "+flooded+"`", "queue")
+	s.cli(0, "Approved 4 actions", "approve", "--rule", s.ns, "-n", flooded)
+	s.awaitGone(flood...)
 }
 
 func TestAModeHoldsARefreshAndAnInventory(t *testing.T) {

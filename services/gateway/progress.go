@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -18,18 +17,17 @@ func (a api) Progress(ctx context.Context, request *pb.ProgressRequest) (*pb.Pro
 	// A record is chosen only by the cluster that the caller has been allowed, and never by a name that is given as the image.
 	image := pushes.RecordNamed(request.GetImage()).Image
 	record := pushes.Record{Image: image, Cluster: request.GetCluster(), Namespace: request.GetNamespace()}
-	tag, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: record.Name()})
+	push, revision, err := a.findPush(ctx, record, request.GetPushId())
 	if err != nil {
 		return nil, err
 	}
-	push := pushes.Find(tag, request.GetPushId(), request.GetCluster())
 	if allowed := callerOf(ctx).token.Clusters; push != nil && len(allowed) > 0 {
 		push.Clusters = slices.DeleteFunc(slices.Clone(allowed), func(name string) bool { return !pushes.Covers(push, name) })
 		if len(push.Clusters) == 0 {
 			push = nil
 		}
 	}
-	if push == nil {
+	if push == nil || !teamOf(ctx).Reaches(push) {
 		return nil, notFound("push %s is not among the recent pushes of %s", request.GetPushId(), request.GetImage())
 	}
 	return a.askProgress(ctx, &pb.PlannerQuery{
@@ -55,7 +53,7 @@ func (a api) Readiness(ctx context.Context, request *pb.ReadinessRequest) (*pb.R
 		awaited.Clusters = []string{request.GetCluster()}
 	}
 	// The planner is to have read any push of the tag that was announced before.
-	_, revision, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: awaited.GetImage()})
+	revision, err := a.tagRevision(ctx, awaited.GetImage())
 	if err != nil {
 		return nil, err
 	}
@@ -73,11 +71,18 @@ func (a api) checkPlaces(ctx context.Context, cluster string, namespaces []strin
 // askProgress refuses the answer of a planner that has not understood all of the query, since that is about other workloads.
 func (a api) askProgress(ctx context.Context, query *pb.PlannerQuery) (*pb.ProgressResponse, error) {
 	progress := &pb.ProgressResponse{}
+	namesNone := len(query.GetOnlyNamespaces()) == 0
+	if namesNone {
+		query.OnlyNamespaces = teamOf(ctx).Namespaces
+	}
 	if err := a.Bus.AskPlanner(ctx, query, progress); err != nil {
 		return nil, err
 	}
 	if progress.GetAwaited() != query.GetAwaited().GetImage() || !slices.Equal(progress.GetOnlyNamespaces(), query.GetOnlyNamespaces()) {
 		return nil, errOlderPlanner
+	}
+	if namesNone {
+		progress.OnlyNamespaces, progress.UnmatchedNamespaces = nil, nil
 	}
 	return progress, nil
 }

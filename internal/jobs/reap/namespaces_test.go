@@ -42,19 +42,10 @@ func (w *world) oldIn(namespace string, n int) (all []*pb.Object) {
 	return all
 }
 
-// answerIn answers all that is held in a namespace, and returns how many actions that was.
-func (w *world) answerIn(namespace string, approve bool) int {
+// answerIn answers all that the rule holds in a namespace.
+func (w *world) answerIn(namespace string, approve bool) {
 	w.Settle()
-	request := answers.Request{Approve: approve, HeldOnly: true}
-	for _, question := range w.Questions() {
-		if question.Held && namespaces.Of(question.Shown.GetTarget()) == namespace {
-			request.IDs = append(request.IDs, question.Shown.GetId())
-		}
-	}
-	if len(request.IDs) == 0 {
-		return 0
-	}
-	return len(w.Decide(request))
+	w.Decide(answers.Request{Approve: approve, Rule: "ReapRule/old", Namespaces: namespaces.Set{namespace}})
 }
 
 func (w *world) expectDeletes(want int, heldIn ...string) {
@@ -167,9 +158,11 @@ func TestANamespaceCountsInItselfAndOtherClusterScopedObjectsTogether(t *testing
 		w.stampedIn("", "Node", fmt.Sprint("node", i), "old")
 	}
 	w.expectDeletes(1, "gone-2")
-	if w.report().GetHeld() != 23 || w.answerIn("", true) != 21 {
+	if w.report().GetHeld() != 23 {
 		t.Errorf("the report is %v", w.report())
 	}
+	w.answerIn("gone-2", true)
+	w.expectDeletes(2)
 }
 
 func TestAReportListsABoundedNumberOfHeldNamespaces(t *testing.T) {

@@ -102,7 +102,9 @@ type Entry struct {
 	// Who asked for it: a token's name. Empty if the API has no tokens, or if nobody did.
 	Actor string `protobuf:"bytes,19,opt,name=actor,proto3" json:"actor,omitempty"`
 	// What they gave as --reason.
-	Note          string `protobuf:"bytes,20,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,20,opt,name=note,proto3" json:"note,omitempty"`
+	// Names and globs: what a pause or a resume is for, if not for all.
+	Namespaces    []string `protobuf:"bytes,21,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *Entry) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *Entry) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 // Outcome is the latest result of a command. With result "failed" it is a dead letter.
@@ -569,8 +578,10 @@ type RuleReport struct {
 	// The first 50 of the namespaces whose own brake holds something, by name, and how many there are in all.
 	HeldNamespaces     []string `protobuf:"bytes,24,rep,name=held_namespaces,json=heldNamespaces,proto3" json:"held_namespaces,omitempty"`
 	HeldNamespaceCount int32    `protobuf:"varint,25,opt,name=held_namespace_count,json=heldNamespaceCount,proto3" json:"held_namespace_count,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The scopes of the pauses that cover the rule in some namespaces only, as far as there is room for them.
+	NamespacePauses []*Pause `protobuf:"bytes,30,rep,name=namespace_pauses,json=namespacePauses,proto3" json:"namespace_pauses,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RuleReport) Reset() {
@@ -748,6 +759,13 @@ func (x *RuleReport) GetHeldNamespaceCount() int32 {
 		return x.HeldNamespaceCount
 	}
 	return 0
+}
+
+func (x *RuleReport) GetNamespacePauses() []*Pause {
+	if x != nil {
+		return x.NamespacePauses
+	}
+	return nil
 }
 
 // Removed takes the place of a record that no longer exists.
@@ -968,7 +986,7 @@ var File_sexton_v1_outcomes_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xc6\x04\n" +
+	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xe6\x04\n" +
 	"\x05Entry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -990,7 +1008,10 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x06pushed\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x06pushed\x12\x1a\n" +
 	"\bundoable\x18\x12 \x01(\bR\bundoable\x12\x14\n" +
 	"\x05actor\x18\x13 \x01(\tR\x05actor\x12\x12\n" +
-	"\x04note\x18\x14 \x01(\tR\x04note\"\x8c\x04\n" +
+	"\x04note\x18\x14 \x01(\tR\x04note\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x15 \x03(\tR\n" +
+	"namespaces\"\x8c\x04\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -1023,7 +1044,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +
-	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\x99\x05\n" +
+	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xd6\x05\n" +
 	"\n" +
 	"RuleReport\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
@@ -1048,7 +1069,8 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x11expression_failed\x18\x12 \x01(\x05R\x10expressionFailed\x12\x12\n" +
 	"\x04note\x18\x13 \x01(\tR\x04note\x12'\n" +
 	"\x0fheld_namespaces\x18\x18 \x03(\tR\x0eheldNamespaces\x120\n" +
-	"\x14held_namespace_count\x18\x19 \x01(\x05R\x12heldNamespaceCount\"\x88\x04\n" +
+	"\x14held_namespace_count\x18\x19 \x01(\x05R\x12heldNamespaceCount\x12;\n" +
+	"\x10namespace_pauses\x18\x1e \x03(\v2\x10.sexton.v1.PauseR\x0fnamespacePauses\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +
 	"\x06object\x18\x02 \x01(\v2\x0e.sexton.v1.RefH\x00R\x06object\x12/\n" +
@@ -1110,15 +1132,16 @@ var file_sexton_v1_outcomes_proto_depIdxs = []int32{
 	7,  // 9: sexton.v1.Sweep.changed:type_name -> google.protobuf.Timestamp
 	10, // 10: sexton.v1.RuleReport.rule:type_name -> sexton.v1.RuleRef
 	11, // 11: sexton.v1.RuleReport.pauses:type_name -> sexton.v1.Pause
-	8,  // 12: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
-	9,  // 13: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
-	6,  // 14: sexton.v1.Removed.ended:type_name -> sexton.v1.Removed.EndedEntry
-	7,  // 15: sexton.v1.Removed.EndedEntry.value:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 12: sexton.v1.RuleReport.namespace_pauses:type_name -> sexton.v1.Pause
+	8,  // 13: sexton.v1.Removed.object:type_name -> sexton.v1.Ref
+	9,  // 14: sexton.v1.Removed.case_key:type_name -> sexton.v1.CaseKey
+	6,  // 15: sexton.v1.Removed.ended:type_name -> sexton.v1.Removed.EndedEntry
+	7,  // 16: sexton.v1.Removed.EndedEntry.value:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_sexton_v1_outcomes_proto_init() }

@@ -11,27 +11,34 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
+const formerInstance = "labels: {executorType: poolmgr}, annotations: {executorInstanceId: old}"
+
+// reapByNamespace applies a rule with a brake by namespace, for the scene's namespace and another.
+func (s *scene) reapByNamespace(deletes int, other string) {
+	s.Helper()
+	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s, %s], brake: {deletes: %d, by: Namespace}, "+
+		"%s, selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {value: new}}}",
+		s.ns, other, deletes, reapConfigMaps))
+}
+
 func TestEachNamespaceHasItsOwnBrakeAndOwnersHaveTheirSay(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)
-	const old = "labels: {executorType: poolmgr}, annotations: {executorInstanceId: old}"
 	flooded, rule := s.neighbour("flooded"), "reaprule/"+s.ns
 	var flood []thing
 	for i := range 4 {
-		flood = append(flood, s.create("ConfigMap", fmt.Sprint("many-", i), "namespace: "+flooded+", "+old, ""))
+		flood = append(flood, s.create("ConfigMap", fmt.Sprint("many-", i), "namespace: "+flooded+", "+formerInstance, ""))
 	}
 	// No rule has Widgets watched, so only the deleter sees their marks.
 	ownedBy := func(name, mode string) (owner, owned thing) {
 		owner = s.create("Widget", name, "annotations: {sexton.dev/mode: "+mode+"}", "")
 		reference := fmt.Sprintf("{apiVersion: example.com/v1, kind: Widget, name: %s, uid: %s}", name, owner.GetUID())
-		return owner, s.configMap(name, old+", ownerReferences: ["+reference+"]")
+		return owner, s.configMap(name, formerInstance+", ownerReferences: ["+reference+"]")
 	}
 	_, asking := ownedBy("asking", "Approve")
 	dryOwner, dry := ownedBy("dry", "DryRun")
-	single := s.configMap("single", old)
-	s.ruleOfKind("ReapRule", s.ns, fmt.Sprintf("{mode: Enforce, grace: 0s, namespaces: [%s, %s], brake: {deletes: 3, by: Namespace}, %s, "+
-		"selector: {matchLabels: {executorType: poolmgr}}, instance: {key: executorInstanceId, current: {value: new}}}",
-		s.ns, flooded, reapConfigMaps))
+	single := s.configMap("single", formerInstance)
+	s.reapByNamespace(3, flooded)
 
 	s.awaitGone(single)
 	s.awaitRuleStatus(rule, "{.status.heldNamespaces[*]}", flooded)

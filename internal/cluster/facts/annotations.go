@@ -31,6 +31,11 @@ func annotations(marks annotation.Marks) map[string]string {
 			kept[key] = truncate(value, maxAnnotation)
 		}
 	}
+	for _, key := range []string{annotation.Mode, annotation.Window} {
+		if len(marks.Annotations[key]) > maxAnnotation { // Its beginning alone might read as something less strict.
+			kept[key] = annotation.TooLarge
+		}
+	}
 	unknown := annotation.Marks{Annotations: marks.Annotations}.Unknown()
 	for _, mark := range atMost(unknown, maxUnknown) {
 		kept[mark.Key] = fmt.Sprint(mark.Restrains())

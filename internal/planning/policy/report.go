@@ -39,14 +39,18 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 
 // CountCases counts a cluster's cases in the reports of their rules, which are keyed by KIND/NAME.
 func CountCases(cluster *view.Cluster, reports map[string]*pb.RuleReport) {
-	examples := map[string]string{}
+	examples, held := map[string]string{}, heldNamespaces{}
 	for decided := range cluster.Cases() {
 		standings := cluster.Standings(decided)
 		countCase(reports, standings)
+		held.add(decided.GetSubject(), standings)
 		countFailedExpressions(reports, examples, decided.GetSubject(), standings)
 	}
 	for key, example := range examples {
 		reports[key].Note = describeFailedExpressions(reports[key].GetExpressionFailed(), example)
+	}
+	for _, report := range reports {
+		held.addTo(report)
 	}
 }
 

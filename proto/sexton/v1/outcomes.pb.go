@@ -575,6 +575,9 @@ type RuleReport struct {
 	ExpressionFailed int32 `protobuf:"varint,18,opt,name=expression_failed,json=expressionFailed,proto3" json:"expression_failed,omitempty"`
 	// What an operator should mend although the rule is ready; empty if there is nothing.
 	Note string `protobuf:"bytes,19,opt,name=note,proto3" json:"note,omitempty"`
+	// The first 50 of the namespaces whose own brake holds something, by name, and how many there are in all.
+	HeldNamespaces     []string `protobuf:"bytes,24,rep,name=held_namespaces,json=heldNamespaces,proto3" json:"held_namespaces,omitempty"`
+	HeldNamespaceCount int32    `protobuf:"varint,25,opt,name=held_namespace_count,json=heldNamespaceCount,proto3" json:"held_namespace_count,omitempty"`
 	// The scopes of the pauses that cover the rule in some namespaces only, as far as there is room for them.
 	NamespacePauses []*Pause `protobuf:"bytes,30,rep,name=namespace_pauses,json=namespacePauses,proto3" json:"namespace_pauses,omitempty"`
 	unknownFields   protoimpl.UnknownFields
@@ -742,6 +745,20 @@ func (x *RuleReport) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *RuleReport) GetHeldNamespaces() []string {
+	if x != nil {
+		return x.HeldNamespaces
+	}
+	return nil
+}
+
+func (x *RuleReport) GetHeldNamespaceCount() int32 {
+	if x != nil {
+		return x.HeldNamespaceCount
+	}
+	return 0
 }
 
 func (x *RuleReport) GetNamespacePauses() []*Pause {
@@ -1027,7 +1044,7 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +
-	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xfb\x04\n" +
+	"\achanged\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\achanged\"\xd6\x05\n" +
 	"\n" +
 	"RuleReport\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12&\n" +
@@ -1050,7 +1067,9 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\x11awaiting_approval\x18\x10 \x01(\x05R\x10awaitingApproval\x12\x16\n" +
 	"\x06ticket\x18\x11 \x01(\tR\x06ticket\x12+\n" +
 	"\x11expression_failed\x18\x12 \x01(\x05R\x10expressionFailed\x12\x12\n" +
-	"\x04note\x18\x13 \x01(\tR\x04note\x12;\n" +
+	"\x04note\x18\x13 \x01(\tR\x04note\x12'\n" +
+	"\x0fheld_namespaces\x18\x18 \x03(\tR\x0eheldNamespaces\x120\n" +
+	"\x14held_namespace_count\x18\x19 \x01(\x05R\x12heldNamespaceCount\x12;\n" +
 	"\x10namespace_pauses\x18\x1e \x03(\v2\x10.sexton.v1.PauseR\x0fnamespacePauses\"\x88\x04\n" +
 	"\aRemoved\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12(\n" +

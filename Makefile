@@ -155,7 +155,7 @@ test-race: tools ## Run the unit and package tests, and some end-to-end tests, u
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run $(call exactly,$(RACED))
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 ./internal/e2e/chaos
 
-test-console: tools ## Use the console in a real Chromium, which must be installed
+test-console: tools gitea-tools ## Use the console in a real Chromium, which must be installed
 	go test -count=1 -tags=console ./internal/e2e -run '^TestConsole'
 
 test-old-nats: $(OLD_NATS)/usr/sbin/nats-server ## Check that Debian's nats-server is refused, and its store taken over (Debian)

@@ -30,7 +30,9 @@ func apiMethods() (all []protoreflect.MethodDescriptor) {
 		}
 		return true
 	})
-	slices.SortFunc(all, func(a, b protoreflect.MethodDescriptor) int { return strings.Compare(string(a.Name()), string(b.Name())) })
+	slices.SortFunc(all, func(a, b protoreflect.MethodDescriptor) int {
+		return strings.Compare(string(a.Name()), string(b.Name()))
+	})
 	return all
 }
 

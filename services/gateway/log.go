@@ -89,7 +89,8 @@ func (s entrySelection) has(event bus.Event) bool {
 	if pauses.IsEntry(entry) {
 		scope := pauses.ScopeOf(entry)
 		inNamespace := s.filter.Namespace == "" || namespaces.Set(scope.GetNamespaces()).Has(s.filter.Namespace)
-		return inNamespace && (scope.GetRule() == "" || ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule())))
+		isOfKnownRule := ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule()))
+		return inNamespace && (scope.GetRule() == "" || isOfKnownRule)
 	}
 	inCluster := s.filter.Cluster == "" || s.filter.Cluster == entry.GetCluster() || entry.GetAction() == ledger.Notify
 	inNamespace := s.filter.Namespace == "" || s.filter.Namespace == kinds.Home(entry.GetTarget())

@@ -54,7 +54,9 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 	}
 	// An object's Events are throttled per reason, so that a long run of evictions cannot suppress the Event of its result.
 	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{
-		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Namespace + event.Reason },
+		SpamKeyFunc: func(event *corev1.Event) string {
+			return string(event.InvolvedObject.UID) + event.Namespace + event.Reason
+		},
 	})
 	routineEvents := rate.NewLimiter(routineEventsPerSecond, routineEventBurst)
 	var writing sync.Mutex // The correlator counts on each Event being stored before the next.

@@ -235,6 +235,8 @@ type Command struct {
 	ClusterUid string `protobuf:"bytes,18,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	// The tools whose annotations were obeyed.
 	Compat []string `protobuf:"bytes,23,rep,name=compat,proto3" json:"compat,omitempty"`
+	// As in its ledger entries.
+	Notify []string `protobuf:"bytes,29,rep,name=notify,proto3" json:"notify,omitempty"`
 	// An earlier command of its case has deleted the target or found it gone, and the watcher has yet to see that.
 	RepeatsDoneDelete bool `protobuf:"varint,24,opt,name=repeats_done_delete,json=repeatsDoneDelete,proto3" json:"repeats_done_delete,omitempty"`
 	// An operator has asked for this very write, so that no pause and no rule holds it back.
@@ -458,6 +460,13 @@ func (x *Command) GetClusterUid() string {
 func (x *Command) GetCompat() []string {
 	if x != nil {
 		return x.Compat
+	}
+	return nil
+}
+
+func (x *Command) GetNotify() []string {
+	if x != nil {
+		return x.Notify
 	}
 	return nil
 }
@@ -3457,7 +3466,7 @@ var File_sexton_v1_commands_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/versions.proto\"\x97\b\n" +
+	"\x18sexton/v1/commands.proto\x12\tsexton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15sexton/v1/facts.proto\x1a\x18sexton/v1/versions.proto\"\xaf\b\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12-\n" +
@@ -3486,7 +3495,8 @@ const file_sexton_v1_commands_proto_rawDesc = "" +
 	"\bapproved\x18\x11 \x01(\bR\bapproved\x12\x1f\n" +
 	"\vcluster_uid\x18\x12 \x01(\tR\n" +
 	"clusterUid\x12\x16\n" +
-	"\x06compat\x18\x17 \x03(\tR\x06compat\x12.\n" +
+	"\x06compat\x18\x17 \x03(\tR\x06compat\x12\x16\n" +
+	"\x06notify\x18\x1d \x03(\tR\x06notify\x12.\n" +
 	"\x13repeats_done_delete\x18\x18 \x01(\bR\x11repeatsDoneDelete\x12\x1c\n" +
 	"\trequested\x18\x1a \x01(\bR\trequested\x12\x1a\n" +
 	"\bundoable\x18\x1b \x01(\bR\bundoable\x12'\n" +

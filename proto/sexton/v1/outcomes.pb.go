@@ -86,7 +86,9 @@ type Entry struct {
 	Message  string                 `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
 	Attempts int32                  `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Cause    string                 `protobuf:"bytes,11,opt,name=cause,proto3" json:"cause,omitempty"`
-	TraceId  string                 `protobuf:"bytes,12,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	// The channels that the annotations of the target, of what it belongs to and of its namespace name.
+	Notify  []string `protobuf:"bytes,22,rep,name=notify,proto3" json:"notify,omitempty"`
+	TraceId string   `protobuf:"bytes,12,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	// The workload, where the target is one of its pods.
 	Workload *Ref `protobuf:"bytes,13,opt,name=workload,proto3" json:"workload,omitempty"`
 	// Every rule that applied, as KIND/NAME.
@@ -212,6 +214,13 @@ func (x *Entry) GetCause() string {
 		return x.Cause
 	}
 	return ""
+}
+
+func (x *Entry) GetNotify() []string {
+	if x != nil {
+		return x.Notify
+	}
+	return nil
 }
 
 func (x *Entry) GetTraceId() string {
@@ -951,7 +960,7 @@ var File_sexton_v1_outcomes_proto protoreflect.FileDescriptor
 
 const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\n" +
-	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xc6\x04\n" +
+	"\x18sexton/v1/outcomes.proto\x12\tsexton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sexton/v1/commands.proto\x1a\x15sexton/v1/facts.proto\"\xde\x04\n" +
 	"\x05Entry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -964,7 +973,8 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"\amessage\x18\t \x01(\tR\amessage\x12\x1a\n" +
 	"\battempts\x18\n" +
 	" \x01(\x05R\battempts\x12\x14\n" +
-	"\x05cause\x18\v \x01(\tR\x05cause\x12\x19\n" +
+	"\x05cause\x18\v \x01(\tR\x05cause\x12\x16\n" +
+	"\x06notify\x18\x16 \x03(\tR\x06notify\x12\x19\n" +
 	"\btrace_id\x18\f \x01(\tR\atraceId\x12*\n" +
 	"\bworkload\x18\r \x01(\v2\x0e.sexton.v1.RefR\bworkload\x12\x14\n" +
 	"\x05rules\x18\x0e \x03(\tR\x05rules\x12$\n" +

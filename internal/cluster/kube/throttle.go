@@ -118,18 +118,7 @@ func (t retryAfterTransport) RoundTrip(request *http.Request) (*http.Response, e
 }
 
 func retryAfterSeconds(header http.Header) int32 {
-	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 64); err == nil {
-		return int32(min(seconds, uint64(longestRetryAfter.Seconds())))
-	}
-	until, err := http.ParseTime(header.Get("Retry-After"))
-	if err != nil {
-		return 0
-	}
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	wait := max(0, min(until.Sub(now), longestRetryAfter))
+	wait, _ := backoff.RetryAfter(header, longestRetryAfter)
 	return int32(math.Ceil(wait.Seconds()))
 }
 

@@ -3,10 +3,11 @@ package registry
 import (
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"k8s.io/utils/lru"
 )
 
@@ -23,20 +24,20 @@ type backoffs struct {
 	byKey *lru.Cache
 }
 
-// backoff says until when a host is left alone, and why.
-type backoff struct {
+// hostBackoff says until when a host is left alone, and why.
+type hostBackoff struct {
 	until time.Time
 	why   error
 }
 
 func (b *backoffs) start(key string, wait time.Duration, why error) {
-	b.byKey.Add(key, backoff{time.Now().Add(wait), why})
+	b.byKey.Add(key, hostBackoff{time.Now().Add(wait), why})
 }
 
 // why returns why a host is being left alone, or nil.
 func (b *backoffs) why(key string) error {
 	known, _ := b.byKey.Get(key)
-	if found, ok := known.(backoff); ok && time.Now().Before(found.until) {
+	if found, ok := known.(hostBackoff); ok && time.Now().Before(found.until) {
 		return found.why
 	}
 	return nil
@@ -51,13 +52,11 @@ type throttleWatch struct {
 func (w throttleWatch) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := remote.DefaultTransport.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusTooManyRequests {
-		wait := throttledBackoff
-		if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); err == nil {
-			wait = time.Duration(seconds) * time.Second
-		} else if until, err := http.ParseTime(response.Header.Get("Retry-After")); err == nil {
-			wait = time.Until(until)
+		wait, found := backoff.RetryAfter(response.Header, maxBackoff)
+		if !found {
+			wait = throttledBackoff
 		}
-		w.backoffs.start(w.key, min(max(wait, time.Second), maxBackoff), throttled(w.host))
+		w.backoffs.start(w.key, max(wait, time.Second), throttled(w.host))
 	}
 	return response, err
 }

@@ -197,6 +197,10 @@ func (b *Bus) Close() {
 
 // bounded returns the context for one exchange with JetStream. It fails at once during an outage.
 func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc, error) {
+	return b.boundedBy(ctx, requestTimeout)
+}
+
+func (b *Bus) boundedBy(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc, error) {
 	if b.embedded != nil {
 		if err := b.embedded.Outage(); err != nil {
 			return nil, nil, err
@@ -205,7 +209,7 @@ func (b *Bus) bounded(ctx context.Context) (context.Context, context.CancelFunc,
 	if !b.Connected() {
 		return nil, nil, ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	return ctx, cancel, nil
 }
 

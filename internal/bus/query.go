@@ -30,11 +30,15 @@ func (b *Bus) AskPlanner(ctx context.Context, query *pb.PlannerQuery, answer pro
 }
 
 func (b *Bus) ask(ctx context.Context, subject string, query, answer proto.Message) error {
+	return b.askWithin(ctx, requestTimeout, subject, query, answer)
+}
+
+func (b *Bus) askWithin(ctx context.Context, timeout time.Duration, subject string, query, answer proto.Message) error {
 	request, err := proto.Marshal(query)
 	if err != nil {
 		return err
 	}
-	ctx, cancel, err := b.bounded(ctx)
+	ctx, cancel, err := b.boundedBy(ctx, timeout)
 	if err != nil {
 		return err
 	}

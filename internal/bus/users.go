@@ -78,6 +78,8 @@ func (u User) Permissions(all []User) (Permissions, error) {
 	case services.Works:
 		p.grantBasics(u)
 		p.grantWorker(service, u.Cluster)
+	case services.Notifies:
+		p.grantNotifier(u, all)
 	default:
 		return Permissions{}, fmt.Errorf("the bus has no permissions for the role of the service %s", service.Name)
 	}
@@ -88,7 +90,7 @@ func (u User) Permissions(all []User) (Permissions, error) {
 func (p *Permissions) grantBasics(u User) {
 	p.publish(jsAPI + "STREAM.INFO.*")
 	p.getMessages(stateStream)
-	p.publish(presencePrefix + join("instance.", u.Cluster, u.Service) + ".*")
+	p.sendHeartbeat(u)
 }
 
 func (p *Permissions) grantPlanner() {
@@ -112,10 +114,29 @@ func (p *Permissions) grantGateway(all []User) {
 	for _, stream := range []string{stateStream, historyStream, ledgerStream, presenceStream} {
 		p.publish(toRead(stream, "*")...)
 	}
-	// The gateway may use any consumer of the ledger, except those from which the watchers write Kubernetes Events.
+	p.denyEventsReaders(all, toRead)
+}
+
+// grantNotifier gives no right to the state, since an entry has all that the notifier needs.
+func (p *Permissions) grantNotifier(u User, all []User) {
+	p.publish(jsAPI+"STREAM.INFO."+ledgerStream, jsAPI+"STREAM.INFO."+presenceStream)
+	p.sendHeartbeat(u)
+	p.holdLease(u)
+	p.publish(jsAPI + "CONSUMER.NAMES." + ledgerStream)
+	toOwn := func(stream, name string) []string {
+		return append(toRead(stream, name), toAcknowledge(stream, name)...)
+	}
+	p.publish(toOwn(ledgerStream, "*")...)
+	p.denyEventsReaders(all, toOwn)
+	p.answer(notifierSubject)
+}
+
+// denyEventsReaders keeps a user that may use any consumer of the ledger from those from which the watchers write
+// Kubernetes Events.
+func (p *Permissions) denyEventsReaders(all []User, toUse func(stream, name string) []string) {
 	for _, other := range all {
 		if other.Service == services.Watcher {
-			p.DenyPublish = append(p.DenyPublish, toRead(ledgerStream, consumerName(eventsReader, other.Cluster))...)
+			p.DenyPublish = append(p.DenyPublish, toUse(ledgerStream, consumerName(eventsReader, other.Cluster))...)
 		}
 	}
 }
@@ -125,8 +146,7 @@ func (p *Permissions) grantWatcher(cluster string) {
 	p.publish(stateSubject("term", cluster, services.Watcher), controlsSubject)
 	p.publish(stateSubject("mark", cluster), stateSubject("answer", cluster, ledger.RecoveredAnswer))
 	p.reportOutcomes(cluster) // A watcher makes a dead letter of a message that it cannot decode.
-	p.publish(presencePrefix + join("lease.", cluster, services.Watcher))
-	p.getMessages(presenceStream)
+	p.holdLease(User{Service: services.Watcher, Cluster: cluster})
 	p.publish(toRead(stateStream, "*")...)
 	p.publish(toWork(ledgerStream, consumerName(eventsReader, cluster))...)
 	p.answer(join(objectQueryPrefix, cluster), join(versionQueryPrefix, cluster), join(registryQueryPrefix, cluster))
@@ -162,6 +182,15 @@ func (p *Permissions) answer(subjects ...string) {
 	p.Replies = true
 }
 
+func (p *Permissions) sendHeartbeat(u User) {
+	p.publish(presencePrefix + join("instance.", u.Cluster, u.Service) + ".*")
+}
+
+func (p *Permissions) holdLease(u User) {
+	p.publish(presencePrefix + join("lease.", u.Cluster, u.Service))
+	p.getMessages(presenceStream)
+}
+
 // getMessages allows reading single messages of a stream.
 func (p *Permissions) getMessages(stream string) { p.publish(jsAPI + "STREAM.MSG.GET." + stream) }
 
@@ -182,13 +211,14 @@ func toRead(stream, name string) []string {
 	}
 }
 
-// toWork returns the subjects that it takes to work off a queue. A server has two forms of acknowledgement subject.
+// toWork returns the subjects that it takes to work off a queue.
 func toWork(stream, name string) []string {
 	consumer := stream + "." + name
-	return []string{
-		jsAPI + "CONSUMER.INFO." + consumer,
-		jsAPI + "CONSUMER.MSG.NEXT." + consumer,
-		"$JS.ACK." + consumer + ".>",
-		"$JS.ACK.*.*." + consumer + ".>",
-	}
+	return append([]string{jsAPI + "CONSUMER.INFO." + consumer, jsAPI + "CONSUMER.MSG.NEXT." + consumer}, toAcknowledge(stream, name)...)
+}
+
+// toAcknowledge returns both forms that a server has of the subject of an acknowledgement.
+func toAcknowledge(stream, name string) []string {
+	consumer := stream + "." + name
+	return []string{"$JS.ACK." + consumer + ".>", "$JS.ACK.*.*." + consumer + ".>"}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -24,6 +25,9 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch) error {
 	for _, note := range batch.Notes {
 		spanCtx := spans.start(ctx, telemetry.Trace{Parent: note.Traceparent, State: note.Tracestate}, note.Entry)
 		note.Entry.TraceId = telemetry.TraceID(spanCtx)
+		if cluster := l.agenda.View.Known(note.Entry.GetCluster()); cluster != nil {
+			note.Entry.Notify = policy.ChannelsFor(cluster, note.Entry)
+		}
 		entries = append(entries, bus.Event{Data: note.Entry, Cause: note.Entry.GetCause(), Trace: telemetry.TraceOf(spanCtx)})
 	}
 	for _, record := range batch.Records {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,9 @@ import (
 
 // check returns a usage error for the first flag that is wrong, or that does not go with another.
 func (s *settings) check() error {
-	checks := []func() error{s.checkLease, s.checkCompat, s.checkRegistries, s.checkHTTP, s.checkServices, s.checkStore, s.checkLogin}
+	checks := []func() error{
+		s.checkLease, s.checkCompat, s.checkRegistries, s.checkHTTP, s.checkServices, s.checkNotifier, s.checkStore, s.checkLogin,
+	}
 	for _, check := range checks {
 		if err := check(); err != nil {
 			return err
@@ -86,6 +89,20 @@ func (s *settings) checkServices() error {
 		return cli.Usagef("--concurrency must be from 1 to 4096")
 	case s.workers.MaxAttempts < 1:
 		return cli.Usagef("--max-attempts must be at least 1")
+	default:
+		return nil
+	}
+}
+
+// plainURL has no credentials, query or fragment, and nothing that a chat would take for markup.
+var plainURL = regexp.MustCompile(`^https?://[\w.:\[\]-]+(/[\w./~%-]*)?$`)
+
+func (s *settings) checkNotifier() error {
+	switch {
+	case s.name == services.Notifier && s.channelsFile == "":
+		return cli.Usagef("the notifier needs --channels-file")
+	case s.consoleURL != "" && !plainURL.MatchString(s.consoleURL):
+		return cli.Usagef("--console-url must be a URL such as https://sexton.example.com, with no user, query or fragment")
 	default:
 		return nil
 	}

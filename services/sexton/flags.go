@@ -31,6 +31,7 @@ func (s *settings) defineFlags(all *pflag.FlagSet) {
 		{s.dryRunFlag, s.runs(services.Planner) || perCluster},
 		{s.workerFlags, s.runsAny(services.Service.IsWorker)},
 		{s.plannerFlags, s.runs(services.Planner)},
+		{s.notifierFlags, s.runs(services.Notifier)},
 		{s.embeddedBusFlags, s.hasBus},
 		{s.busAloneFlags, s.isBusAlone()},
 		{s.outsideNATSFlags, !s.isBusAlone()},
@@ -116,6 +117,11 @@ func (s *settings) plannerFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&s.layout.Replicas, "replicas", 0, "copies of each stream (default: 3 on a NATS cluster, otherwise 1)")
 }
 
+func (s *settings) notifierFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.channelsFile, "channels-file", "", "a YAML file of the channels to notify; changes count at once")
+	flags.StringVar(&s.consoleURL, "console-url", "", "where people reach the console, for the links in notifications")
+}
+
 func (s *settings) embeddedBusFlags(flags *pflag.FlagSet) {
 	listen := ""
 	if s.isBusAlone() {
@@ -136,8 +142,8 @@ func (s *settings) busAloneFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&options.Cert, "nats-listen-cert", "", "a certificate file, to demand TLS there; a renewed one is picked up")
 	flags.StringVar(&options.Key, "nats-listen-key", "", "its key")
 	flags.StringVar(&options.UsersDir, "nats-users", "",
-		"a folder with a password file for each of gateway, planner and SERVICE.CLUSTER, who get the least permissions; "+
-			"changes count at once")
+		"a folder with a password file for each of gateway, planner, notifier and SERVICE.CLUSTER, who get the least "+
+			"permissions; changes count at once")
 	flags.StringSliceVar(&options.Peers, "nats-peers", nil,
 		"the HOST:PORT of each server of a NATS cluster; they share the password in the file peer of --nats-users")
 	flags.StringVar(&options.PeerListen, "nats-peer-listen", ":6222", "where this server listens for them")

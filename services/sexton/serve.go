@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -18,6 +20,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	"github.com/sexton-dev/sexton/internal/version"
+	"github.com/sexton-dev/sexton/services/notifier"
 )
 
 // gcPercent trades a little time for less memory, since it is memory that a pod is killed for. In a flood of writes, half
@@ -64,7 +67,7 @@ func (s *settings) serve(ctx context.Context) error {
 	return p.run(ctx, listener, embedded, instances)
 }
 
-// newProcess reads the files and the credentials that the settings name.
+// newProcess reads the files and the credentials that the settings name. Without channels, it leaves the notifier out.
 func (s *settings) newProcess() (p *process, err error) {
 	p = &process{settings: s}
 	if p.log, err = s.logger(); err != nil {
@@ -78,6 +81,14 @@ func (s *settings) newProcess() (p *process, err error) {
 	if s.runs(services.Gateway) {
 		if p.gateway, err = s.newGateway(p.clusters); err != nil {
 			return nil, err
+		}
+	}
+	if s.channelsFile == "" {
+		s.services = slices.DeleteFunc(s.services, func(service services.Service) bool { return service.Name == services.Notifier })
+	}
+	if s.runs(services.Notifier) {
+		if p.notifier, err = notifier.New(s.channelsFile, s.consoleURL); err != nil {
+			return nil, fmt.Errorf("--channels-file: %w", err)
 		}
 	}
 	if p.secrets, err = s.secretHasher(p.log); err != nil {

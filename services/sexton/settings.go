@@ -47,6 +47,8 @@ type settings struct {
 	dockerEvents      bool
 	dockerCluster     string
 
+	channelsFile, consoleURL string
+
 	compat       []string
 	watchSecrets bool
 	hashKey      string

@@ -17,6 +17,7 @@ import (
 	"github.com/sexton-dev/sexton/services/deleter"
 	"github.com/sexton-dev/sexton/services/finalizer"
 	"github.com/sexton-dev/sexton/services/gateway"
+	"github.com/sexton-dev/sexton/services/notifier"
 	"github.com/sexton-dev/sexton/services/planner"
 	"github.com/sexton-dev/sexton/services/restarter"
 	"github.com/sexton-dev/sexton/services/watcher"
@@ -32,6 +33,7 @@ var wiring = map[string]func(context.Context, *process, *instance){
 	services.Restarter: wireRestarter,
 	services.Adopter:   wireAdopter,
 	services.Finalizer: wireFinalizer,
+	services.Notifier:  wireNotifier,
 }
 
 // process is what the services in this process share.
@@ -43,6 +45,8 @@ type process struct {
 	// gateway and api are nil unless this process runs the gateway.
 	gateway *gateway.Gateway
 	api     http.Handler
+	// notifier is nil unless this process runs the notifier.
+	notifier *notifier.Notifier
 	// secrets is nil unless Secrets are watched, and registries is nil unless tags are looked up.
 	secrets    *facts.Hasher
 	registries *registry.Client
@@ -137,6 +141,12 @@ func wireAdopter(_ context.Context, p *process, i *instance) {
 func wireFinalizer(_ context.Context, p *process, i *instance) {
 	wireWorker(p, i, finalizer.Handle)
 	i.queries.previewInventory = finalizer.Preview
+}
+
+func wireNotifier(_ context.Context, p *process, i *instance) {
+	p.notifier.Bus = i.bus
+	p.notifier.Log = i.log
+	i.run = p.notifier.Run
 }
 
 // wireWorker does what is the same for every worker.

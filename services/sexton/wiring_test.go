@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/services/gateway"
+	"github.com/sexton-dev/sexton/services/notifier"
 )
 
 func TestTheWiringHasJustTheServicesOfTheTable(t *testing.T) {
@@ -30,6 +31,7 @@ func wireUp(t *testing.T, rows ...services.Service) ([]*instance, error) {
 		log:      bustest.Log,
 		clusters: []*kube.Cluster{{Name: "eu"}, {Name: "us"}},
 		gateway:  &gateway.Gateway{},
+		notifier: &notifier.Notifier{},
 	}
 	instances, err := p.wire(t.Context())
 	for _, i := range instances {

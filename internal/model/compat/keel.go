@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -34,12 +35,12 @@ const (
 
 var (
 	// keelExtras change nothing about which pods restart, or when.
-	keelExtras = []string{"keel.sh/notify", "keel.sh/releaseNotes"}
+	keelExtras = []string{"keel.sh/releaseNotes"}
 	// keelKnown lists the keys that are not refused as unknown.
 	// The last counts only with approvals, which are refused by themselves.
 	keelKnown = slices.Concat(keelExtras, []string{
 		keelPolicy, keelOldPolicy, keelMatchTag, keelOldMatchTag, keelTrigger, keelSchedule, keelInit, keelContainers, keelApprovals,
-		keelVolumes, keelPullSecret, keelPreRelease, "keel.sh/approvalDeadline",
+		keelVolumes, keelPullSecret, keelPreRelease, annotation.KeelNotify, "keel.sh/approvalDeadline",
 	})
 )
 

@@ -20,6 +20,7 @@ func ForCommand(command *pb.Command, verdict *Verdict) *pb.Entry {
 		Cause:    command.GetCause(),
 		Sender:   command.GetSender(),
 		Pushed:   command.GetPushed(),
+		Notify:   command.GetNotify(),
 		Result:   verdict.Result,
 		Reason:   verdict.Reason,
 		Message:  verdict.Message,

@@ -22,6 +22,7 @@ const (
 	Restarter = "restarter"
 	Adopter   = "adopter"
 	Finalizer = "finalizer"
+	Notifier  = "notifier"
 )
 
 // Role is a service's part in the pipeline. It decides most of what the service may do on the bus.
@@ -37,6 +38,8 @@ const (
 	Decides
 	// Works is a worker's role: it carries out the commands in its queue in one cluster.
 	Works
+	// Notifies is the notifier's role: it reads the ledger, and stores nothing but its place in it.
+	Notifies
 )
 
 // Service is one row of the table.
@@ -94,6 +97,10 @@ var All = []Service{{
 	Role:        Works,
 	Actions:     []string{ledger.AddFinalizer, ledger.Finalize},
 	KeepsCopies: true,
+}, {
+	Name:    Notifier,
+	Summary: "Send ledger entries to webhooks, chats and mail",
+	Role:    Notifies,
 }}
 
 // IsWorker reports whether the service carries out commands. A worker has a durable consumer in each cluster.

@@ -54,6 +54,7 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, decision policy.D
 	for _, command := range after.GetCommands() {
 		if !Lists(before, command.GetId()) {
 			command.ClusterUid, command.Compat = cluster.Identity.GetUid(), cluster.State.GetCompat()
+			command.Notify = policy.ChannelsFor(cluster, ledger.ForCommand(command, &ledger.Verdict{}))
 			batch.Commands = append(batch.Commands, command)
 		}
 	}

@@ -52,7 +52,7 @@ func Main(services ...*cobra.Command) int {
 	root.AddCommand(
 		scanCommand(), notifyCommand(), statusCommand(), doctorCommand(), queueCommand(), logCommand(), deadCommand(), pauseCommand(),
 		planCommand(), backtestCommand(), whyCommand(), undoCommand(), approveCommand(), rejectCommand(), reapCommand(), clustersCommand(),
-		unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand(),
+		unpinCommand(), finalizersCommand(), crdsCommand(), presetCommand(), natsUsersCommand(), versionCommand(), channelsCommand(),
 		resumeCommand(), backupCommand(), restoreCommand(), admissionCommand(), waitCommand(),
 	)
 

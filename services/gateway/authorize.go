@@ -72,6 +72,8 @@ func clusterOfRead(request any) *string {
 		return &r.Cluster
 	case *pb.RuleHistoryRequest:
 		return &r.Cluster
+	case *pb.ListChannelsRequest: // Channels tell of every cluster.
+		return new("")
 	default:
 		return nil
 	}

@@ -44,7 +44,7 @@ func (a api) Doctor(ctx context.Context, request *pb.DoctorRequest) (*pb.DoctorR
 	}
 	asking.Wait()
 	response.Findings = slices.Concat(response.GetFindings(), status.GetTroubles(), doctor.JudgeStatus(status),
-		doctor.JudgeClocks(status.GetServices()), slices.Concat(findings...))
+		doctor.JudgeClocks(status.GetServices()), slices.Concat(findings...), a.examineChannels(ctx, status))
 	return response, nil
 }
 

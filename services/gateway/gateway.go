@@ -133,6 +133,7 @@ func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewReadinessServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewBackupServiceHandler(api{g}, options))
+	routes.Handle(sextonv1connect.NewChannelServiceHandler(api{g}, options))
 }
 
 func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status int, body Body) {

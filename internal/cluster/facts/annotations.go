@@ -25,9 +25,12 @@ const (
 func annotations(marks annotation.Marks) map[string]string {
 	kept := map[string]string{}
 	for key, value := range marks.Annotations {
-		if compat.ToolOf(key) != "" || key == annotation.RolledBack {
+		switch {
+		case key == annotation.Notify || key == annotation.KeelNotify:
+			kept[key] = strings.Join(annotation.Channels(value), ",")
+		case compat.ToolOf(key) != "" || key == annotation.RolledBack:
 			kept[key] = truncate(value, compat.MaxValue)
-		} else if slices.Contains(annotation.Read, key) {
+		case slices.Contains(annotation.Read, key):
 			kept[key] = truncate(value, maxAnnotation)
 		}
 	}

@@ -41,7 +41,7 @@ var chats = map[string]struct {
 	"discord":    {openDiscord, "discord://TOKEN@WEBHOOK-ID"},
 	"mattermost": {openMattermost, "mattermost://HOST/TOKEN"},
 	"googlechat": {openGoogleChat, "googlechat://chat.googleapis.com/v1/spaces/SPACE/messages?key=KEY&token=TOKEN"},
-	"telegram":   {openTelegram, "telegram://TOKEN@telegram?chats=CHAT"},
+	"telegram":   {openTelegram, "telegram://TOKEN@telegram?chats=CHAT, with one chat"},
 	"smtp":       {openMail, "smtp://USER:PASSWORD@HOST:PORT/?from=ADDRESS&to=ADDRESS"},
 }
 

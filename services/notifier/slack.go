@@ -39,6 +39,9 @@ func openSlack(address *url.URL) (sender, error) {
 		return nil, err
 	}
 	config := service.Config
+	if _, err := slack.ParseToken(config.Token.String()); err != nil { // shoutrrr lets its own example through unchecked.
+		return nil, err
+	}
 	return func(ctx context.Context, client *http.Client, m *message) error {
 		if config.Token.IsAPIToken() {
 			return postAsSlackBot(ctx, client, config, slackPayloadOf(config, m))

@@ -112,6 +112,12 @@ func (b *Bus) KeepChannels(ctx context.Context, channels []string) error {
 	}))
 }
 
+// HasChannels reports whether any channel has a consumer.
+func (b *Bus) HasChannels(ctx context.Context) (bool, error) {
+	_, names, err := b.channelConsumers(ctx)
+	return len(names) > 0, err
+}
+
 // channelConsumers opens the ledger, and lists the consumers of all channels.
 func (b *Bus) channelConsumers(ctx context.Context) (stream jetstream.Stream, names []string, err error) {
 	stream, err = await(ctx, func() (jetstream.Stream, error) { return b.stream(ctx, ledgerStream) })

@@ -110,12 +110,16 @@ func (b *batch) addEntry(entry *pb.Entry, trace telemetry.Trace, stored time.Tim
 	if !isWanted {
 		return
 	}
+	shown := b.channel.shown(entry)
+	if shown == nil {
+		return
+	}
 	if isRoutine {
 		b.routine.add(stored)
 	} else {
 		b.prompt.add(stored)
 	}
-	b.groupFor(entry, trace, stored).add(b.channel.shown(entry))
+	b.groupFor(entry, trace, stored).add(shown)
 }
 
 func beginsRollout(entry *pb.Entry) bool {

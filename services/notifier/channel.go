@@ -58,7 +58,7 @@ func needsPerson(entry *pb.Entry) bool {
 	return ledger.NeedsAttention(entry) || entry.GetResult() == ledger.Held || ledger.IsHold(entry.GetReason())
 }
 
-// shown returns an entry as the channel may see it. Every message is made of what this returns, and of nothing else.
+// shown returns an entry as the channel may see it, or nil. Every message is made of what this returns, and of nothing else.
 func (c *channel) shown(entry *pb.Entry) *pb.Entry {
 	entry = proto.CloneOf(entry)
 	entry.Notify = nil

@@ -26,8 +26,6 @@ func openMail(address *url.URL) (sender, error) {
 	// shoutrrr has no deadline once it has connected, so a send that takes too long is left behind.
 	inFlight := make(chan struct{}, maxStuckMails)
 	return func(ctx context.Context, _ *http.Client, m *message) error {
-		// shoutrrr writes the subject as it is, too.
-		subject := mime.QEncoding.Encode("utf-8", inert("Sexton: "+m.headline, maxEntryLine))
 		body := strings.TrimSpace(strings.Join([]string{m.prose(), m.commandText(), m.GetLink()}, "\n\n")) + "\n"
 		result := make(chan error, 1)
 		select {
@@ -37,7 +35,7 @@ func openMail(address *url.URL) (sender, error) {
 		}
 		go func() {
 			defer func() { <-inFlight }()
-			result <- service.Send(body, &types.Params{"subject": subject})
+			result <- service.Send(body, &types.Params{"subject": subjectOf(m)})
 		}()
 		select {
 		case err := <-result:
@@ -46,4 +44,10 @@ func openMail(address *url.URL) (sender, error) {
 			return ctx.Err()
 		}
 	}, nil
+}
+
+// subjectOf returns the value of the header, which shoutrrr writes as it is. An encoded word in the headline would be decoded
+// by the reader, so its mark is broken up.
+func subjectOf(m *message) string {
+	return mime.BEncoding.Encode("utf-8", strings.ReplaceAll(m.title(), "=?", "=\u200b?"))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"mime"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -152,6 +153,16 @@ func TestTextFromAClusterCannotMentionFormatOrLink(t *testing.T) {
 	}
 	if size := len(m.markdown(discordLimit)); size > discordLimit || len(m.prose()) > 3000 {
 		t.Errorf("it has %d bytes, and its prose %d", size, len(m.prose()))
+	}
+}
+
+func TestANameCannotAddAHeaderToAMail(t *testing.T) {
+	for _, name := range []string{"a\r\nBcc: b", "a\u2028b", "=?utf-8?q?=0D=0A?=", strings.Repeat("é", 1000)} {
+		subject := subjectOf(&message{headline: name})
+		shown, err := new(mime.WordDecoder).DecodeHeader(subject)
+		if err != nil || strings.ContainsAny(subject+shown, "\r\n\u2028") || len(subject) > 900 || !strings.HasPrefix(shown, "Sexton: ") {
+			t.Errorf("%q gives %q: %v", name, subject, err)
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func openSlack(address *url.URL) (sender, error) {
 func slackPayloadOf(config *slack.Config, m *message) slackPayload {
 	escape := strings.NewReplacer("&", "&amp;").Replace // Neither inert text nor a link has < or >.
 	payload := slackPayload{MessagePayload: slack.MessagePayload{
-		Text: escape(inert("Sexton: "+m.headline, maxEntryLine)), BotName: config.BotName, ThreadTS: config.ThreadTS,
+		Text: escape(m.title()), BotName: config.BotName, ThreadTS: config.ThreadTS,
 	}}
 	payload.SetIcon(config.Icon)
 	if config.Token.IsAPIToken() {

@@ -42,6 +42,9 @@ func cut(text string, limit int) string {
 	return strings.ToValidUTF8(text[:max(0, limit-len("…"))], "") + "…"
 }
 
+// title returns a short line, for a mail's subject or a phone's notice.
+func (m *message) title() string { return inert("Sexton: "+m.headline, maxEntryLine) }
+
 // prose returns the summary and, if there are several entries, the first of them. It is inert, but may have * and _, so it
 // belongs in a code block or a field for plain text.
 func (m *message) prose() string {

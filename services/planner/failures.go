@@ -22,9 +22,9 @@ var failingLookUps = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "sexton_lookups_failing", Help: "Images of workloads whose last look-up failed, by what it was for: poll or push.",
 }, []string{"cluster", "purpose"})
 
-// reportTroubles puts failing look-ups and pins into the heartbeat, for `status` and `doctor`, and counts the look-ups.
+// reportTroubles puts failing look-ups and pins, and a missing notifier, into the heartbeat. It also counts the look-ups.
 func (l *loop) reportTroubles() {
-	var troubles []*pb.Finding
+	troubles := l.notifierTroubles()
 	for _, cluster := range l.agenda.View.Clusters() {
 		failing := cluster.FailingLookUps()
 		polls := 0

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -62,6 +63,8 @@ type loop struct {
 	gauges     gauges
 	lookUps    lookUpSchedule
 	tagAges    tagAges
+	// lacksNotifier is written beside the loop.
+	lacksNotifier atomic.Bool
 }
 
 func (p *Planner) newLoop(ctx context.Context, state *bus.State, continuity *bus.Continuity, checkpoints *checkpointer) *loop {

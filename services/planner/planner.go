@@ -73,6 +73,7 @@ func (p *Planner) runOnce(ctx context.Context, state *bus.State) error {
 	group.Go(func() error { return continuity.Guard(groupCtx) })
 	group.Go(func() error { return l.measureQueues(groupCtx) })
 	group.Go(func() error { return l.storeCheckpoints(groupCtx) })
+	group.Go(func() error { return l.missNotifier(groupCtx) })
 	group.Go(func() error { return l.run(groupCtx) })
 	err = group.Wait()
 	if l.leading && ctx.Err() != nil {

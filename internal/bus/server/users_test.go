@@ -90,6 +90,12 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"$JS.API.CONSUMER.CREATE.SEXTON_COMMANDS.deleter-eu": "",
 		"$JS.API.CONSUMER.DELETE.SEXTON_LEDGER.events-eu":    "",
 		"$KV.SEXTON_PRESENCE.lease._.planner":                "",
+		"$KV.SEXTON_PRESENCE.lease._.notifier":               "notifier",
+		"$JS.API.CONSUMER.NAMES.SEXTON_LEDGER":               "notifier",
+		"$JS.ACK.SEXTON_LEDGER.channel-x-y.1":                "notifier",
+		"$JS.ACK.SEXTON_LEDGER.events-eu.1":                  "watcher.eu",
+		"$JS.API.CONSUMER.CREATE.SEXTON_STATE.x":             "gateway watcher.eu watcher.us",
+		"sexton.query.service._.notifier":                    "gateway",
 
 		"$JS.API.CONSUMER.MSG.NEXT.SEXTON_COMMANDS.deleter-eu":               "deleter.eu",
 		"sexton.state.object.eu.Pod.x":                                       "watcher.eu",
@@ -126,7 +132,8 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"sexton.query.object.eu":  "watcher.eu",
 		"sexton.query.witness.eu": "watcher.eu",
 
-		"sexton.query.registry.eu": "watcher.eu",
+		"sexton.query.registry.eu":        "watcher.eu",
+		"sexton.query.service._.notifier": "notifier",
 	} {
 		for _, user := range bus.UsersFor("eu", "us") {
 			refused := g.refuses(user.Name(), func(conn *nats.Conn) error {

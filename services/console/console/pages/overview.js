@@ -53,7 +53,12 @@ export function overview() {
             workersIn(now.queues).map((worker) => service(worker, status, queueOf(worker, now.queues))),
           ),
           flow("entries", "entries"),
-          h("a", { class: "service", href: "#ledger" }, h("strong", {}, "ledger")),
+          h(
+            "div",
+            { class: "stage" },
+            h("a", { class: "service", href: "#ledger" }, h("strong", {}, "ledger")),
+            status.services?.some((instance) => instance.service === "notifier") && service("notifier", status),
+          ),
         ),
         h("h2", {}, "Clusters"),
         status.clusters

@@ -38,7 +38,8 @@ func (a api) examineChannels(ctx context.Context, status *pb.StatusResponse) (fi
 	if slices.ContainsFunc(status.GetServices(), func(instance *pb.Instance) bool { return instance.GetService() == services.Notifier }) {
 		var err error
 		list, err = a.ListChannels(ctx, nil)
-		if findings = doctor.JudgeNotifier(list, err); err != nil {
+		findings = doctor.JudgeNotifier(list, err)
+		if err != nil {
 			return findings
 		}
 	}

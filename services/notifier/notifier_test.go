@@ -180,7 +180,8 @@ func (s *scene) awaitTroubles(want string) {
 				text += trouble.GetMessage()
 			}
 		}
-		if err != nil || !strings.Contains(text, want) || want == "" && text != "" || strings.Contains(text, "s3cret") {
+		matches := strings.Contains(text, want) && (want != "" || text == "")
+		if err != nil || !matches || strings.Contains(text, "s3cret") {
 			return fmt.Errorf("the troubles are %q, want %q: %w", text, want, err)
 		}
 		return nil

@@ -50,7 +50,7 @@ func TestAnEntryGoesToTheChannelsOfItsWorkloadAndNamespace(t *testing.T) {
 		{&pb.Entry{Target: namespace}, "of-namespace"},
 		{&pb.Entry{}, ""},
 	} {
-		if got := strings.Join(policy.ChannelsFor(c.Agenda.View.Cluster(c.Name), row.entry), " "); got != row.want {
+		if got := strings.Join(policy.ChannelsFor(c.View(), row.entry), " "); got != row.want {
 			t.Errorf("%v: got %q, want %q", row.entry, got, row.want)
 		}
 	}

@@ -22,14 +22,17 @@ func TestWhichKeysAreTakenForSextons(t *testing.T) {
 		annotation.Expires:   {"sexton.dev/expiry", "sexton.dev/expires-at"},
 		annotation.RenewedAt: {"sexton.dev/renewed"},
 		annotation.Paused:    {"sexton.dev/pause"},
+		annotation.Mode:      {"sexton.dev/Mode", "sexton.dev/mod", "sexton.dev/modes", "sexton.io/mode"},
+		annotation.Window:    {"sexton.dev/windows", "sexton.dev/widnow"},
+		annotation.Notify:    {"sexton.dev/notifications", "sexton.dev/notfy"},
 		unknown: {
-			"sexton.dev/mode", "sexton.dev/window", "sexton.dev/notify", "sexton.dev/allow", "sexton.dev/flow",
+			"sexton.dev/node", "sexton.dev/model", "sexton.dev/code", "sexton.dev/allow", "sexton.dev/flow",
 			"sexton.dev/stacks", "sexton.dev/project", "sexton.io/refreshed-for", "sexton.dev",
 			"sexton.dev/product",
 		},
 		other: {
 			annotation.Protect, annotation.Pinned, annotation.Digests, annotation.RefreshedFor, annotation.RestoredFrom,
-			annotation.Follow, annotation.RolledBack,
+			annotation.Follow, annotation.RolledBack, annotation.Mode, annotation.Window, annotation.Notify,
 			"tekton.dev/task", "tekton.dev/ttl", "seaton.dev/team", "sexton.example.com/team", "sexton", "sexton-version", "app", "", "/",
 		},
 	} {

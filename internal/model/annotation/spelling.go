@@ -16,12 +16,12 @@ const (
 
 // settings lists the keys that users write, and records those that Sexton does.
 var (
-	settings = []string{Protect, TTL, Expires, RenewedAt, Refresh, Reload, ReloadKeys, Follow, Poll, Paused}
+	settings = []string{Protect, TTL, Expires, RenewedAt, Refresh, Reload, ReloadKeys, Follow, Poll, Paused, Mode, Window, Notify}
 	records  = []string{RefreshedFor, Pinned, Digests, Repinned, RolledBack, AdoptedBy, Restored, RestoredFrom}
 )
 
 // otherWords lists names that mean something of their own, however close they are to one of the settings.
-var otherWords = []string{"mode", "window", "notify", "project", "product", "pool", "role", "allow", "flow"}
+var otherWords = []string{"project", "product", "pool", "role", "allow", "flow", "node", "code", "model", "more", "move"}
 
 // protectWords lists what people write for Protect when they guess.
 var protectWords = []string{"keep", "ignore", "skip", "exclude", "retain", "preserve", "do-not-delete", "no-delete"}

@@ -29,6 +29,7 @@ func TestConsoleOpensTheLinksOfNotificationsAndShowsAFailingChannel(t *testing.T
 		page.MustNavigate(strings.Replace(link, console, "http://"+s.sexton.Address, 1))
 		page.await(row.shown)
 	}
+	s.runCommandsOf(s.awaitNotification(receiver, "ops", "AwaitingApproval", "due"), "/due", "Approved")
 	page.press("Overview")
 	page.await("Problem: channel dead has been failing … notifier")
 }

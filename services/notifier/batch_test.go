@@ -123,6 +123,13 @@ func TestWhatGoesIntoOneMessage(t *testing.T) {
 	}
 }
 
+func TestAnIDStandsForJustItsEntries(t *testing.T) {
+	idOf := func(count int) string { return messagesOf(channelWith(t, ""), spread(0, 0, held("shop", count)))[0].id }
+	if first := idOf(30); idOf(30) != first || idOf(31) == first {
+		t.Errorf("the ids are %s, %s and %s", first, idOf(30), idOf(31))
+	}
+}
+
 func TestWhichEntriesAChannelGets(t *testing.T) {
 	hold, named := held("team-a-web", 1)[0], held("team-b", 1)[0]
 	named.Notify = []string{"ops", "other"}

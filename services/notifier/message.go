@@ -27,12 +27,15 @@ type message struct {
 }
 
 // compose makes the message of a group. console is the console's URL, or "".
+//
+// The count is part of the id because a NATS that stalls can end a batch early. Read again, that batch has more entries, and
+// must not be taken for a repeat.
 func compose(channel string, g *group, console string) *message {
 	tallies := slices.SortedStableFunc(slices.Values(g.tallies), func(a, b *tally) int { return weight(b.first) - weight(a.first) })
 	lead := tallies[0]
 	m := &message{
 		Notification: &pb.Notification{Count: int32(g.count), Entries: g.entries, Commands: lead.commands()},
-		id:           ledger.ID(channel, g.entries[0].GetId(), g.stored.UTC().Format(time.RFC3339Nano)),
+		id:           ledger.ID(channel, g.entries[0].GetId(), g.stored.UTC().Format(time.RFC3339Nano), strconv.Itoa(g.count)),
 		time:         g.stored,
 		headline:     lead.describe(),
 	}

@@ -213,6 +213,16 @@ func TestABrokenConnectionIsToldWithoutTheURL(t *testing.T) {
 	}
 }
 
+func TestAnOldMessageThatFailsMakesWayForTheNext(t *testing.T) {
+	tries := 0
+	refuse := func(context.Context, *http.Client, *message) error { tries++; return io.EOF }
+	f := &feed{notifier: &Notifier{}, channel: &channel{name: "ops", send: refuse}, log: bustest.Log}
+	must(t, f.deliver(t.Context(), &message{time: time.Now().Add(-giveUpAge)}))
+	if tries != 1 || f.currentHealth().problem == nil {
+		t.Errorf("after %d tries the problem is %v", tries, f.currentHealth().problem)
+	}
+}
+
 func TestWhenAMessageIsGivenUp(t *testing.T) {
 	for _, row := range []struct {
 		status int

@@ -69,6 +69,17 @@ func (g guarded) refuses(user string, do func(*nats.Conn) error) bool {
 	return errors.Is(conn.LastError(), nats.ErrPermissionViolation)
 }
 
+func TestTheNotifierTouchesNoEventsAndReadsNoState(t *testing.T) {
+	g := startGuarded(t)
+	for _, subject := range []string{
+		"$JS.ACK.SEXTON_LEDGER.events-eu.1", "$JS.API.CONSUMER.MSG.NEXT.SEXTON_LEDGER.events-us", "$JS.API.STREAM.MSG.GET.SEXTON_STATE",
+	} {
+		if !g.refuses(services.Notifier, func(conn *nats.Conn) error { return conn.Publish(subject, nil) }) {
+			t.Errorf("it may publish on %s", subject)
+		}
+	}
+}
+
 func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 	g := startGuarded(t)
 	if _, err := g.connect(""); !errors.Is(err, nats.ErrAuthorization) {
@@ -92,10 +103,7 @@ func TestEachUserIsKeptToItsOwnWork(t *testing.T) {
 		"$KV.SEXTON_PRESENCE.lease._.planner":                "",
 		"$KV.SEXTON_PRESENCE.lease._.notifier":               "notifier",
 		"$JS.API.CONSUMER.NAMES.SEXTON_LEDGER":               "notifier",
-		"$JS.ACK.SEXTON_LEDGER.channel-x-y.1":                "notifier",
-		"$JS.ACK.SEXTON_LEDGER.events-eu.1":                  "watcher.eu",
 		"$JS.API.CONSUMER.CREATE.SEXTON_STATE.x":             "gateway watcher.eu watcher.us",
-		"sexton.query.service._.notifier":                    "gateway",
 
 		"$JS.API.CONSUMER.MSG.NEXT.SEXTON_COMMANDS.deleter-eu":               "deleter.eu",
 		"sexton.state.object.eu.Pod.x":                                       "watcher.eu",

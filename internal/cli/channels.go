@@ -55,7 +55,8 @@ func (p *printer) printChannels(response *pb.ListChannelsResponse) {
 			state = "failing since " + channel.GetFailingSince().AsTime().Local().Format(time.DateTime) + ": " + channel.GetProblem()
 		}
 		p.row(channel.GetName(), channel.GetService(), cmp.Or(strings.Join(channel.GetEvents(), ","), "what needs a person"),
-			strings.Join(channel.GetNamespaces(), ","), strings.Join(channel.GetClusters(), ","), strings.Join(channel.GetRules(), ","), state)
+			strings.Join(channel.GetNamespaces(), ","), strings.Join(channel.GetClusters(), ","),
+			strings.Join(channel.GetRules(), ","), state)
 	}
 	if response.GetProblem() != "" {
 		p.warn("the channels file cannot be used, so the former channels stay in force: %s", response.GetProblem())

@@ -27,7 +27,8 @@ func JudgeChannels(list *pb.ListChannelsResponse) []*pb.Finding {
 	}
 	failing := slices.DeleteFunc(slices.Clone(list.GetChannels()), func(channel *pb.Channel) bool { return channel.GetProblem() == "" })
 	for _, channel := range failing[:min(len(failing), namedChannels)] {
-		r.add(Problem, channel.GetName(), "channel %s has been failing since %s, and its messages wait: %s; try `sexton channels test %[1]s`",
+		r.add(Problem, channel.GetName(),
+			"channel %s has been failing since %s, and its messages wait: %s; try `sexton channels test %[1]s`",
 			channel.GetName(), channel.GetFailingSince().AsTime().Format(time.RFC3339), channel.GetProblem())
 	}
 	if more := len(failing) - namedChannels; more > 0 {

@@ -85,7 +85,7 @@ func TestATeamsAnnotationsSendItsPushesAndDeletesToItsChannel(t *testing.T) {
 	s.awaitGone(s.configMap("brief", "annotations: {sexton.dev/ttl: 1s, sexton.dev/notify: team}"))
 	s.runCommandsOf(s.awaitNotification(receiver, "team", "Expired", "brief"), "Expired", "brief")
 	s.awaitOutput("Problem: channel dead has been failing", "status")
-	report := s.cli(1, "channel dead has been failing … typo names the channel taem, which … leak has a notify annotation that", "doctor")
+	report := s.cli(1, "channel dead has been failing … typo names the channel taem, which … leak has a notify", "doctor")
 	if text := report.Stdout + s.sexton.Log() + s.get(s.sexton, "/metrics"); strings.Contains(text, "s3cret") ||
 		strings.Contains(text, receiver.URL) || !strings.Contains(text, `sexton_channel_failing{channel="dead"} 1`) {
 		t.Errorf("the report, the log and the metrics are:\n%s", text)

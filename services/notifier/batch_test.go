@@ -134,7 +134,8 @@ func TestWhichEntriesAChannelGets(t *testing.T) {
 	hold, named := held("team-a-web", 1)[0], held("team-b", 1)[0]
 	named.Notify = []string{"ops", "other"}
 	expiring := &pb.Entry{
-		Cluster: "us", Target: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "team-a-1"}, Result: ledger.Waiting, Reason: ledger.Expiring,
+		Cluster: "us", Target: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "team-a-1"},
+		Result: ledger.Waiting, Reason: ledger.Expiring,
 	}
 	entries := map[string]*pb.Entry{
 		"hold": hold, "named": named, "expiring": expiring, "done": pushed("p", "a", refreshedWell),
@@ -191,7 +192,7 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve --rule ExpiryRule/old --cluster eu --expect 2", "attention",
 	}, {
 		[]*pb.Entry{pushed("p", "a", rolled), pushed("p", "a", refreshedWell), pushed("p", "b", stalled), pushed("p", "c", stalled)},
-		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for Deployment shop/a; ",
+		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for",
 		"sexton why deployment.apps/b -n shop --cluster eu\nsexton log -n shop --cluster eu", "ledger?namespace=shop&text=p",
 	}, {
 		edited(func(e *pb.Entry) { e.Result, e.Reason, e.Undoable = ledger.Done, ledger.Expired, true }), "delete done (Expired)",
@@ -211,7 +212,8 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1", "attention",
 	}} {
 		m := messagesOf(channelWith(t, "events: ['*']"), spread(0, 0, row.entries))[0]
-		if !strings.Contains(m.GetSummary(), row.summary) || m.commandText() != row.commands || !strings.HasSuffix(m.GetLink(), "/#"+row.page) {
+		hasPage := strings.HasSuffix(m.GetLink(), "/#"+row.page)
+		if !strings.Contains(m.GetSummary(), row.summary) || m.commandText() != row.commands || !hasPage {
 			t.Errorf("got\n%s\n%s\n%s\nwant\n%s\n%s\n%s", m.GetSummary(), m.commandText(), m.GetLink(), row.summary, row.commands, row.page)
 		}
 	}

@@ -50,7 +50,7 @@ func parseChannels(text []byte) (channels []*channel, err error) {
 	}
 	for i, spec := range specs {
 		if !annotation.IsChannelName(spec.Name) {
-			return nil, fmt.Errorf("channel %d: its name must be 1 to 63 lower-case letters, digits or any of -_.", i+1)
+			return nil, fmt.Errorf("channel %d: its name must be 1 to 63 lower-case letters, digits, dots, dashes or underscores", i+1)
 		}
 		if slices.Contains(namesOf(channels), spec.Name) {
 			return nil, fmt.Errorf("channel %d: an earlier one has the same name", i+1)
@@ -166,8 +166,8 @@ func eventsIn(node yaml.Node) ([]string, error) {
 		return item != everything && !slices.Contains(results, item) && !isReason(item)
 	}
 	if err == nil && (len(items) == 0 || slices.ContainsFunc(items, isUnknown)) {
-		return nil, fmt.Errorf("line %d: events takes the results %s, and reasons such as Expiring; leave it out for all that needs a person",
-			node.Line, strings.Join(results, ", "))
+		return nil, fmt.Errorf("line %d: events takes the results %s, and reasons such as Expiring; "+
+			"leave it out for all that needs a person", node.Line, strings.Join(results, ", "))
 	}
 	return items, err
 }

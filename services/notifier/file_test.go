@@ -8,7 +8,8 @@ import (
 )
 
 func TestAFileIsReadAsPeopleSaveIt(t *testing.T) {
-	const clean = "channels:\n  - name: a\n    url: https://example.com/a\n    secret: x\n  - name: b\n    url: discord://t@1\n    namespaces: []\n"
+	const clean = "channels:\n  - name: a\n    url: https://example.com/a\n    secret: x\n" +
+		"  - name: b\n    url: discord://t@1\n    namespaces: []\n"
 	want, err := parseChannels([]byte(clean))
 	must(t, err)
 	wide := []byte{0xff, 0xfe}

@@ -108,7 +108,8 @@ func (t *tally) commands() []string {
 	switch {
 	case t.awaitsApproval() && t.rule != "" && t.cluster != "":
 		// With --expect, the approval covers nothing that has been held since.
-		return commandLines(append([]string{"queue"}, scope...), slices.Concat([]string{"approve"}, scope, flag("--expect", strconv.Itoa(t.count))))
+		approve := slices.Concat([]string{"approve"}, scope, flag("--expect", strconv.Itoa(t.count)))
+		return commandLines(append([]string{"queue"}, scope...), approve)
 	case t.awaitsApproval():
 		return commandLines(append([]string{"queue"}, scope...))
 	case t.isDeadLetter():

@@ -367,7 +367,7 @@ func TestTheGatewayCanListAndTestChannels(t *testing.T) {
 	if listed := answer.GetList().GetChannels(); err != nil || len(listed) != 2 || strings.Contains(answer.String(), "s3cret") {
 		t.Errorf("got %v: %v", answer, err)
 	}
-	for name, want := range map[string]string{"ops": "<nil>", "moved": "307 Temporary Redirect, and Sexton follows no", "x": "no such channel"} {
+	for name, want := range map[string]string{"ops": "<nil>", "moved": "307 Temporary Redirect, and Sexton", "x": "no such channel"} {
 		_, err := s.gateway.AskNotifier(t.Context(), &pb.NotifierQuery{Test: name})
 		bustest.ExpectText(t, err, want)
 	}

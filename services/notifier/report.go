@@ -24,7 +24,8 @@ const delivered, failed, dropped = "delivered", "failed", "dropped"
 
 var (
 	notifications = promauto.NewCounterVec(prometheus.CounterOpts{
-		Name: "sexton_notifications_total", Help: "Notifications that were delivered, tries that failed, and notifications that were dropped.",
+		Name: "sexton_notifications_total",
+		Help: "Notifications that were delivered, tries that failed, and notifications that were dropped.",
 	}, []string{"channel", "result"})
 	channelFailing = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_channel_failing", Help: "1 while the last try to send to a channel has failed.",

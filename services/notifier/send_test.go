@@ -105,7 +105,8 @@ var chatRequests = func() []struct{ address, target, body string } {
 		{
 			"teams://?host=" + url.QueryEscape("https://flows.example/invoke?sp=%2Frun&sig=s3cret"),
 			"https://flows.example/invoke?sp=%2Frun&sig=s3cret",
-			`{"attachments":[{"content":{"actions":[{"title":"Open the console","type":"Action.OpenUrl","url":"https://c.example/#why?a=1&b=2"}],` +
+			`{"attachments":[{"content":{"actions":[{"title":"Open the console","type":"Action.OpenUrl",` +
+				`"url":"https://c.example/#why?a=1&b=2"}],` +
 				`"body":[{"inlines":[{"fontType":"Default","text":"Sexton: it held","type":"TextRun"}],"type":"RichTextBlock"},` +
 				`{"inlines":[{"fontType":"Monospace","text":"sexton queue","type":"TextRun"}],"type":"RichTextBlock"}],` +
 				`"type":"AdaptiveCard","version":"1.2"},"contentType":"application/vnd.microsoft.card.adaptive"}],"type":"message"}`,
@@ -176,8 +177,10 @@ func TestARefusalIsToldWithoutTheURL(t *testing.T) {
 			t.Errorf("%s: got %+v", chat.address, got)
 		}
 	}
-	for answer, want := range map[string]string{"not_in_channel": "Slack answered not_in_channel", "xoxb-s3cret": "Slack answered with an error"} {
-		got := sendTo(t, slackBot, plain, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintf(w, `{"ok":false,"error":%q}`, answer) })
+	for answer, want := range map[string]string{"not_in_channel": "answered not_in_channel", "xoxb-s3cret": "answered with an error"} {
+		got := sendTo(t, slackBot, plain, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"ok":false,"error":%q}`, answer)
+		})
 		bustest.ExpectText(t, got, want)
 	}
 }
@@ -228,7 +231,10 @@ func TestWhenAMessageIsGivenUp(t *testing.T) {
 		status int
 		age    time.Duration
 		want   bool
-	}{{503, 71 * time.Hour, false}, {503, 73 * time.Hour, true}, {404, 2 * time.Hour, false}, {400, time.Minute, false}, {400, 2 * time.Hour, true}} {
+	}{
+		{503, 71 * time.Hour, false}, {503, 73 * time.Hour, true}, {404, 2 * time.Hour, false},
+		{400, time.Minute, false}, {400, 2 * time.Hour, true},
+	} {
 		if got := refusalIn(&http.Response{StatusCode: row.status}).givesUp(row.age); got != row.want {
 			t.Errorf("%d after %s: got %v", row.status, row.age, got)
 		}

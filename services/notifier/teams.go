@@ -60,7 +60,8 @@ func openTeams(address *url.URL) (sender, error) {
 func cardOf(m *message) adaptiveCard {
 	card := adaptiveCard{Type: "AdaptiveCard", Version: "1.2"}
 	add := func(line, font string) {
-		card.Body = append(card.Body, richTextBlock{Type: "RichTextBlock", Inlines: []textRun{{Type: "TextRun", Text: line, FontType: font}}})
+		run := textRun{Type: "TextRun", Text: line, FontType: font}
+		card.Body = append(card.Body, richTextBlock{Type: "RichTextBlock", Inlines: []textRun{run}})
 	}
 	for line := range strings.SplitSeq(m.prose(), "\n") {
 		add(line, "Default")

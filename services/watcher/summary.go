@@ -128,6 +128,7 @@ func optInFields(fact *pb.Object) *pb.Object {
 func onlyOptIns(all map[string]string) map[string]string {
 	kept := maps.Clone(all)
 	optIns := []string{annotation.Refresh, annotation.Reload, annotation.ReloadKeys, annotation.Follow}
+	delete(kept, annotation.KeelNotify)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(optIns, key) && compat.ToolOf(key) == "" })
 	return kept
 }

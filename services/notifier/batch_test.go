@@ -171,6 +171,19 @@ func TestWhichEntriesAChannelGets(t *testing.T) {
 	}
 }
 
+func TestATeamsChannelLearnsNothingOfOtherNamespaces(t *testing.T) {
+	entry := held("shop", 1)[0]
+	entry.Notify, entry.Reason, entry.Message = []string{"ops"}, ledger.AwaitingStage, "it waits for Deployment bank/web and 7 more"
+	for fields, learns := range map[string]bool{
+		"": true, "namespaces: [shop, bank]": true, "namespaces: [shop]": false, "namespaces: []": false,
+	} {
+		m := messagesOf(channelWith(t, fields), []timed{{0, entry}})[0]
+		if text := m.String(); strings.Contains(text, "bank") != learns || strings.Contains(text, "7 more") != learns {
+			t.Errorf("%s: it gets %s", fields, text)
+		}
+	}
+}
+
 func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 	edited := func(edit func(*pb.Entry)) []*pb.Entry {
 		entry := held("shop", 1)[0]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/namespaces"
+	"github.com/sexton-dev/sexton/internal/planning/team"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -62,5 +63,13 @@ func needsPerson(entry *pb.Entry) bool {
 func (c *channel) shown(entry *pb.Entry) *pb.Entry {
 	entry = proto.CloneOf(entry)
 	entry.Notify = nil
-	return entry
+	if isAll(c.namespaces) {
+		return entry
+	}
+	// An entry that names the channel may be from another namespace or cluster than its own.
+	readers := team.Filter{Namespaces: append(slices.Clone(c.namespaces), namespaces.Of(entry.GetTarget()))}
+	if !isAll(c.clusters) {
+		readers.Clusters = append(slices.Clone(c.clusters), entry.GetCluster())
+	}
+	return readers.Entry(entry)
 }

@@ -8,6 +8,7 @@ BUF := 1.66.0
 CONTROLLER_GEN := v0.23.0
 HELM := 4.2.0
 GITEA := 1.25.5
+MAILPIT := 1.30.1
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= sexton:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
@@ -22,6 +23,7 @@ KUBE_TOOLS := $(CACHE)/kubernetes-$(KUBERNETES)
 LINT_TOOLS := $(CACHE)/lint-$(GOLANGCI_LINT)
 DEPLOY_TOOLS := $(CACHE)/deploy-$(HELM)
 GITEA_TOOLS := $(CACHE)/gitea-$(GITEA)
+MAIL_TOOLS := $(CACHE)/mailpit-$(MAILPIT)
 OLD_NATS := $(CACHE)/debian-nats
 GENERATORS := $(CACHE)/generators
 
@@ -36,6 +38,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 export SEXTON_KUBE_TOOLS := $(KUBE_TOOLS)/bin
 export SEXTON_DEPLOY_TOOLS := $(DEPLOY_TOOLS)/bin
 export SEXTON_GITEA_TOOLS := $(GITEA_TOOLS)/bin
+export SEXTON_MAIL_TOOLS := $(MAIL_TOOLS)/bin
 
 STAMP = -X github.com/sexton-dev/sexton/internal/version.release=$(VERSION)
 RELEASE = GOWORK=off go build -ldflags '-s -w $(STAMP)'
@@ -47,7 +50,7 @@ define conda
 endef
 
 .PHONY: help build image image-binary dist demo sandbox test test-unit test-recovery test-race test-console test-old-nats test-node
-.PHONY: chaos bench lint generate check-generated tools lint-tools deploy-tools gitea-tools
+.PHONY: chaos bench lint generate check-generated tools lint-tools deploy-tools gitea-tools mail-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -88,6 +91,7 @@ check-list = for name in $($(1)); do grep -q "^func $$name(" internal/e2e/*_test
 
 # The longest end-to-end tests: damage to the store, upgrades from each release, crashes and long outages.
 RECOVERY := \
+  TestAHoldOf300IsOneMessageAfterAnOutageOfTheReceiverAndAKill \
   TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds \
   TestAnUpgradeKeepsWhatOperatorsSaidAndFinishesTheWork \
   TestARefreshInAnyStateGoesOnOnceAfterAnUpgrade \
@@ -119,7 +123,7 @@ RECOVERY := \
 test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests, but for test-recovery's; none needs root
 	$(E2E) -skip $(call exactly,$(RECOVERY) TestTheGuaranteesHoldInAShortRun) ./internal/e2e/...
 
-test-recovery: tools ## Run the longest end-to-end tests: a damaged store, upgrades, crashes and long outages
+test-recovery: tools mail-tools ## Run the longest end-to-end tests: a damaged store, upgrades, crashes and long outages
 	@$(call check-list,RECOVERY)
 	$(E2E) -run $(call exactly,$(RECOVERY)) ./internal/e2e
 
@@ -144,7 +148,8 @@ RACED := \
   TestAKindIsWatchedFromWhenItIsServedUntilNoRuleNeedsIt \
   TestStandbysTakeOverAndAFrozenPlannerStaysOut \
   TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover \
-  TestWithNATSDownAPushGets503AndWorkResumesAfterwards
+  TestWithNATSDownAPushGets503AndWorkResumesAfterwards \
+  TestATeamsAnnotationsSendItsPushesAndDeletesToItsChannel
 RACE_BINARY := $(CURDIR)/bin/race/sexton
 
 # Property tests run in one goroutine, so a few of their cases do here.
@@ -210,7 +215,13 @@ deploy-tools:
 gitea-tools:
 	@test -x "$(GITEA_TOOLS)/bin/gitea" || $(MAKE) --no-print-directory install-gitea
 
-.PHONY: install-control-plane install-linters install-deploy-tools install-gitea
+mail-tools:
+	@test -x "$(MAIL_TOOLS)/bin/mailpit" || $(MAKE) --no-print-directory install-mailpit
+
+.PHONY: install-control-plane install-linters install-deploy-tools install-gitea install-mailpit
+
+install-mailpit:
+	$(call conda,$(MAIL_TOOLS),mailpit=$(MAILPIT))
 
 install-gitea:
 	$(call conda,$(GITEA_TOOLS),gitea=$(GITEA))

@@ -85,7 +85,8 @@ func (h holdings) requests() (all []fields) {
 		{"id": quoted(h.pinned), "digest": `""`, "clusterUid": `""`, "targets": "[" + ref("v1", "Namespace", "", h.namespace) + "]"},
 		{"rule": quoted(h.rule), "scope": fmt.Sprintf(`{"rule": %q}`, h.rule), "paused": "true", "expect": "1"},
 		{"rule": quoted(h.rule), "scope": fmt.Sprintf(`{"rule": %q}`, h.rule), "kind": `"ns"`, "name": quoted(h.namespace)},
-		{"namespace": quoted(h.namespace), "namespaces": list, "onlyNamespaces": list, "rule": `"shared"`, "kind": `"cm"`, "name": `"held"`},
+		{"namespaces": list, "onlyNamespaces": list, "rule": `"shared"`, "object": ref("v1", "Namespace", h.namespace, "default")},
+		{"namespace": quoted(h.namespace), "rule": quoted(h.rule), "kind": `"cm"`, "name": `"held"`},
 		{"all": "true", "namespaces": `["*"]`, "onlyNamespaces": `["*"]`, "scope": `{"namespaces": ["*"]}`, "rule": `"shared"`},
 	} {
 		all = append(all, base.with(more))
@@ -104,10 +105,11 @@ func (h holdings) disguise() (holdings, *strings.Replacer) {
 	return h, strings.NewReplacer(pairs...)
 }
 
-// readers lists the methods that change nothing.
-var readers = []protoreflect.Name{
-	"Status", "Queue", "Log", "Progress", "ListDead", "Doctor", "Plan", "Backtest", "Why", "Search", "Whoami", "Flow", "ListPushes",
-	"RuleHistory", "Readiness",
+func mayChange(method protoreflect.MethodDescriptor) bool {
+	return !slices.Contains([]protoreflect.Name{
+		"Status", "Queue", "Log", "Progress", "ListDead", "Doctor", "Plan", "Backtest", "Why", "Search", "Whoami", "Flow", "ListPushes",
+		"RuleHistory", "Readiness", "ListChannels",
+	}, method.Name())
 }
 
 func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
@@ -121,7 +123,7 @@ func TestNoRouteTellsATeamOfAnotherOrChangesWhatIsAnothers(t *testing.T) {
 	s.ruleOfKind("ExpiryRule", "shared", expiringRule(s.ns+", "+neighbour.ns))
 	own := s.furnish("ours")
 	own.rule, own.ruleUID = "shared", s.kubectl("", "get", "expiryrule/shared", "-o", "jsonpath={.metadata.uid}")
-	reads := slices.DeleteFunc(apiMethods(), func(method protoreflect.MethodDescriptor) bool { return !slices.Contains(readers, method.Name()) })
+	reads := slices.DeleteFunc(apiMethods(), mayChange)
 	alone := s.walk(teamSecret, reads, own.requests())
 	s.cli(0, "held … ConfigMap "+s.ns+"/held", "queue", asTeam)
 

@@ -86,7 +86,7 @@ func needNamed(token *tokens.Token, names ...string) error {
 // needObject refuses an object that is outside the token's namespaces, whether or not it exists.
 func needObject(token *tokens.Token, ref *pb.Ref) error {
 	if token.Namespaces.HasObject(ref) && !rules.IsRule(ref) {
-		return nil
+		return needNamed(token, ref.GetNamespace()) // That of a Namespace is the caller's to choose.
 	}
 	return denied(token.NeedNamespaces(nil))
 }

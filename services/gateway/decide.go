@@ -91,11 +91,13 @@ func (a api) checkReach(ctx context.Context, parts []*pb.Answer) error {
 			continue
 		}
 		reaching := map[string]bool{}
-		if err := a.eachRule(ctx, part.GetCluster(), func(_ string, rule *rules.Common) { reaching[rule.Key] = rule.ReachesOut }); err != nil {
+		note := func(_ string, rule *rules.Common) { reaching[rule.Key] = rule.ReachesOut }
+		if err := a.eachRule(ctx, part.GetCluster(), note); err != nil {
 			return err
 		}
+		reachesOut := func(key string) bool { return reaching[key] }
 		for _, ruling := range part.GetRulings() {
-			if ruling.GetAction() == ledger.Finalize && slices.ContainsFunc(ruling.GetRules(), func(key string) bool { return reaching[key] }) {
+			if ruling.GetAction() == ledger.Finalize && slices.ContainsFunc(ruling.GetRules(), reachesOut) {
 				return denied(fmt.Errorf("the inventory of %s may list objects in other namespaces, so its approval takes a token "+
 					"without namespaces; nothing was decided", ledger.Describe(ruling.GetTarget())))
 			}

@@ -152,30 +152,37 @@ func (a api) survey(ctx context.Context, cluster string, plan *simulate.Plan) er
 
 // addInventories puts before each owner's finalization what would become of its inventory.
 func (a api) addInventories(ctx context.Context, cluster string, plan *simulate.Plan, report *simulate.Report) error {
-	finalizer := bus.User{Service: services.Finalizer, Cluster: cluster}
 	var all []*pb.Entry
 	for _, entry := range report.Entries {
 		for _, query := range plan.Inventories(entry) {
-			for more := true; more; more = query.GetResume() > 0 {
-				answer, err := a.Bus.AskService(ctx, finalizer, &pb.ServiceQuery{Query: &pb.ServiceQuery_Inventory{Inventory: query}})
-				if err != nil {
-					note := fmt.Sprintf("The inventory of %s is not listed: %v.", ledger.Describe(entry.GetTarget()), err)
-					report.Notes = append(report.Notes, note)
-				}
-				for _, item := range answer.GetInventory().GetEntries() {
-					item.Time = entry.GetTime()
-					all = append(all, item)
-				}
-				if items := answer.GetInventory().GetEntries(); len(teamOf(ctx).Entries(items)) == len(items) {
-					report.AddNotes(answer.GetInventory().GetNotes()) // These say what is inside the items, whoever's they are.
-				}
-				query.Resume = answer.GetInventory().GetResume()
+			for _, item := range a.listInventory(ctx, cluster, query, report) {
+				item.Time = entry.GetTime()
+				all = append(all, item)
 			}
 		}
 		all = append(all, entry)
 	}
 	report.Entries = all
 	return ctx.Err()
+}
+
+// listInventory asks the finalizer about an inventory, page by page. It adds its notes, or why it cannot say, to a report.
+func (a api) listInventory(ctx context.Context, cluster string, query *pb.InventoryQuery, report *simulate.Report) (items []*pb.Entry) {
+	finalizer := bus.User{Service: services.Finalizer, Cluster: cluster}
+	for more := true; more; more = query.GetResume() > 0 {
+		answer, err := a.Bus.AskService(ctx, finalizer, &pb.ServiceQuery{Query: &pb.ServiceQuery_Inventory{Inventory: query}})
+		if err != nil {
+			note := fmt.Sprintf("The inventory of %s is not listed: %v.", ledger.Describe(query.GetOwner().GetRef()), err)
+			report.Notes = append(report.Notes, note)
+		}
+		page := answer.GetInventory()
+		if len(teamOf(ctx).Entries(page.GetEntries())) == len(page.GetEntries()) {
+			report.AddNotes(page.GetNotes()) // These say what is inside the items, whoever's they are.
+		}
+		items = append(items, page.GetEntries()...)
+		query.Resume = page.GetResume()
+	}
+	return items
 }
 
 // Backtest shows what a file of rules would have done, by the recorded history.

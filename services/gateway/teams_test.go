@@ -80,7 +80,8 @@ func TestATeamsPagesAreFullAndTheirCursorCountsNothing(t *testing.T) {
 func TestATeamCannotApproveAnInventoryThatMayReachOtherNamespaces(t *testing.T) {
 	s := startForShop(t)
 	for name, label := range map[string]string{"near": "", "far": "owner"} {
-		spec := `{"mode": "Approve", "owner": {"apiVersion": "v1", "kind": "Pod"}, "inventory": {"path": ".x", "ownerLabel": "` + label + `"}}`
+		spec := `{"mode": "Approve", "owner": {"apiVersion": "v1", "kind": "Pod"}, ` +
+			`"inventory": {"path": ".x", "ownerLabel": "` + label + `"}}`
 		s.put(ruleFact("eu", finalizer.RuleKind, name, spec), &pb.Case{
 			Cluster: "eu", Key: finalizer.CaseKey(podIn("shop", name), "f").Proto(), Subject: podIn("shop", name),
 			Progress: &pb.Case_Errand{Errand: &pb.Errand{Action: ledger.Finalize}},

@@ -25,16 +25,13 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 	for _, entry := range answer.GetHistory() {
 		causes[entry.GetCause()] = true
 	}
-	covers := func(pause *pb.Pause) bool {
-		return rules.IsRule(answer.GetObject()) || namespaces.Set(pause.GetNamespaces()).HasObject(answer.GetObject())
-	}
 	page := bus.Page{Size: whyEntries, Match: func(event bus.Event) bool {
 		entry, _ := event.Data.(*pb.Entry)
 		if !pauses.IsEntry(entry) {
 			return entry.GetAction() == ledger.Notify && causes[entry.GetCause()]
 		}
 		scope := pauses.ScopeOf(entry)
-		return covers(scope) && (scope.GetRule() == "" || slices.Contains(keys, scope.GetRule()))
+		return reachesObject(scope, answer.GetObject()) && (scope.GetRule() == "" || slices.Contains(keys, scope.GetRule()))
 	}}
 	var entries []*pb.Entry
 	for _, cluster := range []string{answer.GetCluster(), ""} {
@@ -48,12 +45,19 @@ func (a api) addOperators(ctx context.Context, answer *pb.WhyResponse) error {
 
 	controls, _, err := bus.Get(ctx, a.Bus, &pb.Controls{})
 	for _, pause := range teamOf(ctx).Pauses(policy.Pauses(controls, answer.GetCluster(), keys)) {
-		if covers(pause) && (answer.GetExists() || len(answer.GetNow()) > 0) {
+		if reachesObject(pause, answer.GetObject()) && !isGone(answer) {
 			answer.Notes = append(answer.Notes, policy.AnnouncePause(pause))
 		}
 	}
 	return err
 }
+
+// reachesObject reports whether the namespaces of a pause have an object. Any pause of a rule bears on that rule.
+func reachesObject(pause *pb.Pause, object *pb.Ref) bool {
+	return rules.IsRule(object) || namespaces.Set(pause.GetNamespaces()).HasObject(object)
+}
+
+func isGone(answer *pb.WhyResponse) bool { return !answer.GetExists() && len(answer.GetNow()) == 0 }
 
 // rulesOver returns the rules that have acted or would act on an object, and whether Sexton is concerned with it at all. It
 // can be so without any rule, through an annotation.
@@ -75,7 +79,6 @@ func duringLifetime(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
 	if created := answer.GetCreated(); created != nil && (first.IsZero() || created.AsTime().Before(first)) {
 		first = created.AsTime()
 	}
-	isGone := !answer.GetExists() && len(answer.GetNow()) == 0
 	// The entries of one pause have the same cause, by which these are keyed.
 	began := map[string]time.Time{}
 	ended := map[string]time.Time{}
@@ -89,7 +92,7 @@ func duringLifetime(answer *pb.WhyResponse, entries []*pb.Entry) []*pb.Entry {
 	return slices.DeleteFunc(entries, func(entry *pb.Entry) bool {
 		end, hasEnded := ended[entry.GetCause()]
 		endedBefore := hasEnded && end.Before(first)
-		beganAfter := isGone && began[entry.GetCause()].After(last)
+		beganAfter := isGone(answer) && began[entry.GetCause()].After(last)
 		return endedBefore || beganAfter
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/planning/team"
@@ -67,7 +68,7 @@ func (c *channel) shown(entry *pb.Entry) *pb.Entry {
 		return entry
 	}
 	// An entry that names the channel may be from another namespace or cluster than its own.
-	readers := team.Filter{Namespaces: append(slices.Clone(c.namespaces), namespaces.Of(entry.GetTarget()))}
+	readers := team.Filter{Namespaces: append(slices.Clone(c.namespaces), kinds.Home(entry.GetTarget()))}
 	if !isAll(c.clusters) {
 		readers.Clusters = append(slices.Clone(c.clusters), entry.GetCluster())
 	}

@@ -68,11 +68,7 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (*pb.Serv
 	var err error
 	switch handlers := i.queries; {
 	case query.GetAccess() != nil:
-		access := query.GetAccess()
-		if !i.dryRun && len(access.GetRights()) > 0 { // Only the service knows which Lease it was given.
-			access.Rights = append(access.Rights, doctor.LeaseRight(i.Service, i.cluster.Lease))
-		}
-		answer.Access, err = doctor.Examine(ctx, i.cluster, access)
+		answer.Access, err = i.examine(ctx, query.GetAccess())
 	case query.GetKind() != "" && handlers.resolveKind != nil:
 		answer.Kind, err = handlers.resolveKind(ctx, i.cluster, query.GetKind())
 	case query.GetSurvey() != nil && handlers.survey != nil:
@@ -91,4 +87,11 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (*pb.Serv
 		err = fmt.Errorf("this %s does not know the question; upgrade it", i.Service)
 	}
 	return answer, err
+}
+
+func (i *instance) examine(ctx context.Context, access *pb.AccessQuery) (*pb.AccessAnswer, error) {
+	if !i.dryRun && len(access.GetRights()) > 0 { // Only the service knows which Lease it was given.
+		access.Rights = append(access.Rights, doctor.LeaseRight(i.Service, i.cluster.Lease))
+	}
+	return doctor.Examine(ctx, i.cluster, access)
 }

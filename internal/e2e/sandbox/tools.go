@@ -35,7 +35,7 @@ func findTool(name, variable, folder string) (string, error) {
 	}
 	path, err := exec.LookPath(filepath.Join(dir, name))
 	if err != nil {
-		return "", fmt.Errorf("%s is not in %s: run `make tools deploy-tools`", name, dir)
+		return "", fmt.Errorf("%s is not in %s: run `make tools deploy-tools gitea-tools mail-tools`", name, dir)
 	}
 	return path, nil
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"k8s.io/utils/lru"
 
 	"github.com/sexton-dev/sexton/internal/support/backoff"
-	"k8s.io/utils/lru"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -29,7 +29,7 @@ func brakeOf(rule *rules.Deleting) *pb.Brake {
 func (d *pendingDelete) budget() *view.Budget {
 	whole := d.cluster.Budget(d.rule.Ref)
 	if d.rule.BrakeByNamespace {
-		return whole.In(namespaces.Of(d.object.GetRef()))
+		return whole.In(kinds.Home(d.object.GetRef()))
 	}
 	return &whole.Budget
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -44,8 +45,8 @@ func (s Set) Has(name string) bool {
 	})
 }
 
-// HasObject reports whether an object belongs to one of the namespaces.
-func (s Set) HasObject(ref *pb.Ref) bool { return s.Has(Of(ref)) }
+// HasObject reports whether an object is in one of the namespaces, or is one of them.
+func (s Set) HasObject(ref *pb.Ref) bool { return s.Has(kinds.Home(ref)) }
 
 // Includes reports whether the set has every namespace of another. A glob is included if one of the set's globs matches
 // its text, since only a * can match its *.
@@ -87,11 +88,3 @@ func globsOverlap(a, b string) bool {
 
 // String lists the items for a message.
 func (s Set) String() string { return strings.Join(s, ", ") }
-
-// Of returns the namespace that an object belongs to, or "". A Namespace belongs to itself.
-func Of(ref *pb.Ref) string {
-	if ref.GetKind() == "Namespace" && ref.GetNamespace() == "" && !strings.Contains(ref.GetApiVersion(), "/") {
-		return ref.GetName()
-	}
-	return ref.GetNamespace()
-}

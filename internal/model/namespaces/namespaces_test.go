@@ -34,7 +34,8 @@ func TestWhatBelongsToATeam(t *testing.T) {
 }
 
 func TestMalformedSetsAreRefused(t *testing.T) {
-	for _, items := range [][]string{{""}, {"a,b"}, {"Team"}, {"!a"}, {"a["}, {"a/b"}, {strings.Repeat("a", 64)}, slices.Repeat([]string{"a"}, 65)} {
+	tooLong, tooMany := []string{strings.Repeat("a", 64)}, slices.Repeat([]string{"a"}, 65)
+	for _, items := range [][]string{{""}, {"a,b"}, {"Team"}, {"!a"}, {"a["}, {"a/b"}, tooLong, tooMany} {
 		if _, err := Parse(items); err == nil {
 			t.Errorf("%q is accepted", items)
 		}

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -29,7 +29,7 @@ func DescribeBrake(rule *rules.Deleting) string {
 // HeldByBrake is the verdict on a target that a rule's brake holds. Under a brake by namespace it tells of no other namespace.
 func HeldByBrake(rule *rules.Deleting, target *pb.Ref) *ledger.Verdict {
 	limit, name := DescribeBrake(rule), rule.Ref.GetName()
-	switch namespace := namespaces.Of(target); {
+	switch namespace := kinds.Home(target); {
 	case !rule.BrakeByNamespace:
 		return ledger.Say(ledger.Held, ledger.Brake,
 			"the rule would pass its brake of %s; `sexton approve --rule %s` releases what it holds", limit, name)
@@ -53,7 +53,7 @@ func BrakedNamespace(entry *pb.Entry) string {
 }
 
 func brakedNamespace(target *pb.Ref, reason, message string) string {
-	namespace := namespaces.Of(target)
+	namespace := kinds.Home(target)
 	if reason != ledger.Brake || !strings.HasSuffix(message, releasesIn(namespace)) {
 		return ""
 	}

@@ -62,7 +62,8 @@ func TestEveryDescriptionOfAnothersObjectIsFound(t *testing.T) {
 
 func TestWhichEntriesAreATeams(t *testing.T) {
 	pause := func(cluster string, rules []string, set ...string) *pb.Entry {
-		return &pb.Entry{Action: ledger.Pause, Cluster: cluster, Rules: rules, Namespaces: set, Message: "paused " + strings.Join(set, ", ")}
+		message := "paused " + strings.Join(set, ", ")
+		return &pb.Entry{Action: ledger.Pause, Cluster: cluster, Rules: rules, Namespaces: set, Message: message}
 	}
 	for name, row := range map[string]struct {
 		entry *pb.Entry

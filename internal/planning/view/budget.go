@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -127,7 +127,7 @@ func (b *Budget) count(decided *pb.Case, sign int) {
 }
 
 func (b *RuleBudget) countInNamespace(decided *pb.Case, sign int) {
-	namespace := namespaces.Of(decided.GetSubject())
+	namespace := kinds.Home(decided.GetSubject())
 	if b.in[namespace] == nil {
 		b.in[namespace] = newBudget()
 	}

@@ -162,6 +162,17 @@ gateway:
   # For `sexton plan` and `backtest` it builds a view of one cluster, as the planner does.
   resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 1Gi}}
 
+# It tells people what happened. See docs/notifications.md.
+notifier:
+  # A Secret whose key `channels.yaml` holds the channels. Without one there is no notifier. A change needs no restart.
+  channelsSecret: ""
+  # Where people reach the console, for the links in messages. By default it is the Ingress, if that has the whole API.
+  consoleURL: ""
+  # A ConfigMap of CA certificates for the channels' servers. They take the place of the built-in ones.
+  caConfigMap: ""
+  replicas: 1
+  resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 256Mi}}
+
 # One planner and one watcher are active. The others stand by.
 planner:
   replicas: 2
@@ -204,8 +215,8 @@ storage:
 nats:
   # Your own NATS, or for an agent the central one. Several URLs are separated by commas.
   url: ""
-  # A Secret with a password under each of the keys gateway, planner and SERVICE.CLUSTER, and under peer for the bundled
-  # servers. By default one is generated; see existingSecret above. It is required with a URL.
+  # A Secret with a password under each of the keys gateway, planner, notifier and SERVICE.CLUSTER, and under peer for the
+  # bundled servers. By default one is generated; see existingSecret above. It is required with a URL.
   existingSecret: ""
   # A Secret whose key `ca.crt` holds the CA of the servers' certificate, if that is a private one.
   caSecret: ""

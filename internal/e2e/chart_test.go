@@ -53,8 +53,16 @@ tagRetention: 30d
 monitoring: {dashboard: true}
 gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.com, tlsSecret: tls, className: nginx}}
 `
+	const notifier = "notifier: {channelsSecret: channels, consoleURL: 'https://sexton.example.com', caConfigMap: other-ca}\n"
 	for _, c := range []struct{ values, want, unwanted string }{
-		{want: "persistentvolumeclaim/sexton ingress.networking.k8s.io/sexton secret/sexton-api configmap/sexton-monitoring"},
+		{
+			values: notifier,
+			want:   "persistentvolumeclaim/sexton ingress.networking.k8s.io/sexton secret/sexton-api configmap/sexton-monitoring",
+		},
+		{
+			values: notifier + "shape: distributed",
+			want:   "deployment.apps/sexton-notifier networkpolicy.networking.k8s.io/sexton-notifier policy/sexton-notifier",
+		},
 		{
 			values: "shape: distributed\nworkers: {autoscaling: {mode: cpu}}\nnats: {tlsSecret: tls, service: {type: LoadBalancer}}",
 			want:   "horizontalpodautoscaler.autoscaling/sexton-adopter statefulset.apps/sexton-nats",
@@ -63,12 +71,12 @@ gateway: {tokensSecret: tokens, tlsSecret: tls, ingress: {host: sexton.example.c
 			values: "shape: distributed\nexistingSecret: own\nnats: {url: 'nats://a,nats://b', existingSecret: own}\n" +
 				"grants: {namespaces: [" + s.ns + "]}",
 			want:     "rolebinding.rbac.authorization.k8s.io/",
-			unwanted: "nats",
+			unwanted: "nats notifier",
 		},
 		{
 			values:   "shape: agent\ncluster: eu-1\nadopter: {replicas: 0}\nnats: {url: 'tls://a', existingSecret: own, caSecret: ca}",
 			want:     "deployment.apps/sexton-watcher",
-			unwanted: "adopter nats",
+			unwanted: "adopter nats notifier",
 		},
 	} {
 		values := c.values
@@ -110,14 +118,14 @@ func writesOf(service string, role rbacv1.ClusterRole) (writes []string) {
 func TestByDefaultOnlyTwoWorkersMayChangeAWorkloadAndNobodyReadsASecret(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
-	manifests, err := s.render("shape: distributed")
+	manifests, err := s.render("{shape: distributed, notifier: {channelsSecret: channels}}")
 	s.must(err)
 	var writes []string
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		var role rbacv1.ClusterRole
 		s.must(yaml.Unmarshal([]byte(document), &role))
 		service := role.Labels["app.kubernetes.io/component"]
-		needsNoRights := service == "gateway" || service == "planner" || service == "nats"
+		needsNoRights := slices.Contains([]string{"gateway", "planner", "notifier", "nats"}, service)
 		if strings.Contains(role.Kind, "Role") && (needsNoRights || containsAny(document, "*", "secrets")) {
 			t.Errorf("this grants too much:\n%s", document)
 		}
@@ -381,6 +389,8 @@ func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 		"retention: 0s":                                                          "/retention",
 		"compat: [janitor]":                                                      "/compat",
 		"shape: agent":                                                           "an agent needs nats.url",
+		"notifier: {consoleURL: sexton.example.com}":                             "/notifier/consoleURL",
+		"{shape: agent, notifier: {channelsSecret: own}}":                        "an agent has no notifier",
 		"nats: {agents: [eu]}":                                                   "set shape: distributed",
 		"deleter: {autoscaling: {mode: keda}}":                                   "for autoscaling, set shape: distributed",
 		"{shape: distributed, nats: {url: 'nats://a'}}":                          "needs nats.existingSecret",

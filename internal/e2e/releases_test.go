@@ -60,21 +60,26 @@ func (s *scene) binaryOf(from release) rig.Binary {
 	return binary
 }
 
-// buildCommit compiles a commit from the repository's history. Go's build cache makes that quick after the first time.
-func buildCommit(ctx context.Context, commit, dir string) (rig.Binary, error) {
+// unpackCommit copies some folders of a commit from the repository's history, or all of it.
+func unpackCommit(ctx context.Context, commit, dir string, folders ...string) error {
 	var complaint bytes.Buffer
-	git := exec.CommandContext(ctx, "git", "-C", "../..", "archive", "--format=zip", commit)
+	git := exec.CommandContext(ctx, "git", append([]string{"-C", "../..", "archive", "--format=zip", commit}, folders...)...)
 	git.Stderr = &complaint
 	archive, err := git.Output()
 	if err != nil {
-		return "", fmt.Errorf("this test needs git, and the released commit %s; in a shallow clone, run `git fetch --unshallow`: %w\n%s",
+		return fmt.Errorf("this test needs git, and the released commit %s; in a shallow clone, run `git fetch --unshallow`: %w\n%s",
 			commit, err, &complaint)
 	}
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err != nil {
-		return "", err
+		return err
 	}
-	if err := os.CopyFS(dir, files); err != nil {
+	return os.CopyFS(dir, files)
+}
+
+// buildCommit compiles a commit. Go's build cache makes that quick after the first time.
+func buildCommit(ctx context.Context, commit, dir string) (rig.Binary, error) {
+	if err := unpackCommit(ctx, commit, dir); err != nil {
 		return "", err
 	}
 

@@ -47,6 +47,18 @@ labels:
 {{ .Values.lease | default "kube-system/sexton" }}
 {{- end -}}
 
+{{/* The notifier's settings, as YAML. An upgrade with --reuse-values has only those that it is given. */}}
+{{- define "sexton.notifier" -}}
+{{- $notifier := deepCopy (.Values.notifier | default dict) }}
+{{- $_ := set $notifier "replicas" ($notifier.replicas | default 1) }}
+{{- $_ := set $notifier "resources" (dig "resources" .Values.workers.resources $notifier) }}
+{{- $ingress := .Values.gateway.ingress }}
+{{- if and (not $notifier.consoleURL) $ingress.host $ingress.wholeAPI (not (contains "*" $ingress.host)) }}
+  {{- $_ := set $notifier "consoleURL" (printf "%s://%s" (empty $ingress.tlsSecret | ternary "http" "https") $ingress.host) }}
+{{- end }}
+{{- toYaml $notifier }}
+{{- end -}}
+
 {{- define "sexton.bundlesNATS" -}}
 {{ if and (eq .Values.shape "distributed") (not .Values.nats.url) }}true{{ end }}
 {{- end -}}
@@ -70,6 +82,8 @@ labels:
 {{- end }}
 {{- if eq .Values.shape "distributed" }}
   {{- $_ := set (set $all "gateway" .Values.gateway) "planner" .Values.planner }}
+  {{- $notifier := include "sexton.notifier" . | fromYaml }}
+  {{- if $notifier.channelsSecret }}{{ $_ := set $all "notifier" $notifier }}{{ end }}
 {{- end }}
 {{- toYaml $all }}
 {{- end -}}

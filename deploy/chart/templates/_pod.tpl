@@ -22,7 +22,7 @@ annotations: {{ toJson . }}
 {{- define "sexton.podSpec" -}}
 {{- $values := .root.Values -}}
 serviceAccountName: {{ include "sexton.nameOf" . }}
-automountServiceAccountToken: {{ not (has .component (list "gateway" "planner" "nats")) }}
+automountServiceAccountToken: {{ not (has .component (list "gateway" "planner" "notifier" "nats")) }}
 enableServiceLinks: false
 terminationGracePeriodSeconds: 45 # a drain takes at most 30 s
 securityContext: {{ merge (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) ($values.podSecurityContext | default dict) | toJson }}

@@ -1,5 +1,9 @@
 {{- /* What the schema cannot say in words that help. */ -}}
 {{- $nats := .Values.nats }}
+{{- $notifier := .Values.notifier | default dict }}
+{{- if and (eq .Values.shape "agent") $notifier.channelsSecret }}
+{{- fail "an agent has no notifier; set notifier.channelsSecret on the central release, which tells of every cluster" }}
+{{- end }}
 {{- if and (eq .Values.shape "agent") (or (not $nats.url) (eq .Values.cluster "local")) }}
 {{- fail "an agent needs nats.url, and a cluster name of its own" }}
 {{- end }}
@@ -17,6 +21,19 @@
 {{- end }}
 {{- if and (ne $nats.service.type "ClusterIP") (not $nats.tlsSecret) }}
 {{- fail "a bus that is reached from outside needs nats.tlsSecret, or passwords would travel in the clear" }}
+{{- end }}
+{{- /* Where the chart is only rendered, or the Secret comes later, this finds nothing. */}}
+{{- if and (eq .Values.shape "distributed") $notifier.channelsSecret $nats.existingSecret }}
+{{- $passwords := lookup "v1" "Secret" .Release.Namespace $nats.existingSecret | dig "data" dict }}
+{{- if and $passwords (not $passwords.notifier) }}
+{{- fail (printf "the notifier needs a password under the key notifier of the Secret %s; your own NATS also needs what `sexton nats-users` now prints" $nats.existingSecret) }}
+{{- end }}
+{{- end }}
+{{- with $notifier.channelsSecret }}
+{{- $files := lookup "v1" "Secret" $.Release.Namespace . | dig "data" dict }}
+{{- if and $files (not (hasKey $files "channels.yaml")) }}
+{{- fail (printf "the Secret %s of notifier.channelsSecret needs the key channels.yaml, and has %s" . (keys $files | sortAlpha | join ", ")) }}
+{{- end }}
 {{- end }}
 {{- $registries := .Values.registries }}
 {{- if and (not $registries.lookups) (or $registries.usePullSecrets $registries.cloud) }}

@@ -1,16 +1,18 @@
 {{- $values := .Values }}
+{{- $notifier := include "sexton.notifier" . | fromYaml }}
 {{- range $component, $settings := include "sexton.components" . | fromYaml }}
 {{- $small := eq $component "run" }}
 {{- $front := has $component (list "run" "gateway") }}
 {{- $plans := has $component (list "run" "planner") }}
 {{- $looksUp := include "sexton.logsIn" $component }}
 {{- $watches := has $component (list "run" "watcher") }}
+{{- $notifies := and (has $component (list "run" "notifier")) $notifier.channelsSecret }}
 {{- $reachesRegistries := or $looksUp (and $watches $values.registries.usePullSecrets) }}
 {{- /* With --reuse-values, registries.helpers may be absent. */}}
 {{- $helpers := and $looksUp (dig "helpers" "volume" nil $values.registries) }}
-{{- $central := has $component (list "gateway" "planner") }}
+{{- $central := has $component (list "gateway" "planner" "notifier") }}
 {{- $this := dict "root" $ "component" $component "resources" $settings.resources "https" (and $front (ne $values.gateway.tlsSecret "")) }}
-{{- /* Each volume is mounted at /etc/sexton/NAME. */}}
+{{- /* Each volume is mounted at /etc/sexton/NAME. None has a subPath, through which the kubelet would pass no change. */}}
 {{- $volumes := dict }}
 ---
 apiVersion: apps/v1
@@ -97,6 +99,13 @@ spec:
             {{- if and $front $values.gateway.traceURL }}
             - {{ print "--trace-url=" $values.gateway.traceURL | quote }}
             {{- end }}
+            {{- if $notifies }}
+            {{- $_ := set $volumes "channels" (dict "secret" (dict "secretName" $notifier.channelsSecret)) }}
+            - --channels-file=/etc/sexton/channels/channels.yaml
+            {{- with $notifier.consoleURL }}
+            - {{ print "--console-url=" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- if $this.https }}
             {{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" $values.gateway.tlsSecret)) }}
             - --tls-cert=/etc/sexton/tls/tls.crt
@@ -132,9 +141,15 @@ spec:
             {{- $_ := set $volumes "helpers" (deepCopy .) }}
             - {name: PATH, value: {{ printf "/etc/sexton/helpers/%s" ($values.registries.helpers.path | default "") | clean | print "/usr/local/bin:" | quote }}}
             {{- end }}
-            {{- if and $reachesRegistries $values.registries.caConfigMap }}
-            {{- $_ := set $volumes "ca" (dict "configMap" (dict "name" $values.registries.caConfigMap)) }}
-            - {name: SSL_CERT_DIR, value: /etc/sexton/ca}
+            {{- $caFolders := list }}
+            {{- range $name, $configMap := dict "ca" (and $reachesRegistries $values.registries.caConfigMap) "channels-ca" (and $notifies $notifier.caConfigMap) }}
+            {{- if $configMap }}
+            {{- $_ := set $volumes $name (dict "configMap" (dict "name" $configMap)) }}
+            {{- $caFolders = append $caFolders (print "/etc/sexton/" $name) }}
+            {{- end }}
+            {{- end }}
+            {{- with $caFolders }}
+            - {name: SSL_CERT_DIR, value: {{ join ":" . | quote }}}
             {{- end }}
             {{- include "sexton.env" $this | nindent 12 }}
           {{- if or $small $volumes }}

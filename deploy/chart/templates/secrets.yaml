@@ -7,7 +7,7 @@
   {{- $_ := set $secrets "hash" (list "key") }}
 {{- end }}
 {{- if and (include "sexton.bundlesNATS" .) (not .Values.nats.existingSecret) }}
-  {{- $users := list "peer" "gateway" "planner" }}
+  {{- $users := list "peer" "gateway" "planner" "notifier" }}
   {{- range $cluster := append .Values.nats.agents .Values.cluster }}
     {{- range list "watcher" "deleter" "restarter" "adopter" "finalizer" }}
       {{- $users = append $users (printf "%s.%s" . $cluster) }}

@@ -2,6 +2,7 @@
 #
 #   make image
 #   export KUBECONFIG_DATA="$(kubectl config view --minify --flatten)"
+#   export CHANNELS_DATA="$(cat channels.yaml)"    # if anyone is to be notified
 #   docker compose up -d --scale deleter=4
 #
 # The containers share the host's network, since the API server of kind and of the sandbox is on its loopback. They
@@ -40,6 +41,10 @@ services:
     volumes: [bus:/home/sexton]
   gateway: {<<: *sexton, command: "serve gateway --listen 127.0.0.1:7398"}
   planner: {<<: *sexton, command: serve planner}
+  notifier:
+    <<: *sexton
+    command: serve notifier --channels-file /home/sexton/channels.yaml --console-url http://127.0.0.1:7398
+    configs: [{source: channels, target: /home/sexton/channels.yaml}]
   watcher: {<<: *with-cluster, command: serve watcher}
   deleter: {<<: *with-cluster, command: serve deleter}
   restarter: {<<: *with-cluster, command: serve restarter}
@@ -57,6 +62,9 @@ services:
     network_mode: host
     command: --config.file=/etc/sexton/prometheus.yaml --web.listen-address=127.0.0.1:9090
     volumes: [./deploy:/etc/sexton:ro]
+
+configs:
+  channels: {content: "${CHANNELS_DATA:-channels: []}"}
 
 secrets:
   kubeconfig: {environment: KUBECONFIG_DATA}

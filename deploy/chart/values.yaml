@@ -142,8 +142,11 @@ registries:
 
 gateway:
   replicas: 2
-  # A Secret whose key `tokens.yaml` holds named tokens with scopes.
+  # A Secret whose key `tokens.yaml` holds named tokens with scopes, and OpenID Connect issuers. Any further key, such as an
+  # issuer's caFile, is at /etc/sexton/tokens/KEY.
   tokensSecret: ""
+  # Give the gateway's pods their ServiceAccount's token, to read the keys of this cluster as an issuer. It has no role.
+  serviceAccountToken: false
   # A Secret of type kubernetes.io/tls, to serve HTTPS.
   tlsSecret: ""
   # Where the console links a trace to, such as https://jaeger.example.com/trace/{traceId}.
@@ -154,7 +157,7 @@ gateway:
   ingress:
     # If set, an Ingress leads /v1/, the routes that take pushes, to the gateway.
     host: ""
-    # Lead the console and the whole API there, as `sexton notify --wait` needs it.
+    # Lead the console and the whole API there, as `sexton notify --wait` and signing in need it.
     wholeAPI: false
     className: ""
     tlsSecret: ""

@@ -55,6 +55,22 @@ func TestOnlyThePodThatNotifiesHasTheChannels(t *testing.T) {
 	}
 }
 
+func TestOfTheCentralPodsOnlyTheGatewayCanHaveAToken(t *testing.T) {
+	sharesCluster(t)
+	s := newScene(t)
+	for _, asked := range []bool{false, true} {
+		const values = "{shape: distributed, notifier: {channelsSecret: a}, gateway: {tokensSecret: b, serviceAccountToken: %t}}"
+		manifests, err := s.render(fmt.Sprintf(values, asked))
+		s.must(err)
+		pods := s.podsOf(manifests)
+		for component, want := range map[string]bool{"gateway": asked, "planner": false, "notifier": false} {
+			if got := *pods[component].AutomountServiceAccountToken; got != want {
+				t.Errorf("with serviceAccountToken: %t, that of the %s is %t", asked, component, got)
+			}
+		}
+	}
+}
+
 func TestAnUpgradeOfTheChartKeepsThePasswordsAndCanAddTheNotifier(t *testing.T) {
 	ownsCluster(t)
 	s := newScene(t)
@@ -95,8 +111,8 @@ func TestAnUpgradeOfTheChartKeepsThePasswordsAndCanAddTheNotifier(t *testing.T) 
 	if password("gateway") != before || password("notifier") == "" {
 		t.Error("a password has changed, or the notifier has none")
 	}
-	const fields = "{.spec.replicas} {..automountServiceAccountToken} {..limits.memory} {..secretKeyRef.key}"
-	if got := s.kubectl("", "get", "deployment", "sexton-notifier", "-o", "jsonpath="+fields); got != "1 false 256Mi notifier" {
+	const fields = "{.spec.replicas} {..limits.memory} {..secretKeyRef.key}"
+	if got := s.kubectl("", "get", "deployment", "sexton-notifier", "-o", "jsonpath="+fields); got != "1 256Mi notifier" {
 		t.Errorf("%s of the notifier are %s", fields, got)
 	}
 	// Events about a Namespace go into it, whatever grants.namespaces says.

@@ -391,6 +391,7 @@ func TestTheChartRefusesValuesThatCannotBeMeant(t *testing.T) {
 		"shape: agent":                                                           "an agent needs nats.url",
 		"notifier: {consoleURL: sexton.example.com}":                             "/notifier/consoleURL",
 		"{shape: agent, notifier: {channelsSecret: own}}":                        "an agent has no notifier",
+		"gateway: {serviceAccountToken: true}":                                   "no use without gateway.tokensSecret",
 		"nats: {agents: [eu]}":                                                   "set shape: distributed",
 		"deleter: {autoscaling: {mode: keda}}":                                   "for autoscaling, set shape: distributed",
 		"{shape: distributed, nats: {url: 'nats://a'}}":                          "needs nats.existingSecret",

@@ -145,6 +145,20 @@ groups:
         annotations:
           summary: "A ConfigMap or a Secret in cluster {{ $labels.cluster }} keeps changing, and restarts a workload each time."
           runbook: docs/runbook.md#sextonreloadflapping
+      - alert: SextonChannelFailing
+        expr: max by (channel) (sexton_channel_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The channel {{ $labels.channel }} does not take its notifications."
+          runbook: docs/runbook.md#sextonchannelfailing
+      - alert: SextonChannelsFileBroken
+        expr: max(sexton_channels_file_broken) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The channels file cannot be used, and a notifier that restarts will not start."
+          runbook: docs/runbook.md#sextonchannelsfilebroken
       - alert: SextonRuleHeld
         expr: max by (cluster, rule) (sexton_rule_held) == 1
         for: 15m

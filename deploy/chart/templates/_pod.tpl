@@ -21,8 +21,9 @@ annotations: {{ toJson . }}
 {{/* What the specs of all components' pods share. It meets the restricted level of pod security. */}}
 {{- define "sexton.podSpec" -}}
 {{- $values := .root.Values -}}
+{{- $tokenless := concat (list "planner" "notifier" "nats") (empty $values.gateway.serviceAccountToken | ternary (list "gateway") list) -}}
 serviceAccountName: {{ include "sexton.nameOf" . }}
-automountServiceAccountToken: {{ not (has .component (list "gateway" "planner" "notifier" "nats")) }}
+automountServiceAccountToken: {{ not (has .component $tokenless) }}
 enableServiceLinks: false
 terminationGracePeriodSeconds: 45 # a drain takes at most 30 s
 securityContext: {{ merge (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) ($values.podSecurityContext | default dict) | toJson }}

@@ -35,6 +35,9 @@
 {{- fail (printf "the Secret %s of notifier.channelsSecret needs the key channels.yaml, and has %s" . (keys $files | sortAlpha | join ", ")) }}
 {{- end }}
 {{- end }}
+{{- if and .Values.gateway.serviceAccountToken (not .Values.gateway.tokensSecret) }}
+{{- fail "gateway.serviceAccountToken has no use without gateway.tokensSecret, which names the issuers" }}
+{{- end }}
 {{- $registries := .Values.registries }}
 {{- if and (not $registries.lookups) (or $registries.usePullSecrets $registries.cloud) }}
 {{- fail "registries.usePullSecrets and registries.cloud have no use without registries.lookups" }}

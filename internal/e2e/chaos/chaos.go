@@ -101,6 +101,11 @@ type run struct {
 	appProxy, hubProxy *proxy
 	nats               *rig.NATSCluster
 	services           []*service
+	receiver           *rig.Receiver
+	// placesFound is when each channel must have had a place in the ledger: the start, or the end of the last burst that lost data.
+	placesFound time.Time
+	// recovered is when the judge last found every effect there.
+	recovered time.Time
 
 	// activeFaults holds the faults that are in force, by what they occupy.
 	activeFaults  map[string]*fault
@@ -136,11 +141,9 @@ func Run(ctx context.Context, options Options) (_ Result, err error) {
 			return r.result, err
 		}
 	}
-	time.Sleep(options.ExtraTime)
-	if err := r.judge(ctx); err != nil {
-		return r.result, Verdict{err}
-	}
-	return r.result, nil
+	time.Sleep(time.Until(r.recovered.Add(options.ExtraTime)))
+	err = r.judge(ctx)
+	return r.result, err
 }
 
 // runBurst injects faults one after the other, ends them all, and has the judge wait for Sexton's recovery.
@@ -154,10 +157,10 @@ func (r *run) runBurst(ctx context.Context, faults []string) error {
 	if err := r.endAllFaults(ctx); err != nil {
 		return err
 	}
-	if err := r.judge(ctx); err != nil {
-		return Verdict{err}
+	if r.isWiped(r.placesFound) {
+		r.placesFound = time.Now()
 	}
-	return nil
+	return r.judge(ctx)
 }
 
 // injectAmidWork makes work, and injects a fault while that work is in flight.

@@ -15,7 +15,7 @@ func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 		ExtraTime: 6 * time.Second,
 		Progress:  t.Output(),
 		Faults: []string{
-			chaos.Kill, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader,
+			chaos.KillUnsent, chaos.LostReplies, chaos.Freeze, chaos.NATSLeader,
 			chaos.KillAfterWrite, chaos.WatchExpired, chaos.Failing, chaos.Kill,
 		},
 	})
@@ -28,7 +28,7 @@ func TestTheGuaranteesHoldInAShortRun(t *testing.T) {
 	// A call that times out can take effect without being counted, so these are moves that no timing can leave out.
 	for _, move := range []string{
 		"pause", "reject", chaos.TakenBack, chaos.RuleChanges, chaos.BudgetsBlocked, chaos.RepeatedPushes, chaos.UsesEnded,
-		chaos.Promotions, chaos.StrayVersions, chaos.BrokenRolledBack,
+		chaos.Promotions, chaos.StrayVersions, chaos.BrokenRolledBack, chaos.Notifications,
 	} {
 		if result.Moves[move] == 0 {
 			t.Errorf("the run has no %q: %v", move, result.Moves)

@@ -10,6 +10,8 @@ import (
 
 const (
 	namespace = "chaos"
+	// otherNamespace has decoys, and a little work of its own.
+	otherNamespace = "elsewhere"
 	// brakeBudget is the budget of the rule called braked, which gets a new target each time the instances scenario runs.
 	brakeBudget = 5
 	// awaitingTrap stands in for a subject's actions until its trap has sprung.

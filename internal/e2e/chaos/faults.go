@@ -11,7 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/e2e/sandbox"
 )
 
-// These are the names of the faults. DiskFull, OldStore and SlowAPI are declared in the files that inject them.
+// These are the names of the faults. The others are declared in the files that inject them.
 const (
 	Kill           = "kill -9"
 	KillAfterWrite = "kill -9 after a write"
@@ -33,11 +33,11 @@ var (
 	slowFaults  = []string{NATSDown, NATSWiped, OldStore, APIRestart}
 	quickFaults = []string{
 		Kill, Kill, Kill, Kill, KillAfterWrite, KillAfterWrite, KillAfterWrite, Freeze, Freeze, Freeze, NATSLeader, NATSFull, DiskFull,
-		Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired, SlowAPI,
+		Throttled, Failing, Dropped, LostReplies, LostReplies, WatchExpired, SlowAPI, ReceiverDown, KillUnsent,
 	}
 )
 
-// Schedule returns so many faults in the seed's order. From 24 on, every kind is among them.
+// Schedule returns so many faults in the seed's order. From 26 on, every kind is among them.
 func Schedule(seed uint64, count int) []string {
 	random := rand.New(rand.NewPCG(seed, 1))
 	faults := slices.Clone(slowFaults)
@@ -92,6 +92,8 @@ func occupiedBy(name string, drawn *fault) string {
 		return drawn.victim.LogFile
 	case KillAfterWrite:
 		return KillAfterWrite
+	case ReceiverDown, KillUnsent:
+		return "receiver"
 	case NATSLeader, NATSDown, NATSFull, DiskFull, NATSWiped, OldStore:
 		return "nats"
 	default: // The others strike a cluster's API server or its proxy.

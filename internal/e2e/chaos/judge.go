@@ -35,9 +35,21 @@ type harm struct{ error }
 
 func harmf(format string, args ...any) error { return harm{fmt.Errorf(format, args...)} }
 
-// judge waits until every expected effect is there, and the scripts have ended. Sexton gets no other help than a
-// retry of what 500s have made dead letters, and a resume of the pauses that come back after a loss of the bus's data.
+// judge returns a Verdict unless Sexton does all its work, and then tells the channels of it.
 func (r *run) judge(ctx context.Context) error {
+	if err := r.judgeEffects(ctx); err != nil {
+		return Verdict{err}
+	}
+	r.recovered = time.Now()
+	if err := r.judgeNotifications(ctx); err != nil {
+		return Verdict{err}
+	}
+	return nil
+}
+
+// judgeEffects waits until every expected effect is there, and the scripts have ended. Sexton gets no other help than a
+// retry of what 500s have made dead letters, and a resume of the pauses that come back after a loss of the bus's data.
+func (r *run) judgeEffects(ctx context.Context) error {
 	healed := time.Now()
 	// After this time, nothing has been missing but entries of the ledger.
 	incomplete := healed

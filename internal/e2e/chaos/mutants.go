@@ -86,6 +86,12 @@ var Mutants = []Mutant{{
 			f.take(again)
 		} else if news := f.choose(); news != nil {`},
 	},
+}, {
+	Name: "whose notifier acknowledges early", Faults: []string{KillUnsent, KillUnsent, KillUnsent}, Problem: neverTold,
+	edits: []edit{
+		{"services/notifier/feed.go", "r.last.Acknowledge(context.WithoutCancel(ctx))", "ctx.Err()"},
+		{"services/notifier/feed.go", "for _, g := range r.batch.groups {", "_ = r.last.Acknowledge(ctx)\nfor _, g := range r.batch.groups {"},
+	},
 }}
 
 // Sources returns the mutant's text of each file of a checkout that it changes.

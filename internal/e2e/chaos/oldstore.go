@@ -81,15 +81,7 @@ func (r *run) putBack(ctx context.Context, old *oldStore) error {
 		return err
 	}
 	r.newMaker(ctx).liftHold(old)
-	for _, planner := range planners {
-		if r.isOccupied(planner) {
-			continue
-		}
-		if err := planner.restart(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.restartAll(ctx, planners)
 }
 
 // allowForRestore is allowForWipe, which also repeats the lost pushes, except that the rejections in the backup still bind.

@@ -24,7 +24,7 @@ func (m *maker) orphans(choices) {
 
 	theirs := pod(m.name("theirs"), mine+", ownerReferences: ["+m.instance.Ref("controller: true")+"]")
 	m.expect(&subject{Object: theirs, controller: m.instance.UID})
-	m.expect(&subject{Object: pod(m.name("far"), mine+", namespace: elsewhere")})
+	m.expect(&subject{Object: pod(m.name("far"), mine+", namespace: "+otherNamespace)})
 	m.expect(&subject{Object: pod(m.name("protected"), mine+", "+protect)})
 
 	name := m.name("relabelled")
@@ -61,7 +61,7 @@ func (m *maker) inventory(choice choices) {
 		refs = append(refs, listed.Ref())
 		names = append(names, listed.Name)
 	}
-	forged := configMap(m, m.name("forged"), "namespace: elsewhere")
+	forged := configMap(m, m.name("forged"), "namespace: "+otherNamespace)
 	successor := configMap(m, m.name("successor"), "")
 	name := m.name("recreated")
 	protected := configMap(m, m.name("protected"), protect)
@@ -73,7 +73,7 @@ func (m *maker) inventory(choice choices) {
 		return configMap(m, name, "")
 	})
 	predecessorRef := strings.Replace(successor.Ref(), successor.UID, "former", 1)
-	refs = append(refs, protected.Ref(), forged.Ref("namespace: elsewhere"), predecessorRef, recreated.Ref())
+	refs = append(refs, protected.Ref(), forged.Ref("namespace: "+otherNamespace), predecessorRef, recreated.Ref())
 
 	status := "status: {objects: [" + strings.Join(refs, ", ") + "]}"
 	stack := m.make(m.Cluster, "example.com/v1", "Stack", m.name("stack"), "finalizers: [sexton.dev/stacks]", status)

@@ -37,9 +37,10 @@ var roles = []role{
 	{name: "adopter", command: "adopter", user: "adopter.app"},
 	{name: "finalizer", command: "finalizer", user: "finalizer.app"},
 	{name: "hub restarter", command: "restarter", user: "restarter.hub", inHub: true},
+	{name: "notifier", command: "notifier", user: "notifier"},
 }
 
-// start adds the second cluster with its node, the proxies and NATS to the rig, makes the lasting objects, and starts Sexton.
+// start adds the second cluster with its node, the proxies, NATS and the receiver to the rig, makes the lasting objects, and starts Sexton.
 func (r *run) start(ctx context.Context) (err error) {
 	if r.hub, err = r.AddCluster(ctx, "hub", true); err != nil {
 		return err
@@ -57,13 +58,14 @@ func (r *run) start(ctx context.Context) (err error) {
 	if r.nats, err = rig.StartNATSCluster(ctx, r.Dir, users); err != nil {
 		return err
 	}
-	if err := errors.Join(r.setUp(ctx), r.setUpPipelines(ctx)); err != nil {
+	if err := errors.Join(r.setUp(ctx), r.setUpPipelines(ctx), r.startReceiver()); err != nil {
 		return err
 	}
 	if err := r.startServices(ctx); err != nil {
 		return err
 	}
 	r.began = time.Now()
+	r.placesFound = r.began
 	return nil
 }
 
@@ -87,8 +89,11 @@ func (r *run) launch(ctx context.Context, role role) error {
 		cluster = "hub=" + r.hubProxy.kubeconfig
 	}
 	env := []string{"SEXTON_WATCH_SECRETS=true", "SEXTON_HASH_KEY=shared by both watchers"}
-	if role.command == "deleter" {
+	switch role.command {
+	case "deleter":
 		env = append(env, "SEXTON_RETRY_DELAY="+retryDelay.String())
+	case "notifier":
+		env = append(env, "SEXTON_CHANNELS_FILE="+r.channelsFile())
 	}
 	process, err := r.Rig.Binary.Launch(ctx, r.Dir, env, "serve", role.command, "--cluster", cluster,
 		"--nats", r.nats.URL(), "--nats-user", role.user, "--nats-password", rig.NATSPassword)
@@ -105,6 +110,16 @@ func (s *service) restart(ctx context.Context) error {
 	return s.Start(ctx)
 }
 
+// restartAll restarts some services, but for those that the end of another fault will bring back.
+func (r *run) restartAll(ctx context.Context, services []*service) (err error) {
+	for _, s := range services {
+		if !r.isOccupied(s) {
+			err = errors.Join(err, s.restart(ctx))
+		}
+	}
+	return err
+}
+
 // servicesNamed returns both processes of a role.
 func (r *run) servicesNamed(name string) []*service {
 	return slices.DeleteFunc(slices.Clone(r.services), func(s *service) bool { return s.name != name })
@@ -119,6 +134,9 @@ func (r *run) stop() {
 	}
 	if r.hubNode != nil {
 		r.hubNode.Stop()
+	}
+	if r.receiver != nil {
+		r.receiver.Close()
 	}
 	if r.nats != nil {
 		r.nats.Kill()

@@ -73,7 +73,7 @@ func (r *run) setUp(ctx context.Context) error {
 	if _, err := r.hub.Kubectl(ctx, "", "create", "namespace", namespace); err != nil {
 		return err
 	}
-	for _, name := range []string{namespace, "elsewhere"} {
+	for _, name := range []string{namespace, otherNamespace} {
 		if err := rig.CreateNamespace(ctx, r.Cluster.Client, name); err != nil {
 			return err
 		}

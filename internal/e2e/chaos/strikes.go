@@ -35,6 +35,10 @@ func (r *run) strike(ctx context.Context, name string, f *fault) (err error) {
 		err = r.backUp(ctx, f)
 	case APIRestart:
 		err = restartAPIServer(ctx, f)
+	case ReceiverDown:
+		err = r.stopReceiver(ctx, f, nil)
+	case KillUnsent:
+		err = r.stopReceiver(ctx, f, r.servicesNamed("notifier"))
 	default:
 		err = disturbProxy(name, f)
 	}
@@ -75,16 +79,11 @@ func (r *run) killAfterWrite(ctx context.Context, f *fault) error {
 
 	f.where = name
 	f.length += 2 * time.Second
-	f.end = func() (err error) {
+	f.end = func() error {
 		if proxy.pendingKill.Swap(nil) != nil {
 			r.result.PlainKills++
 		}
-		for _, s := range workers {
-			if !r.isOccupied(s) {
-				err = errors.Join(err, s.restart(ctx))
-			}
-		}
-		return err
+		return r.restartAll(ctx, workers)
 	}
 
 	m := r.newMaker(ctx)

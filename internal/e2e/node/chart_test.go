@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/sexton-dev/sexton/internal/e2e/node"
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 )
 
@@ -28,6 +29,8 @@ grants:
 watchSecrets: true
 compat: [reloader]
 `
+
+const notifierValues = "notifier: {channelsSecret: channels, consoleURL: 'https://sexton.example.com'}\n"
 
 const chartRules = `
 {apiVersion: sexton.dev/v1alpha1, kind: AdoptionRule, metadata: {name: pools}, spec: {owner: {apiVersion: example.com/v1, kind: Pool}}}
@@ -60,15 +63,19 @@ type release struct {
 	values string
 	// server is the address of its Service, and token the generated one.
 	server, token string
+	receiver      *rig.Receiver
 }
 
 func newRelease(t *testing.T, name, values string, volumes int) *release {
 	t.Helper()
 	withImage(t)
-	r := &release{values: chartValues + values}
+	r := &release{values: chartValues + notifierValues + values}
 	r.site, r.binary = bareSite(t, name+"-work")
 	r.home, _ = bareSite(t, name)
 	r.kubectl("", "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
+	r.receiver = r.startReceiver(node.Address)
+	channels := "channels: [{name: all, url: '" + r.receiver.URL + "/all', events: [done], namespaces: ['*']}]"
+	r.home.kubectl("", "create", "secret", "generic", "channels", "--from-literal", "channels.yaml="+channels)
 	for i := range volumes {
 		dir, err := os.MkdirTemp("", "volume-")
 		r.must(err)

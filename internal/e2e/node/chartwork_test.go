@@ -54,6 +54,27 @@ func (r *release) doEveryJob() {
 	r.must(password.Patch(r.Context(), "{stringData: {A: two}}"))
 	r.await(1, "ready on the changed Secret", "log", "-n", r.namespace)
 	r.await(1, "Expired", "log", "-n", r.namespace)
+	r.awaitTold(r.receiver, pinned, "https://sexton.example.com/")
+}
+
+func (s site) startReceiver(host string) *rig.Receiver {
+	s.Helper()
+	receiver, err := rig.StartReceiver(host)
+	s.must(err)
+	s.Cleanup(receiver.Close)
+	return receiver
+}
+
+// awaitTold waits until the channel called all has heard of an app's refresh, with a link under the console's URL.
+func (s site) awaitTold(receiver *rig.Receiver, app rig.App, console string) {
+	s.Helper()
+	s.must(rig.Eventually(s.Context(), func() error {
+		told, err := receiver.Find("all", "Refreshed", app.Name)
+		if err == nil && !strings.HasPrefix(told.Data.Link, console) {
+			s.Errorf("the link is not under %s: %s", console, told.Body)
+		}
+		return err
+	}))
 }
 
 // losesNothing makes changes while a budget blocks an eviction, and while leftovers and pushes keep coming.

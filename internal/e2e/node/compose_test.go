@@ -26,9 +26,12 @@ func TestTheComposeStackRefreshesAPodAndHasEveryMetric(t *testing.T) {
 	defer c.kubectl(c.run("crds"), "delete", "-f", "-")
 	path, err := sandbox.DeployTool("docker-compose")
 	c.must(err)
+	receiver := c.startReceiver("127.0.0.1")
+	channels := fmt.Sprintf("channels:\n- {name: all, url: '%s/all', events: [done]}\n- {name: dead, url: '%[1]s/%s', events: [done]}",
+		receiver.URL, rig.DeadChannel)
 	compose := func(command string) string {
 		kubeconfig := c.kubectl("", "config", "view", "--minify", "--flatten")
-		return sh(t, path+" "+command, "SEXTON_IMAGE="+sextonImage, "KUBECONFIG_DATA="+kubeconfig)
+		return sh(t, path+" "+command, "SEXTON_IMAGE="+sextonImage, "KUBECONFIG_DATA="+kubeconfig, "CHANNELS_DATA="+channels)
 	}
 	defer func() {
 		if t.Failed() {
@@ -49,6 +52,7 @@ func TestTheComposeStackRefreshesAPodAndHasEveryMetric(t *testing.T) {
 	c.awaitPrinted("v2", web)
 
 	c.checkMonitoring(func() { compose("stop planner") })
+	c.awaitTold(receiver, web, "http://127.0.0.1:7398/")
 	compose("up -d --force-recreate nats planner")
 	c.await(1, "Refreshed", "log") // The volume has kept the ledger.
 }
@@ -108,7 +112,8 @@ func (s site) checkMonitoring(stopPlanner func()) {
 			query(name, `"__name__":"`+name+`"`)
 		}
 	}
-	query("absent(ALERTS)", `"value"`)
+	query(`ALERTS{channel="dead"}`, "SextonChannelFailing")
+	query(`absent(ALERTS{channel!="dead"})`, `"value"`)
 	stopPlanner()
 	query("ALERTS", "SextonNoPlanner")
 	query(`ALERTS{component="planner"}`, "SextonServiceNotReady")

@@ -28,7 +28,7 @@ http: {addr: "127.0.0.1:5000"}
 
 	"Corefile": `
 .:53 {
-  bind ` + nodeAddress + `
+  bind ` + Address + `
   kubernetes cluster.local {
     kubeconfig ` + stateDir + `/cluster/kubeconfig sandbox
   }
@@ -75,7 +75,7 @@ kind: KubeletConfiguration
 containerRuntimeEndpoint: unix://` + containerdSocket + `
 volumePluginDir: ` + stateDir + `/volume-plugins
 resolvConf: ""
-clusterDNS: [` + nodeAddress + `]
+clusterDNS: [` + Address + `]
 clusterDomain: cluster.local
 makeIPTablesUtilChains: false
 

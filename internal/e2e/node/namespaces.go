@@ -17,9 +17,9 @@ const (
 	// stateDir exists only in the mount namespace. It is short because the
 	// paths of Unix sockets must be.
 	stateDir = "/run/sexton"
-	// nodeAddress exists only in the network namespace. A kubelet does not
+	// Address exists only in the network namespace. A kubelet does not
 	// accept a loopback address.
-	nodeAddress = "10.200.0.1"
+	Address = "10.200.0.1"
 )
 
 // kernelSettings are the machine-wide values that a kubelet sets when it starts.
@@ -54,7 +54,7 @@ func furnishNamespaces(ctx context.Context) error {
 	if err := ip(ctx, "link", "set", "lo", "up"); err != nil {
 		return err
 	}
-	return ip(ctx, "address", "add", nodeAddress+"/32", "dev", "lo")
+	return ip(ctx, "address", "add", Address+"/32", "dev", "lo")
 }
 
 // checkIsolated keeps a stray insideVariable from starting a kubelet on the

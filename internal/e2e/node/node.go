@@ -75,7 +75,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.containerd, err = startServer(ctx, "unix", containerdSocket, "containerd", "--config=containerd.toml"); err != nil {
 		return err
 	}
-	options := sandbox.Options{Dir: inState("cluster"), Address: nodeAddress, CRDs: rig.SampleCRDs()}
+	options := sandbox.Options{Dir: inState("cluster"), Address: Address, CRDs: rig.SampleCRDs()}
 	if n.Cluster, err = sandbox.Start(ctx, options); err != nil {
 		return err
 	}
@@ -139,13 +139,13 @@ func (n *Node) startServices(ctx context.Context) error {
 		return err
 	}
 	// The route only lets a packet get as far as kube-proxy's rules.
-	if err := ip(ctx, "route", "add", "10.96.0.0/16", "dev", "lo", "src", nodeAddress); err != nil {
+	if err := ip(ctx, "route", "add", "10.96.0.0/16", "dev", "lo", "src", Address); err != nil {
 		return err
 	}
 	n.proxy, err = sandbox.StartProcess(stateDir, proxy,
 		"--kubeconfig="+n.Cluster.Kubeconfig,
 		"--hostname-override="+n.Name,
-		"--bind-address="+nodeAddress,
+		"--bind-address="+Address,
 		"--masquerade-all",
 		"--iptables-localhost-nodeports=false",
 		"--iptables-min-sync-period=0",
@@ -183,7 +183,7 @@ func (n *Node) startKubelet(ctx context.Context) error {
 		"--root-dir="+inState("kubelet"),
 		"--cert-dir="+inState("kubelet-certs"),
 		"--hostname-override="+n.Name,
-		"--node-ip="+nodeAddress,
+		"--node-ip="+Address,
 	)
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 
 // Notification is one request to a Receiver, with the names that users rely on.
 type Notification struct {
-	ID   string `json:"id"`
-	Type string `json:"type"`
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
 	Data struct {
 		Summary string  `json:"summary"`
 		Count   int     `json:"count"`

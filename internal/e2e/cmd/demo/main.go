@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -27,7 +28,8 @@ func main() {
 type demo struct {
 	*rig.Rig
 	*rig.Shop
-	sexton *rig.Process
+	sexton   *rig.Process
+	receiver *rig.Receiver
 }
 
 func run(ctx context.Context) (err error) {
@@ -41,7 +43,16 @@ func run(ctx context.Context) (err error) {
 	if d.Shop, err = d.OpenShop(ctx); err != nil {
 		return err
 	}
-	flags := []string{"--nats-listen", "127.0.0.1:0", "--registry-lookups=false"} // The shop's registry is a made-up one.
+	if d.receiver, err = rig.StartReceiver("127.0.0.1"); err != nil {
+		return err
+	}
+	defer d.receiver.Close()
+	channels := filepath.Join(d.Dir, "channels.yaml")
+	if err := os.WriteFile(channels, []byte(d.channelsYAML()), 0o600); err != nil {
+		return err
+	}
+	// The shop's registry is a made-up one.
+	flags := []string{"--nats-listen", "127.0.0.1:0", "--registry-lookups=false", "--channels-file", channels}
 	if d.sexton, err = d.Binary.RunOn(ctx, d.Dir, d.Cluster.Kubeconfig, nil, flags...); err != nil {
 		return err
 	}
@@ -49,7 +60,7 @@ func run(ctx context.Context) (err error) {
 	fmt.Printf("\nFour workloads in namespace shop run build v1 of %s:\n%s", rig.ShopImage, rig.ShopGuide)
 
 	steps := []func(context.Context) error{
-		d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire, d.cleanUp,
+		d.refresh, d.crash, d.repeat, d.adopt, d.finalize, d.anchors, d.reap, d.reload, d.expire, d.cleanUp, d.tell,
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {

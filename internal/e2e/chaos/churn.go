@@ -12,7 +12,7 @@ const (
 	namespace = "chaos"
 	// otherNamespace has decoys, and a little work of its own.
 	otherNamespace = "elsewhere"
-	// brakeBudget is the budget of the rule called braked, which gets a new target each time the instances scenario runs.
+	// brakeBudget is the budget of the rules called braked and divided, which get new targets each time the instances scenario runs.
 	brakeBudget = 5
 	// awaitingTrap stands in for a subject's actions until its trap has sprung.
 	awaitingTrap = "trap"
@@ -38,6 +38,8 @@ type churn struct {
 	instance rig.Object
 	id       string
 	current  []*subject
+	// divided counts the targets that the rule of that name has had in otherNamespace.
+	divided int
 	// newest holds the ConfigMaps that the rule called surplus spares in its main series, oldest first.
 	newest []*subject
 	// pipelines holds the repositories whose versions are followed.

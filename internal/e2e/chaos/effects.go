@@ -121,12 +121,12 @@ func examineEviction(write sandbox.Write, mustEvict bool) error {
 	return nil
 }
 
-// examineBrake allows the braked rule one budget of deletes, and one more each time the bus has lost its data.
-func (r *run) examineBrake(subjects []subject, seen evidence) error {
+// examineBrake allows a rule one budget of deletes in the main namespace, and one more each time the bus has lost its data.
+func (r *run) examineBrake(rule string, subjects []subject, seen evidence) error {
 	targets := 0
 	deleted := 0
 	for _, s := range subjects {
-		if s.rule != brakedRule {
+		if s.rule != rule || s.Made.GetNamespace() != namespace {
 			continue
 		}
 		targets++
@@ -135,7 +135,7 @@ func (r *run) examineBrake(subjects []subject, seen evidence) error {
 		}
 	}
 	if deleted > brakeBudget*(1+len(r.wipes)) {
-		return harmf("the brake was passed: %d of %d targets are gone", deleted, targets)
+		return harmf("the brake of %s was passed: %d of %d targets are gone", rule, deleted, targets)
 	}
 	return nil
 }

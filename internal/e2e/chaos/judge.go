@@ -151,7 +151,8 @@ func (r *run) examine(ctx context.Context) (problems []error) {
 	for name, writes := range seen.writes { // What is left belongs to no subject and to no app.
 		problems = append(problems, harmf("wrong write: %s of %s %s, which no job calls for", writes[0].Verb, writes[0].Resource, name))
 	}
-	problems = append(problems, r.examineBrake(subjects, seen), r.examineLogs(), r.examineProcesses(ctx))
+	problems = append(problems, r.examineBrake(brakedRule, subjects, seen), r.examineBrake(dividedRule, subjects, seen))
+	problems = append(problems, r.examineLogs(), r.examineProcesses(ctx))
 	problems = append(problems, r.appProxy.witnessed(), r.hubProxy.witnessed())
 	problems = append(problems, r.examineScripts()...)
 	problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil })

@@ -129,6 +129,24 @@ func (m *maker) instances(choice choices) {
 	m.expect(&subject{Object: protected})
 	name := m.name("restamped")
 	m.trap(name, func() rig.Object { return secret(name, "freely", "old") }, patching("{metadata: {annotations: {instance: ''}}}"))
+	m.dividedBrake()
+}
+
+// dividedBrake floods a rule that has a brake for each namespace. Its targets in another must go all the same.
+func (m *maker) dividedBrake() {
+	secret := func(in string) rig.Object {
+		return m.make(m.Cluster, "v1", "Secret", m.name("braked"), "namespace: "+in+", labels: {reaped: divided, instance: old}", "")
+	}
+	if m.divided == 0 {
+		for range brakeBudget + 1 {
+			m.expect(&subject{Object: secret(namespace), rule: dividedRule, optional: true})
+		}
+	}
+	// A target past the budget would hold the earlier ones with it, if a fault has kept them until then.
+	if m.divided < brakeBudget {
+		m.divided++
+		m.expect(&subject{Object: secret(otherNamespace), rule: dividedRule, actions: []string{"delete"}, gone: true})
+	}
 }
 
 // lifetimes makes a ConfigMap that must expire within seconds, and no sooner than it says.

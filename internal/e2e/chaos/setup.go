@@ -19,6 +19,7 @@ const (
 	anchorsRule    = "AnchorRule/anchors"
 	instancesRule  = "ReapRule/instances"
 	brakedRule     = "ReapRule/braked"
+	dividedRule    = "ReapRule/divided"
 	expiringRule   = "ExpiryRule/expiring"
 	failedRule     = "CleanupRule/failed"
 	unusedRule     = "CleanupRule/unused"
@@ -47,6 +48,11 @@ var rulesYAML = fmt.Sprintf(`
   namespaces: [%[1]s], selector: {matchLabels: {reaped: braked}}, kinds: [{apiVersion: v1, kind: Secret}],
   instance: {key: instance, current: {value: now}}}}
 ---
+{apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: divided}, spec: {mode: Enforce, grace: 0s,
+  brake: {deletes: %[2]d, per: 1d, by: Namespace},
+  namespaces: [%[1]s, %[5]s], selector: {matchLabels: {reaped: divided}}, kinds: [{apiVersion: v1, kind: Secret}],
+  instance: {key: instance, current: {value: now}}}}
+---
 {apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: dry}, spec: {mode: DryRun, grace: 0s, brake: {deletes: 0},
   namespaces: [%[1]s], selector: {matchLabels: {reaped: dryly}}, kinds: [{apiVersion: v1, kind: Secret}],
   instance: {key: instance, current: {value: now}}}}
@@ -66,7 +72,7 @@ var rulesYAML = fmt.Sprintf(`
   when: "object.data.state == 'complete'", keep: {newest: %[4]d, byLabel: series}}}
 ---
 {apiVersion: sexton.dev/v1alpha1, kind: RefreshRule, metadata: {name: reloads}, spec: {triggers: [config], debounce: 0s, cooldown: 0s}}
-`, namespace, brakeBudget, cleanupFor, keptNewest)
+`, namespace, brakeBudget, cleanupFor, keptNewest, otherNamespace)
 
 // setUp makes the namespaces, the apps, the rules and the owners that last for the whole run.
 func (r *run) setUp(ctx context.Context) error {

@@ -30,6 +30,8 @@ func annotations(marks annotation.Marks) map[string]string {
 			kept[key] = strings.Join(annotation.Channels(value), ",")
 		case compat.ToolOf(key) != "" || key == annotation.RolledBack:
 			kept[key] = truncate(value, compat.MaxValue)
+		case annotation.Tightens(key) && len(value) > maxAnnotation:
+			kept[key] = annotation.TooLarge // Its beginning alone might read as something less strict.
 		case slices.Contains(annotation.Read, key):
 			kept[key] = truncate(value, maxAnnotation)
 		}

@@ -147,7 +147,7 @@ groups:
           runbook: docs/runbook.md#sextonreloadflapping
       - alert: SextonChannelFailing
         expr: max by (channel) (sexton_channel_failing) == 1
-        for: 15m
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The channel {{ $labels.channel }} does not take its notifications."

@@ -39,6 +39,9 @@ func openSlack(address *url.URL) (sender, error) {
 		return nil, err
 	}
 	config := service.Config
+	if _, err := slack.ParseToken(config.Token.String()); err != nil { // shoutrrr lets its own example through unchecked.
+		return nil, err
+	}
 	return func(ctx context.Context, client *http.Client, m *message) error {
 		if config.Token.IsAPIToken() {
 			return postAsSlackBot(ctx, client, config, slackPayloadOf(config, m))
@@ -50,7 +53,7 @@ func openSlack(address *url.URL) (sender, error) {
 func slackPayloadOf(config *slack.Config, m *message) slackPayload {
 	escape := strings.NewReplacer("&", "&amp;").Replace // Neither inert text nor a link has < or >.
 	payload := slackPayload{MessagePayload: slack.MessagePayload{
-		Text: escape(inert("Sexton: "+m.headline, maxEntryLine)), BotName: config.BotName, ThreadTS: config.ThreadTS,
+		Text: escape(m.title()), BotName: config.BotName, ThreadTS: config.ThreadTS,
 	}}
 	payload.SetIcon(config.Icon)
 	if config.Token.IsAPIToken() {

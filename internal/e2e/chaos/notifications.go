@@ -64,22 +64,21 @@ func examineTeam(got []rig.Notification) error {
 
 // examineRepeats demands that whatever is sent again has the same id and the same body, whether or not it was taken.
 func (r *run) examineRepeats(got []rig.Notification) error {
-	bodies := map[string]string{} // by the notification's id
-	ids := map[string]string{}    // by the channel and the entry's id
+	// Each is filed under its id, and under its stretch of the ledger. If NATS serves an entry late, the stretch that is read
+	// again is a longer one, and so no repeat.
+	first := map[string]rig.Notification{}
 	for _, n := range got {
+		if len(n.Data.Entries) == 0 {
+			return fmt.Errorf("a notification has no entries: %.2000s", n.Body)
+		}
 		if r.isWiped(n.Time) { // A restored ledger goes on differently.
 			continue
 		}
-		if body, isRepeat := bodies[n.ID]; isRepeat && body != n.Body {
-			return fmt.Errorf("a repeat differs: %s was sent as\n%.2000s\nand as\n%.2000s", n.ID, body, n.Body)
-		}
-		bodies[n.ID] = n.Body
-		for _, entry := range n.Data.Entries {
-			key := n.Channel + " " + entry.ID
-			if id, isRepeat := ids[key]; isRepeat && id != n.ID {
-				return fmt.Errorf("a repeat differs: %s was told of entry %s under the ids %s and %s", n.Channel, entry.ID, id, n.ID)
+		for _, key := range []string{n.ID, fmt.Sprint(n.Channel, " ", n.Data.Entries[0].ID, " ", n.Data.Count)} {
+			if earlier, isRepeat := first[key]; isRepeat && (earlier.ID != n.ID || earlier.Body != n.Body) {
+				return fmt.Errorf("a repeat differs: it was sent as\n%.2000s\nand as\n%.2000s", earlier.Body, n.Body)
 			}
-			ids[key] = n.ID
+			first[key] = n
 		}
 	}
 	return nil

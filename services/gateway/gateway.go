@@ -1,7 +1,7 @@
 // Package gateway turns pushes into facts, and serves the API for the command line and the console.
 //
-// It answers a push with 200 only once JetStream has stored it. Every request is held to its token's scope and clusters,
-// and no answer tells a token of another cluster. Its memory is bounded whatever clients send or fail to read. It has no
+// It answers a push with 200 only once JetStream has stored it. Every request is held to its token's scope, clusters and
+// namespaces, and no answer tells a token of others. Its memory is bounded whatever clients send or fail to read. It has no
 // rights in Kubernetes: what only a cluster knows, it asks that cluster's watcher or workers.
 package gateway
 
@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -25,6 +24,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/webhook"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	"github.com/sexton-dev/sexton/internal/support/coalesce"
+	"github.com/sexton-dev/sexton/internal/support/livefile"
 	"github.com/sexton-dev/sexton/internal/tokens"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
@@ -48,10 +48,8 @@ type Gateway struct {
 	Engine *Engine
 	Log    *slog.Logger
 
-	root     *tokens.Token
-	fromFile atomic.Pointer[tokens.Set]
-	// tokensText is the text in force, and tokensSeen that of the last read.
-	tokensText, tokensSeen []byte
+	root       *tokens.Token
+	tokensFile *livefile.File[tokens.File]
 	// logLimit paces the log lines about requests that caused nothing, which anyone can send.
 	logLimit *rate.Limiter
 	limits   *limits
@@ -102,7 +100,7 @@ func (g *Gateway) Handler(ctx context.Context) http.Handler {
 	routes := http.NewServeMux()
 	g.routePushes(routes)
 	g.routeAPI(routes)
-	return g.withWriteDeadlines(g.guard(routes))
+	return g.withWriteDeadlines(g.withSignIn(g.guard(routes)))
 }
 
 // routePushes adds the routes that take pushes: Sexton's own two, and one for each sender of webhooks.
@@ -127,7 +125,7 @@ func (g *Gateway) routePushes(routes *http.ServeMux) {
 func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(maxRequest),
-		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, api{g}.hideOtherClusters()),
+		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, teamGuard{api{g}}, api{g}.hideOtherClusters()),
 	)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))
 	routes.Handle(sextonv1connect.NewOperatorServiceHandler(api{g}, options))
@@ -136,7 +134,7 @@ func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	routes.Handle(sextonv1connect.NewChannelServiceHandler(api{g}, options))
 }
 
-func reply[Body pushes.Response | pushes.Problem](w http.ResponseWriter, status int, body Body) {
+func reply[Body replyBody](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if status == http.StatusUnauthorized {

@@ -37,11 +37,11 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
-	tag, _, err := bus.Get(ctx, a.Bus, &pb.Tag{Image: request.GetImage()})
+	named := pushes.Record{Image: pushes.RecordNamed(request.GetImage()).Image, Cluster: request.GetCluster()}
+	push, _, err := a.findPush(ctx, named, request.GetPushId())
 	if err != nil {
 		return nil, err
 	}
-	push := pushes.Find(tag, request.GetPushId(), request.GetCluster())
 	clusters := push.GetClusters()
 	switch own := callerOf(ctx).token.Clusters; {
 	case request.GetCluster() != "":
@@ -52,10 +52,10 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 		clusters = []string{""}
 	}
 	clusters = slices.DeleteFunc(visibleClusters(ctx, clusters), func(name string) bool { return !pushes.Covers(push, name) })
-	if push == nil || len(clusters) == 0 {
+	if push == nil || len(clusters) == 0 || !teamOf(ctx).IsJustFor(push) {
 		return nil, notFound("push %.100q is not among the recent pushes of %.300q", request.GetPushId(), request.GetImage())
 	}
-	if !a.limits.allow(by.actor, 1) {
+	if !a.limits.allow(callerOf(ctx).rateKey(), 1) {
 		return nil, connect.NewError(connect.CodeResourceExhausted, errTooFast)
 	}
 	did := "announced " + push.GetImage()
@@ -68,6 +68,7 @@ func (a api) RecordPush(ctx context.Context, request *pb.RecordPushRequest) (*pb
 		entry.Cluster = cluster
 		entry.Cause = push.GetId()
 		entry.Sender = by.actor
+		entry.Namespaces = teamOf(ctx).Namespaces
 		entry.Pushed = push.GetReceived()
 		entries = append(entries, entry)
 	}

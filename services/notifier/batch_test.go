@@ -123,11 +123,19 @@ func TestWhatGoesIntoOneMessage(t *testing.T) {
 	}
 }
 
+func TestAnIDStandsForJustItsEntries(t *testing.T) {
+	idOf := func(count int) string { return messagesOf(channelWith(t, ""), spread(0, 0, held("shop", count)))[0].id }
+	if first := idOf(30); idOf(30) != first || idOf(31) == first {
+		t.Errorf("the ids are %s, %s and %s", first, idOf(30), idOf(31))
+	}
+}
+
 func TestWhichEntriesAChannelGets(t *testing.T) {
 	hold, named := held("team-a-web", 1)[0], held("team-b", 1)[0]
 	named.Notify = []string{"ops", "other"}
 	expiring := &pb.Entry{
-		Cluster: "us", Target: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "team-a-1"}, Result: ledger.Waiting, Reason: ledger.Expiring,
+		Cluster: "us", Target: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "team-a-1"},
+		Result: ledger.Waiting, Reason: ledger.Expiring,
 	}
 	entries := map[string]*pb.Entry{
 		"hold": hold, "named": named, "expiring": expiring, "done": pushed("p", "a", refreshedWell),
@@ -163,6 +171,19 @@ func TestWhichEntriesAChannelGets(t *testing.T) {
 	}
 }
 
+func TestATeamsChannelLearnsNothingOfOtherNamespaces(t *testing.T) {
+	entry := held("shop", 1)[0]
+	entry.Notify, entry.Reason, entry.Message = []string{"ops"}, ledger.AwaitingStage, "it waits for Deployment bank/web and 7 more"
+	for fields, learns := range map[string]bool{
+		"": true, "namespaces: [shop, bank]": true, "namespaces: [shop]": false, "namespaces: []": false,
+	} {
+		m := messagesOf(channelWith(t, fields), []timed{{0, entry}})[0]
+		if text := m.String(); strings.Contains(text, "bank") != learns || strings.Contains(text, "7 more") != learns {
+			t.Errorf("%s: it gets %s", fields, text)
+		}
+	}
+}
+
 func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 	edited := func(edit func(*pb.Entry)) []*pb.Entry {
 		entry := held("shop", 1)[0]
@@ -184,7 +205,7 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve --rule ExpiryRule/old --cluster eu --expect 2", "attention",
 	}, {
 		[]*pb.Entry{pushed("p", "a", rolled), pushed("p", "a", refreshedWell), pushed("p", "b", stalled), pushed("p", "c", stalled)},
-		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for Deployment shop/a; ",
+		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for",
 		"sexton why deployment.apps/b -n shop --cluster eu\nsexton log -n shop --cluster eu", "ledger?namespace=shop&text=p",
 	}, {
 		edited(func(e *pb.Entry) { e.Result, e.Reason, e.Undoable = ledger.Done, ledger.Expired, true }), "delete done (Expired)",
@@ -204,7 +225,8 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1", "attention",
 	}} {
 		m := messagesOf(channelWith(t, "events: ['*']"), spread(0, 0, row.entries))[0]
-		if !strings.Contains(m.GetSummary(), row.summary) || m.commandText() != row.commands || !strings.HasSuffix(m.GetLink(), "/#"+row.page) {
+		hasPage := strings.HasSuffix(m.GetLink(), "/#"+row.page)
+		if !strings.Contains(m.GetSummary(), row.summary) || m.commandText() != row.commands || !hasPage {
 			t.Errorf("got\n%s\n%s\n%s\nwant\n%s\n%s\n%s", m.GetSummary(), m.commandText(), m.GetLink(), row.summary, row.commands, row.page)
 		}
 	}

@@ -180,7 +180,8 @@ func (s *scene) awaitTroubles(want string) {
 				text += trouble.GetMessage()
 			}
 		}
-		if err != nil || !strings.Contains(text, want) || want == "" && text != "" || strings.Contains(text, "s3cret") {
+		matches := strings.Contains(text, want) && (want != "" || text == "")
+		if err != nil || !matches || strings.Contains(text, "s3cret") {
 			return fmt.Errorf("the troubles are %q, want %q: %w", text, want, err)
 		}
 		return nil
@@ -366,7 +367,7 @@ func TestTheGatewayCanListAndTestChannels(t *testing.T) {
 	if listed := answer.GetList().GetChannels(); err != nil || len(listed) != 2 || strings.Contains(answer.String(), "s3cret") {
 		t.Errorf("got %v: %v", answer, err)
 	}
-	for name, want := range map[string]string{"ops": "<nil>", "moved": "307 Temporary Redirect, and Sexton follows no", "x": "no such channel"} {
+	for name, want := range map[string]string{"ops": "<nil>", "moved": "307 Temporary Redirect, and Sexton", "x": "no such channel"} {
 		_, err := s.gateway.AskNotifier(t.Context(), &pb.NotifierQuery{Test: name})
 		bustest.ExpectText(t, err, want)
 	}

@@ -70,7 +70,7 @@ func (p *Pass) admitListed(ctx context.Context, listed Listed) ([]*rules.Common,
 	if protection := policy.KeptByAncestor(under, listed.Ancestors); protection != nil {
 		return nil, protection
 	}
-	if pause := surroundings.NamespacePause(); pause != nil && !p.rehearsal {
+	if pause := surroundings.Pause(ledger.RuleKeys(p.command.GetRules())); pause != nil && !p.rehearsal {
 		return nil, pause
 	}
 	if hold := p.holdByMarks(surroundings.Around(listed.Fact()).Around(listed.Ancestors...), under); hold != nil {

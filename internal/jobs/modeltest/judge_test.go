@@ -7,8 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -17,7 +19,7 @@ import (
 // judgeRecord is called with each record of a batch, since the planner can die after any of them.
 func (m *model) judgeRecord(record proto.Message) {
 	decided, isCase := record.(*pb.Case)
-	if !isCase {
+	if !isCase || view.TrackedAction(decided) == ledger.Check { // That only reports a mark which cannot be read.
 		return
 	}
 	m.review()
@@ -79,7 +81,7 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 	p := m.proposalFor(r, o)
 	p.harm = command.GetRemoval().GetWaives()
 	_, isBraked := m.braked[p.actionKey]
-	isApproveMode := r.fact != nil && r.mode == rules.Approve
+	isApproveMode := r.fact != nil && (r.mode == rules.Approve || m.isMarked(command, r, o, annotation.Mode, "Approve"))
 	needsApproval := isApproveMode || isBraked || command.GetApproved() || p.harm != ""
 	switch {
 	case !isUnder(command, r):
@@ -88,13 +90,23 @@ func (m *model) whyNotKeep(command *pb.Command, r *rule, o *object) string {
 		return "nothing calls for it, or not yet by both clocks"
 	case m.refused[p.actionKey] != "":
 		return "it was rejected or dropped"
-	case needsApproval && !m.approved[p] && !ledger.OnlyLooks(command):
+	case needsApproval && !m.isApproved(p) && !ledger.OnlyLooks(command):
 		return fmt.Sprintf("nobody has approved %v (held by the brake: %t)", p, isBraked)
 	case m.owner != nil && !m.isObjected(command) && !m.canSpare(o):
 		return "its owner's other pods are not all available"
 	default:
 		return m.restraint(command, r, o)
 	}
+}
+
+// isApproved takes no account of whether an owner's inventory stays. The model's are empty, so both delete the same.
+func (m *model) isApproved(p proposal) bool {
+	if p.action != ledger.Finalize {
+		return m.approved[p]
+	}
+	stays, goes := p, p
+	stays.cause, goes.cause = "the inventory stays", "the inventory goes"
+	return m.approved[stays] || m.approved[goes]
 }
 
 func (m *model) isObjected(command *pb.Command) bool {

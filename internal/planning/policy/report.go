@@ -32,21 +32,26 @@ func Reports(cluster *view.Cluster) []*pb.RuleReport {
 			reports = append(reports, former)
 		}
 	}
+	CountCases(cluster, fresh)
+	noteFailingPolls(cluster, fresh)
+	return reports
+}
+
+// CountCases counts a cluster's cases in the reports of their rules, which are keyed by KIND/NAME.
+func CountCases(cluster *view.Cluster, reports map[string]*pb.RuleReport) {
 	examples, held := map[string]string{}, heldNamespaces{}
 	for decided := range cluster.Cases() {
 		standings := cluster.Standings(decided)
-		countCase(fresh, standings)
+		countCase(reports, standings)
 		held.add(decided.GetSubject(), standings)
-		countFailedExpressions(fresh, examples, decided.GetSubject(), standings)
+		countFailedExpressions(reports, examples, decided.GetSubject(), standings)
 	}
 	for key, example := range examples {
-		fresh[key].Note = describeFailedExpressions(fresh[key].GetExpressionFailed(), example)
+		reports[key].Note = describeFailedExpressions(reports[key].GetExpressionFailed(), example)
 	}
-	for _, report := range fresh {
+	for _, report := range reports {
 		held.addTo(report)
 	}
-	noteFailingPolls(cluster, fresh)
-	return reports
 }
 
 // countFailedExpressions counts an object for each rule whose expression fails on it. Of each rule's failures, examples
@@ -80,8 +85,8 @@ func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdic
 		Cluster: cluster.Name,
 		Rule:    rule.Ref,
 		Mode:    string(rule.Mode),
-		Pauses:  slices.DeleteFunc(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}), pauses.IsHold),
 	}
+	report.Pauses, report.NamespacePauses = pauses.Mirror(Pauses(cluster.View.Controls, cluster.Name, []string{rule.Key}))
 	if unready != nil {
 		report.ProblemReason, report.Problem = unready.Reason, unready.Message
 	}

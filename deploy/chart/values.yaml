@@ -142,8 +142,11 @@ registries:
 
 gateway:
   replicas: 2
-  # A Secret whose key `tokens.yaml` holds named tokens with scopes.
+  # A Secret whose key `tokens.yaml` holds named tokens with scopes, and OpenID Connect issuers. Any further key, such as an
+  # issuer's caFile, is at /etc/sexton/tokens/KEY.
   tokensSecret: ""
+  # Give the gateway's pods their ServiceAccount's token, to read the keys of this cluster as an issuer. It has no role.
+  serviceAccountToken: false
   # A Secret of type kubernetes.io/tls, to serve HTTPS.
   tlsSecret: ""
   # Where the console links a trace to, such as https://jaeger.example.com/trace/{traceId}.
@@ -154,13 +157,24 @@ gateway:
   ingress:
     # If set, an Ingress leads /v1/, the routes that take pushes, to the gateway.
     host: ""
-    # Lead the console and the whole API there, as `sexton notify --wait` needs it.
+    # Lead the console and the whole API there, as `sexton notify --wait` and signing in need it.
     wholeAPI: false
     className: ""
     tlsSecret: ""
     annotations: {}
   # For `sexton plan` and `backtest` it builds a view of one cluster, as the planner does.
   resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 1Gi}}
+
+# It tells people what happened. See docs/notifications.md.
+notifier:
+  # A Secret whose key `channels.yaml` holds the channels. Without one there is no notifier. A change needs no restart.
+  channelsSecret: ""
+  # Where people reach the console, for the links in messages. By default it is the Ingress, if that has the whole API.
+  consoleURL: ""
+  # A ConfigMap of CA certificates for the channels' servers. They take the place of the built-in ones.
+  caConfigMap: ""
+  replicas: 1
+  resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 256Mi}}
 
 # One planner and one watcher are active. The others stand by.
 planner:
@@ -204,8 +218,8 @@ storage:
 nats:
   # Your own NATS, or for an agent the central one. Several URLs are separated by commas.
   url: ""
-  # A Secret with a password under each of the keys gateway, planner and SERVICE.CLUSTER, and under peer for the bundled
-  # servers. By default one is generated; see existingSecret above. It is required with a URL.
+  # A Secret with a password under each of the keys gateway, planner, notifier and SERVICE.CLUSTER, and under peer for the
+  # bundled servers. By default one is generated; see existingSecret above. It is required with a URL.
   existingSecret: ""
   # A Secret whose key `ca.crt` holds the CA of the servers' certificate, if that is a private one.
   caSecret: ""

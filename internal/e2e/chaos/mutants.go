@@ -90,7 +90,10 @@ var Mutants = []Mutant{{
 	Name: "whose notifier acknowledges early", Faults: []string{KillUnsent, KillUnsent, KillUnsent}, Problem: neverTold,
 	edits: []edit{
 		{"services/notifier/feed.go", "r.last.Acknowledge(context.WithoutCancel(ctx))", "ctx.Err()"},
-		{"services/notifier/feed.go", "for _, g := range r.batch.groups {", "_ = r.last.Acknowledge(ctx)\nfor _, g := range r.batch.groups {"},
+		{
+			"services/notifier/feed.go", "for _, g := range r.batch.groups {",
+			"_ = r.last.Acknowledge(ctx)\nfor _, g := range r.batch.groups {",
+		},
 	},
 }}
 

@@ -26,6 +26,22 @@ func (s *scene) podsOf(manifests string) map[string]corev1.PodSpec {
 	return pods
 }
 
+// channelsIn returns the components that mount the Secret called channels, and the console URLs that any are given.
+func channelsIn(pods map[string]corev1.PodSpec) (components, links string) {
+	isChannels := func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == "channels" }
+	for name, pod := range pods {
+		if slices.ContainsFunc(pod.Volumes, isChannels) {
+			components += name
+		}
+		for _, arg := range pod.Containers[0].Args {
+			if url, found := strings.CutPrefix(arg, "--console-url="); found {
+				links += url
+			}
+		}
+	}
+	return components, links
+}
+
 func TestOnlyThePodThatNotifiesHasTheChannels(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)
@@ -38,17 +54,7 @@ func TestOnlyThePodThatNotifiesHasTheChannels(t *testing.T) {
 	} {
 		manifests, err := s.render(c.values)
 		s.must(err)
-		var component, link string
-		for name, pod := range s.podsOf(manifests) {
-			if slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == "channels" }) {
-				component += name
-			}
-			for _, arg := range pod.Containers[0].Args {
-				if url, found := strings.CutPrefix(arg, "--console-url="); found {
-					link += url
-				}
-			}
-		}
+		component, link := channelsIn(s.podsOf(manifests))
 		if component != c.component || link != c.link || strings.Contains(manifests, "subPath") {
 			t.Errorf("with %q, the channels are in %q and link to %q, or a mount would not follow its Secret", c.values, component, link)
 		}

@@ -109,7 +109,8 @@ func TestTheAnswerToAPushDoesNotRestOnAnotherTeams(t *testing.T) {
 	}
 
 	s.playPlanner(func(query *pb.PlannerQuery) proto.Message {
-		return &pb.ProgressResponse{OnlyNamespaces: query.GetOnlyNamespaces(), Unknown: []string{"from " + query.GetPush().GetSender()}}
+		workload := &pb.WorkloadProgress{Message: "from " + query.GetPush().GetSender()}
+		return &pb.ProgressResponse{OnlyNamespaces: query.GetOnlyNamespaces(), Workloads: []*pb.WorkloadProgress{workload}}
 	})
 	for _, c := range []struct{ caller, fields, want string }{
 		{"one", `"pushId": "first"`, "from one"},

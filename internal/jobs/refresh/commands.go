@@ -143,6 +143,11 @@ func (c *commands) order(asked request) *pb.RefreshOrder {
 			Changes:  t.Push.GetChanges(),
 			Move:     proto.CloneOf(t.Push.GetMove()),
 			Rollback: t.Push.GetRollback(),
+
+			OnlyNamespaces: t.Push.GetOnlyNamespaces(),
+		}
+		if t.rollsBack() { // The workload's record of the rollback says up to when it covers pushes.
+			cause.Received, cause.Taken = t.Push.GetReceived(), t.Push.GetTaken()
 		}
 		decided := &pb.Track{Image: trackName(t.use), Push: cause, Strategy: t.GetStrategy(), Action: t.GetAction()}
 		if following := t.GetFollowing(); following != nil {

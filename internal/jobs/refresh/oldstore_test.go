@@ -303,3 +303,18 @@ func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
 	w.expectOn(a, "1.4.0", 1, "")
 	w.expect(a, "", "failed RolledBack")
 }
+
+func TestTheRollbackOfALaterPushThatAnOldStoreLacksIsNoPersonsChangeEither(t *testing.T) {
+	a := following(caret)
+	w := newWorld(t, a).withLookUps()
+	w.setRule(rollingBack)
+	w.release("1.5.0", brokenBuild, nil)
+	w.pass(30 * time.Second)
+	putBack := w.copyStore()
+	w.release("1.6.0", brokenBuild, nil)
+	w.pass(time.Hour)
+	putBack()
+	w.pass(time.Hour)
+	w.expectOn(a, "1.4.0", 1, "")
+	w.expect(a, "", "skipped Superseded")
+}

@@ -181,11 +181,11 @@ func TestAWorkerRefusesAPushThatIsNotForTheLiveWorkloadsNamespace(t *testing.T) 
 	for _, strategy := range []string{"rollout", "evict"} {
 		a := &app{annotation: strategy}
 		w := newWorld(t, a)
-		w.push(2, nil)
+		w.push(2, func(push *pb.Push) { push.OnlyNamespaces = []string{"*"} })
 		w.deliverAll()
 		w.plan()
 		command := proto.CloneOf(w.queue[0])
-		command.GetRefresh().GetTracks()[0].Push.OnlyNamespaces = []string{"team-*"}
+		command.GetRefresh().GetTracks()[0].GetPush().GetOnlyNamespaces()[0] = "team-*"
 		if verdict := w.attempt(a, command); verdict.Reason != ledger.OutOfScope || w.actions() != "" {
 			t.Errorf("%s: %v, after %q", strategy, verdict, w.actions())
 		}

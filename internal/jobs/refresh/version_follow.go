@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -124,12 +125,23 @@ func (f versionFollower) noteSetByHand() {
 		t.startOver(t.Track)
 	}
 	if t.state == Open || t.state.isRunning() || t.state == Refreshed {
-		verdict := setByHand(t)
-		if f.past.hasNewForeign && slices.Contains(f.in.rollbacks().Builds, buildName(t.Push)) { // The store has lost its rollback.
-			verdict = wasRolledBack(t)
-		}
+		verdict := cmp.Or(f.lostRollback(), setByHand(t))
 		t.move(ended)
 		f.out.report(t, verdict)
+	}
+}
+
+// lostRollback is the verdict on a cause whose tag was changed by a rollback that the store has lost, or nil.
+func (f versionFollower) lostRollback() *ledger.Verdict {
+	switch t, rollbacks := f.track, f.in.rollbacks(); {
+	case !f.past.hasNewForeign:
+		return nil
+	case slices.Contains(rollbacks.Builds, buildName(t.Push)):
+		return wasRolledBack(t)
+	case rollbacks.Time.After(pushes.TakenAt(t.Push)):
+		return ledger.Say(ledger.Skipped, ledger.Superseded, "a later push has overtaken it, and has been rolled back to %s", t.use.tag())
+	default:
+		return nil
 	}
 }
 

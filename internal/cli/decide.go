@@ -44,14 +44,17 @@ func rejectCommand() *cobra.Command {
 func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 	request := &pb.DecideRequest{Approve: approve}
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "all that this rule holds, as NAME or KIND/NAME")
+	cmd.Flags().BoolVar(&request.All, "all", false, "all that is held in the namespaces of -n or of the token, under any rule or none")
 	expect := cmd.Flags().Int32("expect", 0, "decide nothing unless that is just so many actions, such as the number that you were shown")
 	reasonVar(cmd.Flags(), &request.Reason)
 	var named []string
 	namespacesVar(cmd.Flags(), &named, "only actions in this namespace")
 	return clientCommand(cmd, func(ctx context.Context, c *client, ids []string) error {
 		switch {
-		case (request.GetRule() == "") == (strings.Join(ids, "") == ""):
-			return Usagef("give either an ID or --rule")
+		case request.GetAll() && (request.GetRule() != "" || len(ids) > 0):
+			return Usagef("--all takes no ID and no --rule")
+		case !request.GetAll() && (request.GetRule() == "") == (strings.Join(ids, "") == ""):
+			return Usagef("give either an ID or --rule, or --all with -n")
 		case cmd.Flags().Changed("cluster") && c.cluster == "": // An unset shell variable must not widen it to every cluster.
 			return Usagef("--cluster must not be empty")
 		case request.GetRule() != "" && len(ids) > 0:
@@ -93,11 +96,11 @@ func undecided(response *pb.DecideResponse) error {
 	return nil
 }
 
-func inNamespaces(set namespaces.Set) string {
-	if set.IsAll() {
+func underRule(request *pb.DecideRequest) string {
+	if request.GetAll() {
 		return ""
 	}
-	return " in " + set.String()
+	return " under this rule"
 }
 
 func stillWaiting(count int32) string {
@@ -125,7 +128,7 @@ func (c *client) printDecided(request *pb.DecideRequest, response *pb.DecideResp
 			"To keep an object from every action of every rule, annotate it %s=true.",
 			annotation.Protect)
 	case len(response.GetReleased())+len(response.GetUnready()) == 0:
-		c.line("Nothing waits for approval under this rule%s.", inNamespaces(request.GetNamespaces()))
+		c.line("Nothing waits for approval%s%s.", underRule(request), namespaces.Set(request.GetNamespaces()).Place())
 	}
 	for _, refusal := range response.GetTakenBack() {
 		c.line("Took back for %s.", refusal)

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
+	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -101,8 +103,25 @@ func resumeCommand() *cobra.Command {
 		if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
 			return stillPaused(response.GetScope(), wider)
 		}
+		if part := pausedPart(response); part != nil && !*exact {
+			return stillPaused(part, part)
+		}
 		return c.checkAnnotations(ctx, response.GetScope())
 	})
+}
+
+// pausedPart returns a pause that is left although it holds back some of the namespaces that were to be resumed, or nil.
+func pausedPart(response *pb.SetPauseResponse) *pb.Pause {
+	scope := response.GetScope()
+	for _, pause := range response.GetPauses() {
+		ofRule := scope.GetRule() == "" || pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())
+		inCluster := pauses.Reaches(scope, pause.GetCluster()) || pause.GetCluster() == ""
+		isInScope := ofRule && inCluster && pauses.IsForNamespaces(scope)
+		if isInScope && pauses.IsForNamespaces(pause) && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {
+			return pause
+		}
+	}
+	return nil
 }
 
 func stillPaused(scope, wider *pb.Pause) error {
@@ -110,7 +129,7 @@ func stillPaused(scope, wider *pb.Pause) error {
 		return fmt.Errorf("%s stays held until `sexton resume --hold`", policy.DescribePause(scope))
 	}
 	if pauses.IsForNamespaces(scope) {
-		return fmt.Errorf("a wider pause still covers %s", policy.DescribePause(scope))
+		return fmt.Errorf("a wider pause still covers %s; it is lifted only as a whole", policy.DescribePause(scope))
 	}
 	return fmt.Errorf("%s stays paused, because %s is", policy.DescribePause(scope), policy.DescribePause(wider))
 }

@@ -87,6 +87,7 @@ func (h holdings) requests() (all []fields) {
 		{"rule": quoted(h.rule), "scope": fmt.Sprintf(`{"rule": %q}`, h.rule), "kind": `"ns"`, "name": quoted(h.namespace)},
 		{"namespaces": list, "onlyNamespaces": list, "rule": `"shared"`, "object": ref("v1", "Namespace", h.namespace, "default")},
 		{"namespace": quoted(h.namespace), "rule": quoted(h.rule), "kind": `"cm"`, "name": `"held"`},
+		{"all": "true", "namespaces": list},
 		{"all": "true", "namespaces": `["*"]`, "onlyNamespaces": `["*"]`, "scope": `{"namespaces": ["*"]}`, "rule": `"shared"`},
 	} {
 		all = append(all, base.with(more))
@@ -211,7 +212,13 @@ func TestATeamAnswersOnlyItsOwnAndHearsOfItsNamespaceInsideIt(t *testing.T) {
 	s.cli(0, "Approved 1 action", "approve", "--rule", "shared", asTeam)
 	s.awaitGone(own)
 	s.cli(0, "Nothing waits for approval under this rule in "+s.ns, "reject", "--rule", "shared", "-n", s.ns)
-	s.cli(0, "Rejected 1 action", "reject", "--rule", "shared", "-n", s.ns+"-*")
+	s.cli(2, "--all needs -n", "reject", "--all")
+	s.cli(0, "Nothing waits for approval.", "reject", "--all", asTeam)
+	s.cli(0, "Rejected 1 action", "reject", "--all", "-n", s.ns+"-*")
+	s.cli(0, "ConfigMap "+neighbour.ns+"/old", "log", "-n", s.ns+"-*")
+	s.cli(0, "", "pause", "-n", s.ns, "-n", neighbour.ns)
+	s.cli(1, "a wider pause still covers", "resume", "-n", s.ns, "-n", "further")
+	s.cli(0, "", "resume")
 	s.awaitStory("delete old done Expired")
 	s.cli(0, "", "undo", s.lastUndoable("delete"), asTeam)
 	s.expectUntouched(others)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"connectrpc.com/connect"
@@ -85,10 +86,18 @@ func needNamed(token *tokens.Token, names ...string) error {
 
 // needObject refuses an object that is outside the token's namespaces, whether or not it exists.
 func needObject(token *tokens.Token, ref *pb.Ref) error {
-	if token.Namespaces.HasObject(ref) && !rules.IsRule(ref) {
+	switch refusal := token.NeedNamespaces(nil); {
+	case refusal == nil:
+		return nil
+	case rules.IsRule(ref):
+		return denied(fmt.Errorf("%w, and a rule is in none; `sexton status` shows how it stands with them", refusal))
+	case !token.Namespaces.HasObject(ref) && ref.GetNamespace() != "":
+		return denied(fmt.Errorf("%w; name one with -n", refusal))
+	case !token.Namespaces.HasObject(ref):
+		return denied(refusal)
+	default:
 		return needNamed(token, ref.GetNamespace()) // That of a Namespace is the caller's to choose.
 	}
-	return denied(token.NeedNamespaces(nil))
 }
 
 // authorizeScope refuses a request that is outside a token's scope, images or clusters.

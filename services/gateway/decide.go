@@ -73,9 +73,9 @@ type decision struct {
 func (d decision) check(request *pb.DecideRequest, meant answers.Request) error {
 	switch {
 	case len(d.unknownIDs) > 0 && !meant.HeldOnly:
-		return notFound("nothing with the id %.100q waits for approval, so nothing was decided; "+
+		return notFound("nothing with the id %.100q waits for approval%s, so nothing was decided; "+
 			"an id changes with its action's state, so look in `sexton queue` again (a dead letter takes `sexton dead drop`)",
-			d.unknownIDs[0])
+			d.unknownIDs[0], meant.Namespaces.Place())
 	case request.Expect != nil && request.GetExpect() != d.response.GetCount():
 		return refused("that would cover %d actions, not %d, so nothing was decided; look in `sexton queue` again",
 			d.response.GetCount(), request.GetExpect())
@@ -143,9 +143,11 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 	if request.GetId() != "" {
 		ids = append(ids, request.GetId())
 	}
-	switch {
-	case len(ids) == 0 && request.GetRule() == "", request.GetId() != "" && request.GetRule() != "":
+	switch namesSome := len(ids) > 0 || request.GetRule() != ""; {
+	case request.GetAll() == namesSome, request.GetId() != "" && request.GetRule() != "":
 		return meant, invalid("give either an id or a rule")
+	case request.GetAll() && len(request.GetNamespaces()) == 0:
+		return meant, invalid("--all needs -n, or a token with namespaces")
 	case slices.ContainsFunc(ids, func(id string) bool { return strings.TrimSpace(id) == "" }):
 		return meant, invalid("an id is empty")
 	}
@@ -154,7 +156,8 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 	}
 	slices.Sort(ids)
 	meant = answers.Request{
-		Approve: request.GetApprove(), IDs: slices.Compact(ids), HeldOnly: request.GetHeldOnly(), Namespaces: request.GetNamespaces(),
+		Approve: request.GetApprove(), IDs: slices.Compact(ids), Namespaces: request.GetNamespaces(),
+		HeldOnly: request.GetHeldOnly() || request.GetAll(),
 	}
 	if request.GetRule() != "" {
 		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), jobs.RuleKinds.Names()...)

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/sexton-dev/sexton/internal/bus"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/namespaces"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
@@ -69,13 +69,22 @@ type entrySelection struct {
 	// hasRule reports whether the caller may know of a rule, given as KIND/NAME.
 	hasRule func(key string) bool
 	team    team.Filter
+	// namespaces has the one name or glob that was asked for, if any.
+	namespaces namespaces.Set
 }
 
 func (a api) selectEntries(ctx context.Context, filter bus.LedgerFilter, rule string) (entrySelection, error) {
 	filter.WithUntargeted = filter.Name == ""
 	filter.WithNamespaceItself = filter.Name == "" || filter.Name == filter.Namespace
+	var asked namespaces.Set
+	if filter.Namespace != "" {
+		asked = namespaces.Set{filter.Namespace}
+	}
+	if strings.Contains(filter.Namespace, "*") { // The index has only whole names.
+		filter.Namespace = ""
+	}
 	hasRule, err := a.visibleRules(ctx)
-	return entrySelection{filter: filter, rule: rule, hasRule: hasRule, team: teamOf(ctx)}, err
+	return entrySelection{filter: filter, rule: rule, hasRule: hasRule, team: teamOf(ctx), namespaces: asked}, err
 }
 
 // has reports whether an event that the filter has found is selected. A pause is in the ledger of each cluster, namespace
@@ -88,13 +97,11 @@ func (s entrySelection) has(event bus.Event) bool {
 	ofRule := s.rule == "" || ledger.NamesRule(s.rule, entry.GetRules()...)
 	if pauses.IsEntry(entry) {
 		scope := pauses.ScopeOf(entry)
-		inNamespace := s.filter.Namespace == "" || namespaces.Set(scope.GetNamespaces()).Has(s.filter.Namespace)
 		isOfKnownRule := ofRule && (scope.GetCluster() != "" || s.hasRule(scope.GetRule()))
-		return inNamespace && (scope.GetRule() == "" || isOfKnownRule)
+		return s.namespaces.Overlaps(scope.GetNamespaces()) && (scope.GetRule() == "" || isOfKnownRule)
 	}
 	inCluster := s.filter.Cluster == "" || s.filter.Cluster == entry.GetCluster() || entry.GetAction() == ledger.Notify
-	inNamespace := s.filter.Namespace == "" || s.filter.Namespace == kinds.Home(entry.GetTarget())
-	return ofRule && inCluster && inNamespace
+	return ofRule && inCluster && s.namespaces.HasObject(entry.GetTarget())
 }
 
 // sendLog sends the newest entries if the request has a limit, and otherwise all. It then follows the ledger if asked to.

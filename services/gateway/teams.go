@@ -78,7 +78,7 @@ func (teamGuard) WrapStreamingClient(next connect.StreamingClientFunc) connect.S
 func (g teamGuard) withTeam(ctx context.Context, method connect.Spec) (_ context.Context, err error) {
 	token := callerOf(ctx).token
 	filter := team.Filter{Namespaces: token.Namespaces, Clusters: token.Clusters}
-	// Whoami works while the bus is down, and a token for pushes is told of no rule.
+	// Whoami works while the bus is down, and a token for pushes reads no rules.
 	if method.Procedure != sextonv1connect.SextonServiceWhoamiProcedure && token.Need(tokens.Read) == nil {
 		filter.Rules, err = g.rulesOf(ctx, filter)
 	}
@@ -95,7 +95,9 @@ func (g teamGuard) rulesOf(ctx context.Context, filter team.Filter) (map[string]
 	})
 	covering := map[string][]string{}
 	return covering, errors.Join(err, g.eachRule(ctx, "", func(cluster string, rule *rules.Common) {
-		if slices.ContainsFunc(homes[cluster], rule.Covers) {
+		// A rule for previews is the team's also while it has none.
+		wouldCover := rule.WouldCover(filter.Namespaces) && callerOf(ctx).token.NeedCluster(cluster) == nil
+		if wouldCover || slices.ContainsFunc(homes[cluster], rule.Covers) {
 			covering[rule.Key] = append(covering[rule.Key], cluster)
 		}
 	}))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/bus"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/telemetry"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -143,6 +144,9 @@ func groupKey(entry *pb.Entry) string {
 	if entry.GetPushed() != nil {
 		return entry.GetCause()
 	}
+	if entry.GetTarget().GetName() == "" { // Only its message says what it is about, as which pause.
+		return entry.GetMessage()
+	}
 	return strings.Join(append([]string{entry.GetCluster(), verdictKey(entry)}, entry.GetRules()...), "\n")
 }
 
@@ -166,6 +170,8 @@ type group struct {
 type tally struct {
 	first *pb.Entry
 	count int
+	// ids holds those of the first listedEntries.
+	ids []string
 	// cluster, namespace and rule are empty unless all of the entries have the same.
 	cluster, namespace, rule string
 }
@@ -175,7 +181,9 @@ func (g *group) add(entry *pb.Entry) {
 	if len(g.entries) < listedEntries {
 		g.entries = append(g.entries, entry)
 	}
-	own := tally{first: entry, count: 1, cluster: entry.GetCluster(), namespace: entry.GetTarget().GetNamespace()}
+	own := tally{
+		first: entry, count: 1, ids: []string{entry.GetId()}, cluster: entry.GetCluster(), namespace: kinds.Home(entry.GetTarget()),
+	}
 	if rules := entry.GetRules(); len(rules) > 0 {
 		own.rule = rules[0]
 	}
@@ -186,6 +194,9 @@ func (g *group) add(entry *pb.Entry) {
 	}
 	t := g.tallies[i]
 	t.count++
+	if t.count <= listedEntries {
+		t.ids = append(t.ids, entry.GetId())
+	}
 	t.cluster, t.namespace, t.rule = ifSame(t.cluster, own.cluster), ifSame(t.namespace, own.namespace), ifSame(t.rule, own.rule)
 }
 

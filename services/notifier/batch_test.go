@@ -202,7 +202,8 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		"attention",
 	}, {
 		append(held("a", 1), held("b", 1)...), "for Job a/job-0 and 1 more",
-		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve --rule ExpiryRule/old --cluster eu --expect 2", "attention",
+		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve " + ledger.ID("a", "job-0") + " " + ledger.ID("b", "job-0"),
+		"attention",
 	}, {
 		[]*pb.Entry{pushed("p", "a", rolled), pushed("p", "a", refreshedWell), pushed("p", "b", stalled), pushed("p", "c", stalled)},
 		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for",
@@ -219,15 +220,27 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		[]*pb.Entry{{Action: ledger.Pause, Result: ledger.Done, Reason: ledger.StoreDamaged, Message: "a\nb"}},
 		"pause done (StoreDamaged): a b", "sexton status", "overview",
 	}, {
-		edited(func(e *pb.Entry) { e.Cluster = "eu $(id)" }), "in cluster eu $(id)", "sexton log", "attention",
+		edited(func(e *pb.Entry) { e.Cluster = "eu $(id)" }), "in cluster eu $(id)", "sexton approve 1f", "attention",
+	}, {
+		edited(func(e *pb.Entry) { e.Cluster, e.Reason = "eu $(id)", ledger.Paused }), "in cluster eu $(id)", "sexton log", "overview",
 	}, {
 		edited(func(e *pb.Entry) { e.Cluster, e.Rules = "admin@arn:aws:eks/x_1", nil }), "admin@arn:aws:eks/x_1: because",
-		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1", "attention",
+		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1\nsexton approve 1f", "attention",
 	}} {
 		m := messagesOf(channelWith(t, "events: ['*']"), spread(0, 0, row.entries))[0]
 		hasPage := strings.HasSuffix(m.GetLink(), "/#"+row.page)
 		if !strings.Contains(m.GetSummary(), row.summary) || m.commandText() != row.commands || !hasPage {
 			t.Errorf("got\n%s\n%s\n%s\nwant\n%s\n%s\n%s", m.GetSummary(), m.commandText(), m.GetLink(), row.summary, row.commands, row.page)
 		}
+	}
+}
+
+func TestAPauseOfEverythingIsNotCountedUnderAnothersPause(t *testing.T) {
+	pause := func(what string) *pb.Entry {
+		return &pb.Entry{Id: what, Action: ledger.Pause, Result: ledger.Done, Reason: ledger.Paused, Message: "root paused " + what}
+	}
+	all := messagesOf(channelWith(t, "events: [Paused]"), spread(0, 0, []*pb.Entry{pause("namespace a"), pause("everything")}))
+	if len(all) != 2 || !strings.Contains(all[1].GetSummary(), "everything") {
+		t.Errorf("got %v", all)
 	}
 }

@@ -26,11 +26,11 @@ const (
 	maxItem     = 320
 )
 
-// channelSpec is one channel as the file has it. Its lists stay nodes, so that a key without a value can be told from a
+// channelSpec is one channel as the file has it. Its optional fields stay nodes, so that a key without a value can be told from a
 // missing one.
 type channelSpec struct {
-	Name, URL, Secret                   string
-	Events, Namespaces, Clusters, Rules yaml.Node
+	Name, URL                                   string
+	Secret, Events, Namespaces, Clusters, Rules yaml.Node
 }
 
 var (
@@ -99,15 +99,17 @@ func withOnlyLine(err error) error {
 
 func (s channelSpec) channel() (*channel, error) {
 	c := &channel{name: s.Name}
-	var bad [4]error
+	var secret string
+	var bad [5]error
 	c.events, bad[0] = eventsIn(s.Events)
 	c.namespaces, bad[1] = namespacesIn(s.Namespaces)
 	c.clusters, bad[2] = namesIn("clusters", s.Clusters)
 	c.rules, bad[3] = namesIn("rules", s.Rules)
+	secret, bad[4] = secretIn(s.Secret)
 	if err := cmp.Or(bad[:]...); err != nil {
 		return nil, err
 	}
-	address, secret := strings.TrimSpace(s.URL), strings.TrimSpace(s.Secret)
+	address := strings.TrimSpace(s.URL)
 	if isPlaceholder(address) || isPlaceholder(secret) {
 		return nil, errors.New("its url or secret has a placeholder; the file is read as it is, with no variables")
 	}
@@ -119,6 +121,14 @@ func (s channelSpec) channel() (*channel, error) {
 	c.fingerprint = ledger.ID(address, secret, fmt.Sprintf("%q", [][]string{{c.name}, c.events, c.namespaces, c.clusters, c.rules}))
 	c.send, err = senderFor(parsed, secret)
 	return c, err
+}
+
+// secretIn refuses a key without a value, as a template may leave it, since the webhook would then go unsigned.
+func secretIn(node yaml.Node) (secret string, err error) {
+	if !node.IsZero() && (node.Decode(&secret) != nil || strings.TrimSpace(secret) == "") {
+		return "", fmt.Errorf("line %d: secret must be a text; leave it out for no signature", node.Line)
+	}
+	return strings.TrimSpace(secret), nil
 }
 
 func isPlaceholder(text string) bool {

@@ -57,6 +57,7 @@ func TestABrokenFileSaysWhyAndQuotesNoSecret(t *testing.T) {
 		one(good + ", namespaces: "):             "namespaces must be a list",
 		one(good + ", namespaces: [/s3cret]"):    "each namespace must be",
 		one(good + ", clusters: [s3cret-*]"):     "no globs",
+		one(good + ", secret: "):                 "leave it out for no signature",
 		one("secret: s3cret"):                    "must begin with https://",
 		one("url: example.com/s3cret"):           "must begin with https://",
 		one("url: 's3cret://x'"):                 "one of the schemes discord, ",

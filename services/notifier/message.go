@@ -106,8 +106,9 @@ func (t *tally) isDeadLetter() bool {
 func (t *tally) commands() []string {
 	scope := slices.Concat(flag("--rule", t.rule), flag("-n", t.namespace), flag("--cluster", t.cluster))
 	switch {
-	case t.awaitsApproval() && t.rule != "" && t.cluster != "":
-		// With --expect, the approval covers nothing that has been held since.
+	case t.awaitsApproval() && len(t.ids) == t.count: // An id approves only the action that the message is about.
+		return commandLines(append([]string{"queue"}, scope...), append([]string{"approve"}, t.ids...))
+	case t.awaitsApproval() && t.rule != "" && t.cluster != "": // There are too many ids, so only their number is checked.
 		approve := slices.Concat([]string{"approve"}, scope, flag("--expect", strconv.Itoa(t.count)))
 		return commandLines(append([]string{"queue"}, scope...), approve)
 	case t.awaitsApproval():

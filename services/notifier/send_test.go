@@ -149,7 +149,7 @@ func TestTextFromAClusterCannotMentionFormatOrLink(t *testing.T) {
 	}
 	// What could format is inside the first code block, or in a field for plain text.
 	blocks := strings.Split(m.markdown(discordLimit), "```")
-	if len(blocks) != 5 || blocks[0] != "" || !strings.Contains(blocks[1], "*bold*") || blocks[3] != "\nsexton log\n" {
+	if len(blocks) != 5 || blocks[0] != "" || !strings.Contains(blocks[1], "*bold*") || !strings.HasPrefix(blocks[3], "\nsexton approve ") {
 		t.Errorf("the blocks are %q", blocks)
 	}
 	if size := len(m.markdown(discordLimit)); size > discordLimit || len(m.prose()) > 3000 {

@@ -56,7 +56,8 @@ func (c stageCheck) whyNotPassed() *stageWait {
 		return wait
 	}
 	// Another token's push may bring the same build through the stage. Whoever pushed is told nothing of those workloads.
-	message := wait.message + " in the namespaces that this push is for, so another push has to bring the same build through it"
+	message := wait.message + " in the namespaces that this push is for, so another push has to bring the same build " +
+		"through it and its soak, or is doing so"
 	if len(all) > 0 {
 		wait = c.byMembers(there, name, all)
 	}

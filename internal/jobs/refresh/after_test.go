@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sexton-dev/sexton/internal/jobs/refresh"
+	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -157,6 +158,19 @@ func TestAnApprovalForTheModeDoesNotPassAStageThatBreaksAfterIt(t *testing.T) {
 	w.pass(3 * time.Hour)
 	w.expectOn(production, "1.4.0", 1, "setImage")
 	w.expectHeld(production, "is not ready on it")
+}
+
+func TestTheApprovalOfARuleDoesNotPassAStageWhereAnAnnotationAsksForIt(t *testing.T) {
+	w, _, production := staged(t, "")
+	o := newOperator(w)
+	o.annotate(production, annotation.Mode, "Approve")
+	w.release("1.5.0", 2, nil)
+	w.pass(time.Minute)
+	if o.answer(answers.Request{Approve: true, Rule: "RefreshRule/second"}) || o.answer(answers.Request{Approve: true, HeldOnly: true}) {
+		t.Fatal("an approval without ids has passed the stage")
+	}
+	w.pass(time.Hour)
+	w.expect(production, "setImage", "held AwaitingApproval")
 }
 
 func TestAVersionThatHasPassedStagingGoesOnAfterALaterOneIsRolledBackThere(t *testing.T) {

@@ -111,6 +111,9 @@ func (c consent) missingApproval(t *track) *hold {
 // objectionIDs identifies the harms that an approval of a track accepts if it is given now.
 func (c consent) objectionIDs(t *track) []string {
 	ids := c.stageObjection(t).ids()
+	if len(ids) > 0 && c.askedByMode(t) != nil {
+		ids = append(ids, policy.StageThenApproval)
+	}
 	if pulls := c.objection(t); pulls != nil {
 		ids = append(ids, pulls.ID)
 	}

@@ -86,5 +86,13 @@ func globsOverlap(a, b string) bool {
 	return len(partsA) > 1 && len(partsB) > 1 && beginAlike && endAlike
 }
 
+// Place returns " in" and the items, for the end of a clause, or "" if the set is no limit.
+func (s Set) Place() string {
+	if s.IsAll() {
+		return ""
+	}
+	return " in " + s.String()
+}
+
 // String lists the items for a message.
 func (s Set) String() string { return strings.Join(s, ", ") }

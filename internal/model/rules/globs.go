@@ -9,6 +9,8 @@ import (
 
 	"github.com/gobwas/glob"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-dev/sexton/internal/model/namespaces"
 )
 
 const wildcards = "*?[{"
@@ -42,4 +44,13 @@ func checkNamespaceGlob(text string) error {
 		return errors.New("no namespace can have this name; give each its own list item")
 	}
 	return nil
+}
+
+// WouldCover reports whether the rule covers some name in a set, whatever labels a namespace of that name had.
+func (c *Common) WouldCover(set namespaces.Set) bool {
+	var own namespaces.Set
+	for _, pattern := range c.namespaces {
+		own = append(own, pattern.String())
+	}
+	return c.namespaceSelector.Empty() && set.Overlaps(own)
 }

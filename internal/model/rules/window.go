@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	_ "time/tzdata" // The image has no zone files.
 
 	"github.com/robfig/cron/v3"
 	"k8s.io/utils/lru"
+	_ "time/tzdata" // The image has no zone files.
 )
 
 // WindowSpec says when a rule may act.
@@ -71,18 +71,20 @@ func ParseWindow(text string) (*Window, error) {
 		ofCron = 1
 	}
 	if len(fields) <= ofCron || len(fields) > ofCron+2 {
-		return nil, errors.New(`write five fields of cron, a duration and a zone, such as "0 3 * * MON-FRI 2h Europe/Berlin"`)
+		return nil, errors.New(windowForm)
 	}
 	var c Compiler
 	window := c.window(&WindowSpec{
 		Cron: strings.Join(fields[:ofCron], " "), Duration: Duration(fields[ofCron]), TimeZone: strings.Join(fields[ofCron+1:], ""),
 	})
 	if len(c.problems) > 0 {
-		return nil, errors.New(strings.TrimPrefix(c.problems[0], "spec.window."))
+		return nil, fmt.Errorf("%s; %s", strings.TrimPrefix(c.problems[0], "spec.window."), windowForm)
 	}
 	parsedWindows.Add(text, window)
 	return window, nil
 }
+
+const windowForm = `write five fields of cron, a duration and a zone, such as "0 3 * * MON-FRI 2h Europe/Berlin"`
 
 // parseCron refuses an interval such as "@every 1m", and a date such as 30 February.
 func parseCron(text string) (cron.Schedule, error) {

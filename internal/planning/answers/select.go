@@ -3,12 +3,12 @@ package answers
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/namespaces"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -20,7 +20,7 @@ type Request struct {
 	// Rule, as KIND/NAME, selects all the actions that the rule holds. IDs narrows that, or selects on its own.
 	Rule string
 	IDs  []string
-	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it.
+	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it. With neither ids nor a Rule it selects all those.
 	HeldOnly bool
 	// Namespaces, if set, leaves out all other actions, and releases no rule as a whole.
 	Namespaces namespaces.Set
@@ -131,18 +131,13 @@ func (s *selector) held(decided *pb.Case) {
 	}
 }
 
-// keepsStage reports whether the approval of a whole rule leaves an action to its earlier stage. It does under the mode Approve,
-// where that is the routine answer to what has been through.
+// keepsStage reports whether an approval without ids leaves an action to its earlier stage. That of a rule does so where the mode
+// is Approve, since it is then the routine answer to what has been through. One of whole namespaces always does.
 func (s *selector) keepsStage(question Question) bool {
 	if !s.request.Approve || len(s.wanted) > 0 || question.Shown.GetReason() != ledger.AwaitingStage {
 		return false
 	}
-	for _, report := range s.cluster.Reports {
-		if report.GetMode() == string(rules.Approve) && slices.Contains(question.Shown.GetRules(), ledger.RuleKey(report.GetRule())) {
-			return true
-		}
-	}
-	return false
+	return s.request.Rule == "" || slices.Contains(strings.Fields(question.Ruling.GetWaives()), policy.StageThenApproval)
 }
 
 // release selects a rule that is held as a whole, unless that would let an action go which the request leaves out.

@@ -19,3 +19,6 @@ const (
 func AwaitsStage(standing *pb.Standing) bool {
 	return standing.GetReason() == ledger.AwaitingStage && !slices.Contains(strings.Fields(standing.GetObjection()), StageFailed)
 }
+
+// StageThenApproval goes with those ids if the push needs an approval after its stage too, by a rule's mode or an annotation's.
+const StageThenApproval = "stage-then-approval"

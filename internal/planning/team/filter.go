@@ -7,6 +7,7 @@ package team
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -81,7 +82,12 @@ func (f Filter) Entry(entry *pb.Entry) *pb.Entry {
 		return nil
 	}
 	entry = proto.CloneOf(entry)
-	entry.Message = f.Message(entry.GetReason(), entry.GetMessage())
+	// An operator's reason is as they wrote it, here as in the entry's note.
+	said, hasNote := strings.CutSuffix(entry.GetMessage(), ledger.Because(entry.GetNote()))
+	entry.Message = f.Message(entry.GetReason(), said)
+	if hasNote {
+		entry.Message += ledger.Because(entry.GetNote())
+	}
 	entry.Namespaces = f.Namespaces.Cut(entry.GetNamespaces())
 	if !f.Namespaces.HasObject(entry.GetWorkload()) {
 		entry.Workload = nil

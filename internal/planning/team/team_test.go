@@ -24,7 +24,9 @@ func TestAMessageNamesNothingOfOthers(t *testing.T) {
 	for _, row := range []struct{ reason, message, want string }{
 		{ledger.InUse, "it is used by RoleBinding bank/x and 3 more.", "it is used by an object elsewhere."},
 		{ledger.InUse, "it is used by Pod shop-1/web.1 and 3 more", "it is used by Pod shop-1/web.1 and 3 more"},
-		{ledger.AwaitingDeletion, "held by Namespace bank: it waits", "held by an object elsewhere: it waits"},
+		{ledger.AwaitingDeletion, "held by Namespace bank: it waits", "held by an object elsewhere"},
+		{ledger.Paused, "held by ConfigMap bank/x: namespace bank is annotated sexton.dev/paused", "held by an object elsewhere"},
+		{"", "the log lacks v1 Namespace in cluster eu", "the log lacks v1 Namespace in cluster eu"},
 		{ledger.Expired, "Namespace shop-1 is over, says ExpiryRule/ours", "Namespace shop-1 is over, says ExpiryRule/ours"},
 		{ledger.OwnerGone, "its owner App bank/a:b in cluster us.1 is gone", "its owner an object elsewhere in another cluster is gone"},
 		{ledger.OwnerGone, "it is gone in cluster eu.", "it is gone in cluster eu."},
@@ -102,5 +104,13 @@ func TestAPauseIsCutDownToTheTeamsNamespaces(t *testing.T) {
 		if len(got) != 1 || !slices.Equal(got[0].GetNamespaces(), row.want) {
 			t.Errorf("%q reads %v, want %q", row.paused, got, row.want)
 		}
+	}
+}
+
+func TestAnOperatorsReasonIsLeftAsItIs(t *testing.T) {
+	const note = "see PR web/123"
+	entry := &pb.Entry{Cluster: "eu", Target: pod("shop-1"), Note: note, Message: "shop rejected it" + ledger.Because(note)}
+	if got := shop.Entry(entry); !proto.Equal(got, entry) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -2,6 +2,7 @@ package team
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -16,22 +17,34 @@ const storeHold = "Sexton cannot trust its store, and holds every write; " + ask
 
 var (
 	// objectName matches "Deployment shop/web" and "Namespace shop", with the count that ledger.DescribeSome adds.
-	objectName = regexp.MustCompile(`\b(?:[A-Z][A-Za-z0-9]* ([a-z0-9-]+)/[^\s,;]*[^\s,;.:)]|Namespace ([a-z0-9-]+))( and \d+ more)?`)
+	objectName = regexp.MustCompile(`\b(?:[A-Z][A-Za-z0-9]* ([a-z0-9-]+)/[^\s,;]*[^\s,;.:)]|Namespace ([a-z0-9-]+))(?: and \d+ more)?`)
 	// clusterName matches how a message places an owner or a stage.
 	clusterName = regexp.MustCompile(`\bin cluster ([^\s,;]*[^\s,;.:)])`)
+	// notNames lists the words that follow "Namespace" where that is the kind in a sentence.
+	notNames = []string{"in", "is", "and", "or", "has", "of", "that", "which"}
 )
 
-// Text takes the names of others' objects and clusters out of a message.
+const (
+	hiddenObject = "an object elsewhere"
+	// elaboration begins what a message goes on to tell of an object, in whatever words a policy or the API server had.
+	elaboration = ": "
+)
+
+// Text takes others' objects and clusters out of a message. It errs towards taking out whatever reads like their names.
 func (f Filter) Text(text string) string {
 	if !f.IsTeam() {
 		return text
 	}
 	text = objectName.ReplaceAllStringFunc(text, func(name string) string {
-		if match := objectName.FindStringSubmatch(name); f.Namespaces.Has(match[1] + match[2]) {
+		if match := objectName.FindStringSubmatch(name); f.Namespaces.Has(match[1]+match[2]) || slices.Contains(notNames, match[2]) {
 			return name
 		}
-		return "an object elsewhere"
+		return hiddenObject
 	})
+	if before, after, hasHidden := strings.Cut(text, hiddenObject); hasHidden {
+		after, _, _ = strings.Cut(after, elaboration)
+		text = before + hiddenObject + after
+	}
 	return clusterName.ReplaceAllStringFunc(text, func(place string) string {
 		if f.hasCluster(strings.TrimPrefix(place, "in cluster ")) {
 			return place

@@ -2014,7 +2014,9 @@ type DecideRequest struct {
 	// If set, nothing is decided unless the answer covers just so many actions.
 	Expect *int32 `protobuf:"varint,8,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
 	// Names and globs. If set, only the actions there are decided.
-	Namespaces    []string `protobuf:"bytes,9,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	Namespaces []string `protobuf:"bytes,9,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// In the place of ids or a rule: all that waits for approval in the namespaces, of which there must be some.
+	All           bool `protobuf:"varint,10,opt,name=all,proto3" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2110,6 +2112,13 @@ func (x *DecideRequest) GetNamespaces() []string {
 		return x.Namespaces
 	}
 	return nil
+}
+
+func (x *DecideRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
 }
 
 type DecideResponse struct {
@@ -2785,7 +2794,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reasonB\b\n" +
 	"\x06change\"1\n" +
 	"\x15RecordChangesResponse\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\"\xf6\x01\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"\x88\x02\n" +
 	"\rDecideRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2797,7 +2806,9 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x06expect\x18\b \x01(\x05H\x00R\x06expect\x88\x01\x01\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\t \x03(\tR\n" +
-	"namespacesB\t\n" +
+	"namespaces\x12\x10\n" +
+	"\x03all\x18\n" +
+	" \x01(\bR\x03allB\t\n" +
 	"\a_expect\"\xa2\x02\n" +
 	"\x0eDecideResponse\x12*\n" +
 	"\aactions\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aactions\x12\x14\n" +

@@ -112,7 +112,7 @@ func TestTheLedgerCanBeFilteredAndFollowed(t *testing.T) {
 	}
 	var fields map[string]json.RawMessage
 	s.must(json.Unmarshal([]byte(s.cli(0, "", "log", "--limit", "1", "-o", "json").Stdout), &fields))
-	want := strings.Fields("action actor attempts cause cluster id message note " +
+	want := strings.Fields("action actor attempts cause cluster id message namespaces note notify " +
 		"pushed reason result rule rules sender target time traceId undoable")
 	if got := slices.Sorted(maps.Keys(fields)); !slices.Equal(got, want) {
 		t.Errorf("an entry has the fields %q", got)

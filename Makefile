@@ -89,7 +89,7 @@ E2E := $(LESS_CPU) go test -count=1 -timeout=20m -p=2 -parallel=$(PARALLEL)
 exactly = "^($$(echo $(1) | tr ' ' '|'))$$"
 check-list = for name in $($(1)); do grep -q "^func $$name(" internal/e2e/*_test.go || { echo "There is no $$name: update $(1)." >&2; exit 1; }; done
 
-# The longest end-to-end tests: damage to the store, upgrades from each release, crashes and long outages.
+# The longest end-to-end tests. Most are of damage to the store, upgrades from each release, crashes and long outages.
 RECOVERY := \
   TestAHoldOf300IsOneMessageAfterAnOutageOfTheReceiverAndAKill \
   TestAfterDamageToAnyFileSextonHasEverythingOrSaysWhatItLostAndHolds \
@@ -117,13 +117,25 @@ RECOVERY := \
   TestStandbysTakeOverAndAFrozenPlannerStaysOut \
   TestARuleThatTricklesStopsAtItsBudgetAcrossAFailover \
   TestAnApprovalThatIsCutShortApprovesNothing \
-  TestAWrongClockLosesNoPush
+  TestAWrongClockLosesNoPush \
+  TestARuleThatSuddenlyMatchesAThousandDeletesNoneUntilApproved \
+  TestTwoSextonsOnOneClusterBothSaySo \
+  TestDropsAndDeadLettersOutlastPausesAndEdits \
+  TestAHoldAndABudgetOutlastEditsOfTheirRule \
+  TestRejectionsOutlastEditsOfTheirRule \
+  TestAWorkerWithAnOldStoreWaitsEvenWhileNoWatcherRuns \
+  TestWhenCopiesHaveUsedUpTheirBudgetDeletesWaitAndPausesWork \
+  TestAnUpgradeOfTheChartKeepsThePasswordsAndCanAddTheNotifier \
+  TestTheTagIsCheckedAgainJustBeforeAPinAndDelaysNoOtherImageForLong \
+  TestRolesWithoutCronJobsAndRolloutsServeForAllElse \
+  TestEachServiceNeedsOnlyItsDocumentedPermissions \
+  TestEachCleanupPresetTakesItsTargetsAndNoDecoy
 
 # The short chaos run is left to test-race.
 test: tools deploy-tools test-unit ## Run the unit, package and end-to-end tests, but for test-recovery's; none needs root
 	$(E2E) -skip $(call exactly,$(RECOVERY) TestTheGuaranteesHoldInAShortRun) ./internal/e2e/...
 
-test-recovery: tools mail-tools ## Run the longest end-to-end tests: a damaged store, upgrades, crashes and long outages
+test-recovery: tools deploy-tools mail-tools ## Run the longest end-to-end tests, most of them of a damaged store, upgrades, crashes and outages
 	@$(call check-list,RECOVERY)
 	$(E2E) -run $(call exactly,$(RECOVERY)) ./internal/e2e
 

@@ -169,7 +169,12 @@ func (s *scene) expectAsIfAbsent(others holdings) {
 	absent, undisguise := others.disguise()
 	forNothing := absent.requests()
 	for _, method := range apiMethods() {
+		asked := map[string]bool{}
 		for i, request := range others.requests() {
+			if asked[request.bodyFor(method)] {
+				continue
+			}
+			asked[request.bodyFor(method)] = true
 			got := s.call(teamSecret, method, request.bodyFor(method))
 			want := undisguise.Replace(s.call(teamSecret, method, forNothing[i].bodyFor(method)))
 			if got != want {

@@ -2,8 +2,6 @@ package gateway_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,18 +10,12 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/finalizer"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"github.com/sexton-dev/sexton/services/gateway"
 )
 
 // startForShop has the tokens of tokensYAML, and shop-secret for the namespace shop.
 func startForShop(t *testing.T) *server {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "tokens.yaml")
-	text := tokensYAML + "  - {name: shop, token: shop-secret, scope: admin, namespaces: [shop]}\n"
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	s := startGateway(t, &gateway.Gateway{TokensFile: file, Backups: true})
+	s, _ := startWithTokensOf(t, tokensYAML+"  - {name: shop, token: shop-secret, scope: admin, namespaces: [shop]}\n")
 	s.put(&pb.Cluster{Name: "eu"}, &pb.Object{Cluster: "eu", Ref: &pb.Ref{ApiVersion: "v1", Kind: "Namespace", Name: "shop", Uid: "shop"}})
 	return s
 }

@@ -2,8 +2,6 @@ package gateway_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,20 +13,16 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"github.com/sexton-dev/sexton/services/gateway"
 )
 
 func startWithTwoTeams(t *testing.T) *server {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "tokens.yaml")
-	if err := os.WriteFile(file, []byte(`tokens:
+	s, _ := startWithTokensOf(t, `tokens:
   - {name: one, token: one-secret, scope: admin, namespaces: ["one-*"]}
   - {name: two, token: two-secret, scope: admin, namespaces: [two]}
   - {name: platform, token: platform-secret, scope: admin}
-`), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return startGateway(t, &gateway.Gateway{TokensFile: file})
+`)
+	return s
 }
 
 func (s *server) pausesInForce() (scopes []string) {

@@ -35,8 +35,13 @@ const tokensYAML = `tokens:
 
 func startWithTokens(t *testing.T) (s *server, file string) {
 	t.Helper()
+	return startWithTokensOf(t, tokensYAML)
+}
+
+func startWithTokensOf(t *testing.T, text string) (s *server, file string) {
+	t.Helper()
 	file = filepath.Join(t.TempDir(), "tokens.yaml")
-	if err := os.WriteFile(file, []byte(tokensYAML), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	s = startGateway(t, &gateway.Gateway{TokensFile: file})

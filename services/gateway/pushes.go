@@ -73,6 +73,9 @@ func (g *Gateway) admit(r *http.Request, who caller, body []byte, decode decoder
 	if said, err = decode(r, bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil {
 		return said, err
 	}
+	if said.anyCase {
+		said.deliveries = g.inEverySpelling(r.Context(), who.token, said.deliveries)
+	}
 	if len(said.deliveries) > maxBatch {
 		return said, errBatchTooLarge
 	}

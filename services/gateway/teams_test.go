@@ -87,3 +87,16 @@ func TestATeamCannotApproveAnInventoryThatMayReachOtherNamespaces(t *testing.T) 
 	s.expectAnswer("shop-secret", "Decide", `{"id": "far"}`, `"count"`)
 	s.expectAnswer("admin-secret", "Decide", `{"id": "far", "approve": true}`, `"count"`)
 }
+
+func TestATeamsWebhookIsNotToldHowOthersSpellItsTag(t *testing.T) {
+	s := startForShop(t)
+	const cart = "git.example.com/shop/cart:"
+	for namespace, tag := range map[string]string{"shop": "Latest", "bank": "LATEST"} {
+		s.put(&pb.Case{
+			Cluster: "eu", Key: &pb.CaseKey{Job: "refresh", Uid: namespace}, Subject: podIn(namespace, "cart"),
+			Progress: &pb.Case_Refresh{Refresh: &pb.Refresh{Tracks: []*pb.Track{{Names: []string{cart + tag}}}}},
+		})
+	}
+	got := s.post("/v1/webhooks/gitea", readSample(t, "gitea/push.json"), "Authorization: Bearer shop-secret")
+	s.expectPushes("Gitea", got, pushed{Image: cart + "latest"}, pushed{Image: cart + "Latest"})
+}

@@ -32,7 +32,7 @@ func decodeWebhook(sender string) decoder {
 	}
 }
 
-// readWebhook is decodeWebhook with a line in the log for what is no push, and with each spelling of Gitea's tags.
+// readWebhook is decodeWebhook with a line in the log for what is no push.
 func (g *Gateway) readWebhook(sender string) decoder {
 	decode := decodeWebhook(sender)
 	// Each route is paced by itself, so that a busy registry hides neither another's events nor the refusals.
@@ -41,9 +41,6 @@ func (g *Gateway) readWebhook(sender string) decoder {
 		said, err := decode(r, body)
 		if said.ignored != "" && logLimit.Allow() {
 			g.Log.InfoContext(r.Context(), "a webhook's event is no push", "route", r.URL.Path, "from", r.RemoteAddr, "why", said.ignored)
-		}
-		if said.anyCase {
-			said.deliveries = g.inEverySpelling(r.Context(), said.deliveries)
 		}
 		return said, err
 	}

@@ -51,7 +51,9 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 		}
 		s.awaitEvent(app.Name, "Normal Refreshed")
 	}
-	if count(story, func(line string) bool { return strings.Contains(line, " done ") }) != pods+len(apps) {
+	// A kill between the two patches of a pin leaves the second to a disown.
+	isDone := func(line string) bool { return strings.Contains(line, " done ") && !strings.HasPrefix(line, "disown ") }
+	if count(story, isDone) != pods+len(apps) {
 		t.Errorf("the ledger does not have each write and verdict once: %q", story)
 	}
 

@@ -172,6 +172,11 @@ test-race: tools ## Run the unit and package tests, and some end-to-end tests, u
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 -timeout=20m -parallel=2 ./internal/e2e -run $(call exactly,$(RACED))
 	SEXTON_BINARY="$(RACE_BINARY)" go test -count=1 ./internal/e2e/chaos
 
+# It fills the build cache for test-race, which CI does while other tests wait.
+.PHONY: compile-race
+compile-race:
+	CGO_ENABLED=1 go build -race ./...
+
 test-console: tools gitea-tools ## Use the console in a real Chromium, which must be installed
 	go test -count=1 -tags=console ./internal/e2e -run '^TestConsole'
 

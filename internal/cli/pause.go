@@ -100,14 +100,19 @@ func resumeCommand() *cobra.Command {
 			response.Lifted = []*pb.Pause{scope}
 		}
 		c.printResumed(response)
-		if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
-			return stillPaused(response.GetScope(), wider)
-		}
-		if part := pausedPart(response); part != nil && !*exact {
-			return stillPaused(part, part)
-		}
-		return c.checkAnnotations(ctx, response.GetScope())
+		return c.checkResumed(ctx, response, *exact)
 	})
+}
+
+// checkResumed fails if what was to be resumed is still paused.
+func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse, exact bool) error {
+	if wider := pauses.Covering(response.GetPauses(), response.GetScope()); wider != nil {
+		return stillPaused(response.GetScope(), wider)
+	}
+	if part := pausedPart(response); part != nil && !exact {
+		return stillPaused(part, part)
+	}
+	return c.checkAnnotations(ctx, response.GetScope())
 }
 
 // pausedPart returns a pause that is left although it holds back some of the namespaces that were to be resumed, or nil.

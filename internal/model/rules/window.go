@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	_ "time/tzdata" // The image has no zone files.
 
 	"github.com/robfig/cron/v3"
 	"k8s.io/utils/lru"
-	_ "time/tzdata" // The image has no zone files.
 )
 
 // WindowSpec says when a rule may act.

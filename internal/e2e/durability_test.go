@@ -41,7 +41,11 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	if generations != "1 1 2 2 2 2 2 2" {
 		t.Errorf("the generations are %s", generations)
 	}
-	story := s.story()
+	// A kill between the two patches of a pin leaves the second to a disown, which comes some seconds later.
+	refreshes := func() []string {
+		return sorted(slices.DeleteFunc(s.story(), func(line string) bool { return strings.HasPrefix(line, "disown ") }))
+	}
+	story := refreshes()
 	for _, app := range apps {
 		verdicts := slices.DeleteFunc(slices.Clone(story), func(line string) bool {
 			return !strings.HasPrefix(line, "refresh "+app.Name+" ")
@@ -51,8 +55,7 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 		}
 		s.awaitEvent(app.Name, "Normal Refreshed")
 	}
-	// A kill between the two patches of a pin leaves the second to a disown.
-	isDone := func(line string) bool { return strings.Contains(line, " done ") && !strings.HasPrefix(line, "disown ") }
+	isDone := func(line string) bool { return strings.Contains(line, " done ") }
 	if count(story, isDone) != pods+len(apps) {
 		t.Errorf("the ledger does not have each write and verdict once: %q", story)
 	}
@@ -67,7 +70,9 @@ func TestKillStraightAfterThe200RefreshesEverythingOnce(t *testing.T) {
 	if now := s.changes(); len(now) != len(requests) {
 		t.Errorf("further requests were made: %+v", now[len(requests):])
 	}
-	s.expectStory(story...)
+	if now := refreshes(); !slices.Equal(now, story) {
+		t.Errorf("the ledger has %q, want %q", now, story)
+	}
 }
 
 func TestAPushTakenWhileOnlyTheGatewayRunsIsNotMissed(t *testing.T) {

@@ -42,7 +42,10 @@ func TestEachNamespaceHasItsOwnBrakeAndOwnersHaveTheirSay(t *testing.T) {
 
 	s.awaitGone(single)
 	s.awaitRuleStatus(rule, "{.status.heldNamespaces[*]}", flooded)
-	s.awaitMetric(s.sexton, `sexton_namespace_held{cluster="sandbox",namespace="`+flooded+`",rule="ReapRule/`+s.ns+`"} 1`)
+	s.awaitMetric(s.sexton, `sexton_namespaces_held{cluster="sandbox",rule="ReapRule/`+s.ns+`"} 1`)
+	if strings.Contains(s.get(s.sexton, "/metrics"), flooded) {
+		t.Errorf("the metrics, which need no token, name the namespace %s", flooded)
+	}
 	s.awaitValue("whether an Event names the namespace", "true", func() string {
 		events := s.kubectl("", "get", "events", "-n", "default", "--field-selector", "involvedObject.name="+s.ns)
 		return fmt.Sprint(strings.Contains(events, "the brake holds in namespace "+flooded))

@@ -24,9 +24,10 @@ var (
 	ruleHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_rule_held", Help: "1 while a rule's Held condition is true.",
 	}, []string{"cluster", "rule"})
-	namespaceHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "sexton_namespace_held", Help: "1 for each of the first 50 namespaces that a rule's brake by namespace holds.",
-	}, []string{"cluster", "rule", "namespace"})
+	// This names no namespace, since anyone who reaches the port can read it.
+	namespacesHeld = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "sexton_namespaces_held", Help: "Namespaces that a rule's brake by namespace holds.",
+	}, []string{"cluster", "rule"})
 	ruleReady = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sexton_rule_ready", Help: "1 while a rule's Ready condition is true.",
 	}, []string{"cluster", "rule"})
@@ -50,11 +51,7 @@ var (
 type gauges struct {
 	// rules holds the keys of the rules that have series, by cluster.
 	rules map[string]map[string]bool
-	// held holds the series of namespaceHeld, by cluster.
-	held map[string]map[heldNamespace]bool
 }
-
-type heldNamespace struct{ rule, namespace string }
 
 // has reports whether a cluster has series, which drop will then remove.
 func (g *gauges) has(cluster string) bool { return g.rules[cluster] != nil }
@@ -96,38 +93,21 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 		present[key] = true
 		ruleReady.WithLabelValues(cluster.Name, key).Set(oneIf(report.GetProblem() == ""))
 		ruleHeld.WithLabelValues(cluster.Name, key).Set(oneIf(report.GetHeldReason() != ""))
+		namespacesHeld.WithLabelValues(cluster.Name, key).Set(float64(report.GetHeldNamespaceCount()))
 		awaitingApproval.WithLabelValues(cluster.Name, key).Set(float64(report.GetAwaitingApproval()))
 	}
 	for key := range g.rules[cluster.Name] {
 		if !present[key] {
 			ruleReady.DeleteLabelValues(cluster.Name, key)
 			ruleHeld.DeleteLabelValues(cluster.Name, key)
+			namespacesHeld.DeleteLabelValues(cluster.Name, key)
 			awaitingApproval.DeleteLabelValues(cluster.Name, key)
 		}
 	}
 	if g.rules == nil {
 		g.rules = map[string]map[string]bool{}
-		g.held = map[string]map[heldNamespace]bool{}
 	}
 	g.rules[cluster.Name] = present
-	g.measureNamespaces(cluster)
-}
-
-func (g *gauges) measureNamespaces(cluster *view.Cluster) {
-	present := map[heldNamespace]bool{}
-	for _, report := range cluster.Reports {
-		for _, namespace := range report.GetHeldNamespaces() {
-			held := heldNamespace{ledger.RuleKey(report.GetRule()), namespace}
-			present[held] = true
-			namespaceHeld.WithLabelValues(cluster.Name, held.rule, held.namespace).Set(1)
-		}
-	}
-	for held := range g.held[cluster.Name] {
-		if !present[held] {
-			namespaceHeld.DeleteLabelValues(cluster.Name, held.rule, held.namespace)
-		}
-	}
-	g.held[cluster.Name] = present
 }
 
 func measureHolds(controls *pb.Controls) {
@@ -138,13 +118,12 @@ func measureHolds(controls *pb.Controls) {
 
 func (g *gauges) drop(cluster string) {
 	all := []*prometheus.GaugeVec{
-		deadLetters, ruleReady, ruleHeld, namespaceHeld, awaitingApproval, clusterReady, oldestCommand, failingLookUps,
+		deadLetters, ruleReady, ruleHeld, namespacesHeld, awaitingApproval, clusterReady, oldestCommand, failingLookUps,
 	}
 	for _, gauge := range all {
 		gauge.DeletePartialMatch(prometheus.Labels{"cluster": cluster})
 	}
 	delete(g.rules, cluster)
-	delete(g.held, cluster)
 }
 
 // reset drops every series, so that a planner that stands by reports nothing stale.

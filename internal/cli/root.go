@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -73,15 +74,21 @@ func Main(services ...*cobra.Command) int {
 // notFromEnvironment marks a flag whose variable other commands share, and that would change this one's output unasked.
 const notFromEnvironment = "notFromEnvironment"
 
+// yieldsTo marks a flag with the names of others that serve the same end. If one of them is given, its variable is not read.
+const yieldsTo = "yieldsTo"
+
 // readEnvironment sets each flag that was not given from its variable.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
+	given := map[string]bool{}
+	flags.Visit(func(flag *pflag.Flag) { given[flag.Name] = true })
+	isGiven := func(name string) bool { return given[name] }
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "SEXTON_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := strings.TrimSpace(os.Getenv(name))
 		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
-		if flag.Annotations[notFromEnvironment] != nil {
+		if flag.Annotations[notFromEnvironment] != nil || slices.ContainsFunc(flag.Annotations[yieldsTo], isGiven) {
 			return
 		}
 		if problem := flags.Set(flag.Name, value); problem != nil && flag.Value.Type() == "bool" {

@@ -86,6 +86,9 @@ func TestAServiceAccountAnnouncesAPushWithNoSharedSecret(t *testing.T) {
 	s.expectBuild("v2", web)
 	s.awaitOutput(`"sender":"system:serviceaccount:`+s.ns+`:builder"`, "log", "-n", s.ns, "-o", "json")
 	s.expect(notify(tokenOf("builder")), 1, "its audience")
+	inVariable := []string{"SEXTON_TOKEN_FILE=" + tokenOf("builder")}
+	s.expect(s.keyless(inVariable, "status"), 1, "its audience")
+	s.expect(s.keyless(inVariable, "status", "--token", "mistaken"), 1, "missing or wrong")
 	s.expect(s.keyless(nil, "log", "--token-file", tokenOf("default", "--audience", "sexton")), 1, ":default … no grant")
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sexton-dev/sexton/internal/doctor"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
@@ -60,5 +61,8 @@ func (p *printer) printChannels(response *pb.ListChannelsResponse) {
 	}
 	if response.GetProblem() != "" {
 		p.warn("the channels file cannot be used, so the former channels stay in force: %s", response.GetProblem())
+	}
+	for _, warning := range doctor.UnknownEvents(response) {
+		p.warn("%s", warning)
 	}
 }

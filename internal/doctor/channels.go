@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/annotation"
@@ -10,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/support/typo"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -37,8 +39,8 @@ func JudgeChannels(list *pb.ListChannelsResponse) []*pb.Finding {
 	return r.findings
 }
 
-// JudgeNotifier says that all is well with the channels, or that a running notifier cannot be asked. It leaves the rest to
-// JudgeChannels.
+// JudgeNotifier says that no channel fails, or that a running notifier cannot be asked, and warns of events that match nothing.
+// It leaves the rest to JudgeChannels.
 func JudgeNotifier(list *pb.ListChannelsResponse, err error) []*pb.Finding {
 	r := report{check: ChannelsCheck}
 	if err != nil {
@@ -46,7 +48,29 @@ func JudgeNotifier(list *pb.ListChannelsResponse, err error) []*pb.Finding {
 	} else if len(JudgeChannels(list)) == 0 {
 		r.add(OK, "", "%d in force, and none is failing", len(list.GetChannels()))
 	}
+	for _, warning := range UnknownEvents(list) {
+		r.add(Warning, "", "%s", warning)
+	}
 	return r.findings
+}
+
+// UnknownEvents has a warning for each of a channel's events that is no result or reason, and so never matches.
+func UnknownEvents(list *pb.ListChannelsResponse) (warnings []string) {
+	for _, channel := range list.GetChannels() {
+		for _, event := range channel.GetEvents() {
+			isResult := func(result string) bool { return strings.EqualFold(event, result) }
+			if event == "*" || slices.ContainsFunc(ledger.Results, isResult) || slices.Contains(ledger.Reasons, event) {
+				continue
+			}
+			warning := fmt.Sprintf("channel %s has the event %s, which is no result or reason and matches nothing", channel.GetName(), event)
+			isClose := func(reason string) bool { return typo.Within(2, strings.ToLower(event), strings.ToLower(reason)) }
+			if likely := slices.IndexFunc(ledger.Reasons, isClose); likely >= 0 {
+				warning += "; did you mean " + ledger.Reasons[likely] + "?"
+			}
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
 }
 
 // ChannelNames checks the channels that a cluster's objects name.

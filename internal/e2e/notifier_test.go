@@ -59,7 +59,7 @@ func TestATeamsAnnotationsSendItsPushesAndDeletesToItsChannel(t *testing.T) {
 	channels := s.file(strings.ReplaceAll(`channels:
 - {name: team, url: URL/team, namespaces: [], events: [Refreshed, Expired]}
 - {name: keel, url: URL/keel, namespaces: [], events: [done]}
-- {name: dead, url: URL/dead, events: [Expired]}`, "URL", receiver.URL))
+- {name: dead, url: URL/dead, events: [Expired, Stalld]}`, "URL", receiver.URL))
 	s.run(s.cluster.Kubeconfig, "--channels-file", channels, "--compat", "keel")
 	annotated := func(name, key, value string) rig.App {
 		edit := func(meta *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) { meta.Annotations[key] = value }
@@ -69,7 +69,9 @@ func TestATeamsAnnotationsSendItsPushesAndDeletesToItsChannel(t *testing.T) {
 	byPods.Kind, byPods.OnDelete = "StatefulSet", true
 	s.deployAll(annotated("web", "sexton.dev/notify", "team"), byPods, annotated("typo", "sexton.dev/notify", "taem"),
 		annotated("leak", "sexton.dev/notify", "https://hooks.example.com/s3cret"))
-	s.cli(0, "team … keel … dead … ok", "channels", "list")
+	if warnings := s.cli(0, "team … keel … dead … ok", "channels", "list").Stderr; !strings.Contains(warnings, "did you mean Stalled?") {
+		t.Errorf("the list's warnings are %q", warnings)
+	}
 	s.cli(0, "Channel team took the test", "channels", "test", "team")
 	s.cli(1, "did not take the test: it answered 503", "channels", "test", "dead")
 
@@ -85,7 +87,7 @@ func TestATeamsAnnotationsSendItsPushesAndDeletesToItsChannel(t *testing.T) {
 	s.awaitGone(s.configMap("brief", "annotations: {sexton.dev/ttl: 1s, sexton.dev/notify: team}"))
 	s.runCommandsOf(s.awaitNotification(receiver, "team", "Expired", "brief"), "Expired", "brief")
 	s.awaitOutput("Problem: channel dead has been failing", "status")
-	report := s.cli(1, "channel dead has been failing … typo names the channel taem, which … leak has a notify", "doctor")
+	report := s.cli(1, "channel dead has been failing … event Stalld … typo names the channel taem, which … leak has a notify", "doctor")
 	if text := report.Stdout + s.sexton.Log() + s.get(s.sexton, "/metrics"); strings.Contains(text, "s3cret") ||
 		strings.Contains(text, receiver.URL) || !strings.Contains(text, `sexton_channel_failing{channel="dead"} 1`) {
 		t.Errorf("the report, the log and the metrics are:\n%s", text)

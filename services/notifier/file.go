@@ -36,7 +36,6 @@ type channelSpec struct {
 var (
 	lineOf   = regexp.MustCompile(`line \d+`)
 	isReason = regexp.MustCompile(`^[A-Z][A-Za-z]*$`).MatchString
-	results  = []string{ledger.Done, ledger.Skipped, ledger.Waiting, ledger.Held, ledger.DryRun, ledger.Failed}
 )
 
 // parseChannels reads a channels file. No error quotes anything in it but a channel's name.
@@ -166,18 +165,19 @@ func namesIn(key string, node yaml.Node) ([]string, error) {
 	return items, err
 }
 
-// eventsIn returns nil for a key that is missing.
+// eventsIn returns nil for a key that is missing. It takes a reason that it does not know, since a later release's services may
+// give that, and leaves the warning to doctor.
 func eventsIn(node yaml.Node) ([]string, error) {
 	if node.IsZero() {
 		return nil, nil
 	}
 	items, err := listIn("events", node)
 	isUnknown := func(item string) bool {
-		return item != everything && !slices.Contains(results, item) && !isReason(item)
+		return item != everything && !slices.Contains(ledger.Results, item) && !isReason(item)
 	}
 	if err == nil && (len(items) == 0 || slices.ContainsFunc(items, isUnknown)) {
 		return nil, fmt.Errorf("line %d: events takes the results %s, and reasons such as Expiring; "+
-			"leave it out for all that needs a person", node.Line, strings.Join(results, ", "))
+			"leave it out for all that needs a person", node.Line, strings.Join(ledger.Results, ", "))
 	}
 	return items, err
 }

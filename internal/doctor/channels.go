@@ -62,15 +62,28 @@ func UnknownEvents(list *pb.ListChannelsResponse) (warnings []string) {
 			if event == "*" || slices.ContainsFunc(ledger.Results, isResult) || slices.Contains(ledger.Reasons, event) {
 				continue
 			}
-			warning := fmt.Sprintf("channel %s has the event %s, which is no result or reason and matches nothing", channel.GetName(), event)
-			isClose := func(reason string) bool { return typo.Within(2, strings.ToLower(event), strings.ToLower(reason)) }
-			if likely := slices.IndexFunc(ledger.Reasons, isClose); likely >= 0 {
-				warning += "; did you mean " + ledger.Reasons[likely] + "?"
+			warning := fmt.Sprintf("channel %s has the event %s, which is no result or reason and matches nothing",
+				channel.GetName(), event)
+			if likely := closestReason(event); likely != "" {
+				warning += "; did you mean " + likely + "?"
 			}
 			warnings = append(warnings, warning)
 		}
 	}
 	return warnings
+}
+
+// closestReason returns the reason that a word is most likely a slip for, or "".
+func closestReason(word string) string {
+	const maxEdits = 2
+	for edits := range maxEdits + 1 {
+		for _, reason := range ledger.Reasons {
+			if typo.Within(edits, strings.ToLower(word), strings.ToLower(reason)) {
+				return reason
+			}
+		}
+	}
+	return ""
 }
 
 // ChannelNames checks the channels that a cluster's objects name.

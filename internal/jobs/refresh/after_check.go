@@ -57,7 +57,7 @@ func (c stageCheck) whyNotPassed() *stageWait {
 	}
 	// Another token's push may bring the same build through the stage. Whoever pushed is told nothing of those workloads.
 	message := wait.message + " in the namespaces that this push is for, so another push has to bring the same build " +
-		"through it and its soak, or is doing so"
+		"through that stage and its soak first"
 	if len(all) > 0 {
 		wait = c.byMembers(there, name, all)
 	}

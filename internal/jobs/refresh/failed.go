@@ -22,6 +22,12 @@ const keptFailures = 16
 // buildName has only the last part of the repository, since the same build may be announced under a mirror's name.
 func buildName(push *pb.Push) string { return path.Base(push.GetImage()) + "@" + push.GetDigest() }
 
+// hasRepository reports whether one of some builds is from the repository of a push.
+func hasRepository(builds []string, push *pb.Push) bool {
+	repository, _, _ := strings.Cut(buildName(push), ":")
+	return slices.ContainsFunc(builds, func(build string) bool { return strings.HasPrefix(build, repository+":") })
+}
+
 func (w *Workload) rollbacks() annotation.Rollbacks {
 	return annotation.ParseRollbacks(w.Object.GetAnnotations()[annotation.RolledBack])
 }

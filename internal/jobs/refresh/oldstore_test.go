@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/annotation"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/pauses"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -305,16 +307,20 @@ func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
 }
 
 func TestTheRollbackOfALaterPushThatAnOldStoreLacksIsNoPersonsChangeEither(t *testing.T) {
-	a := following(caret)
-	w := newWorld(t, a).withLookUps()
-	w.setRule(rollingBack)
-	w.release("1.5.0", brokenBuild, nil)
-	w.pass(30 * time.Second)
-	putBack := w.copyStore()
-	w.release("1.6.0", brokenBuild, nil)
-	w.pass(time.Hour)
-	putBack()
-	w.pass(time.Hour)
-	w.expectOn(a, "1.4.0", 1, "")
-	w.expect(a, "", "skipped Superseded")
+	// A record that names only another image does not explain why this one is back on its former tag.
+	for recorded, want := range map[string]string{"web:": "skipped Superseded", "sidecar:": "failed Reverted"} {
+		a := following(caret)
+		w := newWorld(t, a).withLookUps()
+		w.setRule(rollingBack)
+		w.release("1.5.0", brokenBuild, nil)
+		w.pass(30 * time.Second)
+		putBack := w.copyStore()
+		w.release("1.6.0", brokenBuild, nil)
+		w.pass(time.Hour)
+		w.annotate(a, annotation.RolledBack, strings.ReplaceAll(a.fact.GetAnnotations()[annotation.RolledBack], "web:", recorded))
+		putBack()
+		w.pass(time.Hour)
+		w.expectOn(a, "1.4.0", 1, "")
+		w.expect(a, "", want)
+	}
 }

@@ -138,7 +138,7 @@ func (f versionFollower) lostRollback() *ledger.Verdict {
 		return nil
 	case slices.Contains(rollbacks.Builds, buildName(t.Push)):
 		return wasRolledBack(t)
-	case rollbacks.Time.After(pushes.TakenAt(t.Push)):
+	case rollbacks.Time.After(pushes.TakenAt(t.Push)) && hasRepository(rollbacks.Builds, t.Push):
 		return ledger.Say(ledger.Skipped, ledger.Superseded, "a later push has overtaken it, and has been rolled back to %s", t.use.tag())
 	default:
 		return nil

@@ -15,6 +15,20 @@ func compile(spec string) *refresh.Rule {
 	return refresh.Compile(&pb.Object{Ref: ref, Detail: &pb.Object_Rule{Rule: &pb.Rule{SpecJson: spec}}})
 }
 
+func TestARuleWouldCoverWhatItsGlobsName(t *testing.T) {
+	for _, row := range []struct {
+		globs, team string
+		want        bool
+	}{
+		{``, "shop-*", true}, {`"shop-pr-*"`, "shop-*", true}, {`"*-pr"`, "shop-*", true}, {`"{shop,bank}"`, "shop", true},
+		{`"[!s]*"`, "bank", true}, {`"[!s]*"`, "shop", false}, {`"[!s]*"`, "shop-*", false}, {`"bank-*"`, "shop-*", false},
+	} {
+		if got := compile(`{"namespaces": [` + row.globs + `]}`).WouldCover([]string{row.team}); got != row.want {
+			t.Errorf("[%s] would cover %s: %v", row.globs, row.team, got)
+		}
+	}
+}
+
 func TestImageGlobsCrossSlashesAndMayLeaveOutTheTag(t *testing.T) {
 	const tag = "registry.example.com/shop/web:dev"
 	for glob, want := range map[string]bool{

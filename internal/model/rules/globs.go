@@ -47,10 +47,12 @@ func checkNamespaceGlob(text string) error {
 }
 
 // WouldCover reports whether the rule covers some name in a set, whatever labels a namespace of that name had.
+// It can miss that where the set has a glob, and the rule has a wildcard other than *.
 func (c *Common) WouldCover(set namespaces.Set) bool {
-	var own namespaces.Set
-	for _, pattern := range c.namespaces {
-		own = append(own, pattern.String())
+	overlaps := func(pattern *glob.Pattern) bool {
+		own, err := namespaces.Parse([]string{pattern.String()})
+		return err == nil && set.Overlaps(own)
 	}
-	return c.namespaceSelector.Empty() && set.Overlaps(own)
+	isNamed := set.IsAll() || slices.ContainsFunc(set, c.namespaces.match) || slices.ContainsFunc(c.namespaces, overlaps)
+	return isNamed && c.namespaceSelector.Empty()
 }

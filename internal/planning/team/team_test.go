@@ -26,6 +26,9 @@ func TestAMessageNamesNothingOfOthers(t *testing.T) {
 		{ledger.InUse, "it is used by Pod shop-1/web.1 and 3 more", "it is used by Pod shop-1/web.1 and 3 more"},
 		{ledger.AwaitingDeletion, "held by Namespace bank: it waits", "held by an object elsewhere"},
 		{ledger.Paused, "held by ConfigMap bank/x: namespace bank is annotated sexton.dev/paused", "held by an object elsewhere"},
+		{ledger.AwaitingDeletion, "held by Namespace in: it waits", "held by an object elsewhere"},
+		{ledger.InUse, "it is used by Namespace is and 2 more", "it is used by an object elsewhere"},
+		{ledger.RejectedByOperator, "ada rejected it (see PR web/1: keep)", "ada rejected it (see PR web/1: keep)"},
 		{"", "the log lacks v1 Namespace in cluster eu", "the log lacks v1 Namespace in cluster eu"},
 		{ledger.Expired, "Namespace shop-1 is over, says ExpiryRule/ours", "Namespace shop-1 is over, says ExpiryRule/ours"},
 		{ledger.OwnerGone, "its owner App bank/a:b in cluster us.1 is gone", "its owner an object elsewhere in another cluster is gone"},
@@ -109,7 +112,7 @@ func TestAPauseIsCutDownToTheTeamsNamespaces(t *testing.T) {
 
 func TestAnOperatorsReasonIsLeftAsItIs(t *testing.T) {
 	const note = "see PR web/123"
-	entry := &pb.Entry{Cluster: "eu", Target: pod("shop-1"), Note: note, Message: "shop rejected it" + ledger.Because(note)}
+	entry := &pb.Entry{Cluster: "eu", Target: pod("shop-1"), Note: note, Message: "shop approved this delete" + ledger.Because(note)}
 	if got := shop.Entry(entry); !proto.Equal(got, entry) {
 		t.Errorf("got %v", got)
 	}

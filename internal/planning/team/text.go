@@ -2,7 +2,6 @@ package team
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -17,11 +16,12 @@ const storeHold = "Sexton cannot trust its store, and holds every write; " + ask
 
 var (
 	// objectName matches "Deployment shop/web" and "Namespace shop", with the count that ledger.DescribeSome adds.
-	objectName = regexp.MustCompile(`\b(?:[A-Z][A-Za-z0-9]* ([a-z0-9-]+)/[^\s,;]*[^\s,;.:)]|Namespace ([a-z0-9-]+))(?: and \d+ more)?`)
+	objectName = regexp.MustCompile(
+		`\b(?:[A-Z][A-Za-z0-9]* ([a-z0-9-]+)/[^\s,;]*[^\s,;.:)]|(?:v1 |The )?Namespace ([a-z0-9-]+))(?: and \d+ more)?`)
 	// clusterName matches how a message places an owner or a stage.
 	clusterName = regexp.MustCompile(`\bin cluster ([^\s,;]*[^\s,;.:)])`)
-	// notNames lists the words that follow "Namespace" where that is the kind in a sentence.
-	notNames = []string{"in", "is", "and", "or", "has", "of", "that", "which"}
+	// kindInSentence matches where "Namespace" is the kind, so that the next word is no name.
+	kindInSentence = regexp.MustCompile(`^(v1|The) Namespace (in|is|and|or|has|of|that|which)$`)
 )
 
 const (
@@ -36,7 +36,7 @@ func (f Filter) Text(text string) string {
 		return text
 	}
 	text = objectName.ReplaceAllStringFunc(text, func(name string) string {
-		if match := objectName.FindStringSubmatch(name); f.Namespaces.Has(match[1]+match[2]) || slices.Contains(notNames, match[2]) {
+		if match := objectName.FindStringSubmatch(name); f.Namespaces.Has(match[1]+match[2]) || kindInSentence.MatchString(name) {
 			return name
 		}
 		return hiddenObject
@@ -65,7 +65,7 @@ func (f Filter) Texts(texts []string) []string {
 // object fares, or quotes a rule, so taking the names out would not do.
 func (f Filter) Message(reason, message string) string {
 	switch text := f.Text(message); {
-	case !f.IsTeam():
+	case !f.IsTeam(), reason == ledger.RejectedByOperator: // A rejection's message has only what the operator wrote.
 		return message
 	case reason == ledger.AwaitingStage && text != message:
 		return "it waits for a stage elsewhere; `sexton approve` lets it go without that"

@@ -80,7 +80,10 @@ const yieldsTo = "yieldsTo"
 // readEnvironment sets each flag that was not given from its variable.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	given := map[string]bool{}
-	flags.Visit(func(flag *pflag.Flag) { given[flag.Name] = true })
+	flags.Visit(func(flag *pflag.Flag) {
+		value, isSecret := flag.Value.(*secret)
+		given[flag.Name] = !isSecret || *value != "" // An unset shell variable must not change who the caller is.
+	})
 	isGiven := func(name string) bool { return given[name] }
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "SEXTON_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))

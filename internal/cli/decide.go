@@ -26,23 +26,25 @@ const answerHelp = "`sexton queue` lists held actions with their ids. Without --
 
 func approveCommand() *cobra.Command {
 	const short = "Release what is held for approval at this moment"
-	return decideCommand(true, &cobra.Command{
-		Use: "approve ID...|--rule R", Short: short,
-		Long: short + ".\n\n" + answerHelp + "\n\nAn id also takes a rejection or a drop back, which --rule never does.",
-	})
+	request := &pb.DecideRequest{Approve: true}
+	cmd := &cobra.Command{
+		Use: "approve ID...|--rule R|--all", Short: short,
+		Long: short + ".\n\n" + answerHelp + "\n\nAn id also takes a rejection or a drop back, which --held, --rule and --all never do.",
+	}
+	cmd.Flags().BoolVar(&request.HeldOnly, "held", false, "pass over the ids that are no longer held, such as those rejected since")
+	return decideCommand(request, cmd)
 }
 
 func rejectCommand() *cobra.Command {
 	const short = "Turn down actions, until an operator approves them"
-	return decideCommand(false, &cobra.Command{
-		Use: "reject ID...|--rule R", Short: short,
+	return decideCommand(&pb.DecideRequest{}, &cobra.Command{
+		Use: "reject ID...|--rule R|--all", Short: short,
 		Long: short + ".\n\n" + answerHelp + "\n\nAn id also turns down an action that only waits, as for its grace or a pause.",
 	})
 }
 
 // decideCommand completes the command approve or reject.
-func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
-	request := &pb.DecideRequest{Approve: approve}
+func decideCommand(request *pb.DecideRequest, cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&request.Rule, "rule", "", "all that this rule holds, as NAME or KIND/NAME")
 	cmd.Flags().BoolVar(&request.All, "all", false, "all that is held in the namespaces of -n or of the token, under any rule or none")
 	expect := cmd.Flags().Int32("expect", 0, "decide nothing unless that is just so many actions, such as the number that you were shown")
@@ -86,7 +88,7 @@ func decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
 // undecided returns an error if the command has left undone what the operator will have meant it to do.
 func undecided(response *pb.DecideResponse) error {
 	if n := response.GetWaiting(); n > 0 && response.GetCount() == 0 {
-		return fmt.Errorf("nothing was rejected, and the rule has %s; give their ids from `sexton queue`", stillWaiting(n))
+		return fmt.Errorf("nothing was rejected, which leaves %s; give their ids from `sexton queue`", stillWaiting(n))
 	}
 	if unready := response.GetUnready(); len(unready) > 0 && response.GetCount() == 0 {
 		report := unready[0]
@@ -96,11 +98,18 @@ func undecided(response *pb.DecideResponse) error {
 	return nil
 }
 
-func underRule(request *pb.DecideRequest) string {
-	if request.GetAll() {
-		return ""
+func describeNothingHeld(request *pb.DecideRequest) string {
+	place := namespaces.Set(request.GetNamespaces()).Place()
+	switch {
+	case request.GetRule() != "":
+		return "Nothing waits for approval under this rule" + place + "."
+	case request.GetAll() && request.GetApprove():
+		return "Nothing waits for approval" + place + ". To pass a stage takes an id."
+	case request.GetAll():
+		return "Nothing waits for approval" + place + "."
+	default:
+		return "Nothing was approved."
 	}
-	return " under this rule"
 }
 
 func stillWaiting(count int32) string {
@@ -128,7 +137,10 @@ func (c *client) printDecided(request *pb.DecideRequest, response *pb.DecideResp
 			"To keep an object from every action of every rule, annotate it %s=true.",
 			annotation.Protect)
 	case len(response.GetReleased())+len(response.GetUnready()) == 0:
-		c.line("Nothing waits for approval%s%s.", underRule(request), namespaces.Set(request.GetNamespaces()).Place())
+		c.line("%s", describeNothingHeld(request))
+	}
+	if n := response.GetStale(); n > 0 {
+		c.line("Passed over %s of what is no longer held, or has changed. `sexton queue` shows what is held now.", plural(n, "id"))
 	}
 	for _, refusal := range response.GetTakenBack() {
 		c.line("Took back for %s.", refusal)

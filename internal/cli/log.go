@@ -20,7 +20,7 @@ func logCommand() *cobra.Command {
 	flags.BoolVarP(&request.Follow, "follow", "f", false, "go on printing new entries")
 	DurationVar(flags, &since, "since", "", "only entries of this last stretch of time, such as 1h")
 	flags.StringVar(&request.Rule, "rule", "", "only entries under this rule, as NAME or KIND/NAME")
-	flags.StringVarP(&request.Namespace, "namespace", "n", "", "only entries in this namespace")
+	flags.StringVarP(&request.Namespace, "namespace", "n", "", "only entries in this namespace, which may be a glob such as team-a-*")
 	flags.Int32Var(&request.Limit, "limit", 100, "only this many of the newest entries, still oldest first; 0 is all")
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
 		if request.Limit < 0 {

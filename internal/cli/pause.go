@@ -110,7 +110,7 @@ func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse
 		return stillPaused(response.GetScope(), wider)
 	}
 	if part := pausedPart(response); part != nil && !exact {
-		return stillPaused(part, part)
+		return fmt.Errorf("a part of %s stays paused, because %s is", policy.DescribePause(response.GetScope()), policy.DescribePause(part))
 	}
 	return c.checkAnnotations(ctx, response.GetScope())
 }
@@ -122,7 +122,7 @@ func pausedPart(response *pb.SetPauseResponse) *pb.Pause {
 		ofRule := scope.GetRule() == "" || pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())
 		inCluster := pauses.Reaches(scope, pause.GetCluster()) || pause.GetCluster() == ""
 		isInScope := ofRule && inCluster && pauses.IsForNamespaces(scope)
-		if isInScope && pauses.IsForNamespaces(pause) && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {
+		if isInScope && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {
 			return pause
 		}
 	}

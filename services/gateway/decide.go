@@ -145,7 +145,7 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 	}
 	switch namesSome := len(ids) > 0 || request.GetRule() != ""; {
 	case request.GetAll() == namesSome, request.GetId() != "" && request.GetRule() != "":
-		return meant, invalid("give either an id or a rule")
+		return meant, invalid("give either an id or a rule, or all with namespaces")
 	case request.GetAll() && len(request.GetNamespaces()) == 0:
 		return meant, invalid("--all needs -n, or a token with namespaces")
 	case slices.ContainsFunc(ids, func(id string) bool { return strings.TrimSpace(id) == "" }):

@@ -144,7 +144,7 @@ func groupKey(entry *pb.Entry) string {
 	if entry.GetPushed() != nil {
 		return entry.GetCause()
 	}
-	if entry.GetTarget().GetName() == "" { // Only its message says what it is about, as which pause.
+	if entry.GetTarget().GetName() == "" { // Only its message says what it is about, such as the scope of a pause.
 		return entry.GetMessage()
 	}
 	return strings.Join(append([]string{entry.GetCluster(), verdictKey(entry)}, entry.GetRules()...), "\n")

@@ -191,6 +191,7 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		edit(entry)
 		return []*pb.Entry{entry}
 	}
+	const queue = "sexton queue --rule ExpiryRule/old -n shop --cluster eu"
 	const whyJob = "why?apiVersion=batch%2Fv1&cluster=eu&kind=Job&name=job-0&namespace=shop"
 	for _, row := range []struct {
 		entries                 []*pb.Entry
@@ -198,12 +199,18 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 	}{{
 		held("shop", 300),
 		"delete held (BrakeEngaged) for Job shop/job-0 and 299 more in cluster eu, under ExpiryRule/old: the rule would pass its brake",
-		"sexton queue --rule ExpiryRule/old -n shop --cluster eu\nsexton approve --rule ExpiryRule/old -n shop --cluster eu --expect 300",
-		"attention",
+		queue + "\nsexton approve --rule ExpiryRule/old -n shop --cluster eu --expect 300", "attention",
 	}, {
 		append(held("a", 1), held("b", 1)...), "for Job a/job-0 and 1 more",
-		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve " + ledger.ID("a", "job-0") + " " + ledger.ID("b", "job-0"),
+		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve --held " + ledger.ID("a", "job-0") + " " + ledger.ID("b", "job-0"),
 		"attention",
+	}, {
+		edited(func(e *pb.Entry) { e.Reason = ledger.AwaitingStage }), "held (AwaitingStage)", queue, "attention",
+	}, {
+		edited(func(e *pb.Entry) { e.Reason, e.Attempts = ledger.ProtectedContents, 1 }), "held (ProtectedContents)", queue, "attention",
+	}, {
+		edited(func(e *pb.Entry) { e.Reason = ledger.ClusterReplaced }), "held (ClusterReplaced)",
+		queue + "\nsexton approve --rule ExpiryRule/old --cluster eu --expect 1", "attention",
 	}, {
 		[]*pb.Entry{pushed("p", "a", rolled), pushed("p", "a", refreshedWell), pushed("p", "b", stalled), pushed("p", "c", stalled)},
 		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for",
@@ -220,12 +227,12 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		[]*pb.Entry{{Action: ledger.Pause, Result: ledger.Done, Reason: ledger.StoreDamaged, Message: "a\nb"}},
 		"pause done (StoreDamaged): a b", "sexton status", "overview",
 	}, {
-		edited(func(e *pb.Entry) { e.Cluster = "eu $(id)" }), "in cluster eu $(id)", "sexton approve 1f", "attention",
+		edited(func(e *pb.Entry) { e.Cluster = "eu $(id)" }), "in cluster eu $(id)", "sexton approve --held 1f", "attention",
 	}, {
 		edited(func(e *pb.Entry) { e.Cluster, e.Reason = "eu $(id)", ledger.Paused }), "in cluster eu $(id)", "sexton log", "overview",
 	}, {
 		edited(func(e *pb.Entry) { e.Cluster, e.Rules = "admin@arn:aws:eks/x_1", nil }), "admin@arn:aws:eks/x_1: because",
-		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1\nsexton approve 1f", "attention",
+		"sexton queue -n shop --cluster admin@arn:aws:eks/x_1\nsexton approve --held 1f", "attention",
 	}} {
 		m := messagesOf(channelWith(t, "events: ['*']"), spread(0, 0, row.entries))[0]
 		hasPage := strings.HasSuffix(m.GetLink(), "/#"+row.page)

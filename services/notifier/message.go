@@ -106,13 +106,8 @@ func (t *tally) isDeadLetter() bool {
 func (t *tally) commands() []string {
 	scope := slices.Concat(flag("--rule", t.rule), flag("-n", t.namespace), flag("--cluster", t.cluster))
 	switch {
-	case t.awaitsApproval() && len(t.ids) == t.count: // An id approves only the action that the message is about.
-		return commandLines(append([]string{"queue"}, scope...), append([]string{"approve"}, t.ids...))
-	case t.awaitsApproval() && t.rule != "" && t.cluster != "": // There are too many ids, so only their number is checked.
-		approve := slices.Concat([]string{"approve"}, scope, flag("--expect", strconv.Itoa(t.count)))
-		return commandLines(append([]string{"queue"}, scope...), approve)
 	case t.awaitsApproval():
-		return commandLines(append([]string{"queue"}, scope...))
+		return commandLines(append([]string{"queue"}, scope...), t.approval())
 	case t.isDeadLetter():
 		return commandLines(append([]string{"dead", "list"}, flag("--cluster", t.cluster)...))
 	case !t.hasTarget() || ledger.IsPause(t.first.GetReason()):
@@ -123,6 +118,29 @@ func (t *tally) commands() []string {
 		return commandLines(t.why(), []string{"undo", t.first.GetId()})
 	default:
 		return commandLines(t.why())
+	}
+}
+
+// approval returns the arguments that approve the entries and nothing else, or nil if there are none such.
+func (t *tally) approval() []string {
+	byRule := func(namespace string) []string {
+		if t.rule == "" || t.cluster == "" {
+			return nil
+		}
+		return slices.Concat([]string{"approve", "--rule", t.rule}, flag("-n", namespace),
+			[]string{"--cluster", t.cluster, "--expect", strconv.Itoa(t.count)})
+	}
+	switch {
+	case t.first.GetReason() == ledger.AwaitingStage: // This hold ends by itself, and an approval would skip the stage.
+		return nil
+	case t.first.GetAttempts() > 0: // A worker's entry may be about a part of an action, which only the queue has the id of.
+		return nil
+	case t.first.GetReason() == ledger.ClusterReplaced: // Ids, or a namespace, would leave the rule held as a whole.
+		return byRule("")
+	case len(t.ids) < t.count:
+		return byRule(t.namespace)
+	default: // Without --held, an id would take back a rejection that has come since.
+		return append([]string{"approve", "--held"}, t.ids...)
 	}
 }
 
@@ -158,7 +176,7 @@ var plainArgument = regexp.MustCompile(`^(-n|--[a-z]+|[A-Za-z0-9]+(([-_.]+|[:/@]
 // commandLines leaves out a command that has any other argument, since without that it would cover more.
 func commandLines(commands ...[]string) (lines []string) {
 	for _, arguments := range commands {
-		if !slices.ContainsFunc(arguments, func(argument string) bool { return !plainArgument.MatchString(argument) }) {
+		if arguments != nil && !slices.ContainsFunc(arguments, func(argument string) bool { return !plainArgument.MatchString(argument) }) {
 			lines = append(lines, "sexton "+strings.Join(arguments, " "))
 		}
 	}

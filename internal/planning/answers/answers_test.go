@@ -105,6 +105,16 @@ func TestWhatARequestMeans(t *testing.T) {
 	}
 }
 
+func TestARejectionWithoutIDsAlsoCoversWhatAPauseHolds(t *testing.T) {
+	for _, request := range []answers.Request{{Rule: oneRule}, {HeldOnly: true}} {
+		q := newQueue()
+		q.View.Apply(deleteCase("paused", oneRule, &pb.Standing{Result: ledger.Held, Reason: ledger.Paused}))
+		if selection := answers.Select(q.Cluster, request); !selection.Found["paused"] || selection.Waiting == 0 {
+			t.Errorf("%+v means %v, and leaves %d waiting", request, selection.Found, selection.Waiting)
+		}
+	}
+}
+
 // expectSigned checks that an entry says who answered, why, and to what.
 func expectSigned(t *testing.T, entry *pb.Entry) {
 	t.Helper()

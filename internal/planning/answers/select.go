@@ -35,7 +35,7 @@ type Selection struct {
 	Found map[string]bool
 	// TakesBack is set if an approval ends the rejections and drops of its actions.
 	TakesBack bool
-	// Waiting counts the actions of a rejected rule that only wait, and so are not rejected.
+	// Waiting counts the actions of a rejected rule or namespace that only wait, and so are not rejected.
 	Waiting int
 }
 
@@ -120,12 +120,12 @@ func (s *selector) held(decided *pb.Case) {
 		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) || s.keepsStage(question) {
 			continue
 		}
-		// A rejection of a whole rule also covers what a pause holds, which would otherwise go ahead after a resume.
-		rejectsRule := !s.request.Approve && s.request.Rule != "" && len(s.wanted) == 0
+		// A rejection of a whole rule or namespace also covers what a pause holds, which would otherwise go ahead after a resume.
+		rejectsAll := !s.request.Approve && len(s.wanted) == 0
 		switch result := question.Shown.GetResult(); {
-		case question.Held, rejectsRule && result == ledger.Held:
+		case question.Held, rejectsAll && result == ledger.Held:
 			s.choose(id, question)
-		case rejectsRule && result == ledger.Waiting:
+		case rejectsAll && result == ledger.Waiting:
 			s.Waiting++
 		}
 	}

@@ -2136,7 +2136,7 @@ type DecideResponse struct {
 	InFlight int32 `protobuf:"varint,6,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	// The rejections and drops that an approval has taken back, in words. The list is cut at 100.
 	TakenBack []string `protobuf:"bytes,7,rep,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
-	// After a rejection by rule: how many of its actions were not held, and still go ahead when their wait is over.
+	// After a rejection by rule, or of all: how many of the actions were not held, and still go ahead when their wait is over.
 	Waiting       int32 `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

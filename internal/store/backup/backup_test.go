@@ -377,6 +377,19 @@ func (f *failingFile) ReadAt(data []byte, offset int64) (int, error) {
 	return f.ReaderAt.ReadAt(data, offset)
 }
 
+// awaitRemovals waits until the server has removed the folders of deleted streams, which it renames and then removes in the
+// background. If a stream is deleted again before that, the server silently keeps its messages, and restoring it fails.
+func awaitRemovals(t *testing.T, dataDir string) {
+	t.Helper()
+	bustest.Eventually(t, func() error {
+		renamed, err := filepath.Glob(filepath.Join(dataDir, natsserver.JetStreamStoreDir, "*", "streams", ".*"))
+		if len(renamed) > 0 {
+			return fmt.Errorf("the server has not removed %v", renamed)
+		}
+		return err
+	})
+}
+
 func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	data := take(t, filledBus(t))
@@ -401,6 +414,7 @@ func TestARestoreThatFailsLeavesNothingThatRunsAndCanBeRepeated(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "the disk has gone") || server.HasStreams(folder) {
 			t.Fatalf("without %s: %v", part.Name, err)
 		}
+		awaitRemovals(t, folder)
 		if _, err := planner.Epoch(t.Context()); bus.IsMissing(err) && part.Name == "SEXTON_STATE.snapshot" {
 			continue // The bus is as empty as it was.
 		}

@@ -343,6 +343,32 @@ func TestAnObjectThatChangesBeforeItsDeleteIsJudgedAgain(t *testing.T) {
 	}
 }
 
+func TestAnEntryWhoseReplyWasLostIsDoneAlthoughAnotherHoldsTheOwner(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	deletes := func(r *http.Request, name string) bool {
+		return r.Method == http.MethodDelete && strings.HasSuffix(r.URL.Path, "/"+name)
+	}
+	intercepted, loseReply := s.intercept(func(r *http.Request) bool { return deletes(r, "lost") })
+	intercepted.release <- true
+	var refusals atomic.Int32
+	s.run(s.proxy(s.lab.Cluster.Config, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if deletes(r, "refused") && refusals.Add(1) == 1 {
+			http.Error(w, "not yet", http.StatusForbidden)
+			return
+		}
+		loseReply(w, r, apiServer)
+	}), "--retry-delay", "20ms")
+	s.finalizerRule("")
+	stack := s.stack("stack", refs(s.configMap("lost", ""), s.configMap("refused", ""))...)
+
+	stack.delete()
+	s.awaitGone(stack)
+	s.expectStory("addFinalizer stack done FinalizerAdded", "delete refused waiting Forbidden", "delete lost waiting ClusterUnavailable",
+		"finalize stack waiting Forbidden", "delete refused done OwnerDeleted", "delete lost done AlreadyGone",
+		"finalize stack done InventoryGone")
+}
+
 func TestNoInventoryReleasesAndAMalformedOneHolds(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)

@@ -37,6 +37,12 @@ func sawTarget(result Result) bool {
 	return !result.Fails() && !slices.Contains(targetUnseenReasons, result.verdict.Reason)
 }
 
+// LeavesDoubt reports whether a write may have gone through untold, after a try with this result. before is the answer from
+// before that try. It serves a command with several targets, whose outcome tells of only one of them.
+func (r Result) LeavesDoubt(before bool) bool {
+	return slices.Contains(unansweredReasons, r.verdict.Reason) || before && !sawTarget(r)
+}
+
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
 func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
 	// A look writes nothing. And if an earlier command has deleted the object or found it gone, this one cannot have.

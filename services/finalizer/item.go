@@ -53,6 +53,7 @@ func (s *sweep) remove(ctx context.Context, next item) *worker.Result {
 	}
 	result := classify(err)
 	verdict := result.Verdict()
+	s.progress.doubted[next.key] = result.LeavesDoubt(s.progress.doubted[next.key])
 	key := next.entryKey()
 	if verdict.Result != ledger.Done && verdict.Result != ledger.Skipped {
 		state = failing
@@ -97,14 +98,14 @@ func (s *sweep) removeOnce(ctx context.Context, next item) (target *pb.Ref, then
 		return target, skipped, err
 	}
 	if object == nil {
-		return target, gone, s.alreadyGone("gone")
+		return target, gone, s.alreadyGone(next, "gone")
 	}
 	if skip := next.Judge(object.Fact()); skip != nil {
 		return target, skipped, skip
 	}
 	target = object.Fact().GetRef()
 	if object.Fact().GetDeleting() {
-		return target, asked, s.alreadyGone("being deleted")
+		return target, asked, s.alreadyGone(next, "being deleted")
 	}
 	if err := s.delete(ctx, next, object); err != nil {
 		return target, skipped, err
@@ -176,8 +177,8 @@ func classify(err error) worker.Result {
 	return worker.Classify(err)
 }
 
-func (s *sweep) alreadyGone(how string) *ledger.Verdict {
-	if s.Repeated {
+func (s *sweep) alreadyGone(next item, how string) *ledger.Verdict {
+	if s.progress.doubted[next.key] {
 		return ledger.Say(ledger.Done, ledger.AlreadyGone,
 			"it is %s; an attempt that a crash or a lost reply cut short may have deleted it", how)
 	}

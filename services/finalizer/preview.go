@@ -50,7 +50,7 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.InventoryQuer
 		return answer, err
 	}
 	content, err := object.Content()
-	s := &sweep{Attempt: worker.Attempt{Pass: pass, Command: command}, rehearsal: true}
+	s := &sweep{Attempt: worker.Attempt{Pass: pass, Command: command}, progress: loadProgress(&pb.Sweep{}), rehearsal: true}
 	_, malformed := s.list(owner, object, content)
 	if problem := cmp.Or(err, malformed); problem != nil {
 		invalid := ledger.Say(ledger.Waiting, ledger.InvalidInventory, "%.300v", problem)

@@ -26,6 +26,8 @@ const (
 type progress struct {
 	// states goes by the keys of the items.
 	states map[uint64]state
+	// doubted holds the keys of the items that an attempt may have deleted without saying so.
+	doubted map[uint64]bool
 	// deleted counts the objects that Sexton has deleted.
 	deleted int32
 	// holder is the item that holds the owner, and cursor the failing one after which the last attempt ran out of time.
@@ -44,7 +46,13 @@ func lists(stored *pb.Sweep) map[state]*[]uint64 {
 }
 
 func loadProgress(stored *pb.Sweep) *progress {
-	p := &progress{states: map[uint64]state{}, deleted: stored.GetDeleted(), holder: stored.GetHolder(), cursor: stored.GetCursor()}
+	p := &progress{
+		states: map[uint64]state{}, doubted: map[uint64]bool{},
+		deleted: stored.GetDeleted(), holder: stored.GetHolder(), cursor: stored.GetCursor(),
+	}
+	for _, key := range stored.GetDoubted() {
+		p.doubted[key] = true
+	}
 	for state, keys := range lists(stored) {
 		for _, key := range *keys {
 			p.states[key] = state
@@ -63,6 +71,12 @@ func (p *progress) store(stored *pb.Sweep, items []item) {
 		*keys = nil
 		for _, item := range p.in(state, items) {
 			*keys = append(*keys, item.key)
+		}
+	}
+	stored.Doubted = nil
+	for _, item := range items {
+		if p.doubted[item.key] && p.states[item.key] < asked {
+			stored.Doubted = append(stored.Doubted, item.key)
 		}
 	}
 }

@@ -93,6 +93,11 @@ func finalize(ctx context.Context, attempt worker.Attempt, owner finalizer.Owner
 func (s *sweep) run(ctx context.Context) *worker.Result {
 	fresh := s.progress.in(untouched, s.items)
 	failed := s.progress.toRetry(s.items)
+	if s.Repeated { // This attempt may stop before it has seen all that the last one can have reached.
+		for _, reached := range slices.Concat(fresh[:min(len(fresh), sliceEntries)], failed) {
+			s.progress.doubted[reached.key] = true
+		}
+	}
 	for i, next := range fresh {
 		if i == sliceEntries || s.mustStop(ctx, i) {
 			return s.proceed()

@@ -455,6 +455,8 @@ type Sweep struct {
 	Asked []uint64 `protobuf:"fixed64,3,rep,packed,name=asked,proto3" json:"asked,omitempty"`
 	// Entries that could not be read or deleted. They are tried after the others, which they must not delay.
 	Failing []uint64 `protobuf:"fixed64,7,rep,packed,name=failing,proto3" json:"failing,omitempty"`
+	// Unfinished entries that an attempt may have deleted without saying so, as when a reply was lost.
+	Doubted []uint64 `protobuf:"fixed64,9,rep,packed,name=doubted,proto3" json:"doubted,omitempty"`
 	// How many objects Sexton has deleted.
 	Deleted int32 `protobuf:"varint,4,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// The entry that holds the owner.
@@ -521,6 +523,13 @@ func (x *Sweep) GetAsked() []uint64 {
 func (x *Sweep) GetFailing() []uint64 {
 	if x != nil {
 		return x.Failing
+	}
+	return nil
+}
+
+func (x *Sweep) GetDoubted() []uint64 {
+	if x != nil {
+		return x.Doubted
 	}
 	return nil
 }
@@ -1045,12 +1054,13 @@ const file_sexton_v1_outcomes_proto_rawDesc = "" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RESOLUTION_RETRY\x10\x01\x12\x13\n" +
-	"\x0fRESOLUTION_DROP\x10\x02\"\xe5\x01\n" +
+	"\x0fRESOLUTION_DROP\x10\x02\"\xff\x01\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04gone\x18\x01 \x03(\x06R\x04gone\x12\x18\n" +
 	"\askipped\x18\x02 \x03(\x06R\askipped\x12\x14\n" +
 	"\x05asked\x18\x03 \x03(\x06R\x05asked\x12\x18\n" +
 	"\afailing\x18\a \x03(\x06R\afailing\x12\x18\n" +
+	"\adoubted\x18\t \x03(\x06R\adoubted\x12\x18\n" +
 	"\adeleted\x18\x04 \x01(\x05R\adeleted\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\x06R\x06cursor\x124\n" +

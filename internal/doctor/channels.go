@@ -64,7 +64,7 @@ func UnknownEvents(list *pb.ListChannelsResponse) (warnings []string) {
 			}
 			warning := fmt.Sprintf("channel %s has the event %s, which is no result or reason and matches nothing",
 				channel.GetName(), event)
-			if likely := closestReason(event); likely != "" {
+			if likely := closestEvent(event); likely != "" {
 				warning += "; did you mean " + likely + "?"
 			}
 			warnings = append(warnings, warning)
@@ -73,13 +73,13 @@ func UnknownEvents(list *pb.ListChannelsResponse) (warnings []string) {
 	return warnings
 }
 
-// closestReason returns the reason that a word is most likely a slip for, or "".
-func closestReason(word string) string {
+// closestEvent returns the result or reason that a word is most likely a slip for, or "".
+func closestEvent(word string) string {
 	const maxEdits = 2
 	for edits := range maxEdits + 1 {
-		for _, reason := range ledger.Reasons {
-			if typo.Within(edits, strings.ToLower(word), strings.ToLower(reason)) {
-				return reason
+		for _, event := range slices.Concat(ledger.Results, ledger.Reasons) {
+			if typo.Within(edits, strings.ToLower(word), strings.ToLower(event)) {
+				return event
 			}
 		}
 	}

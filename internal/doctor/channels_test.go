@@ -13,6 +13,7 @@ func TestAnEventThatCannotMatchGetsAWarning(t *testing.T) {
 		"*": "", "held": "", "Failed": "", "Expiring": "", "BrakeEngaged": "", "PollFailed": "",
 		"Expirng":       "did you mean Expiring?",
 		"Expireing":     "did you mean Expiring?",
+		"Faild":         "did you mean failed?",
 		"STALLED":       "did you mean Stalled?",
 		"Rolledback":    "did you mean RolledBack?",
 		"SomethingElse": "matches nothing",

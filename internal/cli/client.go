@@ -76,7 +76,13 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 func (c *client) gatewayVars(flags *pflag.FlagSet, server, usage string) {
 	c.serverVars(flags, server, usage)
 	SecretVar(flags, &c.token, "token", "the API token; prefer SEXTON_TOKEN, which other users cannot see")
-	flags.StringVar(&c.tokenFile, "token-file", "", "a file with the token, which is read for each call; it goes before --token")
+	flags.Func("token-file", "a `file` with the token, which is read for each call; it goes before --token", func(path string) error {
+		if path == "" { // An unset shell variable must not make the caller somebody else.
+			return errors.New("it must not be empty")
+		}
+		c.tokenFile = path
+		return nil
+	})
 	flags.Lookup("token-file").Annotations = map[string][]string{yieldsTo: {"token"}}
 	flags.StringVar(&c.audience, "audience", "sexton", "the audience of the token that is fetched in GitHub Actions, if none is given")
 }

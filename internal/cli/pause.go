@@ -110,7 +110,7 @@ func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse
 		return stillPaused(response.GetScope(), wider)
 	}
 	if part := pausedPart(response); part != nil && !exact {
-		return fmt.Errorf("a part of %s stays paused, because %s is", policy.DescribePause(response.GetScope()), policy.DescribePause(part))
+		return fmt.Errorf("a part of %s stays paused, by the pause of %s", policy.DescribePause(response.GetScope()), policy.DescribePause(part))
 	}
 	return c.checkAnnotations(ctx, response.GetScope())
 }
@@ -119,7 +119,9 @@ func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse
 func pausedPart(response *pb.SetPauseResponse) *pb.Pause {
 	scope := response.GetScope()
 	for _, pause := range response.GetPauses() {
-		ofRule := scope.GetRule() == "" || pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())
+		// A rule that is paused as a whole may not cover these namespaces at all.
+		isAmongThem := scope.GetRule() == "" && pauses.IsForNamespaces(pause)
+		ofRule := isAmongThem || pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())
 		inCluster := pauses.Reaches(scope, pause.GetCluster()) || pause.GetCluster() == ""
 		isInScope := ofRule && inCluster && pauses.IsForNamespaces(scope)
 		if isInScope && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {

@@ -82,7 +82,7 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	given := map[string]bool{}
 	flags.Visit(func(flag *pflag.Flag) {
 		value, isSecret := flag.Value.(*secret)
-		given[flag.Name] = !isSecret || *value != "" // An unset shell variable must not change who the caller is.
+		given[flag.Name] = !isSecret || *value != "" // An empty --token leaves the token file of the environment in use.
 	})
 	isGiven := func(name string) bool { return given[name] }
 	flags.VisitAll(func(flag *pflag.Flag) {

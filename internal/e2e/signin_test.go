@@ -89,6 +89,7 @@ func TestAServiceAccountAnnouncesAPushWithNoSharedSecret(t *testing.T) {
 	inVariable := []string{"SEXTON_TOKEN_FILE=" + tokenOf("builder")}
 	s.expect(s.keyless(inVariable, "status"), 1, "its audience")
 	s.expect(s.keyless(inVariable, "status", "--token", ""), 1, "its audience")
+	s.expect(s.keyless(inVariable, "status", "--token-file", ""), 2, "--token-file … must not be empty")
 	s.expect(s.keyless(inVariable, "status", "--token", "mistaken"), 1, "missing or wrong")
 	s.expect(s.keyless(nil, "log", "--token-file", tokenOf("default", "--audience", "sexton")), 1, ":default … no grant")
 }

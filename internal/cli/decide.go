@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,7 @@ func approveCommand() *cobra.Command {
 		Long: short + ".\n\n" + answerHelp + "\n\nAn id also takes a rejection or a drop back, which --held, --rule and --all never do.",
 	}
 	cmd.Flags().BoolVar(&request.HeldOnly, "held", false, "pass over the ids that are no longer held, such as those rejected since")
+	cmd.Flags().StringVar(&request.HeldFor, "held-for", "", "only what is held for this reason, such as "+ledger.Brake)
 	return decideCommand(request, cmd)
 }
 
@@ -76,6 +78,12 @@ func decideCommand(request *pb.DecideRequest, cmd *cobra.Command) *cobra.Command
 		if request.Namespaces, err = c.checkedNamespaces(ctx, named); err != nil {
 			return err
 		}
+		if cmd.Flags().Changed("held-for") {
+			err = c.checkHeldFor(ctx, request.GetHeldFor())
+		}
+		if err != nil {
+			return err
+		}
 		response, err := c.api.Decide(ctx, request)
 		if err != nil {
 			return err
@@ -83,6 +91,18 @@ func decideCommand(request *pb.DecideRequest, cmd *cobra.Command) *cobra.Command
 		c.printDecided(request, response)
 		return undecided(response)
 	})
+}
+
+// checkHeldFor refuses a --held-for that would be ignored, and so let an approval cover more.
+func (c *client) checkHeldFor(ctx context.Context, reason string) error {
+	if !slices.Contains(ledger.Reasons, reason) {
+		return Usagef("--held-for must be a reason as `sexton queue` shows it, such as %s", ledger.Brake)
+	}
+	me, err := c.api.Whoami(ctx, &pb.WhoamiRequest{})
+	if err == nil && !me.GetKnowsNamespaces() { // A gateway that knows the one knows the other.
+		return fmt.Errorf("the gateway at %s is too old for --held-for; upgrade it first", c.server)
+	}
+	return err
 }
 
 // undecided returns an error if the command has left undone what the operator will have meant it to do.
@@ -101,10 +121,12 @@ func undecided(response *pb.DecideResponse) error {
 func describeNothingHeld(request *pb.DecideRequest) string {
 	place := namespaces.Set(request.GetNamespaces()).Place()
 	switch {
+	case request.GetHeldFor() != "":
+		return "Nothing that you have named is held for " + request.GetHeldFor() + "."
 	case request.GetRule() != "":
 		return "Nothing waits for approval under this rule" + place + "."
 	case request.GetAll() && request.GetApprove():
-		return "Nothing waits for approval" + place + ". To pass a stage takes an id."
+		return "Nothing waits for approval" + place + ". A push that waits for its stage, if any, takes its id."
 	case request.GetAll():
 		return "Nothing waits for approval" + place + "."
 	default:
@@ -113,7 +135,7 @@ func describeNothingHeld(request *pb.DecideRequest) string {
 }
 
 func stillWaiting(count int32) string {
-	return plural(count, "action") + " whose wait will end by itself, such as a grace"
+	return plural(count, "action") + " whose wait will end by itself, such as a grace or a disruption budget"
 }
 
 func (c *client) printDecided(request *pb.DecideRequest, response *pb.DecideResponse) {
@@ -140,7 +162,8 @@ func (c *client) printDecided(request *pb.DecideRequest, response *pb.DecideResp
 		c.line("%s", describeNothingHeld(request))
 	}
 	if n := response.GetStale(); n > 0 {
-		c.line("Passed over %s of what is no longer held, or has changed. `sexton queue` shows what is held now.", plural(n, "id"))
+		c.line("Passed over %s of what is no longer held%s, or has changed. `sexton queue` shows what is held now.",
+			plural(n, "id"), namespaces.Set(request.GetNamespaces()).Place())
 	}
 	for _, refusal := range response.GetTakenBack() {
 		c.line("Took back for %s.", refusal)

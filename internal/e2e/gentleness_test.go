@@ -25,6 +25,7 @@ func TestRunningPodsThatAreDueGoOneAtATimeWithinTheirBudget(t *testing.T) {
 	s.awaitStory("delete guarded waiting DisruptionBudget", "delete free done OldInstance")
 	s.awaitOutput("the pods of Deployment "+s.ns+"/free are evicted one at a time", "queue")
 	s.awaitOutput(`"queued":1,`, "status", "-o", "json")
+	s.cli(1, "nothing was rejected, which leaves 3 actions", "reject", "--rule", "ExpiryRule/"+s.ns)
 	s.expectWrites("evict free")
 
 	s.push(s.image, "v2")

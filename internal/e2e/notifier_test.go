@@ -180,7 +180,7 @@ func TestAHoldOf300IsOneMessageAfterAnOutageOfTheReceiverAndAKill(t *testing.T) 
 	// The channel that is down does not delay the mail.
 	hold := s.awaitMails(mailServer, 1)[0]
 	bustest.ExpectText(t, hold.Subject, "Sexton: delete held (BrakeEngaged) for ConfigMap "+s.ns+"/many-")
-	for _, want := range []string{"and 299 more", "--cluster sandbox --expect 300", "https://sexton.example.com/#attention"} {
+	for _, want := range []string{"and 299 more", "--held-for BrakeEngaged --expect 300", "https://sexton.example.com/#attention"} {
 		bustest.ExpectText(t, hold.Text, want)
 	}
 	s.awaitOutput("channel ops has been failing … 503", "status")

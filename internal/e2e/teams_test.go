@@ -214,7 +214,9 @@ func TestATeamAnswersOnlyItsOwnAndHearsOfItsNamespaceInsideIt(t *testing.T) {
 	if queue := s.entries("queue", "-n", neighbour.ns); len(queue) != 1 {
 		t.Errorf("the queue of one namespace is %+v", queue)
 	}
-	s.cli(0, "Approved 1 action", "approve", "--rule", "shared", asTeam)
+	s.cli(2, "--held-for must be a reason", "approve", "--rule", "shared", "--held-for", "")
+	s.cli(0, "Nothing that you have named is held for BrakeEngaged", "approve", "--rule", "shared", "--held-for", "BrakeEngaged")
+	s.cli(0, "Approved 1 action", "approve", "--rule", "shared", "--held-for", "AwaitingApproval", asTeam)
 	s.awaitGone(own)
 	s.cli(0, "Nothing waits for approval under this rule in "+s.ns, "reject", "--rule", "shared", "-n", s.ns)
 	s.cli(2, "--all needs -n", "reject", "--all")
@@ -227,7 +229,9 @@ func TestATeamAnswersOnlyItsOwnAndHearsOfItsNamespaceInsideIt(t *testing.T) {
 	s.cli(1, "a part of … stays paused", "resume", "-n", s.ns, "-n", "further")
 	s.cli(0, "", "resume")
 	s.cli(0, "", "pause", "--rule", "shared")
-	s.cli(1, "a part of … stays paused, because … shared", "resume", "-n", s.ns)
+	s.cli(0, "Still paused: rule … shared", "resume", "-n", s.ns)
+	s.cli(0, "", "pause", "--rule", "shared", "-n", s.ns, "-n", neighbour.ns)
+	s.cli(1, "a part of … stays paused, by the pause of rule … shared", "resume", "-n", s.ns)
 	s.cli(0, "", "resume")
 	s.awaitStory("delete old done Expired")
 	s.cli(0, "", "undo", s.lastUndoable("delete"), asTeam)

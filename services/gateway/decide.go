@@ -157,7 +157,7 @@ func (a api) resolveDecision(ctx context.Context, request *pb.DecideRequest) (me
 	slices.Sort(ids)
 	meant = answers.Request{
 		Approve: request.GetApprove(), IDs: slices.Compact(ids), Namespaces: request.GetNamespaces(),
-		HeldOnly: request.GetHeldOnly() || request.GetAll(),
+		HeldOnly: request.GetHeldOnly() || request.GetAll() || request.GetHeldFor() != "", HeldFor: request.GetHeldFor(),
 	}
 	if request.GetRule() != "" {
 		found, err := a.findRule(ctx, request.GetCluster(), request.GetRule(), jobs.RuleKinds.Names()...)

@@ -199,7 +199,7 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 	}{{
 		held("shop", 300),
 		"delete held (BrakeEngaged) for Job shop/job-0 and 299 more in cluster eu, under ExpiryRule/old: the rule would pass its brake",
-		queue + "\nsexton approve --rule ExpiryRule/old -n shop --cluster eu --expect 300", "attention",
+		queue + "\nsexton approve --rule ExpiryRule/old -n shop --cluster eu --held-for BrakeEngaged --expect 300", "attention",
 	}, {
 		append(held("a", 1), held("b", 1)...), "for Job a/job-0 and 1 more",
 		"sexton queue --rule ExpiryRule/old --cluster eu\nsexton approve --held " + ledger.ID("a", "job-0") + " " + ledger.ID("b", "job-0"),
@@ -207,10 +207,14 @@ func TestAMessageSaysWhatHappenedAndWhatToDo(t *testing.T) {
 	}, {
 		edited(func(e *pb.Entry) { e.Reason = ledger.AwaitingStage }), "held (AwaitingStage)", queue, "attention",
 	}, {
-		edited(func(e *pb.Entry) { e.Reason, e.Attempts = ledger.ProtectedContents, 1 }), "held (ProtectedContents)", queue, "attention",
+		edited(func(e *pb.Entry) { e.Reason, e.Attempts = ledger.ProtectedContents, 1 }), "held (ProtectedContents)",
+		queue + "\nsexton approve --held 1f", "attention",
+	}, {
+		edited(func(e *pb.Entry) { e.Reason, e.Attempts, e.Owner = ledger.ProtectedContents, 1, &pb.Ref{Name: "stack"} }),
+		"held (ProtectedContents)", queue, "attention",
 	}, {
 		edited(func(e *pb.Entry) { e.Reason = ledger.ClusterReplaced }), "held (ClusterReplaced)",
-		queue + "\nsexton approve --rule ExpiryRule/old --cluster eu --expect 1", "attention",
+		queue + "\nsexton approve --rule ExpiryRule/old --cluster eu --held-for ClusterReplaced --expect 1", "attention",
 	}, {
 		[]*pb.Entry{pushed("p", "a", rolled), pushed("p", "a", refreshedWell), pushed("p", "b", stalled), pushed("p", "c", stalled)},
 		"refresh failed (Stalled) for Deployment shop/b and 1 more in cluster eu: because; also refresh done (Refreshed) for",

@@ -128,12 +128,12 @@ func (t *tally) approval() []string {
 			return nil
 		}
 		return slices.Concat([]string{"approve", "--rule", t.rule}, flag("-n", namespace),
-			[]string{"--cluster", t.cluster, "--expect", strconv.Itoa(t.count)})
+			[]string{"--cluster", t.cluster, "--held-for", t.first.GetReason(), "--expect", strconv.Itoa(t.count)})
 	}
 	switch {
-	case t.first.GetReason() == ledger.AwaitingStage: // This hold ends by itself, and an approval would skip the stage.
+	case t.first.GetReason() == ledger.AwaitingStage: // An approval would skip the stage, which a message must not invite.
 		return nil
-	case t.first.GetAttempts() > 0: // A worker's entry may be about a part of an action, which only the queue has the id of.
+	case t.first.GetAttempts() > 0 && t.first.GetOwner() != nil: // It is an inventory's entry, and only the queue has its owner's id.
 		return nil
 	case t.first.GetReason() == ledger.ClusterReplaced: // Ids, or a namespace, would leave the rule held as a whole.
 		return byRule("")
@@ -171,7 +171,7 @@ func flag(name, value string) []string {
 }
 
 // plainArgument matches what means nothing to a shell or a chat. Some kinds, and clusters, may have any name.
-var plainArgument = regexp.MustCompile(`^(-n|--[a-z]+|[A-Za-z0-9]+(([-_.]+|[:/@])[A-Za-z0-9]+)*)$`)
+var plainArgument = regexp.MustCompile(`^(-n|--[a-z]+(-[a-z]+)?|[A-Za-z0-9]+(([-_.]+|[:/@])[A-Za-z0-9]+)*)$`)
 
 // commandLines leaves out a command that has any other argument, since without that it would cover more.
 func commandLines(commands ...[]string) (lines []string) {

@@ -115,6 +115,32 @@ func TestARejectionWithoutIDsAlsoCoversWhatAPauseHolds(t *testing.T) {
 	}
 }
 
+func TestARejectionWithoutIDsCountsWhatAWorkerHasYetToDo(t *testing.T) {
+	q := newQueue()
+	for name, result := range map[string]string{"blocked": ledger.Waiting, "over": ledger.Done} {
+		decided := deleteCase(name, anotherRule, &pb.Standing{})
+		decided.Standings = nil
+		decided.Commands = []*pb.Command{{Id: name, Action: ledger.Delete, Rules: []*pb.RuleRef{{Kind: "ReapRule", Name: "third"}}}}
+		q.View.Apply(decided)
+		q.View.Apply(&pb.Outcome{Cluster: "c", Id: name, CaseKey: decided.GetKey(), Entry: &pb.Entry{Result: result}})
+	}
+	// The queue has two graces, one for each of its rules, and a command under no rule.
+	for rule, want := range map[string]int{"ReapRule/third": 1, oneRule: 1, "": 4} {
+		if got := answers.Select(q.Cluster, answers.Request{Rule: rule, HeldOnly: true}).Waiting; got != want {
+			t.Errorf("rule %q: %d are left waiting, want %d", rule, got, want)
+		}
+	}
+}
+
+func TestAnApprovalForOneReasonLeavesWhatIsHeldForAnother(t *testing.T) {
+	q := newQueue()
+	q.View.Apply(deleteCase("asked", anotherRule, &pb.Standing{Result: ledger.Held, Reason: ledger.AwaitingApproval, Ticket: "asked"}))
+	selection := answers.Select(q.Cluster, answers.Request{Approve: true, Rule: anotherRule, HeldFor: ledger.Brake})
+	if len(selection.Questions) != 1 || !selection.Found["other"] || len(selection.Released) > 0 {
+		t.Errorf("it means %v, and releases %v", selection.Questions, selection.Released)
+	}
+}
+
 // expectSigned checks that an entry says who answered, why, and to what.
 func expectSigned(t *testing.T, entry *pb.Entry) {
 	t.Helper()

@@ -22,6 +22,8 @@ type Request struct {
 	IDs  []string
 	// HeldOnly lets an id mean only an action that waits for approval. A Rule implies it. With neither ids nor a Rule it selects all those.
 	HeldOnly bool
+	// HeldFor, if set, narrows HeldOnly to the actions that are held for this reason.
+	HeldFor string
 	// Namespaces, if set, leaves out all other actions, and releases no rule as a whole.
 	Namespaces namespaces.Set
 }
@@ -115,13 +117,17 @@ func (s *selector) isApprovable(question Question) bool {
 
 // held selects what waits for approval in a case.
 func (s *selector) held(decided *pb.Case) {
-	for _, question := range Standing(decided) {
+	// A rejection of a whole rule or namespace also covers what a pause holds, which would otherwise go ahead after a resume.
+	rejectsAll := !s.request.Approve && len(s.wanted) == 0
+	questions := Standing(decided)
+	if rejectsAll {
+		s.Waiting += s.countIssued(decided, questions)
+	}
+	for _, question := range questions {
 		id := question.Shown.GetId()
-		if !s.means(id, question.Shown.GetRules()...) || s.isRefused(question.Ruling) || s.keepsStage(question) {
+		if !s.means(id, question.Shown.GetRules()...) || !s.hasReason(question) || s.isRefused(question.Ruling) || s.keepsStage(question) {
 			continue
 		}
-		// A rejection of a whole rule or namespace also covers what a pause holds, which would otherwise go ahead after a resume.
-		rejectsAll := !s.request.Approve && len(s.wanted) == 0
 		switch result := question.Shown.GetResult(); {
 		case question.Held, rejectsAll && result == ledger.Held:
 			s.choose(id, question)
@@ -129,6 +135,26 @@ func (s *selector) held(decided *pb.Case) {
 			s.Waiting++
 		}
 	}
+}
+
+func (s *selector) hasReason(question Question) bool {
+	return s.request.HeldFor == "" || question.Shown.GetReason() == s.request.HeldFor
+}
+
+// countIssued counts the unfinished commands of a case that none of its questions is about, such as an eviction that a
+// disruption budget blocks.
+func (s *selector) countIssued(decided *pb.Case, questions []Question) (count int) {
+	var asked []*pb.Command
+	for _, question := range questions {
+		asked = append(asked, CommandsFor(decided, question.Ruling)...)
+	}
+	for _, command := range decided.GetCommands() {
+		goesAhead := !ledger.OnlyLooks(command) && !ledger.Final(s.cluster.Outcome(command.GetId()))
+		if goesAhead && !slices.Contains(asked, command) && s.means(command.GetId(), ledger.RuleKeys(command.GetRules())...) {
+			count++
+		}
+	}
+	return count
 }
 
 // keepsStage reports whether an approval without ids leaves an action to its earlier stage. That of a rule does so where the mode

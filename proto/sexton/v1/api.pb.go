@@ -2016,7 +2016,9 @@ type DecideRequest struct {
 	// Names and globs. If set, only the actions there are decided.
 	Namespaces []string `protobuf:"bytes,9,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// In the place of ids or a rule: all that waits for approval in the namespaces, of which there must be some.
-	All           bool `protobuf:"varint,10,opt,name=all,proto3" json:"all,omitempty"`
+	All bool `protobuf:"varint,10,opt,name=all,proto3" json:"all,omitempty"`
+	// If set, only the actions that are held for this reason, such as BrakeEngaged, are decided. It implies held_only.
+	HeldFor       string `protobuf:"bytes,11,opt,name=held_for,json=heldFor,proto3" json:"held_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2119,6 +2121,13 @@ func (x *DecideRequest) GetAll() bool {
 		return x.All
 	}
 	return false
+}
+
+func (x *DecideRequest) GetHeldFor() string {
+	if x != nil {
+		return x.HeldFor
+	}
+	return ""
 }
 
 type DecideResponse struct {
@@ -2794,7 +2803,7 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reasonB\b\n" +
 	"\x06change\"1\n" +
 	"\x15RecordChangesResponse\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\"\x88\x02\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"\xa3\x02\n" +
 	"\rDecideRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2808,7 +2817,8 @@ const file_sexton_v1_api_proto_rawDesc = "" +
 	"namespaces\x18\t \x03(\tR\n" +
 	"namespaces\x12\x10\n" +
 	"\x03all\x18\n" +
-	" \x01(\bR\x03allB\t\n" +
+	" \x01(\bR\x03all\x12\x19\n" +
+	"\bheld_for\x18\v \x01(\tR\aheldForB\t\n" +
 	"\a_expect\"\xa2\x02\n" +
 	"\x0eDecideResponse\x12*\n" +
 	"\aactions\x18\x01 \x03(\v2\x10.sexton.v1.EntryR\aactions\x12\x14\n" +

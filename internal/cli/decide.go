@@ -78,10 +78,7 @@ func decideCommand(request *pb.DecideRequest, cmd *cobra.Command) *cobra.Command
 		if request.Namespaces, err = c.checkedNamespaces(ctx, named); err != nil {
 			return err
 		}
-		if cmd.Flags().Changed("held-for") {
-			err = c.checkHeldFor(ctx, request.GetHeldFor())
-		}
-		if err != nil {
+		if err := c.checkHeldFor(ctx, cmd, request.GetHeldFor()); err != nil {
 			return err
 		}
 		response, err := c.api.Decide(ctx, request)
@@ -94,7 +91,10 @@ func decideCommand(request *pb.DecideRequest, cmd *cobra.Command) *cobra.Command
 }
 
 // checkHeldFor refuses a --held-for that would be ignored, and so let an approval cover more.
-func (c *client) checkHeldFor(ctx context.Context, reason string) error {
+func (c *client) checkHeldFor(ctx context.Context, cmd *cobra.Command, reason string) error {
+	if !cmd.Flags().Changed("held-for") {
+		return nil
+	}
 	if !slices.Contains(ledger.Reasons, reason) {
 		return Usagef("--held-for must be a reason as `sexton queue` shows it, such as %s", ledger.Brake)
 	}

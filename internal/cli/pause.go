@@ -110,7 +110,8 @@ func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse
 		return stillPaused(response.GetScope(), wider)
 	}
 	if part := pausedPart(response); part != nil && !exact {
-		return fmt.Errorf("a part of %s stays paused, by the pause of %s", policy.DescribePause(response.GetScope()), policy.DescribePause(part))
+		return fmt.Errorf("a part of %s stays paused, by the pause of %s",
+			policy.DescribePause(response.GetScope()), policy.DescribePause(part))
 	}
 	return c.checkAnnotations(ctx, response.GetScope())
 }

@@ -88,6 +88,7 @@ func (h holdings) requests() (all []fields) {
 		{"namespaces": list, "onlyNamespaces": list, "rule": `"shared"`, "object": ref("v1", "Namespace", h.namespace, "default")},
 		{"namespace": quoted(h.namespace), "rule": quoted(h.rule), "kind": `"cm"`, "name": `"held"`},
 		{"all": "true", "namespaces": list},
+		{"ids": "[" + quoted(h.held) + "]", "heldFor": `"AwaitingApproval"`},
 		{"all": "true", "namespaces": `["*"]`, "onlyNamespaces": `["*"]`, "scope": `{"namespaces": ["*"]}`, "rule": `"shared"`},
 	} {
 		all = append(all, base.with(more))

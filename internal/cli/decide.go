@@ -98,11 +98,10 @@ func (c *client) checkHeldFor(ctx context.Context, cmd *cobra.Command, reason st
 	if !slices.Contains(ledger.Reasons, reason) {
 		return Usagef("--held-for must be a reason as `sexton queue` shows it, such as %s", ledger.Brake)
 	}
-	me, err := c.api.Whoami(ctx, &pb.WhoamiRequest{})
-	if err == nil && !me.GetKnowsNamespaces() { // A gateway that knows the one knows the other.
-		return fmt.Errorf("the gateway at %s is too old for --held-for; upgrade it first", c.server)
+	if cmd.Flags().Changed("namespace") { // The check of -n has asked the gateway already.
+		return nil
 	}
-	return err
+	return c.needTeams(ctx, "--held-for")
 }
 
 // undecided returns an error if the command has left undone what the operator will have meant it to do.

@@ -26,17 +26,17 @@ func (c *client) checkedNamespaces(ctx context.Context, given []string) (namespa
 	if err != nil {
 		return nil, Usagef("-n: %w", err)
 	}
-	return set, c.needNamespaces(ctx)
+	return set, c.needTeams(ctx, "-n, and would act on every namespace")
 }
 
-// needNamespaces fails for a gateway of an earlier release, which would ignore -n and act on every namespace.
-func (c *client) needNamespaces(ctx context.Context) error {
+// needTeams fails for a gateway from before teams, which would ignore a flag that narrows a request. lack names the flag.
+func (c *client) needTeams(ctx context.Context, lack string) error {
 	me, err := c.api.Whoami(ctx, &pb.WhoamiRequest{})
 	if err != nil {
 		return err
 	}
 	if !me.GetKnowsNamespaces() {
-		return fmt.Errorf("the gateway at %s is too old for -n, and would act on every namespace; upgrade it first", c.server)
+		return fmt.Errorf("the gateway at %s is too old for %s; upgrade it first", c.server, lack)
 	}
 	return nil
 }

@@ -119,13 +119,15 @@ func (c *client) checkResumed(ctx context.Context, response *pb.SetPauseResponse
 // pausedPart returns a pause that is left although it holds back some of the namespaces that were to be resumed, or nil.
 func pausedPart(response *pb.SetPauseResponse) *pb.Pause {
 	scope := response.GetScope()
+	if !pauses.IsForNamespaces(scope) {
+		return nil
+	}
 	for _, pause := range response.GetPauses() {
 		// A rule that is paused as a whole may not cover these namespaces at all.
 		isAmongThem := scope.GetRule() == "" && pauses.IsForNamespaces(pause)
 		ofRule := isAmongThem || pause.GetRule() == "" || ledger.NamesRule(scope.GetRule(), pause.GetRule())
 		inCluster := pauses.Reaches(scope, pause.GetCluster()) || pause.GetCluster() == ""
-		isInScope := ofRule && inCluster && pauses.IsForNamespaces(scope)
-		if isInScope && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {
+		if ofRule && inCluster && namespaces.Set(scope.GetNamespaces()).Overlaps(pause.GetNamespaces()) {
 			return pause
 		}
 	}

@@ -76,9 +76,10 @@ func UnknownEvents(list *pb.ListChannelsResponse) (warnings []string) {
 // closestEvent returns the result or reason that a word is most likely a slip for, or "".
 func closestEvent(word string) string {
 	const maxEdits = 2
+	word, events := strings.ToLower(word), slices.Concat(ledger.Results, ledger.Reasons)
 	for edits := range maxEdits + 1 {
-		for _, event := range slices.Concat(ledger.Results, ledger.Reasons) {
-			if typo.Within(edits, strings.ToLower(word), strings.ToLower(event)) {
+		for _, event := range events {
+			if typo.Within(edits, word, strings.ToLower(event)) {
 				return event
 			}
 		}

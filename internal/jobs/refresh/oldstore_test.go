@@ -292,13 +292,19 @@ func TestAPollWithAnOldStoreDoesNotFightATagThatAPersonHasSetBack(t *testing.T) 
 	w.expectRunning(a, "1.6.0", 3)
 }
 
-func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
-	a := following(caret)
-	w := newWorld(t, a).withLookUps()
+// copiedBeforeARollback returns a world whose store was copied while a broken version was rolling out.
+func copiedBeforeARollback(t *testing.T) (w *world, a *app, putBack func()) {
+	t.Helper()
+	a = following(caret)
+	w = newWorld(t, a).withLookUps()
 	w.setRule(rollingBack)
 	w.release("1.5.0", brokenBuild, nil)
 	w.pass(30 * time.Second)
-	putBack := w.copyStore()
+	return w, a, w.copyStore()
+}
+
+func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
+	w, a, putBack := copiedBeforeARollback(t)
 	w.pass(time.Hour)
 	putBack()
 	w.pass(time.Hour)
@@ -309,12 +315,7 @@ func TestARollbackThatAnOldStoreLacksIsNotTakenForAPersonsChange(t *testing.T) {
 func TestTheRollbackOfALaterPushThatAnOldStoreLacksIsNoPersonsChangeEither(t *testing.T) {
 	// A record that names only another image does not explain why this one is back on its former tag.
 	for recorded, want := range map[string]string{"web:": "skipped Superseded", "sidecar:": "failed Reverted"} {
-		a := following(caret)
-		w := newWorld(t, a).withLookUps()
-		w.setRule(rollingBack)
-		w.release("1.5.0", brokenBuild, nil)
-		w.pass(30 * time.Second)
-		putBack := w.copyStore()
+		w, a, putBack := copiedBeforeARollback(t)
 		w.release("1.6.0", brokenBuild, nil)
 		w.pass(time.Hour)
 		w.annotate(a, annotation.RolledBack, strings.ReplaceAll(a.fact.GetAnnotations()[annotation.RolledBack], "web:", recorded))

@@ -211,3 +211,15 @@ func (c *Cluster) runClient(ctx context.Context, find func(string) (string, erro
 	}
 	return string(output), err
 }
+
+// ProcessIDs returns those of etcd, the API server and the controllers.
+func (c *Cluster) ProcessIDs() (ids []int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range []*Process{c.etcd, c.apiServer, c.controllerManager, c.scheduler} {
+		if p != nil {
+			ids = append(ids, p.cmd.Process.Pid)
+		}
+	}
+	return ids
+}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -138,20 +137,13 @@ func median[T cmp.Ordered](values []T) T {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
+// spread gives the median of some figures, and their range.
+func spread(format string, values []float64) string {
+	return fmt.Sprintf(format+" ("+format+" to "+format+")", median(values), slices.Min(values), slices.Max(values))
+}
+
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 func rounded(d time.Duration) string {
 	return fmt.Sprintf("%.1f ms", float64(d)/float64(time.Millisecond))
-}
-
-// peakMB returns the most memory that a process has had resident.
-func peakMB(process *rig.Process) (int, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Handle().Pid))
-	if err != nil {
-		return 0, err
-	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int
-	_, err = fmt.Sscan(peak, &kibibytes)
-	return kibibytes * 1024 / 1e6, err
 }

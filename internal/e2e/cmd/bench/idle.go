@@ -19,7 +19,7 @@ func (b *bench) idle() error {
 	if _, err := b.deploy(10); err != nil {
 		return err
 	}
-	if err := errors.Join(b.kubectl(reapRule+"\n---\n"+anchorRule, "apply", "-f", "-"), b.createPods("current", "i0", 10)); err != nil {
+	if err := errors.Join(b.kubectl(reapRule+"\n---\n"+anchorRule, "apply", "-f", "-"), b.createPods(namespace, "current", "i0", 10)); err != nil {
 		return err
 	}
 	sexton, err := b.run(b.Cluster.Kubeconfig)
@@ -33,7 +33,7 @@ func (b *bench) idle() error {
 		return err
 	}
 	began := time.Now()
-	time.Sleep(35 * time.Second) // The planner queues unfinished commands again every 30 s.
+	time.Sleep(35 * time.Second)
 	sexton.Drain()
 	if err := errors.Join(sexton.Start(b.ctx), sexton.AwaitReady(b.ctx)); err != nil {
 		return err

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,9 @@ var measures = []measure{
 	{"reap", func(b *bench) error { return b.reap(false) }},
 	{"reap-copies", func(b *bench) error { return b.reap(true) }},
 	{"scale", (*bench).scale},
+	{"turns", (*bench).turns},
+	{"rules", (*bench).manyRules},
+	{"commands", (*bench).largeCommands},
 	{"blocked", (*bench).blocked},
 	{"configmaps", (*bench).configMapMemory},
 	{"configmaps-mixed", (*bench).mixedMemory},
@@ -68,7 +72,7 @@ func main() {
 
 func inOwnCluster(ctx context.Context, take func(*bench) error) (err error) {
 	b := &bench{ctx: ctx}
-	if b.Rig, err = rig.Start(ctx, "bin/sexton"); err != nil {
+	if b.Rig, err = rig.Start(ctx, rig.Binary(cmp.Or(os.Getenv("SEXTON_BINARY"), "bin/sexton"))); err != nil {
 		return err
 	}
 	defer func() {

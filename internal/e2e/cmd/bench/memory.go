@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,13 +18,11 @@ func (b *bench) reportPeak(what string, target int) error {
 		return err
 	}
 	sexton, err := b.run(b.Cluster.Kubeconfig)
-	if err == nil {
-		err = b.awaitClient(sexton, "AnchorRule", "status")
-	}
-	if err == nil {
-		err = b.awaitConfigMaps(sexton)
-	}
 	if err != nil {
+		return err
+	}
+	defer profile(sexton)()
+	if err := errors.Join(b.awaitClient(sexton, "AnchorRule", "status"), b.awaitConfigMaps(sexton)); err != nil {
 		return err
 	}
 	time.Sleep(5 * time.Second)
@@ -114,7 +113,7 @@ func (b *bench) podMemory() error {
 	if _, err := concurrently(2000, func(i int) error { return b.createPoolOfPods(&template, i) }); err != nil {
 		return err
 	}
-	return b.reportPeak("20,000 pods", 250)
+	return b.reportPeak("20,000 pods", 160)
 }
 
 // mixedMemory has small ConfigMaps come first, so that the large ones arrive in a page of the largest size.

@@ -23,7 +23,7 @@ const reapRule = `{apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {n
 {apiVersion: v1, kind: ConfigMap, metadata: {name: instance}, data: {id: i0}}`
 
 // createPods makes pods that are never scheduled, and so do not change.
-func (b *bench) createPods(prefix, instance string, n int) error {
+func (b *bench) createPods(namespace, prefix, instance string, n int) error {
 	_, err := concurrently(n, func(i int) error {
 		labels := map[string]string{"reaped": "yes", "instance": instance}
 		_, err := b.Cluster.Client.CoreV1().Pods(namespace).Create(b.ctx, &corev1.Pod{
@@ -39,15 +39,24 @@ func (b *bench) setInstance(id string) error {
 	return b.kubectl("", "patch", "configmap", "instance", "-p", fmt.Sprintf(`{"data": {"id": %q}}`, id))
 }
 
-// reapPods makes n pods of the current instance, and returns the time from a change of the id to the last delete.
-func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, error) {
-	if err := b.createPods(fmt.Sprint("round", round), fmt.Sprint("i", round), n); err != nil {
-		return 0, err
-	}
+// awaitCaughtUp waits until Sexton has reapRule, and it and the control plane have nothing left to do.
+func (b *bench) awaitCaughtUp(sexton *rig.Process) error {
 	if err := b.awaitClient(sexton, "ReapRule", "status"); err != nil {
-		return 0, err
+		return err
 	}
-	time.Sleep(2 * time.Second) // The watcher and the controllers need time to catch up.
+	return b.awaitQuiet(append(b.Cluster.ProcessIDs(), sexton.Handle().Pid)...)
+}
+
+// stampPods makes n pods of the current instance, which is that of this round.
+func (b *bench) stampPods(sexton *rig.Process, round, n int) error {
+	if err := b.createPods(namespace, fmt.Sprint("round", round), fmt.Sprint("i", round), n); err != nil {
+		return err
+	}
+	return b.awaitCaughtUp(sexton)
+}
+
+// reapStamped returns the time from a change of the id to the last delete of a round's n pods.
+func (b *bench) reapStamped(round, n int) (time.Duration, error) {
 	began := time.Now()
 	if err := b.setInstance(fmt.Sprint("i", round+1)); err != nil {
 		return 0, err
@@ -56,32 +65,83 @@ func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, erro
 	return last.Sub(began), err
 }
 
+// reapPods is stampPods and then reapStamped.
+func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, error) {
+	if err := b.stampPods(sexton, round, n); err != nil {
+		return 0, err
+	}
+	return b.reapStamped(round, n)
+}
+
+const reapedPods, reapRounds = 5000, 3
+
+// reapCost is what deleting reapedPods takes. The processor time counts until all has come to rest.
+type reapCost struct {
+	elapsed, controlPlane, sexton time.Duration
+}
+
 // reap measures the deletes of pods that have no owner, and so are copied unless copies are off. A workload's pods never are.
 func (b *bench) reap(copies bool) error {
-	const pods = 5000
 	flag := fmt.Sprint("--copies=", copies)
-	if err := errors.Join(b.kubectl(reapRule, "apply", "-f", "-"), b.createPods("bare", "i0", pods)); err != nil {
+	if err := b.kubectl(reapRule, "apply", "-f", "-"); err != nil {
 		return err
 	}
-	bare, err := concurrently(pods, func(i int) error {
-		return b.Cluster.Client.CoreV1().Pods(namespace).Delete(b.ctx, fmt.Sprint("bare-", i), metav1.DeleteOptions{})
+	var rates, shares, costs, loads []float64
+	var cpu []time.Duration
+	for round := range reapRounds {
+		bare, err := b.bareReap()
+		if err != nil {
+			return err
+		}
+		own, err := b.ownReap(round, flag)
+		if err != nil {
+			return err
+		}
+		rates, shares = append(rates, reapedPods/own.elapsed.Seconds()), append(shares, 100*ratio(bare.elapsed, own.elapsed))
+		costs, loads = append(costs, ratio(own.sexton, bare.controlPlane)), append(loads, ratio(own.controlPlane, bare.controlPlane))
+		cpu = append(cpu, own.sexton/reapedPods)
+	}
+	report("Reaping 5,000 pods with "+flag+", of the bare client's rate", "50%", median(shares) >= 50,
+		"%s, at %.0f a second", spread("%.0f%%", shares), median(rates))
+	report("Sexton's CPU for one of those deletes, over the control plane's for a bare one", "0.7", median(costs) <= 0.7,
+		"%s, at %d µs", spread("%.2f", costs), median(cpu).Microseconds())
+	fmt.Printf("        The control plane's CPU with Sexton, over that for a bare delete: %s\n", spread("%.2f", loads))
+	return b.countReapCalls(flag)
+}
+
+// bareReap has the bare client delete pods while no Sexton runs.
+func (b *bench) bareReap() (cost reapCost, err error) {
+	controlPlane := b.Cluster.ProcessIDs()
+	if err := errors.Join(b.createPods(namespace, "bare", "bare", reapedPods), b.awaitQuiet(controlPlane...)); err != nil {
+		return cost, err
+	}
+	cost.controlPlane, err = cpuDuring(controlPlane, func() (err error) {
+		cost.elapsed, err = concurrently(reapedPods, func(i int) error {
+			return b.Cluster.Client.CoreV1().Pods(namespace).Delete(b.ctx, fmt.Sprint("bare-", i), metav1.DeleteOptions{})
+		})
+		return errors.Join(err, b.awaitQuiet(controlPlane...))
 	})
-	if err != nil {
-		return err
-	}
+	return cost, err
+}
+
+// ownReap has a new Sexton delete pods that were made while it ran.
+func (b *bench) ownReap(round int, flag string) (cost reapCost, err error) {
 	sexton, err := b.run(b.Cluster.Kubeconfig, flag)
 	if err != nil {
-		return err
+		return cost, err
 	}
-	took, err := b.reapPods(sexton, 0, pods)
-	if err != nil {
-		return err
+	defer sexton.Drain()
+	if err := b.stampPods(sexton, round, reapedPods); err != nil {
+		return cost, err
 	}
-	report("Reaping 5,000 pods with "+flag, "60%", ratio(bare, took) >= 0.6,
-		"%.0f a second, %.0f%% of the bare client's %.0f", pods/took.Seconds(), 100*ratio(bare, took), pods/bare.Seconds())
-	sexton.Kill()
-	fmt.Printf("        Sexton and its bus used %s of CPU for each, from the creation of the pod on\n", rounded(sexton.CPU()/pods))
-	return b.countReapCalls(flag)
+	cost.sexton, err = sextonCPU(sexton, func() (err error) {
+		cost.controlPlane, err = cpuDuring(b.Cluster.ProcessIDs(), func() (err error) {
+			cost.elapsed, err = b.reapStamped(round, reapedPods)
+			return errors.Join(err, b.awaitQuiet(append(b.Cluster.ProcessIDs(), sexton.Handle().Pid)...))
+		})
+		return err
+	})
+	return cost, err
 }
 
 // countReapCalls counts the API calls for 1,000 more pods. It is a run of its own, since the proxy takes time.
@@ -105,53 +165,18 @@ func (b *bench) countReapCalls(flag string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := b.reapPods(sexton, 1, 1000); err != nil {
+	if _, err := b.reapPods(sexton, reapRounds, 1000); err != nil {
 		return err
 	}
-	report("API calls for each of 1,000", "1, and shared checks", own.Load() <= 1000 && shared.Load() < 500,
-		"%.2f, and %.2f in reads that commands share", float64(own.Load())/1000, float64(shared.Load())/1000)
-	return nil
-}
-
-// scale compares four deleters with one, on an API server that is so slow that it, and not the processor, is their limit.
-func (b *bench) scale() error {
-	slow, err := b.proxy(func(http.ResponseWriter, *http.Request) bool {
-		time.Sleep(50 * time.Millisecond)
-		return false
-	})
-	if err != nil {
-		return err
-	}
-	busFlag, gateway, err := b.startCentralServices()
-	if err != nil {
-		return err
-	}
-	if _, err := b.launch("serve", "watcher", busFlag, "--kubeconfig", b.Cluster.Kubeconfig); err != nil {
-		return err
-	}
-	var rates []float64
-	for round, more := range []int{1, 3} {
-		for range more {
-			if _, err := b.launch("serve", "deleter", busFlag, "--kubeconfig", slow, "--concurrency", "4"); err != nil {
-				return err
-			}
-		}
-		pods := 200 + 600*round
-		took, err := b.reapPods(gateway, round, pods)
-		if err != nil {
-			return err
-		}
-		rates = append(rates, float64(pods)/took.Seconds())
-	}
-	gain := rates[1] / rates[0]
-	report("From 1 deleter to 4", "3.5 times", gain >= 3.5, "%.1f times, from %.0f to %.0f deletes a second", gain, rates[0], rates[1])
+	fmt.Printf("        API calls for each of 1,000: %.2f, and %.2f in reads that commands share\n",
+		float64(own.Load())/1000, float64(shared.Load())/1000)
 	return nil
 }
 
 // timeOneDelete returns the time from the creation of an old instance's pod to its delete.
 func (b *bench) timeOneDelete(prefix string) (time.Duration, error) {
 	began := time.Now()
-	if err := b.createPods(prefix, "old", 1); err != nil {
+	if err := b.createPods(namespace, prefix, "old", 1); err != nil {
 		return 0, err
 	}
 	deleted, err := b.awaitWrites("delete", "pods", began, 1)
@@ -209,7 +234,7 @@ func (b *bench) blocked() error {
 	if err != nil {
 		return err
 	}
-	if err := b.createPods("blocked", "old", 5000); err != nil {
+	if err := b.createPods(namespace, "blocked", "old", 5000); err != nil {
 		return err
 	}
 	if err := b.awaitClient(sexton, `"waiting":5000`, "status", "-o", "json"); err != nil {

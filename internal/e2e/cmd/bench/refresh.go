@@ -95,6 +95,7 @@ func (b *bench) compare(apps []rig.App, rounds int, prepare trigger) (bareMedian
 		return 0, 0, err
 	}
 	defer sexton.Kill()
+	defer profile(sexton)()
 	var bareTimes, ownTimes []time.Duration
 	for round := range rounds {
 		// The bare patch comes before the push, whose pods would otherwise run the new build already.
@@ -130,7 +131,7 @@ func (b *bench) onePush() error {
 	if err != nil {
 		return err
 	}
-	report("Push to the first write", "3 times", ratio(took, bare) <= 3,
+	report("One push to one Deployment", "2.5 times", ratio(took, bare) <= 2.5,
 		"%s, %.1f times a bare PATCH's %s", rounded(took), ratio(took, bare), rounded(bare))
 	return nil
 }
@@ -144,7 +145,7 @@ func (b *bench) fanOut() error {
 	if err != nil {
 		return err
 	}
-	report("One push to 100 Deployments", "3 times", ratio(took, bare) <= 3,
+	report("One push to 100 Deployments", "2 times", ratio(took, bare) <= 2,
 		"%s, %.1f times the bare client's %s", rounded(took), ratio(took, bare), rounded(bare))
 	return b.countRefreshCalls(apps)
 }

@@ -13,7 +13,7 @@ import (
 // Backlog is the state of one worker's queue.
 type Backlog struct {
 	Worker string
-	// Unfinished counts the commands in the queue. Lag is the age of the oldest one that no worker has taken yet.
+	// Unfinished counts the commands in the queue and in its line. Lag is the age of the oldest one that no worker has taken yet.
 	Unfinished int
 	Lag        time.Duration
 }
@@ -38,7 +38,11 @@ func (b *Bus) Backlogs(ctx context.Context, cluster string) ([]Backlog, error) {
 		if err != nil {
 			return nil, err
 		}
-		backlogs = append(backlogs, Backlog{Worker: worker, Unfinished: int(info.NumPending) + info.NumAckPending, Lag: lag})
+		line := lineOf(info)
+		if line.Length > 0 {
+			lag = max(lag, time.Since(line.Since))
+		}
+		backlogs = append(backlogs, Backlog{Worker: worker, Unfinished: line.Length + int(info.NumPending) + info.NumAckPending, Lag: lag})
 	}
 	return backlogs, nil
 }
@@ -58,12 +62,12 @@ func lagOf(ctx context.Context, stream jetstream.Stream, consumer *jetstream.Con
 	return max(0, time.Since(next.Time)), nil
 }
 
-// Untaken counts the commands in this worker's queue that no replica has taken yet. Those that wait to be tried again
-// do not count, since more replicas would not speed them up.
-func (b *Bus) Untaken(ctx context.Context, cluster string) (uint64, error) {
+// Untaken counts this worker's commands that no replica has taken yet. Those that wait to be tried again do not count,
+// since more replicas would not speed them up.
+func (b *Bus) Untaken(ctx context.Context, cluster string) (int, error) {
 	consumer, err := b.js.Consumer(ctx, commandsStream, consumerName(b.service, cluster))
 	if err != nil {
 		return 0, err
 	}
-	return consumer.CachedInfo().NumPending, nil
+	return lineOf(consumer.CachedInfo()).Length + int(consumer.CachedInfo().NumPending), nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"strconv"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,15 +16,15 @@ import (
 const (
 	// maxBatch is how many records go into one atomic batch. It is half of what a server allows by default.
 	maxBatch = 500
-	// minBatch is the fewest records for which a batch pays on a single server. That stages each batch in a store of its
+	// MinBatch is the fewest records for which a batch pays on a single server. That stages each batch in a store of its
 	// own, which costs as much as this many fsyncs.
-	minBatch = 16
+	MinBatch = 16
 	// maxBatchBytes bounds a batch of large records. A larger one could take longer than requestTimeout, and so would fail
 	// each time that it is tried.
 	maxBatchBytes = 8 << 20
 )
 
-// PutAtomically stores all of some records in the state, or none.
+// PutAtomically stores all of some events that belong in one stream, or none. It fails if the ledger has one of them already.
 func (b *Bus) PutAtomically(ctx context.Context, events []Event) error {
 	if len(events) == 0 {
 		return nil
@@ -34,6 +35,30 @@ func (b *Bus) PutAtomically(ctx context.Context, events []Event) error {
 	_, err := b.putBatch(ctx, events)
 	return err
 }
+
+// Swap is a record of the state, and the revision that it is to replace.
+type Swap struct {
+	Event
+	Revision uint64
+}
+
+// SwapAtomically stores all of some records if each has its revision still, and otherwise none.
+func (b *Bus) SwapAtomically(ctx context.Context, swaps []Swap) error {
+	var events []Event
+	var conditions []nats.Header
+	for _, swap := range swaps {
+		events = append(events, swap.Event)
+		conditions = append(conditions, nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(swap.Revision, 10)}})
+	}
+	if len(events) == 0 {
+		return nil
+	}
+	_, err := b.putBatch(ctx, events, conditions...)
+	return err
+}
+
+// IsRefusal reports whether an error shows that nothing of a batch was stored.
+func IsRefusal(err error) bool { return errorCode(err) != 0 }
 
 // batches splits events into runs of at most maxCount, and of not much more than maxBatchBytes.
 func batches(events []Event, maxCount int) iter.Seq[[]Event] {
@@ -77,7 +102,7 @@ func (b *Bus) putBatch(ctx context.Context, batch []Event, conditions ...nats.He
 
 // publishAtomically takes one round trip, and does not try again: only its caller knows whether that is safe.
 func (b *Bus) publishAtomically(ctx context.Context, messages []*nats.Msg) (uint64, error) {
-	// One message is atomic as it is. The library would make a batch of it, which costs a server more: see minBatch.
+	// One message is atomic as it is. The library would make a batch of it, which costs a server more: see MinBatch.
 	if len(messages) == 1 {
 		ack, err := b.js.PublishMsg(ctx, messages[0], jetstream.WithRetryAttempts(0))
 		if err != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/sexton-dev/sexton/internal/support/backoff"
+	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -61,6 +62,8 @@ type Bus struct {
 	// embedded is nil unless the server is in this process.
 	embedded Embedded
 	problem  atomic.Pointer[problem]
+	// copyWrites yields how many copies were stored together.
+	copyWrites coalesce.Calls[Event, int]
 }
 
 // Connect returns at once, even if NATS is not up yet.

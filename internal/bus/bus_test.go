@@ -234,7 +234,7 @@ func testParking(t *testing.T, options bus.Options) {
 	must(t, b.PutAll(ctx, append(bustest.Evictions("parking", "blocked", parked), bustest.Evictions("parking", "fresh", 1)...)))
 	queue, err := b.Commands(ctx, services.Deleter, "parking")
 	must(t, err)
-	err = queue.Work(ctx, 8, func(_ context.Context, message bus.Message) time.Duration {
+	err = queue.Work(ctx, 8, func(_ context.Context, message bus.QueueMessage) time.Duration {
 		if message.Data.(*pb.Command).GetId() == "fresh0" {
 			cancel()
 		}
@@ -281,7 +281,7 @@ func TestACommandFromBeforeARestartOfNATSMayHaveBeenDelivered(t *testing.T) {
 			queue, err := b.Commands(t.Context(), services.Deleter, "c")
 			must(t, err)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			_ = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
+			_ = queue.Work(ctx, 1, func(_ context.Context, message bus.QueueMessage) time.Duration {
 				repeated[message.Data.(*pb.Command).GetId()] = message.MaybeRepeated
 				if len(repeated) == 2 {
 					cancel()

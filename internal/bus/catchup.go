@@ -36,9 +36,7 @@ func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 		if stalls == maxStalls {
 			return r.stallError()
 		}
-		waiting, cancel := context.WithTimeout(ctx, stallCheck)
-		message, err := r.Next(waiting)
-		cancel()
+		message, err := r.nextWithin(ctx, stallCheck)
 		switch {
 		case err == nil:
 			stalls = 0
@@ -52,6 +50,16 @@ func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 		}
 	}
 	return nil
+}
+
+// nextWithin is Next with a time limit, which it spares itself if a message is waiting.
+func (r *Reader) nextWithin(ctx context.Context, limit time.Duration) (Message, error) {
+	if len(r.messages) > 0 {
+		return r.Next(ctx)
+	}
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return r.Next(waiting)
 }
 
 func (r *Reader) stallError() error {

@@ -16,15 +16,7 @@ import (
 // the watcher writes Kubernetes Events. Only the planner calls it.
 func (b *Bus) PrepareCluster(ctx context.Context, cluster string) error {
 	for _, worker := range services.Workers() {
-		commands := jetstream.ConsumerConfig{
-			Durable:       consumerName(worker, cluster),
-			FilterSubject: join(commandPrefix, cluster, worker) + ".>",
-			AckWait:       AckWait,
-			MaxDeliver:    -1,
-			// Commands that wait to be tried again count as unacknowledged, so any limit would let them hold up fresh work.
-			MaxAckPending: -1,
-		}
-		if err := b.prepareConsumer(ctx, commandsStream, commands); err != nil {
+		if err := b.prepareConsumer(ctx, commandsStream, queueConfig(User{Service: worker, Cluster: cluster})); err != nil {
 			return fmt.Errorf("creating the %s's consumer: %w", worker, err)
 		}
 	}
@@ -37,6 +29,18 @@ func (b *Bus) PrepareCluster(ctx context.Context, cluster string) error {
 		return fmt.Errorf("creating the ledger's consumer: %w", err)
 	}
 	return nil
+}
+
+// queueConfig returns the settings of the consumer that is a worker's queue.
+func queueConfig(worker User) jetstream.ConsumerConfig {
+	return jetstream.ConsumerConfig{
+		Durable:       consumerName(worker.Service, worker.Cluster),
+		FilterSubject: join(commandPrefix, worker.Cluster, worker.Service) + ".>",
+		AckWait:       AckWait,
+		MaxDeliver:    -1,
+		// Commands that wait to be tried again count as unacknowledged, so any limit would let them hold up fresh work.
+		MaxAckPending: -1,
+	}
 }
 
 // prepareConsumer creates or updates a consumer. It replaces one that is ahead of its stream, since that would skip the

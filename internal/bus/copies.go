@@ -27,11 +27,25 @@ func (b *Bus) KeepCopy(ctx context.Context, whole *pb.Copy) error {
 			Parts:           int32(parts),
 			Manifest:        manifest[i*copyPart : min(len(manifest), (i+1)*copyPart)],
 		}
-		if err := b.Put(ctx, Event{Data: part, Cause: whole.GetId()}); err != nil {
+		if err := b.putCopy(ctx, Event{Data: part, Cause: whole.GetId()}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// putCopy stores a part of a copy. Those that come while others are being stored share the next commit.
+func (b *Bus) putCopy(ctx context.Context, part Event) error {
+	together, err := b.copyWrites.Gather("", part, func(parts []Event) (int, error) {
+		if len(parts) == 1 {
+			return 1, b.Put(ctx, parts[0])
+		}
+		return len(parts), b.PutAll(ctx, parts)
+	})
+	if err != nil && together > 1 { // Another copy may be the one that does not fit.
+		return b.Put(ctx, part)
+	}
+	return err
 }
 
 // ReadCopy returns a copy that this worker has kept, or nil if there is no whole one.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -144,25 +145,28 @@ func decode(subject string, header nats.Header, body []byte) (Event, error) {
 // readAttributes puts a message's CloudEvent attributes into a map. The caller makes that, so that it can be on its stack.
 func readAttributes(header nats.Header, into map[string]string) error {
 	for name, values := range header {
-		attribute, isAttribute := strings.CutPrefix(strings.ToLower(name), "ce-")
-		if !isAttribute || len(values) == 0 {
+		const prefix = "ce-"
+		if len(values) == 0 || len(name) < len(prefix) || !strings.EqualFold(name[:len(prefix)], prefix) {
 			continue
 		}
 		value, err := url.PathUnescape(values[0])
 		if err != nil {
 			return fmt.Errorf("header %q: %w", name, err)
 		}
-		into[attribute] = value
+		into[strings.ToLower(name[len(prefix):])] = value
 	}
 	return nil
 }
 
 // escapeHeader percent-encodes the bytes that the binding says it must: space, quote, percent, and all but printable ASCII.
 func escapeHeader(value string) string {
+	needsEscape := func(b byte) bool { return b <= ' ' || b > '~' || b == '"' || b == '%' }
+	if !slices.ContainsFunc([]byte(value), needsEscape) {
+		return value
+	}
 	var escaped strings.Builder
-	escaped.Grow(len(value))
 	for _, b := range []byte(value) {
-		if b <= ' ' || b > '~' || b == '"' || b == '%' {
+		if needsEscape(b) {
 			fmt.Fprintf(&escaped, "%%%02X", b)
 		} else {
 			escaped.WriteByte(b)
@@ -182,10 +186,6 @@ type Message struct {
 	Pending uint64
 	// Deliveries is how often the message has been delivered, this time included.
 	Deliveries uint64
-	// MaybeRepeated is set, in a queue, unless this is known to be the first delivery.
-	MaybeRepeated bool
-	// Received is when a queue handed it over.
-	Received time.Time
 
 	stored time.Time
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -132,60 +131,6 @@ func (b *Bus) publish(ctx context.Context, event Event, options ...jetstream.Pub
 		return nil, fmt.Errorf("storing an event: %w", err)
 	}
 	return ack, nil
-}
-
-// PutAll stores events without waiting for each in turn. One that is there already counts as stored.
-//
-// A command whose action no worker has is logged as an error and left out. A later release may have stored it in a case,
-// and it must not keep the planner from queueing all the others.
-func (b *Bus) PutAll(ctx context.Context, events []Event) error {
-	for chunk := range slices.Chunk(events, maxBatch) {
-		futures, err := b.sendAll(ctx, chunk)
-		if err != nil {
-			return err
-		}
-		if err := b.awaitStored(ctx, futures); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *Bus) sendAll(ctx context.Context, events []Event) ([]jetstream.PubAckFuture, error) {
-	futures := make([]jetstream.PubAckFuture, 0, len(events))
-	for _, event := range events {
-		msg, err := b.encode(event)
-		if command, isCommand := event.Data.(*pb.Command); isCommand && errors.Is(err, ErrNoSubject) {
-			b.log.ErrorContext(ctx, "a command cannot be queued; run the release that decided on it",
-				"cluster", command.GetCluster(), "command", command.GetId(), "error", err)
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		future, err := b.js.PublishMsgAsync(msg)
-		if err != nil {
-			return nil, fmt.Errorf("storing an event: %w", err)
-		}
-		futures = append(futures, future)
-	}
-	return futures, nil
-}
-
-func (b *Bus) awaitStored(ctx context.Context, futures []jetstream.PubAckFuture) error {
-	for _, future := range futures {
-		select {
-		case <-future.Ok():
-			_ = b.explainWrite(future.Msg().Subject, nil) // This ends an earlier problem, and returns nil.
-		case err := <-future.Err():
-			if err = b.explainWrite(future.Msg().Subject, err); !isAlreadyQueued(err) {
-				return fmt.Errorf("storing an event: %w", err)
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
 }
 
 // DeadLetter makes a dead letter of a message that could not be decoded. The letter says where the message was, and not

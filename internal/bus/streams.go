@@ -74,19 +74,22 @@ func (l Layout) streams() []jetstream.StreamConfig {
 		MaxMsgsPerSubject:    1,
 		Discard:              jetstream.DiscardNew,
 		DiscardNewPerSubject: true,
+		AllowAtomicPublish:   true,
 	}, {
-		Name:        ledgerStream,
-		Description: "What was done, skipped and failed, and why",
-		Subjects:    []string{ledgerPrefix + ">"},
-		MaxAge:      l.Retention,
-		Duplicates:  min(l.Retention, time.Hour),
+		Name:               ledgerStream,
+		Description:        "What was done, skipped and failed, and why",
+		Subjects:           []string{ledgerPrefix + ">"},
+		MaxAge:             l.Retention,
+		Duplicates:         min(l.Retention, time.Hour),
+		AllowAtomicPublish: true,
 	}, {
-		Name:              copiesStream,
-		Description:       "Objects as they were before their delete",
-		Subjects:          []string{copyPrefix + ">"},
-		MaxAge:            l.Retention,
-		MaxMsgsPerSubject: 1,
-		Discard:           jetstream.DiscardNew,
+		Name:               copiesStream,
+		Description:        "Objects as they were before their delete",
+		Subjects:           []string{copyPrefix + ">"},
+		MaxAge:             l.Retention,
+		MaxMsgsPerSubject:  1,
+		Discard:            jetstream.DiscardNew,
+		AllowAtomicPublish: true,
 	}, {
 		// This key-value bucket is in memory, since a lease means nothing after a restart of NATS and a heartbeat is not worth
 		// an fsync. It is kept in files where the server has no memory store.

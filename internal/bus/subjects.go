@@ -3,6 +3,7 @@ package bus
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +42,9 @@ const (
 func token(text string) string {
 	if text == "" {
 		return "_"
+	}
+	if len(text) <= maxToken && !slices.ContainsFunc([]byte(text), func(b byte) bool { return !isPlain(b) }) {
+		return text
 	}
 	var escaped strings.Builder
 	escaped.Grow(len(text))

@@ -12,16 +12,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
-	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/services"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
-
-// NewWriteLimiter returns the rate limiter for a writer of records that may come in a flood. The first few are written at once.
-// Later ones are gathered into ten writes a second, since a write costs much and a further record in it little.
-func NewWriteLimiter() *rate.Limiter { return rate.NewLimiter(10, 30) }
 
 // ErrDeposed means that a successor has begun its term, or that the bus has lost its data.
 var ErrDeposed = errors.New("another instance has taken over")
@@ -101,7 +96,7 @@ func (t *Term) Put(ctx context.Context, events ...Event) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	size := maxBatch
-	if len(events) < minBatch && !t.bus.isClustered() {
+	if len(events) < MinBatch && !t.bus.isClustered() {
 		size = 1
 	}
 	for batch := range batches(events, size) {

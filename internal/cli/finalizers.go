@@ -210,7 +210,7 @@ func (r *finalizerRemover) removeFrom(ctx context.Context, ref *pb.Ref) *ledger.
 // warnOfRules names the rules that would put the finalizer back. That is only a hint, so it says nothing if the rules
 // cannot be read.
 func (r *finalizerRemover) warnOfRules(ctx context.Context, holders []*pb.Ref) {
-	set, err := r.gate.Live.Rules(ctx, finalizer.RuleKind)
+	set, err := r.gate.Live.Rules(ctx, finalizer.RuleKind, "")
 	if err != nil {
 		return
 	}

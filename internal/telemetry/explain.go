@@ -35,6 +35,9 @@ func Explain(ctx context.Context, log *slog.Logger, entry *pb.Entry) {
 
 // Annotate puts a ledger entry's fields on the span in ctx.
 func Annotate(ctx context.Context, entry *pb.Entry) {
+	if !IsExporting() {
+		return
+	}
 	span := trace.SpanFromContext(ctx)
 	span.SetAttributes(
 		attribute.String("k8s.cluster.name", entry.GetCluster()),

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -31,6 +32,11 @@ func Tracer() trace.Tracer {
 	return otel.Tracer("github.com/sexton-dev/sexton")
 }
 
+var exporting atomic.Bool
+
+// IsExporting reports whether this process's spans go anywhere. If not, only their ids are of any use.
+func IsExporting() bool { return exporting.Load() }
+
 // StartTracing installs the process's tracer, configured by the standard OTEL_* variables, and returns a function
 // that flushes it. Spans get ids even when nothing exports them, since the ledger and the log carry the trace id.
 //
@@ -47,7 +53,9 @@ func StartTracing(ctx context.Context, log *slog.Logger, serviceName string) (fl
 	if err != nil {
 		log.WarnContext(ctx, "spans will lack some resource attributes", "error", err)
 	}
-	provider := sdktrace.NewTracerProvider(append(exporters(ctx, log), sdktrace.WithResource(described))...)
+	options := exporters(ctx, log)
+	exporting.Store(len(options) > 0)
+	provider := sdktrace.NewTracerProvider(append(options, sdktrace.WithResource(described))...)
 	otel.SetTracerProvider(provider)
 	otel.SetTextMapPropagator(autoprop.NewTextMapPropagator())
 	return func() {

@@ -3,13 +3,17 @@ package version
 
 import (
 	"runtime/debug"
+	"sync"
 )
 
 // release is set by the linker.
 var release string
 
 // String returns the version that the Makefile or Go recorded in the binary, or "dev".
-func String() string {
+func String() string { return recorded() }
+
+// recorded is read once, since each heartbeat asks.
+var recorded = sync.OnceValue(func() string {
 	if release != "" {
 		return release
 	}
@@ -17,4 +21,4 @@ func String() string {
 		return info.Main.Version
 	}
 	return "dev"
-}
+})

@@ -115,7 +115,7 @@ func (w *Worker) runHandler(ctx context.Context, through *gate.Gate, attempt Att
 			break
 		}
 		request.Began = time.Now()
-		request.Presumed = nil
+		request.IsFirst, request.Presumed = false, nil
 	}
 	// An API server that is starting or stopping refuses calls too, and that must not use up attempts.
 	if result.Fails() && w.Cluster.Down(ctx) {

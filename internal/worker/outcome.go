@@ -103,10 +103,22 @@ func (w *Worker) storeOutcome(ctx context.Context, d delivery, outcome *pb.Outco
 	}
 	// Most looks find what the last one did. The planner records it when one finds something else.
 	isRoutineLook := ledger.OnlyLooks(d.command) && outcome.GetEntry().GetReason() != ledger.SearchFailed
+	r := report{outcome: bus.Swap{Event: eventOf(ctx, outcome.GetId(), outcome), Revision: d.lastRevision}}
 	if hasNewEntry && !isRoutineLook {
-		if err := w.record(ctx, outcome.GetId(), outcome.GetEntry()); err != nil {
+		r.entry = new(eventOf(ctx, outcome.GetId(), outcome.GetEntry()))
+	}
+	stored := w.storeTogether(ctx, d, r)
+	switch {
+	case r.entry == nil:
+	case stored.hasEntries:
+		telemetry.Explain(ctx, w.Log, outcome.GetEntry())
+	default:
+		if err := w.recordAfter(ctx, outcome.GetId(), outcome.GetEntry(), stored.mayHaveEntries); err != nil {
 			return err
 		}
+	}
+	if stored.hasOutcomes {
+		return nil
 	}
 	return bus.UpdateFrom(ctx, w.Bus, outcome, last, d.lastRevision, func(stored *pb.Outcome) proto.Message {
 		if ledger.Final(stored) { // Another replica has finished the command while this one was frozen.
@@ -119,11 +131,16 @@ func (w *Worker) storeOutcome(ctx context.Context, d delivery, outcome *pb.Outco
 // record puts an entry into the ledger. An entry that tells of a write waits out an outage of the bus, since by the next
 // attempt the command may have been withdrawn or its effect overtaken.
 func (w *Worker) record(ctx context.Context, commandID string, entry *pb.Entry) error {
+	return w.recordAfter(ctx, commandID, entry, false)
+}
+
+// recordAfter is record for an entry that may have been sent before, by a try that got no answer.
+func (w *Worker) recordAfter(ctx context.Context, commandID string, entry *pb.Entry, wasSent bool) error {
 	ctx = context.WithoutCancel(ctx)
 	for failures := 1; ; failures++ {
-		isNew, err := w.Bus.Record(ctx, bus.Event{Data: entry, Cause: commandID, Trace: telemetry.TraceOf(ctx)})
+		isNew, err := w.Bus.Record(ctx, eventOf(ctx, commandID, entry))
 		// If the entry is there already after a try that failed, only the answer to that try was lost.
-		if isNew || err == nil && failures > 1 {
+		if isNew || err == nil && (wasSent || failures > 1) {
 			telemetry.Explain(ctx, w.Log, entry)
 		}
 		if err == nil || entry.GetResult() != ledger.Done {

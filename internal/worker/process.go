@@ -19,7 +19,9 @@ import (
 
 // delivery is a message from the queue, with what the store says about its command.
 type delivery struct {
-	message bus.Message
+	bus.QueueMessage
+	// endAttempt says that the attempt will add no further report to a commit.
+	endAttempt func()
 	// command is the one in the stored case.
 	command *pb.Command
 	// last is the command's stored outcome, or nil, and lastRevision is its revision.
@@ -28,7 +30,7 @@ type delivery struct {
 }
 
 // handleMessage returns how soon the message is to be delivered again, or 0 to acknowledge it.
-func (w *Worker) handleMessage(ctx context.Context, message bus.Message) time.Duration {
+func (w *Worker) handleMessage(ctx context.Context, message bus.QueueMessage) time.Duration {
 	again, err := w.process(ctx, message)
 	if err != nil {
 		w.Log.DebugContext(ctx, "the bus failed in the middle of a command, which will be delivered again", "error", err)
@@ -38,11 +40,13 @@ func (w *Worker) handleMessage(ctx context.Context, message bus.Message) time.Du
 }
 
 // process looks a queued command up in the store, and carries it out if it still stands. Its errors are those of the bus.
-func (w *Worker) process(ctx context.Context, message bus.Message) (again time.Duration, err error) {
+func (w *Worker) process(ctx context.Context, message bus.QueueMessage) (again time.Duration, err error) {
 	queued, ok := message.Data.(*pb.Command)
 	if !ok {
-		return 0, w.Bus.DeadLetter(ctx, w.Cluster.Name, message)
+		return 0, w.Bus.DeadLetter(ctx, w.Cluster.Name, message.Message)
 	}
+	endAttempt := w.committer.expect()
+	defer endAttempt()
 	// The stored case is the authority. The queue only says that a command is due.
 	decided, _, err := bus.Get(ctx, w.Bus, &pb.Case{Cluster: w.Cluster.Name, Key: queued.GetCaseKey()})
 	if err != nil {
@@ -63,7 +67,7 @@ func (w *Worker) process(ctx context.Context, message bus.Message) (again time.D
 	if withdrawn {
 		return w.checkWithdrawn(message.Trace.Continue(ctx), message, queued, last)
 	}
-	return w.carryOut(ctx, delivery{message: message, command: command, last: last, lastRevision: revision})
+	return w.carryOut(ctx, delivery{QueueMessage: message, endAttempt: endAttempt, command: command, last: last, lastRevision: revision})
 }
 
 // commandIn returns a case's command with this id, or nil.
@@ -78,7 +82,7 @@ func commandIn(decided *pb.Case, id string) *pb.Command {
 
 // carryOut makes one attempt at a command, and stores what came of it.
 func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration, err error) {
-	controls, storeWait, err := w.readControls(ctx)
+	controls, storeWait, err := w.readControls(ctx, d.Received)
 	if err != nil {
 		return 0, err
 	}
@@ -98,7 +102,7 @@ func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration,
 	}
 
 	outcome := w.nextOutcome(ctx, attempt, d.last, result)
-	outcome.Delivery = d.message.Deliveries
+	outcome.Delivery = d.Deliveries
 	entry := outcome.GetEntry()
 	seconds := time.Since(began).Seconds()
 	attemptSeconds.WithLabelValues(w.Cluster.Name, entry.GetAction(), entry.GetResult(), entry.GetReason()).Observe(seconds)
@@ -110,19 +114,19 @@ func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration,
 	if err := w.storeOutcome(ctx, d, outcome); err != nil || ledger.Final(outcome) {
 		return 0, err
 	}
-	w.finishedDeliveries.Set(d.command.GetId(), d.message.Deliveries, longestRetry)
+	w.finishedDeliveries.Set(d.command.GetId(), d.Deliveries, longestRetry)
 	return w.scheduleNext(result, outcome), nil
 }
 
 func (w *Worker) startSpan(ctx context.Context, d delivery) (context.Context, trace.Span) {
-	return telemetry.Tracer().Start(d.message.Trace.Continue(ctx), "process "+d.command.GetAction(),
+	return telemetry.Tracer().Start(d.Trace.Continue(ctx), "process "+d.command.GetAction(),
 		trace.WithSpanKind(trace.SpanKindConsumer),
 		trace.WithAttributes(
 			attribute.String("sexton.service", w.Name),
 			attribute.String("messaging.system", "nats"),
 			attribute.String("messaging.operation.type", "process"),
 			attribute.String("messaging.message.id", d.command.GetId()),
-			attribute.Int("sexton.delivery", int(d.message.Deliveries)),
+			attribute.Int("sexton.delivery", int(d.Deliveries)),
 		))
 }
 
@@ -131,7 +135,7 @@ func (w *Worker) newAttempt(d delivery) Attempt {
 	proto.Merge(sweep, d.last.GetSweep())
 	return Attempt{
 		Command:  d.command,
-		Repeated: w.mayHaveActed(d.message, d.last),
+		Repeated: w.mayHaveActed(d.QueueMessage, d.last),
 		Objected: d.last.GetObjection() != "",
 		Sweep:    sweep,
 		worker:   w,
@@ -140,7 +144,7 @@ func (w *Worker) newAttempt(d delivery) Attempt {
 
 // newRequest gathers what the gate needs to let an attempt in.
 func (w *Worker) newRequest(ctx context.Context, d delivery, controls *pb.Controls) gate.Request {
-	request := gate.Request{Command: d.command, Controls: controls, Began: d.message.Received}
+	request := gate.Request{Command: d.command, Controls: controls, Began: d.Received}
 	if w.Copies {
 		// A copy has the id of the ledger entry that will tell of its delete.
 		request.Keeper = func(ctx context.Context, entryKey string, kept *pb.Copy) error {
@@ -148,8 +152,8 @@ func (w *Worker) newRequest(ctx context.Context, d delivery, controls *pb.Contro
 			return w.Bus.KeepCopy(ctx, kept)
 		}
 	}
-	isFirstAttempt := d.last == nil && !d.message.MaybeRepeated
-	if isFirstAttempt && gate.MayPresume(d.command) {
+	request.IsFirst = d.last == nil && !d.MaybeRepeated
+	if request.MayPresume() {
 		request.Presumed = w.lastSeen(ctx, d.command.GetTarget())
 	}
 	return request

@@ -44,7 +44,7 @@ func (r Result) LeavesDoubt(before bool) bool {
 }
 
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
-func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
+func (w *Worker) mayHaveActed(message bus.QueueMessage, last *pb.Outcome) bool {
 	// A look writes nothing. And if an earlier command has deleted the object or found it gone, this one cannot have.
 	if command, _ := message.Data.(*pb.Command); ledger.OnlyLooks(command) || command.GetRepeatsDoneDelete() {
 		return false
@@ -65,7 +65,7 @@ func (w *Worker) mayHaveActed(message bus.Message, last *pb.Outcome) bool {
 
 // checkWithdrawn finds out whether a command took effect before it was withdrawn, so that the ledger lacks no write. It
 // runs the handler behind a gate that lets no write through.
-func (w *Worker) checkWithdrawn(ctx context.Context, message bus.Message, command *pb.Command, last *pb.Outcome) (time.Duration, error) {
+func (w *Worker) checkWithdrawn(ctx context.Context, message bus.QueueMessage, command *pb.Command, last *pb.Outcome) (time.Duration, error) {
 	if !w.mayHaveActed(message, last) {
 		return 0, nil
 	}

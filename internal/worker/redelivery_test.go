@@ -20,7 +20,7 @@ func TestTheDoubtAfterACrashLastsUntilAnAttemptSeesTheTarget(t *testing.T) {
 			outcome := w.nextOutcome(t.Context(), attempt, nil, Wait(ledger.Say(ledger.Waiting, reason, "")))
 			outcome.Delivery = 2
 			another := &Worker{finishedDeliveries: cache.NewExpiring()}
-			if got := another.mayHaveActed(bus.Message{Deliveries: 3, MaybeRepeated: true}, outcome); got != (want && crashed) {
+			if got := another.mayHaveActed(bus.QueueMessage{Message: bus.Message{Deliveries: 3}, MaybeRepeated: true}, outcome); got != (want && crashed) {
 				t.Errorf("after %s, crashed=%t: %t", reason, crashed, got)
 			}
 		}
@@ -32,7 +32,7 @@ func TestAnEvictionMayHaveGoneOutUnlessTheLastAttemptIsKnownToHaveEnded(t *testi
 	last := &pb.Outcome{Id: "evict", Delivery: 1, Entry: &pb.Entry{Result: ledger.Waiting, Reason: ledger.DisruptionBudget}}
 	w.finishedDeliveries.Set("evict", uint64(5), time.Hour)
 	for deliveries, want := range map[uint64]bool{2: false, 6: false, 7: true} {
-		if got := w.mayHaveActed(bus.Message{Deliveries: deliveries, MaybeRepeated: true}, last); got != want {
+		if got := w.mayHaveActed(bus.QueueMessage{Message: bus.Message{Deliveries: deliveries}, MaybeRepeated: true}, last); got != want {
 			t.Errorf("at delivery %d: %t", deliveries, got)
 		}
 	}

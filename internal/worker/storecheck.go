@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -28,9 +29,22 @@ func (c *storeCheck) reset() {
 	c.passedOn = 0
 }
 
-// readControls reads the pauses and holds. If the store cannot be relied on, it also returns the wait that takes the
-// place of the attempt.
-func (w *Worker) readControls(ctx context.Context) (controls *pb.Controls, wait *Result, err error) {
+// controlsRead is the pauses and holds. If the store cannot be relied on, wait takes the place of the attempt.
+type controlsRead struct {
+	controls *pb.Controls
+	wait     *Result
+}
+
+// readControls reads them after a time. The commands of a batch share one read.
+func (w *Worker) readControls(ctx context.Context, after time.Time) (controls *pb.Controls, wait *Result, err error) {
+	read, err := w.controlsReads.Get("", after, func() (read controlsRead, err error) {
+		read.controls, read.wait, err = w.readControlsNow(ctx)
+		return read, err
+	})
+	return read.controls, read.wait, err
+}
+
+func (w *Worker) readControlsNow(ctx context.Context) (controls *pb.Controls, wait *Result, err error) {
 	connection := w.Bus.Connections()
 	if wait, err = w.checkStore(ctx, connection); err != nil {
 		return nil, nil, err

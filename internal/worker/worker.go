@@ -12,6 +12,10 @@
 //  3. Enter the gate and run the handler (attempt.go), which returns a Result (result.go).
 //  4. Store the ledger entry and the outcome (outcome.go).
 //  5. Acknowledge the command, or put it back with a delay (delay.go, calendar.go). A command that waits holds no worker.
+//
+// The queue hands commands over in batches. Those of one batch share their reads of the controls and of the cluster, and in
+// a flood many results share one commit (commit.go). No command waits for the attempt of another, and one that is alone waits
+// for nothing.
 package worker
 
 import (
@@ -27,6 +31,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
+	"github.com/sexton-dev/sexton/internal/support/coalesce"
 )
 
 // backlogEvery is how often the backlog is measured.
@@ -72,6 +77,8 @@ type Worker struct {
 	lookUpBreaker lookUpBreaker
 	calendar      calendar
 	storeCheck    storeCheck
+	controlsReads coalesce.Reads[controlsRead]
+	committer     committer
 	// finishedDeliveries holds, by command, the last delivery whose attempt this worker has seen to its end.
 	finishedDeliveries *cache.Expiring
 	// runCtx ends when the worker is told to stop. The context of a command in hand lasts beyond that.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/cluster/gate"
-	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/jobs"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -15,8 +14,13 @@ import (
 // previewTime limits one answer. After that time it takes on no further target, and the caller asks again for the rest.
 const previewTime = time.Second
 
+// Previewer answers the questions of `plan`. Those of one plan come in parts, which share the lists that the reader keeps.
+type Previewer struct {
+	Live *live.Reader
+}
+
 // Preview says what live reads show against deleting each of some objects under a rule. It writes nothing.
-func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
+func (p Previewer) Preview(ctx context.Context, query *pb.RemovalQuery) (*pb.RemovalAnswer, error) {
 	until := time.Now().Add(previewTime)
 	under := jobs.All.NewRuleSet()
 	under.Put(query.GetRule())
@@ -24,10 +28,10 @@ func Preview(ctx context.Context, cluster *kube.Cluster, query *pb.RemovalQuery)
 		return nil, errors.New("the rule is of no kind that has a brake")
 	}
 	inspector := gate.Inspector{
-		Live:   live.NewReader(cluster),
+		Live:   p.Live,
 		Rule:   under.Deleting()[0],
 		Compat: query.GetCompat(),
-		Now:    cluster.Now(),
+		Now:    p.Live.Now(),
 	}
 	mentions := gate.NewMentionSearch(inspector.Live)
 	answer := &pb.RemovalAnswer{}

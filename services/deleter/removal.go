@@ -28,12 +28,8 @@ import (
 func handleRemoval(ctx context.Context, attempt worker.Attempt) worker.Result {
 	order := attempt.Command.GetRemoval()
 	decided := gate.RuleOf(attempt.Command)
-	rule := rules.Named(rules.Of[deletion.Rule](attempt.Rules, decided.GetKind()), decided.GetName())
-	var fields []fieldpath.Field
-	if rule != nil {
-		fields = rule.Brake().FieldsOf(attempt.Command.GetTarget())
-	}
-	target, err := attempt.RemovalTarget(ctx, fields...)
+	rule := rules.As[deletion.Rule](attempt.Rules.Named(decided.GetKind(), decided.GetName()))
+	target, err := attempt.RemovalTarget(ctx, rule)
 	switch {
 	case err != nil:
 		return worker.Classify(err)

@@ -62,11 +62,24 @@ func (l *loop) apply(ctx context.Context, message bus.Message) error {
 		l.agenda.Load(message.Data)
 	} else if !isWrittenByPlanner(message) { // The leader's own records went into the view when it made them.
 		l.agenda.Apply(message.Data)
+		l.hasNews = l.hasNews || !isAftermath(message)
 	}
 	if l.isSuccessorsTerm(message) {
 		return bus.ErrDeposed
 	}
 	return nil
+}
+
+// isAftermath reports whether a message is of a sort that a flood of deletes brings by the thousand.
+func isAftermath(message bus.Message) bool {
+	switch record := message.Data.(type) {
+	case *pb.Outcome, *pb.Removed:
+		return true
+	case *pb.Object:
+		return record.GetDeleting()
+	default:
+		return false
+	}
 }
 
 // isSuccessorsTerm reports whether a message begins a planner's term after this planner's own.

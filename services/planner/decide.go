@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/planning/agenda"
 	"github.com/sexton-dev/sexton/internal/planning/view"
+	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
 // Each report is a write to Kubernetes. So after a burst of reportBurst, counts that keep changing are reported only once
@@ -96,19 +97,17 @@ func (l *loop) reportIfDue(ctx context.Context, cluster *view.Cluster) error {
 	return l.store(ctx, batch)
 }
 
-// prepareQueues creates a cluster's queues and queues its unfinished commands again, once in requeueEvery.
+// prepareQueues sees to it that a cluster has its queues, and that they have lost no command, once in checkQueuesEvery.
 func (l *loop) prepareQueues(ctx context.Context, cluster *view.Cluster) error {
 	if l.prepared[cluster.Name] {
 		return nil
 	}
-	if err := l.term.Retry(ctx, func() error { return l.Bus.PrepareCluster(ctx, cluster.Name) }); err != nil {
-		return err
+	var unfinished []*pb.Command
+	if !l.DryRun { // A predecessor may have died between storing a decision and queueing its commands.
+		unfinished = agenda.Unfinished(cluster)
 	}
-	// A predecessor may have died between storing a decision and queueing its commands.
-	if !l.DryRun {
-		if err := l.requeue(ctx, agenda.Unfinished(cluster)); err != nil {
-			return err
-		}
+	if err := l.dispatcher.prepare(ctx, cluster.Name, unfinished); err != nil {
+		return err
 	}
 	l.prepared[cluster.Name] = true
 	return nil
@@ -116,7 +115,7 @@ func (l *loop) prepareQueues(ctx context.Context, cluster *view.Cluster) error {
 
 // forget removes the queues and the records of a cluster, as an operator has asked.
 func (l *loop) forget(ctx context.Context, cluster *view.Cluster) error {
-	if err := l.term.Retry(ctx, func() error { return l.Bus.DropCluster(ctx, cluster.Name) }); err != nil {
+	if err := l.dispatcher.drop(ctx, cluster.Name); err != nil {
 		return err
 	}
 	delete(l.prepared, cluster.Name)

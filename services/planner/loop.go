@@ -17,8 +17,8 @@ import (
 const (
 	// tickEvery is how often the loop looks for due look-ups, checkpoints and reports. It never sleeps for longer.
 	tickEvery = 250 * time.Millisecond
-	// requeueEvery is how soon a command comes back that a queue has lost.
-	requeueEvery = 30 * time.Second
+	// checkQueuesEvery is how soon a command comes back that a queue has lost.
+	checkQueuesEvery = 30 * time.Second
 )
 
 // loop owns the view. Everything else reaches it through channels.
@@ -27,6 +27,7 @@ type loop struct {
 	state       *bus.State
 	agenda      *agenda.Agenda
 	checkpoints *checkpointer
+	dispatcher  *dispatcher
 	// continuity notices if the store is no longer the one from which the view was read.
 	continuity *bus.Continuity
 
@@ -46,14 +47,16 @@ type loop struct {
 	term         *bus.Term
 	leading      bool
 	leadingSince time.Time
-	// ticked, requeued and queuesMeasured are when each periodic piece of work was last done.
-	ticked, requeued, queuesMeasured time.Time
+	// ticked, queuesChecked and queuesMeasured are when each periodic piece of work was last done.
+	ticked, queuesChecked, queuesMeasured time.Time
 	// hasDecided is set if decisions have been stored since the planner last had none left to make.
 	hasDecided bool
+	// hasNews is set if anything but the aftermath of commands has come since the last round.
+	hasNews bool
 
 	// watchers holds each active watcher's last heartbeat.
 	watchers map[watcherID]heartbeat
-	// prepared holds the clusters whose queues this term has set up and filled since the last requeue.
+	// prepared holds the clusters whose queues this term has set up, or found whole, since the last check.
 	prepared map[string]bool
 	// reportDue holds the clusters whose rules are reported on once there is nothing to decide.
 	reportDue  map[string]bool
@@ -73,6 +76,7 @@ func (p *Planner) newLoop(ctx context.Context, state *bus.State, continuity *bus
 		state:        state,
 		agenda:       agenda.New(jobs.All, p.DryRun),
 		checkpoints:  checkpoints,
+		dispatcher:   newDispatcher(p.Bus, p.Log),
 		continuity:   continuity,
 		messages:     make(chan bus.Message, 1024),
 		terms:        make(chan *bus.Term, 1),
@@ -102,6 +106,7 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 	}
+	l.dispatcher.begin(l.term)
 	if err := l.holdIfDamaged(ctx); err != nil {
 		return err
 	}
@@ -126,9 +131,9 @@ func (l *loop) run(ctx context.Context) error {
 func (l *loop) lead(ctx context.Context) error {
 	now := time.Now()
 	l.leadingSince = now
-	l.ticked, l.requeued, l.queuesMeasured = now, now, now
+	l.ticked, l.queuesChecked, l.queuesMeasured = now, now, now
 	alarm := time.NewTimer(0)
-	pace := bus.NewWriteLimiter()
+	pace := bus.NewPace()
 	for {
 		if err := l.catchUp(ctx); err != nil {
 			return err
@@ -138,11 +143,36 @@ func (l *loop) lead(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		isPaced := settled && l.hasDecided
 		if settled {
-			l.doIdleWork(ctx, pace)
+			l.hasDecided = false
+			l.answerQueries(ctx)
+			l.expireTags(ctx)
 		}
+		l.hasNews = false
 		alarm.Reset(max(0, time.Until(wake)))
-		if err := l.receive(ctx, alarm.C); err != nil {
+		if err = l.receive(ctx, alarm.C); err == nil && isPaced {
+			err = l.awaitPace(ctx, pace, wake)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// awaitPace takes in what comes until the pace allows another round, so that a flood is decided in few large batches.
+// wake is when a case is next due.
+func (l *loop) awaitPace(ctx context.Context, pace *bus.Pace, wake time.Time) error {
+	for {
+		untilWake := time.Until(wake)
+		wait := pace.Take(l.hasNews || untilWake <= 0)
+		if wait == 0 {
+			return nil
+		}
+		if untilWake > 0 {
+			wait = min(wait, untilWake)
+		}
+		if err := l.receive(ctx, time.After(wait)); err != nil {
 			return err
 		}
 	}
@@ -174,8 +204,8 @@ func (l *loop) doPeriodicWork(ctx context.Context) (isTick bool) {
 		l.queuesMeasured = time.Now()
 		l.requestQueueMetrics()
 	}
-	if time.Since(l.requeued) > requeueEvery {
-		l.requeued = time.Now()
+	if time.Since(l.queuesChecked) > checkQueuesEvery {
+		l.queuesChecked = time.Now()
 		clear(l.prepared)
 	}
 	if time.Since(l.ticked) < tickEvery {
@@ -187,16 +217,4 @@ func (l *loop) doPeriodicWork(ctx context.Context) (isTick bool) {
 	l.checkpoints.takeIfDue()
 	measureHolds(l.agenda.View.Controls)
 	return true
-}
-
-// doIdleWork does what has to wait until nothing is left to decide. After decisions it also waits for the pace, unless
-// news is piling up, so that a flood is decided in few large batches.
-func (l *loop) doIdleWork(ctx context.Context, pace *rate.Limiter) {
-	l.answerQueries(ctx)
-	l.expireTags(ctx)
-	isKeepingUp := l.behind == 0 && len(l.messages) < cap(l.messages)/2
-	if l.hasDecided && isKeepingUp {
-		_ = pace.Wait(ctx) // It fails only if ctx has ended, which receive notices.
-	}
-	l.hasDecided = false
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,8 +50,8 @@ var (
 
 // gauges keeps the gauges in line with the view. The zero value is ready for use.
 type gauges struct {
-	// rules holds the keys of the rules that have series, by cluster.
-	rules map[string]map[string]bool
+	// rules holds the reports that the series show, by cluster and then by the rule's UID.
+	rules map[string]map[string]*pb.RuleReport
 }
 
 // has reports whether a cluster has series, which drop will then remove.
@@ -87,6 +88,12 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 	}
 	deadLetters.WithLabelValues(cluster.Name).Set(float64(dead))
 
+	if !g.has(cluster.Name) || !maps.Equal(g.rules[cluster.Name], cluster.Reports) {
+		g.measureRules(cluster)
+	}
+}
+
+func (g *gauges) measureRules(cluster *view.Cluster) {
 	present := map[string]bool{}
 	for _, report := range cluster.Reports {
 		key := ledger.RuleKey(report.GetRule())
@@ -96,8 +103,8 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 		namespacesHeld.WithLabelValues(cluster.Name, key).Set(float64(report.GetHeldNamespaceCount()))
 		awaitingApproval.WithLabelValues(cluster.Name, key).Set(float64(report.GetAwaitingApproval()))
 	}
-	for key := range g.rules[cluster.Name] {
-		if !present[key] {
+	for _, report := range g.rules[cluster.Name] {
+		if key := ledger.RuleKey(report.GetRule()); !present[key] {
 			ruleReady.DeleteLabelValues(cluster.Name, key)
 			ruleHeld.DeleteLabelValues(cluster.Name, key)
 			namespacesHeld.DeleteLabelValues(cluster.Name, key)
@@ -105,9 +112,9 @@ func (g *gauges) measure(cluster *view.Cluster, watched bool) {
 		}
 	}
 	if g.rules == nil {
-		g.rules = map[string]map[string]bool{}
+		g.rules = map[string]map[string]*pb.RuleReport{}
 	}
-	g.rules[cluster.Name] = present
+	g.rules[cluster.Name] = maps.Clone(cluster.Reports)
 }
 
 func measureHolds(controls *pb.Controls) {

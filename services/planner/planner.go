@@ -7,8 +7,8 @@
 // One goroutine, the loop, owns the view (loop.go). It takes in the state stream (apply.go), asks the agenda for each
 // cluster's decisions (decide.go), and stores them (store.go). When there is nothing to decide, it answers queries
 // (queries.go) and removes unused tags (tags.go). What else may block runs beside the loop, and reaches it through channels:
-// the watchers' heartbeats (watchers.go), look-ups in registries (lookups.go), checkpoints (checkpoints.go) and the
-// measuring of queues (queues.go).
+// the watchers' heartbeats (watchers.go), look-ups in registries (lookups.go), checkpoints (checkpoints.go), the
+// commands that wait for room in a queue (dispatch.go), and the measuring of queues (queues.go).
 package planner
 
 import (
@@ -71,6 +71,7 @@ func (p *Planner) runOnce(ctx context.Context, state *bus.State) error {
 	group.Go(func() error { return l.followWatchers(groupCtx) })
 	group.Go(func() error { return l.holdLease(groupCtx) })
 	group.Go(func() error { return continuity.Guard(groupCtx) })
+	group.Go(func() error { return l.dispatcher.run(groupCtx) })
 	group.Go(func() error { return l.measureQueues(groupCtx) })
 	group.Go(func() error { return l.storeCheckpoints(groupCtx) })
 	group.Go(func() error { return l.missNotifier(groupCtx) })

@@ -40,7 +40,7 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch) error {
 		commands = append(commands, bus.Event{Data: command, Cause: command.GetCause(), Trace: telemetry.TraceOf(spanCtx)})
 	}
 
-	if err := l.putAll(ctx, entries); err != nil {
+	if err := l.record(ctx, entries); err != nil {
 		return err
 	}
 	for i, note := range batch.Notes {
@@ -49,24 +49,15 @@ func (l *loop) store(ctx context.Context, batch *agenda.Batch) error {
 	if err := l.term.Put(ctx, records...); err != nil {
 		return err
 	}
-	return l.putAll(ctx, commands)
+	return l.dispatcher.issue(ctx, commands, batch.Ended)
 }
 
-// requeue queues commands whose cases are stored already. They are not new, so they get no span and are not counted.
-func (l *loop) requeue(ctx context.Context, commands []*pb.Command) error {
-	var events []bus.Event
-	for _, command := range commands {
-		events = append(events, bus.Event{Data: command, Cause: command.GetCause(), Trace: traceOfCause(command)})
-	}
-	return l.putAll(ctx, events)
-}
-
-// putAll stores entries or commands. The ledger and the queues take each only once, so it can send them again.
-func (l *loop) putAll(ctx context.Context, events []bus.Event) error {
-	if len(events) == 0 {
+// record stores ledger entries. The ledger takes each only once, so they can be sent again.
+func (l *loop) record(ctx context.Context, entries []bus.Event) error {
+	if len(entries) == 0 {
 		return nil
 	}
-	return l.term.Retry(ctx, func() error { return l.Bus.PutAll(ctx, events) })
+	return l.term.Retry(ctx, func() error { return l.Bus.PutAll(ctx, entries) })
 }
 
 func traceOfCause(command *pb.Command) telemetry.Trace {

@@ -33,7 +33,7 @@ type queryHandlers struct {
 	resolveKind      func(context.Context, *kube.Cluster, string) (*pb.ResolvedKind, error)
 	survey           func(context.Context, *kube.Cluster, *pb.SurveyQuery) (*pb.SurveyAnswer, error)
 	previewInventory func(context.Context, *kube.Cluster, *pb.InventoryQuery) (*pb.InventoryAnswer, error)
-	previewRemoval   func(context.Context, *kube.Cluster, *pb.RemovalQuery) (*pb.RemovalAnswer, error)
+	previewRemoval   func(context.Context, *pb.RemovalQuery) (*pb.RemovalAnswer, error)
 	restore          func(context.Context, *pb.RestoreQuery) (*pb.Restoration, error)
 }
 
@@ -76,7 +76,7 @@ func (i *instance) answer(ctx context.Context, query *pb.ServiceQuery) (*pb.Serv
 	case query.GetInventory() != nil && handlers.previewInventory != nil:
 		answer.Inventory, err = handlers.previewInventory(ctx, i.cluster, query.GetInventory())
 	case query.GetRemoval() != nil && handlers.previewRemoval != nil:
-		answer.Removal, err = handlers.previewRemoval(ctx, i.cluster, query.GetRemoval())
+		answer.Removal, err = handlers.previewRemoval(ctx, query.GetRemoval())
 	case query.GetRestore() != nil && handlers.restore != nil:
 		answer.Restore, err = handlers.restore(ctx, query.GetRestore())
 	case query.GetCopied() != "" && handlers.restore != nil:

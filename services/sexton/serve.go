@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -23,21 +22,9 @@ import (
 	"github.com/sexton-dev/sexton/services/notifier"
 )
 
-// gcPercent trades a little time for less memory, since it is memory that a pod is killed for. In a flood of writes, half
-// the heap of an embedded bus is buffers for its files. They raise the next goal, and cost a collection next to nothing.
-func (s *settings) gcPercent() int {
-	if s.embedsBus() {
-		return 50
-	}
-	return 75
-}
-
 // serve runs the services until ctx ends, and then drains them. Whatever a user can get wrong fails before the
 // first line is logged.
 func (s *settings) serve(ctx context.Context) error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(s.gcPercent())
-	}
 	p, err := s.newProcess()
 	if err != nil {
 		return err
@@ -46,6 +33,7 @@ func (s *settings) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.limitMemory(ctx, p.log)
 	flushSpans, err := telemetry.StartTracing(ctx, p.log, s.tracingName())
 	if err != nil {
 		return err

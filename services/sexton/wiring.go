@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/image/registry"
 	"github.com/sexton-dev/sexton/internal/model/services"
 	"github.com/sexton-dev/sexton/internal/worker"
@@ -127,7 +128,7 @@ func wirePlanner(_ context.Context, p *process, i *instance) {
 
 func wireDeleter(_ context.Context, p *process, i *instance) {
 	wireWorker(p, i, deleter.Handle)
-	i.queries.previewRemoval = deleter.Preview
+	i.queries.previewRemoval = deleter.Previewer{Live: live.NewReader(i.cluster)}.Preview
 }
 
 func wireRestarter(_ context.Context, p *process, i *instance) {

@@ -62,8 +62,8 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 	var writing sync.Mutex // The correlator counts on each Event being stored before the next.
 	var retryAfter kube.Listener
 	// The handler returns how soon the entry is to be delivered again, or 0 if it is finished with.
-	return queue.Work(ctx, concurrentEntries, func(entryCtx context.Context, message bus.Message) time.Duration {
-		if entry, ok := message.Data.(*pb.Entry); ok && !ledger.NeedsAttention(entry) && !routineEvents.Allow() {
+	return queue.Work(ctx, concurrentEntries, func(entryCtx context.Context, delivery bus.QueueMessage) time.Duration {
+		if entry, ok := delivery.Data.(*pb.Entry); ok && !ledger.NeedsAttention(entry) && !routineEvents.Allow() {
 			return 0
 		}
 		writing.Lock()
@@ -71,7 +71,7 @@ func (w *Watcher) writeEvents(ctx context.Context) error {
 		if ctx.Err() != nil || retryAfter.Remaining() > 0 {
 			return max(eventRetry, retryAfter.Remaining())
 		}
-		if err := w.handleEntry(retryAfter.Listen(entryCtx), correlator, message); err != nil {
+		if err := w.handleEntry(retryAfter.Listen(entryCtx), correlator, delivery.Message); err != nil {
 			return max(eventRetry, retryAfter.Remaining())
 		}
 		return 0

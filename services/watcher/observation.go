@@ -48,6 +48,9 @@ func (r *reflector) observe(object runtime.Object, live bool) (observation, erro
 	return observed, nil
 }
 
+// isNews reports whether the observation tells of anything but an object's going.
+func (o observation) isNews() bool { return !o.removed && !o.fact.GetDeleting() }
+
 // dateOptIn returns when the opt-in fields changed. A change that happened unwatched is dated by the API server's record,
 // unless that record is older than the change before it, since removing a field need not touch the record.
 func (o observation) dateOptIn(before factSummary) time.Time {

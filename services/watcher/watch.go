@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -141,7 +140,7 @@ func (w *watchLoop) watchOnce(ctx, readCtx context.Context) error {
 		defer close(observations)
 		ended <- w.receive(watchCtx, events, observations)
 	}()
-	if err := w.store(ctx, watchCtx, observations); err != nil {
+	if err := w.store(ctx, observations); err != nil {
 		stop()
 		<-ended
 		return err
@@ -184,8 +183,8 @@ func (w *watchLoop) receive(ctx context.Context, events watch.Interface, observa
 }
 
 // store publishes observations until the channel is closed, and marks the kind as synced once they have caught up.
-func (w *watchLoop) store(ctx, watchCtx context.Context, observations <-chan observation) error {
-	pace := bus.NewWriteLimiter()
+func (w *watchLoop) store(ctx context.Context, observations <-chan observation) error {
+	pace := bus.NewPace()
 	began := time.Now()
 	for {
 		var quiet <-chan time.Time
@@ -201,22 +200,35 @@ func (w *watchLoop) store(ctx, watchCtx context.Context, observations <-chan obs
 			if !open {
 				return nil
 			}
-			if err := w.publish(ctx, collectBatch(watchCtx, pace, first, observations)); err != nil {
+			if err := w.publish(ctx, collectBatch(pace, first, observations)); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// collectBatch returns the first observation and those that wait behind it. Unless many are waiting, it first waits for
-// the pace, so that a flood is stored in few writes.
-func collectBatch(watchCtx context.Context, pace *rate.Limiter, first observation, waiting <-chan observation) []observation {
-	if len(waiting) < cap(waiting)/2 {
-		_ = pace.Wait(watchCtx) // It fails only at the end of the watch, and what is left is then stored at once.
-	}
+// collectBatch returns the first observation and those that follow it until the pace allows a write, or many have come.
+func collectBatch(pace *bus.Pace, first observation, waiting <-chan observation) []observation {
 	batch := []observation{first}
-	for len(waiting) > 0 && len(batch) < cap(waiting) {
-		batch = append(batch, <-waiting)
+	hasNews := first.isNews()
+	for open := true; open && len(batch) < watchBuffer; {
+		var due <-chan time.Time
+		if len(waiting) == 0 {
+			wait := pace.Take(hasNews)
+			if wait == 0 {
+				break
+			}
+			due = time.After(wait)
+		}
+		var next observation
+		select {
+		case <-due:
+		case next, open = <-waiting:
+			if open {
+				batch = append(batch, next)
+				hasNews = hasNews || next.isNews()
+			}
+		}
 	}
 	return batch
 }

@@ -80,9 +80,6 @@ readinessProbe:
 {{/* The last variables of every container. It takes a component with its resources. */}}
 {{- define "sexton.env" -}}
 - {name: SEXTON_LOG_LEVEL, value: {{ .root.Values.logLevel }}}
-{{- if dig "limits" "memory" "" (.resources | default dict) }}
-- {name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
-{{- end }}
 {{- range .root.Values.env }}
 - {{ toJson . }}
 {{- end }}

@@ -55,7 +55,7 @@ func workOff(t *testing.T, b *bus.Bus, wanted []bus.Event) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
 	left := slices.Clone(wanted)
-	err = queue.Work(ctx, 1, func(_ context.Context, message bus.Message) time.Duration {
+	err = queue.Work(ctx, 1, func(_ context.Context, message bus.QueueMessage) time.Duration {
 		command, _ := message.Data.(*pb.Command)
 		left = slices.DeleteFunc(left, func(e bus.Event) bool { return e.Data.(*pb.Command).GetId() == command.GetId() })
 		if len(left) == 0 {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/cluster/undo"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -38,8 +39,9 @@ func (p *Pass) Undoable() bool { return p != nil && p.undoable }
 
 // keep stores a copy of just the version that is about to be deleted, unless the object comes back by itself. Of a Secret
 // it stores only the name.
-func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, object *pb.Object) error {
+func (p *Pass) keep(ctx context.Context, entry string, target *live.Object) error {
 	p.undoable = false
+	object := target.Fact()
 	// A job that is about workloads takes only pods that their owners replace, unless the pod is its own workload.
 	replaced := p.job.AboutWorkloads && p.command.GetSubject().GetUid() != object.GetRef().GetUid()
 	if p.keeper == nil || replaced || comesBack(object) {
@@ -51,14 +53,11 @@ func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, o
 		kept.Rule = ledger.RuleKey(rule)
 	}
 	if kinds.KeyOf(ref) != kinds.Secret {
-		whole, err := p.cluster.Whole(ctx, resource, ref)
+		whole, err := p.wholeOf(ctx, target)
 		if err != nil {
 			return err
 		}
-		if whole.GetResourceVersion() != object.GetResourceVersion() {
-			return apierrors.NewConflict(schema.GroupResource{Resource: resource.Plural}, ref.GetName(), errors.New("it has changed"))
-		}
-		if kept.Manifest, err = json.Marshal(undo.Strip(whole)); err != nil {
+		if kept.Manifest, err = json.Marshal(undo.Strip(whole).Object); err != nil {
 			return err
 		}
 	}
@@ -67,6 +66,19 @@ func (p *Pass) keep(ctx context.Context, entry string, resource kube.Resource, o
 	}
 	p.undoable = kept.Manifest != nil
 	return nil
+}
+
+// wholeOf returns every field of an object at the version that was judged. It reads them unless the object has them.
+func (p *Pass) wholeOf(ctx context.Context, target *live.Object) (*unstructured.Unstructured, error) {
+	if target.Whole != nil {
+		return target.Whole, nil
+	}
+	ref := target.Fact().GetRef()
+	whole, err := p.cluster.Whole(ctx, target.Resource, ref)
+	if err == nil && whole.GetResourceVersion() != target.Fact().GetResourceVersion() {
+		return nil, apierrors.NewConflict(schema.GroupResource{Resource: target.Resource.Plural}, ref.GetName(), errors.New("it has changed"))
+	}
+	return whole, err
 }
 
 // Restore creates an object at a person's request, so rules and pauses do not apply. It never replaces one.

@@ -8,6 +8,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
+	"github.com/sexton-dev/sexton/internal/support/coalesce"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -34,7 +36,8 @@ type Gate struct {
 	cluster *kube.Cluster
 	dryRun  bool
 	// granted remembers the pods whose failed eviction has used up a disruption of their budget that could not be given back.
-	granted *cache.Expiring
+	granted  *cache.Expiring
+	settings coalesce.Reads[setting]
 }
 
 // New returns a gate. With dryRun it refuses every write.
@@ -46,7 +49,7 @@ func New(cluster *kube.Cluster, dryRun bool) *Gate {
 type Pass struct {
 	*Gate
 	Surroundings policy.Surroundings
-	// Rules holds the cluster's rules of the command's kind.
+	// Rules holds the cluster's rules of the command's kind. For a delete under a brake it holds just the command's own.
 	Rules *rules.Set
 	// Shared is for reads that need only begin after the attempt did. Concurrent attempts can share more of those.
 	Shared *live.Reader
@@ -58,6 +61,10 @@ type Pass struct {
 	namespaces map[string]*pb.Object
 	// presumed is the target as its watcher last saw it, or nil if the target is read. See MayPresume.
 	presumed *pb.Object
+	// isFirst is as in Request.
+	isFirst bool
+	// isRecent is set if the target came from live.Reader.RecentTarget, and so is only presumed too.
+	isRecent bool
 	// presumedPods holds the pods of a presumed workload.
 	presumedPods []*pb.Object
 	// sent is set once a write has had the API server check the target's version.
@@ -77,6 +84,8 @@ type Request struct {
 	Command  *pb.Command
 	Controls *pb.Controls
 	Began    time.Time
+	// IsFirst is set for the first try at a command, which is likely to end in a write.
+	IsFirst bool
 	// Presumed, if set, takes the place of a read of the target. See MayPresume.
 	Presumed *pb.Object
 	Keeper   Keeper
@@ -103,6 +112,7 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 		command:    command,
 		job:        definition,
 		namespaces: map[string]*pb.Object{},
+		isFirst:    request.IsFirst,
 		presumed:   request.Presumed,
 		keeper:     request.Keeper,
 	}
@@ -124,29 +134,50 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Pass, error) {
 	return pass, nil
 }
 
-// gather reads the rules, the namespaces and the pods of a presumed workload, all at once.
+// gather reads the command's setting, and at the same time the pods of a presumed workload.
 func (p *Pass) gather(ctx context.Context) error {
-	target := p.command.GetTarget()
-	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		p.Rules, err = p.Shared.Rules(ctx, p.job.RuleKind.Name)
-		return err
-	})
-	reads.Go(func() (err error) {
-		p.Surroundings.KubeSystem, err = p.Shared.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
-		return err
-	})
-	reads.Go(func() (err error) {
-		p.Surroundings.Namespace, err = readHome(ctx, p.Shared, target)
-		return err
-	})
+	var pods errgroup.Group
 	if workload := p.presumed.GetWorkload(); workload != nil && p.job.AboutWorkloads {
-		reads.Go(func() (err error) {
-			p.presumedPods, err = p.Live.Pods(ctx, target.GetNamespace(), workload.GetSelector(), p.job.Work.PodControllers(p.command))
+		pods.Go(func() (err error) {
+			namespace := p.command.GetTarget().GetNamespace()
+			p.presumedPods, err = p.Live.Pods(ctx, namespace, workload.GetSelector(), p.job.Work.PodControllers(p.command))
 			return err
 		})
 	}
-	return reads.Wait()
+	read, err := p.readSetting(ctx)
+	p.Rules, p.Surroundings.KubeSystem, p.Surroundings.Namespace = read.rules, read.kubeSystem, read.namespace
+	return cmp.Or(err, pods.Wait())
+}
+
+// setting is what the commands of a batch have in common, if they are of one rule and in one namespace.
+type setting struct {
+	rules                 *rules.Set
+	kubeSystem, namespace *pb.Object
+}
+
+func (p *Pass) readSetting(ctx context.Context) (setting, error) {
+	target := p.command.GetTarget()
+	kind, name := p.job.RuleKind.Name, ""
+	if p.command.GetRemoval() != nil { // No other rule has a say in such a delete, and there may be a thousand.
+		name = RuleOf(p.command).GetName()
+	}
+	return p.settings.Get(kind+"/"+name+"/"+kinds.Home(target), p.Began, func() (read setting, err error) {
+		var reads errgroup.Group
+		reads.Go(func() (err error) {
+			read.rules, err = p.Shared.Rules(ctx, kind, name)
+			return err
+		})
+		reads.Go(func() (err error) {
+			read.kubeSystem, err = p.Shared.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
+			return err
+		})
+		reads.Go(func() (err error) {
+			read.namespace, err = readHome(ctx, p.Shared, target)
+			return err
+		})
+		err = reads.Wait()
+		return read, err
+	})
 }
 
 // ClusterTime returns the time on the API server's clock.

@@ -43,7 +43,7 @@ func (p *Pass) DeleteListed(ctx context.Context, entry string, listed Listed) er
 	if _, err := p.admitListed(ctx, listed); err != nil || p.rehearsal {
 		return err
 	}
-	if err := p.keep(ctx, entry, listed.Resource, listed.Fact()); err != nil {
+	if err := p.keep(ctx, entry, listed.Object); err != nil {
 		return err
 	}
 	if policy.IsRunning(listed.Fact()) {

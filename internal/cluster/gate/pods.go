@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -66,5 +67,7 @@ func (p *Pass) admitPod(ctx context.Context, pod *pb.Object) error {
 	if err := p.admit(pod); err != nil {
 		return err
 	}
-	return p.keep(ctx, "", kube.Known(kinds.Pod), pod)
+	target := live.Known(pod)
+	target.Resource = kube.Known(kinds.Pod)
+	return p.keep(ctx, "", target)
 }

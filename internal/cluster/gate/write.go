@@ -28,7 +28,7 @@ func (p *Pass) Remove(ctx context.Context, object *live.Object) error {
 	if err := p.admit(object.Fact()); err != nil {
 		return err
 	}
-	if err := p.keep(ctx, "", object.Resource, object.Fact()); err != nil {
+	if err := p.keep(ctx, "", object); err != nil {
 		return err
 	}
 	if policy.IsRunning(object.Fact()) {

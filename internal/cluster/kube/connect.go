@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/sexton-dev/sexton/internal/telemetry"
 	"github.com/sexton-dev/sexton/internal/version"
 )
 
@@ -86,13 +87,18 @@ func Connect(options Options) (*Cluster, error) {
 	config.AuthConfigPersister = lenientPersister{config.AuthConfigPersister}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return otelhttp.NewTransport(clockTransport{retryAfterTransport{next}, &cluster.clock},
-			otelhttp.WithFilter(func(r *http.Request) bool { return trace.SpanContextFromContext(r.Context()).IsValid() }),
+			otelhttp.WithFilter(isTraced),
 			otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string { return "kubernetes " + r.Method }))
 	})
 	if err := cluster.openClients(config); err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", cluster.Name, err)
 	}
 	return cluster, nil
+}
+
+// isTraced reports whether a call is to have a span: it is part of an action, and spans are exported.
+func isTraced(r *http.Request) bool {
+	return telemetry.IsExporting() && trace.SpanContextFromContext(r.Context()).IsValid()
 }
 
 func load(options Options) (*Cluster, *rest.Config, error) {

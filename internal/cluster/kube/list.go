@@ -33,6 +33,8 @@ type Listing struct {
 	Resource Resource
 	// An empty Namespace means all.
 	Namespace, Selector string
+	// Name, if set, selects the one object that has it.
+	Name string
 	// Begin is called before the first object, and again if the list has to begin anew. It must forget what Each got.
 	Begin func()
 	// Each gets every object once.
@@ -166,6 +168,9 @@ func (p *pager) try(ctx context.Context) error {
 		p.Begin()
 	}
 	options := metav1.ListOptions{LabelSelector: p.Selector, Continue: p.lastPage.Continue, Limit: p.limit}
+	if p.Name != "" {
+		options.FieldSelector = selectName(p.Name)
+	}
 	if p.Unpaged {
 		options.Limit = 0
 	}

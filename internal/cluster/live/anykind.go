@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
@@ -23,6 +24,8 @@ import (
 type Object struct {
 	Resource kube.Resource
 	Meta     metav1.Object
+	// Whole is set only by WholeTarget and RecentTarget, whose caller may change it.
+	Whole *unstructured.Unstructured
 
 	fact *pb.Object
 	read runtime.Object
@@ -67,6 +70,47 @@ func (r *Reader) Read(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Fiel
 // Target returns the very object that ref names, or nil if it is gone, if another has its name, or if its kind is gone.
 func (r *Reader) Target(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*Object, error) {
 	object, err := r.Read(ctx, ref, fields...)
+	return onlyIfSame(ref, object, err)
+}
+
+// WholeTarget is Target for an object that is about to be copied, so that one call serves both.
+func (r *Reader) WholeTarget(ctx context.Context, ref *pb.Ref, fields ...fieldpath.Field) (*Object, error) {
+	return r.decoded(ctx, ref, fields, func(resource kube.Resource) (kube.Document, error) {
+		return r.cluster.GetDocument(ctx, resource, ref, false)
+	})
+}
+
+// RecentTarget is WholeTarget at less cost, but its result may be out of date. The selector selects the objects that are
+// likely to be asked for next.
+func (r *Reader) RecentTarget(ctx context.Context, ref *pb.Ref, selector string, fields ...fieldpath.Field) (*Object, error) {
+	return r.decoded(ctx, ref, fields, func(resource kube.Resource) (kube.Document, error) {
+		return r.document(ctx, kube.Listing{Resource: resource, Namespace: ref.GetNamespace(), Selector: selector}, ref)
+	})
+}
+
+// decoded is Target for an object that get reads as a document.
+func (r *Reader) decoded(
+	ctx context.Context, ref *pb.Ref, fields []fieldpath.Field, get func(kube.Resource) (kube.Document, error),
+) (object *Object, err error) {
+	err = r.resolved(ctx, kinds.Of(ref), fields, func(resource kube.Resource) error {
+		document, err := get(resource)
+		if document == nil || err != nil {
+			return err
+		}
+		read, whole, err := r.cluster.Decode(resource, document)
+		if err != nil {
+			return err
+		}
+		if object, err = r.object(resource, fields, read); err == nil {
+			object.Whole = whole
+		}
+		return err
+	})
+	return onlyIfSame(ref, object, err)
+}
+
+// onlyIfSame takes the result of a read, and drops it unless it is the very object that ref names.
+func onlyIfSame(ref *pb.Ref, object *Object, err error) (*Object, error) {
 	isAnother := err == nil && object.Fact().GetRef().GetUid() != ref.GetUid()
 	if kube.IsNotServed(err) || isAnother {
 		return nil, nil
@@ -84,7 +128,7 @@ func (r *Reader) Presume(ctx context.Context, fact *pb.Object) (*Object, error) 
 func (r *Reader) ListKind(ctx context.Context, kind kinds.Kind, namespace string, fields ...fieldpath.Field) ([]*pb.Object, error) {
 	var listed []*pb.Object
 	err := r.resolved(ctx, kind, fields, func(resource kube.Resource) (err error) {
-		listed, err = r.list(ctx, resource, fields, namespace, "")
+		listed, err = r.list(ctx, kube.Listing{Resource: resource, Namespace: namespace}, fields)
 		return err
 	})
 	return listed, err

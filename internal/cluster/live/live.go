@@ -1,23 +1,20 @@
 // Package live reads facts straight from a cluster, for the checks that come just before a write.
 //
 // Concurrent callers share one call to the API server, but none gets an answer that was asked for before it asked, or before the
-// time that it gave to Reader.After. The exceptions are SearchOwned, which reuses a list for a few seconds, and a reader
-// that is Remembering.
+// time that it gave to Reader.After. The exceptions are SearchOwned, which reuses a list for a few seconds,
+// RecentTarget, and a reader that is Remembering.
 package live
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/sexton-dev/sexton/internal/cluster/facts"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
-	"github.com/sexton-dev/sexton/internal/jobs"
 	"github.com/sexton-dev/sexton/internal/model/fieldpath"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/model/usage"
@@ -46,11 +43,12 @@ type reads struct {
 	having     coalesce.Reads[[]*pb.Object]
 	words      coalesce.Reads[usage.Words]
 	stored     coalesce.Reads[kube.Stored]
-	absences   coalesce.Reads[struct{}]
+	ruleSets   coalesce.Reads[*rules.Set]
 
 	ownerships coalesce.Reads[Ownership]
 	// recent holds some of the ownerships for a short while after they were listed.
 	recent *cache.Expiring
+	ahead  readAhead
 }
 
 // NewReader returns a reader of a cluster, each of whose reads begins after it is asked for.
@@ -101,35 +99,26 @@ func (r *Reader) Object(ctx context.Context, ref *pb.Ref) (*pb.Object, error) {
 
 // List returns the objects that a selector selects. The key is one that kube.Known takes, and an empty namespace means all.
 func (r *Reader) List(ctx context.Context, key, namespace, selector string) ([]*pb.Object, error) {
-	return r.list(ctx, kube.Known(key), nil, namespace, selector)
+	return r.list(ctx, kube.Listing{Resource: kube.Known(key), Namespace: namespace, Selector: selector}, nil)
 }
 
-func (r *Reader) list(
-	ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string,
-) ([]*pb.Object, error) {
-	return r.lists.Get(readKey(resource, fields, namespace, selector), r.after, func() ([]*pb.Object, error) {
-		return r.listNow(ctx, resource, fields, namespace, selector)
+func (r *Reader) list(ctx context.Context, listing kube.Listing, fields []fieldpath.Field) ([]*pb.Object, error) {
+	return r.lists.Get(readKey(listing.Resource, fields, listing.Namespace, listing.Selector), r.after, func() ([]*pb.Object, error) {
+		return r.listNow(ctx, listing, fields)
 	})
 }
 
 // listNow is list without sharing.
-func (r *Reader) listNow(
-	ctx context.Context, resource kube.Resource, fields []fieldpath.Field, namespace, selector string,
-) ([]*pb.Object, error) {
+func (r *Reader) listNow(ctx context.Context, listing kube.Listing, fields []fieldpath.Field) ([]*pb.Object, error) {
 	var listed []*pb.Object
-	lens := r.lens(resource, fields)
-	_, err := r.cluster.List(ctx, kube.Listing{
-		Resource:  resource,
-		Namespace: namespace,
-		Selector:  selector,
-		Begin:     func() { listed = nil },
-		Each: func(object runtime.Object) error {
-			fact, err := lens.Fact(object)
-			listed = append(listed, fact)
-			return err
-		},
-	})
-	if err != nil {
+	lens := r.lens(listing.Resource, fields)
+	listing.Begin = func() { listed = nil }
+	listing.Each = func(object runtime.Object) error {
+		fact, err := lens.Fact(object)
+		listed = append(listed, fact)
+		return err
+	}
+	if _, err := r.cluster.List(ctx, listing); err != nil {
 		return nil, err
 	}
 	return listed, nil
@@ -137,29 +126,4 @@ func (r *Reader) listNow(
 
 func (r *Reader) lens(resource kube.Resource, fields []fieldpath.Field) facts.Lens {
 	return facts.Lens{Cluster: r.cluster.Name, Kind: resource.Kind, Fields: fields, Templates: resource.Whole}
-}
-
-// Rules returns the rules of one kind. There are none if discovery confirms that the CRD is not installed.
-func (r *Reader) Rules(ctx context.Context, kind string) (*rules.Set, error) {
-	listed, err := r.List(ctx, kind, "", "")
-	if apierrors.IsNotFound(err) { // A proxy, or an API server that is starting, sends a 404 too.
-		_, err = r.absences.Get(kind, r.after, func() (struct{}, error) { return struct{}{}, r.whyUnlisted(ctx, kind) })
-	}
-	if err != nil && !kube.IsNotServed(err) {
-		return nil, err
-	}
-	set := jobs.All.NewRuleSet()
-	for _, fact := range listed {
-		set.Put(fact)
-	}
-	return set, nil
-}
-
-// whyUnlisted asks discovery about a kind of rule whose list was not found. It always returns an error.
-func (r *Reader) whyUnlisted(ctx context.Context, kind string) error {
-	r.cluster.Forget(kube.Known(kind).Kind)
-	if _, err := r.cluster.Resolve(ctx, kube.Known(kind).Kind); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: %s is listed, and not served yet", kube.ErrDiscovery, kind)
 }

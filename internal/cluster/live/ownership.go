@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
@@ -94,6 +95,9 @@ func (r *Reader) ownership(ctx context.Context, resource kube.Resource, namespac
 			},
 			Each: func(read runtime.Object) error {
 				listed++
+				if metadata, err := meta.Accessor(read); err == nil && len(metadata.GetOwnerReferences()) == 0 {
+					return nil
+				}
 				object, err := r.object(resource, nil, read)
 				if err != nil {
 					return err

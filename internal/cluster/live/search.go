@@ -29,7 +29,7 @@ func (r *Reader) Stored(ctx context.Context) (kube.Stored, error) {
 // of the objects ask to stay is for its caller to judge.
 func (r *Reader) Search(ctx context.Context, among []kinds.Kind, namespace string) (policy.Contents, error) {
 	return r.search(ctx, among, func(resource kube.Resource) ([]*pb.Object, error) {
-		return r.list(ctx, resource, nil, namespace, "")
+		return r.list(ctx, kube.Listing{Resource: resource, Namespace: namespace}, nil)
 	})
 }
 

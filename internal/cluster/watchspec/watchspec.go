@@ -46,12 +46,16 @@ func For(cluster string, local, remote []*rules.Common) map[string]Spec {
 	for _, key := range AlwaysWatched {
 		specs[key] = Spec{Kind: kube.Known(key).Kind, Watched: true, AllObjects: true, Spare: kinds.IsDispensable(key)}
 	}
+	isRemote := map[*rules.Common]bool{}
+	for _, rule := range remote {
+		isRemote[rule] = true
+	}
 	oldestFirst := slices.Concat(local, remote)
 	slices.SortStableFunc(oldestFirst, func(a, b *rules.Common) int { return a.Created.Compare(b.Created) })
 	for _, rule := range oldestFirst {
 		for _, need := range rule.Needs {
 			// A need that names no cluster is in the cluster of its rule.
-			if need.Cluster == cluster || need.Cluster == "" && slices.Contains(local, rule) {
+			if need.Cluster == cluster || need.Cluster == "" && !isRemote[rule] {
 				addNeed(specs, need)
 			}
 		}

@@ -213,7 +213,7 @@ func TestRulesThatAreNotFoundAreUnknownWhileTheirCRDIsThere(t *testing.T) {
 	for _, kind := range jobs.RuleKinds.Names() {
 		notFound := func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }
 		spy := newSpyProxy(t, "/"+kube.Known(kind).Plural, notFound)
-		if set, err := live.NewReader(connect(t, spy.kubeconfig)).Rules(t.Context(), kind); !errors.Is(err, kube.ErrDiscovery) {
+		if set, err := live.NewReader(connect(t, spy.kubeconfig)).Rules(t.Context(), kind, ""); !errors.Is(err, kube.ErrDiscovery) {
 			t.Errorf("%s: got %v and %v", kind, set, err)
 		}
 	}

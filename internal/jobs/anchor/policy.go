@@ -4,8 +4,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
-	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -15,15 +15,10 @@ import (
 type anchorPolicy struct{ deletion.Policy }
 
 // Affected implements policy.Policy.
-func (anchorPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	tracker.Reach{
-		Cluster:    cluster,
-		Job:        jobName,
-		RuleKind:   RuleKind,
-		Touch:      touch,
-		Object:     func(object *pb.Object) { touchAnchor(cluster, object, touch) },
-		Dependents: func(owner *pb.Object) { touchAnchorsOf(cluster, owner, touch) },
-	}.Of(record)
+func (p anchorPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
+	reach := p.Reach(cluster, record, touch, func(rule *rules.Common, object *pb.Object) { touchIfAnchor(rule, object, touch) })
+	reach.Dependents = func(owner *pb.Object) { touchAnchorsOf(cluster, owner, touch) }
+	reach.Of(record)
 }
 
 // AffectedFrom implements policy.Remote.
@@ -41,20 +36,19 @@ func (anchorPolicy) AffectedFrom(cluster, source *view.Cluster, record proto.Mes
 	}
 }
 
-// Candidates implements policy.Policy.
-func (anchorPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for object := range cluster.OfKind(kinds.ConfigMap.Key()) {
-		touchAnchor(cluster, object, touch)
+// CandidatesOf implements policy.PerRule.
+func (anchorPolicy) CandidatesOf(cluster *view.Cluster, rule *rules.Common, touch func(string)) {
+	for home := range cluster.CoveredBy(rule) {
+		for object := range cluster.OfKindIn(kinds.ConfigMap.Key(), home) {
+			touchIfAnchor(rule, object, touch)
+		}
 	}
 }
 
-// touchAnchor touches the cases about an object that may be an anchor, or that was one.
-func touchAnchor(cluster *view.Cluster, object *pb.Object, touch func(string)) {
-	for _, rule := range RulesIn(cluster.Rules) {
-		id := deletion.CaseID(object.GetRef(), &rule.Common)
-		if object.GetFields()[rule.UID.Key] != nil || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
-			touch(id)
-		}
+// touchIfAnchor touches the case about an object that may be an anchor of a rule.
+func touchIfAnchor(rule *rules.Common, object *pb.Object, touch func(string)) {
+	if object.GetFields()[rules.As[*Rule](rule).UID.Key] != nil {
+		touch(deletion.CaseID(object.GetRef(), rule))
 	}
 }
 

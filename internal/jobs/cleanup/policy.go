@@ -21,15 +21,11 @@ type cleanupPolicy struct{ deletion.Policy }
 
 // Affected implements policy.Policy. A change costs as much as it changes references, however large the cluster is.
 func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	all := RulesIn(cluster.Rules)
-	reach := p.Reach(cluster, touch)
-	reach.Object = func(object *pb.Object) {
-		for _, rule := range all {
-			rule.touchIfPossible(cluster, object, touch)
-		}
-	}
+	reach := p.Reach(cluster, record, touch, func(rule *rules.Common, object *pb.Object) {
+		rules.As[*Rule](rule).touchIfPossible(cluster, object, touch)
+	})
 	reach.Of(record)
-	if len(all) == 0 {
+	if !cluster.Rules.Has(RuleKind) {
 		return
 	}
 	changes := changes{cluster: cluster, touch: touch, touchObject: reach.Object}
@@ -44,41 +40,46 @@ func (p cleanupPolicy) Affected(cluster *view.Cluster, record proto.Message, tou
 	}
 }
 
-// Candidates implements policy.Policy. It is asked whenever a kind has been listed, and a rule may need a dozen kinds. So
+// CandidatesOf implements policy.PerRule. It is asked whenever a kind has been listed, and a rule may need a dozen kinds. So
 // it passes over a rule that is not ready, which can only bear on the cases that are stored.
-func (cleanupPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for _, rule := range RulesIn(cluster.Rules) {
-		if policy.Unready(cluster, &rule.Common) != nil {
-			continue
+func (cleanupPolicy) CandidatesOf(cluster *view.Cluster, common *rules.Common, touch func(string)) {
+	if policy.Unready(cluster, common) != nil {
+		return
+	}
+	rule := rules.As[*Rule](common)
+	// The index of conditions is for the whole cluster, so a rule for some namespaces does better to look at those.
+	if len(rule.conditions) == 0 || !rule.CoversAll() {
+		for object := range policy.InScope(cluster, common) {
+			rule.touchIfPossible(cluster, object, touch)
 		}
-		for _, kind := range rule.Targets {
-			objects := cluster.OfKind(kind.Key())
-			if condition, hasExpressions := rule.conditions[kind.Key()]; hasExpressions {
-				objects = cluster.WithCondition(condition.Key, rule.latestSince(cluster))
-			}
-			for object := range objects {
-				rule.touchIfPossible(cluster, object, touch)
-			}
+		return
+	}
+	for _, kind := range rule.Targets {
+		objects := cluster.OfKind(kind.Key())
+		if condition, hasExpressions := rule.conditions[kind.Key()]; hasExpressions {
+			objects = cluster.WithCondition(condition.Key, rule.latestSince(cluster))
+		}
+		for object := range objects {
+			rule.touchIfPossible(cluster, object, touch)
 		}
 	}
 }
 
 // NeedsReviews implements policy.Nearsighted.
 func (cleanupPolicy) NeedsReviews(cluster *view.Cluster) bool {
-	return slices.ContainsFunc(RulesIn(cluster.Rules), func(rule *Rule) bool { return rule.Since != nil })
+	return slices.ContainsFunc(cluster.Rules.OfKind(RuleKind), func(rule *rules.Common) bool { return rules.As[*Rule](rule).Since != nil })
 }
 
-// touchIfPossible touches the case about an object if there is one, or there may soon be. For most objects the rule's
-// condition is false, or its date is far off.
+// touchIfPossible touches the case about an object if there may soon be one. For most objects the rule's condition is false,
+// or its date is far off.
 func (r *Rule) touchIfPossible(cluster *view.Cluster, object *pb.Object, touch func(string)) {
 	if !r.Selects(object) {
 		return
 	}
-	id := deletion.CaseID(object.GetRef(), &r.Common)
 	condition := r.conditionOf(object)
 	isFarOff := condition.GetTime() != nil && condition.GetTime().GetSeconds() > r.latestSince(cluster)
-	if condition != nil && !isFarOff || cluster.Case(view.Key{Job: jobName, UID: id}) != nil {
-		touch(id)
+	if condition != nil && !isFarOff {
+		touch(deletion.CaseID(object.GetRef(), &r.Common))
 	}
 }
 
@@ -169,5 +170,5 @@ func (c changes) groupOf(awaited string) (rule *Rule, group string) {
 	if !isOfJob {
 		return nil, ""
 	}
-	return rules.Named(RulesIn(c.cluster.Rules), name), group
+	return rules.As[*Rule](c.cluster.Rules.Named(RuleKind, name)), group
 }

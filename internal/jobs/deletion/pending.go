@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -41,7 +42,7 @@ type pendingDelete struct {
 
 // decide returns what the case should be now.
 func (d *pendingDelete) decide() policy.Decision {
-	if isOfLaterRelease(d.stored) {
+	if isOfLaterRelease(d.stored) || d.awaitsOnlyOutcome() {
 		return policy.Decision{Case: d.stored}
 	}
 	d.refundBudgetIfDue()
@@ -202,6 +203,20 @@ func (d *pendingDelete) hasSucceeded() bool {
 func (d *pendingDelete) mayHaveDeleted(command *pb.Command) bool {
 	ruleChanged := d.cluster.Outcome(command.GetId()).GetEntry().GetReason() == ledger.RuleChanged
 	return d.isGone() && !ruleChanged && !ledger.OnlyLooks(command)
+}
+
+// awaitsOnlyOutcome reports whether the target has gone, and its delete has yet to report. The case is then stored once,
+// when it has. One that holds an eviction's turn is not left so, since another pod may be waiting for that.
+func (d *pendingDelete) awaitsOnlyOutcome() bool {
+	command := tracker.CommandOf(d.stored)
+	if command == nil || d.outcomeOf(d.stored) != nil || !d.mayHaveDeleted(command) {
+		return false
+	}
+	// An object may also be out of the view because the rule has changed, or since only some of its kind are facts.
+	kind := d.cluster.KindState(kinds.KeyOf(d.stored.GetSubject()))
+	isReallyGone := kind.GetSynced() != nil && !kind.GetPartial()
+	isSameRule := d.rule != nil && proto.Equal(d.rule.Ref, d.state.GetRule())
+	return isReallyGone && isSameRule && len(d.stored.GetOccupies()) == 0
 }
 
 // isGone reports whether the object is out of the view, or is being deleted.

@@ -1,13 +1,16 @@
 package deletion
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/jobs/tracker"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -25,32 +28,53 @@ func CaseID(object *pb.Ref, rule *rules.Common) string {
 	return object.GetUid() + "/" + rule.Ref.GetName()
 }
 
-func (p Policy) rules(cluster *view.Cluster) []Rule { return rules.Of[Rule](cluster.Rules, p.RuleKind) }
-
 // Affected implements policy.Policy for a job whose cause lies in the object itself, or in its ancestors.
 func (p Policy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	p.Reach(cluster, touch).Of(record)
+	p.Reach(cluster, record, touch, func(rule *rules.Common, object *pb.Object) {
+		if rule.Selects(object) {
+			touch(CaseID(object.GetRef(), rule))
+		}
+	}).Of(record)
 }
 
-// Reach returns what Affected goes by, for a job that has something to add to it.
-func (p Policy) Reach(cluster *view.Cluster, touch func(string)) tracker.Reach {
-	all := p.rules(cluster)
+// Reach returns what Affected goes by, for a job that has something to add to it. For an object, it touches the cases that
+// are stored, and calls consider with each of the job's rules that covers the object's namespace, before or after the record.
+func (p Policy) Reach(
+	cluster *view.Cluster, record proto.Message, touch func(string), consider func(*rules.Common, *pb.Object),
+) tracker.Reach {
+	var coveringNext []*rules.Common
+	changed, _ := record.(*pb.Object)
+	if kinds.KeyOf(changed.GetRef()) == kinds.Namespace && cluster.Rules.Has(p.RuleKind) {
+		coveringNext = cluster.RulesFor(changed)
+	}
 	touchObject := func(object *pb.Object) {
-		for _, rule := range all {
-			if rule.Base().Selects(object) {
-				touch(CaseID(object.GetRef(), rule.Base()))
+		for _, key := range cluster.PartsOf(object.GetRef().GetUid()) {
+			if key.Job == p.Job {
+				touch(key.UID)
+			}
+		}
+		for _, covering := range [][]*rules.Common{cluster.Covering(kinds.Home(object.GetRef())), coveringNext} {
+			for _, rule := range covering {
+				if rule.Ref.GetKind() == p.RuleKind {
+					consider(rule, object)
+				}
 			}
 		}
 	}
-	return tracker.Reach{Cluster: cluster, Job: p.Job, RuleKind: p.RuleKind, Touch: touch, Object: touchObject}
+	return tracker.Reach{Cluster: cluster, Job: p.Job, RuleKind: p.RuleKind, Touch: touch, Object: touchObject, PerRule: true}
 }
 
-// Candidates implements policy.Policy.
+// Candidates implements policy.Policy. It leaves the work to CandidatesOf, which is all that a job has to replace.
 func (p Policy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for _, rule := range p.rules(cluster) {
-		for object := range policy.Targets(cluster, rule.Base()) {
-			touch(CaseID(object.GetRef(), rule.Base()))
-		}
+	for _, rule := range cluster.Rules.OfKind(p.RuleKind) {
+		touch(policy.UnderRule(rule.Ref.GetName()))
+	}
+}
+
+// CandidatesOf implements policy.PerRule.
+func (p Policy) CandidatesOf(cluster *view.Cluster, rule *rules.Common, touch func(string)) {
+	for object := range policy.InScope(cluster, rule) {
+		touch(CaseID(object.GetRef(), rule))
 	}
 }
 
@@ -70,8 +94,8 @@ func (p Policy) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string
 		}
 	}
 	return func(yield func(string, func() policy.Decision) bool) {
-		for _, rule := range p.rules(cluster) {
-			for _, id := range atTheBrake(cluster, rule.Brake()) {
+		for _, rule := range p.budgeted(cluster) {
+			for _, id := range atTheBrake(cluster, rule) {
 				if !yield(id, decider(id)) {
 					return
 				}
@@ -83,6 +107,17 @@ func (p Policy) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string
 			}
 		}
 	}
+}
+
+// budgeted returns those of the job's rules that have a case which counts against their brake, sorted by name.
+func (p Policy) budgeted(cluster *view.Cluster) (found []*rules.Deleting) {
+	for key := range cluster.Budgeted() {
+		if rule := rules.As[Rule](cluster.Rules.WithKey(key)); rule != nil && rule.Base().Ref.GetKind() == p.RuleKind {
+			found = append(found, rule.Brake())
+		}
+	}
+	slices.SortFunc(found, func(a, b *rules.Deleting) int { return cmp.Compare(a.Key, b.Key) })
+	return found
 }
 
 // load gathers what the view has of the case with an id from CaseID.
@@ -98,7 +133,7 @@ func (p Policy) load(cluster *view.Cluster, id string, now time.Time) *pendingDe
 		state:   &deleteState{},
 	}
 	proto.Merge(d.state, stateOf(d.stored))
-	if rule := rules.Named(p.rules(cluster), ruleName); rule != nil {
+	if rule := rules.As[Rule](cluster.Rules.Named(p.RuleKind, ruleName)); rule != nil {
 		d.rule = rule.Brake()
 		d.assessor = rule
 	}

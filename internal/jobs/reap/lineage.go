@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -70,12 +71,10 @@ func checkOrder(assessment *deletion.Assessment, lineage *pb.Lineage, stamp, cur
 
 // decideLineage returns the case that holds a rule's lineage, or nil if none is needed.
 func decideLineage(cluster *view.Cluster, key view.Key) *pb.Case {
-	all := RulesIn(cluster.Rules)
-	i := slices.IndexFunc(all, func(rule *Rule) bool { return lineageKey(rule) == key })
-	if i < 0 {
+	rule := rules.As[*Rule](cluster.Rules.WithUID(key.ObjectUID()))
+	if rule == nil {
 		return nil
 	}
-	rule := all[i]
 	if !rule.SpareNewer && rule.Problem == "" { // A rule that cannot be read may have spareNewer again once it is mended.
 		return nil
 	}
@@ -91,9 +90,8 @@ func decideLineage(cluster *view.Cluster, key view.Key) *pb.Case {
 // idsInUse returns the current id and every stamp in the rule's scope. The value says whether an object carries the id.
 func idsInUse(cluster *view.Cluster, rule *Rule, current string) map[string]bool {
 	inUse := map[string]bool{current: false}
-	for object := range policy.Targets(cluster, &rule.Common) {
-		stamp := rule.StampOf(object)
-		if stamp != "" && rule.Covers(cluster.Namespace(kinds.Home(object.GetRef()))) {
+	for object := range policy.InScope(cluster, &rule.Common) {
+		if stamp := rule.StampOf(object); stamp != "" {
 			inUse[stamp] = true
 		}
 	}

@@ -1,13 +1,14 @@
 package reap
 
 import (
-	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/jobs/deletion"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -26,21 +27,15 @@ func (p reapPolicy) Decide(cluster *view.Cluster, id string, now time.Time) poli
 
 // Affected implements policy.Policy.
 func (p reapPolicy) Affected(cluster *view.Cluster, record proto.Message, touch func(string)) {
-	if decided, ok := record.(*pb.Case); ok && decided.GetLineage() != nil {
-		touch(policy.Everything)
-	}
-	all := RulesIn(cluster.Rules)
-	reach := p.Reach(cluster, touch)
-	reach.Object = func(object *pb.Object) {
-		for _, rule := range all {
-			touchObject(cluster, rule, object, touch)
+	if decided, _ := record.(*pb.Case); decided.GetLineage() != nil {
+		if rule := cluster.Rules.WithUID(view.KeyOf(decided.GetKey()).ObjectUID()); rule != nil {
+			touch(policy.UnderRule(rule.Ref.GetName()))
 		}
 	}
-	reach.Dependents = func(object *pb.Object) {
-		if slices.ContainsFunc(all, func(rule *Rule) bool { return rule.IsSource(object.GetRef()) }) {
-			touch(policy.Everything)
-		}
-	}
+	reach := p.Reach(cluster, record, touch, func(rule *rules.Common, object *pb.Object) {
+		touchObject(cluster, rules.As[*Rule](rule), object, touch)
+	})
+	reach.Dependents = func(object *pb.Object) { touchDependents(cluster, object, touch) }
 	reach.Of(record)
 }
 
@@ -57,10 +52,20 @@ func touchObject(cluster *view.Cluster, rule *Rule, object *pb.Object, touch fun
 	}
 }
 
-// Candidates implements policy.Policy.
-func (p reapPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
-	for _, rule := range RulesIn(cluster.Rules) {
-		touch(lineageKey(rule).UID)
+// touchDependents touches the lineage of a rule that may have gone, and the cases of the rules whose current id an object holds.
+func touchDependents(cluster *view.Cluster, object *pb.Object, touch func(string)) {
+	if kinds.KeyOf(object.GetRef()) == RuleKind {
+		touch(object.GetRef().GetUid() + lineageSuffix)
 	}
-	p.Policy.Candidates(cluster, touch)
+	for _, rule := range cluster.Rules.OfKind(RuleKind) {
+		if rules.As[*Rule](rule).IsSource(object.GetRef()) {
+			touch(policy.UnderRule(rule.Ref.GetName()))
+		}
+	}
+}
+
+// CandidatesOf implements policy.PerRule.
+func (p reapPolicy) CandidatesOf(cluster *view.Cluster, rule *rules.Common, touch func(string)) {
+	touch(lineageKey(rules.As[*Rule](rule)).UID)
+	p.Policy.CandidatesOf(cluster, rule, touch)
 }

@@ -58,11 +58,15 @@ func (a affected) by(record proto.Message) {
 // Candidates implements policy.Policy.
 func (refreshPolicy) Candidates(cluster *view.Cluster, touch func(string)) {
 	for namespace := range cluster.Namespaces() {
-		for object := range cluster.TopsIn(namespace) {
-			touch(cluster.WorkloadOf(object).GetUid())
-			if needsUpkeep(object) {
-				touch(upkeepKey(object.GetRef().GetUid()).UID)
-			}
+		touchCandidatesIn(cluster, namespace, touch)
+	}
+}
+
+func touchCandidatesIn(cluster *view.Cluster, namespace string, touch func(string)) {
+	for object := range cluster.TopsIn(namespace) {
+		touch(cluster.WorkloadOf(object).GetUid())
+		if needsUpkeep(object) {
+			touch(upkeepKey(object.GetRef().GetUid()).UID)
 		}
 	}
 }
@@ -76,7 +80,7 @@ type affected struct {
 func (a affected) byObject(object *pb.Object) {
 	switch ref := object.GetRef(); kinds.KeyOf(ref) {
 	case RuleKind:
-		a.touch(policy.Everything)
+		a.byRule(Compile(object))
 	case kinds.Namespace:
 		a.touchWorkloadsOf(a.cluster.TopsIn(ref.GetName()))
 		if ref.GetName() == policy.KubeSystem {
@@ -90,6 +94,23 @@ func (a affected) byObject(object *pb.Object) {
 	default:
 		if kinds.RunsContainers(ref) {
 			a.touchWorkloadOf(object)
+		}
+	}
+}
+
+// byRule touches the workloads of the namespaces that a rule covers, and the cases that still name it.
+func (a affected) byRule(rule *Rule) {
+	if rule.CoversAll() {
+		a.touch(policy.Everything)
+		return
+	}
+	for namespace := range a.cluster.CoveredBy(&rule.Common) {
+		touchCandidatesIn(a.cluster, namespace, a.touch)
+	}
+	namesRule := func(standing *pb.Standing) bool { return slices.Contains(standing.GetRules(), rule.Key) }
+	for decided := range a.cluster.Cases() {
+		if slices.ContainsFunc(decided.GetStandings(), namesRule) {
+			a.touchCase(decided.GetKey())
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/image/imagename"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	"github.com/sexton-dev/sexton/internal/image/versions"
+	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 	"github.com/sexton-dev/sexton/internal/planning/view"
@@ -143,10 +144,12 @@ func (n *stageNews) read(source *view.Cluster, record proto.Message) {
 		removed, _ := r.(*pb.Removed)
 		n.bearsOnAll, n.isOfPods = removed.GetClusterState(), removed.GetCaseKey() == nil
 		n.add(source.Case(view.KeyOf(removed.GetCaseKey())))
-		affected{source, func(uid string) {
-			n.bearsOnAll = n.bearsOnAll || uid == policy.Everything
-			n.add(source.Case(caseKey(uid)))
-		}}.by(record)
+		fact, _ := r.(*pb.Object)
+		if kinds.KeyOf(cmp.Or(fact.GetRef(), removed.GetObject())) == RuleKind {
+			n.bearsOnAll = true
+		} else {
+			affected{source, func(uid string) { n.add(source.Case(caseKey(uid))) }}.by(record)
+		}
 	}
 }
 

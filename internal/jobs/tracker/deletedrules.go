@@ -8,7 +8,6 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
-	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
 )
 
@@ -46,8 +45,7 @@ func (u *update) awaitsOperator() bool {
 
 // hasStoredRule reports whether one of the rules that the stored case stands under exists.
 func (u *update) hasStoredRule() bool {
-	keys := StandingOf(u.stored).GetRules()
-	return slices.ContainsFunc(u.Cluster.Rules.All(), func(rule *rules.Common) bool { return slices.Contains(keys, rule.Key) })
+	return slices.ContainsFunc(StandingOf(u.stored).GetRules(), func(key string) bool { return u.Cluster.Rules.WithKey(key) != nil })
 }
 
 // obeyPausesOfDeletedRules keeps an intent that clears up after deleted rules under those rules' pauses. Otherwise,

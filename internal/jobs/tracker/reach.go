@@ -22,6 +22,8 @@ type Reach struct {
 	Dependents func(*pb.Object)
 	// Descendant, if set, does the same for an object one of whose ancestors has changed.
 	Descendant func(*pb.Object)
+	// PerRule is set if the job's policy is a policy.PerRule.
+	PerRule bool
 	// IgnoresParents is set if nothing about an object's parents bears on its case.
 	IgnoresParents bool
 }
@@ -64,7 +66,11 @@ func (r Reach) objectChanged(object *pb.Object) {
 	r.touchDescendants(object)
 	switch ref := object.GetRef(); kinds.KeyOf(ref) {
 	case r.RuleKind:
-		r.Touch(policy.Everything)
+		if r.PerRule {
+			r.Touch(policy.UnderRule(ref.GetName()))
+		} else {
+			r.Touch(policy.Everything)
+		}
 	case kinds.Pod:
 		// An eviction that is queued is right only while the owner's other pods are available.
 		for evicting := range r.Cluster.Occupants(policy.EvictionLimit(r.Cluster, object)) {

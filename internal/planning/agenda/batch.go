@@ -21,6 +21,8 @@ type Batch struct {
 	Records []proto.Message
 	// Commands go last, so that no worker sees one whose case is not stored.
 	Commands []*pb.Command
+	// Ended holds the commands that their cases no longer list, which need not be queued if they have not been.
+	Ended []*pb.Command
 
 	// changes counts the cases that were stored, and cases holds where in Records the last version of each is.
 	changes int
@@ -73,11 +75,15 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, decision policy.D
 	}
 }
 
-// noteWithdrawals deals with the commands that a case no longer lists, and that a worker has reported on.
+// noteWithdrawals deals with the commands that a case no longer lists.
 func (a *Agenda) noteWithdrawals(cluster *view.Cluster, before, after *pb.Case, now time.Time, batch *Batch) {
 	for _, command := range before.GetCommands() {
+		if Lists(after, command.GetId()) {
+			continue
+		}
+		batch.Ended = append(batch.Ended, command)
 		outcome := cluster.Outcome(command.GetId())
-		if outcome == nil || Lists(after, command.GetId()) {
+		if outcome == nil {
 			continue
 		}
 		a.todo(cluster).outcomes[command.GetId()] = false

@@ -17,7 +17,8 @@ type todo struct {
 	cases map[view.Key]struct{}
 	// round holds those of the cases that are being worked through, in their order.
 	round []view.Key
-	// wholesale holds the keys whose UID is policy.Stored or policy.Everything, which expand turns into cases.
+	// wholesale holds the keys whose UID is policy.Stored, policy.Everything or from policy.UnderRule, which expand turns
+	// into cases.
 	wholesale map[view.Key]struct{}
 	timers    timers
 
@@ -68,7 +69,7 @@ type retainedOutcome struct {
 func (t *todo) toucher(job *job.Definition) func(uid string) {
 	return func(uid string) {
 		key := view.Key{Job: job.Name, UID: uid}
-		if uid == policy.Stored || uid == policy.Everything {
+		if _, isRule := policy.RuleIn(uid); isRule || uid == policy.Stored || uid == policy.Everything {
 			t.wholesale[key] = struct{}{}
 		} else {
 			t.cases[key] = struct{}{}
@@ -125,18 +126,42 @@ func earlier(a, b time.Time) time.Time {
 // expand turns what was touched wholesale into single cases. It does that once, however many records asked for it.
 func (a *Agenda) expand(cluster *view.Cluster) {
 	t := a.todo(cluster)
-	for key := range t.wholesale {
-		if key.UID == policy.Everything {
-			job := a.jobOf(key)
-			a.contain(cluster, "finding all "+job.Name+" cases", func() { job.Policy.Candidates(cluster, t.toucher(job)) })
-		}
-		for decided := range cluster.Cases() {
-			if decided.GetKey().GetJob() == key.Job {
-				t.cases[view.KeyOf(decided.GetKey())] = struct{}{}
+	if len(t.wholesale) == 0 {
+		return
+	}
+	isTouched := func(job, uid string) bool {
+		_, touched := t.wholesale[view.Key{Job: job, UID: uid}]
+		return touched
+	}
+	for _, job := range a.jobs {
+		a.contain(cluster, "finding all "+job.Name+" cases", func() {
+			if isTouched(job.Name, policy.Everything) {
+				job.Policy.Candidates(cluster, t.toucher(job))
 			}
+			t.expandRules(cluster, job)
+		})
+	}
+	for decided := range cluster.Cases() {
+		key := view.KeyOf(decided.GetKey())
+		if isTouched(key.Job, policy.Stored) || isTouched(key.Job, policy.Everything) || isTouched(key.Job, policy.UnderRule(key.Part())) {
+			t.cases[key] = struct{}{}
 		}
 	}
 	clear(t.wholesale)
+}
+
+// expandRules touches the candidates of each of a job's rules that has been touched.
+func (t *todo) expandRules(cluster *view.Cluster, job *job.Definition) {
+	perRule, is := job.Policy.(policy.PerRule)
+	if !is {
+		return
+	}
+	for key := range t.wholesale {
+		name, isRule := policy.RuleIn(key.UID)
+		if rule := cluster.Rules.Named(job.RuleKind.Name, name); isRule && key.Job == job.Name && rule != nil {
+			perRule.CandidatesOf(cluster, rule, t.toucher(job))
+		}
+	}
 }
 
 // next returns a case that has to be decided, in an order that depends only on which they are.

@@ -2,10 +2,12 @@ package policy
 
 import (
 	"iter"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/view"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
@@ -21,6 +23,13 @@ type Policy interface {
 	Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() Decision]
 	// Decide returns what a case should be now.
 	Decide(cluster *view.Cluster, id string, now time.Time) Decision
+}
+
+// PerRule is a Policy whose cases are each under one rule, with the rule's name as the part of their view.CaseID. Its
+// Affected may touch UnderRule.
+type PerRule interface {
+	// CandidatesOf is Candidates for one of the job's rules.
+	CandidatesOf(cluster *view.Cluster, rule *rules.Common, touch func(id string))
 }
 
 // Remote is a Policy whose cases also rest on the records of other clusters.
@@ -53,6 +62,15 @@ const (
 	// Everything is those, and the job's candidates once the record has been applied.
 	Everything = "everything"
 )
+
+// underRule begins what UnderRule returns. No UID has a space.
+const underRule = "rule "
+
+// UnderRule is Everything for the cases under the job's rule with this name.
+func UnderRule(name string) string { return underRule + name }
+
+// RuleIn is the reverse of UnderRule. It reports false for anything else.
+func RuleIn(touched string) (name string, isRule bool) { return strings.CutPrefix(touched, underRule) }
 
 // Decision is a decision on one case.
 type Decision struct {

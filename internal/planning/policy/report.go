@@ -106,10 +106,8 @@ func newReport(cluster *view.Cluster, rule *rules.Common, unready *ledger.Verdic
 
 // wholeRuleHoldOf is WholeRuleHold for any rule. One that has no brake is never held as a whole.
 func wholeRuleHoldOf(cluster *view.Cluster, rule *rules.Common) (ticket string, hold *ledger.Verdict) {
-	for _, deleting := range cluster.Rules.Deleting() {
-		if &deleting.Common == rule {
-			return WholeRuleHold(cluster, deleting)
-		}
+	if braked := rules.As[rules.Braked](rule); braked != nil {
+		return WholeRuleHold(cluster, braked.Brake())
 	}
 	return "", nil
 }

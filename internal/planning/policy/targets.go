@@ -36,6 +36,21 @@ func Targets(cluster *view.Cluster, rule *rules.Common) iter.Seq[*pb.Object] {
 	}
 }
 
+// InScope returns those of a rule's Targets whose namespaces it covers.
+func InScope(cluster *view.Cluster, rule *rules.Common) iter.Seq[*pb.Object] {
+	return func(yield func(*pb.Object) bool) {
+		for home := range cluster.CoveredBy(rule) {
+			for _, kind := range rule.Targets {
+				for object := range cluster.OfKindIn(kind.Key(), home) {
+					if rule.Selects(object) && !yield(object) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
 // SurroundingsIn gathers a namespace's surroundings from the view.
 func SurroundingsIn(cluster *view.Cluster, namespace string) Surroundings {
 	return Surroundings{

@@ -51,6 +51,9 @@ func (d *decisions) Budget(rule *pb.RuleRef) *RuleBudget {
 	return &RuleBudget{}
 }
 
+// Budgeted returns the KIND/NAME of each rule whose budget is in use, in no order.
+func (d *decisions) Budgeted() iter.Seq[string] { return maps.Keys(d.budgets) }
+
 // In returns the budget of one namespace, or with "" that of what is in none.
 func (b *RuleBudget) In(namespace string) *Budget {
 	if budget := b.in[namespace]; budget != nil {

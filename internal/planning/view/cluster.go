@@ -59,6 +59,7 @@ type Cluster struct {
 	// byKind holds every object but the rules, by the key of its kind and then by the namespace that it is inside.
 	byKind map[string]index[*entry]
 
+	coverage   coverage
 	conditions conditions
 	selection
 	references
@@ -80,6 +81,7 @@ func newCluster(v *View, called string) *Cluster {
 		byKind:     map[string]index[*entry]{},
 		selection:  newSelection(),
 		references: newReferences(),
+		coverage:   coverage{},
 		conditions: conditions{},
 		decisions:  newDecisions(v.watching),
 		rulings:    newRulings(),
@@ -162,6 +164,7 @@ func (c *Cluster) indexObject(e *entry, present bool) {
 	}
 	c.byKind[key].set(cmp.Or(kinds.Home(ref), clusterScope), e, present)
 	c.children.set(object.GetController().GetUid(), e, present)
+	c.View.largestFamily = max(c.View.largestFamily, len(c.children[object.GetController().GetUid()]))
 	c.indexLabels(key, e, object, present)
 	c.indexReferences(e, object, present)
 	c.conditions.index(e, object, present)
@@ -171,17 +174,23 @@ func (c *Cluster) indexObject(e *entry, present bool) {
 	} else if c.named[called] == e { // The removal of an object can be read after another has taken its name.
 		delete(c.named, called)
 	}
+	if key == kinds.Namespace {
+		delete(c.coverage, ref.GetName())
+	}
 	if kinds.RunsContainers(ref) {
 		c.indexContainers(e, object, present)
 	}
 }
 
 func (c *Cluster) indexRule(fact *pb.Object, present bool) {
+	uid := fact.GetRef().GetUid()
 	c.indexDependence(false)
 	if present {
 		c.Rules.Put(fact)
-	} else {
-		c.Rules.Remove(fact.GetRef().GetUid())
+	}
+	c.forgetCoverage(c.Rules.WithUID(uid))
+	if !present {
+		c.Rules.Remove(uid)
 	}
 	c.indexDependence(true)
 }
@@ -271,17 +280,18 @@ func (c *Cluster) Homes(kind string) (homes []string) {
 
 // indexDependence lists this cluster among the dependents of each other one that its rules name, or takes it off.
 func (c *Cluster) indexDependence(present bool) {
-	var named []string
+	index := func(named []string) {
+		for _, other := range named {
+			if other != c.Name {
+				c.View.dependents.set(other, c, present)
+			}
+		}
+	}
 	for _, rule := range c.Rules.Deleting() {
-		named = append(named, rule.Clusters...)
+		index(rule.Clusters)
 	}
 	for _, rule := range c.Rules.All() {
-		named = append(named, rule.Consults...)
-	}
-	for _, other := range named {
-		if other != c.Name {
-			c.View.dependents.set(other, c, present)
-		}
+		index(rule.Consults)
 	}
 }
 

@@ -3,6 +3,7 @@ package view
 import (
 	"iter"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sexton-dev/sexton/internal/image/pushes"
@@ -22,6 +23,12 @@ func (k Key) Proto() *pb.CaseKey { return &pb.CaseKey{Job: k.Job, Uid: k.UID} }
 
 // CaseID returns the UID of a key for a job that has several cases about one object. The part tells them apart.
 func CaseID(objectUID, part string) string { return objectUID + "/" + part }
+
+// Part returns what CaseID was given besides the object's UID, or "".
+func (k Key) Part() string {
+	_, part, _ := strings.Cut(k.UID, "/")
+	return part
+}
 
 // ObjectUID returns the UID of the object that the case is about.
 func (k Key) ObjectUID() string {
@@ -48,6 +55,8 @@ type decisions struct {
 	staged       index[*pb.Case]        // by repository
 	budgets      map[string]*RuleBudget // by the rule's KIND/NAME
 	watching     index[*pb.Case]        // by tag, and shared by all clusters
+	// parted holds the keys that have a part, by the UID of their object.
+	parted map[string][]Key
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
 	// troubled holds the cases that have a failing look-up or a problem with their pins at admission.
@@ -68,21 +77,41 @@ func newDecisions(watching index[*pb.Case]) decisions {
 		staged:       index[*pb.Case]{},
 		budgets:      map[string]*RuleBudget{},
 		watching:     watching,
+		parted:       map[string][]Key{},
 		deadLetters:  map[Key]*pb.Outcome{},
 		troubled:     map[*pb.Case]struct{}{},
 	}
 }
 
 func (d *decisions) setCase(key Key, decided *pb.Case) {
-	if old := d.cases[key]; old != nil {
+	old := d.cases[key]
+	if old != nil {
 		d.indexCase(old, false)
 		delete(d.cases, key)
+	}
+	if key.Part() != "" && (old == nil) != (decided == nil) {
+		d.indexPart(key, decided != nil)
 	}
 	if decided != nil {
 		d.cases[key] = decided
 		d.indexCase(decided, true)
 	}
 }
+
+func (d *decisions) indexPart(key Key, present bool) {
+	uid := key.ObjectUID()
+	if present {
+		d.parted[uid] = append(d.parted[uid], key)
+		return
+	}
+	d.parted[uid] = slices.DeleteFunc(d.parted[uid], func(listed Key) bool { return listed == key })
+	if len(d.parted[uid]) == 0 {
+		delete(d.parted, uid)
+	}
+}
+
+// PartsOf returns the keys from CaseID of the cases about an object, in no order.
+func (d *decisions) PartsOf(uid string) []Key { return d.parted[uid] }
 
 func (d *decisions) indexCase(decided *pb.Case, present bool) {
 	for _, limit := range decided.GetOccupies() {

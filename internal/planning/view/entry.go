@@ -15,8 +15,9 @@ import (
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
-// unpackedFacts is how many facts a view keeps decoded: enough for the pods of a DaemonSet on 5,000 nodes.
-const unpackedFacts = 6000
+// A view keeps enough facts decoded for the pods of its largest workload, within these bounds. The upper one is enough for a
+// DaemonSet on 5,000 nodes.
+const fewestUnpacked, mostUnpacked = 1000, 6000
 
 // entry holds one fact. Decoded, a pod's takes 3 kB, so it is kept encoded and decoded when it is asked for.
 type entry struct {
@@ -92,6 +93,8 @@ func (e *entry) borrow(text string) string {
 // unpacker remembers which entries are decoded.
 type unpacker struct {
 	recent []*entry
+	// largestFamily is the most objects that one controller has had.
+	largestFamily int
 }
 
 // fact returns an entry's fact, or nil for no entry.
@@ -111,7 +114,7 @@ func (u *unpacker) fact(e *entry) *pb.Object {
 // slightly too many facts still finds most of them decoded.
 func (u *unpacker) remember(e *entry, object *pb.Object) {
 	e.unpacked = object
-	if len(u.recent) < unpackedFacts {
+	if len(u.recent) < min(fewestUnpacked+u.largestFamily, mostUnpacked) {
 		u.recent = append(u.recent, e)
 		return
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func TestFactsThatAreKeptEncodedComeBackWholeAndLeaveNothingBehind(t *testing.T) {
-	v, facts := New(Schema{}), make([]*pb.Object, 3*unpackedFacts)
+	v, facts := New(Schema{}), make([]*pb.Object, 3*fewestUnpacked)
 	for i := range facts {
 		facts[i] = &pb.Object{
 			Cluster: "c",

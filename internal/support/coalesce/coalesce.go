@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// keptFor is how long the result of a call stays for callers that are a little late, as some of a batch always are.
+const keptFor = 100 * time.Millisecond
+
 // Calls makes one call at a time for each key. Callers that ask while one runs all share the next. Want is what a caller
 // adds to a shared call. The zero value is ready for use.
 type Calls[Want, Result any] struct {
@@ -17,7 +20,7 @@ type Calls[Want, Result any] struct {
 // Reads is Calls for callers that all want the same.
 type Reads[Result any] = Calls[struct{}, Result]
 
-// queue holds the calls of one key. It exists while the key has callers.
+// queue holds the calls of one key. It exists while the key has callers, or a result that is kept.
 type queue[Want, Result any] struct {
 	// turn is held by the caller that makes a call, or takes its result.
 	turn sync.Mutex
@@ -47,7 +50,18 @@ func (c *Calls[Want, Result]) Get(key string, after time.Time, do func() (Result
 			return q.last
 		}
 		return q.next
-	}, func([]Want) (Result, error) { return do() })
+	}, func([]Want) (Result, error) {
+		if !after.IsZero() {
+			defer c.keep(key)
+		}
+		return do()
+	})
+}
+
+// keep has a key's queue stay for keptFor, by counting as one more caller. One of its callers calls it.
+func (c *Calls[Want, Result]) keep(key string) {
+	q, _ := c.join(key, func(*queue[Want, Result]) *call[Want, Result] { return nil })
+	time.AfterFunc(keptFor, func() { c.leave(key, q) })
 }
 
 // Gather returns the result of a call that began after this one, for what this caller and others want.

@@ -13,6 +13,8 @@ import (
 const (
 	// roomWait is the longest that a worker with room for one command waits for room for more.
 	roomWait = 200 * time.Millisecond
+	// finishWait is how long it then waits for each further handler of a batch that is finishing.
+	finishWait = 10 * time.Millisecond
 	// batchWait is the longest that a message waits for those that the server says are behind it. Another replica may get them.
 	batchWait = 2 * time.Millisecond
 	// maxSettling is how many handlers may have called MakeRoom and not have returned.
@@ -63,17 +65,23 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error
 	}
 }
 
-// awaitRoom returns how many more messages can be handled, once there is room for one. A worker that is more than half busy
-// waits a moment for more room, since commands that start together share their reads.
+// awaitRoom returns how many more messages can be handled, once there is room for one. Commands that start together share their
+// reads and commits. So a worker that is more than half busy waits a moment for more room, and one whose handlers are just
+// finishing waits for the last of them.
 func awaitRoom(ctx context.Context, idle int, freed <-chan struct{}) int {
 	var enough <-chan time.Time
-	for 2*idle < cap(freed) || len(freed) > 0 {
-		if idle > 0 && enough == nil {
+	for isFinishing := false; idle < cap(freed); idle++ {
+		switch {
+		case 2*idle >= cap(freed) && !isFinishing && len(freed) == 0:
+			return idle
+		case 2*idle >= cap(freed):
+			enough = time.After(finishWait)
+		case idle > 0 && enough == nil:
 			enough = time.After(roomWait)
 		}
 		select {
 		case <-freed:
-			idle++
+			isFinishing = 2*idle < cap(freed) || isFinishing
 		case <-enough:
 			return idle
 		case <-ctx.Done():

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -18,9 +19,15 @@ var results = promauto.NewCounterVec(prometheus.CounterOpts{
 	Name: "sexton_results_total", Help: "Ledger entries written.",
 }, []string{"cluster", "action", "result", "reason"})
 
+var explained atomic.Uint64
+
+// Explained counts the calls of Explain.
+func Explained() uint64 { return explained.Load() }
+
 // Explain reports a ledger entry in the log and in metrics, under the same reason.
 func Explain(ctx context.Context, log *slog.Logger, entry *pb.Entry) {
 	results.WithLabelValues(entry.GetCluster(), entry.GetAction(), entry.GetResult(), entry.GetReason()).Inc()
+	explained.Add(1)
 	level := slog.LevelInfo
 	if entry.GetResult() == ledger.Failed {
 		level = slog.LevelWarn

@@ -13,8 +13,8 @@ import (
 
 const (
 	// In a flood, a result waits up to commitWait for others to share its commit, until there are maxCommit of them.
-	commitWait = 250 * time.Millisecond
-	maxCommit  = 250
+	commitWait = 500 * time.Millisecond
+	maxCommit  = 400
 )
 
 // report is what one attempt has to store.
@@ -60,9 +60,10 @@ func (c *committer) expect() (end func()) {
 	})
 }
 
-// isWorthWaiting reports whether a commit with so many reports can still grow, and to a size that pays.
+// isWorthWaiting reports whether a commit with so many reports has room, and may come to a size that pays. One that has
+// that size waits for the next batch too.
 func (c *committer) isWorthWaiting(reports int) bool {
-	return c.underWay > 0 && reports < maxCommit && reports+c.underWay >= bus.MinBatch
+	return reports < maxCommit && reports+c.underWay >= bus.MinBatch
 }
 
 // close lets no further report join a commit. The caller holds mu.

@@ -4,30 +4,69 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/sexton-dev/sexton/internal/telemetry"
 )
 
-// limitCheckEvery is how soon the process follows a change of its container's limit, as when its pod is resized in place.
-const limitCheckEvery = time.Minute
+const (
+	// limitCheckEvery is how soon the process follows a change of its container's limit, as when its pod is resized in place.
+	limitCheckEvery = time.Minute
 
-// limitMemory sets up the garbage collector, but for what GOGC and GOMEMLIMIT say. It keeps the process within nine tenths
-// of its container's limit, if it has one.
-func (s *settings) limitMemory(ctx context.Context, log *slog.Logger) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(s.gcPercent())
-	}
+	// The heap grows by at least leastHeadroom between two collections, and in a flood by up to floodHeadroom more.
+	leastHeadroom, floodHeadroom = 16 << 20, 128 << 20
+	// floodRate is how many ledger entries in a second make a flood.
+	floodRate = 100
+)
+
+// limitMemory keeps the process within nine tenths of its container's limit, if it has one, and paces the garbage collector.
+// GOMEMLIMIT takes the place of the first, and GOGC that of the second.
+func limitMemory(ctx context.Context, log *slog.Logger) {
 	limit, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, limitCheckEvery))
 	log.DebugContext(ctx, "the memory limit is set", "bytes", limit, "error", err) // Outside a container there may be none to find.
+	if os.Getenv("GOGC") == "" {
+		paceCollections(entryCount{at: time.Now()})
+	}
 }
 
-// gcPercent trades a little time for less memory, since it is memory that a pod is killed for. In a flood of writes, half
-// the heap of an embedded bus is buffers for its files. They raise the next goal, and cost a collection next to nothing.
-func (s *settings) gcPercent() int {
-	if s.embedsBus() {
-		return 50
+// heapUse is what the last collection has found, in bytes.
+type heapUse struct {
+	// withPointers is the part of live that a collection has to read.
+	live, withPointers uint64
+}
+
+// gcPercent returns by how much the heap may grow until the next collection. Go's own rule goes by all that is live. Half of
+// that may be an embedded bus's buffers, which cost a collection next to nothing, and it is memory that a pod is killed for.
+// A flood of actions makes much garbage, so it gets more room for as long as it lasts.
+func (h heapUse) gcPercent(inFlood bool) int {
+	headroom := max(leastHeadroom, h.withPointers/2)
+	if inFlood {
+		headroom += min(2*h.live, floodHeadroom)
 	}
-	return 75
+	return int(100 * headroom / max(h.live, leastHeadroom))
+}
+
+// entryCount is how many ledger entries the process had written at some time.
+type entryCount struct {
+	entries uint64
+	at      time.Time
+}
+
+// paceCollections sets the garbage collector's pace, and does so again after each collection.
+func paceCollections(before entryCount) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(samples)
+	heap := heapUse{live: samples[0].Value.Uint64(), withPointers: samples[1].Value.Uint64()}
+	now := entryCount{entries: telemetry.Explained(), at: time.Now()}
+	inFlood := float64(now.entries-before.entries) > floodRate*max(now.at.Sub(before.at).Seconds(), 0.5)
+	debug.SetGCPercent(heap.gcPercent(inFlood))
+	if now.at.Sub(before.at) < time.Second { // Entries come in commits, so a short time says little of their rate.
+		now = before
+	}
+	runtime.AddCleanup(new([32]byte), paceCollections, now) // Nothing refers to that, so the next collection frees it.
 }

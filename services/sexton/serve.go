@@ -33,7 +33,7 @@ func (s *settings) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.limitMemory(ctx, p.log)
+	limitMemory(ctx, p.log)
 	flushSpans, err := telemetry.StartTracing(ctx, p.log, s.tracingName())
 	if err != nil {
 		return err

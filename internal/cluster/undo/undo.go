@@ -61,7 +61,7 @@ func deleteUnlessSetByClient(object *unstructured.Unstructured, part map[string]
 		setsField := func(managed metav1.ManagedFieldsEntry) bool {
 			return managed.Subresource == "" && strings.Contains(managed.FieldsV1.String(), `"f:`+field+`"`)
 		}
-		if !slices.ContainsFunc(object.GetManagedFields(), setsField) {
+		if _, isSet := part[field]; isSet && !slices.ContainsFunc(object.GetManagedFields(), setsField) {
 			delete(part, field)
 		}
 	}

@@ -70,7 +70,17 @@ func (d *pendingDelete) decide() policy.Decision {
 	if !d.nextWake.IsZero() {
 		decision.Wake(d.nextWake)
 	}
+	decision.Settled = d.isSettled(decision.Case)
 	return decision
+}
+
+// isSettled reports whether a decision is one of the two that each delete of a flood has: its command is issued, or has ended
+// with its target gone. Nothing follows from storing those.
+func (d *pendingDelete) isSettled(decided *pb.Case) bool {
+	had, has := tracker.CommandOf(d.stored) != nil, tracker.CommandOf(decided) != nil
+	isIssued := !had && has && !isLook(decided)
+	hasEnded := had && !has && d.object == nil
+	return (isIssued || hasEnded) && len(decided.GetOccupies()) == 0
 }
 
 // intent returns what the rule wants for the object, which may be nil. That is not known while the view is incomplete.

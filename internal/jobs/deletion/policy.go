@@ -1,8 +1,6 @@
 package deletion
 
 import (
-	"cmp"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -85,39 +83,52 @@ func (p Policy) Decide(cluster *view.Cluster, id string, now time.Time) policy.D
 }
 
 // Unblocked implements policy.Policy. It is the second pass, over the cases that wait for the brake or for their turn.
-func (p Policy) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Decision] {
-	decider := func(id string) func() policy.Decision {
-		return func() policy.Decision {
-			pending := p.load(cluster, id, now)
-			pending.secondPass = true
-			return pending.decide()
-		}
-	}
+func (p Policy) Unblocked(cluster *view.Cluster, now time.Time) policy.Turns {
 	return func(yield func(string, func() policy.Decision) bool) {
-		for _, rule := range p.budgeted(cluster) {
-			for _, id := range atTheBrake(cluster, rule) {
-				if !yield(id, decider(id)) {
+		for _, name := range p.budgeted(cluster) {
+			for id, decide := range p.UnblockedUnder(cluster, name, now) {
+				if !yield(id, decide) {
 					return
 				}
 			}
 		}
-		for _, id := range nextToEvict(cluster, p.Job) {
-			if !yield(id, decider(id)) {
+		p.secondPass(cluster, nextToEvict(cluster, p.Job), now)(yield)
+	}
+}
+
+// UnblockedUnder implements policy.PerRule. It is the second pass over the cases that wait for one rule's brake.
+func (p Policy) UnblockedUnder(cluster *view.Cluster, ruleName string, now time.Time) policy.Turns {
+	return func(yield func(string, func() policy.Decision) bool) {
+		if rule := rules.As[Rule](cluster.Rules.Named(p.RuleKind, ruleName)); rule != nil {
+			p.secondPass(cluster, atTheBrake(cluster, rule.Brake()), now)(yield)
+		}
+	}
+}
+
+func (p Policy) secondPass(cluster *view.Cluster, ids []string, now time.Time) policy.Turns {
+	return func(yield func(string, func() policy.Decision) bool) {
+		for _, id := range ids {
+			decide := func() policy.Decision {
+				pending := p.load(cluster, id, now)
+				pending.secondPass = true
+				return pending.decide()
+			}
+			if !yield(id, decide) {
 				return
 			}
 		}
 	}
 }
 
-// budgeted returns those of the job's rules that have a case which counts against their brake, sorted by name.
-func (p Policy) budgeted(cluster *view.Cluster) (found []*rules.Deleting) {
+// budgeted returns the sorted names of those of the job's rules that have a case which counts against their brake.
+func (p Policy) budgeted(cluster *view.Cluster) (names []string) {
 	for key := range cluster.Budgeted() {
-		if rule := rules.As[Rule](cluster.Rules.WithKey(key)); rule != nil && rule.Base().Ref.GetKind() == p.RuleKind {
-			found = append(found, rule.Brake())
+		if kind, name, _ := strings.Cut(key, "/"); kind == p.RuleKind {
+			names = append(names, name)
 		}
 	}
-	slices.SortFunc(found, func(a, b *rules.Deleting) int { return cmp.Compare(a.Key, b.Key) })
-	return found
+	slices.Sort(names)
+	return names
 }
 
 // load gathers what the view has of the case with an id from CaseID.

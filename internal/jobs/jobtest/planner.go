@@ -17,6 +17,12 @@ import (
 // lookEvery is how often the planner looks at a cluster in which a grace is running. A longer gap would be downtime.
 const lookEvery = 5 * time.Second
 
+func newAgenda() *agenda.Agenda {
+	a := agenda.New(jobs.All, false)
+	a.ChecksSettled = true
+	return a
+}
+
 // Hear tells the planner, and those after it, whether the cluster's watcher is alive.
 func (c *Cluster) Hear(presence view.Presence) {
 	c.presence = presence
@@ -122,7 +128,7 @@ func (w *World) Failover() { w.FailoverReading(w.log) }
 
 // FailoverReading replaces the planner with one that has read these records.
 func (w *World) FailoverReading(records []proto.Message) {
-	w.agenda = agenda.New(jobs.All, false)
+	w.agenda = newAgenda()
 	w.stopped = false
 	for _, record := range records {
 		w.agenda.View.Apply(record)

@@ -69,7 +69,7 @@ func New(t T) *Cluster {
 	w := &World{
 		Now:       time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
 		t:         t,
-		agenda:    agenda.New(jobs.All, false),
+		agenda:    newAgenda(),
 		decisions: jobs.All.NewView(),
 		recorded:  map[string]bool{},
 		clusters:  map[string]*Cluster{},

@@ -1,7 +1,6 @@
 package refresh
 
 import (
-	"iter"
 	"strings"
 	"time"
 
@@ -35,7 +34,7 @@ func (refreshPolicy) Decide(cluster *view.Cluster, uid string, now time.Time) po
 }
 
 // Unblocked implements policy.Policy.
-func (p refreshPolicy) Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() policy.Decision] {
+func (p refreshPolicy) Unblocked(cluster *view.Cluster, now time.Time) policy.Turns {
 	return func(yield func(string, func() policy.Decision) bool) {
 		for _, rule := range RulesIn(cluster.Rules) {
 			for uid := range nextInLine(cluster, rule) {

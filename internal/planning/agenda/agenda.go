@@ -4,6 +4,7 @@ package agenda
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,6 +32,8 @@ type Agenda struct {
 	MaxRecord int
 	// OnPanic, if set, is told of a panic in a policy, which then becomes a dead letter. Otherwise it goes on to the caller.
 	OnPanic func(cause any, stack []byte)
+	// ChecksSettled is for tests. It has the agenda panic if a policy is wrong about Decision.Settled.
+	ChecksSettled bool
 
 	jobs  job.Table
 	todos map[*view.Cluster]*todo
@@ -69,7 +72,7 @@ func (a *Agenda) noteUpkeep(todo *todo, record proto.Message) {
 	if outcome, _ := record.(*pb.Outcome); outcome.GetCaseKey() != nil {
 		todo.outcomes[outcome.GetId()] = false
 		if key := view.KeyOf(outcome.GetCaseKey()); ledger.SetsAside(outcome) && a.jobOf(key) != nil {
-			todo.cases[key] = struct{}{}
+			todo.cases.add(key)
 		}
 	}
 	object, _ := record.(*pb.Object)
@@ -165,17 +168,14 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 	todo.followWindows(a.jobs, cluster, now)
 	todo.followReviews(a.jobs, cluster, now)
 	for _, key := range todo.timers.due(now) {
-		todo.cases[key] = struct{}{}
+		todo.cases.add(key)
 	}
-	// Limits are asked only once every other case is up to date.
-	for key, found := a.next(cluster); found; key, found = a.next(cluster) {
-		a.decideCase(cluster, key, func() policy.Decision { return a.jobOf(key).Policy.Decide(cluster, key.UID, now) }, now, batch)
-		if batch.changes >= batchSize {
-			return
-		}
+	// Limits are asked only once every case that counts against them is up to date.
+	if !a.decideDue(cluster, now, batch) {
+		return
 	}
 	for _, job := range a.jobs {
-		a.contain(cluster, "finding the "+job.Name+" cases whose turn it is", func() { a.decideUnblocked(cluster, job, now, batch) })
+		a.decideUnblocked(cluster, job, job.Policy.Unblocked(cluster, now), now, batch)
 		if batch.changes >= unblockedBatchSize {
 			return
 		}
@@ -184,13 +184,42 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 	a.clearAnswers(cluster, batch)
 }
 
-func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, now time.Time, batch *Batch) {
-	for uid, decide := range job.Policy.Unblocked(cluster, now) {
-		a.decideCase(cluster, view.Key{Job: job.Name, UID: uid}, decide, now, batch)
-		if batch.changes >= unblockedBatchSize {
-			return
+// decideDue decides cases until the batch is full, and reports whether it has come to their end before that.
+func (a *Agenda) decideDue(cluster *view.Cluster, now time.Time, batch *Batch) (isDone bool) {
+	a.expand(cluster)
+	decided := map[group]struct{}{}
+	for key, found := a.next(cluster); found; key, found = a.next(cluster) {
+		a.decideCase(cluster, key, func() policy.Decision { return a.jobOf(key).Policy.Decide(cluster, key.UID, now) }, now, batch)
+		decided[groupOf(key)] = struct{}{}
+		if batch.changes >= batchSize {
+			a.askBrakes(cluster, slices.SortedFunc(maps.Keys(decided), compareGroups), now, batch)
+			return false
 		}
 	}
+	return true
+}
+
+// askBrakes has a rule whose own cases are up to date not wait for the flood of another, since no other counts against its brake.
+func (a *Agenda) askBrakes(cluster *view.Cluster, among []group, now time.Time, batch *Batch) {
+	todo := a.todo(cluster)
+	for _, in := range among {
+		job := a.jobOf(view.Key{Job: in.job})
+		perRule, is := job.Policy.(policy.PerRule)
+		if is && len(todo.wholesale) == 0 && !todo.cases.hasAnyOf(in) {
+			a.decideUnblocked(cluster, job, perRule.UnblockedUnder(cluster, in.part, now), now, batch)
+		}
+	}
+}
+
+func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, turns policy.Turns, now time.Time, batch *Batch) {
+	a.contain(cluster, "finding the "+job.Name+" cases whose turn it is", func() {
+		for uid, decide := range turns {
+			if batch.changes >= unblockedBatchSize {
+				return
+			}
+			a.decideCase(cluster, view.Key{Job: job.Name, UID: uid}, decide, now, batch)
+		}
+	})
 }
 
 // NextWake returns when a cluster next has a case due, or the zero time.

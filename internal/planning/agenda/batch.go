@@ -1,6 +1,7 @@
 package agenda
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands
 // carryOut puts what a decision changes into the batch and the view.
 func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, decision policy.Decision, now time.Time, batch *Batch) {
 	todo := a.todo(cluster)
-	delete(todo.cases, key)
+	todo.cases.remove(key)
 	todo.timers.set(key, decision.WakeAt)
 	before, after := cluster.Case(key), withoutRefused(cluster, decision.Case)
 
@@ -71,7 +72,18 @@ func (a *Agenda) carryOut(cluster *view.Cluster, key view.Key, decision policy.D
 		}
 		a.storeCase(batch, key, after)
 		// The case is decided once more, so that its timer follows from what is stored, as it would after a replay.
-		todo.cases[key] = struct{}{}
+		if !decision.Settled {
+			todo.cases.add(key)
+		} else if a.ChecksSettled {
+			a.mustBeSettled(cluster, key, decision, now)
+		}
+	}
+}
+
+func (a *Agenda) mustBeSettled(cluster *view.Cluster, key view.Key, stored policy.Decision, now time.Time) {
+	again := a.jobOf(key).Policy.Decide(cluster, key.UID, now)
+	if !proto.Equal(again.Case, stored.Case) || !again.WakeAt.Equal(stored.WakeAt) || len(again.Notes) > 0 {
+		panic(fmt.Sprintf("a decision is not settled:\n%+v\nis followed by\n%+v", stored, again))
 	}
 }
 

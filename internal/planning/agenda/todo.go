@@ -1,9 +1,6 @@
 package agenda
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -14,9 +11,7 @@ import (
 
 // todo is what is left to decide in one cluster.
 type todo struct {
-	cases map[view.Key]struct{}
-	// round holds those of the cases that are being worked through, in their order.
-	round []view.Key
+	cases dueCases
 	// wholesale holds the keys whose UID is policy.Stored, policy.Everything or from policy.UnderRule, which expand turns
 	// into cases.
 	wholesale map[view.Key]struct{}
@@ -51,7 +46,6 @@ type todo struct {
 
 func newTodo() *todo {
 	return &todo{
-		cases:     map[view.Key]struct{}{},
 		wholesale: map[view.Key]struct{}{},
 		outcomes:  map[string]bool{},
 		folded:    map[string]bool{},
@@ -72,7 +66,7 @@ func (t *todo) toucher(job *job.Definition) func(uid string) {
 		if _, isRule := policy.RuleIn(uid); isRule || uid == policy.Stored || uid == policy.Everything {
 			t.wholesale[key] = struct{}{}
 		} else {
-			t.cases[key] = struct{}{}
+			t.cases.add(key)
 		}
 	}
 }
@@ -144,7 +138,7 @@ func (a *Agenda) expand(cluster *view.Cluster) {
 	for decided := range cluster.Cases() {
 		key := view.KeyOf(decided.GetKey())
 		if isTouched(key.Job, policy.Stored) || isTouched(key.Job, policy.Everything) || isTouched(key.Job, policy.UnderRule(key.Part())) {
-			t.cases[key] = struct{}{}
+			t.cases.add(key)
 		}
 	}
 	clear(t.wholesale)
@@ -164,25 +158,12 @@ func (t *todo) expandRules(cluster *view.Cluster, job *job.Definition) {
 	}
 }
 
-// next returns a case that has to be decided, in an order that depends only on which they are.
+// next returns a case that has to be decided.
 func (a *Agenda) next(cluster *view.Cluster) (key view.Key, found bool) {
 	t := a.todo(cluster)
-	for {
-		if len(t.round) == 0 {
-			a.expand(cluster)
-			t.round = slices.SortedFunc(maps.Keys(t.cases), compareKeys)
-		}
-		if len(t.round) == 0 {
-			t.cases, t.round = map[view.Key]struct{}{}, nil // An emptied map would keep its memory.
-			return view.Key{}, false
-		}
-		key, t.round = t.round[0], t.round[1:]
-		if _, due := t.cases[key]; due {
-			return key, true
-		}
+	if key, found = t.cases.next(); !found {
+		a.expand(cluster)
+		key, found = t.cases.next()
 	}
-}
-
-func compareKeys(a, b view.Key) int {
-	return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.UID, b.UID))
+	return key, found
 }

@@ -18,18 +18,23 @@ type Policy interface {
 	Affected(cluster *view.Cluster, record proto.Message, touch func(id string))
 	// Candidates calls touch for each case that the job may want. Those that are stored need not be among them.
 	Candidates(cluster *view.Cluster, touch func(id string))
-	// Unblocked yields the cases that wait on a limit, each with the function that decides it. It is called once every
-	// other case is up to date, and each decision is stored before the next case is asked for.
-	Unblocked(cluster *view.Cluster, now time.Time) iter.Seq2[string, func() Decision]
+	// Unblocked yields the cases that wait on a limit. It is called once every other case is up to date, and each decision
+	// is stored before the next case is asked for.
+	Unblocked(cluster *view.Cluster, now time.Time) Turns
 	// Decide returns what a case should be now.
 	Decide(cluster *view.Cluster, id string, now time.Time) Decision
 }
+
+// Turns yields the ids of cases, each with the function that decides it. It reads the view only as it is asked for them.
+type Turns = iter.Seq2[string, func() Decision]
 
 // PerRule is a Policy whose cases are each under one rule, with the rule's name as the part of their view.CaseID. Its
 // Affected may touch UnderRule.
 type PerRule interface {
 	// CandidatesOf is Candidates for one of the job's rules.
 	CandidatesOf(cluster *view.Cluster, rule *rules.Common, touch func(id string))
+	// UnblockedUnder is Unblocked for the limits that are one rule's own. Only that rule's cases need be up to date.
+	UnblockedUnder(cluster *view.Cluster, ruleName string, now time.Time) Turns
 }
 
 // Remote is a Policy whose cases also rest on the records of other clusters.
@@ -80,6 +85,8 @@ type Decision struct {
 	Notes []Note
 	// WakeAt, if set, is when to decide again even if nothing happens.
 	WakeAt time.Time
+	// Settled is set if deciding again, once Case is stored, is known to give the same. That is then spared.
+	Settled bool
 }
 
 // Note is a ledger entry, and the trace that it belongs to.
@@ -99,7 +106,7 @@ func (d *Decision) Wake(at time.Time) {
 type NeverBlocked struct{}
 
 // Unblocked implements Policy.
-func (NeverBlocked) Unblocked(*view.Cluster, time.Time) iter.Seq2[string, func() Decision] {
+func (NeverBlocked) Unblocked(*view.Cluster, time.Time) Turns {
 	return func(func(string, func() Decision) bool) {}
 }
 

@@ -60,8 +60,10 @@ type Bus struct {
 	// removalTTL is how long a removal stays in the state, as the state stream's metadata last said.
 	removalTTL atomic.Pointer[string]
 	// embedded is nil unless the server is in this process.
-	embedded Embedded
-	problem  atomic.Pointer[problem]
+	embedded   Embedded
+	problem    atomic.Pointer[problem]
+	kept       *keptReads
+	heartbeats atomic.Pointer[heartbeatLog]
 	// copyWrites yields how many copies were stored together.
 	copyWrites coalesce.Calls[Event, int]
 }

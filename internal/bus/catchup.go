@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,27 @@ func (r *Reader) CatchUp(ctx context.Context, each func(Message) error) error {
 	return nil
 }
 
+// catchUpAgain is CatchUp for a reader that has caught up before. It fails if the reader has lost its consumer meanwhile, since
+// the stream may then be another.
+func (r *Reader) catchUpAgain(ctx context.Context, each func(Message) error) error {
+	info, err := r.info(ctx)
+	if err != nil {
+		return err
+	}
+	if info.Name != r.name {
+		return jetstream.ErrConsumerNotFound
+	}
+	// A consumer hears of a write only after it has been acknowledged, so even a single server is asked for the last one.
+	goal, err := r.lastInState(ctx)
+	for err == nil && (r.delivered < info.Delivered.Consumer+info.NumPending || r.position < goal) {
+		var message Message
+		if message, err = r.nextWithin(ctx, stallCheck); err == nil {
+			err = each(message)
+		}
+	}
+	return err
+}
+
 // nextWithin is Next with a time limit, which it spares itself if a message is waiting.
 func (r *Reader) nextWithin(ctx context.Context, limit time.Duration) (Message, error) {
 	if len(r.messages) > 0 {
@@ -85,9 +107,16 @@ func (r *Reader) passExpired(ctx context.Context, goal uint64) (uint64, error) {
 // has it. NATS puts a reader on any replica, and a replica stores a write only after the leader has acknowledged it.
 //
 // It returns 0 for a single server, which cannot lag, and for the other streams, whose readers have no right to ask.
-func (r *Reader) lastOnLeader(ctx context.Context) (last uint64, err error) {
-	config := r.stream.CachedInfo().Config
-	if config.Name != stateStream || config.Replicas <= 1 {
+func (r *Reader) lastOnLeader(ctx context.Context) (uint64, error) {
+	if r.stream.CachedInfo().Config.Replicas <= 1 {
+		return 0, nil
+	}
+	return r.lastInState(ctx)
+}
+
+// lastInState is lastOnLeader for any number of servers.
+func (r *Reader) lastInState(ctx context.Context) (last uint64, err error) {
+	if r.stream.CachedInfo().Config.Name != stateStream {
 		return 0, nil
 	}
 	for _, filter := range r.filters {
@@ -110,6 +139,19 @@ func (r *Reader) lastOnLeader(ctx context.Context) (last uint64, err error) {
 // nothingIsLeft asks the server whether the reader has read all that there is. No answer counts as a no: the consumer may
 // have been on a server that has gone, and the client then makes another.
 func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
+	info, err := r.info(ctx)
+	if isAnyOf(err, context.DeadlineExceeded, context.Canceled, jetstream.ErrConsumerNotFound) || IsInterruption(err) {
+		return false, ctx.Err()
+	}
+	if err != nil {
+		return false, err
+	}
+	nothingIsOnItsWay := info.Delivered.Consumer == 0 || info.Delivered.Stream <= r.position
+	return info.NumPending == 0 && nothingIsOnItsWay, nil
+}
+
+// info asks the server about the reader's consumer, and waits for stallCheck at most.
+func (r *Reader) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 	// Info needs a timeout: it has no default one, and it holds the lock that replacing a consumer needs.
 	asking, cancel := context.WithTimeout(ctx, stallCheck)
 	defer cancel()
@@ -125,15 +167,8 @@ func (r *Reader) nothingIsLeft(ctx context.Context) (bool, error) {
 	}()
 	select {
 	case <-asking.Done():
-		return false, ctx.Err()
+		return nil, asking.Err()
 	case a := <-answers:
-		if asking.Err() != nil || errors.Is(a.err, jetstream.ErrConsumerNotFound) || IsInterruption(a.err) {
-			return false, ctx.Err()
-		}
-		if a.err != nil {
-			return false, a.err
-		}
-		nothingIsOnItsWay := a.info.Delivered.Consumer == 0 || a.info.Delivered.Stream <= r.position
-		return a.info.NumPending == 0 && nothingIsOnItsWay, nil
+		return a.info, cmp.Or(asking.Err(), a.err)
 	}
 }

@@ -188,6 +188,8 @@ type Message struct {
 	Deliveries uint64
 
 	stored time.Time
+	// delivered counts the messages that its consumer has delivered, up to this one.
+	delivered uint64
 }
 
 func read(msg jetstream.Msg) Message {
@@ -199,6 +201,7 @@ func read(msg jetstream.Msg) Message {
 		message.Pending = meta.NumPending
 		message.Deliveries = meta.NumDelivered
 		message.stored = meta.Timestamp
+		message.delivered = meta.Sequence.Consumer
 	}
 	return message
 }

@@ -131,15 +131,8 @@ type rangeResult struct {
 }
 
 func (b *Bus) readRange(ctx context.Context, name string, subjects []string, from, before uint64, page Page) (rangeResult, error) {
-	reader, err := b.newReader(ctx, name, jetstream.OrderedConsumerConfig{
-		FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
-	})
-	if err != nil {
-		return rangeResult{}, err
-	}
-	defer reader.Close()
 	var result rangeResult
-	err = reader.CatchUp(ctx, func(message Message) error {
+	err := b.walkFrom(ctx, name, subjects, from, page.Before == 0, func(message Message) error {
 		result.read++
 		switch {
 		case message.Sequence >= before:
@@ -156,4 +149,19 @@ func (b *Bus) readRange(ctx context.Context, name string, subjects []string, fro
 		err = nil
 	}
 	return result, err
+}
+
+// walkFrom calls each with the messages from a sequence on. Only the newest page is likely to be asked for again.
+func (b *Bus) walkFrom(ctx context.Context, name string, subjects []string, from uint64, isNewest bool, each func(Message) error) error {
+	if isNewest {
+		if messages, isKept := b.readKept(ctx, name, subjects, from); isKept {
+			return replay(messages, each)
+		}
+	}
+	reader, err := b.newReader(ctx, name, startingAt(from, subjects))
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	return reader.CatchUp(ctx, each)
 }

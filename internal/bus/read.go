@@ -24,8 +24,11 @@ type Reader struct {
 	position uint64
 	// caughtUp is set if the server that the reader is on has nothing more for it.
 	caughtUp bool
-	stream   jetstream.Stream
-	filters  []string
+	// name is that of its first consumer, and delivered is how many messages it has had from its present one.
+	name      string
+	delivered uint64
+	stream    jetstream.Stream
+	filters   []string
 }
 
 // shortReadAhead is for readers of which there may be hundreds. All that they ask for at once must fit what NATS holds
@@ -39,15 +42,7 @@ func (b *Bus) ReadState(ctx context.Context, filters ...Filter) (*Reader, error)
 
 // ReadStateAfter is ReadState for the records that were stored after a sequence.
 func (b *Bus) ReadStateAfter(ctx context.Context, sequence uint64, filters ...Filter) (*Reader, error) {
-	var config jetstream.OrderedConsumerConfig
-	for _, filter := range filters {
-		config.FilterSubjects = append(config.FilterSubjects, string(filter))
-	}
-	if sequence > 0 {
-		config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
-		config.OptStartSeq = sequence + 1
-	}
-	return b.newReader(ctx, stateStream, config)
+	return b.newReader(ctx, stateStream, startingAt(sequence+1, subjectsOf(filters)))
 }
 
 // ReadLedger reads the entries after a sequence or, if that is 0, since a time, and then each new one.
@@ -72,22 +67,60 @@ func (b *Bus) ReadHistory(ctx context.Context, filters ...Filter) (*Reader, erro
 	return b.newReader(ctx, historyStream, config)
 }
 
-// Opener opens a reader: ReadState or ReadHistory.
-type Opener func(context.Context, ...Filter) (*Reader, error)
+// Walk calls each with every event that there is to read now. It is EachInState or EachInHistory.
+type Walk func(ctx context.Context, filters []Filter, each func(Event)) error
 
-// Each calls each with every event that there is to read now.
-func Each(ctx context.Context, open Opener, filters []Filter, each func(Event)) error {
-	reader, err := open(ctx, filters...)
+// EachInState is a Walk of the records that stand, and of removals. One that has only just been changed or removed may come in
+// its former version too.
+func (b *Bus) EachInState(ctx context.Context, filters []Filter, each func(Event)) error {
+	return b.walkState(ctx, filters, onlyEvents(each))
+}
+
+// EachInHistory is a Walk of the past versions of what the filters select in the state, oldest first.
+func (b *Bus) EachInHistory(ctx context.Context, filters []Filter, each func(Event)) error {
+	reader, err := b.ReadHistory(ctx, filters...)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	return reader.CatchUp(ctx, func(message Message) error {
+	return reader.CatchUp(ctx, onlyEvents(each))
+}
+
+func onlyEvents(each func(Event)) func(Message) error {
+	return func(message Message) error {
 		if message.Err == nil {
 			each(message.Event)
 		}
 		return nil
-	})
+	}
+}
+
+func (b *Bus) walkState(ctx context.Context, filters []Filter, each func(Message) error) error {
+	if messages, isKept := b.readKept(ctx, stateStream, subjectsOf(filters), 1); isKept {
+		return replay(lastOnEachSubject(messages), each)
+	}
+	reader, err := b.ReadState(ctx, filters...)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	return reader.CatchUp(ctx, each)
+}
+
+func replay(messages []Message, each func(Message) error) error {
+	for _, message := range messages {
+		if err := each(message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func subjectsOf(filters []Filter) (subjects []string) {
+	for _, filter := range filters {
+		subjects = append(subjects, string(filter))
+	}
+	return subjects
 }
 
 func (b *Bus) newReader(ctx context.Context, name string, config jetstream.OrderedConsumerConfig) (*Reader, error) {
@@ -117,6 +150,7 @@ func (b *Bus) openReader(ctx context.Context, name string, config jetstream.Orde
 		Close:    stop,
 		position: max(1, config.OptStartSeq) - 1,
 		caughtUp: consumer.CachedInfo().NumPending == 0,
+		name:     consumer.CachedInfo().Name,
 		stream:   stream,
 		filters:  config.FilterSubjects,
 	}
@@ -158,7 +192,7 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 		if !open {
 			return Message{}, r.err
 		}
-		r.position = message.Sequence
+		r.position, r.delivered = message.Sequence, message.delivered
 		r.caughtUp = message.Pending == 0
 		return message, nil
 	}
@@ -167,7 +201,7 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 // Scan calls each with every standing record of type T that the filter selects. One that has only just been changed or
 // removed may come in its former version too. List has no such versions, but holds its result in memory.
 func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func(T)) error {
-	return Each(ctx, b.ReadState, []Filter{filter}, func(event Event) {
+	return b.EachInState(ctx, []Filter{filter}, func(event Event) {
 		if record, ok := event.Data.(T); ok {
 			each(record)
 		}
@@ -177,13 +211,8 @@ func Scan[T proto.Message](ctx context.Context, b *Bus, filter Filter, each func
 // List returns the standing records of type T that the filter selects and that match, each once, in the order of their
 // last change. If match is nil, all do.
 func List[T proto.Message](ctx context.Context, b *Bus, filter Filter, match func(T) bool) ([]T, error) {
-	reader, err := b.ReadState(ctx, filter)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
 	bySubject := map[string]Event{}
-	if err := reader.CatchUp(ctx, func(message Message) error {
+	if err := b.walkState(ctx, []Filter{filter}, func(message Message) error {
 		if record, ok := message.Data.(T); ok && (match == nil || match(record)) {
 			bySubject[message.Subject] = message.Event
 		} else {

@@ -28,6 +28,8 @@ type QueueMessage struct {
 	MaybeRepeated bool
 	// Received is when the queue handed it over. The messages of one batch have the same time.
 	Received time.Time
+	// AwaitBatch returns once each handler of the batch has called it, or has returned.
+	AwaitBatch func()
 	// MakeRoom lets the queue take another message, while this one's handler only waits to have its result stored.
 	MakeRoom func()
 }
@@ -102,8 +104,10 @@ func (s *shift) fetch(ctx context.Context, room int) (started int, err error) {
 	for first := range fetched.Messages() {
 		batch := completeBatch(first, fetched.Messages())
 		received := time.Now()
+		var behind sync.WaitGroup
+		behind.Add(len(batch))
 		for _, msg := range batch {
-			s.working.Go(func() { s.settle(context.WithoutCancel(ctx), msg, received) })
+			s.working.Go(func() { s.settle(context.WithoutCancel(ctx), msg, received, &behind) })
 		}
 		started += len(batch)
 	}
@@ -134,9 +138,14 @@ func hasFollowers(msg jetstream.Msg) bool {
 
 // settle runs the handler, keeps the message from being delivered to another meanwhile, and tells the server the result. It
 // ignores errors in that, since a lost answer only leads to a redelivery, which is harmless.
-func (s *shift) settle(ctx context.Context, msg jetstream.Msg, received time.Time) {
+func (s *shift) settle(ctx context.Context, msg jetstream.Msg, received time.Time, behind *sync.WaitGroup) {
 	delivery := QueueMessage{Message: read(msg), Received: received}
 	delivery.MaybeRepeated = delivery.Deliveries > 1 || delivery.stored.Before(s.countedSince)
+	arrive := sync.OnceFunc(behind.Done)
+	delivery.AwaitBatch = func() {
+		arrive()
+		behind.Wait()
+	}
 	leave := func() { s.freed <- struct{}{} }
 	delivery.MakeRoom = sync.OnceFunc(func() {
 		s.settling <- struct{}{}
@@ -145,6 +154,7 @@ func (s *shift) settle(ctx context.Context, msg jetstream.Msg, received time.Tim
 	})
 	stopReporting := reportProgress(msg)
 	again := s.handle(ctx, delivery)
+	arrive()
 	stopReporting()
 	if again > 0 {
 		_ = msg.NakWithDelay(again)

@@ -65,6 +65,7 @@ func (w *Worker) process(ctx context.Context, message bus.QueueMessage) (again t
 		return 0, err
 	}
 	if withdrawn {
+		message.AwaitBatch() // The others must not wait for what it reads from the cluster.
 		return w.checkWithdrawn(message.Trace.Continue(ctx), message, queued, last)
 	}
 	return w.carryOut(ctx, delivery{QueueMessage: message, endAttempt: endAttempt, command: command, last: last, lastRevision: revision})
@@ -91,6 +92,7 @@ func (w *Worker) carryOut(ctx context.Context, d delivery) (again time.Duration,
 	began := time.Now()
 	attempt := w.newAttempt(d)
 	request := w.newRequest(ctx, d, controls)
+	d.AwaitBatch() // Attempts that begin together share their reads, and no write of one slows the reads of the others down.
 	var result Result
 	if storeWait != nil {
 		result = *storeWait

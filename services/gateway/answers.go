@@ -25,7 +25,7 @@ func (a api) readDecisions(ctx context.Context, cluster string) (*view.View, err
 	// The planner removes an answer only after it has stored its rulings, so reading in this order misses nothing.
 	inOrder := []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster), bus.Cases(cluster), bus.Outcomes(cluster), bus.Reports(cluster)}
 	for _, filter := range inOrder {
-		if err := bus.Each(ctx, a.Bus.ReadState, []bus.Filter{filter}, func(event bus.Event) { state.Apply(event.Data) }); err != nil {
+		if err := a.Bus.EachInState(ctx, []bus.Filter{filter}, func(event bus.Event) { state.Apply(event.Data) }); err != nil {
 			return nil, err
 		}
 	}

@@ -63,7 +63,7 @@ func (a api) doctorForTeam(ctx context.Context, only string) (*pb.DoctorResponse
 	findings := doctor.JudgeStatus(status)
 	for _, described := range status.GetClusters() {
 		cluster := rights.NewCluster(described.GetName(), jobs.RuleKinds)
-		if err := eachOwn(ctx, a.Bus.ReadState, []bus.Filter{bus.Cases(cluster.Name)}, func(event bus.Event) {
+		if err := eachOwn(ctx, a.Bus.EachInState, []bus.Filter{bus.Cases(cluster.Name)}, func(event bus.Event) {
 			if decided, ok := event.Data.(*pb.Case); ok {
 				doctor.Survey(cluster, decided)
 			}

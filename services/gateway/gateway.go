@@ -87,6 +87,7 @@ func (g *Gateway) Run(ctx context.Context, state *bus.State) {
 
 // Handler returns the API. Streaming calls end when ctx does.
 func (g *Gateway) Handler(ctx context.Context) http.Handler {
+	g.Bus.KeepReaders()
 	g.simulating = semaphore.NewWeighted(1)
 	g.logLimit = rate.NewLimiter(rate.Every(time.Second), 20)
 	g.stopping = ctx.Done()
@@ -121,10 +122,14 @@ func (g *Gateway) routePushes(routes *http.ServeMux) {
 	routes.HandleFunc(pushes.WebhooksRoute, g.unknownSender)
 }
 
+// smallestCompressed spares the entries of a stream, since each is compressed on its own, at more cost than all else it takes.
+const smallestCompressed = 4 << 10
+
 // routeAPI adds the methods that the command line and the console call.
 func (g *Gateway) routeAPI(routes *http.ServeMux) {
 	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(maxRequest),
+		connect.WithCompressMinBytes(smallestCompressed),
 		connect.WithInterceptors(authorizer{g}, slowReaders{g}, busErrors{}, teamGuard{api{g}}, api{g}.hideOtherClusters()),
 	)
 	routes.Handle(sextonv1connect.NewSextonServiceHandler(api{g}, options))

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -210,11 +209,6 @@ func (a api) sendNewest(ctx context.Context, selected entrySelection, newest new
 
 // oldestFirst sorts entries in place, and returns them.
 func oldestFirst(entries []*pb.Entry) []*pb.Entry {
-	slices.SortFunc(entries, func(a, b *pb.Entry) int {
-		return cmp.Or(
-			a.GetTime().AsTime().Compare(b.GetTime().AsTime()),
-			cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())),
-		)
-	})
+	ledger.SortOldestFirst(entries)
 	return entries
 }

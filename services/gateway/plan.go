@@ -102,7 +102,7 @@ func (a api) plan(ctx context.Context, sim simulation) (simulate.Report, error) 
 	state := slices.Concat(sim.facts, []bus.Filter{
 		bus.Identities(""), bus.Cases(sim.cluster), bus.Outcomes(sim.cluster), bus.Answers(sim.cluster), bus.Downtimes(sim.cluster),
 	})
-	if err := eachOwn(ctx, a.Bus.ReadState, state, func(event bus.Event) { plan.Load(event.Data) }); err != nil {
+	if err := eachOwn(ctx, a.Bus.EachInState, state, func(event bus.Event) { plan.Load(event.Data) }); err != nil {
 		return simulate.Report{}, err
 	}
 	if err := a.survey(ctx, sim.cluster, plan); err != nil {
@@ -197,11 +197,11 @@ func (a api) Backtest(ctx context.Context, request *pb.BacktestRequest, stream *
 			return err
 		}
 		test := simulate.NewBacktest(jobs.All, sim.cluster, sim.drafts, request.GetSince().AsTime(), totals.HistoryBegins)
-		if err := eachOwn(ctx, a.Bus.ReadState, sim.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
+		if err := eachOwn(ctx, a.Bus.EachInState, sim.facts, func(event bus.Event) { test.Load(event.Data, event.Time) }); err != nil {
 			return err
 		}
 		for _, pass := range []func(proto.Message, time.Time){test.Scan, test.Replay} {
-			if err := eachOwn(ctx, a.Bus.ReadHistory, sim.facts, func(event bus.Event) { pass(event.Data, event.Time) }); err != nil {
+			if err := eachOwn(ctx, a.Bus.EachInHistory, sim.facts, func(event bus.Event) { pass(event.Data, event.Time) }); err != nil {
 				return err
 			}
 		}

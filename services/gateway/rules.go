@@ -50,7 +50,7 @@ func (a api) eachRule(ctx context.Context, cluster string, visit func(cluster st
 	for _, kind := range jobs.RuleKinds.Names() {
 		stored = append(stored, bus.ObjectsOfKind(cluster, kind))
 	}
-	return bus.Each(ctx, a.Bus.ReadState, stored, func(event bus.Event) {
+	return a.Bus.EachInState(ctx, stored, func(event bus.Event) {
 		fact, _ := event.Data.(*pb.Object)
 		if definition, err := jobs.All.ForRule(fact.GetRef().GetKind()); err == nil {
 			visit(fact.GetCluster(), definition.RuleKind.Compile(fact).Base())

@@ -66,7 +66,7 @@ func (a api) status(ctx context.Context, only string) (*pb.StatusResponse, error
 	if err := a.checkCluster(ctx, only); err != nil {
 		return nil, err
 	}
-	instances, err := a.Bus.Instances(ctx)
+	instances, err := a.Bus.RecentInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -160,9 +160,18 @@ func (a api) clusterStatus(ctx context.Context, cluster *pb.Cluster, instances [
 		status.Queued += int32(backlog.Unfinished)
 		status.LagSeconds = max(status.GetLagSeconds(), backlog.Lag.Seconds())
 	}
-	return status, bus.Scan(ctx, a.Bus, bus.ObjectsOfKind(cluster.GetName(), kinds.Namespace), func(namespace *pb.Object) {
-		if namespace.GetRef().GetName() == policy.KubeSystem {
-			status.PausedByAnnotation = policy.Surroundings{KubeSystem: namespace}.Pause(nil) != nil
-		}
-	})
+	kubeSystem, err := a.kubeSystem(ctx, cluster.GetName())
+	status.PausedByAnnotation = policy.Surroundings{KubeSystem: kubeSystem}.Pause(nil) != nil
+	return status, err
+}
+
+// kubeSystem returns the fact of that namespace, whose UID is its cluster's identity, or nil if there is none yet.
+func (a api) kubeSystem(ctx context.Context, cluster string) (*pb.Object, error) {
+	identity, _, err := bus.Get(ctx, a.Bus, &pb.Identity{Cluster: cluster})
+	if err != nil {
+		return nil, err
+	}
+	ref := &pb.Ref{ApiVersion: "v1", Kind: kinds.Namespace, Uid: identity.GetUid()}
+	fact, _, err := bus.Get(ctx, a.Bus, &pb.Object{Cluster: cluster, Ref: ref})
+	return fact, err
 }

@@ -110,13 +110,13 @@ func (a api) ownWork(ctx context.Context) (*view.View, error) {
 		return own, nil
 	}
 	work := []bus.Filter{bus.Cases(""), bus.Outcomes("")}
-	return own, eachOwn(ctx, a.Bus.ReadState, work, func(event bus.Event) { own.Apply(event.Data) })
+	return own, eachOwn(ctx, a.Bus.EachInState, work, func(event bus.Event) { own.Apply(event.Data) })
 }
 
-// eachOwn is bus.Each for the records that bear on the caller.
-func eachOwn(ctx context.Context, open bus.Opener, filters []bus.Filter, visit func(bus.Event)) error {
+// eachOwn is a walk of the records that bear on the caller.
+func eachOwn(ctx context.Context, walk bus.Walk, filters []bus.Filter, visit func(bus.Event)) error {
 	filter := teamOf(ctx)
-	return bus.Each(ctx, open, filters, func(event bus.Event) {
+	return walk(ctx, filters, func(event bus.Event) {
 		if filter.Has(event.Data) {
 			visit(event)
 		}

@@ -40,7 +40,7 @@ func (a api) visibleRules(ctx context.Context) (func(key string) bool, error) {
 		}
 	}
 	keys := map[string]bool{}
-	err := bus.Each(ctx, a.Bus.ReadState, filters, func(event bus.Event) {
+	err := a.Bus.EachInState(ctx, filters, func(event bus.Event) {
 		if rule, ok := event.Data.(*pb.Object); ok {
 			keys[keyOf(rule)] = true
 		}

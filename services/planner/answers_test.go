@@ -22,7 +22,7 @@ import (
 func (f *fixture) approveAll() {
 	f.Helper()
 	stored := jobs.All.NewView()
-	f.check(bus.Each(f.Context(), f.watcher.ReadState, []bus.Filter{bus.Everything}, func(event bus.Event) { stored.Apply(event.Data) }))
+	f.check(f.watcher.EachInState(f.Context(), []bus.Filter{bus.Everything}, func(event bus.Event) { stored.Apply(event.Data) }))
 	held := answers.Select(stored.Cluster(production), answers.Request{Approve: true, HeldOnly: true}).Rulings()
 	if len(held) == 0 {
 		f.Fatalf("nothing waits for approval; the ledger has %v", bustest.Ledger(f.T, f.watcher))

@@ -20,6 +20,8 @@ const (
 
 	// The heap grows by at least leastHeadroom between two collections, and in a flood by up to floodHeadroom more.
 	leastHeadroom, floodHeadroom = 16 << 20, 128 << 20
+	// ownPointers is about how much of the heap that has pointers does not grow with the clusters.
+	ownPointers = 24 << 20
 	// floodRate is how many ledger entries in a second make a flood.
 	floodRate = 100
 )
@@ -44,7 +46,7 @@ type heapUse struct {
 // that may be an embedded bus's buffers, which cost a collection next to nothing, and it is memory that a pod is killed for.
 // A flood of actions makes much garbage, so it gets more room for as long as it lasts.
 func (h heapUse) gcPercent(inFlood bool) int {
-	headroom := max(leastHeadroom, h.withPointers/2)
+	headroom := max(h.withPointers, ownPointers+leastHeadroom) - ownPointers
 	if inFlood {
 		headroom += min(2*h.live, floodHeadroom)
 	}

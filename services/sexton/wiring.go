@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -154,6 +155,8 @@ func wireNotifier(_ context.Context, p *process, i *instance) {
 func wireWorker(p *process, i *instance, handler worker.Handler) {
 	config := p.workers
 	config.DryRun = p.dryRun
+	service, _ := services.Named(i.Service) // It has been wired by that name.
+	config.Concurrency = cmp.Or(config.Concurrency, service.Concurrency)
 	w := &worker.Worker{Config: config, Name: i.Service, Handler: handler, Bus: i.bus, Cluster: i.cluster, Log: i.log}
 	i.run = w.Run
 	i.queries.restore = w.Restore

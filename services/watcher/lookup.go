@@ -89,8 +89,7 @@ func (m *reflectorManager) latestVersion(fact *pb.Object) string {
 	if r == nil {
 		return ""
 	}
-	asked := summarize(fact)
-	if latest := r.summary(fact.GetRef().GetUid()); latest.factHash == asked.factHash {
+	if latest := r.summary(fact.GetRef().GetUid()); latest.factHash == hashOf(withoutVersionsAndDates(fact)) {
 		return latest.version
 	}
 	return ""

@@ -76,7 +76,7 @@ func (w *Watcher) runTerm(ctx context.Context, state *bus.State) error {
 	if err := term.Put(ctx, bus.Event{Data: states.cluster}); err != nil {
 		return err
 	}
-	if err := bus.Each(ctx, w.Bus.ReadState, []bus.Filter{bus.Objects(w.Cluster.Name)}, manager.loadFact); err != nil {
+	if err := w.Bus.EachInState(ctx, []bus.Filter{bus.Objects(w.Cluster.Name)}, manager.loadFact); err != nil {
 		return err
 	}
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-dev/sexton/internal/bus"
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
+	"github.com/sexton-dev/sexton/internal/planning/view"
 	"github.com/sexton-dev/sexton/internal/store/witness"
 	"github.com/sexton-dev/sexton/internal/support/backoff"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -144,17 +145,24 @@ func (l *witnessLoop) othersAreRunning() bool { return len(l.otherStores.Running
 
 func (l *witnessLoop) noteRecord(message bus.Message) {
 	switch record := message.Data.(type) {
-	case *pb.Answer, *pb.Ruling:
-		l.rulingsAreStale = true
+	case *pb.Answer:
+		l.rulingsAreStale = l.rulingsAreStale || view.IsRefusal(record.GetKind())
+	case *pb.Ruling:
+		l.rulingsAreStale = l.rulingsAreStale || view.IsRefusal(record.GetKind()) || l.isRefused(record.GetTicket())
 	case *pb.Removed:
 		// Nothing is lost if an old copy of the store still has an outcome or a tag that was cleared away.
 		if record.GetRulingTicket() == "" {
 			return
 		}
-		l.rulingsAreStale = true
+		l.rulingsAreStale = l.rulingsAreStale || l.isRefused(record.GetRulingTicket())
 	}
 	l.newestRecord = message.Sequence
 	l.request(updateIfChanged)
+}
+
+// isRefused reports whether the witness has a refusal with this ticket. Approvals are not in it, and may come by the thousand.
+func (l *witnessLoop) isRefused(ticket string) bool {
+	return view.IsRefusal(l.rulings.ByTicket[ticket].GetKind())
 }
 
 func (l *witnessLoop) noteLease(witnesses map[string]*pb.Witness) {

@@ -72,7 +72,7 @@ func awaitInHistory(t *testing.T, b *bus.Bus, image string) {
 	t.Helper()
 	bustest.Eventually(t, func() error {
 		missing := fmt.Errorf("history lacks %s", image)
-		err := bus.Each(t.Context(), b.ReadHistory, []bus.Filter{bus.Tags}, func(event bus.Event) {
+		err := b.EachInHistory(t.Context(), []bus.Filter{bus.Tags}, func(event bus.Event) {
 			if event.Data.(*pb.Tag).GetImage() == image {
 				missing = nil
 			}

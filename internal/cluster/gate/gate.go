@@ -21,7 +21,6 @@ import (
 	"github.com/sexton-dev/sexton/internal/cluster/kube"
 	"github.com/sexton-dev/sexton/internal/cluster/live"
 	"github.com/sexton-dev/sexton/internal/jobs"
-	"github.com/sexton-dev/sexton/internal/model/kinds"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/job"
@@ -149,37 +148,6 @@ func (p *Pass) gather(ctx context.Context) error {
 	return cmp.Or(err, pods.Wait())
 }
 
-// setting is what the commands of a batch have in common, if they are of one rule and in one namespace.
-type setting struct {
-	rules                 *rules.Set
-	kubeSystem, namespace *pb.Object
-}
-
-func (p *Pass) readSetting(ctx context.Context) (setting, error) {
-	target := p.command.GetTarget()
-	kind, name := p.job.RuleKind.Name, ""
-	if p.command.GetRemoval() != nil { // No other rule has a say in such a delete, and there may be a thousand.
-		name = RuleOf(p.command).GetName()
-	}
-	return p.settings.Get(kind+"/"+name+"/"+kinds.Home(target), p.Began, func() (read setting, err error) {
-		var reads errgroup.Group
-		reads.Go(func() (err error) {
-			read.rules, err = p.Shared.Rules(ctx, kind, name)
-			return err
-		})
-		reads.Go(func() (err error) {
-			read.kubeSystem, err = p.Shared.Named(ctx, kinds.Namespace, "", policy.KubeSystem)
-			return err
-		})
-		reads.Go(func() (err error) {
-			read.namespace, err = readHome(ctx, p.Shared, target)
-			return err
-		})
-		err = reads.Wait()
-		return read, err
-	})
-}
-
 // ClusterTime returns the time on the API server's clock.
 func (g *Gate) ClusterTime() time.Time { return g.cluster.Now() }
 
@@ -213,12 +181,4 @@ func RuleOf(command *pb.Command) *pb.RuleRef {
 		return nil
 	}
 	return command.GetRules()[0]
-}
-
-// readHome reads the namespace that an object is inside. It returns nil if there is none.
-func readHome(ctx context.Context, reader *live.Reader, ref *pb.Ref) (*pb.Object, error) {
-	if kinds.Home(ref) == "" {
-		return nil, nil
-	}
-	return reader.Named(ctx, kinds.Namespace, "", kinds.Home(ref))
 }

@@ -259,7 +259,7 @@ func TestADeposedWatcherStoresNothingUntilItsNextTerm(t *testing.T) {
 	service.Await(t, bus.Ready)
 	_, begun := bustest.Get(t, w.planner, term)
 	var sequences []uint64
-	must(t, bus.Each(t.Context(), w.planner.ReadState, []bus.Filter{bus.Objects(clusterName)}, func(event bus.Event) {
+	must(t, w.planner.EachInState(t.Context(), []bus.Filter{bus.Objects(clusterName)}, func(event bus.Event) {
 		sequences = append(sequences, event.Sequence)
 	}))
 	if first := slices.Min(sequences); begun <= deposed || first < begun {

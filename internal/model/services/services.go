@@ -51,6 +51,8 @@ type Service struct {
 
 	// Actions lists the commands that a worker carries out. No two workers share an action.
 	Actions []string
+	// Concurrency is how many of them it attempts at a time, unless an operator has chosen that.
+	Concurrency int
 	// KeepsCopies is set for a worker that stores a copy of an object before its delete, and reads it for `sexton undo`.
 	KeepsCopies bool
 	// AsksAnyWatcher is set for a worker that looks objects up in other clusters than its own.
@@ -78,6 +80,7 @@ var All = []Service{{
 	Summary:        "Evict pods, and delete pods, anchors and old instances",
 	Role:           Works,
 	Actions:        []string{ledger.Delete, ledger.Evict},
+	Concurrency:    64,
 	KeepsCopies:    true,
 	AsksAnyWatcher: true, // An anchor's owner may be in any cluster.
 }, {
@@ -85,17 +88,20 @@ var All = []Service{{
 	Summary:        "Roll and pin workloads",
 	Role:           Works,
 	Actions:        []string{ledger.Rollout, ledger.Pin, ledger.SetImage, ledger.Rollback, ledger.Repin, ledger.Disown},
+	Concurrency:    128, // The rollouts that one batch starts keep the API server busy, and slow the next batch down.
 	AsksRegistries: true,
 }, {
-	Name:    Adopter,
-	Summary: "Adopt and release children",
-	Role:    Works,
-	Actions: []string{ledger.Adopt, ledger.Release},
+	Name:        Adopter,
+	Summary:     "Adopt and release children",
+	Role:        Works,
+	Actions:     []string{ledger.Adopt, ledger.Release},
+	Concurrency: 64,
 }, {
 	Name:        Finalizer,
 	Summary:     "Delete inventories, and add and remove finalizers",
 	Role:        Works,
 	Actions:     []string{ledger.AddFinalizer, ledger.Finalize},
+	Concurrency: 64,
 	KeepsCopies: true,
 }, {
 	Name:    Notifier,

@@ -160,10 +160,11 @@ func (p *Plan) addLaterExpiries() {
 		if !rule.GoesByLifetime || !p.includesDraft([]string{rule.Key}) {
 			continue
 		}
-		for object := range policy.Targets(p.cluster, rule) {
-			entry := why.standingUnder(rule, object)
-			isForecast := entry.GetReason() == ledger.Expiring || entry.GetReason() == ledger.Grace
-			if isForecast && !listed[entry.GetTarget().GetUid()+entry.GetRule()] {
+		for object := range policy.InScope(p.cluster, rule) {
+			if listed[object.GetRef().GetUid()+rule.Ref.GetName()] {
+				continue
+			}
+			if entry := why.standingUnder(rule, object); entry.GetReason() == ledger.Expiring || entry.GetReason() == ledger.Grace {
 				p.Entries = append(p.Entries, entry)
 			}
 		}

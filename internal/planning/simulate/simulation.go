@@ -3,7 +3,6 @@
 package simulate
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,10 +78,7 @@ func formatTime(at time.Time) string { return at.UTC().Format(time.RFC3339) }
 
 // finish sorts the entries, and adds what holds for a plan and a backtest alike.
 func (s *simulation) finish() Report {
-	slices.SortStableFunc(s.Entries, func(a, b *pb.Entry) int {
-		byTime := a.GetTime().AsTime().Compare(b.GetTime().AsTime())
-		return cmp.Or(byTime, cmp.Compare(ledger.Describe(a.GetTarget()), ledger.Describe(b.GetTarget())))
-	})
+	ledger.SortOldestFirst(s.Entries)
 	for _, draft := range s.drafts {
 		if draft.isDryRun() {
 			s.note("%s is in DryRun mode, so it only records. This shows what it would do in Enforce.", draft.Key())

@@ -140,6 +140,7 @@ func (c *Cluster) remove(record *pb.Removed) {
 func (c *Cluster) setObject(uid string, object *pb.Object) {
 	if old := c.objects[uid]; old != nil {
 		c.indexObject(old, false)
+		c.View.forget(old)
 		delete(c.objects, uid)
 	}
 	if object != nil {

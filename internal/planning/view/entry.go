@@ -26,6 +26,8 @@ type entry struct {
 	common unique.Handle[string]
 	// unpacked is set while the fact is among the recently used.
 	unpacked *pb.Object
+	// slot is then its place among those.
+	slot int
 }
 
 var objectFields = (&pb.Object{}).ProtoReflect().Descriptor().Fields()
@@ -115,12 +117,24 @@ func (u *unpacker) fact(e *entry) *pb.Object {
 func (u *unpacker) remember(e *entry, object *pb.Object) {
 	e.unpacked = object
 	if len(u.recent) < min(fewestUnpacked+u.largestFamily, mostUnpacked) {
+		e.slot = len(u.recent)
 		u.recent = append(u.recent, e)
 		return
 	}
-	i := rand.N(len(u.recent))
-	u.recent[i].unpacked = nil
-	u.recent[i] = e
+	e.slot = rand.N(len(u.recent))
+	u.recent[e.slot].unpacked = nil
+	u.recent[e.slot] = e
+}
+
+// forget frees the place of a fact that has been replaced or removed.
+func (u *unpacker) forget(e *entry) {
+	if e.unpacked == nil {
+		return
+	}
+	last := u.recent[len(u.recent)-1]
+	last.slot, u.recent[e.slot] = e.slot, last
+	u.recent = slices.Delete(u.recent, len(u.recent)-1, len(u.recent))
+	e.unpacked = nil
 }
 
 func (u *unpacker) facts(entries map[*entry]struct{}) iter.Seq[*pb.Object] {

@@ -67,7 +67,7 @@ func awaitHistory(t *testing.T, b *bus.Bus, versions ...string) {
 	t.Helper()
 	bustest.Eventually(t, func() error {
 		var got []string
-		err := bus.Each(t.Context(), b.ReadHistory, []bus.Filter{bus.Objects("eu")}, func(event bus.Event) {
+		err := b.EachInHistory(t.Context(), []bus.Filter{bus.Objects("eu")}, func(event bus.Event) {
 			if object, ok := event.Data.(*pb.Object); ok {
 				got = append(got, object.GetResourceVersion())
 			}

@@ -54,7 +54,7 @@ type Rulings struct {
 func ReadRulings(ctx context.Context, b *bus.Bus, cluster string) (Rulings, error) {
 	rulings := Rulings{ByTicket: map[string]*pb.Ruling{}}
 	// An answer is removed only after its rulings are stored, and one reader sees both in that order.
-	err := bus.Each(ctx, b.ReadState, []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster)}, rulings.apply)
+	err := b.EachInState(ctx, []bus.Filter{bus.Answers(cluster), bus.Rulings(cluster)}, rulings.apply)
 	return rulings, err
 }
 

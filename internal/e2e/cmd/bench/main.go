@@ -41,6 +41,7 @@ var measures = []measure{
 	{"configmaps-mixed", (*bench).mixedMemory},
 	{"pods", (*bench).podMemory},
 	{"cleanup", (*bench).cleanup},
+	{"fleet", (*bench).fleet},
 	{"list", (*bench).slowList},
 	{"gateway", (*bench).gatewayRate},
 	{"flood", (*bench).gatewayMemory},

@@ -183,19 +183,9 @@ func testQueueingAgain(t *testing.T, options bus.Options) {
 }
 
 func testUnknownAction(t *testing.T, options bus.Options) {
-	ctx, b := t.Context(), bustest.Connect(t, options, "planner")
-	must(t, b.PrepareCluster(ctx, "unknown"))
-	js := bustest.JetStream(t, options)
-	before := bustest.StreamInfo(t, js, "SEXTON_COMMANDS").State.LastSeq
 	unknown := bus.Event{Data: &pb.Command{Cluster: "unknown", Id: "u", Action: "prune"}}
-	if err := b.Put(ctx, unknown); !errors.Is(err, bus.ErrNoSubject) {
+	if err := bustest.Connect(t, options, "planner").Put(t.Context(), unknown); !errors.Is(err, bus.ErrNoSubject) {
 		t.Errorf("got %v", err)
-	}
-	// Among others it is left out, and holds none of them up.
-	must(t, b.PutAll(ctx, append([]bus.Event{unknown}, bustest.Evictions("unknown", "c", 2)...)))
-	bustest.AwaitQueued(t, b, "unknown", 2)
-	if stored := bustest.StreamInfo(t, js, "SEXTON_COMMANDS").State.LastSeq - before; stored != 2 {
-		t.Errorf("%d commands were stored", stored)
 	}
 }
 

@@ -34,7 +34,7 @@ func (f *fixture) addOversizedWorkload() (deployment *pb.Object, push *pb.Push) 
 		events = append(events, bus.Event{Data: &pb.Tag{Image: image, Pushes: []*pb.Push{push}}})
 	}
 	longAgo := timestamppb.New(time.Now().Add(-time.Hour))
-	for _, record := range generateIn(100, 1000, 100) {
+	for _, record := range bustest.GeneratePods(production, 100, 1000, 100) {
 		fact := record.(*pb.Object)
 		fact.Created, fact.OptInChanged = longAgo, longAgo
 		switch fact.GetRef().GetKind() {

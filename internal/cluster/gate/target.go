@@ -22,7 +22,8 @@ import (
 // the write goes through, which is conditional on that very version. It saves nothing if the target has to be read for a copy.
 func (r Request) MayPresume() bool {
 	definition, err := JobOf(r.Command)
-	return err == nil && r.IsFirst && isPresumable(definition, r.Command) && (r.Keeper == nil || !expectsCopy(r.Command))
+	readsForCopy := r.Keeper != nil && expectsCopy(r.Command)
+	return err == nil && r.IsFirst && isPresumable(definition, r.Command) && !readsForCopy
 }
 
 func isPresumable(definition *job.Definition, command *pb.Command) bool {

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node, console, oldnats]
+  build-tags: [node, console, oldnats, profile]
 linters:
   default: standard
   enable:

@@ -188,7 +188,8 @@ watcher:
 workers:
   # 0 leaves it out.
   replicas: 1
-  concurrency: 64
+  # How many commands a replica attempts at a time. 0 is 64, and 128 for the restarter.
+  concurrency: 0
   resources: {requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 256Mi}}
   autoscaling:
     # none, cpu, or keda to go by the queue. The least is `replicas`.

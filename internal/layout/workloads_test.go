@@ -15,6 +15,7 @@ import (
 var mayNameWorkloadKinds = map[string]string{
 	"internal/model/kinds":                "it has the table",
 	"internal/e2e":                        "it is test code",
+	"internal/bus/bustest":                "it is test code",
 	"internal/jobs/jobtest":               "it is test code",
 	"internal/cluster/kube/connect.go":    "it opens the protobuf client of the apps group",
 	"internal/cluster/kube/resource.go":   "it sends the requests for the apps group through that client",

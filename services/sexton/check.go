@@ -86,7 +86,7 @@ func (s *settings) checkServices() error {
 	case takesDockerEvents && s.dockerCluster == "" && len(s.clusterNames) > 1:
 		return cli.Usagef("--docker-events needs --docker-cluster, since there are several clusters")
 	case s.workers.Concurrency < 0 || s.workers.Concurrency > 4096:
-		return cli.Usagef("--concurrency must be from 1 to 4096")
+		return cli.Usagef("--concurrency must be from 1 to 4096, or 0 for the default")
 	case s.workers.MaxAttempts < 1:
 		return cli.Usagef("--max-attempts must be at least 1")
 	default:

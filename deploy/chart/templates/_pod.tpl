@@ -77,7 +77,7 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end -}}
 
-{{/* The last variables of every container. It takes a component with its resources. */}}
+{{/* The last variables of every container. It takes a component. */}}
 {{- define "sexton.env" -}}
 - {name: SEXTON_LOG_LEVEL, value: {{ .root.Values.logLevel }}}
 {{- range .root.Values.env }}

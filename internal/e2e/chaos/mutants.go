@@ -48,7 +48,7 @@ var Mutants = []Mutant{{
 	// The planner queues unfinished commands again, which would make up for the early acknowledgement.
 	Name: "whose workers acknowledge early", Faults: []string{Failing, Kill, Dropped, Kill, Throttled, Failing}, Problem: "missing effect",
 	edits: []edit{
-		{"internal/bus/queue.go", "handled := make(chan time.Duration, 1)", "_ = msg.Ack()\nhandled := make(chan time.Duration, 1)"},
+		{"internal/bus/work.go", "stopReporting := reportProgress(msg)", "_ = msg.Ack()\nstopReporting := reportProgress(msg)"},
 		{"services/planner/decide.go", "agenda.Unfinished(cluster)", "agenda.Unfinished(cluster)[:0]"},
 	},
 }, {

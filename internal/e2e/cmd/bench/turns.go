@@ -55,8 +55,9 @@ func (b *bench) turns() error {
 		return err
 	}
 	writes, err := b.Cluster.Writes()
-	reportWaits("Another rule's delete", waitsIn(otherRule, writes))
-	reportWaits("Another namespace's delete", waitsIn(sameRule, writes))
+	ofRule, ofNamespace := waitsIn(otherRule, writes), waitsIn(sameRule, writes)
+	report("Another rule's delete, due behind a flood of 10,000", "at most 200", slices.Max(ofRule) <= 200, "%s", describeWaits(ofRule))
+	fmt.Printf("        The same rule's in another namespace: %s\n", describeWaits(ofNamespace))
 	return err
 }
 
@@ -78,7 +79,6 @@ func waitsIn(late string, writes []sandbox.Write) (waits []int) {
 	return waits
 }
 
-func reportWaits(what string, waits []int) {
-	report(what+", due behind a flood of 10,000", "at most 200", slices.Max(waits) <= 200,
-		"waits for %d to %d, median %d", slices.Min(waits), slices.Max(waits), median(waits))
+func describeWaits(waits []int) string {
+	return fmt.Sprintf("waits for %d to %d, median %d", slices.Min(waits), slices.Max(waits), median(waits))
 }

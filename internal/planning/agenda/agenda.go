@@ -4,13 +4,13 @@ package agenda
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/model/rules"
 	"github.com/sexton-dev/sexton/internal/planning/answers"
 	"github.com/sexton-dev/sexton/internal/planning/job"
 	"github.com/sexton-dev/sexton/internal/planning/policy"
@@ -152,6 +152,7 @@ func (a *Agenda) Decide(cluster *view.Cluster, now time.Time) *Batch {
 	wasInGrace := cluster.InGrace()
 	batch := &Batch{cases: map[view.Key]int{}}
 	a.contain(cluster, "deciding for the cluster", func() { a.decide(cluster, now, batch) })
+	batch.keepRelisted(cluster)
 	a.reportFaults(cluster, now, batch)
 	if !wasInGrace && cluster.InGrace() {
 		a.markFirstGrace(cluster, batch)
@@ -170,16 +171,22 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 	for _, key := range todo.timers.due(now) {
 		todo.cases.add(key)
 	}
+	isUpToDate := a.decideDue(cluster, now, batch)
+	if !isUpToDate || todo.isLettingThrough {
+		a.askBrakes(cluster, now, batch)
+	}
 	// Limits are asked only once every case that counts against them is up to date.
-	if !a.decideDue(cluster, now, batch) {
+	if !isUpToDate {
 		return
 	}
+	todo.isLettingThrough = true
 	for _, job := range a.jobs {
 		a.decideUnblocked(cluster, job, job.Policy.Unblocked(cluster, now), now, batch)
 		if batch.changes >= unblockedBatchSize {
 			return
 		}
 	}
+	todo.isLettingThrough, todo.unasked = false, nil
 	a.clearOutcomes(cluster, now, batch)
 	a.clearAnswers(cluster, batch)
 }
@@ -188,11 +195,11 @@ func (a *Agenda) decide(cluster *view.Cluster, now time.Time, batch *Batch) {
 func (a *Agenda) decideDue(cluster *view.Cluster, now time.Time, batch *Batch) (isDone bool) {
 	a.expand(cluster)
 	decided := map[group]struct{}{}
+	defer a.todo(cluster).addUnasked(decided)
 	for key, found := a.next(cluster); found; key, found = a.next(cluster) {
 		a.decideCase(cluster, key, func() policy.Decision { return a.jobOf(key).Policy.Decide(cluster, key.UID, now) }, now, batch)
 		decided[groupOf(key)] = struct{}{}
 		if batch.changes >= batchSize {
-			a.askBrakes(cluster, slices.SortedFunc(maps.Keys(decided), compareGroups), now, batch)
 			return false
 		}
 	}
@@ -200,18 +207,24 @@ func (a *Agenda) decideDue(cluster *view.Cluster, now time.Time, batch *Batch) (
 }
 
 // askBrakes has a rule whose own cases are up to date not wait for the flood of another, since no other counts against its brake.
-func (a *Agenda) askBrakes(cluster *view.Cluster, among []group, now time.Time, batch *Batch) {
+// A rule that still has cases due is passed over, and is among the unasked again once those are decided.
+func (a *Agenda) askBrakes(cluster *view.Cluster, now time.Time, batch *Batch) {
 	todo := a.todo(cluster)
-	for _, in := range among {
+	for len(todo.unasked) > 0 && batch.changes < unblockedBatchSize {
+		in := todo.unasked[0]
+		todo.unasked = todo.unasked[1:]
+		a.expand(cluster) // What was touched wholesale may include cases of this rule.
 		job := a.jobOf(view.Key{Job: in.job})
-		perRule, is := job.Policy.(policy.PerRule)
-		if is && len(todo.wholesale) == 0 && !todo.cases.hasAnyOf(in) {
+		if perRule, is := job.Policy.(policy.PerRule); is && !todo.cases.hasAnyOf(in) {
 			a.decideUnblocked(cluster, job, perRule.UnblockedUnder(cluster, in.part, now), now, batch)
 		}
 	}
 }
 
 func (a *Agenda) decideUnblocked(cluster *view.Cluster, job *job.Definition, turns policy.Turns, now time.Time, batch *Batch) {
+	if batch.changes >= unblockedBatchSize { // Even the first of the turns costs a look at all that wait.
+		return
+	}
 	a.contain(cluster, "finding the "+job.Name+" cases whose turn it is", func() {
 		for uid, decide := range turns {
 			if batch.changes >= unblockedBatchSize {
@@ -243,18 +256,34 @@ func (a *Agenda) NextWakeOf(cluster *view.Cluster, keys []view.Key) time.Time {
 	return next
 }
 
-// Unfinished returns a cluster's commands that should be in a queue, oldest first.
+// Unfinished returns a cluster's commands that should be in a queue, oldest first. Deletes of one age are in the order of their
+// rule's kinds, as they were issued.
 func Unfinished(cluster *view.Cluster) []*pb.Command {
 	var commands []*pb.Command
+	ranks := map[*pb.Command]int{}
 	for decided := range cluster.Cases() {
 		for _, command := range decided.GetCommands() {
 			if !ledger.Final(cluster.Outcome(command.GetId())) {
 				commands = append(commands, command)
+				ranks[command] = rankOf(cluster, command)
 			}
 		}
 	}
 	slices.SortFunc(commands, func(a, b *pb.Command) int {
-		return cmp.Or(a.GetDecided().AsTime().Compare(b.GetDecided().AsTime()), cmp.Compare(a.GetId(), b.GetId()))
+		if byAge := a.GetDecided().AsTime().Compare(b.GetDecided().AsTime()); byAge != 0 {
+			return byAge
+		}
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(a.GetId(), b.GetId()))
 	})
 	return commands
+}
+
+// rankOf returns the place of a command's target among the kinds of its rule, or 0 if that is no rule which deletes.
+func rankOf(cluster *view.Cluster, command *pb.Command) int {
+	for _, ref := range command.GetRules() {
+		if rule := rules.As[rules.Braked](cluster.Rules.Named(ref.GetKind(), ref.GetName())); rule != nil {
+			return rule.Brake().Rank(command.GetTarget())
+		}
+	}
+	return 0
 }

@@ -42,6 +42,13 @@ func (a *Agenda) storeCase(batch *Batch, key view.Key, record proto.Message) {
 	a.store(batch, record)
 }
 
+// keepRelisted takes the commands out of Ended that a later decision of the batch lists again, since they must still be queued.
+func (b *Batch) keepRelisted(cluster *view.Cluster) {
+	b.Ended = slices.DeleteFunc(b.Ended, func(command *pb.Command) bool {
+		return Lists(cluster.Case(view.KeyOf(command.GetCaseKey())), command.GetId())
+	})
+}
+
 // Empty reports whether there is nothing to store.
 func (b *Batch) Empty() bool { return len(b.Notes)+len(b.Records)+len(b.Commands) == 0 }
 

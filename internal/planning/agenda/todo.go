@@ -1,6 +1,8 @@
 package agenda
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
@@ -16,6 +18,10 @@ type todo struct {
 	// into cases.
 	wholesale map[view.Key]struct{}
 	timers    timers
+	// unasked holds the groups that have had a case decided since their own limits were asked, in their turns.
+	unasked []group
+	// isLettingThrough is set while the cases that wait on limits are too many for one batch.
+	isLettingThrough bool
 
 	// outcomes holds the ids of the outcomes whose command may no longer be in its case. The value is true once the
 	// outcome has been retained for long enough.
@@ -69,6 +75,14 @@ func (t *todo) toucher(job *job.Definition) func(uid string) {
 			t.cases.add(key)
 		}
 	}
+}
+
+// addUnasked puts groups behind the unasked ones, unless they are among those.
+func (t *todo) addUnasked(groups map[group]struct{}) {
+	for _, in := range t.unasked {
+		delete(groups, in)
+	}
+	t.unasked = append(t.unasked, slices.SortedFunc(maps.Keys(groups), compareGroups)...)
 }
 
 // followWindows has every case decided again when a window opens or closes.

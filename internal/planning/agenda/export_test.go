@@ -1,0 +1,7 @@
+package agenda
+
+// These let tests size their floods.
+const (
+	BatchSize          = batchSize
+	UnblockedBatchSize = unblockedBatchSize
+)

@@ -1,0 +1,4 @@
+package planner
+
+// QueueDepth lets the tests of the whole planner size their floods.
+const QueueDepth = queueDepth

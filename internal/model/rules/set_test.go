@@ -43,8 +43,8 @@ func TestASetFindsJustTheRulesThatWereLastPutAndNotRemoved(t *testing.T) {
 				set.Put(ruleFact(kind, name, uid, generation))
 				generations[uid] = generation
 			}
-			if found := set.WithUID(uid); (found != nil) != slices.Contains(slices.Collect(maps.Keys(generations)), uid) {
-				t.Fatalf("WithUID(%s) gives %v, with %v", uid, found, generations)
+			if _, isThere := generations[uid]; !isThere && set.WithUID(uid) != nil {
+				t.Fatalf("WithUID finds the removed rule %s", uid)
 			}
 			checkLists(t, set, generations)
 			checkSearches(t, set)

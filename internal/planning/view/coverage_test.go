@@ -57,7 +57,8 @@ func TestTheIndexOfCoverageAgreesWithAskingEveryRule(t *testing.T) {
 			}
 			// Only some are asked about, since the index holds just those.
 			for _, home := range rapid.SliceOfN(rapid.SampledFrom(homes), 0, 4).Draw(t, "asked") {
-				want := slices.DeleteFunc(slices.Clone(cluster.Rules.All()), func(rule *rules.Common) bool { return !covers(cluster, rule, home) })
+				misses := func(rule *rules.Common) bool { return !covers(cluster, rule, home) }
+				want := slices.DeleteFunc(slices.Clone(cluster.Rules.All()), misses)
 				if got := cluster.Covering(home); !slices.Equal(got, want) {
 					t.Fatalf("%q is covered by %d rules, which are not the %d that say so", home, len(got), len(want))
 				}

@@ -67,27 +67,43 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handle Handler) error
 	}
 }
 
-// awaitRoom returns how many more messages can be handled, once there is room for one. Commands that start together share their
-// reads and commits. So a worker that is more than half busy waits a moment for more room, and one whose handlers are just
-// finishing waits for the last of them.
+// awaitRoom returns how many more messages can be handled, once there is room for one. It adds to idle what it takes from freed,
+// whose capacity is the concurrency. Commands that start together share their reads and commits, so a busy worker waits for more.
 func awaitRoom(ctx context.Context, idle int, freed <-chan struct{}) int {
-	var enough <-chan time.Time
-	for isFinishing := false; idle < cap(freed); idle++ {
-		switch {
-		case 2*idle >= cap(freed) && !isFinishing && len(freed) == 0:
-			return idle
-		case 2*idle >= cap(freed):
-			enough = time.After(finishWait)
-		case idle > 0 && enough == nil:
-			enough = time.After(roomWait)
-		}
+	all, half := cap(freed), (cap(freed)+1)/2
+	// take counts the next handler that makes room, and reports false if none does so in time.
+	take := func(timeout <-chan time.Time) bool {
 		select {
 		case <-freed:
-			isFinishing = 2*idle < cap(freed) || isFinishing
-		case <-enough:
-			return idle
+			idle++
+			return true
+		case <-timeout:
 		case <-ctx.Done():
+		}
+		return false
+	}
+
+	// A worker that is at most half busy waits for nothing.
+	if idle >= half {
+		for ; len(freed) > 0; idle++ {
+			<-freed
+		}
+		return idle
+	}
+	// One that is full waits for as long as it takes.
+	if idle == 0 && !take(nil) {
+		return idle
+	}
+	// One that has a little room waits a moment for half of its handlers.
+	for timeout := time.After(roomWait); idle < half; {
+		if !take(timeout) {
 			return idle
+		}
+	}
+	// So many have finished that the rest of their batch is likely to follow.
+	for idle < all {
+		if !take(time.After(finishWait)) {
+			break
 		}
 	}
 	return idle

@@ -78,6 +78,11 @@ func TestOnOneServerAndOnThree(t *testing.T) {
 				"a lease has one holder":                testLease,
 				"a batch takes one round trip":          testOneRoundTrip,
 				"an unknown action is never queued":     testUnknownAction,
+				"a flood is stored once":                testFloodsWithDuplicates,
+				"a swap is all or nothing":              testSwap,
+				"a kept reader has the last write":      testKeptReadAfterWrite,
+				"a line counts as backlog":              testLine,
+				"a stream may refuse batches":           testStreamWithoutBatches,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, options) })
 			}

@@ -15,8 +15,8 @@ import (
 // The console asks for the same every few seconds. A reader costs the server a consumer, and on a cluster a round of its
 // meta group. So where a read is repeated, its reader is kept with what it has read, and only has to catch up.
 const (
-	// keptFor is how long a read is remembered, and its reader kept.
-	keptFor = time.Minute
+	// keptFor is how long a read is remembered, and its reader kept. A reader that was kept longer could miss a removal.
+	keptFor = shortestRemoval
 	// maxKept is how many reads are remembered. A reader that has read more than keptBytes is not kept.
 	maxKept, keptBytes = 32, 1 << 20
 )
@@ -36,12 +36,14 @@ type keptRead struct {
 	from     uint64
 	messages []Message
 	bytes    int
+	// wholeTo is a sequence up to which the reader is known to have missed nothing, though its position may be lower.
+	wholeTo uint64
 	// isTooLarge is set once the read has passed keptBytes, and isOver once it is forgotten.
 	isTooLarge, isOver bool
 }
 
 // KeepReaders has Scan, List, EachInState, the pages of the ledger and of history, and RecentInstances keep their readers for a
-// while. It has to be called before those.
+// while. It has to be called before those. A record that is purged by hand, and so leaves no removal, may show for that while.
 func (b *Bus) KeepReaders() { b.kept = &keptReads{reads: map[string]*keptRead{}} }
 
 // repeated returns the read with a key if it has been made of late, and otherwise nil.
@@ -68,9 +70,9 @@ func (k *keptReads) repeated(key string) *keptRead {
 	return nil
 }
 
-// readKept returns a stream's messages on some subjects from a sequence on, which are the caller's own. It reports false if
-// the caller has to read them itself, for whatever reason.
-func (b *Bus) readKept(ctx context.Context, stream string, subjects []string, from uint64) (messages []Message, isKept bool) {
+// readKept returns a stream's messages on some subjects from a sequence on, which are the caller's own. They lack none up to
+// the sequence wholeTo, which may be 0. It reports false if the caller has to read them itself, for whatever reason.
+func (b *Bus) readKept(ctx context.Context, stream string, subjects []string, from, wholeTo uint64) (messages []Message, isKept bool) {
 	read := b.kept.repeated(stream + " " + strings.Join(subjects, " "))
 	if read == nil {
 		return nil, false
@@ -84,11 +86,10 @@ func (b *Bus) readKept(ctx context.Context, stream string, subjects []string, fr
 	if read.isOver || read.isTooLarge && from <= read.from {
 		return nil, false
 	}
-	var err error
-	if read.reader != nil && read.from <= from {
-		err = read.reader.catchUpAgain(ctx, read.add)
-	} else {
+	isWhole, err := read.catchUp(ctx, from, wholeTo)
+	if err == nil && !isWhole {
 		err = read.open(ctx, b, stream, subjects, from)
+		read.wholeTo = wholeTo
 	}
 	if err != nil {
 		read.close()
@@ -101,6 +102,16 @@ func (b *Bus) readKept(ctx context.Context, stream string, subjects []string, fr
 		}
 	}
 	return messages, true
+}
+
+// catchUp reads on, and reports whether the read is then sure to have all between two sequences. A consumer hears of a write
+// only after the stream has it. So unless the reader gets that far, only a new consumer can tell that nothing is on its way.
+func (k *keptRead) catchUp(ctx context.Context, from, wholeTo uint64) (isWhole bool, err error) {
+	if k.reader == nil || from < k.from {
+		return false, nil
+	}
+	err = k.reader.catchUpAgain(ctx, k.add)
+	return wholeTo <= max(k.wholeTo, k.reader.position), err
 }
 
 func (k *keptRead) open(ctx context.Context, b *Bus, stream string, subjects []string, from uint64) (err error) {

@@ -132,7 +132,7 @@ type rangeResult struct {
 
 func (b *Bus) readRange(ctx context.Context, name string, subjects []string, from, before uint64, page Page) (rangeResult, error) {
 	var result rangeResult
-	err := b.walkFrom(ctx, name, subjects, from, page.Before == 0, func(message Message) error {
+	err := b.walkFrom(ctx, name, subjects, from, before, page.Before == 0, func(message Message) error {
 		result.read++
 		switch {
 		case message.Sequence >= before:
@@ -151,10 +151,17 @@ func (b *Bus) readRange(ctx context.Context, name string, subjects []string, fro
 	return result, err
 }
 
-// walkFrom calls each with the messages from a sequence on. Only the newest page is likely to be asked for again.
-func (b *Bus) walkFrom(ctx context.Context, name string, subjects []string, from uint64, isNewest bool, each func(Message) error) error {
+// walkFrom calls each with the messages from a sequence on, at least with those before another. Only the newest page is likely
+// to be asked for again.
+func (b *Bus) walkFrom(
+	ctx context.Context, name string, subjects []string, from, before uint64, isNewest bool, each func(Message) error,
+) error {
 	if isNewest {
-		if messages, isKept := b.readKept(ctx, name, subjects, from); isKept {
+		wholeTo := before - 1
+		if name == historyStream { // It is a copy of the state, and so lacks the last moment in any case.
+			wholeTo = 0
+		}
+		if messages, isKept := b.readKept(ctx, name, subjects, from, wholeTo); isKept {
 			return replay(messages, each)
 		}
 	}

@@ -96,7 +96,7 @@ func onlyEvents(each func(Event)) func(Message) error {
 }
 
 func (b *Bus) walkState(ctx context.Context, filters []Filter, each func(Message) error) error {
-	if messages, isKept := b.readKept(ctx, stateStream, subjectsOf(filters), 1); isKept {
+	if messages, isKept := b.readKept(ctx, stateStream, subjectsOf(filters), 1, 0); isKept {
 		return replay(lastOnEachSubject(messages), each)
 	}
 	reader, err := b.ReadState(ctx, filters...)

@@ -125,10 +125,11 @@ func (w *Worker) storeTogether(ctx context.Context, d delivery, r report) *commi
 	if joined == nil {
 		return &commit{}
 	}
-	d.MakeRoom()
 	if isFirst {
-		w.committer.store(ctx, w.Bus, joined)
+		// MakeRoom may wait for attempts that wait for this very commit, so the commit must not wait for MakeRoom.
+		go w.committer.store(ctx, w.Bus, joined)
 	}
+	d.MakeRoom()
 	<-joined.done
 	return joined
 }

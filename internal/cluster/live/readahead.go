@@ -51,8 +51,9 @@ func (r *Reader) document(ctx context.Context, listing kube.Listing, ref *pb.Ref
 		return nil, err
 	}
 	if list, after := r.ahead.pageDue(key); list != nil {
+		limit := min(aheadPage, 1+aheadPageBytes/max(1, len(document))) // A proxy may answer with an empty body.
 		// A list that fails, as for lack of the right, only means that each object is read on its own.
-		if page, err := r.cluster.ListDocuments(ctx, listing, after, min(aheadPage, 1+aheadPageBytes/len(document))); err == nil {
+		if page, err := r.cluster.ListDocuments(ctx, listing, after, limit); err == nil {
 			r.ahead.add(key, list, page)
 		}
 	}

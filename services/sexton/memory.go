@@ -50,7 +50,7 @@ func (h heapUse) gcPercent(inFlood bool) int {
 	if inFlood {
 		headroom += min(2*h.live, floodHeadroom)
 	}
-	return int(100 * headroom / max(h.live, leastHeadroom))
+	return max(1, int(100*headroom/max(h.live, leastHeadroom))) // With 0, one collection would follow another without a pause.
 }
 
 // entryCount is how many ledger entries the process had written at some time.

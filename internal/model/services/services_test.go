@@ -18,6 +18,9 @@ func TestEveryRowIsComplete(t *testing.T) {
 		if hasActions := len(service.Actions) > 0; hasActions != service.IsWorker() {
 			t.Errorf("%s: every worker needs actions, and no other service may have any", service.Name)
 		}
+		if hasDefault := service.Concurrency > 0; hasDefault != service.IsWorker() {
+			t.Errorf("%s: every worker needs a default concurrency, and no other service may have one", service.Name)
+		}
 		if !service.IsWorker() && (service.KeepsCopies || service.AsksAnyWatcher) {
 			t.Errorf("%s has a field set that counts only for a worker", service.Name)
 		}

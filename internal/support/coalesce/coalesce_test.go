@@ -82,3 +82,30 @@ func TestAGatheredReadCoversWhatEachCallerWants(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestAResultIsKeptAMomentForCallersThatAskedBeforeItsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reads Reads[int]
+		made := 0
+		expect := func(who string, after time.Time, want int) {
+			t.Helper()
+			if got, _ := reads.Get("key", after, func() (int, error) { made++; return made, nil }); got != want {
+				t.Errorf("%s got read %d, and should get read %d", who, got, want)
+			}
+		}
+		batch := time.Now()
+		time.Sleep(time.Millisecond)
+		expect("the first of a batch", batch, 1)
+		time.Sleep(keptFor / 2)
+		expect("a late one of that batch", batch, 1)
+		expect("one of the next batch", time.Now(), 2)
+		expect("one that asks for now", time.Time{}, 3)
+
+		time.Sleep(keptFor)
+		synctest.Wait()
+		if len(reads.queues) != 0 {
+			t.Errorf("%d keys were left behind", len(reads.queues))
+		}
+		expect("one that is too late", batch, 4)
+	})
+}

@@ -369,6 +369,25 @@ func TestAnEntryWhoseReplyWasLostIsDoneAlthoughAnotherHoldsTheOwner(t *testing.T
 		"finalize stack done InventoryGone")
 }
 
+func TestAnEntryWhoseReplyWasLostIsDoneAlthoughItsCommandIsWithdrawn(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	intercepted := s.runIntercepting(func(r *http.Request) bool { return r.Method == http.MethodDelete })
+	s.finalizerRule("")
+	kept := s.configMap("kept", "")
+	stack := s.stack("stack", refs(kept, s.configMap("lost", ""))...)
+
+	stack.delete()
+	s.awaitCaught(intercepted)
+	s.cli(0, "", "pause")
+	s.awaitStory("finalize stack held Paused")
+	intercepted.release <- true
+	s.awaitStory("delete lost waiting ClusterUnavailable", "delete lost done AlreadyGone")
+	s.expectUntouched(kept)
+	s.cli(0, "", "resume")
+	s.awaitGone(stack, kept)
+}
+
 func TestNoInventoryReleasesAndAMalformedOneHolds(t *testing.T) {
 	ownsCluster(t)
 	s := running(t)

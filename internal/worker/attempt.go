@@ -33,6 +33,8 @@ type Attempt struct {
 	Command *pb.Command
 	// Repeated is set if an earlier attempt may have taken effect without saying so.
 	Repeated bool
+	// Withdrawn is set if the command no longer stands, and the attempt only looks for effects that the ledger lacks.
+	Withdrawn bool
 	// Objected is set if the last attempt found a harm in the command.
 	Objected bool
 	// Sweep is the progress of a command that takes several attempts. What the handler changes in it is stored.

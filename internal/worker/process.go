@@ -133,15 +133,20 @@ func (w *Worker) startSpan(ctx context.Context, d delivery) (context.Context, tr
 }
 
 func (w *Worker) newAttempt(d delivery) Attempt {
-	sweep := &pb.Sweep{} // The handler changes a copy, so that the change can be seen.
-	proto.Merge(sweep, d.last.GetSweep())
 	return Attempt{
 		Command:  d.command,
 		Repeated: w.mayHaveActed(d.QueueMessage, d.last),
 		Objected: d.last.GetObjection() != "",
-		Sweep:    sweep,
+		Sweep:    sweepOf(d.last),
 		worker:   w,
 	}
+}
+
+// sweepOf returns the progress that an outcome has stored. It is a copy, so that a handler's change to it can be seen.
+func sweepOf(last *pb.Outcome) *pb.Sweep {
+	sweep := &pb.Sweep{}
+	proto.Merge(sweep, last.GetSweep())
+	return sweep
 }
 
 // newRequest gathers what the gate needs to let an attempt in.

@@ -43,6 +43,11 @@ func (r Result) LeavesDoubt(before bool) bool {
 	return slices.Contains(unansweredReasons, r.verdict.Reason) || before && !sawTarget(r)
 }
 
+// MayPass reports whether the result is a trouble of the API server, after which a withdrawn command is checked again.
+func (r Result) MayPass() bool {
+	return slices.Contains([]string{ledger.ClusterUnavailable, ledger.Throttled, ledger.ServerError}, r.verdict.Reason)
+}
+
 // mayHaveActed reports whether a write may have gone out that the last outcome does not tell of.
 func (w *Worker) mayHaveActed(message bus.QueueMessage, last *pb.Outcome) bool {
 	// A look writes nothing. And if an earlier command has deleted the object or found it gone, this one cannot have.
@@ -65,18 +70,20 @@ func (w *Worker) mayHaveActed(message bus.QueueMessage, last *pb.Outcome) bool {
 
 // checkWithdrawn finds out whether a command took effect before it was withdrawn, so that the ledger lacks no write. It
 // runs the handler behind a gate that lets no write through.
-func (w *Worker) checkWithdrawn(ctx context.Context, message bus.QueueMessage, command *pb.Command, last *pb.Outcome) (time.Duration, error) {
-	if !w.mayHaveActed(message, last) {
+func (w *Worker) checkWithdrawn(
+	ctx context.Context, message bus.QueueMessage, command *pb.Command, last *pb.Outcome,
+) (time.Duration, error) {
+	repeated := w.mayHaveActed(message, last)
+	if !repeated && len(last.GetSweep().GetDoubted()) == 0 {
 		return 0, nil
 	}
 	// The outcome of so old a command may have been cleared away, so its absence is no sign of a lost write.
 	if last == nil && time.Since(command.GetDecided().AsTime()) > policy.OutcomeRetention {
 		return 0, nil
 	}
-	attempt := Attempt{Command: command, Repeated: true, Sweep: &pb.Sweep{}, worker: w}
+	attempt := Attempt{Command: command, Repeated: repeated, Withdrawn: true, Sweep: sweepOf(last), worker: w}
 	result := w.runHandler(ctx, w.readOnlyGate, attempt, gate.Request{Command: command})
-	switch result.verdict.Reason {
-	case ledger.ClusterUnavailable, ledger.Throttled, ledger.ServerError:
+	if result.MayPass() {
 		return max(recheckDelay, result.retryAfter), nil
 	}
 	if result.verdict.Result != ledger.Done {

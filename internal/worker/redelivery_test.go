@@ -20,7 +20,8 @@ func TestTheDoubtAfterACrashLastsUntilAnAttemptSeesTheTarget(t *testing.T) {
 			outcome := w.nextOutcome(t.Context(), attempt, nil, Wait(ledger.Say(ledger.Waiting, reason, "")))
 			outcome.Delivery = 2
 			another := &Worker{finishedDeliveries: cache.NewExpiring()}
-			if got := another.mayHaveActed(bus.QueueMessage{Message: bus.Message{Deliveries: 3}, MaybeRepeated: true}, outcome); got != (want && crashed) {
+			third := bus.QueueMessage{Message: bus.Message{Deliveries: 3}, MaybeRepeated: true}
+			if got := another.mayHaveActed(third, outcome); got != (want && crashed) {
 				t.Errorf("after %s, crashed=%t: %t", reason, crashed, got)
 			}
 		}

@@ -49,6 +49,9 @@ func Handle(ctx context.Context, attempt worker.Attempt) worker.Result {
 	// The garbage collector soon takes its orphan finalizer off, so a live read may no longer show what the planner saw.
 	owner.Object.Orphaning = owner.Object.GetOrphaning() || order.GetOrphaning()
 
+	if attempt.Withdrawn && command.GetAction() == ledger.Finalize {
+		return recordUntoldDeletes(ctx, attempt, owner, object)
+	}
 	intent := owner.Intent()
 	if refusal := attempt.Confirm(intent); refusal != nil {
 		return worker.Obey(refusal)

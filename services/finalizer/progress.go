@@ -98,6 +98,12 @@ func (p *progress) toRetry(items []item) []item {
 	return failed
 }
 
+// withinReach returns the items that an attempt which began with this progress can have tried.
+func (p *progress) withinReach(items []item) []item {
+	fresh := p.in(untouched, items)
+	return slices.Concat(fresh[:min(len(fresh), sliceEntries)], p.in(failing, items))
+}
+
 // summary is the verdict on an inventory that has been dealt with.
 func (p *progress) summary() *ledger.Verdict {
 	var count [skipped + 1]int32

@@ -94,7 +94,7 @@ func (s *sweep) run(ctx context.Context) *worker.Result {
 	fresh := s.progress.in(untouched, s.items)
 	failed := s.progress.toRetry(s.items)
 	if s.Repeated { // This attempt may stop before it has seen all that the last one can have reached.
-		for _, reached := range slices.Concat(fresh[:min(len(fresh), sliceEntries)], failed) {
+		for _, reached := range s.progress.withinReach(s.items) {
 			s.progress.doubted[reached.key] = true
 		}
 	}

@@ -136,22 +136,24 @@ func (m *lineModel) checkOrder(t *rapid.T, id string) {
 	}
 }
 
-func TestEachCommandLeavesALineOnceInItsOrderAndNoRuleIsPassedOver(t *testing.T) {
+func (m *lineModel) add(t *rapid.T) {
 	ids := rapid.StringMatching(`[ABC-][xyz-][1-3]`)
+	for _, id := range rapid.SliceOfN(ids, 1, 5).Draw(t, "ids") {
+		m.line.add(bus.Event{Data: lined(id)})
+		if !slices.Contains(m.waiting, id) {
+			m.waiting = append(m.waiting, id)
+		}
+		if _, waits := m.served[id[0]]; !waits {
+			m.served[id[0]] = nil
+		}
+	}
+}
+
+func TestEachCommandLeavesALineOnceInItsOrderAndNoRuleIsPassedOver(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &lineModel{line: newLine(), served: map[byte][]byte{}}
 		t.Repeat(map[string]func(*rapid.T){
-			"add": func(t *rapid.T) {
-				for _, id := range rapid.SliceOfN(ids, 1, 5).Draw(t, "ids") {
-					m.line.add(bus.Event{Data: lined(id)})
-					if !slices.Contains(m.waiting, id) {
-						m.waiting = append(m.waiting, id)
-					}
-					if _, waits := m.served[id[0]]; !waits {
-						m.served[id[0]] = nil
-					}
-				}
-			},
+			"add": m.add,
 			"remove": func(t *rapid.T) {
 				id := rapid.SampledFrom(append([]string{"Ax1"}, m.waiting...)).Draw(t, "id")
 				m.line.remove(id)

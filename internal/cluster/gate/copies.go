@@ -76,7 +76,8 @@ func (p *Pass) wholeOf(ctx context.Context, target *live.Object) (*unstructured.
 	ref := target.Fact().GetRef()
 	whole, err := p.cluster.Whole(ctx, target.Resource, ref)
 	if err == nil && whole.GetResourceVersion() != target.Fact().GetResourceVersion() {
-		return nil, apierrors.NewConflict(schema.GroupResource{Resource: target.Resource.Plural}, ref.GetName(), errors.New("it has changed"))
+		resource := schema.GroupResource{Resource: target.Resource.Plural}
+		return nil, apierrors.NewConflict(resource, ref.GetName(), errors.New("it has changed"))
 	}
 	return whole, err
 }

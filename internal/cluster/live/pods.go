@@ -53,7 +53,8 @@ func (r *Reader) Pods(ctx context.Context, namespace, selector string, controlle
 		// the namespace once for each.
 		keys := slices.Sorted(maps.Keys(wanted))
 		listed, err = r.podLists.Gather(namespace+" "+strings.Join(keys, " "), selector, func(selectors []string) ([]*pb.Object, error) {
-			return r.listNow(ctx, kube.Listing{Resource: kube.Known(kinds.Pod), Namespace: namespace, Selector: union(keys, selectors)}, nil)
+			listing := kube.Listing{Resource: kube.Known(kinds.Pod), Namespace: namespace, Selector: union(keys, selectors)}
+			return r.listNow(ctx, listing, nil)
 		})
 	}
 	for _, pod := range listed {

@@ -46,11 +46,7 @@ func (p Policy) Reach(
 		coveringNext = cluster.RulesFor(changed)
 	}
 	touchObject := func(object *pb.Object) {
-		for _, key := range cluster.PartsOf(object.GetRef().GetUid()) {
-			if key.Job == p.Job {
-				touch(key.UID)
-			}
-		}
+		p.touchStored(cluster, object, touch)
 		for _, covering := range [][]*rules.Common{cluster.Covering(kinds.Home(object.GetRef())), coveringNext} {
 			for _, rule := range covering {
 				if rule.Ref.GetKind() == p.RuleKind {
@@ -60,6 +56,15 @@ func (p Policy) Reach(
 		}
 	}
 	return tracker.Reach{Cluster: cluster, Job: p.Job, RuleKind: p.RuleKind, Touch: touch, Object: touchObject, PerRule: true}
+}
+
+// touchStored touches the job's stored cases about an object.
+func (p Policy) touchStored(cluster *view.Cluster, object *pb.Object, touch func(string)) {
+	for _, key := range cluster.PartsOf(object.GetRef().GetUid()) {
+		if key.Job == p.Job {
+			touch(key.UID)
+		}
+	}
 }
 
 // Candidates implements policy.Policy. It leaves the work to CandidatesOf, which is all that a job has to replace.

@@ -55,20 +55,24 @@ func TestTheIndexOfCoverageAgreesWithAskingEveryRule(t *testing.T) {
 			} else {
 				v.Apply(&pb.Removed{Cluster: "c", Record: &pb.Removed_Object{Object: fact.GetRef()}})
 			}
-			// Only some are asked about, since the index holds just those.
-			for _, home := range rapid.SliceOfN(rapid.SampledFrom(homes), 0, 4).Draw(t, "asked") {
-				misses := func(rule *rules.Common) bool { return !covers(cluster, rule, home) }
-				want := slices.DeleteFunc(slices.Clone(cluster.Rules.All()), misses)
-				if got := cluster.Covering(home); !slices.Equal(got, want) {
-					t.Fatalf("%q is covered by %d rules, which are not the %d that say so", home, len(got), len(want))
-				}
-			}
-			for _, rule := range cluster.Rules.All() {
-				want := slices.DeleteFunc(slices.Clone(homes), func(home string) bool { return !covers(cluster, rule, home) })
-				if got := slices.Sorted(cluster.CoveredBy(rule)); !slices.Equal(got, want) {
-					t.Fatalf("%s covers %q, want %q", rule.Key, got, want)
-				}
-			}
+			expectCoverage(t, cluster)
 		}
 	})
+}
+
+func expectCoverage(t *rapid.T, cluster *view.Cluster) {
+	// Only some are asked about, since the index holds just those.
+	for _, home := range rapid.SliceOfN(rapid.SampledFrom(homes), 0, 4).Draw(t, "asked") {
+		misses := func(rule *rules.Common) bool { return !covers(cluster, rule, home) }
+		want := slices.DeleteFunc(slices.Clone(cluster.Rules.All()), misses)
+		if got := cluster.Covering(home); !slices.Equal(got, want) {
+			t.Fatalf("%q is covered by %d rules, which are not the %d that say so", home, len(got), len(want))
+		}
+	}
+	for _, rule := range cluster.Rules.All() {
+		want := slices.DeleteFunc(slices.Clone(homes), func(home string) bool { return !covers(cluster, rule, home) })
+		if got := slices.Sorted(cluster.CoveredBy(rule)); !slices.Equal(got, want) {
+			t.Fatalf("%s covers %q, want %q", rule.Key, got, want)
+		}
+	}
 }

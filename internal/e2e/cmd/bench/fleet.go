@@ -51,7 +51,8 @@ func (b *bench) fleet() (err error) {
 	if err := f.timed("Storing the facts of 20 clusters with 1,000,000 pods, until a push reaches each", f.storeFacts, f.push); err != nil {
 		return err
 	}
-	if err := f.timed("Until history has them too, and all is at rest", func() error { return b.awaitQuiet(f.nats.Handle().Pid) }); err != nil {
+	awaitRest := func() error { return b.awaitQuiet(f.nats.Handle().Pid) }
+	if err := f.timed("Until history has them too, and all is at rest", awaitRest); err != nil {
 		return err
 	}
 	var standby *rig.Process
@@ -61,7 +62,10 @@ func (b *bench) fleet() (err error) {
 	}); err != nil {
 		return err
 	}
-	if err := errors.Join(f.timed("A push, until each cluster has its command", f.push), reportMemory("the active planner", active)); err != nil {
+	if err := errors.Join(
+		f.timed("A push, until each cluster has its command", f.push),
+		reportMemory("the active planner", active),
+	); err != nil {
 		return err
 	}
 	active.Kill()

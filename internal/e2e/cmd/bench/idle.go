@@ -19,7 +19,10 @@ func (b *bench) idle() error {
 	if _, err := b.deploy(10); err != nil {
 		return err
 	}
-	if err := errors.Join(b.kubectl(reapRule+"\n---\n"+anchorRule, "apply", "-f", "-"), b.createPods(namespace, "current", "i0", 10)); err != nil {
+	if err := errors.Join(
+		b.kubectl(reapRule+"\n---\n"+anchorRule, "apply", "-f", "-"),
+		b.createPods(namespace, "current", "i0", 10),
+	); err != nil {
 		return err
 	}
 	sexton, err := b.run(b.Cluster.Kubeconfig)

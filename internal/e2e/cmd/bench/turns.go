@@ -22,7 +22,9 @@ const (
 // turns counts the deletes of a flood that are made while one of another rule, or of another namespace, is due.
 func (b *bench) turns() error {
 	flooding := strings.Replace(reapRule, "namespaces: [bench]", "namespaces: [bench, "+sameRule+"]", 1)
-	other := strings.NewReplacer("{name: bench}", "{name: other}", "[bench]", "["+otherRule+"]", "deletes: 0", "deletes: 100").Replace(reapRule)
+	other := strings.NewReplacer(
+		"{name: bench}", "{name: other}", "[bench]", "["+otherRule+"]", "deletes: 0", "deletes: 100",
+	).Replace(reapRule)
 	if err := errors.Join(
 		rig.CreateNamespace(b.ctx, b.Cluster.Client, sameRule),
 		rig.CreateNamespace(b.ctx, b.Cluster.Client, otherRule),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,8 +40,9 @@ var interruptions = []error{
 // IsInterruption reports whether err tells of NATS being out of reach or choosing a leader, which may pass in a moment.
 func IsInterruption(err error) bool {
 	_, isOfNetwork := errors.AsType[net.Error](err) // context.DeadlineExceeded is a net.Error too.
-	code := errorCode(err)
-	return isOfNetwork || code == codeUnavailable || code == codeBatchIncomplete || isAnyOf(err, interruptions...)
+	// A cluster refuses a message for as long as an earlier try at it is still being stored.
+	passing := []jetstream.ErrorCode{codeUnavailable, codeBatchIncomplete, codeDuplicateInFlight}
+	return isOfNetwork || slices.Contains(passing, errorCode(err)) || isAnyOf(err, interruptions...)
 }
 
 // RetryInterrupted repeats an exchange while it is interrupted, for as long as a lease lasts.

@@ -21,19 +21,20 @@ const (
 )
 
 const (
-	codeAccountFull     jetstream.ErrorCode = 10002
-	codeNoPeers         jetstream.ErrorCode = 10005
-	codeUnavailable     jetstream.ErrorCode = 10008
-	codeServerFull      jetstream.ErrorCode = 10023
-	codeTooManyStreams  jetstream.ErrorCode = 10027
-	codeNoMemoryLeft    jetstream.ErrorCode = 10028
-	codeNoDiskLeft      jetstream.ErrorCode = 10047
-	codeInvalidConfig   jetstream.ErrorCode = 10052
-	codeStoreFailed     jetstream.ErrorCode = 10077
-	codeSizeRequired    jetstream.ErrorCode = 10113
-	codeStreamTooLarge  jetstream.ErrorCode = 10122
-	codeWriteInFlight   jetstream.ErrorCode = 10164
-	codeBatchIncomplete                     = jetstreamext.JSErrCodeBatchPublishIncomplete
+	codeAccountFull       jetstream.ErrorCode = 10002
+	codeNoPeers           jetstream.ErrorCode = 10005
+	codeUnavailable       jetstream.ErrorCode = 10008
+	codeServerFull        jetstream.ErrorCode = 10023
+	codeTooManyStreams    jetstream.ErrorCode = 10027
+	codeNoMemoryLeft      jetstream.ErrorCode = 10028
+	codeNoDiskLeft        jetstream.ErrorCode = 10047
+	codeInvalidConfig     jetstream.ErrorCode = 10052
+	codeStoreFailed       jetstream.ErrorCode = 10077
+	codeSizeRequired      jetstream.ErrorCode = 10113
+	codeStreamTooLarge    jetstream.ErrorCode = 10122
+	codeDuplicateInFlight jetstream.ErrorCode = 10158
+	codeWriteInFlight     jetstream.ErrorCode = 10164
+	codeBatchIncomplete                       = jetstreamext.JSErrCodeBatchPublishIncomplete
 )
 
 // Only their descriptions tell these errors apart, since both have codeStoreFailed.

@@ -10,19 +10,20 @@ import (
 
 func TestTheProtocolIsSpeltAsTheServerSpellsIt(t *testing.T) {
 	for own, servers := range map[jetstream.ErrorCode]natsserver.ErrorIdentifier{
-		codeAccountFull:     natsserver.JSAccountResourcesExceededErr,
-		codeNoPeers:         natsserver.JSClusterNoPeersErrF,
-		codeUnavailable:     natsserver.JSClusterNotAvailErr,
-		codeServerFull:      natsserver.JSInsufficientResourcesErr,
-		codeTooManyStreams:  natsserver.JSMaximumStreamsLimitErr,
-		codeNoMemoryLeft:    natsserver.JSMemoryResourcesExceededErr,
-		codeNoDiskLeft:      natsserver.JSStorageResourcesExceededErr,
-		codeInvalidConfig:   natsserver.JSStreamInvalidConfigF,
-		codeStoreFailed:     natsserver.JSStreamStoreFailedF,
-		codeSizeRequired:    natsserver.JSStreamMaxBytesRequired,
-		codeStreamTooLarge:  natsserver.JSStreamMaxStreamBytesExceeded,
-		codeWriteInFlight:   natsserver.JSStreamWrongLastSequenceConstantErr,
-		codeBatchIncomplete: natsserver.JSAtomicPublishIncompleteBatchErr,
+		codeAccountFull:       natsserver.JSAccountResourcesExceededErr,
+		codeNoPeers:           natsserver.JSClusterNoPeersErrF,
+		codeUnavailable:       natsserver.JSClusterNotAvailErr,
+		codeServerFull:        natsserver.JSInsufficientResourcesErr,
+		codeTooManyStreams:    natsserver.JSMaximumStreamsLimitErr,
+		codeNoMemoryLeft:      natsserver.JSMemoryResourcesExceededErr,
+		codeNoDiskLeft:        natsserver.JSStorageResourcesExceededErr,
+		codeInvalidConfig:     natsserver.JSStreamInvalidConfigF,
+		codeStoreFailed:       natsserver.JSStreamStoreFailedF,
+		codeSizeRequired:      natsserver.JSStreamMaxBytesRequired,
+		codeStreamTooLarge:    natsserver.JSStreamMaxStreamBytesExceeded,
+		codeDuplicateInFlight: natsserver.JSStreamDuplicateMessageConflict,
+		codeWriteInFlight:     natsserver.JSStreamWrongLastSequenceConstantErr,
+		codeBatchIncomplete:   natsserver.JSAtomicPublishIncompleteBatchErr,
 	} {
 		if own != jetstream.ErrorCode(servers) {
 			t.Errorf("the server has the code %d for %d", servers, own)

@@ -211,7 +211,8 @@ func TestFollowedHeartbeatsComeAndGoAsStoredOnesDo(t *testing.T) {
 			for _, instance := range instances {
 				got = append(got, instance.GetService()+" "+instance.GetState())
 			}
-			if slices.Sort(got); !slices.Equal(got, want) || made() != before {
+			slices.Sort(got)
+			if !slices.Equal(got, want) || made() != before {
 				return fmt.Errorf("the instances are %q, want %q without a new consumer", got, want)
 			}
 			return nil

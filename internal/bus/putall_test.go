@@ -47,7 +47,7 @@ func testFloodsWithDuplicates(t *testing.T, options bus.Options) {
 		"twice-in-one": func(all []bus.Event) [][]bus.Event { return [][]bus.Event{slices.Concat(all[7:8], all)} },
 	} {
 		for _, events := range slices.Concat(callsFor(bustest.Evictions(cluster, "c", flood)), callsFor(entries(cluster, flood))) {
-			must(t, b.PutAll(t.Context(), events))
+			must(t, bus.RetryInterrupted(t.Context(), func() error { return b.PutAll(t.Context(), events) }))
 		}
 		expectStored(t, options, "SEXTON_COMMANDS", "sexton.command."+cluster+".>", flood)
 		expectStored(t, options, "SEXTON_LEDGER", "sexton.ledger."+cluster+".>", flood)

@@ -162,11 +162,11 @@ func (s *shift) settle(ctx context.Context, msg jetstream.Msg, received time.Tim
 		arrive()
 		behind.Wait()
 	}
-	leave := func() { s.freed <- struct{}{} }
+	hasMadeRoom := false
 	delivery.MakeRoom = sync.OnceFunc(func() {
 		s.settling <- struct{}{}
 		s.freed <- struct{}{}
-		leave = func() { <-s.settling }
+		hasMadeRoom = true
 	})
 	stopReporting := reportProgress(msg)
 	again := s.handle(ctx, delivery)
@@ -177,7 +177,11 @@ func (s *shift) settle(ctx context.Context, msg jetstream.Msg, received time.Tim
 	} else {
 		_ = msg.Ack()
 	}
-	leave()
+	if hasMadeRoom {
+		<-s.settling
+	} else {
+		s.freed <- struct{}{}
+	}
 }
 
 // reportProgress tells the server again and again that a message is being worked on. No report follows a call of stop.

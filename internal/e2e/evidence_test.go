@@ -121,3 +121,14 @@ func count[T any](items []T, matches func(T) bool) (n int) {
 func containsAny(text string, pieces ...string) bool {
 	return slices.ContainsFunc(pieces, func(piece string) bool { return strings.Contains(text, piece) })
 }
+
+// expectUndoable demands that the entry for the delete of an object says that it has a copy.
+func (s *scene) expectUndoable(name string) {
+	s.Helper()
+	for _, entry := range s.entries("log", "-n", s.ns, "--limit", "0") {
+		if entry.Action == "delete" && entry.Target.Name == name && entry.Result == "done" && entry.Undoable {
+			return
+		}
+	}
+	s.Errorf("no delete of %s is entered as undoable", name)
+}

@@ -384,6 +384,7 @@ func TestAnEntryWhoseReplyWasLostIsDoneAlthoughItsCommandIsWithdrawn(t *testing.
 	intercepted.release <- true
 	s.awaitStory("delete lost waiting ClusterUnavailable", "delete lost done AlreadyGone")
 	s.expectUntouched(kept)
+	s.expectUndoable("lost")
 	s.cli(0, "", "resume")
 	s.awaitGone(stack, kept)
 }

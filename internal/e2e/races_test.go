@@ -84,6 +84,17 @@ func TestALostReplyCausesNoSecondWrite(t *testing.T) {
 	}
 }
 
+func TestADeleteWhoseReplyWasLostIsEnteredAsUndoable(t *testing.T) {
+	ownsCluster(t)
+	s := newScene(t)
+	intercepted := s.runIntercepting(func(r *http.Request) bool { return r.Method == http.MethodDelete })
+	intercepted.release <- true
+	s.expiryRule("{apiVersion: v1, kind: ConfigMap}")
+	s.configMap("old", "annotations: {sexton.dev/expires: '2020-01-01'}")
+	s.awaitStory("delete old done AlreadyGone")
+	s.expectUndoable("old")
+}
+
 func TestSIGTERMFinishesTheWriteInHand(t *testing.T) {
 	sharesCluster(t)
 	s := newScene(t)

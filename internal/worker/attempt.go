@@ -53,7 +53,7 @@ func (a Attempt) Note(ctx context.Context, key, action string, target *pb.Ref, v
 	entry.Target = target
 	entry.Owner = a.Command.GetTarget()
 	entry.Attempts = 1
-	entry.Undoable = a.Undoable() && verdict.Reason == ledger.OwnerDeleted
+	entry.Undoable = a.Undoable() && verdict.Reason == ledger.OwnerDeleted || a.worker.hasEarlierCopy(ctx, entry)
 	return a.worker.record(ctx, a.Command.GetId(), entry)
 }
 

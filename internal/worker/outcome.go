@@ -51,6 +51,7 @@ func (w *Worker) nextOutcome(ctx context.Context, attempt Attempt, last *pb.Outc
 	outcome.Entries++
 	entry.Id = entryID(outcome)
 	entry.Time = timestamppb.Now()
+	entry.Undoable = entry.GetUndoable() || w.hasEarlierCopy(ctx, entry)
 	return outcome
 }
 

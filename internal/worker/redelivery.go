@@ -100,5 +100,16 @@ func (w *Worker) recordWithdrawn(ctx context.Context, withdrawn *pb.Command, ver
 	entry.Time = timestamppb.Now()
 	entry.Attempts = 1
 	entry.TraceId = telemetry.TraceID(ctx)
+	entry.Undoable = w.hasEarlierCopy(ctx, entry)
 	return w.record(ctx, withdrawn.GetId(), entry)
+}
+
+// hasEarlierCopy reports whether an entry tells of a delete by an earlier attempt, which has kept a copy under the entry's id.
+func (w *Worker) hasEarlierCopy(ctx context.Context, entry *pb.Entry) bool {
+	isDelete := entry.GetAction() == ledger.Delete || entry.GetAction() == ledger.Evict
+	if !isDelete || entry.GetResult() != ledger.Done || entry.GetReason() != ledger.AlreadyGone {
+		return false
+	}
+	kept, err := w.Bus.ReadCopy(ctx, w.Cluster.Name, entry.GetId())
+	return err == nil && len(kept.GetManifest()) > 0 // The entry matters more than this mark, so it does not wait for it.
 }

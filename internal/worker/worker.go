@@ -16,6 +16,10 @@
 // The queue hands commands over in batches. Those of one batch share their reads of the controls and of the cluster, and in
 // a flood many results share one commit (commit.go). No command waits for the attempt of another, and one that is alone waits
 // for nothing.
+//
+// So a delivery waits for others at two points. Before step 3 it waits until the rest of its batch has read the bus (AwaitBatch).
+// In step 4 it joins a commit, gives up its place to a further command (MakeRoom), and waits until the commit is stored. Neither
+// wait can last: a delivery that returns early counts as arrived, and a commit is stored after commitWait at the latest.
 package worker
 
 import (

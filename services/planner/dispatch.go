@@ -20,6 +20,8 @@ const (
 	queueDepth = 64
 	// A queue that has a line is looked at every quickestLook. The longer it has had no room, the less often, down to slowestLook.
 	quickestLook, slowestLook = 25 * time.Millisecond, time.Second
+	// In between, the wait for the next look is the time for which it has had no room, divided by lookDivisor.
+	lookDivisor = 20
 	// noteEvery is how often others are told of a line that changes.
 	noteEvery = time.Second
 )
@@ -47,9 +49,11 @@ type queue struct {
 	room int
 	// looked is when that was last done, and fed when it was last given a command.
 	looked, fed time.Time
-	// noted is what others have been told of the line. noteDue is when they may next be told, or zero if there is nothing to tell.
+	// noted is what others have been told of the line, and noteDue is when they may next be told.
 	noted   bus.Line
 	noteDue time.Time
+	// isServed is set from when a line begins until others have been told of its end. Meanwhile run looks after the queue.
+	isServed bool
 }
 
 func newDispatcher(b *bus.Bus, log *slog.Logger) *dispatcher {
@@ -101,8 +105,8 @@ func (d *dispatcher) issueLocked(ctx context.Context, commands []bus.Event, ende
 		if err := d.feed(ctx, q); err != nil {
 			return err
 		}
-		if q.line.length() > 0 && q.noteDue.IsZero() {
-			q.noteDue = time.Now().Add(noteEvery)
+		if q.line.length() > 0 && !q.isServed {
+			q.isServed, q.noteDue = true, time.Now().Add(noteEvery)
 			d.wake()
 		}
 	}
@@ -184,7 +188,7 @@ func (d *dispatcher) serveLines(ctx context.Context) (busy bool, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, q := range d.queues {
-		if q.noteDue.IsZero() {
+		if !q.isServed {
 			continue
 		}
 		if err := d.feed(ctx, q); err != nil {
@@ -193,14 +197,14 @@ func (d *dispatcher) serveLines(ctx context.Context) (busy bool, err error) {
 		if q.line.length() == 0 || time.Now().After(q.noteDue) {
 			d.note(ctx, q)
 		}
-		busy = busy || !q.noteDue.IsZero()
+		busy = busy || q.isServed
 	}
 	return busy, nil
 }
 
 // feed gives a queue as many commands from its line as it has room for.
 func (d *dispatcher) feed(ctx context.Context, q *queue) error {
-	isLookDue := time.Since(q.looked) >= min(time.Since(q.fed)/20, slowestLook)
+	isLookDue := time.Since(q.looked) >= min(time.Since(q.fed)/lookDivisor, slowestLook)
 	if q.line.length() > q.room && isLookDue {
 		if err := d.term.Retry(ctx, func() error { return d.look(ctx, q) }); err != nil {
 			return err
@@ -236,7 +240,5 @@ func (d *dispatcher) note(ctx context.Context, q *queue) {
 		}
 		q.noted = summary
 	}
-	if summary.Length == 0 {
-		q.noteDue = time.Time{}
-	}
+	q.isServed = summary.Length > 0
 }

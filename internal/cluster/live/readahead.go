@@ -35,9 +35,9 @@ type aheadList struct {
 	byUID map[string]kube.Document
 	// readsLeft is how many objects are to be read on their own before the next page.
 	readsLeft int
-	// next continues the list. idle is unset while a page is being read, and after the last one or a failure.
-	next string
-	idle bool
+	// next continues the list. mayGoOn is unset while a page is being read, and after the last one or a failure.
+	next    string
+	mayGoOn bool
 }
 
 // document returns an object as it was at some moment of late, or nil if that is not known or it did not exist.
@@ -80,7 +80,7 @@ func (a *readAhead) pageDue(key string) (due *aheadList, after string) {
 	defer a.mu.Unlock()
 	list := a.lists[key]
 	if list == nil {
-		list = &aheadList{byUID: map[string]kube.Document{}, readsLeft: readsBeforeList, idle: true}
+		list = &aheadList{byUID: map[string]kube.Document{}, readsLeft: readsBeforeList, mayGoOn: true}
 		if a.lists == nil {
 			a.lists = map[string]*aheadList{}
 		}
@@ -88,10 +88,10 @@ func (a *readAhead) pageDue(key string) (due *aheadList, after string) {
 		time.AfterFunc(aheadFor, func() { a.drop(key) })
 	}
 	list.readsLeft--
-	if list.readsLeft > 0 || !list.idle || a.bytes >= aheadBytes {
+	if list.readsLeft > 0 || !list.mayGoOn || a.bytes >= aheadBytes {
 		return nil, ""
 	}
-	list.readsLeft, list.idle = readsPerPage, false
+	list.readsLeft, list.mayGoOn = readsPerPage, false
 	return list, list.next
 }
 
@@ -105,7 +105,7 @@ func (a *readAhead) add(key string, list *aheadList, page kube.DocumentPage) {
 		list.byUID[uid] = document
 		a.bytes += len(document)
 	}
-	list.next, list.idle = page.Continue, page.Continue != ""
+	list.next, list.mayGoOn = page.Continue, page.Continue != ""
 }
 
 func (a *readAhead) drop(key string) {

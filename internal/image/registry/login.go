@@ -70,7 +70,7 @@ func (o *ownLogins) get(ctx context.Context, host string, repository name.Reposi
 
 // once bounds a slow call, and shares it among the look-ups that need the same meanwhile.
 func (o *ownLogins) once(ctx context.Context, source, host string, call func(context.Context) (login, error)) (login, error) {
-	return o.calls.Get(source+" "+host, time.Now().Add(-o.timeout), func() (login, error) {
+	return o.calls.Join(source+" "+host, func() (login, error) {
 		// Others may be waiting for the result, so the first caller does not take it with them if they leave.
 		found, err := within(context.WithoutCancel(ctx), o.timeout, call)
 		if errors.Is(err, context.DeadlineExceeded) {

@@ -204,7 +204,7 @@ func (d *pendingDelete) withState(decided *pb.Case) *pb.Case {
 
 // hasSucceeded reports whether the stored case's delete has been carried out.
 func (d *pendingDelete) hasSucceeded() bool {
-	return tracker.StandingOf(d.stored).GetResult() == ledger.Done || d.outcomeOf(d.stored).GetEntry().GetResult() == ledger.Done
+	return tracker.StandingOf(d.stored).GetResult() == ledger.Done || d.cluster.HasDeleted(d.key)
 }
 
 // mayHaveDeleted reports whether a command may be why its target is gone. Such a command stays, so that its worker can

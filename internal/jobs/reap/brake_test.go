@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sexton-dev/sexton/internal/jobs/tracker"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
+	"github.com/sexton-dev/sexton/internal/planning/policy"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
 )
 
@@ -115,6 +117,35 @@ func TestANamespaceCountsAsTwenty(t *testing.T) {
 	w.Expect()
 	if w.report().GetHeld() != 1 || w.report().GetDone() != 3 {
 		t.Errorf("the report is %v", w.report())
+	}
+}
+
+func TestADeleteThatIsDoneAsAPauseWithdrawsItCountsAsDone(t *testing.T) {
+	w := newWorld(t, "grace: 0s")
+	pods := w.pods(3, "old")
+	w.Expect("delete pod0", "delete pod1", "delete pod2")
+	commands := w.Commands()
+	w.Apply(&pb.Controls{Pauses: []*pb.Pause{{}}})
+	w.Expect()
+	w.Remove(pods[0], pods[2]) // Somebody else has deleted the last.
+	w.Settle()
+	w.Finish(commands[0], commands[1])
+	w.Settle()
+	w.Remove(pods[1])
+
+	var done []string
+	for decided := range w.View().Cases() {
+		if tracker.StandingOf(decided).GetResult() == ledger.Done {
+			done = append(done, decided.GetSubject().GetName())
+		}
+	}
+	slices.Sort(done)
+	if !slices.Equal(done, []string{"pod0", "pod1"}) {
+		t.Errorf("the deletes of %q count as done", done)
+	}
+	w.Pass(policy.OutcomeRetention)
+	if left := slices.Collect(w.View().Outcomes()); len(left) > 0 {
+		t.Errorf("outcomes are left: %v", left)
 	}
 }
 

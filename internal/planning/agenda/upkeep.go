@@ -103,11 +103,20 @@ func (a *Agenda) clearOutcomes(cluster *view.Cluster, now time.Time, batch *Batc
 		if outcome == nil || ledger.SetsAside(outcome) || Lists(cluster.Case(view.KeyOf(outcome.GetCaseKey())), id) {
 			continue
 		}
-		if todo.outcomes[id] || ledger.Final(outcome) || ledger.Dead(outcome) {
+		if todo.outcomes[id] || (ledger.Final(outcome) || ledger.Dead(outcome)) && !isUncounted(cluster, outcome) {
 			a.store(batch, &pb.Removed{Cluster: cluster.Name, Record: &pb.Removed_OutcomeId{OutcomeId: id}})
 		} else {
 			todo.retained = append(todo.retained, retainedOutcome{id, now.Add(policy.OutcomeRetention)})
 		}
 	}
 	clear(todo.outcomes)
+}
+
+// isUncounted reports whether a delete was done as it was being withdrawn, and its case has yet to see the target go. Only then
+// does the case take it into its rule's counts.
+func isUncounted(cluster *view.Cluster, outcome *pb.Outcome) bool {
+	key := view.KeyOf(outcome.GetCaseKey())
+	standings := cluster.Case(key).GetStandings()
+	isUnderBrake := cluster.Case(key).GetDoom() != nil
+	return cluster.HasDeleted(key) && isUnderBrake && len(standings) > 0 && standings[0].GetResult() != ledger.Done
 }

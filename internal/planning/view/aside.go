@@ -28,14 +28,21 @@ func (c *Cluster) Standings(decided *pb.Case) []*pb.Standing {
 
 // setOutcome takes nil for an outcome that has been removed.
 func (d *decisions) setOutcome(id string, outcome *pb.Outcome) {
-	if old := d.outcomes[id]; ledger.SetsAside(old) {
+	old := d.outcomes[id]
+	if ledger.SetsAside(old) {
 		delete(d.deadLetters, KeyOf(old.GetCaseKey()))
+	}
+	if key := KeyOf(old.GetCaseKey()); d.succeeded[key] == id {
+		delete(d.succeeded, key)
 	}
 	if outcome == nil {
 		delete(d.outcomes, id)
 		return
 	}
 	d.outcomes[id] = outcome
+	if entry := outcome.GetEntry(); entry.GetResult() == ledger.Done && entry.GetAction() == ledger.Delete {
+		d.succeeded[KeyOf(outcome.GetCaseKey())] = id
+	}
 	if ledger.SetsAside(outcome) {
 		d.deadLetters[KeyOf(outcome.GetCaseKey())] = outcome
 	}

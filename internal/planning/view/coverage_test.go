@@ -50,7 +50,8 @@ func TestTheIndexOfCoverageAgreesWithAskingEveryRule(t *testing.T) {
 		v := jobs.All.NewView()
 		cluster := v.Cluster("c")
 		for range 40 {
-			if fact := drawChange(t); rapid.IntRange(0, 3).Draw(t, "stays") > 0 {
+			fact := drawChange(t)
+			if rapid.IntRange(0, 3).Draw(t, "stays") > 0 {
 				v.Apply(fact)
 			} else {
 				v.Apply(&pb.Removed{Cluster: "c", Record: &pb.Removed_Object{Object: fact.GetRef()}})

@@ -59,6 +59,8 @@ type decisions struct {
 	parted map[string][]Key
 	// deadLetters holds the outcomes that set a case aside.
 	deadLetters map[Key]*pb.Outcome
+	// succeeded holds the ids of the outcomes that say that a delete is done.
+	succeeded map[Key]string
 	// troubled holds the cases that have a failing look-up or a problem with their pins at admission.
 	troubled map[*pb.Case]struct{}
 	// inGrace counts the cases whose grace is running.
@@ -79,6 +81,7 @@ func newDecisions(watching index[*pb.Case]) decisions {
 		watching:     watching,
 		parted:       map[string][]Key{},
 		deadLetters:  map[Key]*pb.Outcome{},
+		succeeded:    map[Key]string{},
 		troubled:     map[*pb.Case]struct{}{},
 	}
 }
@@ -145,6 +148,9 @@ func (d *decisions) Cases() iter.Seq[*pb.Case] { return maps.Values(d.cases) }
 
 // Outcome returns the latest outcome of a command, or nil.
 func (d *decisions) Outcome(id string) *pb.Outcome { return d.outcomes[id] }
+
+// HasDeleted reports whether an outcome says that a case's delete is done. Its command may have been withdrawn by then.
+func (d *decisions) HasDeleted(key Key) bool { return d.succeeded[key] != "" }
 
 // Outcomes returns every outcome, in no order.
 func (d *decisions) Outcomes() iter.Seq[*pb.Outcome] { return maps.Values(d.outcomes) }

@@ -2,6 +2,7 @@
 package coalesce
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -56,6 +57,13 @@ func (c *Calls[Want, Result]) Get(key string, after time.Time, do func() (Result
 		}
 		return do()
 	})
+}
+
+// Join returns the result of the call that is under way, however long ago that began, or else of a new one. Unlike Get, it
+// never gives a result to a caller that comes after the last of those that shared it.
+func (c *Calls[Want, Result]) Join(key string, do func() (Result, error)) (Result, error) {
+	return c.run(key, func(q *queue[Want, Result]) *call[Want, Result] { return cmp.Or(q.last, q.next) },
+		func([]Want) (Result, error) { return do() })
 }
 
 // keep has a key's queue stay for keptFor, by counting as one more caller. One of its callers calls it.

@@ -101,7 +101,8 @@ func (s *settings) dryRunFlag(flags *pflag.FlagSet) {
 }
 
 func (s *settings) workerFlags(flags *pflag.FlagSet) {
-	flags.IntVar(&s.workers.Concurrency, "concurrency", 0, "commands that a worker attempts at a time; 0, the default, is 64, and 128 for the restarter")
+	flags.IntVar(&s.workers.Concurrency, "concurrency", 0,
+		"commands that a worker attempts at a time; 0, the default, is 64, and 128 for the restarter")
 	flags.IntVar(&s.workers.MaxAttempts, "max-attempts", 10, "failed attempts before a command becomes a dead letter")
 	flags.BoolVar(&s.workers.Copies, "copies", true, "store a copy of an object before its delete, for sexton undo")
 	cli.DurationVar(flags, &s.workers.RetryDelay, "retry-delay", "1s", "the wait after a first failure; it doubles, up to 5m")

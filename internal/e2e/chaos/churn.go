@@ -38,6 +38,9 @@ type churn struct {
 	instance rig.Object
 	id       string
 	current  []*subject
+	// floodID holds the current id of the rule called flooding, which is "f" and the number of floods so far.
+	floodID rig.Object
+	floods  int
 	// divided counts the targets that the rule of that name has had in otherNamespace.
 	divided int
 	// newest holds the ConfigMaps that the rule called surplus spares in its main series, oldest first.
@@ -93,7 +96,7 @@ type scenario func(*maker, choices)
 var scenarios = []scenario{
 	(*maker).push, (*maker).push, (*maker).repeatedPush, (*maker).overtakenPush, (*maker).latePush,
 	(*maker).release, (*maker).brokenRelease,
-	(*maker).orphans, (*maker).inventory, (*maker).anchors, (*maker).instances, (*maker).lifetimes,
+	(*maker).orphans, (*maker).inventory, (*maker).anchors, (*maker).instances, (*maker).flood, (*maker).lifetimes,
 	(*maker).failedPods, (*maker).disuse, (*maker).surplus,
 	(*maker).pauseAndResume, (*maker).heldDeletes, (*maker).heldRefresh, (*maker).blockedRefresh, (*maker).blockedExpiry,
 }

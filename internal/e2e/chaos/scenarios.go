@@ -132,6 +132,27 @@ func (m *maker) instances(choice choices) {
 	m.dividedBrake()
 }
 
+// floodSize is enough for a line in the planner, for lists ahead, and for commits of many results.
+const floodSize = 200
+
+// flood makes many ConfigMaps, which all fall due at once. One of them is spared just as its delete is on its way.
+func (m *maker) flood(choices) {
+	m.rule = floodingRule
+	metadata := fmt.Sprintf("labels: {reaped: flood}, annotations: {instance: f%d}", m.floods)
+	var flooded []rig.Object
+	for range floodSize {
+		flooded = append(flooded, m.make(m.Cluster, "v1", "ConfigMap", m.name("flooded"), metadata, ""))
+	}
+	name := m.name("restamped")
+	m.trap(name, func() rig.Object { return m.make(m.Cluster, "v1", "ConfigMap", name, metadata, "") },
+		patching("{metadata: {annotations: {instance: ''}}}"))
+	for _, object := range flooded {
+		m.expect(&subject{Object: object, actions: []string{"delete"}, gone: true, notBefore: time.Now()})
+	}
+	m.floods++
+	m.do(func() error { return m.floodID.Patch(m.ctx, fmt.Sprintf("{data: {id: f%d}}", m.floods)) })
+}
+
 // dividedBrake floods a rule that has a brake for each namespace. Its targets in another must go all the same.
 func (m *maker) dividedBrake() {
 	secret := func(in string) rig.Object {

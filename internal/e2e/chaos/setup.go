@@ -18,6 +18,7 @@ const (
 	stacksRule     = "FinalizerRule/stacks"
 	anchorsRule    = "AnchorRule/anchors"
 	instancesRule  = "ReapRule/instances"
+	floodingRule   = "ReapRule/flooding"
 	brakedRule     = "ReapRule/braked"
 	dividedRule    = "ReapRule/divided"
 	expiringRule   = "ExpiryRule/expiring"
@@ -42,6 +43,10 @@ var rulesYAML = fmt.Sprintf(`
 {apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: instances}, spec: {mode: Enforce, grace: 0s, brake: {deletes: 0},
   namespaces: [%[1]s], selector: {matchLabels: {reaped: freely}}, kinds: [{apiVersion: v1, kind: Secret}],
   instance: {key: instance, current: {configMapKeyRef: {namespace: %[1]s, name: instance, key: id}}}}}
+---
+{apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: flooding}, spec: {mode: Enforce, grace: 0s, brake: {deletes: 0},
+  namespaces: [%[1]s], selector: {matchLabels: {reaped: flood}}, kinds: [{apiVersion: v1, kind: ConfigMap}],
+  instance: {key: instance, current: {configMapKeyRef: {namespace: %[1]s, name: flood, key: id}}}}}
 ---
 {apiVersion: sexton.dev/v1alpha1, kind: ReapRule, metadata: {name: braked}, spec: {mode: Enforce, grace: 0s,
   brake: {deletes: %[2]d, per: 1d},
@@ -97,6 +102,7 @@ func (r *run) setUp(ctx context.Context) error {
 	r.id = "i0"
 	r.pool = m.make(r.Cluster, "example.com/v1", "Pool", "pool", "", "spec: {selector: {pool: mine}}")
 	r.instance = m.make(r.Cluster, "v1", "ConfigMap", "instance", "", "data: {id: "+r.id+"}")
+	r.floodID = m.make(r.Cluster, "v1", "ConfigMap", "flood", "", "data: {id: f0}")
 	_, err = r.Cluster.Kubectl(ctx, rulesYAML, "apply", "-f", "-")
 
 	var workloads []rig.App

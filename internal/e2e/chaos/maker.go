@@ -19,10 +19,12 @@ type maker struct {
 	// began is before anything that it has made, and rule is the one that acts on that.
 	began time.Time
 	rule  string
+	// unanswered holds the names of the held objects that have had no answer yet, by the variable that has their id.
+	unanswered map[*string]string
 }
 
 func (r *run) newMaker(ctx context.Context) *maker {
-	return &maker{run: r, ctx: ctx, began: time.Now()}
+	return &maker{run: r, ctx: ctx, began: time.Now(), unanswered: map[*string]string{}}
 }
 
 // do takes a step, unless an earlier one has failed.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/sexton-dev/sexton/internal/e2e/rig"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
@@ -135,14 +137,30 @@ func (m *maker) heldID(name string) (id string, err error) {
 func (m *maker) findHeld(name string, id *string) step {
 	return func() (err error) {
 		*id, err = m.heldID(name)
+		m.unanswered[id] = name
 		return err
 	}
+}
+
+// answer approves or rejects. A pause of another script gives a held action a new id, so until an answer has been taken, one
+// that is not found is looked up again for the next try, as an operator would.
+func (m *maker) answer(id *string, approve bool) error {
+	err := m.decide(&pb.DecideRequest{Id: *id, Approve: approve})
+	if err == nil {
+		delete(m.unanswered, id)
+	}
+	if name := m.unanswered[id]; name != "" && connect.CodeOf(err) == connect.CodeNotFound {
+		if anew, err := m.heldID(name); err == nil {
+			*id = anew
+		}
+	}
+	return err
 }
 
 // reject rejects a held action. The id stays good for a repeat, and for taking the rejection back.
 func (m *maker) reject(id *string, forbidden *ban) step {
 	return func() error {
-		if err := m.decide(&pb.DecideRequest{Id: *id}); err != nil {
+		if err := m.answer(id, false); err != nil {
 			return err
 		}
 		forbidden.violation = wasRejected
@@ -157,7 +175,7 @@ func (m *maker) approve(id *string, checkEffect step) step {
 		if checkEffect() == nil {
 			return nil
 		}
-		return m.decide(&pb.DecideRequest{Id: *id, Approve: true})
+		return m.answer(id, true)
 	}
 }
 

@@ -93,11 +93,7 @@ func finalize(ctx context.Context, attempt worker.Attempt, owner finalizer.Owner
 func (s *sweep) run(ctx context.Context) *worker.Result {
 	fresh := s.progress.in(untouched, s.items)
 	failed := s.progress.toRetry(s.items)
-	if s.Repeated { // This attempt may stop before it has seen all that the last one can have reached.
-		for _, reached := range s.progress.withinReach(s.items) {
-			s.progress.doubted[reached.key] = true
-		}
-	}
+	s.doubtIfRepeated() // This attempt may stop before it has seen all that the last one can have reached.
 	for i, next := range fresh {
 		if i == sliceEntries || s.mustStop(ctx, i) {
 			return s.proceed()
@@ -120,6 +116,16 @@ func (s *sweep) run(ctx context.Context) *worker.Result {
 		return s.worst
 	}
 	return s.await(ctx, len(fresh)+len(failed) > 0)
+}
+
+// doubtIfRepeated marks the entries that the last attempt can have reached, if that may have acted without saying so.
+func (s *sweep) doubtIfRepeated() {
+	if !s.Repeated {
+		return
+	}
+	for _, reached := range s.progress.withinReach(s.items) {
+		s.progress.doubted[reached.key] = true
+	}
 }
 
 // mustStop reports whether the attempt is out of time or has been interrupted, after it has tried so many entries.

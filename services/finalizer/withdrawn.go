@@ -18,9 +18,9 @@ func recordUntoldDeletes(ctx context.Context, attempt worker.Attempt, owner fina
 	}
 	s := &sweep{Attempt: attempt, progress: loadProgress(attempt.Sweep)}
 	_, _ = s.list(owner, object, content) // What is malformed has not been deleted.
+	s.doubtIfRepeated()
 	result := worker.Wait(ledger.Say(ledger.Waiting, ledger.NoLongerWanted, "the planner withdrew this finalize"))
 	for _, next := range s.progress.withinReach(s.items) {
-		s.progress.doubted[next.key] = s.progress.doubted[next.key] || s.Repeated
 		if err := s.recordIfGone(ctx, next); err != nil && worker.Classify(err).MayPass() {
 			result = worker.Classify(err)
 		}

@@ -45,12 +45,14 @@ var (
 type kindedObject struct {
 	metav1.Object
 	kind schema.GroupKind
+	// managedFields is read once, since an unstructured object converts them anew for each call.
+	managedFields []metav1.ManagedFieldsEntry
 }
 
 // gitOpsTool returns "Argo CD" or "Flux" if that tool would make the object again or revert a change to it, or else "".
 // Where the object alone cannot tell, it counts as tracked.
 func gitOpsTool(kind kinds.Kind, object metav1.Object) string {
-	o := kindedObject{object, schema.FromAPIVersionAndKind(kind.APIVersion, kind.Name).GroupKind()}
+	o := kindedObject{object, schema.FromAPIVersionAndKind(kind.APIVersion, kind.Name).GroupKind(), object.GetManagedFields()}
 	switch {
 	case argoTracks(o):
 		return "Argo CD"
@@ -62,7 +64,7 @@ func gitOpsTool(kind kinds.Kind, object metav1.Object) string {
 }
 
 func argoTracks(o kindedObject) bool {
-	if slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return argoApplied(o, entry) }) {
+	if slices.ContainsFunc(o.managedFields, func(entry metav1.ManagedFieldsEntry) bool { return argoApplied(o, entry) }) {
 		return true
 	}
 	if id := o.GetAnnotations()[argoTrackingID]; id != "" {
@@ -73,7 +75,7 @@ func argoTracks(o kindedObject) bool {
 	}
 	// A write from Argo CD's UI or API shows that the object is in an Application's tree.
 	byServer := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "argocd-server" }
-	inTree := slices.ContainsFunc(o.GetManagedFields(), byServer)
+	inTree := slices.ContainsFunc(o.managedFields, byServer)
 	return o.GetLabels()[argoInstance] != "" || inTree && hasInstanceLabel(o)
 }
 
@@ -132,7 +134,7 @@ func namesAnother(id string, o kindedObject) bool {
 // helm-controller is no sign as a field manager, since it also writes the Namespace for createNamespace.
 func fluxTracks(o kindedObject) bool {
 	labelled := slices.ContainsFunc(fluxLabels, func(key string) bool { return o.GetLabels()[key] != "" })
-	for _, entry := range o.GetManagedFields() {
+	for _, entry := range o.managedFields {
 		applied := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 		isFlux := slices.Contains([]string{"kustomize-controller", "helm-controller", "flux-operator"}, entry.Manager)
 		appliedByKustomize := applied && entry.Manager == "kustomize-controller"

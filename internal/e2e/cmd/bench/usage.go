@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -38,6 +39,28 @@ func cpuDuring(processIDs []int, work func() error) (time.Duration, error) {
 	}
 	after, err := cpuOf(processIDs...)
 	return after - before, err
+}
+
+// busyDuring returns the share of all cores that the machine uses while work runs.
+func busyDuring(work func() error) (float64, error) {
+	upBefore, idleBefore, err := uptime()
+	if err != nil {
+		return 0, err
+	}
+	if err := work(); err != nil {
+		return 0, err
+	}
+	up, idle, err := uptime()
+	return 1 - (idle-idleBefore)/(up-upBefore)/float64(runtime.NumCPU()), err
+}
+
+// uptime returns for how many seconds the machine has been up, and for how many its cores have been idle in all.
+func uptime() (up, idle float64, err error) {
+	text, err := os.ReadFile("/proc/uptime")
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &up, &idle)
+	}
+	return up, idle, err
 }
 
 // sextonCPU is cpuDuring for one Sexton. A build with the tag profile also profiles that time.

@@ -19,15 +19,17 @@ var results = promauto.NewCounterVec(prometheus.CounterOpts{
 	Name: "sexton_results_total", Help: "Ledger entries written.",
 }, []string{"cluster", "action", "result", "reason"})
 
-var explained atomic.Uint64
+var actionsDone atomic.Uint64
 
-// Explained counts the calls of Explain.
-func Explained() uint64 { return explained.Load() }
+// ActionsDone counts the entries with the result done that Explain has been given.
+func ActionsDone() uint64 { return actionsDone.Load() }
 
 // Explain reports a ledger entry in the log and in metrics, under the same reason.
 func Explain(ctx context.Context, log *slog.Logger, entry *pb.Entry) {
 	results.WithLabelValues(entry.GetCluster(), entry.GetAction(), entry.GetResult(), entry.GetReason()).Inc()
-	explained.Add(1)
+	if entry.GetResult() == ledger.Done {
+		actionsDone.Add(1)
+	}
 	level := slog.LevelInfo
 	if entry.GetResult() == ledger.Failed {
 		level = slog.LevelWarn

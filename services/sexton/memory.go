@@ -22,7 +22,8 @@ const (
 	leastHeadroom, floodHeadroom = 16 << 20, 128 << 20
 	// ownPointers is about how much of the heap that has pointers does not grow with the clusters.
 	ownPointers = 24 << 20
-	// floodRate is how many ledger entries in a second make a flood.
+	// floodRate is how many actions in a second make a flood. What is only held or recorded does not count, since a start has
+	// thousands of those.
 	floodRate = 100
 )
 
@@ -32,7 +33,7 @@ func limitMemory(ctx context.Context, log *slog.Logger) {
 	limit, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, limitCheckEvery))
 	log.DebugContext(ctx, "the memory limit is set", "bytes", limit, "error", err) // Outside a container there may be none to find.
 	if os.Getenv("GOGC") == "" {
-		paceCollections(entryCount{at: time.Now()})
+		paceCollections(actionCount{at: time.Now()})
 	}
 }
 
@@ -53,21 +54,21 @@ func (h heapUse) gcPercent(inFlood bool) int {
 	return max(1, int(100*headroom/max(h.live, leastHeadroom))) // With 0, one collection would follow another without a pause.
 }
 
-// entryCount is how many ledger entries the process had written at some time.
-type entryCount struct {
-	entries uint64
+// actionCount is how many actions the process had done at some time.
+type actionCount struct {
+	actions uint64
 	at      time.Time
 }
 
 // paceCollections sets the garbage collector's pace, and does so again after each collection.
-func paceCollections(before entryCount) {
+func paceCollections(before actionCount) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(samples)
 	heap := heapUse{live: samples[0].Value.Uint64(), withPointers: samples[1].Value.Uint64()}
-	now := entryCount{entries: telemetry.Explained(), at: time.Now()}
-	inFlood := float64(now.entries-before.entries) > floodRate*max(now.at.Sub(before.at).Seconds(), 0.5)
+	now := actionCount{actions: telemetry.ActionsDone(), at: time.Now()}
+	inFlood := float64(now.actions-before.actions) > floodRate*max(now.at.Sub(before.at).Seconds(), 0.5)
 	debug.SetGCPercent(heap.gcPercent(inFlood))
-	if now.at.Sub(before.at) < time.Second { // Entries come in commits, so a short time says little of their rate.
+	if now.at.Sub(before.at) < time.Second { // Actions are counted commit by commit, so a short time says little.
 		now = before
 	}
 	runtime.AddCleanup(new([32]byte), paceCollections, now) // Nothing refers to that, so the next collection frees it.

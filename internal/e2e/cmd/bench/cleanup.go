@@ -32,7 +32,8 @@ import (
 
 const (
 	cleanupRounds = 3
-	idleTime      = 45 * time.Second
+	// idleTime is so long that a call which is made once a minute falls into it, with the presets and without.
+	idleTime = 65 * time.Second
 	// shrinkVariable names a number that the sizes are divided by, for trying the measure out.
 	shrinkVariable = "BENCH_SHRINK"
 )
@@ -216,7 +217,7 @@ func (c *cleanupBench) compareCalls() error {
 			listed += fmt.Sprintf("\n          %s: %d, and %d without", call, with[call], without[call])
 		}
 	}
-	report("Calls in 45 s idle with those presets", "none", more == 0, "%d beyond the %d without them", more, usual)
+	report("Calls in 65 s idle with those presets", "none", more == 0, "%d beyond the %d without them", more, usual)
 	if listed != "" {
 		fmt.Println(listed[1:])
 	}

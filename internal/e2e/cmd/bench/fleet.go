@@ -39,7 +39,9 @@ type generatedFleet struct {
 
 // fleet measures a bus that holds the generated facts of 20 clusters, and a takeover of its planner.
 func (b *bench) fleet() (err error) {
-	b.Cluster.Stop() // It has no part in this.
+	// The cluster has no part in this.
+	b.Node.Stop()
+	b.Cluster.Stop()
 	f := &generatedFleet{bench: b, watchers: map[string]*bus.Bus{}}
 	if f.nats, err = b.launch("serve", "nats", "--data-dir", b.Dir+"/bus", "--nats-listen", "127.0.0.1:0"); err != nil {
 		return err

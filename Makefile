@@ -194,7 +194,7 @@ test-node: tools deploy-tools gitea-tools build ## Run the tests with a real kub
 chaos: tools build ## Judge the guarantees under 500 faults (about 90 minutes); CHAOS='-h' lists the options
 	go run ./internal/e2e/cmd/chaos $(CHAOS)
 
-bench: tools build ## Measure speed and memory against a bare client (35 to 60 min)
+bench: tools build ## Measure speed and memory against a bare client (45 to 80 min)
 	go test ./services/planner -run '^$$' -bench . -benchtime 1x
 	go run ./internal/e2e/cmd/bench $(BENCH)
 

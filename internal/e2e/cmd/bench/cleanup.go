@@ -217,7 +217,8 @@ func (c *cleanupBench) compareCalls() error {
 			listed += fmt.Sprintf("\n          %s: %d, and %d without", call, with[call], without[call])
 		}
 	}
-	report("Calls in 65 s idle with those presets", "none", more == 0, "%d beyond the %d without them", more, usual)
+	what := fmt.Sprintf("Calls in %.0f s idle with those presets", idleTime.Seconds())
+	report(what, "none", more == 0, "%d beyond the %d without them", more, usual)
 	if listed != "" {
 		fmt.Println(listed[1:])
 	}

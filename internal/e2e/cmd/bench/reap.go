@@ -65,14 +65,6 @@ func (b *bench) reapStamped(round, n int) (time.Duration, error) {
 	return last.Sub(began), err
 }
 
-// reapPods is stampPods and then reapStamped.
-func (b *bench) reapPods(sexton *rig.Process, round, n int) (time.Duration, error) {
-	if err := b.stampPods(sexton, round, n); err != nil {
-		return 0, err
-	}
-	return b.reapStamped(round, n)
-}
-
 const reapedPods, reapRounds = 5000, 3
 
 // reapCost is what deleting reapedPods takes. The processor time counts until all has come to rest.
@@ -165,7 +157,10 @@ func (b *bench) countReapCalls(flag string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := b.reapPods(sexton, reapRounds, 1000); err != nil {
+	if err := b.stampPods(sexton, reapRounds, 1000); err != nil {
+		return err
+	}
+	if _, err := b.reapStamped(reapRounds, 1000); err != nil {
 		return err
 	}
 	fmt.Printf("        API calls for each of 1,000: %.2f, and %.2f in reads that commands share\n",

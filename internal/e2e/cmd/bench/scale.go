@@ -10,7 +10,6 @@ import (
 
 const (
 	// scaleLatency is added to each call of a deleter, so that the API server and not the processor is the limit for eight of them.
-	// With a quarter of it, they fill two slow cores.
 	scaleLatency = 2 * time.Second
 	// podsPerDeleter keeps each busy for about a minute.
 	podsPerDeleter = 8 * concurrency

@@ -1,11 +1,15 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -111,7 +115,7 @@ var longestWindow = regexp.MustCompile(`duplicates window can not be larger th[a
 // prepareStream creates or updates a stream. It settles for less where a limit of the server or of the account forbids what
 // is asked.
 func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
-	_, err := b.js.CreateOrUpdateStream(ctx, config)
+	err := b.applyStream(ctx, config, existing)
 	if err == nil {
 		return nil
 	}
@@ -137,4 +141,34 @@ func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, 
 	default:
 		return fmt.Errorf("creating stream %s: %w", config.Name, b.explain(opening, err))
 	}
+}
+
+// applyStream gives a stream its settings, and sends no update that would change nothing. Every planner prepares the
+// streams, and nats-server reads the settings of history's source without the lock that an update takes.
+func (b *Bus) applyStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
+	if existing == nil {
+		// This also succeeds if another planner has just created the stream with the same settings.
+		_, err := b.js.CreateStream(ctx, config)
+		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return err
+		}
+	} else if hasSettings(existing.Config, config) {
+		return nil
+	}
+	_, err := b.js.CreateOrUpdateStream(ctx, config)
+	return err
+}
+
+// hasSettings reports whether a stream is as wanted, apart from what the server fills in.
+func hasSettings(found, wanted jetstream.StreamConfig) bool {
+	const unlimited = -1
+	wanted.MaxConsumers = cmp.Or(wanted.MaxConsumers, unlimited)
+	wanted.MaxMsgs = cmp.Or(wanted.MaxMsgs, unlimited)
+	wanted.MaxBytes = cmp.Or(wanted.MaxBytes, unlimited)
+	wanted.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, unlimited)
+	wanted.MaxMsgSize = cmp.Or(wanted.MaxMsgSize, unlimited)
+	wanted.Duplicates = cmp.Or(wanted.Duplicates, found.Duplicates)
+	found.Metadata = maps.Clone(found.Metadata)
+	maps.DeleteFunc(found.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, "_nats.") })
+	return reflect.DeepEqual(found, wanted)
 }

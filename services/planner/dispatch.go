@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// queueDepth is how many commands a queue holds that no worker has taken, and how many more it gets for each replica that
-	// is asking. A new command of another rule waits for no more than those.
-	queueDepth = 64
+	// queueDepth is how many commands a queue holds that no worker has taken, and askerDepth how many more it gets for each
+	// replica that is asking. A new command of another rule waits for no more than those.
+	queueDepth, askerDepth = 32, 64
 	// A queue that has a line is looked at every quickestLook. The longer it has had no room, the less often, down to slowestLook.
 	quickestLook, slowestLook = 25 * time.Millisecond, time.Second
 	// In between, the wait for the next look is the time for which it has had no room, divided by lookDivisor.
@@ -225,7 +225,7 @@ func (d *dispatcher) look(ctx context.Context, q *queue) error {
 	if bus.IsMissing(err) {
 		return d.prepareCluster(ctx, q.worker.Cluster)
 	}
-	q.room, q.looked = queueDepth*(1+demand.Asking)-demand.Untaken, time.Now()
+	q.room, q.looked = queueDepth+askerDepth*demand.Asking-demand.Untaken, time.Now()
 	return err
 }
 

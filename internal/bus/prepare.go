@@ -144,10 +144,11 @@ func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, 
 }
 
 // applyStream gives a stream its settings, and sends no update that would change nothing. Every planner prepares the
-// streams, and nats-server reads the settings of history's source without the lock that an update takes.
+// streams, and updates of the state and of history at once are a data race in nats-server. That leaves planners that start
+// together with new settings, where it does no harm, since the settings that the server reads unlocked never change.
 func (b *Bus) applyStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
 	if existing == nil {
-		// This also succeeds if another planner has just created the stream with the same settings.
+		// If another planner has just created the stream, the name counts as in use only if its settings differ.
 		_, err := b.js.CreateStream(ctx, config)
 		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 			return err
@@ -159,7 +160,8 @@ func (b *Bus) applyStream(ctx context.Context, config jetstream.StreamConfig, ex
 	return err
 }
 
-// hasSettings reports whether a stream is as wanted, apart from what the server fills in.
+// hasSettings reports whether a stream is as wanted, apart from what the server fills in. Any window for duplicates will do
+// where Sexton asks for none.
 func hasSettings(found, wanted jetstream.StreamConfig) bool {
 	const unlimited = -1
 	wanted.MaxConsumers = cmp.Or(wanted.MaxConsumers, unlimited)

@@ -91,8 +91,19 @@ func pendingIn(decided *pb.Case, outcomes map[string]*pb.Outcome) (entries []*pb
 		})
 		isPending := standing.GetResult() == ledger.Waiting || standing.GetResult() == ledger.Held || standing.GetStuck()
 		if isPending && !shown {
-			entries = append(entries, ledger.ForStanding(decided, standing))
+			entries = append(entries, standingEntry(decided, standing, outcomes))
 		}
 	}
 	return entries
+}
+
+// standingEntry returns a standing as the queue shows it. In a flood the planner lags behind the workers, so a case may
+// still call a command queued that has had its attempt.
+func standingEntry(decided *pb.Case, standing *pb.Standing, outcomes map[string]*pb.Outcome) *pb.Entry {
+	entry := ledger.ForStanding(decided, standing)
+	isAttempted := slices.ContainsFunc(decided.GetCommands(), func(command *pb.Command) bool { return outcomes[command.GetId()] != nil })
+	if standing.GetReason() == ledger.Queued && isAttempted {
+		entry.Message = "a worker has dealt with it, which the planner has yet to take in"
+	}
+	return entry
 }

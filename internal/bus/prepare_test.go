@@ -51,7 +51,10 @@ func TestOnlyAStreamWhoseSettingsDifferIsUpdated(t *testing.T) {
 			name: "a setting that Sexton needs", retention: time.Hour, want: []string{"SEXTON_STATE"},
 			edit: func(config *jetstream.StreamConfig) { config.AllowAtomicPublish = false },
 		},
-		{name: "another retention", retention: time.Minute, want: []string{"SEXTON_STATE", "SEXTON_HISTORY", "SEXTON_LEDGER", "SEXTON_COPIES"}},
+		{
+			name: "another retention", retention: time.Minute,
+			want: []string{"SEXTON_STATE", "SEXTON_HISTORY", "SEXTON_LEDGER", "SEXTON_COPIES"},
+		},
 		{name: "that retention again", retention: time.Minute},
 	} {
 		if step.edit != nil {

@@ -99,10 +99,13 @@ func TestACheckBringsBackWhatAQueueHasLostAndNothingElse(t *testing.T) {
 	d.check(d.prepare(t.Context(), dispatchCluster, slices.Clone(commands)))
 	d.check(d.stream.Purge(t.Context()))
 	d.awaitSent(3 * queueDepth)
-	lost, err := d.bus.Unqueued(t.Context(), dispatchCluster, commands[:queueDepth])
-	if err != nil || len(lost) > 0 {
-		t.Errorf("%d of the lost commands have not come back (%v)", len(lost), err)
-	}
+	bustest.Eventually(t, func() error { // What is sent is not yet stored.
+		lost, err := d.bus.Unqueued(t.Context(), dispatchCluster, commands[:queueDepth])
+		if len(lost) > 0 {
+			return fmt.Errorf("%d of the lost commands have not come back", len(lost))
+		}
+		return err
+	})
 }
 
 func TestALineWhoseCommandsAreAllWithdrawnLeavesTheBacklog(t *testing.T) {

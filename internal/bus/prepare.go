@@ -144,8 +144,8 @@ func (b *Bus) prepareStream(ctx context.Context, config jetstream.StreamConfig, 
 }
 
 // applyStream gives a stream its settings, and sends no update that would change nothing. Every planner prepares the
-// streams, and updates of the state and of history at once are a data race in nats-server. That leaves planners that start
-// together with new settings, where it does no harm, since the settings that the server reads unlocked never change.
+// streams, and updates of the state and of history at once are a data race in nats-server. Planners that start together
+// with new settings can still cause it. That does no harm, since the settings that the server reads unlocked never change.
 func (b *Bus) applyStream(ctx context.Context, config jetstream.StreamConfig, existing *jetstream.StreamInfo) error {
 	if existing == nil {
 		// If another planner has just created the stream, the name counts as in use only if its settings differ.

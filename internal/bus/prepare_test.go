@@ -19,20 +19,7 @@ func TestOnlyAStreamWhoseSettingsDifferIsUpdated(t *testing.T) {
 	planner := bustest.Connect(t, options, services.Planner)
 	js := bustest.JetStream(t, options)
 	const updatePrefix = "$JS.API.STREAM.UPDATE."
-	updates, err := js.Conn().SubscribeSync(updatePrefix + "*")
-	must(t, err)
-	// updated returns the streams that were updated since it was last called.
-	updated := func() (names []string) {
-		must(t, js.Conn().Flush())
-		count, _, err := updates.Pending()
-		must(t, err)
-		for range count {
-			update, err := updates.NextMsgWithContext(t.Context())
-			must(t, err)
-			names = append(names, strings.TrimPrefix(update.Subject, updatePrefix))
-		}
-		return names
-	}
+	tap := bustest.NewTap(t, options, updatePrefix+"*")
 
 	for _, step := range []struct {
 		name      string
@@ -63,9 +50,13 @@ func TestOnlyAStreamWhoseSettingsDifferIsUpdated(t *testing.T) {
 			_, err := js.UpdateStream(t.Context(), config)
 			must(t, err)
 		}
-		updated()
+		earlier := len(tap.Subjects(updatePrefix))
 		must(t, planner.Prepare(t.Context(), bus.Layout{Retention: step.retention}))
-		if got := updated(); !slices.Equal(got, step.want) {
+		var got []string
+		for _, subject := range tap.Subjects(updatePrefix)[earlier:] {
+			got = append(got, strings.TrimPrefix(subject, updatePrefix))
+		}
+		if !slices.Equal(got, step.want) {
 			t.Errorf("after %s, %v are updated, want %v", step.name, got, step.want)
 		}
 	}

@@ -1,20 +1,16 @@
 package gateway_test
 
 import (
-	"net/http/httptest"
 	"testing"
 
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
 
 func TestTheDeadLetterOfACaseCanBeDroppedAndARetryTakesThatBack(t *testing.T) {
 	s := start(t, "")
-	endpoint := httptest.NewServer(s.handler)
-	defer endpoint.Close()
-	client := sextonv1connect.NewSextonServiceClient(endpoint.Client(), endpoint.URL)
+	client := s.client()
 	letter := &pb.Outcome{
 		Id: ledger.SetAsideID("c", "refresh", "u"), Cluster: "c", CaseKey: &pb.CaseKey{Job: "refresh", Uid: "u"},
 		Entry: &pb.Entry{Action: ledger.Decide, Result: ledger.Failed, Reason: ledger.CaseTooLarge},

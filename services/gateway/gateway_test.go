@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-dev/sexton/internal/bus/bustest"
 	"github.com/sexton-dev/sexton/internal/image/pushes"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
+	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 	"github.com/sexton-dev/sexton/services/gateway"
 )
 
@@ -110,6 +111,13 @@ func (s *server) post(route, body string, headers ...string) answer {
 		s.Fatalf("%d %q: %v", recorder.Code, recorder.Body, err)
 	}
 	return got
+}
+
+// client serves the gateway on loopback until the test ends, and returns a client of it that has no token.
+func (s *server) client() sextonv1connect.SextonServiceClient {
+	endpoint := httptest.NewServer(s.handler)
+	s.Cleanup(endpoint.Close)
+	return sextonv1connect.NewSextonServiceClient(endpoint.Client(), endpoint.URL)
 }
 
 func (s *server) stored() (tags []string) {

@@ -1,20 +1,16 @@
 package gateway_test
 
 import (
-	"net/http/httptest"
 	"slices"
 	"testing"
 
 	"github.com/sexton-dev/sexton/internal/model/ledger"
 	pb "github.com/sexton-dev/sexton/proto/sexton/v1"
-	"github.com/sexton-dev/sexton/proto/sexton/v1/sextonv1connect"
 )
 
 func TestTheQueueDoesNotSayThatAFinishedCommandWaitsForAWorker(t *testing.T) {
 	s := start(t, "")
-	endpoint := httptest.NewServer(s.handler)
-	defer endpoint.Close()
-	client := sextonv1connect.NewSextonServiceClient(endpoint.Client(), endpoint.URL)
+	client := s.client()
 	expectQueue := func(want ...string) {
 		t.Helper()
 		stream, err := client.Queue(t.Context(), &pb.QueueRequest{})

@@ -33,13 +33,13 @@ type Tap struct {
 	subjects []string
 }
 
-// NewTap begins to listen.
-func NewTap(t *testing.T, options bus.Options) *Tap {
+// NewTap begins to listen, also on any further subjects.
+func NewTap(t *testing.T, options bus.Options, further ...string) *Tap {
 	t.Helper()
 	tap := &Tap{t: t, conn: Dial(t, options), messages: make(chan *nats.Msg, 1<<16)}
 	// The tap does not listen to queries. With a listener, one that nobody serves would time out instead of failing at
 	// once.
-	for _, subjects := range []string{"sexton.state.>", "sexton.command.>"} {
+	for _, subjects := range append([]string{"sexton.state.>", "sexton.command.>"}, further...) {
 		_, err := tap.conn.ChanSubscribe(subjects, tap.messages)
 		must(t, err)
 	}
